@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.26)
+project(pyad LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+
+# The core knows nothing of Python.
+file(GLOB core_sources CONFIGURE_DEPENDS
+  csrc/ir/*.cpp csrc/passes/*.cpp csrc/autodiff/*.cpp csrc/codegen/*.cpp csrc/runtime/*.cpp)
+add_library(pyad_core STATIC ${core_sources})
+target_include_directories(pyad_core PUBLIC csrc pyad/include)
+if(NOT MSVC)
+  # Every backend must round primal values alike, so products and sums are never contracted.
+  target_compile_options(pyad_core PUBLIC -Wall -Wextra -Wno-missing-field-initializers
+    -ffp-contract=off -fno-math-errno -fwrapv)
+endif()
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(pybind11 CONFIG REQUIRED)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS csrc/python/*.cpp)
+pybind11_add_module(_core ${binding_sources})
+target_link_libraries(_core PRIVATE pyad_core Python::NumPy)
+install(TARGETS _core DESTINATION pyad)
+
+include(cmake/cython.cmake)

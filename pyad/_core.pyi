@@ -1,0 +1,243 @@
+"""The C++ core: building IR, differentiating it, planning it and running it.
+
+Dtypes are NumPy's names: bool, int8 to int64, uint8 to uint64, float32 and float64.
+A broken invariant (mixed dtypes, a write to an input) raises `InternalError`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Final, Literal, TypeAlias
+
+import numpy.typing as npt
+
+_Index: TypeAlias = Expr | int
+_Extent: TypeAlias = int | tuple[Expr, int]
+"""A length, or a run-time length with its upper bound."""
+_Routine: TypeAlias = Callable[[list[npt.NDArray[Any]], list[npt.NDArray[Any]]], object]
+"""`routine(inputs, outputs)` fills every output. The arrays are valid only until it returns."""
+
+api: Final[object]
+"""A capsule named "pyad._core.api" that holds the `pyad_api` of `include/pyad.h`."""
+OPS: Final[tuple[str, ...]]
+"""The names that `apply` takes."""
+FORWARD: Final[int]
+REVERSE: Final[int]
+
+class InternalError(RuntimeError): ...
+class NoDerivativeError(Exception):
+    """Active data reaches a call with no rule. `args` is `(name, file, line)`."""
+
+class Buffer:
+    """Typed memory of a fixed shape; at rank 0, a scalar register. Equal only to itself."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+class Expr:
+    """An immutable scalar expression. Equal expressions are `==` and hash alike."""
+
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def constant(self) -> bool | int | float | None:
+        """The value, if it is known. Constants fold, as do comparisons that `bounds` decide."""
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """Inclusive limits of an int64 expression that uses no axis."""
+    @property
+    def buffers(self) -> list[Buffer]:
+        """The buffers that it loads from."""
+
+def constant(value: bool | int | float, dtype: str) -> Expr: ...
+def axis(k: int) -> Expr:
+    """The int64 position along axis `k` of the statement's domain."""
+
+def cast(value: Expr, dtype: str) -> Expr: ...
+def apply(op: str, *operands: Expr) -> Expr:
+    """A scalar operation on operands of one dtype, with NumPy's ufunc name and meaning.
+
+    Beside the ufuncs there are `erf`, `erfc`, `lgamma`, and:
+
+    - `select(condition, a, b)`, whose derivative follows the chosen side alone;
+    - `wrap(i, n)`: `i` modulo the constant `n`, for `0 <= i < 2 * n`, as in `np.roll`;
+    - `product(a, b)`: the multiply of a matrix product. Summed over loads, it may run in BLAS;
+    - `stop_gradient(a)`, and `with_derivative(a, b)`: the value of `a`, the derivative of `b`.
+
+    On bools, `bitwise_and`, `bitwise_or`, `bitwise_xor` and `invert` are the logical operations.
+    """
+
+def affine(offset: _Index, terms: Sequence[tuple[int, Expr]] = ()) -> Expr:
+    """`offset + sum(k * e for k, e in terms)` in int64, in canonical form."""
+
+def load(buffer: Buffer, indices: Sequence[_Index] = ()) -> Expr:
+    """An element: one int64 index for each dimension, or one flat index in C order.
+
+    Indices are never checked here: emit a `check` first. Inputs take no flat index.
+    A load reads the buffer when the statement that holds it runs.
+    """
+
+def substitute_axes(value: Expr, axes: Sequence[_Index]) -> Expr:
+    """`value` with `axis(k)` replaced by `axes[k]`."""
+
+def local(name: str, dtype: str, shape: Sequence[int] = ()) -> Buffer:
+    """A dense C-order buffer. It must be written before it is read."""
+
+def table(name: str, contents: npt.NDArray[Any]) -> Buffer:
+    """A read-only buffer that holds a copy of `contents`."""
+
+def loop_index(count: _Index | None) -> Buffer:
+    """The int64 counter for a loop of at most `count` trips. Only its loop writes it."""
+
+class Block:
+    """A list of statements. Dropping one that was never attached discards them."""
+
+    def __init__(self) -> None: ...
+    def __len__(self) -> int: ...
+
+class Builder:
+    """Appends statements to the innermost open block."""
+
+    def __init__(self, name: str) -> None: ...
+    @property
+    def prologue(self) -> Block:
+        """Runs before the body. Push it at any time to copy in an input that was found late."""
+    @property
+    def size(self) -> int:
+        """Statements emitted so far, discarded ones included."""
+    def input(
+        self, name: str, dtype: str, shape: Sequence[int] = (), strides: Sequence[int] | None = None
+    ) -> Buffer:
+        """The next input: the caller's memory, which is only read. Strides count elements."""
+    def result(self, name: str, dtype: str, shape: Sequence[int] = ()) -> Buffer:
+        """The next result: a dense buffer in the arena that the caller reads after a run."""
+    def at(self, file: str, line: int) -> None:
+        """Set the source line of the statements that follow."""
+    def assign(
+        self,
+        domain: Sequence[_Extent],
+        target: Expr,
+        value: Expr,
+        mode: Literal["set", "add", "max", "min"] = "set",
+    ) -> None:
+        """Store `value` at the load `target`, for each point of `domain` in C order.
+
+        All reads happen before any write. Where points share a target, "set" keeps the last,
+        and the other modes combine all of them with the old contents.
+        """
+    def value(self, value: Expr) -> Expr:
+        """Fix a scalar's present value, in a new register unless it can never change."""
+    def check(self, condition: Expr, code: int) -> None:
+        """Stop the run with the positive status `code` unless the scalar `condition` holds."""
+    def call(
+        self,
+        name: str,
+        routine: _Routine,
+        inputs: Sequence[Buffer],
+        outputs: Sequence[Buffer],
+        *,
+        effect: bool = False,
+        observer: bool = False,
+        pullback: _Routine | None = None,
+        pushforward: _Routine | None = None,
+    ) -> None:
+        """Call Python. Outputs are overwritten whole, and are distinct from the inputs.
+
+        An `effect` runs exactly once, in order, in the forward sweep; other calls are pure.
+        Active inputs raise `NoDerivativeError` unless the call is an `observer` or has a rule:
+
+        - `pullback(inputs + cotangents of float outputs, cotangents of float inputs)`;
+        - `pushforward(inputs + tangents of float inputs, outputs + tangents of float outputs)`.
+        """
+    def push(self, block: Block) -> None: ...
+    def pop(self) -> None: ...
+    def splice(self, block: Block) -> None:
+        """Move the statements of `block` here."""
+    def loop(self, index: Buffer, count: _Index | None, body: Block, running: Buffer | None = None) -> None:
+        """Run `body` for `index` = 0, 1, ... below `count`, while the bool `running` holds.
+
+        `count` is read once, and `running` before each trip: `break` clears it.
+        """
+    def branch(self, condition: Expr, then: Block, otherwise: Block) -> None: ...
+    def inline(self, function: Function, inputs: Sequence[Buffer]) -> list[Buffer]:
+        """Run all of `function` here on dense buffers, and return new ones with its results."""
+    def finish(self) -> Function:
+        """The verified function."""
+
+class Evaluator:
+    """Runs a builder's finished top-level statements, each once, while it goes on recording."""
+
+    def __init__(self, builder: Builder) -> None: ...
+    def bind(self, input: Buffer, contents: npt.NDArray[Any]) -> None: ...
+    def advance(self) -> int:
+        """Run what is new; the status is as for `Cache.run`."""
+    def read(self, buffer: Buffer) -> npt.NDArray[Any]:
+        """A copy of the present contents."""
+    def scalar(self, value: Expr) -> bool | int | float:
+        """The present value of an expression that uses no axis."""
+    def release(self, buffer: Buffer) -> None:
+        """Promise that no later statement uses `buffer`, so that its memory can be reused."""
+
+class Function:
+    """Immutable IR. `str()` prints it. Transforms name inputs and results by position."""
+
+    @property
+    def inputs(self) -> list[Buffer]: ...
+    @property
+    def results(self) -> list[Buffer]: ...
+    def keeping(self, results: Sequence[int]) -> Function:
+        """The same function with only these results, in this order."""
+    def adjoint(self, wrt: Sequence[int], seeded: Sequence[int]) -> Function:
+        """Add a `REVERSE` entry, a dense input for each seed and a result for each cotangent.
+
+        That entry may run any number of times after one `FORWARD` run, which reads no seed.
+        Both read the other inputs, and those must not change in between.
+        """
+    def tangent(self, wrt: Sequence[int], of: Sequence[int]) -> Function:
+        """Add a dense input for each tangent of `wrt`, and a result for each tangent of `of`."""
+
+class Program:
+    """An optimised function with its memory plan, shared by any number of caches."""
+
+    def __init__(self, function: Function, *, vector_bytes: int = 0, fma: bool = False) -> None:
+        """With `vector_bytes` of 0 it is left unfused, for the interpreter."""
+    @property
+    def function(self) -> Function: ...
+    @property
+    def arena_bytes(self) -> int: ...
+    @property
+    def size(self) -> int:
+        """Operations in the program's text: a measure of the cost of compiling it."""
+    @property
+    def kernels(self) -> list[tuple[int, tuple[int, ...], list[tuple[str, int]]]]:
+        """The entry, domain and source lines of each array kernel or library call."""
+    @property
+    def saves(self) -> list[tuple[str, int, int, bool]]:
+        """The file, line and bytes of each tape, and whether that is for each run-time trip."""
+    def llvm_ir(self) -> str: ...
+    def link(self, entries: Sequence[int], owner: object) -> None:
+        """Run these addresses, one for each entry, in place of the interpreter."""
+
+def runtime_symbols() -> dict[str, int]:
+    """The addresses that generated code links against."""
+
+class Cache:
+    """One arena for a program. A cache serves one thread at a time."""
+
+    def __init__(self, program: Program) -> None: ...
+    @property
+    def handle(self) -> int:
+        """The `pyad_cache*` for the C API."""
+    @property
+    def bytes(self) -> int: ...
+    def run(self, entry: int, inputs: Sequence[npt.NDArray[Any] | None]) -> int:
+        """Run without the GIL. Gives 0, or the code of the check that failed.
+
+        It raises what a routine or a signal handler raised, or `MemoryError`.
+        """
+    def result(self, k: int) -> npt.NDArray[Any]:
+        """A copy of result `k`."""
+    def raise_pending(self) -> None:
+        """Raise the exception behind a `PYAD_RAISED` status from the C API."""
