@@ -1,0 +1,113 @@
+"""Nested arguments: which values are containers, and the paths to their leaves."""
+
+import dataclasses
+import enum
+import functools
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+
+class Step(NamedTuple):
+    """The way from a container to one member."""
+
+    kind: Literal["item", "attribute"]
+    key: Any
+
+    def __str__(self) -> str:
+        return f"[{self.key!r}]" if self.kind == "item" else f".{self.key}"
+
+    def take(self, container: Any) -> Any:
+        """The member as it is stored: no `__getattr__` or `__getattribute__` of the user's runs."""
+        if self.kind == "item":
+            return container[self.key]
+        return object.__getattribute__(container, self.key)
+
+
+Path: TypeAlias = tuple[Step, ...]
+
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "numba", "tqdm", "matplotlib", "pyad"}
+
+
+def is_float(leaf: Any) -> bool:
+    """Whether `leaf` is floating-point data, real or complex, and so has a cotangent."""
+    if isinstance(leaf, np.ndarray | np.generic):
+        return leaf.dtype.kind in "fc"
+    return isinstance(leaf, float | complex)
+
+
+def members(value: Any) -> list[tuple[Step, Any]] | None:
+    """The members of a container, in order; None for a leaf.
+
+    Containers are tuples, lists, dicts, dataclasses, namespaces and the user's own objects.
+    A library's objects (a logger, a generator, a file) are leaves.
+    """
+    if isinstance(value, tuple | list):
+        return [(Step("item", k), member) for k, member in enumerate(value)]
+    if isinstance(value, dict):
+        return [(Step("item", key), member) for key, member in value.items()]
+    slots = _slots(type(value))
+    if slots is None:
+        return None
+    found = []
+    for name in (*slots, *getattr(value, "__dict__", ())):
+        step = Step("attribute", name)
+        try:
+            found.append((step, step.take(value)))
+        except AttributeError:  # a slot that is not set
+            continue
+    return found
+
+
+def walk(value: Any, path: Path = (), _open: tuple[int, ...] = ()) -> Iterator[tuple[Path, Any]]:
+    """Each leaf under `value`, with its path. A reference back to a parent counts as a leaf."""
+    inside = None if id(value) in _open else members(value)
+    if inside is None:
+        yield path, value
+        return
+    for step, member in inside:
+        yield from walk(member, (*path, step), (*_open, id(value)))
+
+
+def follow(value: Any, path: Path) -> Any:
+    """The member of `value` at `path`."""
+    for step in path:
+        value = step.take(value)
+    return value
+
+
+def spell(root: str, path: Path) -> str:
+    """A path as Python source, for messages."""
+    return root + "".join(map(str, path))
+
+
+@functools.lru_cache(maxsize=1024)
+def _slots(kind: type) -> tuple[str, ...] | None:
+    """The slots of a class whose instances are containers, else None."""
+    if kind is types.SimpleNamespace:
+        return ()
+    if issubclass(kind, type | enum.Enum | np.ndarray | np.generic | float | int | str | bytes):
+        return None
+    # Classes that are made by `type(...)`, `exec` or `make_dataclass` claim a library's module.
+    module = sys.modules.get(kind.__module__)
+    from_library = kind.__module__.partition(".")[0] in _LIBRARIES and (
+        not kind.__flags__ & _HEAP_TYPE
+        or kind.__module__ not in ("builtins", "types", "abc")
+        or getattr(module, kind.__name__, None) is kind
+    )
+    if from_library and not dataclasses.is_dataclass(kind) or kind.__module__.startswith("pyad."):
+        return None
+    slots = tuple(
+        name
+        for base in reversed(kind.__mro__)
+        if "__slots__" in vars(base)
+        for name, member in vars(base).items()
+        if isinstance(member, types.MemberDescriptorType)
+    )
+    return slots if slots or kind.__dictoffset__ or hasattr(kind, "__slots__") else None
+
+
+_HEAP_TYPE = 1 << 9
