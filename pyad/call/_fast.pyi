@@ -1,0 +1,86 @@
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+from pyad import _core
+from pyad.call.plans import Plan
+from pyad.call.variant import Variant
+from pyad.record.journal import Journal
+
+_T = TypeVar("_T")
+
+class Layout:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    def __init__(
+        self, shape: Sequence[int], dtype: npt.DTypeLike, byte_strides: Sequence[int] | None = None
+    ) -> None: ...
+
+class Binding:
+    missed: tuple[int | None, str]
+    def __init__(self, variant: Variant, input_count: int) -> None: ...
+    def bind(self, args: tuple[Any, ...]) -> bool: ...
+    def release(self) -> None: ...
+    def row_overlapping(self, array: npt.NDArray[Any]) -> int: ...
+    def copy_inputs(self) -> int: ...
+
+class Node:
+    layout: Layout
+    scalar: type | None
+    children: tuple[Any, ...]
+    kind: Any
+    count: int
+    def __init__(
+        self,
+        layout: Layout | None = None,
+        scalar: type | None = None,
+        children: Sequence[Node | None] = (),
+        kind: Any = None,
+    ) -> None: ...
+    def leaves_of(self, given: Any, role: str) -> list[Any]: ...
+    def holding(self, leaves: Sequence[Any]) -> Any: ...
+
+class Runner:
+    plan: Plan
+    program: _core.Program
+    cache: _core.Cache
+    binding: Binding
+    journal: Journal | None
+    bytes: int
+    def __init__(
+        self, plan: Plan, program: _core.Program, buffers: list[npt.NDArray[Any]] | None
+    ) -> None: ...
+    def attempt(
+        self,
+        directions: tuple[Any, ...],
+        outs: tuple[Any, ...],
+        args_to_zero: Sequence[bool] | None,
+        forward: bool = True,
+    ) -> int | Exception | None: ...
+    def deliver(self, which: int, out: Any) -> Any: ...
+    def commit(self, args: tuple[Any, ...]) -> Any: ...
+    def result(self, k: int) -> npt.NDArray[Any]: ...
+    def release(self) -> None: ...
+
+class Dispatcher:
+    steady: list[Runner | None]
+    calls: int
+    def call(
+        self,
+        mode: int,
+        args: tuple[Any, ...],
+        direction: Any,
+        out: Any,
+        args_to_zero: Sequence[bool] | None,
+    ) -> tuple[Any, Any]: ...
+    def call_each(
+        self,
+        mode: int,
+        args: tuple[Any, ...],
+        directions: tuple[Any, ...],
+        outs: tuple[Any, ...],
+        args_to_zero: Sequence[bool] | None,
+    ) -> tuple[Any, tuple[Any, ...]]: ...
+    def exclusively(self, job: Callable[[Self], _T]) -> _T: ...

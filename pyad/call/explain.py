@@ -1,0 +1,71 @@
+"""`prep.explain()`: what pyad made of `f`, by source line."""
+
+import linecache
+from collections import Counter
+from collections.abc import Iterable
+
+from pyad import _core
+from pyad.call.engine import Engine
+from pyad.call.plans import Plan
+from pyad.options import format_bytes
+
+_LONGEST_SECTION = 40
+
+
+def explain(engine: Engine, mode: int) -> str:
+    name = engine.task.parameters.function
+    variant = engine.latest
+    if variant is None:
+        return f"`{name}` will be recorded by the first call: it needs the result of an effect."
+    plan = variant.plans.get(mode) or Plan(variant, mode)
+    program, recording = plan.program(), variant.recording
+    backend = engine.task.options.backend
+    lines = [
+        f"`{name}`: {'interpreted until compiling pays' if plan.is_warming else backend}, "
+        f"{format_bytes(program.arena_bytes)} of arena, "
+        f"{engine.recordings} recorded, {len(engine.variants)} kept"
+    ]
+    if engine.last_miss:
+        lines.append(f"Last miss: {engine.last_miss}")
+    for entry, title in ((_core.FORWARD, "Forward kernels"), (_core.REVERSE, "Reverse kernels")):
+        kernels = (
+            f"{' x '.join(map(str, domain)) or 'scalar'} at {_places(places)}"
+            for sweep, domain, places in program.kernels
+            if sweep == entry
+        )
+        if entry == _core.FORWARD or plan.has_reverse:
+            lines += _section(title, kernels)
+    if plan.has_reverse:
+        saves = (
+            f"{format_bytes(size)}{' for each trip' * grows} at {_places([(file, line)])}"
+            for file, line, size, grows in program.saves
+        )
+        lines += _section("Saved for the reverse pass", saves) + _section("Checkpoints", ())
+    rows = [recording.sources.rows[guard.row] for guard in recording.sources.guards]
+    guarded = dict.fromkeys((row.label, row.place) for row in rows)
+    lines += _section("Guards", (f"`{label}` at {place}" for label, place in guarded))
+    checks = recording.checks.values()
+    lines += _section("Checks", (f"{check.cause} at {_places([check.place])}" for check in checks))
+    unrolled = (f"{_places([loop.place])}: {loop.reason}" for loop in recording.unrolled)
+    return "\n".join(lines + _section("Unrolled loops", unrolled))
+
+
+def _section(title: str, entries: Iterable[str]) -> list[str]:
+    counts = Counter(entries)
+    if not counts:
+        return [f"{title}: none"]
+    lines = [f"  {entry}" + f"  ({n} times)" * (n > 1) for entry, n in counts.items()]
+    hidden = len(lines) - _LONGEST_SECTION
+    return [f"{title}:", *lines[:_LONGEST_SECTION]] + [f"  and {hidden} more"] * (hidden > 0)
+
+
+def _places(places: Iterable[tuple[str, int]]) -> str:
+    """Lines grouped by file. A single one comes with its text."""
+    by_file: dict[str, list[int]] = {}
+    for file, line in sorted(set(places)):
+        by_file.setdefault(file, []).append(line)
+    text = "; ".join(f"{file}:{','.join(map(str, lines))}" for file, lines in by_file.items())
+    if [len(lines) for lines in by_file.values()] == [1]:
+        ((file, (line,)),) = by_file.items()
+        text += f"  {linecache.getline(file, line).strip()}".rstrip()
+    return text

@@ -1,0 +1,139 @@
+"""`outputs` and `wrt`: from positions, names and paths to the parts of the arguments."""
+
+import ast
+import functools
+import inspect
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Final, TypeAlias
+
+from pyad.options import is_integer
+from pyad.params import Params
+from pyad.record.sources import Place
+from pyad.structure import Path, Step, follow, members, spell
+
+RETURN: Final = "return"
+
+Selector: TypeAlias = int | str | tuple[int | str, ...]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Chosen parts, as paths whose first step is an argument's position or `RETURN`."""
+
+    paths: tuple[Path, ...]
+    several: bool
+    """Whether they were given as a tuple, so that the matching values are tuples too."""
+
+    @property
+    def roots(self) -> list[Any]:
+        return [path[0].key for path in self.paths]
+
+    def pack(self, values: Sequence[Any]) -> Any:
+        return tuple(values) if self.several else values[0]
+
+
+class Parameters:
+    """The names of the positional arguments in a call of `f`."""
+
+    def __init__(self, f: Callable[..., Any], count: int) -> None:
+        self.function = name_of(f)
+        try:
+            declared = list(inspect.signature(f).parameters.values())
+        except (TypeError, ValueError):
+            declared = []
+        names = [p.name for p in declared if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        rest = next((p.name for p in declared if p.kind is p.VAR_POSITIONAL), "args")
+        self.names = (names + [f"{rest}[{k}]" for k in range(count - len(names))])[:count]
+
+    def spell(self, path: Path) -> str:
+        root = path[0].key
+        return spell(f"{self.function}(...)" if root == RETURN else self.names[root], path[1:])
+
+    def outputs(self, selector: Selector) -> Selection:
+        parts = tuple(
+            (Step("item", RETURN if one == RETURN else self._position(one, "outputs")),)
+            for one in _listed(selector, "outputs")
+        )
+        if len(set(parts)) < len(parts):
+            raise ValueError(f"`outputs={selector!r}` names one output twice.")
+        return Selection(parts, isinstance(selector, tuple))
+
+    def wrt(self, selector: Selector | Params, args: Sequence[Any]) -> Selection | Params:
+        if isinstance(selector, Params):
+            return selector
+        parts = tuple(self._path(one, args) for one in _listed(selector, "wrt"))
+        if any(a[: len(b)] == b for a, b in itertools.permutations(parts, 2)):
+            raise ValueError(f"`wrt={selector!r}` names one input twice.")
+        return Selection(parts, isinstance(selector, tuple))
+
+    def _position(self, one: int | str, option: str) -> int:
+        count = len(self.names)
+        if isinstance(one, str):
+            if one in self.names:
+                return self.names.index(one)
+        elif -count <= one < count:
+            return int(one) % count
+        hint = ""
+        if option == "outputs":
+            hint = ' For the value that it returns, pass outputs="return".'
+        raise ValueError(
+            f"`{option}` names {one!r}, which is not an argument in this call of "
+            f"{self.function}({', '.join(self.names)}).{hint}"
+        )
+
+    def _path(self, one: int | str, args: Sequence[Any]) -> Path:
+        if not isinstance(one, str) or one in self.names:
+            return (Step("item", self._position(one, "wrt")),)
+        root = next((n for n in self.names if one.startswith((f"{n}.", f"{n}["))), one)
+        path: Path = (Step("item", self._position(root, "wrt")),)
+        rest = one[len(root) :]
+        while rest:
+            match = _STEP.match(rest)
+            step = match and _step_into(follow(args, path), match)
+            if not match or not step:
+                raise ValueError(
+                    f"`wrt` names {one!r}, but `{self.spell(path)}` holds no member "
+                    f"`{match[0] if match else rest}`. Name a stored field, key or position."
+                )
+            path, rest = (*path, step), rest[match.end() :]
+        return path
+
+
+def name_of(f: Any) -> str:
+    while isinstance(f, functools.partial):
+        f = f.func
+    return str(getattr(f, "__name__", type(f).__name__))
+
+
+def place_of(f: Any) -> Place:
+    """Where `f` is defined."""
+    while isinstance(f, functools.partial):
+        f = f.func
+    code = getattr(f, "__code__", None) or getattr(type(f).__call__, "__code__", None)
+    return Place(code.co_filename, code.co_firstlineno) if code else Place("<unknown>", 0)
+
+
+_STEP = re.compile(r"""\.(?P<name>\w+)|\[(?P<key>-?\d+|'[^'\\]*'|"[^"\\]*")\]""")
+
+
+def _step_into(container: Any, match: re.Match[str]) -> Step | None:
+    """`.name` also reaches a dict's key, a namedtuple's field and a position."""
+    key = match["name"] or ast.literal_eval(match["key"])
+    if isinstance(container, tuple | list):
+        if key in getattr(container, "_fields", ()):
+            key = container._fields.index(key)  # type: ignore[union-attr]
+        elif isinstance(key, int) or key.isdecimal():
+            key = int(key) + (len(container) if int(key) < 0 else 0)
+    return next((step for step, _ in members(container) or () if step.key == key), None)
+
+
+def _listed(selector: Any, option: str) -> tuple[int | str, ...]:
+    listed = selector if isinstance(selector, tuple) else (selector,)
+    if not listed or not all(isinstance(one, str) or is_integer(one) for one in listed):
+        raise TypeError(
+            f"`{option}` takes a position, a name, or a tuple of one or more, not {selector!r}."
+        )
+    return listed

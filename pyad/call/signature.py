@@ -1,0 +1,144 @@
+"""The shapes, dtypes and container structure of the arguments: what a strict prep holds fixed."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyad.options import is_integer
+from pyad.record.templates import Target, put
+from pyad.structure import Path, Step, is_float, members
+
+_DEEPEST = 32
+
+
+@dataclass
+class Form:
+    """One value, without its contents."""
+
+    kind: str
+    """One of array, float, tuple, list, dict, object, other, and free (not held fixed)."""
+    type: type
+    text: str = ""
+    layout: tuple[tuple[int, ...], np.dtype[Any]] | None = None
+    members: dict[Step, "Form"] = field(default_factory=dict)
+
+
+class Difference(NamedTuple):
+    path: Path
+    prepared: Form
+    given: Form
+
+
+def form_of(value: Any, selected: Sequence[Path] = ()) -> Form:
+    """The form of `value`.
+
+    Objects may form a graph, so each container is described where it is first met and is free
+    elsewhere, except in and on the way to the `selected` parts.
+    """
+    seen: set[int] = set()
+
+    def visit(value: Any, path: Path, parents: tuple[int, ...]) -> Form:
+        if isinstance(value, np.ndarray) or is_float(value):
+            kind = "array" if isinstance(value, np.ndarray) else "float"
+            layout = np.shape(value), np.asarray(value).dtype
+            return Form(kind, type(value), describe(value), layout)
+        inside = members(value)
+        if inside is None:
+            return Form("other", type(value), describe(value))
+        is_repeat = id(value) in seen or len(path) > _DEEPEST
+        if id(value) in parents or (is_repeat and not touches(path, selected)):
+            return Form("free", type(value))
+        if inside:
+            seen.add(id(value))
+        kind = next((t.__name__ for t in (tuple, list, dict) if isinstance(value, t)), "object")
+        forms = {step: visit(m, (*path, step), (*parents, id(value))) for step, m in inside}
+        return Form(kind, type(value), describe(value), members=forms)
+
+    return visit(value, (), ())
+
+
+def differences(prepared: Form, given: Form, path: Path = ()) -> Iterator[Difference]:
+    """The outermost places where `given` can't stand for `prepared`."""
+    kinds = {prepared.kind, given.kind}
+    if "free" in kinds or _interchangeable(prepared) and _interchangeable(given):
+        if kinds == {"float"} and prepared.layout != given.layout:
+            yield Difference(path, prepared, given)
+    elif len(kinds) > 1 or prepared.layout != given.layout:
+        yield Difference(path, prepared, given)
+    elif prepared.members.keys() != given.members.keys():
+        yield Difference(path, prepared, given)
+    else:
+        for step, member in prepared.members.items():
+            yield from differences(member, given.members[step], (*path, step))
+
+
+def _interchangeable(form: Form) -> bool:
+    """Numbers, strings, None, functions and stateless objects may replace one another."""
+    if form.kind == "object":
+        return not form.members or any("__call__" in vars(base) for base in form.type.__mro__)
+    return form.kind in ("float", "other")
+
+
+def describe(value: Any) -> str:
+    """A value's type and size, for messages."""
+    kind = type(value).__name__
+    if isinstance(value, np.ndarray):
+        kind = "array" if type(value) is np.ndarray else kind
+        text = f"{value.dtype} {kind} of shape {value.shape}"
+    elif isinstance(value, tuple | list):
+        text = f"{kind} of {len(value)}"
+    elif inside := members(value):
+        names = [repr(step.key) for step, _ in inside[:12]] + ["..."] * (len(inside) > 12)
+        text = f"{kind} with {', '.join(names)}"
+    elif value is None:
+        return "None"
+    else:
+        text = kind
+    return ("an " if text[0] in "aeioAEIO" else "a ") + text
+
+
+@contextlib.contextmanager
+def ints_as_floats(prepared: Form, value: Any) -> Iterator[Any]:
+    """`value` with a float for each int that stands where a float was prepared.
+
+    Tuples are rebuilt. Other containers keep their identity: they are changed until the block ends.
+    """
+    with contextlib.ExitStack() as undo:
+        yield _promote(prepared, value, undo.callback)
+
+
+def _promote(form: Form, value: Any, on_exit: Callable[..., Any]) -> Any:
+    if form.kind == "float" and is_integer(value):
+        return form.type(value)
+    inside = members(value) if form.members else None
+    promoted = [
+        _promote(form.members[step], member, on_exit) if step in form.members else member
+        for step, member in inside or ()
+    ]
+    for (step, old), new in zip(inside or (), promoted, strict=True):
+        if new is not old:
+            if isinstance(value, tuple):
+                return tuple.__new__(type(value), promoted)
+            on_exit(set_member, value, step, old)
+            set_member(value, step, new)
+    return value
+
+
+def set_member(container: Any, step: Step, member: Any) -> None:
+    if isinstance(container, list):
+        list.__setitem__(container, step.key, member)
+    else:
+        put(
+            Target.DICT_ITEM if step.kind == "item" else Target.ATTRIBUTE,
+            container,
+            step.key,
+            member,
+        )
+
+
+def touches(path: Path, parts: Sequence[Path]) -> bool:
+    """Whether `path` leads to one of `parts`, or lies inside one."""
+    return any(path[: len(part)] == part[: len(path)] for part in parts)

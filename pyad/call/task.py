@@ -1,0 +1,87 @@
+"""What a prep was asked to do. It is fixed for the prep's life, and shared by its copies."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pyad.call.selection import RETURN, Parameters, Selection, Selector
+from pyad.call.signature import describe
+from pyad.call.trees import Nothing, ParamsBranch, Tree, tree_of_selection
+from pyad.errors import NotDifferentiableError, PreparationMismatchError
+from pyad.options import Options, parse_options
+from pyad.params import Params
+from pyad.record.recording import Request
+from pyad.structure import Path, follow
+from pyad.wrappers import unwrap
+
+if TYPE_CHECKING:
+    from pyad.call.plans import Derive
+
+
+@dataclass(frozen=True)
+class Task:
+    f: Callable[..., Any]
+    parameters: Parameters
+    outputs: Selection
+    wrt: Selection | Params
+    options: Options
+    derive: "Derive"
+
+    @classmethod
+    def of(
+        cls,
+        derive: "Derive",
+        f: Callable[..., Any],
+        args: Sequence[Any],
+        outputs: Selector | None,
+        wrt: Selector | Params | None,
+        options: dict[str, Any],
+    ) -> "Task":
+        """Validate an operator's arguments. With no `outputs`, nothing is differentiated."""
+        if not callable(f):
+            raise TypeError(f"The first argument must be a function, not {describe(f)}.")
+        parsed, parameters = parse_options(options), Parameters(f, len(args))
+        if outputs is None:
+            return cls(f, parameters, Selection((), True), Selection((), True), parsed, derive)
+        selected = parameters.outputs(outputs)
+        if wrt is None:
+            wrt = 0 if selected.roots == [RETURN] else 1
+        return cls(f, parameters, selected, parameters.wrt(wrt, unwrapped(args)), parsed, derive)
+
+    @property
+    def selected(self) -> tuple[Path, ...]:
+        """The parts whose structure decides that of the derivatives."""
+        return self.outputs.paths + (() if isinstance(self.wrt, Params) else self.wrt.paths)
+
+    def wrt_tree(self, args: Sequence[Any]) -> Tree:
+        if isinstance(self.wrt, Params):
+            return ParamsBranch(self.wrt)
+        if not self.wrt.paths:
+            return Nothing()
+        values = unwrapped(args)
+        try:
+            tree = tree_of_selection(self.wrt, values)
+        except (LookupError, AttributeError, TypeError):
+            names = ", ".join(f"`{self.parameters.spell(path)}`" for path in self.wrt.paths)
+            message = f"`wrt` names {names}, but these arguments hold no such member."
+            raise PreparationMismatchError(message) from None
+        parts = tree.children if self.wrt.several else [tree]
+        for path, part in zip(self.wrt.paths, parts, strict=True):
+            if part is None or not part.count:
+                raise NotDifferentiableError(
+                    f"`wrt` names `{self.parameters.spell(path)}`, which is "
+                    f"{describe(follow(values, path))} and holds no floating-point data.\n"
+                    "Pass it as floats, or choose another input with `wrt`."
+                )
+        return tree
+
+    def request(self, wrt: Tree) -> Request:
+        limit = self.options.size_limit
+        if isinstance(self.wrt, Params):
+            return Request(self.f, (), self.outputs.roots, tuple(self.wrt), limit)
+        leaves = [(leaf.path[0].key, leaf.path[1:]) for leaf in wrt.leaves]
+        return Request(self.f, leaves, self.outputs.roots, (), limit)
+
+
+def unwrapped(args: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(map(unwrap, args))

@@ -1,0 +1,192 @@
+"""The structure of a seed, a tangent or a cotangent: that of its primal's floating-point data."""
+
+import numbers
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from pyad.call._fast import Layout, Node
+from pyad.call.selection import RETURN, Selection
+from pyad.call.signature import describe
+from pyad.errors import PreparationMismatchError
+from pyad.params import Grads, Params
+from pyad.structure import Path, follow, is_float, members
+
+
+class Tree(Node):
+    """A part of the structure. `label` is its path from the root, as Python source."""
+
+    label: str
+
+    @property
+    def leaves(self) -> list["Leaf"]:
+        raise NotImplementedError
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for equal structures."""
+        raise NotImplementedError
+
+    def mismatch(self, role: str, needed: str, given: Any) -> PreparationMismatchError:
+        return PreparationMismatchError(
+            f"`{role}{self.label}` must be {needed}, like the value that it belongs to, "
+            f"but it is {describe(given)}."
+        )
+
+
+class Leaf(Tree):
+    """An array or a number. `path` starts at an argument's position or at "return"."""
+
+    def __init__(self, primal: Any, path: Path, label: str) -> None:
+        array = np.asarray(primal)
+        scalar = None if isinstance(primal, np.ndarray) else _scalar_type(primal)
+        super().__init__(Layout(array.shape, array.dtype), scalar)
+        self.path = path
+        self.label = label
+        self.size, self.nbytes = array.size, array.nbytes
+
+    @property
+    def leaves(self) -> list["Leaf"]:
+        return [self]
+
+    @property
+    def key(self) -> Hashable:
+        return self.layout.shape, self.layout.dtype, self.scalar is None
+
+    @property
+    def argument(self) -> int | None:
+        root = self.path[0].key if self.path else None
+        return root if isinstance(root, int) else None
+
+    def zeros(self) -> np.ndarray:
+        return np.zeros(self.layout.shape, self.layout.dtype)
+
+    def check_leaf(self, given: Any, role: str) -> None:
+        shape, dtype = self.layout.shape, self.layout.dtype
+        if type(given) in (np.ndarray, np.memmap):
+            if (given.shape, given.dtype) == (shape, dtype):
+                return
+        elif not shape:
+            if isinstance(given, numbers.Complex if dtype.kind == "c" else numbers.Real):
+                return
+        needed = self.scalar() if self.scalar else np.broadcast_to(dtype.type(), shape)
+        raise self.mismatch(role, describe(needed), given)
+
+
+class Branch(Tree):
+    """A container. `kind` is the type to build; a child is None where there is no float."""
+
+    def __init__(
+        self, kind: Any, keys: Sequence[Any], children: Sequence[Tree | None], label: str
+    ) -> None:
+        super().__init__(children=children, kind=kind)
+        self.keys = tuple(keys)
+        self.label = label
+
+    @cached_property
+    def leaves(self) -> list[Leaf]:
+        return [leaf for child in self.children if child is not None for leaf in child.leaves]
+
+    @cached_property
+    def key(self) -> Hashable:
+        return self.kind, self.keys, tuple(child and child.key for child in self.children)
+
+    def split(self, given: Any, role: str) -> Sequence[Any]:
+        """The members of `given`, in the order of the children."""
+        if issubclass(self.kind, tuple | list):
+            if isinstance(given, tuple | list) and len(given) == len(self.keys):
+                return given
+            raise self.mismatch(role, f"a {self.kind.__name__} of {len(self.keys)}", given)
+        access = "item" if self.kind is dict else "attribute"
+        found = {step.key: member for step, member in members(given) or () if step.kind == access}
+        needed = [k for k, child in zip(self.keys, self.children, strict=True) if child is not None]
+        if isinstance(given, tuple | list) or not set(needed) <= found.keys() <= set(self.keys):
+            noun = "a dict with the keys" if self.kind is dict else "a namespace with the fields"
+            raise self.mismatch(role, f"{noun} {', '.join(map(repr, needed))}", given)
+        return [found.get(key) for key in self.keys]
+
+    def join(self, parts: list[Any]) -> Any:
+        if issubclass(self.kind, tuple | list):
+            return self.kind._make(parts) if hasattr(self.kind, "_make") else self.kind(parts)
+        named = dict(zip(self.keys, parts, strict=True))
+        return named if self.kind is dict else SimpleNamespace(**named)
+
+
+class ParamsBranch(Branch):
+    """The arrays of a `Params`, which come and go as `Grads`."""
+
+    def __init__(self, params: Params) -> None:
+        leaves = [Leaf(array, (), f"[params[{k}]]") for k, array in enumerate(params)]
+        super().__init__(Grads, range(len(params)), leaves, "")
+        self.params = params
+
+    def split(self, given: Any, role: str) -> Sequence[Any]:
+        if isinstance(given, Grads) and all(array in given for array in self.params):
+            return [given[array] for array in self.params]
+        if isinstance(given, tuple | list) and len(given) == len(self.params):
+            return given
+        raise self.mismatch(role, f"the Grads of these {len(self.params)} Params, or a list", given)
+
+    def join(self, parts: list[Any]) -> Grads:
+        return Grads(self.params, parts)
+
+
+class Nothing(Branch):
+    """The structure of a value with no floating-point data."""
+
+    def __init__(self) -> None:
+        super().__init__(type(None), (), (), "")
+
+    def split(self, given: Any, role: str) -> Sequence[Any]:
+        return ()
+
+    def join(self, parts: list[Any]) -> None:
+        return None
+
+
+def tree_of(primal: Any, path: Path, label: str = "", _open: tuple[int, ...] = ()) -> Tree | None:
+    """The structure of the derivatives of `primal`, or None if it holds no floating-point data."""
+    if is_float(primal):
+        return Leaf(primal, path, label)
+    inside = [] if id(primal) in _open else members(primal) or []
+    children = [
+        tree_of(member, (*path, step), label + str(step), (*_open, id(primal)))
+        for step, member in inside
+    ]
+    if all(child is None for child in children):
+        return None
+    return Branch(_container_type(primal), [step.key for step, _ in inside], children, label)
+
+
+def tree_of_selection(selection: Selection, args: Sequence[Any], returned: Any = None) -> Tree:
+    """The structure of the derivatives of the selected parts."""
+    roots = {RETURN: returned, **dict(enumerate(args))}
+    parts = [
+        tree_of(follow(roots, path), path, f"[{k}]" if selection.several else "")
+        for k, path in enumerate(selection.paths)
+    ]
+    if selection.several:
+        return Branch(tuple, range(len(parts)), parts, "")
+    return parts[0] or Nothing()
+
+
+def flat(tree: Tree) -> Tree:
+    """The tuple of a tree's leaves."""
+    return Branch(tuple, range(tree.count), tree.leaves, "")
+
+
+def _scalar_type(primal: Any) -> type:
+    if isinstance(primal, np.generic):
+        return type(primal)
+    return complex if isinstance(primal, complex) else float
+
+
+def _container_type(primal: Any) -> type:
+    if isinstance(primal, tuple):
+        return type(primal) if hasattr(primal, "_make") else tuple
+    if isinstance(primal, list):
+        return list
+    return dict if isinstance(primal, dict) else SimpleNamespace

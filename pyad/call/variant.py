@@ -1,0 +1,120 @@
+"""One recording of `f`, with the structures and guards that the operators add to it."""
+
+import numbers
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from pyad.call.outcome import specimens
+from pyad.call.selection import place_of
+from pyad.call.signature import Form, differences, form_of, touches
+from pyad.call.task import Task
+from pyad.call.trees import Tree, tree_of_selection
+from pyad.errors import NotDifferentiableError, UnsupportedError
+from pyad.record.recording import Recording
+from pyad.record.sources import ABSENT, NO_PARENT, Access, Test
+from pyad.rule_table import EDITION
+from pyad.structure import Path
+from pyad.wrappers import Wrapper
+
+if TYPE_CHECKING:
+    from pyad.call.plans import Plan
+
+
+class Variant:
+    """Copies of a prep share their variants, so nothing here belongs to a call.
+
+    Attributes
+    ----------
+    wrt, outputs
+        The structures of the two sides' derivatives.
+    output_results
+        The recording's result for each leaf of `outputs`.
+    returned
+        A specimen of the returned value.
+    restructured
+        The parts of the arguments whose structure `f` itself changes, such as a list that it
+        appends to. A strict prep can't hold those fixed.
+    is_hot
+        Whether its programs are worth compiling at once.
+    """
+
+    def __init__(
+        self, task: Task, recording: Recording, args: Sequence[Any], form: Form, wrt: Tree
+    ) -> None:
+        self.task = task
+        self.recording = recording
+        self.wrt = wrt
+        self.wrappers = [type(arg) if isinstance(arg, Wrapper) else None for arg in args]
+        self.parameter_inputs = {
+            source
+            for leaf, source in zip(wrt.leaves, recording.wrt, strict=True)
+            if leaf.argument is None
+        }
+        self.unread_arrays: dict[int, Any] = {}
+        self.plans: dict[int, Plan] = {}
+        self.is_hot = False
+
+        after, self.returned = specimens(recording, args)
+        self.outputs = tree_of_selection(task.outputs, after, self.returned)
+        self.output_results = self._output_results()
+        self.restructured: set[Path] = set()
+        if recording.stores:
+            changes = differences(form, form_of(after, task.selected))
+            self.restructured = {change.path for change in changes}
+        self._add_guards(args, form)
+
+    def label(self, row: int) -> str:
+        return self.recording.sources.rows[row].label
+
+    def require_float_outputs(self) -> None:
+        # A branch that gives the int 0 is a function with a zero derivative, not a mistake.
+        if not self.outputs.count and not isinstance(self.returned, numbers.Number):
+            names = ", ".join(f"`{self.task.parameters.spell(p)}`" for p in self.task.outputs.paths)
+            raise NotDifferentiableError(
+                f"`outputs` names {names}, where there is no floating-point data.\n"
+                'Choose an array of floats that is written, or "return", with `outputs`.'
+            )
+
+    def _output_results(self) -> list[int]:
+        leaves = [(leaf.path[0].key, leaf.path[1:]) for leaf in self.outputs.leaves]
+        if set(leaves) != self.recording.outputs.keys():
+            raise UnsupportedError(
+                f"The structure of the outputs of `{self.task.parameters.function}` depends on its "
+                "data.\nReturn or fill arrays of a fixed shape."
+            )
+        return [self.recording.outputs[leaf] for leaf in leaves]
+
+    def _add_guards(self, args: Sequence[Any], form: Form) -> None:
+        """Guard what `f` may never look at: all of the arguments' structure, and the rules."""
+        sources, place = self.recording.sources, place_of(self.task.f)
+        read = {array.row for array in self.recording.arrays}
+        for row in read:
+            sources.guard(row, Test.TYPE, type(sources.fetch(row, args)))
+        rules = sources.row(Access.OBJECT, NO_PARENT, EDITION, "the rules", place)
+        sources.guard(sources.row(Access.ITEM, rules, 0, "the rules", place), Test.IS, EDITION[0])
+
+        def hold(form: Form, parent: int, access: Access, path: Path) -> None:
+            is_free = path in self.restructured and not touches(path, self.task.selected)
+            if is_free and len(path) > 1:
+                return
+            label = self.task.parameters.spell(path)
+            row = sources.row(access, parent, path[-1].key, label, place)
+            sources.guard(row, Test.TYPE, form.type)
+            if is_free:
+                return
+            if form.kind == "array" and row not in read:
+                self.unread_arrays[row] = form.layout
+            elif form.kind in ("tuple", "list", "dict"):
+                sources.guard(row, Test.LENGTH, len(form.members))
+            elif form.kind == "object" and form.type.__dictoffset__:
+                fields = sources.row(Access.ATTRIBUTE, row, "__dict__", label, place)
+                if (found := sources.fetch(fields, args)) is not ABSENT:
+                    sources.guard(fields, Test.LENGTH, len(found))
+            access = {"dict": Access.DICT_ITEM, "object": Access.ATTRIBUTE}.get(
+                form.kind, Access.ITEM
+            )
+            for step, member in form.members.items():
+                hold(member, row, access, (*path, step))
+
+        for step, argument in form.members.items():
+            hold(argument, NO_PARENT, Access.ARGUMENT, (step,))

@@ -1,0 +1,83 @@
+"""What all preps share."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NoReturn, Self
+
+from pyad.call.engine import Engine, Miss
+from pyad.call.explain import explain
+from pyad.call.plans import DERIVATIVE, PRIMAL
+from pyad.call.task import Task
+from pyad.errors import UnsupportedError
+
+
+@dataclass(frozen=True)
+class Stats:
+    """A prep's figures at one moment.
+
+    Attributes
+    ----------
+    recordings
+        The number of times that `f` was recorded.
+    last_miss
+        The `file`, `line` and `cause` of the latest recording after the first, or None.
+    bytes
+        The memory held for arrays.
+    prepare_seconds
+        The time that preparing took.
+    """
+
+    recordings: int
+    last_miss: Miss | None
+    bytes: int
+    prepare_seconds: float
+
+
+class Prep:
+    """A function that is ready to run. Calls on one prep take turns."""
+
+    _mode: ClassVar[int] = DERIVATIVE
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    @classmethod
+    def _prepared(cls, task: Task, args: tuple[Any, ...]) -> Self:
+        engine = Engine(task)
+        engine.prepare(cls._mode, args)
+        return cls(engine)
+
+    def __call__(self, *args: Any) -> Any:
+        """Run `f` alone, with the effects and the return value of `f(*args)`."""
+        return self._engine.call(PRIMAL, args, None, None, None)[0]
+
+    @property
+    def stats(self) -> Stats:
+        """The count of recordings, the latest miss, the memory held and the time to prepare."""
+        engine = self._engine
+        return Stats(engine.recordings, engine.last_miss, engine.bytes, engine.prepare_seconds)
+
+    def explain(self) -> str:
+        """Describe the latest variant's kernels, saves, guards and unrolled loops, by line."""
+        return self._engine.exclusively(lambda engine: explain(engine, self._mode))
+
+    def __copy__(self) -> Self:
+        return type(self)(self._engine.copy())
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self.__copy__()
+
+    def __reduce__(self) -> NoReturn:
+        raise UnsupportedError(
+            "A prep can't be pickled. Send the function, and prepare it in the other process."
+        )
+
+    def __repr__(self) -> str:
+        task = self._engine.task
+        names = task.parameters
+        details = [f"{names.function}({', '.join(names.names)})"]
+        for title, selection in (("outputs", task.outputs), ("wrt", task.wrt)):
+            if not hasattr(selection, "paths"):
+                details.append(f"{title}={selection!r}")
+            elif selection.paths:
+                details.append(f"{title}={'+'.join(map(names.spell, selection.paths))}")
+        return f"<{type(self).__name__} of {', '.join(details)}, {task.options.backend}>"

@@ -1,0 +1,145 @@
+"""Reverse mode: a seed on the outputs gives the cotangents of the inputs."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from pyad import _core
+from pyad.call.plans import DERIVATIVE, Derivation
+from pyad.call.selection import Selector
+from pyad.call.task import Task
+from pyad.call.variant import Variant
+from pyad.errors import PreparationMismatchError
+from pyad.operators.prep import Prep
+from pyad.params import Params
+
+
+class _Missing:
+    def __repr__(self) -> str:
+        return "<required>"
+
+
+MISSING: Any = _Missing()
+"""No seed at all, whereas None is a seed of zero."""
+
+
+def derive_pullback(variant: Variant, function: _core.Function, outputs: list[int]) -> Derivation:
+    variant.require_float_outputs()
+    adjoint = function.adjoint(variant.recording.wrt, outputs)
+    return Derivation(
+        adjoint, variant.outputs, "seed", variant.wrt, has_reverse=True, uses_buffers=True
+    )
+
+
+def several_seeds(seed: Any, seeds: Any, out: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """The seeds of a call that has anything but one `seed`, and an `out` for each."""
+    if (seed is MISSING) == (seeds is None):
+        raise TypeError("Pass either `seed`, or `seeds` for several.")
+    listed = tuple(seeds)
+    outs = (None,) * len(listed) if out is None else tuple(out)
+    if len(outs) != len(listed):
+        raise PreparationMismatchError(
+            f"`out` needs an entry for each of the {len(listed)} seeds, but it has {len(outs)}."
+        )
+    return listed, outs
+
+
+class PullbackPrep(Prep):
+    """The value and pullback of a function, from `prepare_pullback`."""
+
+    def value_and_pullback(
+        self,
+        *args: Any,
+        seed: Any = MISSING,
+        seeds: Iterable[Any] | None = None,
+        out: Any = None,
+        args_to_zero: Sequence[bool] | None = None,
+    ) -> tuple[Any, Any]:
+        """Run `f` and its reverse sweep, and return `(value, cotangent)`.
+
+        The outputs are left as `f` would leave them, and `value` is those objects. Nothing else
+        changes but `out`. If the call raises, nothing changes at all.
+
+        Parameters
+        ----------
+        *args
+            The arguments of `f`.
+        seed
+            The cotangent of the outputs, in their structure. None, in any place, means zero.
+        seeds
+            Several seeds, which share one forward sweep. The cotangents then come as a tuple,
+            and `out` is a sequence.
+        out
+            Where to write the cotangent, in the structure of `wrt`. Wherever it is None, the
+            work is done in `cotangents` and a copy is returned.
+        args_to_zero
+            A bool for each argument. False adds that argument's cotangent to its buffer.
+        """
+        if seeds is None and seed is not MISSING:
+            return self._engine.call(DERIVATIVE, args, seed, out, args_to_zero)
+        listed, outs = several_seeds(seed, seeds, out)
+        return self._engine.call_each(DERIVATIVE, args, listed, outs, args_to_zero)
+
+    def pullback(
+        self,
+        *args: Any,
+        seed: Any = MISSING,
+        seeds: Iterable[Any] | None = None,
+        out: Any = None,
+        args_to_zero: Sequence[bool] | None = None,
+    ) -> Any:
+        """As `value_and_pullback`, but return the cotangent alone."""
+        if seeds is None and seed is not MISSING:
+            return self._engine.call(DERIVATIVE, args, seed, out, args_to_zero)[1]
+        listed, outs = several_seeds(seed, seeds, out)
+        return self._engine.call_each(DERIVATIVE, args, listed, outs, args_to_zero)[1]
+
+    @property
+    def cotangents(self) -> Any:
+        """The preallocated buffers, in the structure of `wrt`. A number's is a 0-d array."""
+        return self._engine.cotangents
+
+
+def prepare_pullback(
+    f: Callable[..., Any],
+    /,
+    *args: Any,
+    outputs: Selector = 0,
+    wrt: Selector | Params | None = None,
+    **options: Any,
+) -> PullbackPrep:
+    """Record, differentiate and compile `f` for arguments like `args`, which stay as they are.
+
+    Parameters
+    ----------
+    f
+        Ordinary NumPy code, which may write into its arguments.
+    *args
+        Example arguments. Later calls may have other values, but the same shapes and dtypes.
+    outputs
+        The arguments whose final contents are the result: a position, a name, "return" for the
+        returned value, or a tuple of these.
+    wrt
+        The inputs to differentiate with respect to: a position, a name, a path such as
+        "model.viscosity", a tuple of these, or a `Params`. It is 1 by default, or 0 with
+        `outputs="return"`.
+    backend : {"compiled", "interpreted", "dynamic"}
+        Machine code; the interpreter; or the interpreter with a new recording on every call.
+    strict : bool, default True
+        Whether other shapes, dtypes or structures raise, or else prepare again.
+    memory_limit : int or str, optional
+        The bytes that the prep's arrays may take, such as "2 GiB".
+    threads : int, optional
+        The most threads to use.
+    size_limit : int, optional
+        The most statements that a recording may have, which bounds unrolling.
+
+    Examples
+    --------
+    >>> def square(y, x):
+    ...     y[:] = x * x
+    >>> y, x = np.empty(3), np.array([1.0, 2.0, 3.0])
+    >>> prep = pyad.prepare_pullback(square, y, x)
+    >>> prep.value_and_pullback(y, x, seed=np.ones(3))
+    (array([1., 4., 9.]), array([2., 4., 6.]))
+    """
+    return PullbackPrep._prepared(Task.of(derive_pullback, f, args, outputs, wrt, options), args)

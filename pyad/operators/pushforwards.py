@@ -1,0 +1,56 @@
+"""Forward mode: a tangent of the inputs gives the tangent of the outputs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pyad import _core
+from pyad.call.plans import DERIVATIVE, Derivation
+from pyad.call.selection import Selector
+from pyad.call.task import Task
+from pyad.call.variant import Variant
+from pyad.operators.prep import Prep
+from pyad.params import Params
+
+
+def derive_pushforward(
+    variant: Variant, function: _core.Function, outputs: list[int]
+) -> Derivation:
+    variant.require_float_outputs()
+    tangent = function.tangent(variant.recording.wrt, outputs)
+    return Derivation(tangent, variant.wrt, "tangent", variant.outputs)
+
+
+class PushforwardPrep(Prep):
+    """The value and pushforward of a function, from `prepare_pushforward`."""
+
+    def value_and_pushforward(self, *args: Any, tangent: Any, out: Any = None) -> tuple[Any, Any]:
+        """Return the outputs, as `f` leaves them, and the Jacobian times `tangent`.
+
+        `tangent` has the structure of `wrt`, with None for zero, and `out` that of the outputs.
+        """
+        return self._engine.call(DERIVATIVE, args, tangent, out, None)
+
+    def pushforward(self, *args: Any, tangent: Any, out: Any = None) -> Any:
+        """As `value_and_pushforward`, but return the outputs' tangent alone."""
+        return self._engine.call(DERIVATIVE, args, tangent, out, None)[1]
+
+
+def prepare_pushforward(
+    f: Callable[..., Any],
+    /,
+    *args: Any,
+    outputs: Selector = 0,
+    wrt: Selector | Params | None = None,
+    **options: Any,
+) -> PushforwardPrep:
+    """Prepare Jacobian-vector products. The keywords are those of `prepare_pullback`.
+
+    Examples
+    --------
+    >>> x = np.array([1.0, 2.0])
+    >>> prep = pyad.prepare_pushforward(lambda x: x * x[0], x, outputs="return")
+    >>> prep.pushforward(x, tangent=np.array([1.0, 0.0]))
+    array([2., 2.])
+    """
+    task = Task.of(derive_pushforward, f, args, outputs, wrt, options)
+    return PushforwardPrep._prepared(task, args)

@@ -1,0 +1,113 @@
+"""The options that every operator takes."""
+
+import contextlib
+import functools
+import numbers
+import os
+import re
+import sys
+from dataclasses import dataclass, fields
+from typing import Any
+
+from pyad.errors import UnsupportedError
+from pyad.record.recording import DEFAULT_SIZE_LIMIT
+
+BACKENDS = ("compiled", "interpreted", "dynamic")
+
+_UNITS = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("b", 1000), ("ib", 1024))
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    backend: str = "compiled"
+    strict: bool = True
+    memory_limit: int | None = None
+    threads: int | None = None
+    size_limit: int = DEFAULT_SIZE_LIMIT
+
+
+def parse_options(given: dict[str, Any]) -> Options:
+    """Validate the keywords of a `prepare_*` call or a one-shot form."""
+    given = dict(given)
+    for name in ("progress", "check_finite"):
+        if given.pop(name, False):
+            raise UnsupportedError(f"`{name}=True` is not available. Leave the option out.")
+    if unknown := given.keys() - {field.name for field in fields(Options)}:
+        raise TypeError(
+            f"`{min(unknown)}` is not an option of pyad. To pass a keyword to the function itself, "
+            f"use functools.partial(f, {min(unknown)}=...)."
+        )
+    options = Options(**given | {"memory_limit": _parse_bytes(given.get("memory_limit"))})
+    if options.backend not in BACKENDS:
+        raise ValueError(f"`backend` must be one of {BACKENDS}, not {options.backend!r}.")
+    if options.strict not in (True, False):
+        raise TypeError(f"`strict` must be True or False, not {options.strict!r}.")
+    if options.threads is not None and not (is_integer(options.threads) and options.threads > 0):
+        raise ValueError(f"`threads` must be a positive int or None, not {options.threads!r}.")
+    if not (is_integer(options.size_limit) and options.size_limit > 0):
+        raise ValueError(f"`size_limit` must be a positive int, not {options.size_limit!r}.")
+    return options
+
+
+def check_available(backend: str) -> bool:
+    """Return whether `backend` can run here.
+
+    Examples
+    --------
+    >>> pyad.check_available("interpreted"), pyad.check_available("gpu")
+    (True, False)
+    """
+    if backend == "compiled":
+        try:
+            import llvmlite.binding  # noqa: F401
+        except (ImportError, OSError):
+            return False
+    return backend in BACKENDS
+
+
+def inplace_support(backend: str) -> bool:
+    """Return whether `backend` differentiates functions that write into their arguments."""
+    return backend in BACKENDS
+
+
+@functools.cache
+def default_memory_limit() -> int:
+    """Most of the machine's memory, or of the container's."""
+    limits = [sys.maxsize]
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError), open(f"/sys/fs/cgroup/{name}") as file:
+            limits.append(int(file.read()))
+    return min(limits) // 5 * 4
+
+
+def is_integer(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def format_bytes(count: int) -> str:
+    size = float(count)
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.4g} {unit}"
+        size /= 1024
+    return f"{size:.4g} TiB"
+
+
+def _parse_bytes(limit: Any) -> int | None:
+    if limit is None:
+        return None
+    if is_integer(limit) and limit >= 0:
+        return int(limit)
+    if isinstance(limit, str):
+        match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*", limit.lower())
+        if match and match[2] in _UNITS:
+            return int(float(match[1]) * _UNITS[match[2]])
+    raise ValueError(
+        f'`memory_limit` must be a number of bytes, or text such as "2 GiB", not {limit!r}.'
+    )
