@@ -1,0 +1,82 @@
+#include "autodiff/activity.h"
+
+#include "autodiff/rules.h"
+#include "ir/walk.h"
+
+namespace pyad::autodiff {
+namespace {
+
+using namespace ir;
+using Graph = BufferMap<std::vector<Buffer>>;
+using Reached = std::unordered_set<Buffer, BufferHash>;
+
+Reached reach(const Graph& graph, const std::vector<Buffer>& all, const std::vector<size_t>& from) {
+  Reached reached;
+  std::vector<Buffer> pending;
+  for (size_t k : from) pending.push_back(all.at(k));
+  while (!pending.empty()) {
+    const Buffer buffer = std::move(pending.back());
+    pending.pop_back();
+    if (!is_float(buffer->dtype) || !reached.insert(buffer).second) continue;
+    if (auto edges = graph.find(buffer); edges != graph.end()) {
+      pending.insert(pending.end(), edges->second.begin(), edges->second.end());
+    }
+  }
+  return reached;
+}
+
+}  // namespace
+
+Exprs differentiable_nodes(const Expr& value) {
+  Exprs order;
+  std::unordered_set<const Node*> seen;
+  auto visit = [&](auto& self, const Expr& node) -> void {
+    if (node->loads.empty() || !seen.insert(node.get()).second) return;
+    for (size_t k = 0; k < node->operands.size(); ++k) {
+      if (passes_derivative(node, k)) self(self, node[k]);
+    }
+    order.push_back(node);
+  };
+  if (is_float(value->dtype)) visit(visit, value);
+  return order;
+}
+
+Activity::Activity(const Function& function, const std::vector<size_t>& wrt,
+                   const std::vector<size_t>& of, Direction direction) {
+  Graph downstream, upstream;
+  auto connect = [&](const Buffer& from, const Buffer& to) {
+    downstream[from].push_back(to);
+    upstream[to].push_back(from);
+  };
+  std::vector<const Statement*> calls;
+  for_each_statement(function, [&](const Statement& statement) {
+    if (const auto* assign = statement.as<Assign>()) {
+      for (const Expr& node : differentiable_nodes(assign->store().value)) {
+        if (node->op == Op::Load) connect(node->buffer, assign->store().buffer());
+      }
+    } else if (const auto* call = statement.as<Call>(); call && !call->routine->is_observer) {
+      calls.push_back(&statement);
+      for (const View& input : call->inputs) {
+        for (const Buffer& output : call->outputs) connect(input.element->buffer, output);
+      }
+    }
+  });
+
+  const Reached varied = reach(downstream, function.inputs, wrt);
+  for (const Buffer& useful : reach(upstream, function.results, of)) {
+    if (varied.contains(useful)) active_.insert(useful);
+  }
+
+  for (const Statement* statement : calls) {
+    const auto& [routine, inputs, outputs] = *statement->as<Call>();
+    if (direction == Direction::Reverse ? routine->pullback : routine->pushforward) continue;
+    // An effect may hand its input to a later call, out of the program's sight.
+    const bool matters = routine->has_effect || std::ranges::any_of(outputs, std::ref(*this));
+    auto is_varied = [&](const View& input) { return varied.contains(input.element->buffer); };
+    if (matters && std::ranges::any_of(inputs, is_varied)) {
+      throw NoDerivative(routine->name, statement->source);
+    }
+  }
+}
+
+}  // namespace pyad::autodiff

@@ -1,0 +1,313 @@
+#include "autodiff/adjoint.h"
+
+#include "autodiff/backpropagate.h"
+#include "autodiff/box.h"
+#include "autodiff/extrema.h"
+#include "autodiff/saves.h"
+#include "ir/access.h"
+#include "ir/builder.h"
+#include "ir/error.h"
+#include "ir/walk.h"
+
+namespace pyad::autodiff {
+namespace {
+
+using namespace ir;
+
+/// Gives a loop that may stop early a register that holds its number of trips afterwards.
+Buffer count_trips(Statement statement, Block& out) {
+  Loop& loop = *statement.as<Loop>();
+  const Bounds bounds{0, loop.index->bounds.length()};
+  const Buffer so_far({.name = "trips", .dtype = DType::I64, .bounds = bounds});
+  const Buffer trips = local_like(so_far);
+  const SourceLine source = statement.source;
+  loop.body.push_back(define(so_far, load(loop.index) + integer(1), source));
+  out.push_back(define(so_far, integer(0), source));
+  out.push_back(std::move(statement));
+  out.push_back(define(trips, load(so_far), source));
+  return trips;
+}
+
+/// Copies operands that are spread thinly over their buffers, so that a save of one is compact.
+void gather_sparse_operands(Statement statement, Block& out) {
+  Assign& assign = *statement.as<Assign>();
+  Expr& value = assign.store().value;
+  const int64_t points = point_count(assign.domain);
+  auto is_large = [&](const Buffer& b) { return !b->is_read_only() && b->size() > 4 * points; };
+  if (value->op != Op::Load && !assign.domain.empty()) {
+    value = replace_loads(value, is_large, [&](const Expr& read) {
+      if (box_of(read, assign.domain, [](const Buffer&) { return true; }).size() <= 4 * points) return read;
+      const Expr copy = at_point(temporary_for(read, assign.domain));
+      out.push_back(ir::assign(assign.domain, copy, Mode::Set, read, statement.source));
+      return copy;
+    });
+  }
+  out.push_back(std::move(statement));
+}
+
+/// Returns the trip registers, by loop counter.
+BufferMap<Buffer> prepare(Function& function) {
+  BufferMap<Buffer> trips;
+  for_each_block_upward(function, [&](Block& block) {
+    for (Statement& statement : std::exchange(block, {})) {
+      if (const auto* loop = statement.as<Loop>(); loop && loop->running) {
+        Buffer& slot = trips[loop->index];
+        slot = count_trips(std::move(statement), block);
+      } else if (statement.as<Assign>()) {
+        gather_sparse_operands(std::move(statement), block);
+      } else {
+        block.push_back(std::move(statement));
+      }
+    }
+  });
+  return trips;
+}
+
+class Adjoint {
+ public:
+  Adjoint(Function& function, const Activity& active, BufferMap<Buffer> trips)
+      : function_(function),
+        top_(function.entries.front()),
+        active_(active),
+        trips_(std::move(trips)),
+        census_(function),
+        saves_(top_, census_) {}
+
+  void run(const std::vector<size_t>& wrt, const std::vector<size_t>& seeded) {
+    Block reverse;
+    for (size_t k : seeded) {
+      const Buffer result = function_.results.at(k);
+      const Buffer seed = function_.inputs.emplace_back(BufferInfo{.name = "seed",
+                                                                   .dtype = result->dtype,
+                                                                   .shape = result->shape,
+                                                                   .role = Role::Input,
+                                                                   .relaxed = true});
+      if (active_(result)) accumulate(whole_domain(result), each(result), each(seed), {}, reverse);
+    }
+    Block sweep = reverse_block(top_, {});
+    append(reverse, std::move(reverse_setup_));
+    append(reverse, std::move(sweep));
+    for (size_t k : wrt) {
+      const Buffer input = function_.inputs.at(k);
+      const Buffer result = local("d_" + input->name, input->dtype, input->shape, true);
+      const Expr value = nonzero_.contains(input) ? each(cotangent(input)) : zero(input->dtype);
+      reverse.push_back(define(result, value, {}));
+      function_.results.push_back(result);
+    }
+    saves_.finish(reverse);
+    append(forward_setup_, std::move(top_));
+    function_.entries = {std::move(forward_setup_), std::move(reverse)};
+  }
+
+ private:
+  const Buffer& cotangent(const Buffer& primal) {
+    Buffer& buffer = cotangents_[primal];
+    if (!buffer) buffer = local("d_" + primal->name, primal->dtype, primal->shape, true);
+    return buffer;
+  }
+
+  Expr cotangent(const Expr& element) { return load(cotangent(element->buffer), element->operands); }
+
+  /// The block that knows at compile time whether the buffer's cotangent is still zero.
+  [[nodiscard]] const Block* owner(const Buffer& buffer) const {
+    return census_[buffer].is_scoped ? census_[buffer].home : &top_;
+  }
+
+  /// Makes a cotangent that is only known to be zero hold zeros.
+  void materialise(const Buffer& primal, const SourceLine& source, Block& out) {
+    if (!nonzero_.insert(primal).second) return;
+    out.push_back(define(cotangent(primal), zero(primal->dtype), source));
+  }
+
+  void accumulate(const Domain& domain, const Expr& element, const Expr& value,
+                  const SourceLine& source, Block& out) {
+    Statement statement = assign(domain, cotangent(element), Mode::Add, value, source);
+    Assign& sum = *statement.as<Assign>();
+    canonicalise(sum);
+    if (is_whole(sum.store().target, sum.domain) && nonzero_.insert(element->buffer).second) {
+      sum.store().mode = Mode::Set;
+    }
+    materialise(element->buffer, source, out);
+    out.push_back(std::move(statement));
+  }
+
+  void clear_cotangent(const Buffer& primal, const Block& block, const SourceLine& source, Block& out) {
+    nonzero_.erase(primal);
+    if (owner(primal) != &block) materialise(primal, source, out);
+  }
+
+  /// Where several points store to one element, whether the present point was the last.
+  static Expr is_last_writer(const Assign& assign, const SourceLine& source, Block& out) {
+    const Expr& target = assign.store().target;
+    const Expr writer = load(local("writer", DType::I64, target->buffer->shape), target->operands);
+    const Expr point = address(at_point(temporary_for(writer, assign.domain))).expr();
+    out.push_back(ir::assign(assign.domain, writer, Mode::Set, point, source));
+    return equal(writer, point);
+  }
+
+  Block reverse_assign(const Assign& assign, const Block& block, const SourceLine& source) {
+    const auto& [target, mode, value] = assign.store();
+    const Buffer& buffer = target->buffer;
+    if (!nonzero_.contains(buffer)) return {};
+    expect(mode == Mode::Set || mode == Mode::Add, "an extremum was not expanded");
+    if (buffer->role == Role::GrowingTape) {
+      throw NoDerivative("the pullback of a loop whose length is known only at run time", source);
+    }
+
+    Block out;
+    Expr incoming = cotangent(target);
+    const bool is_definition = defines(assign.store(), assign.domain);
+    const bool reads_itself =
+        std::ranges::any_of(value->loads, [&](const Node* read) { return read->buffer == buffer; });
+    if (reads_itself || (mode == Mode::Set && !(is_definition && owner(buffer) == &block))) {
+      // The target's cotangent is about to change, so move it aside first.
+      if (mode == Mode::Set && !is_injective(target, assign.domain)) {
+        incoming = select(is_last_writer(assign, source, out), incoming, zero(value->dtype));
+      }
+      const Expr moved = at_point(temporary_for(incoming, assign.domain));
+      out.push_back(ir::assign(assign.domain, moved, Mode::Set, incoming, source));
+      incoming = moved;
+    }
+    if (is_definition) {
+      clear_cotangent(buffer, block, source, out);
+    } else if (mode == Mode::Set) {
+      out.push_back(ir::assign(assign.domain, cotangent(target), mode, zero(value->dtype), source));
+    }
+
+    const Expr& stored = census_[buffer].is_temporary() ? target : value;
+    for (const auto& [element, share] : backpropagate(value, stored, incoming, active_)) {
+      accumulate(assign.domain, element, share, source, out);
+    }
+    return out;
+  }
+
+  Block reverse_call(const Call& call, const Block& block, const SourceLine& source) {
+    if (std::ranges::none_of(call.outputs, [&](const Buffer& b) { return nonzero_.contains(b); })) return {};
+    Block out;
+    Call back{call.routine->pullback, call.inputs, {}};
+    for (const Buffer& output : call.outputs) {
+      if (!is_float(output->dtype)) continue;
+      const Buffer given = local_like(cotangent(output));
+      const Expr value = nonzero_.contains(output) ? each(cotangent(output)) : zero(output->dtype);
+      out.push_back(define(given, value, source));
+      back.inputs.push_back(whole_view(given));
+      if (active_(output)) clear_cotangent(output, block, source, out);
+    }
+    Block sums;
+    for (const auto& [element, shape] : call.inputs) {
+      if (!is_float(element->dtype)) continue;
+      const Buffer share = back.outputs.emplace_back(local("d", element->dtype, shape, true));
+      if (back.routine && active_(element->buffer)) accumulate(domain_of(shape), element, at_point(share), source, sums);
+    }
+    if (sums.empty()) return out;
+    out.push_back({std::move(back), source});
+    append(out, std::move(sums));
+    return out;
+  }
+
+  /// Emits the reverse loop to `out`, and to `before` whatever must precede the forward one.
+  void reverse_loop(Loop& loop, Scope scope, const SourceLine& source, Block& before, Block& out) {
+    const Expr trips = loop.running ? load(trips_.at(loop.index)) : loop.count;
+    const Expr index = load(loop.index);
+    Loop back{.index = loop.index, .count = trips, .reversed = !loop.reversed};
+    scope.loop = &loop;
+    if (auto count = constant_value<int64_t>(trips)) {
+      scope.rows.push_back(*count);
+      scope.forward_row.push_back(index);
+      scope.reverse_row.push_back(index);
+      back.body = reverse_block(loop.body, scope);
+      return out.push_back({std::move(back), source});
+    }
+
+    // The tapes are stacks. Rows are claimed all at once if the count is known, else one by one.
+    std::vector<Buffer> tapes;
+    const Buffer height({.name = "height", .dtype = DType::I64, .bounds = {0, kMaxLength}});
+    const Buffer remaining = local_like(height), first = local_like(height), last = local_like(height);
+    const Expr offset = loop.running ? integer(0) : index;
+    scope.rows = {kMaxLength};
+    scope.forward_row = {load(first) + offset};
+    scope.reverse_row = {load(last) + offset};
+    scope.growing_tapes = &tapes;
+    Block body = reverse_block(loop.body, scope);
+
+    const Expr claimed = loop.running ? integer(1) : apply(Op::Maximum, {trips, integer(0)});
+    Block claim{define(first, load(height), source), define(height, load(height) + claimed, source)};
+    for (const Buffer& tape : tapes) claim.push_back({Reserve{tape, load(height)}, source});
+    append(loop.running ? back.body : out, {define(remaining, load(remaining) - claimed, source),
+                                            define(last, load(remaining), source)});
+    append(back.body, std::move(body));
+    if (loop.running) std::swap(claim, loop.body);
+    append(loop.running ? loop.body : before, std::move(claim));
+    forward_setup_.push_back(define(height, integer(0), source));
+    reverse_setup_.push_back(define(remaining, load(height), source));
+    out.push_back({std::move(back), source});
+  }
+
+  Block reverse_compound(Statement& statement, const Block& block, const Scope& scope) {
+    bool matters = false;
+    for_each_nested_write(statement, [&](const Buffer& b) { matters |= nonzero_.contains(b); });
+    if (!matters) return {};
+    Block out;
+    for_each_nested_buffer(statement, [&](const Buffer& buffer) {
+      if (active_(buffer) && owner(buffer) == &block) materialise(buffer, statement.source, out);
+    });
+    if (auto* branch = statement.as<If>()) {
+      Block then = reverse_block(branch->then, scope);
+      Block otherwise = reverse_block(branch->otherwise, scope);
+      out.push_back({If{branch->condition, std::move(then), std::move(otherwise)}, statement.source});
+    } else {
+      Loop& loop = *statement.as<Loop>();
+      reverse_loop(loop, scope, statement.source, claims_[loop.index], out);
+    }
+    return out;
+  }
+
+  Block reverse_block(Block& block, const Scope& scope) {
+    std::vector<Block> steps(block.size());
+    for (size_t p = block.size(); p-- > 0;) {
+      Statement& statement = block[p];
+      if (const auto* assign = statement.as<Assign>()) {
+        steps[p] = reverse_assign(*assign, block, statement.source);
+      } else if (const auto* call = statement.as<Call>()) {
+        steps[p] = reverse_call(*call, block, statement.source);
+      } else if (is_compound(statement)) {
+        Scope inner = scope;
+        if (std::exchange(inner.is_top, false)) inner.top_position = p;
+        inner.loop = nullptr;
+        steps[p] = reverse_compound(statement, block, inner);
+      }
+    }
+    Block reverse = saves_.resolve(block, std::move(steps), scope);
+    for (Statement& statement : std::exchange(block, {})) {
+      if (const auto* loop = statement.as<Loop>()) append(block, std::exchange(claims_[loop->index], {}));
+      block.push_back(std::move(statement));
+    }
+    return reverse;
+  }
+
+  Function& function_;
+  Block& top_;
+  const Activity& active_;
+  const BufferMap<Buffer> trips_;
+  const Census census_;
+  Saves saves_;
+  BufferMap<Buffer> cotangents_;
+  /// The buffers whose cotangents exist in memory, at this point of the reverse sweep.
+  std::unordered_set<Buffer, BufferHash> nonzero_;
+  BufferMap<Block> claims_;  ///< what goes before each forward loop, by its counter
+  Block forward_setup_, reverse_setup_;
+};
+
+}  // namespace
+
+Function adjoint(Function function, const std::vector<size_t>& wrt,
+                 const std::vector<size_t>& seeded) {
+  expect(function.entries.size() == 1, "the adjoint of a function with two entries");
+  BufferMap<Buffer> trips = prepare(function);
+  Activity active(function, wrt, seeded, Direction::Reverse);
+  if (share_ties(function, active)) active = Activity(function, wrt, seeded, Direction::Reverse);
+  Adjoint(function, active, std::move(trips)).run(wrt, seeded);
+  return function;
+}
+
+}  // namespace pyad::autodiff

@@ -1,0 +1,145 @@
+#include "autodiff/tangent.h"
+
+#include "autodiff/extrema.h"
+#include "autodiff/rules.h"
+#include "ir/builder.h"
+#include "ir/census.h"
+#include "ir/error.h"
+#include "ir/walk.h"
+
+namespace pyad::autodiff {
+namespace {
+
+using namespace ir;
+
+class Tangent {
+ public:
+  Tangent(const Function& function, const Activity& active) : active_(active), census_(function) {}
+
+  Buffer add_input(const Buffer& primal) {
+    return tangents_[primal] = Buffer({.name = "v_" + primal->name,
+                                       .dtype = primal->dtype,
+                                       .shape = primal->shape,
+                                       .role = Role::Input,
+                                       .relaxed = true});
+  }
+
+  Expr tangent_or_zero(const Expr& element) {
+    if (!active_(element->buffer)) return zero(element->dtype);
+    return load(tangent(element->buffer), element->operands);
+  }
+
+  void transform(Block& block) {
+    for (Statement& statement : std::exchange(block, {})) {
+      if (statement.as<Assign>()) {
+        transform_assign(std::move(statement), block);
+        continue;
+      }
+      if (auto* call = statement.as<Call>()) transform_call(*call, statement.source, block);
+      if (const auto* reserve = statement.as<Reserve>(); reserve && active_(reserve->tape)) {
+        block.push_back({Reserve{tangent(reserve->tape), reserve->rows}, statement.source});
+      }
+      block.push_back(std::move(statement));
+    }
+  }
+
+ private:
+  const Buffer& tangent(const Buffer& primal) {
+    Buffer& buffer = tangents_[primal];
+    if (!buffer) {
+      buffer = Buffer({.name = "v_" + primal->name,
+                       .dtype = primal->dtype,
+                       .shape = primal->shape,
+                       .role = primal->role,
+                       .relaxed = true});
+    }
+    return buffer;
+  }
+
+  /// The tangent of `value`, given an expression `stored` that equals it.
+  Expr push_forward(const Expr& value, const Expr& stored) {
+    ExprMap<Expr> tangents;
+    for (const Expr& node : differentiable_nodes(value)) {
+      Expr sum = node->op == Op::Load ? tangent_or_zero(node) : zero(node->dtype);
+      for (size_t k = 0; k < node->operands.size(); ++k) {
+        const Expr& operand = tangents[node[k]];
+        if (!operand || is_constant(operand, 0) || !passes_derivative(node, k)) continue;
+        sum = sum + times_partial(cast(operand, node->dtype), node, k, node == value ? stored : node);
+      }
+      tangents[node] = sum;
+    }
+    return tangents[value] ? tangents[value] : zero(value->dtype);
+  }
+
+  void transform_assign(Statement statement, Block& out) {
+    const Assign original = *statement.as<Assign>();
+    const SourceLine source = statement.source;
+    const auto& [target, mode, value] = original.store();
+    if (!active_(target->buffer)) return out.push_back(std::move(statement));
+    auto emit = [&](const Expr& term) {
+      out.push_back(assign(original.domain, tangent_or_zero(target), mode, term, source));
+    };
+    // A temporary overwrites nothing, so it can go first and lend its value to the partials.
+    if (census_[target->buffer].is_temporary()) {
+      out.push_back(std::move(statement));
+      return emit(push_forward(value, target));
+    }
+    const Expr derivative = push_forward(value, value);
+    const bool is_two_products = mode == Mode::Add && value->op == Op::Product &&
+                                 derivative->op == Op::Add &&
+                                 std::ranges::none_of(value->loads, [&](const Node* read) {
+                                   return read->buffer == original.store().buffer();
+                                 });
+    // Apart, each is a matrix product again.
+    for (const Expr& term : is_two_products ? derivative->operands : Exprs{derivative}) emit(term);
+    out.push_back(std::move(statement));
+  }
+
+  void transform_call(Call& call, const SourceLine& source, Block& out) {
+    if (std::ranges::none_of(call.outputs, std::ref(active_))) return;
+    const bool is_varied = std::ranges::any_of(
+        call.inputs, [&](const View& input) { return active_(input.element->buffer); });
+    if (!is_varied || call.routine->is_observer) {
+      for (const Buffer& output : call.outputs) {
+        if (active_(output)) out.push_back(define(tangent(output), zero(output->dtype), source));
+      }
+      return;
+    }
+    call.routine = call.routine->pushforward;
+    for (const auto& [element, shape] : std::vector(call.inputs)) {
+      if (!is_float(element->dtype)) continue;
+      const Buffer given = local("v", element->dtype, shape, true);
+      out.push_back(assign(domain_of(shape), at_point(given), Mode::Set, tangent_or_zero(element), source));
+      canonicalise(*out.back().as<Assign>());
+      call.inputs.push_back(whole_view(given));
+    }
+    for (const Buffer& output : std::vector(call.outputs)) {
+      if (is_float(output->dtype)) call.outputs.push_back(tangent(output));
+    }
+  }
+
+  const Activity& active_;
+  const Census census_;
+  BufferMap<Buffer> tangents_;
+};
+
+}  // namespace
+
+Function tangent(Function function, const std::vector<size_t>& wrt, const std::vector<size_t>& of) {
+  expect(function.entries.size() == 1, "the tangent of a function with two entries");
+  Activity active(function, wrt, of, Direction::Forward);
+  if (share_ties(function, active)) active = Activity(function, wrt, of, Direction::Forward);
+
+  Tangent transform(function, active);
+  for (size_t k : wrt) function.inputs.push_back(transform.add_input(function.inputs.at(k)));
+  for_each_block_upward(function, [&](Block& block) { transform.transform(block); });
+  for (size_t k : of) {
+    const Buffer primal = function.results.at(k);
+    const Buffer result = local("v_" + primal->name, primal->dtype, primal->shape, true);
+    function.entries[0].push_back(define(result, transform.tangent_or_zero(each(primal)), {}));
+    function.results.push_back(result);
+  }
+  return function;
+}
+
+}  // namespace pyad::autodiff

@@ -1,0 +1,176 @@
+#include "ir/builder.h"
+
+#include "ir/access.h"
+#include "ir/error.h"
+#include "ir/verifier.h"
+#include "ir/walk.h"
+
+namespace pyad::ir {
+namespace {
+
+void change_axes(Assign& assign, Domain domain, const Exprs& axes) {
+  assign.domain = std::move(domain);
+  for (Store& store : assign.stores) {
+    store.target = substitute_axes(store.target, axes);
+    store.value = substitute_axes(store.value, axes);
+  }
+}
+
+}  // namespace
+
+void canonicalise(Assign& assign) {
+  if (assign.domain.empty()) return;
+  Domain kept;
+  Exprs axes;
+  for (const Extent& extent : assign.domain) {
+    axes.push_back(extent == Extent{1} ? integer(0) : axis(kept.size()));
+    if (extent != Extent{1}) kept.push_back(extent);
+  }
+  if (kept.size() != axes.size()) change_axes(assign, std::move(kept), axes);
+
+  const Expr target = assign.store().target;
+  if (is_whole(target, assign.domain) || point_count(assign.domain) != target->buffer->size()) return;
+  if (auto inverse = invert(target, assign.domain); inverse && is_constant(inverse->is_reached, 1)) {
+    assign.domain = whole_domain(target->buffer);
+    assign.store().target = each(target->buffer);
+    assign.store().value = substitute_axes(assign.store().value, inverse->axes);
+    specialise_to_domain(assign);
+  }
+}
+
+Builder::Builder(std::string name) { signature_.name = std::move(name); }
+
+Buffer Builder::input(std::string name, DType dtype, Shape shape, Shape strides) {
+  expect(strides.empty() || strides.size() == shape.size(), "an input needs one stride an axis");
+  return signature_.inputs.emplace_back(
+      BufferInfo{std::move(name), dtype, std::move(shape), Role::Input, std::move(strides)});
+}
+
+Buffer Builder::result(std::string name, DType dtype, Shape shape) {
+  return signature_.results.emplace_back(local(std::move(name), dtype, std::move(shape)));
+}
+
+void Builder::at(const std::string& file, int line) {
+  source_.line = line;
+  if (source_.file && *source_.file == file) return;
+  auto& shared = files_[file];
+  if (!shared) shared = std::make_shared<const std::string>(file);
+  source_.file = shared;
+}
+
+void Builder::emit(Statement statement) {
+  verify(statement);
+  open_.back()->push_back(std::move(statement));
+  ++emitted_;
+}
+
+void Builder::assign(Domain domain, Expr target, Mode mode, Expr value) {
+  for (Extent& extent : domain) {
+    if (!extent.length) continue;
+    // A length beyond its bound would write outside the memory that is planned for it.
+    extent.length = this->value(apply(Op::Minimum, {extent.length, integer(extent.bound)}));
+    if (auto length = constant_value<int64_t>(extent.length)) extent = {*length};
+  }
+  if (std::ranges::any_of(domain, [](const Extent& extent) { return extent.bound <= 0; })) return;
+  Statement statement = ir::assign(std::move(domain), std::move(target), mode, value, source_);
+  verify(statement);
+  canonicalise(*statement.as<Assign>());
+  emit(std::move(statement));
+}
+
+bool Builder::is_settled(const Expr& e) const {
+  return std::ranges::all_of(e->loads, [&](const Node* load) {
+    const Buffer& buffer = load->buffer;
+    return buffer->rank() == 0 &&
+           (buffer->role != Role::Local || settled_registers_.contains(buffer->id));
+  });
+}
+
+Expr Builder::value(const Expr& e) {
+  // Short index arithmetic stays in place, where the dependence tests can see it.
+  constexpr int kMaxIndexDepth = 5;
+  auto is_short_index = [&] {
+    auto is_register = [](const Linear::Term& term) { return term.atom->op == Op::Load; };
+    return e->dtype == DType::I64 && e->depth <= kMaxIndexDepth &&
+           std::ranges::all_of(Linear(e).terms, is_register);
+  };
+  if (e->axes == 0 && is_settled(e) && (e->depth == 0 || is_short_index())) return e;
+  const Buffer holder({.name = "s", .dtype = e->dtype, .bounds = e->bounds});
+  settled_registers_.insert(holder->id);
+  emit(define(holder, e, source_));
+  return load(holder);
+}
+
+void Builder::check(const Expr& condition, int64_t code) {
+  if (!is_constant(condition, 1)) emit({Check{condition, code}, source_});
+}
+
+void Builder::call(std::shared_ptr<const Routine> routine, const std::vector<Buffer>& inputs,
+                   std::vector<Buffer> outputs) {
+  Call call{std::move(routine), {}, std::move(outputs)};
+  for (const Buffer& input : inputs) call.inputs.push_back(whole_view(input));
+  emit({std::move(call), source_});
+}
+
+void Builder::loop(const Buffer& index, const Expr& count, const Buffer& running, Block body) {
+  if (count && count->bounds.high <= 0) return;
+  emit({Loop{index, count ? value(count) : Expr(), running ? load(running) : Expr(), std::move(body)},
+        source_});
+}
+
+void Builder::branch(const Expr& condition, Block then, Block otherwise) {
+  if (auto known = constant_value<bool>(condition)) return splice(std::move(*known ? then : otherwise));
+  emit({If{value(condition), std::move(then), std::move(otherwise)}, source_});
+}
+
+void Builder::splice(Block block) { append(*open_.back(), std::move(block)); }
+
+std::vector<Buffer> Builder::inline_call(const Function& function,
+                                         const std::vector<Buffer>& inputs) {
+  expect(inputs.size() == function.inputs.size(), "an inlined function has other inputs");
+  BufferMap<Buffer> names;
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    const Buffer& parameter = function.inputs[k];
+    expect(inputs[k]->shape == parameter->shape && inputs[k]->dtype == parameter->dtype,
+           "an inlined function's input has another shape or dtype");
+    names[parameter] = inputs[k];
+  }
+  // The caller may branch on the cotangents that it gets, so they are primal values from here on.
+  auto renew = [&](const Buffer& buffer) {
+    if (names.contains(buffer)) return;
+    BufferInfo info = *buffer.operator->();
+    info.relaxed = false;
+    if (info.role == Role::Tape) info.role = Role::Local;
+    names[buffer] = Buffer(std::move(info));
+  };
+  for_each_statement(function, [&](const Statement& s) { for_each_write(s, renew); });
+  std::vector<Buffer> results;
+  for (const Buffer& result : function.results) {
+    renew(result);
+    results.push_back(names[result]);
+  }
+  for (Block entry : function.entries) {
+    for (Statement& statement : entry) {
+      rename(statement, names);
+      // A forward loop and its reverse share a counter, but the adjoint tells loops by theirs.
+      renew_counters(statement);
+      emit(std::move(statement));
+    }
+  }
+  return results;
+}
+
+void Builder::pop() {
+  expect(open_.size() > 1, "no block is open");
+  open_.pop_back();
+}
+
+Function Builder::finish() const {
+  expect(open_.size() == 1, "a block is still open");
+  Function function = signature_;
+  append(function.entries.emplace_back(*prologue_), body());
+  verify(function, "the builder");
+  return function;
+}
+
+}  // namespace pyad::ir

@@ -1,0 +1,146 @@
+#include "ir/liveness.h"
+
+#include "ir/access.h"
+#include "ir/walk.h"
+
+namespace pyad::ir {
+namespace {
+
+/// A set of small numbers that is cheap to copy at every branch.
+class Bits {
+ public:
+  [[nodiscard]] bool contains(size_t n) const {
+    return n / 64 < words_.size() && (words_[n / 64] >> n % 64 & 1);
+  }
+
+  void set(size_t n, bool value) {
+    if (n / 64 >= words_.size()) words_.resize(n / 64 + 1);
+    words_[n / 64] = (words_[n / 64] & ~(uint64_t{1} << n % 64)) | uint64_t{value} << n % 64;
+  }
+
+  /// Returns whether that added anything.
+  bool include(const Bits& other) {
+    words_.resize(std::max(words_.size(), other.words_.size()));
+    uint64_t added = 0;
+    for (size_t k = 0; k < other.words_.size(); ++k) {
+      added |= other.words_[k] & ~words_[k];
+      words_[k] |= other.words_[k];
+    }
+    return added != 0;
+  }
+
+ private:
+  std::vector<uint64_t> words_;
+};
+
+bool does_nothing(const Store& store, const Domain& domain) {
+  if (point_count(domain) == 0) return true;
+  if (store.mode == Mode::Set) return store.value == store.target;
+  return store.mode == Mode::Add && store.target->relaxed && is_constant(store.value, 0);
+}
+
+class Sweep {
+ public:
+  explicit Sweep(const std::function<void(Statement&, const IsLive&)>& visit) : visit_(visit) {}
+
+  void run(Function& function) {
+    for (const Buffer& result : function.results) mark(result);
+    for (size_t k = function.entries.size(); k-- > 1;) repeated(function.entries[k], true);
+    block(function.entries[0], true);
+  }
+
+ private:
+  size_t number(const Buffer& buffer) { return numbers_.try_emplace(buffer, numbers_.size()).first->second; }
+  bool is_live(const Buffer& buffer) { return live_.contains(number(buffer)); }
+  void mark(const Buffer& buffer) { live_.set(number(buffer), true); }
+
+  void mark_loads(const Expr& e) {
+    for (const Node* load : e->loads) mark(load->buffer);
+  }
+
+  /// A block that may run any number of times, none included.
+  void repeated(Block& body, bool edit) {
+    // Liveness only grows, so what an earlier pass over this loop found is a head start.
+    Bits& head = heads_[&body];
+    head.include(live_);
+    do {
+      live_ = head;
+      block(body, false);
+    } while (head.include(live_));
+    live_ = head;
+    if (!edit) return;
+    block(body, true);
+    live_ = head;
+  }
+
+  void block(Block& statements, bool edit) {
+    std::vector<bool> is_kept(statements.size());
+    for (size_t p = statements.size(); p-- > 0;) is_kept[p] = statement(statements[p], edit);
+    if (!edit) return;
+    size_t p = 0;
+    std::erase_if(statements, [&](const Statement&) { return !is_kept[p++]; });
+  }
+
+  bool assign(Statement& s, Assign& assign, bool edit) {
+    auto is_dead = [&](const Store& store) {
+      return !is_live(store.buffer()) || does_nothing(store, assign.domain);
+    };
+    if (std::ranges::all_of(assign.stores, is_dead)) return false;
+    if (!edit && std::ranges::any_of(assign.stores, is_dead)) {
+      Statement copy = s;
+      std::erase_if(copy.as<Assign>()->stores, is_dead);
+      return simple(copy, false);
+    }
+    std::erase_if(assign.stores, is_dead);
+    return simple(s, edit);
+  }
+
+  bool simple(Statement& s, bool edit) {
+    if (edit && visit_) visit_(s, [this](const Buffer& buffer) { return is_live(buffer); });
+    for_each_definition(s, [&](const Buffer& buffer) { live_.set(number(buffer), false); });
+    for_each_read(s, [&](const Buffer& buffer) { mark(buffer); });
+    return true;
+  }
+
+  bool statement(Statement& s, bool edit) {
+    if (auto* stores = s.as<Assign>()) return assign(s, *stores, edit);
+    bool matters = has_effect(s);
+    if (const auto* move = s.as<Move>()) {
+      matters = is_live(move->to);
+    } else if (!matters) {
+      for_each_nested_write(s, [&](const Buffer& b) { matters |= b->role != Role::Index && is_live(b); });
+    }
+    if (!matters) return false;
+
+    if (auto* loop = s.as<Loop>()) {
+      if (loop->running) mark_loads(loop->running);
+      repeated(loop->body, edit);
+      if (loop->count) mark_loads(loop->count);
+      return !loop->body.empty();
+    }
+    if (auto* branch = s.as<If>()) {
+      Bits after = live_;
+      block(branch->then, edit);
+      std::swap(after, live_);
+      block(branch->otherwise, edit);
+      live_.include(after);
+      mark_loads(branch->condition);
+      return !branch->then.empty() || !branch->otherwise.empty();
+    }
+    return simple(s, edit);
+  }
+
+  const std::function<void(Statement&, const IsLive&)>& visit_;
+  BufferMap<size_t> numbers_;
+  Bits live_;
+  std::unordered_map<const Block*, Bits> heads_;
+};
+
+}  // namespace
+
+void remove_dead_code(Function& function,
+                      const std::function<void(Statement&, const IsLive&)>& visit) {
+  Sweep(visit).run(function);
+}
+
+}  // namespace pyad::ir

@@ -1,0 +1,111 @@
+#include "ir/loop_nest.h"
+
+#include "ir/access.h"
+#include "ir/rewrite.h"
+
+namespace pyad::ir {
+namespace {
+
+/// The axes that are used for anything but stepping evenly through dense buffers.
+uint64_t irregular_axes(const Assign& assign) {
+  uint64_t axes = 0;
+  Exprs values;
+  for (const Store& store : assign.stores) values.push_back(store.value);
+  for (const Expr& node : post_order(values, false)) {
+    if (node->op == Op::Axis) axes |= node->axes;
+  }
+  for (const Expr& access : accesses(assign)) {
+    if (access->guarded || !access->buffer->is_dense()) axes |= access->axes;
+    for (const Linear::Term& term : address(access).terms) {
+      if (term.atom->op != Op::Axis) axes |= term.atom->axes;
+    }
+  }
+  return axes;
+}
+
+void map_stores(Assign& assign, auto&& f) {
+  for (Store& store : assign.stores) store = {f(store.target), store.mode, f(store.value)};
+}
+
+void merge_axes(Assign& assign) {
+  const uint64_t irregular = irregular_axes(assign);
+  for (size_t k = assign.domain.size() - 1; k-- > 0;) {
+    const Extent outer = assign.domain[k], inner = assign.domain[k + 1];
+    auto is_contiguous = [&](const Expr& access) {
+      const Linear at = address(access);
+      return at.factor_of(axis(k)) == inner.bound * at.factor_of(axis(k + 1));
+    };
+    if (outer.length || inner.length || (irregular >> k & 3) ||
+        !std::ranges::all_of(accesses(assign), is_contiguous)) {
+      continue;
+    }
+    Exprs axes;
+    for (size_t a = 0; a < assign.domain.size(); ++a) axes.push_back(a == k ? integer(0) : axis(a - (a > k)));
+    Rewriter flatten([&](const Expr& e) {
+      return e->op == Op::Load && (e->axes >> k & 3) ? load(e->buffer, {address(e).expr()}) : e;
+    });
+    map_stores(assign, [&](const Expr& e) { return substitute_axes(flatten(e), axes); });
+    assign.domain[k].bound *= inner.bound;
+    assign.domain.erase(assign.domain.begin() + static_cast<ptrdiff_t>(k) + 1);
+  }
+}
+
+/// The relative time for each point, if vectors run along axis `k`.
+double cost_along(const Assign& assign, const Exprs& all, size_t k) {
+  constexpr double kLanes = 8, kGather = 6, kRowOverhead = 4;
+  double work = 0;
+  for (const Expr& access : all) {
+    const bool is_rolled = !access->operands.empty() && access->operands.back()->op == Op::Wrap &&
+                           access->operands.back()->axes == uint64_t{1} << k;
+    const auto strided = as_strided(access, k);
+    work += is_rolled || (strided && std::abs(strided->stride) <= 1) ? 1 : kGather;
+  }
+  const auto length = static_cast<double>(assign.domain[k].bound);
+  return (work * std::ceil(length / kLanes) + kRowOverhead) / length;
+}
+
+}  // namespace
+
+Exprs accesses(const Assign& assign) {
+  Exprs all;
+  for (const Store& store : assign.stores) {
+    for (const Node* load : store.target->loads) all.emplace_back(load);
+    for (const Node* load : store.value->loads) {
+      if (!std::ranges::count(all, load, &Expr::get)) all.emplace_back(load);
+    }
+  }
+  return all;
+}
+
+std::optional<Strided> as_strided(const Expr& load, size_t k) {
+  const Linear at = address(load);
+  const int64_t stride = at.factor_of(axis(k));
+  Expr start = (at - Linear(axis(k)) * stride).expr();
+  return start->axes >> k & 1 ? std::nullopt : std::optional(Strided{std::move(start), stride});
+}
+
+Assign as_loop_nest(Assign assign) {
+  if (assign.domain.size() < 2) return assign;
+  merge_axes(assign);
+  auto keeps_last_writer = [&](const Store& store) {
+    return store.mode == Mode::Set && !is_injective(store.target, assign.domain);
+  };
+  if (std::ranges::any_of(assign.stores, keeps_last_writer)) return assign;
+
+  const Exprs all = accesses(assign);
+  const size_t last = assign.domain.size() - 1;
+  size_t best = last;
+  constexpr double kWorthMoving = 0.7;  // C order is also kinder to the cache
+  for (size_t k = last; k-- > 0;) {
+    if (cost_along(assign, all, k) < kWorthMoving * cost_along(assign, all, best)) best = k;
+  }
+  if (best == last) return assign;
+  Exprs axes;
+  for (size_t k = 0; k <= last; ++k) axes.push_back(axis(k == best ? last : k - (k > best)));
+  map_stores(assign, [&](const Expr& e) { return substitute_axes(e, axes); });
+  const auto moved = assign.domain.begin() + static_cast<ptrdiff_t>(best);
+  std::rotate(moved, moved + 1, assign.domain.end());
+  return assign;
+}
+
+}  // namespace pyad::ir

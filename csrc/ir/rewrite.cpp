@@ -1,0 +1,76 @@
+#include "ir/rewrite.h"
+
+#include <unordered_set>
+
+#include "ir/error.h"
+
+namespace pyad::ir {
+
+Expr Rewriter::operator()(const Expr& e) {
+  if (e->operands.empty()) return rule_(e);
+  if (auto known = done_.find(e); known != done_.end()) return known->second;
+  Exprs operands;
+  operands.reserve(e->operands.size());
+  for (const Expr& operand : e->operands) operands.push_back((*this)(operand));
+  // Folding may return a part of an operand, which the rule has seen already.
+  int deepest = 0;
+  for (const Expr& operand : operands) deepest = std::max(deepest, operand->depth);
+  const Expr rebuilt = rebuild(e, std::move(operands));
+  const bool folded = e->op != Op::Load && (rebuilt->op != e->op || rebuilt->depth <= deepest);
+  return done_[e] = folded ? rebuilt : rule_(rebuilt);
+}
+
+Expr rename(const Expr& e, const BufferMap<Buffer>& names) {
+  return replace_loads(
+      e, [&](const Buffer& buffer) { return names.contains(buffer); },
+      [&](const Expr& old) { return load(names.at(old->buffer), old->operands, old->guarded); });
+}
+
+Expr substitute_axes(const Expr& e, const Exprs& axes, bool guard) {
+  ExprMap<Expr> done;
+  auto visit = [&](auto& self, const Expr& node) -> Expr {
+    if (node->axes == 0) return node;
+    if (node->op == Op::Axis) {
+      expect(node->bits < axes.size(), "an axis has no substitute");
+      return axes[node->bits];
+    }
+    if (auto known = done.find(node); known != done.end()) return known->second;
+    Exprs operands;
+    for (const Expr& operand : node->operands) operands.push_back(self(self, operand));
+    return done[node] = guard && node->op == Op::Load ? load(node->buffer, operands, true)
+                                                      : rebuild(node, std::move(operands));
+  };
+  return visit(visit, e);
+}
+
+Exprs post_order(const Exprs& roots, bool enter_indices) {
+  Exprs order;
+  std::unordered_set<const Node*> seen;
+  auto visit = [&](auto& self, const Expr& node) -> void {
+    if (!seen.insert(node.get()).second) return;
+    if (enter_indices || node->op != Op::Load) {
+      for (const Expr& operand : node->operands) self(self, operand);
+    }
+    order.push_back(node);
+  };
+  for (const Expr& root : roots) visit(visit, root);
+  return order;
+}
+
+int64_t cost(const Exprs& roots) {
+  int64_t total = 0;
+  for (const Expr& node : post_order(roots)) {
+    const bool is_indexing = node->loads.empty() && !is_float(node->dtype);
+    if (node->op == Op::Constant || is_indexing) continue;
+    if (node->op == Op::Load) {
+      total += node->buffer->rank() > 0;
+    } else if (node->op == Op::Cast || (node->op == Op::Power && is_constant(node[1], 2))) {
+      total += 1;
+    } else {
+      total += info(node->op).cost;
+    }
+  }
+  return total;
+}
+
+}  // namespace pyad::ir

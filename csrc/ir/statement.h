@@ -1,0 +1,171 @@
+#pragma once
+
+// A program is nested blocks of statements over buffers. Loops stay loops and writes stay writes,
+// so the size of the IR never depends on a trip count.
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <variant>
+
+#include "ir/expr.h"
+
+namespace pyad::ir {
+
+struct SourceLine {
+  std::shared_ptr<const std::string> file;
+  int line = 0;
+  bool operator==(const SourceLine&) const = default;
+};
+
+struct Extent {
+  int64_t bound;
+  Expr length;  ///< a run-time length of at most `bound`; null if it is `bound` itself
+  bool operator==(const Extent&) const = default;
+};
+
+/// The points `axis(k) = 0, 1, ...` below each extent. The empty domain has one point.
+using Domain = std::vector<Extent>;
+
+enum class Mode : uint8_t { Set, Add, Max, Min };
+
+struct Store {
+  Expr target;  ///< a load, which stands for its address
+  Mode mode;
+  Expr value;
+
+  [[nodiscard]] const Buffer& buffer() const { return target->buffer; }
+};
+
+/// Elementwise work, broadcasts, reductions, gathers and scatters; scalar code, at rank 0.
+///
+/// All reads happen before any write, as in NumPy, and the writes go in C order. An Assign with
+/// several stores is a *kernel*: only fusion makes those, and they are never differentiated.
+struct Assign {
+  Domain domain;
+  std::vector<Store> stores;
+  std::vector<SourceLine> fused_lines;
+
+  [[nodiscard]] const Store& store() const { return stores.front(); }
+  [[nodiscard]] Store& store() { return stores.front(); }
+};
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+/// `for` and `while` in one. There is no jump: `break` clears `running` and skips the rest by an If.
+struct Loop {
+  Buffer index;
+  Expr count;    ///< read once; null if there is no limit
+  Expr running;  ///< read before each trip; null if the loop never stops early
+  Block body;
+  bool reversed = false;
+};
+
+struct If {
+  Expr condition;
+  Block then, otherwise;
+};
+
+/// Stops the run with the status `code` unless the condition holds.
+struct Check {
+  Expr condition;
+  int64_t code;
+};
+
+/// The elements `element` for `axis(k) < shape[k]`, where its indices are affine in the axes.
+struct View {
+  Expr element;
+  Shape shape;
+};
+
+struct Operand {
+  DType dtype;
+  Shape shape, byte_strides;
+};
+
+/// Code outside the program: a library routine, or a call back into Python.
+struct Routine {
+  std::string name;
+  /// Gets the inputs, then the outputs. It may throw.
+  std::function<void(std::span<const Operand> layouts, void* const* data, size_t input_count)> run;
+  bool has_effect = false;   ///< runs exactly once, in order
+  bool is_observer = false;  ///< may read active data, for nothing flows back from it
+  /// (inputs, cotangents of float outputs) -> (cotangents of float inputs)
+  std::shared_ptr<const Routine> pullback;
+  /// (inputs, tangents of float inputs) -> (outputs, tangents of float outputs)
+  std::shared_ptr<const Routine> pushforward;
+};
+
+struct Call {
+  std::shared_ptr<const Routine> routine;
+  std::vector<View> inputs;
+  std::vector<Buffer> outputs;  ///< overwritten whole
+};
+
+/// A whole copy that leaves its source undefined, and so can run as a swap of two pointers.
+struct Move {
+  Buffer to, from;
+};
+
+/// Makes room for `rows` rows in a growing tape, and keeps those that it has.
+struct Reserve {
+  Buffer tape;
+  Expr rows;
+};
+
+struct Statement {
+  std::variant<Assign, Loop, If, Check, Call, Move, Reserve> kind;
+  SourceLine source;
+
+  template <class T>
+  [[nodiscard]] T* as() {
+    return std::get_if<T>(&kind);
+  }
+  template <class T>
+  [[nodiscard]] const T* as() const {
+    return std::get_if<T>(&kind);
+  }
+};
+
+struct Function {
+  std::string name;
+  std::vector<Buffer> inputs;
+  std::vector<Buffer> results;  ///< Locals that the caller reads once the last entry has run
+  /// The forward entry, then perhaps a reverse one, which may run any number of times after it.
+  std::vector<Block> entries;
+};
+
+[[nodiscard]] Domain domain_of(const Shape& shape);
+[[nodiscard]] Shape bounds_of(const Domain& domain);
+[[nodiscard]] bool is_static(const Domain& domain);
+[[nodiscard]] inline int64_t point_count(const Domain& d) { return element_count(bounds_of(d)); }
+[[nodiscard]] inline Expr length_of(const Extent& e) {
+  return e.length ? e.length : integer(e.bound);
+}
+
+/// The operation by which a store in `mode`, which is not Set, combines values.
+[[nodiscard]] Op combiner(Mode mode);
+
+/// The domain of all of `buffer`, which leaves out its dimensions of length 1.
+[[nodiscard]] Domain whole_domain(const Buffer& buffer);
+
+/// Each element of `buffer` in turn, over its whole domain.
+[[nodiscard]] Expr each(const Buffer& buffer);
+
+/// A new Local with an element for each point of `domain`, to hold `value`.
+[[nodiscard]] Buffer temporary_for(const Expr& value, const Domain& domain);
+
+/// The element of `temporary_for(..., domain)` at the present point.
+[[nodiscard]] Expr at_point(const Buffer& temporary);
+
+[[nodiscard]] View whole_view(const Buffer& buffer);
+
+[[nodiscard]] Statement assign(Domain domain, Expr target, Mode mode, Expr value, SourceLine source);
+
+/// Sets all of `buffer` to `value`, which is written over its whole domain.
+[[nodiscard]] Statement define(const Buffer& buffer, Expr value, SourceLine source);
+
+void append(Block& block, Block more);
+
+}  // namespace pyad::ir

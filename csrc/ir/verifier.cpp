@@ -1,0 +1,94 @@
+#include "ir/verifier.h"
+
+#include "ir/access.h"
+#include "ir/error.h"
+#include "ir/printer.h"
+#include "ir/walk.h"
+
+namespace pyad::ir {
+namespace {
+
+bool is_scalar(const Expr& e, DType dtype) { return e->axes == 0 && e->dtype == dtype; }
+
+const char* fault_in(const Assign& assign) {
+  if (assign.stores.empty()) return "no store";
+  for (const Extent& extent : assign.domain) {
+    if (extent.length && !is_scalar(extent.length, DType::I64)) return "a bad extent";
+  }
+  for (const auto& [target, mode, value] : assign.stores) {
+    if (target->op != Op::Load || target->guarded) return "a target that is not a plain load";
+    if (target->dtype != value->dtype) return "a value of another dtype than its target";
+    if ((target->axes | value->axes) >> assign.domain.size()) return "an axis outside the domain";
+    if (mode != Mode::Set && !info(combiner(mode)).function(value->dtype)) return "a bad mode";
+    if (target->buffer->role == Role::Index) return "a store to a loop's counter";
+  }
+  return nullptr;
+}
+
+const char* fault_in(const Loop& loop) {
+  if (loop.index->role != Role::Index) return "a counter that is not an index";
+  if (loop.count && !is_scalar(loop.count, DType::I64)) return "a bad count";
+  if (loop.running && !is_scalar(loop.running, DType::Bool)) return "a bad condition";
+  if (!loop.count && (loop.reversed || !loop.running)) return "no end";
+  return nullptr;
+}
+
+const char* fault_in(const If& branch) {
+  return is_scalar(branch.condition, DType::Bool) ? nullptr : "a bad condition";
+}
+
+const char* fault_in(const Check& check) {
+  return is_scalar(check.condition, DType::Bool) && check.code > 0 ? nullptr : "a bad check";
+}
+
+const char* fault_in(const Call& call) {
+  for (const View& view : call.inputs) {
+    if (view.element->op != Op::Load) return "an operand that is not a view";
+    if (std::ranges::count(call.outputs, view.element->buffer)) return "an output that is an input";
+  }
+  return nullptr;
+}
+
+const char* fault_in(const Move& move) {
+  return move.to->bytes() == move.from->bytes() ? nullptr : "buffers of different sizes";
+}
+
+const char* fault_in(const Reserve& reserve) {
+  return reserve.tape->role == Role::GrowingTape ? nullptr : "a tape that can't grow";
+}
+
+const char* fault_in(const Statement& statement) {
+  const char* fault = std::visit([](const auto& kind) { return fault_in(kind); }, statement.kind);
+  for_each_write(statement, [&](const Buffer& buffer) {
+    if (buffer->is_read_only()) fault = "a write to a read-only buffer";
+  });
+  return fault;
+}
+
+void verify(const Block& block, BufferSet& in_scope, std::string_view author) {
+  for (const Statement& statement : block) {
+    const char* fault = fault_in(statement);
+    for_each_read(statement, [&](const Buffer& buffer) {
+      const bool has_scope = buffer->role == Role::Index || buffer->role == Role::Input;
+      if (has_scope && !in_scope.contains(buffer)) fault = "a counter or input out of its scope";
+    });
+    if (fault) throw InternalError(std::string(author) + " left " + fault + " in " + print(statement));
+    const auto* loop = statement.as<Loop>();
+    if (loop) in_scope.insert(loop->index);
+    for_each_block(statement, [&](const Block& inner) { verify(inner, in_scope, author); });
+    if (loop) in_scope.erase(loop->index);
+  }
+}
+
+}  // namespace
+
+void verify(const Statement& statement) {
+  if (const char* fault = fault_in(statement)) throw InternalError(fault + (" in " + print(statement)));
+}
+
+void verify(const Function& function, std::string_view author) {
+  BufferSet in_scope(function.inputs.begin(), function.inputs.end());
+  for (const Block& entry : function.entries) verify(entry, in_scope, author);
+}
+
+}  // namespace pyad::ir

@@ -1,0 +1,42 @@
+#include "ir/walk.h"
+
+namespace pyad::ir {
+
+void rename(Statement& statement, const BufferMap<Buffer>& names) {
+  if (names.empty()) return;
+  auto rename_buffer = [&](Buffer& buffer) {
+    if (auto name = names.find(buffer); name != names.end()) buffer = name->second;
+  };
+  for_each_nested(statement, [&](Statement& s) {
+    for_each_operand(s, [&](Expr& e) { e = rename(e, names); });
+    if (auto* assign = s.as<Assign>()) {
+      for (Store& store : assign->stores) store.target = rename(store.target, names);
+    } else if (auto* loop = s.as<Loop>()) {
+      rename_buffer(loop->index);
+    } else if (auto* call = s.as<Call>()) {
+      for (Buffer& output : call->outputs) rename_buffer(output);
+    } else if (auto* move = s.as<Move>()) {
+      rename_buffer(move->to);
+      rename_buffer(move->from);
+    } else if (auto* reserve = s.as<Reserve>()) {
+      rename_buffer(reserve->tape);
+    }
+  });
+}
+
+void renew_counters(Statement& statement) {
+  for_each_nested(statement, [](Statement& s) {
+    if (const auto* loop = s.as<Loop>()) rename(s, {{loop->index, loop_index(loop->index->bounds.length())}});
+  });
+}
+
+bool has_effect(const Statement& statement) {
+  bool found = false;
+  for_each_nested(statement, [&](const Statement& s) {
+    const auto* call = s.as<Call>();
+    found |= s.as<Check>() || (call && call->routine->has_effect);
+  });
+  return found;
+}
+
+}  // namespace pyad::ir

@@ -1,0 +1,46 @@
+#include "passes/lower.h"
+
+#include "ir/walk.h"
+
+namespace pyad::passes {
+namespace {
+
+using namespace ir;
+
+/// Each multiplication adds half an ULP of error, so larger powers go to `pow`.
+constexpr double kMaxExponent = 12;
+
+Expr whole_power(const Expr& base, int exponent) {
+  if (exponent == 0) return constant(1, base->dtype);
+  const Expr root = whole_power(base, exponent / 2);
+  return exponent % 2 ? root * root * base : root * root;
+}
+
+Expr lower_power(const Expr& e) {
+  const double exponent = constant_value<double>(e[1]).value_or(NAN);
+  const double size = std::abs(exponent);
+  if (!(size <= kMaxExponent) || 2 * size != std::floor(2 * size)) return e;
+  Expr power = whole_power(e[0], static_cast<int>(size));
+  if (size != std::floor(size)) power = power * apply(Op::Sqrt, {e[0]});
+  return exponent < 0 ? constant(1, e->dtype) / power : power;
+}
+
+Expr lower(const Expr& e) {
+  if (e->op == Op::StopGradient || e->op == Op::WithDerivative) return e[0];
+  return e->op == Op::Power && is_float(e->dtype) ? lower_power(e) : e;
+}
+
+bool needs_lowering(const Expr& e) {
+  if (e->depth > 3) return true;  // looking is not worth a walk of its own
+  return lower(e) != e || std::ranges::any_of(e->operands, needs_lowering);
+}
+
+}  // namespace
+
+void lower_operations(Function& function) {
+  for_each_statement(function, [](Statement& statement) {
+    map_reads(statement, [](const Expr& e) { return needs_lowering(e) ? Rewriter(lower)(e) : e; });
+  });
+}
+
+}  // namespace pyad::passes

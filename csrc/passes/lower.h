@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ir/statement.h"
+
+namespace pyad::passes {
+
+/// Rewrites what only differentiation needed: drops the markers that steer derivatives, and turns
+/// small constant powers into products and square roots, which vectorise.
+void lower_operations(ir::Function& function);
+
+}  // namespace pyad::passes

@@ -1,0 +1,103 @@
+#include "passes/moves.h"
+
+#include "ir/access.h"
+#include "ir/census.h"
+#include "ir/liveness.h"
+#include "ir/walk.h"
+
+namespace pyad::passes {
+namespace {
+
+using namespace ir;
+
+class Coalescer {
+ public:
+  Coalescer(Block& block, const Census& census) : block_(block), census_(census) {
+    for (size_t p = 0; p < block.size(); ++p) {
+      for_each_nested_buffer(block[p], [&](const Buffer& buffer) { uses_[buffer].insert(p); });
+    }
+  }
+
+  void run() {
+    for (size_t p = 0; p < block_.size(); ++p) {
+      if (const auto* found = block_[p].as<Move>(); found && found->to != found->from) {
+        const Move move = *found;
+        if (can_write_in_place(move, p)) {
+          replace(move.from, move.to);
+        } else if (can_stay_in_source(move, p)) {
+          replace(move.to, move.from);
+        }
+      }
+    }
+    std::erase_if(block_, [](const Statement& s) { return s.as<Move>() && s.as<Move>()->to == s.as<Move>()->from; });
+  }
+
+ private:
+  [[nodiscard]] bool is_local(const Buffer& buffer) const {
+    return census_[buffer].is_scoped && census_[buffer].home == &block_;
+  }
+
+  [[nodiscard]] bool is_used_between(const Buffer& buffer, size_t after, size_t before) {
+    const auto next = uses_[buffer].upper_bound(after);
+    return next != uses_[buffer].end() && *next < before;
+  }
+
+  /// Whether the source could have been the destination from its first write.
+  bool can_write_in_place(const Move& move, size_t p) {
+    if (!is_local(move.from) || *uses_[move.from].rbegin() != p) return false;
+    const size_t first = *uses_[move.from].begin();
+    if (is_used_between(move.to, first, p)) return false;
+    if (!uses_[move.to].contains(first) || block_[first].as<Move>()) return true;
+    const auto* assign = block_[first].as<Assign>();
+    if (!assign) return false;
+    bool is_pointwise = std::ranges::all_of(assign->stores, [&](const Store& store) {
+      return store.buffer() != move.to &&
+             (store.buffer() != move.from || is_whole(store.target, assign->domain));
+    });
+    for_each_load(block_[first], [&](const Node* read) {
+      is_pointwise &= read->buffer != move.to || is_whole(Expr(read), assign->domain);
+    });
+    return is_pointwise;
+  }
+
+  /// Whether the source stays unused for as long as the destination lives.
+  bool can_stay_in_source(const Move& move, size_t p) {
+    if (!is_local(move.to) || *uses_[move.to].begin() != p) return false;
+    const size_t last = *uses_[move.to].rbegin();
+    const auto* back = block_[last].as<Move>();
+    return !is_used_between(move.from, p, last + !(back && back->to == move.from));
+  }
+
+  void replace(const Buffer& old, const Buffer& by) {
+    for (size_t p : std::exchange(uses_[old], {})) {
+      rename(block_[p], {{old, by}});
+      uses_[by].insert(p);
+    }
+  }
+
+  Block& block_;
+  const Census& census_;
+  BufferMap<std::set<size_t>> uses_;
+};
+
+}  // namespace
+
+void convert_moves(Function& function) {
+  remove_dead_code(function, [](Statement& statement, const IsLive& is_live) {
+    const Buffer source = copy_source(statement);
+    if (!source || source->rank() == 0 || source->role != Role::Local || is_live(source)) return;
+    const Buffer target = statement.as<Assign>()->store().buffer();
+    if (target->role == Role::Local) statement.kind = Move{target, source};
+  });
+}
+
+void coalesce_moves(Function& function) {
+  const Census census(function);
+  for_each_block_upward(function, [&](Block& block) {
+    if (std::ranges::any_of(block, [](const Statement& s) { return s.as<Move>(); })) {
+      Coalescer(block, census).run();
+    }
+  });
+}
+
+}  // namespace pyad::passes

@@ -1,0 +1,53 @@
+#include "passes/pipeline.h"
+
+#include "ir/liveness.h"
+#include "ir/verifier.h"
+#include "passes/fuse.h"
+#include "passes/hazards.h"
+#include "passes/inline_temporaries.h"
+#include "passes/lower.h"
+#include "passes/moves.h"
+#include "passes/products.h"
+#include "passes/split_axes.h"
+#include "passes/unroll.h"
+#include "passes/versions.h"
+
+namespace pyad::passes {
+
+using namespace ir;
+
+Function normalise(Function function) {
+  remove_dead_code(function);
+  unroll_short_loops(function);
+  remove_hazards(function);
+  split_short_axes(function);
+  name_versions(function, Versions::OfWholeWrites);
+  remove_dead_code(function);
+  forward_copies(function);
+  remove_dead_code(function);
+  verify(function, "normalising");
+  return function;
+}
+
+Function optimise(Function function, const Options& options) {
+  lower_operations(function);
+  remove_dead_code(function);
+  remove_hazards(function);
+  select_matmuls(function, options.matmul);
+  if (options.fuse) {
+    split_short_axes(function);
+    name_versions(function, Versions::OfLargeWrites);
+    remove_dead_code(function);
+    inline_temporaries(function);
+  }
+  convert_moves(function);
+  if (options.fuse) {
+    fuse(function);
+    remove_dead_code(function);
+  }
+  coalesce_moves(function);
+  verify(function, "optimising");
+  return function;
+}
+
+}  // namespace pyad::passes

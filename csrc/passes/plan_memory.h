@@ -1,0 +1,25 @@
+#pragma once
+
+#include "ir/statement.h"
+
+namespace pyad::passes {
+
+struct Placement {
+  size_t number;        ///< in the table of pointers, which starts with the inputs in their order
+  int64_t offset = -1;  ///< in the arena; inputs, tables and growing tapes are elsewhere
+  /// Buffers of different classes never share memory, at any time.
+  size_t alias_class = 0;
+  bool moves = false;  ///< its pointer changes as the program runs
+  bool is_private_register = false;  ///< a scalar that no other entry, and no caller, sees
+};
+
+struct MemoryPlan {
+  std::vector<ir::Buffer> buffers;  ///< by number
+  ir::BufferMap<Placement> placements;
+  int64_t arena_bytes = 0;
+};
+
+/// Lays out one arena, in which buffers share a slot when their lifetimes don't overlap.
+[[nodiscard]] MemoryPlan plan_memory(const ir::Function& function);
+
+}  // namespace pyad::passes

@@ -1,0 +1,92 @@
+#include "passes/versions.h"
+
+#include <map>
+
+#include "ir/access.h"
+#include "ir/census.h"
+#include "ir/walk.h"
+
+namespace pyad::passes {
+namespace {
+
+using namespace ir;
+
+/// Rewrites the statement, if it can, as a Set of its whole buffer.
+bool widen(Assign& assign, Versions which) {
+  auto& [target, mode, value] = assign.store();
+  Expr inside = boolean(true);
+  if (!is_whole(target, assign.domain)) {
+    const Buffer buffer = target->buffer;
+    if (which != Versions::OfLargeWrites || buffer->role != Role::Local) return false;
+    if (2 * point_count(assign.domain) <= buffer->size()) return false;
+    const auto inverse = invert(target, assign.domain);
+    if (!inverse) return false;
+    inside = inverse->is_reached;
+    value = substitute_axes(value, inverse->axes, !is_constant(inside, 1));
+    target = each(buffer);
+    assign.domain = whole_domain(buffer);
+    specialise_to_domain(assign);
+  }
+  if (mode == Mode::Add) {
+    // The old value appears once, so a chain of these is a flat sum. Adding -0 changes nothing.
+    value = target + select(inside, value, constant(target->relaxed ? 0.0 : -0.0, value->dtype));
+  } else {
+    value = select(inside, mode == Mode::Set ? value : apply(combiner(mode), {target, value}), target);
+  }
+  mode = Mode::Set;
+  return true;
+}
+
+class Versioner {
+ public:
+  Versioner(const Function& function, Versions which) : census_(function), which_(which) {}
+
+  void run(Block& block) {
+    BufferMap<Buffer> current;
+    std::map<Buffer, SourceLine> renamed;
+    auto next_version = [&](const Buffer& original, const SourceLine& source) {
+      renamed[original] = source;
+      return current[original] = local_like(original);
+    };
+    for (Statement& statement : block) {
+      if (auto* assign = statement.as<Assign>(); assign && has_versions(assign->store().buffer()) &&
+                                                 widen(*assign, which_)) {
+        const Buffer original = assign->store().buffer();
+        rename(statement, current);
+        assign->store().target = each(next_version(original, statement.source));
+      } else if (auto* call = statement.as<Call>()) {
+        std::vector<Buffer> outputs = call->outputs;
+        rename(statement, current);
+        for (Buffer& output : outputs) {
+          if (has_versions(output)) output = next_version(output, statement.source);
+        }
+        call->outputs = std::move(outputs);
+      } else {
+        rename(statement, current);
+        for_each_block(statement, [&](Block& inner) { run(inner); });
+      }
+    }
+    for (const auto& [original, source] : renamed) {
+      const Usage& usage = census_[original];
+      if (usage.is_scoped && usage.home == &block) continue;
+      block.push_back(define(original, each(current.at(original)), source));
+    }
+  }
+
+ private:
+  [[nodiscard]] bool has_versions(const Buffer& buffer) const {
+    return buffer->role == Role::Local && !census_[buffer].is_temporary();
+  }
+
+  const Census census_;
+  Versions which_;
+};
+
+}  // namespace
+
+void name_versions(Function& function, Versions which) {
+  Versioner versioner(function, which);
+  for (Block& entry : function.entries) versioner.run(entry);
+}
+
+}  // namespace pyad::passes

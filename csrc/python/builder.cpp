@@ -1,0 +1,120 @@
+#include "ir/builder.h"
+
+#include "ir/error.h"
+#include "python/bindings.h"
+#include "runtime/evaluator.h"
+
+namespace pyad::python {
+namespace {
+
+using namespace ir;
+using namespace py::literals;
+
+struct BlockHandle {
+  std::shared_ptr<Block> statements = std::make_shared<Block>();
+
+  Block take() { return std::exchange(*statements, {}); }
+};
+
+Domain to_domain(const py::iterable& extents) {
+  Domain domain;
+  for (py::handle extent : extents) {
+    if (py::isinstance<py::tuple>(extent)) {
+      const auto pair = extent.cast<py::tuple>();
+      domain.push_back({pair[1].cast<int64_t>(), to_index(pair[0])});
+    } else {
+      domain.push_back({extent.cast<int64_t>()});
+    }
+  }
+  return domain;
+}
+
+Mode mode_named(std::string_view name) {
+  constexpr std::string_view kNames[] = {"set", "add", "max", "min"};
+  const auto found = std::ranges::find(kNames, name);
+  expect(found != std::end(kNames), "no such store mode");
+  return static_cast<Mode>(found - kNames);
+}
+
+void emit_call(Builder& builder, const std::string& name, py::object callable,
+               const std::vector<Buffer>& inputs, std::vector<Buffer> outputs, bool effect,
+               bool observer, py::object pullback, py::object pushforward) {
+  auto rule = [&](py::object callback, const char* kind) -> std::shared_ptr<const Routine> {
+    if (callback.is_none()) return nullptr;
+    return std::make_shared<Routine>(python_routine(kind + name, std::move(callback)));
+  };
+  auto routine = std::make_shared<Routine>(python_routine(name, std::move(callable)));
+  routine->has_effect = effect;
+  routine->is_observer = observer;
+  routine->pullback = rule(std::move(pullback), "the pullback of ");
+  routine->pushforward = rule(std::move(pushforward), "the pushforward of ");
+  builder.call(std::move(routine), inputs, std::move(outputs));
+}
+
+/// Keeps the arrays that the evaluator reads alive.
+struct BoundEvaluator : runtime::Evaluator {
+  explicit BoundEvaluator(const Builder& builder) : Evaluator(builder, numpy_matmul()) {
+    frame().check_interrupt = check_signals;
+  }
+
+  std::vector<py::array> inputs;
+};
+
+}  // namespace
+
+void bind_builder(py::module_& module) {
+  py::class_<BlockHandle>(module, "Block")
+      .def(py::init())
+      .def("__len__", [](const BlockHandle& block) { return block.statements->size(); });
+
+  py::class_<Builder>(module, "Builder")
+      .def(py::init<std::string>(), "name"_a)
+      .def_property_readonly("prologue", [](const Builder& b) { return BlockHandle{b.prologue()}; })
+      .def_property_readonly("size", &Builder::emitted)
+      .def("input", [](Builder& b, std::string name, std::string_view dtype, Shape shape, std::optional<Shape> strides) {
+            return b.input(std::move(name), dtype_named(dtype), std::move(shape), strides.value_or(Shape()));
+          }, "name"_a, "dtype"_a, "shape"_a = Shape(), "strides"_a = py::none())
+      .def("result", [](Builder& b, std::string name, std::string_view dtype, Shape shape) {
+            return b.result(std::move(name), dtype_named(dtype), std::move(shape));
+          }, "name"_a, "dtype"_a, "shape"_a = Shape())
+      .def("at", &Builder::at, "file"_a, "line"_a)
+      .def("assign", [](Builder& b, const py::iterable& domain, Expr target, Expr value, std::string_view mode) {
+            b.assign(to_domain(domain), std::move(target), mode_named(mode), std::move(value));
+          }, "domain"_a, "target"_a, "value"_a, "mode"_a = "set")
+      .def("value", &Builder::value, "value"_a)
+      .def("check", &Builder::check, "condition"_a, "code"_a)
+      .def("call", emit_call, "name"_a, "routine"_a, "inputs"_a, "outputs"_a, py::kw_only(),
+           "effect"_a = false, "observer"_a = false, "pullback"_a = py::none(), "pushforward"_a = py::none())
+      .def("push", [](Builder& b, const BlockHandle& block) { b.push(block.statements); }, "block"_a)
+      .def("pop", &Builder::pop)
+      .def("splice", [](Builder& b, BlockHandle& block) { b.splice(block.take()); }, "block"_a)
+      .def("loop", [](Builder& b, const Buffer& index, py::handle count, BlockHandle& body, std::optional<Buffer> running) {
+            b.loop(index, count.is_none() ? Expr() : to_index(count), running.value_or(Buffer()), body.take());
+          }, "index"_a, "count"_a, "body"_a, "running"_a = py::none())
+      .def("branch", [](Builder& b, const Expr& condition, BlockHandle& then, BlockHandle& otherwise) {
+            b.branch(condition, then.take(), otherwise.take());
+          }, "condition"_a, "then"_a, "otherwise"_a)
+      .def("inline", &Builder::inline_call, "function"_a, "inputs"_a)
+      .def("finish", &Builder::finish);
+
+  py::class_<BoundEvaluator>(module, "Evaluator")
+      .def(py::init<const Builder&>(), "builder"_a, py::keep_alive<1, 2>())
+      .def("bind", [](BoundEvaluator& e, const Buffer& input, const py::array& contents) {
+            expect_layout(contents, input);
+            e.bind(input, e.inputs.emplace_back(contents).data());
+          }, "input"_a, "contents"_a)
+      .def("advance", [](BoundEvaluator& e) {
+            const int64_t status = e.advance();
+            e.frame().raise_pending();
+            return status;
+          })
+      .def("read", [](BoundEvaluator& e, const Buffer& buffer) { return copy_of(buffer, e.contents(buffer)); }, "buffer"_a)
+      .def("scalar", [](BoundEvaluator& e, const Expr& value) {
+            uint64_t bits = 0;
+            e.evaluate(value, &bits);
+            return to_number(value->dtype, &bits);
+          }, "value"_a)
+      .def("release", &BoundEvaluator::release, "buffer"_a);
+}
+
+}  // namespace pyad::python

@@ -1,0 +1,29 @@
+#include "autodiff/activity.h"
+#include "ir/error.h"
+#include "python/bindings.h"
+#include "runtime/cache.h"
+
+namespace py = pybind11;
+using namespace pyad;
+
+PYBIND11_MODULE(_core, module) {
+  module.doc() = "The C++ core of pyad. Its stub, _core.pyi, documents it.";
+  py::register_local_exception<ir::InternalError>(module, "InternalError", PyExc_RuntimeError);
+  static const py::handle no_derivative =
+      py::exception<autodiff::NoDerivative>(module, "NoDerivativeError").release();
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const autodiff::NoDerivative& error) {
+      const auto& [file, line] = error.source;
+      PyErr_SetObject(no_derivative.ptr(), py::make_tuple(error.what(), file ? *file : "", line).ptr());
+    }
+  });
+
+  module.attr("api") = py::capsule(&runtime::c_api(), "pyad._core.api");
+  module.attr("FORWARD") = static_cast<int>(PYAD_FORWARD);
+  module.attr("REVERSE") = static_cast<int>(PYAD_REVERSE);
+  python::bind_expressions(module);
+  python::bind_builder(module);
+  python::bind_programs(module);
+}

@@ -1,0 +1,90 @@
+#include "runtime/cache.h"
+
+namespace pyad::runtime {
+namespace {
+
+using namespace ir;
+
+/// The caller's array may be unaligned, so its elements are moved as bytes.
+template <class T>
+void deliver_row(const T* from, std::byte* to, int64_t length, intptr_t stride, bool zero_first) {
+  if (zero_first && stride == sizeof(T)) {
+    std::memcpy(to, from, static_cast<size_t>(length) * sizeof(T));
+    return;
+  }
+  for (int64_t k = 0; k < length; ++k, to += stride) {
+    T value = from[k];
+    if constexpr (std::is_floating_point_v<T>) {
+      if (T old; !zero_first) value += *static_cast<T*>(std::memcpy(&old, to, sizeof old));
+    }
+    std::memcpy(to, &value, sizeof value);
+  }
+}
+
+template <class T>
+void deliver_strided(const T*& from, std::byte* to, std::span<const int64_t> shape,
+                     const intptr_t* strides, bool zero_first) {
+  if (shape.size() == 1) {
+    deliver_row(std::exchange(from, from + shape[0]), to, shape[0], strides[0], zero_first);
+    return;
+  }
+  for (int64_t k = 0; k < shape[0]; ++k) {
+    deliver_strided(from, to + k * strides[0], shape.subspan(1), strides + 1, zero_first);
+  }
+}
+
+}  // namespace
+
+Cache::Cache(std::shared_ptr<const Program> program)
+    : program_(std::move(program)),
+      arena_(program_->plan().arena_bytes),
+      scratch_(program_->scratch_bytes()) {
+  const passes::MemoryPlan& plan = program_->plan();
+  frame_.resize(plan.buffers.size());
+  frame_.call_sites = program_->call_sites();
+  for (const auto& [buffer, placement] : plan.placements) {
+    void*& pointer = frame_.pointers[placement.number];
+    if (placement.offset >= 0) pointer = arena_.data() + placement.offset;
+    if (buffer->role == Role::Table) pointer = const_cast<std::byte*>(buffer->contents.data());
+  }
+  for (const Buffer& result : program_->function().results) {
+    results_.push_back({plan.placements.at(result).number, result->size()});
+  }
+}
+
+int64_t Cache::run(size_t entry, const void* const* inputs) {
+  const size_t count = program_->function().inputs.size();
+  for (size_t k = 0; k < count; ++k) frame_.pointers[k] = const_cast<void*>(inputs[k]);
+  return program_->run(entry, frame_, arena_.data(), scratch_.data());
+}
+
+void Cache::deliver(size_t k, void* to, const intptr_t* byte_strides, bool zero_first) const {
+  const Buffer& buffer = program_->function().results[k];
+  if (results_[k].size == 0) return;
+  with_type(buffer->dtype, [&]<class T>(T) {
+    const T* from = static_cast<const T*>(result(k));
+    auto* first = static_cast<std::byte*>(to);
+    if (byte_strides && buffer->rank() > 0) {
+      deliver_strided(from, first, buffer->shape, byte_strides, zero_first);
+    } else {
+      deliver_row(from, first, results_[k].size, sizeof(T), zero_first);
+    }
+  });
+}
+
+const pyad_api& c_api() {
+  static const pyad_api kApi = {
+      PYAD_API_VERSION,
+      [](pyad_cache* cache, int entry, const void* const* inputs) {
+        return static_cast<Cache*>(cache)->run(static_cast<size_t>(entry), inputs);
+      },
+      [](const pyad_cache* cache, int k) {
+        return static_cast<const Cache*>(cache)->result(static_cast<size_t>(k));
+      },
+      [](const pyad_cache* cache, int k, void* to, const intptr_t* byte_strides, int zero_first) {
+        static_cast<const Cache*>(cache)->deliver(static_cast<size_t>(k), to, byte_strides, zero_first);
+      }};
+  return kApi;
+}
+
+}  // namespace pyad::runtime

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "runtime/program.h"
+
+/// The C API's name for a cache.
+struct pyad_cache {};
+
+namespace pyad::runtime {
+
+/// The memory that a program runs in: one arena with its temporaries, saves, cotangents and
+/// results, allocated once. A run writes nothing else, so one that fails has nothing to undo.
+class Cache : public pyad_cache {
+ public:
+  explicit Cache(std::shared_ptr<const Program> program);
+
+  [[nodiscard]] const Program& program() const { return *program_; }
+  [[nodiscard]] Frame& frame() { return frame_; }
+  [[nodiscard]] int64_t bytes() const { return arena_.bytes() + scratch_.bytes() + frame_.tape_bytes(); }
+
+  // These three are as `pyad.h` describes them.
+  int64_t run(size_t entry, const void* const* inputs);
+  [[nodiscard]] const void* result(size_t k) const { return frame_.pointers[results_[k].number]; }
+  void deliver(size_t k, void* to, const intptr_t* byte_strides, bool zero_first) const;
+
+ private:
+  struct Result {
+    size_t number;
+    int64_t size;
+  };
+
+  std::shared_ptr<const Program> program_;
+  Allocation arena_, scratch_;
+  Frame frame_;
+  std::vector<Result> results_;
+};
+
+[[nodiscard]] const pyad_api& c_api();
+
+}  // namespace pyad::runtime

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdlib>
+#include <exception>
+
+#include "ir/statement.h"
+#include "pyad.h"
+
+namespace pyad::runtime {
+
+/// Zeroed, cache-aligned memory whose pages are mapped only once they are touched.
+class Allocation {
+ public:
+  Allocation() = default;
+  /// Throws std::bad_alloc.
+  explicit Allocation(int64_t bytes);
+
+  [[nodiscard]] std::byte* data() const { return data_; }
+  [[nodiscard]] int64_t bytes() const { return bytes_; }
+
+ private:
+  std::unique_ptr<void, decltype(&std::free)> block_{nullptr, std::free};
+  std::byte* data_ = nullptr;
+  int64_t bytes_ = 0;
+};
+
+/// A Call, with all that is known before it runs.
+struct CallSite {
+  explicit CallSite(const ir::Call& call);
+
+  std::shared_ptr<const ir::Routine> routine;
+  std::vector<ir::Operand> layouts;
+  size_t input_count;
+};
+
+/// The state of a run, and the services that both backends call. No exception may cross generated
+/// code, so these keep it in `pending` and return PYAD_RAISED.
+class Frame {
+ public:
+  std::vector<void*> pointers;  ///< by buffer number
+  std::vector<int64_t> rows;    ///< that each growing tape has room for
+  std::span<const CallSite> call_sites;
+  std::function<void()> check_interrupt;  ///< throws to stop the run
+  std::exception_ptr pending;
+
+  void resize(size_t buffers);
+  int64_t call(const CallSite& site, void* const* data) noexcept;
+  int64_t grow(size_t tape, int64_t wanted_rows, int64_t row_bytes) noexcept;
+  int64_t poll() noexcept;
+
+  [[nodiscard]] int64_t tape_bytes() const;
+
+  /// Rethrows and clears `pending`, if it is set.
+  void raise_pending();
+
+ private:
+  int64_t guarded(auto&& action) noexcept;
+
+  std::vector<Allocation> tapes_;
+};
+
+}  // namespace pyad::runtime
