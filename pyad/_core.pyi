@@ -59,7 +59,7 @@ def cast(value: Expr, dtype: str) -> Expr: ...
 def apply(op: str, *operands: Expr) -> Expr:
     """A scalar operation on operands of one dtype, with NumPy's ufunc name and meaning.
 
-    Beside the ufuncs there are `erf`, `erfc`, `lgamma`, and:
+    Beside the ufuncs there are `erf`, `erfc`, `lgamma`, `polygamma(n, x)`, and:
 
     - `select(condition, a, b)`, whose derivative follows the chosen side alone;
     - `wrap(i, n)`: `i` modulo the constant `n`, for `0 <= i < 2 * n`, as in `np.roll`;
@@ -163,6 +163,15 @@ class Builder:
     def branch(self, condition: Expr, then: Block, otherwise: Block) -> None: ...
     def inline(self, function: Function, inputs: Sequence[Buffer]) -> list[Buffer]:
         """Run all of `function` here on dense buffers, and return new ones with its results."""
+    def outline(
+        self, block: Block, inputs: Sequence[Buffer], results: Sequence[Buffer], since: Buffer
+    ) -> tuple[Function, list[Buffer]]:
+        """Make a function of a detached block, and list the buffers that its inputs stand for.
+
+        Those are `inputs`, then every other buffer that the block takes from outside: one that is
+        no newer than `since`, an input of this builder, or written by an enclosing block.
+        The function writes none of them, and has the final contents of `results` as its results.
+        """
     def finish(self) -> Function:
         """The verified function."""
 

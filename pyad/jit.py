@@ -1,7 +1,128 @@
-"""Turns a function into a program that is ready to run."""
+"""Turns a function into a program that is ready to run, compiling it with LLVM if asked."""
 
-from pyad import _core
+import functools
+import itertools
+import os
+import re
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+from pyad import _core, code_cache
+
+MAX_COMPILED_SIZE = 40_000
+"""Operations past which a program is interpreted: LLVM's time grows faster than the text."""
+
+_lock = threading.RLock()
+_library_numbers = itertools.count()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
-def program_for(function: _core.Function, compiled: bool) -> _core.Program:
-    return _core.Program(function)
+@dataclass(frozen=True)
+class Target:
+    """A processor to generate code for, in LLVM's terms."""
+
+    cpu: str
+    features: str
+    vector_bytes: int
+    fma: bool
+
+
+def program_for(
+    function: _core.Function, compiled: bool, target: Target | None = None
+) -> _core.Program:
+    """Return `function` as machine code for the host, or ready for the interpreter."""
+    if not compiled:
+        return _core.Program(function)
+    target = target or host()
+    program = _core.Program(function, vector_bytes=target.vector_bytes, fma=target.fma)
+    if program.size <= MAX_COMPILED_SIZE:
+        text = program.llvm_ir()
+        with _lock:
+            _link(program, text, _object_code(text, target))
+    return program
+
+
+@functools.cache
+def host() -> Target:
+    """Return the processor that this process runs on, at its full vector width."""
+    llvm = _llvm()
+    features = llvm.get_host_cpu_features()
+    vector_bytes = 64 if features.get("avx512vl") else 32 if features.get("avx") else 16
+    fma = bool(features.get("fma")) or llvm.get_process_triple().startswith(("aarch64", "arm64"))
+    return Target(llvm.get_host_cpu_name(), features.flatten(), vector_bytes, fma)
+
+
+def assembly(program: _core.Program, target: Target | None = None) -> str:
+    """Return the machine code that `program` compiles to, as text."""
+    target = target or host()
+    with _lock:
+        return str(_machine(target).emit_assembly(_optimised(program.llvm_ir(), target)))
+
+
+@functools.cache
+def _llvm() -> Any:
+    # Imported at the first compile, since it takes longer than all the rest of pyad.
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm
+
+
+@functools.cache
+def _machine(target: Target) -> Any:
+    architecture = _llvm().Target.from_triple(_llvm().get_process_triple())
+    return architecture.create_target_machine(
+        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+@functools.cache
+def _linker() -> tuple[Any, dict[str, int]]:
+    linker = _llvm().create_lljit_compiler()
+    # Code may be dropped as late as interpreter shutdown, and needs its linker until then.
+    linker._owned = True
+    return linker, _core.runtime_symbols()
+
+
+def _optimised(text: str, target: Target) -> Any:
+    llvm, machine = _llvm(), _machine(target)
+    module = llvm.parse_assembly(text)
+    module.triple = machine.triple
+    module.data_layout = str(machine.target_data)
+    module.verify()
+    # Kernels arrive as vectors, and scalar loops are left scalar: both would only cost time.
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def _object_code(text: str, target: Target) -> bytes:
+    llvm = _llvm()
+    key = code_cache.key_for(
+        text, repr(target), llvm.get_process_triple(), repr(llvm.llvm_version_info)
+    )
+    code = code_cache.load(key)
+    if code is None:
+        code = bytes(_machine(target).emit_object(_optimised(text, target)))
+        code_cache.store(key, code)
+    return code
+
+
+def _link(program: _core.Program, text: str, code: bytes) -> None:
+    linker, runtime = _linker()
+    library = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name in re.findall(r"^declare \w+ @(pyad_\w+)", text, re.MULTILINE):
+        library.import_symbol(name, runtime[name])
+    entries = re.findall(r"^define i64 @(\w+)", text, re.MULTILINE)
+    for name in entries:
+        library.export_symbol(name)
+    linked = library.link(linker, f"pyad_{next(_library_numbers)}")
+    program.link([linked[name] for name in entries], linked)

@@ -1,13 +1,9 @@
 #pragma once
 
+#include "codegen/target.h"
 #include "passes/plan_memory.h"
 
 namespace pyad::codegen {
-
-struct Target {
-  int vector_bytes;
-  bool has_fma;
-};
 
 /// LLVM IR text that defines `pyad_entry_0`, `pyad_entry_1`, ..., as `runtime::Program::Entry`.
 /// It holds no address and none of the user's text, and is the same on every run.

@@ -133,7 +133,8 @@ std::vector<Buffer> Builder::inline_call(const Function& function,
     const Buffer& parameter = function.inputs[k];
     expect(inputs[k]->shape == parameter->shape && inputs[k]->dtype == parameter->dtype,
            "an inlined function's input has another shape or dtype");
-    names[parameter] = inputs[k];
+    names[parameter] = inputs[k]->is_dense() ? inputs[k] : local_like(inputs[k]);
+    if (!inputs[k]->is_dense()) emit(define(names[parameter], each(inputs[k]), source_));
   }
   // The caller may branch on the cotangents that it gets, so they are primal values from here on.
   auto renew = [&](const Buffer& buffer) {
@@ -158,6 +159,40 @@ std::vector<Buffer> Builder::inline_call(const Function& function,
     }
   }
   return results;
+}
+
+std::pair<Function, std::vector<Buffer>> Builder::outline(Block block, std::vector<Buffer> inputs,
+                                                          const std::vector<Buffer>& results,
+                                                          const Buffer& since) const {
+  Function function{signature_.name};
+  for (const Buffer& result : results) {
+    block.push_back(define(function.results.emplace_back(local_like(result)), each(result), source_));
+  }
+  BufferSet written_outside, used, written;
+  auto note_writes = [](const Block& statements, BufferSet& into) {
+    for (const Statement& s : statements) for_each_nested_write(s, [&](const Buffer& b) { into.insert(b); });
+  };
+  note_writes(*prologue_, written_outside);
+  for (const auto& enclosing : open_) note_writes(*enclosing, written_outside);
+  note_writes(block, written);
+  for (const Statement& s : block) for_each_nested_buffer(s, [&](const Buffer& b) { used.insert(b); });
+  for (const Buffer& buffer : used) {
+    const bool is_outside = !(since < buffer) || buffer->role == Role::Input || written_outside.contains(buffer);
+    if (is_outside && buffer->role != Role::Table && !std::ranges::count(inputs, buffer)) inputs.push_back(buffer);
+  }
+
+  Block& entry = function.entries.emplace_back();
+  BufferMap<Buffer> names;
+  for (const Buffer& outer : inputs) {
+    const Buffer& input = function.inputs.emplace_back(BufferInfo{
+        .name = outer->name, .dtype = outer->dtype, .shape = outer->shape, .role = Role::Input, .bounds = outer->bounds});
+    names[outer] = written.contains(outer) ? local_like(outer) : input;
+    if (written.contains(outer)) entry.push_back(define(names[outer], each(input), source_));
+  }
+  for (Statement& statement : block) rename(statement, names);
+  append(entry, std::move(block));
+  verify(function, "outlining");
+  return {std::move(function), std::move(inputs)};
 }
 
 void Builder::pop() {

@@ -95,6 +95,9 @@ void bind_builder(py::module_& module) {
             b.branch(condition, then.take(), otherwise.take());
           }, "condition"_a, "then"_a, "otherwise"_a)
       .def("inline", &Builder::inline_call, "function"_a, "inputs"_a)
+      .def("outline", [](const Builder& b, BlockHandle& block, std::vector<Buffer> inputs, const std::vector<Buffer>& results, const Buffer& since) {
+            return b.outline(block.take(), std::move(inputs), results, since);
+          }, "block"_a, "inputs"_a, "results"_a, "since"_a)
       .def("finish", &Builder::finish);
 
   py::class_<BoundEvaluator>(module, "Evaluator")

@@ -1,0 +1,264 @@
+#include "codegen/kernel.h"
+
+#include <bit>
+#include <map>
+#include <numeric>
+
+#include "codegen/interior.h"
+#include "codegen/lanes.h"
+#include "ir/loop_nest.h"
+#include "ir/rewrite.h"
+
+namespace pyad::codegen {
+namespace {
+
+using namespace ir;
+
+constexpr int kMaxWidth = 16;
+/// Above this cost a mask is lost in the arithmetic, and a second body isn't worth compiling.
+constexpr int64_t kMaskIsFree = 120;
+constexpr int64_t kInlinedPoints = 16;
+
+Exprs values_of(const std::vector<Store>& stores) {
+  Exprs values;
+  for (const Store& store : stores) values.push_back(store.value);
+  return values;
+}
+
+int choose_width(const Assign& nest, const Target& target) {
+  auto can_store = [&](const Store& store) { return Lanes::can_store(store, nest.domain); };
+  if (!std::ranges::all_of(nest.stores, can_store)) return 1;
+  int64_t widest = 1;
+  for (const Store& store : nest.stores) widest = std::max(widest, size_of(store.value->dtype));
+  for (const Expr& node : post_order(values_of(nest.stores), false)) {
+    const bool is_data = is_float(node->dtype) || node->op == Op::Load;
+    if (is_data && node->axes >> (nest.domain.size() - 1)) widest = std::max(widest, size_of(node->dtype));
+  }
+  const auto enough = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(nest.domain.back().bound)));
+  return static_cast<int>(std::min({target.vector_bytes / widest, enough, int64_t{kMaxWidth}}));
+}
+
+/// The value that combining in `mode` leaves any other unchanged by.
+Expr identity(Mode mode, DType dtype) {
+  if (mode == Mode::Add) return constant(-0.0, dtype);
+  return with_type(dtype, [&]<class T>(T) {
+    using Limits = std::numeric_limits<T>;
+    if constexpr (Limits::has_infinity) {
+      return constant(mode == Mode::Max ? -Limits::infinity() : Limits::infinity(), dtype);
+    } else {
+      return constant(mode == Mode::Max ? Limits::min() : Limits::max(), dtype);
+    }
+  });
+}
+
+class KernelWriter {
+ public:
+  KernelWriter(const Assign& assign, ModuleText& module)
+      : nest_(as_loop_nest(assign)),
+        last_(nest_.domain.size() - 1),
+        width_(choose_width(nest_, module.target)),
+        interior_(find_interior(nest_)),
+        w_(module),
+        lanes_(w_, pointers_, nest_.domain, width_) {}
+
+  Kernel write() {
+    Kernel kernel;
+    const std::string parameters = declare_parameters(kernel);
+    Value has_points = int_literal(1, DType::Bool);
+    for (const Extent& extent : nest_.domain) {
+      has_points = w_.binary("and", has_points, w_.compare("sgt", lanes_(length_of(extent)), int_literal(0)));
+    }
+    w_.when(has_points, [&] { loop_over(0, int_literal(1, DType::Bool)); });
+    w_.line("ret void");
+    const bool is_tiny = point_count(nest_.domain) <= kInlinedPoints;
+    kernel.text = "(" + parameters + ") " + (is_tiny ? "" : "noinline ") + "#0 " + w_.finish();
+    return kernel;
+  }
+
+ private:
+  /// A reduction's partial results, kept in a vector while the loops from `level` inward run.
+  struct Accumulator {
+    size_t level;
+    DType dtype;
+    std::string slot;
+  };
+
+  std::string declare_parameters(Kernel& kernel) {
+    Exprs reads = values_of(nest_.stores);
+    auto add_pointer = [&](const Buffer& buffer) {
+      const std::string name = "%p" + std::to_string(kernel.pointers.size());
+      if (pointers_.try_emplace(buffer, name).second) kernel.pointers.push_back(buffer);
+    };
+    for (const Store& store : nest_.stores) {
+      add_pointer(store.buffer());
+      reads.insert(reads.end(), store.target->operands.begin(), store.target->operands.end());
+    }
+    for (const Extent& extent : nest_.domain) reads.push_back(length_of(extent));
+
+    std::string by_value, parameters;
+    for (const Expr& node : post_order(reads)) {
+      if (node->op != Op::Load) continue;
+      if (!node->operands.empty()) {
+        add_pointer(node->buffer);
+        continue;
+      }
+      const Value value{"%r" + std::to_string(kernel.registers.size()), node->dtype};
+      kernel.registers.push_back(node->buffer);
+      lanes_.bind(node, value);
+      by_value += ", " + value.typed();
+    }
+    for (const Buffer& buffer : kernel.pointers) {
+      parameters += (parameters.empty() ? "ptr noalias " : ", ptr noalias ") + pointers_.at(buffer);
+    }
+    return parameters + by_value;
+  }
+
+  /// Computes now whatever doesn't depend on axis `k` or a later one.
+  void hoist(const std::vector<Store>& stores, size_t k) {
+    for (const Expr& node : post_order(values_of(stores), false)) {
+      if (node->axes >> k == 0) lanes_(node);
+    }
+  }
+
+  void open_accumulators(size_t k) {
+    for (size_t s = 0; s < nest_.stores.size(); ++s) {
+      const auto& [target, mode, value] = nest_.stores[s];
+      if (mode == Mode::Set || static_cast<size_t>(std::bit_width(target->axes)) != k) continue;
+      // Single-precision sums are kept wide, for accuracy like that of NumPy's pairwise sum.
+      const DType dtype = mode == Mode::Add && is_float(value->dtype) ? DType::F64 : value->dtype;
+      accumulators_[s] = {k, dtype, w_.stack_slot(type_of(dtype == DType::Bool ? DType::U8 : dtype, width_))};
+      w_.store(w_.splat(lanes_(identity(mode, dtype)), width_), accumulators_[s].slot);
+    }
+  }
+
+  void close_accumulators(size_t k) {
+    for (const auto& [s, accumulator] : accumulators_) {
+      if (accumulator.level != k) continue;
+      const auto& [target, mode, value] = nest_.stores[s];
+      Value partial = w_.load(accumulator.slot, accumulator.dtype, width_);
+      while (partial.lanes > 1) {
+        std::vector<int> low(static_cast<size_t>(partial.lanes / 2)), high = low;
+        std::iota(low.begin(), low.end(), 0);
+        std::iota(high.begin(), high.end(), partial.lanes / 2);
+        const Value first = w_.shuffle(partial, low);
+        partial = emit_operation(w_, combiner(mode), {first, w_.shuffle(partial, high)});
+      }
+      if (partial.dtype != target->dtype) partial = w_.convert("fptrunc", partial, target->dtype);
+      lanes_.store(target, mode, partial);
+    }
+  }
+
+  void loop_over(size_t k, const Value& is_interior) {
+    hoist(nest_.stores, k);
+    open_accumulators(k);
+    const std::string counter = w_.stack_slot("i64");
+    w_.store(int_literal(0), counter);
+    const Value length = lanes_(length_of(nest_.domain[k]));
+    if (k == last_) {
+      row(counter, length, is_interior);
+    } else {
+      w_.repeat([&] {
+        const Value i = w_.load(counter, DType::I64);
+        lanes_.scoped([&] {
+          lanes_.bind(axis(k), i);
+          const Bounds side = interior_.box[k];
+          const bool is_all = side.length() == nest_.domain[k].bound;
+          const Value inside = lanes_(is_all ? boolean(true) : in_range(axis(k), side.low, side.high + 1));
+          loop_over(k + 1, w_.binary("and", is_interior, inside));
+        });
+        return w_.compare("slt", advance(counter, 1), length);
+      });
+    }
+    close_accumulators(k);
+  }
+
+  Value advance(const std::string& counter, int64_t step) {
+    const Value next = w_.binary("add nsw", w_.load(counter, DType::I64), int_literal(step));
+    w_.store(next, counter);
+    return next;
+  }
+
+  /// Whole vectors in the interior run a body with no masks. All others run the general one.
+  void row(const std::string& counter, const Value& length, const Value& is_interior) {
+    const Extent& extent = nest_.domain[last_];
+    const bool has_tail = width_ > 1 && (extent.length || extent.bound % width_ != 0);
+    const bool has_edges = values_of(interior_.stores) != values_of(nest_.stores) ||
+                           !std::ranges::equal(interior_.stores, nest_.stores, {}, &Store::target, &Store::target);
+    const Bounds side = interior_.box[last_];
+    const int64_t whole_vectors = (side.high + 1) / width_ - (side.low + width_ - 1) / width_;
+    const bool wants_fast = has_edges || (has_tail && cost(values_of(nest_.stores)) < kMaskIsFree);
+
+    auto general = [&] {
+      const Value first = w_.load(counter, DType::I64);
+      std::optional<Value> mask;
+      if (has_tail) mask = w_.compare("slt", lanes_.positions(first), w_.splat(length, width_));
+      vector(nest_.stores, first, mask);
+      advance(counter, width_);
+    };
+    const Value end = w_.intrinsic("smin", {length, int_literal(side.high + 1)});
+    auto has_room = [&](const Value& first) {
+      return w_.compare("sle", w_.binary("add nsw", first, int_literal(width_)), end);
+    };
+    auto fast = [&] {
+      lanes_.scoped([&] {
+        hoist(interior_.stores, last_);
+        w_.repeat([&] {
+          vector(interior_.stores, w_.load(counter, DType::I64), std::nullopt);
+          return has_room(advance(counter, width_));
+        });
+      });
+    };
+    w_.repeat([&] {
+      if (wants_fast && whole_vectors >= 2) {
+        const Value first = w_.load(counter, DType::I64);
+        const Value has_begun = w_.binary("and", is_interior, w_.compare("sge", first, int_literal(side.low)));
+        w_.when(w_.binary("and", has_begun, has_room(first)), fast, general);
+      } else {
+        general();
+      }
+      return w_.compare("slt", w_.load(counter, DType::I64), length);
+    });
+  }
+
+  void vector(const std::vector<Store>& stores, const Value& first, std::optional<Value> mask) {
+    lanes_.scoped([&] {
+      lanes_.enter(first, std::move(mask));
+      std::vector<Value> values;
+      for (const Store& store : stores) {
+        values.push_back(w_.splat(lanes_(store.value), width_));
+        for (const Node* read : store.target->loads) {
+          if (read != store.target.get()) lanes_(Expr(read));
+        }
+      }
+      for (size_t s = 0; s < stores.size(); ++s) {
+        if (accumulators_.contains(s)) {
+          accumulate(accumulators_.at(s), stores[s], values[s]);
+        } else {
+          lanes_.store(stores[s].target, stores[s].mode, values[s]);
+        }
+      }
+    });
+  }
+
+  void accumulate(const Accumulator& accumulator, const Store& store, Value value) {
+    if (value.dtype != accumulator.dtype) value = w_.convert("fpext", value, accumulator.dtype);
+    const Value old = w_.load(accumulator.slot, accumulator.dtype, width_);
+    const Value sum = emit_operation(w_, combiner(store.mode), {old, value}, store.target->relaxed);
+    w_.store(lanes_.mask() ? w_.select(*lanes_.mask(), sum, old) : sum, accumulator.slot);
+  }
+
+  const Assign nest_;
+  const size_t last_;
+  const int width_;
+  const Interior interior_;
+  Writer w_;
+  Lanes::Pointers pointers_;
+  Lanes lanes_;
+  std::map<size_t, Accumulator> accumulators_;  ///< by store
+};
+
+}  // namespace
+
+Kernel emit_kernel(const Assign& assign, ModuleText& module) { return KernelWriter(assign, module).write(); }
+
+}  // namespace pyad::codegen

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "codegen/operations.h"
+#include "ir/statement.h"
+
+namespace pyad::codegen {
+
+/// Expressions inside a kernel, where the last axis runs along the lanes of a vector.
+class Lanes : public Expressions {
+ public:
+  using Pointers = ir::BufferMap<std::string>;
+
+  Lanes(Writer& writer, const Pointers& pointers, const ir::Domain& domain, int width)
+      : Expressions(writer), pointers_(pointers), domain_(domain), axis_(domain.size() - 1), width_(width) {}
+
+  /// Whether the store can be done a vector at a time, with the same outcome as in order.
+  [[nodiscard]] static bool can_store(const ir::Store& store, const ir::Domain& domain);
+
+  using Expressions::bind;
+
+  /// Starts a vector at `first` along the last axis. With `mask`, only its lanes touch memory.
+  void enter(Value first, std::optional<Value> mask);
+
+  /// The lanes' positions, counted from `first`.
+  [[nodiscard]] Value positions(const Value& first);
+  [[nodiscard]] const std::optional<Value>& mask() const { return mask_; }
+
+  /// `value` is a vector if the target moves along the last axis, and else a scalar.
+  void store(const ir::Expr& target, ir::Mode mode, Value value);
+
+ private:
+  using Mask = std::optional<Value>;
+
+  /// A run of adjacent elements that some of the lanes map to, or a pointer for each lane.
+  struct Run {
+    std::string pointer;
+    Mask mask;
+    enum { Forward, Backward, Scattered } order;
+  };
+
+  Value leaf(const ir::Expr& e) override;
+  Value scalar_load(const ir::Expr& load);
+  std::vector<Run> runs_of(const ir::Expr& access);
+  Value read(const Run& run, ir::DType dtype, const std::optional<Value>& elsewhere);
+  void write(const Run& run, Value value);
+  Mask both(const Mask& a, const Value& b);
+  Value in_memory_order(const Run& run, const Value& vector);
+
+  const Pointers& pointers_;
+  const ir::Domain& domain_;
+  size_t axis_;
+  int width_;
+  Value first_;
+  Mask mask_;
+};
+
+}  // namespace pyad::codegen

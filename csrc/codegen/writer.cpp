@@ -1,0 +1,164 @@
+#include "codegen/writer.h"
+
+#include <bit>
+#include <cinttypes>
+#include <cstdio>
+
+namespace pyad::codegen {
+
+using ir::DType;
+
+namespace {
+
+std::string bits_of(DType dtype) { return std::to_string(dtype == DType::Bool ? 1 : 8 * size_of(dtype)); }
+
+Value repeated(const std::string& text, DType dtype, int lanes) {
+  if (lanes == 1) return {text, dtype};
+  std::string all;
+  for (int k = 0; k < lanes; ++k) all += (k ? ", " : "<") + type_of(dtype) + " " + text;
+  return {all + ">", dtype, lanes};
+}
+
+DType in_memory(DType dtype) { return dtype == DType::Bool ? DType::U8 : dtype; }
+
+}  // namespace
+
+std::string Value::type() const {
+  const std::string element = dtype == DType::F64 ? "double" : dtype == DType::F32 ? "float" : "i" + bits_of(dtype);
+  return lanes == 1 ? element : "<" + std::to_string(lanes) + " x " + element + ">";
+}
+
+std::string Value::suffix() const {
+  return (lanes == 1 ? "" : "v" + std::to_string(lanes)) + (is_float(dtype) ? "f" : "i") + bits_of(dtype);
+}
+
+Value float_literal(double value, DType dtype, int lanes) {
+  // LLVM spells floats of both widths as the bits of a double.
+  if (dtype == DType::F32) value = static_cast<float>(value);
+  char text[24];
+  std::snprintf(text, sizeof text, "0x%016" PRIX64, std::bit_cast<uint64_t>(value));
+  return repeated(text, dtype, lanes);
+}
+
+Value int_literal(int64_t value, DType dtype, int lanes) {
+  const int unused = 64 - 8 * static_cast<int>(size_of(dtype));
+  const std::string text = dtype == DType::Bool ? (value ? "true" : "false") : std::to_string(value << unused >> unused);
+  return repeated(text, dtype, lanes);
+}
+
+std::string Writer::named(const std::string& instruction) {
+  std::string name = "%v" + std::to_string(next_++);
+  line(name + " = " + instruction);
+  return name;
+}
+
+Value Writer::binary(const std::string& opcode, const Value& a, const Value& b) {
+  return value(a.dtype, a.lanes, opcode + " " + a.typed() + ", " + b.text);
+}
+
+Value Writer::compare(const std::string& predicate, const Value& a, const Value& b) {
+  return {binary((is_float(a.dtype) ? "fcmp " : "icmp ") + predicate, a, b).text, DType::Bool, a.lanes};
+}
+
+Value Writer::select(const Value& condition, const Value& a, const Value& b) {
+  return value(a.dtype, a.lanes, "select " + condition.typed() + ", " + a.typed() + ", " + b.typed());
+}
+
+Value Writer::convert(const std::string& opcode, const Value& a, DType dtype) {
+  return value(dtype, a.lanes, opcode + " " + a.typed() + " to " + type_of(dtype, a.lanes));
+}
+
+Value Writer::splat(const Value& scalar, int lanes) {
+  if (scalar.lanes == lanes) return scalar;
+  const std::string type = type_of(scalar.dtype, lanes);
+  const Value first = value(scalar.dtype, lanes, "insertelement " + type + " poison, " + scalar.typed() + ", i32 0");
+  return shuffle(first, std::vector<int>(static_cast<size_t>(lanes), 0));
+}
+
+Value Writer::shuffle(const Value& vector, const std::vector<int>& lanes) {
+  const int count = static_cast<int>(lanes.size());
+  if (count == 1) return value(vector.dtype, 1, "extractelement " + vector.typed() + ", i32 " + std::to_string(lanes[0]));
+  std::string order;
+  for (int lane : lanes) order += (order.empty() ? "<i32 " : ", i32 ") + std::to_string(lane);
+  return value(vector.dtype, count,
+               "shufflevector " + vector.typed() + ", " + vector.type() + " poison, " +
+                   type_of(DType::I32, count) + " " + order + ">");
+}
+
+Value Writer::any(const Value& mask) {
+  if (mask.lanes == 1) return mask;
+  return {call("i1", "llvm.vector.reduce.or." + mask.suffix(), {{mask.type(), mask.text}}), DType::Bool};
+}
+
+std::string Writer::call(const std::string& result_type, const std::string& function,
+                         const std::vector<std::pair<std::string, std::string>>& arguments) {
+  std::string types, list;
+  for (const auto& [type, name] : arguments) {
+    types += (types.empty() ? "" : ", ") + type;
+    list += (list.empty() ? "" : ", ") + type + " " + name;
+  }
+  module_.declarations.insert("declare " + result_type + " @" + function + "(" + types + ") nounwind\n");
+  const std::string instruction = "call " + result_type + " @" + function + "(" + list + ")";
+  if (result_type != "void") return named(instruction);
+  line(instruction);
+  return {};
+}
+
+Value Writer::intrinsic(const std::string& name, const std::vector<Value>& operands) {
+  std::vector<std::pair<std::string, std::string>> arguments;
+  for (const Value& operand : operands) arguments.emplace_back(operand.type(), operand.text);
+  const Value& first = operands[0];
+  return {call(first.type(), "llvm." + name + "." + first.suffix(), arguments), first.dtype, first.lanes};
+}
+
+std::string Writer::stack_slot(const std::string& type) {
+  std::string name = "%v" + std::to_string(next_++);
+  slots_ += "  " + name + " = alloca " + type + "\n";
+  return name;
+}
+
+std::string Writer::element_pointer(const std::string& base, DType dtype, const Value& index) {
+  // Not `inbounds`: the first lane of a masked access may lie outside the buffer.
+  return named("getelementptr " + type_of(in_memory(dtype)) + ", ptr " + base + ", " + index.typed());
+}
+
+Value Writer::load(const std::string& pointer, DType dtype, int lanes, const std::string& tag) {
+  const DType stored = in_memory(dtype);
+  const Value loaded = value(stored, lanes, "load " + type_of(stored, lanes) + ", ptr " + pointer + ", align " +
+                                                std::to_string(size_of(dtype)) + tag);
+  return stored == dtype ? loaded : compare("ne", loaded, int_literal(0, stored, lanes));
+}
+
+void Writer::store(const Value& value, const std::string& pointer, const std::string& tag) {
+  const Value stored = value.dtype == DType::Bool ? convert("zext", value, DType::U8) : value;
+  line("store " + stored.typed() + ", ptr " + pointer + ", align " + std::to_string(size_of(value.dtype)) + tag);
+}
+
+void Writer::branch(const Value& condition, const std::string& then, const std::string& otherwise) {
+  line("br " + condition.typed() + ", label %" + then + ", label %" + otherwise);
+}
+
+void Writer::when(const Value& condition, const std::function<void()>& then,
+                  const std::function<void()>& otherwise) {
+  const std::string yes = new_label(), no = new_label(), done = otherwise ? new_label() : no;
+  branch(condition, yes, no);
+  start(yes);
+  then();
+  jump(done);
+  if (otherwise) {
+    start(no);
+    otherwise();
+    jump(done);
+  }
+  start(done);
+}
+
+void Writer::repeat(const std::function<Value()>& body) {
+  const std::string top = new_label(), done = new_label();
+  jump(top);
+  start(top);
+  branch(body(), top, done);
+  start(done);
+}
+
+}  // namespace pyad::codegen

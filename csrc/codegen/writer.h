@@ -1,0 +1,95 @@
+#pragma once
+
+// LLVM IR text, a function at a time. Mutable state lives in stack slots, which LLVM promotes to
+// registers, so nothing here deals in phi nodes.
+
+#include <functional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "codegen/target.h"
+#include "ir/dtype.h"
+
+namespace pyad::codegen {
+
+/// A scalar, or a vector if it has several lanes. Bools are `i1` here and bytes in memory.
+struct Value {
+  std::string text;
+  ir::DType dtype;
+  int lanes = 1;
+
+  [[nodiscard]] std::string type() const;
+  [[nodiscard]] std::string typed() const { return type() + " " + text; }
+  /// The type as intrinsics spell it in their names.
+  [[nodiscard]] std::string suffix() const;
+};
+
+[[nodiscard]] inline std::string type_of(ir::DType dtype, int lanes = 1) {
+  return Value{"", dtype, lanes}.type();
+}
+
+/// `value` in every lane.
+[[nodiscard]] Value float_literal(double value, ir::DType dtype, int lanes = 1);
+[[nodiscard]] Value int_literal(int64_t value, ir::DType dtype = ir::DType::I64, int lanes = 1);
+
+/// What the functions of one module share.
+struct ModuleText {
+  Target target;
+  std::set<std::string> declarations;
+};
+
+class Writer {
+ public:
+  explicit Writer(ModuleText& module) : module_(module) {}
+
+  [[nodiscard]] const Target& target() const { return module_.target; }
+
+  void line(const std::string& instruction) { body_ += "  " + instruction + "\n"; }
+  /// Emits an instruction and returns the name of its result.
+  std::string named(const std::string& instruction);
+  Value value(ir::DType dtype, int lanes, const std::string& instruction) {
+    return {named(instruction), dtype, lanes};
+  }
+
+  /// `opcode a, b`, of the type of `a`.
+  Value binary(const std::string& opcode, const Value& a, const Value& b);
+  Value compare(const std::string& predicate, const Value& a, const Value& b);
+  Value select(const Value& condition, const Value& a, const Value& b);
+  Value convert(const std::string& opcode, const Value& a, ir::DType dtype);
+  Value splat(const Value& scalar, int lanes);
+  Value shuffle(const Value& vector, const std::vector<int>& lanes);
+  /// Whether any lane of a bool is set.
+  Value any(const Value& mask);
+
+  /// Declares and calls a function. Each argument is a type and a name.
+  std::string call(const std::string& result_type, const std::string& function,
+                   const std::vector<std::pair<std::string, std::string>>& arguments);
+  /// An intrinsic that is overloaded on the one type of its operands and result.
+  Value intrinsic(const std::string& name, const std::vector<Value>& operands);
+
+  std::string stack_slot(const std::string& type);
+  std::string element_pointer(const std::string& base, ir::DType dtype, const Value& index);
+  /// `tag` is metadata to append to the instruction.
+  Value load(const std::string& pointer, ir::DType dtype, int lanes = 1, const std::string& tag = "");
+  void store(const Value& value, const std::string& pointer, const std::string& tag = "");
+
+  std::string new_label() { return "b" + std::to_string(next_++); }
+  void start(const std::string& label) { body_ += label + ":\n"; }
+  void jump(const std::string& label) { line("br label %" + label); }
+  void branch(const Value& condition, const std::string& then, const std::string& otherwise);
+  void when(const Value& condition, const std::function<void()>& then,
+            const std::function<void()>& otherwise = {});
+  /// Runs `body` at least once, and again for as long as the value that it returns is true.
+  void repeat(const std::function<Value()>& body);
+
+  /// The function's body, with its braces.
+  [[nodiscard]] std::string finish() const { return "{\nentry:\n" + slots_ + body_ + "}\n"; }
+
+ private:
+  ModuleText& module_;
+  std::string slots_, body_;
+  int next_ = 0;
+};
+
+}  // namespace pyad::codegen

@@ -1,0 +1,437 @@
+"""Random programs in the core's own IR, and a NumPy reading of them that shares no code with it.
+
+The reading runs on complex numbers, so one run gives the value and, by the complex step, an exact
+directional derivative. To try many more than the suite does:
+
+    python tests/core/random_ir.py FIRST_SEED COUNT [CONFIGURATION ...]
+"""
+
+import sys
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pyad import _core as core
+from pyad import jit
+
+STEP = 1e-100
+SMOOTH = {
+    "sin": np.sin,
+    "cos": np.cos,
+    "tanh": np.tanh,
+    "negative": np.negative,
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+}
+
+
+@dataclass(frozen=True)
+class Access:
+    """`indices` has, for each dimension, (kind, axis or None, offset, loop depth or None)."""
+
+    buffer: str
+    indices: tuple
+    flat: bool = False
+
+
+class Generator:
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+        n, m = self.pick([5, 9, 16, 27, 40]), self.pick([2, 3, 7, 12, 33])
+        common = self.pick([[(n,)], [(m, n)], [(n, m), (n,)], [(m, n), (n,), (m, m)], [(3, m, n)]])
+        self.shapes = {f"a{k}": self.pick(common) for k in range(4)} | {"s0": (), "s1": ()}
+        self.inputs = list(self.shapes)
+        self.loops = []
+        self.body = self.block(self.inputs, self.rng.integers(2, 7))
+        self.outputs = [name for name in self.inputs if self.chance(0.6)] or ["a0"]
+        self.wrt = [name for name in self.inputs if self.chance(0.7)] or ["a0"]
+
+    def pick(self, options):
+        return options[self.rng.integers(len(options))]
+
+    def chance(self, p):
+        return self.rng.random() < p
+
+    def index(self, length, axis, extent):
+        """An index that stays below `length` while `axis` runs over `extent`."""
+        room = length - extent
+        if axis is not None and self.chance(0.05):
+            return ("gather", axis, 0, None)
+        if axis is not None and room == 0 and self.chance(0.15):
+            return ("roll", axis, int(self.rng.integers(length)), None)
+        fitting = [depth for depth, trips in enumerate(self.loops) if trips - 1 <= room]
+        if fitting and self.chance(0.5):
+            depth = self.pick(fitting)
+            return ("shift", axis, int(self.rng.integers(room - self.loops[depth] + 2)), depth)
+        kind = "flip" if self.chance(0.08) else "shift"
+        if axis is not None and 2 * extent <= length and self.chance(0.2):
+            return ("stride", axis, 0, None)
+        return (kind, axis, int(self.rng.integers(room + 1)), None)
+
+    def access(self, name, domain):
+        shape = self.shapes[name]
+        if len(shape) > 1 and len(domain) == 1 and self.chance(0.1):
+            size = int(np.prod(shape))
+            if domain[0] <= size:
+                return Access(name, (self.index(size, 0, domain[0]),), flat=True)
+        axes = list(range(len(domain)))
+        if self.chance(0.1):
+            self.rng.shuffle(axes)
+        axes = ([None] * len(shape) + axes)[len(axes) :]
+        indices = []
+        for length, axis in zip(shape, axes, strict=True):
+            if axis is not None and (domain[axis] > length or self.chance(0.04)):
+                axis = None
+            indices.append(self.index(length, axis, 1 if axis is None else domain[axis]))
+        return Access(name, tuple(indices))
+
+    def expression(self, names, domain, depth):
+        if depth == 0:
+            if self.chance(0.1):
+                return float(self.pick([0.0, 1.0, 0.5, -0.3]))
+            return self.access(self.pick(names + names[len(self.inputs) :] * 2), domain)
+        op = self.pick(["sin", "cos", "tanh", "negative", "select", *2 * ["add", "subtract", "multiply"]])
+        arity = 4 if op == "select" else 2 if op in ("add", "subtract", "multiply") else 1
+        return (op, *(self.expression(names, domain, self.rng.integers(depth)) for _ in range(arity)))
+
+    def assignment(self, names):
+        name = self.pick(names)
+        shape = self.shapes[name]
+        trim = self.pick([0, 0, 0, 1, 2, 2, 4])
+        domain = tuple(max(1, length - trim) for length in shape)
+        if self.chance(0.15):
+            domain = domain[1:]
+        mode = self.pick(["set", "set", "set", "add", "add"])
+        if self.chance(0.2):
+            domain, mode = self.shapes[self.pick(names)], self.pick(["add", "add", "max", "min"])
+        value = self.expression(names, domain, self.rng.integers(3))
+        if mode == "add" and not set(domain) <= set(shape):
+            value = ("multiply", 0.05, value)  # keeps long sums from swamping the rest
+        is_ragged = bool(domain) and bool(self.loops) and self.chance(0.1)
+        return ("assign", domain, self.access(name, domain), mode, value, is_ragged)
+
+    def temporary(self, names):
+        trim = self.pick([0, 0, 2])
+        domain = tuple(max(1, length - trim) for length in self.shapes[self.pick(names)])
+        name = f"t{len(self.shapes)}"
+        self.shapes[name] = domain
+        value = self.expression(names, domain, self.rng.integers(3))
+        return name, ("assign", domain, self.whole(name), "set", value, False)
+
+    def whole(self, name):
+        return Access(name, tuple(("shift", k, 0, None) for k in range(len(self.shapes[name]))))
+
+    def rotation(self, names):
+        shape = self.shapes[self.pick(names)]
+        ring = [name for name in names if self.shapes[name] == shape][:3]
+        spare = f"t{len(self.shapes)}"
+        self.shapes[spare] = shape
+        pairs = zip([spare, *ring], [*ring, spare], strict=True)
+        return [("assign", shape, self.whole(a), "set", self.whole(b), False) for a, b in pairs]
+
+    def product(self, names):
+        matrices = [name for name in names if len(self.shapes[name]) == 2]
+        if not matrices:
+            return self.assignment(names)
+        c, a, b = (self.pick(matrices) for _ in range(3))
+        (cm, cn), (am, ak), (bn, bk) = (self.shapes[name] for name in (c, a, b))
+        domain = (min(cm, am), min(cn, bn), min(ak, bk))
+
+        def matrix(name, *axes):
+            return Access(name, tuple(("shift", k, 0, None) for k in axes))
+
+        value = ("product", matrix(a, 0, 2), matrix(b, 1, 2))
+        return ("assign", domain, matrix(c, 0, 1), "add", value, False)
+
+    def condition(self, names):
+        return self.access(self.pick(names), ())
+
+    def block(self, names, length, depth=0):
+        names, statements = list(names), []
+        for _ in range(length):
+            roll = self.rng.random()
+            if roll < 0.18 and depth < 3:
+                trips = self.pick([1, 2, 3, 5])
+                kind = self.pick(["static", "static", "counted", "while"])
+                self.loops.append(trips)
+                body = self.block(names, self.rng.integers(1, 6), depth + 1)
+                statements.append(("loop", kind, trips, body, self.condition(names)))
+                self.loops.pop()
+            elif roll < 0.25 and depth < 3:
+                arms = [self.block(names, self.rng.integers(3), depth + 1) for _ in range(2)]
+                statements.append(("if", self.condition(names), *arms))
+            elif roll < 0.5:
+                name, statement = self.temporary(names)
+                names.append(name)
+                statements.append(statement)
+            elif roll < 0.56:
+                statements += self.rotation(names)
+            else:
+                statements.append(self.product(names) if roll < 0.6 else self.assignment(names))
+        return statements
+
+
+def position(index, length, axes, counters, gather, wrap):
+    kind, axis, offset, depth = index
+    along = 0 if axis is None else axes[axis]
+    if kind == "gather":
+        return gather(along, length)
+    if kind == "roll":
+        return wrap(along + offset, length)
+    at = (2 if kind == "stride" else 1) * along + offset + (0 if depth is None else counters[depth])
+    return length - 1 - at if kind == "flip" else at
+
+
+class Unstable(Exception):
+    """A comparison is too close to call, or the numbers have blown up."""
+
+
+class Reading:
+    def __init__(self, program, arrays, shortfall):
+        self.shapes, self.arrays, self.shortfall = program.shapes, arrays, shortfall
+        self.counters = []
+        self.block(program.body)
+
+    def where(self, access, domain):
+        shape = self.shapes[access.buffer]
+        array = self.arrays.setdefault(access.buffer, np.zeros(shape, complex))
+        lengths = (array.size,) if access.flat else shape
+        axes = np.indices(domain)
+        at = [
+            position(index, length, axes, self.counters, lambda i, n: i * i % n, np.mod)
+            for index, length in zip(access.indices, lengths, strict=True)
+        ]
+        at = np.ravel_multi_index([np.broadcast_to(i, domain) for i in at], lengths) if at else 0
+        return array.reshape(-1), np.broadcast_to(at, domain)
+
+    def value(self, e, domain):
+        if isinstance(e, float):
+            return np.full(domain, e, complex)
+        if isinstance(e, Access):
+            array, at = self.where(e, domain)
+            return array[at]
+        x = [self.value(operand, domain) for operand in e[1:]]
+        if e[0] == "select":
+            return np.where(self.is_positive(x[1] - x[0] + 0.01), x[2], x[3])
+        return SMOOTH["multiply" if e[0] == "product" else e[0]](*x)
+
+    @staticmethod
+    def is_positive(x):
+        if np.any(abs(x.real) < 1e-7):
+            raise Unstable
+        return x.real > 0
+
+    def store(self, array, at, mode, value):
+        if not np.all(abs(value.real) < 1e3) or not np.all(abs(value.imag) < 1e4 * STEP):
+            raise Unstable
+        if mode == "add":
+            np.add.at(array, at, value)
+        elif mode == "set":
+            for k, v in zip(at.ravel(), value.ravel(), strict=True):
+                array[k] = v
+        else:
+            for k in np.unique(at):
+                candidates = np.append(value[at == k], array[k])
+                best = (np.max if mode == "max" else np.min)(candidates.real)
+                near = candidates[abs(candidates.real - best) < 1e-7]
+                if np.ptp(near.real) or np.ptp(near.imag) > 1e-9 * STEP:
+                    raise Unstable  # rounding decides which of these tie
+                array[k] = near[0]
+
+    def block(self, statements):
+        for kind, *parts in statements:
+            if kind == "assign":
+                domain, target, mode, value, is_ragged = parts
+                if is_ragged:
+                    domain = (*domain[:-1], min(domain[-1], 3 * self.counters[-1]))
+                if 0 not in domain:
+                    value = np.array(self.value(value, domain))
+                    self.store(*self.where(target, domain), mode, value)
+            elif kind == "if":
+                is_taken = self.is_positive(self.value(parts[0], ()) + 0.01)
+                self.block(parts[1] if is_taken else parts[2])
+            else:
+                how, trips, body, condition = parts
+                for trip in range(trips - (self.shortfall if how == "counted" else 0)):
+                    self.counters.append(trip)
+                    self.block(body)
+                    stops = how == "while" and not self.is_positive(self.value(condition, ()) + 0.7)
+                    self.counters.pop()
+                    if stops:
+                        break
+
+
+class Index:
+    """Lets `position` do its arithmetic on the core's expressions."""
+
+    def __init__(self, e):
+        self.e = e.e if isinstance(e, Index) else core.affine(e)
+
+    def __add__(self, other):
+        return Index(core.apply("add", self.e, Index(other).e))
+
+    def __rmul__(self, factor):
+        return Index(core.affine(0, [(factor, self.e)]))
+
+    def __rsub__(self, other):
+        return -1 * self + other
+
+    __radd__ = __add__
+
+
+class Emitter:
+    def __init__(self, program):
+        self.builder = b = core.Builder("random")
+        self.shapes, self.counters = program.shapes, []
+        self.buffers = {name: core.local(name, "float64", shape) for name, shape in self.shapes.items()}
+        for name in program.inputs:
+            self.copy(self.buffers[name], b.input(name, "float64", self.shapes[name]))
+        self.shortfall = core.load(b.input("shortfall", "int64"))
+        self.block(program.body)
+        for name in program.outputs:
+            self.copy(b.result(name, "float64", self.shapes[name]), self.buffers[name])
+        self.function = b.finish()
+
+    def copy(self, to, source):
+        axes = [core.axis(k) for k in range(len(to.shape))]
+        self.builder.assign(to.shape, core.load(to, axes), core.load(source, axes))
+
+    def value(self, e):
+        if isinstance(e, float):
+            return core.constant(e, "float64")
+        if isinstance(e, Access):
+            return self.load(e)
+        x = [self.value(operand) for operand in e[1:]]
+        if e[0] == "select":
+            return core.apply("select", self.exceeds(core.apply("subtract", x[1], x[0]), -0.01), *x[2:])
+        return core.apply(e[0], *x)
+
+    @staticmethod
+    def exceeds(x, limit):
+        return core.apply("greater", x, core.constant(limit, "float64"))
+
+    def load(self, access):
+        buffer = self.buffers[access.buffer]
+        lengths = (int(np.prod(buffer.shape)),) if access.flat else buffer.shape
+
+        def gather(i, length):
+            squares = core.table("squares", np.arange(200) ** 2 % length)
+            return core.load(squares, [Index(i).e])
+
+        def wrap(i, length):
+            return core.apply("wrap", Index(i).e, core.affine(length))
+
+        axes = [Index(core.axis(k)) for k in range(3)]
+        indices = [
+            Index(position(index, length, axes, self.counters, gather, wrap)).e
+            for index, length in zip(access.indices, lengths, strict=True)
+        ]
+        return core.load(buffer, indices)
+
+    def detached(self, statements):
+        block = core.Block()
+        self.builder.push(block)
+        self.block(statements)
+        self.builder.pop()
+        return block
+
+    def loop(self, how, trips, body, condition):
+        b, count, running = self.builder, trips, None
+        if how == "counted":
+            count = b.value(core.affine(trips, [(-1, self.shortfall)]))
+        if how == "while":
+            running = core.local("running", "bool")
+            b.assign([], core.load(running), core.constant(True, "bool"))
+        counter = core.loop_index(trips)
+        self.counters.append(Index(core.load(counter)))
+        block = self.detached(body)
+        if running:
+            b.push(block)
+            b.assign([], core.load(running), self.exceeds(self.load(condition), -0.7))
+            b.pop()
+        self.counters.pop()
+        b.loop(counter, count, block, running)
+
+    def block(self, statements):
+        for kind, *parts in statements:
+            if kind == "assign":
+                domain, target, mode, value, is_ragged = parts
+                if is_ragged:
+                    domain = (*domain[:-1], ((3 * self.counters[-1]).e, domain[-1]))
+                self.builder.assign(domain, self.load(target), self.value(value), mode)
+            elif kind == "if":
+                condition = self.builder.value(self.exceeds(self.load(parts[0]), -0.01))
+                self.builder.branch(condition, self.detached(parts[1]), self.detached(parts[2]))
+            else:
+                self.loop(*parts)
+
+
+def narrowed(vector_bytes, fma):
+    return replace(jit.host(), vector_bytes=vector_bytes, fma=fma and jit.host().fma)
+
+
+CONFIGURATIONS = {
+    "interpreted": core.Program,
+    "fused": lambda f: core.Program(f, vector_bytes=64),
+    "compiled": lambda f: jit.program_for(f, True),
+    "128-bit": lambda f: jit.program_for(f, True, narrowed(16, fma=False)),
+    "256-bit": lambda f: jit.program_for(f, True, narrowed(32, fma=True)),
+    "512-bit": lambda f: jit.program_for(f, True, narrowed(64, fma=True)),
+}
+
+
+def check(seed, configuration, forward_mode=False):
+    """Raise AssertionError if the core is wrong on this program; return how many runs compared."""
+    program = Generator(seed)
+    function = Emitter(program).function
+    wrt = [program.inputs.index(name) for name in program.wrt]
+    outputs = range(len(program.outputs))
+    derived = function.tangent(wrt, outputs) if forward_mode else function.adjoint(wrt, outputs)
+    cache = core.Cache(CONFIGURATIONS[configuration](derived))
+    rng, compared = np.random.default_rng(seed), 0
+
+    def draw(names):
+        return {name: np.array(rng.uniform(-1, 1, program.shapes[name])) for name in names}
+
+    for shortfall in (1, 0, 6):
+        x, v = draw(program.inputs), draw(program.wrt)
+        arrays = {name: np.array(a + 1j * STEP * v.get(name, 0)) for name, a in x.items()}
+        try:
+            Reading(program, arrays, shortfall)
+        except Unstable:
+            continue
+        slopes = [arrays[name].imag / STEP for name in program.outputs]
+        inputs = [*x.values(), np.array(shortfall)]
+        extra = v if forward_mode else dict.fromkeys(program.outputs)
+        assert cache.run(core.FORWARD, [*inputs, *extra.values()]) == 0
+        if forward_mode:
+            for k, slope in enumerate(slopes, len(outputs)):
+                np.testing.assert_allclose(cache.result(k), slope, rtol=1e-7, atol=1e-7)
+        for _ in range(0 if forward_mode else 2):  # the second finds the tape as the first left it
+            seeds = list(draw(program.outputs).values())
+            assert cache.run(core.REVERSE, inputs + seeds) == 0
+            got = sum(np.vdot(cache.result(k), a) for k, a in enumerate(v.values(), len(outputs)))
+            want = sum(map(np.vdot, seeds, slopes))
+            np.testing.assert_allclose(got, want, rtol=1e-7, atol=1e-7)
+        for k, name in enumerate(program.outputs):
+            np.testing.assert_allclose(cache.result(k), arrays[name].real, rtol=1e-8, atol=1e-8)
+        compared += 1
+    return compared
+
+
+def main(first, count, configurations):
+    compared = failed = 0
+    for seed in range(first, first + count):
+        for configuration in configurations:
+            try:
+                compared += check(seed, configuration, forward_mode=seed % 5 == 0)
+            except Exception as error:
+                failed += 1
+                print(seed, configuration, " ".join(str(error).split())[:200], flush=True)
+    print(f"{compared} runs agreed, {failed} programs failed")
+    return failed > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:] or list(CONFIGURATIONS)))
