@@ -1,0 +1,250 @@
+"""What an array or a NumPy scalar tells about itself, and its parts."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from pyad._core import Expr
+from pyad.library import arithmetic
+from pyad.library.elementwise import elementwise, scalar_result
+from pyad.library.indexing import assign
+from pyad.library.operands import (
+    Operand,
+    as_array,
+    copied,
+    fixed,
+    operand,
+    shape_of,
+    size_along,
+    some_axes,
+)
+from pyad.library.passive import as_constants
+from pyad.tracing.arrays import Array, compute
+from pyad.tracing.demand import decided, through
+from pyad.tracing.elements import Pair, literal
+from pyad.tracing.registry import Traced, attribute, implements, method, setter
+from pyad.tracing.scalars import Scalar
+from pyad.tracing.trace import unsupported
+from pyad.tracing.views import View
+
+_PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+
+
+@attribute("shape")
+@implements(np.shape)
+def shape(a: Any) -> tuple[Any, ...]:
+    return tuple([size_along(dim) for dim in operand(a).dims])
+
+
+@attribute("ndim")
+@implements(np.ndim)
+def ndim(a: Any) -> int:
+    return len(operand(a).dims)
+
+
+@attribute("size")
+@implements(np.size)
+def size(a: Any, axis: Any = None) -> Any:
+    lengths = shape(a)
+    return math.prod([lengths[k] for k in some_axes(axis, len(lengths))])
+
+
+attribute("itemsize")(lambda a: a.dtype.itemsize)
+attribute("nbytes")(lambda a: size(a) * a.dtype.itemsize)
+attribute("device")(lambda a: "cpu")
+attribute("strides")(lambda a: tuple(axis.stride for axis in decided(fixed(a)).layout.axes))
+
+
+class _Flags(SimpleNamespace):
+    def __getitem__(self, name: str) -> bool:
+        short = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable", "A": "aligned"}
+        return bool(getattr(self, short.get(name, name.lower())))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise unsupported(f"the array flag `{name}`")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise unsupported("setting an array's flags")
+
+
+@attribute("flags")
+def flags(a: Operand) -> _Flags:
+    x = decided(fixed(a))
+    in_c_order = x.layout.is_contiguous(x.dtype.itemsize)
+    return _Flags(
+        c_contiguous=in_c_order,
+        contiguous=in_c_order,
+        f_contiguous=x.layout.is_contiguous(x.dtype.itemsize, fortran=True),
+        writeable=x.writable and x.storage.protection is None,
+        aligned=True,
+    )
+
+
+def _part(x: Operand, k: int) -> Any:
+    """The real (0) or imaginary (1) part of complex data."""
+    dtype = np.finfo(x.dtype).dtype
+    if isinstance(x, Array):
+        return x.viewed(View.imaginary if k else lambda view: view, dtype)
+    assert isinstance(x.expr, Pair)
+    return scalar_result(x.expr[k], float if x.weak else dtype.type, x.depth)
+
+
+@attribute("real")
+@implements(np.real)
+def real(val: Any) -> Any:
+    x = operand(val)
+    return _part(x, 0) if x.dtype.kind == "c" else +x if x.pytype is bool else x
+
+
+@attribute("imag")
+@implements(np.imag)
+def imag(val: Any) -> Any:
+    x = operand(val)
+    if x.dtype.kind == "c":
+        return _part(x, 1)
+    if isinstance(x, Scalar):
+        return 0 if x.pytype is bool else x.pytype(0)
+    return compute(x.dims, x.dtype, literal(0, x.dtype)).viewed(lambda view: view, writable=False)
+
+
+@setter("real")
+def _set_real(a: Array, value: Any) -> None:
+    assign(real(a), operand(value))
+
+
+@setter("imag")
+def _set_imag(a: Array, value: Any) -> None:
+    if a.dtype.kind != "c":
+        raise TypeError("array does not have imaginary part to set")
+    assign(imag(a), operand(value))
+
+
+@method("conj", "conjugate")
+def conjugate(a: Operand) -> Any:
+    if a.dtype.kind != "c":
+        return a
+    return (
+        arithmetic.unary("conjugate", a)
+        if isinstance(a, Scalar) and a.weak
+        else elementwise(np.conjugate, a)
+    )
+
+
+@method("view")
+def view(a: Operand, dtype: Any = None) -> Any:
+    if dtype is np.ndarray or dtype is None or np.dtype(dtype) == a.dtype:
+        return a[...] if isinstance(a, Array) else a
+    raise unsupported(f"a view of {a.dtype} data as {np.dtype(dtype)}")
+
+
+@method("item")
+def item(a: Operand, *index: Any) -> Any:
+    if isinstance(a, Array):
+        if not index and fixed(a).size != 1:
+            raise ValueError("can only convert an array of size 1 to a Python scalar")
+        key = index[0] if len(index) == 1 else index or 0
+        a = a[key] if isinstance(key, tuple) else a.flat[key]
+    assert isinstance(a, Scalar)
+    return arithmetic.converted(a, _PYTHON_TYPES[a.dtype.kind])
+
+
+@method("tolist")
+def tolist(a: Operand) -> Any:
+    return [tolist(row) for row in as_array(a)] if a.dims else item(a)
+
+
+method("is_integer")(lambda x: x.dtype.kind != "f" or item(np.isfinite(x) & (np.floor(x) == x)))
+
+
+class FlatIterator(Traced):
+    """`array.flat`."""
+
+    pytype = np.flatiter
+
+    def __init__(self, array: Array) -> None:
+        self.base = fixed(array)
+
+    def __len__(self) -> int:
+        return int(self.base.size)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self.base[index] for index in np.ndindex(self.base.shape))
+
+    def __getitem__(self, key: Any) -> Any:
+        chosen = self.base.reshape(-1)[key]
+        return copied(chosen) if isinstance(chosen, Array) else chosen
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        elements = self.base.flatten()
+        chosen, x = elements[key], operand(values)
+        elements[key] = np.resize(x, chosen.shape) if x.dims and chosen.dims else x
+        assign(self.base, elements.reshape(self.base.shape))
+
+    def copy(self) -> Any:
+        return self.base.flatten()
+
+
+attribute("flat")(FlatIterator)
+setter("flat")(lambda a, values: FlatIterator(a).__setitem__(..., values))
+
+
+# Questions about types, which any value of the same type answers.
+
+
+def specimen(value: Any) -> Any:
+    """A real value with the type, dtype and number of axes that a tracer has."""
+    if isinstance(value, Array):
+        return np.zeros((1,) * len(value.dims), value.dtype)
+    if isinstance(value, (list, tuple)):
+        return [specimen(member) for member in value]
+    return value.pytype(0) if isinstance(value, Scalar) else value
+
+
+def _ask_of_specimens(function: Any, *args: Any, **kwargs: Any) -> Any:
+    return function(*map(specimen, args), **kwargs)
+
+
+for _function in (
+    np.isscalar,
+    np.iscomplexobj,
+    np.isrealobj,
+    np.iterable,
+    np.result_type,
+    np.common_type,
+    np.can_cast,
+    np.finfo,
+    np.iinfo,
+):
+    implements(_function)(functools.partial(_ask_of_specimens, _function))
+
+implements(np.isfortran)(lambda a: flags(a).f_contiguous and not flags(a).c_contiguous)
+
+
+def _indices_from(function: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    return as_constants(function(np.broadcast_to(0, shape_of(operand(arr))), *args, **kwargs))
+
+
+for _maker in (np.diag_indices_from, np.tril_indices_from, np.triu_indices_from):
+    implements(_maker)(functools.partial(_indices_from, _maker))
+
+
+def _overlap(function: Any, a: Any, b: Any, /) -> bool:
+    x, y = decided(fixed(a)), decided(fixed(b))
+    if x.storage is not y.storage and not (x.storage.is_outside and y.storage.is_outside):
+        return False
+    if x.storage is not y.storage or Expr in map(type, x.layout.origin + y.layout.origin):
+        raise unsupported(f"`{function.__name__}` of outside arrays, or of views that move")
+    memory = np.empty(x.storage.buffer.shape, x.storage.buffer.dtype)
+    return bool(function(through(x.layout, memory, x.dtype), through(y.layout, memory, y.dtype)))
+
+
+for _test in (np.shares_memory, np.may_share_memory):
+    implements(_test, creates=True)(functools.partial(_overlap, _test))

@@ -1,0 +1,435 @@
+"""Making, converting and copying arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pyad import _core
+from pyad.library.elementwise import mask_operand, write
+from pyad.library.indexing import assign
+from pyad.library.operands import (
+    SEQUENCES,
+    Operand,
+    as_array,
+    assemble,
+    axis_order,
+    check_cast,
+    copied,
+    dtype_or,
+    element_as,
+    fit,
+    fixed,
+    inexact,
+    known_int,
+    known_ints,
+    operand,
+    promoted,
+    require_all,
+    unwrapped,
+)
+from pyad.library.shaping import diagonal_view, expand_dims
+from pyad.library.slicing import extent
+from pyad.tracing.arrays import Array, allocate, compute, constant
+from pyad.tracing.demand import concrete
+from pyad.tracing.elements import BOOL, FLOAT, INT, DType, axes, convert, literal, op, real, select
+from pyad.tracing.registry import implements, method
+from pyad.tracing.scalars import PARAMETER, Scalar
+from pyad.tracing.trace import unsupported
+from pyad.tracing.views import Dim
+
+_LARGEST_PLANNED_LENGTH = 2**20
+
+
+def _dims(shape: Any) -> list[Dim]:
+    """A shape argument. A length stays a run-time one if it is known to be moderate."""
+    if isinstance(shape, Scalar):
+        shape = [shape]
+    dims: list[Dim] = []
+    for n in shape if isinstance(shape, SEQUENCES) else known_ints(shape):
+        if isinstance(n, Scalar) and n.dtype == INT and n.depth != PARAMETER:
+            low, high = real(n.expr).bounds
+            if low >= 0 and high <= _LARGEST_PLANNED_LENGTH:
+                dims.append(extent(real(n.expr), high, n.depth))
+                continue
+        dims.append(known_int(n))
+    if any(isinstance(n, int) and n < 0 for n in dims):
+        raise ValueError("negative dimensions are not allowed")
+    return dims
+
+
+def _filled(array: Array, value: Any) -> Array:
+    x = as_array(value, array.dtype) if isinstance(value, SEQUENCES) else operand(value)
+    array.initialize(element_as(fit(x, array.dims), array.dims, array.dtype))
+    if isinstance(x, Scalar) and x.known is not None and array.dtype.kind != "c":
+        number = real(element_as(x, (), array.dtype)).constant
+        array.storage.known = np.broadcast_to(
+            np.array(number, array.dtype), array.storage.buffer.shape
+        )
+    return array
+
+
+@implements(np.full, creates=True)
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "C",
+    *,
+    device: Any = None,
+    like: Any = None,
+) -> Array:
+    dims = _dims(shape)
+    if order.upper() not in ("C", "F"):
+        raise ValueError("only 'C' or 'F' order is permitted")
+    dtype = operand(fill_value).dtype if dtype is None else np.dtype(dtype)
+    return _filled(
+        allocate(dims, dtype, range(len(dims))[:: -1 if order in "Ff" else 1]), fill_value
+    )
+
+
+@implements(np.full_like)
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Array:
+    x = operand(a)
+    dims = x.dims if shape is None else _dims(shape)
+    return _filled(
+        allocate(dims, dtype_or(dtype, x.dtype), axis_order(order, x, len(dims))), fill_value
+    )
+
+
+def _maker(value: int) -> Callable[..., Array]:
+    def make(
+        shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None, like: Any = None
+    ) -> Array:
+        return full(shape, value, dtype_or(dtype, FLOAT), order)
+
+    return make
+
+
+zeros = implements(np.zeros, np.empty, np.ndarray, creates=True)(_maker(0))
+ones = implements(np.ones, creates=True)(_maker(1))
+zeros_like = implements(np.zeros_like, np.empty_like)(
+    lambda a, *args, **kw: full_like(a, 0, *args, **kw)
+)
+ones_like = implements(np.ones_like)(lambda a, *args, **kw: full_like(a, 1, *args, **kw))
+
+
+@implements(np.array)
+def array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    subok: bool = False,
+    ndmin: Any = 0,
+    like: Any = None,
+) -> Array:
+    if isinstance(object, SEQUENCES) and copy is not False:
+        x: Operand = assemble(object, dtype_or(dtype, None))
+        copy, order = None, "F" if order in ("F", "f") else "C"
+    else:
+        x = operand(object)
+    dtype = dtype_or(dtype, x.dtype)
+    if copy or not isinstance(x, Array) or dtype != x.dtype or not _has_order(x, order):
+        if copy is False:
+            raise ValueError("Unable to avoid copy while creating an array as requested.")
+        x = copied(x, dtype, order)
+    missing = known_int(ndmin) - len(x.dims)
+    return expand_dims(x, range(missing)) if missing > 0 else x
+
+
+def _has_order(x: Array, order: str | None) -> bool:
+    if order is None or order.upper() in ("K", "A"):
+        return True
+    x = x if len(x.dims) < 2 else fixed(x)
+    fortran = order.upper() == "F"
+    return all(a.layout.is_contiguous(x.dtype.itemsize, fortran=fortran) for a in x.alternatives)
+
+
+@implements(np.asarray, np.asanyarray)
+def asarray(
+    a: Any,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    device: Any = None,
+    copy: Any = None,
+    like: Any = None,
+) -> Array:
+    return array(a, dtype, copy=copy, order=order)
+
+
+@implements(np.ascontiguousarray)
+def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Array:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@implements(np.asfortranarray)
+def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Array:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@implements(np.asarray_chkfinite)
+def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Array:
+    x = asarray(a, dtype, order)
+    require_all(np.isfinite(x), ValueError, "array must not contain infs or NaNs")
+    return x
+
+
+@implements(np.require)
+def require(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
+    flags = {flag[0].upper() for flag in requirements or ()}
+    if not flags <= {"C", "F", "A", "E"}:
+        raise unsupported("`require` of a writable array, or of one that owns its data")
+    return asarray(a, dtype, next(iter(flags & {"C", "F"}), None))
+
+
+@implements(np.fromiter, creates=True)
+def fromiter(iter: Any, dtype: Any, count: Any = -1, *, like: Any = None) -> Array:
+    count = known_int(count)
+    items = list(iter) if count < 0 else [x for _, x in zip(range(count), iter, strict=False)]
+    if len(items) < count:
+        raise ValueError("iterator too short")
+    return assemble(items, np.dtype(dtype))
+
+
+@implements(np.copy)
+def copy(a: Any, order: str = "K", subok: bool = False) -> Array:
+    return array(a, order=order)
+
+
+@method("copy")
+def _copy_method(a: Operand, order: str = "C") -> Operand:
+    return copied(a, order=order) if isinstance(a, Array) else a
+
+
+@method("astype")
+def astype(
+    a: Any,
+    dtype: Any,
+    order: str = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Any:
+    dtype = np.dtype(dtype)
+    check_cast(a.dtype, dtype, casting)
+    if isinstance(a, Scalar):
+        return Scalar.derived(a.owner, convert(a.expr, dtype), dtype.type, a.depth)
+    return array(a, dtype, copy=copy or None, order=order)
+
+
+implements(np.astype)(lambda x, dtype, /, *, copy=True: astype(operand(x), dtype, copy=copy))
+
+
+def _scalar_type(dtype: DType) -> Callable[..., Any]:
+    def make(value: Any) -> Any:
+        if isinstance(value, Scalar):
+            return Scalar.derived(
+                value.owner, element_as(value, (), dtype), dtype.type, value.depth
+            )
+        return unwrapped(as_array(value, dtype))
+
+    return make
+
+
+for _code in "?bhilqBHILQfdFD":
+    implements(np.dtype(_code).type)(_scalar_type(np.dtype(_code)))
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    if not isinstance(dst, (Array, np.ndarray)):
+        raise TypeError("copyto() argument 1 must be a numpy.ndarray")
+    target, x = as_array(dst), operand(src)
+    given = promoted(x, target) if isinstance(x, Scalar) and x.weak else x.dtype
+    check_cast(given, target.dtype, casting)
+    dims = target.dims
+    mask = None if where is True else real(element_as(fit(mask_operand(where), dims), dims, BOOL))
+    write(target, element_as(fit(x, dims), dims, target.dtype), mask)
+
+
+@method("fill")
+def fill(a: Array, value: Any) -> None:
+    if operand(value).dims:
+        raise ValueError("setting an array element with a sequence.")
+    assign(a, operand(value))
+
+
+# Ranges
+
+
+def counting(length: Dim, dtype: DType = INT) -> Array:
+    """0, 1, 2 and so on."""
+    return compute([length], dtype, convert(_core.axis(0), dtype))
+
+
+@implements(np.arange)
+def arange(
+    start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, like: Any = None
+) -> Any:
+    if stop is None:
+        start, stop = 0, start
+    first, last, step = (
+        unwrapped(operand(x))
+        for x in (0 if start is None else start, stop, 1 if step is None else step)
+    )
+    common = np.result_type(first.dtype, last.dtype, step.dtype, INT)
+    if common.kind == "c" or np.dtype(dtype or common).kind not in (common.kind, "f"):
+        return constant(np.arange(*map(concrete, (first, last, step)), dtype=dtype))
+    count = (
+        -((first - last) // step)
+        if common.kind == "i"
+        else np.ceil((last - first) / step).astype(INT)
+    )
+    (length,) = _dims([np.maximum(count, 0)])
+    dtype = dtype_or(dtype, common)
+    # As in NumPy, the step that is really taken is the difference of the first two elements.
+    begin = first.astype(dtype)
+    return begin + counting(length, dtype) * ((first + step).astype(dtype) - begin)
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: Any = 0,
+    *,
+    device: Any = None,
+) -> Any:
+    num = known_int(num)
+    if num < 0:
+        raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    common = inexact(promoted(operand(start), operand(stop)))
+    first, last = as_array(start, common), as_array(stop, common)
+    intervals, span = num - bool(endpoint), last - first
+    step = span / intervals if intervals > 0 else np.nan
+    points = counting(num, common).reshape([-1] + [1] * span.ndim)
+    points = points * (step if intervals > 0 else span) + first
+    if endpoint and num > 1:
+        points[-1] = last
+    points = np.moveaxis(points, 0, axis)
+    if dtype is not None:
+        points = (np.floor(points) if np.dtype(dtype).kind in "iu" else points).astype(dtype)
+    return (points, step) if retstep else points
+
+
+@implements(np.logspace)
+def logspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Any:
+    if operand(base).dims:
+        raise unsupported("`logspace` with an array of bases")
+    points = np.power(base, linspace(start, stop, num, endpoint, axis=axis))
+    return points.astype(dtype_or(dtype, points.dtype), copy=False)
+
+
+@implements(np.geomspace)
+def geomspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: Any = 0
+) -> Any:
+    common = np.result_type(operand(start).dtype, operand(stop).dtype, FLOAT)
+    first, last = as_array(start, common), as_array(stop, common)
+    require_all((first != 0) & (last != 0), ValueError, "Geometric sequence cannot include zero")
+    sign = np.sign(first)
+    points = sign * logspace(np.log10(first / sign), np.log10(last / sign), num, endpoint)
+    points[:1] = first
+    if endpoint and len(points) > 1:
+        points[-1] = last
+    return np.moveaxis(points, 0, axis).astype(dtype_or(dtype, common), copy=False)
+
+
+# Matrices
+
+
+@implements(np.eye, creates=True)
+def eye(
+    N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C", *, like: Any = None
+) -> Array:
+    matrix = zeros((known_int(N), known_int(N if M is None else M)), dtype, order)
+    row, column = axes(2)
+    matrix.overwrite(convert(op("equal", op("add", row, known_int(k)), column), matrix.dtype))
+    return matrix
+
+
+implements(np.identity, creates=True)(lambda n, dtype=None, *, like=None: eye(n, dtype=dtype))
+
+
+@implements(np.diag)
+def diag(v: Any, k: Any = 0) -> Any:
+    x = fixed(v)
+    if len(x.dims) not in (1, 2):
+        raise ValueError("Input must be 1- or 2-d.")
+    return np.diagonal(x, k) if len(x.dims) == 2 else diagflat(x, k)
+
+
+@implements(np.diagflat)
+def diagflat(v: Any, k: Any = 0) -> Array:
+    x = fixed(v).ravel()
+    matrix = zeros([len(x) + abs(known_int(k))] * 2, x.dtype)
+    assign(diagonal_view(matrix, k), x)
+    return matrix
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+    target = fixed(a)
+    if len(target.dims) > 2 and len(set(target.dims)) > 1:
+        raise ValueError("All dimensions of input must be of equal length")
+    if wrap and target.shape[0] > target.shape[-1]:
+        raise unsupported("`fill_diagonal` with `wrap=True` on a tall matrix")
+    target = diagonal_view(target)
+    while len(target.dims) > 1:
+        target = diagonal_view(target)
+    values = operand(val)
+    assign(target, as_array(np.resize(values, target.shape)) if values.dims else values)
+
+
+def _triangle(keeps: str) -> Callable[..., Array]:
+    def triangle(m: Any, k: Any = 0) -> Array:
+        x = fixed(m)
+        dims = x.dims * 2 if len(x.dims) == 1 else x.dims
+        row, column = axes(2, len(dims) - 2)
+        inside = op(keeps, column, op("add", row, real(element_as(operand(k), (), INT))))
+        return compute(
+            dims, x.dtype, select(inside, element_as(x, dims, x.dtype), literal(0, x.dtype))
+        )
+
+    return triangle
+
+
+implements(np.tril)(_triangle("less_equal"))
+implements(np.triu)(_triangle("greater_equal"))
+
+
+@implements(np.vander)
+def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
+    x = fixed(x)
+    if x.ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    factors = ones((len(x), len(x) if N is None else N), np.promote_types(x.dtype, INT))
+    factors[:, 1:] = x[:, None]
+    powers = np.cumprod(factors, axis=1)
+    return powers if increasing else powers[:, ::-1].copy()

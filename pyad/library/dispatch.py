@@ -1,0 +1,184 @@
+"""Finding what stands in for a callable while recording."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from pyad.errors import UnsupportedError
+from pyad.library.elementwise import call_ufunc
+from pyad.library.passive import as_constants, call_passively, name_of
+from pyad.library.reductions import accumulate, reduce
+from pyad.library.scatter import ufunc_at, ufunc_outer, ufunc_reduceat
+from pyad.library.terms import RULES
+from pyad.tracing.registry import (
+    CREATORS,
+    FUNCTIONS,
+    METHODS,
+    RESOLVERS,
+    Implementation,
+    has_arrays,
+)
+from pyad.tracing.trace import unsupported
+
+_UFUNC_METHODS: dict[str, Implementation] = {
+    "__call__": call_ufunc,
+    "reduce": reduce,
+    "accumulate": accumulate,
+    "reduceat": ufunc_reduceat,
+    "outer": ufunc_outer,
+    "at": ufunc_at,
+}
+
+_PURE_MODULES = (
+    "numpy._core",
+    "numpy.fft",
+    "numpy.lib",
+    "numpy.linalg",
+    "numpy.polynomial",
+    "scipy.fft",
+    "scipy.linalg",
+    "scipy.ndimage",
+    "scipy.signal",
+    "scipy.sparse",
+    "scipy.special",
+)
+_IMPURE_NAMES = frozenset(
+    "errstate seterr geterr seterrcall geterrcall setbufsize getbufsize printoptions "
+    "set_printoptions get_printoptions load loadtxt genfromtxt fromfile fromregex save savez "
+    "savez_compressed savetxt open_memmap load_npz save_npz frombuffer from_dlpack info "
+    "show_config show_runtime test rand random random_array set_workers set_backend".split()
+)
+_EXTENSIONS = {
+    "scipy.fft": "pyad.library.scipy_fft",
+    "scipy.linalg": "pyad.library.scipy_linalg",
+    "scipy.ndimage": "pyad.library.scipy_ndimage",
+    "scipy.signal": "pyad.library.scipy_signal",
+    "scipy.sparse": "pyad.library.scipy_sparse",
+    "scipy.special": "pyad.library.scipy_special",
+}
+
+
+def _module_of(function: Any) -> str:
+    if isinstance(function, np.ufunc):
+        # SciPy's ufuncs don't say where they are from.
+        special = sys.modules.get("scipy.special")
+        if getattr(special, function.__name__, None) is function:
+            return "scipy.special"
+        return "numpy" if getattr(np, function.__name__, None) is function else ""
+    module = getattr(function, "__module__", None)
+    return module if isinstance(module, str) else ""
+
+
+def _is_pure(function: Any, module: str) -> bool:
+    if isinstance(function, type) or getattr(function, "__name__", "") in _IMPURE_NAMES | {""}:
+        return False
+    if not isinstance(getattr(function, "__self__", None), (type(None), ModuleType)):
+        return False
+    return module == "numpy" or module.startswith(_PURE_MODULES)
+
+
+def _has_rule(ufunc: np.ufunc) -> bool:
+    return _module_of(ufunc) != "" and any((ufunc.__name__, kind) in RULES for kind in "fi")
+
+
+def _registered(function: Any) -> Implementation | None:
+    owner = getattr(function, "__self__", None)
+    module = _module_of(owner if isinstance(owner, np.ufunc) else function)
+    for prefix, extension in _EXTENSIONS.items():
+        if module.startswith(prefix):
+            importlib.import_module(extension)
+    if function in FUNCTIONS:
+        return FUNCTIONS[function]
+    if isinstance(function, np.ufunc) and _has_rule(function):
+        return functools.partial(call_ufunc, function)
+    if isinstance(owner, np.ufunc) and _has_rule(owner) and function.__name__ in _UFUNC_METHODS:
+        return functools.partial(_UFUNC_METHODS[function.__name__], owner)
+    if getattr(function, "__objclass__", None) is np.ndarray:
+        return METHODS.get(function.__name__)
+    return None
+
+
+def is_implemented(function: Any) -> bool:
+    """Whether `function` is followed on differentiated data."""
+    return callable(function) and _registered(function) is not None
+
+
+def _is_signature_mismatch(error: TypeError) -> bool:
+    """Whether `error` came from binding arguments: an option that we don't handle."""
+    return any(
+        text in str(error) for text in ("unexpected keyword argument", "positional argument")
+    )
+
+
+def checking_options(name: str, implementation: Implementation) -> Implementation:
+    """`implementation`, refusing the arguments that it has no parameter for."""
+
+    @functools.wraps(implementation)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return implementation(*args, **kwargs)
+        except TypeError as error:
+            if _is_signature_mismatch(error) and "missing" not in str(error):
+                raise unsupported(f"`{name}` with these arguments ({error})") from None
+            raise
+
+    return checked
+
+
+def _stand_in(
+    function: Any, implementation: Implementation | None, *, pure: bool
+) -> Implementation:
+    always = function in CREATORS
+    if implementation is not None and pure:
+        implementation = checking_options(name_of(function), implementation)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not always and not has_arrays(args) and not has_arrays(kwargs):
+            return as_constants(function(*args, **kwargs))
+        if implementation is None:
+            return call_passively(function, args, kwargs)
+        try:
+            return implementation(*args, **kwargs)
+        except UnsupportedError as error:
+            if not pure or always:
+                raise
+            refusal = error
+        try:
+            return call_passively(function, args, kwargs, refusal)
+        except UnsupportedError:
+            raise refusal from None
+
+    return call
+
+
+_STAND_INS: dict[Any, Implementation] = {}
+
+
+def resolve(function: Any) -> Implementation | None:
+    try:
+        if (found := _STAND_INS.get(function)) is not None:
+            return found
+    except TypeError:  # unhashable
+        return None
+    owner = getattr(function, "__self__", None)
+    subject = owner if isinstance(owner, np.ufunc) else function
+    module = _module_of(subject)
+    implementation, pure = _registered(function), _is_pure(subject, module)
+    if implementation is None and not pure:
+        return None
+    _STAND_INS[function] = _stand_in(function, implementation, pure=pure)
+    return _STAND_INS[function]
+
+
+def install() -> None:
+    """Let `pyad.tracing` reach the library."""
+    for name, implementation in METHODS.items():
+        if not name.startswith("__"):
+            METHODS[name] = checking_options(name, implementation)
+    RESOLVERS.append(resolve)

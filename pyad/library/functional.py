@@ -1,0 +1,63 @@
+"""NumPy functions that call a function of the user's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pyad.library.creation import counting, zeros_like
+from pyad.library.operands import as_array, assemble, fixed, known_ints, one_axis, operand
+from pyad.library.shaping import meshgrid, moveaxis
+from pyad.tracing.elements import BOOL
+from pyad.tracing.registry import implements
+from pyad.tracing.trace import current
+
+
+def _followed(function: Any) -> Any:
+    return current().follow(function)
+
+
+@implements(np.fromfunction, creates=True)
+def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    ranges = [counting(n, np.dtype(dtype)) for n in known_ints(shape)]
+    return _followed(function)(*meshgrid(*ranges, indexing="ij"), **kwargs)
+
+
+@implements(np.apply_along_axis, creates=True)
+def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    x = fixed(arr)
+    axis = one_axis(axis, x.ndim)
+    rows = moveaxis(x, axis, -1)
+    results = [_followed(func1d)(rows[k], *args, **kwargs) for k in np.ndindex(rows.shape[:-1])]
+    if not results:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    first = fixed(results[0])
+    stacked = assemble(results, first.dtype).reshape(rows.shape[:-1] + first.shape)
+    return moveaxis(stacked, range(x.ndim - 1, stacked.ndim), range(axis, axis + first.ndim))
+
+
+@implements(np.apply_over_axes, creates=True)
+def apply_over_axes(func: Any, a: Any, axes: Any) -> Any:
+    x = as_array(a)
+    for axis in known_ints(axes):
+        reduced = as_array(_followed(func)(x, one_axis(axis, x.ndim)))
+        x = reduced if reduced.ndim == x.ndim else as_array(np.expand_dims(reduced, axis))
+    return x
+
+
+@implements(np.piecewise, creates=True)
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Any:
+    x = as_array(x)
+    is_single = not isinstance(condlist, (list, tuple)) and operand(condlist).dims == x.dims
+    masks = [as_array(mask, BOOL) for mask in ([condlist] if is_single else condlist)]
+    if len(funclist) == len(masks) + 1:
+        masks.append(as_array(~assemble(masks).any(axis=0)))
+    if len(funclist) != len(masks):
+        raise ValueError(
+            f"with {len(masks)} condition(s), as many functions or one more are expected"
+        )
+    y = zeros_like(x)
+    for mask, piece in zip(masks, funclist, strict=True):
+        y[mask] = _followed(piece)(x[mask], *args, **kwargs) if callable(piece) else piece
+    return y

@@ -1,0 +1,97 @@
+"""Histograms. Weighted ones have a derivative in their weights."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pyad.library.creation import linspace, zeros
+from pyad.library.elementwise import choose_where
+from pyad.library.operands import (
+    SEQUENCES,
+    as_array,
+    fixed,
+    inexact,
+    known_int,
+    operand,
+    promoted,
+    require_all,
+    unwrapped,
+)
+from pyad.library.scatter import ufunc_at
+from pyad.library.sorting import searchsorted
+from pyad.tracing.arrays import Array
+from pyad.tracing.elements import FLOAT
+from pyad.tracing.registry import implements
+from pyad.tracing.trace import unsupported
+
+
+def _edges(x: Array, bins: Any, limits: Any) -> Any:
+    if isinstance(bins, str):
+        raise unsupported(f"the rule {bins!r} for a histogram's bins")
+    if operand(bins).dims:
+        edges = fixed(bins)
+        require_all(edges[1:] >= edges[:-1], ValueError, "`bins` must increase monotonically")
+        return edges
+    low, high = (x.min(), x.max()) if limits is None else map(operand, limits)
+    require_all(
+        (low <= high) & np.isfinite(high - low), ValueError, "range is not finite and ordered"
+    )
+    margin = unwrapped(choose_where(low == high, 0.5, 0.0))
+    dtype = inexact(promoted(x, low, high))
+    return linspace(low - margin, high + margin, known_int(bins) + 1, dtype=dtype)
+
+
+def _binned(columns: Sequence[Any], edges: Sequence[Any], weights: Any) -> Any:
+    # Two more bins catch what lies outside, and the last real one includes its right edge.
+    places = tuple(
+        searchsorted(fences, x, "right") - (as_array(x) == fences[-1])
+        for x, fences in zip(columns, edges, strict=True)
+    )
+    totals = zeros([len(fences) + 1 for fences in edges], operand(weights).dtype)
+    ufunc_at(np.add, totals, places, weights)
+    return totals[(slice(1, -1),) * len(edges)].copy()
+
+
+@implements(np.histogram_bin_edges)
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
+    return _edges(as_array(a), bins, range)
+
+
+@implements(np.histogram)
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    x = as_array(a).ravel()
+    edges = _edges(x, bins, range)
+    totals = _binned([x], [edges], 1 if weights is None else as_array(weights).ravel())
+    return (totals / np.diff(edges).astype(FLOAT) / totals.sum() if density else totals), edges
+
+
+@implements(np.histogramdd)
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    columns = list(sample if isinstance(sample, SEQUENCES) else np.atleast_2d(fixed(sample).T))
+    counts = list(bins) if isinstance(bins, (*SEQUENCES, Array)) else [bins] * len(columns)
+    limits = [None] * len(columns) if range is None else range
+    edges = [_edges(fixed(x), *rest) for x, *rest in zip(columns, counts, limits, strict=True)]
+    totals = _binned(columns, edges, 1.0 if weights is None else fixed(weights, FLOAT))
+    if density:
+        totals /= totals.sum()
+        for widths in np.meshgrid(*map(np.diff, edges), indexing="ij", sparse=True):
+            totals /= widths
+    return totals, edges
+
+
+@implements(np.histogram2d)
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    is_shared = isinstance(bins, (*SEQUENCES, Array)) and len(bins) != 2
+    totals, edges = histogramdd(
+        [x, y], [bins, bins] if is_shared else bins, range, density, weights
+    )
+    return totals, *edges

@@ -1,0 +1,109 @@
+"""Polynomials. Coefficients have the highest power first, but for those of `numpy.polynomial`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import polynomial
+
+from pyad.library.calculus import convolve
+from pyad.library.creation import counting, eye, ones, zeros, zeros_like
+from pyad.library.elementwise import stop_gradient
+from pyad.library.operands import SEQUENCES, as_array, fixed, inexact, known_int, operand, unwrapped
+from pyad.tracing.registry import implements
+from pyad.tracing.trace import unsupported
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    at = unwrapped(as_array(x))
+    value = zeros_like(at)
+    for coefficient in fixed(p):
+        value = value * at + coefficient
+    return value
+
+
+@implements(polynomial.polyval)
+def polyval_ascending(x: Any, c: Any, tensor: bool = True) -> Any:
+    coefficients = fixed(np.atleast_1d(as_array(c)), inexact(operand(c).dtype))
+    at = as_array(x) if isinstance(x, SEQUENCES) else operand(x)
+    if tensor:
+        coefficients = coefficients[(..., *[None] * len(at.dims))]
+    value = coefficients[-1] + at * 0
+    for coefficient in coefficients[-2::-1]:
+        value = coefficient + value * at
+    return value
+
+
+def _aligned(a1: Any, a2: Any) -> list[Any]:
+    pair = [fixed(np.atleast_1d(as_array(a))) for a in (a1, a2)]
+    return [np.pad(a, (max(map(len, pair)) - len(a), 0)) for a in pair]
+
+
+implements(np.polyadd)(lambda a1, a2: np.add(*_aligned(a1, a2)))
+implements(np.polysub)(lambda a1, a2: np.subtract(*_aligned(a1, a2)))
+
+
+@implements(np.polyder)
+def polyder(p: Any, m: Any = 1) -> Any:
+    coefficients = fixed(p)
+    for _ in range(known_int(m)):
+        coefficients = coefficients[:-1] * counting(len(coefficients))[:0:-1]
+    return coefficients
+
+
+@implements(np.polyint)
+def polyint(p: Any, m: Any = 1) -> Any:
+    coefficients: Any = fixed(p)
+    for _ in range(known_int(m)):
+        coefficients = np.append(coefficients / (counting(len(coefficients))[::-1] + 1), zeros(1))
+    return coefficients
+
+
+@implements(np.polyfit)
+def polyfit(x: Any, y: Any, deg: Any, *, w: Any = None) -> Any:
+    powers, values = np.vander(fixed(x) + 0.0, known_int(deg) + 1), fixed(y) + 0.0
+    column = (..., *[None] * (values.ndim - 1))
+    if w is not None:
+        powers, values = powers * fixed(w)[:, None], values * fixed(w)[column]
+    scale = stop_gradient(np.linalg.norm(powers, axis=0))
+    cutoff = len(powers) * np.finfo(powers.dtype).eps
+    return np.linalg.pinv(powers / scale, float(cutoff)) @ values / scale[column]
+
+
+@implements(np.polymul)
+def polymul(a1: Any, a2: Any) -> Any:
+    return convolve(_without_leading_zeros(a1), _without_leading_zeros(a2))
+
+
+def _without_leading_zeros(p: Any) -> Any:
+    coefficients = fixed(np.atleast_1d(as_array(p)))
+    return coefficients[known_int((coefficients != 0).argmax()) :]
+
+
+@implements(np.poly)
+def poly(seq_of_zeros: Any) -> Any:
+    roots = fixed(seq_of_zeros)
+    if roots.ndim != 1 or roots.dtype.kind == "c":
+        raise unsupported("`poly` of a matrix or of complex roots")
+    coefficients = ones(1, inexact(roots.dtype))
+    for root in roots:
+        coefficients = convolve(coefficients, as_array([1, -root], coefficients.dtype))
+    return coefficients
+
+
+@implements(np.roots)
+def roots(p: Any) -> Any:
+    coefficients = _without_leading_zeros(fixed(p, inexact(operand(p).dtype)))
+    if len(coefficients) < 2 or coefficients[-1] == 0:
+        raise unsupported("`roots` of a constant, or of a polynomial with a root at zero")
+    companion = eye(len(coefficients) - 1, k=-1, dtype=coefficients.dtype)
+    companion[0] = -coefficients[1:] / coefficients[0]
+    return np.linalg.eigvals(companion)
+
+
+implements(polynomial.polyval2d)(
+    lambda x, y, c: polyval_ascending(y, polyval_ascending(x, c), tensor=False)
+)
+implements(polynomial.polygrid2d)(lambda x, y, c: polyval_ascending(y, polyval_ascending(x, c)))

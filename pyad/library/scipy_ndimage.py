@@ -1,0 +1,175 @@
+"""The linear filters of `scipy.ndimage`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from pyad.library.calculus import correlated
+from pyad.library.creation import counting, full
+from pyad.library.operands import SEQUENCES, deliver, fixed, known_int, one_axis
+from pyad.library.shaping import expand_dims
+from pyad.tracing.arrays import Array
+from pyad.tracing.demand import concrete
+from pyad.tracing.registry import implements
+from pyad.tracing.trace import unsupported
+
+_PAD_MODES = {
+    "reflect": "symmetric",
+    "grid-mirror": "symmetric",
+    "mirror": "reflect",
+    "nearest": "edge",
+    "wrap": "wrap",
+    "grid-wrap": "wrap",
+    "constant": "constant",
+    "grid-constant": "constant",
+}
+
+
+def _each(value: Any, rank: int) -> list[Any]:
+    values = list(value) if isinstance(value, (*SEQUENCES, Array)) else [value] * rank
+    if len(values) != rank:
+        raise RuntimeError("sequence argument must have length equal to input rank")
+    return values
+
+
+def _finish(value: Any, x: Array, output: Any) -> Any:
+    if isinstance(output, (Array, np.ndarray)):
+        return deliver(value, output, "unsafe")
+    return value.astype(x.dtype if output is None else output)
+
+
+@implements(ndimage.correlate)
+def correlate(
+    input: Any,
+    weights: Any,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: Any = 0.0,
+    origin: Any = 0,
+) -> Any:
+    x, kernel = fixed(input), fixed(weights)
+    if x.dtype.kind not in "fc" or kernel.dtype.kind == "c":
+        raise unsupported("a filter of integer data, or with complex weights")
+    if kernel.ndim != x.ndim or mode not in _PAD_MODES:
+        raise RuntimeError("the filter's weights have an incorrect shape, or its mode is unknown")
+    if not x.size:
+        return _finish(x, x, output)
+    before = [
+        n // 2 + known_int(k) for n, k in zip(kernel.shape, _each(origin, x.ndim), strict=True)
+    ]
+    widths = [(k, n - 1 - k) for n, k in zip(kernel.shape, before, strict=True)]
+    options = {"constant_values": cval} if _PAD_MODES[mode] == "constant" else {}
+    padded = np.pad(x, widths, _PAD_MODES[mode], **options)  # type: ignore[call-overload]
+    return _finish(correlated(padded, kernel), x, output)
+
+
+@implements(ndimage.convolve)
+def convolve(
+    input: Any,
+    weights: Any,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: Any = 0.0,
+    origin: Any = 0,
+) -> Any:
+    kernel = fixed(weights)
+    origins = [
+        -k - (n + 1) % 2 for n, k in zip(kernel.shape, _each(origin, kernel.ndim), strict=True)
+    ]
+    return correlate(input, np.flip(kernel), output, mode, cval, origins)
+
+
+def _along_axis(apply: Callable[..., Any]) -> Callable[..., Any]:
+    def filter_1d(
+        input: Any,
+        weights: Any,
+        axis: Any = -1,
+        output: Any = None,
+        mode: str = "reflect",
+        cval: Any = 0.0,
+        origin: Any = 0,
+    ) -> Any:
+        x = fixed(input)
+        axis = one_axis(axis, x.ndim)
+        kernel = expand_dims(weights, [k for k in range(x.ndim) if k != axis])
+        return apply(x, kernel, output, mode, cval, [origin * (k == axis) for k in range(x.ndim)])
+
+    return filter_1d
+
+
+correlate1d = implements(ndimage.correlate1d)(_along_axis(correlate))
+implements(ndimage.convolve1d)(_along_axis(convolve))
+
+
+@implements(ndimage.laplace)
+def laplace(input: Any, output: Any = None, mode: Any = "reflect", cval: Any = 0.0) -> Any:
+    x = fixed(input)
+    modes = enumerate(_each(mode, x.ndim))
+    return _finish(sum(correlate1d(x, [1, -2, 1], k, None, m, cval) for k, m in modes), x, output)
+
+
+@implements(ndimage.uniform_filter1d)
+def uniform_filter1d(input: Any, size: Any, axis: Any = -1, *args: Any, **options: Any) -> Any:
+    size = known_int(size)
+    return correlate1d(input, full(size, 1 / size), axis, *args, **options)
+
+
+@implements(ndimage.uniform_filter)
+def uniform_filter(
+    input: Any,
+    size: Any = 3,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: Any = 0.0,
+    origin: Any = 0,
+) -> Any:
+    value = x = fixed(input)
+    for k, (n, m, shift) in enumerate(
+        zip(*(_each(v, x.ndim) for v in (size, mode, origin)), strict=True)
+    ):
+        value = uniform_filter1d(value, n, k, None, m, cval, shift) if n > 1 else value
+    return _finish(value, x, output)
+
+
+@implements(ndimage.gaussian_filter1d)
+def gaussian_filter1d(
+    input: Any,
+    sigma: Any,
+    axis: Any = -1,
+    order: Any = 0,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: Any = 0.0,
+    truncate: Any = 4.0,
+    *,
+    radius: Any = None,
+) -> Any:
+    if concrete(order) != 0:
+        raise unsupported("a derivative of a Gaussian filter")
+    reach = int(truncate * sigma + 0.5) if radius is None else known_int(radius)
+    weights = np.exp(-0.5 / (sigma * sigma) * (counting(2 * reach + 1) - reach) ** 2)
+    return correlate1d(input, weights / weights.sum(), axis, output, mode, cval)
+
+
+@implements(ndimage.gaussian_filter)
+def gaussian_filter(
+    input: Any,
+    sigma: Any,
+    order: Any = 0,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: Any = 0.0,
+    truncate: Any = 4.0,
+    *,
+    radius: Any = None,
+) -> Any:
+    value = x = fixed(input)
+    settings = zip(*(_each(v, x.ndim) for v in (sigma, order, mode, radius)), strict=True)
+    for k, (width, n, m, reach) in enumerate(settings):
+        if width > 1e-15:
+            value = gaussian_filter1d(value, width, k, n, None, m, cval, truncate, radius=reach)
+    return _finish(value, x, output)

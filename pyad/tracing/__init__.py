@@ -1,0 +1,47 @@
+"""Stand-ins for arrays and numbers that emit IR as they are used.
+
+Reading order: `trace` (the recording in progress), `elements` (scalar expressions), `views` and
+`storage` (memory), `tracer`, `scalars` and `arrays` (the stand-ins), `boundary` (values in and
+out), `demand` (when Python needs a real value) and `registry` (how calls reach `pyad.library`).
+"""
+
+from pyad.tracing.arrays import Array, Choice, allocate, allocate_like, choose, constant
+from pyad.tracing.boundary import export, import_array, import_number, import_overlapping
+from pyad.tracing.demand import concrete, evaluate, shown
+from pyad.tracing.registry import implementation_of, tracers_in
+from pyad.tracing.scalars import PARAMETER, Scalar, as_scalar
+from pyad.tracing.storage import Storage
+from pyad.tracing.trace import Check, CheckFailed, Demand, Trace, current, running
+from pyad.tracing.tracer import Tracer
+from pyad.tracing.views import Extent, View
+
+__all__ = [
+    "PARAMETER",
+    "Array",
+    "Check",
+    "CheckFailed",
+    "Choice",
+    "Demand",
+    "Extent",
+    "Scalar",
+    "Storage",
+    "Trace",
+    "Tracer",
+    "View",
+    "allocate",
+    "allocate_like",
+    "as_scalar",
+    "choose",
+    "concrete",
+    "constant",
+    "current",
+    "evaluate",
+    "export",
+    "implementation_of",
+    "import_array",
+    "import_number",
+    "import_overlapping",
+    "running",
+    "shown",
+    "tracers_in",
+]

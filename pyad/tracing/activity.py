@@ -1,0 +1,56 @@
+"""Which buffers may carry a derivative, so far in a recording."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from pyad._core import Buffer, Expr
+
+
+class Activity:
+    """Reachability from the differentiated inputs, along flows of floating-point data.
+
+    The order of statements is ignored, which errs towards "active" and so holds inside loops.
+    Few recordings ever ask, so flows are only listed as they happen, and followed on demand.
+    """
+
+    def __init__(self) -> None:
+        self.flows: list[tuple[Expr | Buffer, Expr | Sequence[Buffer]]] = []
+        self._active: set[Buffer] = set()
+        self._readers: defaultdict[Buffer, list[Buffer]] = defaultdict(list)
+
+    def activate(self, buffer: Buffer) -> None:
+        pending = [buffer]
+        while pending:
+            reached = pending.pop()
+            if reached not in self._active:
+                self._active.add(reached)
+                pending += self._readers.pop(reached, ())
+
+    @contextmanager
+    def ignoring(self) -> Iterator[None]:
+        """No derivative flows through the statements that the `with` block emits."""
+        before = len(self.flows)
+        yield
+        del self.flows[before:]
+
+    def reaches(self, buffers: Iterable[Buffer]) -> bool:
+        """Whether any of `buffers` may carry a derivative."""
+        for targets, sources in self.flows:
+            for target in _floating(targets.buffers if isinstance(targets, Expr) else [targets]):
+                self._connect(target, sources.buffers if isinstance(sources, Expr) else sources)
+        self.flows.clear()
+        return not self._active.isdisjoint(buffers)
+
+    def _connect(self, target: Buffer, sources: Iterable[Buffer]) -> None:
+        for source in _floating(sources):
+            if source in self._active:
+                self.activate(target)
+                return
+            self._readers[source].append(target)
+
+
+def _floating(buffers: Iterable[Buffer]) -> list[Buffer]:
+    return [buffer for buffer in buffers if buffer.dtype.startswith("float")]

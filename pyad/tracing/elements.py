@@ -1,0 +1,127 @@
+"""The value of one element: a scalar expression, or a pair of them for a complex number."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from pyad import _core
+from pyad._core import Expr
+from pyad.tracing.trace import unsupported
+
+
+class Pair(NamedTuple):
+    real: Expr
+    imag: Expr
+
+
+Element: TypeAlias = Expr | Pair
+Index: TypeAlias = Expr | int
+DType: TypeAlias = np.dtype[Any]
+
+BOOL = np.dtype(np.bool_)
+INT = np.dtype(np.int64)
+FLOAT = np.dtype(np.float64)
+COMPLEX = np.dtype(np.complex128)
+
+_CORE_NAMES: dict[DType, str] = {np.dtype(code): np.dtype(code).name for code in "?bhilqBHILQfd"}
+_CORE_NAMES |= {np.dtype(np.complex64): "float32", COMPLEX: "float64"}
+
+
+def core_name(dtype: DType) -> str:
+    """The core's name for `dtype`, or for each part of a complex one."""
+    try:
+        return _CORE_NAMES[dtype]
+    except KeyError:
+        raise unsupported(
+            f"data of dtype {dtype}",
+            "Use bool, an integer type, float32, float64, complex64 or complex128, in native "
+            "byte order.",
+        ) from None
+
+
+def is_supported(dtype: DType) -> bool:
+    return dtype in _CORE_NAMES
+
+
+def parts(value: Element) -> tuple[Expr, ...]:
+    return value if isinstance(value, Pair) else (value,)
+
+
+def from_parts(values: Sequence[Expr]) -> Element:
+    return values[0] if len(values) == 1 else Pair(*values)
+
+
+def axes(rank: int, first: int = 0) -> list[Expr]:
+    return [_core.axis(k) for k in range(first, first + rank)]
+
+
+def as_expr(index: Index) -> Expr:
+    return index if isinstance(index, Expr) else _core.constant(index, "int64")
+
+
+def simplest(index: Index) -> Index:
+    """`index` as an int, if it is known."""
+    if isinstance(index, Expr) and (known := index.constant) is not None:
+        return int(known)
+    return index
+
+
+def linear(offset: Index, *terms: tuple[int, Index]) -> Index:
+    """`offset + sum(k * index for k, index in terms)`."""
+    known, varying = 0, []
+    for k, index in ((1, offset), *terms):
+        if not isinstance(index, Expr):
+            known += k * index
+        elif k:
+            varying.append((k, index))
+    return simplest(_core.affine(known, varying)) if varying else known
+
+
+def literal(number: Any, dtype: DType) -> Element:
+    """A constant of `dtype`, converted as by assignment into an array."""
+    name = core_name(dtype)
+    with np.errstate(over="ignore"):
+        value = dtype.type(number).item()
+    if dtype.kind == "c":
+        return Pair(_core.constant(value.real, name), _core.constant(value.imag, name))
+    return _core.constant(value, name)
+
+
+def op(name: str, *operands: Expr | float) -> Expr:
+    """A core operation. Plain numbers take the dtype of the last expression among the operands."""
+    dtype = next((x.dtype for x in reversed(operands) if isinstance(x, Expr)), "int64")
+    return _core.apply(
+        name, *(x if isinstance(x, Expr) else _core.constant(x, dtype) for x in operands)
+    )
+
+
+def select(condition: Expr, chosen: Element, otherwise: Element) -> Element:
+    pairs = zip(parts(chosen), parts(otherwise), strict=True)
+    return from_parts([_core.apply("select", condition, a, b) for a, b in pairs])
+
+
+def truth(value: Element) -> Expr:
+    """Whether `value` is nonzero."""
+    if isinstance(value, Pair):
+        return op("bitwise_or", truth(value.real), truth(value.imag))
+    return value if value.dtype == "bool" else op("not_equal", value, 0)
+
+
+def convert(value: Element, dtype: DType) -> Element:
+    """`value` cast to `dtype`, as by `astype`."""
+    if dtype.kind == "b":
+        return truth(value)
+    name = core_name(dtype)
+    cast = [part if part.dtype == name else _core.cast(part, name) for part in parts(value)]
+    if dtype.kind != "c":
+        return cast[0]
+    return Pair(cast[0], cast[1] if len(cast) == 2 else _core.constant(0.0, name))
+
+
+def real(value: Element) -> Expr:
+    """An element that is known not to be complex."""
+    assert isinstance(value, Expr)
+    return value

@@ -1,0 +1,102 @@
+"""The memory behind traced arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any, NoReturn
+
+import numpy.typing as npt
+
+from pyad import _core
+from pyad._core import Block, Buffer
+from pyad.errors import MutationError
+from pyad.tracing.elements import axes
+from pyad.tracing.trace import Trace, escaped, running
+
+
+class Storage:
+    """A buffer, and what the recording knows about it.
+
+    Attributes
+    ----------
+    depth
+        The number of regions that were open when it was made.
+    version
+        The number of writes so far, not counting the one that filled it.
+    is_outside
+        Whether it stands for memory of the caller's.
+    protection
+        Why it must not be written, as in "was passed as Constant", or `None`.
+    moved
+        If set, the contents now live elsewhere, and any access calls this to raise.
+    known
+        The contents of the buffer, from when it is filled with constants until the first write.
+    notes
+        Things derived from the contents, which the next write discards.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "assumed_in",
+        "buffer",
+        "depth",
+        "is_outside",
+        "known",
+        "moved",
+        "name",
+        "notes",
+        "owner",
+        "protection",
+        "version",
+        "written_in",
+    )
+
+    def __init__(self, owner: Trace, buffer: Buffer, name: str, depth: int) -> None:
+        self.owner = owner
+        self.buffer = buffer
+        self.name = name
+        self.depth = depth
+        self.version = 0
+        self.is_outside = False
+        self.protection: str | None = None
+        self.moved: Callable[[], NoReturn] | None = None
+        self.known: npt.NDArray[Any] | None = None
+        self.notes: dict[Hashable, Any] = {}
+        # The outermost region, of those it is older than, that wrote it or assumed it unchanged.
+        self.written_in: Block | None = None
+        self.assumed_in: Block | None = None
+
+    @property
+    def written(self) -> bool:
+        return self.version > 0
+
+    def enclosing_region(self) -> Block | None:
+        """The outermost open region that may use this memory more than once."""
+        regions = self.owner.regions
+        return regions[self.depth] if self.depth < len(regions) else None
+
+    def before_read(self) -> None:
+        if running() is not self.owner:
+            raise escaped()
+        if self.moved is not None:
+            self.moved()
+
+    def before_write(self) -> None:
+        self.before_read()
+        if self.protection is not None:
+            cause = f"The function writes to `{self.name}`, which {self.protection}."
+            way_out = "Pass a writable array with no wrapper, or as Cache(...) if it is scratch."
+            raise MutationError(self.owner.explain(cause, way_out))
+        region = self.enclosing_region()
+        if region is not None and region is self.assumed_in:
+            cause = "an array whose contents Python needs is also written"
+            self.owner.demand(self, self.depth + 1, cause)
+        self.written_in = region
+        self.version += 1
+        self.known = None
+        self.notes.clear()
+
+    def copy_from(self, source: Buffer) -> None:
+        """Fill the whole buffer from another of its shape."""
+        at = axes(len(source.shape))
+        self.owner.assign(source.shape, _core.load(self.buffer, at), _core.load(source, at))

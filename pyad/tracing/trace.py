@@ -1,0 +1,273 @@
+"""The recording in progress: its builder, its open regions, its inputs and its checks."""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
+
+import numpy.typing as npt
+
+from pyad import _core
+from pyad._core import Block, Buffer, Expr
+from pyad.errors import UnsupportedError
+from pyad.tracing.activity import Activity
+
+if TYPE_CHECKING:
+    from pyad.tracing.arrays import Array
+
+Mode = Literal["set", "add", "max", "min"]
+Domain = Sequence[int | tuple[Expr, int]]
+
+_CURRENT: ContextVar[Trace | None] = ContextVar("pyad_trace", default=None)
+running = _CURRENT.get
+"""The trace that is recording in this context, or `None`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """What a status code stands for.
+
+    With an `error`, `f` itself raises that when the check fails. Without one, the recording
+    assumed something that no longer holds. `staged` tells that it lies in a loop or a branch.
+    """
+
+    file: str
+    line: int
+    cause: str
+    error: type[Exception] | None
+    staged: bool
+
+
+class Demand(BaseException):
+    """Python needs a value that only exists when the open region at `depth` (from 1) runs."""
+
+    def __init__(self, value: object, depth: int, cause: str, file: str, line: int) -> None:
+        super().__init__(cause)
+        self.value = value
+        self.depth = depth
+        self.cause = cause
+        self.file = file
+        self.line = line
+
+
+class CheckFailed(BaseException):
+    """Evaluating the recording so far stopped at an earlier check."""
+
+    def __init__(self, check: Check) -> None:
+        super().__init__(check.cause)
+        self.check = check
+
+
+class Trace:
+    """One recording. It is the current one inside its `with` block, and unusable afterwards.
+
+    Emit through `assign`, `value` and `call`, which track where derivatives can flow, and open
+    blocks through `region`.
+
+    Attributes
+    ----------
+    eager
+        Whether a check outside any region is evaluated at once, so that a failure raises the
+        error of `f` on the line where `f` would. Otherwise it is found by a later evaluation.
+    interruption
+        The last `Demand` or `CheckFailed` raised. User code may swallow the exception itself,
+        so this stays set until whoever handles it clears it.
+    on_access
+        Called with an array and whether it is being written, before each read and write.
+    adopt
+        Turns a real array that reached an operation into a tracer. By default it is a constant.
+    follow
+        Gives what to call in place of a function that the user passed to a NumPy function.
+    """
+
+    def __init__(self, name: str, *, eager: bool = False) -> None:
+        self.builder = _core.Builder(name)
+        self.eager = eager
+        self.file = "<unknown>"
+        self.line = 0
+        self.regions: list[Block] = []
+        self.depth = 0
+        self.inputs: list[tuple[Buffer, npt.NDArray[Any]]] = []
+        self.result_count = 0
+        self.checks: dict[int, Check] = {}
+        self.interruption: Demand | CheckFailed | None = None
+        self.on_access: Callable[[Array, bool], None] | None = None
+        self.adopt: Callable[[npt.NDArray[Any]], Array] | None = None
+        self.follow: Callable[[Any], Any] = lambda function: function
+        self.activity = Activity()
+        self.guarded: dict[Expr, bool | int | float] = {}
+        self._flows = self.activity.flows
+        self._codes: dict[tuple[str, int, str, bool], int] = {}
+        self._evaluator: _core.Evaluator | None = None
+        self._bound = 0
+
+    def __enter__(self) -> Trace:
+        self._token = _CURRENT.set(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _CURRENT.reset(self._token)
+
+    # Source lines and errors
+
+    def at(self, file: str, line: int) -> None:
+        """Set the user's line that the following statements and errors belong to."""
+        self.file = file
+        self.line = line
+        self.builder.at(file, line)
+
+    def explain(self, cause: str, way_out: str) -> str:
+        """An error message: the cause, the user's line, and what to do about it."""
+        text = linecache.getline(self.file, self.line).strip()
+        place = f'  File "{self.file}", line {self.line}' + (f"\n    {text}" if text else "")
+        return f"{cause}\n{place}\n{way_out}"
+
+    def demand(self, value: object, depth: int, cause: str) -> NoReturn:
+        """Give up staging the region at `depth`."""
+        self.interruption = Demand(value, depth, cause, self.file, self.line)
+        raise self.interruption
+
+    # Statements
+
+    def input(self, name: str, contents: npt.NDArray[Any], *, active: bool) -> Buffer:
+        """The next input. `contents` is real, and stays unchanged while recording."""
+        strides = [stride // contents.itemsize for stride in contents.strides]
+        buffer = self.builder.input(name, contents.dtype.name, contents.shape, strides)
+        self.inputs.append((buffer, contents))
+        if active and contents.dtype.kind == "f":
+            self.activity.activate(buffer)
+        return buffer
+
+    def assign(self, domain: Domain, target: Expr, value: Expr, mode: Mode = "set") -> None:
+        self._flows.append((target, value))
+        self.builder.assign(domain, target, value, mode)
+
+    def value(self, value: Expr) -> Expr:
+        fixed = self.builder.value(value)
+        if fixed != value:
+            self._flows.append((fixed, value))
+        return fixed
+
+    def call(
+        self,
+        name: str,
+        routine: Any,
+        inputs: Sequence[Buffer],
+        outputs: Sequence[Buffer],
+        **options: Any,
+    ) -> None:
+        """As `Builder.call`."""
+        if not options.get("observer"):
+            self._flows += [(output, inputs) for output in outputs]
+        self.builder.call(name, routine, inputs, outputs, **options)
+
+    # Regions
+
+    @contextmanager
+    def region(self, block: Block | None = None) -> Iterator[Block]:
+        """Emit into a block that may run any number of times: a loop's body or a branch's arm."""
+        block = Block() if block is None else block
+        self.builder.push(block)
+        self.regions.append(block)
+        self.depth += 1
+        try:
+            yield block
+        finally:
+            self.depth -= 1
+            self.regions.pop()
+            self.builder.pop()
+
+    @contextmanager
+    def outside(self, depth: int = 0) -> Iterator[None]:
+        """Emit ahead of the open regions that are deeper than `depth`."""
+        suspended = self.regions[depth:]
+        for _ in suspended:
+            self.builder.pop()
+        del self.regions[depth:]
+        self.depth = len(self.regions)
+        try:
+            yield
+        finally:
+            for block in suspended:
+                self.builder.push(block)
+            self.regions += suspended
+            self.depth = len(self.regions)
+
+    @contextmanager
+    def prologue(self) -> Iterator[None]:
+        """Emit at the start of the function."""
+        self.builder.push(self.builder.prologue)
+        try:
+            yield
+        finally:
+            self.builder.pop()
+
+    # Checks
+
+    def check(self, condition: Expr, cause: str, error: type[Exception] | None = None) -> None:
+        """Stop any run in which `condition` is false."""
+        key = (self.file, self.line, cause, self.depth > 0)
+        code = self._codes.setdefault(key, len(self._codes) + 1)
+        if code not in self.checks:
+            self.checks[code] = Check(self.file, self.line, cause, error, self.depth > 0)
+        self.builder.check(condition, code)
+
+    def assume(self, condition: Expr, cause: str, error: type[Exception] | None = None) -> bool:
+        """Check for the usual case. False means that this recording is in the other one."""
+        known = condition.constant
+        if known is not None:
+            return bool(known)
+        if self.eager and not self.depth and not self.evaluator().scalar(condition):
+            self.check(_core.apply("invert", condition), f"no longer: {cause}")
+            return False
+        self.check(condition, cause, error)
+        return True
+
+    def require(self, condition: Expr, error: type[Exception], message: str) -> None:
+        """Raise `error`, as Python or NumPy would, in any run where `condition` is false."""
+        if not self.assume(condition, message, error):
+            raise error(message)
+
+    # Evaluation
+
+    def evaluator(self) -> _core.Evaluator:
+        """The evaluator, once it has run all that was emitted outside the open regions."""
+        if self._evaluator is None:
+            self._evaluator = _core.Evaluator(self.builder)
+        for buffer, contents in self.inputs[self._bound :]:
+            self._evaluator.bind(buffer, contents)
+        self._bound = len(self.inputs)
+        if status := self._evaluator.advance():
+            self.interruption = CheckFailed(self.checks[status])
+            raise self.interruption
+        return self._evaluator
+
+
+def current() -> Trace:
+    """The trace that is recording in this context."""
+    trace = running()
+    if trace is None:
+        raise escaped()
+    return trace
+
+
+def escaped() -> UnsupportedError:
+    """The error for a tracer that is used outside the recording that made it."""
+    return UnsupportedError(
+        "A value that pyad was tracing is being used outside its recording: it was kept in a "
+        "cache or in state that pyad does not see, or it was sent to another thread.\n"
+        "Return the value from the function, or write it into an argument."
+    )
+
+
+def unsupported(what: str, way_out: str | None = None) -> UnsupportedError:
+    """The error for something that pyad can't follow, at the user's present line."""
+    way_out = way_out or (
+        "Write it with the operations that pyad supports, or move it into a function and give "
+        "that a rule with @pyad.rule."
+    )
+    return UnsupportedError(current().explain(f"pyad can't follow {what}.", way_out))
