@@ -1,0 +1,19 @@
+"""Recording: running the user's own code on tracers, with its loops and branches kept as such.
+
+Reading order:
+
+- `recording`, `sources`, `templates`, `journal`: what a recording is, for the call layer.
+- `recorder`, `session`, `ending`: one recording from start to end.
+- `syntax`, `hooks`: how each step of the user's code comes here.
+- `adoption`, `outside`, `inputs`: what the code reads and changes, and the guards on it.
+- `attributes`, `items`, `operators`, `calls`, `functions`, `python`, `contexts`: Python's semantics.
+- `branches`, `loops`, `staging`, with `variables`, `carriers`, `aliases`, `rotation`, `lists`,
+  `steps` and `changes`: control flow that stays in the program.
+- `catalog`, `effects`, `capture`, `text`, `progress`, `unhooked`: code beyond the user's.
+"""
+
+from pyad.record.calls import OVERRIDES
+from pyad.record.effects import callback
+from pyad.record.recorder import follow, record, resolve
+
+__all__ = ["OVERRIDES", "callback", "follow", "record", "resolve"]

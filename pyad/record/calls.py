@@ -1,0 +1,319 @@
+"""What runs in place of each callable: the user's code is followed, and all else is looked up."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import pathlib
+import types
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyad.library.passive import replaced
+from pyad.record import attributes, catalog, effects, functions, items, lists, progress
+from pyad.record.python import HANDLERS, METHODS
+from pyad.record.sources import Access
+from pyad.record.unhooked import Exposure, Proxy, unproxied, watching
+from pyad.tracing import Array, Choice, Scalar, concrete, implementation_of
+from pyad.tracing.demand import fixed_shape
+from pyad.tracing.registry import Traced
+
+if TYPE_CHECKING:
+    from pyad.record.session import Session
+
+OVERRIDES: dict[Any, Callable[..., Any]] = {}
+"""By callable, what to call in its place while recording. It is consulted before all else."""
+
+_SIMPLE = (catalog.ATOMS - {range}) | {Scalar, Array, Choice}
+_TAKE_LISTS_AS_ARRAYS = {np.array, np.asarray, np.stack, np.sum, np.mean, np.max, np.min}
+_MEMOIZED = type(functools.cache(len))
+
+
+def resolve(session: Session, function: Any, *, is_dropped: bool) -> Callable[..., Any]:
+    """What to call for `function`. `is_dropped` tells that nothing uses the result."""
+    kind = type(function)
+    is_hashable = kind in (types.FunctionType, types.BuiltinFunctionType, type) or _hashes(function)
+    if is_hashable and function in OVERRIDES:
+        return partial(_located, session, OVERRIDES[function]) if session.is_traced else function
+    if kind is types.FunctionType:
+        if function in session.inner:
+            return function  # type: ignore[no-any-return]
+        if id(function) in session.functions:
+            return session.functions[id(function)][1]
+        if _is_followed(function):
+            return session.functions.setdefault(
+                id(function), (function, functions.hooked(session, function))
+            )[1]
+    if is_hashable and function in HANDLERS:
+        return partial(HANDLERS[function], session)
+    if kind is types.MethodType and not _is_library_function(function.__func__):
+        return partial(
+            resolve(session, function.__func__, is_dropped=is_dropped), function.__self__
+        )
+    if found := _wrapper(session, function, is_dropped) or _users_object(session, function):
+        return found
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, Traced | np.ndarray | np.generic):
+        return partial(_library, session, function, function)
+    if is_hashable and (implementation := implementation_of(function)) is not None:
+        if owner in session.outside and not isinstance(owner, catalog.FIXED + _INDEX_TRICKS):
+            session.use_once(f"it computes with a {type(owner).__name__}")
+        return partial(
+            _library, session, function, implementation if session.is_traced else function
+        )
+    if not callable(function) and kind is not effects.HandleMethod:
+        return function  # type: ignore[no-any-return]
+    return _beyond(session, function, owner, is_dropped)
+
+
+_INDEX_TRICKS = tuple({type(x) for x in (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)})
+
+
+def _hashes(function: Any) -> bool:
+    if type(function) is types.MethodType:
+        return _hashes(function.__func__)
+    own = type(function).__hash__
+    return own is not None and not isinstance(own, types.FunctionType)
+
+
+def _is_followed(function: types.FunctionType) -> bool:
+    code = function.__code__
+    return catalog.is_users_code(code, function.__globals__) and not catalog.is_generated(code)
+
+
+def _is_library_function(function: Any) -> bool:
+    if isinstance(function, types.FunctionType):
+        return not catalog.is_users_code(function.__code__, function.__globals__)
+    return catalog.package(function) in ("numpy", "scipy")
+
+
+def _located(session: Session, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    session.locate()
+    return function(*args, **kwargs)
+
+
+def _wrapper(session: Session, function: Any, is_dropped: bool) -> Callable[..., Any] | None:
+    """For a callable that only passes its arguments on, what to call."""
+    kind, outside = type(function), session.outside
+    if kind is Proxy:
+        return resolve(session, unproxied(function), is_dropped=is_dropped)
+    if kind is partial:
+        parts = [getattr(function, name) for name in ("func", "args", "keywords")]
+        if function in outside:
+            parts = [
+                outside.member(function, Access.ATTRIBUTE, n, "")
+                for n in ("func", "args", "keywords")
+            ]
+        outside.open(parts[2], ordered=False)
+        return partial(resolve(session, parts[0], is_dropped=is_dropped), *parts[1], **parts[2])
+    if kind is _MEMOIZED:
+        return partial(_memoized, session, function)
+    if kind is types.FunctionType and catalog.is_generated(function.__code__):
+        if function.__name__ == "__init__":
+            return partial(functions.initialize_dataclass, session, function)
+        return partial(structural, session, function)
+    if kind is types.FunctionType and hasattr(function, "registry"):  # functools.singledispatch
+        return lambda first, *args, **kwargs: session.hooks.call(
+            function.dispatch(HANDLERS[type](session, first))
+        )(first, *args, **kwargs)
+    if kind.__module__.startswith("numba.") and hasattr(function, "py_func"):
+        return resolve(session, function.py_func, is_dropped=is_dropped)
+    if kind is type and catalog.full_name(function) == "numba.prange":
+        return partial(HANDLERS[range], session)
+    return None
+
+
+def _users_object(session: Session, function: Any) -> Callable[..., Any] | None:
+    if method := attributes.special(session, function, "__call__"):
+        return method
+    if isinstance(function, type) and session.is_users_class(function):
+        if type(function).__call__ is type.__call__:
+            return partial(functions.construct, session, function)
+        return partial(structural, session, function)
+    return None
+
+
+def _memoized(session: Session, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The cache may hold what the function would no longer give, so each call asks it again."""
+    if function not in session.outside:
+        return session.hooks.call(function.__wrapped__)(*args, **kwargs)
+    return watched(session, function, *args, **kwargs)
+
+
+def watched(session: Session, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A cheap query of the outside world, which the guards repeat on each call."""
+    args, pairs = items.key(session, (args, tuple(kwargs.items())))
+    outside, name = session.outside, (function, args, pairs)
+    if name not in session.queries:
+
+        def ask(_: Any) -> Any:
+            return function(*args, **dict(pairs))
+
+        outside.pin(getattr(function, "__self__", None))
+        with session.real_world():
+            answer = ask(None)
+        label = f"{function.__name__}({', '.join(map(repr, args))})"
+        row = outside.row(Access.CALL, outside.row_of(ask, label), ask, label)
+        session.queries[name] = outside.adopt(answer, row)
+    return session.queries[name]
+
+
+def _library(session: Session, original: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A function or a method that takes tracers."""
+    session.locate()
+    if not kwargs and _SIMPLE.issuperset(map(type, args)):
+        return function(*args)
+    if (
+        session.tails
+        and args
+        and isinstance(original, _FUNCTION)
+        and original in _TAKE_LISTS_AS_ARRAYS
+    ):
+        if found := lists.gathered(session, args[0]):
+            args = (fixed_shape(found[0]).copy(), *args[1:])
+    return _exposed(session, function, args, kwargs, wrap=_followed)
+
+
+_FUNCTION = (types.BuiltinFunctionType, type(np.sum))
+
+
+def _followed(session: Session, value: Any) -> Any:
+    """An argument of a library's function: if it is a function itself, the hooked one."""
+    is_function = isinstance(value, types.FunctionType | types.MethodType | partial)
+    if is_function or (catalog.is_record(value) and callable(value)):
+        return session.hooks.call(value)
+    return value
+
+
+def _exposed(
+    session: Session, function: Any, args: Any, kwargs: Any, wrap: Callable[[Session, Any], Any]
+) -> Any:
+    exposure = Exposure(session)
+
+    def given(value: Any) -> Any:
+        wrapped = wrap(session, value)
+        if wrapped is value:
+            exposure.expose(value)
+        return session.hooks.plain(wrapped)
+
+    args, kwargs = [given(value) for value in args], {k: given(v) for k, v in kwargs.items()}
+    if exposure.unguarded:
+        session.use_once(f"it computes with a {type(exposure.unguarded[0]).__name__}")
+    if not exposure.has_code:
+        return function(*args, **kwargs)
+    with watching(session):
+        return function(*args, **kwargs)
+
+
+def structural(session: Session, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A function of Python's own, with no effect but on its arguments. It runs on tracers."""
+    session.locate()
+    name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
+    if isinstance(owner, types.ModuleType | types.NoneType | type):
+        owner = args[0] if args else None
+    elif isinstance(owner, list):
+        lists.open_list(session, owner)
+    elif isinstance(owner, catalog.CONTAINERS):
+        session.outside.open(owner)
+        if isinstance(owner, dict | set) and args and name in catalog.TAKE_A_KEY:
+            args = (items.key(session, args[0]), *args[1:])
+    elif isinstance(owner, Iterator):
+        session.deny("it takes items from an iterator that was made before it", owner)
+    if name in catalog.MUTATORS and isinstance(owner, catalog.CONTAINERS):
+        if isinstance(owner, list):
+            lists.open_list(session, owner)
+        session.before_reshaping(owner, f"it calls `{name}` on a {type(owner).__name__}")
+    if "key" in kwargs and callable(kwargs["key"]):
+        kwargs["key"] = session.hooks.call(kwargs["key"])
+    if name in catalog.KEEP_THEIR_ARGUMENTS:
+        result = function(*args, **kwargs)
+    else:
+        wrap = _iterated if name in catalog.TAKE_ITERABLES else _unchanged
+        result = _exposed(session, function, args, kwargs, wrap)
+    if isinstance(function, type) or name in catalog.MAKE_CONTAINERS:
+        session.changes.born(result)
+    return result
+
+
+def _unchanged(session: Session, value: Any) -> Any:
+    return value
+
+
+def _iterated(session: Session, value: Any) -> Any:
+    if callable(value) and not hasattr(value, "__iter__"):
+        return session.hooks.call(value)
+    if isinstance(value, dict) or not isinstance(value, collections.abc.Iterable | Traced):
+        return value
+    iterable = items.iterate(session, value) if type(value) is not Scalar else value
+    # Its members are only moved, so they need not be exposed.
+    return iter(iterable) if type(iterable) is tuple else iterable
+
+
+def _opaque(session: Session, function: Any, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A pure function of NumPy or SciPy that needs real values."""
+    cause = f"`{catalog.full_name(function)}` needs real values"
+    session.locate()
+    if owner in session.outside:
+        session.use_once(f"it computes with a {type(owner).__name__}")
+    elif owner is not None:
+        session.deny(f"it uses a {type(owner).__name__} that was made before it", owner)
+
+    def real(value: Any) -> Any:
+        return replaced(value, lambda leaf: concrete(leaf, cause))
+
+    def wrap(session: Session, value: Any) -> Any:
+        followed = _followed(session, value)
+        if followed is value:
+            return value
+        return lambda *a, **k: real(followed(*session.hooks.result(a), **session.hooks.result(k)))
+
+    result = _exposed(session, lambda *a, **k: function(*real(a), **real(k)), args, kwargs, wrap)
+    return session.changes.born(session.hooks.result(result))
+
+
+def _beyond(session: Session, function: Any, owner: Any, is_dropped: bool) -> Callable[..., Any]:
+    """What to call for code that is neither the user's nor the library's."""
+
+    def effect(how: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+        return lambda *args, **kwargs: how(session, function, args, kwargs, **options)
+
+    if type(function) is effects.HandleMethod:
+        is_draw = isinstance(function.handle.sample, effects.GENERATORS)
+        return effect(effects.draw if is_draw else effects.observe)
+    if not hasattr(function, "__name__"):
+        owner = function  # A callable object is its own state.
+    if isinstance(owner, types.ModuleType | type):
+        owner = None
+    package, name = catalog.package(function), catalog.full_name(function)
+    short_name = name.partition(".")[2]
+    if handler := METHODS.get((catalog.definer(function), short_name)):
+        return partial(handler, session, *([] if owner is None else [owner]))
+    if isinstance(owner, effects.GENERATORS) or name in catalog.CLOCKS:
+        return effect(effects.draw)
+    if name in catalog.QUERIES:
+        return partial(watched, session, function)
+    if name in catalog.MADE_AT_RUN_TIME:
+        return effect(effects.make, harmless=catalog.MADE_AT_RUN_TIME[name])
+    if package == "tqdm" and (isinstance(function, type) or short_name.endswith("range")):
+        return partial(progress.start, session, function)
+    if name in catalog.OBSERVERS or (package in catalog.OBSERVER_MODULES and is_dropped):
+        return effect(effects.observe)
+
+    has_state = owner in session.outside and not catalog.is_record(owner)
+    has_state = has_state and not isinstance(owner, catalog.CONTAINERS + catalog.FIXED)
+    is_pure_path = package == "pathlib" and hasattr(pathlib.PurePath, short_name)
+    if name in catalog.IMPURE:
+        pass
+    elif package in catalog.STRUCTURAL_MODULES or name in catalog.PURE or is_pure_path:
+        if not has_state or package in ("operator", "_operator"):
+            return partial(structural, session, function)
+    elif package == "pyad":
+        return partial(_located, session, function)
+    elif package in ("numpy", "scipy") and catalog.is_pure_science(function, has_state):
+        if isinstance(owner, catalog.VALUES + catalog.FIXED + _INDEX_TRICKS):
+            owner = None
+        return partial(_opaque, session, function, owner)
+    return effect(effects.perform if is_dropped else effects.run_now)

@@ -1,0 +1,389 @@
+"""Carriers: the registers and buffers that hold a variable whose value depends on the path taken.
+
+A carrier is planned from samples of what the variable may hold. Each path stores its value there,
+and the code that follows loads it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyad import _core
+from pyad.record import catalog
+from pyad.record.aliases import Move, is_fixed
+from pyad.record.session import SELECT_ARRAYS
+from pyad.record.sources import ABSENT
+from pyad.record.syntax import Site
+from pyad.record.templates import builtin_base
+from pyad.tracing import (
+    Array,
+    Choice,
+    Extent,
+    Scalar,
+    Storage,
+    allocate_like,
+    as_scalar,
+    choose,
+    current,
+)
+from pyad.tracing.elements import axes, core_name, literal, op
+from pyad.tracing.scalars import DTYPES, PYTHON_DTYPES
+
+if TYPE_CHECKING:
+    from pyad.record.session import Session
+
+NOTHING: Any = type("Nothing", (), {})()
+"""In place of a value that will not be read on this path."""
+
+_DEEPEST = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Lost:
+    """In a variable that `site` could give no sound value."""
+
+    site: Site
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Maybe:
+    """In a variable that is bound only if `is_bound`."""
+
+    value: Any
+    is_bound: Any
+    name: str
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether nothing can tell `a` from `b`."""
+    if a is b:
+        return True
+    if isinstance(a, Array) and isinstance(b, Array):
+        return a.identity == b.identity
+    if type(a) is not type(b):
+        return False
+    if type(a) is Scalar:
+        return bool(a.pytype is b.pytype and a.expr == b.expr)
+    if type(a) is slice:
+        return same(a.start, b.start) and same(a.stop, b.stop) and same(a.step, b.step)
+    return type(a) in catalog.ATOMS and repr(a) == repr(b)
+
+
+class Carrier:
+    """The base carries nothing: the variable keeps one `value`."""
+
+    def __init__(self, value: Any = NOTHING) -> None:
+        self.value = value
+
+    def accepts(self, value: Any) -> bool:
+        """Whether `store` can take `value`."""
+        return same(value, self.value)
+
+    def store(self, value: Any, moves: list[Move]) -> None:
+        """Emit the stores of numbers, and add those of arrays to `moves`. It takes NOTHING too."""
+
+    def load(self) -> Any:
+        """The variable's value from here on."""
+        return self.value
+
+
+class NumberCarrier(Carrier):
+    """A number of type `kind`."""
+
+    def __init__(self, kind: type) -> None:
+        self.kind = kind
+        dtype = DTYPES[kind]
+        self.registers = [
+            _core.local("v", core_name(dtype)) for _ in range(1 + (dtype.kind == "c"))
+        ]
+
+    def accepts(self, value: Any) -> bool:
+        return fits(value, self.kind)
+
+    def store(self, value: Any, moves: list[Move]) -> None:
+        as_scalar(False if value is NOTHING else value).store_to(self.registers, DTYPES[self.kind])
+
+    def load(self) -> Scalar:
+        return Scalar.load_from(self.registers, self.kind)
+
+
+class ArrayCarrier(Carrier):
+    """A copy of an array."""
+
+    def __init__(self, like: Array, name: str) -> None:
+        self.value = allocate_like(like, name)
+
+    def accepts(self, value: Any) -> bool:
+        return isinstance(value, Array) and _are_alike(value, self.value)
+
+    def store(self, value: Any, moves: list[Move]) -> None:
+        if value is NOTHING:
+            self.value.initialize(literal(0, self.value.dtype))
+        else:
+            moves.append((self.value, value))
+
+
+class ChoiceCarrier(Carrier):
+    """One of some arrays that exist already."""
+
+    def __init__(self, options: Sequence[Array]) -> None:
+        self.options = list({option.identity: option for option in options}.values())
+        self.numbers = {option.identity: k for k, option in enumerate(self.options)}
+        self.selector = NumberCarrier(int)
+
+    def accepts(self, value: Any) -> bool:
+        return isinstance(value, Array) and all(
+            plain.identity in self.numbers for plain in value.alternatives
+        )
+
+    def store(self, value: Any, moves: list[Move]) -> None:
+        number = 0 if value is NOTHING else Scalar(current(), self._number(value), int, 0)
+        self.selector.store(number, moves)
+
+    def load(self) -> Array:
+        return choose(self.selector.load(), self.options)
+
+    def _number(self, value: Array) -> _core.Expr:
+        if not isinstance(value, Choice):
+            return _core.constant(self.numbers[value.identity], "int64")
+        selector, number = _core.cast(value.selector.expr, "int64"), self._number(value.options[0])  # type: ignore[arg-type]
+        for k, option in enumerate(value.options[1:], 1):
+            number = op("select", op("equal", selector, k), self._number(option), number)
+        return number
+
+
+class MaybeCarrier(Carrier):
+    """A variable that some paths leave unbound."""
+
+    def __init__(self, inner: Carrier, name: str) -> None:
+        self.inner = inner
+        self.name = name
+        self.flag = NumberCarrier(bool)
+
+    def accepts(self, value: Any) -> bool:
+        return value is ABSENT or self.inner.accepts(_bound_value(value))
+
+    def store(self, value: Any, moves: list[Move]) -> None:
+        is_bound = value.is_bound if type(value) is Maybe else value is not ABSENT
+        self.flag.store(is_bound, moves)
+        self.inner.store(_bound_value(value), moves)
+
+    def load(self) -> Maybe:
+        return Maybe(self.inner.load(), self.flag.load(), self.name)
+
+
+class StructureCarrier(Carrier):
+    """A tuple, or a copy of a list, dict or object. Neither copy nor original may then change."""
+
+    def __init__(self, planner: Planner, like: Any, parts: dict[Any, Carrier]) -> None:
+        self.planner = planner
+        self.kind = type(like)
+        self.parts = parts
+
+    def accepts(self, value: Any) -> bool:
+        members = self.planner.members(value) if type(value) is self.kind else None
+        return (
+            members is not None
+            and list(members) == list(self.parts)
+            and all(part.accepts(members[key]) for key, part in self.parts.items())
+        )
+
+    def store(self, value: Any, moves: list[Move]) -> None:
+        members = {} if value is NOTHING else self.planner.members(self.planner.freeze(value))
+        assert members is not None
+        for key, part in self.parts.items():
+            part.store(members.get(key, NOTHING), moves)
+
+    def load(self) -> Any:
+        members = {key: part.load() for key, part in self.parts.items()}
+        if issubclass(self.kind, tuple):
+            return tuple.__new__(self.kind, members.values())
+        if self.kind is list or self.kind is dict:
+            return self.planner.freeze(list(members.values()) if self.kind is list else members)
+        record = builtin_base(self.kind).__new__(self.kind)
+        vars(record).update(members)
+        return self.planner.freeze(record)
+
+
+class Planner:
+    """Chooses the carriers of one site."""
+
+    def __init__(self, session: Session, site: Site, open_list: Callable[[Any], None]) -> None:
+        self.session = session
+        self.site = site
+        self.depth = session.trace.depth
+        self.frozen: list[Any] = []
+        self._open_list = open_list
+        self.storages: set[Storage] = set()
+        """Those of its carriers."""
+
+    def plan(self, samples: Sequence[Any], entry: Any, name: str, level: int = 0) -> Carrier | None:
+        """A carrier for all of `samples`, if there is one. `entry` predates the site."""
+        values = [value for value in samples if value is not NOTHING]
+        if not values:
+            return Carrier()
+        first = values[0]
+        if all(same(first, value) for value in values):
+            if len(values) > 1 or same(first, entry) or self._is_steady(first):
+                return Carrier(first)
+        if any(type(value) is Lost for value in values):
+            return None
+        if any(value is ABSENT or type(value) is Maybe for value in values):
+            inner = self.plan([_bound_value(value) for value in values], entry, name)
+            return inner and MaybeCarrier(inner, name)
+        if kind := common_kind(values):
+            return NumberCarrier(kind)
+        if all(isinstance(value, Array) for value in values):
+            return self._plan_array(values, name)
+        if level < _DEEPEST and all(type(value) is type(first) for value in values):
+            return self._plan_structure(values, name, level)
+        return None
+
+    def members(self, value: Any) -> dict[Any, Any] | None:
+        """The members of a value that can be carried member by member."""
+        if isinstance(value, tuple) and not hasattr(value, "__dict__"):
+            return dict(enumerate(value))
+        if type(value) is list:
+            self._open_list(value)
+            return dict(enumerate(value))
+        if catalog.is_record(value) and not any(hasattr(type(value), n) for n in _UNCOPYABLE):
+            value = self.session.outside.namespace(value)
+        if type(value) is dict:
+            self.session.outside.open(value)
+            return value
+        return None
+
+    def freeze(self, value: Any) -> Any:
+        """Forbid changes to a container that is being copied, and give it back."""
+        if not isinstance(value, tuple):
+            changes = self.session.changes
+            for part in value, getattr(value, "__dict__", value):
+                changes.note(changes.frozen, id(part), (part, self.site))
+                self.frozen.append(part)
+        return value
+
+    def is_older(self, array: Array) -> bool:
+        """Whether `array` means the same memory before, inside and after the site."""
+        storage = array.storage
+        return is_fixed(array) and storage.depth <= self.depth and storage not in self.storages
+
+    def copy_of(self, like: Array, name: str) -> ArrayCarrier:
+        """A new carrier for arrays like this one."""
+        carrier = ArrayCarrier(like, name)
+        self.storages.add(carrier.value.storage)
+        return carrier
+
+    def _is_steady(self, value: Any) -> bool:
+        if isinstance(value, Array):
+            return self.is_older(value)
+        is_constant = type(value) in catalog.ATOMS or isinstance(value, catalog.FIXED)
+        return is_constant or value is ABSENT or value in self.session.outside
+
+    def _plan_array(self, values: list[Array], name: str) -> Carrier | None:
+        if Extent in map(type, values[0].dims) or not all(_are_alike(v, values[0]) for v in values):
+            return None
+        options = [plain for value in values for plain in value.alternatives]
+        if self.session.level(self.site) >= SELECT_ARRAYS and all(map(self.is_older, options)):
+            return ChoiceCarrier(options)
+        return self.copy_of(values[-1], name)
+
+    def _plan_structure(self, values: list[Any], name: str, level: int) -> Carrier | None:
+        members = [found for value in values if (found := self.members(value)) is not None]
+        if len(members) < len(values) or any(list(m) != list(members[0]) for m in members):
+            return None
+        parts = {}
+        for key in members[0]:
+            part = self.plan([m[key] for m in members], NOTHING, name, level + 1)
+            if part is None:
+                return None
+            parts[key] = part
+        return StructureCarrier(self, values[0], parts)
+
+
+_UNCOPYABLE = ("__slots__", "__del__")
+
+
+def emit_moves(moves: Sequence[Move]) -> None:
+    """Copy arrays as if all at once."""
+    pending = [(target, source) for target, source in moves if not same(target, source)]
+    while pending:
+        for k, (target, source) in enumerate(pending):
+            others = [
+                other for j, (_, s) in enumerate(pending) if j != k for other in s.alternatives
+            ]
+            if all(other.storage is not target.storage for other in others):
+                _copy(target, source)
+                del pending[k]
+                break
+        else:  # Every target is still to be read, so one source steps aside.
+            targets = {target.storage for target, _ in pending}
+            k = next(
+                k
+                for k, (_, source) in enumerate(pending)
+                if any(plain.storage in targets for plain in source.alternatives)
+            )
+            target, source = pending[k]
+            pending[k] = target, _copy(allocate_like(source), source)
+
+
+def _copy(target: Array, source: Array) -> Array:
+    element = source.element(axes(len(source.dims)))
+    target.storage.before_write()
+    return target.initialize(element)  # not `overwrite`: in Python's eyes this is no write
+
+
+def kind_of(value: Any) -> type | None:
+    """The type of a number that a register can hold."""
+    if type(value) is Scalar:
+        return value.pytype
+    if type(value) is int and abs(value) > 2**62:
+        return None
+    return type(value) if type(value) in DTYPES else None
+
+
+def fits(value: Any, kind: type) -> bool:
+    """Whether a number may be taken as one of type `kind`, as in `total = 0; total += x`."""
+    own = kind_of(value)
+    if own is None or own is kind:
+        return own is not None
+    narrow, wide = DTYPES[own], DTYPES[kind]
+    if narrow == wide:
+        return own in PYTHON_DTYPES
+    if own not in PYTHON_DTYPES:
+        return kind not in PYTHON_DTYPES and narrow.kind in "iu" and wide == np.float64
+    ranks = ["b", "iu", "f", "c"]
+    if not any(
+        wide.kind in r for r in ranks[next(k for k, r in enumerate(ranks) if narrow.kind in r) :]
+    ):
+        return False
+    if wide in PYTHON_DTYPES.values():
+        return True
+    try:
+        with np.errstate(all="ignore"):
+            return type(value) is not Scalar and bool(kind(value).item() == value)
+    except OverflowError:
+        return False
+
+
+def common_kind(values: Sequence[Any]) -> type | None:
+    """The type, among those of some numbers, that they all fit."""
+    kinds = dict.fromkeys(map(kind_of, values))
+    if None in kinds:
+        return None
+    for kind in (*kinds, np.float64):
+        if kind is not None and all(fits(value, kind) for value in values):
+            return kind
+    return None
+
+
+def _are_alike(a: Array, b: Array) -> bool:
+    return a.dims == b.dims and a.dtype == b.dtype
+
+
+def _bound_value(value: Any) -> Any:
+    return NOTHING if value is ABSENT else value.value if type(value) is Maybe else value

@@ -1,0 +1,238 @@
+"""Where the user's code ends, and what is known about the code beyond."""
+
+import collections
+import datetime
+import decimal
+import enum
+import fractions
+import functools
+import os
+import pathlib
+import re
+import sys
+import sysconfig
+import types
+from typing import Any
+
+import numpy as np
+
+from pyad.record.templates import builtin_base
+
+_STANDARD = sysconfig.get_path("stdlib") + os.sep
+_PACKAGES = {
+    "IPython", "_pytest", "dask", "h5py", "ipykernel", "jax", "matplotlib", "mpi4py", "numba",
+    "numpy", "pandas", "pyad", "rich", "scipy", "torch", "tqdm",
+}  # fmt: skip
+
+STRUCTURAL_MODULES = {
+    "_bisect", "_collections", "_functools", "_heapq", "_operator", "_struct", "abc", "bisect",
+    "builtins", "cmath", "collections", "copy", "dataclasses", "decimal", "enum", "fractions",
+    "functools", "heapq", "inspect", "itertools", "math", "numbers", "operator", "pprint", "re",
+    "statistics", "string", "textwrap", "types", "typing",
+}  # fmt: skip
+"""Their functions have no effect but on their arguments, so they simply run on tracers."""
+
+OBSERVER_MODULES = {"_warnings", "logging", "matplotlib", "rich", "tqdm", "warnings"}
+"""Their functions only show what they are given."""
+
+OBSERVERS = {
+    "builtins.print", "pprint.pprint", "pprint.pp", "numpy.save", "numpy.savez", "numpy.savetxt",
+    "numpy.savez_compressed",
+}  # fmt: skip
+
+IMPURE = {
+    "builtins.open", "builtins.input", "builtins.breakpoint", "numpy.load", "numpy.loadtxt",
+    "numpy.genfromtxt", "numpy.fromfile", "numpy.fromregex", "numpy.memmap", "numpy.seterr",
+    "numpy.set_printoptions",
+}  # fmt: skip
+
+PURE = {
+    "posixpath.join", "posixpath.basename", "posixpath.dirname", "posixpath.splitext",
+    "ntpath.join", "ntpath.basename", "ntpath.dirname", "ntpath.splitext", "posix.fspath",
+    "json.dumps", "json.loads", "datetime.timedelta", "pathlib.Path", "pathlib.PurePath",
+    "numpy.errstate",
+}  # fmt: skip
+
+CLOCKS = {
+    f"time.{name}{unit}"
+    for name in ("time", "perf_counter", "monotonic", "process_time")
+    for unit in ("", "_ns")
+}
+
+QUERIES = {"logging.getLogger", "logging.isEnabledFor", "logging.getEffectiveLevel", "os.getenv"}
+"""They are cheap and change nothing, so that guards can repeat them."""
+
+MADE_AT_RUN_TIME = {
+    "numpy.default_rng": True, "numpy.RandomState": True, "numpy.Generator": True,
+    "numpy.SeedSequence": True, "numpy.PCG64": True, "numpy.MT19937": True, "numpy.Philox": True,
+    "numpy.SFC64": True, "random.Random": True, "numpy.printoptions": False,
+    "warnings.catch_warnings": False,
+}  # fmt: skip
+"""They make objects whose state must be fresh in each call. True if making one shows nowhere."""
+
+TAKE_A_KEY = {
+    "__contains__",
+    "__delitem__",
+    "__getitem__",
+    "add",
+    "discard",
+    "get",
+    "pop",
+    "remove",
+    "setdefault",
+}
+
+TAKE_ITERABLES = {
+    "accumulate", "chain", "combinations", "compress", "cycle", "deque", "dropwhile", "extend",
+    "filter", "filterfalse", "groupby", "islice", "list", "map", "pairwise", "permutations",
+    "reduce", "starmap", "takewhile", "tuple", "zip_longest",
+}  # fmt: skip
+"""They move items about, or pass them to a function, and never look into one."""
+
+KEEP_THEIR_ARGUMENTS = {
+    "SimpleNamespace",
+    "__init__",
+    "appendleft",
+    "insert",
+    "partial",
+    "slice",
+    "setdefault",
+}
+
+MAKE_CONTAINERS = {"copy", "deepcopy", "sorted", "split"}
+
+MUTATORS = {
+    "__delitem__", "__iadd__", "__imul__", "__ior__", "__setitem__", "add", "append", "appendleft",
+    "clear", "delitem", "difference_update", "discard", "extend", "extendleft", "heapify",
+    "heappop", "heappush", "heappushpop", "heapreplace", "insert", "insort", "insort_left",
+    "insort_right", "intersection_update", "move_to_end", "pop", "popitem", "popleft", "remove",
+    "reverse", "rotate", "setdefault", "setitem", "sort", "subtract",
+    "symmetric_difference_update", "update",
+}  # fmt: skip
+"""The names under which structural functions and methods change their first argument."""
+
+CONTAINERS = (list, dict, set, collections.deque)
+
+ATOMS = frozenset(
+    {type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes, range}
+    | {kind for kind in np.sctypeDict.values() if kind not in (np.object_, np.void)}
+)
+"""The exact types of values that hold nothing that can change."""
+
+VALUES = (
+    np.dtype, frozenset, fractions.Fraction, decimal.Decimal, pathlib.PurePath, datetime.date,
+    datetime.timedelta, re.Pattern,
+)  # fmt: skip
+"""More immutable types, which compare by value."""
+
+FIXED = (type, types.ModuleType, enum.Enum, np.ufunc, np.finfo, np.iinfo, property)
+"""The types of objects that are known by identity."""
+
+
+def definer(function: Any) -> type | None:
+    """The class that defines a method, bound or not."""
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", None)
+    if owner is None or isinstance(owner, types.ModuleType):
+        return getattr(function, "__objclass__", None)
+    bases = (owner.__mro__ if isinstance(owner, type) else ()) + type(owner).__mro__
+    definers = [base for base in bases if name in vars(base)]
+    if hasattr(function, "__objclass__"):
+        return function.__objclass__  # type: ignore[no-any-return]
+    # The user's own override of a method is never asked about, but what it passes on to may be.
+    return next(
+        (
+            base
+            for base in definers
+            if not isinstance(vars(base)[name], types.FunctionType) or not is_users_class(base)
+        ),
+        None,
+    )
+
+
+def module_of(function: Any) -> str:
+    """The module that defines a callable."""
+    kind = definer(function) or (function if hasattr(function, "__name__") else type(function))
+    return getattr(kind, "__module__", None) or ""
+
+
+def package(function: Any) -> str:
+    """The top-level module that defines a callable."""
+    return module_of(function).partition(".")[0]
+
+
+def full_name(function: Any) -> str:
+    """A callable's package and name, as the tables here spell them."""
+    return f"{package(function)}.{getattr(function, '__name__', type(function).__name__)}"
+
+
+def is_pure_science(function: Any, on_outside_object: bool) -> bool:
+    """Whether a callable of NumPy or SciPy gives the same result each time, and does no more."""
+    parts = {*module_of(function).split("."), getattr(function, "__name__", "")}
+    if on_outside_object and not parts & {
+        "interpolate",
+        "polynomial",
+        "sparse",
+        "spatial",
+        "_index_tricks_impl",
+    }:
+        return False
+    return not parts & {
+        "random",
+        "rand",
+        "random_array",
+        "rvs",
+        "io",
+        "qmc",
+        "_qmc",
+        "ctypeslib",
+        "datasets",
+    }
+
+
+def is_generated(code: types.CodeType) -> bool:
+    """Whether `dataclasses` wrote it. Such code reads nothing but its arguments."""
+    return code.co_qualname.startswith("__create_fn__")
+
+
+def is_users_code(code: types.CodeType, namespace: dict[str, Any]) -> bool:
+    """Whether code with these globals is to be followed."""
+    return _is_users_file(code.co_filename, str(namespace.get("__name__")))
+
+
+def is_users_module(module: types.ModuleType) -> bool:
+    """Whether `module` is no part of Python or of a library that pyad knows."""
+    name = module.__dict__.get("__name__", "")
+    if name in sys.builtin_module_names:
+        return False
+    return _is_users_file(module.__dict__.get("__file__") or "", name)
+
+
+def is_users_class(kind: type) -> bool:
+    """Whether the user's code made `kind`."""
+    if builtin_base(kind) is kind:
+        return False
+    module = sys.modules.get(kind.__module__)
+    if module is None or is_users_module(module):
+        return True
+    # Classes that are made by `type(...)`, `exec` or `make_dataclass` claim a library's module.
+    is_claim = kind.__module__ in ("builtins", "types", "abc")
+    return is_claim and getattr(module, kind.__name__, None) is not kind
+
+
+def is_record(value: Any) -> bool:
+    """Whether `value` is an object whose whole state is in its attributes."""
+    kind = type(value)
+    if kind is types.SimpleNamespace:
+        return True
+    return builtin_base(kind) is object and is_users_class(kind) and not isinstance(value, FIXED)
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_users_file(path: str, module: str) -> bool:
+    if module == "contextlib":
+        return True  # It only passes control between the user's functions.
+    top = module.partition(".")[0]
+    if (top in _PACKAGES and f"{os.sep}{top}{os.sep}" in path) or top.startswith("namedtuple_"):
+        return False
+    is_standard = path.startswith(_STANDARD) and "-packages" not in path
+    return not (is_standard or path.startswith("<frozen "))

@@ -1,0 +1,332 @@
+"""Calls with effects outside NumPy. Each happens once in each call, through its journal.
+
+An effect whose result is of a known kind (none, a random draw, a progress bar) becomes a call in the
+IR, and leaves its loop staged. Any other runs while recording, which then serves one call alone.
+"""
+
+from __future__ import annotations
+
+import copy
+import operator
+import random
+import types
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyad._core import Buffer
+from pyad.errors import UnsupportedError
+from pyad.record import catalog
+from pyad.record.capture import Capture, Deferred
+from pyad.record.changes import Slot
+from pyad.record.journal import Journal, current_journal
+from pyad.record.signals import Postponed
+from pyad.record.templates import Computed, Contents, Filled, Rebuilder, Target, Template
+from pyad.structure import members
+from pyad.tracing import Array, Scalar, allocate, concrete
+from pyad.tracing.arrays import real_form
+from pyad.tracing.demand import fixed_shape, is_active
+from pyad.tracing.elements import axes, is_supported
+from pyad.tracing.scalars import DTYPES
+
+if TYPE_CHECKING:
+    from pyad.record.session import Session
+
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+
+
+def callback(function: Callable[..., Any], *values: Any) -> None:
+    """Call ``function(*values)`` once in each forward sweep, with ordinary numbers and arrays.
+
+    A loop around it stays a loop. `function` gets copies, must not change them, and has no
+    derivative. Pass it all that it needs from the simulation: while a prep runs, the
+    arguments of `f` still hold their old contents.
+
+    Examples
+    --------
+    >>> seen = []
+    >>> def f(x):
+    ...     pyad.callback(seen.append, x.sum())
+    ...     return np.sum(x * x)
+    >>> pyad.gradient(f, np.array([1.0, 2.0]))
+    array([2., 4.])
+    >>> seen
+    [np.float64(3.0)]
+    """
+    function(*values)
+
+
+class Handle(Deferred):
+    """An object that an effect makes in each call. `sample` is one like it, if that is harmless."""
+
+    def __init__(self, sample: Any) -> None:
+        self.sample = sample
+        self.key = object()
+        self.iterable: Any = None
+        """What a progress bar runs over."""
+
+    def template(self) -> Template:
+        key = self.key
+        return Computed(lambda: current_journal().objects.get(key), [])
+
+
+class HandleMethod(Deferred):
+    """A method of a handle."""
+
+    def __init__(self, handle: Handle, name: str) -> None:
+        self.handle = handle
+        self.name = name
+
+    def template(self) -> Template:
+        name = self.name
+        return Computed(lambda found: getattr(found, name), [self.handle.template()])
+
+
+class _Arguments(Capture):
+    """For what only shows its arguments, an outside container is taken as `f` now sees it."""
+
+    by_value = False
+
+    def outside(self, value: Any) -> Template:
+        if self.by_value and isinstance(value, catalog.CONTAINERS):
+            return self.container(value)
+        return super().outside(value)
+
+
+class Effect:
+    """One call, with its arguments as they are at this point of the program."""
+
+    def __init__(
+        self, session: Session, function: Any, args: Any, kwargs: Any, *, shows: bool = False
+    ) -> None:
+        session.locate()
+        self.name = str(getattr(function, "__name__", getattr(function, "name", "effect")))
+        self.buffers: list[Buffer] = []
+        self.is_active = False
+        self._sources = session.outside.sources
+        self._shows = shows
+        self._error = session.trace.explain(
+            f"`{self.name}` changes a value that it is given, and pyad can't follow that.",
+            "Let it return its result, or keep what it changes outside the function.",
+        )
+        capture = _Arguments(session, self._export)
+        self._function = capture.template(function)
+        capture.by_value = shows
+        self._arguments = capture.template((args, kwargs))
+
+    def emit(
+        self,
+        session: Session,
+        routine: Callable[[Journal, Callable[..., Any], Sequence[np.ndarray]], object],
+        outputs: Sequence[Buffer] = (),
+    ) -> None:
+        """Have `routine(journal, call, outputs)` run here. `call()` makes the call itself."""
+
+        def run(inputs: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
+            journal = current_journal()
+            routine(journal, partial(self._call, journal, inputs), results)
+
+        session.has_effects = True
+        if session.is_traced:
+            session.trace.call(self.name, run, self.buffers, outputs, effect=True, observer=True)
+        else:
+            run([], [])
+
+    def _export(self, tracer: Any) -> int:
+        source = fixed_shape(tracer) if isinstance(tracer, Array) else tracer
+        dense = allocate(source.dims, source.dtype).initialize(
+            source.element(axes(len(source.dims)))
+        )
+        self.is_active = self.is_active or (not self._shows and is_active(tracer))
+        self.buffers.append(dense.storage.buffer)
+        return len(self.buffers) - 1
+
+    def _call(
+        self,
+        journal: Journal,
+        inputs: Sequence[np.ndarray],
+        swap: Callable[[Any], Any] | None = None,
+    ) -> Any:
+        fetch = partial(self._sources.fetch, args=journal.args)
+        rebuilder = Rebuilder(fetch, lambda k: np.array(inputs[k]))
+        function, (args, kwargs) = map(rebuilder.build, (self._function, self._arguments))
+        copies = [] if self._shows else list(_copies(rebuilder, self._function, self._arguments))
+        before = [_fingerprint(value) for value in copies]
+        result = (swap(function) if swap else function)(*args, **kwargs)
+        if before != [_fingerprint(value) for value in copies]:
+            raise UnsupportedError(self._error)
+        return result
+
+
+def observe(session: Session, function: Any, args: Any, kwargs: Any, *, shows: bool = True) -> None:
+    """A call that may be given any data, and has no result."""
+    Effect(session, function, args, kwargs, shows=shows).emit(session, _without_result)
+
+
+def perform(session: Session, function: Any, args: Any, kwargs: Any) -> None:
+    """A call of unknown code, whose result is dropped."""
+    _passive(session, function, args, kwargs).emit(session, _without_result)
+
+
+def run_now(session: Session, function: Any, args: Any, kwargs: Any) -> Any:
+    """A call of unknown code, whose result Python needs."""
+    effect = _passive(session, function, args, kwargs)
+    cause = f"it uses the result of `{effect.name}`, which pyad can't follow"
+    session.deny(cause)
+    if session.journal.rehearsal:
+        session.interrupt(Postponed())
+    session.use_once(cause)
+    outcome: list[Any] = []
+
+    def routine(journal: Journal, call: Callable[[], Any], _: Any) -> None:
+        try:
+            outcome[:] = journal.once(call), None
+        except Exception as error:  # It is raised in `f`, which may catch it.
+            outcome[:] = None, error
+
+    effect.emit(session, routine)
+    if session.is_traced:
+        session.trace.evaluator()
+    if outcome[1] is not None:
+        raise outcome[1]
+    return session.outside.root(outcome[0], f"the result of {effect.name}")
+
+
+def make(session: Session, function: Any, args: Any, kwargs: Any, *, harmless: bool) -> Handle:
+    """A call that makes an object for later effects. A `harmless` one may run at any time."""
+
+    def placeholder(value: Any) -> Any:
+        return value.sample if type(value) is Handle else _placeholder(value, exact=False)
+
+    options = {name: placeholder(value) for name, value in kwargs.items()}
+    handle = Handle(function(*map(placeholder, args), **options) if harmless else None)
+    key = handle.key
+
+    def routine(journal: Journal, call: Callable[[], Any], _: Any) -> None:
+        if harmless or not journal.rehearsal:
+            journal.objects[key] = call() if journal.rehearsal else journal.once(call)
+
+    Effect(session, function, args, kwargs, shows=True).emit(session, routine)
+    return handle
+
+
+def draw(session: Session, function: Any, args: Any, kwargs: Any) -> Any:
+    """A call of a random generator's method, or of a clock."""
+    kwargs = dict(kwargs)
+    if (out := kwargs.pop("out", None)) is not None:
+        out[...] = draw(session, function, args, {"size": out.shape, **kwargs})
+        return out
+    is_handle = type(function) is HandleMethod
+    name = function.name if is_handle else function.__name__
+    owner = function.handle.sample if is_handle else getattr(function, "__self__", None)
+    if (
+        name == "shuffle"
+        and isinstance(args[0], Array | np.ndarray)
+        and len(args) + len(kwargs) == 1
+    ):
+        permutation = session.hooks.attribute(
+            function.handle if is_handle else owner, "permutation"
+        )
+        args[0][...] = args[0][draw(session, permutation, (len(args[0]),), {})]
+        return None
+
+    def spare(found: Any) -> Any:
+        """While preparing, the same method of a copy of the generator."""
+        if is_handle or not isinstance(owner, GENERATORS):
+            return found
+        objects, generator = current_journal().objects, found.__self__
+        return getattr(objects.setdefault(id(generator), copy.deepcopy(generator)), name)
+
+    effect = _passive(session, function, args, kwargs)
+    try:
+        method = getattr(copy.deepcopy(owner), name) if isinstance(owner, GENERATORS) else function
+        options = {key: _placeholder(value) for key, value in kwargs.items()}
+        sample = method(*map(_placeholder, args), **options)
+    except Exception:
+        return run_now(session, function, args, kwargs)
+    if sample is None:
+        return perform(session, function, args, kwargs)
+    is_array = type(sample) is np.ndarray and is_supported(sample.dtype)
+    if not is_array and type(sample) not in DTYPES:
+        return run_now(session, function, args, kwargs)
+
+    dtype, shape = np.asarray(sample).dtype, np.shape(sample)
+    drawn: list[Any] = []
+    error = session.trace.explain(
+        f"`{name}` gives results of different shapes or types, which pyad can't follow.",
+        "Draw numbers of one type and shape, and choose with them.",
+    )
+
+    def routine(journal: Journal, call: Callable[..., Any], outputs: Sequence[np.ndarray]) -> None:
+        value = call(spare) if journal.rehearsal else journal.once(call)
+        if not outputs:
+            drawn.append(copy.copy(value))
+        elif (np.asarray(value).dtype, np.shape(value)) != (dtype, shape):
+            raise UnsupportedError(error)
+        else:
+            outputs[0][...] = real_form(np.asarray(value))
+
+    if not session.is_traced:
+        effect.emit(session, routine)
+        return drawn[0]
+    result = allocate(shape, dtype, name=name)
+    effect.emit(session, routine, [result.storage.buffer])
+    return result if is_array else Scalar.fixed(session.trace, result.element(()), type(sample))
+
+
+def _without_result(journal: Journal, call: Callable[[], Any], _: Any) -> None:
+    def discard() -> None:
+        call()
+
+    if not journal.rehearsal:
+        journal.once(discard)
+
+
+def _passive(session: Session, function: Any, args: Any, kwargs: Any) -> Effect:
+    effect = Effect(session, function, args, kwargs)
+    if effect.is_active:
+        raise session.refusal(
+            f"Differentiated data reaches `{effect.name}`, which pyad can't follow.",
+            "Give it a rule with @pyad.rule. If it only looks at the data, call it through "
+            "pyad.callback, or pass it pyad.stop_gradient(value).",
+        )
+    return effect
+
+
+def _placeholder(value: Any, *, exact: bool = True) -> Any:
+    """A real value that gives a draw the same shape. Ints may be sizes, so they are `exact`."""
+    if type(value) in (tuple, list):
+        return type(value)(_placeholder(member, exact=exact) for member in value)
+    if isinstance(value, Array):
+        shape = fixed_shape(value).dims
+        return np.full(
+            shape, 1 / max(np.prod(shape), 1) if value.dtype.kind == "f" else 1, value.dtype
+        )
+    if isinstance(value, Scalar):
+        is_size = exact and value.dtype.kind != "f"
+        return concrete(value, "the size of a random draw") if is_size else value.pytype(1)
+    return value
+
+
+def _copies(rebuilder: Rebuilder, *templates: Template) -> list[Any]:
+    """The mutable values that were made for one call, and that `f` will never see again."""
+    found, seen, pending = [], set(), list(templates)
+    while pending:
+        template = pending.pop()
+        if id(template) not in seen:
+            seen.add(id(template))
+            if isinstance(template, Contents | Filled):
+                found.append(rebuilder.build(template))
+            pending.extend(getattr(template, "parts", ()))
+    return found
+
+
+def _fingerprint(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.tobytes()
+    if isinstance(value, types.CellType):
+        return id(Slot(Target.CELL, value).get())
+    inside = members(value)
+    return [id(x) for x in (value if inside is None else map(operator.itemgetter(1), inside))]

@@ -1,0 +1,180 @@
+"""The end of a recording: the results, the stores and the template of the return value."""
+
+from __future__ import annotations
+
+import types
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pyad.record import lists
+from pyad.record.aliases import is_fixed
+from pyad.record.capture import Capture, Deferred
+from pyad.record.inputs import is_written
+from pyad.record.recording import Check, Leaf, Recording, Unrolled
+from pyad.record.session import Session
+from pyad.record.sources import Place
+from pyad.record.templates import Computed, Fetched, Known, Store, Target, Template, Undelivered
+from pyad.record.unhooked import Exposure
+from pyad.structure import is_float, walk
+from pyad.tracing import Array, Choice, Scalar, Storage, export
+from pyad.tracing.views import dense_view
+
+
+class _Final(Capture):
+    """Templates for what outlives the call. Stored arrays that share memory go on sharing it."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, self._export)
+        self.keeps_views = False
+        self._results: dict[Any, tuple[Any, int]] = {}
+        self._wholes: dict[Storage, Template] = {}
+
+    def _export(self, value: Any) -> int:
+        key = value.identity if isinstance(value, Array) else id(value)
+        if key not in self._results:
+            self._results[key] = value, export(value, "result")
+        return self._results[key][1]
+
+    def array(self, value: Array) -> Template:
+        inputs = self.session.inputs
+        if isinstance(value, Choice):
+            if any(plain.storage in inputs.members for plain in value.alternatives):
+                options = [self.template(option) for option in value.options]
+                return Computed(lambda k, *each: each[k], [self.template(value.selector), *options])
+        elif imported := inputs.imported(value):
+            if imported.is_output or (self.keeps_views and not is_written(imported)):
+                return Fetched(imported.row)
+            return Undelivered(imported.row, super().array(value))
+        elif self.keeps_views and is_fixed(value) and 0 not in value.dims:
+            return self._view(value)
+        return super().array(value)
+
+    def deferred(self, value: Deferred) -> Template:
+        raise self.session.refusal(
+            "pyad can't follow a random generator or a progress bar out of the function.",
+            "Make it outside the function, and pass it in.",
+        )
+
+    def opaque(self, value: Any) -> Template:
+        self.session.use_once(f"it leaves behind a new {type(value).__name__}")
+        return Known(value)
+
+    def _view(self, value: Array) -> Template:
+        """A part of an array, as a view of what the whole becomes."""
+        storage = value.storage
+        shape, unit = storage.buffer.shape, np.dtype(storage.buffer.dtype)
+        (start,), axes = value.layout.flat(shape)
+        if members := self.session.inputs.members.get(storage):
+            whole, base = members[0].tracer, self.template(members[0].tracer)
+            strides = [axis.stride for axis in axes]
+        else:
+            layout = dense_view(shape, range(len(shape)), unit.itemsize, pairs=False)
+            whole = Array(storage, layout, unit)
+            base = self._wholes.setdefault(storage, super().array(whole))
+            strides = [axis.steps[0] * unit.itemsize for axis in axes]
+            if whole.identity == value.identity:
+                return base
+        sizes = [
+            next((a.stride // a.steps[d] for a in whole.layout.axes if a.steps[d]), unit.itemsize)
+            for d in range(len(shape))
+        ]
+        places = np.unravel_index([start, whole.layout.flat(shape).origin[0]], shape or (1,))  # type: ignore[arg-type]
+        offset = sum(int(k - first) * size for (k, first), size in zip(places, sizes, strict=False))
+        whole_strides = tuple(axis.stride for axis in whole.layout.axes)
+        return Computed(
+            partial(_view_of, whole_strides, value.dims, value.dtype, offset, strides), [base]
+        )
+
+
+def _view_of(
+    expected: tuple[int, ...], shape: Any, dtype: Any, offset: int, strides: Any, base: np.ndarray
+) -> np.ndarray:
+    """A view that starts `offset` bytes from the first element of an array with those strides."""
+    if any(n > 1 and a != b for n, a, b in zip(base.shape, base.strides, expected, strict=True)):
+        # A dense copy stands for the array, so it is first laid out as the array is.
+        reach = sum(abs(stride) * n for stride, n in zip(expected, base.shape, strict=True))
+        spread = np.ndarray(base.shape, base.dtype, np.zeros(2 * reach, np.uint8), reach, expected)
+        spread[...] = base
+        base = spread
+    address, is_read_only = base.__array_interface__["data"]
+    interface = {
+        "version": 3,
+        "typestr": dtype.str,
+        "shape": shape,
+        "strides": tuple(strides),
+        "data": (address + offset, is_read_only),
+    }
+    return np.asarray(types.SimpleNamespace(__array_interface__=interface, base=base))
+
+
+def finish(
+    session: Session, args: list[Any], returned: Any, wrt: list[int], under_outputs: set[int]
+) -> Recording:
+    """The recording, once `f` has returned. `under_outputs` has the ids of output containers."""
+    trace, inputs, capture = session.trace, session.inputs, _Final(session)
+    for tail in list(session.tails.values()):
+        if tail.owner in session.outside:
+            lists.settle(session, tail.owner)
+    values = {k: returned if k == "return" else args[k] for k in session.request.outputs}
+    Exposure(session).expose(tuple(values.values()))
+
+    template = capture.template(returned)
+    outputs: dict[Leaf, int] = {}
+    for position, value in values.items():
+        for path, leaf in walk(value):
+            if leaf.dtype.kind in "fc" if isinstance(leaf, Array | Scalar) else is_float(leaf):
+                result = capture.export(leaf)
+                is_taken = result in outputs.values()
+                outputs[position, path] = export(leaf, "result") if is_taken else result
+
+    capture.keeps_views = True
+    stores = _stores(session, capture, under_outputs)
+    for imported in list(inputs.arrays.values()):
+        if is_written(imported) or imported.tracer.storage in session.aliases.stale:
+            imported.result = capture.export(imported.tracer)
+    session.resume_interruption()
+    inputs.fix_demanded_integers()
+
+    return Recording(
+        function=trace.builder.finish(),
+        sources=session.outside.sources,
+        scalars=list(inputs.scalars.values()),
+        arrays=inputs.describe(),
+        wrt=wrt,
+        outputs=outputs,
+        stores=stores,
+        returned=template,
+        checks={
+            code: Check(Place(check.file, check.line), check.cause, check.error is not None)
+            for code, check in trace.checks.items()
+        },
+        unrolled=[Unrolled(place, reason) for place, reason in session.unrolled.items()],
+        has_effects=session.has_effects,
+        single_use=session.single_use,
+    )
+
+
+def _stores(session: Session, capture: _Final, under_outputs: set[int]) -> list[Store]:
+    outside = session.outside
+    changes = [*outside.changes()]
+    changes += [(owner, Target.END, None, items) for owner, items in outside.appended.values()]
+    owners = list({id(change[0]): change[0] for change in changes}.values())
+    if any(id(owner) in outside.twins for owner in owners):
+        raise session.refusal(
+            "The function changes an object that it is passed twice, once under `wrt`.",
+            "Pass a copy for one of the two arguments.",
+        )
+    stores = [
+        Store(
+            outside.rows[id(owner)],
+            target,
+            key,
+            capture.template(value),
+            id(owner) in under_outputs,
+        )
+        for owner, target, key, value in changes
+    ]
+    outside.keep_apart(owners)
+    return stores

@@ -1,0 +1,96 @@
+"""The user's functions and classes, as they are called while recording."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from pyad.record import attributes, catalog
+from pyad.record.sources import Access, Test
+from pyad.record.syntax import ORIGINS, rewritten
+from pyad.record.unhooked import without_source
+
+if TYPE_CHECKING:
+    from pyad.record.session import Session
+
+
+def hooked(session: Session, function: types.FunctionType) -> Callable[..., Any]:
+    """The stand-in for an outside function: its code rewritten, its cells and defaults adopted."""
+    outside = session.outside
+    row = outside.row_of(function)
+    label = outside.label(row)
+    is_root = outside.sources.rows[row].access is Access.OBJECT
+    for name in ("__code__",) if is_root else ("__code__", "__globals__"):
+        part = outside.row(Access.ATTRIBUTE, row, name, f"the definition of {label}")
+        outside.sources.guard(part, Test.IS, getattr(function, name))
+    outside.globals(function.__globals__)
+    # A function that was defined under other hooks runs from its own source under these.
+    code = ORIGINS.get(function, function.__code__)
+    free = function.__code__.co_freevars
+    cells = {name: outside.cell(function, free.index(name), name) for name in code.co_freevars}
+    form = rewritten(code, staged=session.is_traced)
+    if form is None:
+        made = types.FunctionType(code, function.__globals__, None, None, tuple(cells.values()))
+    else:
+        made = form.bind(function, cells, session.hooks_cell)
+    if function.__defaults__:
+        made.__defaults__ = outside.member(function, Access.ATTRIBUTE, "__defaults__", " defaults")
+    if function.__kwdefaults__:
+        keywords = outside.member(function, Access.ATTRIBUTE, "__kwdefaults__", " defaults")
+        outside.open(keywords, ordered=False)
+        made.__kwdefaults__ = keywords
+    session.inner.add(made)
+    return made if form else without_source(session, made)
+
+
+def construct(session: Session, kind: type, /, *args: Any, **kwargs: Any) -> Any:
+    """`type.__call__(kind, ...)`."""
+    hooks = session.hooks
+    new = attributes.bind(session, attributes.lookup(session, kind, "__new__"), None, kind)
+    if new is object.__new__:
+        instance = session.changes.born(object.__new__(kind))
+    elif isinstance(new, types.FunctionType) and catalog.is_users_code(
+        new.__code__, new.__globals__
+    ):
+        instance = hooks.call(new)(kind, *args, **kwargs)
+    else:
+        given = map(hooks.plain, args) if issubclass(kind, BaseException) else args
+        instance = session.changes.born(new(kind, *given, **kwargs))
+    if isinstance(instance, kind):
+        initializer = attributes.lookup(session, type(instance), "__init__")
+        if initializer is not object.__init__:
+            hooks.call(initializer)(instance, *args, **kwargs)
+        elif new is object.__new__ and (args or kwargs):
+            raise TypeError(f"{kind.__name__}() takes no arguments")
+    return instance
+
+
+def initialize_dataclass(
+    session: Session, initializer: types.FunctionType, instance: Any, /, *args: Any, **kwargs: Any
+) -> None:
+    """What the `__init__` that `dataclasses` wrote does. It has no source to rewrite."""
+    hooks = session.hooks
+    owner = next(c for c in type(instance).__mro__ if vars(c).get("__init__") is initializer)
+    given = inspect.signature(initializer).bind(instance, *args, **kwargs).arguments
+    stored = {field.name for field in dataclasses.fields(owner)}
+    store = attributes.put_plain if owner.__dataclass_params__.frozen else attributes.put
+    extras = []
+    for name, field in owner.__dataclass_fields__.items():
+        if name in given:
+            value = given[name]
+        elif field.default_factory is not dataclasses.MISSING:
+            value = hooks.call(field.default_factory)()
+        elif field.default is not dataclasses.MISSING:
+            is_outside = session.is_outside_class(owner)
+            value = session.outside.root(field.default, name) if is_outside else field.default
+        else:
+            continue
+        if name in stored:
+            store(session, instance, name, value)
+        elif name in initializer.__code__.co_varnames:
+            extras.append(value)
+    if hasattr(owner, "__post_init__"):
+        hooks.call(hooks.attribute(instance, "__post_init__"))(*extras)

@@ -1,0 +1,348 @@
+"""The hooks that rewritten code calls. Each settles the common cases, and passes on the rest."""
+
+import builtins
+import sys
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from pyad.errors import PyadError
+from pyad.library.passive import as_constants
+from pyad.record import attributes, branches, calls, effects, items, operators, progress
+from pyad.record.carriers import Lost, Maybe
+from pyad.record.changes import Slot
+from pyad.record.contexts import Context, Handling
+from pyad.record.loops import Loop
+from pyad.record.operators import FUNCTIONS, NUMERIC
+from pyad.record.session import Session
+from pyad.record.signals import SIGNALS, DeadArm
+from pyad.record.sources import ABSENT
+from pyad.record.steps import TracedRange
+from pyad.record.syntax import ORIGINS, Site
+from pyad.record.templates import Target
+from pyad.record.text import Text, converted, joined, text
+from pyad.record.unhooked import Exposure, Proxy, unproxied, watching
+from pyad.record.variables import cells_of
+from pyad.tracing import Array, Scalar, concrete, tracers_in
+from pyad.tracing.elements import real
+
+_Block = Callable[[], Any]
+
+
+class _Target:
+    """What a store is rewritten to go through."""
+
+    __slots__ = ("_get", "_owner", "_put", "_session")
+
+    def __init__(self, session: Session, owner: Any, get: Any, put: Any) -> None:
+        self._session, self._owner, self._get, self._put = session, owner, get, put
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._get(self._session, self._owner, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._put(self._session, self._owner, key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        self._put(self._session, self._owner, key, ABSENT)
+
+
+class Hooks:
+    """The hooks of one session."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._stopped_at: Any = None
+
+    # Variables
+
+    def use(self, value: Any) -> Any:
+        """A read of a variable that a staged site may have bound."""
+        if type(value) is Lost:
+            reason = f"{value.name} can't be given one type and shape after it"
+            self.session.setback(value.site, reason, final=True)
+        if type(value) is Maybe:
+            self.session.locate()
+            message = f"cannot access local variable {value.name}, which has no value"
+            self.session.trace.require(real(value.is_bound.expr), UnboundLocalError, message)
+            return value.value
+        return value
+
+    def load_global(self, namespace: dict[str, Any], name: str) -> Any:
+        value = self.session.outside.read(Slot(Target.DICT_ITEM, namespace, name))
+        if value is ABSENT:
+            value = vars(builtins).get(name, ABSENT)
+            if value is ABSENT:
+                raise NameError(f"name {name!r} is not defined")
+        return unproxied(value) if type(value) is Proxy else value
+
+    def globals(self, namespace: dict[str, Any]) -> _Target:
+        return _Target(self.session, namespace, lambda _, g, n: self.load_global(g, n), _put_global)
+
+    def cells(self, reader: types.FunctionType) -> _Target:
+        assert reader.__closure__
+        return _Target(self.session, reader.__closure__[0], None, _put_cell)
+
+    def new_cells(self, reader: types.FunctionType) -> None:
+        for cell in reader.__closure__ or ():
+            self.session.changes.born(cell)
+
+    def imported(self, namespace: dict[str, Any], name: str, names: Any, level: int) -> Any:
+        with self.session.real_world():
+            return __import__(name, namespace, None, names, level)
+
+    # Attributes and items
+
+    def attribute(self, value: Any, name: str) -> Any:
+        return attributes.get(self.session, value, name)
+
+    def attributes(self, value: Any) -> _Target:
+        return _Target(self.session, value, attributes.get, attributes.put)
+
+    def item(self, container: Any, index: Any) -> Any:
+        return items.get(self.session, container, index)
+
+    def items(self, container: Any) -> _Target:
+        return _Target(self.session, container, items.get, items.put)
+
+    def augmenting(self, target: _Target, key: Any, name: str) -> Callable[[Any], None]:
+        """`target[key] op= value`, which reads the old value before it evaluates the new."""
+        old = target[key]
+
+        def finish(value: Any) -> None:
+            new = self.augmented(name, old, value)
+            # `a[1:] += b` has written through the view already.
+            is_view = new is old and isinstance(target._owner, Array) and isinstance(new, Array)
+            if not (is_view and new.storage is target._owner.storage):
+                target[key] = new
+
+        return finish
+
+    def key(self, value: Any) -> Any:
+        return items.key(self.session, value)
+
+    def has_key(self, container: dict[Any, Any], key: Any) -> bool:
+        slot = Slot(Target.DICT_ITEM, container, self.key(key))
+        return self.session.outside.read(slot) is not ABSENT
+
+    # Operators
+
+    def binary(self, name: str, a: Any, b: Any) -> Any:
+        if type(a) in NUMERIC and type(b) in NUMERIC:
+            self.session.locate()
+            return FUNCTIONS[name](a, b)
+        return operators.binary(self.session, name, a, b)
+
+    def augmented(self, name: str, a: Any, b: Any) -> Any:
+        if type(a) in NUMERIC and type(b) in NUMERIC:
+            self.session.locate()
+            return FUNCTIONS["i" + name](a, b)
+        return operators.augmented(self.session, name, a, b)
+
+    def unary(self, name: str, a: Any) -> Any:
+        if type(a) in NUMERIC:
+            self.session.locate()
+            return FUNCTIONS[name](a)
+        return operators.unary(self.session, name, a)
+
+    def compare(self, name: str, a: Any, b: Any) -> Any:
+        if name in FUNCTIONS:
+            return self.binary(name, a, b)
+        if name.startswith("is"):
+            truth = operators.identical(self.session, a, b)
+        else:
+            truth = operators.contains(self.session, b, a)
+        return operators.negate(truth) if "not" in name else truth
+
+    def chain(
+        self, sites: tuple[Site, ...], names: tuple[str, ...], left: Any, *rest: _Block
+    ) -> Any:
+        right = rest[0]()
+        result = self.compare(names[0], left, right)
+        if not sites:
+            return result
+        return self.short_circuit(
+            sites[0], False, result, lambda: self.chain(sites[1:], names[1:], right, *rest[1:])
+        )
+
+    # Truth and branches
+
+    def condition(self, value: Any) -> Any:
+        return value if type(value) is bool else operators.condition(self.session, value)
+
+    def decide(self, condition: Any) -> bool:
+        """For a branch that can't be staged where it stands."""
+        if type(condition) is bool:
+            return condition
+        return bool(concrete(condition, "a generator or a comprehension branches on data"))
+
+    def negate(self, condition: Any) -> Any:
+        return operators.negate(condition)
+
+    def stops_at(self, value: Any, is_or: bool) -> bool:
+        stops = self.decide(self.condition(value)) == is_or
+        self._stopped_at = value
+        return stops
+
+    def stopped_at(self) -> Any:
+        return self._stopped_at
+
+    def short_circuit(self, site: Site, is_or: bool, left: Any, right: _Block) -> Any:
+        arms = (lambda: left, right) if is_or else (right, lambda: left)
+        return self.choose(site, self.condition(left), *arms)
+
+    def choose(self, site: Site, condition: Any, then: _Block, otherwise: _Block) -> Any:
+        if type(condition) is not Scalar:
+            return then() if condition else otherwise()
+        return branches.branch(self.session, site, condition, cells_of(site), then, otherwise)
+
+    def branch(
+        self, site: Site, condition: Any, then: _Block, otherwise: _Block = lambda: None
+    ) -> None:
+        if type(condition) is Scalar:
+            cells = cells_of(site, then, otherwise)
+            branches.branch(self.session, site, condition, cells, then, otherwise)
+        elif condition:
+            then()
+        else:
+            otherwise()
+
+    def unless_jumped(self, site: Site, block: _Block) -> None:
+        branches.unless_jumped(self.session, site, cells_of(site, block), block)
+
+    def subject(self, value: Any, by_class: bool) -> Any:
+        """The subject of a `match`, whose patterns Python itself tries."""
+        Exposure(self.session).expose(value)
+        self.session.locate()
+        if by_class and any(True for _ in tracers_in(value)):
+            if type(value) is Scalar and value.dtype.kind in "biu":
+                return concrete(value, "`match` needs the value")
+            cause = "pyad can't follow a class pattern on numbers or arrays."
+            raise self.session.refusal(cause, "Use `if isinstance(...)`.")
+        return self.plain(value)
+
+    # Loops
+
+    def source(self, iterable: Any) -> Any:
+        """What a loop over `iterable` runs over."""
+        if type(iterable) is effects.Handle:
+            return progress.walk(self.session, iterable)
+        return iterable
+
+    def for_loop(self, site: Site, iterable: Any, body: Callable[[Any], None]) -> Any:
+        return Loop(self.session, site, body).over(self.source(iterable), body)
+
+    def while_loop(self, site: Site, test: _Block, body: _Block) -> Any:
+        return Loop(self.session, site, test, body).while_(test, body)
+
+    def iterate(self, iterable: Any, shape: Any = None) -> Iterable[Any]:
+        found = items.iterate(self.session, self.source(iterable))
+        return self.new(self.unpack(item, shape) for item in found) if shape else found
+
+    def unpack(self, value: Any, shape: tuple[Any, ...]) -> Any:
+        return items.unpack(self.session, value, shape)
+
+    # Calls and new objects
+
+    def call(self, function: Any) -> Callable[..., Any]:
+        return calls.resolve(self.session, function, is_dropped=False)
+
+    def perform(self, function: Any) -> Callable[..., Any]:
+        """As `call`, where the result is dropped."""
+        return calls.resolve(self.session, function, is_dropped=True)
+
+    def mapping(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            self.session.outside.open(value)
+            return value
+        keys = self.iterate(self.call(self.attribute(value, "keys"))())
+        return {key: self.item(value, key) for key in keys}
+
+    def new(self, value: Any) -> Any:
+        return self.session.changes.born(value)
+
+    def new_set(self, members: list[Any]) -> Any:
+        return self.new(set(map(self.key, members)))
+
+    def defining(self, origin: types.CodeType | None) -> Callable[[Any], Any]:
+        """The innermost decorator of a function whose untouched code is `origin`, or of a class."""
+
+        def define(definition: Any) -> Any:
+            self.session.inner.add(definition)
+            if origin is not None:
+                ORIGINS[definition] = origin
+            return self.new(definition)
+
+        return define
+
+    def plain(self, value: Any) -> Any:
+        """A real string or range, for code that needs one."""
+        if type(value) is Text:
+            return str(value)
+        return value.real() if type(value) is TracedRange else value
+
+    def result(self, value: Any) -> Any:
+        """What a library has computed from constants."""
+        if self.session.is_traced and isinstance(value, np.ndarray | tuple | list | dict):
+            return as_constants(value)
+        return value
+
+    # Text
+
+    def text(self, function: Callable[..., str], *parts: Any) -> Any:
+        """`function(*parts)`, which gives a string."""
+        exposure = Exposure(self.session)
+        exposure.expose(parts)
+        self.session.locate()
+        if not exposure.has_code:
+            return text(function, *parts)
+        with watching(self.session):
+            return str(text(function, *parts))
+
+    def join(self, *pieces: Any) -> Any:
+        return text(joined, "", *pieces)
+
+    def formatted(self, value: Any, conversion: str, spec: Any) -> Any:
+        if conversion in ("s", "r"):
+            value, conversion = self.call(str if conversion == "s" else repr)(value), ""
+        return (
+            self.text(converted, value, conversion, spec)
+            if conversion
+            else self.call(format)(value, spec)
+        )
+
+    # Exceptions and contexts
+
+    def raising(self) -> None:
+        """A `raise` in a staged arm becomes a check, and its message is never built."""
+        regions = self.session.regions
+        if regions and not regions[-1].is_loop and not regions[-1].handlers:
+            self.session.interrupt(DeadArm())
+
+    def trying(self) -> Handling:
+        return Handling(self.session)
+
+    def context(self, manager: Any) -> Context:
+        return Context(self.session, manager)
+
+    def caught(self) -> None:
+        """No handler may run for what pyad raised."""
+        error = sys.exception()
+        if isinstance(error, (*SIGNALS, PyadError)):
+            raise error
+
+    def finishing(self) -> None:
+        """Nor may a `finally`, while the recorder unwinds code that it has given up."""
+        error = sys.exception()
+        if isinstance(error, SIGNALS) or (error and self.session.changes.is_unwinding):
+            raise error
+
+
+def _put_global(session: Session, namespace: dict[str, Any], name: str, value: Any) -> None:
+    session.store(Slot(Target.DICT_ITEM, namespace, name), value)
+
+
+def _put_cell(session: Session, cell: types.CellType, _: Any, value: Any) -> None:
+    session.store(Slot(Target.CELL, cell), value)

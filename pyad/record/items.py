@@ -1,0 +1,236 @@
+"""Subscripts and iteration."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyad.record import catalog, effects, lists
+from pyad.record.adoption import Refused
+from pyad.record.attributes import special
+from pyad.record.changes import Slot
+from pyad.record.sources import ABSENT
+from pyad.record.steps import TracedRange
+from pyad.record.templates import Target
+from pyad.record.text import Text
+from pyad.record.unhooked import Exposure
+from pyad.tracing import PARAMETER, Array, Scalar, concrete
+from pyad.tracing.elements import real
+from pyad.tracing.registry import Traced
+
+if TYPE_CHECKING:
+    from pyad.record.session import Session
+
+_PLAIN_INDICES = {int, Scalar, Array, type(None), type(...)}
+_LONG = 1000  # items
+
+
+def key(session: Session, value: Any) -> Any:
+    """`value` as the key of a dict or the member of a set."""
+    if type(value) in catalog.ATOMS:
+        return value
+    if type(value) is Scalar:
+        session.locate()
+        return concrete(value, "a value is used as a key")
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [key(session, member) for member in value])
+    if type(value) is Text:
+        return str(value)
+    if catalog.is_record(value) and type(value).__hash__ is not object.__hash__:
+        Exposure(session).expose(value)
+    session.outside.pin(value)
+    return value
+
+
+def get(session: Session, container: Any, index: Any) -> Any:
+    """`container[index]`."""
+    kind = type(container)
+    if isinstance(container, Traced | np.ndarray):
+        session.locate()
+        return container[index if type(index) in _PLAIN_INDICES else _array_index(session, index)]
+    if kind is dict:
+        name = key(session, index)
+        found = session.outside.read(Slot(Target.DICT_ITEM, container, name))
+        if found is ABSENT:
+            raise KeyError(name)
+        return found
+    if kind is list:
+        lists.open_list(session, container)
+    if kind in (tuple, list, str, range):
+        found = container[_position(session, index, kind)]
+        return session.changes.born(found) if type(index) is slice else found
+    if kind is Text or kind is TracedRange:
+        return get(session, str(container) if kind is Text else container.real(), index)
+    if method := special(session, container, "__getitem__"):
+        return method(index)
+    if isinstance(container, dict):
+        session.outside.open(container)
+        index = key(session, index)
+        if not dict.__contains__(container, index):
+            session.before_reshaping(container, "it adds a key to a dict")
+            if missing := special(session, container, "__missing__"):
+                return missing(index)
+            if factory := getattr(container, "default_factory", None):
+                dict.__setitem__(container, index, session.hooks.call(factory)())
+        return container[index]
+    if isinstance(container, type) or kind is Refused or not hasattr(kind, "__getitem__"):
+        return container[index]
+    return session.hooks.call(container.__getitem__)(index)
+
+
+def put(session: Session, container: Any, index: Any, value: Any) -> None:
+    """`container[index] = value`, or `del` if `value` is ABSENT."""
+    name, args = ("__delitem__", ()) if value is ABSENT else ("__setitem__", (value,))
+    if isinstance(container, Traced | np.ndarray) and value is not ABSENT:
+        if not isinstance(value, Traced):
+            Exposure(session).expose(value)
+        session.locate()
+        index = index if type(index) in _PLAIN_INDICES else _array_index(session, index)
+        container[index] = value.real() if type(value) is TracedRange else value
+    elif method := special(session, container, name):
+        method(index, *args)
+    elif isinstance(container, dict) and value is not ABSENT:
+        slot = Slot(Target.DICT_ITEM, container, key(session, index))
+        if type(container) is not dict:
+            session.outside.open(container)
+        session.store(slot, value)
+    elif type(container) is list and value is not ABSENT and type(index) is not slice:
+        lists.open_list(session, container)
+        position = range(len(container))[_position(session, index, list)]
+        session.store(Slot(Target.ITEM, container, position), value)
+    elif hasattr(type(container), name):
+        session.hooks.perform(getattr(container, name))(index, *args)
+    else:
+        (operator.delitem if value is ABSENT else operator.setitem)(container, index, *args)
+
+
+def iterate(session: Session, iterable: Any) -> Iterable[Any]:
+    """Something that Python's own `for` can run over in place of `iterable`."""
+    kind = type(iterable)
+    if kind is tuple or kind is str:
+        return iterable  # type: ignore[no-any-return]
+    session.locate()
+    if kind is range or kind is TracedRange or isinstance(iterable, Traced):
+        is_long = (kind in (range, TracedRange) or getattr(iterable, "dims", ())) and _is_long(
+            iterable
+        )
+        return _counted(session, iterable) if is_long else iterable
+    if method := special(session, iterable, "__iter__"):
+        iterator = method()
+        advance = special(session, iterator, "__next__")
+        return advancing(session, advance) if advance else iterate(session, iterator)
+    if isinstance(iterable, list):
+        return session.changes.born(_listed(session, iterable))  # type: ignore[no-any-return]
+    if isinstance(iterable, catalog.CONTAINERS):
+        session.outside.open(iterable)
+    elif kind is Text:
+        return str(iterable)
+    elif isinstance(iterable, Iterator):
+        if iterable in session.outside:
+            return session.changes.born(_drawn(session, iterable))  # type: ignore[no-any-return]
+        session.deny("it takes items from an iterator that was made before it", iterable)
+    elif not hasattr(kind, "__iter__") and (method := special(session, iterable, "__getitem__")):
+        return session.changes.born(_indexed(method))  # type: ignore[no-any-return]
+    elif iterable in session.outside and not isinstance(iterable, type):
+        return iterate(session, effects.run_now(session, iter, (iterable,), {}))
+    return iterable  # type: ignore[no-any-return]
+
+
+def unpack(session: Session, value: Any, shape: tuple[Any, ...]) -> Any:
+    """Something that Python can unpack into targets nested as `shape` says."""
+    items = iterate(session, value)
+    if tuple not in map(type, shape):
+        return items
+    found = list(items if "*" in shape else itertools.islice(items, len(shape) + 1))
+    star = shape.index("*") if "*" in shape else len(shape)
+    for k, inner in enumerate(shape):
+        position = k if k < star else k - len(shape)
+        if type(inner) is tuple and -len(found) <= position < len(found):
+            found[position] = unpack(session, found[position], inner)
+    return found
+
+
+def _position(session: Session, index: Any, kind: type) -> Any:
+    if type(index) is int:
+        return index
+    session.locate()
+    if type(index) is Scalar and index.dtype.kind in "biu":
+        return concrete(index, f"it indexes a {kind.__name__}, not an array")
+    return (special(session, index, "__index__") or (lambda: index))()
+
+
+def _array_index(session: Session, index: Any) -> Any:
+    if type(index) is tuple:
+        return tuple([i if type(i) in _PLAIN_INDICES else _array_index(session, i) for i in index])
+    if type(index) is slice:
+        if Scalar not in (type(index.start), type(index.stop)):
+            return index
+        return slice(_bound(session, index.start), _bound(session, index.stop), index.step)
+    if type(index) is TracedRange:
+        return index.real()
+    Exposure(session).expose(index)
+    return _position(session, index, np.ndarray)
+
+
+def _bound(session: Session, bound: Any) -> Any:
+    """A slice that ends at an int argument is a fixed shape, until that argument changes."""
+    if type(bound) is Scalar and bound.depth == PARAMETER and bound.dtype.kind in "iu":
+        if session.inputs.steady_integers(real(bound.expr)):
+            return concrete(bound, "the bound of a slice")
+    return bound
+
+
+def _is_long(sequence: Any) -> bool:
+    try:
+        return len(sequence) > _LONG
+    except OverflowError:
+        return True
+
+
+def _counted(session: Session, iterable: Iterable[Any]) -> Iterator[Any]:
+    def items() -> Iterator[Any]:
+        for item in iterable:
+            session.count_step()
+            yield item
+
+    return session.changes.born(items())  # type: ignore[no-any-return]
+
+
+def _listed(session: Session, owner: list[Any]) -> Iterator[Any]:
+    for k in itertools.count():
+        lists.open_list(session, owner)  # The loop's body may have appended to it.
+        if k >= list.__len__(owner):
+            return
+        yield list.__getitem__(owner, k)
+
+
+def advancing(session: Session, advance: Callable[[], Any]) -> Iterator[Any]:
+    """An iterator over what the user's `__next__` gives."""
+
+    def items() -> Iterator[Any]:
+        try:
+            while True:
+                yield advance()
+        except StopIteration:
+            return
+
+    return session.changes.born(items())  # type: ignore[no-any-return]
+
+
+def _drawn(session: Session, iterator: Any) -> Iterator[Any]:
+    try:
+        while True:
+            yield effects.run_now(session, next, (iterator,), {})
+    except StopIteration:
+        return
+
+
+def _indexed(method: Any) -> Iterator[Any]:
+    try:
+        yield from map(method, itertools.count())
+    except IndexError:
+        return

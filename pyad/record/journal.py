@@ -1,0 +1,56 @@
+"""The effects of one call, so that none happens twice when the call runs or records again."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+_running = threading.local()
+
+
+class Journal:
+    """Make one for each call. Every forward sweep of that call runs inside `with journal:`.
+
+    A `rehearsal` stands in for the journal while preparing, when no effect may happen.
+    """
+
+    def __init__(self, args: Sequence[Any], *, rehearsal: bool = False) -> None:
+        self.args = args
+        self.rehearsal = rehearsal
+        self.failed_checks = 0
+        self.objects: dict[Any, Any] = {}
+        """What effects have made for later effects to use: progress bars, generators."""
+        self.real_world: Callable[[], AbstractContextManager[Any]] = nullcontext
+        """A context in which outside objects hold none of the recorder's stand-ins."""
+        self._outcomes: list[tuple[Any, Exception | None]] = []
+        self._position = 0
+        self._outer: list[Journal | None] = []
+
+    def __enter__(self) -> "Journal":
+        self._position = 0
+        self._outer.append(getattr(_running, "journal", None))
+        _running.journal = self
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _running.journal = self._outer.pop()
+
+    def once(self, effect: Callable[[], Any]) -> Any:
+        """The outcome of the next effect, which runs only if it hasn't yet."""
+        if self._position == len(self._outcomes):
+            with self.real_world():
+                try:
+                    self._outcomes.append((effect(), None))
+                except Exception as error:
+                    self._outcomes.append((None, error))
+        result, failure = self._outcomes[self._position]
+        self._position += 1
+        if failure is not None:
+            raise failure
+        return result
+
+
+def current_journal() -> Journal:
+    """The journal of the call that this thread is in."""
+    journal: Journal = _running.journal
+    return journal

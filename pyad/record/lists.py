@@ -1,0 +1,195 @@
+"""Lists that grow inside staged regions, such as a time loop's snapshots.
+
+The appended items go to a *tail*: a buffer with a run-time count. The list itself gets them only
+when Python looks at it, which takes a guard on that count.
+"""
+
+from __future__ import annotations
+
+import math
+from types import CellType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyad.record.carriers import fits, kind_of
+from pyad.record.changes import Region, Slot
+from pyad.record.templates import Target
+from pyad.tracing import Array, Extent, Scalar, allocate, as_scalar, concrete
+from pyad.tracing.elements import axes, convert, literal, op, real
+from pyad.tracing.scalars import DTYPES
+
+if TYPE_CHECKING:
+    from pyad.record.session import Session
+
+OUTGROWN = "a list has outgrown the room that was planned for it"
+_USUAL_ELEMENTS = 2**14
+_LEAST_ROOM = 16
+
+
+class Column:
+    """The items of a tail, or one member of each if they are tuples."""
+
+    def __init__(self, first: Any, room: int) -> None:
+        self.kind = kind_of(first)
+        dims, dtype = ((), DTYPES[self.kind]) if self.kind else (first.dims, first.dtype)
+        self.rows = allocate((room, *dims), dtype, name="appended").initialize(literal(0, dtype))
+
+    def accepts(self, value: Any) -> bool:
+        """Whether a row can hold `value`."""
+        if self.kind:
+            return fits(value, self.kind)
+        rows = self.rows
+        return isinstance(value, Array) and (value.dims, value.dtype) == (rows.dims[1:], rows.dtype)
+
+    def put(self, index: Any, value: Any) -> None:
+        """Fill one row. In Python's eyes this is no write to an array."""
+        at = axes(len(self.rows.dims) - 1)
+        element = convert((as_scalar(value) if self.kind else value).element(at), self.rows.dtype)
+        row = self.rows.viewed(lambda view: view.moved([index, *[0] * len(at)], view.axes[1:]))
+        self.rows.storage.before_write()
+        row.initialize(element)
+
+    def get(self, k: int) -> Any:
+        """An item."""
+        if self.kind:
+            return Scalar.fixed(self.rows.owner, self.rows.element([k]), self.kind)
+        return self.rows[k, ...]
+
+
+class Tail:
+    """What has been appended to `owner` and is not yet in it."""
+
+    def __init__(self, owner: list[Any]) -> None:
+        self.owner = owner
+        self.count = Slot(Target.CELL, CellType(0))
+        self.layout: dict[str, Any] = {}
+        """Its "columns", "room" and whether its items are "tuples". Abandoning removes them."""
+
+    @property
+    def columns(self) -> list[Column]:
+        """One column, or one for each member of a tuple."""
+        return self.layout.get("columns", [])  # type: ignore[no-any-return]
+
+    def accepts(self, item: Any) -> bool:
+        """Whether the columns can hold `item`."""
+        members = _members(item)
+        return (
+            self.layout.get("tuples") == (type(item) is tuple)
+            and len(members) == len(self.columns)
+            and all(map(Column.accepts, self.columns, members))
+        )
+
+
+def append(session: Session, owner: list[Any], item: Any) -> None:
+    """`owner.append(item)`."""
+    regions = session.changes.regions_since(owner)
+    tail = session.tails.get(id(owner))
+    if regions and all(map(_is_storable, _members(item))):
+        tail = tail or session.tails.setdefault(id(owner), Tail(owner))
+        session.changes.born_with(tail.count.owner, owner)
+        if not tail.layout:
+            _lay_out(session, tail, item, regions)
+    session.refuse_frozen(owner)
+    if tail and tail.accepts(item) and (regions or not _is_empty(tail)):
+        _push(session, tail, item, regions)
+        return
+    session.deny("it appends items that are not all numbers, or arrays of one shape", owner)
+    settle(session, owner)
+    if session.outside.is_closed(owner):
+        session.outside.appended.setdefault(id(owner), (owner, []))[1].append(item)
+    else:
+        list.append(owner, item)
+
+
+def open_list(session: Session, owner: list[Any]) -> None:
+    """Make a list hold all that `f` sees in it."""
+    if session.tails:
+        settle(session, owner)
+    session.outside.open(owner)
+
+
+def settle(session: Session, owner: list[Any]) -> None:
+    """Move the items of a list's tail, if it has one, into the list."""
+    tail = session.tails.get(id(owner))
+    if tail is None or _is_empty(tail):
+        return
+    cause = "it reads a list that it also appends to"
+    regions = session.changes.regions_since(owner)
+    if session.changes.is_pending(tail.count.owner):
+        session.deny(cause, owner)
+    count = int(concrete(tail.count.get(), "the length of a list depends on the data"))
+    with session.trace.outside(regions[0].depth - 1 if regions else session.trace.depth):
+        items = [tuple(column.get(k) for column in tail.columns) for k in range(count)]
+    new = items if tail.layout["tuples"] else [item for (item,) in items]
+    if session.outside.is_closed(owner):
+        session.outside.appended.setdefault(id(owner), (owner, []))[1].extend(new)
+    else:
+        list.extend(owner, new)
+    del session.tails[id(owner)]
+
+
+def length(session: Session, owner: list[Any]) -> Any:
+    """`len(owner)`, which may be traced."""
+    session.outside.open(owner)
+    tail = session.tails.get(id(owner))
+    return len(owner) + (tail.count.get() if tail else 0)
+
+
+def gathered(session: Session, owner: Any) -> tuple[Array, type | None] | None:
+    """A list that has a tail, as one array of run-time length, with the type of its numbers."""
+    tail = session.tails.get(id(owner))
+    if tail is None or _is_empty(tail) or tail.layout.get("tuples", True):
+        return None
+    session.outside.open(owner)
+    (column,), count = tail.columns, tail.count.get()
+    if not all(map(column.accepts, owner)):
+        return None
+    rows = column.rows
+    if owner:
+        rows = np.concatenate([np.stack([np.zeros_like(rows[0]) + x for x in owner]), rows])
+    return rows[: len(owner) + count], column.kind
+
+
+def _is_empty(tail: Tail) -> bool:
+    count = tail.count.get()
+    return type(count) is int and count == 0
+
+
+def _members(item: Any) -> tuple[Any, ...]:
+    return item if type(item) is tuple and item else (item,)
+
+
+def _is_storable(value: Any) -> bool:
+    if isinstance(value, Array):
+        return Extent not in map(type, value.dims)
+    return kind_of(value) is not None
+
+
+def _lay_out(session: Session, tail: Tail, item: Any, regions: list[Region]) -> None:
+    session.locate()
+    size = sum(math.prod(getattr(member, "dims", ())) for member in _members(item))
+    room = max(_LEAST_ROOM, _USUAL_ELEMENTS // max(size, 1))
+    if all(region.trips is not None for region in regions):
+        room = max(room, math.prod(region.trips or 0 for region in regions))
+    room *= session.lessons.room
+    with session.trace.outside(regions[0].depth - 1):
+        columns = [Column(member, room) for member in _members(item)]
+    for column in columns:
+        session.aliases.withhold(column.rows.storage, None, regions[0].site)
+    for key, value in ("columns", columns), ("room", room), ("tuples", type(item) is tuple):
+        session.changes.note(tail.layout, key, value)
+    session.changes.note(tail.layout, "site", regions[0].site)
+
+
+def _push(session: Session, tail: Tail, item: Any, regions: list[Region]) -> None:
+    session.locate()
+    count = tail.count.get()
+    index = real(as_scalar(count).expr)
+    session.trace.check(op("less", index, tail.layout["room"]), OUTGROWN)
+    for column, member in zip(tail.columns, _members(item), strict=True):
+        session.aliases.access(column.rows, False)
+        column.put(index, member)
+        if isinstance(member, Array):
+            session.aliases.link_late(column.rows.storage, member, tail.layout["site"])
+    session.changes.store(tail.count, count + 1)

@@ -1,0 +1,184 @@
+"""`for` and `while`: staged if they can be, else after a trip or two, else unrolled."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from pyad import _core
+from pyad.record.branches import unless_jumped
+from pyad.record.session import PEEL_FIRST, Session
+from pyad.record.staging import Outcome, StagedLoop
+from pyad.record.steps import Steps, Walk, combination, steps_of
+from pyad.record.syntax import BREAK, CONTINUE, FINISH, JUMP, NO_JUMP, Site
+from pyad.record.variables import Jump, cells_of, options_of, replacing
+from pyad.tracing import Scalar, concrete
+from pyad.tracing.elements import op, real
+
+_MOST_PEELS = 2
+_SHORT = 32  # trips
+_SAMPLE = 256  # trips that are unrolled before their size is extrapolated
+
+
+class Loop:
+    """One execution of a loop statement. Running it gives the condition for its `else`."""
+
+    def __init__(self, session: Session, site: Site, *blocks: Callable[..., Any]) -> None:
+        self.session = session
+        self.site = site
+        self.cells = cells_of(site, *blocks)
+        self.cell = self.cells[JUMP]
+        self.done = 0
+        """The trips that have been unrolled."""
+
+    def over(self, iterable: Any, body: Callable[[Any], None]) -> Any:
+        """Run a `for` loop."""
+        session, site = self.session, self.site
+
+        def trip(item: Any) -> None:
+            body(item)
+            self._continue()
+
+        steps = steps_of(iterable)
+        if steps is None:
+            if not isinstance(iterable, tuple | list) or len(iterable) > _SHORT:
+                kind = "an iterator" if type(iterable) is Walk else f"a {type(iterable).__name__}"
+                session.unrolled.setdefault(site.place, f"it runs over {kind}")
+            is_short = isinstance(iterable, tuple | list) and len(iterable) <= _SHORT
+            self._unroll(session.hooks.iterate(iterable), trip, may_branch=is_short)
+        else:
+            for walk in iterable.family() if type(iterable) is Walk else ():
+                session.deny("it takes items from an iterator that was made before it", walk)
+                walk.staged_by = site
+            self._step_through(steps, trip)
+        return self._finish()
+
+    def while_(self, test: Callable[[], Any], body: Callable[[], None]) -> Any:
+        """Run a `while` loop."""
+
+        def retest() -> None:
+            condition = test()
+            if isinstance(condition, Scalar):
+                codes = [_core.constant(jump, "int64") for jump in (NO_JUMP, FINISH)]
+                code = op("select", real(condition.expr), *codes)
+                self.cell.cell_contents = Jump(frozenset([NO_JUMP, FINISH]), code)
+            elif not condition:
+                self.cell.cell_contents = FINISH
+
+        def trip(_: Any) -> None:
+            body()
+            self._continue()
+            unless_jumped(self.session, self.site, self.cells, retest)
+
+        retest()
+        self._step_through(Steps(None, lambda k: None), trip)
+        return self._finish()
+
+    def _step_through(self, steps: Steps, trip: Callable[[Any], None]) -> None:
+        session, site = self.session, self.site
+        peels = 0
+        outcome = Outcome.PEEL if session.level(site) == PEEL_FIRST else None
+        while NO_JUMP in options_of(self.cell.cell_contents):
+            session.trace.at(*site.place)
+            left = None if steps.count is None else combination(steps.count, (-1, self.done))
+            if type(left) is int and left <= 1:
+                outcome = Outcome.UNROLL
+            elif outcome is None or (outcome is Outcome.BOOKKEEPING and self.done >= _SHORT):
+                outcome = self._stage(steps, left, trip, may_peel=peels < _MOST_PEELS)
+            if outcome is Outcome.STAGED:
+                session.loops_seen += 1
+                return
+            if outcome is Outcome.UNROLL:
+                self._unroll_rest(steps, left, trip)
+                return
+            if not self._goes_round(left):
+                return
+            trip(steps.item(self.done))
+            self.done += 1
+            if outcome is Outcome.PEEL or isinstance(self.cell.cell_contents, Jump):
+                outcome, peels = None, peels + 1
+
+    def _stage(
+        self, steps: Steps, left: Any, trip: Callable[[Any], None], *, may_peel: bool
+    ) -> Outcome:
+        if not self.session.can_stage(self.site):
+            return Outcome.UNROLL
+        is_short = self.done == 0 and (left is None or (type(left) is int and left <= _SHORT))
+        return StagedLoop(
+            self.session,
+            self.site,
+            self.cells,
+            left,
+            lambda k: trip(steps.item(combination(self.done, (1, k)))),
+            may_peel=may_peel,
+            is_short=is_short,
+        ).stage()
+
+    def _goes_round(self, left: Any) -> bool:
+        """Assume that there is another trip, unless it is known that there is none."""
+        trace, jump, cause = self.session.trace, self.cell.cell_contents, "a loop goes round"
+        if isinstance(jump, Jump):
+            if not trace.assume(op("equal", jump.code, NO_JUMP), cause):
+                self.cell.cell_contents = jump.among(jump.options - {NO_JUMP})
+                return False
+            self.cell.cell_contents = NO_JUMP
+        return not isinstance(left, Scalar) or trace.assume(
+            op("greater", real(left.expr), 0), cause
+        )
+
+    def _unroll_rest(self, steps: Steps, left: Any, trip: Callable[[Any], None]) -> None:
+        session, site = self.session, self.site
+        reason = session.verdicts.get(site, "it is inside a recursion")
+        if type(left) is not int or left > 1:
+            session.unrolled.setdefault(site.place, reason)
+        count = concrete(left, f"the loop at {site.place} is unrolled, as {reason}")
+        indices = (
+            itertools.count(self.done) if count is None else range(self.done, self.done + count)
+        )
+        is_short = count is not None and count <= _SHORT
+        self._unroll(map(steps.item, indices), trip, may_branch=is_short, count=count)
+
+    def _unroll(
+        self,
+        items: Iterable[Any],
+        trip: Callable[[Any], None],
+        *,
+        may_branch: bool,
+        count: int | None = None,
+    ) -> None:
+        """With `may_branch`, a jump on data inside a region puts the later trips under branches."""
+        session, site = self.session, self.site
+        may_branch = may_branch and bool(session.regions)
+        session.loops_seen += 1
+        session.unrolling.append(site)
+        try:
+            start = session.size
+            if not self._goes_on(may_branch):
+                return
+            for k, item in enumerate(items):
+                is_sample = k == _SAMPLE and count is not None and not site.jumps
+                session.count_step((session.size - start) * (count - k) // k if is_sample else 0)  # type: ignore[operator]
+                unless_jumped(session, site, self.cells, partial(trip, item))
+                if not self._goes_on(may_branch):
+                    return
+        finally:
+            session.unrolling.pop()
+
+    def _goes_on(self, may_branch: bool) -> bool:
+        jump = self.cell.cell_contents
+        if isinstance(jump, Jump) and NO_JUMP in jump.options and not may_branch:
+            self.session.trace.at(*self.site.place)
+            cause = f"the unrolled loop at {self.site.place} ends on data"
+            goes_on = concrete(jump.test(NO_JUMP), cause)
+            self.cell.cell_contents = NO_JUMP if goes_on else jump.among(jump.options - {NO_JUMP})
+        return NO_JUMP in options_of(self.cell.cell_contents)
+
+    def _continue(self) -> None:
+        self.cell.cell_contents = replacing(self.cell.cell_contents, CONTINUE, NO_JUMP)
+
+    def _finish(self) -> Any:
+        jump = replacing(self.cell.cell_contents, FINISH, NO_JUMP)
+        self.cell.cell_contents = replacing(jump, BREAK, NO_JUMP)
+        if isinstance(jump, Jump) and NO_JUMP in jump.options:
+            return jump.test(NO_JUMP)
+        return jump == NO_JUMP

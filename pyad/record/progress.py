@@ -1,0 +1,48 @@
+"""Progress bars from `tqdm`, which are made and advanced by effects so that loops stay staged."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from pyad.record import effects, items
+from pyad.record.steps import Steps, TracedRange, Walk, make_range
+
+if TYPE_CHECKING:
+    from pyad.record.session import Session
+
+
+def start(session: Session, function: Any, /, *args: Any, **options: Any) -> effects.Handle:
+    """`tqdm(...)` or `trange(...)`."""
+    if not isinstance(function, type):
+        function, args = sys.modules[function.__module__].tqdm, (make_range(*args),)
+    iterable = args[0] if args else options.pop("iterable", None)
+    if "total" not in options and len(args) < 3:
+        if type(iterable) is TracedRange or hasattr(iterable, "__len__"):
+            options["total"] = session.hooks.call(len)(iterable)
+    bar = effects.make(session, function, (None, *args[1:]), options, harmless=False)
+    bar.iterable = iterable
+    return bar
+
+
+def walk(session: Session, bar: effects.Handle) -> Walk:
+    """An iterator over what a bar was given, which advances it."""
+
+    def shown(item: Any) -> Any:
+        effects.observe(session, _advance, (bar,), {})
+        return item
+
+    def stepped(inner: Steps) -> Steps:
+        return Steps(inner.count, lambda k: shown(inner.item(k)))
+
+    def native() -> Iterator[Any]:
+        return map(shown, items.iterate(session, bar.iterable))
+
+    return Walk(session, [bar.iterable], stepped, native)
+
+
+def _advance(bar: Any) -> None:
+    bar.update()
+    if bar.n == bar.total:
+        bar.close()

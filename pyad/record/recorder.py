@@ -1,0 +1,311 @@
+"""Recording a function, and finding out what a failed check means."""
+
+import sys
+import threading
+import types
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from pyad import _core
+from pyad.errors import PyadError, UnsupportedError
+from pyad.record import lists
+from pyad.record.adoption import Refused
+from pyad.record.changes import Slot
+from pyad.record.ending import finish
+from pyad.record.hooks import Hooks
+from pyad.record.inputs import Survey
+from pyad.record.journal import Journal
+from pyad.record.recording import Check, Lessons, Recording, Request
+from pyad.record.session import Session, SizeLimitError
+from pyad.record.signals import Postponed, Restart
+from pyad.record.sources import NO_PARENT, Access, Place
+from pyad.record.syntax import is_rewritten
+from pyad.record.templates import Target
+from pyad.structure import Path, members
+from pyad.tracing import Array, CheckFailed
+from pyad.tracing.trace import escaped
+from pyad.wrappers import Constant, unwrap
+
+_MOST_FAILURES = 50
+_FRAMES_FOR_EACH = 8  # The hooks' frames for each one of the user's, with some to spare.
+
+# Outside objects hold tracers while a session runs, so sessions take turns.
+_TURN = threading.RLock()
+_SESSION: ContextVar[Session] = ContextVar("pyad_session")
+
+
+def record(
+    request: Request, args: Sequence[Any], lessons: Lessons, journal: Journal | None
+) -> Recording | None:
+    """Record `request.f` at `args`, and leave them and all else as they were.
+
+    With no `journal` this prepares, so no effect happens, and the result is None if `f` can't get
+    on without one. If `f` raises for these arguments, and that is noticed, so does this.
+    """
+    journal = journal or Journal(args, rehearsal=True)
+    survey = Survey()
+    while True:
+        try:
+            return _trace(request, args, lessons, journal, survey)
+        except Restart:
+            continue
+        except Postponed:
+            return None
+        except CheckFailed as failed:
+            found = failed.check
+            failure: Check | Exception = Check(
+                Place(found.file, found.line), found.cause, found.error is not None
+            )
+        except SizeLimitError as error:
+            raise UnsupportedError(*error.args) from None
+        except (PyadError, _core.InternalError):
+            raise
+        except Exception as error:
+            failure = error
+        try:
+            _learn(request, args, lessons, journal, failure)
+        except Postponed:
+            return None
+
+
+def resolve(
+    request: Request,
+    args: Sequence[Any],
+    lessons: Lessons,
+    journal: Journal,
+    recording: Recording,
+    status: int | Exception,
+) -> None:
+    """After a failed forward sweep, raise what `f` would, or return so that it is recorded again."""
+    if isinstance(status, PyadError):
+        raise status
+    if isinstance(status, int):
+        _learn(request, args, lessons, journal, recording.checks[status])
+        return
+    _replay(request, args, lessons, journal)
+    raise UnsupportedError(
+        f"A call that the function makes raised {status!r}, and the function catches that. "
+        "pyad can't follow it.\nCatch the exception inside a function given to pyad.callback."
+    ) from status
+
+
+def follow(function: Any) -> Any:
+    """What the function that is being recorded would call, where its source calls `function`."""
+    return _SESSION.get().hooks.call(function)
+
+
+def _learn(
+    request: Request,
+    args: Sequence[Any],
+    lessons: Lessons,
+    journal: Journal,
+    failure: Check | Exception,
+) -> None:
+    """Let `f` raise, or else make sure that the next recording gets further."""
+    journal.failed_checks += 1
+    if isinstance(failure, Exception) or failure.is_error:
+        _replay(request, args, lessons, journal)
+    if isinstance(failure, Exception):
+        if not lessons.stages:
+            lessons.stages = True
+            raise _cannot_follow(failure) from failure
+        lessons.stages = False
+    elif journal.failed_checks > _MOST_FAILURES:
+        raise UnsupportedError(
+            f"The function behaves differently each time that it is recorded ({failure.cause}).\n"
+            f'  File "{failure.place.file}", line {failure.place.line}\n'
+            "Make it depend only on its arguments and on state that it reads in Python."
+        )
+    elif failure.cause == lists.OUTGROWN:
+        lessons.room *= 8
+    else:
+        lessons.eager = True
+        lessons.unstaged_checks.add((failure.place, failure.cause))
+
+
+def _trace(
+    request: Request, args: Sequence[Any], lessons: Lessons, journal: Journal, survey: Survey
+) -> Recording:
+    session = Session(request, lessons, journal, survey, traced=True)
+    with _running(session), session.trace:
+        values, wrt, under_outputs = _enter(session, args)
+        returned = _call(session, values)
+        return finish(session, values, returned, wrt, under_outputs)
+
+
+def _replay(request: Request, args: Sequence[Any], lessons: Lessons, journal: Journal) -> None:
+    """Run `f` on ordinary copies, for the sake of what it raises."""
+    session = Session(request, lessons, journal, Survey(), traced=False)
+    try:
+        with _running(session):
+            _call(session, _arguments(session, args))
+    except Exception as error:
+        error.__traceback__ = _users_part(error.__traceback__)
+        raise
+
+
+@contextmanager
+def _running(session: Session) -> Iterator[None]:
+    session.hooks = session.hooks_cell.cell_contents = Hooks(session)
+    session.trace.follow = session.hooks.call
+    code = getattr(session.request.f, "__code__", None)
+    if code is not None:
+        session.trace.at(code.co_filename, code.co_firstlineno)
+    journal, limit = session.journal, sys.getrecursionlimit()
+    with _TURN, journal:
+        outer, journal.real_world = journal.real_world, session.real_world
+        is_outermost, token = _SESSION.get(None) is None, _SESSION.set(session)
+        sys.setrecursionlimit(limit * _FRAMES_FOR_EACH if is_outermost and limit <= 1000 else limit)
+        try:
+            yield
+        finally:
+            session.outside.restore()
+            session.hooks_cell.cell_contents = _Finished()
+            journal.real_world = outer
+            _SESSION.reset(token)
+            sys.setrecursionlimit(limit)
+
+
+class _Finished:
+    """The hooks of code that has outlived its session."""
+
+    def finishing(self) -> None:
+        raise GeneratorExit  # A generator that was left halfway is being collected.
+
+    caught = finishing
+
+    def __getattr__(self, name: str) -> Any:
+        raise escaped()
+
+
+def _call(session: Session, values: list[Any]) -> Any:
+    function = session.outside.root(session.request.f, getattr(session.request.f, "__name__", "f"))
+    try:
+        return session.hooks.call(function)(*values)
+    finally:
+        session.resume_interruption()
+
+
+def _argument_row(session: Session, position: int) -> int:
+    f = getattr(session.request.f, "func", session.request.f)
+    code, skipped = getattr(f, "__code__", None), len(getattr(session.request.f, "args", ()))
+    names = code.co_varnames[: code.co_argcount] if code else ()
+    names = names[skipped + isinstance(f, types.MethodType) :]
+    label = names[position] if position < len(names) else f"argument {position}"
+    return session.outside.row(Access.ARGUMENT, NO_PARENT, position, label)
+
+
+def _arguments(session: Session, args: Sequence[Any]) -> list[Any]:
+    return [session.outside.adopt(unwrap(a), _argument_row(session, k)) for k, a in enumerate(args)]
+
+
+def _enter(session: Session, args: Sequence[Any]) -> tuple[list[Any], list[int], set[int]]:
+    """Take in the arguments. Gives them, the inputs of `wrt`, and the ids of output containers."""
+    request, inputs, outside = session.request, session.inputs, session.outside
+    inputs.constants = {k for k, arg in enumerate(args) if isinstance(arg, Constant)}
+    leaves = [(position, path) for position, path in request.wrt if position != "return"]
+    rows = [_planned_row(session, args, *leaf) for leaf in leaves]
+    params = [
+        outside.row(Access.OBJECT, NO_PARENT, p, f"parameter {k}")
+        for k, p in enumerate(request.params)
+    ]
+    inputs.active, inputs.params = {*rows, *params}, set(params)
+    for row, param in zip(params, request.params, strict=True):
+        inputs.array(param, row)
+
+    values = _arguments(session, args)
+    wrt = []
+    for (position, path), row in zip(leaves, rows, strict=True):
+        _reach(session, values[position], path)
+        if row not in inputs.arrays and row not in inputs.scalars:
+            # An earlier path in `wrt` leads through the same container, and gets all the partials.
+            outside.adopt(outside.sources.fetch(row, args), row)
+        wrt.append((inputs.arrays.get(row) or inputs.scalars[row]).input)
+    wrt += [inputs.arrays[row].input for row in params]
+
+    under_outputs: set[int] = set()
+    for position in request.outputs:
+        if position != "return":
+            _mark_output(session, values[position], under_outputs)
+    return values, wrt, under_outputs
+
+
+def _planned_row(session: Session, args: Sequence[Any], position: int, path: Path) -> int:
+    """The row that the leaf at `path` is going to have."""
+    outside, value, row = session.outside, unwrap(args[position]), _argument_row(session, position)
+    for step in path:
+        outside.differentiated.add(id(value))
+        label, access = outside.label(row), Access.ITEM
+        if step.kind == "attribute" and _is_slot(value, step.key):
+            access = Access.ATTRIBUTE
+        elif step.kind == "attribute":
+            row, access = outside.row(Access.ATTRIBUTE, row, "__dict__", label), Access.DICT_ITEM
+        elif isinstance(value, dict):
+            access = Access.DICT_ITEM
+        row, value = outside.row(access, row, step.key, f"{label}{step}"), step.take(value)
+    return row
+
+
+def _is_slot(value: Any, name: str) -> bool:
+    return name not in getattr(value, "__dict__", ())
+
+
+def _member(session: Session, value: Any, kind: str, key: Any) -> Any:
+    if kind == "attribute":
+        namespace = session.outside.namespace(value)
+        if namespace is None or key not in namespace:
+            return session.outside.read(Slot(Target.ATTRIBUTE, value, key))
+        value = namespace
+    if isinstance(value, dict):
+        return session.outside.read(Slot(Target.DICT_ITEM, value, key))
+    if isinstance(value, list):
+        session.outside.open(value)
+    return (list if isinstance(value, list) else tuple).__getitem__(value, key)
+
+
+def _reach(session: Session, value: Any, path: Path) -> None:
+    """Adopt all along `path`, before `f` can come to it by another way."""
+    for step in path:
+        value = _member(session, value, *step)
+
+
+def _mark_output(session: Session, value: Any, containers: set[int]) -> None:
+    if type(value) is Refused:
+        value.refuse()
+    if isinstance(value, Array):
+        if imported := session.inputs.imported(value):
+            imported.is_output = True
+    elif id(value) not in containers and (inside := members(value)) is not None:
+        containers.add(id(value))
+        if namespace := session.outside.namespace(value):
+            containers.add(id(namespace))
+        for step, _ in inside:
+            _mark_output(session, _member(session, value, *step), containers)
+
+
+def _users_part(traceback: types.TracebackType | None) -> types.TracebackType | None:
+    """A traceback without the recorder's frames."""
+    kept = []
+    while traceback is not None:
+        if not str(traceback.tb_frame.f_globals.get("__name__")).startswith("pyad.record"):
+            kept.append(traceback)
+        traceback = traceback.tb_next
+    for entry, following in zip(kept, [*kept[1:], None], strict=False):
+        entry.tb_next = following
+    return kept[0] if kept else None
+
+
+def _cannot_follow(error: Exception) -> UnsupportedError:
+    """For an exception that `f` raises on tracers, and not on ordinary values."""
+    place, traceback = "", error.__traceback__
+    while traceback is not None:
+        code = traceback.tb_frame.f_code
+        if is_rewritten(code):
+            place = f'\n  File "{code.co_filename}", line {traceback.tb_lineno}'
+        traceback = traceback.tb_next
+    return UnsupportedError(
+        f"pyad can't follow an operation, which on its stand-in values raised {error!r}.{place}\n"
+        "Write it with plain NumPy operations, or move it into a function with a @pyad.rule."
+    )

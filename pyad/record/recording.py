@@ -1,0 +1,158 @@
+"""What recording a function gives: its IR, and all that ties the IR to the world around it."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from pyad import _core
+from pyad.record.sources import Place, Sources
+from pyad.record.templates import Rebuilder, Store, Template
+from pyad.structure import Path
+
+Leaf: TypeAlias = tuple[int | Literal["return"], Path]
+"""A position among the arguments, or "return", and the path from there."""
+
+DEFAULT_SIZE_LIMIT = 500_000
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to record. It is the same for every call of a prep."""
+
+    f: Callable[..., Any]
+    wrt: Sequence[Leaf] = ()
+    outputs: Sequence[int | Literal["return"]] = ()
+    params: Sequence[np.ndarray] = ()
+    """Arrays that are differentiated wherever `f` reaches them, or a view of them."""
+    size_limit: int = DEFAULT_SIZE_LIMIT
+    """The most statements that a recording may have."""
+
+
+class ScalarInput(NamedTuple):
+    """A number that feeds a rank-0 input of `dtype`. A guard fixes its type.
+
+    A Python int that doesn't fit in int64 is a miss.
+    """
+
+    row: int
+    input: int
+    dtype: np.dtype[Any]
+
+
+class ArrayInput(NamedTuple):
+    """An outside array that feeds an input. It must be an exact ndarray with this layout.
+
+    Arrays with one `group` (the number of its first member) must lie at these `offset`s, in bytes,
+    from that member. Across groups, a written array must share no element with any other.
+    """
+
+    row: int
+    input: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    byte_strides: tuple[int, ...]
+    group: int
+    offset: int
+    written: bool
+    """Whether `f` writes it, so that it must be writeable."""
+    result: int | None
+    """The result that holds its final contents, if `f` may have changed them."""
+    is_output: bool
+    """Whether it lies under `outputs`, so that every operator delivers `result` to it."""
+    is_param: bool
+    """Whether it is in `Request.params`. Like a written array, it is apart from other groups."""
+
+
+class Check(NamedTuple):
+    """The meaning of a status code. Hand it to `resolve`, then record again."""
+
+    place: Place
+    cause: str
+    is_error: bool
+    """True if `f` itself would raise here; false if the recording assumed something."""
+
+
+class Unrolled(NamedTuple):
+    """A loop that is not a loop in the IR."""
+
+    place: Place
+    reason: str
+
+
+@dataclass
+class Lessons:
+    """What the recordings of one prep have learned. Only the recorder looks inside."""
+
+    numbers: dict[Hashable, Any] = field(default_factory=dict)
+    """By route, the value of each number that was taken as a constant."""
+    varying: set[Hashable] = field(default_factory=set)
+    """Routes of the numbers that have changed, and so are inputs."""
+    fixed: set[Hashable] = field(default_factory=set)
+    """Routes of the ints whose values Python needs, and so are constants."""
+    setbacks: dict[Hashable, int] = field(default_factory=dict)
+    """By site, how often staging it proved unsound."""
+    reasons: dict[Hashable, str] = field(default_factory=dict)
+    """By site, the cause of the latest setback."""
+    room: int = 1
+    """How many times the usual room a list gets that grows in a staged loop."""
+    unstaged_checks: set[tuple[Place, str]] = field(default_factory=set)
+    """The checks that have failed in a staged region, though `f` didn't raise."""
+    eager: bool = False
+    """Whether a check has failed, so that checks are now evaluated as they are recorded."""
+    stages: bool = True
+    """False once staging has made `f` raise what it otherwise doesn't."""
+
+
+@dataclass
+class Recording:
+    """One variant of `f`, valid while its guards, layouts and checks hold."""
+
+    function: _core.Function
+    sources: Sources
+    scalars: list[ScalarInput]
+    arrays: list[ArrayInput]
+    wrt: list[int]
+    """The input of each leaf in `Request.wrt`, then of each array in `Request.params`."""
+    outputs: dict[Leaf, int]
+    """The result with the final value of each float leaf under `Request.outputs`, in order."""
+    stores: list[Store]
+    returned: Template
+    checks: dict[int, Check]
+    unrolled: list[Unrolled]
+    has_effects: bool
+    """Whether the forward sweep must run inside `with journal:`."""
+    single_use: Check | None
+    """Why this recording serves only the call that made it, or None if it can be kept."""
+
+    def results_needed(self, *, everything: bool) -> list[int]:
+        """The results that `commit` reads, and those to deliver to arrays."""
+        needed = set(self.outputs.values())
+        needed.update(
+            a.result for a in self.arrays if a.result is not None and (everything or a.is_output)
+        )
+        for store in self.stores:
+            if everything or store.is_output:
+                needed.update(store.value.results())
+        needed.update(self.returned.results())
+        return sorted(needed)
+
+    def commit(
+        self, args: Sequence[Any], result: Callable[[int], np.ndarray], *, everything: bool
+    ) -> Any:
+        """Replay the stores (`everything`, or those under outputs) and build the return value.
+
+        `result(k)` gives a fresh copy of result `k`. Deliver the arrays' results first.
+        """
+        rebuilder = Rebuilder(lambda row: self.sources.fetch(row, args), result, everything)
+        # Every row is fetched before any store can change what it leads to.
+        pending = [
+            (store, rebuilder.fetch(store.row), rebuilder.build(store.value))
+            for store in self.stores
+            if everything or store.is_output
+        ]
+        returned = rebuilder.build(self.returned)
+        for store, owner, value in pending:
+            store.apply(owner, value)
+        return returned

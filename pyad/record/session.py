@@ -1,0 +1,256 @@
+"""One run of the user's function under the hooks.
+
+A run with a trace records. A run without one is a *replay*: the same hooks on ordinary values
+(copies of the outside arrays), which is how an exception of `f` comes to be raised by `f` itself.
+"""
+
+import sys
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from types import CellType, CodeType, FunctionType
+from typing import Any, NoReturn
+from weakref import WeakSet
+
+from pyad._core import Block, Expr
+from pyad.errors import UnsupportedError
+from pyad.record import catalog
+from pyad.record.aliases import Aliases
+from pyad.record.changes import Changes, Mark, Region, Slot
+from pyad.record.inputs import Inputs, Survey
+from pyad.record.journal import Journal
+from pyad.record.outside import Outside
+from pyad.record.recording import Check, Lessons, Request
+from pyad.record.signals import Restart
+from pyad.record.sources import Place
+from pyad.record.syntax import Site, is_rewritten
+from pyad.tracing import Array, Trace
+
+# What a site does after so many setbacks.
+SELECT_ARRAYS, PEEL_FIRST, GIVE_UP = 1, 2, 3
+
+
+class SizeLimitError(UnsupportedError):
+    """The recording is too large. Unlike other errors in a staged arm, it ends the recording."""
+
+
+class _Trace(Trace):
+    """A trace that keeps the checks which have proved too strict out of staged regions."""
+
+    def __init__(self, name: str, lessons: Lessons) -> None:
+        super().__init__(name, eager=lessons.eager)
+        self._unstaged = lessons.unstaged_checks
+
+    def check(self, condition: Expr, cause: str, error: type[Exception] | None = None) -> None:
+        if self.depth and (Place(self.file, self.line), cause) in self._unstaged:
+            self.demand(condition, self.depth, f"what is assumed here does not hold: {cause}")
+        super().check(condition, cause, error)
+
+
+@contextmanager
+def profiling(function: Any) -> Iterator[None]:
+    """Set this thread's profile function for a while."""
+    previous: Any = sys.getprofile()
+    sys.setprofile(function)
+    try:
+        yield
+    finally:
+        if previous is None or callable(previous):
+            sys.setprofile(previous)
+        else:
+            previous.enable()  # cProfile
+
+
+class Session:
+    """The state that the hooks share."""
+
+    hooks: Any
+
+    def __init__(
+        self, request: Request, lessons: Lessons, journal: Journal, survey: Survey, *, traced: bool
+    ) -> None:
+        self.request = request
+        self.lessons = lessons
+        self.journal = journal
+        self.is_traced = traced
+        self.trace = _Trace(getattr(request.f, "__name__", "f"), lessons)
+        self.changes = Changes()
+        self.regions = self.changes.regions
+        self.inputs = Inputs(self, survey)
+        self.outside = Outside(self, survey.sources)
+        self.aliases = Aliases(self)
+        self.functions: dict[int, tuple[Any, FunctionType]] = {}
+        """By id, each outside function with the hooked one that stands for it."""
+        self.inner: WeakSet[Any] = WeakSet()
+        """The hooked functions, and the classes that `f` has defined."""
+        self.hooks_cell = CellType()
+        self.lookups: set[tuple[type, str]] = set()
+        self.queries: dict[Hashable, Any] = {}
+        self.proxies: dict[int, Any] = {}
+        self.unhooked: set[CodeType] = set()
+        """The code that runs with no hooks, but with adopted cells."""
+        self._users_classes: dict[type, bool] = {}
+        self.tails: dict[int, Any] = {}
+        """By the id of a list, the items that staged regions have appended to it."""
+        self.verdicts: dict[Site, str] = {}
+        """The sites that could not be staged, and why."""
+        self.unrolled: dict[Place, str] = {}
+        self.unrolling: list[Site] = []
+        self.single_use: Check | None = None
+        self.has_effects = False
+        self.interruption: BaseException | None = None
+        self.steps = 0
+        self.loops_seen = 0
+        self.trace.on_access = self._on_access
+
+    # Where the user's code is
+
+    @property
+    def place(self) -> Place:
+        """The line that was last located."""
+        return Place(self.trace.file, self.trace.line)
+
+    def locate(self) -> None:
+        """Tell the trace which of the user's lines is running."""
+        frame: Any = sys._getframe(1)
+        while frame is not None and not is_rewritten(frame.f_code):
+            if self.unhooked and frame.f_code in self.unhooked:
+                break
+            frame = frame.f_back
+        if frame is not None:
+            file, line, trace = frame.f_code.co_filename, frame.f_lineno, self.trace
+            if line != trace.line or file != trace.file:
+                trace.at(file, line)
+
+    def refusal(self, cause: str, way_out: str) -> UnsupportedError:
+        """An error at the user's present line."""
+        self.locate()
+        return UnsupportedError(self.trace.explain(cause, way_out))
+
+    def is_users_class(self, kind: type) -> bool:
+        """Whether the user's code made `kind`."""
+        if kind not in self._users_classes:
+            self._users_classes[kind] = catalog.is_users_class(kind)
+        return self._users_classes[kind]
+
+    def is_outside_class(self, kind: type) -> bool:
+        """Whether `kind` is the user's, and older than the call."""
+        return self.is_users_class(kind) and kind not in self.inner
+
+    @contextmanager
+    def real_world(self) -> Iterator[None]:
+        """Run code that is no part of the recording, and must see none of it."""
+        with profiling(None), self.outside.restored():
+            yield
+
+    # Giving up, in part or whole
+
+    def interrupt(self, signal: BaseException) -> NoReturn:
+        """Raise `signal`, and remember it in case code behind the hooks swallows it."""
+        self.interruption = signal
+        raise signal
+
+    def resume_interruption(self) -> None:
+        """Raise the signal that was swallowed, if any was."""
+        if (signal := self.interruption or self.trace.interruption) is not None:
+            raise signal
+
+    def setback(self, site: Site, reason: str, *, final: bool = False) -> NoReturn:
+        """What `site` staged has proved unsound: record again, and be more careful there."""
+        self.locate()
+        level = self.lessons.setbacks.get(site, 0) + 1
+        self.lessons.setbacks[site] = max(level, GIVE_UP) if final else level
+        self.lessons.reasons[site] = f"{reason} (at {self.place})"
+        if level > GIVE_UP + 1:
+            raise self.refusal(f"pyad can't follow this: {reason}.", "Copy the value explicitly.")
+        self.interrupt(Restart())
+
+    def deny(self, cause: str, thing: Any = None) -> None:
+        """Give up the regions that `thing` is older than, before something that can't be undone."""
+        if regions := self.changes.regions_since(thing):
+            self.locate()
+            self.trace.demand(thing, regions[0].depth, cause)
+
+    def use_once(self, cause: str) -> None:
+        """The recording depends on something that no guard can watch."""
+        if self.single_use is None:
+            self.locate()
+            self.single_use = Check(self.place, cause, is_error=False)
+
+    def count_step(self, still_to_come: int = 0) -> None:
+        """Count one trip of an unrolled loop against the size limit."""
+        self.steps += 1
+        limit = self.request.size_limit
+        if self.is_traced and self.size + still_to_come > limit:
+            self.locate()
+            place = self.unrolling[0].place if self.unrolling else self.place
+            reason = self.unrolled.get(place, "it is a comprehension, or inside a generator")
+            inner = [site.place for site in self.unrolling[1:] if site.place in self.unrolled]
+            self.trace.at(*place)
+            cause = f"The recording passes its limit of {limit:,} statements. "
+            cause += f"The loop at {place} is unrolled because {reason}."
+            cause += "".join(f"\nSo is the one at {p}, because {self.unrolled[p]}." for p in inner)
+            way_out = "Remove that cause, or prepare with a larger `size_limit`."
+            self.interrupt(SizeLimitError(self.trace.explain(cause, way_out)))
+
+    @property
+    def size(self) -> int:
+        """What counts against the size limit."""
+        return self.trace.builder.size + self.steps
+
+    # Regions
+
+    def can_stage(self, site: Site) -> bool:
+        """Whether staging `site` is worth an attempt."""
+        if self.lessons.setbacks.get(site, 0) >= GIVE_UP:
+            self.verdicts.setdefault(site, self.lessons.reasons[site])
+        elif not self.lessons.stages:
+            self.verdicts.setdefault(site, "staging changed what the function does")
+        # A recursion that ends on data would never end with both arms taken.
+        return site not in self.verdicts and all(r.site is not site for r in self.regions)
+
+    @contextmanager
+    def region(
+        self, site: Site, mark: Mark, *, is_loop: bool = False, trips: int | None = None
+    ) -> Iterator[Block]:
+        """Trace the user's code into a detached block."""
+        with self.trace.region() as block:
+            self.regions.append(Region(site, self.trace.depth, mark.clock, is_loop, trips))
+            try:
+                yield block
+                self.resume_interruption()
+            finally:
+                self.regions.pop()
+
+    # Stores
+
+    def store(self, slot: Slot, value: Any) -> None:
+        """Change an item, an attribute or a cell."""
+        if self.regions:
+            self.outside.install(slot)
+        if self.outside.peek(slot) is not value or self.outside.is_unread(slot):
+            self.refuse_frozen(slot.owner)
+            self.outside.before_store(slot)
+            self.changes.store(slot, value)
+
+    def before_reshaping(self, container: Any, cause: str) -> None:
+        """A container is about to change in a way that no slot describes."""
+        self.deny(cause, container)
+        self.refuse_frozen(container)
+        self.outside.open(container)
+
+    def refuse_frozen(self, container: Any) -> None:
+        """A container that a site has copied is about to change."""
+        if id(container) in self.changes.frozen:
+            site = self.changes.frozen[id(container)][1]
+            self.setback(site, "an object that it rebinds is also changed in place")
+
+    def level(self, site: Hashable) -> int:
+        """The number of setbacks at `site`."""
+        return self.lessons.setbacks.get(site, 0)
+
+    def _on_access(self, array: Array, is_write: bool) -> None:
+        if is_write and array.storage.version == 1:
+            self.inputs.first_write(array.storage)
+        self.aliases.access(array, is_write)
+        if self.unhooked and not self.aliases.clock % 1024:
+            self.count_step()

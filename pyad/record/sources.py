@@ -1,0 +1,146 @@
+"""The table of everything that `f` read from outside, and of what a recording assumes about it.
+
+Rows are evaluated in order, each from an earlier row. A guard on a row is to be tested before any
+later row is evaluated, or at least before that row's children: it is what makes their access safe.
+"""
+
+import enum
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+from pyad.wrappers import unwrap
+
+
+class _Absent:
+    def __repr__(self) -> str:
+        return "<absent>"
+
+
+ABSENT: Any = _Absent()
+"""The value of a missing item, attribute or cell, and of every row below one."""
+
+
+class Access(enum.IntEnum):
+    """How a row's value comes from its parent's. None of these runs the user's code."""
+
+    ARGUMENT = 0  # argument `key`, out of its wrapper; no parent
+    OBJECT = 1  # `key` itself; no parent
+    DICT_ITEM = 2  # `dict.get(parent, key)`
+    ITEM = 3  # element `key` of a tuple or a list
+    ATTRIBUTE = 4  # `object.__getattribute__(parent, key)`
+    CLASS_ATTRIBUTE = 5  # the first `vars(base)[key]` along `parent.__mro__`
+    CELL = 6  # `parent.__closure__[key].cell_contents`
+    CALL = 7  # `key(parent)`, where `key` is pyad's own and cheap
+
+
+class Test(enum.IntEnum):
+    """What a guard asks of a row's value."""
+
+    IS = 0  # `value is expected`, which may be ABSENT
+    EQUAL = 1  # the same type, and equal; floats by their bits
+    TYPE = 2  # `type(value) is expected`
+    LENGTH = 3  # `len(value) == expected`
+    SAME = 4  # it is the value of the earlier row `expected`
+    DISTINCT = 5  # it is not the value of the earlier row `expected`
+    HOLDS = 6  # `expected(value)` is true
+
+
+class Place(NamedTuple):
+    """A line of the user's code."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Row(NamedTuple):
+    """One value. `label` spells it as the user would, and `place` is where `f` first read it."""
+
+    access: Access
+    parent: int
+    key: Any
+    label: str
+    place: Place
+
+
+class Guard(NamedTuple):
+    """One assumption."""
+
+    row: int
+    test: Test
+    expected: Any
+
+
+NO_PARENT = -1
+
+
+class Sources:
+    """Rows and guards, each held once."""
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self.guards: list[Guard] = []
+        self._row_numbers: dict[Hashable, int] = {}
+        self._guarded: set[Hashable] = set()
+
+    def row(self, access: Access, parent: int, key: Any, label: str, place: Place) -> int:
+        """The number of this row, which is added if it is new."""
+        name = (access, parent, id(key) if access is Access.OBJECT else key)
+        number = self._row_numbers.setdefault(name, len(self.rows))
+        if number == len(self.rows):
+            self.rows.append(Row(access, parent, key, label, place))
+        return number
+
+    def guard(self, row: int, test: Test, expected: Any) -> None:
+        """Add an assumption about `row`, unless it is there."""
+        name = (row, test, expected if test >= Test.SAME else None)
+        if name not in self._guarded:
+            self._guarded.add(name)
+            self.guards.append(Guard(row, test, expected))
+
+    def route(self, row: int) -> Hashable:
+        """A name for `row` that is the same in every recording of one function."""
+        access, parent, key = self.rows[row][:3]
+        if access is Access.OBJECT:
+            return id(key)
+        return (None if parent == NO_PARENT else self.route(parent), access, key)
+
+    def argument_of(self, row: int) -> int | None:
+        """The position of the argument that `row` lies under, if it lies under one."""
+        while self.rows[row].parent != NO_PARENT:
+            row = self.rows[row].parent
+        return self.rows[row].key if self.rows[row].access is Access.ARGUMENT else None
+
+    def fetch(self, row: int, args: Sequence[Any]) -> Any:
+        """The present value of one row, for a call with these arguments."""
+        access, parent, key = self.rows[row][:3]
+        if access is Access.ARGUMENT:
+            return unwrap(args[key])
+        if access is Access.OBJECT:
+            return key
+        return take(access, self.fetch(parent, args), key)
+
+
+def take(access: Access, parent: Any, key: Any) -> Any:
+    """One step from a parent's value."""
+    if parent is ABSENT:
+        return ABSENT
+    if access is Access.DICT_ITEM:
+        return dict.get(parent, key, ABSENT)
+    if access is Access.CLASS_ATTRIBUTE:
+        for base in parent.__mro__:
+            if key in base.__dict__:
+                return base.__dict__[key]
+        return ABSENT
+    if access is Access.CALL:
+        return key(parent)
+    try:
+        if access is Access.ITEM:
+            return (tuple if isinstance(parent, tuple) else list).__getitem__(parent, key)  # type: ignore[index,arg-type]
+        if access is Access.ATTRIBUTE:
+            return object.__getattribute__(parent, key)
+        return parent.__closure__[key].cell_contents
+    except (IndexError, AttributeError, ValueError):
+        return ABSENT

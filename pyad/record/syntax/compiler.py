@@ -1,0 +1,97 @@
+"""Compiles rewritten definitions, once for each code object."""
+
+import ast
+import dis
+import weakref
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+from pyad.record.syntax.scopes import Desugar, NotRewritableError, Scope
+from pyad.record.syntax.sites import GLOBALS, HOOKS, SITES
+from pyad.record.syntax.source import compile_definition, find_definition
+from pyad.record.syntax.statements import Rewriter
+
+_MARK = "rewritten by pyad"  # The last constant of every rewritten code object.
+
+ORIGINS: weakref.WeakKeyDictionary[FunctionType, CodeType] = weakref.WeakKeyDictionary()
+"""The untouched code of each function that rewritten code has defined."""
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    """The code of a rewritten function."""
+
+    code: CodeType
+    table: Mapping[Any, Any]
+    """Its sites by number, and the untouched code of its inner functions by position."""
+
+    def bind(
+        self, like: FunctionType, cells: Mapping[str, CellType], hooks: CellType
+    ) -> FunctionType:
+        """A function with this code, these cells, and the globals of `like`."""
+        added = {HOOKS: hooks, SITES: CellType(self.table), GLOBALS: CellType(like.__globals__)}
+        closure = tuple(
+            added[name] if name in added else cells[name] for name in self.code.co_freevars
+        )
+        return FunctionType(self.code, like.__globals__, like.__name__, None, closure)
+
+
+# Equal code objects may come from different files, so they are told apart by identity.
+_cache: dict[tuple[int, bool], Rewritten | None] = {}
+
+
+def rewritten(code: CodeType, *, staged: bool) -> Rewritten | None:
+    """The rewritten form of `code`, or None if its source can't be had or can't be rewritten."""
+    key = id(code), staged
+    if key not in _cache:
+        _cache[key] = _rewrite(code, staged)
+        weakref.finalize(code, _cache.pop, key, None).atexit = False
+    return _cache[key]
+
+
+def is_rewritten(code: CodeType) -> bool:
+    """Whether `code` calls hooks."""
+    return bool(code.co_consts) and code.co_consts[-1] is _MARK
+
+
+def _rewrite(code: CodeType, staged: bool) -> Rewritten | None:
+    found = find_definition(code)
+    if found is None:
+        return None
+    definition, untouched = found
+    rebound = {
+        node.id
+        for node in ast.walk(definition)
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)
+    }
+    for node in ast.walk(definition):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            rebound.add(node.name)
+        elif isinstance(node, ast.alias):
+            rebound.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.MatchAs | ast.MatchStar | ast.MatchMapping):
+            rebound.add(getattr(node, "name", None) or getattr(node, "rest", None) or "")
+    around = Scope("function", None, set(code.co_freevars))
+    rewriter = Rewriter(code.co_filename, around, rebound if staged else set(), staged)
+    try:
+        rewriter.rewrite_function(Desugar().visit(definition))
+        compiled = compile_definition(definition, code, (*code.co_freevars, HOOKS, SITES, GLOBALS))
+    except (NotRewritableError, SyntaxError):
+        return None
+    return Rewritten(_marked(compiled), dict((*enumerate(rewriter.sites), *_inner(untouched))))
+
+
+def _marked(code: CodeType) -> CodeType:
+    constants = [_marked(c) if isinstance(c, CodeType) else c for c in code.co_consts]
+    # A function's first constant is its docstring.
+    return code.replace(co_consts=(*(constants or [None]), _MARK))
+
+
+def _inner(code: CodeType) -> Iterator[tuple[Any, CodeType]]:
+    for instruction in dis.get_instructions(code):
+        inner, position = instruction.argval, instruction.positions
+        if isinstance(inner, CodeType) and position:
+            yield from _inner(inner)
+            yield (position.lineno, position.col_offset), inner

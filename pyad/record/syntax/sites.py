@@ -1,0 +1,32 @@
+"""What rewritten code tells the hooks about a branch or a loop."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pyad.record.sources import Place
+
+# `break`, `continue` and `return` store one of these in the variable JUMP, and what follows them
+# runs only while it holds NO_JUMP. FINISH is the failed test of a `while`.
+NO_JUMP, CONTINUE, BREAK, RETURN, FINISH = range(5)
+
+# The variables that rewriting adds. No Python source can spell them.
+JUMP = ".jump"
+VALUE = ".value"
+HOOKS = ".hooks"
+SITES = ".sites"
+GLOBALS = ".globals"
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A place where control flow may depend on data."""
+
+    place: Place
+    assigned: tuple[str, ...] = ()
+    """The function's own variables that it may bind."""
+    live: Mapping[int, frozenset[str]] = field(default_factory=dict)
+    """The variables that may be read later, by the jump with which control leaves its blocks."""
+    live_at_head: frozenset[str] = frozenset()
+    """For a loop, those that a trip may read before it binds them."""
+    jumps: bool = False
+    """Whether its blocks use the variable JUMP."""

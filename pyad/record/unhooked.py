@@ -1,0 +1,267 @@
+"""Code that runs behind the hooks: Python's own, a library's, and the user's that has no source.
+
+Whatever such code can reach is first guarded as a whole and made to hold tracers. A profile function
+sees the user's frames start, and gives them globals that lead back to the hooks.
+"""
+
+from __future__ import annotations
+
+import dis
+import functools
+import types
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from pyad.record import catalog, lists
+from pyad.record.adoption import Refused
+from pyad.record.capture import Deferred
+from pyad.record.changes import Slot
+from pyad.record.session import Session, profiling
+from pyad.record.sources import ABSENT
+from pyad.record.syntax import is_rewritten
+from pyad.record.templates import Target
+from pyad.record.text import Text
+from pyad.structure import members
+from pyad.tracing.registry import Traced
+
+_INSPECT_FRAMES = (super, locals, vars, globals, eval, exec)
+
+
+class Exposure:
+    """Prepares values for code behind the hooks, and notes what is among them."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.has_state = False
+        """Whether that code could change Python's state."""
+        self.has_code = False
+        """Whether it could run the user's code."""
+        self.unguarded: list[Any] = []
+        """The outside objects that it could read behind the guards."""
+        self._seen: set[int] = set()
+
+    def expose(self, value: Any) -> None:
+        """Make `value`, and all that it holds, what `f` sees."""
+        kind = type(value)
+        if (
+            kind in catalog.ATOMS
+            or isinstance(value, Traced | np.ndarray)
+            or id(value) in self._seen
+        ):
+            return
+        if kind is Refused:
+            value.refuse()
+        self._seen.add(id(value))
+        session = self.session
+        if isinstance(value, catalog.FIXED + catalog.VALUES) or kind in (slice, Text, Proxy):
+            self.has_code |= isinstance(value, type) and catalog.is_users_class(value)
+            return
+        if isinstance(value, (tuple, *catalog.CONTAINERS)):
+            self.has_state |= not isinstance(value, tuple)
+            self.has_code |= kind not in (tuple, list, dict) and catalog.is_users_class(kind)
+            if isinstance(value, list):
+                lists.open_list(session, value)
+            elif not isinstance(value, tuple):
+                session.outside.open(value)
+            for member in list(dict.values(value) if isinstance(value, dict) else value):
+                self.expose(member)
+        elif isinstance(value, types.FunctionType | types.MethodType | functools.partial):
+            self.has_code = True
+            session.outside.pin(value)
+        elif catalog.is_record(value):
+            self.has_state = self.has_code = True
+            self._expose_record(value)
+        elif not callable(value) or value not in session.outside:
+            self.has_state |= not callable(value)
+            if value in session.outside:
+                self.unguarded.append(value)
+            elif isinstance(value, Iterator):
+                session.deny("it takes items from an iterator that was made before it", value)
+
+    def _expose_record(self, record: Any) -> None:
+        outside = self.session.outside
+        namespace = outside.namespace(record)
+        if namespace is not None:
+            outside.open(namespace)
+        for step, _ in members(record) or ():
+            if namespace is None or step.key not in namespace:
+                outside.install(Slot(Target.ATTRIBUTE, record, step.key))
+        for _, member in members(record) or ():
+            self.expose(member)
+
+
+class Proxy:
+    """A module, a function or a library's object, as code with no hooks sees it."""
+
+    __slots__ = ("_session", "_target")
+
+    def __init__(self, session: Session, target: Any) -> None:
+        object.__setattr__(self, "_session", session)
+        object.__setattr__(self, "_target", target)
+
+    def _give(self, value: Any) -> Any:
+        exposure = Exposure(self._session)
+        exposure.expose(value)
+        return str(value) if type(value) is Text else proxied(self._session, value)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self._session.count_step()
+        function = self._session.hooks.call(self._target)
+        return self._give(
+            function(*map(unproxied, args), **{k: unproxied(v) for k, v in kwargs.items()})
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "dtype" and isinstance(self._target, type):
+            return np.dtype(self._target)  # so that it serves as one
+        return self._give(self._session.hooks.attribute(self._target, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._session.hooks.attributes(self._target)[name] = unproxied(value)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._give(self._session.hooks.item(self._target, key))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._session.hooks.iterate(self._target))
+
+    def __enter__(self) -> Any:
+        return self._give(self._session.hooks.context(self._target).__enter__())
+
+    def __exit__(self, *exception: Any) -> Any:
+        return self._session.hooks.context(self._target).__exit__(*exception)
+
+    def __eq__(self, other: object) -> Any:
+        return self._target == unproxied(other)
+
+    def __hash__(self) -> int:
+        return hash(self._target)
+
+    def __mro_entries__(self, bases: Any) -> tuple[Any, ...]:
+        return (self._target,)
+
+
+def proxied(session: Session, value: Any) -> Any:
+    """`value`, behind a proxy if using it directly would go round the hooks."""
+    if isinstance(value, type):
+        is_plain = issubclass(value, BaseException) or value is super
+    elif isinstance(value, Traced | Proxy | Refused) or catalog.is_record(value):
+        is_plain = True
+    elif callable(value):
+        is_plain = any(value is function for function in _INSPECT_FRAMES)
+    else:
+        is_library = value in session.outside and not isinstance(value, catalog.CONTAINERS)
+        is_plain = not (is_library or isinstance(value, types.ModuleType | Deferred))
+    if is_plain:
+        return value
+    return session.proxies.setdefault(id(value), Proxy(session, value))
+
+
+def unproxied(value: Any) -> Any:
+    """What a proxy stands for."""
+    if type(value) is tuple:
+        return tuple(map(unproxied, value)) if Proxy in map(type, value) else value
+    return value._target if type(value) is Proxy else value
+
+
+@contextmanager
+def watching(session: Session) -> Iterator[None]:
+    """See any of the user's functions that is entered with no hooks."""
+
+    def on_event(frame: types.FrameType, event: str, _: Any) -> None:
+        code = frame.f_code
+        if event == "call" and not is_rewritten(code) and code.co_name != "<module>":
+            if catalog.is_users_code(code, frame.f_globals) and not catalog.is_generated(code):
+                _enter(session, frame)
+
+    with profiling(on_event):
+        yield
+    session.resume_interruption()
+
+
+def without_source(session: Session, function: types.FunctionType) -> Callable[..., Any]:
+    """Call a function that has no hooks, and whose cells and defaults are adopted already."""
+    session.unhooked.add(function.__code__)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        cells = [Slot(Target.CELL, cell) for cell in function.__closure__ or ()]
+        closure = tuple(
+            slot.owner
+            if (seen := proxied(session, slot.get())) is slot.get()
+            else types.CellType(seen)
+            for slot in cells
+        )
+        copy = types.FunctionType(function.__code__, function.__globals__, None, None, closure)
+        copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        given = {name: proxied(session, value) for name, value in kwargs.items()}
+        with watching(session):
+            return unproxied(copy(*(proxied(session, value) for value in args), **given))
+
+    return call
+
+
+def _enter(session: Session, frame: types.FrameType) -> None:
+    """Make all that a frame with no hooks can name be what `f` sees."""
+    code, outside = frame.f_code, session.outside
+    is_inner = any(code in outer.co_consts for outer in session.unhooked)
+    if code not in session.unhooked and not is_inner:
+        _refuse_closure(session, frame)
+    elif is_inner:
+        session.unhooked.add(code)
+    exposure = Exposure(session)
+    for value in list(frame.f_locals.values()):
+        exposure.expose(value)
+    names, stores = _globals_of(code)
+    namespace = outside.globals(frame.f_globals)
+    for name in names:
+        slot = Slot(Target.DICT_ITEM, namespace, name)
+        value = unproxied(outside.read(slot))
+        exposure.expose(value)
+        found = frame.f_builtins.get(name, ABSENT) if value is ABSENT else value
+        seen = proxied(session, found)
+        outside.lend(slot, value if seen is found else seen)
+    cause = f"`{code.co_name}` runs with no hooks, for its source can't be had or C code calls it"
+    if stores or exposure.has_state:
+        session.deny(cause)
+    if exposure.unguarded or (exposure.has_code and exposure.has_state):
+        session.use_once(cause)
+        _lend_class_arrays(session, frame)
+
+
+def _refuse_closure(session: Session, frame: types.FrameType) -> None:
+    """The cells of a function that was entered unseen are the real ones."""
+    for name in frame.f_code.co_freevars:
+        value = frame.f_locals.get(name)
+        if not (type(value) in catalog.ATOMS or isinstance(value, type | types.FunctionType)):
+            raise session.refusal(
+                f"pyad can't follow `{frame.f_code.co_name}`, which is called from code that it "
+                f"doesn't see, and uses the variable `{name}` of an enclosing function.",
+                "Call it directly, or pass that value as an argument.",
+            )
+        if name != "__class__":
+            session.use_once(f"`{frame.f_code.co_name}` reads `{name}` behind the hooks")
+
+
+def _lend_class_arrays(session: Session, frame: types.FrameType) -> None:
+    for thing in list(session.outside.objects.values()):
+        for base in type(thing).__mro__ if catalog.is_record(thing) else ():
+            for name, value in list(vars(base).items()):
+                if isinstance(value, np.ndarray):
+                    session.outside.row_of(base)
+                    session.outside.install(Slot(Target.ATTRIBUTE, base, name))
+
+
+@functools.lru_cache(maxsize=256)
+def _globals_of(code: types.CodeType) -> tuple[frozenset[str], bool]:
+    """The globals that `code` names, and whether it stores to any outer variable."""
+    instructions = list(dis.get_instructions(code))
+    names = frozenset(i.argval for i in instructions if i.opname.endswith("_GLOBAL"))
+    stores = any(
+        i.opname in ("STORE_GLOBAL", "DELETE_GLOBAL")
+        or (i.opname == "STORE_DEREF" and i.argval in code.co_freevars)
+        for i in instructions
+    )
+    return names, stores
