@@ -1,4 +1,18 @@
 """The registered rules."""
 
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Rules(NamedTuple):
+    """What is known about one callable."""
+
+    reverse: Callable[..., Any] | None = None
+    forward: Callable[..., Any] | None = None
+    mutates: tuple[int, ...] = ()
+
+
+RULES: dict[Any, Rules] = {}
+
 EDITION: list[object] = [object()]
 """Its one item is replaced whenever a rule is registered. Every variant guards it."""

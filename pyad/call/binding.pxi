@@ -194,7 +194,7 @@ cdef class Binding:
         self.count = len(variant.wrappers)
         self.add_sources(variant.recording.sources, variant.wrappers)
         self.add_scalars(variant.recording.scalars)
-        self.add_arrays(variant.recording.arrays, variant.parameter_inputs, variant.unread_arrays)
+        self.add_arrays(variant.recording.arrays, variant.unread_arrays)
 
     def __dealloc__(self):
         PyMem_Free(self.inputs)
@@ -231,7 +231,7 @@ cdef class Binding:
             self.inputs[<int>scalar.input] = cnp.PyArray_DATA(port.cell)
             self.scalars.append(port)
 
-    cdef add_arrays(self, arrays, parameter_inputs, unread):
+    cdef add_arrays(self, arrays, unread):
         cdef ArrayPort port
         self.arrays = [ArrayPort() for _ in arrays]
         self.exclusive = []
@@ -241,7 +241,7 @@ cdef class Binding:
             port.leader, port.offset = self.arrays[array.group], array.offset
             port.written = array.written
             # An array that has come to overlap a parameter would carry a part of its derivative.
-            if array.written or array.input in parameter_inputs:
+            if array.written or array.is_param:
                 self.exclusive.append(port)
         for row, (shape, dtype) in unread.items():
             port = ArrayPort()

@@ -36,6 +36,8 @@ class _Copier:
             twin = copy.copy(value)
         else:
             twin = builtin_base(type(value)).__new__(type(value))
+            if hasattr(value, "__dict__"):  # stores to attributes are made through it
+                self.copies[id(vars(value))] = vars(twin)
         self.copies[id(value)] = twin
         for step, member in inside:
             set_member(twin, step, self(member, depth + 1))
@@ -79,7 +81,9 @@ def _replay(
     everything: bool,
 ) -> Any:
     """As `Recording.commit`, but storing to copies alone."""
-    rebuilder = Rebuilder(lambda row: copier(recording.sources.fetch(row, args)), result)
+    rebuilder = Rebuilder(
+        lambda row: copier(recording.sources.fetch(row, args)), result, everything
+    )
     returned = rebuilder.build(recording.returned)
     waiting = [
         (store, id(recording.sources.fetch(store.row, args)))

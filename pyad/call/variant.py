@@ -11,13 +11,20 @@ from pyad.call.task import Task
 from pyad.call.trees import Tree, tree_of_selection
 from pyad.errors import NotDifferentiableError, UnsupportedError
 from pyad.record.recording import Recording
-from pyad.record.sources import ABSENT, NO_PARENT, Access, Test
+from pyad.record.sources import NO_PARENT, Access, Test
 from pyad.rule_table import EDITION
 from pyad.structure import Path
 from pyad.wrappers import Wrapper
 
 if TYPE_CHECKING:
     from pyad.call.plans import Plan
+
+_MEMBER_ACCESS = {
+    "tuple": Access.ITEM,
+    "list": Access.ITEM,
+    "dict": Access.DICT_ITEM,
+    "object": Access.ATTRIBUTE,
+}
 
 
 class Variant:
@@ -45,11 +52,6 @@ class Variant:
         self.recording = recording
         self.wrt = wrt
         self.wrappers = [type(arg) if isinstance(arg, Wrapper) else None for arg in args]
-        self.parameter_inputs = {
-            source
-            for leaf, source in zip(wrt.leaves, recording.wrt, strict=True)
-            if leaf.argument is None
-        }
         self.unread_arrays: dict[int, Any] = {}
         self.plans: dict[int, Plan] = {}
         self.is_hot = False
@@ -106,15 +108,16 @@ class Variant:
                 self.unread_arrays[row] = form.layout
             elif form.kind in ("tuple", "list", "dict"):
                 sources.guard(row, Test.LENGTH, len(form.members))
-            elif form.kind == "object" and form.type.__dictoffset__:
+            fields, stored = NO_PARENT, {}
+            if form.kind == "object" and form.type.__dictoffset__:
                 fields = sources.row(Access.ATTRIBUTE, row, "__dict__", label, place)
-                if (found := sources.fetch(fields, args)) is not ABSENT:
-                    sources.guard(fields, Test.LENGTH, len(found))
-            access = {"dict": Access.DICT_ITEM, "object": Access.ATTRIBUTE}.get(
-                form.kind, Access.ITEM
-            )
-            for step, member in form.members.items():
-                hold(member, row, access, (*path, step))
+                stored = sources.fetch(fields, args)
+                sources.guard(fields, Test.LENGTH, len(stored))
+            for step, member in form.members.items():  # by the same rows as the recorder's
+                if step.key in stored:
+                    hold(member, fields, Access.DICT_ITEM, (*path, step))
+                else:
+                    hold(member, row, _MEMBER_ACCESS[form.kind], (*path, step))
 
         for step, argument in form.members.items():
             hold(argument, NO_PARENT, Access.ARGUMENT, (step,))
