@@ -206,6 +206,26 @@ class Function:
         """
     def tangent(self, wrt: Sequence[int], of: Sequence[int]) -> Function:
         """Add a dense input for each tangent of `wrt`, and a result for each tangent of `of`."""
+    def pattern(
+        self, wrt: Sequence[int], of: Sequence[int], inputs: Sequence[npt.NDArray[Any]]
+    ) -> tuple[npt.NDArray[Any], npt.NDArray[Any]] | int:
+        """Run once, and give the Jacobian's structure as CSR `(indptr, indices)`, or a failed check.
+
+        Rows are the elements of the results `of`, and columns those of the inputs `wrt`, in C order.
+        """
+    def fingerprinted(self, wrt: Sequence[int], of: Sequence[int]) -> Function:
+        """Add a uint64 result, a hash of the path and the indices: runs that share it share a pattern."""
+    def pullback_source(self, wrt: Sequence[int], seeded: Sequence[int]) -> str:
+        """The adjoint as NumPy source. A `call` raises `NoDerivativeError`.
+
+        It defines `sweep(*inputs) -> (results, reverse)`, where `reverse(*seeds)` gives the tuple
+        of cotangents. A failed check raises `ValueError`.
+        """
+
+def colour_columns(
+    row_starts: npt.NDArray[Any], columns: npt.NDArray[Any], count: int
+) -> npt.NDArray[Any]:
+    """A colour for each of a CSR pattern's `count` columns, with none twice in a row."""
 
 class Program:
     """An optimised function with its memory plan, shared by any number of caches."""
@@ -221,7 +241,7 @@ class Program:
         """Operations in the program's text: a measure of the cost of compiling it."""
     @property
     def kernels(self) -> list[tuple[int, tuple[int, ...], list[tuple[str, int]]]]:
-        """The entry, domain and source lines of each array kernel or library call."""
+        """The entry, domain and source lines of each kernel, call, or run of scalar code."""
     @property
     def saves(self) -> list[tuple[str, int, int, bool]]:
         """The file, line and bytes of each tape, and whether that is for each run-time trip."""

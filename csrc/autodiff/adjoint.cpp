@@ -2,7 +2,6 @@
 
 #include "autodiff/backpropagate.h"
 #include "autodiff/box.h"
-#include "autodiff/extrema.h"
 #include "autodiff/saves.h"
 #include "ir/access.h"
 #include "ir/builder.h"
@@ -149,7 +148,7 @@ class Adjoint {
     const auto& [target, mode, value] = assign.store();
     const Buffer& buffer = target->buffer;
     if (!nonzero_.contains(buffer)) return {};
-    expect(mode == Mode::Set || mode == Mode::Add, "an extremum was not expanded");
+    expect(mode == Mode::Set || mode == Mode::Add, "ties were not shared before the adjoint");
     if (buffer->role == Role::GrowingTape) {
       throw NoDerivative("the pullback of a loop whose length is known only at run time", source);
     }
@@ -304,8 +303,7 @@ Function adjoint(Function function, const std::vector<size_t>& wrt,
                  const std::vector<size_t>& seeded) {
   expect(function.entries.size() == 1, "the adjoint of a function with two entries");
   BufferMap<Buffer> trips = prepare(function);
-  Activity active(function, wrt, seeded, Direction::Reverse);
-  if (share_ties(function, active)) active = Activity(function, wrt, seeded, Direction::Reverse);
+  const Activity active(function, wrt, seeded, Direction::Reverse);
   Adjoint(function, active, std::move(trips)).run(wrt, seeded);
   return function;
 }

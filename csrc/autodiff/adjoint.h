@@ -10,7 +10,7 @@ namespace pyad::autodiff {
 /// of each input in `wrt`. The reverse entry writes nothing that the forward one does, so it may
 /// run again with other seeds.
 ///
-/// Expects: one entry, with no kernels or moves; best after `passes::normalise`.
+/// Expects: the output of `passes::normalise`.
 [[nodiscard]] ir::Function adjoint(ir::Function function, const std::vector<size_t>& wrt,
                                    const std::vector<size_t>& seeded);
 

@@ -1,6 +1,6 @@
 #include "autodiff/tangent.h"
 
-#include "autodiff/extrema.h"
+#include "autodiff/activity.h"
 #include "autodiff/rules.h"
 #include "ir/builder.h"
 #include "ir/census.h"
@@ -127,8 +127,7 @@ class Tangent {
 
 Function tangent(Function function, const std::vector<size_t>& wrt, const std::vector<size_t>& of) {
   expect(function.entries.size() == 1, "the tangent of a function with two entries");
-  Activity active(function, wrt, of, Direction::Forward);
-  if (share_ties(function, active)) active = Activity(function, wrt, of, Direction::Forward);
+  const Activity active(function, wrt, of, Direction::Forward);
 
   Tangent transform(function, active);
   for (size_t k : wrt) function.inputs.push_back(transform.add_input(function.inputs.at(k)));

@@ -9,7 +9,7 @@ namespace pyad::autodiff {
 /// Appends a dense input for the tangent of each input in `wrt`, and a result for the tangent of
 /// each result in `of`. The outcome is ordinary IR: its adjoint gives Hessian products.
 ///
-/// Expects: one entry, with no kernels or moves.
+/// Expects: the output of `passes::normalise`.
 [[nodiscard]] ir::Function tangent(ir::Function function, const std::vector<size_t>& wrt,
                                    const std::vector<size_t>& of);
 

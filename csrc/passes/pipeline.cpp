@@ -2,6 +2,7 @@
 
 #include "ir/liveness.h"
 #include "ir/verifier.h"
+#include "passes/extrema.h"
 #include "passes/fuse.h"
 #include "passes/hazards.h"
 #include "passes/inline_temporaries.h"
@@ -16,15 +17,21 @@ namespace pyad::passes {
 
 using namespace ir;
 
+Function tidy(Function function) {
+  remove_dead_code(function);
+  forward_copies(function);
+  remove_dead_code(function);
+  return function;
+}
+
 Function normalise(Function function) {
   remove_dead_code(function);
+  share_ties(function);
   unroll_short_loops(function);
   remove_hazards(function);
   split_short_axes(function);
   name_versions(function, Versions::OfWholeWrites);
-  remove_dead_code(function);
-  forward_copies(function);
-  remove_dead_code(function);
+  function = tidy(std::move(function));
   verify(function, "normalising");
   return function;
 }

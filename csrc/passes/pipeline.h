@@ -10,6 +10,9 @@ namespace pyad::passes {
 /// choice of what to save has every intermediate to choose from.
 [[nodiscard]] ir::Function normalise(ir::Function function);
 
+/// Removes copies and dead code, and nothing that a reader would miss.
+[[nodiscard]] ir::Function tidy(ir::Function function);
+
 struct Options {
   bool fuse = false;
   /// Computes `outputs[0] = inputs[0] @ inputs[1]` on 2-D operands. Without one, products are loops.

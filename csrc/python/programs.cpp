@@ -1,10 +1,13 @@
 #include "autodiff/adjoint.h"
+#include "autodiff/sparsity.h"
 #include "autodiff/tangent.h"
 #include "codegen/module.h"
+#include "codegen/numpy_source.h"
 #include "ir/error.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
 #include "ir/walk.h"
+#include "passes/lower.h"
 #include "python/bindings.h"
 #include "runtime/cache.h"
 
@@ -15,6 +18,7 @@ using namespace ir;
 using namespace py::literals;
 using runtime::Cache;
 using Positions = std::vector<size_t>;
+using Indices = py::array_t<int64_t, py::array::c_style | py::array::forcecast>;
 
 struct TargetedProgram : runtime::Program {
   TargetedProgram(Function function, int vector_bytes, bool fma)
@@ -41,23 +45,32 @@ py::tuple file_and_line(const SourceLine& source) {
   return py::make_tuple(source.file ? *source.file : "", source.line);
 }
 
+void list_kernels(const Block& block, size_t entry, py::list& rows) {
+  std::optional<py::list> scalar_run;
+  for (const Statement& s : block) {
+    const auto* assign = s.as<Assign>();
+    const auto* call = s.as<Call>();
+    const bool is_scalar = assign && assign->domain.empty();
+    if (!is_scalar && !s.as<Check>()) scalar_run.reset();
+    for_each_block(s, [&](const Block& inner) { list_kernels(inner, entry, rows); });
+    if (!assign && !call) continue;
+
+    py::list lines = scalar_run.value_or(py::list());
+    if (!scalar_run) {
+      const Shape shape = assign ? bounds_of(assign->domain) : call->outputs.empty() ? Shape() : call->outputs[0]->shape;
+      rows.append(py::make_tuple(entry, py::tuple(py::cast(shape)), lines));
+    }
+    if (is_scalar) scalar_run = lines;
+    for (const SourceLine& source : assign && !assign->fused_lines.empty() ? assign->fused_lines : std::vector{s.source}) {
+      if (source.file && !lines.contains(file_and_line(source))) lines.append(file_and_line(source));
+    }
+  }
+}
+
 py::list kernels(const TargetedProgram& program) {
   py::list rows;
   const std::vector<Block>& entries = program.function().entries;
-  for (size_t entry = 0; entry < entries.size(); ++entry) {
-    auto add = [&](const Statement& s) {
-      const auto* assign = s.as<Assign>();
-      const auto* call = s.as<Call>();
-      if (assign ? assign->domain.empty() : !call) return;
-      py::list lines;
-      for (const SourceLine& source : assign && !assign->fused_lines.empty() ? assign->fused_lines : std::vector{s.source}) {
-        if (source.file) lines.append(file_and_line(source));
-      }
-      const Shape shape = assign ? bounds_of(assign->domain) : call->outputs.empty() ? Shape() : call->outputs[0]->shape;
-      rows.append(py::make_tuple(entry, py::tuple(py::cast(shape)), lines));
-    };
-    for (const Statement& statement : entries[entry]) for_each_nested(statement, add);
-  }
+  for (size_t entry = 0; entry < entries.size(); ++entry) list_kernels(entries[entry], entry, rows);
   return rows;
 }
 
@@ -107,6 +120,31 @@ int64_t run(Cache& cache, size_t entry, const std::vector<std::optional<py::arra
   return status;
 }
 
+py::array_t<int64_t> to_array(const std::vector<int64_t>& values) {
+  return py::array_t<int64_t>(std::ssize(values), values.data());
+}
+
+py::object pattern(const Function& function, const Positions& wrt, const Positions& of,
+                   const std::vector<std::optional<py::array>>& inputs) {
+  const autodiff::PatternProbe probe = autodiff::probe_pattern(passes::normalise(function), wrt, of);
+  Cache cache(std::make_shared<TargetedProgram>(probe.function, 0, false));
+  cache.frame().check_interrupt = check_signals;
+  if (const int64_t status = run(cache, PYAD_FORWARD, inputs)) return py::int_(status);
+  const autodiff::Pattern found = probe.pattern();
+  return py::make_tuple(to_array(found.row_starts), to_array(found.columns));
+}
+
+py::array_t<int64_t> colour_columns(const Indices& row_starts, const Indices& columns, int64_t count) {
+  auto to_vector = [](const Indices& a) { return std::vector(a.data(), a.data() + a.size()); };
+  return to_array(autodiff::colour_columns({to_vector(row_starts), to_vector(columns)}, count));
+}
+
+std::string pullback_source(const Function& function, const Positions& wrt, const Positions& seeded) {
+  Function adjoint = differentiated<autodiff::adjoint>(function, wrt, seeded);
+  passes::lower_operations(adjoint);
+  return codegen::numpy_source(passes::tidy(std::move(adjoint)), seeded.size(), wrt.size());
+}
+
 }  // namespace
 
 void bind_programs(py::module_& module) {
@@ -116,6 +154,9 @@ void bind_programs(py::module_& module) {
       .def("keeping", keeping, "results"_a)
       .def("adjoint", differentiated<autodiff::adjoint>, "wrt"_a, "seeded"_a)
       .def("tangent", differentiated<autodiff::tangent>, "wrt"_a, "of"_a)
+      .def("fingerprinted", differentiated<autodiff::add_fingerprint>, "wrt"_a, "of"_a)
+      .def("pattern", pattern, "wrt"_a, "of"_a, "inputs"_a)
+      .def("pullback_source", pullback_source, "wrt"_a, "seeded"_a)
       .def("__str__", [](const Function& function) { return print(function); });
 
   py::class_<TargetedProgram, std::shared_ptr<TargetedProgram>>(module, "Program")
@@ -132,6 +173,7 @@ void bind_programs(py::module_& module) {
             p.link(std::move(entries), hold(std::move(owner)));
           }, "entries"_a, "owner"_a);
 
+  module.def("colour_columns", colour_columns, "row_starts"_a, "columns"_a, "count"_a);
   module.def("runtime_symbols", [] {
     py::dict symbols;
     for (const auto& [name, address] : runtime::runtime_symbols()) symbols[py::str(name)] = reinterpret_cast<uintptr_t>(address);

@@ -1,8 +1,8 @@
-#include "autodiff/extrema.h"
+#include "passes/extrema.h"
 
 #include "ir/walk.h"
 
-namespace pyad::autodiff {
+namespace pyad::passes {
 namespace {
 
 using namespace ir;
@@ -34,25 +34,22 @@ void expand(const Assign& reduction, const SourceLine& source, Block& out) {
 
 }  // namespace
 
-bool share_ties(Function& function, const Activity& active) {
-  auto is_active_extremum = [&](const Statement& statement) {
+void share_ties(Function& function) {
+  auto is_extremum = [](const Statement& statement) {
     const auto* assign = statement.as<Assign>();
     return assign && (assign->store().mode == Mode::Max || assign->store().mode == Mode::Min) &&
-           active(assign->store().buffer());
+           is_float(assign->store().value->dtype) && assign->store().value->op != Op::StopGradient;
   };
-  bool changed = false;
   for_each_block_upward(function, [&](Block& block) {
-    if (std::ranges::none_of(block, is_active_extremum)) return;
-    changed = true;
+    if (std::ranges::none_of(block, is_extremum)) return;
     for (Statement& statement : std::exchange(block, {})) {
-      if (is_active_extremum(statement)) {
+      if (is_extremum(statement)) {
         expand(*statement.as<Assign>(), statement.source, block);
       } else {
         block.push_back(std::move(statement));
       }
     }
   });
-  return changed;
 }
 
-}  // namespace pyad::autodiff
+}  // namespace pyad::passes

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ir/statement.h"
+
+namespace pyad::passes {
+
+/// Rewrites each `max=` and `min=` store of floats as its value, with the derivative of the mean of
+/// the elements that tie for it. Neither derivative transform then needs a rule for these modes.
+///
+/// It must precede any unrolling, for a chain of pairwise maxima shares a three-way tie unequally.
+void share_ties(ir::Function& function);
+
+}  // namespace pyad::passes

@@ -1,0 +1,133 @@
+"""Every scalar operation of the core, in every dtype and backend, against NumPy and SciPy."""
+
+import itertools
+
+import numpy as np
+import pytest
+from random_ir import CONFIGURATIONS
+from scipy import special
+
+from pyad import _core as core
+
+FLOATS = ["float32", "float64"]
+DTYPES = ["bool", "int8", "int32", "int64", "uint8", "uint16", "uint64", *FLOATS]
+BACKENDS = ["interpreted", "compiled", "128-bit"]
+OTHERS = {"erf": special.erf, "erfc": special.erfc, "lgamma": special.gammaln}
+UFUNCS = {op: OTHERS.get(op) or getattr(np, op, None) for op in core.OPS}
+UFUNCS = {op: ufunc for op, ufunc in UFUNCS.items() if isinstance(ufunc, np.ufunc)}
+
+
+def awkward(dtype):
+    if dtype == "bool":
+        return np.array([False, True])
+    if dtype in FLOATS:
+        tiny = np.finfo(dtype).smallest_subnormal
+        sizes = np.array([0, tiny, 1e-5, 0.5, 1, 1.5, 2, 2.5, 7.25, 100, 1e10, np.inf], dtype)
+        return np.concatenate([sizes, -sizes, np.array([np.nan], dtype)])
+    limits = np.iinfo(dtype)
+    small = [n for n in (-7, -2, -1, 0, 1, 2, 3, 7, 64) if n >= limits.min]
+    return np.array([limits.min, limits.max, *small], dtype)
+
+
+def elementwise(formulas, arrays):
+    """A function with one result for each formula of the arrays' elements."""
+    builder, at = core.Builder("elementwise"), [core.axis(0)]
+    operands = [core.load(builder.input("x", str(a.dtype), a.shape), at) for a in arrays]
+    for formula in formulas:
+        value = formula(*operands)
+        result = builder.result("y", value.dtype, arrays[0].shape)
+        builder.assign(result.shape, core.load(result, at), value)
+    return builder.finish()
+
+
+def run(function, backend, arrays):
+    cache = core.Cache(CONFIGURATIONS[backend](function))
+    assert cache.run(core.FORWARD, arrays) == 0
+    return [cache.result(k) for k in range(len(function.results))]
+
+
+def applying(op):
+    return lambda a, b: core.apply(op, *(a, b)[: UFUNCS[op].nin])
+
+
+def applies(op, dtype):
+    value = core.load(core.local("x", dtype))
+    try:
+        applying(op)(value, value)
+    except core.InternalError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_values_at_awkward_operands(dtype, backend):
+    a, b = (np.array(x) for x in zip(*itertools.product(awkward(dtype), repeat=2), strict=True))
+    ops = [op for op in UFUNCS if applies(op, dtype)]
+    results = run(elementwise(map(applying, ops), [a, b]), backend, [a, b])
+    for op, got in zip(ops, results, strict=True):
+        # NumPy refuses negative integer powers, and SciPy overflows early near the poles.
+        kept = b >= 0 if op == "power" and dtype not in FLOATS else np.full(a.shape, True)
+        if op == "lgamma":
+            kept = np.isfinite(a) & (abs(a) > 1e-30)
+        with np.errstate(all="ignore"):
+            want = UFUNCS[op](*(a[kept], b[kept])[: UFUNCS[op].nin])
+        assert got.dtype == want.dtype, op
+        if got.dtype.kind == "f":
+            limits = np.finfo(dtype)
+            np.testing.assert_allclose(got[kept], want, 8 * limits.eps, limits.tiny, err_msg=op)
+        else:
+            np.testing.assert_array_equal(got[kept], want, op)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("source", DTYPES)
+def test_casts(source, backend):
+    x = awkward(source)
+    if source in FLOATS:  # C leaves the others undefined
+        x = x[(x >= 0) & (x < 127)]
+    casts = [lambda value, to=to: core.cast(value, to) for to in DTYPES]
+    for to, got in zip(DTYPES, run(elementwise(casts, [x]), backend, [x]), strict=True):
+        np.testing.assert_array_equal(got, x.astype(to), strict=True)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant <= 52, reason="needs a wider float to judge by")
+@pytest.mark.parametrize("backend", ["compiled", "128-bit"])
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("op", ["exp", "log", "tanh", "sin", "cos"])
+def test_inline_functions_are_within_three_ulp(op, dtype, backend):
+    rng, limits = np.random.default_rng(0), np.finfo(dtype)
+    exponents = rng.uniform(np.log(limits.smallest_subnormal), np.log(limits.max) - 1e-3, 20_000)
+    near_zeros = np.pi / 2 * rng.integers(1, 10**6, 5_000)
+    sizes = np.concatenate([np.exp(exponents), rng.uniform(0, 4, 40_000), near_zeros])
+    x = exponents if op == "exp" else sizes if op == "log" else sizes * rng.choice([-1, 1], sizes.size)
+    x = x.astype(dtype)
+    (got,) = run(elementwise([lambda a: core.apply(op, a)], [x]), backend, [x])
+    want = UFUNCS[op](x.astype(np.longdouble))
+    assert np.max(abs(got - want) / np.spacing(abs(want).astype(dtype))) <= 3
+
+
+@pytest.mark.parametrize("backend", ["interpreted", "compiled"])
+def test_every_partial_against_central_differences(backend):
+    ops = [op for op in UFUNCS if applies(op, "float64") and op != "nextafter"]
+    ops = [op for op in ops if UFUNCS[op](*[0.5] * UFUNCS[op].nin).dtype != bool]
+    a, b = np.array([-0.8, -0.3, 0.4, 0.9, 1.7, 3.3]), np.array([2.1, -1.3, 0.7, -0.2, 1.1, 0.6])
+    function, step = elementwise(map(applying, ops), [a, b]), 1e-6
+    for k, (da, db) in enumerate(step * np.eye(2)):
+        tangent = function.tangent([k], range(len(ops)))
+        partials = run(tangent, backend, [a, b, np.ones(6)])[len(ops) :]
+        for op, got in zip(ops, partials, strict=True):
+            with np.errstate(all="ignore"):
+                high, low = (UFUNCS[op](*(a + s * da, b + s * db)[: UFUNCS[op].nin]) for s in (1, -1))
+            want = (high - low) / (2 * step)
+            defined = np.isfinite(want)
+            assert defined.sum() >= 2, op
+            np.testing.assert_allclose(got[defined], want[defined], 1e-7, 1e-8, err_msg=op)
+
+
+@pytest.mark.parametrize("order", [0, 1, 2, 3])
+def test_polygamma(order):
+    x = np.array([-3.3, -0.4, 1e-3, 0.5, 1.0, 4.7, 30.0, 1e5])
+    formula = [lambda a: core.apply("polygamma", core.constant(order, "float64"), a)]
+    (got,) = run(elementwise(formula, [x]), "interpreted", [x])
+    np.testing.assert_allclose(got, special.polygamma(order, x), rtol=1e-12)
