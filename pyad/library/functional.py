@@ -11,17 +11,12 @@ from pyad.library.operands import as_array, assemble, fixed, known_ints, one_axi
 from pyad.library.shaping import meshgrid, moveaxis
 from pyad.tracing.elements import BOOL
 from pyad.tracing.registry import implements
-from pyad.tracing.trace import current
-
-
-def _followed(function: Any) -> Any:
-    return current().follow(function)
 
 
 @implements(np.fromfunction, creates=True)
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
     ranges = [counting(n, np.dtype(dtype)) for n in known_ints(shape)]
-    return _followed(function)(*meshgrid(*ranges, indexing="ij"), **kwargs)
+    return function(*meshgrid(*ranges, indexing="ij"), **kwargs)
 
 
 @implements(np.apply_along_axis, creates=True)
@@ -29,7 +24,7 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
     x = fixed(arr)
     axis = one_axis(axis, x.ndim)
     rows = moveaxis(x, axis, -1)
-    results = [_followed(func1d)(rows[k], *args, **kwargs) for k in np.ndindex(rows.shape[:-1])]
+    results = [func1d(rows[k], *args, **kwargs) for k in np.ndindex(rows.shape[:-1])]
     if not results:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
     first = fixed(results[0])
@@ -41,7 +36,7 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
 def apply_over_axes(func: Any, a: Any, axes: Any) -> Any:
     x = as_array(a)
     for axis in known_ints(axes):
-        reduced = as_array(_followed(func)(x, one_axis(axis, x.ndim)))
+        reduced = as_array(func(x, one_axis(axis, x.ndim)))
         x = reduced if reduced.ndim == x.ndim else as_array(np.expand_dims(reduced, axis))
     return x
 
@@ -59,5 +54,5 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
         )
     y = zeros_like(x)
     for mask, piece in zip(masks, funclist, strict=True):
-        y[mask] = _followed(piece)(x[mask], *args, **kwargs) if callable(piece) else piece
+        y[mask] = piece(x[mask], *args, **kwargs) if callable(piece) else piece
     return y

@@ -77,7 +77,10 @@ def histogramdd(
     columns = list(sample if isinstance(sample, SEQUENCES) else np.atleast_2d(fixed(sample).T))
     counts = list(bins) if isinstance(bins, (*SEQUENCES, Array)) else [bins] * len(columns)
     limits = [None] * len(columns) if range is None else range
-    edges = [_edges(fixed(x), *rest) for x, *rest in zip(columns, counts, limits, strict=True)]
+    edges = [
+        _edges(fixed(x, None if ends is None else FLOAT), n, ends)
+        for x, n, ends in zip(columns, counts, limits, strict=True)
+    ]
     totals = _binned(columns, edges, 1.0 if weights is None else fixed(weights, FLOAT))
     if density:
         totals /= totals.sum()

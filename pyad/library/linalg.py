@@ -1,4 +1,4 @@
-"""`numpy.linalg`: solves and factorisations, which run in NumPy's LAPACK."""
+"""`numpy.linalg`: solves and factorisations. All but small ones run in NumPy's LAPACK."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from pyad.library import elimination
 from pyad.library import matrix_rules as rules
 from pyad.library.creation import eye, zeros
 from pyad.library.elementwise import choose_where, make_complex, stop_gradient
@@ -61,6 +62,8 @@ def solve(a: Any, b: Any) -> Any:
         raise ValueError(f"solve: shapes {left.shape} and {right.shape} are not aligned")
     batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     left, right = (broadcast_to(x, batch + x.shape[-2:]) for x in (left, right))
+    if elimination.is_small(left) and right.size:
+        return elimination.solve(left, right)
     return routine(
         "solve",
         np.linalg.solve,
@@ -75,6 +78,8 @@ def solve(a: Any, b: Any) -> Any:
 @implements(np.linalg.inv)
 def inv(a: Any) -> Any:
     x = matrices(a)
+    if elimination.is_small(x):
+        return solve(x, eye(x.shape[-1], dtype=x.dtype))
     return routine(
         "inv",
         np.linalg.inv,
@@ -89,6 +94,8 @@ def inv(a: Any) -> Any:
 @implements(np.linalg.det)
 def det(a: Any) -> Any:
     x = matrices(a)
+    if 0 < x.shape[-1] <= elimination.LARGEST_EXPANDED_DETERMINANT:
+        return elimination.determinant(x)
     return routine(
         "det",
         np.linalg.det,
@@ -115,17 +122,21 @@ def slogdet(a: Any) -> Any:
 
 @implements(np.linalg.cholesky)
 def cholesky(a: Any, /, *, upper: bool = False) -> Any:
-    x = matrices(a)
-    (lower,) = routine(
+    x = hermitian(matrices(a), lower=not upper)
+    lower = elimination.cholesky(x) if elimination.is_small(x) else _large_cholesky(x)
+    return lower.conj().mT.copy() if upper else lower
+
+
+def _large_cholesky(x: Array) -> Array:
+    return routine(
         "cholesky",
         np.linalg.cholesky,
-        [hermitian(x, lower=not upper)],
+        [x],
         [(x.shape, x.dtype)],
         pullback=rules.cholesky_pullback,
         pushforward=rules.cholesky_pushforward,
         fails=(LinAlgError, "Matrix is not positive definite"),
-    )
-    return lower.conj().mT.copy() if upper else lower
+    )[0]
 
 
 @implements(np.linalg.eigh)

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 from numpy.linalg import LinAlgError
 
-from pyad.library import linalg, norms
+from pyad.library import elimination, linalg, norms
 from pyad.library.creation import asarray_chkfinite, eye, fill_diagonal, zeros
 from pyad.library.linalg import common_dtype, hermitian, matrices
 from pyad.library.matrix_rules import adjoint
@@ -92,6 +92,10 @@ def solve_triangular(
     left = as_array(np.tril(left) if lower else np.triu(left))
     if unit_diagonal:
         fill_diagonal(left, 1)
+    if elimination.is_small(left) and right.size:
+        return elimination.substitute(left, right.reshape(len(left), -1), lower=lower).reshape(
+            right.shape
+        )
 
     def solver(matrix: Any, vectors: Any, transposed: bool) -> Any:
         return scipy.linalg.solve_triangular(

@@ -80,8 +80,6 @@ class Trace:
         Called with an array and whether it is being written, before each read and write.
     adopt
         Turns a real array that reached an operation into a tracer. By default it is a constant.
-    follow
-        Gives what to call in place of a function that the user passed to a NumPy function.
     """
 
     def __init__(self, name: str, *, eager: bool = False) -> None:
@@ -97,7 +95,6 @@ class Trace:
         self.interruption: Demand | CheckFailed | None = None
         self.on_access: Callable[[Array, bool], None] | None = None
         self.adopt: Callable[[npt.NDArray[Any]], Array] | None = None
-        self.follow: Callable[[Any], Any] = lambda function: function
         self.activity = Activity()
         self.guarded: dict[Expr, bool | int | float] = {}
         self._flows = self.activity.flows

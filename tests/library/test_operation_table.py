@@ -1,0 +1,29 @@
+"""Every operation gives NumPy's value, type and shape, and the derivative of that value."""
+
+import functools
+
+import pytest
+from operation_checker import VARIANTS, check_lines, expectations, lines_of
+from operation_table import TABLE
+
+
+@functools.cache
+def cases(group, variant):
+    return expectations(lines_of(TABLE[group]), variant)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("group", TABLE)
+def test_interpreted(group, variant):
+    check_lines(cases(group, variant), "interpreted")
+
+
+@pytest.mark.parametrize("variant", ["float64", "float32"])
+@pytest.mark.parametrize("group", TABLE)
+def test_compiled(group, variant):
+    check_lines(cases(group, variant), "compiled", forward=False)
+
+
+@pytest.mark.parametrize("group", TABLE)
+def test_dynamic(group):
+    check_lines(cases(group, "float64"), "dynamic", forward=False)

@@ -1,0 +1,302 @@
+"""Every operation of the library, as a line of code on sample inputs.
+
+A line may have several statements; its last one is the result. The names in `SAMPLES` that it
+uses are its inputs, and it may write to them.
+"""
+
+# ruff: noqa: E501
+
+# A shape, and the range of the values. Lengths of 3 become 0 in the test of empty inputs.
+SAMPLES = {
+    "u": ((3,), -2.0, 2.0),
+    "v": ((4,), -2.0, 2.0),
+    "w": ((4,), -2.0, 2.0),
+    "p": ((4,), 0.3, 2.0),
+    "q": ((4,), -0.9, 0.9),
+    "x": ((7,), -2.0, 2.0),
+    "z": ((), 0.5, 1.5),
+    "A": ((3, 4), -2.0, 2.0),
+    "B": ((3, 4), -2.0, 2.0),
+    "C": ((4, 2), -2.0, 2.0),
+    "P": ((3, 4), 0.3, 2.0),
+    "M": ((4, 4), -0.5, 0.5),
+    "L": ((14, 14), -0.2, 0.2),
+    "T": ((2, 3, 4), -2.0, 2.0),
+    "W": ((2, 4, 4), -0.5, 0.5),
+}
+# Arguments that are not differentiated, or that are not arrays.
+OTHERS = {
+    "s": 0.7,
+    "t": -1.3,
+    "n": 2,
+    "I": [2, 0, -1, 2],
+    "J": [[0, 1], [1, 1]],
+    "K": [5, -3, 8, 1],
+    "m": [True, False, True, True],
+}
+
+TABLE = {
+    "arithmetic": """
+        A + v, A - B, A * u[:, None], A / P, -A, +A, abs(A)
+        2 * A, 1.5 - A, 1 / P, A * s, s / P, n * A, A * K, A + m, A * z, z * z, A * [1, 2, 3, 4]
+        A ** 2, A ** 3, P ** -1, P ** 0.5, P ** 1.7, 2 ** A, P ** B, P ** s, A ** n, A ** 0
+        A // P, A % P, divmod(A, 0.7), np.fmod(A, P), np.modf(A), np.ldexp(v, K)
+        A * np.float32(2), A * np.float64(2), v[0] * w[1], v[0] * s, v[0] * A, v * 10**20
+        A < B, A <= 0, A == A, A != B, A > v, 0 >= A
+        K + I, K * n, K // 2, K % 3, K / I[0], K ** 2, -K, abs(K), K << 1, K >> 1, K & 6, K | I, ~K
+        m & (v > 0), m | (v > 0), m ^ m, ~m, m + m, m * m, m * 2, K.astype(np.int8) + 1, K < 10**10
+        K.astype(np.uint8) * K.astype(np.int16), K.astype(np.int32) * v, K.astype(np.int8) < 300
+        A += v; A -= B; A *= s; A /= P; A
+        P **= 1.5; P %= 0.4; K //= 2; m &= v > 0; P, K, m
+        M @= M.T; M
+        z *= z; z
+    """,
+    "ufuncs": """
+        np.exp(A), np.exp2(A), np.expm1(A), np.log(P), np.log2(P), np.log10(P), np.log1p(P)
+        np.sqrt(P), np.square(A), np.reciprocal(P), np.sign(A), np.conj(A), np.rint(A)
+        np.sin(A), np.cos(A), np.tan(q), np.sinh(A), np.cosh(A), np.tanh(A)
+        np.arcsin(q), np.arccos(q), np.arctan(A), np.arcsinh(A), np.arccosh(p + 1), np.arctanh(q)
+        np.cbrt(A), np.fabs(A), np.floor(A), np.ceil(A), np.trunc(A), np.fix(A), np.signbit(A)
+        np.arctan2(A, B), np.hypot(A, v), np.copysign(A, B), np.heaviside(A, 0.5)
+        np.logaddexp(A, B), np.logaddexp2(A, B), np.float_power(P, A), np.deg2rad(A), np.degrees(A)
+        np.maximum(A, B), np.minimum(A, 0), np.fmax(A, v), np.fmin(A, v), np.maximum(K, I)
+        np.isnan(A), np.isinf(A), np.isfinite(A), np.isposinf(v.real), np.isnan(K), np.sqrt(K * K)
+        np.logical_and(A, m), np.logical_or(m, 0), np.logical_xor(m, v), np.logical_not(A)
+        np.add(A, B, out=P), np.multiply(v, w, v), np.exp(w, out=(w,))
+        np.add(v, 1, out=A); np.multiply(B, B, out=B, where=m); A, B
+        np.sqrt(v, out=w, where=v.real > 0), np.add(K, I, out=p), np.add(K, I, dtype=float)
+        np.add(A, B, order="F"), np.multiply(v, 2.5, out=K, casting="unsafe")
+        np.subtract.outer(u, v), np.multiply.outer(A, u)
+        np.clip(A, -1, 1), A.clip(0), A.clip(max=v), np.clip(A, B - 0.5, B + 0.5, out=P)
+        np.round(A, 1), A.round(), K.round(-1), np.sinc(A), np.sinc(A / 100), np.nan_to_num(A)
+        np.isclose(A, A + 1e-9), np.allclose(A, B), np.array_equal(v, v), np.angle(A), np.isreal(A)
+        np.where(A.real > 0, A, B), np.where(m, 1.0, v), np.where(m, K, 0), np.where(z, s, 1)
+        np.emath.sqrt(v), np.emath.log(p), np.emath.power(v, 2), np.real_if_close(v + 0j)
+        np.array_equiv(v, A), np.shares_memory(x[::2], x[1::2]), np.may_share_memory(x[1:], x)
+        np.select([v.real > 1, m], [w, 2 * v], 3.0), np.choose(I % 2, [v, w])
+    """,
+    "complex": """
+        v + 1j * w, v * (1 - 2j), (v + 1j) / (w - 2j), np.exp(1j * v), (v * 1j).imag, v.real, v.imag
+        c = v + 1j * w; c.real += 1; c.imag = q.real; c[0] = s; c *= c[::-1]; c
+        c = v + 1j * w; c.conj(), abs(c), c ** 3, c ** -2, c ** 0.3, c[1] * s, c.sum(), c @ c
+        c = complex(s, t); c * c, abs(c), c.conjugate(), 1 / c, c ** 2, c.real, s * 1j, c == c
+        c = complex(s, t); cmath.exp(c), cmath.sqrt(c), cmath.polar(c), cmath.rect(s, t)
+    """,
+    "python numbers": """
+        s + t, s - 1, 2 * s, s / t, s // t, s % t, s ** 2, s ** t, 2 ** s, t ** n, -s, abs(t)
+        n + 1, n * n, n // 3, n % 3, n / 3, n ** 3, n << 2, n & 3, -n, n * s, divmod(7, n), n < s
+        (s > t) & (n == 2), (s > t) + (s > 0), int(t), float(n), bool(s), round(t), round(s / 3, 2)
+        float(v[0]), v[1].item(), int(v[2]), v.tolist(), A.item(5), np.float64(s), np.int64(t)
+        max(s, t), min(s, 0.0), max(v[0] + 3, s, t), max(v), min([n, 5]), max(x * x for x in v.tolist())
+        sum(v), sum(A), sum([s, t], 1), any(v > 0), all([s > 0, t > 0]), len(A), pow(s, 3)
+        math.sqrt(s), math.exp(t), math.log(s), math.log(s, 3), math.log10(s), math.log1p(s)
+        math.sin(t), math.cos(t), math.tan(s), math.asin(s), math.acos(s), math.atan(t)
+        math.sinh(t), math.cosh(t), math.tanh(t), math.atan2(s, t), math.hypot(s, t, 1), math.expm1(t)
+        math.erf(t), math.erfc(t), math.lgamma(s), math.gamma(t), math.pow(s, t), math.fabs(t)
+        math.floor(t), math.ceil(t), math.trunc(t), math.isnan(s), math.radians(s), math.modf(t)
+        math.fsum([s, t, 1e-20]), math.prod([s, t]), math.dist([s, 1], [t, s]), math.isclose(s, t)
+        np.isscalar(s), np.ndim(A), np.shape(A), A.size, isinstance(s, float), np.iscomplexobj(v)
+    """,
+    "views": """
+        A[1], A[:, 2], A[1:, ::2], A[::-1, -1], A[None, ..., None], A[-1, -2], z[()], z[...], A[5:]
+        A[n], x[n : n + 3], x[:n], x[-n:], x[n::n], A[n - 1, -n], x[K[0]], x[K[3] : K[0]], x[: K[1]]
+        x[K[0] :: -1], x[K[2] : K[3] : -2], x[K[3] : K[3] + 2], x[K[0] : K[3]], v[0][None]
+        A.T, T.transpose(1, 0, 2), np.moveaxis(T, 0, -1), T.swapaxes(0, 2), T.mT, np.rollaxis(T, 2)
+        A.reshape(2, -1), A.T.reshape(-1), T.reshape(6, 4), A.reshape((4, 3), order="F"), z.reshape(1)
+        A.ravel(), A.ravel("F"), A.T.ravel("K"), A.flatten(), A[:, ::2].flatten("F"), A.flat[3:8]
+        A[None].squeeze(), np.expand_dims(A, (0, 2)), np.atleast_1d(z), np.atleast_3d(v), A.view()
+        np.broadcast_to(v, (2, 4)), np.broadcast_arrays(u[:, None], v), np.meshgrid(u, v)
+        np.meshgrid(u, v, w, indexing="ij", sparse=True), np.flip(A), np.fliplr(A), np.rot90(A, 3)
+        A.diagonal(1), np.diagonal(T, -1, 1, 2), np.lib.stride_tricks.sliding_window_view(x, 3)
+        np.lib.stride_tricks.as_strided(x.copy(), (3, 3), (2 * x.itemsize, x.itemsize))
+        A[1:] = A[:-1]; A[:, 0] = u; A[0, 1] = s; A[-1] = [1, 2, 3, v[0]]; A
+        A[:] = v; B[...] = z; v[n:] = w[:n]; w[None] = p[None, None]; A, B, v, w
+        M += M.T; M[::-1] *= M; M.reshape(-1)[::5] = 0; M
+        x[: K[0]] += x[1 : K[0] + 1]; x[K[3] : K[0]].sum(), x
+        A.flat[::5] = [1, 2]; B.flat = v; v.fill(s); np.copyto(w, p, where=m); A, B, v, w
+    """,
+    "indexing": """
+        v[I], A[:, I], A[[0, 2], [1, 3]], A[J], A[J, 1], A[J, J], v[[]], A[I, None, 1:3]
+        T[0, :, I], T[:, I, I], T[J, :, J], T[..., J], T[:, None, I, 0], A[np.ix_(I, m)]
+        v[m], A[:, m], A[A.real > 0], T[0, :, m], v[True], v[v.real > 5], T[T[..., 0].real > 0]
+        v[m].sum(), v[m].mean(), len(v[m]), (v[m] * w[m]).cumsum(), v[m] @ w[m], v[m][::-1][:2]
+        np.concatenate([v[m], w[~m]]), v[m][-1], np.sort(v[m]), A[:, m].sum(axis=1), v[m].std()
+        v[I] = w; A[:, J] = s; B[[0, 1], [1, 1]] += u[:2]; v, A, B
+        v[m] = 0; A[A.real > 0] *= 2; w[m] = np.exp(p[m]); B[:, m] += q[m]; v, A, w, B
+        k = A.real > 0; B[k] = A[k] * P[k] + 1; c = A[k]; k[0] = True; c[:1] = 0; c.sum(), A[k].sum(), B
+        v[m] = u; A[u.real > 0] = w; p[v.real > 0] = q[v.real > 0] ** 2; v, A, p
+        np.add.at(v, I, w); np.subtract.at(A, (J, J), s); np.multiply.at(p, I, q); v, A, p
+        np.maximum.at(v, I, w); np.negative.at(p, I); np.add.at(A, (slice(None), I), B); v, p, A
+        np.take(A, I), A.take(I, axis=1), v.take(K, mode="wrap"), v.take(K, mode="clip"), v.take(n)
+        np.put(A, I, v); np.putmask(v, m, w); np.place(p, m, [s, 2]); A, v, p
+        i = A.real.argsort(1); np.put_along_axis(B, i[:, :1], s, 1); np.take_along_axis(A, i, 1), B
+        np.nonzero(A.real > 0), np.where(m), np.flatnonzero(m), np.argwhere(A.real > 0)
+        np.compress(m, A, axis=1), np.extract(A.real > 0, B), np.count_nonzero(A.real > 0, axis=0)
+        np.unravel_index(A.real.argmax(), A.shape), np.ravel_multi_index((J, J), (2, 3))
+        np.bincount(I % 3), np.bincount(I % 3, v, minlength=5), np.add.reduceat(x, [0, 3, 2])
+    """,
+    "creation": """
+        np.zeros(3), np.ones((2, n), int), np.full((2, 4), v), np.full(2, s), np.eye(3, 4, 1)
+        np.zeros_like(A), np.ones_like(K, float), np.full_like(A, s), np.zeros_like(A, shape=2)
+        np.array(A), np.array([s, 1, v[0]]), np.array([v, w]), np.array([[s, 0], u[:2]]), np.array(s)
+        np.asarray(K, float), np.array(v, ndmin=2), np.asfortranarray(A), np.ascontiguousarray(A.T)
+        A.copy(), np.copy(A.T), A.astype(np.float64), A.astype(bool), K.astype(np.float32)
+        np.arange(n), np.arange(1, n + 5, 2), np.arange(t, s, 0.3), np.arange(n, dtype=float)
+        np.linspace(s, t, 5), np.linspace(0, v, 3, endpoint=False, retstep=True), np.identity(n)
+        np.logspace(s, t, 4), np.geomspace(s, 5, 4), np.fromiter((e * e for e in v), v.dtype)
+        np.diag(v), np.diag(v, -1), np.diag(A), np.diagflat(A), np.tril(A), np.triu(T, 1), np.vander(v)
+        M[np.triu_indices_from(M, 1)] = t; np.require(M, None, "C"); np.fill_diagonal(M, v); np.fill_diagonal(A, s); M, A
+    """,
+    "joining": """
+        np.concatenate([A, B]), np.concatenate((A, B), axis=-1), np.concatenate([v, K, [s]])
+        np.stack([A, B], axis=1), np.vstack([v, A]), np.hstack([u, s, v]), np.dstack([A, B])
+        np.column_stack([u, A]), np.block([[A, u[:, None]], [v, s]]), np.append(A, v), np.stack(A)
+        np.r_[v, 0.0, s], np.r_[0:3, v], np.c_[v, w], np.r_[0:s:3j]
+        np.split(A, 2, axis=1), np.array_split(x, 3), np.hsplit(x, [2, 5]), np.vsplit(M, 2)
+        np.tile(A, 2), np.tile(v, (2, 1, 2)), np.repeat(A, 2, axis=0), v.repeat([1, 0, 2, 1])
+        np.roll(A, 1), np.roll(A, -1, axis=1), np.roll(A, (1, 6), (0, 1)), np.roll(x, K[1])
+        np.resize(v, (2, 3)), np.delete(A, 1, axis=1), np.insert(v, 1, s), np.insert(A, [0, 2], 1, 1)
+        np.insert(A, 1, u, axis=1), np.insert(v, 2, w), np.delete(x, slice(1, 5, 2))
+        np.pad(A, 1), np.pad(v, (0, 2), constant_values=s), np.pad(A, ((1, 0), (2, 1)), "edge")
+        np.pad(A, 2, "wrap"), np.pad(A, 2, "reflect"), np.pad(v, 6, "symmetric"), np.pad(v, 5, "wrap")
+        np.pad(A, 1, "mean"), np.pad(v, 2, "linear_ramp", end_values=(1, 2)), np.pad(v, 1, "maximum")
+    """,
+    "reductions": """
+        A.sum(), A.sum(0), np.sum(T, axis=(0, 2), keepdims=True), K.sum(), m.sum(), z.sum()
+        np.sum(A, 1, out=u), A.sum(where=m, initial=s), K.astype(np.int8).sum(), np.add.reduce(A)
+        A.max(), A.min(axis=0), np.amax(T, -1, keepdims=True), A.max(1, initial=0, where=m), K.min()
+        A.prod(), np.prod(T, axis=(0, 2)), A.prod(1, where=m), K.prod(), np.subtract.reduce(A, 1)
+        A.argmax(), A.argmin(axis=0), np.argmax(T, 1, keepdims=True), m.argmin(), np.ptp(A, axis=1)
+        (A.real > 0).any(), np.all(A, axis=0), m.all(), np.logaddexp.reduce(A.real), np.trace(A, 1)
+        A.mean(), A.mean(axis=1, keepdims=True), K.mean(), A.mean(0, where=B.real > -3)
+        A.var(), A.std(axis=1), np.var(T, (0, 1), ddof=1), np.average(A, 1, p), np.average(A)
+        np.cov(A), np.cov(v, w, bias=True), np.corrcoef(A.real), np.cov(v)
+        A.cumsum(), np.cumsum(A, axis=0), A.cumprod(1), K.cumsum(), np.cumsum(v, out=w)
+        np.maximum.accumulate(x), np.cumulative_sum(v, include_initial=True)
+        A[0, 1] = np.nan; np.nansum(A), np.nanmean(A, 0), np.nanstd(A), np.nanprod(A, 1)
+        A[0, 1] = np.nan; np.nanmax(A), np.nanmin(A, 1), np.nanargmax(A), np.nancumsum(A)
+    """,
+    "sorting": """
+        np.sort(x), np.sort(A, axis=0), np.argsort(A, axis=None), np.partition(x, 3)[3]
+        x.sort(); x
+        np.median(x), np.median(A, axis=1, keepdims=True), np.quantile(A, [0.2, 1], axis=1)
+        np.percentile(x, 30), np.searchsorted(np.sort(x), A), np.sort(K).searchsorted(5, "right")
+        np.digitize(v, [-1, 0, 1]), np.digitize(v, [1, 0, -1], right=True)
+        x = x.real; np.histogram(x, 3), np.histogram(x, [-1, 0, 1.5], weights=x * x, density=True)
+    """,
+    "histograms and sets": """
+        np.histogram2d(v.real, w.real, 2, weights=p.real), np.histogram_bin_edges(x.real, 3)
+        np.histogramdd(C.real, [2, [-2, 0, 2]], [(-2, 2), None], True, p.real)
+        np.unique(np.r_[v, v], return_counts=True), np.unique(I, True, True), np.sort_complex(v)
+        np.trim_zeros(np.r_[0, v, 0]), np.isin(K, I), np.union1d(K, I), np.lexsort((v, I))
+        A[0, 1] = np.nan; np.nanmedian(A.real, 1), np.nanpercentile(A.real, [10, 60], axis=0)
+    """,
+    "callbacks": """
+        np.fromfunction(lambda i, j: i * s + j, (2, 3)), np.apply_over_axes(np.sum, T, [0, 2])
+        np.apply_along_axis(lambda row: row[:2] * row.sum(), 0, A), np.apply_along_axis(np.sum, 1, A)
+        np.piecewise(x, [x.real < 0, x.real > 1], [np.exp, lambda y: y * y, s])
+    """,
+    "products": """
+        A @ v, u @ A, v @ w, A @ C, A.T @ B, T @ C, W @ W, u @ T, W @ M[None], J @ J, m @ m, K @ C
+        np.matmul(A, M, out=B), np.dot(A, v, out=u.copy()), np.matmul(M, M, out=M)
+        A.dot(C), np.dot(T, W), np.dot(s, v), np.inner(A, B), np.vdot(A, B), np.outer(u, A)
+        np.tensordot(T, A), np.tensordot(T, W, ([0, 2], [0, 1])), np.kron(A, C), np.kron(v, A)
+        np.cross(A.T, u), np.cross(A, B, axis=0), np.vecdot(A, v), np.linalg.multi_dot([u, A, C])
+        np.einsum("ij,jk", A, C), np.einsum("ii", M), np.einsum("ii->i", M), np.einsum("ij->", A)
+        np.einsum("...ij,...jk->...ik", T, W), np.einsum("ij,j,kj->ik", A, v, B, optimize=True)
+        np.einsum("i,j->ij", u, v), np.einsum(A, [0, 1], v, [1], [0]), np.einsum("ji", A)
+        np.einsum("ii->i", M)[:] = v; M
+    """,
+    "calculus": """
+        np.diff(x), np.diff(A, 2), np.diff(A, axis=0, prepend=0), np.diff(m), np.ediff1d(v, s)
+        np.gradient(x), np.gradient(A, s, 2.0), np.gradient(v, p.real.cumsum(), edge_order=2)
+        np.trapezoid(A), np.trapezoid(A, p, axis=1), np.trapezoid(A, dx=s, axis=0)
+        np.interp(x.real, p.real.cumsum() - 2, v), np.interp(s, [0, 1, 2, 3], v, left=t)
+        np.interp(4 * x, p.cumsum(), v, period=9), np.unwrap(3 * x)
+        np.convolve(x, v), np.convolve(v, x, "same"), np.convolve(x, u, "valid")
+        np.correlate(x, v), np.correlate(x, v, "same"), np.correlate(v, x, "same")
+        np.polyval(v, A), np.polyval([1, s], t), np.polynomial.polynomial.polyval(A, v)
+        np.polyadd(u, v), np.polysub(u, v), np.polyder(v), np.polyint(v), np.polyfit(x, x**3, 2)
+        np.polymul(v, w), np.poly(v.real), np.roots([1, s, 4]), np.polynomial.polynomial.polyval2d(v, w, M)
+        np.polynomial.polynomial.polygrid2d(u, v, M)
+    """,
+    "linalg": """
+        la.norm(v), la.norm(A), la.norm(A, axis=1), la.norm(v, 1), la.norm(v, np.inf), la.norm(v, 3)
+        la.norm(A, 1), la.norm(A, 2), la.norm(A, "nuc"), la.norm(T, axis=(1, 2), keepdims=True)
+        M += 2 * np.eye(4); la.solve(M, v), la.solve(M, C), la.inv(M), la.det(M), la.slogdet(M)
+        W += 2 * np.eye(4); la.solve(W, C), la.det(W), la.matrix_power(W, -3), la.cond(W)
+        M += 3 * np.eye(4); la.cholesky(M), la.cholesky(M, upper=True)
+        M += 2 * np.eye(4)[[2, 0, 3, 1]]; la.solve(M, C), la.det(M[1:, 1:]), la.det(W[:, :2, :2])
+        L += 2 * np.eye(14); la.solve(L, L[0] ** 2), la.inv(L), la.cholesky(L), la.inv(M[:1, :1])
+        M += np.diag([0, 2, 4, 6]); la.eigh(M), la.eigvalsh(M, "U"), la.eigh(M, "U")
+        np.sort(la.eigvals(M + np.diag([0, 2, 4, 6]))), la.matrix_rank(A), la.tensorinv(M + 2 * np.eye(4), 1)
+        la.svd(A.real, full_matrices=False), la.svd(C.real)[1:], la.svdvals(T)
+        la.qr(A.real), la.qr(C.real), la.pinv(A), la.pinv(C), la.lstsq(C, v), la.lstsq(A, u)
+    """,
+    "fft": """
+        fft.fft(x), fft.ifft(A, axis=0), fft.fft(v, 6, norm="ortho"), fft.fft2(A), fft.ifftn(T)
+        fft.rfft(x.real), fft.rfft(v.real, norm="forward"), fft.rfft2(A.real), fft.ihfft(x.real)
+        c = v + 1j * w; fft.irfft(c), fft.irfft(c, 7), fft.hfft(c), fft.irfftn(A * c, (3, 5), (0, 1))
+        fft.fftshift(A), fft.ifftshift(x), fft.fftfreq(5, s), fft.rfftfreq(6, s)
+    """,
+    "scipy.fft": """
+        scipy.fft.fft(x), scipy.fft.irfft(v), scipy.fft.rfft2(A.real), scipy.fft.dctn(A, norm="ortho")
+        [scipy.fft.dct(x, k) for k in (1, 2, 3, 4)], [scipy.fft.idst(x, k) for k in (1, 2, 3, 4)]
+        [scipy.fft.dst(x, k, norm="ortho") for k in (1, 3)], scipy.fft.idct(A, 1, 5, 0, "ortho")
+    """,
+    "scipy.linalg": """
+        M += 2 * np.eye(4); sl.solve_triangular(M, v), sl.solve_triangular(M, C, 2, True, True)
+        L += 2 * np.eye(14); sl.solve_triangular(L, L[0] ** 2), sl.solve_triangular(L, L.T, "C", True)
+        A[1] += 6; sl.solve_banded((1, 1), A, v), sl.solve_banded((2, 0), A[[1, 0, 2]], C)
+        M += 3 * np.eye(4); sl.solve(M, v), sl.solve(M, C, assume_a="sym"), sl.inv(M), sl.det(M)
+        M = M @ M.conj().T + np.eye(4); sl.cho_solve(sl.cho_factor(M), v), sl.cholesky(M, True)
+        M += 2 * np.eye(4)[[2, 0, 3, 1]]; f = sl.lu_factor(M); f, sl.lu_solve(f, v), sl.lu_solve(f, C, 1)
+        M = M.real + np.diag([0, 2, 4, 6]); sl.eigh(M)[1] ** 2, sl.eigh(M, np.diag(p.real))[0], sl.eigvalsh(M)
+        sl.expm(M), sl.norm(v), sl.svdvals(A), sl.block_diag(A, C), sl.toeplitz(u, v)
+    """,
+    "scipy.ndimage": """
+        nd.correlate(M, C.real), nd.convolve(M, C.real, mode="mirror"), nd.laplace(A, mode="wrap")
+        nd.correlate1d(A, u.real, 1, mode="constant", cval=s), nd.convolve1d(x, v.real, origin=-1)
+        nd.uniform_filter(A, (2, 3), mode="nearest"), nd.gaussian_filter(M, [s, 0])
+    """,
+    "scipy.signal": """
+        sg.convolve(x, v), sg.fftconvolve(M, C, "same"), sg.correlate(C, M, "valid")
+        sg.convolve2d(M, C, "same", "wrap"), sg.correlate(x, v, "same"), sg.convolve2d(M, C)
+        sg.fftconvolve(np.tile(x, 50), np.tile(v, 70), "valid") / 100
+    """,
+    "scipy.sparse": """
+        S = ss.coo_array((v, (I % 4, [1, 0, 3, 1])), (4, 4)); S @ w, w @ S, S.T @ C, S.tocsr().data
+        S = ss.csr_matrix((v, [0, 2, 1, 1], [0, 2, 3, 4])); (S @ S.T * 2 - S).toarray(), S.diagonal()
+        S = ss.diags([v, w[1:], s], [0, 1, -1]).tocsr(); S[[0, 2], :][:, 1:].toarray(), S[1, 2], S * w
+        S = ss.diags_array(v) + ss.eye_array(4, k=1); ss.kron(S, S).sum(0), (S * M).toarray()
+        S = ss.csr_array(M).tolil(); S[0, :] = 0; S[0, 0] = s; S[1, 2] += t; S.toarray()
+        S = ss.csc_array(M + 3 * np.eye(4)); sla.spsolve(S, v), sla.splu(S).solve(C, "T")
+        S = ss.csr_array(M @ M.conj().T + np.eye(4)); sla.cg(S, v, rtol=1e-14, maxiter=9)[0]
+    """,
+    "scipy.special": """
+        v, p = v.real, p.real; sp.erf(v), sp.erfc(v), sp.gammaln(p), sp.gamma(p), sp.digamma(p)
+        v, p = v.real, p.real; sp.expit(v), sp.logit(p / 3), sp.log_expit(v), sp.ndtr(v), sp.entr(p)
+        v, p = v.real, p.real; sp.xlogy(v, p), sp.xlog1py(v, p), sp.rel_entr(p, 2), sp.betaln(p, 2)
+        A = A.real; sp.logsumexp(A), sp.logsumexp(A, 1, p.real), sp.softmax(A, 0), sp.log_softmax(A)
+        p = p.real; sp.j0(p), sp.j1(p), sp.y0(p), sp.y1(p), sp.i0(p), sp.i1(p), sp.k0(p), sp.k1(p)
+        p = p.real; sp.jv(2, p), sp.yv(2, p), sp.iv(1.5, p), sp.kv(1, p), sp.i0e(p), sp.erfcx(p)
+        p = p.real / 3; sp.erfinv(p), sp.erfcinv(p), sp.ndtri(p), sp.log_ndtr(p), sp.dawsn(p)
+        p = p.real; sp.exp1(p), sp.expi(p), sp.gammainc(2, p), sp.gammaincc(2, p), sp.exp10(p)
+    """,
+}
+
+IMPORTS = """
+import cmath
+import math
+
+import numpy as np
+import scipy.fft
+import scipy.linalg as sl
+import scipy.ndimage as nd
+import scipy.signal as sg
+import scipy.sparse as ss
+import scipy.sparse.linalg as sla
+import scipy.special as sp
+from numpy import fft
+from numpy import linalg as la
+"""
