@@ -115,6 +115,11 @@ _INTEGER_RULES = {
 }
 
 
+def is_pole(base: Expr, exponent: Expr) -> Expr:
+    """Whether a power of floats divides by zero."""
+    return both(op("equal", base, 0), both(op("less", exponent, 0), op("isfinite", exponent)))
+
+
 def _power(a: Scalar, b: Scalar, depth: int) -> Any:
     trace, types = a.owner, (a.pytype, b.pytype)
     if complex in types:
@@ -126,8 +131,8 @@ def _power(a: Scalar, b: Scalar, depth: int) -> Any:
             if y.bounds[1] > 62 or _magnitude(x) ** y.bounds[1] >= _INT_LIMIT:
                 require_small(a, op("power", base, exponent))
             return scalar_result(op("power", x, y), int, depth)
-    pole = both(op("equal", base, 0), op("less", exponent, 0))
-    trace.require(op("invert", pole), ZeroDivisionError, "0.0 cannot be raised to a negative power")
+    message = "0.0 cannot be raised to a negative power"
+    trace.require(op("invert", is_pole(base, exponent)), ZeroDivisionError, message)
     if b.pytype is float:
         fractional = op("greater", exponent, op("floor", exponent))
         is_complex = both(fractional, both(op("less", base, 0), op("isfinite", base)))

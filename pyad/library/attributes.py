@@ -26,7 +26,7 @@ from pyad.library.operands import (
 )
 from pyad.library.passive import as_constants
 from pyad.tracing.arrays import Array, compute
-from pyad.tracing.demand import decided, through
+from pyad.tracing.demand import decided, through, with_one_layout
 from pyad.tracing.elements import Pair, literal
 from pyad.tracing.registry import Traced, attribute, implements, method, setter
 from pyad.tracing.scalars import Scalar
@@ -58,7 +58,7 @@ def size(a: Any, axis: Any = None) -> Any:
 attribute("itemsize")(lambda a: a.dtype.itemsize)
 attribute("nbytes")(lambda a: size(a) * a.dtype.itemsize)
 attribute("device")(lambda a: "cpu")
-attribute("strides")(lambda a: tuple(axis.stride for axis in decided(fixed(a)).layout.axes))
+attribute("strides")(lambda a: tuple(axis.stride for axis in with_one_layout(fixed(a)).layout.axes))
 
 
 class _Flags(SimpleNamespace):
@@ -77,7 +77,7 @@ class _Flags(SimpleNamespace):
 
 @attribute("flags")
 def flags(a: Operand) -> _Flags:
-    x = decided(fixed(a))
+    x = with_one_layout(fixed(a))
     in_c_order = x.layout.is_contiguous(x.dtype.itemsize)
     return _Flags(
         c_contiguous=in_c_order,

@@ -33,7 +33,7 @@ from pyad.library.operands import (
 from pyad.library.shaping import diagonal_view, expand_dims
 from pyad.library.slicing import extent
 from pyad.tracing.arrays import Array, allocate, compute, constant
-from pyad.tracing.demand import concrete
+from pyad.tracing.demand import concrete, with_one_layout
 from pyad.tracing.elements import BOOL, FLOAT, INT, DType, axes, convert, literal, op, real, select
 from pyad.tracing.registry import implements, method
 from pyad.tracing.scalars import PARAMETER, Scalar
@@ -117,7 +117,10 @@ def _maker(value: int) -> Callable[..., Array]:
     return make
 
 
-zeros = implements(np.zeros, np.empty, np.ndarray, creates=True)(_maker(0))
+zeros = implements(np.zeros, np.empty, creates=True)(_maker(0))
+implements(np.ndarray, creates=True)(
+    lambda shape, dtype=None, *, order=None: zeros(shape, dtype, order or "C")
+)
 ones = implements(np.ones, creates=True)(_maker(1))
 zeros_like = implements(np.zeros_like, np.empty_like)(
     lambda a, *args, **kw: full_like(a, 0, *args, **kw)
@@ -153,9 +156,8 @@ def array(
 def _has_order(x: Array, order: str | None) -> bool:
     if order is None or order.upper() in ("K", "A"):
         return True
-    x = x if len(x.dims) < 2 else fixed(x)
-    fortran = order.upper() == "F"
-    return all(a.layout.is_contiguous(x.dtype.itemsize, fortran=fortran) for a in x.alternatives)
+    x = with_one_layout(x if len(x.dims) < 2 else fixed(x))
+    return x.layout.is_contiguous(x.dtype.itemsize, fortran=order.upper() == "F")
 
 
 @implements(np.asarray, np.asanyarray)

@@ -42,10 +42,12 @@ _PURE_MODULES = (
     "numpy.linalg",
     "numpy.polynomial",
     "scipy.fft",
+    "scipy.integrate._quadrature",
     "scipy.linalg",
     "scipy.ndimage",
     "scipy.signal",
     "scipy.sparse",
+    "scipy.spatial.distance",
     "scipy.special",
 )
 _IMPURE_NAMES = frozenset(
@@ -54,14 +56,8 @@ _IMPURE_NAMES = frozenset(
     "savez_compressed savetxt open_memmap load_npz save_npz frombuffer from_dlpack info "
     "show_config show_runtime test rand random random_array set_workers set_backend".split()
 )
-_EXTENSIONS = {
-    "scipy.fft": "pyad.library.scipy_fft",
-    "scipy.linalg": "pyad.library.scipy_linalg",
-    "scipy.ndimage": "pyad.library.scipy_ndimage",
-    "scipy.signal": "pyad.library.scipy_signal",
-    "scipy.sparse": "pyad.library.scipy_sparse",
-    "scipy.special": "pyad.library.scipy_special",
-}
+_SCIPY_PACKAGES = set("fft integrate linalg ndimage signal sparse spatial special".split())
+"""Each has a module here, which is imported when one of its callables is first met."""
 
 
 def _module_of(function: Any) -> str:
@@ -90,9 +86,9 @@ def _has_rule(ufunc: np.ufunc) -> bool:
 def _registered(function: Any) -> Implementation | None:
     owner = getattr(function, "__self__", None)
     module = _module_of(owner if isinstance(owner, np.ufunc) else function)
-    for prefix, extension in _EXTENSIONS.items():
-        if module.startswith(prefix):
-            importlib.import_module(extension)
+    top, package, *_ = f"{module}.".split(".")
+    if top == "scipy" and package in _SCIPY_PACKAGES:
+        importlib.import_module(f"pyad.library.scipy_{package}")
     if function in FUNCTIONS:
         return FUNCTIONS[function]
     if isinstance(function, np.ufunc) and _has_rule(function):

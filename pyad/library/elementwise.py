@@ -121,8 +121,8 @@ def elementwise(ufunc: np.ufunc, *inputs: Any) -> Any:
     """`ufunc(*inputs)`, with no options."""
     operands = operands_of(inputs)
     loop = loop_for(ufunc, operands)
-    if Array not in map(type, operands):
-        scalars = [x for x in operands if isinstance(x, Scalar)]
+    scalars = [x for x in operands if isinstance(x, Scalar)]
+    if len(scalars) == len(operands):
         values = list(map(scalar_as, scalars, loop.inputs))
         depth = max([x.depth for x in scalars])
         return scalar_result(_apply(ufunc, loop, values, ()), loop.output.type, depth)
@@ -225,14 +225,6 @@ def make_complex(real_part: Any, imaginary_part: Any) -> Operand:
     return result(dims, dtype, value, operands)
 
 
-def named(name: str, *inputs: Any) -> Any:
-    """Apply the rule `name` to inputs that are promoted to one floating-point dtype."""
-    dims, operands = broadcast(*operands_of(inputs))
-    dtype = np.result_type(promoted(*operands), 1.0)
-    value = rule_for(name, dtype.kind)(*(element_as(x, dims, dtype) for x in operands))
-    return result(dims, dtype, value, operands)
-
-
 def stop_gradient(value: Operand) -> Operand:
     """A copy of `value` that carries no derivative."""
     if value.dtype.kind not in "fc":
@@ -255,8 +247,8 @@ def divmod_(a: Any, b: Any, /) -> tuple[Any, Any]:
 
 @implements(np.modf)
 def modf(x: Any, /) -> tuple[Any, Any]:
-    fraction = named("fmod", x, 1)
-    return choose_where(np.isinf(x), 0, fraction)[()], named("trunc", x)
+    x = as_array(x, np.modf.resolve_dtypes((operand(x).dtype, None, None))[0])
+    return choose_where(np.isinf(x), 0, np.fmod(x, 1))[()], np.trunc(x)
 
 
 @implements(np.ldexp)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pyad.library.creation import counting, zeros_like
 from pyad.library.operands import as_array, assemble, fixed, known_ints, one_axis, operand
-from pyad.library.shaping import meshgrid, moveaxis
+from pyad.library.shaping import broadcast_arrays, meshgrid, moveaxis
 from pyad.tracing.elements import BOOL
 from pyad.tracing.registry import implements
 
@@ -56,3 +56,31 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
     for mask, piece in zip(masks, funclist, strict=True):
         y[mask] = piece(x[mask], *args, **kwargs) if callable(piece) else piece
     return y
+
+
+def call_vectorized(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`np.vectorize(function)(*args, **kwargs)`, with one traced call for each element."""
+    arrays = [fixed(x) for x in broadcast_arrays(*args, *kwargs.values())]
+    results = []
+    for index in np.ndindex(arrays[0].shape):
+        numbers = [x[index].item() for x in arrays]
+        results.append(
+            function(*numbers[: len(args)], **dict(zip(kwargs, numbers[len(args) :], strict=True)))
+        )
+    if not results:
+        raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+
+    def gathered(values: Any) -> Any:
+        return assemble(values, operand(values[0]).dtype).reshape(arrays[0].shape)
+
+    return (
+        tuple(map(gathered, zip(*results, strict=True)))
+        if isinstance(results[0], tuple)
+        else gathered(results)
+    )
+
+
+@implements(np.ndenumerate)
+def ndenumerate(arr: Any) -> Any:
+    x = fixed(arr)
+    return ((index, x[index]) for index in np.ndindex(x.shape))

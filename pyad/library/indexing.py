@@ -26,15 +26,24 @@ from pyad.library.operands import (
     shape_of,
 )
 from pyad.library.predicated import Unpacked, attach, snapshot, unpacked
-from pyad.library.slicing import Span, from_end, in_range, index_of, position, resolve
+from pyad.library.slicing import (
+    Span,
+    from_end,
+    in_range,
+    index_of,
+    out_of_bounds,
+    position,
+    resolve,
+)
 from pyad.tracing.arrays import Array, compute
 from pyad.tracing.demand import fixed_length, known_contents
 from pyad.tracing.elements import BOOL, INT, Index, axes, convert, real
 from pyad.tracing.registry import method
 from pyad.tracing.scalars import Scalar
-from pyad.tracing.trace import current
+from pyad.tracing.trace import current, running
 from pyad.tracing.views import Axis, Dim, Extent, View, length_of
 
+_INDEX_TYPES = {int, Expr}
 _INVALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean "
     "arrays are valid indices"
@@ -54,6 +63,8 @@ def _item(key: Any) -> Any:
     """One member of a key: `None`, `...`, a slice, an index, or an array of ints or bools."""
     if key is None or key is ... or type(key) is int or isinstance(key, slice):
         return key
+    if type(key) is Scalar and key.dtype is INT and key.owner is running():
+        return key.expr
     if isinstance(key, (bool, np.bool_)):
         return as_array(key)
     if isinstance(key, SEQUENCES):
@@ -79,9 +90,9 @@ def _items(key: Any) -> list[Any]:
 
 def _element_indices(array: Array, items: list[Any]) -> list[Index] | None:
     """The checked indices, if the key names a single element."""
-    if len(items) != len(array.dims) or not all(isinstance(i, (int, Expr)) for i in items):
+    if len(items) != len(array.dims) or not _INDEX_TYPES.issuperset(map(type, items)):
         return None
-    return [position(item, array.dims[k], k) for k, item in enumerate(items)]
+    return list(map(position, items, array.dims, range(len(items))))
 
 
 def _is_mask(item: Any) -> bool:
@@ -145,7 +156,7 @@ def _check_mask(mask: Array, dims: Sequence[Dim], first_axis: int) -> None:
             )
 
 
-def checked(index: Array, dim: Dim, axis: int) -> bool:
+def _check_indices(index: Array, dim: Dim, axis: int) -> bool:
     """Check that an array of indices is in range, and tell whether it may hold negative ones."""
     known = known_contents(index)
     if known is not None and not isinstance(dim, Extent):
@@ -154,11 +165,13 @@ def checked(index: Array, dim: Dim, axis: int) -> bool:
             position(high, dim, axis)
             position(low, dim, axis)
         return low < 0
-    value = real(element_as(index, index.dims, INT))
-    size = "" if isinstance(dim, Extent) else f" with size {dim}"
-    valid = everywhere(index.dims, in_range(value, length_of(dim)))
-    current().require(valid, IndexError, f"index is out of bounds for axis {axis}{size}")
-    return True
+
+    def check() -> bool:
+        valid = in_range(real(element_as(index, index.dims, INT)), length_of(dim))
+        current().require(everywhere(index.dims, valid), IndexError, out_of_bounds(axis, dim))
+        return True
+
+    return index.remembered(("in range", dim), check)
 
 
 def _scattered(array: Array, items: list[Any]) -> Scattered:
@@ -179,7 +192,11 @@ def _scattered(array: Array, items: list[Any]) -> Scattered:
             f"shape mismatch: indexing arrays could not be broadcast together with shapes {shapes}"
         ) from None
     for axis, original, item in arrays:
-        if not _is_mask(item) and 0 not in block and checked(item, source.dims[axis], original):
+        if (
+            not _is_mask(item)
+            and 0 not in block
+            and _check_indices(item, source.dims[axis], original)
+        ):
             signed.add(axis)
 
     # The arrays' axes stay in place if they and any integers are adjacent, else they go first.
@@ -218,7 +235,7 @@ def _is_packed(array: Array, mask: Array, dims: Sequence[Dim]) -> bool:
 def getitem(tracer: Operand, key: Any) -> Any:
     if isinstance(tracer, Scalar) and tracer.weak:
         raise TypeError(f"{tracer.pytype.__name__!r} object is not subscriptable")
-    array, items = as_array(tracer), _items(key)
+    array, items = tracer if isinstance(tracer, Array) else as_array(tracer), _items(key)
     if (indices := _element_indices(array, items)) is not None:
         return Scalar.fixed(array.owner, array.element(indices), array.dtype.type)
     if not any(isinstance(item, Array) for item in items):

@@ -28,7 +28,7 @@ from pyad.tracing.elements import (
     op,
     real,
 )
-from pyad.tracing.registry import has_arrays
+from pyad.tracing.registry import Traced, has_arrays
 from pyad.tracing.scalars import Scalar, as_scalar, integer, number_type
 from pyad.tracing.trace import current, escaped, running, unsupported
 from pyad.tracing.views import Dim, Extent, length_of
@@ -47,6 +47,8 @@ def operand(value: Any) -> Operand:
         return as_scalar(value)
     if isinstance(value, np.ndarray) and value.dtype != object:
         return (current().adopt or constant)(value)
+    if isinstance(value, Traced) and value.pytype is np.flatiter:
+        return operand(value.copy())  # type: ignore[attr-defined]
     return assemble(value)
 
 
@@ -244,6 +246,8 @@ def element_at(x: Operand, at: Sequence[Index]) -> Element:
     if isinstance(x, Scalar):
         return x.expr
     shift = len(at) - len(x.dims)
+    if shift >= 0 and 1 not in x.dims:
+        return x.element(at[shift:])
     return x.element(
         [0 if dim == 1 or k < -shift else at[k + shift] for k, dim in enumerate(x.dims)]
     )
@@ -253,7 +257,8 @@ def element_as(x: Operand, dims: Sequence[Dim], dtype: DType) -> Element:
     """The element of `x`, broadcast to the domain `dims` and cast to `dtype`."""
     if isinstance(x, Scalar):
         return scalar_as(x, dtype)
-    return convert(element_at(x, axes(len(dims))), dtype)
+    value = element_at(x, axes(len(dims)))
+    return value if x.dtype is dtype else convert(value, dtype)
 
 
 def scalar_as(x: Scalar, dtype: DType) -> Element:
@@ -312,6 +317,8 @@ def result_order(operands: Sequence[Operand], rank: int) -> Sequence[int] | None
         for x in operands
         if isinstance(x, Array) and len(x.dims) > 1
     ]
+    if all(s == sorted(s, reverse=True) for s in strides):
+        return None
     inner_first: list[int] = []
     for axis in reversed(range(rank)):
         place = len(inner_first)

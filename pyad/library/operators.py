@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from pyad import _core
 from pyad.library import arithmetic
-from pyad.library.elementwise import call_ufunc, elementwise, operands_of
+from pyad.library.elementwise import call_ufunc, elementwise, operands_of, scalar_result
 from pyad.library.operands import SEQUENCES, Operand, copied, operand, shape_of
 from pyad.library.products import matmul
 from pyad.tracing.arrays import Array
 from pyad.tracing.demand import concrete, fixed_length, shown
 from pyad.tracing.registry import METHODS, method
 from pyad.tracing.scalars import PYTHON_DTYPES, Scalar, number_type
-from pyad.tracing.trace import unsupported
+from pyad.tracing.trace import escaped, running, unsupported
 
 _ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
@@ -48,6 +49,36 @@ _UNARY: dict[str, np.ufunc] = {
 }
 
 
+def _double_types(*, compares: bool, python_raises: bool = False) -> dict[tuple[type, type], type]:
+    """The result's type, for each pair of Python's and NumPy's doubles."""
+    numpy_result: type = np.bool_ if compares else np.float64
+    pairs: list[tuple[type, type]] = [
+        (np.float64, np.float64),
+        (np.float64, float),
+        (float, np.float64),
+    ]
+    types = dict.fromkeys(pairs, numpy_result)
+    return types if python_raises else types | {(float, float): bool if compares else float}
+
+
+# Operations on two doubles make up most of an unrolled recording, and need no promotion or check.
+_SHORTCUTS = {
+    **{name: _double_types(compares=False) for name in ("add", "subtract", "multiply")},
+    **{ufunc.__name__: _double_types(compares=True) for ufunc in _COMPARISONS.values()},
+    "divide": _double_types(compares=False, python_raises=True),
+}
+
+
+def _double_operation(name: str, tracer: Any, other: Any, pytype: type, reflected: bool) -> Any:
+    trace, depth, is_traced = running(), tracer.depth, type(other) is Scalar
+    value = other.expr if is_traced else _core.constant(float(other), "float64")
+    depth = max(depth, other.depth) if is_traced else depth
+    if tracer.owner is not trace or (is_traced and other.owner is not trace):
+        raise escaped()
+    a, b = (value, tracer.expr) if reflected else (tracer.expr, value)
+    return scalar_result(_core.apply(name, a, b), pytype, depth)
+
+
 def _is_python_number(value: Any) -> bool:
     return (value.pytype if type(value) is Scalar else number_type(value)) in PYTHON_DTYPES
 
@@ -68,7 +99,14 @@ def _accepts(tracer: Operand, other: Any, ufunc: np.ufunc) -> bool:
 def _binary(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[[Operand, Any], Any]:
     name = ufunc.__name__
 
+    shortcuts = _SHORTCUTS.get(name, {})
+
     def operate(tracer: Operand, other: Any) -> Any:
+        if type(tracer) is Scalar:
+            kind = type(other)
+            pytype = shortcuts.get((tracer.pytype, other.pytype if kind is Scalar else kind))
+            if pytype is not None:
+                return _double_operation(name, tracer, other, pytype, reflected)
         if not _accepts(tracer, other, ufunc):
             return NotImplemented
         a, b = (other, tracer) if reflected else (tracer, other)

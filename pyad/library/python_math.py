@@ -16,7 +16,7 @@ from pyad.library.operands import both, operand
 from pyad.library.operators import only_element
 from pyad.library.python_builtins import rounded
 from pyad.library.terms import rule_for
-from pyad.tracing.elements import FLOAT, convert, op, real
+from pyad.tracing.elements import FLOAT, convert, op, real, truth
 from pyad.tracing.registry import implements
 from pyad.tracing.scalars import Scalar, as_scalar
 from pyad.tracing.trace import current
@@ -70,7 +70,12 @@ for _names, _errors in [
 implements(math.floor)(functools.partial(rounded, np.floor))
 implements(math.ceil)(functools.partial(rounded, np.ceil))
 implements(math.trunc)(functools.partial(rounded, np.trunc))
-implements(math.gamma)(_function("gamma", nan=True, infinite=_RANGE))
+
+
+@implements(math.gamma)
+def gamma(x: Any, /) -> Any:
+    current().require(truth(_number(x).expr), *_DOMAIN)
+    return _function("gamma", nan=True, infinite=_RANGE)(x)
 
 
 @implements(math.log)
@@ -81,7 +86,7 @@ def log(x: Any, *base: Any) -> Any:
 @implements(math.pow)
 def power(x: Any, y: Any, /) -> Any:
     base, exponent = (real(convert(_number(v).expr, FLOAT)) for v in (x, y))
-    current().require(op("invert", both(op("equal", base, 0), op("less", exponent, 0))), *_DOMAIN)
+    current().require(op("invert", arithmetic.is_pole(base, exponent)), *_DOMAIN)
     return _function("power", nan=True, infinite=_RANGE)(x, y)
 
 

@@ -59,8 +59,9 @@ def _construct(
             rows, columns = expanded(format, *indices)
             given = SparseMatrix(pytype, shape, rows, columns, values, is_exact=True)
         else:
+            rows, columns = indices[0]
             entries = SparseMatrix(
-                _class("coo", "", kind), shape, *indices[0], values, is_exact=True
+                _class("coo", "", kind), shape, rows, columns, values, is_exact=True
             )
             given = entries.asformat(format)
     values = given.values.astype(dtype_or(dtype, given.dtype), copy=copy)

@@ -26,8 +26,8 @@ from pyad.library.operands import (
     unwrapped,
 )
 from pyad.library.slicing import along
-from pyad.tracing.arrays import Array
-from pyad.tracing.demand import decided, fixed_length
+from pyad.tracing.arrays import Array, Choice
+from pyad.tracing.demand import fixed_length, with_one_layout
 from pyad.tracing.registry import attribute, implements, method
 from pyad.tracing.scalars import Scalar
 from pyad.tracing.trace import unsupported
@@ -108,11 +108,12 @@ def _full_shape(shape: Sequence[int], size: int) -> list[int]:
     return full
 
 
-def reshaped_view(array: Array, shape: Sequence[int]) -> Array | None:
+def _reshaped_view(array: Array, shape: Sequence[int]) -> Array | None:
     """The view that NumPy gives for a C-order reshape, or `None` where it copies."""
-    array = decided(array)
     if array.layout.reshaped(shape, by_strides=True) is None:
         return None
+    if isinstance(array, Choice):
+        return Choice(array.selector, [reshape(option, shape) for option in array.options])
     flat = array.layout.flat(array.storage.buffer.shape)
     view = array.layout.reshaped(shape) or flat.reshaped(shape)
     if view is None:
@@ -125,7 +126,7 @@ def reshaped_view(array: Array, shape: Sequence[int]) -> Array | None:
 
 @implements(np.reshape)
 def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Any:
-    x, shape = as_array(a), known_ints(shape)
+    x, shape = with_one_layout(as_array(a)), known_ints(shape)
     order = (order or "C").upper()
     if order == "K":
         raise ValueError("order 'K' is not permitted for reshaping")
@@ -135,7 +136,7 @@ def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None
     if order == "F" or (len(x.dims) > 1 and axis_order(order, x)[0] != 0):
         return reshape(x.T, shape[::-1], copy=copy).T
     shape = _full_shape(shape, x.size)
-    view = None if copy else reshaped_view(x, shape)
+    view = None if copy else _reshaped_view(x, shape)
     if view is None and copy is False:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
     return _like(a, view if view is not None else reshape(copied(x, order="C"), shape))
@@ -149,17 +150,17 @@ def _reshape_method(a: Operand, *shape: Any, order: str = "C", copy: bool | None
 @method("ravel")
 @implements(np.ravel)
 def ravel(a: Any, order: str | None = "C") -> Array:
-    x = as_array(a)
+    x = with_one_layout(as_array(a))
     x = permuted(x, axis_order(order or "C", x))
-    x = x if len(x.dims) == 1 else fixed(decided(x))
-    if not all(option.layout.is_contiguous(x.dtype.itemsize) for option in x.alternatives):
+    x = x if len(x.dims) == 1 else fixed(x)
+    if not x.layout.is_contiguous(x.dtype.itemsize):
         x = copied(x, order="C")
     return as_array(reshape(x, -1))
 
 
 @method("flatten")
 def flatten(a: Operand, order: str | None = "C") -> Array:
-    x = as_array(a)
+    x = as_array(a) if order in ("C", "F") else with_one_layout(as_array(a))
     return ravel(copied(permuted(x, axis_order(order or "C", x)), order="C"))
 
 
@@ -321,7 +322,7 @@ def windows(
 def strided(
     x: Any, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
 ) -> Array:
-    array = fixed(decided(as_array(x)))
+    array = fixed(with_one_layout(as_array(x)))
     size = array.dtype.itemsize
     lengths = array.shape if shape is None else known_ints(shape)
     steps = array.strides if strides is None else known_ints(strides)

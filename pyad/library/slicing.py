@@ -12,6 +12,7 @@ from pyad.tracing.scalars import PARAMETER, Scalar
 from pyad.tracing.trace import current
 from pyad.tracing.views import Dim, Extent, View, bound_of, length_of
 
+_PLAIN = {int, type(None)}
 _UNBOUNDED = 2**40
 
 
@@ -63,6 +64,11 @@ def in_range(index: Expr, length: Index) -> Expr:
     return between(index, as_expr(minus(0, length)), as_expr(minus(length, 1)))
 
 
+def out_of_bounds(axis: int, dim: Dim) -> str:
+    size = "" if isinstance(dim, Extent) else f" with size {dim}"
+    return f"index is out of bounds for axis {axis}{size}"
+
+
 def position(index: Index, dim: Dim, axis: int) -> Index:
     """One index along an axis, checked and made non-negative."""
     if not isinstance(index, Expr) and not isinstance(dim, Extent):
@@ -70,9 +76,7 @@ def position(index: Index, dim: Dim, axis: int) -> Index:
             raise IndexError(f"index {index} is out of bounds for axis {axis} with size {dim}")
         return index + dim if index < 0 else index
     index, length = as_expr(index), length_of(dim)
-    size = "" if isinstance(dim, Extent) else f" with size {dim}"
-    message = f"index is out of bounds for axis {axis}{size}"
-    current().require(in_range(index, length), IndexError, message)
+    current().require(in_range(index, length), IndexError, out_of_bounds(axis, dim))
     return index if index.bounds[0] >= 0 else from_end(index, length)
 
 
@@ -81,6 +85,9 @@ def index_of(value: Scalar) -> Index:
 
 
 def resolve(key: slice, dim: Dim) -> Span:
+    if isinstance(dim, int) and _PLAIN.issuperset(map(type, (key.start, key.stop, key.step))):
+        chosen = range(dim)[key]
+        return Span(chosen.start if chosen else 0, chosen.step, len(chosen))
     step = 1 if key.step is None else known_int(key.step)
     ends = [_end(key.start), _end(key.stop)]
     depth = max(
@@ -97,8 +104,7 @@ def resolve(key: slice, dim: Dim) -> Span:
         for end, index in zip(ends, (start, stop), strict=True)
     )
     if isinstance(dim, int) and not isinstance(start, Expr) and not isinstance(stop, Expr):
-        chosen = range(dim)[start:stop:step]
-        return Span(chosen.start if chosen else 0, step, len(chosen))
+        return resolve(slice(start, stop, step), dim)
 
     length = length_of(dim)
     low, high = (0, length) if step > 0 else (-1, minus(length, 1))

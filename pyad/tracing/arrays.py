@@ -117,20 +117,20 @@ class Array(Container):
         """Copy an array of the same dims."""
         self.overwrite(convert(source.element(axes(len(self.dims))), self.dtype))
 
-    def remembered(self, purpose: str, make: Callable[[], _T]) -> _T:
+    def remembered(self, purpose: Hashable, make: Callable[[], _T]) -> _T:
         """`make()`, or what it last gave for this view, if nothing can have written it since."""
         value: _T | None = self.recalled(purpose)
         if value is None:
             value = self.storage.notes[self._note(purpose)] = make()
         return value
 
-    def recalled(self, purpose: str) -> Any:
+    def recalled(self, purpose: Hashable) -> Any:
         """What `remembered` would give without making it, or `None`."""
         if not self.storage.notes or isinstance(self, Choice):
             return None
         return self.storage.notes.get(self._note(purpose))
 
-    def _note(self, purpose: str) -> Hashable:
+    def _note(self, purpose: Hashable) -> Hashable:
         # Outside the region that made a note, later trips may have written the array.
         regions = self.owner.regions
         return purpose, self.identity, regions[-1] if regions else None
@@ -145,9 +145,12 @@ class Array(Container):
     def _emit(
         self, dims: Sequence[Dim], indices: Sequence[Index], value: Element, mode: Mode
     ) -> None:
-        domain = domain_of(dims)
-        for target, part in zip(parts(self._address(indices)), parts(value), strict=True):
-            self.owner.assign(domain, target, part, mode)
+        domain, target = domain_of(dims), self._address(indices)
+        if isinstance(target, Pair):
+            for place, part in zip(target, parts(value), strict=True):
+                self.owner.assign(domain, place, part, mode)
+        else:
+            self.owner.assign(domain, target, real(value), mode)
 
     def _in_memory_order(self, value: Element) -> tuple[Sequence[Dim], Sequence[Index], Element]:
         """A domain over this array whose last axis is the one with the smallest stride."""
@@ -232,7 +235,7 @@ def allocate(
     pairs = dtype.kind == "c"
     shape = [bound_of(dims[k]) for k in order] + [2] * pairs
     storage = Storage(trace, _core.local(name, core_name(dtype), shape), name, trace.depth)
-    return Array(storage, dense_view(dims, order, dtype.itemsize, pairs=pairs), dtype)
+    return Array(storage, dense_view(tuple(dims), tuple(order), dtype.itemsize, pairs=pairs), dtype)
 
 
 def allocate_like(array: Array, name: str = "t") -> Array:

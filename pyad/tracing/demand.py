@@ -79,6 +79,8 @@ def is_active(value: Any) -> bool:
     """Whether `value` is a tracer that may carry a derivative."""
     if not isinstance(value, (Scalar, Array)) or value.dtype.kind not in "fc":
         return False
+    if value.owner is not current():
+        raise escaped()
     if isinstance(value, Scalar):
         buffers = [buffer for part in parts(value.expr) for buffer in part.buffers]
     else:
@@ -91,6 +93,12 @@ def decided(array: Array) -> Array:
     while isinstance(array, Choice):
         array = array.options[int(shown(array.selector, "which array a name holds"))]
     return array
+
+
+def with_one_layout(array: Array) -> Array:
+    """`array`, decided unless all that it may be have the same strides."""
+    strides = {tuple(axis.stride for axis in x.layout.axes) for x in array.alternatives}
+    return array if len(strides) == 1 else decided(array)
 
 
 def fixed_length(dim: Dim) -> int:

@@ -30,6 +30,9 @@ _CORE_NAMES: dict[DType, str] = {np.dtype(code): np.dtype(code).name for code in
 _CORE_NAMES |= {np.dtype(np.complex64): "float32", COMPLEX: "float64"}
 
 
+_AXES = [_core.axis(k) for k in range(8)]
+
+
 def core_name(dtype: DType) -> str:
     """The core's name for `dtype`, or for each part of a complex one."""
     try:
@@ -55,6 +58,8 @@ def from_parts(values: Sequence[Expr]) -> Element:
 
 
 def axes(rank: int, first: int = 0) -> list[Expr]:
+    if first + rank <= len(_AXES):
+        return _AXES[first : first + rank]
     return [_core.axis(k) for k in range(first, first + rank)]
 
 
@@ -71,18 +76,24 @@ def simplest(index: Index) -> Index:
 
 def linear(offset: Index, *terms: tuple[int, Index]) -> Index:
     """`offset + sum(k * index for k, index in terms)`."""
-    known, varying = 0, []
-    for k, index in ((1, offset), *terms):
-        if not isinstance(index, Expr):
+    known, varying = (offset, []) if isinstance(offset, int) else (0, [(1, offset)])
+    for k, index in terms:
+        if isinstance(index, int):
             known += k * index
         elif k:
             varying.append((k, index))
-    return simplest(_core.affine(known, varying)) if varying else known
+    if not varying:
+        return known
+    if not known and len(varying) == 1 and varying[0][0] == 1:
+        return simplest(varying[0][1])
+    return simplest(_core.affine(known, varying))
 
 
 def literal(number: Any, dtype: DType) -> Element:
     """A constant of `dtype`, converted as by assignment into an array."""
     name = core_name(dtype)
+    if dtype is FLOAT and type(number) in (float, int):
+        return _core.constant(float(number), name)
     with np.errstate(over="ignore"):
         value = dtype.type(number).item()
     if dtype.kind == "c":
@@ -115,7 +126,9 @@ def convert(value: Element, dtype: DType) -> Element:
     if dtype.kind == "b":
         return truth(value)
     name = core_name(dtype)
-    cast = [part if part.dtype == name else _core.cast(part, name) for part in parts(value)]
+    if dtype.kind != "c" and not isinstance(value, Pair):
+        return _core.cast(value, name)
+    cast = [_core.cast(part, name) for part in parts(value)]
     if dtype.kind != "c":
         return cast[0]
     return Pair(cast[0], cast[1] if len(cast) == 2 else _core.constant(0.0, name))

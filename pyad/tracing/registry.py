@@ -75,6 +75,9 @@ class Traced:
 
     __slots__ = ()
 
+    pytype: Any
+    """The type of the value that it stands for."""
+
 
 def tracers_in(value: Any) -> Iterator[Any]:
     """The tracers in `value`, through tuples, lists, dicts, slices and arrays of objects."""

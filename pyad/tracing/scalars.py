@@ -71,14 +71,13 @@ class Scalar(Number):
         An integer or a bool that doesn't change in the open region gets no register there, so
         that it can still be evaluated outside, should Python need it.
         """
-        if isinstance(value, Pair) or DTYPES[pytype].kind == "f":
-            scalar = cls.fixed(owner, value, pytype)
-            if not owner.depth:
-                scalar.depth = depth
-            return scalar
-        if owner.depth and depth < owner.depth:
+        if isinstance(value, Pair):
+            value = Pair(owner.value(value.real), owner.value(value.imag))
+        elif not owner.depth or depth >= owner.depth or DTYPES[pytype].kind == "f":
+            value = owner.value(value)
+        else:
             return cls(owner, value, pytype, depth)
-        return cls(owner, owner.value(value), pytype, depth)
+        return cls(owner, value, pytype, owner.depth or depth)
 
     @property
     def weak(self) -> bool:

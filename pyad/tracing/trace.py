@@ -145,8 +145,7 @@ class Trace:
 
     def value(self, value: Expr) -> Expr:
         fixed = self.builder.value(value)
-        if fixed != value:
-            self._flows.append((fixed, value))
+        self._flows.append((fixed, value))
         return fixed
 
     def call(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
@@ -72,11 +73,14 @@ class View(NamedTuple):
 
     def locate(self, indices: Sequence[Index]) -> list[Index]:
         """The buffer's indices for the element at `indices`."""
-        moves = list(zip(self.axes, indices, strict=True))
-        return [
-            linear(start, *[(axis.steps[d], index) for axis, index in moves if axis.steps[d]])
-            for d, start in enumerate(self.origin)
-        ]
+        place = list(self.origin)
+        for axis, index in zip(self.axes, indices, strict=True):
+            for d, step in enumerate(axis.steps):
+                if step:
+                    start = place[d]
+                    is_direct = step == 1 and type(start) is int and not start
+                    place[d] = index if is_direct else linear(start, (step, index))
+        return place
 
     def moved(self, starts: Sequence[Index], axes: Sequence[Axis]) -> View:
         """A view with other axes, whose first element is the one at `starts`."""
@@ -105,7 +109,8 @@ class View(NamedTuple):
 
     def memory_order(self) -> list[int]:
         """The axes from the largest stride to the smallest."""
-        return sorted(range(len(self.axes)), key=lambda k: -abs(self.axes[k].stride))
+        sizes = [-abs(axis.stride) for axis in self.axes]
+        return sorted(range(len(sizes)), key=sizes.__getitem__)
 
     def is_contiguous(self, itemsize: int, *, fortran: bool = False) -> bool:
         """NumPy's flag, for a view of fixed shape."""
@@ -143,7 +148,10 @@ class View(NamedTuple):
         return self.with_axes(new[::-1])
 
 
-def dense_view(dims: Sequence[Dim], order: Sequence[int], itemsize: int, *, pairs: bool) -> View:
+@functools.lru_cache(maxsize=256)
+def dense_view(
+    dims: tuple[Dim, ...], order: tuple[int, ...], itemsize: int, *, pairs: bool
+) -> View:
     """The whole of a buffer whose dimension `d` is the axis `order[d]`."""
     rank = len(dims) + pairs
     axes: dict[int, Axis] = {}

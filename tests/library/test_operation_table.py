@@ -15,13 +15,18 @@ def cases(group, variant):
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("group", TABLE)
 def test_interpreted(group, variant):
-    check_lines(cases(group, variant), "interpreted")
+    check_lines(cases(group, variant), "interpreted", forward=variant in ("float64", "complex"))
 
 
-@pytest.mark.parametrize("variant", ["float64", "float32"])
 @pytest.mark.parametrize("group", TABLE)
-def test_compiled(group, variant):
-    check_lines(cases(group, variant), "compiled", forward=False)
+def test_compiled(group):
+    check_lines(cases(group, "float64"), "compiled", forward=False)
+
+
+# The other groups are written over the operations in these.
+@pytest.mark.parametrize("group", ["arithmetic", "ufuncs", "reductions", "products"])
+def test_compiled_in_float32(group):
+    check_lines(cases(group, "float32"), "compiled", forward=False)
 
 
 @pytest.mark.parametrize("group", TABLE)

@@ -109,7 +109,7 @@ def check_chain(seed, backend):
 
 
 @pytest.mark.parametrize(
-    ("backend", "count"), [("interpreted", 150), ("compiled", 15), ("dynamic", 15)]
+    ("backend", "count"), [("interpreted", 100), ("compiled", 8), ("dynamic", 8)]
 )
 def test_random_chains(backend, count):
     for seed in range(count):

@@ -16,8 +16,8 @@ PAGE = pathlib.Path(__file__).parents[2] / "docs" / "operations.md"
 HEADING = "## The list\n"
 MODULES = """
     numpy numpy.linalg numpy.fft numpy.lib.scimath numpy.lib.stride_tricks
-    numpy.polynomial.polynomial scipy.fft scipy.linalg scipy.ndimage scipy.signal scipy.sparse
-    scipy.sparse.linalg scipy.special
+    numpy.polynomial.polynomial scipy.fft scipy.integrate scipy.linalg scipy.ndimage scipy.signal
+    scipy.sparse scipy.sparse.linalg scipy.spatial.distance scipy.special
 """.split()
 
 

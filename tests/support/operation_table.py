@@ -194,6 +194,7 @@ TABLE = {
     "callbacks": """
         np.fromfunction(lambda i, j: i * s + j, (2, 3)), np.apply_over_axes(np.sum, T, [0, 2])
         np.apply_along_axis(lambda row: row[:2] * row.sum(), 0, A), np.apply_along_axis(np.sum, 1, A)
+        [e * sum(k) for k, e in np.ndenumerate(C)], np.sum(A.flat), np.ndarray((2, 0))
         np.piecewise(x, [x.real < 0, x.real > 1], [np.exp, lambda y: y * y, s])
     """,
     "products": """
@@ -244,6 +245,12 @@ TABLE = {
         [scipy.fft.dct(x, k) for k in (1, 2, 3, 4)], [scipy.fft.idst(x, k) for k in (1, 2, 3, 4)]
         [scipy.fft.dst(x, k, norm="ortho") for k in (1, 3)], scipy.fft.idct(A, 1, 5, 0, "ortho")
     """,
+    "scipy.integrate and scipy.spatial": """
+        si.trapezoid(A, p), si.cumulative_trapezoid(A, p, initial=0), si.cumulative_trapezoid(M, dx=s, axis=0)
+        si.simpson(x, dx=s), si.simpson(A, p.real.cumsum()), si.simpson(C), si.simpson(M, dx=0.5, axis=0)
+        A = A.real; sd.cdist(A, M.real), sd.cdist(A, A, "cityblock"), sd.pdist(M.real, "sqeuclidean")
+        d = sd.squareform(sd.pdist(M.real)); d, sd.squareform(d), sd.pdist(A.real, "chebyshev")
+    """,
     "scipy.linalg": """
         M += 2 * np.eye(4); sl.solve_triangular(M, v), sl.solve_triangular(M, C, 2, True, True)
         L += 2 * np.eye(14); sl.solve_triangular(L, L[0] ** 2), sl.solve_triangular(L, L.T, "C", True)
@@ -291,11 +298,13 @@ import math
 
 import numpy as np
 import scipy.fft
+import scipy.integrate as si
 import scipy.linalg as sl
 import scipy.ndimage as nd
 import scipy.signal as sg
 import scipy.sparse as ss
 import scipy.sparse.linalg as sla
+import scipy.spatial.distance as sd
 import scipy.special as sp
 from numpy import fft
 from numpy import linalg as la
