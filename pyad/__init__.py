@@ -25,10 +25,14 @@ from pyad.operators.one_shot import (
 from pyad.operators.pullbacks import PullbackPrep, prepare_pullback
 from pyad.operators.pushforwards import prepare_pushforward
 from pyad.operators.replay import preallocate
+from pyad.operators.rules import forward_rule, make_rrule, rrule_via_ad, rule
 from pyad.operators.same_point import prepare_pullback_same_point
+from pyad.operators.source import to_rrule_source
+from pyad.operators.stopping import stop_gradient
 from pyad.options import check_available, inplace_support
 from pyad.params import Grads, Params
 from pyad.record import callback
+from pyad.rule_table import RuleConfig
 from pyad.wrappers import Cache, Constant
 
 __all__ = [
@@ -42,14 +46,17 @@ __all__ = [
     "PreparationMismatchError",
     "PullbackPrep",
     "PyadError",
+    "RuleConfig",
     "UnsupportedError",
     "callback",
     "check_available",
+    "forward_rule",
     "gradient",
     "hessian",
     "hvp",
     "inplace_support",
     "jacobian",
+    "make_rrule",
     "preallocate",
     "prepare_gradient",
     "prepare_hessian",
@@ -60,7 +67,11 @@ __all__ = [
     "prepare_pushforward",
     "pullback",
     "pushforward",
+    "rrule_via_ad",
+    "rule",
+    "stop_gradient",
     "testing",
+    "to_rrule_source",
     "value_and_gradient",
     "value_and_pullback",
 ]

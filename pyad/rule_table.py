@@ -4,6 +4,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 
+class RuleConfig:
+    """The first argument of every rule, which passes it on to `rrule_via_ad`."""
+
+    def __repr__(self) -> str:
+        return "RuleConfig()"
+
+
 class Rules(NamedTuple):
     """What is known about one callable."""
 

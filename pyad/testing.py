@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from pyad.call.containers import replacing, set_member
 from pyad.call.selection import RETURN, Selector
-from pyad.call.signature import set_member
 from pyad.call.task import Task, unwrapped
 from pyad.call.trees import Leaf, Tree, tree_of_selection
 from pyad.operators.pullbacks import PullbackPrep, derive_pullback
 from pyad.params import Params
 from pyad.record.sources import ABSENT
-from pyad.structure import Path, Step, follow, members
+from pyad.structure import Step, follow, members
 
 __all__ = ["check_pullback"]
 
@@ -163,7 +163,8 @@ class _Oracle:
         with np.errstate(all="ignore"), _restoring((self.args, self.params)):
             # Arguments that share memory have their own partials, unless `f` writes that memory.
             if leaf.path and id(primal) not in self.written:
-                return self._run(_shifted(self.args, leaf.path, step))[1]
+                with replacing(self.args, {leaf.path: _shifted(primal, step)}) as args:
+                    return self._run(args)[1]
             primal += step
             return self._run(self.args)[1]
 
@@ -215,14 +216,7 @@ def _refill(container: Any, inside: list[tuple[Step, Any]]) -> None:
             set_member(container, step, member)
 
 
-def _shifted(value: Any, path: Path, step: np.ndarray) -> Any:
-    if not path:
-        if isinstance(value, np.ndarray):
-            return np.add(value, step, out=np.empty_like(value))
-        return type(value)(value + step)
-    member = _shifted(path[0].take(value), path[1:], step)
-    if isinstance(value, tuple):
-        items = [member if k == path[0].key else old for k, old in enumerate(value)]
-        return tuple.__new__(type(value), items)
-    set_member(value, path[0], member)
-    return value
+def _shifted(value: Any, step: np.ndarray) -> Any:
+    if isinstance(value, np.ndarray):
+        return np.add(value, step, out=np.empty_like(value))
+    return type(value)(value + step)

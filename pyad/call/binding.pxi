@@ -141,6 +141,7 @@ cdef class ScalarPort:
     """A number on its way to a rank-0 input."""
 
     cdef Source source
+    cdef int input
     cdef cnp.ndarray cell
 
     cdef bint fill(self) except -1:
@@ -228,7 +229,8 @@ cdef class Binding:
         for scalar in scalars:
             port = ScalarPort()
             port.source, port.cell = self.sources[scalar.row], np.zeros((), scalar.dtype)
-            self.inputs[<int>scalar.input] = cnp.PyArray_DATA(port.cell)
+            port.input = scalar.input
+            self.inputs[port.input] = cnp.PyArray_DATA(port.cell)
             self.scalars.append(port)
 
     cdef add_arrays(self, arrays, unread):
@@ -318,6 +320,14 @@ cdef class Binding:
             if meet(port.span, span) and shares_memory(port.source.value, array):
                 return port.source.row
         return -1
+
+    def input_arrays(self):
+        """The recording's inputs, in order."""
+        cdef ArrayPort array
+        cdef ScalarPort scalar
+        found = {array.input: array.source.value for array in self.arrays if array.input >= 0}
+        found.update({scalar.input: scalar.cell for scalar in self.scalars})
+        return [found[k] for k in range(len(found))]
 
     def row_overlapping(self, cnp.ndarray array not None):
         return self.row_sharing(array, span_of(array))

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from pyad.call._fast import Binding, Dispatcher, Runner
-from pyad.call.plans import Plan
+from pyad.call.containers import replacing
+from pyad.call.matrices import Assembly
+from pyad.call.plans import DERIVATIVE, Plan
 from pyad.call.selection import place_of
 from pyad.call.signature import Form, differences, form_of, ints_as_floats
 from pyad.call.task import Task, unwrapped
@@ -64,12 +66,12 @@ class _Call:
 class Engine(Dispatcher):
     """The mutable state of a prep. `search` and `prepare` need its lock.
 
-    A `one_shot` engine is never prepared: it learns from its calls, and is silent about misses.
+    An engine for a one-shot task is never prepared, and is silent about misses.
     """
 
-    def __init__(self, task: Task, *, one_shot: bool = False) -> None:
+    def __init__(self, task: Task) -> None:
         self.task = task
-        self.one_shot = one_shot
+        self.one_shot = task.is_one_shot
         self.variants: list[Variant] = []
         """Those that can be used again, the most recently used first."""
         self.latest: Variant | None = None
@@ -82,11 +84,13 @@ class Engine(Dispatcher):
         self._forms: list[Form] = []
         self._restructured: set[Path] = set()
         self._buffers: dict[Hashable, tuple[Any, list[np.ndarray]]] = {}
-        self._missed_calls: deque[int] | None = None if one_shot else deque(maxlen=_FREQUENT_MISSES)
+        self._missed_calls: deque[int] | None = (
+            None if self.one_shot else deque(maxlen=_FREQUENT_MISSES)
+        )
 
     def copy(self) -> "Engine":
         """An engine with the same code, and memory of its own."""
-        twin = Engine(self.task, one_shot=self.one_shot)
+        twin = Engine(self.task)
         with _RECORDING:
             twin.variants, twin.latest, twin._wrt = list(self.variants), self.latest, self._wrt
             twin.recordings, twin.last_miss = self.recordings, self.last_miss
@@ -130,6 +134,20 @@ class Engine(Dispatcher):
                 runner = self._try_variants(call) or self._record_and_run(call)
         self._promote(mode, runner)
         return runner
+
+    def matrix(self, args: tuple[Any, ...], out: Any) -> tuple[Any, Any]:
+        """Give `(value, matrix)`, for an operator that sweeps in every direction."""
+
+        def assemble(engine: Engine) -> tuple[Any, Any]:
+            assembly = Assembly()
+            runner = engine.search(DERIVATIVE, args, assembly.attempt)
+            try:
+                matrix = assembly.deliver(out)
+                return runner.commit(args), matrix
+            finally:
+                runner.release()
+
+        return self.exclusively(assemble)
 
     def give_up(self, runner: Runner) -> None:
         """Leave `runner` and its arena to the caller."""
@@ -191,7 +209,8 @@ class Engine(Dispatcher):
     # Recording
 
     def _promote_ints(self, args: tuple[Any, ...], stack: contextlib.ExitStack) -> tuple[Any, ...]:
-        values = stack.enter_context(ints_as_floats(self._forms[0], unwrapped(args)))
+        floats = dict(ints_as_floats(self._forms[0], unwrapped(args)))
+        values = stack.enter_context(replacing(unwrapped(args), floats))
         return tuple(
             value if arg is bare else type(arg)(value)
             for arg, bare, value in zip(args, unwrapped(args), values, strict=True)
@@ -249,12 +268,7 @@ class Engine(Dispatcher):
     def _check_form(self, args: tuple[Any, ...]) -> Form:
         """The form of `args`. A strict prep raises unless it is the prepared one."""
         parameters, form = self.task.parameters, form_of(unwrapped(args), self.task.selected)
-        if len(args) != len(parameters.names):
-            raise PreparationMismatchError(
-                f"`{parameters.function}` was prepared with the {len(parameters.names)} arguments "
-                f"({', '.join(parameters.names)}), but this call has {len(args)}.\n"
-                "Pass the function's own arguments by position, and pyad's by keyword."
-            )
+        parameters.require_count(len(args))
         for known in self._forms:
             found = [d for d in differences(known, form) if d.path not in self._restructured]
             if not found:

@@ -1,14 +1,13 @@
 """What a call would leave behind, built on copies so that the caller's objects stay as they are."""
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from pyad.call.signature import set_member
+from pyad.call.containers import blank_like, set_member
 from pyad.record.recording import Recording
-from pyad.record.templates import Rebuilder, builtin_base
+from pyad.record.templates import Rebuilder
 from pyad.structure import members
 from pyad.wrappers import unwrap
 
@@ -32,12 +31,9 @@ class _Copier:
             return value
         if isinstance(value, tuple):
             return tuple.__new__(type(value), [self(member, depth + 1) for _, member in inside])
-        if isinstance(value, list | dict):
-            twin = copy.copy(value)
-        else:
-            twin = builtin_base(type(value)).__new__(type(value))
-            if hasattr(value, "__dict__"):  # stores to attributes are made through it
-                self.copies[id(vars(value))] = vars(twin)
+        twin = blank_like(value)
+        if hasattr(value, "__dict__"):  # stores to attributes are made through it
+            self.copies[id(vars(value))] = vars(twin)
         self.copies[id(value)] = twin
         for step, member in inside:
             set_member(twin, step, self(member, depth + 1))

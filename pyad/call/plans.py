@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from pyad import _core
+from pyad.call.matrices import Sparsity
 from pyad.call.selection import RETURN
 from pyad.call.trees import Tree
-from pyad.call.variant import Variant
+from pyad.call.variant import Sides, Variant
 from pyad.errors import MemoryLimitError, UnsupportedError
 from pyad.options import default_memory_limit, format_bytes
 from pyad.record.templates import Contents, Known, Number
@@ -37,14 +38,31 @@ class Derivation(NamedTuple):
     unit_seed: np.ndarray | None = None
     uses_buffers: bool = False
     """Whether derivatives that have no `out` go through the prep's cotangent buffers."""
+    sparsity: Sparsity | None = None
 
 
-Derive: TypeAlias = Callable[[Variant, _core.Function, list[int]], Derivation]
-"""Takes a variant, its function, and the result of each leaf of `variant.outputs`."""
+Derive: TypeAlias = Callable[[Sides, _core.Function, list[int]], Derivation]
+"""Takes a function with its two sides, and the result of each leaf of `sides.outputs`."""
 
 
-def primal(variant: Variant, function: _core.Function, outputs: list[int]) -> Derivation:
+def primal(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
     return Derivation(function)
+
+
+def derive(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+    """Apply the task's operator."""
+    try:
+        return sides.task.derive(sides, function, outputs)
+    except _core.NoDerivativeError as error:
+        name, file, line = error.args
+        text = linecache.getline(file, line).strip()
+        raise UnsupportedError(
+            f"Differentiated data reaches `{name}`, and pyad has no derivative of it that this "
+            f'operator can use.\n  File "{file}", line {line}\n    {text}\n'
+            "Pullbacks and gradients need a @pyad.rule, and pushforwards a @pyad.forward_rule; "
+            "second derivatives can't pass through a rule.\n"
+            "If no derivative should flow there, pass the data through pyad.stop_gradient."
+        ) from None
 
 
 class Plan:
@@ -65,7 +83,11 @@ class Plan:
 
         kept = recording.results_needed(everything=self._everything)
         self._kept = {result: k for k, result in enumerate(kept)}
-        derivation = self._derive(mode, recording.function.keeping(kept))
+        derivation = Derivation(recording.function.keeping(kept))
+        if mode == DERIVATIVE:
+            outputs = [self._kept[result] for result in variant.output_results]
+            derivation = derive(variant, derivation.function, outputs)
+        self.sparsity = derivation.sparsity
         self.function = derivation.function
         self.directions, self.direction_name = derivation.directions, derivation.direction_name
         self.derivatives, self.uses_buffers = derivation.derivatives, derivation.uses_buffers
@@ -92,23 +114,6 @@ class Plan:
         """Whether it is being interpreted until compiling would pay."""
         self.seconds_interpreted = 0.0
         self._program: _core.Program | None = None
-
-    def _derive(self, mode: int, function: _core.Function) -> Derivation:
-        if mode == PRIMAL:
-            return Derivation(function)
-        outputs = [self._kept[result] for result in self.variant.output_results]
-        try:
-            return self.variant.task.derive(self.variant, function, outputs)
-        except _core.NoDerivativeError as error:
-            name, file, line = error.args
-            text = linecache.getline(file, line).strip()
-            raise UnsupportedError(
-                f"pyad has no derivative of `{name}` that this operator can use.\n"
-                f'  File "{file}", line {line}\n    {text}\n'
-                "Pullbacks and gradients need a @pyad.rule, and pushforwards a @pyad.forward_rule; "
-                "second derivatives can't pass through a rule.\n"
-                "If no derivative should flow there, pass the data through pyad.stop_gradient."
-            ) from None
 
     def _simple_return(self) -> tuple[int, type | None, Any] | None:
         """The result, scalar type and constant of a returned value that needs no Python."""

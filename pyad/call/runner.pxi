@@ -41,8 +41,7 @@ cdef class Runner:
 
     def __init__(self, plan, program, buffers):
         self.plan, self.program = plan, program
-        self.cache = _core.Cache(program)
-        self.handle = <pyad_cache*><uintptr_t>self.cache.handle
+        self.new_cache()
         self.binding = Binding(plan.variant, len(plan.function.inputs))
         self.has_reverse = plan.has_reverse
         self.takes_seeds = plan.direction_name == "seed"
@@ -68,6 +67,10 @@ cdef class Runner:
         self.rebuilds = plan.rebuilds
         self.returned_result, self.returned_type, self.returned_value = plan.simple_return
         self.result_layouts = [Layout(b.shape, b.dtype) for b in plan.function.results]
+
+    cdef new_cache(self):
+        self.cache = _core.Cache(self.program)
+        self.handle = <pyad_cache*><uintptr_t>self.cache.handle
 
     @property
     def bytes(self):
@@ -138,7 +141,11 @@ cdef class Runner:
         if self.journal is not None:
             self.journal.__exit__()
         if self.is_watched and status == PYAD_OK:
-            self.plan.require_room(self.cache.bytes)
+            try:
+                self.plan.require_room(self.cache.bytes)
+            except MemoryError:
+                self.new_cache()
+                raise
         return status
 
     cdef int aim(self, Py_ssize_t which) except -1:

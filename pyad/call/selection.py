@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, TypeAlias
 
+from pyad.errors import PreparationMismatchError
 from pyad.options import is_integer
 from pyad.params import Params
 from pyad.record.sources import Place
@@ -51,6 +52,14 @@ class Parameters:
     def spell(self, path: Path) -> str:
         root = path[0].key
         return spell(f"{self.function}(...)" if root == RETURN else self.names[root], path[1:])
+
+    def require_count(self, count: int) -> None:
+        if count != len(self.names):
+            raise PreparationMismatchError(
+                f"`{self.function}` was prepared with the {len(self.names)} arguments "
+                f"({', '.join(self.names)}), but this call has {count}.\n"
+                "Pass the function's own arguments by position, and pyad's by keyword."
+            )
 
     def outputs(self, selector: Selector) -> Selection:
         parts = tuple(

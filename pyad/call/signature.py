@@ -1,14 +1,12 @@
 """The shapes, dtypes and container structure of the arguments: what a strict prep holds fixed."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyad.options import is_integer
-from pyad.record.templates import Target, put
 from pyad.structure import Path, Step, is_float, members
 
 _DEEPEST = 32
@@ -100,43 +98,13 @@ def describe(value: Any) -> str:
     return ("an " if text[0] in "aeioAEIO" else "a ") + text
 
 
-@contextlib.contextmanager
-def ints_as_floats(prepared: Form, value: Any) -> Iterator[Any]:
-    """`value` with a float for each int that stands where a float was prepared.
-
-    Tuples are rebuilt. Other containers keep their identity: they are changed until the block ends.
-    """
-    with contextlib.ExitStack() as undo:
-        yield _promote(prepared, value, undo.callback)
-
-
-def _promote(form: Form, value: Any, on_exit: Callable[..., Any]) -> Any:
-    if form.kind == "float" and is_integer(value):
-        return form.type(value)
-    inside = members(value) if form.members else None
-    promoted = [
-        _promote(form.members[step], member, on_exit) if step in form.members else member
-        for step, member in inside or ()
-    ]
-    for (step, old), new in zip(inside or (), promoted, strict=True):
-        if new is not old:
-            if isinstance(value, tuple):
-                return tuple.__new__(type(value), promoted)
-            on_exit(set_member, value, step, old)
-            set_member(value, step, new)
-    return value
-
-
-def set_member(container: Any, step: Step, member: Any) -> None:
-    if isinstance(container, list):
-        list.__setitem__(container, step.key, member)
-    else:
-        put(
-            Target.DICT_ITEM if step.kind == "item" else Target.ATTRIBUTE,
-            container,
-            step.key,
-            member,
-        )
+def ints_as_floats(prepared: Form, value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """The path and the float of each int that stands where a float was prepared."""
+    if prepared.kind == "float" and is_integer(value):
+        yield path, prepared.type(value)
+    for step, member in (prepared.members and members(value)) or ():
+        if step in prepared.members:
+            yield from ints_as_floats(prepared.members[step], member, (*path, step))
 
 
 def touches(path: Path, parts: Sequence[Path]) -> bool:

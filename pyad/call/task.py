@@ -1,7 +1,8 @@
 """What a prep was asked to do. It is fixed for the prep's life, and shared by its copies."""
 
+import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from pyad.call.selection import RETURN, Parameters, Selection, Selector
@@ -26,6 +27,8 @@ class Task:
     wrt: Selection | Params
     options: Options
     derive: "Derive"
+    is_one_shot: bool = False
+    """Whether each call passes the function too, last, so that an equal one made later will do."""
 
     @classmethod
     def of(
@@ -47,6 +50,12 @@ class Task:
         if wrt is None:
             wrt = 0 if selected.roots == [RETURN] else 1
         return cls(f, parameters, selected, parameters.wrt(wrt, unwrapped(args)), parsed, derive)
+
+    def one_shot(self) -> "Task":
+        parameters = copy.copy(self.parameters)
+        parameters.names = [*parameters.names, parameters.function]
+        options = replace(self.options, strict=False)
+        return replace(self, parameters=parameters, options=options, is_one_shot=True)
 
     @property
     def selected(self) -> tuple[Path, ...]:
@@ -76,11 +85,11 @@ class Task:
         return tree
 
     def request(self, wrt: Tree) -> Request:
-        limit = self.options.size_limit
+        f, limit = None if self.is_one_shot else self.f, self.options.size_limit
         if isinstance(self.wrt, Params):
-            return Request(self.f, (), self.outputs.roots, tuple(self.wrt), limit)
+            return Request(f, (), self.outputs.roots, tuple(self.wrt), limit)
         leaves = [(leaf.path[0].key, leaf.path[1:]) for leaf in wrt.leaves]
-        return Request(self.f, leaves, self.outputs.roots, (), limit)
+        return Request(f, leaves, self.outputs.roots, (), limit)
 
 
 def unwrapped(args: Sequence[Any]) -> tuple[Any, ...]:

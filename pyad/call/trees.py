@@ -1,5 +1,7 @@
 """The structure of a seed, a tangent or a cotangent: that of its primal's floating-point data."""
 
+import itertools
+import math
 import numbers
 from collections.abc import Hashable, Sequence
 from functools import cached_property
@@ -20,6 +22,7 @@ class Tree(Node):
     """A part of the structure. `label` is its path from the root, as Python source."""
 
     label: str
+    keys: tuple[Any, ...] = ()
 
     @property
     def leaves(self) -> list["Leaf"]:
@@ -29,6 +32,16 @@ class Tree(Node):
     def key(self) -> Hashable:
         """Equal for equal structures."""
         raise NotImplementedError
+
+    @property
+    def size(self) -> int:
+        return sum(math.prod(leaf.layout.shape) for leaf in self.leaves)
+
+    @property
+    def spans(self) -> list[slice]:
+        """Where each leaf lies, when all are flattened and joined."""
+        ends = [0, *itertools.accumulate(leaf.size for leaf in self.leaves)]
+        return [slice(start, stop) for start, stop in itertools.pairwise(ends)]
 
     def mismatch(self, role: str, needed: str, given: Any) -> PreparationMismatchError:
         return PreparationMismatchError(
@@ -46,7 +59,7 @@ class Leaf(Tree):
         super().__init__(Layout(array.shape, array.dtype), scalar)
         self.path = path
         self.label = label
-        self.size, self.nbytes = array.size, array.nbytes
+        self.nbytes = array.nbytes
 
     @property
     def leaves(self) -> list["Leaf"]:
@@ -124,6 +137,8 @@ class ParamsBranch(Branch):
         self.params = params
 
     def split(self, given: Any, role: str) -> Sequence[Any]:
+        if isinstance(given, Grads) and given.params is self.params:
+            return given.values()
         if isinstance(given, Grads) and all(array in given for array in self.params):
             return [given[array] for array in self.params]
         if isinstance(given, tuple | list) and len(given) == len(self.params):

@@ -27,17 +27,38 @@ _MEMBER_ACCESS = {
 }
 
 
-class Variant:
+class Sides:
+    """What an operator needs to know about the function that it transforms."""
+
+    task: Task
+    wrt: Tree
+    wrt_inputs: list[int]
+    """The function's input for each leaf of `wrt`."""
+    outputs: Tree
+    returned: Any
+    """A specimen of the returned value."""
+
+    def require_float_outputs(self) -> None:
+        # A branch that gives the int 0 is a function with a zero derivative, not a mistake.
+        if not self.outputs.count and not isinstance(self.returned, numbers.Number):
+            names = ", ".join(f"`{self.task.parameters.spell(p)}`" for p in self.task.outputs.paths)
+            raise NotDifferentiableError(
+                f"`outputs` names {names}, where there is no floating-point data.\n"
+                'Choose an array of floats that is written, or "return", with `outputs`.'
+            )
+
+    def input_strides(self) -> dict[int, list[int]]:
+        """The strides, in elements, of the inputs that may not be dense."""
+        return {}
+
+
+class Variant(Sides):
     """Copies of a prep share their variants, so nothing here belongs to a call.
 
     Attributes
     ----------
-    wrt, outputs
-        The structures of the two sides' derivatives.
     output_results
         The recording's result for each leaf of `outputs`.
-    returned
-        A specimen of the returned value.
     restructured
         The parts of the arguments whose structure `f` itself changes, such as a list that it
         appends to. A strict prep can't hold those fixed.
@@ -50,7 +71,7 @@ class Variant:
     ) -> None:
         self.task = task
         self.recording = recording
-        self.wrt = wrt
+        self.wrt, self.wrt_inputs = wrt, recording.wrt
         self.wrappers = [type(arg) if isinstance(arg, Wrapper) else None for arg in args]
         self.unread_arrays: dict[int, Any] = {}
         self.plans: dict[int, Plan] = {}
@@ -68,14 +89,13 @@ class Variant:
     def label(self, row: int) -> str:
         return self.recording.sources.rows[row].label
 
-    def require_float_outputs(self) -> None:
-        # A branch that gives the int 0 is a function with a zero derivative, not a mistake.
-        if not self.outputs.count and not isinstance(self.returned, numbers.Number):
-            names = ", ".join(f"`{self.task.parameters.spell(p)}`" for p in self.task.outputs.paths)
-            raise NotDifferentiableError(
-                f"`outputs` names {names}, where there is no floating-point data.\n"
-                'Choose an array of floats that is written, or "return", with `outputs`.'
-            )
+    def input_strides(self) -> dict[int, list[int]]:
+        strides = {}
+        for array in self.recording.arrays:
+            pairs = array.dtype.kind == "c"
+            unit = array.dtype.itemsize // (1 + pairs)
+            strides[array.input] = [stride // unit for stride in array.byte_strides] + [1] * pairs
+        return strides
 
     def _output_results(self) -> list[int]:
         leaves = [(leaf.path[0].key, leaf.path[1:]) for leaf in self.outputs.leaves]

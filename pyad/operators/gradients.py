@@ -12,17 +12,17 @@ from pyad.call.plans import DERIVATIVE, Derivation
 from pyad.call.selection import RETURN, Selector
 from pyad.call.signature import describe
 from pyad.call.task import Task
-from pyad.call.variant import Variant
+from pyad.call.variant import Sides
 from pyad.errors import NotDifferentiableError
 from pyad.operators.prep import Prep
 from pyad.params import Params
 
 
 def scalar_output(
-    variant: Variant, outputs: list[int], has_aux: bool = False
+    sides: Sides, outputs: list[int], has_aux: bool = False
 ) -> tuple[list[int], np.ndarray | None]:
     """The result that holds the returned scalar, and its seed; neither if that is an int."""
-    value, name = variant.returned, variant.task.parameters.function
+    value, name = sides.returned, sides.task.parameters.function
     is_pair = isinstance(value, tuple | list) and len(value) == 2
     if has_aux and not is_pair:
         raise NotDifferentiableError(
@@ -42,15 +42,15 @@ def scalar_output(
         )
     if isinstance(scalar, numbers.Integral):
         return [], None
-    return outputs[:1], np.ones((), variant.outputs.leaves[0].layout.dtype)
+    return outputs[:1], np.ones((), sides.outputs.leaves[0].layout.dtype)
 
 
 def derive_gradient(
-    variant: Variant, function: _core.Function, outputs: list[int], has_aux: bool = False
+    sides: Sides, function: _core.Function, outputs: list[int], has_aux: bool = False
 ) -> Derivation:
-    seeded, one = scalar_output(variant, outputs, has_aux)
-    adjoint = function.adjoint(variant.recording.wrt, seeded)
-    return Derivation(adjoint, derivatives=variant.wrt, has_reverse=True, unit_seed=one)
+    seeded, one = scalar_output(sides, outputs, has_aux)
+    adjoint = function.adjoint(sides.wrt_inputs, seeded)
+    return Derivation(adjoint, derivatives=sides.wrt, has_reverse=True, unit_seed=one)
 
 
 derive_gradient_with_aux = functools.partial(derive_gradient, has_aux=True)
@@ -58,6 +58,8 @@ derive_gradient_with_aux = functools.partial(derive_gradient, has_aux=True)
 
 class GradientPrep(Prep):
     """The value and gradient of a function, from `prepare_gradient`."""
+
+    _nestable = ("value_and_gradient", "gradient")
 
     def value_and_gradient(self, *args: Any, out: Any = None) -> tuple[Any, Any]:
         """Return what `f` returns, and the gradient. No argument or other state changes.

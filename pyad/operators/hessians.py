@@ -7,26 +7,48 @@ from pyad import _core
 from pyad.call.plans import DERIVATIVE, Derivation
 from pyad.call.selection import RETURN, Selector
 from pyad.call.task import Task
-from pyad.call.variant import Variant
+from pyad.call.variant import Sides
 from pyad.operators.gradients import scalar_output
-from pyad.operators.jacobians import for_matrix, refuse_sparse, value_and_matrix
+from pyad.operators.jacobians import for_matrix, sparse_derivation
 from pyad.operators.prep import Prep
 from pyad.params import Params
 
 
-def derive_hvp(variant: Variant, function: _core.Function, outputs: list[int]) -> Derivation:
-    scalar, one = scalar_output(variant, outputs)
-    wrt, slope = variant.recording.wrt, [len(function.results)] * len(scalar)
+def derive_hvp(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+    scalar, one = scalar_output(sides, outputs)
+    wrt, slope = sides.wrt_inputs, [len(function.results)] * len(scalar)
     second = function.tangent(wrt, scalar).adjoint(wrt, slope)
-    return Derivation(second, variant.wrt, "tangent", variant.wrt, has_reverse=True, unit_seed=one)
+    return Derivation(second, sides.wrt, "tangent", sides.wrt, has_reverse=True, unit_seed=one)
 
 
-def derive_hessian(variant: Variant, function: _core.Function, outputs: list[int]) -> Derivation:
-    return for_matrix(derive_hvp(variant, function, outputs))
+def derive_hessian(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+    return for_matrix(derive_hvp(sides, function, outputs))
+
+
+def derive_sparse_hessian(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+    """The sparse Jacobian of the gradient, which is first made into a function of one entry."""
+    scalar, one = scalar_output(sides, outputs)
+    builder, strides = _core.Builder("gradient"), sides.input_strides()
+    inputs = [
+        builder.input(b.name, b.dtype, b.shape, strides.get(k))
+        for k, b in enumerate(function.inputs)
+    ]
+    if one is not None:
+        inputs.append(_core.local("one", one.dtype.name))
+        builder.assign((), _core.load(inputs[-1]), _core.constant(1.0, one.dtype.name))
+    results = builder.inline(function.adjoint(sides.wrt_inputs, scalar), inputs)
+    for source in results:
+        at = [_core.axis(k) for k in range(len(source.shape))]
+        result = builder.result(source.name, source.dtype, source.shape)
+        builder.assign(source.shape, _core.load(result, at), _core.load(source, at))
+    gradients = list(range(len(function.results), len(results)))
+    return sparse_derivation(builder.finish(), sides, sides.wrt, gradients)
 
 
 class HVPPrep(Prep):
     """Hessian-vector products of a function, from `prepare_hvp`."""
+
+    _nestable = ("hvp",)
 
     def hvp(self, *args: Any, tangent: Any, out: Any = None) -> Any:
         """Return the Hessian times `tangent`. That and `out` have the structure of `wrt`."""
@@ -36,9 +58,11 @@ class HVPPrep(Prep):
 class HessianPrep(Prep):
     """The Hessian of a function, from `prepare_hessian`."""
 
+    _nestable = ("hessian",)
+
     def hessian(self, *args: Any, out: Any = None) -> Any:
         """Return the Hessian over the flattened `wrt`, in `out` if that is given."""
-        return self._engine.exclusively(lambda engine: value_and_matrix(engine, args, out))[1]
+        return self._engine.matrix(args, out)[1]
 
 
 def prepare_hvp(
@@ -63,7 +87,7 @@ def prepare_hessian(
     sparse: bool = False,
     **options: Any,
 ) -> HessianPrep:
-    """Prepare the Hessian of an `f` that returns a real scalar, ordered as for a Jacobian.
+    """Prepare the Hessian of an `f` that returns a real scalar, laid out as a Jacobian is.
 
     Examples
     --------
@@ -72,5 +96,5 @@ def prepare_hessian(
     array([[4., 2.],
            [2., 0.]])
     """
-    refuse_sparse(sparse)
-    return HessianPrep._prepared(Task.of(derive_hessian, f, args, RETURN, wrt, options), args)
+    derive = derive_sparse_hessian if sparse else derive_hessian
+    return HessianPrep._prepared(Task.of(derive, f, args, RETURN, wrt, options), args)

@@ -1,19 +1,16 @@
-"""Dense Jacobians: a row for each unit seed, or a column for each unit tangent."""
+"""Jacobians, dense and sparse."""
 
+import importlib.util
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from pyad import _core
-from pyad.call import complaints
-from pyad.call._fast import Runner
-from pyad.call.engine import Engine, Failure
-from pyad.call.plans import DERIVATIVE, Derivation
+from pyad.call.matrices import Sparsity
+from pyad.call.plans import Derivation
 from pyad.call.selection import Selector
 from pyad.call.task import Task
-from pyad.call.trees import Leaf, Tree, flat
-from pyad.call.variant import Variant
+from pyad.call.trees import Tree, flat
+from pyad.call.variant import Sides
 from pyad.errors import UnsupportedError
 from pyad.operators.prep import Prep
 from pyad.operators.pullbacks import derive_pullback
@@ -33,88 +30,41 @@ def for_matrix(derivation: Derivation) -> Derivation:
     return derivation._replace(directions=directions, derivatives=derivatives, uses_buffers=False)
 
 
-def derive_jacobian(variant: Variant, function: _core.Function, outputs: list[int]) -> Derivation:
+def derive_jacobian(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
     cheaper, dearer = derive_pullback, derive_pushforward
-    if _size(variant.wrt) < _size(variant.outputs):
+    if sides.wrt.size < sides.outputs.size:
         cheaper, dearer = dearer, cheaper
     try:
-        return for_matrix(cheaper(variant, function, outputs))
+        return for_matrix(cheaper(sides, function, outputs))
     except _core.NoDerivativeError:  # a rule may serve one mode alone
-        return for_matrix(dearer(variant, function, outputs))
+        return for_matrix(dearer(sides, function, outputs))
 
 
-def value_and_matrix(engine: Engine, args: tuple[Any, ...], out: Any) -> tuple[Any, np.ndarray]:
-    """Run a `for_matrix` derivation in every unit direction. The engine must be locked."""
-    matrix = np.empty(0)
-
-    def attempt(runner: Runner) -> Failure | None:
-        nonlocal matrix
-        directions, derivatives = runner.plan.directions, runner.plan.derivatives
-        assert directions is not None and derivatives is not None
-        dtypes = [leaf.layout.dtype for leaf in directions.leaves + derivatives.leaves]
-        shape, dtype = (_size(directions), _size(derivatives)), np.result_type(np.float32, *dtypes)
-        by_rows = runner.plan.direction_name == "seed"
-        matrix = np.empty(shape if by_rows else shape[::-1], dtype)
-        return _fill(matrix if by_rows else matrix.T, runner, directions, derivatives, by_rows)
-
-    runner = engine.search(DERIVATIVE, args, attempt)
-    try:
-        if out is None:
-            return runner.commit(args), matrix
-        _check_out(out, matrix, runner)
-        out[...] = matrix
-        return runner.commit(args), out
-    finally:
-        runner.release()
+def sparse_derivation(
+    function: _core.Function, sides: Sides, rows: Tree, of: list[int]
+) -> Derivation:
+    """The Jacobian of the results `of`, which have the structure `rows`, by coloured tangents."""
+    if importlib.util.find_spec("scipy") is None:
+        raise ImportError("`sparse=True` needs SciPy. Install it with: pip install scipy")
+    sparsity = Sparsity(function, sides.wrt_inputs, of)
+    return for_matrix(Derivation(sparsity.tangent, sides.wrt, "tangent", rows, sparsity=sparsity))
 
 
-def _fill(
-    rows: np.ndarray, runner: Runner, directions: Tree, derivatives: Tree, shares_forward: bool
-) -> Failure | None:
-    if not len(rows):
-        return runner.attempt((None,), (None,), None)
-    units = tuple(leaf.zeros() for leaf in directions.leaves)
-    parts = tuple(leaf.zeros() for leaf in derivatives.leaves)
-    pieces = [part.reshape(-1) for part in parts]
-    places = ((unit.reshape(-1), k) for unit in units for k in range(unit.size))
-    forward = True
-    for row, (unit, k) in zip(rows, places, strict=True):
-        unit[k] = 1
-        if (failure := runner.attempt((units,), (parts,), None, forward)) is not None:
-            return failure
-        runner.deliver(0, parts)
-        if pieces:
-            np.concatenate(pieces, out=row)
-        unit[k], forward = 0, not shares_forward
-    return None
-
-
-def _check_out(out: Any, matrix: np.ndarray, runner: Runner) -> None:
-    Leaf(matrix, (), "").check_leaf(out, "out")
-    if not out.flags.writeable:
-        raise complaints.unwritable("out", out)
-    if (row := runner.binding.row_overlapping(out)) >= 0:
-        raise complaints.overlap("out", runner.plan.variant.label(row))
-
-
-def _size(tree: Tree) -> int:
-    return sum(leaf.size for leaf in tree.leaves)
-
-
-def refuse_sparse(sparse: bool) -> None:
-    if sparse:
-        raise UnsupportedError(
-            "`sparse=True` is not available.\nUse the dense matrix, or products with it: a "
-            "pushforward, a pullback or an hvp."
-        )
+def derive_sparse_jacobian(
+    sides: Sides, function: _core.Function, outputs: list[int]
+) -> Derivation:
+    sides.require_float_outputs()
+    return sparse_derivation(function, sides, sides.outputs, outputs)
 
 
 class JacobianPrep(Prep):
     """The value and Jacobian of a function, from `prepare_jacobian`."""
 
+    _nestable = ("value_and_jacobian", "jacobian")
+
     def value_and_jacobian(self, *args: Any, out: Any = None) -> tuple[Any, Any]:
         """Return the outputs, as `f` leaves them, and the Jacobian, in `out` if that is given."""
-        return self._engine.exclusively(lambda engine: value_and_matrix(engine, args, out))
+        return self._engine.matrix(args, out)
 
     def jacobian(self, *args: Any, out: Any = None) -> Any:
         """As `value_and_jacobian`, but return the Jacobian alone."""
@@ -136,6 +86,9 @@ def prepare_jacobian(
     are flattened in C order, and joined in the order of their structure. The other keywords are
     those of `prepare_pullback`.
 
+    With `sparse=True` it is a `scipy.sparse.csr_array`. Its pattern holds for all values that take
+    the same path and indices, and is found again when they don't.
+
     Examples
     --------
     >>> x = np.array([1.0, 2.0])
@@ -143,5 +96,5 @@ def prepare_jacobian(
     array([[2., 0.],
            [2., 1.]])
     """
-    refuse_sparse(sparse)
-    return JacobianPrep._prepared(Task.of(derive_jacobian, f, args, outputs, wrt, options), args)
+    derive = derive_sparse_jacobian if sparse else derive_jacobian
+    return JacobianPrep._prepared(Task.of(derive, f, args, outputs, wrt, options), args)

@@ -1,38 +1,52 @@
 """Derivatives with no prep. Each form keeps its recent recordings, and starts out interpreted."""
 
+import functools
 import threading
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from pyad.call import complaints
 from pyad.call.engine import Engine
 from pyad.call.plans import Derive
 from pyad.call.selection import RETURN, Selector
 from pyad.call.task import Task
+from pyad.inside.nesting import NestedEngine
 from pyad.operators.gradients import GradientPrep, derive_gradient, derive_gradient_with_aux
-from pyad.operators.hessians import HessianPrep, HVPPrep, derive_hessian, derive_hvp
-from pyad.operators.jacobians import JacobianPrep, derive_jacobian, refuse_sparse
+from pyad.operators.hessians import (
+    HessianPrep,
+    HVPPrep,
+    derive_hessian,
+    derive_hvp,
+    derive_sparse_hessian,
+)
+from pyad.operators.jacobians import JacobianPrep, derive_jacobian, derive_sparse_jacobian
 from pyad.operators.pullbacks import MISSING, PullbackPrep, derive_pullback
 from pyad.operators.pushforwards import PushforwardPrep, derive_pushforward
 from pyad.params import Params
+from pyad.record import OVERRIDES
+from pyad.record.session import Session
 
 _MOST_ENGINES, _MOST_IDLE_BYTES = 32, 2**28
 
 _engines: dict[Hashable, Engine] = {}
-"""The most recently used last. Each keeps its function alive, and so the `id` in its key valid."""
+"""The most recently used last. Each keeps its first function alive, and so its key's ids valid."""
 _lock = threading.Lock()
 
 
 def recent_engine(f: Any, key: Hashable, make_task: Callable[[], Task]) -> Engine:
-    """The engine that served `f` and `key` before, or a new one."""
-    identity = (id(f.__self__), id(f.__func__)) if isinstance(f, types.MethodType) else id(f)
+    """The engine that served `key` and a function like `f` before, or a new one.
+
+    Its calls take the function as their last argument.
+    """
+    key = _kind_of(f), key
     with _lock:
-        engine = _engines.pop((identity, key), None)
+        engine = _engines.pop(key, None)
         if engine is None:
-            engine = Engine(make_task(), one_shot=True)
+            engine = Engine(make_task().one_shot())
             while len(_engines) >= _MOST_ENGINES or _held_bytes() > _MOST_IDLE_BYTES:
                 del _engines[next(iter(_engines))]
-        _engines[identity, key] = engine
+        _engines[key] = engine
     return engine
 
 
@@ -40,12 +54,52 @@ def _held_bytes() -> int:
     return sum(engine.bytes for engine in _engines.values())
 
 
+def _kind_of(f: Any) -> Hashable:
+    """Equal for functions that have one definition, whatever they close over or are bound to."""
+    if isinstance(f, types.FunctionType) and not hasattr(f, "__wrapped__"):
+        return id(f.__code__)
+    if isinstance(f, types.MethodType):
+        return (_kind_of(f.__func__),)
+    if type(f) is functools.partial:
+        return _kind_of(f.func), len(f.args), tuple(f.keywords)
+    return id(f)
+
+
+class _WithFunction:
+    """Makes the calls of a prep on a one-shot engine."""
+
+    def __init__(self, engine: Engine, f: Any) -> None:
+        self._engine, self._f = engine, f
+
+    def call(self, mode: int, args: Any, direction: Any, out: Any, args_to_zero: Any) -> Any:
+        value, (derivative,) = self.call_each(mode, args, (direction,), (out,), args_to_zero)
+        return value, derivative
+
+    def call_each(self, mode: int, args: Any, directions: Any, outs: Any, args_to_zero: Any) -> Any:
+        if args_to_zero is not None:
+            complaints.check_args_to_zero(args_to_zero, len(args))
+            args_to_zero = (*args_to_zero, True)
+        return self._engine.call_each(mode, (*args, self._f), directions, outs, args_to_zero)
+
+    def matrix(self, args: Any, out: Any) -> Any:
+        return self._engine.matrix((*args, self._f), out)
+
+
+class _Nested(NamedTuple):
+    """A function that the function being recorded has passed to a one-shot form."""
+
+    session: Session
+    f: Any
+
+
 def _engine(
     derive: Derive, f: Any, args: Sequence[Any], outputs: Any, wrt: Any, options: dict[str, Any]
-) -> Engine:
-    options = options | {"strict": False}
+) -> Any:
+    if isinstance(f, _Nested):
+        return NestedEngine(f.session, Task.of(derive, f.f, args, outputs, wrt, options))
     key = derive, len(args), wrt if isinstance(wrt, Params) else repr(wrt), repr((outputs, options))
-    return recent_engine(f, key, lambda: Task.of(derive, f, args, outputs, wrt, options))
+    engine = recent_engine(f, key, lambda: Task.of(derive, f, args, outputs, wrt, options))
+    return _WithFunction(engine, f)
 
 
 def value_and_pullback(
@@ -134,8 +188,8 @@ def jacobian(
     **options: Any,
 ) -> Any:
     """`prepare_jacobian` and `JacobianPrep.jacobian` in one call."""
-    refuse_sparse(sparse)
-    prep = JacobianPrep(_engine(derive_jacobian, f, args, outputs, wrt, options))
+    derive = derive_sparse_jacobian if sparse else derive_jacobian
+    prep = JacobianPrep(_engine(derive, f, args, outputs, wrt, options))
     return prep.jacobian(*args, out=out)
 
 
@@ -163,6 +217,23 @@ def hessian(
     **options: Any,
 ) -> Any:
     """`prepare_hessian` and `HessianPrep.hessian` in one call."""
-    refuse_sparse(sparse)
-    prep = HessianPrep(_engine(derive_hessian, f, args, RETURN, wrt, options))
+    derive = derive_sparse_hessian if sparse else derive_hessian
+    prep = HessianPrep(_engine(derive, f, args, RETURN, wrt, options))
     return prep.hessian(*args, out=out)
+
+
+def _trace_form(form: Any, session: Session, f: Any, /, *args: Any, **keywords: Any) -> Any:
+    return form(_Nested(session, f), *args, **keywords)
+
+
+_FORMS = (
+    value_and_pullback,
+    pullback,
+    value_and_gradient,
+    gradient,
+    pushforward,
+    jacobian,
+    hvp,
+    hessian,
+)
+OVERRIDES.update({form: functools.partial(_trace_form, form) for form in _FORMS})

@@ -1,5 +1,6 @@
 """What all preps share."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn, Self
 
@@ -8,6 +9,9 @@ from pyad.call.explain import explain
 from pyad.call.plans import DERIVATIVE, PRIMAL
 from pyad.call.task import Task
 from pyad.errors import UnsupportedError
+from pyad.inside.nesting import NestedEngine
+from pyad.record import OVERRIDES
+from pyad.record.session import Session
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,13 @@ class Prep:
     """A function that is ready to run. Calls on one prep take turns."""
 
     _mode: ClassVar[int] = DERIVATIVE
+    _nestable: ClassVar[tuple[str, ...]] = ("__call__",)
+
+    def __init_subclass__(cls) -> None:
+        """Inside a function that is being recorded, a prep's calls nest as one-shot forms do."""
+        for name in cls._nestable:
+            method = getattr(cls, name)
+            OVERRIDES[method] = functools.partial(_trace_method, method)
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -81,3 +92,10 @@ class Prep:
             elif selection.paths:
                 details.append(f"{title}={'+'.join(map(names.spell, selection.paths))}")
         return f"<{type(self).__name__} of {', '.join(details)}, {task.options.backend}>"
+
+
+def _trace_method(method: Any, session: Session, prep: Prep, /, *args: Any, **keywords: Any) -> Any:
+    session.outside.pin(prep)
+    nested: Any = object.__new__(type(prep))
+    nested._engine = NestedEngine(session, prep._engine.task)
+    return method(nested, *args, **keywords)

@@ -7,7 +7,7 @@ from pyad import _core
 from pyad.call.plans import DERIVATIVE, Derivation
 from pyad.call.selection import Selector
 from pyad.call.task import Task
-from pyad.call.variant import Variant
+from pyad.call.variant import Sides
 from pyad.errors import PreparationMismatchError
 from pyad.operators.prep import Prep
 from pyad.params import Params
@@ -22,11 +22,11 @@ MISSING: Any = _Missing()
 """No seed at all, whereas None is a seed of zero."""
 
 
-def derive_pullback(variant: Variant, function: _core.Function, outputs: list[int]) -> Derivation:
-    variant.require_float_outputs()
-    adjoint = function.adjoint(variant.recording.wrt, outputs)
+def derive_pullback(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+    sides.require_float_outputs()
+    adjoint = function.adjoint(sides.wrt_inputs, outputs)
     return Derivation(
-        adjoint, variant.outputs, "seed", variant.wrt, has_reverse=True, uses_buffers=True
+        adjoint, sides.outputs, "seed", sides.wrt, has_reverse=True, uses_buffers=True
     )
 
 
@@ -45,6 +45,8 @@ def several_seeds(seed: Any, seeds: Any, out: Any) -> tuple[tuple[Any, ...], tup
 
 class PullbackPrep(Prep):
     """The value and pullback of a function, from `prepare_pullback`."""
+
+    _nestable = ("value_and_pullback", "pullback")
 
     def value_and_pullback(
         self,

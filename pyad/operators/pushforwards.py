@@ -7,21 +7,21 @@ from pyad import _core
 from pyad.call.plans import DERIVATIVE, Derivation
 from pyad.call.selection import Selector
 from pyad.call.task import Task
-from pyad.call.variant import Variant
+from pyad.call.variant import Sides
 from pyad.operators.prep import Prep
 from pyad.params import Params
 
 
-def derive_pushforward(
-    variant: Variant, function: _core.Function, outputs: list[int]
-) -> Derivation:
-    variant.require_float_outputs()
-    tangent = function.tangent(variant.recording.wrt, outputs)
-    return Derivation(tangent, variant.wrt, "tangent", variant.outputs)
+def derive_pushforward(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+    sides.require_float_outputs()
+    tangent = function.tangent(sides.wrt_inputs, outputs)
+    return Derivation(tangent, sides.wrt, "tangent", sides.outputs)
 
 
 class PushforwardPrep(Prep):
     """The value and pushforward of a function, from `prepare_pushforward`."""
+
+    _nestable = ("value_and_pushforward", "pushforward")
 
     def value_and_pushforward(self, *args: Any, tangent: Any, out: Any = None) -> tuple[Any, Any]:
         """Return the outputs, as `f` leaves them, and the Jacobian times `tangent`.

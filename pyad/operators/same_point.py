@@ -12,9 +12,9 @@ from pyad.call.outcome import final_values
 from pyad.call.plans import DERIVATIVE, Derivation
 from pyad.call.selection import RETURN, Selector
 from pyad.call.task import Task
-from pyad.call.variant import Variant
+from pyad.call.variant import Sides
 from pyad.operators.prep import Prep, Stats
-from pyad.operators.pullbacks import MISSING, derive_pullback, several_seeds
+from pyad.operators.pullbacks import MISSING, several_seeds
 from pyad.params import Params
 
 
@@ -84,8 +84,14 @@ class SamePointPullbackPrep(Prep):
         return type(self)(self._engine.copy(), self._point)
 
 
-def _derive(variant: Variant, function: _core.Function, outputs: list[int]) -> Derivation:
-    return derive_pullback(variant, function, outputs)._replace(uses_buffers=False)
+def derive_at_point(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+    adjoint = function.adjoint(sides.wrt_inputs, outputs)
+    return Derivation(adjoint, sides.outputs, "seed", sides.wrt, has_reverse=True)
+
+
+def _derive(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+    sides.require_float_outputs()
+    return derive_at_point(sides, function, outputs)
 
 
 def prepare_pullback_same_point(

@@ -1,0 +1,74 @@
+"""Copying and changing the user's containers, with none of their own code in the way."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from pyad.record.templates import Target, builtin_base, put
+from pyad.structure import Path, Step, members
+
+
+def set_member(container: Any, step: Step, member: Any) -> None:
+    if isinstance(container, list):
+        list.__setitem__(container, step.key, member)
+    else:
+        target = Target.DICT_ITEM if step.kind == "item" else Target.ATTRIBUTE
+        put(target, container, step.key, member)
+
+
+def blank_like(container: Any) -> Any:
+    """A mutable container of the same type, that is ready to have each member set."""
+    if isinstance(container, list | dict):
+        return copy.copy(container)
+    return builtin_base(type(container)).__new__(type(container))
+
+
+def map_leaves(
+    value: Any,
+    change: Callable[[Path, Any], Any],
+    path: Path = (),
+    *,
+    is_leaf: Callable[[Any], bool] = lambda value: False,
+) -> Any:
+    """A copy of the containers in `value`, with `change(path, leaf)` for each leaf of `walk`."""
+
+    def visit(value: Any, path: Path, parents: tuple[int, ...]) -> Any:
+        inside = None if id(value) in parents or is_leaf(value) else members(value)
+        if inside is None:
+            return change(path, value)
+        made = [visit(member, (*path, step), (*parents, id(value))) for step, member in inside]
+        if isinstance(value, tuple):
+            return tuple.__new__(type(value), made)
+        twin = blank_like(value)
+        for (step, _), member in zip(inside, made, strict=True):
+            set_member(twin, step, member)
+        return twin
+
+    return visit(value, path, ())
+
+
+@contextlib.contextmanager
+def replacing(value: Any, leaves: Mapping[Path, Any]) -> Iterator[Any]:
+    """`value` with these leaves in place of its own.
+
+    Tuples are rebuilt. Other containers keep their identity: they are changed until the block ends.
+    """
+    with contextlib.ExitStack() as undo:
+
+        def replaced(value: Any, path: Path, leaf: Any) -> Any:
+            if not path:
+                return leaf
+            step, old = path[0], path[0].take(value)
+            new = replaced(old, path[1:], leaf)
+            if new is not old and isinstance(value, tuple):
+                items = (new if k == step.key else item for k, item in enumerate(value))
+                return tuple.__new__(type(value), items)
+            if new is not old:
+                undo.callback(set_member, value, step, old)
+                set_member(value, step, new)
+            return value
+
+        for path, leaf in leaves.items():
+            value = replaced(value, path, leaf)
+        yield value

@@ -1,0 +1,1 @@
+"""What rules and operators do when the function that is being recorded calls them."""

@@ -1,0 +1,89 @@
+"""The callables and other opaque values that a rule is given. No derivative may hide in them."""
+
+import dis
+import functools
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pyad.record import catalog
+from pyad.record.capture import Capture
+from pyad.record.changes import Slot
+from pyad.record.session import Session
+from pyad.record.templates import Known, Target, Template
+from pyad.structure import members
+from pyad.tracing import Tracer
+
+
+class Closures(Capture):
+    """Takes what `f` made by value, and what is from outside as the object that it is."""
+
+    def __init__(self, session: Session, export: Callable[[Any], int], name: str) -> None:
+        super().__init__(session, export)
+        self._name = name
+
+    def outside(self, value: Any) -> Template:
+        self.session.outside.pin(value)
+        self.require_unchanged(value)
+        return Known(value)
+
+    def require_unchanged(self, value: Any) -> None:
+        """A rule sees outside objects as they were before the call, and with no derivative."""
+        inputs, outside = self.session.inputs, self.session.outside
+        watched = [
+            array.real
+            for array in inputs.arrays.values()
+            if array.tracer.storage.written or array.row in inputs.params
+        ]
+        for thing in _reachable(value):
+            if isinstance(thing, np.ndarray):
+                is_active = any(np.shares_memory(thing, array) for array in watched)
+            else:
+                is_active = isinstance(thing, Tracer) or id(thing) in outside.differentiated
+            if is_active:
+                raise self.session.refusal(
+                    f"`{self._name}` has a rule, and it or a callable that it is given closes over "
+                    "data that is differentiated or overwritten.",
+                    "Pass that data as an argument, so that the rule can give its cotangent.",
+                )
+
+    def _cell(self, cell: types.CellType) -> Template:
+        def fill(new: types.CellType, contents: list[Any]) -> None:
+            Slot(Target.CELL, new).put(contents[0])
+
+        return self._filled(cell, types.CellType, fill, [Slot(Target.CELL, cell).get()])
+
+
+def _reachable(value: Any) -> Iterator[Any]:
+    """All that the user's code in `value` can name. Nothing is guarded on the way."""
+    seen: dict[int, Any] = {}
+    waiting = [value]
+    while waiting:
+        thing = waiting.pop()
+        if id(thing) not in seen:
+            seen[id(thing)] = thing
+            yield thing
+            waiting += _parts(thing)
+
+
+def _parts(thing: Any) -> list[Any]:
+    if isinstance(thing, types.MethodType):
+        return [thing.__func__, thing.__self__]
+    if isinstance(thing, functools.partial):
+        return [thing.func, thing.args, thing.keywords]
+    if not isinstance(thing, types.FunctionType):
+        return [member for _, member in members(thing) or ()]
+    if not catalog.is_users_code(thing.__code__, thing.__globals__):
+        return []
+    cells = [Slot(Target.CELL, cell).get() for cell in thing.__closure__ or ()]
+    named = [thing.__globals__.get(name) for name in _names(thing.__code__)]
+    return [*cells, *named, thing.__defaults__, thing.__kwdefaults__]
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from (i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL")
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names(constant)

@@ -1,0 +1,292 @@
+"""An operator inside a function that is being recorded.
+
+The inner function is traced, in the same session, into a detached block. That becomes a function
+of its own, which the operator transforms as it would a recording, and which is then inlined. The
+result is ordinary IR, so the outer operator differentiates it like any other.
+"""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from pyad import _core
+from pyad.call import complaints
+from pyad.call.containers import map_leaves, replacing
+from pyad.call.plans import PRIMAL, derive
+from pyad.call.selection import RETURN
+from pyad.call.task import Task, unwrapped
+from pyad.call.trees import Leaf, Tree, tree_of_selection
+from pyad.call.variant import Sides
+from pyad.errors import UnsupportedError
+from pyad.inside.values import as_type, exposed, specimens
+from pyad.library.operands import copied, fixed
+from pyad.params import Params
+from pyad.record.session import Session
+from pyad.record.syntax import Site
+from pyad.structure import Path, Step, follow, is_float, walk
+from pyad.tracing import Array, Demand, Scalar, Storage, Tracer, allocate, allocate_like
+from pyad.tracing.elements import axes
+
+
+class NestedEngine:
+    """Stands in for a prep's `Engine`. The outer prep's options apply."""
+
+    def __init__(self, session: Session, task: Task) -> None:
+        self.session, self.task = session, task
+
+    def call(
+        self, mode: int, args: tuple[Any, ...], direction: Any, out: Any, args_to_zero: Any
+    ) -> tuple[Any, Any]:
+        if mode == PRIMAL:
+            return self.session.hooks.call(self.task.f)(*unwrapped(args)), None
+        value, (derivative,) = self.call_each(mode, args, (direction,), (out,), args_to_zero)
+        return value, derivative
+
+    def call_each(
+        self,
+        mode: int,
+        args: tuple[Any, ...],
+        directions: tuple[Any, ...],
+        outs: tuple[Any, ...],
+        args_to_zero: Any,
+    ) -> tuple[Any, tuple[Any, ...]]:
+        if args_to_zero is not None:
+            complaints.check_args_to_zero(args_to_zero, len(args))
+        inner = _Inner(self.session, self.task, args, sweeps=len(directions))
+        tree, role = inner.derivation.directions, inner.derivation.direction_name
+        runs = [inner.run(self._leaves(tree, given, role)) for given in directions]
+        value = inner.commit(runs[0][0] if runs else inner.run_primal())
+        derivatives = inner.derivation.derivatives
+        assert derivatives is not None
+        pairs = zip(runs, outs, strict=True)
+        return value, tuple(self._deliver(derivatives, r[1], o, args_to_zero) for r, o in pairs)
+
+    def matrix(self, args: tuple[Any, ...], out: Any) -> tuple[Any, Any]:
+        inner, trace = _Inner(self.session, self.task, args, sweeps=2), self.session.trace
+        directions, derivatives = inner.derivation.directions, inner.derivation.derivatives
+        assert directions is not None and derivatives is not None
+        if inner.derivation.sparsity is not None:
+            cause = "pyad can't follow a sparse Jacobian or Hessian inside a recording."
+            raise self.session.refusal(cause, "Use the dense one.")
+        dtype = np.result_type(
+            np.float32, *(x.layout.dtype for x in directions.leaves + derivatives.leaves)
+        )
+        rows: Any = allocate((directions.size, derivatives.size), dtype)
+        rows[...] = 0
+        positions = self.session.hooks.call(np.arange)(directions.size)
+        index = _core.loop_index(directions.size)
+        with trace.region() as body:
+            k = Scalar(trace, _core.load(index), int, trace.depth)
+            unit = positions == k
+            units = [
+                unit[part].reshape(leaf.layout.shape)
+                for leaf, part in zip(directions.leaves, directions.spans, strict=True)
+            ]
+            for part, found in zip(derivatives.spans, inner.run(units)[1], strict=True):
+                rows[k, part] = found.reshape(-1)
+        trace.builder.loop(index, directions.size, body)
+        value = inner.commit(inner.run_primal())
+        matrix = rows if inner.derivation.direction_name == "seed" else rows.T.copy()
+        return value, self._deliver(Leaf(specimens(matrix), (), ""), [matrix], out, None)
+
+    def _leaves(self, tree: Tree | None, given: Any, role: str) -> list[Any]:
+        if tree is None:
+            return []
+        found: dict[int, tuple[Any, Any]] = {}
+        leaves = tree.leaves_of(specimens(exposed(self.session, given), found), role)
+        return [found.get(id(leaf), (None, leaf))[1] for leaf in leaves]
+
+    def _deliver(self, tree: Tree, arrays: Sequence[Array], out: Any, args_to_zero: Any) -> Any:
+        leaves, targets = [], self._leaves(tree, out, "out")
+        for leaf, array, target in zip(tree.leaves, arrays, targets, strict=True):
+            value = as_type(array, leaf.scalar or np.ndarray)
+            if (
+                args_to_zero is not None
+                and leaf.argument is not None
+                and not args_to_zero[leaf.argument]
+            ):
+                if target is None:
+                    raise TypeError("Inside a recording, `args_to_zero` needs an `out` to add to.")
+                value = value + target
+            if isinstance(target, Array):
+                target[...] = value
+            leaves.append(target if isinstance(target, Array) else value)
+        return (
+            out if leaves and all(isinstance(t, Array) for t in targets) else tree.holding(leaves)
+        )
+
+
+class _Inner(Sides):
+    """The inner function, traced and transformed."""
+
+    def __init__(self, session: Session, task: Task, args: tuple[Any, ...], sweeps: int) -> None:
+        self.session, self.task, self.trace = session, task, session.trace
+        if isinstance(task.wrt, Params):
+            raise session.refusal(
+                "pyad can't differentiate with respect to Params inside a recording.",
+                "Pass those arrays as arguments.",
+            )
+        task.parameters.require_count(len(args))
+        self.args = unwrapped(args)
+        selected = {path[0].key for path in task.selected}
+        examples = [
+            specimens(exposed(session, a)) if k in selected else None
+            for k, a in enumerate(self.args)
+        ]
+        self.wrt = task.wrt_tree(examples)
+        self._originals = {leaf.path: follow(self.args, leaf.path) for leaf in self.wrt.leaves}
+        entries = [_dense(value) for value in self._originals.values()]
+        self.wrt_inputs = list(range(len(entries)))
+
+        had_effects, session.has_effects = session.has_effects, False
+        self._results: dict[Path, Array] = {}
+        self._written: set[Path] = set()
+        since = _core.local("since", "bool")
+        try:
+            with self._detached() as block:
+                self._trace(entries)
+            if session.has_effects and sweeps > 1:
+                raise session.refusal(
+                    f"`{task.parameters.function}` has effects, which several sweeps would repeat.",
+                    "Move them out of the inner function.",
+                )
+        finally:
+            session.has_effects |= had_effects
+        self.function, self._free = self.trace.builder.outline(
+            block, _buffers(entries), _buffers(list(self._results.values())), since
+        )
+        self._require_no_aliases()
+        self.outputs = tree_of_selection(task.outputs, examples, self.returned)
+        positions = {path: k for k, path in enumerate(self._results)}
+        self.derivation = derive(
+            self, self.function, [positions[x.path] for x in self.outputs.leaves]
+        )
+
+    def run(self, directions: Sequence[Any]) -> tuple[list[_core.Buffer], list[Any]]:
+        """Emit the operator. Gives the buffers of the function's results, and the derivatives."""
+        derivation, given = self.derivation, []
+        leaves = derivation.directions.leaves if derivation.directions else []
+        for leaf, direction in zip(leaves, directions, strict=True):
+            dense: Any = allocate(leaf.layout.shape, leaf.layout.dtype)
+            dense[...] = 0.0 if direction is None else direction
+            given.append(dense)
+        if derivation.unit_seed is not None:
+            given.append(_dense(derivation.unit_seed[()]))
+        results = self._inline(derivation.function, _buffers(given))
+        assert derivation.derivatives is not None
+        leaves = derivation.derivatives.leaves
+        pairs = zip(leaves, results[len(results) - len(leaves) :], strict=True)
+        return results, [self._array(b, leaf.layout.shape, leaf.layout.dtype) for leaf, b in pairs]
+
+    def run_primal(self) -> list[_core.Buffer]:
+        return self._inline(self.function, [])
+
+    def commit(self, results: Sequence[_core.Buffer]) -> Any:
+        """Write the outputs, and give the value."""
+        final = {
+            path: self._array(buffer, like.dims, like.dtype)
+            for (path, like), buffer in zip(self._results.items(), results, strict=False)
+        }
+        for path in final:
+            if path in self._written:
+                follow(self.args, path)[...] = final[path]
+
+        def traced(path: Path, leaf: Any) -> Any:
+            return as_type(final[path], leaf.pytype) if isinstance(leaf, Tracer) else leaf
+
+        outputs = self.task.outputs
+        return outputs.pack(
+            [
+                map_leaves(self._value, traced, path) if root == RETURN else self.args[root]
+                for root, path in zip(outputs.roots, outputs.paths, strict=True)
+            ]
+        )
+
+    @contextlib.contextmanager
+    def _detached(self) -> Iterator[_core.Block]:
+        """Trace into a block, and afterwards undo all that was stored to Python's objects."""
+        session, depth = self.session, self.trace.depth
+        mark = session.changes.mark()
+        try:
+            with session.region(Site(session.place), mark, trips=1) as block:
+                yield block
+        except Demand as demand:
+            if demand.depth <= depth:
+                raise
+            self.trace.interruption = None
+            self.trace.at(demand.file, demand.line)
+            raise UnsupportedError(
+                self.trace.explain(
+                    f"pyad can't follow this in a nested derivative: {demand.cause}.",
+                    "Keep the inner function to array operations, loops and branches.",
+                )
+            ) from None
+        finally:
+            session.changes.abandon(mark)
+
+    def _trace(self, entries: Sequence[Array]) -> None:
+        """Run `f` with inputs of its own, so that only these carry the inner derivative."""
+        self._copies: dict[Path, Any] = {}
+        for (path, original), entry in zip(self._originals.items(), entries, strict=True):
+            self.trace.activity.activate(entry.storage.buffer)
+            if isinstance(original, Array):
+                copy = allocate_like(fixed(original))
+                self._copies[path] = copy.initialize(entry.element(axes(len(copy.dims))))
+            else:
+                self._copies[path] = as_type(entry, getattr(original, "pytype", type(original)))
+        paths = [path for path in self.task.outputs.paths if path[0].key != RETURN]
+        with replacing(self.args, self._copies) as args:
+            before = {p: leaf for path in paths for p, leaf in walk(follow(args, path), path)}
+            versions = {p: _version(leaf) for p, leaf in before.items()}
+            returned = self.session.hooks.call(self.task.f)(*args)
+            after = {p: leaf for path in paths for p, leaf in walk(follow(args, path), path)}
+            if before.keys() != after.keys() or any(after[p] is not before[p] for p in after):
+                raise self.session.refusal(
+                    "In a nested derivative, pyad can't follow a function that rebinds a member "
+                    "of its outputs.",
+                    "Write into the arrays that they hold, or return the new values.",
+                )
+            self._written = {p for p, leaf in after.items() if _version(leaf) != versions[p]}
+            self._value = None
+            if RETURN in self.task.outputs.roots:
+                self._value = map_leaves(exposed(self.session, returned), lambda _, leaf: leaf)
+                after |= dict(walk(self._value, (Step("item", RETURN),)))
+            self.returned = specimens(self._value)
+            for path, leaf in after.items():
+                if isinstance(leaf, Tracer) or is_float(leaf):
+                    self._results[path] = _dense(leaf)
+
+    def _require_no_aliases(self) -> None:
+        """A copy can't stand for an input that `f` writes, and also has another way to."""
+        for path, original in self._originals.items():
+            if isinstance(original, Array) and self._copies[path].storage.written:
+                if any(x.storage.buffer in self._free for x in original.alternatives):
+                    raise self.session.refusal(
+                        f"In a nested derivative, `{self.task.parameters.spell(path)}` is written, "
+                        "and the function also reaches its memory in another way.",
+                        "Pass a copy of it.",
+                    )
+
+    def _inline(self, function: _core.Function, more: list[_core.Buffer]) -> list[_core.Buffer]:
+        inputs = self._free + more
+        results = self.trace.builder.inline(function, inputs)
+        self.trace.activity.flows += [(result, inputs) for result in results]
+        return results
+
+    def _array(self, buffer: _core.Buffer, shape: Sequence[Any], dtype: np.dtype[Any]) -> Array:
+        layout = allocate(shape, dtype).layout
+        return Array(Storage(self.trace, buffer, "derivative", self.trace.depth), layout, dtype)
+
+
+def _dense(value: Any) -> Array:
+    return copied(fixed(value), order="C")
+
+
+def _buffers(arrays: Sequence[Array]) -> list[_core.Buffer]:
+    return [array.storage.buffer for array in arrays]
+
+
+def _version(leaf: Any) -> int:
+    return sum(x.storage.version for x in leaf.alternatives) if isinstance(leaf, Array) else 0

@@ -1,0 +1,363 @@
+"""A call of a function that has a rule, as one call back into Python.
+
+Rules are pure, so the reverse sweep keeps only the call's inputs, and runs the rule again.
+"""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyad.call.containers import map_leaves
+from pyad.call.selection import name_of
+from pyad.call.signature import describe
+from pyad.call.trees import Nothing, Tree, tree_of
+from pyad.errors import MutationError, PreparationMismatchError, PyadError, UnsupportedError
+from pyad.inside.closures import Closures
+from pyad.inside.values import as_type, exposed
+from pyad.library.operands import copied, fixed
+from pyad.library.routines import Failure, routine
+from pyad.record import catalog
+from pyad.record.session import Session
+from pyad.record.signals import Restart
+from pyad.record.templates import Rebuilder, Template
+from pyad.rule_table import RULES, RuleConfig, Rules
+from pyad.structure import Path, Step, follow, is_float, spell, walk
+from pyad.tracing import Array, Scalar, allocate, evaluate, shown
+from pyad.tracing.elements import is_supported
+from pyad.tracing.scalars import DTYPES
+
+
+class _Input(NamedTuple):
+    """How to make one traced value from what the core passes."""
+
+    pytype: type
+    order: Any
+
+    def make(self, contents: np.ndarray) -> Any:
+        if self.pytype is np.ndarray:
+            return np.array(contents, order=self.order)
+        return self.pytype(contents[()] if isinstance(contents, np.ndarray) else contents)
+
+
+class _Outcome(NamedTuple):
+    """What a rule gave once. Later runs must give values of the same forms."""
+
+    value: Any
+    forms: list[tuple[Path, Any]]
+    results: list[Path]
+    """The leaves of `value` that are outputs of the call."""
+    same_as: dict[Path, Path]
+    """The leaves that are mutated arguments themselves."""
+    views: set[Path]
+    """The leaves that share memory with an argument."""
+
+
+class _RuleCall:
+    """What runs in the sweeps. It holds no tracer, and no part of the session."""
+
+    outcome: _Outcome
+
+    def __init__(self, function: Any, rules: Rules, place: str) -> None:
+        self.function, self.rules, self.place = function, rules, place
+        self.name = name_of(function)
+        self.inputs: list[_Input] = []
+        self.data: dict[Path, int] = {}
+        """The input behind each traced leaf of the arguments."""
+        self.mutated: list[Path] = []
+        self.skeleton: tuple[Any, ...] = ()
+        """The arguments, with a template for each leaf that is not traced."""
+        self.keywords: Template
+        self.constants: tuple[Any, ...] = ()
+
+    def arguments(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        made = [form.make(value) for form, value in zip(self.inputs, values, strict=False)]
+        rebuilder = Rebuilder(_no_rows, lambda k: np.asarray(made[k]), False)
+
+        def fill(path: Path, leaf: Any) -> Any:
+            return made[self.data[path]] if path in self.data else rebuilder.build(leaf)
+
+        return map_leaves(self.skeleton, fill), rebuilder.build(self.keywords)
+
+    def apply(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], Any, Any]:
+        """The arguments as the rule leaves them, its value and its pullback."""
+        args, keywords = self.arguments(values)
+        arrays = {path: follow(args, path) for path in self.data}
+        if self.rules.reverse is None:
+            value, pullback = self.function(*args, **keywords), None
+        else:
+            given = self.rules.reverse(RuleConfig(), *args, **keywords)
+            if not (isinstance(given, tuple) and len(given) == 2 and callable(given[1])):
+                raise self.mismatch(f"must return (value, pullback), not {describe(given)}")
+            value, pullback = given
+        for path, k in self.data.items():
+            if isinstance(arrays[path], np.ndarray) and path not in self.mutated:
+                if arrays[path].tobytes() != values[k].tobytes():
+                    raise MutationError(
+                        f"The rule for `{self.name}` writes to argument {path[0].key}."
+                        f"{self.place}\nDeclare that, with mutates=({path[0].key},)."
+                    )
+        return args, value, pullback
+
+    def learn(self, values: Sequence[Any]) -> _Outcome:
+        args, value, _ = self.apply(values)
+        arrays = {p: a for p in self.data if isinstance(a := follow(args, p), np.ndarray)}
+        results, same_as, views = [], {}, set()
+        for path, leaf in walk(value):
+            if same := [p for p in self.mutated if arrays[p] is leaf]:
+                same_as[path] = same[0]
+            elif _is_data(leaf):
+                results.append(path)
+                if any(np.may_share_memory(leaf, array) for array in arrays.values()):
+                    views.add(path)
+            elif not (leaf is None or isinstance(leaf, str | bytes)):
+                raise UnsupportedError(
+                    f"The rule for `{self.name}` gives {describe(leaf)} in its value.{self.place}\n"
+                    "Give plain arrays, numbers and strings, or containers of them."
+                )
+        return _Outcome(value, _forms(value), results, same_as, views)
+
+    def run(self, *values: np.ndarray) -> tuple[Any, ...]:
+        args, value, _ = self.apply(values)
+        if _forms(value) != self.outcome.forms:
+            raise Failure
+        results = [follow(value, path) for path in self.outcome.results]
+        return (*results, *(follow(args, path) for path in self.mutated))
+
+    def pull_back(self, *values: np.ndarray) -> tuple[Any, ...]:
+        args, value, pullback = self.apply(values)
+        seeds = iter(values[len(self.inputs) :])
+        of_value = {p: next(seeds) for p in self.outcome.results if is_float(follow(value, p))}
+        of_args = {p: next(seeds) for p in self.mutated if is_float(follow(args, p))}
+        mutated = [_holding(_tree(args[k], _root(k)), of_args) for k in self.rules.mutates]
+        given = pullback(_holding(_tree(value, ()), of_value), *mutated)
+        if not isinstance(given, tuple | list) or len(given) != len(args):
+            raise self.mismatch(
+                f"must have a pullback that returns a tuple of {len(args)}, with a cotangent or "
+                f"None for each argument, not {describe(given)}"
+            )
+        found: dict[Path, Any] = {}
+        for k in {path[0].key for path in self.data}:
+            found |= self._leaves(_tree(args[k], _root(k)), given[k], f"cotangents[{k}]")
+        by_input = {k: found.get(path) for path, k in self.data.items()}
+        return tuple(_or_zero(by_input.get(k)) for k in self._float_inputs(values))
+
+    def push_forward(self, *values: np.ndarray) -> tuple[Any, ...]:
+        assert self.rules.forward is not None
+        args, keywords = self.arguments(values)
+        by_input = dict(zip(self._float_inputs(values), values[len(self.inputs) :], strict=True))
+        of_args = {path: by_input[k] for path, k in self.data.items() if k in by_input}
+        tangents = tuple(_holding(_tree(arg, _root(k)), of_args) for k, arg in enumerate(args))
+        given = self.rules.forward(RuleConfig(), args, tangents, **keywords)
+        if not (isinstance(given, tuple) and len(given) == 2):
+            raise self.mismatch(f"must return (value, tangent), not {describe(given)}")
+        value = self.outcome.value
+        found = self._leaves(_tree(value, ()), given[1], "tangent")
+        results = [_or_zero(found[path]) for path in self.outcome.results if path in found]
+        for k in self.rules.mutates:
+            found |= self._leaves(_tree(args[k], _root(k)), tangents[k], f"tangents[{k}]")
+            results += [
+                found[path]
+                for path in self.mutated
+                if path[0].key == k and is_float(follow(args, path))
+            ]
+        return tuple(results)
+
+    def mismatch(self, problem: str) -> PreparationMismatchError:
+        return PreparationMismatchError(f"The rule for `{self.name}` {problem}.{self.place}")
+
+    def _float_inputs(self, values: Sequence[np.ndarray]) -> list[int]:
+        return [k for k in range(len(self.inputs)) if is_float(values[k])]
+
+    def _leaves(self, tree: Tree, given: Any, role: str) -> dict[Path, Any]:
+        try:
+            found = tree.leaves_of(given, role)
+        except PreparationMismatchError as error:
+            raise self.mismatch(f"gives a wrong derivative: {str(error).rstrip('.')}") from None
+        return {leaf.path: value for leaf, value in zip(tree.leaves, found, strict=True)}
+
+
+def trace_rule(function: Any, session: Session, /, *args: Any, **keywords: Any) -> Any:
+    """What a recording does in place of `function(*args, **keywords)`."""
+    trace = session.trace
+    call = _RuleCall(function, RULES[function], trace.explain("", "").rstrip())
+    args, keywords = _by_position(function, args, keywords)
+    if missing := [k for k in call.rules.mutates if k >= len(args)]:
+        raise call.mismatch(f"mutates argument {missing[0]}, which this call doesn't have")
+    tracers = _take_arguments(session, call, args, keywords)
+    outcome = call.outcome = _outcome(session, call, tracers)
+
+    targets = [follow(args, path) for path in call.mutated]
+    samples = [np.asarray(follow(outcome.value, path)) for path in outcome.results]
+    made = routine(
+        call.name,
+        call.run,
+        tracers,
+        [(x.shape, x.dtype) for x in (*samples, *map(fixed, targets))],
+        pullback=call.rules.reverse and call.pull_back,
+        pushforward=call.rules.forward and call.push_forward,
+        fails=(None, f"the shapes that the rule for `{call.name}` gives"),
+    )
+    for target, contents in zip(targets, made[len(samples) :], strict=True):
+        target[...] = contents
+    results = dict(zip(outcome.results, made, strict=False))
+    for path in outcome.views:
+        results[path].storage.protection = "has a rule whose value is a view of its argument"
+
+    def traced(path: Path, leaf: Any) -> Any:
+        if path in outcome.same_as:
+            return follow(args, outcome.same_as[path])
+        return as_type(results[path], type(leaf)) if path in results else leaf
+
+    return map_leaves(outcome.value, traced)
+
+
+def _take_arguments(
+    session: Session, call: _RuleCall, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> list[Any]:
+    """Fill in how `call` makes its arguments, and give the tracers that are its inputs."""
+    tracers: list[Any] = []
+
+    def add(tracer: Any) -> int:
+        is_fortran = isinstance(tracer, Array) and tracer.flags.f_contiguous
+        call.inputs.append(_Input(tracer.pytype, "F" if is_fortran else "C"))
+        tracers.append(tracer)
+        return len(tracers) - 1
+
+    def add_hidden(tracer: Any) -> int:
+        k = add(tracer)
+        if tracer.dtype.kind in "fc":
+            tracers[k] = _without_derivative(call.name, tracer)
+        return k
+
+    closures = Closures(session, add_hidden, call.name)
+    closures.require_unchanged(call.function)
+
+    def take(path: Path, leaf: Any) -> Any:
+        if not isinstance(leaf, Array | Scalar):
+            call.constants += (repr(leaf) if type(leaf) in catalog.ATOMS else type(leaf),)
+            return closures.template(leaf)
+        call.data[path] = add(leaf)
+        return None
+
+    call.skeleton = map_leaves(
+        tuple(a if callable(a) else exposed(session, a) for a in args), take, is_leaf=callable
+    )
+    call.keywords = closures.template(keywords)
+    arrays = {path: tracers[k] for path, k in call.data.items() if isinstance(tracers[k], Array)}
+    call.mutated = [path for k in call.rules.mutates for path in arrays if path[0].key == k]
+    for path in call.mutated:
+        for other in arrays.keys() - {path}:
+            if _overlap(arrays[path], arrays[other]):
+                raise session.refusal(
+                    f"`{call.name}` has a rule and writes to `{spell('args', path)}`, which shares "
+                    f"memory with `{spell('args', other)}`.",
+                    "Pass a copy of the one that it only reads.",
+                )
+    return tracers
+
+
+def _outcome(session: Session, call: _RuleCall, tracers: list[Any]) -> _Outcome:
+    """Run the rule on real values, which are the only ones that are safe to give it.
+
+    A loop's body has none. There the demand for them unrolls the loop as far as this call, whose
+    outcome is then noted, and the recording starts again.
+    """
+    samples = session.lessons.samples
+    layouts = [(x.pytype, fixed(x).shape, x.dtype) for x in tracers]
+    key = session.place, call.rules, tuple(call.data), tuple(layouts), call.constants
+    if session.trace.depth:
+        if (known := samples.setdefault(key, None)) is not None:
+            return known
+    values = [evaluate(x, f"the rule for `{call.name}` needs real values") for x in tracers]
+    try:
+        with session.real_world():
+            outcome = call.learn(values)
+    except PyadError:
+        raise
+    except Exception:
+        for tracer in tracers:  # The error belongs to these values.
+            shown(tracer, f"the rule for `{call.name}` raised an error")
+        raise
+    was_demanded = key in samples and samples[key] is None
+    samples[key] = outcome
+    if was_demanded and not session.trace.depth:
+        session.interrupt(Restart())
+    return outcome
+
+
+def _without_derivative(name: str, tracer: Any) -> Array:
+    """A copy through a call with no rule, which the core refuses if the data proves active."""
+    source = copied(fixed(tracer), order="C")
+    copy = allocate(source.dims, source.dtype)
+    copy.owner.call(
+        f"{name}'s keywords and callable arguments",
+        lambda inputs, outputs: np.copyto(outputs[0], inputs[0]),
+        [source.storage.buffer],
+        [copy.storage.buffer],
+    )
+    return copy
+
+
+def _overlap(a: Array, b: Array) -> bool:
+    """Whether two arrays are known to share elements. Rows that move with a loop are not."""
+    if a.storage is not b.storage:
+        return False
+    try:
+        return a.identity == b.identity or np.shares_memory(a, b)
+    except UnsupportedError:
+        return False
+
+
+def _by_position(
+    function: Any, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if not keywords:
+        return args, keywords
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return args, keywords
+    bound = signature.bind(*args, **keywords)
+    return bound.args, bound.kwargs
+
+
+def _is_data(leaf: Any) -> bool:
+    return type(leaf) in DTYPES or (type(leaf) is np.ndarray and is_supported(leaf.dtype))
+
+
+def _forms(value: Any) -> list[tuple[Path, Any]]:
+    return [
+        (path, (type(leaf), np.shape(leaf), np.asarray(leaf).dtype) if _is_data(leaf) else leaf)
+        for path, leaf in walk(value)
+    ]
+
+
+def _root(position: int) -> Path:
+    return (Step("item", position),)
+
+
+def _tree(value: Any, path: Path) -> Tree:
+    return (None if callable(value) else tree_of(value, path)) or Nothing()
+
+
+def _holding(tree: Tree, found: dict[Path, np.ndarray]) -> Any:
+    """A derivative with copies of these leaves, and zeros for the others."""
+    arrays = [
+        np.array(found[leaf.path]) if leaf.path in found else leaf.zeros() for leaf in tree.leaves
+    ]
+    return tree.holding(
+        [
+            leaf.scalar(a[()]) if leaf.scalar else a
+            for leaf, a in zip(tree.leaves, arrays, strict=True)
+        ]
+    )
+
+
+def _or_zero(derivative: Any) -> Any:
+    return 0.0 if derivative is None else derivative
+
+
+def _no_rows(row: int) -> Any:
+    raise AssertionError("a rule's outside objects are pinned, not fetched")

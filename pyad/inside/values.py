@@ -1,0 +1,45 @@
+"""Nested values that hold tracers."""
+
+from typing import Any
+
+import numpy as np
+
+from pyad.call.containers import map_leaves
+from pyad.library.operands import fixed
+from pyad.record.session import Session
+from pyad.record.unhooked import Exposure
+from pyad.structure import Path, members
+from pyad.tracing import Array, Scalar, Tracer
+
+
+def exposed(session: Session, value: Any) -> Any:
+    """`value`, once its containers hold what `f` sees in them, so that they can be walked."""
+    if members(value) is not None:
+        Exposure(session).expose(value)
+    return value
+
+
+def specimen(tracer: Any) -> Any:
+    """A new ordinary value of a tracer's type and shape."""
+    if isinstance(tracer, Scalar):
+        return tracer.dtype.type(0) if tracer.pytype is int else tracer.pytype(0)
+    return np.broadcast_to(tracer.dtype.type(0), fixed(tracer).shape)
+
+
+def specimens(value: Any, found: dict[int, tuple[Any, Any]] | None = None) -> Any:
+    """A copy of `value` with specimens for its tracers, which are noted in `found` by their ids."""
+
+    def stand_in(path: Path, leaf: Any) -> Any:
+        if not isinstance(leaf, Tracer):
+            return leaf
+        made = specimen(leaf)
+        if found is not None:
+            found[id(made)] = made, leaf
+        return made
+
+    return map_leaves(value, stand_in)
+
+
+def as_type(array: Array, pytype: type) -> Any:
+    """`array` itself, or the number in it."""
+    return array if pytype is np.ndarray else Scalar.fixed(array.owner, array.element(()), pytype)

@@ -1,0 +1,207 @@
+"""A derived rule as NumPy source: the core's two sweeps, and the `rrule` around them."""
+
+import keyword
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pyad import _core
+from pyad.call.selection import RETURN
+from pyad.call.signature import describe, form_of
+from pyad.call.trees import Leaf, Tree
+from pyad.call.variant import Variant
+from pyad.errors import UnsupportedError
+from pyad.operators.rules import protected, rule_task
+from pyad.record import record
+from pyad.record.recording import Lessons
+from pyad.record.sources import ABSENT, Access, Test
+from pyad.structure import Path, Step, is_float, members
+
+_HELPERS = '''
+def _take(value, shape, dtype):
+    """A copy of an array or a number, with complex values as pairs of reals."""
+    if np.shape(value) != shape or (shape and value.dtype != dtype):
+        raise ValueError(f"this rule takes {dtype} of shape {shape} here, not {value!r}")
+    array = np.asarray(value).astype(dtype, casting="same_kind")
+    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
+
+
+def _seed(value, shape, dtype):
+    return _take(np.zeros(shape, dtype) if value is None else value, shape, dtype)
+
+
+def _give(array, dtype):
+    array = np.array(array, order="C")
+    return array.view(dtype)[..., 0] if np.dtype(dtype).kind == "c" else array
+'''
+
+
+def to_rrule_source(f: Callable[..., Any], /, *args: Any) -> str:
+    """Return NumPy source that defines `rrule(config, *args) -> (value, pullback)` for `f`.
+
+    It runs without pyad, for arguments of these shapes and dtypes, and `config` may be None. What
+    `f` reads from globals and closures is written into it. Where an argument or a decision differs
+    from what the source assumes, `rrule` raises `ValueError`.
+
+    Raises
+    ------
+    UnsupportedError
+        If `f` calls back into Python: a rule, an effect, or a library routine such as a solve.
+
+    Examples
+    --------
+    >>> namespace = {}
+    >>> exec(pyad.to_rrule_source(lambda x: x * x, np.ones(2)), namespace)
+    >>> value, pullback = namespace["rrule"](None, np.array([1.0, 2.0]))
+    >>> pullback(np.ones(2))
+    (array([2., 4.]),)
+    """
+    task = rule_task(f, args, (), {})
+    wrt, wrapped = task.wrt_tree(args), protected(args, ())
+    recording = record(task.request(wrt), wrapped, Lessons(), None)
+    if recording is None or recording.single_use or recording.has_effects:
+        raise _refusal(
+            f"`{task.parameters.function}` has effects, or reads what no guard can watch"
+        )
+    variant = Variant(task, recording, wrapped, form_of(args, task.selected), wrt)
+    function = recording.function.keeping(variant.output_results)
+    try:
+        sweeps = function.pullback_source(recording.wrt, range(variant.outputs.count))
+    except _core.NoDerivativeError as error:
+        name, file, line = error.args
+        raise _refusal(f'`{name}` calls back into Python\n  File "{file}", line {line}') from None
+    rrule = "\n".join(_Writer(variant, args).lines())
+    return f"from types import SimpleNamespace\n\n{sweeps.rstrip()}\n\n{_HELPERS}\n\n{rrule}\n"
+
+
+class _Writer:
+    def __init__(self, variant: Variant, args: tuple[Any, ...]) -> None:
+        self.variant, self.recording, self.args = variant, variant.recording, args
+        if any(map(callable, args)):
+            raise _refusal("source can't hold a callable argument; bind it with functools.partial")
+        results = self.recording.function.results
+        if any(results[k].dtype[0] != "f" for k in self.recording.returned.results()):
+            raise _refusal("the returned value holds computed ints or bools")
+
+    def lines(self) -> Iterator[str]:
+        yield "def rrule(config, *args):"
+        for condition in dict.fromkeys(self._conditions()):
+            yield f"    if not ({condition}):"
+            yield f"        raise ValueError({'this rule needs ' + condition!r})"
+        yield "    results, reverse = sweep("
+        ports = sorted([*self.recording.scalars, *self.recording.arrays], key=lambda p: p.input)
+        for port in ports:
+            layout = f"{getattr(port, 'shape', ())}, {port.dtype.name!r}"
+            value = self._expression(port.row)
+            if value is None:
+                value = _literal(self.recording.sources.fetch(port.row, self.args))
+            yield f"        _take({value}, {layout}),"
+        yield "    )"
+        yield ""
+        yield "    def pullback(dvalue):"
+        yield "        cotangents = reverse("
+        for leaf in self.variant.outputs.leaves:
+            seed = _spell("dvalue", leaf.path[1:])
+            # None stands for zeros at any depth.
+            parents = [_spell("dvalue", leaf.path[1:k]) for k in range(1, len(leaf.path))]
+            if parents:
+                seed = f"None if {' or '.join(f'{p} is None' for p in parents)} else {seed}"
+            yield f"            _seed({seed}, {leaf.layout.shape}, {leaf.layout.dtype.name!r}),"
+        yield "        )"
+        wrt = self.variant.wrt
+        parts = {child.leaves[0].argument: child for child in wrt.children}
+        cotangents = (self._cotangent(parts.get(k)) for k in range(len(self.args)))
+        yield f"        return {_container(tuple, [], list(cotangents))}"
+        yield ""
+        yield f"    return {self._value(self.variant.returned, (Step('item', RETURN),))}, pullback"
+
+    def _conditions(self) -> Iterator[str]:
+        yield f"len(args) == {len(self.args)}"
+        for row, test, expected in self.recording.sources.guards:
+            if (value := self._expression(row)) is None:
+                continue
+            if test is Test.LENGTH:
+                yield f"len({value}) == {expected}"
+            elif test is Test.EQUAL or (test is Test.IS and expected is not ABSENT):
+                yield f"{value} {'is' if expected is None else '=='} {_literal(expected)}"
+            elif test is Test.IS:
+                source = self.recording.sources.rows[row]
+                if source.access is Access.DICT_ITEM:
+                    yield f"{_literal(source.key)} not in {self._expression(source.parent)}"
+
+    def _expression(self, row: int) -> str | None:
+        """How to reach a row from `args`, or None if it comes from elsewhere."""
+        access, parent, key = self.recording.sources.rows[row][:3]
+        if access is Access.ARGUMENT:
+            return f"args[{key}]"
+        if access not in (Access.ITEM, Access.DICT_ITEM, Access.ATTRIBUTE):
+            return None
+        owner = self._expression(parent)
+        step = Step("attribute" if access is Access.ATTRIBUTE else "item", key)
+        return owner and _spell(owner, (step,))
+
+    def _cotangent(self, tree: Tree | None) -> str:
+        if tree is None:
+            return "None"
+        if isinstance(tree, Leaf):
+            return _given("cotangents", self.variant.wrt, tree)
+        return _container(tree.kind, tree.keys, [self._cotangent(c) for c in tree.children])
+
+    def _value(self, value: Any, path: Path) -> str:
+        if is_float(value):
+            outputs = self.variant.outputs
+            return _given("results", outputs, next(x for x in outputs.leaves if x.path == path))
+        if (inside := members(value)) is None:
+            return _literal(value)
+        parts = [self._value(member, (*path, step)) for step, member in inside]
+        return _container(type(value), [step.key for step, _ in inside], parts)
+
+
+def _given(name: str, tree: Tree, leaf: Leaf) -> str:
+    array = f"_give({name}[{tree.leaves.index(leaf)}], {leaf.layout.dtype.name!r})"
+    if leaf.scalar is None:
+        return array
+    return f"{array}.item()" if leaf.scalar in (float, complex) else f"{array}[()]"
+
+
+def _container(kind: type, keys: Any, parts: list[str]) -> str:
+    if issubclass(kind, tuple):
+        return f"({', '.join(parts)}{',' * (len(parts) == 1)})"
+    if issubclass(kind, list):
+        return f"[{', '.join(parts)}]"
+    items = ", ".join(f"{_literal(key)}: {part}" for key, part in zip(keys, parts, strict=True))
+    return f"{{{items}}}" if issubclass(kind, dict) else f"SimpleNamespace(**{{{items}}})"
+
+
+def _spell(root: str, path: Path) -> str:
+    for kind, key in path:
+        if kind == "item":
+            root = f"{root}[{_literal(key)}]"
+        elif key.isidentifier() and not keyword.iskeyword(key):
+            root = f"{root}.{key}"
+        else:
+            root = f"getattr({root}, {_literal(key)})"
+    return root
+
+
+def _literal(value: Any) -> str:
+    kind = type(value)
+    if kind is float and not np.isfinite(value):
+        return f"float({str(value)!r})"
+    if kind is complex:
+        return f"complex({_literal(value.real)}, {_literal(value.imag)})"
+    if value is None or kind in (bool, int, float, str, bytes):
+        return repr(value)
+    if kind is tuple or kind is list:
+        return _container(kind, (), [_literal(member) for member in value])
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
+        array = f"np.array({_literal(value.tolist())}, {value.dtype.name!r})"
+        return array if value.size else f"{array}.reshape({value.shape})"
+    raise _refusal(f"source can't hold {describe(value)}")
+
+
+def _refusal(cause: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"pyad can't write this rule as source: {cause}.\nUse pyad.make_rrule instead."
+    )
