@@ -6,7 +6,7 @@ Reading order:
 - `recorder`, `session`, `ending`: one recording from start to end.
 - `syntax`, `hooks`: how each step of the user's code comes here.
 - `adoption`, `outside`, `inputs`: what the code reads and changes, and the guards on it.
-- `attributes`, `items`, `operators`, `calls`, `functions`, `python`, `contexts`: Python's semantics.
+- `attributes`, `items`, `operators`, `calls`, `functions`, `python`, `contexts`: Python's rules.
 - `branches`, `loops`, `staging`, with `variables`, `carriers`, `aliases`, `rotation`, `lists`,
   `steps` and `changes`: control flow that stays in the program.
 - `catalog`, `effects`, `capture`, `text`, `progress`, `unhooked`: code beyond the user's.

@@ -104,7 +104,7 @@ class Adopter:
                 self.relate(self.rows[id(thing)], self.rows[id(other)], same=False)
 
     def adopt(self, value: Any, row: int, *, is_state: bool = False) -> Any:
-        """What `f` gets in place of `value`. `is_state` tells that an attribute or cell holds it."""
+        """What `f` gets in place of `value`. `is_state` means that an attribute or cell has it."""
         kind = type(value)
         if kind in DTYPES and kind not in (bool, np.bool_):
             return self._number(value, row, is_state)

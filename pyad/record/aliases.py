@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -25,6 +25,17 @@ Move: TypeAlias = tuple[Array, Array]
 """A copy's target and its source."""
 
 _CONFLICT = "an array that it rebinds is written under one name and used under another"
+_Link: TypeAlias = tuple[Storage, Storage, Site]
+
+
+class _Copying(NamedTuple):
+    """Moves that happen together. Only storages of less than `depth` last until their next use."""
+
+    time: int
+    site: Site
+    moves: Sequence[Move]
+    depth: float
+    is_append: bool = False
 
 
 class Aliases:
@@ -42,18 +53,18 @@ class Aliases:
         self._in_play = False
         self._used: dict[Storage, int] = {}
         self._written: dict[Storage, int] = {}
-        self._late: list[tuple[int, Storage, Storage, Site]] = []
+        self._log: list[_Copying] = []
+        self.births: WeakKeyDictionary[Storage, int] = WeakKeyDictionary()
+        """When each copy was made. Those of one site have one time."""
 
     def access(self, array: Array, is_write: bool) -> None:
         """Called before each read and write."""
         storage = array.storage
         self.clock += 1
-        if self.session.regions:
+        if self.session.trace.depth:
             self._used[storage] = self.clock
             if is_write:
                 self._written[storage] = self.clock
-        elif self._used:
-            self._used, self._written, self._late = {}, {}, []
         if not self._in_play:
             return
         if storage in self.stale:
@@ -64,6 +75,10 @@ class Aliases:
         if is_write and storage in self._links:
             for other, site in self._links[storage].items():
                 self.session.changes.note(self.stale, other, site)
+
+    def forget_accesses(self) -> None:
+        """No region is open, so no loop will ask what its body did."""
+        self._used, self._written, self._log = {}, {}, []
 
     def withhold(self, storage: Storage, view: Array | None, site: Site) -> None:
         """See `withheld`."""
@@ -77,17 +92,18 @@ class Aliases:
             self._links.setdefault(a, WeakKeyDictionary())[b] = site
             self._links.setdefault(b, WeakKeyDictionary())[a] = site
 
-    def link_late(self, storage: Storage, source: Array, site: Site) -> None:
-        """Link `storage` to `source` from here on, and so in the next trips of the open loops."""
-        for other in self.reach(source):
-            self.link(storage, other, site)
-            self._late.append((self.clock, storage, other, site))
+    def appended(self, site: Site, rows: Array, item: Array) -> None:
+        """Link the tail of a list to an array that has been copied into it."""
+        record = _Copying(self.clock, site, [(rows, item)], math.inf, is_append=True)
+        self._apply(record)
+        if self.session.regions:
+            self._log.append(record)
 
     def linking_site(self, a: Array, b: Array) -> Site | None:
         """The site because of which two arrays may be the same, though their storages differ."""
         for x, y in itertools.product(a.alternatives, b.alternatives):
-            if site := self._links.get(x.storage, {}).get(y.storage):
-                return site
+            if y.storage in self._links.get(x.storage, ()):
+                return self._links[x.storage][y.storage]
             for mine, theirs in (x, y), (y, x):
                 for view, site in self.withheld.get(mine.storage, ()):
                     if view is not None and theirs.storage is not mine.storage:
@@ -101,52 +117,69 @@ class Aliases:
 
     def copied(self, site: Site, alternatives: Iterable[Sequence[Move]]) -> None:
         """Link the targets of moves, of which one of the `alternatives` will happen."""
-        for a, b in [pair for moves in alternatives for pair in self._pairs(moves)]:
-            self.link(a, b, site)
+        records = [_Copying(self.clock, site, moves, math.inf) for moves in alternatives if moves]
+        for record in records:
+            self._apply(record)
+        if self.session.regions:
+            self._log += records
 
     def close_loop(self, site: Site, since: int, depth: int, moves: Sequence[Move]) -> None:
-        """Make sure that what the end of a trip leaves is sound at the head of the next.
+        """Make sure that what the end of a trip leaves is sound in all later trips.
 
         The body is at `depth`, and began when the clock read `since`.
         """
         carried = {target.storage for target, _ in moves}
-        pairs = [(a, b, site) for a, b in self._pairs(moves, but=carried)]
-        pairs += [
-            (a, b, cause) for time, a, b, cause in self._late if time >= since and b not in carried
+        self.clock += 1
+        self._log.append(_Copying(self.clock, site, moves, depth))
+        body = [record for record in self._log if record.time > since]
+        # The body was traced with the links of the first trip. These are the ones it didn't see.
+        unseen: list[_Link] = []
+        while found := [link for record in body for link in self._apply(record)]:
+            unseen += found
+        unseen += [
+            (record.moves[0][0].storage, other, record.site)
+            for record in body
+            if record.is_append
+            for other in self.reach(record.moves[0][1]) - carried
+            if other.depth < depth
         ]
-        pairs = [pair for pair in pairs if pair[0].depth < depth > pair[1].depth]
-        for a, b, cause in pairs:
+        for a, b, cause in unseen:
             for written, other in (a, b), (b, a):
-                if self._is_changed(written, since, depth):
+                if self.was_written(written, since):
                     if self._used.get(other, 0) > since:
                         self.session.setback(cause, _CONFLICT)
                     self.session.changes.note(self.stale, other, cause)
-        for storage in carried:
-            self.stale.pop(storage, None)  # The end of the trip fills it again.
+        for target, source in moves:
+            if source.identity != target.identity:
+                self.stale.pop(target.storage, None)  # The end of the trip fills it again.
         for storage, cause in list(self.stale.items()):
             if storage.depth < depth and self._used.get(storage, 0) > since:
                 self.session.setback(cause, _CONFLICT)
-        for a, b, cause in pairs:
-            self.link(a, b, cause)
 
     def was_written(self, storage: Storage, since: int) -> bool:
         """Whether an open or just closed region has written `storage` since that time."""
         return self._written.get(storage, 0) > since
 
-    def _is_changed(self, storage: Storage, since: int, depth: int) -> bool:
-        """Whether the body writes `storage`, or a copy that the body made of it."""
-        copies = [other for other in self._links.get(storage, ()) if other.depth >= depth]
-        return any(self.was_written(candidate, since) for candidate in (storage, *copies))
-
-    def _pairs(
-        self, moves: Sequence[Move], but: Iterable[Storage] = ()
-    ) -> list[tuple[Storage, Storage]]:
-        pairs = [(t.storage, other) for t, s in moves for other in self.reach(s).difference(but)]
-        for (a, first), (b, second) in itertools.combinations(moves, 2):
+    def _apply(self, record: _Copying) -> list[_Link]:
+        """Make the links that some moves call for, and give those that are new."""
+        pairs = [
+            (target.storage, other)
+            for target, source in record.moves
+            for other in self.reach(source)
+            # A copy that was made later has its own say in whether it may be this one.
+            if self.births.get(other, 0) < self.births.get(target.storage, math.inf)
+            if other.depth < record.depth
+        ]
+        for (a, first), (b, second) in itertools.combinations(record.moves, 2):
             plain = itertools.product(first.alternatives, second.alternatives)
             if any(overlap(x, y) or y.storage in self._links.get(x.storage, ()) for x, y in plain):
                 pairs.append((a.storage, b.storage))
-        return pairs
+        new = [
+            (a, b, record.site) for a, b in pairs if a is not b and b not in self._links.get(a, ())
+        ]
+        for link in new:
+            self.link(*link)
+        return new
 
 
 def is_fixed(array: Array) -> bool:

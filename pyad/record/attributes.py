@@ -66,7 +66,7 @@ def special(session: Session, value: Any, name: str) -> Callable[..., Any] | Non
             return None
     elif not callable(member) or isinstance(member, _METHODS + (types.BuiltinFunctionType,)):
         return None
-    return session.hooks.call(bind(session, member, value, kind))  # type: ignore[no-any-return]
+    return session.hooks.call(bind(session, member, value, kind))
 
 
 def bind(session: Session, member: Any, instance: Any, kind: type) -> Any:
@@ -156,11 +156,11 @@ def put(session: Session, value: Any, name: str, new: Any) -> None:
         return setattr(value, name, new)
     custom, args = ("__delattr__", ()) if new is ABSENT else ("__setattr__", (new,))
     if method := special(session, value, custom):
-        return method(name, *args)  # type: ignore[no-any-return]
+        return method(name, *args)
     if getattr(getattr(value, "__dataclass_params__", None), "frozen", False) and not isinstance(
         value, type
     ):
-        return getattr(value, custom)(name, *args)  # type: ignore[no-any-return]
+        return getattr(value, custom)(name, *args)
     return put_plain(session, value, name, new)
 
 

@@ -43,7 +43,7 @@ def branch(
         if result is not _UNSTAGED:
             return result
         session.trace.at(*site.place)
-    reason = session.verdicts.get(site, "it is inside a recursion")
+    reason = session.why_not(site)
     taken = concrete(condition, f"a branch on data is not staged, as {reason}")
     return then() if taken else otherwise()
 
@@ -151,6 +151,8 @@ class _Branch:
                 emit_moves(alternatives[-1])
                 if len(jumps) > 1:
                     trace.assign((), jump, code_of(arm.jump))
+        if planner.copies_changed(slot.owner for slot in variables.slots.values()):
+            return self._give_up("an object that it rebinds is also changed in place")
         self.session.aliases.copied(self.site, alternatives)
         trace.builder.branch(self.condition, arms[0].block, arms[1].block)
 

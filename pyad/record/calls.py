@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyad.library.functional import call_vectorized
 from pyad.library.passive import replaced
 from pyad.record import attributes, catalog, effects, functions, items, lists, progress
 from pyad.record.python import HANDLERS, METHODS
-from pyad.record.sources import Access
+from pyad.record.sources import Access, take
 from pyad.record.unhooked import Exposure, Proxy, unproxied, watching
 from pyad.tracing import Array, Choice, Scalar, concrete, implementation_of
 from pyad.tracing.demand import fixed_shape
@@ -25,10 +26,14 @@ if TYPE_CHECKING:
     from pyad.record.session import Session
 
 OVERRIDES: dict[Any, Callable[..., Any]] = {}
-"""By callable, what to call in its place while recording. It is consulted before all else."""
+"""By callable, what to call in its place while recording, with the session as a first argument.
+
+It is consulted before all else.
+"""
 
 _SIMPLE = (catalog.ATOMS - {range}) | {Scalar, Array, Choice}
 _TAKE_LISTS_AS_ARRAYS = {np.array, np.asarray, np.stack, np.sum, np.mean, np.max, np.min}
+_PUBLIC_LAYER = ("pyad.call", "pyad.operators", "pyad.params", "pyad.testing")
 _MEMOIZED = type(functools.cache(len))
 
 
@@ -37,10 +42,16 @@ def resolve(session: Session, function: Any, *, is_dropped: bool) -> Callable[..
     kind = type(function)
     is_hashable = kind in (types.FunctionType, types.BuiltinFunctionType, type) or _hashes(function)
     if is_hashable and function in OVERRIDES:
-        return partial(_located, session, OVERRIDES[function]) if session.is_traced else function
+        return (
+            partial(_located, session, OVERRIDES[function], session)
+            if session.is_traced
+            else function
+        )
+    if session.is_traced and (method := _overridden_method(function)):
+        return partial(_located, session, OVERRIDES[method.__func__], session, method.__self__)
     if kind is types.FunctionType:
         if function in session.inner:
-            return function  # type: ignore[no-any-return]
+            return function
         if id(function) in session.functions:
             return session.functions[id(function)][1]
         if _is_followed(function):
@@ -65,7 +76,7 @@ def resolve(session: Session, function: Any, *, is_dropped: bool) -> Callable[..
             _library, session, function, implementation if session.is_traced else function
         )
     if not callable(function) and kind is not effects.HandleMethod:
-        return function  # type: ignore[no-any-return]
+        return function
     return _beyond(session, function, owner, is_dropped)
 
 
@@ -75,8 +86,20 @@ _INDEX_TRICKS = tuple({type(x) for x in (np.r_, np.c_, np.s_, np.mgrid, np.ogrid
 def _hashes(function: Any) -> bool:
     if type(function) is types.MethodType:
         return _hashes(function.__func__)
-    own = type(function).__hash__
-    return own is not None and not isinstance(own, types.FunctionType)
+    try:
+        return not isinstance(type(function).__hash__, types.FunctionType) and hash(function) != -1
+    except TypeError:
+        return False
+
+
+def _overridden_method(function: Any) -> types.MethodType | None:
+    """`function` as a bound method, if that method has an override."""
+    if type(function) is types.MethodType:
+        method, owner = function.__func__, function.__self__
+    else:
+        method, owner = take(Access.CLASS_ATTRIBUTE, type(function), "__call__"), function
+    is_found = type(method) is types.FunctionType and method in OVERRIDES
+    return types.MethodType(method, owner) if is_found else None
 
 
 def _is_followed(function: types.FunctionType) -> bool:
@@ -109,6 +132,10 @@ def _wrapper(session: Session, function: Any, is_dropped: bool) -> Callable[...,
             ]
         outside.open(parts[2], ordered=False)
         return partial(resolve(session, parts[0], is_dropped=is_dropped), *parts[1], **parts[2])
+    if kind is np.vectorize and not (function.otypes or function.excluded or function.signature):
+        element = session.hooks.call(session.hooks.attribute(function, "pyfunc"))
+        stand_in = partial(call_vectorized, element) if session.is_traced else np.vectorize(element)
+        return partial(_located, session, stand_in)
     if kind is _MEMOIZED:
         return partial(_memoized, session, function)
     if kind is types.FunctionType and catalog.is_generated(function.__code__):
@@ -311,6 +338,11 @@ def _beyond(session: Session, function: Any, owner: Any, is_dropped: bool) -> Ca
         if not has_state or package in ("operator", "_operator"):
             return partial(structural, session, function)
     elif package == "pyad":
+        if session.is_traced and catalog.module_of(function).startswith(_PUBLIC_LAYER):
+            raise session.refusal(
+                f"pyad can't follow a call of `{short_name}` inside a function that it records.",
+                "Call it outside the function, or use a one-shot form such as pyad.gradient.",
+            )
         return partial(_located, session, function)
     elif package in ("numpy", "scipy") and catalog.is_pure_science(function, has_state):
         if isinstance(owner, catalog.VALUES + catalog.FIXED + _INDEX_TRICKS):

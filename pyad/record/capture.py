@@ -120,11 +120,10 @@ class Capture:
         if kind is types.CellType:
             return self._cell(value)
         if catalog.is_record(value):
-            steps, parts = zip(*members(value) or [(None, None)], strict=True)
-            fill = functools.partial(_fill_record, [step.key for step in steps if step])
-            return self._filled(
-                value, functools.partial(builtin_base(kind).__new__, kind), fill, parts
-            )
+            inside = members(value) or []
+            empty = functools.partial(builtin_base(kind).__new__, kind)
+            fill = functools.partial(_fill_record, [step.key for step, _ in inside])
+            return self._filled(value, empty, fill, [member for _, member in inside])
         if isinstance(value, Iterator | Traced):
             name = getattr(value, "pytype", kind).__name__
             cause = f"pyad can't follow a value of type {name} out of the function."
@@ -193,7 +192,7 @@ def _fill_contents(container: Any, items: list[Any]) -> None:
 
 
 def _fill_record(names: list[str], record: Any, values: list[Any]) -> None:
-    for name, value in zip(names, values, strict=False):
+    for name, value in zip(names, values, strict=True):
         object.__setattr__(record, name, value)
 
 

@@ -6,7 +6,8 @@ and the code that follows loads it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +41,7 @@ NOTHING: Any = type("Nothing", (), {})()
 """In place of a value that will not be read on this path."""
 
 _DEEPEST = 4
+_TIMES = itertools.count(1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -219,6 +221,7 @@ class Planner:
         self.depth = session.trace.depth
         self.frozen: list[Any] = []
         self._open_list = open_list
+        self._time = next(_TIMES)
         self.storages: set[Storage] = set()
         """Those of its carriers."""
 
@@ -267,6 +270,10 @@ class Planner:
                 self.frozen.append(part)
         return value
 
+    def copies_changed(self, owners: Iterable[Any]) -> bool:
+        """Whether a container that has been frozen is among those that the site changes."""
+        return not {id(owner) for owner in owners}.isdisjoint(map(id, self.frozen))
+
     def is_older(self, array: Array) -> bool:
         """Whether `array` means the same memory before, inside and after the site."""
         storage = array.storage
@@ -276,6 +283,7 @@ class Planner:
         """A new carrier for arrays like this one."""
         carrier = ArrayCarrier(like, name)
         self.storages.add(carrier.value.storage)
+        self.session.aliases.births[carrier.value.storage] = self._time
         return carrier
 
     def _is_steady(self, value: Any) -> bool:

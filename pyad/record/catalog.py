@@ -99,7 +99,7 @@ KEEP_THEIR_ARGUMENTS = {
     "setdefault",
 }
 
-MAKE_CONTAINERS = {"copy", "deepcopy", "sorted", "split"}
+MAKE_CONTAINERS = {"copy", "deepcopy", "split"}
 
 MUTATORS = {
     "__delitem__", "__iadd__", "__imul__", "__ior__", "__setitem__", "add", "append", "appendleft",
@@ -131,22 +131,15 @@ FIXED = (type, types.ModuleType, enum.Enum, np.ufunc, np.finfo, np.iinfo, proper
 
 def definer(function: Any) -> type | None:
     """The class that defines a method, bound or not."""
-    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", None)
-    if owner is None or isinstance(owner, types.ModuleType):
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if hasattr(function, "__objclass__") or isinstance(owner, types.NoneType | types.ModuleType):
         return getattr(function, "__objclass__", None)
-    bases = (owner.__mro__ if isinstance(owner, type) else ()) + type(owner).__mro__
-    definers = [base for base in bases if name in vars(base)]
-    if hasattr(function, "__objclass__"):
-        return function.__objclass__  # type: ignore[no-any-return]
-    # The user's own override of a method is never asked about, but what it passes on to may be.
-    return next(
-        (
-            base
-            for base in definers
-            if not isinstance(vars(base)[name], types.FunctionType) or not is_users_class(base)
-        ),
-        None,
-    )
+    for base in (owner.__mro__ if isinstance(owner, type) else ()) + type(owner).__mro__:
+        # The user's own override is never asked about, but the method that it passes on to is.
+        is_override = isinstance(vars(base).get(name), types.FunctionType) and is_users_class(base)
+        if name in vars(base) and not is_override:
+            return base
+    return None
 
 
 def module_of(function: Any) -> str:

@@ -1,7 +1,7 @@
 """Calls with effects outside NumPy. Each happens once in each call, through its journal.
 
-An effect whose result is of a known kind (none, a random draw, a progress bar) becomes a call in the
-IR, and leaves its loop staged. Any other runs while recording, which then serves one call alone.
+An effect whose result is of a known kind (none, a random draw, a progress bar) becomes a call in
+the IR, and leaves its loop staged. Any other runs while recording, which then serves one call.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from pyad.record.changes import Slot
 from pyad.record.journal import Journal, current_journal
 from pyad.record.signals import Postponed
 from pyad.record.templates import Computed, Contents, Filled, Rebuilder, Target, Template
+from pyad.record.text import Text
 from pyad.structure import members
 from pyad.tracing import Array, Scalar, allocate, concrete
 from pyad.tracing.arrays import real_form
@@ -88,6 +89,14 @@ class _Arguments(Capture):
     """For what only shows its arguments, an outside container is taken as `f` now sees it."""
 
     by_value = False
+    in_text = False
+
+    def template(self, value: Any) -> Template:
+        outer, self.in_text = self.in_text, self.in_text or type(value) is Text
+        try:
+            return super().template(value)
+        finally:
+            self.in_text = outer
 
     def outside(self, value: Any) -> Template:
         if self.by_value and isinstance(value, catalog.CONTAINERS):
@@ -111,10 +120,11 @@ class Effect:
             f"`{self.name}` changes a value that it is given, and pyad can't follow that.",
             "Let it return its result, or keep what it changes outside the function.",
         )
-        capture = _Arguments(session, self._export)
+        capture = self._capture = _Arguments(session, self._export)
         self._function = capture.template(function)
         capture.by_value = shows
         self._arguments = capture.template((args, kwargs))
+        del self._capture  # The program keeps this object, and must not keep the session.
 
     def emit(
         self,
@@ -139,7 +149,8 @@ class Effect:
         dense = allocate(source.dims, source.dtype).initialize(
             source.element(axes(len(source.dims)))
         )
-        self.is_active = self.is_active or (not self._shows and is_active(tracer))
+        if not (self._shows or self._capture.in_text):
+            self.is_active = self.is_active or is_active(tracer)
         self.buffers.append(dense.storage.buffer)
         return len(self.buffers) - 1
 
@@ -300,10 +311,8 @@ def _placeholder(value: Any, *, exact: bool = True) -> Any:
     if type(value) in (tuple, list):
         return type(value)(_placeholder(member, exact=exact) for member in value)
     if isinstance(value, Array):
-        shape = fixed_shape(value).dims
-        return np.full(
-            shape, 1 / max(np.prod(shape), 1) if value.dtype.kind == "f" else 1, value.dtype
-        )
+        ones = np.ones(fixed_shape(value).shape, value.dtype)
+        return ones / ones.size if value.dtype.kind == "f" else ones  # so that it can be `p=`
     if isinstance(value, Scalar):
         is_size = exact and value.dtype.kind != "f"
         return concrete(value, "the size of a random draw") if is_size else value.pytype(1)

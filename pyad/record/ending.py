@@ -12,6 +12,7 @@ from pyad.record import lists
 from pyad.record.aliases import is_fixed
 from pyad.record.capture import Capture, Deferred
 from pyad.record.inputs import is_written
+from pyad.record.outside import Change
 from pyad.record.recording import Check, Leaf, Recording, Unrolled
 from pyad.record.session import Session
 from pyad.record.sources import Place
@@ -159,7 +160,9 @@ def finish(
 def _stores(session: Session, capture: _Final, under_outputs: set[int]) -> list[Store]:
     outside = session.outside
     changes = [*outside.changes()]
-    changes += [(owner, Target.END, None, items) for owner, items in outside.appended.values()]
+    changes += [
+        Change(owner, Target.END, None, items) for owner, items in outside.appended.values()
+    ]
     owners = list({id(change[0]): change[0] for change in changes}.values())
     if any(id(owner) in outside.twins for owner in owners):
         raise session.refusal(

@@ -73,7 +73,7 @@ def initialize_dataclass(
 ) -> None:
     """What the `__init__` that `dataclasses` wrote does. It has no source to rewrite."""
     hooks = session.hooks
-    owner = next(c for c in type(instance).__mro__ if vars(c).get("__init__") is initializer)
+    owner: Any = next(c for c in type(instance).__mro__ if vars(c).get("__init__") is initializer)
     given = inspect.signature(initializer).bind(instance, *args, **kwargs).arguments
     stored = {field.name for field in dataclasses.fields(owner)}
     store = attributes.put_plain if owner.__dataclass_params__.frozen else attributes.put

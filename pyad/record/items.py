@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from pyad.record.session import Session
 
 _PLAIN_INDICES = {int, Scalar, Array, type(None), type(...)}
+_ARRAYS = (Traced, np.ndarray)
 _LONG = 1000  # items
 
 
@@ -49,7 +50,7 @@ def key(session: Session, value: Any) -> Any:
 def get(session: Session, container: Any, index: Any) -> Any:
     """`container[index]`."""
     kind = type(container)
-    if isinstance(container, Traced | np.ndarray):
+    if issubclass(kind, _ARRAYS):
         session.locate()
         return container[index if type(index) in _PLAIN_INDICES else _array_index(session, index)]
     if kind is dict:
@@ -85,7 +86,7 @@ def get(session: Session, container: Any, index: Any) -> Any:
 def put(session: Session, container: Any, index: Any, value: Any) -> None:
     """`container[index] = value`, or `del` if `value` is ABSENT."""
     name, args = ("__delitem__", ()) if value is ABSENT else ("__setitem__", (value,))
-    if isinstance(container, Traced | np.ndarray) and value is not ABSENT:
+    if issubclass(type(container), _ARRAYS) and value is not ABSENT:
         if not isinstance(value, Traced):
             Exposure(session).expose(value)
         session.locate()
@@ -112,32 +113,29 @@ def iterate(session: Session, iterable: Any) -> Iterable[Any]:
     """Something that Python's own `for` can run over in place of `iterable`."""
     kind = type(iterable)
     if kind is tuple or kind is str:
-        return iterable  # type: ignore[no-any-return]
+        return iterable
     session.locate()
     if kind is range or kind is TracedRange or isinstance(iterable, Traced):
-        is_long = (kind in (range, TracedRange) or getattr(iterable, "dims", ())) and _is_long(
-            iterable
-        )
-        return _counted(session, iterable) if is_long else iterable
+        return _counted(session, iterable) if _is_long(iterable) else iterable
     if method := special(session, iterable, "__iter__"):
         iterator = method()
         advance = special(session, iterator, "__next__")
         return advancing(session, advance) if advance else iterate(session, iterator)
     if isinstance(iterable, list):
-        return session.changes.born(_listed(session, iterable))  # type: ignore[no-any-return]
+        return session.changes.born(_listed(session, iterable))
     if isinstance(iterable, catalog.CONTAINERS):
         session.outside.open(iterable)
     elif kind is Text:
         return str(iterable)
     elif isinstance(iterable, Iterator):
         if iterable in session.outside:
-            return session.changes.born(_drawn(session, iterable))  # type: ignore[no-any-return]
+            return session.changes.born(_drawn(session, iterable))
         session.deny("it takes items from an iterator that was made before it", iterable)
     elif not hasattr(kind, "__iter__") and (method := special(session, iterable, "__getitem__")):
-        return session.changes.born(_indexed(method))  # type: ignore[no-any-return]
+        return session.changes.born(_indexed(method))
     elif iterable in session.outside and not isinstance(iterable, type):
         return iterate(session, effects.run_now(session, iter, (iterable,), {}))
-    return iterable  # type: ignore[no-any-return]
+    return iterable
 
 
 def unpack(session: Session, value: Any, shape: tuple[Any, ...]) -> Any:
@@ -187,6 +185,8 @@ def _bound(session: Session, bound: Any) -> Any:
 def _is_long(sequence: Any) -> bool:
     try:
         return len(sequence) > _LONG
+    except TypeError:  # Iterating over it raises the proper error.
+        return False
     except OverflowError:
         return True
 
@@ -197,7 +197,7 @@ def _counted(session: Session, iterable: Iterable[Any]) -> Iterator[Any]:
             session.count_step()
             yield item
 
-    return session.changes.born(items())  # type: ignore[no-any-return]
+    return session.changes.born(items())
 
 
 def _listed(session: Session, owner: list[Any]) -> Iterator[Any]:
@@ -218,7 +218,7 @@ def advancing(session: Session, advance: Callable[[], Any]) -> Iterator[Any]:
         except StopIteration:
             return
 
-    return session.changes.born(items())  # type: ignore[no-any-return]
+    return session.changes.born(items())
 
 
 def _drawn(session: Session, iterator: Any) -> Iterator[Any]:

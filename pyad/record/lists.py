@@ -69,7 +69,7 @@ class Tail:
     @property
     def columns(self) -> list[Column]:
         """One column, or one for each member of a tuple."""
-        return self.layout.get("columns", [])  # type: ignore[no-any-return]
+        return self.layout.get("columns", [])
 
     def accepts(self, item: Any) -> bool:
         """Whether the columns can hold `item`."""
@@ -191,5 +191,5 @@ def _push(session: Session, tail: Tail, item: Any, regions: list[Region]) -> Non
         session.aliases.access(column.rows, False)
         column.put(index, member)
         if isinstance(member, Array):
-            session.aliases.link_late(column.rows.storage, member, tail.layout["site"])
+            session.aliases.appended(tail.layout["site"], column.rows, member)
     session.changes.store(tail.count, count + 1)

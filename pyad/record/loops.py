@@ -1,7 +1,7 @@
 """`for` and `while`: staged if they can be, else after a trip or two, else unrolled."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -40,10 +40,16 @@ class Loop:
             self._continue()
 
         steps = steps_of(iterable)
-        if steps is None:
-            if not isinstance(iterable, tuple | list) or len(iterable) > _SHORT:
-                kind = "an iterator" if type(iterable) is Walk else f"a {type(iterable).__name__}"
-                session.unrolled.setdefault(site.place, f"it runs over {kind}")
+        if steps and type(iterable) is Walk and not session.can_stage(site):
+            # It is really advanced, for something else may go on from where the loop stops.
+            session.unrolled.setdefault(site.place, session.why_not(site))
+            is_short = type(steps.count) is int and steps.count <= _SHORT
+            self._unroll(session.hooks.iterate(iterable), trip, may_branch=is_short)
+        elif steps is None:
+            kind = (
+                "an iterator" if isinstance(iterable, Iterator) else f"a {type(iterable).__name__}"
+            )
+            session.unrolled.setdefault(site.place, f"it runs over {kind}, not a range or an array")
             is_short = isinstance(iterable, tuple | list) and len(iterable) <= _SHORT
             self._unroll(session.hooks.iterate(iterable), trip, may_branch=is_short)
         else:
@@ -68,7 +74,7 @@ class Loop:
         def trip(_: Any) -> None:
             body()
             self._continue()
-            unless_jumped(self.session, self.site, self.cells, retest)
+            unless_jumped(self.session, self.site.between_trips, self.cells, retest)
 
         retest()
         self._step_through(Steps(None, lambda k: None), trip)
@@ -128,7 +134,7 @@ class Loop:
 
     def _unroll_rest(self, steps: Steps, left: Any, trip: Callable[[Any], None]) -> None:
         session, site = self.session, self.site
-        reason = session.verdicts.get(site, "it is inside a recursion")
+        reason = session.why_not(site)
         if type(left) is not int or left > 1:
             session.unrolled.setdefault(site.place, reason)
         count = concrete(left, f"the loop at {site.place} is unrolled, as {reason}")
@@ -158,7 +164,7 @@ class Loop:
             for k, item in enumerate(items):
                 is_sample = k == _SAMPLE and count is not None and not site.jumps
                 session.count_step((session.size - start) * (count - k) // k if is_sample else 0)  # type: ignore[operator]
-                unless_jumped(session, site, self.cells, partial(trip, item))
+                unless_jumped(session, site.between_trips, self.cells, partial(trip, item))
                 if not self._goes_on(may_branch):
                     return
         finally:

@@ -17,7 +17,6 @@ from pyad.record.steps import TracedRange
 from pyad.record.text import Text
 from pyad.record.unhooked import Exposure, watching
 from pyad.tracing import Array, Choice, Scalar, Tracer
-from pyad.tracing.demand import decided
 
 if TYPE_CHECKING:
     from pyad.record.session import Session
@@ -163,11 +162,17 @@ def contains(session: Session, container: Any, item: Any) -> Any:
     return reduce(operator.or_, tests, False)
 
 
-def _same_array(session: Session, a: Array, b: Array) -> bool:
+def _same_array(session: Session, a: Array, b: Array) -> Any:
     if a is b:
         return True
     session.locate()
-    a, b = decided(a), decided(b)
+    for choice, other in (a, b), (b, a):
+        if isinstance(choice, Choice):
+            cases = [
+                (choice.selector == k) & _same_array(session, option, other)
+                for k, option in enumerate(choice.options)
+            ]
+            return reduce(operator.or_, cases)
     if site := session.aliases.linking_site(a, b):
         session.setback(site, "it rebinds an array whose identity matters")
     first, second = session.inputs.imported(a), session.inputs.imported(b)

@@ -7,15 +7,17 @@ and replaced in place by what stands for it.
 
 from __future__ import annotations
 
+import dis
+import functools
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from types import CellType, FunctionType
+from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyad.record.adoption import Adopter
 from pyad.record.changes import Slot
-from pyad.record.sources import ABSENT, Access, Sources, Test, take
+from pyad.record.sources import ABSENT, Access, Place, Sources, Test, take
 from pyad.record.templates import Target, builtin_base, put
 
 if TYPE_CHECKING:
@@ -175,7 +177,8 @@ class Outside(Adopter):
         """The cell that stands for cell `k` of an outside function."""
         assert function.__closure__
         real = function.__closure__[k]
-        row = self.row(Access.CELL, self.row_of(function), k, name)
+        place = _first_reads(function.__code__).get(name, self.session.place)
+        row = self.sources.row(Access.CELL, self.row_of(function), k, name, place)
         if id(real) in self._cells:
             shadow, _, holders = self._cells[id(real)]
             first = self.row(Access.CELL, self.row_of(holders[0][0]), holders[0][1], name)
@@ -249,6 +252,14 @@ class Outside(Adopter):
         for name in replaced_slots:
             del self._slots[name]
         return real, adopted, current
+
+
+@functools.lru_cache(maxsize=1024)
+def _first_reads(code: CodeType) -> dict[str, Place]:
+    """Where a function first uses each variable of the functions around it."""
+    uses = [i for i in dis.get_instructions(code) if i.opcode in dis.hasfree and i.positions]
+    lines = {use.argval: use.positions.lineno for use in reversed(uses) if use.positions.lineno}
+    return {name: Place(code.co_filename, line) for name, line in lines.items()}
 
 
 def _keys(container: dict[Any, Any]) -> tuple[Any, ...]:

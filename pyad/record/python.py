@@ -10,7 +10,8 @@ import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from functools import partial
+from contextlib import nullcontext
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from pyad.record.sources import ABSENT
 from pyad.record.steps import Steps, TracedRange, Walk
 from pyad.record.templates import Target
 from pyad.record.text import Text, joined, text
+from pyad.record.unhooked import Exposure, watching
 from pyad.tracing import Array, implementation_of
 from pyad.tracing.registry import Traced
 
@@ -163,53 +165,64 @@ HANDLERS[effects.callback] = lambda session, function, /, *values: effects.obser
 )
 
 
-def _reducer(function: Any) -> Handler:
-    def reduce(session: Session, *args: Any, **options: Any) -> Any:
-        if callable(options.get("key")):
-            options["key"] = session.hooks.call(options["key"])
-        implementation = _numeric(session, function)
-        if not args or (len(args) > 1 and function is not sum):
-            return _with_objects(session, function, args, options) or implementation(
-                *args, **options
+def _gathered(session: Session, function: Any, values: Any) -> Any:
+    """`function(values)` for a list that has a tail, with no guard on its length. Else None."""
+    if found := lists.gathered(session, values):
+        result = _numeric(session, function)(found[0])
+        return result.item() if found[1] in (float, int) else result
+    return None
+
+
+@_handles(sum)
+def _sum(session: Session, iterable: Any, /, start: Any = 0) -> Any:
+    if isinstance(iterable, Array | np.ndarray):
+        return _numeric(session, sum)(iterable, start)
+    total = _gathered(session, sum, iterable)
+    for item in items.iterate(session, iterable) if total is None else [total]:
+        start = session.hooks.binary("add", start, item)
+    return start
+
+
+def _quantifier(function: Any) -> Handler:
+    def quantify(session: Session, iterable: Any, /) -> Any:
+        if isinstance(iterable, Array | np.ndarray):
+            return _numeric(session, function)(iterable)
+        truths = (operators.condition(session, item) for item in items.iterate(session, iterable))
+        if isinstance(iterable, list | tuple):
+            return reduce(
+                operator.or_ if function is any else operator.and_, truths, function is all
             )
-        if (
-            not options
-            and function in (sum, min, max)
-            and (found := lists.gathered(session, args[0]))
-        ):
-            result = implementation(found[0], *args[1:])
-            return result.item() if found[1] in (float, int) else result
-        if isinstance(args[0], Traced | np.ndarray):
-            return implementation(*args, **options)
-        iterable = items.iterate(session, args[0])
-        if function is sum:
-            total = args[1] if len(args) > 1 else options.get("start", 0)
-            for item in iterable:
-                total = session.hooks.binary("add", total, item)
-            return total
-        if function in (any, all):
-            truths = (operators.condition(session, item) for item in iterable)
-            return implementation(list(truths) if isinstance(args[0], list | tuple) else truths)
-        members = list(iterable)
-        return _with_objects(session, function, members, options) or implementation(
-            members, **options
-        )
+        return function(truths)
 
-    return reduce
+    return quantify
 
 
-def _with_objects(session: Session, function: Any, members: Any, options: Any) -> Any:
-    """`min` or `max` of the user's objects, whose comparisons are followed."""
-    if options or not any(map(catalog.is_record, members)):
-        return None
-    best = members[0]
-    for member in members[1:]:
-        if session.hooks.compare("lt" if function is min else "gt", member, best):
-            best = member
-    return best
+def _ordering(function: Any) -> Handler:
+    """`min`, `max` or `sorted`."""
+
+    def order(session: Session, *args: Any, **options: Any) -> Any:
+        if function is not sorted and len(args) == 1 and not options:
+            if (found := _gathered(session, function, args[0])) is not None:
+                return found
+        if len(args) == 1 and not isinstance(args[0], Array | np.ndarray):
+            args = (list(items.iterate(session, args[0])),)
+        implementation = _numeric(session, function)
+        if not options and operators.NUMERIC.issuperset(map(type, args)):
+            return implementation(*args)
+        exposure = Exposure(session)
+        if key := options.get("key"):
+            options["key"] = partial(exposure.exposing, session.hooks.call(key))
+        else:
+            exposure.expose(args)
+        with watching(session) if key or exposure.has_code else nullcontext():
+            result = implementation(*args, **options)
+        return session.changes.born(result) if function is sorted else result
+
+    return order
 
 
-HANDLERS.update({function: _reducer(function) for function in (sum, min, max, any, all)})
+HANDLERS.update({function: _quantifier(function) for function in (any, all)})
+HANDLERS.update({function: _ordering(function) for function in (min, max, sorted)})
 
 
 # Iteration

@@ -78,7 +78,7 @@ def resolve(
     recording: Recording,
     status: int | Exception,
 ) -> None:
-    """After a failed forward sweep, raise what `f` would, or return so that it is recorded again."""
+    """After a failed forward sweep, raise what `f` would, or return for another recording."""
     if isinstance(status, PyadError):
         raise status
     if isinstance(status, int):
@@ -149,8 +149,7 @@ def _replay(request: Request, args: Sequence[Any], lessons: Lessons, journal: Jo
 @contextmanager
 def _running(session: Session) -> Iterator[None]:
     session.hooks = session.hooks_cell.cell_contents = Hooks(session)
-    session.trace.follow = session.hooks.call
-    code = getattr(session.request.f, "__code__", None)
+    code = getattr(session.function, "__code__", None)
     if code is not None:
         session.trace.at(code.co_filename, code.co_firstlineno)
     journal, limit = session.journal, sys.getrecursionlimit()
@@ -181,7 +180,12 @@ class _Finished:
 
 
 def _call(session: Session, values: list[Any]) -> Any:
-    function = session.outside.root(session.request.f, getattr(session.request.f, "__name__", "f"))
+    if session.request.f is None:
+        *values, function = values
+    else:
+        function = session.outside.root(
+            session.function, getattr(session.function, "__name__", "f")
+        )
     try:
         return session.hooks.call(function)(*values)
     finally:
@@ -189,8 +193,8 @@ def _call(session: Session, values: list[Any]) -> Any:
 
 
 def _argument_row(session: Session, position: int) -> int:
-    f = getattr(session.request.f, "func", session.request.f)
-    code, skipped = getattr(f, "__code__", None), len(getattr(session.request.f, "args", ()))
+    f = getattr(session.function, "func", session.function)
+    code, skipped = getattr(f, "__code__", None), len(getattr(session.function, "args", ()))
     names = code.co_varnames[: code.co_argcount] if code else ()
     names = names[skipped + isinstance(f, types.MethodType) :]
     label = names[position] if position < len(names) else f"argument {position}"
@@ -226,9 +230,9 @@ def _enter(session: Session, args: Sequence[Any]) -> tuple[list[Any], list[int],
     wrt += [inputs.arrays[row].input for row in params]
 
     under_outputs: set[int] = set()
-    for position in request.outputs:
-        if position != "return":
-            _mark_output(session, values[position], under_outputs)
+    for output in request.outputs:
+        if output != "return":
+            _mark_output(session, values[output], under_outputs)
     return values, wrt, under_outputs
 
 

@@ -21,7 +21,8 @@ DEFAULT_SIZE_LIMIT = 500_000
 class Request:
     """What to record. It is the same for every call of a prep."""
 
-    f: Callable[..., Any]
+    f: Callable[..., Any] | None
+    """None if the function is the last argument of each call."""
     wrt: Sequence[Leaf] = ()
     outputs: Sequence[int | Literal["return"]] = ()
     params: Sequence[np.ndarray] = ()
@@ -95,6 +96,8 @@ class Lessons:
     """By site, how often staging it proved unsound."""
     reasons: dict[Hashable, str] = field(default_factory=dict)
     """By site, the cause of the latest setback."""
+    samples: dict[Hashable, Any] = field(default_factory=dict)
+    """For overrides: the form of a result that could only be learned by evaluating."""
     room: int = 1
     """How many times the usual room a list gets that grows in a staged loop."""
     unstaged_checks: set[tuple[Place, str]] = field(default_factory=set)

@@ -121,5 +121,5 @@ def _is_plain_memory(array: Array) -> bool:
     strides = sorted((abs(axis.stride), axis.dim) for axis in array.layout.axes if axis.dim != 1)
     spans = itertools.accumulate((s * (n - 1) for s, n in strides), initial=0)  # type: ignore[operator]
     is_apart = all(stride > span for (stride, _), span in zip(strides, spans, strict=False))
-    is_empty = not math.prod(array.dims)  # type: ignore[type-var]
+    is_empty = not math.prod(array.dims)
     return array.writable and array.storage.protection is None and is_apart and not is_empty

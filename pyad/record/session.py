@@ -5,7 +5,7 @@ A run with a trace records. A run without one is a *replay*: the same hooks on o
 """
 
 import sys
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from types import CellType, CodeType, FunctionType
 from typing import Any, NoReturn
@@ -24,6 +24,7 @@ from pyad.record.signals import Restart
 from pyad.record.sources import Place
 from pyad.record.syntax import Site, is_rewritten
 from pyad.tracing import Array, Trace
+from pyad.wrappers import unwrap
 
 # What a site does after so many setbacks.
 SELECT_ARRAYS, PEEL_FIRST, GIVE_UP = 1, 2, 3
@@ -69,16 +70,17 @@ class Session:
         self, request: Request, lessons: Lessons, journal: Journal, survey: Survey, *, traced: bool
     ) -> None:
         self.request = request
+        self.function = unwrap(journal.args[-1]) if request.f is None else request.f
         self.lessons = lessons
         self.journal = journal
         self.is_traced = traced
-        self.trace = _Trace(getattr(request.f, "__name__", "f"), lessons)
+        self.trace = _Trace(getattr(self.function, "__name__", "f"), lessons)
         self.changes = Changes()
         self.regions = self.changes.regions
         self.inputs = Inputs(self, survey)
         self.outside = Outside(self, survey.sources)
         self.aliases = Aliases(self)
-        self.functions: dict[int, tuple[Any, FunctionType]] = {}
+        self.functions: dict[int, tuple[FunctionType, Callable[..., Any]]] = {}
         """By id, each outside function with the hooked one that stands for it."""
         self.inner: WeakSet[Any] = WeakSet()
         """The hooked functions, and the classes that `f` has defined."""
@@ -207,6 +209,10 @@ class Session:
             self.verdicts.setdefault(site, "staging changed what the function does")
         # A recursion that ends on data would never end with both arms taken.
         return site not in self.verdicts and all(r.site is not site for r in self.regions)
+
+    def why_not(self, site: Site) -> str:
+        """Why `site` can't be staged."""
+        return self.verdicts.get(site, "it is inside a recursion")
 
     @contextmanager
     def region(

@@ -138,7 +138,7 @@ def take(access: Access, parent: Any, key: Any) -> Any:
         return key(parent)
     try:
         if access is Access.ITEM:
-            return (tuple if isinstance(parent, tuple) else list).__getitem__(parent, key)  # type: ignore[index,arg-type]
+            return (tuple if isinstance(parent, tuple) else list).__getitem__(parent, key)
         if access is Access.ATTRIBUTE:
             return object.__getattribute__(parent, key)
         return parent.__closure__[key].cell_contents

@@ -127,7 +127,7 @@ class StagedLoop:
             if is_first and since == session.aliases.clock and loops == session.loops_seen:
                 self._refuse_bookkeeping(exits, jump, misfits)
             if self.rotation and not self.rotation.holds(exits):
-                misfits += [key for key in self.rotation.successor]
+                misfits += self.rotation.successor
             elif not misfits:
                 running, final_jump = self._end_trip(body, exits, jump, since)
         finally:
@@ -255,8 +255,7 @@ class StagedLoop:
             if running and final_jump:
                 self._set_jump(running, final_jump, jump)
             self.session.aliases.close_loop(self.site, since, trace.depth, moves)
-        changed = {id(slot.owner) for slot in self.variables.slots.values()}
-        if any(id(container) in changed for container in self.planner.frozen):
+        if self.planner.copies_changed(slot.owner for slot in self.variables.slots.values()):
             self.session.setback(self.site, "an object that it rebinds is also changed in place")
         return running, final_jump
 

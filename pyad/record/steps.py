@@ -1,11 +1,12 @@
-"""Iterables whose item `k` can be had for a symbolic `k`, so that a loop over them can be staged."""
+"""Iterables whose item `k` can be had for a symbolic `k`, so that loops over them can be staged."""
 
 from __future__ import annotations
 
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from pyad.record.syntax import Site
 from pyad.tracing import Array, Extent, Scalar, as_scalar, current
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from pyad.record.session import Session
 
 
-class Steps(NamedTuple):
+@dataclass(frozen=True)
+class Steps:
     """`count` is None if there is no end."""
 
     count: Scalar | int | None

@@ -1,11 +1,12 @@
 """Code that runs behind the hooks: Python's own, a library's, and the user's that has no source.
 
-Whatever such code can reach is first guarded as a whole and made to hold tracers. A profile function
-sees the user's frames start, and gives them globals that lead back to the hooks.
+Whatever such code can reach is first guarded as a whole and made to hold tracers. A profile
+function sees the user's frames start, and gives them globals that lead back to the hooks.
 """
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import functools
 import types
@@ -79,7 +80,14 @@ class Exposure:
             if value in session.outside:
                 self.unguarded.append(value)
             elif isinstance(value, Iterator):
+                self.has_code = True  # It may yield anything.
                 session.deny("it takes items from an iterator that was made before it", value)
+
+    def exposing(self, function: Callable[..., Any], *args: Any) -> Any:
+        """`function(*args)`, whose result code behind the hooks is going to look at."""
+        result = function(*args)
+        self.expose(result)
+        return result
 
     def _expose_record(self, record: Any) -> None:
         outside = self.session.outside
@@ -174,7 +182,8 @@ def watching(session: Session) -> Iterator[None]:
     def on_event(frame: types.FrameType, event: str, _: Any) -> None:
         code = frame.f_code
         if event == "call" and not is_rewritten(code) and code.co_name != "<module>":
-            if catalog.is_users_code(code, frame.f_globals) and not catalog.is_generated(code):
+            is_plumbing = catalog.is_generated(code) or frame.f_globals is vars(contextlib)
+            if not is_plumbing and catalog.is_users_code(code, frame.f_globals):
                 _enter(session, frame)
 
     with profiling(on_event):

@@ -77,7 +77,7 @@ def cells_of(site: Site, *blocks: Callable[..., Any]) -> dict[str, CellType]:
 
 
 class Variables:
-    """The state as a site was entered. Slots other than variables join it when they are stored to."""
+    """The state as a site was entered. Other slots join the variables when stored to."""
 
     def __init__(self, session: Session, site: Site, cells: dict[str, CellType]) -> None:
         self.session = session
@@ -88,6 +88,8 @@ class Variables:
         self.names = {slot.name: name for name, slot in own.items()}
         self.slots = {slot.name: slot for slot in own.values()}
         self.entry: Values = {key: slot.get() for key, slot in self.slots.items()}
+        if not session.regions:
+            session.aliases.forget_accesses()
         self.mark = session.changes.mark()
         self._verdicts = dict(session.verdicts), dict(session.unrolled)
 

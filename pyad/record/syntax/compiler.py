@@ -1,6 +1,5 @@
 """Compiles rewritten definitions, once for each code object."""
 
-import ast
 import dis
 import weakref
 from collections.abc import Iterator, Mapping
@@ -61,20 +60,8 @@ def _rewrite(code: CodeType, staged: bool) -> Rewritten | None:
     if found is None:
         return None
     definition, untouched = found
-    rebound = {
-        node.id
-        for node in ast.walk(definition)
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)
-    }
-    for node in ast.walk(definition):
-        if isinstance(node, ast.FunctionDef | ast.ClassDef):
-            rebound.add(node.name)
-        elif isinstance(node, ast.alias):
-            rebound.add(node.asname or node.name.partition(".")[0])
-        elif isinstance(node, ast.MatchAs | ast.MatchStar | ast.MatchMapping):
-            rebound.add(getattr(node, "name", None) or getattr(node, "rest", None) or "")
     around = Scope("function", None, set(code.co_freevars))
-    rewriter = Rewriter(code.co_filename, around, rebound if staged else set(), staged)
+    rewriter = Rewriter(code.co_filename, around, staged)
     try:
         rewriter.rewrite_function(Desugar().visit(definition))
         compiled = compile_definition(definition, code, (*code.co_freevars, HOOKS, SITES, GLOBALS))
@@ -90,7 +77,8 @@ def _marked(code: CodeType) -> CodeType:
 
 
 def _inner(code: CodeType) -> Iterator[tuple[Any, CodeType]]:
-    for instruction in dis.get_instructions(code):
+    has_inner = any(isinstance(constant, CodeType) for constant in code.co_consts)
+    for instruction in dis.get_instructions(code) if has_inner else ():
         inner, position = instruction.argval, instruction.positions
         if isinstance(inner, CodeType) and position:
             yield from _inner(inner)

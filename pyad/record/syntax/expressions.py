@@ -59,10 +59,11 @@ def pattern(target: ast.expr) -> Any:
 class ExpressionRewriter(ast.NodeTransformer):
     """With `staged`, the operands that Python may skip become thunks, so both sides can run."""
 
-    def __init__(self, filename: str, scope: Scope, rebound: set[str], staged: bool) -> None:
+    def __init__(self, filename: str, scope: Scope, staged: bool) -> None:
         self.filename = filename
         self.scope = scope
-        self.rebound = rebound
+        self.rebound: set[str] = set()
+        """The variables that are bound in any function so far, and so may hold a carried value."""
         self.staged = staged
         self.sites: list[Site] = []
 
@@ -158,7 +159,7 @@ class ExpressionRewriter(ast.NodeTransformer):
         for value in reversed(values):
             stops = hook("stops_at", value, isinstance(node.op, ast.Or))
             result = ast.IfExp(stops, hook("stopped_at"), result)
-        return result  # type: ignore[no-any-return]
+        return result
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
         if not self._can_defer(node):
@@ -220,7 +221,7 @@ class ExpressionRewriter(ast.NodeTransformer):
 
     def origin(self, node: ast.FunctionDef | ast.Lambda) -> ast.expr:
         """An expression for the untouched code of an inner function."""
-        key = ast.Constant((node.lineno, node.col_offset))
+        key = ast.Tuple([ast.Constant(node.lineno), ast.Constant(node.col_offset)], ast.Load())
         return ast.Subscript(load(SITES), key, ast.Load())
 
     # Displays and text

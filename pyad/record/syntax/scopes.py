@@ -1,14 +1,20 @@
 """Which scope each name belongs to, and the rewrites that come before all others."""
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _NEW_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
-_Node = TypeVar("_Node", bound=ast.AST)
+_NAMED_BY = {
+    ast.Name: "id",
+    ast.Attribute: "attr",
+    ast.arg: "arg",
+    ast.Global: "names",
+    ast.Nonlocal: "names",
+}
 
 
 class NotRewritableError(Exception):
@@ -46,7 +52,7 @@ def scope_of(node: Definition | ast.ClassDef, parent: Scope) -> Scope:
     body: list[Any] = node.body if isinstance(node.body, list) else [node.body]
     is_class = isinstance(node, ast.ClassDef)
     scope = Scope("class" if is_class else "function", parent, bound_names(body))
-    for inner in walk_scope(body):
+    for inner in statements_in(body):
         if isinstance(inner, ast.Global):
             scope.declared_global.update(inner.names)
         elif isinstance(inner, ast.Nonlocal):
@@ -66,6 +72,24 @@ def parameters(node: Definition) -> list[ast.arg]:
     return [parameter for parameter in every if parameter is not None]
 
 
+def children(node: ast.AST) -> list[ast.AST]:
+    """The nodes just below `node`, but for operators and contexts."""
+    found = []
+    for name in node._fields:
+        value = getattr(node, name, None)
+        if type(value) is list:
+            found += [item for item in value if isinstance(item, ast.AST)]
+        elif isinstance(value, ast.AST) and name not in ("ctx", "op"):
+            found.append(value)
+    return found
+
+
+def _children_in_scope(node: ast.AST) -> list[ast.AST]:
+    if isinstance(node, ast.comprehension):
+        return [node.iter, *node.ifs]
+    return [] if isinstance(node, _NEW_SCOPES) else children(node)
+
+
 def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """These nodes and those below, but not the insides of functions and classes.
 
@@ -75,39 +99,48 @@ def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     while pending:
         node = pending.pop()
         yield node
-        if isinstance(node, ast.comprehension):
-            pending += [node.iter, *node.ifs]
-        elif not isinstance(node, _NEW_SCOPES):
-            pending.extend(ast.iter_child_nodes(node))
+        pending += _children_in_scope(node)
+
+
+def _remembered(find: Callable[[Any], frozenset[str]]) -> Callable[[Any], frozenset[str]]:
+    """Keep each statement's answer, which every block around it asks for."""
+
+    def recall(node: ast.AST) -> frozenset[str]:
+        if not isinstance(node, ast.stmt):
+            return find(node)
+        if find.__name__ not in vars(node):
+            vars(node)[find.__name__] = find(node)
+        return vars(node)[find.__name__]
+
+    return recall
 
 
 def bound_names(nodes: Iterable[ast.AST]) -> set[str]:
     """The names that these nodes bind or delete in the scope that holds them."""
-    names: set[str | None] = set()
-    for node in walk_scope(nodes):
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-            names.add(node.id)
-        elif isinstance(node, ast.alias):
-            names.add(node.asname or node.name.partition(".")[0])
-        elif isinstance(node, ast.MatchMapping):
-            names.add(node.rest)
-        elif isinstance(
-            node, ast.FunctionDef | ast.ClassDef | ast.ExceptHandler | ast.MatchAs | ast.MatchStar
-        ):
-            names.add(node.name)
-    return {name for name in names if name is not None}
+    return set().union(*map(_bound, nodes))
 
 
 def read_names(nodes: Iterable[ast.AST]) -> set[str]:
     """The names that these nodes, or any scope inside them, may read."""
-    names = set()
-    for root in nodes:
-        for node in ast.walk(root):
-            if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
-                names.add(node.id)
-            elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-                names.add(node.target.id)
-    return names
+    return set().union(*map(_read, nodes))
+
+
+@_remembered
+def _bound(node: Any) -> frozenset[str]:
+    if isinstance(node, ast.Name):
+        return frozenset(() if isinstance(node.ctx, ast.Load) else [node.id])
+    if isinstance(node, ast.alias):
+        return frozenset([node.asname or node.name.partition(".")[0]])
+    own = getattr(node, "rest" if isinstance(node, ast.MatchMapping) else "name", None)
+    return frozenset([own] if own else ()).union(*map(_bound, _children_in_scope(node)))
+
+
+@_remembered
+def _read(node: Any) -> frozenset[str]:
+    if isinstance(node, ast.Name):
+        return frozenset(() if isinstance(node.ctx, ast.Store) else [node.id])
+    is_update = isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name)
+    return frozenset([node.target.id] if is_update else ()).union(*map(_read, children(node)))
 
 
 def contains(nodes: Iterable[ast.AST], *kinds: type) -> bool:
@@ -115,29 +148,45 @@ def contains(nodes: Iterable[ast.AST], *kinds: type) -> bool:
     return any(isinstance(node, kinds) for node in walk_scope(nodes))
 
 
-def mangle(node: _Node, owner: str | None) -> _Node:
-    """Spell out private names (`__x` inside class `owner`), which hooks will get as strings."""
-    prefix = "_" + owner.lstrip("_") if owner and owner.strip("_") else ""
+def statements_in(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """As `walk_scope`, but quicker, for it leaves out expressions."""
+    for node in nodes:
+        yield node
+        if not isinstance(node, _NEW_SCOPES):
+            for block in ("body", "handlers", "cases", "orelse", "finalbody"):
+                yield from statements_in(
+                    getattr(node, block, ()) if not isinstance(node, ast.expr) else ()
+                )
 
-    def spelled(name: str) -> str:
-        return prefix + name if name.startswith("__") and not name.endswith("__") else name
 
-    if isinstance(node, ast.Name):
-        node.id = spelled(node.id)
-    elif isinstance(node, ast.Attribute):
-        node.attr = spelled(node.attr)
-    elif isinstance(node, ast.arg):
-        node.arg = spelled(node.arg)
-    elif isinstance(node, ast.Global | ast.Nonlocal):
-        node.names = [spelled(name) for name in node.names]
-    for child in ast.iter_child_nodes(node):
-        in_class = isinstance(node, ast.ClassDef) and isinstance(child, ast.stmt)
-        mangle(child, node.name if in_class else owner)  # type: ignore[attr-defined]
-    return node
+def mangled(node: Any, owner: str | None) -> Any:
+    """A copy with private names (`__x` inside class `owner`) spelled out, as hooks get strings."""
+    if isinstance(node, list):
+        return [mangled(item, owner) for item in node]
+    if not isinstance(node, ast.AST) or not node._fields:
+        return node
+    twin = type(node).__new__(type(node))
+    vars(twin).update(vars(node))
+    for name in node._fields:
+        inner = node.name if isinstance(node, ast.ClassDef) and name == "body" else owner
+        setattr(twin, name, mangled(getattr(node, name, None), inner))
+    if owner and owner.strip("_") and (name := _NAMED_BY.get(type(node), "")):
+        value = getattr(twin, name)
+        names = [_spelled(each, owner) for each in (value if name == "names" else [value])]
+        setattr(twin, name, names if name == "names" else names[0])
+    return twin
+
+
+def _spelled(name: str, owner: str) -> str:
+    is_private = name.startswith("__") and not name.endswith("__")
+    return f"_{owner.lstrip('_')}{name}" if is_private else name
 
 
 class Desugar(ast.NodeTransformer):
     """Says assertions with `if`, and drops the annotations that have no effect."""
+
+    def visit(self, node: ast.AST) -> Any:
+        return node if isinstance(node, ast.expr) else super().visit(node)
 
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
         if not __debug__:

@@ -1,7 +1,8 @@
 """What rewritten code tells the hooks about a branch or a loop."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from pyad.record.sources import Place
 
@@ -30,3 +31,8 @@ class Site:
     """For a loop, those that a trip may read before it binds them."""
     jumps: bool = False
     """Whether its blocks use the variable JUMP."""
+
+    @cached_property
+    def between_trips(self) -> "Site":
+        """For a loop, the site of the branch on whether it goes on."""
+        return replace(self)

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any
 
-from pyad.record.syntax.scopes import Definition, mangle
+from pyad.record.syntax.scopes import Definition, children, mangled
 
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 # How a call is compiled depends on whether the same cell or file imported the name before the dot.
@@ -28,7 +28,7 @@ def find_definition(code: CodeType) -> tuple[Definition, CodeType] | None:
     """
     for text in _texts(code.co_filename):
         for node, owner in _definitions(text).get((code.co_name, code.co_firstlineno), ()):
-            definition = mangle(copy.deepcopy(node), owner)
+            definition = mangled(node, owner)
             try:
                 untouched = compile_definition(definition, code, code.co_freevars)
             except SyntaxError:
@@ -54,12 +54,23 @@ def compile_definition(definition: Definition, like: CodeType, free: Sequence[st
         outer.body = [inner]
     else:
         outer.body = [ast.Expr(inner)]
-    ast.fix_missing_locations(module)
+    _locate(outer, definition)
     flags = like.co_flags & _FUTURE_FLAGS
     code: CodeType = compile(module, like.co_filename, "exec", flags, dont_inherit=True)
     for _ in range(2):
         code = [c for c in code.co_consts if isinstance(c, CodeType)][-1]
     return code.replace(co_name=like.co_name, co_qualname=like.co_qualname)
+
+
+def _locate(node: Any, around: Any) -> None:
+    """Give each new node the position of the nearest one around it that has one."""
+    if "lineno" in node._attributes:
+        if not hasattr(node, "lineno"):
+            node.lineno, node.end_lineno = around.lineno, around.end_lineno
+            node.col_offset, node.end_col_offset = around.col_offset, around.end_col_offset
+        around = node
+    for child in children(node):
+        _locate(child, around)
 
 
 def _texts(filename: str) -> Iterator[str]:
@@ -81,19 +92,21 @@ def _definitions(text: str) -> dict[tuple[str, int], list[tuple[Definition, str 
     while pending:
         node, owner = pending.pop()
         if isinstance(node, ast.FunctionDef):
-            line = min(part.lineno for part in (node, *node.decorator_list))
+            line = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
             found.setdefault((node.name, line), []).append((node, owner))
         elif isinstance(node, ast.Lambda):
             found.setdefault(("<lambda>", node.lineno), []).append((node, owner))
         elif isinstance(node, ast.ClassDef):
             owner = node.name
-        pending.extend((child, owner) for child in ast.iter_child_nodes(node))
+        pending.extend((child, owner) for child in children(node))
     return found
 
 
 def _same_code(code: CodeType, untouched: CodeType, definition: Definition) -> bool:
     if _parameters(code) != _parameters(untouched):
         return False
+    if _bytes(code) == _bytes(untouched):
+        return True
     theirs, ours = list(_instructions(code)), list(_instructions(untouched))
     if not any(argument == "'@pytest_ar'" for _, argument, _ in theirs):
         return theirs == ours
@@ -114,6 +127,11 @@ def _same_code(code: CodeType, untouched: CodeType, definition: Definition) -> b
         }
 
     return outside_assertions(theirs) == outside_assertions(ours)
+
+
+def _bytes(code: CodeType) -> list[Any]:
+    constants = [_bytes(c) if isinstance(c, CodeType) else repr(c) for c in code.co_consts]
+    return [code.co_code, code.co_names, code.co_varnames, code.co_exceptiontable, constants]
 
 
 def _parameters(code: CodeType) -> tuple[Any, ...]:

@@ -26,7 +26,7 @@ from pyad.record.syntax.expressions import (
     thunk,
 )
 from pyad.record.syntax.liveness import Exits, Liveness
-from pyad.record.syntax.scopes import Scope, bound_names, contains, scope_of, walk_scope
+from pyad.record.syntax.scopes import Scope, bound_names, contains, scope_of, statements_in
 from pyad.record.syntax.sites import BREAK, CONTINUE, GLOBALS, JUMP, NO_JUMP, RETURN, VALUE
 
 _JUMPS = (ast.Break, ast.Continue, ast.Return)
@@ -35,8 +35,8 @@ _JUMPS = (ast.Break, ast.Continue, ast.Return)
 class Rewriter(ExpressionRewriter):
     """Rewrites one function, and those defined inside it."""
 
-    def __init__(self, filename: str, scope: Scope, rebound: set[str], staged: bool) -> None:
-        super().__init__(filename, scope, rebound, staged)
+    def __init__(self, filename: str, scope: Scope, staged: bool) -> None:
+        super().__init__(filename, scope, staged)
         self.liveness: Liveness | None = None  # None where control flow stays Python's own
         self.flagged = False  # whether jumps are stores to JUMP
 
@@ -52,20 +52,19 @@ class Rewriter(ExpressionRewriter):
 
     def _function_body(self, node: ast.FunctionDef) -> list[ast.stmt]:
         body = node.body
-        shared = self.scope.own & {
-            name for n in ast.walk(node) if isinstance(n, ast.Nonlocal) for name in n.names
-        }
+        shared = self.scope.own & _declared_nonlocal(body)
         head: list[ast.stmt] = []
         if shared:
             names = ast.Tuple([load(name) for name in sorted(shared)], ast.Load())
             head.append(ast.Expr(hook("new_cells", thunk(names))))
         if not (self.staged and _can_stage(body)):
             return [*head, *self._block(body)]
-        self.flagged = contains([s for s in body if not isinstance(s, ast.Return)], *_JUMPS)
+        self.flagged = _holds([s for s in body if not isinstance(s, ast.Return)], *_JUMPS)
         if self.flagged:
             body = [*body, ast.copy_location(ast.Return(None), body[-1])]
             head += [_assign(JUMP, ast.Constant(NO_JUMP)), _assign(VALUE, ast.Constant(None))]
         self.liveness = Liveness(body)
+        self.rebound |= bound_names(body) | shared
         # A variable that only blocks bind must still belong to the function.
         declarations = [_assign(name, ast.Constant(None)) for name in sorted(self.scope.own)]
         head.append(ast.If(ast.Constant(False), [*declarations, ast.Pass()], []))
@@ -103,7 +102,7 @@ class Rewriter(ExpressionRewriter):
 
     def _assigned(self, nodes: Sequence[ast.AST], jumps: bool) -> tuple[str, ...]:
         names = sorted(bound_names(nodes) & self.scope.own)
-        return (*names, *[JUMP] * jumps, *[VALUE] * contains(nodes, ast.Return))
+        return (*names, *[JUMP] * jumps, *[VALUE] * _holds(nodes, ast.Return))
 
     # Control flow
 
@@ -307,12 +306,27 @@ def _closure(name: str, assigned: Sequence[str], body: list[ast.stmt]) -> ast.Fu
     return ast.FunctionDef(name, no_parameters(), [*declaration, *body], **fields)
 
 
+def _declared_nonlocal(body: Sequence[ast.AST]) -> set[str]:
+    """The names that the functions inside `body` declare nonlocal."""
+    names: set[str] = set()
+    for node in statements_in(body):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            names |= _declared_nonlocal(node.body)
+        elif isinstance(node, ast.Nonlocal):
+            names.update(node.names)
+    return names
+
+
+def _holds(body: Sequence[ast.AST], *kinds: type) -> bool:
+    return any(isinstance(statement, kinds) for statement in statements_in(body))
+
+
 def _may_jump(node: ast.AST) -> bool:
     """Whether control may leave `node` by a `break`, `continue` or `return`."""
     if isinstance(node, _JUMPS):
         return True
     if isinstance(node, ast.For | ast.While):
-        return contains(node.body, ast.Return) or any(map(_may_jump, node.orelse))
+        return _holds(node.body, ast.Return) or any(map(_may_jump, node.orelse))
     if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.expr):
         return False
     return any(map(_may_jump, ast.iter_child_nodes(node)))
@@ -321,6 +335,6 @@ def _may_jump(node: ast.AST) -> bool:
 def _can_stage(body: Sequence[ast.stmt]) -> bool:
     """A closure can't yield for its function, and a `finally` runs while a jump is under way."""
     return not contains(body, ast.Yield, ast.YieldFrom) and not any(
-        isinstance(node, ast.Try | ast.TryStar) and contains(node.finalbody, *_JUMPS)
-        for node in walk_scope(body)
+        isinstance(node, ast.Try | ast.TryStar) and _holds(node.finalbody, *_JUMPS)
+        for node in statements_in(body)
     )

@@ -1,0 +1,544 @@
+"""Python as people write it means the same while it is recorded."""
+
+import abc
+import cmath
+import contextlib
+import copy
+import dataclasses
+import enum
+import functools
+import heapq
+import itertools
+import math
+import operator
+from collections import OrderedDict, defaultdict, deque, namedtuple
+from math import exp
+from types import SimpleNamespace
+
+import numba
+import numpy as np
+import pytest
+from numpy import sin, zeros
+from recording_checks import agrees, check, check_staged, draw, prepare
+
+import pyad
+
+CASES = []
+TABLE = np.linspace(1.0, 2.0, 5)
+SETTINGS = {"gain": 1.5, "terms": [0.5, (2.0, "text")]}
+COUNTER = 0
+
+
+def case(f):
+    CASES.append(f)
+    return f
+
+
+class Vector:
+    def __init__(self, a, b):
+        self.a, self.b = a, b
+
+    def __add__(self, other):
+        return Vector(self.a + other.a, self.b + other.b)
+
+    def __radd__(self, other):
+        return self if other == 0 else NotImplemented
+
+    def __mul__(self, k):
+        return Vector(self.a * k * TABLE[1], self.b * k)
+
+    __rmul__ = __mul__
+
+    def __neg__(self):
+        return -1 * self
+
+    def __iadd__(self, other):
+        self.a += other.a
+        return self
+
+    def __abs__(self):
+        return math.hypot(self.a, self.b)
+
+    def __lt__(self, other):
+        return abs(self) < abs(other)
+
+    def __gt__(self, other):
+        return other < self
+
+    def __iter__(self):
+        yield self.a
+        yield self.b
+
+    def __getitem__(self, k):
+        return (self.a, self.b)[k]
+
+    def __len__(self):
+        return 2
+
+    def __call__(self, t):
+        return self.a + t * self.b
+
+
+@case
+def operator_overloads(y, x):
+    u, v = Vector(x[0], x[1]), Vector(x[2], x[3])
+    w = sum([-u, 2.0 * v, u * x[4]])
+    w += u
+    y[0], y[1] = w
+    y[2:] = abs(w), w[len(w) - 1], max(u, v)(x[0])
+
+
+class Base(abc.ABC):
+    scale = 2.0
+    weights = np.arange(5.0)
+
+    def __init__(self, gain):
+        self.__secret = gain
+        self._level = 0.0
+
+    @abc.abstractmethod
+    def response(self, x):
+        return self.__secret * x
+
+    @property
+    def level(self):
+        return self._level * self.scale
+
+    @level.setter
+    def level(self, value):
+        self._level = value**2
+
+    @staticmethod
+    def double(x):
+        return 2 * x
+
+    @classmethod
+    def make(cls, gain):
+        return cls(gain)
+
+    @functools.cached_property
+    def cached(self):
+        return self.weights * self.__secret
+
+
+class Derived(Base):
+    def response(self, x):
+        for _ in range(2):
+            x = super().response(x) + self.level
+        return x
+
+    def __getattr__(self, name):
+        if name == "extra":
+            return self.double(self.level)
+        raise AttributeError(name)
+
+
+@case
+def inheritance_properties_and_private_names(y, x):
+    model = Derived.make(x[0])
+    model.level = x[1]
+    y[:] = model.response(x) + model.extra + model.cached + getattr(model, "missing", 1.0)
+    assert not hasattr(model, "missing") and isinstance(model, Base)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Spring:
+    stiffness: float
+    rest: float = 0.5
+    history: list = dataclasses.field(default_factory=list)
+    energy: float = dataclasses.field(init=False)
+
+    def __post_init__(self):
+        object.__setattr__(self, "energy", 0.5 * self.stiffness * math.cos(self.rest))
+
+
+@case
+def dataclasses_made_and_replaced(y, x):
+    spring = Spring(x[0])
+    spring.history.append(x[1])
+    other = dataclasses.replace(spring, rest=x[2])
+    y[:] = spring.energy + other.energy * other.history[0] + dataclasses.asdict(other)["rest"]
+
+
+Point = namedtuple("Point", "a b")
+
+
+@case
+def namedtuples_and_unpacking(y, x):
+    point = Point(x[0], b=x[1])._replace(a=x[2] ** 2)
+    first, *middle, (p, q) = [x[0], x[1], x[2], SETTINGS["terms"][1]]
+    y[:] = point.a * point[1] + first * middle[1] * p + len(q) + sum(point._asdict().values())
+
+
+@case
+def dicts_sets_and_other_containers(y, x):
+    parts = {name: x[k] for k, name in enumerate("abc")} | {"d": x[3]}
+    totals, order, window = defaultdict(float), OrderedDict(z=x[4]), deque(maxlen=2)
+    for name, value in parts.items():
+        totals[name in {"a", "d"}] += value**2
+        window.append(value)
+    order.update(parts)
+    del parts["a"]
+    y[:] = totals[True] * order.pop("z") + window[0] * parts.setdefault("a", x[1]) + len(parts)
+
+
+@case
+def closures_and_nonlocal(y, x):
+    total = 0.0
+
+    def accumulate(value, *more, weight=x[0], **options):
+        nonlocal total
+        total += weight * value * options.get("sign", 1) + sum(more)
+
+    for value in x:
+        accumulate(value)
+    accumulate(*x[:2], **{"sign": -1})
+    y[:] = [scale(total) for scale in [lambda t, k=k: k * t for k in range(5)]]
+
+
+@case
+def module_arrays_and_from_imports(y, x):
+    from math import cos as cosine
+
+    import numpy.linalg as la
+
+    work = zeros(5)
+    work += sin(x) * TABLE * SETTINGS["gain"]
+    y[:] = work * exp(x[0]) * cosine(x[1]) * la.norm(x)
+
+
+@case
+def generators_and_itertools(y, x):
+    def running(values):
+        total = 0.0
+        for value in values:
+            total += value
+            yield total
+        yield from (v * v for v in values)
+
+    items = running(x)
+    y[0] = next(items) * functools.reduce(operator.mul, itertools.islice(items, 3))
+    y[1:] = list(map(math.sin, itertools.chain(x[:2], filter(lambda v: v < 9, x[3:]))))
+    y += list(itertools.accumulate(x))
+
+
+@case
+def sorting_and_heaps(y, x):
+    heap = []
+    for value in x:
+        heapq.heappush(heap, value)
+    y[:] = sorted(x, key=lambda v: abs(v) * TABLE[0])
+    y[0] *= heapq.heappop(heap)
+
+
+@contextlib.contextmanager
+def scaled(array, factor):
+    array *= factor
+    try:
+        yield array
+    finally:
+        array += 1
+
+
+class Ignoring:
+    def __enter__(self):
+        return 2.0
+
+    def __exit__(self, kind, error, traceback):
+        return kind is KeyError
+
+
+@case
+def try_and_with(y, x):
+    y[:] = x
+    with scaled(y, x[0]) as inner, np.errstate(all="ignore"), Ignoring() as two:
+        inner *= inner * two
+        y += SETTINGS["missing"]
+    with contextlib.suppress(ZeroDivisionError):
+        y += 1 / 0
+    try:
+        y += SETTINGS["gain"] * x
+    except KeyError:
+        y[:] = 0
+    else:
+        y *= x
+    finally:
+        y[0] = x[1]
+
+
+@case
+def math_cmath_and_builtins(y, x):
+    z = cmath.exp(complex(x[0], x[1]))
+    y[:] = z.real, abs(z), float(x[2]) ** 2, min(x[0], x[1], 0.3), max(x) + sum(x) + round(x[3])
+
+
+@case
+def types_of_traced_values(y, x):
+    assert isinstance(x, np.ndarray) and type(x) is np.ndarray and x.__class__ is np.ndarray
+    assert isinstance(x[0], float) and np.isscalar(x[0]) and not isinstance(x[0], int)
+    y[:] = np.array([x[0], 1.0, x[1] * x[2], x[3], 2])
+
+
+class Mode(enum.Enum):
+    FAST = 2.0
+    SLOW = 3.0
+
+
+@case
+def enums_and_match(y, x):
+    for mode in Mode:
+        match mode, len(x):
+            case Mode.FAST, n:
+                y += mode.value * n * x
+            case _:
+                y *= x * Mode["SLOW"].value
+
+
+def doubled(function):
+    @functools.wraps(function)
+    def wrapper(*args, **kwargs):
+        return 2 * function(*args, **kwargs)
+
+    return wrapper
+
+
+@doubled
+def cube(x):
+    return x**3
+
+
+@functools.cache
+def stencil(n):
+    return np.arange(float(n))
+
+
+@functools.singledispatch
+def energy(value):
+    return value * value
+
+
+@energy.register
+def _(value: np.ndarray):
+    return np.sin(value)
+
+
+@case
+def decorators(y, x):
+    y[:] = cube(x) * stencil(len(x)) + energy(x) + energy(x[0]) + functools.partial(cube, x=x)()
+
+
+@case
+def class_defined_inside(y, x):
+    class Local:
+        offset = x[0]
+
+        def apply(self, v):
+            return v * self.offset
+
+    y[:] = Local().apply(x)
+
+
+@case
+def copies(y, x):
+    first = SimpleNamespace(u=x * x, parts=[x[0]])
+    second, third = copy.deepcopy(first), copy.copy(first)
+    second.u += x
+    third.u *= x
+    y[:] = first.u + second.u * second.parts[0] + operator.attrgetter("u")(third) + vars(first)["u"]
+
+
+@case
+def index_tricks(y, x):
+    y[:] = np.r_[x[np.s_[1:]], 0.0] * np.mgrid[0:5] + np.finfo(float).eps
+
+
+@case
+def text_as_keys(y, x):
+    values = {f"x{k}": x[k] for k in range(5)}
+    y[:] = values["x%d" % 1] * values["x{}".format(2)] + len(",".join(values))  # noqa: UP031, UP032
+
+
+@numba.njit(parallel=True)
+def smooth(out, u):
+    for i in numba.prange(1, len(u) - 1):
+        out[i] = u[i - 1] * u[i + 1]
+
+
+@pytest.mark.parametrize("backend", ["interpreted", "dynamic"])
+@pytest.mark.parametrize("f", CASES, ids=lambda f: f.__name__)
+def test_it_agrees_with_plain_python(f, backend):
+    check(f, backend=backend, draws=2)
+
+
+def test_numba_kernel_is_followed_through_its_source_and_prange_is_staged():
+    y, x = draw(1)
+    prep = pyad.prepare_pullback(smooth, y, x)
+    dx = prep.pullback(y, x, seed=np.ones(5))
+    np.testing.assert_allclose(dx, [x[2], x[3], x[0] + x[4], x[1], x[2]])
+    assert "Unrolled loops: none" in prep.explain()
+
+
+class Solver:
+    __slots__ = ("buffer", "clock", "inner", "log", "steps")
+
+    def __init__(self):
+        self.buffer, self.clock, self.steps, self.log, self.inner = np.ones(5), 0.0, 0, [], None
+
+    def advance(self, y, x):
+        if self.inner is None:
+            self.inner = self.buffer[1:-1]
+        for _ in range(3):
+            self.inner *= x[1:-1]
+            self.clock += 0.25
+            self.steps += 1
+            self.log.append(self.clock)
+        y[:] = self.buffer * self.clock
+
+
+def test_stores_are_undone_by_a_pullback_and_replayed_by_a_run():
+    solver, twin = Solver(), Solver()
+    prep = check_staged(lambda y, x, s: s.advance(y, x), solver)
+    assert (solver.clock, solver.steps, solver.log, solver.inner) == (0.0, 0, [], None)
+    for seed in range(3):
+        (y, x), expected = draw(seed), np.zeros(5)
+        prep(y, x, solver)
+        twin.advance(expected, x)
+        np.testing.assert_allclose(y, expected)
+        assert (solver.clock, solver.steps, solver.log) == (twin.clock, twin.steps, twin.log)
+        assert np.shares_memory(solver.inner, solver.buffer)
+
+
+def test_global_and_nonlocal_stores_are_replayed_by_a_run_alone(monkeypatch):
+    monkeypatch.setitem(globals(), "COUNTER", 0)
+    last = None
+
+    def f(y, x):
+        global COUNTER
+        nonlocal last
+        COUNTER += 1
+        last = {"sum": x.sum()}
+        y[:] = COUNTER * x
+
+    prep, (y, x) = prepare(f), draw(1)
+    prep.pullback(y, x, seed=x)
+    assert (COUNTER, last) == (0, None)
+    for count in (1, 2, 3):
+        prep(y, x)
+        assert (COUNTER, last) == (count, {"sum": pytest.approx(x.sum())})
+        np.testing.assert_allclose(y, count * x)
+
+
+def test_returned_objects_are_ordinary_and_fresh():
+    def f(y, x):
+        spring = Spring(x[0])
+        return {"spring": spring, "same": spring, "y": y, "text": f"{x[1]:.2f}", "g": lambda: x[2]}
+
+    y, x = draw(1)
+    result = prepare(f)(y, x)
+    assert result["spring"] == Spring(x[0]) and result["same"] is result["spring"]
+    assert result["y"] is y and result["text"] == f"{x[1]:.2f}" and result["g"]() == x[2]
+
+
+# Guards
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda patch: patch.setattr(Base, "scale", 5.0),
+        lambda patch: patch.setattr(Derived, "scale", 7.0, raising=False),
+        lambda patch: patch.setattr(Base, "weights", np.ones(5)),
+        lambda patch: patch.setattr(Base, "double", staticmethod(lambda x: 3 * x)),
+        lambda patch: patch.setattr(Derived, "response", lambda self, x: x),
+        lambda patch: patch.setattr(Base.response, "__code__", (lambda self, x: x * x).__code__),
+        lambda patch: patch.setattr(Derived, "missing", 4.0, raising=False),
+    ],
+)
+def test_edit_to_a_class_is_seen(edit, monkeypatch):
+    def f(y, x):
+        model = Derived(x[0])
+        model.level = x[1]
+        y[:] = model.response(x) + model.extra + model.cached + getattr(model, "missing", 1.0)
+
+    prep = check(f, draws=1)
+    edit(monkeypatch)
+    agrees(prep, f)
+    agrees(prep, f)
+    assert prep.stats.recordings <= 2
+
+
+def test_edits_to_defaults_lists_and_operands_of_overloads_are_seen(monkeypatch):
+    terms = [1.0, 2.0]
+
+    def weighted(x, gain=2.0, *, shift=0.5):
+        return gain * x + shift
+
+    def f(y, x):
+        y[:] = weighted(x) * sum(terms) + (Vector(x[0], 0.0) * 2).a
+
+    prep = check(f, draws=1)
+    for edit in (
+        lambda: terms.append(4.0),
+        lambda: terms.__setitem__(0, -1.0),
+        lambda: setattr(weighted, "__defaults__", (3.0,)),
+        lambda: weighted.__kwdefaults__.update(shift=2.0),
+        lambda: monkeypatch.setitem(globals(), "TABLE", np.full(5, 9.0)),
+    ):
+        edit()
+        agrees(prep, f)
+
+
+def test_global_that_keeps_changing_becomes_an_input(monkeypatch):
+    def f(y, x):
+        y[:] = SETTINGS["gain"] * x
+
+    prep = prepare(f)
+    for gain in (2.0, 3.0, 4.0, 5.0):
+        monkeypatch.setitem(SETTINGS, "gain", gain)
+        agrees(prep, f)
+    assert prep.stats.recordings == 2
+    assert "gain" in str(prep.stats.last_miss)
+
+
+def test_fresh_closure_with_the_same_code_needs_no_recording():
+    def scaling(k):
+        return lambda v: k * v
+
+    def f(y, x, g):
+        y[:] = g(x)
+
+    prep = prepare(f, scaling(2.0))
+    agrees(prep, f, scaling(3.0))
+    assert prep.stats.recordings == 1
+
+
+def test_two_objects_that_become_one_are_seen():
+    def f(y, x, a, b):
+        a.value = x[0]
+        y[:] = b.value * x + (a is b)
+
+    one, other = SimpleNamespace(value=1.0), SimpleNamespace(value=2.0)
+    prep = check(f, one, other, draws=1)
+    agrees(prep, f, one, one)
+    agrees(prep, f, one, other)
+
+
+def test_container_passed_twice_gets_a_partial_for_each_place():
+    def f(p, q):
+        return np.sum(p["w"] * q["w"] ** 2)
+
+    p = {"w": np.array([2.0, 3.0])}
+    first, second = pyad.prepare_pullback(f, p, p, outputs="return", wrt=(0, 1)).pullback(
+        p, p, seed=1.0
+    )
+    assert first["w"].tolist() == [4, 9] and second["w"].tolist() == [8, 18]
+
+
+def test_array_that_pyad_cannot_take_is_an_error_only_if_it_is_used():
+    def f(y, x, labels, use):
+        y[:] = x * (len(labels) if use else 2)
+
+    labels = np.array(["a", "b"])
+    prep = check(f, labels, False, draws=1)
+    with pytest.raises(pyad.UnsupportedError, match="dtype"):
+        prep(*draw(1), labels, True)

@@ -1,0 +1,190 @@
+"""Functions from a script, a notebook, `python -c` and `exec`, and from files that have changed."""
+
+import importlib.util
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from recording_checks import agrees, check, draw, prepare, unrolled_loops
+
+import pyad
+
+MODEL = """
+import math
+import numpy as np
+
+GAIN = 0.5
+SCRATCH = np.zeros(5)
+
+def f(y, x):
+    total = np.zeros(5, dtype=float)
+    for n in range(3):
+        SCRATCH[:] = x * x
+        total += GAIN * SCRATCH * math.cos(float(x[0]))
+    if isinstance(x, np.ndarray) and x[1] > 0:
+        total *= 2
+    y[:] = total.astype(np.float64)
+"""
+REPORT = """
+import pyad
+y, x = np.zeros(5), np.ones(5)
+prep = pyad.prepare_pullback(f, y, x, backend="interpreted")
+print(prep.pullback(y, x, seed=np.ones(5))[2] / math.cos(1), prep.explain().splitlines()[-1])
+"""
+
+
+def assert_staged(output):
+    derivative, _, rest = output.strip().partition(" ")
+    assert float(derivative) == pytest.approx(6) and rest == "Unrolled loops: none"
+
+
+def run(*arguments, **options):
+    return subprocess.run(
+        [sys.executable, *arguments], capture_output=True, text=True, check=True, **options
+    ).stdout
+
+
+def test_script_even_one_named_like_a_standard_module(tmp_path):
+    (tmp_path / "wave.py").write_text(MODEL + REPORT)
+    assert_staged(run(str(tmp_path / "wave.py")))
+
+
+def test_command_line():
+    assert_staged(run("-c", MODEL + REPORT))
+
+
+def test_notebook():
+    manager = pytest.importorskip("jupyter_client.manager")
+    kernel = manager.KernelManager(transport="ipc")
+    kernel.kernel_spec.argv[0] = sys.executable
+    kernel.start_kernel()
+    client, printed = kernel.client(), []
+    try:
+        client.start_channels()
+        client.wait_for_ready(timeout=120)
+        imports, _, rest = MODEL.partition("GAIN")
+        for cell in (imports, "%precision 4\nGAIN" + rest, REPORT):
+            reply = client.execute_interactive(
+                cell,
+                timeout=120,
+                output_hook=lambda m: printed.append(m["content"].get("text", "")),
+            )
+            assert reply["content"]["status"] == "ok", reply["content"]
+    finally:
+        client.stop_channels()
+        kernel.shutdown_kernel(now=True)
+    assert_staged("".join(printed))
+
+
+def executed(source):
+    namespace = {}
+    exec(source, namespace)
+    return namespace
+
+
+def test_exec_is_guarded_and_leaves_its_globals_as_they_were():
+    namespace = executed(MODEL)
+    before, f = dict(namespace), namespace["f"]
+    prep = prepare(f)
+    assert namespace.keys() == before.keys() and all(namespace[k] is before[k] for k in before)
+    assert not namespace["SCRATCH"].any()
+    for seed in range(4):
+        agrees(prep, f, seed=seed)
+    assert prep.stats.recordings == 2  # one for each side of the branch
+    namespace["GAIN"] = 4.0
+    agrees(prep, f)
+
+
+def test_exec_with_classes_closures_and_effects(capsys):
+    namespace = executed(
+        """
+import numpy as np
+
+class Model:
+    weights = np.arange(5.0)
+
+    def __init__(self):
+        self.buffer, self.calls = np.zeros(5), 0
+
+    def apply(self, x):
+        self.calls += 1
+        self.buffer[:] = np.sin(x) * self.weights
+        return self.buffer + np.zeros(5)
+
+def make(k):
+    def f(y, x, model):
+        print("call")
+        y[:] = k * model.apply(x) + sum(v * k for v in x)
+    return f
+"""
+    )
+    f, model = namespace["make"](2.0), namespace["Model"]()
+    prep = prepare(f, model)
+    assert capsys.readouterr().out == "" and model.calls == 0 and not model.buffer.any()
+    prep(*draw(1), model)
+    assert capsys.readouterr().out == "call\n" and model.calls == 1
+    namespace["Model"].weights[:] = 3.0
+    agrees(prep, f, model)
+
+
+def test_function_with_no_source_leaves_the_loop_around_it_staged():
+    rate = eval("lambda u: np.sin(u) * 0.5")
+
+    def f(y, x):
+        for _ in range(100):
+            y[:] = rate(y + x)
+
+    assert unrolled_loops(check(f)) == []
+
+
+def test_file_edited_since_import_is_not_believed(tmp_path):
+    path = tmp_path / "edited.py"
+    path.write_text("def f(y, x):\n    y[:] = 2 * x\n")
+    spec = importlib.util.spec_from_file_location("edited", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    path.write_text("def f(y, x):\n    y[:] = 3 * x\n")
+    check(module.f)
+
+
+def test_lambdas_on_one_line_are_told_apart():
+    double, square = (lambda y, x: np.copyto(y, 2 * x)), (lambda y, x: np.copyto(y, x * x))
+    check(square)
+    check(double)
+
+
+STATE = SimpleNamespace(weight=np.ones(5))
+
+
+class Keyed:
+    def __init__(self, value):
+        self.value = value
+
+    def __lt__(self, other):
+        return self.value * STATE.weight[0] < other.value * STATE.weight[0]
+
+
+def test_method_that_c_code_calls_sees_what_the_function_has_written():
+    def f(y, x):
+        STATE.weight[0] = -1.0
+        y[:] = [item.value for item in sorted(Keyed(value) for value in x)]
+
+    prep, (y, x) = prepare(f), draw(1)
+    prep.pullback(y, x, seed=x)
+    assert y.tolist() == sorted(x, reverse=True) and STATE.weight[0] == 1
+
+
+def test_closure_that_c_code_calls_is_refused():
+    weights = np.ones(5)
+
+    class Local(Keyed):
+        def __lt__(self, other):
+            return self.value * weights[0] < other.value
+
+    def f(y, x):
+        y[:] = sorted(Local(value) for value in x)[0].value
+
+    with pytest.raises(pyad.UnsupportedError, match="weights"):
+        prepare(f)
