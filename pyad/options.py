@@ -41,7 +41,8 @@ def parse_options(given: dict[str, Any]) -> Options:
             f"`{min(unknown)}` is not an option of pyad. To pass a keyword to the function itself, "
             f"use functools.partial(f, {min(unknown)}=...)."
         )
-    options = Options(**given | {"memory_limit": _parse_bytes(given.get("memory_limit"))})
+    given["memory_limit"] = _parse_bytes(given.get("memory_limit"))
+    options = Options(**given)
     if options.backend not in BACKENDS:
         raise ValueError(f"`backend` must be one of {BACKENDS}, not {options.backend!r}.")
     if options.strict not in (True, False):

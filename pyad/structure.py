@@ -49,7 +49,8 @@ def members(value: Any) -> list[tuple[Step, Any]] | None:
         return [(Step("item", k), member) for k, member in enumerate(value)]
     if isinstance(value, dict):
         return [(Step("item", key), member) for key, member in value.items()]
-    slots = _slots(type(value))
+    kind: type = type(value)
+    slots = _slots(kind)
     if slots is None:
         return None
     found = []

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pyad.call.containers import replacing, set_member
-from pyad.call.selection import RETURN, Selector
+from pyad.call.selection import Selector, by_root
 from pyad.call.task import Task, unwrapped
 from pyad.call.trees import Leaf, Tree, tree_of_selection
 from pyad.operators.pullbacks import PullbackPrep, derive_pullback
@@ -171,7 +171,7 @@ class _Oracle:
     def _run(self, args: Sequence[Any]) -> tuple[Tree, list[np.ndarray]]:
         returned = self.task.f(*args)
         tree = tree_of_selection(self.task.outputs, args, returned)
-        roots = {RETURN: returned, **dict(enumerate(args))}
+        roots = by_root(args, returned)
         return tree, [np.array(follow(roots, leaf.path)) for leaf in tree.leaves]
 
     def _random(self, like: np.ndarray) -> np.ndarray:

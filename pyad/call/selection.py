@@ -111,6 +111,11 @@ class Parameters:
         return path
 
 
+def by_root(args: Sequence[Any], returned: Any) -> dict[Any, Any]:
+    """What the paths of a selection start from."""
+    return dict(zip((RETURN, *range(len(args))), (returned, *args), strict=True))
+
+
 def name_of(f: Any) -> str:
     while isinstance(f, functools.partial):
         f = f.func

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pyad.call._fast import Layout, Node
-from pyad.call.selection import RETURN, Selection
+from pyad.call.selection import Selection, by_root
 from pyad.call.signature import describe
 from pyad.errors import PreparationMismatchError
 from pyad.params import Grads, Params
@@ -178,7 +178,7 @@ def tree_of(primal: Any, path: Path, label: str = "", _open: tuple[int, ...] = (
 
 def tree_of_selection(selection: Selection, args: Sequence[Any], returned: Any = None) -> Tree:
     """The structure of the derivatives of the selected parts."""
-    roots = {RETURN: returned, **dict(enumerate(args))}
+    roots = by_root(args, returned)
     parts = [
         tree_of(follow(roots, path), path, f"[{k}]" if selection.several else "")
         for k, path in enumerate(selection.paths)

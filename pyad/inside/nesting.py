@@ -24,6 +24,7 @@ from pyad.inside.values import as_type, exposed, specimens
 from pyad.library.operands import copied, fixed
 from pyad.params import Params
 from pyad.record.session import Session
+from pyad.record.signals import Restart
 from pyad.record.syntax import Site
 from pyad.structure import Path, Step, follow, is_float, walk
 from pyad.tracing import Array, Demand, Scalar, Storage, Tracer, allocate, allocate_like
@@ -163,6 +164,7 @@ class _Inner(Sides):
         self.derivation = derive(
             self, self.function, [positions[x.path] for x in self.outputs.leaves]
         )
+        self._fix_trip_counts()
 
     def run(self, directions: Sequence[Any]) -> tuple[list[_core.Buffer], list[Any]]:
         """Emit the operator. Gives the buffers of the function's results, and the derivatives."""
@@ -268,6 +270,15 @@ class _Inner(Sides):
                         "and the function also reaches its memory in another way.",
                         "Pass a copy of it.",
                     )
+
+    def _fix_trip_counts(self) -> None:
+        """A tape that grows can't be differentiated again, so make constants of the ints in use."""
+        session, registers = self.session, [b for b in self._free if not b.shape]
+        routes = {r for b in registers for r in session.inputs.steady_integers(_core.load(b))}
+        if routes - session.lessons.fixed:
+            if any(grows for *_, grows in _core.Program(self.derivation.function).saves):
+                session.lessons.fixed |= routes
+                session.interrupt(Restart())
 
     def _inline(self, function: _core.Function, more: list[_core.Buffer]) -> list[_core.Buffer]:
         inputs = self._free + more

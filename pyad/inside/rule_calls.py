@@ -4,7 +4,7 @@ Rules are pure, so the reverse sweep keeps only the call's inputs, and runs the 
 """
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +15,9 @@ from pyad.call.signature import describe
 from pyad.call.trees import Nothing, Tree, tree_of
 from pyad.errors import MutationError, PreparationMismatchError, PyadError, UnsupportedError
 from pyad.inside.closures import Closures
-from pyad.inside.values import as_type, exposed
+from pyad.inside.values import as_type, exposed, specimens
 from pyad.library.operands import copied, fixed
 from pyad.library.routines import Failure, routine
-from pyad.record import catalog
 from pyad.record.session import Session
 from pyad.record.signals import Restart
 from pyad.record.templates import Rebuilder, Template
@@ -69,7 +68,8 @@ class _RuleCall:
         self.skeleton: tuple[Any, ...] = ()
         """The arguments, with a template for each leaf that is not traced."""
         self.keywords: Template
-        self.constants: tuple[Any, ...] = ()
+        self.signature: list[Hashable] = []
+        """The forms of the arguments, whether they are traced or not."""
 
     def arguments(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         made = [form.make(value) for form, value in zip(self.inputs, values, strict=False)]
@@ -194,7 +194,7 @@ def trace_rule(function: Any, session: Session, /, *args: Any, **keywords: Any) 
         call.name,
         call.run,
         tracers,
-        [(x.shape, x.dtype) for x in (*samples, *map(fixed, targets))],
+        [(x.shape, x.dtype) for x in samples + specimens(targets)],
         pullback=call.rules.reverse and call.pull_back,
         pushforward=call.rules.forward and call.push_forward,
         fails=(None, f"the shapes that the rule for `{call.name}` gives"),
@@ -235,8 +235,11 @@ def _take_arguments(
     closures.require_unchanged(call.function)
 
     def take(path: Path, leaf: Any) -> Any:
+        if isinstance(leaf, Array | Scalar) or _is_data(leaf):
+            call.signature.append((path, _form(specimens(leaf))))
+        else:
+            call.signature.append((path, leaf if type(leaf) is str else None))
         if not isinstance(leaf, Array | Scalar):
-            call.constants += (repr(leaf) if type(leaf) in catalog.ATOMS else type(leaf),)
             return closures.template(leaf)
         call.data[path] = add(leaf)
         return None
@@ -265,8 +268,7 @@ def _outcome(session: Session, call: _RuleCall, tracers: list[Any]) -> _Outcome:
     outcome is then noted, and the recording starts again.
     """
     samples = session.lessons.samples
-    layouts = [(x.pytype, fixed(x).shape, x.dtype) for x in tracers]
-    key = session.place, call.rules, tuple(call.data), tuple(layouts), call.constants
+    key = session.place, call.rules, tuple(call.signature)
     if session.trace.depth:
         if (known := samples.setdefault(key, None)) is not None:
             return known
@@ -327,11 +329,12 @@ def _is_data(leaf: Any) -> bool:
     return type(leaf) in DTYPES or (type(leaf) is np.ndarray and is_supported(leaf.dtype))
 
 
+def _form(leaf: Any) -> Any:
+    return (np.shape(leaf), np.asarray(leaf).dtype) if _is_data(leaf) else leaf
+
+
 def _forms(value: Any) -> list[tuple[Path, Any]]:
-    return [
-        (path, (type(leaf), np.shape(leaf), np.asarray(leaf).dtype) if _is_data(leaf) else leaf)
-        for path, leaf in walk(value)
-    ]
+    return [(path, _form(leaf)) for path, leaf in walk(value)]
 
 
 def _root(position: int) -> Path:

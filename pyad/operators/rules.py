@@ -85,7 +85,7 @@ def rrule_via_ad(config: RuleConfig, f: Callable[..., Any], /, *args: Any) -> tu
     (8.0, (12.0, None))
     """
     if (registered := _reverse_rule(f)) is not None:
-        return registered(config, *args)  # type: ignore[no-any-return]
+        return registered(config, *args)
     if isinstance(f, types.MethodType) and (registered := _reverse_rule(f.__func__)) is not None:
         value, pullback = registered(config, f.__self__, *args)
         return value, lambda *seeds: tuple(pullback(*seeds))[1:]
@@ -135,10 +135,10 @@ def _registration(g: Any, mode: str, mutates: tuple[int, ...] | None) -> Callabl
             raise TypeError(
                 f"A rule for `{name_of(g)}` must be callable, not {describe(function)}."
             )
-        known = RULES.get(g, Rules())._asdict()
-        RULES[g] = Rules(
-            **known | {mode: function} | ({} if mutates is None else {"mutates": mutates})
-        )
+        changes: dict[str, Any] = {mode: function}
+        if mutates is not None:
+            changes["mutates"] = mutates
+        RULES[g] = RULES.get(g, Rules())._replace(**changes)
         OVERRIDES[g] = functools.partial(trace_rule, g)
         EDITION[0] = object()
         return function

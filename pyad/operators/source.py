@@ -90,8 +90,8 @@ class _Writer:
             yield f"    if not ({condition}):"
             yield f"        raise ValueError({'this rule needs ' + condition!r})"
         yield "    results, reverse = sweep("
-        ports = sorted([*self.recording.scalars, *self.recording.arrays], key=lambda p: p.input)
-        for port in ports:
+        ports: list[Any] = [*self.recording.scalars, *self.recording.arrays]
+        for port in sorted(ports, key=lambda port: port.input):
             layout = f"{getattr(port, 'shape', ())}, {port.dtype.name!r}"
             value = self._expression(port.row)
             if value is None:

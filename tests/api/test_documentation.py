@@ -1,0 +1,60 @@
+"""The docstrings' examples, the manual's snippets and the example programs all run."""
+
+import doctest
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pyad
+
+ROOT = Path(__file__).parents[2]
+PUBLIC = {name: getattr(pyad, name) for name in pyad.__all__ if name != "testing"}
+PUBLIC["check_pullback"] = pyad.testing.check_pullback
+
+
+def run_example(name, *args):
+    command = [sys.executable, ROOT / "examples" / name, *args]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if ">>>" in PUBLIC[name].__doc__])
+def test_docstring_example(name):
+    names = {"np": np, "pyad": pyad, "__name__": "example"}
+    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, 0)
+    assert doctest.DocTestRunner(verbose=False).run(example).failed == 0
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/rules.md"])
+def test_snippets(page, tmp_path):
+    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    assert snippets
+    script = tmp_path / "snippets.py"
+    script.write_text("\n".join(["import numpy as np", "import pyad", *snippets]))
+    runpy.run_path(str(script))
+
+
+def test_seismic_misfit_falls(tmp_path):
+    printed = run_example("seismic.py", "--iterations", "8", "--picture", tmp_path / "models.png")
+    misfits = [float(x) for x in re.findall(r"misfit +(\S+)", printed)]
+    assert misfits == sorted(misfits, reverse=True) and misfits[-1] < misfits[0] / 3
+    assert (tmp_path / "models.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_dense_layers_learn_and_allocate_no_array():
+    printed = run_example("dense_layers.py")
+    losses = [float(x) for x in re.findall(r"loss (\S+)", printed)]
+    assert losses[-1] < losses[0] / 20
+    assert int(re.search(r"at most (\d+) bytes", printed)[1]) < 1000
+
+
+def test_c_routine_agrees_with_finite_differences():
+    assert "agrees" in run_example("c_routine.py")
+
+
+def test_stiff_solver_reaches_the_end():
+    assert "successfully" in run_example("stiff_ode.py")
