@@ -8,7 +8,7 @@ Reading order:
 - `adoption`, `outside`, `inputs`: what the code reads and changes, and the guards on it.
 - `attributes`, `items`, `operators`, `calls`, `functions`, `python`, `contexts`: Python's rules.
 - `branches`, `loops`, `staging`, with `variables`, `carriers`, `aliases`, `rotation`, `lists`,
-  `steps` and `changes`: control flow that stays in the program.
+  `steps`, `tables` and `changes`: control flow that stays in the program.
 - `catalog`, `effects`, `capture`, `text`, `progress`, `unhooked`: code beyond the user's.
 """
 

@@ -185,6 +185,9 @@ def put_plain(session: Session, value: Any, name: str, new: Any) -> None:
     elif type(member) is types.MemberDescriptorType and session.is_users_class(member.__objclass__):
         _store(session, Slot(Target.ATTRIBUTE, value, name), new)
     elif isinstance(value, types.ModuleType):
+        if not catalog.is_users_module(value):
+            cause = f"pyad can't follow a store to `{value.__name__}.{name}`."
+            raise session.refusal(cause, "Make the change outside the function.")
         _store(session, Slot(Target.DICT_ITEM, outside.globals(vars(value)), name), new)
     elif not _is_data_descriptor(member) and (namespace := outside.namespace(value)) is not None:
         _store(session, Slot(Target.DICT_ITEM, namespace, name), new)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
+import os
 import pathlib
 import types
 from collections.abc import Callable, Iterator
@@ -16,7 +18,7 @@ from pyad.library.functional import call_vectorized
 from pyad.library.passive import replaced
 from pyad.record import attributes, catalog, effects, functions, items, lists, progress
 from pyad.record.python import HANDLERS, METHODS
-from pyad.record.sources import Access, take
+from pyad.record.sources import ABSENT, Access, take
 from pyad.record.unhooked import Exposure, Proxy, unproxied, watching
 from pyad.tracing import Array, Choice, Scalar, concrete, implementation_of
 from pyad.tracing.demand import fixed_shape
@@ -34,6 +36,8 @@ It is consulted before all else.
 _SIMPLE = (catalog.ATOMS - {range}) | {Scalar, Array, Choice}
 _TAKE_LISTS_AS_ARRAYS = {np.array, np.asarray, np.stack, np.sum, np.mean, np.max, np.min}
 _PUBLIC_LAYER = ("pyad.call", "pyad.operators", "pyad.params", "pyad.testing")
+_VIEWS = (type(os.environ), types.MappingProxyType)
+_LOOKUPS = ("__contains__", "__getitem__", "get")
 _MEMOIZED = type(functools.cache(len))
 
 
@@ -103,7 +107,9 @@ def _overridden_method(function: Any) -> types.MethodType | None:
 
 
 def _is_followed(function: types.FunctionType) -> bool:
-    code = function.__code__
+    code, inner = function.__code__, getattr(function, "__wrapped__", None)
+    if function.__globals__ is vars(contextlib) and inner and _is_library_function(inner):
+        return False
     return catalog.is_users_code(code, function.__globals__) and not catalog.is_generated(code)
 
 
@@ -157,6 +163,8 @@ def _users_object(session: Session, function: Any) -> Callable[..., Any] | None:
     if method := attributes.special(session, function, "__call__"):
         return method
     if isinstance(function, type) and session.is_users_class(function):
+        if catalog.full_name(function) in catalog.MADE_AT_RUN_TIME:
+            return None
         if type(function).__call__ is type.__call__:
             return partial(functions.construct, session, function)
         return partial(structural, session, function)
@@ -173,18 +181,25 @@ def _memoized(session: Session, function: Any, /, *args: Any, **kwargs: Any) -> 
 def watched(session: Session, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A cheap query of the outside world, which the guards repeat on each call."""
     args, pairs = items.key(session, (args, tuple(kwargs.items())))
-    outside, name = session.outside, (function, args, pairs)
+    outside, owner = session.outside, getattr(function, "__self__", None)
+    name = (id(owner), function.__name__ if owner is not None else function, args, pairs)
     if name not in session.queries:
 
         def ask(_: Any) -> Any:
-            return function(*args, **dict(pairs))
+            try:
+                return function(*args, **dict(pairs))
+            except Exception:
+                return ABSENT
 
-        outside.pin(getattr(function, "__self__", None))
+        outside.pin(owner)
         with session.real_world():
             answer = ask(None)
         label = f"{function.__name__}({', '.join(map(repr, args))})"
         row = outside.row(Access.CALL, outside.row_of(ask, label), ask, label)
         session.queries[name] = outside.adopt(answer, row)
+    if session.queries[name] is ABSENT:
+        with session.real_world():
+            function(*args, **dict(pairs))  # so that it raises
     return session.queries[name]
 
 
@@ -320,7 +335,7 @@ def _beyond(session: Session, function: Any, owner: Any, is_dropped: bool) -> Ca
         return partial(handler, session, *([] if owner is None else [owner]))
     if isinstance(owner, effects.GENERATORS) or name in catalog.CLOCKS:
         return effect(effects.draw)
-    if name in catalog.QUERIES:
+    if name in catalog.QUERIES or (isinstance(owner, _VIEWS) and short_name in _LOOKUPS):
         return partial(watched, session, function)
     if name in catalog.MADE_AT_RUN_TIME:
         return effect(effects.make, harmless=catalog.MADE_AT_RUN_TIME[name])

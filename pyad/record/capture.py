@@ -90,6 +90,13 @@ class Capture:
         items = list(dict.items(value) if isinstance(value, dict) else value)
         return self._filled(value, functools.partial(copy.copy, blank), _fill_contents, items)
 
+    def record(self, value: Any) -> Template:
+        """The template of the user's object, by its attributes."""
+        inside, kind = members(value) or [], type(value)
+        empty = functools.partial(builtin_base(kind).__new__, kind)
+        fill = functools.partial(_fill_record, [step.key for step, _ in inside])
+        return self._filled(value, empty, fill, [member for _, member in inside])
+
     def _new(self, value: Any) -> Template:
         kind = type(value)
         if kind is Scalar and value.dtype.kind == "c":
@@ -120,10 +127,7 @@ class Capture:
         if kind is types.CellType:
             return self._cell(value)
         if catalog.is_record(value):
-            inside = members(value) or []
-            empty = functools.partial(builtin_base(kind).__new__, kind)
-            fill = functools.partial(_fill_record, [step.key for step, _ in inside])
-            return self._filled(value, empty, fill, [member for _, member in inside])
+            return self.record(value)
         if isinstance(value, Iterator | Traced):
             name = getattr(value, "pytype", kind).__name__
             cause = f"pyad can't follow a value of type {name} out of the function."

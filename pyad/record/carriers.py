@@ -54,10 +54,11 @@ class Lost:
 
 @dataclass(frozen=True, slots=True)
 class Maybe:
-    """In a variable that is bound only if `is_bound`."""
+    """In a variable that holds `value` if `is_bound`, and `otherwise` if not: None or ABSENT."""
 
     value: Any
     is_bound: Any
+    otherwise: Any
     name: str
 
 
@@ -160,23 +161,24 @@ class ChoiceCarrier(Carrier):
 
 
 class MaybeCarrier(Carrier):
-    """A variable that some paths leave unbound."""
+    """A variable that some paths leave unbound, or None."""
 
-    def __init__(self, inner: Carrier, name: str) -> None:
+    def __init__(self, inner: Carrier, otherwise: Any, name: str) -> None:
         self.inner = inner
+        self.otherwise = otherwise
         self.name = name
         self.flag = NumberCarrier(bool)
 
     def accepts(self, value: Any) -> bool:
-        return value is ABSENT or self.inner.accepts(_bound_value(value))
+        return value is self.otherwise or self.inner.accepts(_present(value, self.otherwise))
 
     def store(self, value: Any, moves: list[Move]) -> None:
-        is_bound = value.is_bound if type(value) is Maybe else value is not ABSENT
+        is_bound = value.is_bound if type(value) is Maybe else value is not self.otherwise
         self.flag.store(is_bound, moves)
-        self.inner.store(_bound_value(value), moves)
+        self.inner.store(_present(value, self.otherwise), moves)
 
     def load(self) -> Maybe:
-        return Maybe(self.inner.load(), self.flag.load(), self.name)
+        return Maybe(self.inner.load(), self.flag.load(), self.otherwise, self.name)
 
 
 class StructureCarrier(Carrier):
@@ -234,11 +236,13 @@ class Planner:
         if all(same(first, value) for value in values):
             if len(values) > 1 or same(first, entry) or self._is_steady(first):
                 return Carrier(first)
-        if any(type(value) is Lost for value in values):
+        if any(type(value) is Lost or (level and type(value) is Maybe) for value in values):
             return None
-        if any(value is ABSENT or type(value) is Maybe for value in values):
-            inner = self.plan([_bound_value(value) for value in values], entry, name)
-            return inner and MaybeCarrier(inner, name)
+        for otherwise in (ABSENT, None) if level == 0 else ():
+            present = [_present(value, otherwise) for value in values]
+            if any(new is not old for new, old in zip(present, values, strict=True)):
+                inner = self.plan(present, entry, name, level + 1)
+                return inner and MaybeCarrier(inner, otherwise, name)
         if kind := common_kind(values):
             return NumberCarrier(kind)
         if all(isinstance(value, Array) for value in values):
@@ -393,5 +397,8 @@ def _are_alike(a: Array, b: Array) -> bool:
     return a.dims == b.dims and a.dtype == b.dtype
 
 
-def _bound_value(value: Any) -> Any:
-    return NOTHING if value is ABSENT else value.value if type(value) is Maybe else value
+def _present(value: Any, otherwise: Any) -> Any:
+    """What a variable holds on the paths where that isn't `otherwise`."""
+    if type(value) is Maybe and value.otherwise is otherwise:
+        return value.value
+    return NOTHING if value is otherwise else value

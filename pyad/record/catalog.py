@@ -66,7 +66,8 @@ MADE_AT_RUN_TIME = {
     "numpy.default_rng": True, "numpy.RandomState": True, "numpy.Generator": True,
     "numpy.SeedSequence": True, "numpy.PCG64": True, "numpy.MT19937": True, "numpy.Philox": True,
     "numpy.SFC64": True, "random.Random": True, "numpy.printoptions": False,
-    "warnings.catch_warnings": False,
+    "warnings.catch_warnings": False, "contextlib.redirect_stdout": False,
+    "contextlib.redirect_stderr": False,
 }  # fmt: skip
 """They make objects whose state must be fresh in each call. True if making one shows nowhere."""
 
@@ -217,7 +218,13 @@ def is_record(value: Any) -> bool:
     kind = type(value)
     if kind is types.SimpleNamespace:
         return True
-    return builtin_base(kind) is object and is_users_class(kind) and not isinstance(value, FIXED)
+    is_plain = kind.__new__ is object.__new__ or isinstance(kind.__new__, types.FunctionType)
+    return (
+        is_plain
+        and builtin_base(kind) is object
+        and is_users_class(kind)
+        and not isinstance(value, FIXED)
+    )
 
 
 @functools.lru_cache(maxsize=4096)

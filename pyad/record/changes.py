@@ -1,6 +1,6 @@
 """Changes to Python's own state while regions are open, so that they can be merged or undone."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import GeneratorType
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ class Slot:
         self.target = target
         self.owner = owner
         self.key = key
-        self.name: Hashable = (id(owner), key)
+        self.name = (id(owner), key)
 
     def get(self) -> Any:
         """The value, or ABSENT."""
@@ -53,7 +53,7 @@ class Region:
     """The clock when it opened."""
     is_loop: bool
     trips: int | None = None
-    """How often it runs each time that it is reached, if that is known."""
+    """The most times that it runs each time that it is reached, if that is known."""
     handlers: int = 0
     """The `try` and `with` blocks that are open inside it."""
 

@@ -28,9 +28,10 @@ class Handling:
 class Context(Handling):
     """Stands for a context manager."""
 
-    def __init__(self, session: Session, manager: Any) -> None:
+    def __init__(self, session: Session, manager: Any, is_dropped: bool) -> None:
         super().__init__(session)
         self.manager = manager
+        self.call = session.hooks.perform if is_dropped else session.hooks.call
         self.is_native = not (
             type(manager) is effects.Handle
             or manager in session.outside
@@ -45,7 +46,7 @@ class Context(Handling):
             effects.observe(session, effects.HandleMethod(manager, "__enter__"), (), {})
             entered = manager
         else:
-            entered = session.hooks.call(session.hooks.attribute(manager, "__enter__"))()
+            entered = self.call(session.hooks.attribute(manager, "__enter__"))()
         super().__enter__()
         return entered
 

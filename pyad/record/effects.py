@@ -25,6 +25,7 @@ from pyad.record.journal import Journal, current_journal
 from pyad.record.signals import Postponed
 from pyad.record.templates import Computed, Contents, Filled, Rebuilder, Target, Template
 from pyad.record.text import Text
+from pyad.record.unhooked import Exposure
 from pyad.structure import members
 from pyad.tracing import Array, Scalar, allocate, concrete
 from pyad.tracing.arrays import real_form
@@ -86,9 +87,11 @@ class HandleMethod(Deferred):
 
 
 class _Arguments(Capture):
-    """For what only shows its arguments, an outside container is taken as `f` now sees it."""
+    """With `by_value`, outside objects are given as `f` now sees them, and not as they are."""
 
     by_value = False
+    keeps_logs = False
+    """Whether a container that `f` hasn't touched is given itself all the same."""
     in_text = False
 
     def template(self, value: Any) -> Template:
@@ -100,7 +103,11 @@ class _Arguments(Capture):
 
     def outside(self, value: Any) -> Template:
         if self.by_value and isinstance(value, catalog.CONTAINERS):
-            return self.container(value)
+            if not (self.keeps_logs and self.session.outside.is_untouched(value)):
+                return self.container(value)
+        elif self.by_value and catalog.is_record(value):
+            Exposure(self.session).expose(value)
+            return self.record(value)
         return super().outside(value)
 
 
@@ -108,7 +115,14 @@ class Effect:
     """One call, with its arguments as they are at this point of the program."""
 
     def __init__(
-        self, session: Session, function: Any, args: Any, kwargs: Any, *, shows: bool = False
+        self,
+        session: Session,
+        function: Any,
+        args: Any,
+        kwargs: Any,
+        *,
+        shows: bool = False,
+        is_callback: bool = False,
     ) -> None:
         session.locate()
         self.name = str(getattr(function, "__name__", getattr(function, "name", "effect")))
@@ -122,7 +136,7 @@ class Effect:
         )
         capture = self._capture = _Arguments(session, self._export)
         self._function = capture.template(function)
-        capture.by_value = shows
+        capture.by_value, capture.keeps_logs = True, is_callback
         self._arguments = capture.template((args, kwargs))
         del self._capture  # The program keeps this object, and must not keep the session.
 
@@ -171,9 +185,14 @@ class Effect:
         return result
 
 
-def observe(session: Session, function: Any, args: Any, kwargs: Any, *, shows: bool = True) -> None:
-    """A call that may be given any data, and has no result."""
-    Effect(session, function, args, kwargs, shows=shows).emit(session, _without_result)
+def observe(session: Session, function: Any, args: Any, kwargs: Any) -> None:
+    """A call that only shows what it is given."""
+    Effect(session, function, args, kwargs, shows=True).emit(session, _without_result)
+
+
+def call_back(session: Session, function: Any, /, *values: Any) -> None:
+    """What `callback` does while recording."""
+    Effect(session, function, values, {}, is_callback=True).emit(session, _without_result)
 
 
 def perform(session: Session, function: Any, args: Any, kwargs: Any) -> None:

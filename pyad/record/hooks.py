@@ -4,13 +4,14 @@ import builtins
 import sys
 import types
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pyad.errors import PyadError
 from pyad.library.passive import as_constants
-from pyad.record import attributes, branches, calls, effects, items, operators, progress
+from pyad.record import attributes, branches, calls, effects, items, operators, progress, tables
 from pyad.record.carriers import Lost, Maybe
 from pyad.record.changes import Slot
 from pyad.record.contexts import Context, Handling
@@ -65,10 +66,19 @@ class Hooks:
             self.session.setback(value.site, reason, final=True)
         if type(value) is Maybe:
             self.session.locate()
+            trace, is_bound = self.session.trace, real(value.is_bound.expr)
+            if value.otherwise is None:
+                return value.value if trace.assume(is_bound, f"{value.name} is not None") else None
             message = f"cannot access local variable {value.name}, which has no value"
-            self.session.trace.require(real(value.is_bound.expr), UnboundLocalError, message)
+            trace.require(is_bound, UnboundLocalError, message)
             return value.value
         return value
+
+    def is_none(self, value: Any, negated: bool) -> Any:
+        """`variable is None`, which needs no assumption about which it is."""
+        if type(value) is Maybe and value.otherwise is None:
+            return value.is_bound if negated else operators.negate(value.is_bound)
+        return (self.use(value) is None) != negated
 
     def load_global(self, namespace: dict[str, Any], name: str) -> Any:
         value = self.session.outside.read(Slot(Target.DICT_ITEM, namespace, name))
@@ -229,6 +239,8 @@ class Hooks:
         """What a loop over `iterable` runs over."""
         if type(iterable) is effects.Handle:
             return progress.walk(self.session, iterable)
+        if type(iterable) in (list, tuple):
+            return tables.walk(self.session, iterable, partial(items.iterate, self.session))
         return iterable
 
     def for_loop(self, site: Site, iterable: Any, body: Callable[[Any], None]) -> Any:
@@ -238,7 +250,8 @@ class Hooks:
         return Loop(self.session, site, test, body).while_(test, body)
 
     def iterate(self, iterable: Any, shape: Any = None) -> Iterable[Any]:
-        found = items.iterate(self.session, self.source(iterable))
+        is_bar = type(iterable) is effects.Handle
+        found = items.iterate(self.session, self.source(iterable) if is_bar else iterable)
         return self.new(self.unpack(item, shape) for item in found) if shape else found
 
     def unpack(self, value: Any, shape: tuple[Any, ...]) -> Any:
@@ -324,8 +337,8 @@ class Hooks:
     def trying(self) -> Handling:
         return Handling(self.session)
 
-    def context(self, manager: Any) -> Context:
-        return Context(self.session, manager)
+    def context(self, manager: Any, is_dropped: bool = False) -> Context:
+        return Context(self.session, manager, is_dropped)
 
     def caught(self) -> None:
         """No handler may run for what pyad raised."""

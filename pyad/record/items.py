@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.record import catalog, effects, lists
+from pyad.record import catalog, effects, lists, tables
 from pyad.record.adoption import Refused
 from pyad.record.attributes import special
 from pyad.record.changes import Slot
@@ -61,6 +61,10 @@ def get(session: Session, container: Any, index: Any) -> Any:
         return found
     if kind is list:
         lists.open_list(session, container)
+    if kind in (tuple, list) and type(index) is Scalar and index.dtype.kind in "iu":
+        session.locate()
+        if (found := tables.select(session, container, index)) is not None:
+            return found
     if kind in (tuple, list, str, range):
         found = container[_position(session, index, kind)]
         return session.changes.born(found) if type(index) is slice else found

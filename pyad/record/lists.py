@@ -170,7 +170,7 @@ def _lay_out(session: Session, tail: Tail, item: Any, regions: list[Region]) -> 
     session.locate()
     size = sum(math.prod(getattr(member, "dims", ())) for member in _members(item))
     room = max(_LEAST_ROOM, _USUAL_ELEMENTS // max(size, 1))
-    if all(region.trips is not None for region in regions):
+    if all(region.trips is not None and not region.site.jumps for region in regions):
         room = max(room, math.prod(region.trips or 0 for region in regions))
     room *= session.lessons.room
     with session.trace.outside(regions[0].depth - 1):

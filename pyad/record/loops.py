@@ -11,12 +11,12 @@ from pyad.record.session import PEEL_FIRST, Session
 from pyad.record.staging import Outcome, StagedLoop
 from pyad.record.steps import Steps, Walk, combination, steps_of
 from pyad.record.syntax import BREAK, CONTINUE, FINISH, JUMP, NO_JUMP, Site
+from pyad.record.tables import SHORT
 from pyad.record.variables import Jump, cells_of, options_of, replacing
 from pyad.tracing import Scalar, concrete
 from pyad.tracing.elements import op, real
 
 _MOST_PEELS = 2
-_SHORT = 32  # trips
 _SAMPLE = 256  # trips that are unrolled before their size is extrapolated
 
 
@@ -30,6 +30,8 @@ class Loop:
         self.cell = self.cells[JUMP]
         self.done = 0
         """The trips that have been unrolled."""
+        self.walks: list[Walk] = []
+        """The iterator that it runs over, then those that this draws on."""
 
     def over(self, iterable: Any, body: Callable[[Any], None]) -> Any:
         """Run a `for` loop."""
@@ -40,23 +42,19 @@ class Loop:
             self._continue()
 
         steps = steps_of(iterable)
-        if steps and type(iterable) is Walk and not session.can_stage(site):
-            # It is really advanced, for something else may go on from where the loop stops.
-            session.unrolled.setdefault(site.place, session.why_not(site))
-            is_short = type(steps.count) is int and steps.count <= _SHORT
-            self._unroll(session.hooks.iterate(iterable), trip, may_branch=is_short)
-        elif steps is None:
+        if steps is None:
             kind = (
                 "an iterator" if isinstance(iterable, Iterator) else f"a {type(iterable).__name__}"
             )
             session.unrolled.setdefault(site.place, f"it runs over {kind}, not a range or an array")
-            is_short = isinstance(iterable, tuple | list) and len(iterable) <= _SHORT
+            is_short = isinstance(iterable, tuple | list) and len(iterable) <= SHORT
             self._unroll(session.hooks.iterate(iterable), trip, may_branch=is_short)
-        else:
-            for walk in iterable.family() if type(iterable) is Walk else ():
-                session.deny("it takes items from an iterator that was made before it", walk)
-                walk.staged_by = site
-            self._step_through(steps, trip)
+            return self._finish()
+        self.walks = iterable.family() if type(iterable) is Walk else []
+        for walk in self.walks:
+            session.deny("it takes items from an iterator that was made before it", walk)
+            walk.staged_by = site
+        self._step_through(steps, trip)
         return self._finish()
 
     def while_(self, test: Callable[[], Any], body: Callable[[], None]) -> Any:
@@ -89,7 +87,7 @@ class Loop:
             left = None if steps.count is None else combination(steps.count, (-1, self.done))
             if type(left) is int and left <= 1:
                 outcome = Outcome.UNROLL
-            elif outcome is None or (outcome is Outcome.BOOKKEEPING and self.done >= _SHORT):
+            elif outcome is None or (outcome is Outcome.BOOKKEEPING and self.done >= SHORT):
                 outcome = self._stage(steps, left, trip, may_peel=peels < _MOST_PEELS)
             if outcome is Outcome.STAGED:
                 session.loops_seen += 1
@@ -109,7 +107,7 @@ class Loop:
     ) -> Outcome:
         if not self.session.can_stage(self.site):
             return Outcome.UNROLL
-        is_short = self.done == 0 and (left is None or (type(left) is int and left <= _SHORT))
+        is_short = self.done == 0 and (left is None or (type(left) is int and left <= SHORT))
         return StagedLoop(
             self.session,
             self.site,
@@ -137,11 +135,19 @@ class Loop:
         reason = session.why_not(site)
         if type(left) is not int or left > 1:
             session.unrolled.setdefault(site.place, reason)
+        if self.walks and not (self.done and type(left) is int and left <= 1):
+            if self.done:
+                session.setback(site, reason, final=True)
+            # The iterator really advances, for other code may go on from where the loop stops.
+            for walk in self.walks:
+                walk.staged_by = None
+            self._unroll(self.walks[0], trip, may_branch=type(left) is int and left <= SHORT)
+            return
         count = concrete(left, f"the loop at {site.place} is unrolled, as {reason}")
         indices = (
             itertools.count(self.done) if count is None else range(self.done, self.done + count)
         )
-        is_short = count is not None and count <= _SHORT
+        is_short = count is not None and count <= SHORT
         self._unroll(map(steps.item, indices), trip, may_branch=is_short, count=count)
 
     def _unroll(

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import dis
 import functools
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType
@@ -51,8 +51,9 @@ class Outside(Adopter):
         super().__init__(session, sources)
         self.appended: dict[int, tuple[list[Any], list[Any]]] = {}
         """By id, each list that has only been appended to, with the new items."""
-        self._read: dict[Hashable, Any] = {}
-        self._slots: dict[Hashable, tuple[Slot, _Replaced]] = {}
+        self._answers: dict[int, Any] = {}
+        self._read: dict[tuple[int, Any], Any] = {}
+        self._slots: dict[tuple[int, Any], tuple[Slot, _Replaced]] = {}
         self._opened: dict[int, _Replaced] = {}
         self._namespaces: dict[int, bool] = {}  # by id; true for an instance's, not a module's
         self._cells: dict[int, tuple[CellType, Any, list[tuple[FunctionType, int]]]] = {}
@@ -133,9 +134,9 @@ class Outside(Adopter):
 
     def adopt_once(self, value: Any, row: int) -> Any:
         """As `adopt`, for a row that may be read again."""
-        if row not in self._read:
-            self._read[row] = self.adopt(value, row)
-        return self._read[row]
+        if row not in self._answers:
+            self._answers[row] = self.adopt(value, row)
+        return self._answers[row]
 
     def before_store(self, slot: Slot) -> None:
         """Keep the real contents of a slot, to put back later."""
@@ -148,6 +149,11 @@ class Outside(Adopter):
     def is_closed(self, container: Any) -> bool:
         """Whether `container` is from outside, and still holds its real contents."""
         return id(container) in self.rows and id(container) not in self._opened
+
+    def is_untouched(self, container: Any) -> bool:
+        """Whether `f` has neither read from an outside container nor stored to it."""
+        owners = {name[0] for name in (*self._slots, *self._read)}
+        return self.is_closed(container) and id(container) not in {*owners, *self.appended}
 
     def open(self, container: Any, *, ordered: bool = True) -> None:
         """Guard a list, dict, set or deque as a whole, and make it hold what `f` sees in it."""

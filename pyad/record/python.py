@@ -160,9 +160,7 @@ def _operator(name: str) -> Handler:
 HANDLERS.update({getattr(operator, f"__{name}__"): _operator(name) for name in operators.BINARY})
 HANDLERS[operator.getitem] = items.get
 HANDLERS[operator.setitem] = items.put
-HANDLERS[effects.callback] = lambda session, function, /, *values: effects.observe(
-    session, function, values, {}, shows=False
-)
+HANDLERS[effects.callback] = effects.call_back
 
 
 def _gathered(session: Session, function: Any, values: Any) -> Any:

@@ -159,7 +159,11 @@ class StagedLoop:
             return NumberCarrier(kind)  # A float that the body binds will change: save a trace.
         carrier = self.planner.plan(samples, entry, name)
         is_variable = key in self.variables.names
-        if carrier and (is_variable or type(carrier) is not MaybeCarrier):
+        if type(carrier) is MaybeCarrier:
+            # A variable that is None only before the first trip is best dealt with by peeling.
+            starts_none = entry is None and Maybe not in map(type, samples) and self.may_peel
+            carrier = carrier if is_variable and not (starts_none and self.always_runs) else None
+        if carrier:
             return carrier
         if self.may_peel or not is_variable:
             raise _Abandoned(Outcome.PEEL, f"{name} changes in type or shape from trip to trip")
@@ -180,7 +184,7 @@ class StagedLoop:
 
     def _trace_trip(self, index: Buffer) -> Block:
         variables = self.variables
-        trips = self.count if type(self.count) is int and not self.site.jumps else None
+        trips = self.count if type(self.count) is int else None
         with self.session.region(self.site, variables.mark, is_loop=True, trips=trips) as body:
             for storage in self.planner.storages:
                 storage.written_in = storage.enclosing_region()

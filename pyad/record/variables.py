@@ -70,7 +70,7 @@ def cells_of(site: Site, *blocks: Callable[..., Any]) -> dict[str, CellType]:
         for block in blocks
         if isinstance(block, FunctionType) and block.__closure__
         for name, cell in zip(block.__code__.co_freevars, block.__closure__, strict=True)
-        if name in site.assigned
+        if name in site.assigned or name == JUMP
     }
     cells.setdefault(JUMP, CellType(NO_JUMP))
     return cells
@@ -85,8 +85,8 @@ class Variables:
         self.jump = cells[JUMP]
         self.entry_jump: Jump | int = self.jump.cell_contents
         own = {name: Slot(Target.CELL, cell) for name, cell in cells.items() if name != JUMP}
-        self.names = {slot.name: name for name, slot in own.items()}
-        self.slots = {slot.name: slot for slot in own.values()}
+        self.names: dict[Hashable, str] = {slot.name: name for name, slot in own.items()}
+        self.slots: dict[Hashable, Slot] = {slot.name: slot for slot in own.values()}
         self.entry: Values = {key: slot.get() for key, slot in self.slots.items()}
         if not session.regions:
             session.aliases.forget_accesses()

@@ -213,6 +213,45 @@ def assertion_that_holds(y, x):
         y[i] = x[i] ** 2
 
 
+@staged
+def variable_stays_none_on_some_paths(y, x):
+    best = None
+    for i in range(5):
+        if x[i] > 0.5 and (best is None or x[i] > x[best]):
+            best = i
+    if best is not None:
+        y[best] = x[best] ** 2
+
+
+RATES = [0.01 * k for k in range(40)]
+
+
+@staged
+def long_loops_index_lists(y, x):
+    buffers = [x.copy(), np.zeros(5)]
+    for n, rate in enumerate(RATES):
+        buffers[(n + 1) % 2][:] = np.sin(buffers[n % 2] + rate * RATES[-n]) + (x[0], 0.5)[n % 2]
+    y[:] = buffers[0]
+
+
+@may_unroll
+def none_is_passed_on(y, x):
+    found = None
+    for value in x:
+        if value > 0.7:
+            found = value
+    y[:] = x * (found or 2.0)
+
+
+@may_unroll
+def long_list_grows_while_it_is_iterated(y, x):
+    values = [float(k) for k in range(40)]
+    for value in values:
+        if value == 3:
+            values.append(100.0)
+        y += value * x
+
+
 def factorial(n):
     result = 1
     for k in range(2, n + 1):

@@ -1,11 +1,16 @@
 """Effects happen once in each call, never while preparing, and leave their loops staged."""
 
+import contextlib
 import io
 import itertools
 import logging
+import os
+import pickle
 import random
+import threading
 import time
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -268,3 +273,54 @@ def test_exception_from_a_callback_arrives_and_undoes_every_write(backend):
     with pytest.raises(KeyError):
         prepare(f, backend=backend).pullback(y, x, seed=x)
     assert not y.any()
+
+
+def test_callback_sees_objects_as_the_function_has_left_them():
+    seen = []
+
+    def f(y, x, state, log):
+        for _ in range(2):
+            state.u += x
+            state.time += 0.5
+            pyad.callback(lambda s, to: to.append((s.time, s.u[0])), state, log)
+
+    state = SimpleNamespace(u=np.zeros(5), time=0.0)
+    pull(prepare(f, state, seen), state, seen)
+    x0 = draw(1)[1][0]
+    assert seen == [(0.5, x0), (1.0, 2 * x0)]
+
+
+def test_object_with_differentiated_data_is_not_given_to_unknown_code():
+    def f(y, x, state):
+        state.u[:] = x
+        y[:] = pickle.loads(pickle.dumps(state)).u
+
+    state = SimpleNamespace(u=np.zeros(5))
+    with pytest.raises(pyad.UnsupportedError, match="dumps"):
+        prepare(f, state)
+
+
+def test_contexts_that_change_how_things_are_shown(capsys):
+    lock = threading.Lock()
+
+    def f(y, x, stream):
+        with lock, contextlib.redirect_stdout(stream), np.printoptions(precision=2):
+            y[:] = x * x
+            print(y)
+
+    stream, expected = io.StringIO(), io.StringIO()
+    prep = prepare(f, stream)
+    pull(prep, stream)
+    f(*draw(1), expected)
+    assert stream.getvalue() == expected.getvalue() and capsys.readouterr().out == ""
+    assert prep.stats.recordings == 1 and not lock.locked()
+
+
+def test_environment_variable_is_guarded(monkeypatch):
+    def f(y, x):
+        y[:] = float(os.environ.get("PYAD_TEST_GAIN", "2")) * x
+
+    prep = prepare(f)
+    assert pull(prep)[1][0] == 2 and prep.stats.recordings == 1
+    monkeypatch.setenv("PYAD_TEST_GAIN", "5")
+    assert pull(prep)[1][0] == 5

@@ -58,11 +58,11 @@ def test_same_code_takes_data_that_has_no_derivative():
 
 
 def test_loop_past_the_size_limit_is_named_with_the_cause():
-    weights = [0.5, 0.25]
+    steps = [np.sin, np.cos]
 
     def f(y, x):
         for n in range(10**9):
-            y += weights[n % 2] * x
+            y += steps[n % 2](x)
 
     with pytest.raises(pyad.UnsupportedError) as caught:
         prepare(f)

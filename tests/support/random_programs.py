@@ -32,6 +32,14 @@ def settle(v, limit):
         v[j] = v[j] * 0.9 + 0.05
     return v[0] - v[1]
 
+def halved(v):
+    try:
+        if v > 0.9:
+            raise ArithmeticError
+        return 0.5 * v
+    except ArithmeticError:
+        return np.sin(v)
+
 def either(v, w):
     if v[1] > 0.137:
         return w
@@ -41,7 +49,7 @@ _PROLOGUE = """\
 def f(y, x, p, state, n):
     a, b, c = x * 0.5, np.sin(x), np.zeros_like(x) + p
     m = np.zeros_like(x, shape=(3, 4)) + x
-    s, t, k, count = p, 0, 0, 0.0
+    s, t, k, count, last, both = p, 0, 0, 0.0, None, (p, b)
     box, pair, history = {"u": np.cos(x)}, [x * x, x + 1], []
 
     def tally(v):
@@ -52,7 +60,8 @@ _EPILOGUE = [
     ("a", "0.3 * a"), ("b", "0.5 * b"), ("c", "0.7 * c"), ("m[", "m[0] - m[1] + 2 * m[2]"),
     ("s", "1.1 * s"), ("t", "1.3 * t"), ("k +=", "0.1 * k"), ("tally", "count"), ("x", "x"),
     ("box", "1.7 * box['u']"), ("pair", "pair[0] - 2 * pair[1]"), ("state.u", "1.9 * state.u"),
-    ("state.s", "state.s"), ("SHARED", "SHARED"), ("history", "sum(history) + len(history)"),
+    ("state.s", "state.s"), ("both", "both[0] * both[1]"), ("last", "0 if last is None else last"),
+    ("SHARED", "SHARED"), ("history", "sum(history) + len(history)"),
 ]  # fmt: skip
 _NAMES = ["a", "b", "c"]
 _HOLDERS = [*_NAMES * 3, "box['u']", "pair[0]", "pair[1]", "state.u"]
@@ -82,7 +91,15 @@ class Writer:
 
     def memory(self):
         row = f"m[{self.pick('0', '1', '2', f'({self.index()}) % 3')}]"
-        return self.pick(*[self.holder()] * 8, row, "x", "y", "SHARED", f"{self.holder()}[::-1]")
+        return self.pick(
+            *[self.holder()] * 8,
+            row,
+            "x",
+            "y",
+            "SHARED",
+            f"{self.holder()}[::-1]",
+            f"pair[({self.index()}) % 2]",
+        )
 
     def number(self):
         element = f"{self.memory()}[{self.index()}]"
@@ -138,6 +155,10 @@ class Writer:
             f"{self.holder()} = {self.memory()}",
             f"{self.holder()} = {self.memory()} if {self.test()} else {self.memory()}",
             f"{self.holder()} = either({self.memory()}, {self.memory()})",
+            f"both = ({self.number()}, {self.memory()})",
+            f"s, {self.holder()} = both",
+            f"last = {self.pick(self.memory(), self.array_value())}",
+            f"{self.holder()} = {self.holder()} if last is None else last",
             f"box = {{'u': {self.memory()}}}",
             f"pair = [pair[1], {self.pick(self.memory(), self.array_value())}]",
         )
@@ -150,6 +171,7 @@ class Writer:
         return self.pick(
             f"t = settle({self.memory()}, 0.61803)",
             f"tally({self.number()})",
+            f"t = halved({self.number()})",
             f"history.append({self.pick(self.memory(), self.array_value(), self.number())})",
         )
 

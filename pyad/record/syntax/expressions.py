@@ -141,7 +141,12 @@ class ExpressionRewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         names = tuple(OPERATORS[type(op)] for op in node.ops)
-        can_defer = self._can_defer(node, even_unstaged=True)
+        is_none = (
+            names in (("is",), ("is not",)) and getattr(node.comparators[0], "value", 0) is None
+        )
+        if is_none and isinstance(node.left, ast.Name) and not self.scope.is_global(node.left.id):
+            return hook("is_none", node.left, names == ("is not",))
+        can_defer = len(names) == 1 or self._can_defer(node, even_unstaged=True)
         left, *others = map(self.visit, (node.left, *node.comparators))
         if len(others) == 1:
             return hook("compare", names[0], left, others[0])

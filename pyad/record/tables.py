@@ -1,0 +1,68 @@
+"""Lists and tuples that are indexed at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyad.record import lists
+from pyad.record.carriers import common_kind
+from pyad.record.steps import Steps, Walk
+from pyad.tracing import Array, Extent, Scalar, choose
+from pyad.tracing.scalars import DTYPES
+
+if TYPE_CHECKING:
+    from pyad.record.session import Session
+
+SHORT = 32
+"""The most trips that are better unrolled than given a run-time index into a sequence."""
+_MOST_ARRAYS = 8
+
+
+def select(session: Session, sequence: Sequence[Any], index: Scalar) -> Any:
+    """`sequence[index]` with no guard on the index, or None if that is impossible or unwise."""
+    if index.depth <= 0 or not sequence or not session.regions:
+        return None
+    region = next((r for r in session.regions if r.depth >= index.depth), session.regions[-1])
+    if region.trips is not None and region.trips <= SHORT:
+        return None
+    first, count = sequence[0], len(sequence)
+    if kind := _kind(sequence):
+        return Scalar.fixed(session.trace, _table(session, sequence, kind)[index].expr, kind)
+    if count > _MOST_ARRAYS or not all(_is_like(first, member) for member in sequence):
+        return None
+    return choose(_table(session, range(count), int)[index], sequence)
+
+
+def walk(session: Session, sequence: Sequence[Any], iterate: Callable[[Any], Any]) -> Any:
+    """An iterator that a loop can step through, for a long sequence of numbers. Else `sequence`."""
+    if len(sequence) <= SHORT or not session.is_traced:
+        return sequence
+    if type(sequence) is list:
+        lists.open_list(session, sequence)
+    if not _kind(sequence):
+        return sequence
+    steps = Steps(len(sequence), partial(session.hooks.item, sequence))
+    return Walk(session, [], lambda: steps, lambda: iter(iterate(sequence)))
+
+
+def _kind(sequence: Sequence[Any]) -> type | None:
+    """The type of the numbers in a sequence. Ints and floats differ too much to share one."""
+    kind = common_kind(sequence)
+    kinds = {DTYPES[getattr(x, "pytype", type(x))].kind for x in sequence} if kind else ()
+    return kind if len(kinds) == 1 else None
+
+
+def _is_like(a: Any, b: Any) -> bool:
+    are_arrays = isinstance(a, Array) and isinstance(b, Array)
+    return are_arrays and (a.dims, a.dtype) == (b.dims, b.dtype) and Extent not in map(type, a.dims)
+
+
+def _table(session: Session, numbers: Sequence[Any], kind: type) -> Any:
+    """The numbers as an array, which is made as far out as they allow."""
+    depth = min(max(0, *(getattr(x, "depth", 0) for x in numbers)), session.trace.depth)
+    with session.trace.outside(depth):
+        return session.hooks.call(np.array)(list(numbers), DTYPES[kind])
