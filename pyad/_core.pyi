@@ -23,6 +23,9 @@ FORWARD: Final[int]
 REVERSE: Final[int]
 
 class InternalError(RuntimeError): ...
+class TapeLimitError(MemoryError):
+    """A loop of run-time length outgrew the cache's limit: try more `levels` of checkpoints."""
+
 class NoDerivativeError(Exception):
     """Active data reaches a call with no rule. `args` is `(name, file, line)`."""
 
@@ -198,12 +201,19 @@ class Function:
     def results(self) -> list[Buffer]: ...
     def keeping(self, results: Sequence[int]) -> Function:
         """The same function with only these results, in this order."""
-    def adjoint(self, wrt: Sequence[int], seeded: Sequence[int]) -> Function:
+    def adjoint(
+        self, wrt: Sequence[int], seeded: Sequence[int], *, levels: int = 0, budget: int = 0
+    ) -> Function:
         """Add a `REVERSE` entry, a dense input for each seed and a result for each cotangent.
 
         That entry may run any number of times after one `FORWARD` run, which reads no seed.
         Both read the other inputs, and those must not change in between.
+
+        With `levels`, loops whose tapes are large beside `budget` bytes are checkpointed, and their
+        steps run that many more times. Each level takes a further root of the tape's length.
         """
+    def reporting(self, routine: _Routine) -> Function:
+        """Call `routine([fraction], [])` now and then, as the outermost loops of all entries run."""
     def tangent(self, wrt: Sequence[int], of: Sequence[int]) -> Function:
         """Add a dense input for each tangent of `wrt`, and a result for each tangent of `of`."""
     def pattern(
@@ -235,6 +245,8 @@ class Program:
     @property
     def function(self) -> Function: ...
     @property
+    def is_fused(self) -> bool: ...
+    @property
     def arena_bytes(self) -> int: ...
     @property
     def size(self) -> int:
@@ -245,6 +257,9 @@ class Program:
     @property
     def saves(self) -> list[tuple[str, int, int, bool]]:
         """The file, line and bytes of each tape, and whether that is for each run-time trip."""
+    @property
+    def checkpoints(self) -> list[tuple[str, int, int]]:
+        """The file and line of each level of a checkpointed loop, and the trips in its segments."""
     def llvm_ir(self) -> str: ...
     def link(self, entries: Sequence[int], owner: object) -> None:
         """Run these addresses, one for each entry, in place of the interpreter."""
@@ -255,7 +270,8 @@ def runtime_symbols() -> dict[str, int]:
 class Cache:
     """One arena for a program. A cache serves one thread at a time."""
 
-    def __init__(self, program: Program) -> None: ...
+    def __init__(self, program: Program, memory_limit: int | None = None) -> None:
+        """A run whose tapes would take the cache past `memory_limit` raises `TapeLimitError`."""
     @property
     def handle(self) -> int:
         """The `pyad_cache*` for the C API."""

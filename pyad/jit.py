@@ -32,19 +32,25 @@ class Target:
     fma: bool
 
 
-def program_for(
-    function: _core.Function, compiled: bool, target: Target | None = None
-) -> _core.Program:
-    """Return `function` as machine code for the host, or ready for the interpreter."""
+def plan_for(function: _core.Function, compiled: bool, threads: int = 1) -> _core.Program:
+    """Return `function` optimised and planned for the host or the interpreter, with no code yet."""
     if not compiled:
         return _core.Program(function)
-    target = target or host()
-    program = _core.Program(function, vector_bytes=target.vector_bytes, fma=target.fma)
-    if program.size <= MAX_COMPILED_SIZE:
+    return _core.Program(function, vector_bytes=host().vector_bytes, fma=host().fma)
+
+
+def linked(program: _core.Program) -> _core.Program:
+    """Give `program` its machine code, unless it is unfused or too large, and return it."""
+    if program.is_fused and program.size <= MAX_COMPILED_SIZE:
         text = program.llvm_ir()
         with _lock:
-            _link(program, text, _object_code(text, target))
+            _link(program, text, _object_code(text, host()))
     return program
+
+
+def program_for(function: _core.Function, compiled: bool, threads: int = 1) -> _core.Program:
+    """Return `function` as machine code for the host, or ready for the interpreter."""
+    return linked(plan_for(function, compiled, threads))
 
 
 @functools.cache
@@ -57,11 +63,10 @@ def host() -> Target:
     return Target(llvm.get_host_cpu_name(), features.flatten(), vector_bytes, fma)
 
 
-def assembly(program: _core.Program, target: Target | None = None) -> str:
+def assembly(program: _core.Program) -> str:
     """Return the machine code that `program` compiles to, as text."""
-    target = target or host()
     with _lock:
-        return str(_machine(target).emit_assembly(_optimised(program.llvm_ir(), target)))
+        return str(_machine(host()).emit_assembly(_optimised(program.llvm_ir(), host())))
 
 
 @functools.cache

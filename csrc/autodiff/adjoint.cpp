@@ -6,6 +6,7 @@
 #include "ir/access.h"
 #include "ir/builder.h"
 #include "ir/error.h"
+#include "ir/liveness.h"
 #include "ir/walk.h"
 
 namespace pyad::autodiff {
@@ -64,11 +65,12 @@ BufferMap<Buffer> prepare(Function& function) {
 
 class Adjoint {
  public:
-  Adjoint(Function& function, const Activity& active, BufferMap<Buffer> trips)
+  Adjoint(Function& function, const Activity& active, BufferMap<Buffer> trips, const EffectLog& effects)
       : function_(function),
         top_(function.entries.front()),
         active_(active),
         trips_(std::move(trips)),
+        effects_(effects),
         census_(function),
         saves_(top_, census_) {}
 
@@ -210,8 +212,8 @@ class Adjoint {
     const Expr index = load(loop.index);
     Loop back{.index = loop.index, .count = trips, .reversed = !loop.reversed};
     scope.loop = &loop;
-    if (auto count = constant_value<int64_t>(trips)) {
-      scope.rows.push_back(*count);
+    if (trips->op == Op::Constant || loop.is_rerun) {
+      scope.rows.push_back(constant_value<int64_t>(trips).value_or(loop.index->bounds.length()));
       scope.forward_row.push_back(index);
       scope.reverse_row.push_back(index);
       back.body = reverse_block(loop.body, scope);
@@ -242,6 +244,29 @@ class Adjoint {
     out.push_back({std::move(back), source});
   }
 
+  /// Leaves the forward loop with no saves. In reverse, a copy with saves runs on copies of its
+  /// state; those reads are all that the enclosing block then has to provide for.
+  void rerun_and_reverse(Statement& statement, const Scope& scope, Block& out) {
+    Statement plain = statement;
+    Block forward_setup = std::exchange(forward_setup_, {}), reverse_setup = std::exchange(reverse_setup_, {});
+    Block unused, reverse;
+    const Scope own{.is_top = false, .top_position = scope.top_position};
+    reverse_loop(*statement.as<Loop>(), own, statement.source, unused, reverse);
+    Statement taped = std::exchange(statement, std::move(plain));
+    effects_.replay(taped, [&](const Buffer& log) { return saves_.final_contents(log); });
+
+    BufferMap<Buffer> copies;
+    for_each_nested_write(statement, [&](const Buffer& buffer) {
+      if (buffer->role != Role::Local || copies.contains(buffer)) return;
+      out.push_back(define(copies[buffer] = local_like(buffer), each(buffer), statement.source));
+    });
+    rename(taped, copies);
+    append(out, std::exchange(forward_setup_, std::move(forward_setup)));
+    out.push_back(std::move(taped));
+    append(out, std::exchange(reverse_setup_, std::move(reverse_setup)));
+    append(out, std::move(reverse));
+  }
+
   Block reverse_compound(Statement& statement, const Block& block, const Scope& scope) {
     bool matters = false;
     for_each_nested_write(statement, [&](const Buffer& b) { matters |= nonzero_.contains(b); });
@@ -254,8 +279,9 @@ class Adjoint {
       Block then = reverse_block(branch->then, scope);
       Block otherwise = reverse_block(branch->otherwise, scope);
       out.push_back({If{branch->condition, std::move(then), std::move(otherwise)}, statement.source});
+    } else if (Loop& loop = *statement.as<Loop>(); loop.is_rerun) {
+      rerun_and_reverse(statement, scope, out);
     } else {
-      Loop& loop = *statement.as<Loop>();
       reverse_loop(loop, scope, statement.source, claims_[loop.index], out);
     }
     return out;
@@ -288,6 +314,7 @@ class Adjoint {
   Block& top_;
   const Activity& active_;
   const BufferMap<Buffer> trips_;
+  const EffectLog& effects_;
   const Census census_;
   Saves saves_;
   BufferMap<Buffer> cotangents_;
@@ -300,11 +327,17 @@ class Adjoint {
 }  // namespace
 
 Function adjoint(Function function, const std::vector<size_t>& wrt,
-                 const std::vector<size_t>& seeded) {
+                 const std::vector<size_t>& seeded, const Checkpointing& checkpointing) {
   expect(function.entries.size() == 1, "the adjoint of a function with two entries");
+  if (checkpointing.levels > 0) {
+    Function plain = adjoint(function, wrt, seeded);
+    remove_dead_code(plain);
+    split_into_segments(function, plain, checkpointing);
+  }
+  const EffectLog effects(function);
   BufferMap<Buffer> trips = prepare(function);
   const Activity active(function, wrt, seeded, Direction::Reverse);
-  Adjoint(function, active, std::move(trips)).run(wrt, seeded);
+  Adjoint(function, active, std::move(trips), effects).run(wrt, seeded);
   return function;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/statement.h"
+#include "autodiff/checkpoints.h"
 
 namespace pyad::autodiff {
 
@@ -12,6 +12,6 @@ namespace pyad::autodiff {
 ///
 /// Expects: the output of `passes::normalise`.
 [[nodiscard]] ir::Function adjoint(ir::Function function, const std::vector<size_t>& wrt,
-                                   const std::vector<size_t>& seeded);
+                                   const std::vector<size_t>& seeded, const Checkpointing& checkpointing = {});
 
 }  // namespace pyad::autodiff

@@ -37,12 +37,12 @@ class Saves {
   /// Call this once, on the finished reverse entry.
   void finish(ir::Block& reverse_entry) const;
 
- private:
-  class BlockSaves;
-
   /// Stands for a buffer's contents at the end of the forward sweep, and so hides the read from
   /// enclosing blocks.
   ir::Buffer final_contents(const ir::Buffer& buffer);
+
+ private:
+  class BlockSaves;
 
   const ir::Census& census_;
   ir::BufferMap<size_t> last_top_write_;  ///< holds every buffer that the forward sweep writes

@@ -60,6 +60,8 @@ struct Loop {
   Expr running;  ///< read before each trip; null if the loop never stops early
   Block body;
   bool reversed = false;
+  /// Asks the adjoint to save only the state on entry, and to run the loop again in reverse.
+  bool is_rerun = false;
 };
 
 struct If {

@@ -9,6 +9,7 @@ using namespace pyad;
 PYBIND11_MODULE(_core, module) {
   module.doc() = "The C++ core of pyad. Its stub, _core.pyi, documents it.";
   py::register_local_exception<ir::InternalError>(module, "InternalError", PyExc_RuntimeError);
+  py::register_local_exception<runtime::TapeLimitReached>(module, "TapeLimitError", PyExc_MemoryError);
   static const py::handle no_derivative =
       py::exception<autodiff::NoDerivative>(module, "NoDerivativeError").release();
   py::register_local_exception_translator([](std::exception_ptr thrown) {

@@ -4,10 +4,12 @@
 #include "codegen/module.h"
 #include "codegen/numpy_source.h"
 #include "ir/error.h"
+#include "ir/liveness.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
 #include "ir/walk.h"
 #include "passes/lower.h"
+#include "passes/progress.h"
 #include "python/bindings.h"
 #include "runtime/cache.h"
 
@@ -28,21 +30,47 @@ struct TargetedProgram : runtime::Program {
   codegen::Target target;
 };
 
+py::tuple file_and_line(const SourceLine& source) {
+  return py::make_tuple(source.file ? *source.file : "", source.line);
+}
+
 Function keeping(Function function, const Positions& results) {
   const std::vector<Buffer> all = std::exchange(function.results, {});
   for (size_t k : results) function.results.push_back(all.at(k));
   return function;
 }
 
-template <Function (*transform)(Function, const Positions&, const Positions&)>
-Function differentiated(const Function& function, const Positions& inputs, const Positions& results) {
-  Function derivative = transform(passes::normalise(function), inputs, results);
-  verify(derivative, "differentiating");
-  return derivative;
+Function verified(Function function) {
+  verify(function, "differentiating");
+  return function;
 }
 
-py::tuple file_and_line(const SourceLine& source) {
-  return py::make_tuple(source.file ? *source.file : "", source.line);
+Function adjoint(const Function& function, const Positions& wrt, const Positions& seeded, int levels, int64_t budget) {
+  return verified(autodiff::adjoint(passes::normalise(function), wrt, seeded, {levels, budget}));
+}
+
+template <Function (*transform)(Function, const Positions&, const Positions&)>
+Function transformed(const Function& function, const Positions& wrt, const Positions& of) {
+  return verified(transform(passes::normalise(function), wrt, of));
+}
+
+Function reporting(Function function, py::object callable) {
+  auto report = std::make_shared<Routine>(python_routine("progress", std::move(callable)));
+  report->has_effect = report->is_observer = true;
+  remove_dead_code(function);  // a report would keep a dead loop alive
+  passes::report_progress(function, report);
+  return function;
+}
+
+py::list checkpoints(const TargetedProgram& program) {
+  py::list rows;
+  for (const Statement& statement : program.function().entries[0]) {
+    for_each_nested(statement, [&](const Statement& s) {
+      const auto* loop = s.as<Loop>();
+      if (loop && loop->is_rerun) rows.append(file_and_line(s.source) + py::make_tuple(loop->index->bounds.length()));
+    });
+  }
+  return rows;
 }
 
 void list_kernels(const Block& block, size_t entry, py::list& rows) {
@@ -140,9 +168,9 @@ py::array_t<int64_t> colour_columns(const Indices& row_starts, const Indices& co
 }
 
 std::string pullback_source(const Function& function, const Positions& wrt, const Positions& seeded) {
-  Function adjoint = differentiated<autodiff::adjoint>(function, wrt, seeded);
-  passes::lower_operations(adjoint);
-  return codegen::numpy_source(passes::tidy(std::move(adjoint)), seeded.size(), wrt.size());
+  Function both_sweeps = adjoint(function, wrt, seeded, 0, 0);
+  passes::lower_operations(both_sweeps);
+  return codegen::numpy_source(passes::tidy(std::move(both_sweeps)), seeded.size(), wrt.size());
 }
 
 }  // namespace
@@ -152,9 +180,10 @@ void bind_programs(py::module_& module) {
       .def_readonly("inputs", &Function::inputs, py::return_value_policy::copy)
       .def_readonly("results", &Function::results, py::return_value_policy::copy)
       .def("keeping", keeping, "results"_a)
-      .def("adjoint", differentiated<autodiff::adjoint>, "wrt"_a, "seeded"_a)
-      .def("tangent", differentiated<autodiff::tangent>, "wrt"_a, "of"_a)
-      .def("fingerprinted", differentiated<autodiff::add_fingerprint>, "wrt"_a, "of"_a)
+      .def("adjoint", adjoint, "wrt"_a, "seeded"_a, py::kw_only(), "levels"_a = 0, "budget"_a = 0)
+      .def("reporting", reporting, "routine"_a)
+      .def("tangent", transformed<autodiff::tangent>, "wrt"_a, "of"_a)
+      .def("fingerprinted", transformed<autodiff::add_fingerprint>, "wrt"_a, "of"_a)
       .def("pattern", pattern, "wrt"_a, "of"_a, "inputs"_a)
       .def("pullback_source", pullback_source, "wrt"_a, "seeded"_a)
       .def("__str__", [](const Function& function) { return print(function); });
@@ -163,9 +192,11 @@ void bind_programs(py::module_& module) {
       .def(py::init<Function, int, bool>(), "function"_a, py::kw_only(), "vector_bytes"_a = 0, "fma"_a = false)
       .def_property_readonly("function", [](const TargetedProgram& p) { return p.function(); })
       .def_property_readonly("arena_bytes", [](const TargetedProgram& p) { return p.plan().arena_bytes; })
+      .def_property_readonly("is_fused", [](const TargetedProgram& p) { return p.target.vector_bytes > 0; })
       .def_property_readonly("size", size)
       .def_property_readonly("kernels", kernels)
       .def_property_readonly("saves", saves)
+      .def_property_readonly("checkpoints", checkpoints)
       .def("llvm_ir", [](const TargetedProgram& p) { return codegen::emit_module(p.function(), p.plan(), p.target); })
       .def("link", [](TargetedProgram& p, const std::vector<uintptr_t>& addresses, py::object owner) {
             std::vector<runtime::Program::Entry> entries;
@@ -181,11 +212,12 @@ void bind_programs(py::module_& module) {
   });
 
   py::class_<Cache>(module, "Cache")
-      .def(py::init([](std::shared_ptr<TargetedProgram> program) {
+      .def(py::init([](std::shared_ptr<TargetedProgram> program, std::optional<int64_t> limit) {
              auto cache = std::make_unique<Cache>(std::move(program));
              cache->frame().check_interrupt = check_signals;
+             if (limit) cache->frame().tape_limit = *limit - cache->program().plan().arena_bytes;
              return cache;
-           }), "program"_a)
+           }), "program"_a, "memory_limit"_a = py::none())
       .def_property_readonly("handle", [](Cache& c) { return reinterpret_cast<uintptr_t>(static_cast<pyad_cache*>(&c)); })
       .def_property_readonly("bytes", &Cache::bytes)
       .def("run", run, "entry"_a, "inputs"_a)

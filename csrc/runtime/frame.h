@@ -15,6 +15,9 @@ class Allocation {
   /// Throws std::bad_alloc.
   explicit Allocation(int64_t bytes);
 
+  /// Keeps the contents, and leaves the new bytes undefined.
+  void enlarge(int64_t bytes);
+
   [[nodiscard]] std::byte* data() const { return data_; }
   [[nodiscard]] int64_t bytes() const { return bytes_; }
 
@@ -22,6 +25,12 @@ class Allocation {
   std::unique_ptr<void, decltype(&std::free)> block_{nullptr, std::free};
   std::byte* data_ = nullptr;
   int64_t bytes_ = 0;
+};
+
+/// The growing tapes have reached `Frame::tape_limit`.
+class TapeLimitReached : public std::exception {
+ public:
+  [[nodiscard]] const char* what() const noexcept override { return "the tapes outgrew their limit"; }
 };
 
 /// A Call, with all that is known before it runs.
@@ -42,6 +51,7 @@ class Frame {
   std::span<const CallSite> call_sites;
   std::function<void()> check_interrupt;  ///< throws to stop the run
   std::exception_ptr pending;
+  int64_t tape_limit = std::numeric_limits<int64_t>::max();  ///< in bytes, for all growing tapes
 
   void resize(size_t buffers);
   int64_t call(const CallSite& site, void* const* data) noexcept;

@@ -7,7 +7,7 @@ directional derivative. To try many more than the suite does:
 """
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -152,7 +152,7 @@ class Generator:
         for _ in range(length):
             roll = self.rng.random()
             if roll < 0.18 and depth < 3:
-                trips = self.pick([1, 2, 3, 5])
+                trips = self.pick([1, 2, 3, 5, 5, 17][: 6 - depth])
                 kind = self.pick(["static", "static", "counted", "while"])
                 self.loops.append(trips)
                 body = self.block(names, self.rng.integers(1, 6), depth + 1)
@@ -367,27 +367,33 @@ class Emitter:
                 self.loop(*parts)
 
 
-def narrowed(vector_bytes, fma):
-    return replace(jit.host(), vector_bytes=vector_bytes, fma=fma and jit.host().fma)
+def compiled_for(vector_bytes, fma):
+    """LLVM maps vectors of any width onto the host's."""
+    return lambda f: jit.linked(
+        core.Program(f, vector_bytes=vector_bytes, fma=fma and jit.host().fma)
+    )
 
 
 CONFIGURATIONS = {
     "interpreted": core.Program,
     "fused": lambda f: core.Program(f, vector_bytes=64),
     "compiled": lambda f: jit.program_for(f, True),
-    "128-bit": lambda f: jit.program_for(f, True, narrowed(16, fma=False)),
-    "256-bit": lambda f: jit.program_for(f, True, narrowed(32, fma=True)),
-    "512-bit": lambda f: jit.program_for(f, True, narrowed(64, fma=True)),
+    "128-bit": compiled_for(16, fma=False),
+    "256-bit": compiled_for(32, fma=True),
+    "512-bit": compiled_for(64, fma=True),
 }
 
 
-def check(seed, configuration, forward_mode=False):
+def check(seed, configuration, forward_mode=False, levels=0):
     """Raise AssertionError if the core is wrong on this program; return how many runs compared."""
     program = Generator(seed)
     function = Emitter(program).function
     wrt = [program.inputs.index(name) for name in program.wrt]
     outputs = range(len(program.outputs))
-    derived = function.tangent(wrt, outputs) if forward_mode else function.adjoint(wrt, outputs)
+    if forward_mode:
+        derived = function.tangent(wrt, outputs)
+    else:
+        derived = function.adjoint(wrt, outputs, levels=levels, budget=4 ** (seed % 9))
     cache = core.Cache(CONFIGURATIONS[configuration](derived))
     rng, compared = np.random.default_rng(seed), 0
 
@@ -425,7 +431,7 @@ def main(first, count, configurations):
     for seed in range(first, first + count):
         for configuration in configurations:
             try:
-                compared += check(seed, configuration, forward_mode=seed % 5 == 0)
+                compared += check(seed, configuration, seed % 5 == 0, levels=seed % 4)
             except Exception as error:
                 failed += 1
                 print(seed, configuration, " ".join(str(error).split())[:200], flush=True)
