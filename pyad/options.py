@@ -26,29 +26,29 @@ class Options:
     backend: str = "compiled"
     strict: bool = True
     memory_limit: int | None = None
-    threads: int | None = None
+    threads: int = 1
+    progress: bool = False
     size_limit: int = DEFAULT_SIZE_LIMIT
 
 
 def parse_options(given: dict[str, Any]) -> Options:
     """Validate the keywords of a `prepare_*` call or a one-shot form."""
     given = dict(given)
-    for name in ("progress", "check_finite"):
-        if given.pop(name, False):
-            raise UnsupportedError(f"`{name}=True` is not available. Leave the option out.")
+    if given.pop("check_finite", False):
+        raise UnsupportedError("`check_finite=True` is not available. Leave the option out.")
     if unknown := given.keys() - {field.name for field in fields(Options)}:
         raise TypeError(
             f"`{min(unknown)}` is not an option of pyad. To pass a keyword to the function itself, "
             f"use functools.partial(f, {min(unknown)}=...)."
         )
     given["memory_limit"] = _parse_bytes(given.get("memory_limit"))
+    given["threads"] = _parse_threads(given.get("threads"))
     options = Options(**given)
     if options.backend not in BACKENDS:
         raise ValueError(f"`backend` must be one of {BACKENDS}, not {options.backend!r}.")
-    if options.strict not in (True, False):
-        raise TypeError(f"`strict` must be True or False, not {options.strict!r}.")
-    if options.threads is not None and not (is_integer(options.threads) and options.threads > 0):
-        raise ValueError(f"`threads` must be a positive int or None, not {options.threads!r}.")
+    for name in ("strict", "progress"):
+        if getattr(options, name) not in (True, False):
+            raise TypeError(f"`{name}` must be True or False, not {given[name]!r}.")
     if not (is_integer(options.size_limit) and options.size_limit > 0):
         raise ValueError(f"`size_limit` must be a positive int, not {options.size_limit!r}.")
     return options
@@ -112,3 +112,19 @@ def _parse_bytes(limit: Any) -> int | None:
     raise ValueError(
         f'`memory_limit` must be a number of bytes, or text such as "2 GiB", not {limit!r}.'
     )
+
+
+def _parse_threads(threads: Any) -> int:
+    if threads is not None:
+        if not is_integer(threads) or threads < 1:
+            raise ValueError(f"`threads` must be a positive int or None, not {threads!r}.")
+        return int(threads)
+    if own := os.environ.get("PYAD_NUM_THREADS", "").strip():
+        if not own.isdecimal() or int(own) < 1:
+            raise ValueError(f"PYAD_NUM_THREADS must be a positive int, not {own!r}.")
+        return int(own)
+    # OpenMP's is a list, for nested levels, and is not ours to reject.
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if outermost.isdecimal() and int(outermost) > 0:
+        return int(outermost)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from pyad import _core
 from pyad.call._fast import Binding, Dispatcher, Runner
 from pyad.call.containers import replacing
 from pyad.call.matrices import Assembly
@@ -125,7 +126,11 @@ class Engine(Dispatcher):
         call = _Call(mode, args, attempt, Journal(args))
         steady = self.steady[mode]
         if steady is not None and failure is not None:
-            call.failures[steady.plan.variant] = failure
+            steady.release()
+            if isinstance(failure, _core.TapeLimitError):
+                self._outgrew(steady)
+            else:
+                call.failures[steady.plan.variant] = failure
         runner = self._try_variants(call)
         if runner is None:
             with _RECORDING, contextlib.ExitStack() as stack:
@@ -173,22 +178,35 @@ class Engine(Dispatcher):
             call.miss = call.miss or self._guard_miss(variant, *binding.missed)
             return None
         binding.release()
-        runner = self._runner(variant, call.mode)
-        try:
+        while True:
+            runner = self._runner(variant, call.mode)
             if not runner.binding.bind(call.args):
                 return None
-            runner.journal = call.journal if variant.recording.has_effects else None
-            start = perf_counter()
-            failure = call.attempt(runner)
-            runner.plan.seconds_interpreted += perf_counter() - start
+            failure = self._attempt(runner, call)
+            if failure is None:
+                return runner
+            if not isinstance(failure, _core.TapeLimitError):
+                call.failures[variant] = failure
+                return None
+            self._outgrew(runner)
+
+    def _attempt(self, runner: Runner, call: _Call) -> Failure | None:
+        programs, start = runner.plan.programs, perf_counter()
+        runner.journal = call.journal if runner.plan.recording.has_effects else None
+        try:
+            with programs.progress or contextlib.nullcontext():
+                failure = call.attempt(runner)
         except BaseException:
             runner.release()
             raise
-        if failure is None:
-            return runner
-        runner.release()
-        call.failures[variant] = failure
-        return None
+        programs.seconds_interpreted += perf_counter() - start
+        if failure is not None:
+            runner.release()
+        return failure
+
+    def _outgrew(self, runner: Runner) -> None:
+        self.give_up(runner)
+        runner.plan.programs.outgrew(runner.program)
 
     def _guard_miss(self, variant: Variant, row: int | None, problem: str) -> Miss:
         if row is None:
@@ -203,8 +221,9 @@ class Engine(Dispatcher):
         is_kept = variant in self.variants
         if is_kept:
             self.variants = [variant, *(other for other in self.variants if other is not variant)]
-        is_steady = is_kept and not (runner.plan.is_warming or variant.recording.has_effects)
-        self.steady[mode] = runner if is_steady else None
+        programs = runner.plan.programs
+        needs_python = programs.is_warming or programs.progress or variant.recording.has_effects
+        self.steady[mode] = runner if is_kept and not needs_python else None
 
     # Recording
 
@@ -308,19 +327,22 @@ class Engine(Dispatcher):
 
     def _runner(self, variant: Variant, mode: int) -> Runner:
         plan = variant.plans.get(mode) or variant.plans.setdefault(mode, Plan(variant, mode))
-        program = plan.program()
+        program = plan.programs.current()
         runner = self.runners.pop(plan, None)
         if runner is None or runner.program is not program:
-            self._make_room(plan, program.arena_bytes)
+            self._make_room(plan, program)
             buffers = self._buffers_for(variant.wrt)[1] if plan.uses_buffers else None
             runner = Runner(plan, program, buffers)
         self.runners[plan] = runner
         return runner
 
-    def _make_room(self, plan: Plan, arena_bytes: int) -> None:
+    def _make_room(self, plan: Plan, program: _core.Program) -> None:
         """Drop the memory of variants that are gone, then that of the longest unused."""
         self.runners = {p: r for p, r in self.runners.items() if p.variant in self.variants}
-        room = min(_IDLE_BYTES + arena_bytes + plan.buffer_bytes, plan.room) - arena_bytes
+        programs, arena_bytes = plan.programs, program.arena_bytes
+        if self.task.options.memory_limit is not None and any(grows for *_, grows in program.saves):
+            arena_bytes = programs.room
+        room = min(_IDLE_BYTES + programs.buffer_bytes, programs.limit - arena_bytes)
         if plan.uses_buffers:
             self._buffers_for(plan.variant.wrt)
         while True:

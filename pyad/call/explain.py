@@ -18,10 +18,11 @@ def explain(engine: Engine, mode: int) -> str:
     if variant is None:
         return f"`{name}` will be recorded by the first call: it needs the result of an effect."
     plan = variant.plans.get(mode) or Plan(variant, mode)
-    program, recording = plan.program(), variant.recording
-    backend = engine.task.options.backend
+    program, recording = plan.programs.current(), variant.recording
+    is_warming = plan.programs.is_warming
+    backend = "interpreted until compiling pays" if is_warming else engine.task.options.backend
     lines = [
-        f"`{name}`: {'interpreted until compiling pays' if plan.is_warming else backend}, "
+        f"`{name}`: {backend}, "
         f"{format_bytes(program.arena_bytes)} of arena, "
         f"{engine.recordings} recorded, {len(engine.variants)} kept"
     ]
@@ -40,7 +41,12 @@ def explain(engine: Engine, mode: int) -> str:
             f"{format_bytes(size)}{' for each trip' * grows} at {_places([(file, line)])}"
             for file, line, size, grows in program.saves
         )
-        lines += _section("Saved for the reverse pass", saves) + _section("Checkpoints", ())
+        checkpoints = (
+            f"every {trips} trips of {_places([(file, line)])}"
+            for file, line, trips in program.checkpoints
+        )
+        lines += _section("Saved for the reverse pass", saves)
+        lines += _section("Checkpoints", checkpoints)
     rows = [recording.sources.rows[guard.row] for guard in recording.sources.guards]
     guarded = dict.fromkeys((row.label, row.place) for row in rows)
     lines += _section("Guards", (f"`{label}` at {place}" for label, place in guarded))

@@ -1,6 +1,7 @@
 """The program that an operator makes of a variant, and how a call's values map onto it."""
 
 import dataclasses
+import functools
 import linecache
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -9,18 +10,15 @@ import numpy as np
 
 from pyad import _core
 from pyad.call.matrices import Sparsity
+from pyad.call.programs import Programs
 from pyad.call.selection import RETURN
 from pyad.call.trees import Tree
 from pyad.call.variant import Sides, Variant
-from pyad.errors import MemoryLimitError, UnsupportedError
-from pyad.options import default_memory_limit, format_bytes
+from pyad.errors import UnsupportedError
 from pyad.record.templates import Contents, Known, Number
 
 PRIMAL, DERIVATIVE = 0, 1
 """The two modes of a call: `f` alone with all of its effects, or the prep's operator."""
-
-# Rough costs of compiling, which decide only when to stop interpreting.
-_COMPILE_SECONDS, _COMPILE_SECONDS_PER_OPERATION = 0.03, 1e-4
 
 
 class Derivation(NamedTuple):
@@ -34,11 +32,23 @@ class Derivation(NamedTuple):
     directions: Tree | None = None
     direction_name: str = ""
     derivatives: Tree | None = None
-    has_reverse: bool = False
+    checkpointed: Callable[..., _core.Function] | None = None
+    """For an adjoint, makes it again with `levels` of checkpoints and a `budget`."""
     unit_seed: np.ndarray | None = None
     uses_buffers: bool = False
     """Whether derivatives that have no `out` go through the prep's cotangent buffers."""
     sparsity: Sparsity | None = None
+
+    @classmethod
+    def adjoint(
+        cls, function: _core.Function, wrt: list[int], seeded: list[int], **fields: Any
+    ) -> "Derivation":
+        make = functools.partial(function.adjoint, wrt, seeded)
+        return cls(make(), checkpointed=make, **fields)
+
+    @property
+    def has_reverse(self) -> bool:
+        return self.checkpointed is not None
 
 
 Derive: TypeAlias = Callable[[Sides, _core.Function, list[int]], Derivation]
@@ -108,12 +118,8 @@ class Plan:
             self._everything or store.is_output for store in recording.stores
         )
 
-        self.buffer_bytes = sum(leaf.nbytes for leaf in variant.wrt.leaves) * self.uses_buffers
-        self.limit = task.options.memory_limit
-        self.is_warming = task.options.backend == "compiled"
-        """Whether it is being interpreted until compiling would pay."""
-        self.seconds_interpreted = 0.0
-        self._program: _core.Program | None = None
+        buffer_bytes = sum(leaf.nbytes for leaf in variant.wrt.leaves) * self.uses_buffers
+        self.programs = Programs(variant, derivation, buffer_bytes)
 
     def _simple_return(self) -> tuple[int, type | None, Any] | None:
         """The result, scalar type and constant of a returned value that needs no Python."""
@@ -135,40 +141,3 @@ class Plan:
 
     def rebuild(self, args: Sequence[Any], result: Callable[[int], np.ndarray]) -> Any:
         return self.recording.commit(args, self.results_by(result), everything=self._everything)
-
-    # Programs
-
-    def program(self) -> _core.Program:
-        """The program to run now: the interpreted one, until compiling has come to pay."""
-        from pyad.jit import program_for
-
-        if self.is_warming and not self.variant.is_hot:
-            self._program = self._program or program_for(self.function, False)
-            cost = _COMPILE_SECONDS + _COMPILE_SECONDS_PER_OPERATION * self._program.size
-            # Fused code needs less memory.
-            too_large = self._program.arena_bytes + self.buffer_bytes > self.room
-            self.variant.is_hot = too_large or self.seconds_interpreted > cost
-        if self.is_warming and self.variant.is_hot:
-            self._program, self.is_warming = program_for(self.function, True), False
-        self._program = self._program or program_for(self.function, False)
-        self.require_room(self._program.arena_bytes)
-        return self._program
-
-    # Memory
-
-    @property
-    def room(self) -> int:
-        return default_memory_limit() if self.limit is None else self.limit
-
-    def may_outgrow_limit(self, program: _core.Program) -> bool:
-        return self.limit is not None and any(grows for *_, grows in program.saves)
-
-    def require_room(self, arena_bytes: int) -> None:
-        needed = arena_bytes + self.buffer_bytes
-        if needed > self.room:
-            limit = "`memory_limit` is" if self.limit is not None else "the machine can spare"
-            raise MemoryLimitError(
-                f"`{self.variant.task.parameters.function}` needs at least {needed} bytes "
-                f"({format_bytes(needed)}), but {limit} {format_bytes(self.room)}.\n"
-                "Raise `memory_limit` to that, or differentiate fewer steps at a time."
-            )

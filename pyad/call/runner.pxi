@@ -15,7 +15,7 @@ cdef class Runner:
     cdef readonly Binding binding
     cdef public object journal
     cdef pyad_cache* handle
-    cdef bint has_reverse, has_checks, takes_seeds, is_watched
+    cdef bint has_reverse, has_checks, takes_seeds
 
     # Seeds or tangents, and dense room for those that the program can't read where they lie.
     cdef Node direction_tree
@@ -41,12 +41,12 @@ cdef class Runner:
 
     def __init__(self, plan, program, buffers):
         self.plan, self.program = plan, program
-        self.new_cache()
+        self.cache = _core.Cache(program, plan.programs.room)
+        self.handle = <pyad_cache*><uintptr_t>self.cache.handle
         self.binding = Binding(plan.variant, len(plan.function.inputs))
         self.has_reverse = plan.has_reverse
         self.takes_seeds = plan.direction_name == "seed"
         self.has_checks = bool(plan.variant.recording.checks)
-        self.is_watched = plan.may_outgrow_limit(program)
 
         self.direction_tree, self.direction_name = plan.directions, plan.direction_name
         self.direction_leaves = [] if plan.directions is None else plan.directions.leaves
@@ -68,10 +68,6 @@ cdef class Runner:
         self.returned_result, self.returned_type, self.returned_value = plan.simple_return
         self.result_layouts = [Layout(b.shape, b.dtype) for b in plan.function.results]
 
-    cdef new_cache(self):
-        self.cache = _core.Cache(self.program)
-        self.handle = <pyad_cache*><uintptr_t>self.cache.handle
-
     @property
     def bytes(self):
         arrays = [a for a in self.spares if a is not None] + [a for row in self.staged for a in row]
@@ -82,7 +78,8 @@ cdef class Runner:
     cpdef object attempt(self, tuple directions, tuple outs, args_to_zero, bint forward=True):
         """Sweep once for each direction, on bound inputs.
 
-        Gives None, or what stopped the forward sweep: a check's code, or a routine's exception.
+        Gives None, or what stopped the forward sweep: a check's code, or an exception. A
+        `TapeLimitError` from either sweep is given too.
         Without `forward`, the reverse sweeps use the last forward one.
         """
         cdef Py_ssize_t k, count = len(directions)
@@ -110,8 +107,8 @@ cdef class Runner:
     cdef object sweep(self, bint forward, bint reverse):
         cdef int64_t status = PYAD_OK
         cdef const void** inputs = self.binding.inputs
-        if forward and (self.journal is not None or self.is_watched):
-            status = self.supervised_forward()
+        if forward and self.journal is not None:
+            status = self.forward_with_effects()
             forward = False
         with nogil:
             if forward:
@@ -125,27 +122,18 @@ cdef class Runner:
             try:
                 self.cache.raise_pending()
             except Exception as error:
-                if reverse:
+                if reverse and not isinstance(error, _core.TapeLimitError):
                     raise
                 return error
         if reverse:
             raise _core.InternalError(f"check {status} failed in a reverse sweep: a bug in pyad")
         return status
 
-    cdef int64_t supervised_forward(self) except? -2:
-        cdef int64_t status
-        if self.journal is not None:
-            self.journal.__enter__()
-        with nogil:
-            status = api.run(self.handle, PYAD_FORWARD, self.binding.inputs)
-        if self.journal is not None:
-            self.journal.__exit__()
-        if self.is_watched and status == PYAD_OK:
-            try:
-                self.plan.require_room(self.cache.bytes)
-            except MemoryError:
-                self.new_cache()
-                raise
+    cdef int64_t forward_with_effects(self) except? -2:
+        cdef int64_t status = PYAD_OK
+        with self.journal:
+            with nogil:
+                status = api.run(self.handle, PYAD_FORWARD, self.binding.inputs)
         return status
 
     cdef int aim(self, Py_ssize_t which) except -1:

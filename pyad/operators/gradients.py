@@ -49,8 +49,9 @@ def derive_gradient(
     sides: Sides, function: _core.Function, outputs: list[int], has_aux: bool = False
 ) -> Derivation:
     seeded, one = scalar_output(sides, outputs, has_aux)
-    adjoint = function.adjoint(sides.wrt_inputs, seeded)
-    return Derivation(adjoint, derivatives=sides.wrt, has_reverse=True, unit_seed=one)
+    return Derivation.adjoint(
+        function, sides.wrt_inputs, seeded, derivatives=sides.wrt, unit_seed=one
+    )
 
 
 derive_gradient_with_aux = functools.partial(derive_gradient, has_aux=True)

@@ -17,8 +17,15 @@ from pyad.params import Params
 def derive_hvp(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
     scalar, one = scalar_output(sides, outputs)
     wrt, slope = sides.wrt_inputs, [len(function.results)] * len(scalar)
-    second = function.tangent(wrt, scalar).adjoint(wrt, slope)
-    return Derivation(second, sides.wrt, "tangent", sides.wrt, has_reverse=True, unit_seed=one)
+    return Derivation.adjoint(
+        function.tangent(wrt, scalar),
+        wrt,
+        slope,
+        directions=sides.wrt,
+        direction_name="tangent",
+        derivatives=sides.wrt,
+        unit_seed=one,
+    )
 
 
 def derive_hessian(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:

@@ -24,9 +24,17 @@ MISSING: Any = _Missing()
 
 def derive_pullback(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
     sides.require_float_outputs()
-    adjoint = function.adjoint(sides.wrt_inputs, outputs)
-    return Derivation(
-        adjoint, sides.outputs, "seed", sides.wrt, has_reverse=True, uses_buffers=True
+    return reverse(sides, function, outputs)._replace(uses_buffers=True)
+
+
+def reverse(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+    return Derivation.adjoint(
+        function,
+        sides.wrt_inputs,
+        outputs,
+        directions=sides.outputs,
+        direction_name="seed",
+        derivatives=sides.wrt,
     )
 
 
@@ -129,9 +137,11 @@ def prepare_pullback(
     strict : bool, default True
         Whether other shapes, dtypes or structures raise, or else prepare again.
     memory_limit : int or str, optional
-        The bytes that the prep's arrays may take, such as "2 GiB".
+        The bytes that the prep's arrays may take, such as "2 GiB". Loops are checkpointed to fit.
     threads : int, optional
-        The most threads to use.
+        Worker threads. By default PYAD_NUM_THREADS, else OMP_NUM_THREADS, else the usable cores.
+    progress : bool, default False
+        Whether a long call shows a bar on standard error.
     size_limit : int, optional
         The most statements that a recording may have, which bounds unrolling.
 

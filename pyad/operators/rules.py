@@ -13,7 +13,8 @@ from pyad.call.task import Task
 from pyad.call.trees import tree_of
 from pyad.inside.rule_calls import trace_rule
 from pyad.operators.one_shot import recent_engine
-from pyad.operators.same_point import Point, derive_at_point
+from pyad.operators.pullbacks import reverse
+from pyad.operators.same_point import Point
 from pyad.options import is_integer
 from pyad.params import Params
 from pyad.record import OVERRIDES
@@ -172,7 +173,7 @@ def protected(args: Sequence[Any], mutates: Sequence[int]) -> tuple[Any, ...]:
 
 def rule_task(f: Any, args: Sequence[Any], mutates: Sequence[int], options: dict[str, Any]) -> Task:
     wrt = _differentiable(args) or Params([])
-    return Task.of(derive_at_point, f, args, (RETURN, *mutates), wrt, options)
+    return Task.of(reverse, f, args, (RETURN, *mutates), wrt, options)
 
 
 def _derived(engine: Engine, args: tuple[Any, ...], count: int) -> tuple[Any, Pullback]:

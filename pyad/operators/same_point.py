@@ -14,7 +14,7 @@ from pyad.call.selection import RETURN, Selector
 from pyad.call.task import Task
 from pyad.call.variant import Sides
 from pyad.operators.prep import Prep, Stats
-from pyad.operators.pullbacks import MISSING, several_seeds
+from pyad.operators.pullbacks import MISSING, derive_pullback, several_seeds
 from pyad.params import Params
 
 
@@ -42,7 +42,8 @@ class Point:
     def pull_back(self, seeds: tuple[Any, ...], outs: tuple[Any, ...]) -> tuple[Any, ...]:
         with self._lock:
             try:
-                self._runner.attempt(seeds, outs, None, False)
+                if self._runner.attempt(seeds, outs, None, False) is not None:
+                    raise self._runner.plan.programs.overflow()
                 return tuple(self._runner.deliver(k, out) for k, out in enumerate(outs))
             finally:
                 self._runner.release()
@@ -84,14 +85,8 @@ class SamePointPullbackPrep(Prep):
         return type(self)(self._engine.copy(), self._point)
 
 
-def derive_at_point(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
-    adjoint = function.adjoint(sides.wrt_inputs, outputs)
-    return Derivation(adjoint, sides.outputs, "seed", sides.wrt, has_reverse=True)
-
-
 def _derive(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
-    sides.require_float_outputs()
-    return derive_at_point(sides, function, outputs)
+    return derive_pullback(sides, function, outputs)._replace(uses_buffers=False)
 
 
 def prepare_pullback_same_point(

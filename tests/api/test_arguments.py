@@ -315,7 +315,7 @@ def test_constant_wrapper_that_arrives_after_preparing_is_honoured():
         ({"memory_limit": -1}, ValueError),
         ({"size_limit": 0}, ValueError),
         ({"viscosity": 1.0}, TypeError),
-        ({"progress": True}, pyad.UnsupportedError),
+        ({"progress": "on"}, TypeError),
         ({"check_finite": True}, pyad.UnsupportedError),
     ],
     ids=str,

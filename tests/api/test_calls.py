@@ -240,21 +240,6 @@ def test_memory_limit_error_gives_the_least_that_fits():
         assert prep.stats.bytes <= least
 
 
-def test_loop_of_unknown_length_that_outgrows_the_limit_raises():
-    def f(y, x):
-        y[:] = x
-        while y[0] > 0.05:
-            y[:] = np.sin(y)
-
-    y = np.zeros(1000)
-    prep = prepare(f, y, np.full(1000, 0.01), memory_limit="1 MiB")
-    with pytest.raises(pyad.MemoryLimitError):
-        prep.pullback(y, np.ones(1000), seed=np.ones(1000))
-    assert not y.any()
-    assert_array_equal(prep.pullback(y, np.full(1000, 0.01), seed=np.ones(1000)), np.ones(1000))
-    assert prep.stats.bytes <= 2**20
-
-
 def test_prep_keeps_no_reference_to_a_calls_arrays():
     y, x, dy = arrays()
     out = np.empty(3)

@@ -1,0 +1,104 @@
+"""The program that runs a derivation: checkpointed to fit, and compiled once that pays."""
+
+from typing import TYPE_CHECKING
+
+from pyad import _core, jit
+from pyad.call.progress import ProgressBar
+from pyad.call.variant import Variant
+from pyad.errors import MemoryLimitError
+from pyad.options import default_memory_limit, format_bytes
+
+if TYPE_CHECKING:
+    from pyad.call.plans import Derivation
+
+_MOST_LEVELS = 4
+# Rough costs of compiling, which decide only when to stop interpreting.
+_COMPILE_SECONDS, _COMPILE_SECONDS_PER_OPERATION = 0.03, 1e-4
+
+
+class Programs:
+    """The successive programs of one plan. They all have the same inputs and results.
+
+    Attributes
+    ----------
+    room
+        The bytes that an arena may take, tapes included.
+    is_warming
+        Whether the program is being interpreted until compiling would pay.
+    """
+
+    def __init__(self, variant: Variant, derivation: "Derivation", buffer_bytes: int) -> None:
+        self._variant, self._derivation = variant, derivation
+        self._options = options = variant.task.options
+        self.buffer_bytes = buffer_bytes
+        self.limit = (
+            default_memory_limit() if options.memory_limit is None else options.memory_limit
+        )
+        self.room = self.limit - buffer_bytes
+        self.is_warming = options.backend == "compiled"
+        self.seconds_interpreted = 0.0
+        self.progress = ProgressBar(variant.task.parameters.function) if options.progress else None
+        self._least_levels = 0
+        self._levels = 0
+        self._program: _core.Program | None = None
+
+    def current(self) -> _core.Program:
+        """The program to run now."""
+        if self.is_warming and not self._variant.is_hot:
+            self._program = self._program or self._plan(
+                self._least_levels, self.room, compiled=False
+            )
+            cost = _COMPILE_SECONDS + _COMPILE_SECONDS_PER_OPERATION * self._program.size
+            # Fused code needs less memory.
+            too_large = self._program.arena_bytes > self.room
+            self._variant.is_hot = too_large or self.seconds_interpreted > cost
+        if self.is_warming and self._variant.is_hot:
+            self._program, self.is_warming = None, False
+        if self._program is None:
+            compiled = self._options.backend == "compiled"
+            program = self._fitting(compiled=compiled)
+            self._program = jit.linked(program) if compiled else program
+        return self._program
+
+    def outgrew(self, program: _core.Program) -> None:
+        """A loop of run-time length overflowed the room for its tape: use more checkpoints."""
+        if program is self._program:
+            if self._levels == _MOST_LEVELS or not self._derivation.has_reverse:
+                raise self.overflow()
+            self._least_levels, self._program = self._levels + 1, None
+
+    def overflow(self) -> MemoryLimitError:
+        return self._too_little("more than", self.limit)
+
+    def _fitting(self, *, compiled: bool) -> _core.Program:
+        """The plan with the fewest levels of checkpoints that fits."""
+        most = _MOST_LEVELS if self._derivation.has_reverse else 0
+        sizes = []
+        # With no budget every loop is checkpointed, so that the least size holds for any limit.
+        for budget in (self.room, 0):
+            sizes.clear()
+            for levels in range(self._least_levels, most + 1):
+                program = self._plan(levels, budget, compiled=compiled)
+                if program.arena_bytes <= self.room:
+                    return program
+                sizes.append(program.arena_bytes)
+        raise self._too_little("at least", min(sizes) + self.buffer_bytes)
+
+    def _plan(self, levels: int, budget: int, *, compiled: bool) -> _core.Program:
+        derivation, self._levels = self._derivation, levels
+        function = derivation.function
+        if levels and derivation.checkpointed is not None:
+            function = derivation.checkpointed(levels=levels, budget=max(budget, 0))
+        if self.progress is not None:
+            function = function.reporting(self.progress.report)
+        return jit.plan_for(function, compiled, threads=self._options.threads)
+
+    def _too_little(self, relation: str, needed: int) -> MemoryLimitError:
+        source = (
+            "the machine can spare" if self._options.memory_limit is None else "`memory_limit` is"
+        )
+        return MemoryLimitError(
+            f"`{self._variant.task.parameters.function}` needs {relation} {needed} bytes "
+            f"({format_bytes(needed)}), but {source} {format_bytes(self.limit)}.\n"
+            "Raise `memory_limit`, or differentiate a smaller problem."
+        )
