@@ -1,6 +1,14 @@
 """NumPy, SciPy, `math` and the builtins, written over the primitives of `pyad.tracing`.
 
 Importing this package fills the registry. The SciPy modules load when a call first needs them.
+
+Reading order: `dispatch` (from a callable to its stand-in), `operands` (arguments and results),
+`terms` and `elementwise` (ufuncs), `slicing` and `indexing`, then `reductions` and `products`.
+Those emit statements. Most other modules are plain NumPy on tracers, but for what `routines` and
+`passive` leave to NumPy or SciPy at run time.
+
+An implementation takes the arguments of the function that it stands for, and has no docstring of
+its own. It takes arrays with `as_array` if it can work with run-time lengths, else with `fixed`.
 """
 
 from pyad.library import (  # noqa: F401

@@ -35,7 +35,7 @@ from pyad.library.slicing import extent
 from pyad.tracing.arrays import Array, allocate, compute, constant
 from pyad.tracing.demand import concrete, with_one_layout
 from pyad.tracing.elements import BOOL, FLOAT, INT, DType, axes, convert, literal, op, real, select
-from pyad.tracing.registry import implements, method
+from pyad.tracing.registry import Traced, implements, method
 from pyad.tracing.scalars import PARAMETER, Scalar
 from pyad.tracing.trace import unsupported
 from pyad.tracing.views import Dim
@@ -143,7 +143,8 @@ def array(
         x: Operand = assemble(object, dtype_or(dtype, None))
         copy, order = None, "F" if order in ("F", "f") else "C"
     else:
-        x = operand(object)
+        is_matrix = isinstance(object, Traced) and object.pytype is np.matrix
+        x = operand(object.A if is_matrix else object)
     dtype = dtype_or(dtype, x.dtype)
     if copy or not isinstance(x, Array) or dtype != x.dtype or not _has_order(x, order):
         if copy is False:
@@ -160,7 +161,7 @@ def _has_order(x: Array, order: str | None) -> bool:
     return x.layout.is_contiguous(x.dtype.itemsize, fortran=order.upper() == "F")
 
 
-@implements(np.asarray, np.asanyarray)
+@implements(np.asarray)
 def asarray(
     a: Any,
     dtype: Any = None,
@@ -171,6 +172,11 @@ def asarray(
     like: Any = None,
 ) -> Array:
     return array(a, dtype, copy=copy, order=order)
+
+
+@implements(np.asanyarray)
+def asanyarray(a: Any, *args: Any, **options: Any) -> Array:
+    return asarray(operand(a) if isinstance(a, Traced) else a, *args, **options)
 
 
 @implements(np.ascontiguousarray)

@@ -12,6 +12,7 @@ import numpy as np
 
 from pyad.errors import UnsupportedError
 from pyad.library.elementwise import call_ufunc
+from pyad.library.overwriting import honouring_overwrites
 from pyad.library.passive import as_constants, call_passively, name_of
 from pyad.library.reductions import accumulate, reduce
 from pyad.library.scatter import ufunc_at, ufunc_outer, ufunc_reduceat
@@ -132,6 +133,8 @@ def _stand_in(
 ) -> Implementation:
     always = function in CREATORS
     if implementation is not None and pure:
+        if _module_of(function).startswith(("scipy.linalg", "scipy.fft")):
+            implementation = honouring_overwrites(function, implementation)
         implementation = checking_options(name_of(function), implementation)
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -146,7 +149,7 @@ def _stand_in(
                 raise
             refusal = error
         try:
-            return call_passively(function, args, kwargs, refusal)
+            return call_passively(function, args, kwargs)
         except UnsupportedError:
             raise refusal from None
 

@@ -29,7 +29,7 @@ from pyad.library.operands import (
     result_order,
     same_length,
 )
-from pyad.library.shaping import broadcast_to, expand_dims, moveaxis, stretched
+from pyad.library.shaping import broadcast_to, expand_dims, meshgrid, moveaxis, stretched
 from pyad.library.slicing import Span, along, depth_of, extent, index_of, sliced
 from pyad.tracing.arrays import Array, allocate, compute, constant
 from pyad.tracing.demand import concrete
@@ -90,7 +90,7 @@ def stack(arrays: Any, axis: Any = 0, out: Any = None, **options: Any) -> Any:
     return concatenate([expand_dims(x, axis) for x in pieces], axis, out, **options)
 
 
-@implements(np.vstack)
+@implements(np.vstack, getattr(np, "row_stack", np.vstack))
 def vstack(tup: Any, **options: Any) -> Any:
     return concatenate([np.atleast_2d(x) for x in _members(tup)], 0, **options)
 
@@ -136,20 +136,35 @@ def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return concatenate([arr, values], axis)
 
 
+def _points(span: slice) -> Any:
+    """The range that a slice stands for. An imaginary step is a number of points."""
+    if span.step is not None and operand(span.step).dtype.kind == "c":
+        return linspace(0 if span.start is None else span.start, span.stop, int(abs(span.step)))
+    return arange(span.start, span.stop, span.step)
+
+
+def _grid(key: Any, *, sparse: bool) -> Any:
+    if not isinstance(key, tuple):
+        return _points(key)
+    ranges = [_points(span) for span in key]
+    grids = meshgrid(
+        *(as_array(x, promoted(*ranges)) for x in ranges), indexing="ij", sparse=sparse
+    )
+    return grids if sparse else stack(grids)
+
+
 def _join_ranges(key: Any, as_columns: bool) -> Any:
     pieces: list[Any] = []
     for item in key if isinstance(key, tuple) else (key,):
         if isinstance(item, str):
             raise unsupported("a string directive in `np.r_` or `np.c_`")
-        if isinstance(item, slice) and isinstance(item.step, complex):
-            item = linspace(item.start or 0, item.stop, int(abs(item.step)))
-        elif isinstance(item, slice):
-            item = arange(item.start, item.stop, item.step)
-        pieces.append(operand(item))
+        pieces.append(_points(item) if isinstance(item, slice) else operand(item))
     arrays = [as_array(x, promoted(*pieces)) for x in pieces]
     return column_stack(arrays) if as_columns else concatenate([np.atleast_1d(x) for x in arrays])
 
 
+implements(np.mgrid.__getitem__)(lambda key: _grid(key, sparse=False))
+implements(np.ogrid.__getitem__)(lambda key: _grid(key, sparse=True))
 implements(np.r_.__getitem__)(lambda key: _join_ranges(key, as_columns=False))
 implements(np.c_.__getitem__)(lambda key: _join_ranges(key, as_columns=True))
 

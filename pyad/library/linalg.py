@@ -15,10 +15,11 @@ from pyad.library.creation import eye, zeros
 from pyad.library.elementwise import choose_where, make_complex, stop_gradient
 from pyad.library.operands import as_array, fixed, inexact, known_int, operand, unwrapped
 from pyad.library.routines import routine
+from pyad.library.scatter import take_along_axis
 from pyad.library.shaping import broadcast_to
 from pyad.tracing.arrays import Array
 from pyad.tracing.demand import concrete
-from pyad.tracing.elements import DType, real
+from pyad.tracing.elements import INT, DType, real
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import current, unsupported
 
@@ -139,6 +140,12 @@ def _large_cholesky(x: Array) -> Array:
     )[0]
 
 
+def _with_real_element(vectors: Any, element: Any) -> Any:
+    """The same vectors, with a derivative that turns each so as to keep its `element` real."""
+    turn = choose_where(element.real == 0, 0, element.imag / element.real)
+    return vectors * make_complex(1, stop_gradient(turn) - turn)
+
+
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
     x, side = matrices(a), UPLO.upper()
@@ -154,10 +161,10 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
         fails=(LinAlgError, "Eigenvalues did not converge"),
     )
     if x.dtype.kind == "c":
-        # LAPACK picks each vector's phase so that one end is real. The derivative must keep it so.
-        end = vectors[..., :1, :] if side == "L" else vectors[..., -1:, :]
-        turn = choose_where(end.real == 0, 0, end.imag / end.real)
-        vectors = vectors * make_complex(1, stop_gradient(turn) - turn)
+        # LAPACK picks each vector's phase so that one end is real.
+        vectors = _with_real_element(
+            vectors, vectors[..., :1, :] if side == "L" else vectors[..., -1:, :]
+        )
     return _result_type(np.linalg.eigh)(values, vectors)
 
 
@@ -285,17 +292,39 @@ def tensorsolve(a: Any, b: Any) -> Any:
     return solve(left.reshape(right.size, -1), right.ravel()).reshape(left.shape[right.ndim :])
 
 
+def _complex_eig(x: Array) -> list[Array]:
+    dtype = np.result_type(x.dtype, 1j)
+    return routine(
+        "eig",
+        np.linalg.eig,
+        [x],
+        [(x.shape[:-1], dtype), (x.shape, dtype)],
+        pullback=rules.eig_pullback,
+        pushforward=rules.eig_pushforward,
+        fails=(LinAlgError, "Eigenvalues did not converge"),
+    )
+
+
+def _is_real(x: Array, values: Array) -> bool:
+    """NumPy gives real eigenvalues whenever it can."""
+    return x.dtype.kind != "c" and not values.imag.any()
+
+
+@implements(np.linalg.eig)
+def eig(a: Any) -> Any:
+    x = matrices(a)
+    values, vectors = _complex_eig(x)
+    # LAPACK scales each vector to unit length, with its largest element real.
+    largest = take_along_axis(vectors, abs(vectors).argmax(axis=-2, keepdims=True), -2)
+    vectors = _with_real_element(vectors / np.linalg.norm(vectors, axis=-2, keepdims=True), largest)
+    found = (values.real, vectors.real) if _is_real(x, values) else (values, vectors)
+    return _result_type(np.linalg.eig)(*found)
+
+
 @implements(np.linalg.eigvals)
 def eigvals(a: Any) -> Any:
     x = matrices(a)
-    (values,) = routine(
-        "eigvals",
-        np.linalg.eigvals,
-        [x],
-        [(x.shape[:-1], np.result_type(x.dtype, 1j))],
-        pullback=rules.eigvals_pullback,
-        pushforward=rules.eigvals_pushforward,
-        fails=(LinAlgError, "Eigenvalues did not converge"),
-    )
-    # NumPy gives a real array whenever it can.
-    return values.real if x.dtype.kind != "c" and not values.imag.any() else values
+    values, _ = _complex_eig(x)
+    (order,) = routine("eigvals", rules.order_of_eigvals, [x, values], [(values.shape, INT)])
+    values = take_along_axis(values, order, -1)
+    return values.real if _is_real(x, values) else values

@@ -189,20 +189,22 @@ def pinv_pushforward(cutoff: float, a: Any, da: Any) -> Any:
     return _pinv_change(a, np.linalg.pinv(a, cutoff), da)
 
 
-def _eigenvectors(a: Any) -> Any:
-    """They come in the order of `np.linalg.eigvals`, which `np.linalg.eig` need not share."""
+def eig_pullback(a: Any, dvalues: Any, dvectors: Any) -> Any:
+    """This and `eig_pushforward` leave the vectors' lengths and phases free."""
     values, vectors = np.linalg.eig(a)
+    rows = adjoint(vectors)
+    middle = dvalues[..., None] * _eye(a) + _over_gaps(rows @ dvectors, values.conj())
+    return np.linalg.solve(rows, middle @ rows)
+
+
+def eig_pushforward(a: Any, da: Any) -> tuple[Any, Any]:
+    values, vectors = np.linalg.eig(a)
+    change = np.linalg.solve(vectors, da @ vectors)
+    return _diagonal(change), vectors @ _over_gaps(change, values)
+
+
+def order_of_eigvals(a: Any, values: Any) -> Any:
+    """The indices that put the values from `eig` in the order of `eigvals`, which may differ."""
     nearest = abs(np.linalg.eigvals(a)[..., None] - values[..., None, :]).argmin(-1)
-    repeats = (np.diff(np.sort(nearest), axis=-1) == 0).any(-1, keepdims=True)
-    order = np.where(repeats, np.arange(a.shape[-1]), nearest)
-    return np.take_along_axis(vectors, order[..., None, :], -1)
-
-
-def eigvals_pullback(a: Any, dvalues: Any) -> Any:
-    rows = adjoint(_eigenvectors(a))
-    return np.linalg.solve(rows, dvalues[..., None] * rows)
-
-
-def eigvals_pushforward(a: Any, da: Any) -> Any:
-    vectors = _eigenvectors(a)
-    return _diagonal(np.linalg.solve(vectors, da @ vectors))
+    is_ambiguous = (np.diff(np.sort(nearest), axis=-1) == 0).any(-1, keepdims=True)
+    return np.where(is_ambiguous, np.arange(a.shape[-1]), nearest)

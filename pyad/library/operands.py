@@ -46,7 +46,9 @@ def operand(value: Any) -> Operand:
     if number_type(value) is not None:
         return as_scalar(value)
     if isinstance(value, np.ndarray) and value.dtype != object:
-        return (current().adopt or constant)(value)
+        array = constant(value)
+        array.storage.protection = "is an array that pyad did not see being made or loaded"
+        return array
     if isinstance(value, Traced) and value.pytype is np.flatiter:
         return operand(value.copy())  # type: ignore[attr-defined]
     return assemble(value)
@@ -353,8 +355,6 @@ def destination(out: Any) -> Array:
         (out,) = out
     if not isinstance(out, (Array, np.ndarray)):
         raise TypeError("return arrays must be of ArrayType")
-    if isinstance(out, np.ndarray) and current().adopt is None:
-        raise unsupported("a write to an array that it has not seen being made or loaded")
     return as_array(out)
 
 

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from pyad.library.operands import operand
-from pyad.library.routines import Failure, routine
+from pyad.library.routines import Failure, Spec, routine
 from pyad.tracing.arrays import Array, constant
 from pyad.tracing.demand import concrete, evaluate, is_active, known_contents, shown
 from pyad.tracing.elements import is_supported
 from pyad.tracing.scalars import DTYPES, Scalar
 from pyad.tracing.trace import current, unsupported
 from pyad.tracing.tracer import Tracer
+
+_OPEN = object()
 
 
 def replaced(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -32,7 +34,7 @@ def replaced(value: Any, change: Callable[[Any], Any]) -> Any:
     return change(value)
 
 
-def _leaves(value: Any) -> list[Any]:
+def leaves(value: Any) -> list[Any]:
     found: list[Any] = []
     replaced(value, found.append)
     return found
@@ -67,18 +69,14 @@ def name_of(function: Any) -> str:
     return f"{module.partition('._')[0]}.{name}" if module else name
 
 
-def call_passively(function: Any, args: Any, kwargs: Any, refusal: Exception | None = None) -> Any:
-    """`function(*args, **kwargs)` as a call that runs each time, and has no derivative.
+def _as_argument(value: Any) -> Any:
+    if hasattr(type(value), "real_matrix"):
+        return value.real_matrix()
+    return operand(value) if _is_array(value) else value
 
-    Differentiated arguments are refused, with `refusal` if there is one, unless all the results
-    are integers and bools.
-    """
-    name = name_of(function)
-    arguments = replaced(
-        (args, kwargs), lambda x: operand(x) if type(x) is np.ndarray and _is_array(x) else x
-    )
-    tracers = [leaf for leaf in _leaves(arguments) if isinstance(leaf, (Array, Scalar))]
-    refusal = refusal or unsupported(
+
+def _no_rule(name: str) -> Exception:
+    return unsupported(
         f"`{name}` on differentiated data",
         "Give it a rule:\n\n"
         f"    @pyad.rule({name})\n"
@@ -87,55 +85,76 @@ def call_passively(function: Any, args: Any, kwargs: Any, refusal: Exception | N
         "or pass it pyad.stop_gradient(value) if its result should have no derivative.",
     )
 
-    def call_with(values: Iterator[Any]) -> Any:
-        positional, keywords = replaced(
-            arguments, lambda x: next(values) if isinstance(x, Tracer) else x
-        )
-        return function(*positional, **keywords)
 
-    if any(callable(leaf) and not isinstance(leaf, type) for leaf in _leaves(arguments)):
-        raise unsupported(f"`{name}` with a function as an argument")
-    samples = [
-        evaluate(x, f"`{name}` needs the values to find its result's shape") for x in tracers
-    ]
+class _Call:
+    """A call whose traced arguments are left open."""
+
+    def __init__(self, function: Any, arguments: Any) -> None:
+        self.function = function
+        self.name = name_of(function)
+        self._pytypes = [x.pytype for x in leaves(arguments) if isinstance(x, Tracer)]
+        self._arguments = replaced(arguments, lambda x: _OPEN if isinstance(x, Tracer) else x)
+
+    def __call__(self, values: Sequence[Any]) -> Any:
+        typed = (x if t is np.ndarray else t(x) for x, t in zip(values, self._pytypes, strict=True))
+        args, kwargs = replaced(self._arguments, lambda x: next(typed) if x is _OPEN else x)
+        return self.function(*args, **kwargs)
+
+
+def _try_out(call: _Call, tracers: Sequence[Any]) -> Any:
+    """What `call` gives for the values in this recording, if it leaves its arguments alone."""
+    cause = f"`{call.name}` needs the values to find its result's shape"
+    before = [evaluate(x, cause) for x in tracers]
+    given = [x.copy() if isinstance(x, np.ndarray) else x for x in before]
     try:
-        sample = call_with(iter(samples))
-    except Exception as error:
-        if "read-only" in str(error) or "writeable" in str(error):
-            raise unsupported(f"`{name}`, which writes to an argument") from None
+        sample = call(given)
+    except Exception:
         for x in tracers:  # the error belongs to these values
-            shown(x, f"`{name}` raised an error")
+            shown(x, f"`{call.name}` raised an error")
         raise
-    results = _leaves(sample)
-    arrays = [x for x in samples if isinstance(x, np.ndarray)]
-    if any(
-        isinstance(x, np.ndarray) and np.may_share_memory(x, a) for x in results for a in arrays
-    ):
-        raise unsupported(f"`{name}`, which gives a view of an argument")
-    numeric = [x for x in results if _is_array(x) or type(x) in DTYPES]
-    is_discrete = len(numeric) == len(results) and all(
-        np.asarray(x).dtype.kind in "biu" for x in numeric
-    )
+    arrays = [(old, new) for old, new in zip(before, given, strict=True) if old is not new]
+    if sample is None or any(old.tobytes() != new.tobytes() for old, new in arrays):
+        raise unsupported(f"`{call.name}`, which writes to an argument")
+    results = [x for x in leaves(sample) if isinstance(x, np.ndarray)]
+    if any(np.may_share_memory(x, argument) for x in results for _, argument in arrays):
+        raise unsupported(f"`{call.name}`, whose result shares memory with an argument")
+    return sample
+
+
+def _specs(results: Sequence[Any]) -> list[Spec]:
+    return [(np.shape(x), np.asarray(x).dtype) for x in results]
+
+
+def call_passively(function: Any, args: Any, kwargs: Any) -> Any:
+    """`function(*args, **kwargs)` as a call that runs each time, and has no derivative.
+
+    Differentiated arguments are refused, unless all the results are integers and bools.
+    """
+    arguments = replaced((args, kwargs), _as_argument)
+    tracers = [x for x in leaves(arguments) if isinstance(x, (Array, Scalar))]
+    call = _Call(function, arguments)
+    if any(callable(x) and not isinstance(x, type) for x in leaves(arguments)):
+        raise unsupported(f"`{call.name}` with a function as an argument")
+    sample = _try_out(call, tracers)
+    results = leaves(sample)
+    is_numeric = bool(results) and all(_is_array(x) or type(x) in DTYPES for x in results)
+    specs = _specs(results) if is_numeric else []
+    is_discrete = is_numeric and all(dtype.kind in "biu" for _, dtype in specs)
     if not is_discrete and any(map(is_active, tracers)):
-        raise refusal
-    if len(numeric) < len(results) or not numeric or all(map(_is_known, tracers)):
+        raise _no_rule(call.name)
+    if not is_numeric or all(map(_is_known, tracers)):
         for x in tracers:
-            shown(x, f"`{name}` needs the values")
+            shown(x, f"`{call.name}` needs the values")
         return as_constants(sample)
 
-    pytypes = [x.pytype for x in tracers]
-    specs = [(np.shape(x), np.asarray(x).dtype) for x in results]
-
     def run(*values: Any) -> tuple[Any, ...]:
-        typed = (
-            x.copy() if t is np.ndarray else t(x) for x, t in zip(values, pytypes, strict=True)
-        )
-        found = _leaves(call_with(typed))
-        if [(np.shape(x), np.asarray(x).dtype) for x in found] != specs:
+        found = leaves(call([x.copy() for x in values]))
+        if _specs(found) != specs:
             raise Failure
         return tuple(found)
 
-    made = iter(routine(name, run, tracers, specs, fails=(None, f"the shape that `{name}` gives")))
+    fails = (None, f"the shape that `{call.name}` gives")
+    made = iter(routine(call.name, run, tracers, specs, fails=fails))
     return replaced(sample, lambda x: _like(next(made), x))
 
 

@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy.polynomial import polynomial
 
 from pyad.library.calculus import convolve
-from pyad.library.creation import counting, eye, ones, zeros, zeros_like
+from pyad.library.creation import counting, eye, ones, ones_like, zeros, zeros_like
 from pyad.library.elementwise import stop_gradient
-from pyad.library.operands import SEQUENCES, as_array, fixed, inexact, known_int, operand, unwrapped
+from pyad.library.operands import (
+    SEQUENCES,
+    as_array,
+    fixed,
+    inexact,
+    known_int,
+    operand,
+    promoted,
+    unwrapped,
+)
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
 
@@ -107,3 +119,36 @@ implements(polynomial.polyval2d)(
     lambda x, y, c: polyval_ascending(y, polyval_ascending(x, c), tensor=False)
 )
 implements(polynomial.polygrid2d)(lambda x, y, c: polyval_ascending(y, polyval_ascending(x, c)))
+
+
+# Each family's recurrence: the polynomial of degree n + 1, from those of degrees n and n - 1.
+RECURRENCES: dict[str, Callable[[int, Any, Any, Any], Any]] = {
+    "chebyshev.chebval": lambda n, x, p, q: (2 if n else 1) * x * p - q,
+    "legendre.legval": lambda n, x, p, q: ((2 * n + 1) * x * p - n * q) / (n + 1),
+    "hermite.hermval": lambda n, x, p, q: 2 * (x * p - n * q),
+    "hermite_e.hermeval": lambda n, x, p, q: x * p - n * q,
+    "laguerre.lagval": lambda n, x, p, q: ((2 * n + 1 - x) * p - n * q) / (n + 1),
+}
+
+
+def basis(family: str, x: Any, degree: int) -> list[Any]:
+    """The polynomials of a family at `x`, up to `degree`."""
+    values = [0, ones_like(x)[()]]
+    for n in range(degree):
+        values.append(RECURRENCES[family](n, x, values[-1], values[-2]))
+    return values[1:]
+
+
+def _series(family: str, x: Any, c: Any) -> Any:
+    coefficients = fixed(np.atleast_1d(as_array(c)), inexact(operand(c).dtype))
+    at = as_array(x, inexact(promoted(operand(x), coefficients)))
+    terms = zip(
+        coefficients[(..., *[None] * at.ndim)],
+        basis(family, at, len(coefficients) - 1),
+        strict=True,
+    )
+    return unwrapped(operand(sum(coefficient * value for coefficient, value in terms)))
+
+
+for _family in RECURRENCES:
+    implements(attrgetter(_family)(np.polynomial))(partial(_series, _family))

@@ -57,7 +57,6 @@ formula("signbit", "f", lambda x: np.copysign(1, x) < 0)
 formula("heaviside", "f", lambda x, h: where(x == 0, h, np.maximum(np.sign(x), 0)))
 formula("fmax", "f", lambda a, b: where(np.isnan(b), a, where(np.isnan(a), b, np.maximum(a, b))))
 formula("fmin", "f", lambda a, b: where(np.isnan(b), a, where(np.isnan(a), b, np.minimum(a, b))))
-formula("clip", "biuf", lambda x, low, high: np.minimum(np.maximum(x, low), high))
 for _name in "deg2rad radians".split():
     formula(_name, "f", lambda x: x * (math.pi / 180))
 for _name in "rad2deg degrees".split():
@@ -65,9 +64,12 @@ for _name in "rad2deg degrees".split():
 formula("logaddexp2", "f", lambda a, b: np.logaddexp(a * _LOG_2, b * _LOG_2) / _LOG_2)
 
 
+def gamma_sign(x: Any) -> Any:
+    return 1 - 2 * cast((x < 0) & (np.floor(x) % 2 == 1), x.dtype)
+
+
 def _gamma(x: Any) -> Any:
-    sign = where((x < 0) & (np.floor(x) % 2 == 1), -1, cast(x == x, x.dtype))
-    value = where(x == 0, 1 / x, sign * np.exp(apply("lgamma", x)))
+    value = where(x == 0, 1 / x, gamma_sign(x) * np.exp(apply("lgamma", x)))
     return where((x < 0) & (x == np.floor(x)), np.nan, value)
 
 

@@ -173,3 +173,22 @@ def gaussian_filter(
         if width > 1e-15:
             value = gaussian_filter1d(value, width, k, n, None, m, cval, truncate, radius=reach)
     return _finish(value, x, output)
+
+
+def _edge_filter(smoothing: list[int]) -> Callable[..., Any]:
+    def edges(
+        input: Any, axis: Any = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0
+    ) -> Any:
+        value = x = fixed(input)
+        axis, modes = one_axis(axis, x.ndim), _each(mode, x.ndim)
+        for k in sorted(range(x.ndim), key=lambda k: k != axis):
+            value = correlate1d(
+                value, [-1, 0, 1] if k == axis else smoothing, k, None, modes[k], cval
+            )
+        return _finish(value, x, output)
+
+    return edges
+
+
+implements(ndimage.sobel)(_edge_filter([1, 2, 1]))
+implements(ndimage.prewitt)(_edge_filter([1, 1, 1]))

@@ -1,4 +1,4 @@
-"""The convolutions of `scipy.signal`."""
+"""The convolutions of `scipy.signal`, and its recursive filter."""
 
 from __future__ import annotations
 
@@ -8,8 +8,12 @@ import numpy as np
 from scipy import signal
 
 from pyad.library.calculus import correlated
-from pyad.library.operands import fixed, inexact
+from pyad.library.creation import zeros
+from pyad.library.operands import as_array, fixed, inexact, loop, promoted
+from pyad.library.shaping import moveaxis
 from pyad.tracing.registry import implements
+from pyad.tracing.scalars import integer
+from pyad.tracing.trace import current
 
 _BOUNDARIES = {
     "fill": "constant",
@@ -70,3 +74,21 @@ def convolve2d(
         raise ValueError("convolve2d needs 2-D arrays, and a boundary of 'fill', 'wrap' or 'symm'")
     options = {"constant_values": fillvalue} if _BOUNDARIES[boundary] == "constant" else {}
     return _convolve(in1, in2, mode, _BOUNDARIES[boundary], **options)
+
+
+@implements(signal.lfilter)
+def lfilter(b: Any, a: Any, x: Any, axis: Any = -1) -> Any:
+    forward, feedback = (fixed(np.atleast_1d(as_array(c))) for c in (b, a))
+    samples = moveaxis(fixed(x), axis, -1)
+    dtype = inexact(promoted(forward, feedback, samples))
+    weights = (forward / feedback[0]).astype(dtype)[(*[None] * (samples.ndim - 1), ...)]
+    n, order = samples.shape[-1], len(feedback) - 1
+    y = zeros((*samples.shape[:-1], order + n), dtype)
+    if samples.size:
+        y[..., order:] = _convolve(fixed(samples, dtype), weights, "full")[..., :n]
+    if samples.size and order:
+        recent = feedback[:0:-1] / feedback[0]
+        with loop(n) as index:
+            k = integer(index, current().depth)
+            y[..., k + order] -= y[..., k : k + order] @ recent
+    return moveaxis(y[..., order:].copy(), -1, axis)

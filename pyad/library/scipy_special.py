@@ -4,18 +4,33 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from pyad.library.elementwise import choose_where, stop_gradient
-from pyad.library.operands import as_array, deliver, fixed, inexact, operand, some_axes, unwrapped
+from pyad.library.operands import (
+    as_array,
+    deliver,
+    element_as,
+    fixed,
+    inexact,
+    known_int,
+    operand,
+    some_axes,
+    unwrapped,
+)
+from pyad.library.polynomials import basis
+from pyad.library.real_rules import gamma_sign
 from pyad.library.reductions import finish
 from pyad.library.routines import routine
 from pyad.library.shaping import broadcast_arrays
-from pyad.library.terms import apply, formula, primitive, where
+from pyad.library.terms import Term, apply, formula, primitive, where
+from pyad.tracing.arrays import compute
 from pyad.tracing.demand import concrete
+from pyad.tracing.elements import FLOAT
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
 
@@ -38,6 +53,18 @@ def _rel_entr(x: Any, y: Any) -> Any:
     return where((x < 0) | (y < 0), math.inf, where((x == 0) & (y == y), 0, x * np.log(x / y)))
 
 
+def _exprel(x: Any) -> Any:
+    # Near zero the quotient's derivative cancels badly, and a few terms of the series are exact.
+    series = 1 + x / 2 * (1 + x / 3 * (1 + x / 4 * (1 + x / 5 * (1 + x / 6 * (1 + x / 7)))))
+    return where(abs(x) < 0.01, series, where(x == math.inf, x, np.expm1(x) / x))
+
+
+def _huber(delta: Any, r: Any) -> Any:
+    return where(
+        delta < 0, math.inf, where(abs(r) <= delta, r * r / 2, delta * (abs(r) - delta / 2))
+    )
+
+
 primitive("gammaln", "f", "lgamma")
 formula("psi", "f", lambda x: apply("polygamma", 0, x))
 formula("expit", "f", _expit)
@@ -50,6 +77,36 @@ formula("rel_entr", "f", _rel_entr)
 formula("ndtr", "f", lambda x: apply("erfc", -x * math.sqrt(0.5)) / 2)
 formula("exp10", "f", lambda x: np.power(10, x))
 formula("betaln", "f", _betaln)
+formula(
+    "beta",
+    "f",
+    lambda a, b: gamma_sign(a) * gamma_sign(b) * gamma_sign(a + b) * np.exp(_betaln(a, b)),
+)
+formula("loggamma", "f", lambda x: where(x < 0, math.nan, apply("lgamma", x)))
+formula("exprel", "f", _exprel)
+formula("huber", "f", _huber)
+if hasattr(special, "softplus"):
+    implements(special.softplus)(lambda x: np.logaddexp(0, as_array(x)))
+
+
+@implements(special.polygamma)
+def polygamma(n: Any, x: Any) -> Any:
+    at = as_array(x, FLOAT)
+    value = apply("polygamma", known_int(n), Term(element_as(at, at.dims, FLOAT))).value
+    return compute(at.dims, FLOAT, value)
+
+
+def _orthogonal(family: str, n: Any, x: Any) -> Any:
+    degree, at = known_int(n), as_array(x, inexact(operand(x).dtype))
+    if degree < 0:
+        raise unsupported("an orthogonal polynomial of negative degree")
+    return basis(family, at, degree)[-1].astype(np.promote_types(at.dtype, FLOAT))
+
+
+implements(special.eval_chebyt)(partial(_orthogonal, "chebyshev.chebval"))
+implements(special.eval_legendre)(partial(_orthogonal, "legendre.legval"))
+implements(special.eval_hermite)(partial(_orthogonal, "hermite.hermval"))
+implements(special.eval_laguerre)(partial(_orthogonal, "laguerre.lagval"))
 
 
 def _by_scipy(function: Any, slope: Callable[..., Any], parameters: int = 0) -> None:

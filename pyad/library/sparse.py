@@ -6,7 +6,7 @@ Its values are traced. Its pattern is a constant of the recording, under a guard
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse
@@ -16,6 +16,7 @@ from pyad.library.operands import SEQUENCES, as_array, fixed, operand
 from pyad.library.passive import concrete_tree
 from pyad.library.scatter import ufunc_at
 from pyad.tracing.arrays import Array, constant
+from pyad.tracing.demand import concrete
 from pyad.tracing.registry import Traced
 from pyad.tracing.trace import current, unsupported
 
@@ -35,6 +36,28 @@ def _summed(values: Array, places: Any, length: int) -> Array:
     totals = zeros((length, *values.shape[1:]), values.dtype)
     ufunc_at(np.add, totals, constant(np.asarray(places, np.int64)), values)
     return totals
+
+
+class DenseMatrix(Traced):
+    """An `np.matrix` that a sparse matrix gave. All that it can do is become an array."""
+
+    __array_ufunc__ = None
+    pytype = np.matrix
+
+    def __init__(self, array: Any) -> None:
+        self.A, self.A1, self.shape = array, array.ravel(), array.shape
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise unsupported("an `np.matrix`", "Pass it through np.asarray first.")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.matrix, name):
+            raise AttributeError(name)
+        self._refuse()
+
+    __array__ = __getitem__ = __neg__ = __pow__ = __matmul__ = __rmatmul__ = _refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
+    __truediv__ = __rtruediv__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
 
 
 class SparseMatrix(Traced):
@@ -81,7 +104,10 @@ class SparseMatrix(Traced):
             raise unsupported("a sparse array that is not 2-D")
         if part is None:
             entries = matrix.tocoo()
-            return cls(type(matrix), matrix.shape, entries.row, entries.col, constant(entries.data))
+            values, is_exact = constant(entries.data), matrix.format in ("coo", "csr", "csc")
+            return cls(
+                type(matrix), matrix.shape, entries.row, entries.col, values, is_exact=is_exact
+            )
         if matrix.format == "coo":
             rows, columns = pattern(part("coords"))
         elif matrix.format in ("csr", "csc"):
@@ -109,6 +135,11 @@ class SparseMatrix(Traced):
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         raise unsupported("a traced sparse matrix into this call")
+
+    def real_matrix(self) -> Any:
+        """The matrix that it stands for, under a guard on its values."""
+        values = concrete(self.values, "a sparse matrix is given to SciPy")
+        return self.pytype(scipy.sparse.coo_array((values, (self.rows, self.columns)), self.shape))
 
     # What it is
 
@@ -196,7 +227,7 @@ class SparseMatrix(Traced):
         return _summed(self.values, self.rows * n + self.columns, m * n).reshape(m, n)
 
     def todense(self) -> Any:
-        return self.__getattr__("todense") if self._is_matrix else self.toarray()
+        return DenseMatrix(self.toarray()) if self._is_matrix else self.toarray()
 
     def transpose(self) -> SparseMatrix:
         pytype = self._class_for({"csr": "csc", "csc": "csr"}.get(self.format, self.format))
@@ -220,10 +251,9 @@ class SparseMatrix(Traced):
     def sum(self, axis: int | None = None) -> Any:
         if axis is None:
             return self.values.sum()
-        if self._is_matrix:
-            raise unsupported("a sum that gives an `np.matrix`", "Multiply by a vector of ones.")
         kept = 1 - axis % 2
-        return _summed(self.values, (self.rows, self.columns)[kept], self.shape[kept])
+        totals = _summed(self.values, (self.rows, self.columns)[kept], self.shape[kept])
+        return DenseMatrix(np.expand_dims(totals, axis)) if self._is_matrix else totals
 
     # Arithmetic
 
@@ -338,12 +368,21 @@ class SparseMatrix(Traced):
         )
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        rows, columns = np.broadcast_arrays(*self._places(key))
+        self._assign(rows, columns, value)
+
+    def setdiag(self, values: Any, k: int = 0) -> None:
+        rows = np.arange(max(-k, 0), min(self.shape[0], self.shape[1] - k))
+        if operand(values).dims:
+            rows, values = rows[: len(values)], as_array(values)[: len(rows)]
+        self._assign(rows, rows + k, values)
+
+    def _assign(self, rows: Any, columns: Any, value: Any) -> None:
         trace = current()
         if self.depth is None:
             raise unsupported("assigning to entries of an outside sparse matrix", "Use a copy.")
         if self.depth < trace.depth:
             trace.demand(self, self.depth + 1, "entries of a sparse matrix are assigned")
-        rows, columns = np.broadcast_arrays(*self._places(key))
         dense = value.toarray() if isinstance(value, SparseMatrix) else as_array(value, self.dtype)
         new = np.broadcast_to(
             dense.squeeze() if dense.ndim > rows.ndim else dense, rows.shape
@@ -381,3 +420,14 @@ def from_bands(pytype: Any, shape: Any, bands: Any, offsets: Any) -> SparseMatri
     return SparseMatrix(
         pytype, shape, rows[inside], columns[inside], gathered(bands.ravel(), inside)
     )
+
+
+def from_dense(pytype: Any, dense: Any) -> SparseMatrix:
+    # Zeros are kept as entries, since they too may have a derivative.
+    x = np.atleast_2d(fixed(dense))
+    rows, columns = np.indices(x.shape).reshape(2, -1)
+    return SparseMatrix(pytype, x.shape, rows, columns, x.flatten())
+
+
+def as_sparse(value: Any) -> SparseMatrix:
+    return value if isinstance(value, SparseMatrix) else from_dense(scipy.sparse.coo_array, value)

@@ -78,8 +78,6 @@ class Trace:
         so this stays set until whoever handles it clears it.
     on_access
         Called with an array and whether it is being written, before each read and write.
-    adopt
-        Turns a real array that reached an operation into a tracer. By default it is a constant.
     """
 
     def __init__(self, name: str, *, eager: bool = False) -> None:
@@ -94,7 +92,6 @@ class Trace:
         self.checks: dict[int, Check] = {}
         self.interruption: Demand | CheckFailed | None = None
         self.on_access: Callable[[Array, bool], None] | None = None
-        self.adopt: Callable[[npt.NDArray[Any]], Array] | None = None
         self.activity = Activity()
         self.guarded: dict[Expr, bool | int | float] = {}
         self._flows = self.activity.flows

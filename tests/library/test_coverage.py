@@ -10,7 +10,7 @@ from pyad.library.dispatch import is_implemented
 
 # They have a derivative and no rule here, so they refuse differentiated data.
 WITHOUT_A_RULE = set(
-    "eig frexp i0 polydiv unique_all unique_counts unique_inverse unique_values".split()
+    "frexp i0 polydiv unique_all unique_counts unique_inverse unique_values".split()
 )
 WITHOUT_A_RULE |= set("intersect1d setdiff1d setxor1d union1d".split())
 # Their results are integers, bools or text, or they take no array.

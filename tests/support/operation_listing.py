@@ -16,7 +16,9 @@ PAGE = pathlib.Path(__file__).parents[2] / "docs" / "operations.md"
 HEADING = "## The list\n"
 MODULES = """
     numpy numpy.linalg numpy.fft numpy.lib.scimath numpy.lib.stride_tricks
-    numpy.polynomial.polynomial scipy.fft scipy.integrate scipy.linalg scipy.ndimage scipy.signal
+    numpy.polynomial.polynomial numpy.polynomial.chebyshev numpy.polynomial.hermite
+    numpy.polynomial.hermite_e numpy.polynomial.laguerre numpy.polynomial.legendre
+    scipy.fft scipy.integrate scipy.linalg scipy.ndimage scipy.signal
     scipy.sparse scipy.sparse.linalg scipy.spatial.distance scipy.special
 """.split()
 

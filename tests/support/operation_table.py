@@ -151,7 +151,7 @@ TABLE = {
         np.concatenate([A, B]), np.concatenate((A, B), axis=-1), np.concatenate([v, K, [s]])
         np.stack([A, B], axis=1), np.vstack([v, A]), np.hstack([u, s, v]), np.dstack([A, B])
         np.column_stack([u, A]), np.block([[A, u[:, None]], [v, s]]), np.append(A, v), np.stack(A)
-        np.r_[v, 0.0, s], np.r_[0:3, v], np.c_[v, w], np.r_[0:s:3j]
+        np.r_[v, 0.0, s], np.r_[0:3, v], np.c_[v, w], np.r_[0:s:3j], np.ogrid[t:s:3j, :n], np.mgrid[:2, 0:s:2j]
         np.split(A, 2, axis=1), np.array_split(x, 3), np.hsplit(x, [2, 5]), np.vsplit(M, 2)
         np.tile(A, 2), np.tile(v, (2, 1, 2)), np.repeat(A, 2, axis=0), v.repeat([1, 0, 2, 1])
         np.roll(A, 1), np.roll(A, -1, axis=1), np.roll(A, (1, 6), (0, 1)), np.roll(x, K[1])
@@ -220,6 +220,8 @@ TABLE = {
         np.polyadd(u, v), np.polysub(u, v), np.polyder(v), np.polyint(v), np.polyfit(x, x**3, 2)
         np.polymul(v, w), np.poly(v.real), np.roots([1, s, 4]), np.polynomial.polynomial.polyval2d(v, w, M)
         np.polynomial.polynomial.polygrid2d(u, v, M)
+        F = np.polynomial; F.chebyshev.chebval(A, v), F.legendre.legval(s, v), F.laguerre.lagval(u, C)
+        F = np.polynomial; F.hermite.hermval(u, v), F.hermite_e.hermeval(u, v)
     """,
     "linalg": """
         la.norm(v), la.norm(A), la.norm(A, axis=1), la.norm(v, 1), la.norm(v, np.inf), la.norm(v, 3)
@@ -231,6 +233,7 @@ TABLE = {
         L += 2 * np.eye(14); la.solve(L, L[0] ** 2), la.inv(L), la.cholesky(L), la.inv(M[:1, :1])
         M += np.diag([0, 2, 4, 6]); la.eigh(M), la.eigvalsh(M, "U"), la.eigh(M, "U")
         np.sort(la.eigvals(M + np.diag([0, 2, 4, 6]))), la.matrix_rank(A), la.tensorinv(M + 2 * np.eye(4), 1)
+        la.eig(M + np.diag([0, 2, 4, 6])), la.eig(np.diag([1, 3, 5], 1) + M - np.diag([1, 3, 5], -1))[1] ** 2
         la.svd(A.real, full_matrices=False), la.svd(C.real)[1:], la.svdvals(T)
         la.qr(A.real), la.qr(C.real), la.pinv(A), la.pinv(C), la.lstsq(C, v), la.lstsq(A, u)
     """,
@@ -243,6 +246,7 @@ TABLE = {
     "scipy.fft": """
         scipy.fft.fft(x), scipy.fft.irfft(v), scipy.fft.rfft2(A.real), scipy.fft.dctn(A, norm="ortho")
         [scipy.fft.dct(x, k) for k in (1, 2, 3, 4)], [scipy.fft.idst(x, k) for k in (1, 2, 3, 4)]
+        c = v + 1j; scipy.fft.fft(c, overwrite_x=True); scipy.fft.dct(x, overwrite_x=True); c, x
         [scipy.fft.dst(x, k, norm="ortho") for k in (1, 3)], scipy.fft.idct(A, 1, 5, 0, "ortho")
     """,
     "scipy.integrate and scipy.spatial": """
@@ -259,16 +263,24 @@ TABLE = {
         M = M @ M.conj().T + np.eye(4); sl.cho_solve(sl.cho_factor(M), v), sl.cholesky(M, True)
         M += 2 * np.eye(4)[[2, 0, 3, 1]]; f = sl.lu_factor(M); f, sl.lu_solve(f, v), sl.lu_solve(f, C, 1)
         M = M.real + np.diag([0, 2, 4, 6]); sl.eigh(M)[1] ** 2, sl.eigh(M, np.diag(p.real))[0], sl.eigvalsh(M)
+        A[2] += 9; sl.solveh_banded(A, v), sl.solveh_banded(A[::-1], C, lower=True)
+        sl.pinv(C), sl.qr(C.real, mode="economic"), sl.lstsq(C, v), sl.circulant(v)
+        d, e = np.arange(4) * 5 + v.real, w.real[1:]; E, V = sl.eigh_tridiagonal(d, e); E, V * V
+        A[1] += 6; y = sl.solve_banded((1, 1), A, v, overwrite_b=True); y *= 2; v
+        M += 3 * np.eye(4); sl.solve_triangular(M, v, overwrite_b=True); sl.solve(M, C, overwrite_b=True); v, C
+        v = v + np.zeros(4); M = np.asfortranarray(M + 3 * np.eye(4)); f = sl.cho_factor(M, overwrite_a=True); sl.cho_solve(f, v, True); M, v
         sl.expm(M), sl.norm(v), sl.svdvals(A), sl.block_diag(A, C), sl.toeplitz(u, v)
     """,
     "scipy.ndimage": """
         nd.correlate(M, C.real), nd.convolve(M, C.real, mode="mirror"), nd.laplace(A, mode="wrap")
         nd.correlate1d(A, u.real, 1, mode="constant", cval=s), nd.convolve1d(x, v.real, origin=-1)
+        nd.sobel(A), nd.prewitt(M, 0, mode="wrap")
         nd.uniform_filter(A, (2, 3), mode="nearest"), nd.gaussian_filter(M, [s, 0])
     """,
     "scipy.signal": """
         sg.convolve(x, v), sg.fftconvolve(M, C, "same"), sg.correlate(C, M, "valid")
         sg.convolve2d(M, C, "same", "wrap"), sg.correlate(x, v, "same"), sg.convolve2d(M, C)
+        sg.lfilter(v, [2, s, 0.1], x), sg.lfilter(w[:2], 2, A, axis=0)
         sg.fftconvolve(np.tile(x, 50), np.tile(v, 70), "valid") / 100
     """,
     "scipy.sparse": """
@@ -277,6 +289,9 @@ TABLE = {
         S = ss.diags([v, w[1:], s], [0, 1, -1]).tocsr(); S[[0, 2], :][:, 1:].toarray(), S[1, 2], S * w
         S = ss.diags_array(v) + ss.eye_array(4, k=1); ss.kron(S, S).sum(0), (S * M).toarray()
         S = ss.csr_array(M).tolil(); S[0, :] = 0; S[0, 0] = s; S[1, 2] += t; S.toarray()
+        S = ss.spdiags(A, [-1, 0, 2], 4, 4).tolil(); S.setdiag(w); np.asarray(S.sum(axis=1)), S.todense().A
+        S = ss.diags(v); ss.bmat([[S, None], [A, ss.eye(len(A))]]) @ x, ss.vstack([S, S]) @ w, ss.block_diag([S, C]).toarray()
+        ss.tril(ss.csr_array(np.ones((4, 4)))) @ v
         S = ss.csc_array(M + 3 * np.eye(4)); sla.spsolve(S, v), sla.splu(S).solve(C, "T")
         S = ss.csr_array(M @ M.conj().T + np.eye(4)); sla.cg(S, v, rtol=1e-14, maxiter=9)[0]
     """,
@@ -288,6 +303,9 @@ TABLE = {
         p = p.real; sp.j0(p), sp.j1(p), sp.y0(p), sp.y1(p), sp.i0(p), sp.i1(p), sp.k0(p), sp.k1(p)
         p = p.real; sp.jv(2, p), sp.yv(2, p), sp.iv(1.5, p), sp.kv(1, p), sp.i0e(p), sp.erfcx(p)
         p = p.real / 3; sp.erfinv(p), sp.erfcinv(p), sp.ndtri(p), sp.log_ndtr(p), sp.dawsn(p)
+        v, p = v.real, p.real; sp.beta(v, p), sp.loggamma(p), sp.exprel(v), sp.exprel(v / 300), sp.huber(p, v)
+        v = v.real; sp.polygamma(1, v), sp.eval_legendre(3, v), sp.eval_chebyt(n, v), sp.eval_hermite(4, v)
+        v = v.real; sp.eval_laguerre(2, v), sp.softplus(v)
         p = p.real; sp.exp1(p), sp.expi(p), sp.gammainc(2, p), sp.gammaincc(2, p), sp.exp10(p)
     """,
 }
