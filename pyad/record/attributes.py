@@ -141,8 +141,10 @@ def plain(session: Session, value: Any, name: str) -> Any:
         if (found := outside.read(slot)) is not ABSENT:
             return found
         if type(member) is functools.cached_property:
-            session.store(slot, session.hooks.call(member.func)(value))
-            return slot.get()
+            found = session.hooks.call(member.func)(value)
+            if not session.inputs.is_constant(outside.rows.get(id(value))):
+                session.store(slot, found)
+            return found
     if member is ABSENT and (catalog.is_record(value) or session.is_users_class(kind)):
         return _missing(value, name)
     found = ABSENT if member is ABSENT else bind(session, member, value, kind)

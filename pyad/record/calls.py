@@ -20,7 +20,7 @@ from pyad.record import attributes, catalog, effects, functions, items, lists, p
 from pyad.record.python import HANDLERS, METHODS
 from pyad.record.sources import ABSENT, Access, take
 from pyad.record.unhooked import Exposure, Proxy, unproxied, watching
-from pyad.tracing import Array, Choice, Scalar, concrete, implementation_of
+from pyad.tracing import Array, Choice, Scalar, concrete, implementation_of, tracers_in
 from pyad.tracing.demand import fixed_shape
 from pyad.tracing.registry import Traced
 
@@ -173,7 +173,8 @@ def _users_object(session: Session, function: Any) -> Callable[..., Any] | None:
 
 def _memoized(session: Session, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The cache may hold what the function would no longer give, so each call asks it again."""
-    if function not in session.outside:
+    is_data = any(tracer.dtype.kind in "fc" for tracer in tracers_in((args, kwargs)))
+    if is_data or function not in session.outside:
         return session.hooks.call(function.__wrapped__)(*args, **kwargs)
     return watched(session, function, *args, **kwargs)
 
@@ -239,6 +240,8 @@ def _exposed(
         wrapped = wrap(session, value)
         if wrapped is value:
             exposure.expose(value)
+            if isinstance(value, types.GeneratorType | map | filter | zip):
+                return map(partial(exposure.exposing, lambda item: item), value)
         return session.hooks.plain(wrapped)
 
     args, kwargs = [given(value) for value in args], {k: given(v) for k, v in kwargs.items()}
@@ -289,9 +292,17 @@ def _iterated(session: Session, value: Any) -> Any:
         return session.hooks.call(value)
     if isinstance(value, dict) or not isinstance(value, collections.abc.Iterable | Traced):
         return value
-    iterable = items.iterate(session, value) if type(value) is not Scalar else value
-    # Its members are only moved, so they need not be exposed.
-    return iter(iterable) if type(iterable) is tuple else iterable
+    if type(value) is Scalar:
+        return value
+
+    def opened(item: Any) -> Any:
+        if isinstance(item, list):
+            lists.open_list(session, item)
+        elif isinstance(item, catalog.CONTAINERS):
+            session.outside.open(item)
+        return item
+
+    return session.changes.born(map(opened, items.iterate(session, value)))
 
 
 def _opaque(session: Session, function: Any, owner: Any, /, *args: Any, **kwargs: Any) -> Any:

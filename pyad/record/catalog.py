@@ -72,33 +72,20 @@ MADE_AT_RUN_TIME = {
 """They make objects whose state must be fresh in each call. True if making one shows nowhere."""
 
 TAKE_A_KEY = {
-    "__contains__",
-    "__delitem__",
-    "__getitem__",
-    "add",
-    "discard",
-    "get",
-    "pop",
-    "remove",
+    "__contains__", "__delitem__", "__getitem__", "add", "discard", "get", "pop", "remove",
     "setdefault",
-}
+}  # fmt: skip
 
 TAKE_ITERABLES = {
     "accumulate", "chain", "combinations", "compress", "cycle", "deque", "dropwhile", "extend",
-    "filter", "filterfalse", "groupby", "islice", "list", "map", "pairwise", "permutations",
-    "reduce", "starmap", "takewhile", "tuple", "zip_longest",
+    "filter", "filterfalse", "from_iterable", "groupby", "islice", "list", "map", "pairwise",
+    "permutations", "reduce", "starmap", "takewhile", "tuple", "zip_longest",
 }  # fmt: skip
-"""They move items about, or pass them to a function, and never look into one."""
+"""They move items about or pass them on, and look no further than into a list or a dict."""
 
 KEEP_THEIR_ARGUMENTS = {
-    "SimpleNamespace",
-    "__init__",
-    "appendleft",
-    "insert",
-    "partial",
-    "slice",
-    "setdefault",
-}
+    "SimpleNamespace", "appendleft", "insert", "partial", "slice", "setdefault",
+}  # fmt: skip
 
 MAKE_CONTAINERS = {"copy", "deepcopy", "split"}
 
@@ -126,7 +113,10 @@ VALUES = (
 )  # fmt: skip
 """More immutable types, which compare by value."""
 
-FIXED = (type, types.ModuleType, enum.Enum, np.ufunc, np.finfo, np.iinfo, property)
+FIXED = (
+    type, types.ModuleType, enum.Enum, np.ufunc, np.finfo, np.iinfo, property, staticmethod,
+    classmethod, functools.cached_property,
+)  # fmt: skip
 """The types of objects that are known by identity."""
 
 
@@ -146,7 +136,11 @@ def definer(function: Any) -> type | None:
 def module_of(function: Any) -> str:
     """The module that defines a callable."""
     kind = definer(function) or (function if hasattr(function, "__name__") else type(function))
-    return getattr(kind, "__module__", None) or ""
+    module = getattr(kind, "__module__", None) or ""
+    # An extension's class that names no module of its own claims to be a builtin.
+    return (
+        "" if module == "builtins" and isinstance(kind, type) and is_users_class(kind) else module
+    )
 
 
 def package(function: Any) -> str:

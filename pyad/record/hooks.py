@@ -55,6 +55,7 @@ class Hooks:
 
     def __init__(self, session: Session) -> None:
         self.session = session
+        self._numeric = NUMERIC if session.is_traced else NUMERIC | {np.ndarray}
         self._stopped_at: Any = None
 
     # Variables
@@ -140,19 +141,19 @@ class Hooks:
     # Operators
 
     def binary(self, name: str, a: Any, b: Any) -> Any:
-        if type(a) in NUMERIC and type(b) in NUMERIC:
+        if type(a) in self._numeric and type(b) in self._numeric:
             self.session.locate()
             return FUNCTIONS[name](a, b)
         return operators.binary(self.session, name, a, b)
 
     def augmented(self, name: str, a: Any, b: Any) -> Any:
-        if type(a) in NUMERIC and type(b) in NUMERIC:
+        if type(a) in self._numeric and type(b) in self._numeric:
             self.session.locate()
             return FUNCTIONS["i" + name](a, b)
         return operators.augmented(self.session, name, a, b)
 
     def unary(self, name: str, a: Any) -> Any:
-        if type(a) in NUMERIC:
+        if type(a) in self._numeric:
             self.session.locate()
             return FUNCTIONS[name](a)
         return operators.unary(self.session, name, a)
@@ -309,6 +310,8 @@ class Hooks:
         exposure = Exposure(self.session)
         exposure.expose(parts)
         self.session.locate()
+        if exposure.unguarded:
+            self.session.use_once(f"it makes text from a {type(exposure.unguarded[0]).__name__}")
         if not exposure.has_code:
             return text(function, *parts)
         with watching(self.session):

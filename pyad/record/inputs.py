@@ -14,7 +14,7 @@ from pyad.record.recording import ArrayInput, ScalarInput
 from pyad.record.signals import Restart
 from pyad.record.sources import Sources
 from pyad.tracing import Array, Scalar, Storage, import_array, import_number, import_overlapping
-from pyad.tracing.elements import parts
+from pyad.tracing.elements import is_supported, parts
 
 if TYPE_CHECKING:
     from pyad.record.session import Session
@@ -95,13 +95,24 @@ class Inputs:
                 self._import_group(group)
             else:
                 position = len(self.session.trace.inputs)
-                protection = "was passed as Constant" if self._is_constant(row) else None
+                protection = "was passed as Constant" if self.is_constant(row) else None
                 tracer = import_array(
                     real, self._label(row), active=row in self.active, protection=protection
                 )
                 self._add(Imported(row, real, tracer, position))
             self._separate(self.members[self.arrays[row].tracer.storage], only_from_written=True)
         return self.arrays[row].tracer
+
+    def met_unhooked(self, real: np.ndarray, *, is_write: bool = False) -> None:
+        """A real array has come round the hooks, so no guard watches it and no write is undone."""
+        if not self.session.is_traced or not is_supported(real.dtype):
+            return
+        if is_write or any(np.may_share_memory(real, other.real) for other in self.arrays.values()):
+            raise self.session.refusal(
+                "pyad can't follow an array that comes out of a library's object.",
+                "Pass the array to the function as an argument.",
+            )
+        self.session.use_once("it uses an array that comes out of a library's object")
 
     def imported(self, tracer: Array) -> Imported | None:
         """The outside array that `tracer` is the whole of."""
@@ -145,7 +156,7 @@ class Inputs:
             [row in self.active for row in rows],
         )
         for k, (row, tracer) in enumerate(zip(rows, tracers, strict=True)):
-            if self._is_constant(row):
+            if self.is_constant(row):
                 tracer = tracer.viewed(lambda view: view, writable=False)
             self._add(Imported(row, group[row], tracer, first + k))
 
@@ -172,8 +183,9 @@ class Inputs:
             self.survey.groups = [*others, merged]
             self.session.interrupt(Restart())
 
-    def _is_constant(self, row: int) -> bool:
-        return self.survey.sources.argument_of(row) in self.constants
+    def is_constant(self, row: int | None) -> bool:
+        """Whether a row lies under an argument that was passed as Constant."""
+        return row is not None and self.survey.sources.argument_of(row) in self.constants
 
     def _label(self, row: int) -> str:
         return self.survey.sources.rows[row].label

@@ -52,6 +52,8 @@ def get(session: Session, container: Any, index: Any) -> Any:
     kind = type(container)
     if issubclass(kind, _ARRAYS):
         session.locate()
+        if kind is np.ndarray:
+            session.inputs.met_unhooked(container)
         return container[index if type(index) in _PLAIN_INDICES else _array_index(session, index)]
     if kind is dict:
         name = key(session, index)
@@ -91,6 +93,8 @@ def put(session: Session, container: Any, index: Any, value: Any) -> None:
     """`container[index] = value`, or `del` if `value` is ABSENT."""
     name, args = ("__delitem__", ()) if value is ABSENT else ("__setitem__", (value,))
     if issubclass(type(container), _ARRAYS) and value is not ABSENT:
+        if type(container) is np.ndarray:
+            session.inputs.met_unhooked(container, is_write=True)
         if not isinstance(value, Traced):
             Exposure(session).expose(value)
         session.locate()
@@ -218,7 +222,9 @@ def advancing(session: Session, advance: Callable[[], Any]) -> Iterator[Any]:
     def items() -> Iterator[Any]:
         try:
             while True:
-                yield advance()
+                with session.hooks.trying():
+                    item = advance()
+                yield item
         except StopIteration:
             return
 

@@ -90,7 +90,7 @@ def append(session: Session, owner: list[Any], item: Any) -> None:
         session.changes.born_with(tail.count.owner, owner)
         if not tail.layout:
             _lay_out(session, tail, item, regions)
-    session.refuse_frozen(owner)
+    session.before_change(owner)
     if tail and tail.accepts(item) and (regions or not _is_empty(tail)):
         _push(session, tail, item, regions)
         return

@@ -17,11 +17,12 @@ from pyad.record.steps import TracedRange
 from pyad.record.text import Text
 from pyad.record.unhooked import Exposure, watching
 from pyad.tracing import Array, Choice, Scalar, Tracer
+from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
     from pyad.record.session import Session
 
-NUMERIC = (catalog.ATOMS - {str, bytes, range}) | {Scalar, Array, Choice, np.ndarray}
+NUMERIC = (catalog.ATOMS - {str, bytes, range}) | {Scalar, Array, Choice}
 """The types whose operators need no help."""
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()
@@ -76,7 +77,9 @@ def augmented(session: Session, name: str, a: Any, b: Any) -> Any:
         return binary(session, name, a, b)
     if isinstance(a, catalog.CONTAINERS):
         session.before_reshaping(a, f"it changes a {type(a).__name__} in place")
-    elif not isinstance(a, Tracer | np.ndarray):
+    elif isinstance(a, np.ndarray):
+        session.inputs.met_unhooked(a, is_write=True)
+    elif not isinstance(a, Traced):
         return session.hooks.call(getattr(a, f"__i{name}__"))(b)
     return _native(session, FUNCTIONS["i" + name], a, b)
 

@@ -73,7 +73,8 @@ def _isinstance(session: Session, value: Any, kinds: Any) -> bool:
 @_handles(getattr)
 def _getattr(session: Session, value: Any, name: Any, default: Any = ABSENT) -> Any:
     try:
-        return attributes.get(session, value, session.hooks.plain(name))
+        with session.hooks.trying():
+            return attributes.get(session, value, session.hooks.plain(name))
     except AttributeError:
         if default is ABSENT:
             raise
@@ -144,6 +145,8 @@ def _converter(function: Any, name: str) -> Handler:
     def convert(session: Session, *args: Any, **kwargs: Any) -> Any:
         if args and (method := special(session, args[0], name)):
             return method(*args[1:], **kwargs)
+        if args and args[0] in session.outside and not isinstance(args[0], int | float | str):
+            session.use_once(f"it converts a {type(args[0]).__name__}")
         return _numeric(session, function)(*map(session.hooks.plain, args), **kwargs)
 
     return convert

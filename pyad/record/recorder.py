@@ -46,6 +46,7 @@ def record(
     """
     journal = journal or Journal(args, rehearsal=True)
     survey = Survey()
+    failure: Check | Exception | None = None
     while True:
         try:
             return _trace(request, args, lessons, journal, survey)
@@ -55,10 +56,11 @@ def record(
             return None
         except CheckFailed as failed:
             found = failed.check
-            failure: Check | Exception = Check(
-                Place(found.file, found.line), found.cause, found.error is not None
-            )
+            failure = Check(Place(found.file, found.line), found.cause, found.error is not None)
         except SizeLimitError as error:
+            if isinstance(failure, Exception):  # It is only unrolling to get past that.
+                lessons.stages = True
+                raise _cannot_follow(failure) from failure
             raise UnsupportedError(*error.args) from None
         except (PyadError, _core.InternalError):
             raise

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from weakref import WeakSet
 
 from pyad._core import Block, Expr
-from pyad.errors import UnsupportedError
+from pyad.errors import MutationError, UnsupportedError
 from pyad.record import catalog
 from pyad.record.aliases import Aliases
 from pyad.record.changes import Changes, Mark, Region, Slot
@@ -234,18 +234,25 @@ class Session:
         if self.regions:
             self.outside.install(slot)
         if self.outside.peek(slot) is not value or self.outside.is_unread(slot):
-            self.refuse_frozen(slot.owner)
+            self.before_change(slot.owner)
             self.outside.before_store(slot)
             self.changes.store(slot, value)
 
     def before_reshaping(self, container: Any, cause: str) -> None:
         """A container is about to change in a way that no slot describes."""
         self.deny(cause, container)
-        self.refuse_frozen(container)
+        self.before_change(container)
         self.outside.open(container)
 
-    def refuse_frozen(self, container: Any) -> None:
-        """A container that a site has copied is about to change."""
+    def before_change(self, container: Any) -> None:
+        """Refuse a change to a Constant, and to a container that a site has copied."""
+        row = self.outside.rows.get(id(container))
+        if row is not None and self.inputs.is_constant(row):
+            self.locate()
+            cause = (
+                f"The function changes `{self.outside.label(row)}`, which was passed as Constant."
+            )
+            raise MutationError(self.trace.explain(cause, "Pass it without the wrapper."))
         if id(container) in self.changes.frozen:
             site = self.changes.frozen[id(container)][1]
             self.setback(site, "an object that it rebinds is also changed in place")

@@ -47,6 +47,8 @@ class Exposure:
     def expose(self, value: Any) -> None:
         """Make `value`, and all that it holds, what `f` sees."""
         kind = type(value)
+        if kind is np.ndarray:
+            self.session.inputs.met_unhooked(value)
         if (
             kind in catalog.ATOMS
             or isinstance(value, Traced | np.ndarray)

@@ -451,12 +451,13 @@ def test_returned_objects_are_ordinary_and_fresh():
         lambda patch: patch.setattr(Base, "double", staticmethod(lambda x: 3 * x)),
         lambda patch: patch.setattr(Derived, "response", lambda self, x: x),
         lambda patch: patch.setattr(Base.response, "__code__", (lambda self, x: x * x).__code__),
+        lambda patch: patch.setattr(Base, "make", classmethod(lambda cls, gain: cls(2 * gain))),
         lambda patch: patch.setattr(Derived, "missing", 4.0, raising=False),
     ],
 )
 def test_edit_to_a_class_is_seen(edit, monkeypatch):
     def f(y, x):
-        model = Derived(x[0])
+        model = Derived.make(x[0])
         model.level = x[1]
         y[:] = model.response(x) + model.extra + model.cached + getattr(model, "missing", 1.0)
 
@@ -542,3 +543,30 @@ def test_array_that_pyad_cannot_take_is_an_error_only_if_it_is_used():
     prep = check(f, labels, False, draws=1)
     with pytest.raises(pyad.UnsupportedError, match="dtype"):
         prep(*draw(1), labels, True)
+
+
+def test_arrays_that_native_iterators_unpack_are_not_frozen():
+    groups = [[np.ones(5), np.ones(5)], ["a", np.ones(5)]]
+
+    def f(y, x):
+        y[:] = sum(itertools.starmap(np.multiply, groups[:1])) * x
+        y += sum(itertools.chain.from_iterable(group[1:] for group in groups)) * x
+        y += dict(group for group in groups[1:])["a"] * x
+
+    prep = check(f, draws=1)
+    for k, array in enumerate([*groups[0], groups[1][1]]):
+        array[:] = k + 2
+        agrees(prep, f)
+    assert prep.stats.recordings == 1
+
+
+def test_store_to_an_object_passed_as_constant_raises():
+    def f(y, x, model):
+        y[:] = model.cached * x
+        if x[0] > 5:
+            model.level = 1.0
+
+    model = Derived(2.0)
+    prep = prepare(f, pyad.Constant(model))
+    with pytest.raises(pyad.MutationError, match="Constant"):
+        prep(np.zeros(5), np.full(5, 9.0), pyad.Constant(model))
