@@ -49,6 +49,7 @@ from pyad.tracing.elements import (
     select,
 )
 from pyad.tracing.registry import implements, method
+from pyad.tracing.scalars import Scalar
 from pyad.tracing.trace import Mode, current
 from pyad.tracing.views import Dim, bound_of, length_of
 
@@ -268,6 +269,10 @@ def _location(ufunc: np.ufunc, name: str) -> Any:
         last: Index = max(bound_of(x.dims[k]) - 1, 0)
         first = _filled(x, [k], INT, as_expr(last))
         reduce_into(first, x, [k], select(found, _core.axis(k), as_expr(last)), "min")
+        if out is None and not keepdims and not first.dims:
+            # Stating its range spares the checks when it is used as an index.
+            index = op("minimum", op("maximum", real(first.element(())), 0), as_expr(last))
+            return Scalar.fixed(current(), index, np.int64)
         return finish(first, some_axes(axis, len(array.dims)) if array.dims else (), keepdims, out)
 
     return location

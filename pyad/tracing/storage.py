@@ -37,6 +37,7 @@ class Storage:
 
     __slots__ = (
         "__weakref__",
+        "_born_in",
         "assumed_in",
         "buffer",
         "depth",
@@ -56,6 +57,7 @@ class Storage:
         self.buffer = buffer
         self.name = name
         self.depth = depth
+        self._born_in = owner.regions[:depth]
         self.version = 0
         self.is_outside = False
         self.protection: str | None = None
@@ -72,8 +74,12 @@ class Storage:
 
     def enclosing_region(self) -> Block | None:
         """The outermost open region that may use this memory more than once."""
-        regions = self.owner.regions
-        return regions[self.depth] if self.depth < len(regions) else None
+        # Depths alone don't tell: the region where it was made may have closed since.
+        born_in = self._born_in
+        for depth, region in enumerate(self.owner.regions):
+            if depth >= min(self.depth, len(born_in)) or born_in[depth] is not region:
+                return region
+        return None
 
     def before_read(self) -> None:
         if running() is not self.owner:
@@ -90,7 +96,7 @@ class Storage:
         region = self.enclosing_region()
         if region is not None and region is self.assumed_in:
             cause = "an array whose contents Python needs is also written"
-            self.owner.demand(self, self.depth + 1, cause)
+            self.owner.demand(self, self.owner.regions.index(region) + 1, cause)
         self.written_in = region
         self.version += 1
         self.known = None

@@ -141,3 +141,23 @@ def test_function_with_no_rule_follows_the_shape_of_its_result():
     for labels, total, recordings in [([4, 0, 1], 5, 1), ([3, 3, 0], 3, 2)]:
         assert prep.pullback(np.zeros(2), x, np.array(labels), seed=x).tolist() == [total] * 2
         assert prep.stats.recordings == recordings
+
+
+@pytest.mark.parametrize("sign", [1.0, -1.0])
+def test_constant_array_that_a_loop_reads_and_then_writes_is_not_frozen(sign):
+    def f(y, x):
+        if x[0] > 0:
+            counts, places = np.array([1, 2, 0]), np.array([0, 1])
+        else:
+            counts, places = np.array([0, 2, 1]), np.array([2, 1])
+        for _ in range(3):
+            y += np.repeat(x, counts)
+            y[places] *= 2.0
+            counts[:] = np.roll(counts, 1)
+            places[:] = (places + 1) % 3
+
+    x, seed = sign * np.array([1.0, 2.0, 3.0]), np.array([1.0, 10.0, 100.0])
+    prep = pyad.prepare_pullback(f, np.zeros(3), x, backend="interpreted")
+    value, dx = prep.value_and_pullback(np.zeros(3), x, seed=seed)
+    assert value.tolist() == plain(f, x).tolist()
+    assert dx.tolist() == [seed @ (plain(f, x + 0.5 * e) - value) * 2 for e in np.eye(3)]
