@@ -12,6 +12,12 @@ file(GLOB core_sources CONFIGURE_DEPENDS
   csrc/ir/*.cpp csrc/passes/*.cpp csrc/autodiff/*.cpp csrc/codegen/*.cpp csrc/runtime/*.cpp)
 add_library(pyad_core STATIC ${core_sources})
 target_include_directories(pyad_core PUBLIC csrc pyad/include)
+find_package(Threads REQUIRED)
+target_link_libraries(pyad_core PUBLIC Threads::Threads)
+# Most of a file's compile time would go on the standard headers.
+target_precompile_headers(pyad_core PRIVATE
+  <algorithm> <atomic> <cmath> <functional> <map> <memory> <optional> <set> <span> <string>
+  <unordered_map> <unordered_set> <variant> <vector>)
 if(NOT MSVC)
   # Every backend must round primal values alike, so products and sums are never contracted.
   target_compile_options(pyad_core PUBLIC -Wall -Wextra -Wno-missing-field-initializers

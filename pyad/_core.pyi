@@ -240,7 +240,9 @@ def colour_columns(
 class Program:
     """An optimised function with its memory plan, shared by any number of caches."""
 
-    def __init__(self, function: Function, *, vector_bytes: int = 0, fma: bool = False) -> None:
+    def __init__(
+        self, function: Function, *, vector_bytes: int = 0, fma: bool = False, threads: int = 1
+    ) -> None:
         """With `vector_bytes` of 0 it is left unfused, for the interpreter."""
     @property
     def function(self) -> Function: ...

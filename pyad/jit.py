@@ -36,7 +36,10 @@ def plan_for(function: _core.Function, compiled: bool, threads: int = 1) -> _cor
     """Return `function` optimised and planned for the host or the interpreter, with no code yet."""
     if not compiled:
         return _core.Program(function)
-    return _core.Program(function, vector_bytes=host().vector_bytes, fma=host().fma)
+    target = host()
+    return _core.Program(
+        function, vector_bytes=target.vector_bytes, fma=target.fma, threads=threads
+    )
 
 
 def linked(program: _core.Program) -> _core.Program:

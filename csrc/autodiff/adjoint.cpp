@@ -72,7 +72,13 @@ class Adjoint {
         trips_(std::move(trips)),
         effects_(effects),
         census_(function),
-        saves_(top_, census_) {}
+        saves_(top_, census_) {
+    for_each_statement(function, [&](const Statement& statement) {
+      bool reads_active = false;
+      for_each_read(statement, [&](const Buffer& buffer) { reads_active |= active(buffer); });
+      for_each_write(statement, [&](const Buffer& buffer) { active_writes_[buffer] += reads_active; });
+    });
+  }
 
   void run(const std::vector<size_t>& wrt, const std::vector<size_t>& seeded) {
     Block reverse;
@@ -146,7 +152,22 @@ class Adjoint {
     return equal(writer, point);
   }
 
-  Block reverse_assign(const Assign& assign, const Block& block, const SourceLine& source) {
+  /// Whether the store overwrites nothing that has a derivative, as `traces[t] = ...` doesn't. Its
+  /// target's cotangent needs no zeroing then, and a seed can be read where the caller has it.
+  bool overwrites_nothing_active(const Assign& assign, const Scope& scope) {
+    const auto& [target, mode, value] = assign.store();
+    auto is_active = [&](const Node* read) { return active_(read->buffer); };
+    auto has_own_dimension = [&](const Buffer& counter) {
+      return std::ranges::any_of(assign.store().target->operands, [&](const Expr& index) {
+        const Linear linear(index);
+        return linear.terms.size() == 1 && linear.terms[0].atom == load(counter);
+      });
+    };
+    return active_writes_[target->buffer] == 1 && std::ranges::any_of(value->loads, is_active) &&
+           std::ranges::all_of(scope.counters, has_own_dimension);
+  }
+
+  Block reverse_assign(const Assign& assign, const Block& block, const Scope& scope, const SourceLine& source) {
     const auto& [target, mode, value] = assign.store();
     const Buffer& buffer = target->buffer;
     if (!nonzero_.contains(buffer)) return {};
@@ -171,7 +192,7 @@ class Adjoint {
     }
     if (is_definition) {
       clear_cotangent(buffer, block, source, out);
-    } else if (mode == Mode::Set) {
+    } else if (mode == Mode::Set && !overwrites_nothing_active(assign, scope)) {
       out.push_back(ir::assign(assign.domain, cotangent(target), mode, zero(value->dtype), source));
     }
 
@@ -212,6 +233,7 @@ class Adjoint {
     const Expr index = load(loop.index);
     Loop back{.index = loop.index, .count = trips, .reversed = !loop.reversed};
     scope.loop = &loop;
+    scope.counters.push_back(loop.index);
     if (trips->op == Op::Constant || loop.is_rerun) {
       scope.rows.push_back(constant_value<int64_t>(trips).value_or(loop.index->bounds.length()));
       scope.forward_row.push_back(index);
@@ -250,7 +272,7 @@ class Adjoint {
     Statement plain = statement;
     Block forward_setup = std::exchange(forward_setup_, {}), reverse_setup = std::exchange(reverse_setup_, {});
     Block unused, reverse;
-    const Scope own{.is_top = false, .top_position = scope.top_position};
+    const Scope own{.counters = scope.counters, .is_top = false, .top_position = scope.top_position};
     reverse_loop(*statement.as<Loop>(), own, statement.source, unused, reverse);
     Statement taped = std::exchange(statement, std::move(plain));
     effects_.replay(taped, [&](const Buffer& log) { return saves_.final_contents(log); });
@@ -292,7 +314,7 @@ class Adjoint {
     for (size_t p = block.size(); p-- > 0;) {
       Statement& statement = block[p];
       if (const auto* assign = statement.as<Assign>()) {
-        steps[p] = reverse_assign(*assign, block, statement.source);
+        steps[p] = reverse_assign(*assign, block, scope, statement.source);
       } else if (const auto* call = statement.as<Call>()) {
         steps[p] = reverse_call(*call, block, statement.source);
       } else if (is_compound(statement)) {
@@ -317,6 +339,7 @@ class Adjoint {
   const EffectLog& effects_;
   const Census census_;
   Saves saves_;
+  BufferMap<int> active_writes_;
   BufferMap<Buffer> cotangents_;
   /// The buffers whose cotangents exist in memory, at this point of the reverse sweep.
   std::unordered_set<Buffer, BufferHash> nonzero_;

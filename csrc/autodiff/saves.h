@@ -17,6 +17,7 @@ namespace pyad::autodiff {
 /// Where a block sits among the loops around it.
 struct Scope {
   const ir::Loop* loop = nullptr;  ///< the loop whose body it is, if any
+  std::vector<ir::Buffer> counters;  ///< of all the loops around it
   bool is_top = true;
   size_t top_position = 0;  ///< of the entry's statement that holds it
 

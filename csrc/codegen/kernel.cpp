@@ -110,7 +110,7 @@ class KernelWriter {
     for (const Buffer& buffer : kernel.pointers) {
       parameters += (parameters.empty() ? "ptr noalias " : ", ptr noalias ") + pointers_.at(buffer);
     }
-    return parameters + by_value;
+    return parameters + by_value + (nest_.parts > 1 ? ", i64 %begin, i64 %end" : "");
   }
 
   /// Computes now whatever doesn't depend on axis `k` or a later one.
@@ -152,8 +152,9 @@ class KernelWriter {
     hoist(nest_.stores, k);
     open_accumulators(k);
     const std::string counter = w_.stack_slot("i64");
-    w_.store(int_literal(0), counter);
-    const Value length = lanes_(length_of(nest_.domain[k]));
+    const bool is_split = k == 0 && nest_.parts > 1;
+    w_.store(is_split ? Value{"%begin", DType::I64} : int_literal(0), counter);
+    const Value length = is_split ? Value{"%end", DType::I64} : lanes_(length_of(nest_.domain[k]));
     if (k == last_) {
       row(counter, length, is_interior);
     } else {
@@ -260,5 +261,29 @@ class KernelWriter {
 }  // namespace
 
 Kernel emit_kernel(const Assign& assign, ModuleText& module) { return KernelWriter(assign, module).write(); }
+
+std::string emit_task(const Assign& assign, const Kernel& kernel, const std::string& name, ModuleText& module) {
+  Writer w(module);
+  const Value part = w.convert("sext", {"%part", DType::I32}, DType::I64);
+  Arguments arguments;
+  auto unpack = [&](const std::string& type) {
+    const std::string cell = w.element_pointer("%cells", DType::I64, int_literal(std::ssize(arguments)));
+    arguments.emplace_back(type, w.named("load " + type + ", ptr " + cell));
+  };
+  for (size_t k = 0; k < kernel.pointers.size(); ++k) unpack("ptr");
+  for (const Buffer& buffer : kernel.registers) {
+    unpack(type_of(buffer->dtype));
+    if (buffer == assign.part) arguments.back().second = part.text;
+  }
+  const int64_t rows = assign.domain[0].bound, unit = assign.domain.size() == 1 ? kRowsPerPart : 1;
+  for (const Value& boundary : {part, w.binary("add", part, int_literal(1))}) {
+    const Value units = w.binary("mul", boundary, int_literal((rows + unit - 1) / unit));
+    const Value row = w.binary("mul", w.binary("udiv", units, int_literal(assign.parts)), int_literal(unit));
+    arguments.emplace_back("i64", w.intrinsic("smin", {row, int_literal(rows)}).text);
+  }
+  w.call_defined(name, arguments);
+  w.line("ret void");
+  return "(ptr %cells, i32 %part) #0 " + w.finish();
+}
 
 }  // namespace pyad::codegen

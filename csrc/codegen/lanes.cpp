@@ -142,7 +142,8 @@ void Lanes::store(const Expr& target, Mode mode, Value value) {
   if (value.lanes == 1) {
     const Value offset = (*this)(address(target).expr());
     const std::string pointer = writer_.element_pointer(pointers_.at(target->buffer), target->dtype, offset);
-    return writer_.store(combined([&] { return writer_.load(pointer, target->dtype); }), pointer);
+    auto update = [&] { writer_.store(combined([&] { return writer_.load(pointer, target->dtype); }), pointer); };
+    return target->guarded ? writer_.when((*this)(is_inside(target)), update) : update();
   }
   for (const Run& run : runs_of(target)) write(run, combined([&] { return read(run, target->dtype, {}); }));
 }

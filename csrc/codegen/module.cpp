@@ -50,6 +50,14 @@ struct Shared {
   std::string kernels;
   std::map<size_t, size_t> alias_tags;
   int64_t next_call_site = 0;
+
+  /// Adds a function, given from its parameter list on, unless it is there. Returns its name.
+  std::string define(const std::string& text) {
+    const auto [known, is_new] = kernel_numbers.try_emplace(text, kernel_numbers.size());
+    const std::string name = "@kernel_" + std::to_string(known->second);
+    if (is_new) kernels += "define internal void " + name + text + "\n";
+    return name;
+  }
 };
 
 class EntryWriter : Expressions {
@@ -131,7 +139,7 @@ class EntryWriter : Expressions {
     w_.start(go_on);
   }
 
-  void call_runtime(const char* symbol, std::vector<std::pair<std::string, std::string>> arguments) {
+  void call_runtime(const char* symbol, Arguments arguments) {
     arguments.insert(arguments.begin(), {"ptr", "%frame"});
     const Value status{w_.call("i64", symbol, arguments), DType::I64};
     return_if(w_.compare("ne", status, int_literal(0)), status.text);
@@ -157,7 +165,7 @@ class EntryWriter : Expressions {
   bool emit_as_bytes(const Assign& assign) {
     const Assign nest = as_loop_nest(assign);
     const auto& [target, mode, value] = nest.store();
-    if (nest.stores.size() > 1 || nest.domain.size() > 1 || nest.domain[0].length || mode != Mode::Set) return false;
+    if (nest.parts > 1 || nest.stores.size() > 1 || nest.domain.size() > 1 || nest.domain[0].length || mode != Mode::Set) return false;
     auto is_run = [](const Expr& e) {
       const auto strided = e->op == Op::Load && !e->guarded ? as_strided(e, 0) : std::nullopt;
       return strided && strided->stride == 1;
@@ -173,13 +181,16 @@ class EntryWriter : Expressions {
 
   void emit_kernel_call(const Assign& assign) {
     const Kernel kernel = emit_kernel(assign, shared_.module);
-    const auto [known, is_new] = shared_.kernel_numbers.try_emplace(kernel.text, shared_.kernel_numbers.size());
-    const std::string name = "@kernel_" + std::to_string(known->second);
-    if (is_new) shared_.kernels += "define internal void " + name + kernel.text + "\n";
-    std::string arguments;
-    for (const Buffer& buffer : kernel.pointers) arguments += ", ptr " + base(buffer);
-    for (const Buffer& buffer : kernel.registers) arguments += ", " + (*this)(load(buffer)).typed();
-    w_.line("call void " + name + "(" + arguments.substr(2) + ")");
+    const std::string name = shared_.define(kernel.text);
+    Arguments arguments;
+    for (const Buffer& buffer : kernel.pointers) arguments.emplace_back("ptr", base(buffer));
+    for (const Buffer& buffer : kernel.registers) {
+      const Value value = buffer == assign.part ? int_literal(0) : (*this)(load(buffer));
+      arguments.emplace_back(value.type(), value.text);
+    }
+    if (assign.parts == 1) return w_.call_defined(name, arguments);
+    const std::string task = shared_.define(emit_task(assign, kernel, name, shared_.module));
+    w_.call("void", kParallelSymbol, {{"i32", std::to_string(assign.parts)}, {"ptr", task}, {"ptr", w_.pack(arguments)}});
   }
 
   void emit(const Assign& assign) {
@@ -229,18 +240,14 @@ class EntryWriter : Expressions {
   void emit(const Check& check) { return_if(now(~check.condition), std::to_string(check.code)); }
 
   void emit(const Call& call) {
-    std::vector<std::string> operands;
+    Arguments operands;
     scoped([&] {
       for (const auto& [element, shape] : call.inputs) {
-        operands.push_back(pointer_to(substitute_axes(element, Exprs(shape.size(), integer(0)))));
+        operands.emplace_back("ptr", pointer_to(substitute_axes(element, Exprs(shape.size(), integer(0)))));
       }
     });
-    for (const Buffer& output : call.outputs) operands.push_back(base(output));
-    const std::string list = w_.stack_slot("[" + std::to_string(operands.size()) + " x ptr]");
-    for (size_t k = 0; k < operands.size(); ++k) {
-      write_pointer(operands[k], w_.named("getelementptr ptr, ptr " + list + ", i64 " + std::to_string(k)));
-    }
-    call_runtime(kCallSymbol, {{"i64", std::to_string(shared_.next_call_site++)}, {"ptr", list}});
+    for (const Buffer& output : call.outputs) operands.emplace_back("ptr", base(output));
+    call_runtime(kCallSymbol, {{"i64", std::to_string(shared_.next_call_site++)}, {"ptr", w_.pack(operands)}});
   }
 
   void emit(const Move& move) {

@@ -42,7 +42,7 @@ Value like(const Value& model, double value) {
 Value call_runtime(Writer& w, Op op, const std::vector<Value>& x) {
   const Value& first = x[0];
   const std::string result = w.stack_slot(first.type());
-  std::vector<std::pair<std::string, std::string>> arguments{{"i64", std::to_string(first.lanes)}, {"ptr", result}};
+  Arguments arguments{{"i64", std::to_string(first.lanes)}, {"ptr", result}};
   for (const Value& operand : x) {
     arguments.emplace_back("ptr", w.stack_slot(operand.type()));
     w.store(operand, arguments.back().second);

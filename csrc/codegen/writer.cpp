@@ -19,6 +19,12 @@ Value repeated(const std::string& text, DType dtype, int lanes) {
   return {all + ">", dtype, lanes};
 }
 
+std::string listed(const Arguments& arguments) {
+  std::string list;
+  for (const auto& [type, name] : arguments) list += (list.empty() ? "" : ", ") + type + " " + name;
+  return "(" + list + ")";
+}
+
 DType in_memory(DType dtype) { return dtype == DType::Bool ? DType::U8 : dtype; }
 
 }  // namespace
@@ -91,21 +97,31 @@ Value Writer::any(const Value& mask) {
 }
 
 std::string Writer::call(const std::string& result_type, const std::string& function,
-                         const std::vector<std::pair<std::string, std::string>>& arguments) {
-  std::string types, list;
-  for (const auto& [type, name] : arguments) {
-    types += (types.empty() ? "" : ", ") + type;
-    list += (list.empty() ? "" : ", ") + type + " " + name;
-  }
+                         const Arguments& arguments) {
+  std::string types;
+  for (const auto& [type, name] : arguments) types += (types.empty() ? "" : ", ") + type;
   module_.declarations.insert("declare " + result_type + " @" + function + "(" + types + ") nounwind\n");
-  const std::string instruction = "call " + result_type + " @" + function + "(" + list + ")";
+  const std::string instruction = "call " + result_type + " @" + function + listed(arguments);
   if (result_type != "void") return named(instruction);
   line(instruction);
   return {};
 }
 
+void Writer::call_defined(const std::string& name, const Arguments& arguments) {
+  line("call void " + name + listed(arguments));
+}
+
+std::string Writer::pack(const Arguments& arguments) {
+  const std::string cells = stack_slot("[" + std::to_string(arguments.size()) + " x i64]");
+  for (int64_t k = 0; const auto& [type, name] : arguments) {
+    const std::string cell = element_pointer(cells, DType::I64, int_literal(k++));
+    line("store " + type + " " + name + ", ptr " + cell);
+  }
+  return cells;
+}
+
 Value Writer::intrinsic(const std::string& name, const std::vector<Value>& operands) {
-  std::vector<std::pair<std::string, std::string>> arguments;
+  Arguments arguments;
   for (const Value& operand : operands) arguments.emplace_back(operand.type(), operand.text);
   const Value& first = operands[0];
   return {call(first.type(), "llvm." + name + "." + first.suffix(), arguments), first.dtype, first.lanes};

@@ -33,6 +33,9 @@ struct Value {
 [[nodiscard]] Value float_literal(double value, ir::DType dtype, int lanes = 1);
 [[nodiscard]] Value int_literal(int64_t value, ir::DType dtype = ir::DType::I64, int lanes = 1);
 
+/// Each is a type and a name.
+using Arguments = std::vector<std::pair<std::string, std::string>>;
+
 /// What the functions of one module share.
 struct ModuleText {
   Target target;
@@ -62,9 +65,13 @@ class Writer {
   /// Whether any lane of a bool is set.
   Value any(const Value& mask);
 
-  /// Declares and calls a function. Each argument is a type and a name.
+  /// Declares and calls a function.
   std::string call(const std::string& result_type, const std::string& function,
-                   const std::vector<std::pair<std::string, std::string>>& arguments);
+                   const Arguments& arguments);
+  /// Calls a function of this module that returns nothing.
+  void call_defined(const std::string& name, const Arguments& arguments);
+  /// Puts each argument in an 8-byte cell on the stack, and returns the address of the first.
+  std::string pack(const Arguments& arguments);
   /// An intrinsic that is overloaded on the one type of its operands and result.
   Value intrinsic(const std::string& name, const std::vector<Value>& operands);
 

@@ -103,10 +103,39 @@ bool is_whole(const Expr& load, const Domain& domain) {
 }
 
 bool defines(const Store& store, const Domain& domain) {
-  if (store.mode != Mode::Set) return false;
+  if (store.mode != Mode::Set || store.target->guarded) return false;
   return is_whole(store.target, domain) ||
          (is_static(domain) && point_count(domain) == store.buffer()->size() &&
           is_injective(store.target, domain));
+}
+
+BufferSet filled_by(const Statement& loop_statement) {
+  BufferSet filled;
+  // Each counter around a store is taken as one more of its axes.
+  auto visit = [&](auto& self, const Statement& statement, std::vector<Buffer> counters) -> void {
+    if (const auto* loop = statement.as<Loop>()) {
+      if (loop->running || !is_constant(loop->count, static_cast<double>(loop->index->bounds.length()))) return;
+      counters.push_back(loop->index);
+      for (const Statement& inner : loop->body) self(self, inner, counters);
+    } else if (const auto* assign = statement.as<Assign>()) {
+      for (Store store : assign->stores) {
+        if (store.target->operands.empty()) continue;
+        Domain domain = assign->domain;
+        for (const Buffer& counter : counters) {
+          store.target = replace_loads(store.target, [&](const Buffer& b) { return b == counter; },
+                                       [&](const Expr&) { return axis(domain.size()); });
+          domain.push_back({counter->bounds.length()});
+        }
+        if (store.target->loads.size() == 1 && defines(store, domain)) filled.insert(store.buffer());
+      }
+    }
+  };
+  visit(visit, loop_statement, {});
+  if (filled.empty()) return filled;
+  for_each_nested(loop_statement, [&](const Statement& s) {
+    for_each_read(s, [&](const Buffer& buffer) { filled.erase(buffer); });
+  });
+  return filled;
 }
 
 Buffer copy_source(const Statement& statement) {

@@ -38,6 +38,9 @@ void for_each_definition(const Statement& statement, auto&& f) {
   }
 }
 
+/// The buffers that a loop sets every element of, and never reads.
+[[nodiscard]] BufferSet filled_by(const Statement& loop);
+
 /// The buffer that the statement copies whole into one of the same shape, or null.
 [[nodiscard]] Buffer copy_source(const Statement& statement);
 

@@ -115,6 +115,7 @@ class Sweep {
     if (auto* loop = s.as<Loop>()) {
       if (loop->running) mark_loads(loop->running);
       repeated(loop->body, edit);
+      for (const Buffer& buffer : filled_by(s)) live_.set(number(buffer), false);
       if (loop->count) mark_loads(loop->count);
       return !loop->body.empty();
     }

@@ -85,7 +85,7 @@ std::optional<Strided> as_strided(const Expr& load, size_t k) {
 }
 
 Assign as_loop_nest(Assign assign) {
-  if (assign.domain.size() < 2) return assign;
+  if (assign.domain.size() < 2 || assign.parts > 1) return assign;
   merge_axes(assign);
   auto keeps_last_writer = [&](const Store& store) {
     return store.mode == Mode::Set && !is_injective(store.target, assign.domain);

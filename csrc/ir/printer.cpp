@@ -132,7 +132,7 @@ class Printer {
     const std::string extents = joined(assign.domain, [&](const Extent& extent) {
       return (extent.length ? expr(extent.length) + " of " : "") + std::to_string(extent.bound);
     });
-    const std::string head = extents.empty() ? "" : "over [" + extents + "] ";
+    const std::string head = extents.empty() ? "" : "over [" + extents + "] " + (assign.parts > 1 ? "in " + std::to_string(assign.parts) + " parts " : "");
     if (lines.size() == 1) return line(head + lines[0]);
     line(head + "{");
     for (const std::string& text : lines) line("  " + text);

@@ -18,6 +18,9 @@ struct SourceLine {
   bool operator==(const SourceLine&) const = default;
 };
 
+/// Parts of a kernel with one axis begin at multiples of this, and so on whole vectors.
+inline constexpr int64_t kRowsPerPart = 64;
+
 struct Extent {
   int64_t bound;
   Expr length;  ///< a run-time length of at most `bound`; null if it is `bound` itself
@@ -30,7 +33,7 @@ using Domain = std::vector<Extent>;
 enum class Mode : uint8_t { Set, Add, Max, Min };
 
 struct Store {
-  Expr target;  ///< a load, which stands for its address
+  Expr target;  ///< a load, which stands for its address; if guarded, nothing is stored outside
   Mode mode;
   Expr value;
 
@@ -45,6 +48,10 @@ struct Assign {
   Domain domain;
   std::vector<Store> stores;
   std::vector<SourceLine> fused_lines;
+  /// Equal ranges of axis 0 that may run on separate threads. Within each, `part` holds its number;
+  /// run as one, the statement is right with `part` at zero.
+  int parts = 1;
+  Buffer part;
 
   [[nodiscard]] const Store& store() const { return stores.front(); }
   [[nodiscard]] Store& store() { return stores.front(); }

@@ -16,7 +16,7 @@ const char* fault_in(const Assign& assign) {
     if (extent.length && !is_scalar(extent.length, DType::I64)) return "a bad extent";
   }
   for (const auto& [target, mode, value] : assign.stores) {
-    if (target->op != Op::Load || target->guarded) return "a target that is not a plain load";
+    if (target->op != Op::Load) return "a target that is not a load";
     if (target->dtype != value->dtype) return "a value of another dtype than its target";
     if ((target->axes | value->axes) >> assign.domain.size()) return "an axis outside the domain";
     if (mode != Mode::Set && !info(combiner(mode)).function(value->dtype)) return "a bad mode";
@@ -70,7 +70,8 @@ void verify(const Block& block, BufferSet& in_scope, std::string_view author) {
     const char* fault = fault_in(statement);
     for_each_read(statement, [&](const Buffer& buffer) {
       const bool has_scope = buffer->role == Role::Index || buffer->role == Role::Input;
-      if (has_scope && !in_scope.contains(buffer)) fault = "a counter or input out of its scope";
+      const bool is_part = statement.as<Assign>() && statement.as<Assign>()->part == buffer;
+      if (has_scope && !is_part && !in_scope.contains(buffer)) fault = "a counter or input out of its scope";
     });
     if (fault) throw InternalError(std::string(author) + " left " + fault + " in " + print(statement));
     const auto* loop = statement.as<Loop>();

@@ -71,7 +71,7 @@ Statement merge(const std::vector<const Statement*>& members) {
       store.mode = Mode::Set;
     }
     written.insert(store.buffer());
-    const auto [slot, is_new] = stored.try_emplace(store.target, kernel.stores.size());
+    const auto [slot, is_new] = stored.try_emplace(load(store.buffer(), store.target->operands), kernel.stores.size());
     if (is_new) kernel.stores.emplace_back();
     kernel.stores[slot->second] = std::move(store);
   }

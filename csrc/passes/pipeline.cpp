@@ -2,13 +2,16 @@
 
 #include "ir/liveness.h"
 #include "ir/verifier.h"
+#include "passes/align_domains.h"
 #include "passes/extrema.h"
 #include "passes/fuse.h"
 #include "passes/hazards.h"
 #include "passes/inline_temporaries.h"
 #include "passes/lower.h"
 #include "passes/moves.h"
+#include "passes/parallelise.h"
 #include "passes/products.h"
+#include "passes/raise_loops.h"
 #include "passes/split_axes.h"
 #include "passes/unroll.h"
 #include "passes/versions.h"
@@ -28,6 +31,7 @@ Function normalise(Function function) {
   remove_dead_code(function);
   share_ties(function);
   unroll_short_loops(function);
+  raise_loops(function);
   remove_hazards(function);
   split_short_axes(function);
   name_versions(function, Versions::OfWholeWrites);
@@ -46,6 +50,7 @@ Function optimise(Function function, const Options& options) {
     name_versions(function, Versions::OfLargeWrites);
     remove_dead_code(function);
     inline_temporaries(function);
+    align_domains(function);
   }
   convert_moves(function);
   if (options.fuse) {
@@ -53,6 +58,7 @@ Function optimise(Function function, const Options& options) {
     remove_dead_code(function);
   }
   coalesce_moves(function);
+  parallelise(function, options.threads, options.matmul.get());
   verify(function, "optimising");
   return function;
 }

@@ -23,8 +23,8 @@ using Positions = std::vector<size_t>;
 using Indices = py::array_t<int64_t, py::array::c_style | py::array::forcecast>;
 
 struct TargetedProgram : runtime::Program {
-  TargetedProgram(Function function, int vector_bytes, bool fma)
-      : Program(std::move(function), {.fuse = vector_bytes > 0, .matmul = numpy_matmul()}),
+  TargetedProgram(Function function, int vector_bytes, bool fma, int threads)
+      : Program(std::move(function), {.fuse = vector_bytes > 0, .threads = threads, .matmul = numpy_matmul()}),
         target{vector_bytes, fma} {}
 
   codegen::Target target;
@@ -155,7 +155,7 @@ py::array_t<int64_t> to_array(const std::vector<int64_t>& values) {
 py::object pattern(const Function& function, const Positions& wrt, const Positions& of,
                    const std::vector<std::optional<py::array>>& inputs) {
   const autodiff::PatternProbe probe = autodiff::probe_pattern(passes::normalise(function), wrt, of);
-  Cache cache(std::make_shared<TargetedProgram>(probe.function, 0, false));
+  Cache cache(std::make_shared<TargetedProgram>(probe.function, 0, false, 1));
   cache.frame().check_interrupt = check_signals;
   if (const int64_t status = run(cache, PYAD_FORWARD, inputs)) return py::int_(status);
   const autodiff::Pattern found = probe.pattern();
@@ -189,7 +189,7 @@ void bind_programs(py::module_& module) {
       .def("__str__", [](const Function& function) { return print(function); });
 
   py::class_<TargetedProgram, std::shared_ptr<TargetedProgram>>(module, "Program")
-      .def(py::init<Function, int, bool>(), "function"_a, py::kw_only(), "vector_bytes"_a = 0, "fma"_a = false)
+      .def(py::init<Function, int, bool, int>(), "function"_a, py::kw_only(), "vector_bytes"_a = 0, "fma"_a = false, "threads"_a = 1)
       .def_property_readonly("function", [](const TargetedProgram& p) { return p.function(); })
       .def_property_readonly("arena_bytes", [](const TargetedProgram& p) { return p.plan().arena_bytes; })
       .def_property_readonly("is_fused", [](const TargetedProgram& p) { return p.target.vector_bytes > 0; })

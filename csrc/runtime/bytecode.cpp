@@ -10,6 +10,8 @@ using namespace ir;
 
 /// The scratch offset of an int64 that is always zero.
 constexpr uint32_t kZero = 0;
+/// The address of a guarded access that is outside its buffer.
+constexpr int64_t kNowhere = std::numeric_limits<int64_t>::min();
 
 template <class T>
 T* at(const Machine& machine, uint32_t offset) {
@@ -54,7 +56,8 @@ void run_load(const Instruction& i, const Machine& m, int64_t n) {
 template <class T>
 void run_gather(const Instruction& i, const Machine& m, int64_t n) {
   const T* from = static_cast<const T*>(m.pointers[i.buffer]);
-  for (int64_t k = 0; k < n; ++k) at<T>(m, i.out)[k] = from[at<int64_t>(m, i.a)[k]];
+  const int64_t* where = at<int64_t>(m, i.a);
+  for (int64_t k = 0; k < n; ++k) at<T>(m, i.out)[k] = where[k] == kNowhere ? T{} : from[where[k]];
 }
 
 template <class T, Mode mode>
@@ -86,8 +89,8 @@ template <class T, Mode mode>
 void run_scatter(const Instruction& i, const Machine& m, int64_t n) {
   T* to = static_cast<T*>(m.pointers[i.buffer]);
   for (int64_t k = 0; k < n; ++k) {
-    T& element = to[at<int64_t>(m, i.a)[k]];
-    element = combine<T, mode>(element, at<T>(m, i.b)[k]);
+    const int64_t where = at<int64_t>(m, i.a)[k];
+    if (where != kNowhere) to[where] = combine<T, mode>(to[where], at<T>(m, i.b)[k]);
   }
 }
 
@@ -133,7 +136,7 @@ Instruction Assembler::access(const Expr& load, bool as_block, bool& is_strided)
     if (!start.terms.empty()) instruction.a = scalar(start.expr());
   } else {
     Expr where = address(load).expr();
-    if (load->guarded) where = select(is_inside(load), where, integer(0));
+    if (load->guarded) where = select(is_inside(load), where, integer(kNowhere));
     instruction.a = as_block ? block(where) : scalar(where);
   }
   return instruction;

@@ -3,6 +3,7 @@
 #include "codegen/symbols.h"
 #include "ir/error.h"
 #include "ir/walk.h"
+#include "runtime/threads.h"
 
 namespace pyad::runtime {
 
@@ -53,6 +54,7 @@ std::vector<std::pair<std::string, void*>> runtime_symbols() {
     return frame->grow(static_cast<size_t>(tape), rows, row_bytes);
   });
   add(codegen::kPollSymbol, +[](Frame* frame) { return frame->poll(); });
+  add(codegen::kParallelSymbol, run_in_parallel);
   for (const OpInfo& op : all_ops()) {
     for (size_t t = 0; t < kDTypeNames.size(); ++t) {
       if (op.functions[t]) add(codegen::op_symbol(op.op, static_cast<DType>(t)), op.functions[t]);

@@ -36,9 +36,11 @@ class Access:
 
 
 class Generator:
-    def __init__(self, seed):
+    def __init__(self, seed, large=False):
         self.rng = np.random.default_rng(seed)
         n, m = self.pick([5, 9, 16, 27, 40]), self.pick([2, 3, 7, 12, 33])
+        if large:
+            n, m = 5 * n + 97, m + 120
         common = self.pick([[(n,)], [(m, n)], [(n, m), (n,)], [(m, n), (n,), (m, m)], [(3, m, n)]])
         self.shapes = {f"a{k}": self.pick(common) for k in range(4)} | {"s0": (), "s1": ()}
         self.inputs = list(self.shapes)
@@ -144,6 +146,48 @@ class Generator:
         value = ("product", matrix(a, 0, 2), matrix(b, 1, 2))
         return ("assign", domain, matrix(c, 0, 1), "add", value, False)
 
+    def element_loop(self, names):
+        """A scalar loop along an axis. Some have independent trips, and some only look so."""
+        trips = max(max(self.shapes[name], default=1) for name in names) - self.pick([0, 2])
+        self.loops.append(trips)
+        depth = len(self.loops) - 1
+
+        def element(name):
+            indices = [self.index(length, None, 1) for length in self.shapes[name]]
+            for d, length in enumerate(self.shapes[name]):
+                if length >= trips:
+                    indices[d] = ("shift", None, (length - trips) * int(self.chance(0.85)), depth)
+            return Access(name, tuple(indices))
+
+        arrays = [name for name in names if self.shapes[name]]
+
+        def scalar_block(registers, length, may_branch):
+            registers, body = list(registers), []
+            for _ in range(length):
+                a, b = (element(self.pick(arrays + registers)) for _ in range(2))
+                value, roll = (self.pick(["add", "multiply"]), a, ("sin", b)), self.rng.random()
+                if roll < 0.25 and may_branch:
+                    arms = [scalar_block(registers, self.rng.integers(3), self.chance(0.3)) for _ in "ab"]
+                    body.append(("if", a, *arms))
+                elif roll < 0.33 and may_branch:
+                    self.loops.append(5)
+                    body.append(("loop", "static", 5, scalar_block(registers, 2, False), a))
+                    self.loops.pop()
+                elif roll < 0.45:
+                    total = element(self.pick(["s0", "s1"]))
+                    body.append(("assign", (), total, "set", (self.pick(["add", "subtract"]), total, value), False))
+                elif roll < 0.7:
+                    registers.append(f"t{len(self.shapes)}")
+                    self.shapes[registers[-1]] = ()
+                    body.append(("assign", (), element(registers[-1]), "set", value, False))
+                else:
+                    body.append(("assign", (), element(self.pick(arrays + registers)), "set", value, False))
+            return body
+
+        body = scalar_block([], self.rng.integers(1, 6), True)
+        self.loops.pop()
+        return ("loop", "static", trips, body, None)
+
     def condition(self, names):
         return self.access(self.pick(names), ())
 
@@ -161,6 +205,8 @@ class Generator:
             elif roll < 0.25 and depth < 3:
                 arms = [self.block(names, self.rng.integers(3), depth + 1) for _ in range(2)]
                 statements.append(("if", self.condition(names), *arms))
+            elif roll < 0.29 and depth < 2:
+                statements.append(self.element_loop(names))
             elif roll < 0.5:
                 name, statement = self.temporary(names)
                 names.append(name)
@@ -231,13 +277,11 @@ class Reading:
             for k, v in zip(at.ravel(), value.ravel(), strict=True):
                 array[k] = v
         else:
-            for k in np.unique(at):
-                candidates = np.append(value[at == k], array[k])
-                best = (np.max if mode == "max" else np.min)(candidates.real)
-                near = candidates[abs(candidates.real - best) < 1e-7]
-                if np.ptp(near.real) or np.ptp(near.imag) > 1e-9 * STEP:
-                    raise Unstable  # rounding decides which of these tie
-                array[k] = near[0]
+            candidates, owners = np.append(value, array), np.append(at, np.arange(array.size))
+            (np.maximum if mode == "max" else np.minimum).at(array, at, value)  # by real part
+            gap = candidates - array[owners]
+            if np.any((abs(gap.real) < 1e-7) & (abs(gap.imag) > 1e-9 * STEP)):
+                raise Unstable  # rounding decides which of these tie
 
     def block(self, statements):
         for kind, *parts in statements:
@@ -316,7 +360,7 @@ class Emitter:
         lengths = (int(np.prod(buffer.shape)),) if access.flat else buffer.shape
 
         def gather(i, length):
-            squares = core.table("squares", np.arange(200) ** 2 % length)
+            squares = core.table("squares", np.arange(400) ** 2 % length)
             return core.load(squares, [Index(i).e])
 
         def wrap(i, length):
@@ -378,6 +422,7 @@ CONFIGURATIONS = {
     "interpreted": core.Program,
     "fused": lambda f: core.Program(f, vector_bytes=64),
     "compiled": lambda f: jit.program_for(f, True),
+    "threaded": lambda f: jit.program_for(f, True, threads=3),
     "128-bit": compiled_for(16, fma=False),
     "256-bit": compiled_for(32, fma=True),
     "512-bit": compiled_for(64, fma=True),
@@ -386,7 +431,7 @@ CONFIGURATIONS = {
 
 def check(seed, configuration, forward_mode=False, levels=0):
     """Raise AssertionError if the core is wrong on this program; return how many runs compared."""
-    program = Generator(seed)
+    program = Generator(seed, large=configuration == "threaded")
     function = Emitter(program).function
     wrt = [program.inputs.index(name) for name in program.wrt]
     outputs = range(len(program.outputs))

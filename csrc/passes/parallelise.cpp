@@ -1,0 +1,89 @@
+#include "passes/parallelise.h"
+
+#include "ir/access.h"
+#include "ir/loop_nest.h"
+#include "ir/walk.h"
+
+namespace pyad::passes {
+namespace {
+
+using namespace ir;
+
+/// Operations on elements that a part needs, to be worth the microsecond of handing it over.
+constexpr double kMinWork = 100'000;
+constexpr int64_t kCacheLine = 64;
+
+/// Whether two positions along axis 0 never reach one element through these two targets.
+bool are_apart_by_row(const Expr& a, const Expr& b, const Domain& domain) {
+  if (a->operands == b->operands && is_injective(a, domain)) return true;
+  if (are_disjoint(a, domain, b, domain)) return true;
+  for (size_t d = 0; a->is_flat() == b->is_flat() && d < a->operands.size(); ++d) {
+    const Linear index(a[d]);
+    if (a[d] == b[d] && index.sole_axis() && index.sole_axis()->atom == axis(0)) return true;
+  }
+  return false;
+}
+
+/// The buffers in which parts would meet. Nothing if they would do more there than add up a little.
+std::optional<BufferSet> shared_sums(const Assign& nest, int parts) {
+  BufferSet shared;
+  for (const Store& a : nest.stores) {
+    for (const Store& b : nest.stores) {
+      if (a.buffer() == b.buffer() && !are_apart_by_row(a.target, b.target, nest.domain)) shared.insert(a.buffer());
+    }
+  }
+  for (const Store& store : nest.stores) {
+    const bool is_small_sum = store.mode == Mode::Add && !store.target->guarded &&
+                              8 * parts * store.buffer()->size() <= point_count(nest.domain);
+    if (shared.contains(store.buffer()) && !is_small_sum) return std::nullopt;
+  }
+  return shared;
+}
+
+void split(Statement statement, int threads, Block& out) {
+  Assign nest = as_loop_nest(*statement.as<Assign>());
+  Exprs values;
+  for (const Store& store : nest.stores) values.push_back(store.value);
+  const double work = static_cast<double>(point_count(nest.domain)) * static_cast<double>(cost(values) + 2 * std::ssize(values));
+  const int64_t rows = nest.domain[0].bound / (nest.domain.size() == 1 ? kRowsPerPart : 1);
+  const int parts = static_cast<int>(std::min({work / kMinWork, static_cast<double>(rows), static_cast<double>(threads)}));
+  const auto shared = parts > 1 ? shared_sums(nest, parts) : std::nullopt;
+  if (!shared) return out.push_back(std::move(statement));
+
+  nest.parts = parts;
+  nest.part = loop_index(parts);
+  Block totals;
+  for (const Buffer& sum : *shared) {
+    // A spare cache line keeps one part's row away from the next one's.
+    const Buffer partial = local_like(sum, {parts, sum->size() + kCacheLine / size_of(sum->dtype)});
+    out.push_back(define(partial, zero(sum->dtype), statement.source));
+    for (Store& store : nest.stores) {
+      if (store.buffer() == sum) store.target = load(partial, {load(nest.part), address(store.target).expr()});
+    }
+    const Expr element = sum->rank() ? axis(1) : integer(0);
+    const Domain domain = sum->rank() ? Domain{{parts}, {sum->size()}} : Domain{{parts}};
+    totals.push_back(assign(domain, load(sum, {element}), Mode::Add, load(partial, {axis(0), element}), statement.source));
+  }
+  out.push_back({std::move(nest), statement.source});
+  append(out, std::move(totals));
+}
+
+}  // namespace
+
+void parallelise(Function& function, int threads, const Routine* matmul) {
+  bool uses_blas = false;
+  for_each_statement(function, [&](const Statement& s) { uses_blas |= s.as<Call>() && s.as<Call>()->routine.get() == matmul; });
+  if (threads <= 1 || uses_blas) return;
+  for_each_block_upward(function, [&](Block& block) {
+    for (Statement& statement : std::exchange(block, {})) {
+      const auto* assign = statement.as<Assign>();
+      if (assign && !assign->domain.empty() && is_static(assign->domain)) {
+        split(std::move(statement), threads, block);
+      } else {
+        block.push_back(std::move(statement));
+      }
+    }
+  });
+}
+
+}  // namespace pyad::passes
