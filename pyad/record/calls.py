@@ -38,6 +38,7 @@ _TAKE_LISTS_AS_ARRAYS = {np.array, np.asarray, np.stack, np.sum, np.mean, np.max
 _PUBLIC_LAYER = ("pyad.call", "pyad.operators", "pyad.params", "pyad.testing")
 _VIEWS = (type(os.environ), types.MappingProxyType)
 _LOOKUPS = ("__contains__", "__getitem__", "get")
+_INDEX_TRICKS = tuple({type(x) for x in (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)})
 _MEMOIZED = type(functools.cache(len))
 
 
@@ -46,22 +47,17 @@ def resolve(session: Session, function: Any, *, is_dropped: bool) -> Callable[..
     kind = type(function)
     is_hashable = kind in (types.FunctionType, types.BuiltinFunctionType, type) or _hashes(function)
     if is_hashable and function in OVERRIDES:
-        return (
-            partial(_located, session, OVERRIDES[function], session)
-            if session.is_traced
-            else function
-        )
+        override = partial(_located, session, OVERRIDES[function], session)
+        return override if session.is_traced else function
     if session.is_traced and (method := _overridden_method(function)):
         return partial(_located, session, OVERRIDES[method.__func__], session, method.__self__)
     if kind is types.FunctionType:
         if function in session.inner:
             return function
-        if id(function) in session.functions:
-            return session.functions[id(function)][1]
-        if _is_followed(function):
-            return session.functions.setdefault(
-                id(function), (function, functions.hooked(session, function))
-            )[1]
+        if function not in session.functions and _is_followed(function):
+            session.functions[function] = functions.hooked(session, function)
+        if function in session.functions:
+            return session.functions[function]
     if is_hashable and function in HANDLERS:
         return partial(HANDLERS[function], session)
     if kind is types.MethodType and not _is_library_function(function.__func__):
@@ -82,9 +78,6 @@ def resolve(session: Session, function: Any, *, is_dropped: bool) -> Callable[..
     if not callable(function) and kind is not effects.HandleMethod:
         return function
     return _beyond(session, function, owner, is_dropped)
-
-
-_INDEX_TRICKS = tuple({type(x) for x in (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)})
 
 
 def _hashes(function: Any) -> bool:
@@ -209,18 +202,10 @@ def _library(session: Session, original: Any, function: Any, /, *args: Any, **kw
     session.locate()
     if not kwargs and _SIMPLE.issuperset(map(type, args)):
         return function(*args)
-    if (
-        session.tails
-        and args
-        and isinstance(original, _FUNCTION)
-        and original in _TAKE_LISTS_AS_ARRAYS
-    ):
+    if session.tails and args and any(original is known for known in _TAKE_LISTS_AS_ARRAYS):
         if found := lists.gathered(session, args[0]):
             args = (fixed_shape(found[0]).copy(), *args[1:])
     return _exposed(session, function, args, kwargs, wrap=_followed)
-
-
-_FUNCTION = (types.BuiltinFunctionType, type(np.sum))
 
 
 def _followed(session: Session, value: Any) -> Any:
@@ -232,9 +217,16 @@ def _followed(session: Session, value: Any) -> Any:
 
 
 def _exposed(
-    session: Session, function: Any, args: Any, kwargs: Any, wrap: Callable[[Session, Any], Any]
+    session: Session,
+    function: Any,
+    args: Any,
+    kwargs: Any,
+    wrap: Callable[[Session, Any], Any],
+    owner: Any = None,
 ) -> Any:
+    """Call code behind the hooks, which can reach its arguments and the `owner` of its method."""
     exposure = Exposure(session)
+    exposure.expose(owner)
 
     def given(value: Any) -> Any:
         wrapped = wrap(session, value)
@@ -267,6 +259,10 @@ def structural(session: Session, function: Any, /, *args: Any, **kwargs: Any) ->
             args = (items.key(session, args[0]), *args[1:])
     elif isinstance(owner, Iterator):
         session.deny("it takes items from an iterator that was made before it", owner)
+    elif not isinstance(owner, (*catalog.ATOMS, *catalog.VALUES, *catalog.FIXED, tuple, slice)):
+        if name not in catalog.READERS:
+            session.deny(f"it calls `{name}` on a {type(owner).__name__}", owner)
+        return _exposed(session, function, args, kwargs, _unchanged, owner)
     if name in catalog.MUTATORS and isinstance(owner, catalog.CONTAINERS):
         if isinstance(owner, list):
             lists.open_list(session, owner)

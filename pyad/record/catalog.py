@@ -6,6 +6,7 @@ import decimal
 import enum
 import fractions
 import functools
+import inspect
 import os
 import pathlib
 import re
@@ -99,6 +100,16 @@ MUTATORS = {
 }  # fmt: skip
 """The names under which structural functions and methods change their first argument."""
 
+READERS = {"__contains__", "__getitem__", "__iter__", "__len__", "get", "items", "keys", "values"}
+"""The methods that leave any object as it is."""
+
+# Among the names of NumPy's and SciPy's modules, functions and parameters.
+_UNSTEADY = {
+    "_qmc", "ctypeslib", "datasets", "get_printoptions", "geterr", "io", "qmc", "rand", "random",
+    "random_array", "random_state", "rng", "rvs", "seed",
+}  # fmt: skip
+_STATELESS = {"_index_tricks_impl", "interpolate", "polynomial", "sparse", "spatial"}
+
 CONTAINERS = (list, dict, set, collections.deque)
 
 ATOMS = frozenset(
@@ -156,25 +167,12 @@ def full_name(function: Any) -> str:
 def is_pure_science(function: Any, on_outside_object: bool) -> bool:
     """Whether a callable of NumPy or SciPy gives the same result each time, and does no more."""
     parts = {*module_of(function).split("."), getattr(function, "__name__", "")}
-    if on_outside_object and not parts & {
-        "interpolate",
-        "polynomial",
-        "sparse",
-        "spatial",
-        "_index_tricks_impl",
-    }:
+    if parts & _UNSTEADY or (on_outside_object and not parts & _STATELESS):
         return False
-    return not parts & {
-        "random",
-        "rand",
-        "random_array",
-        "rvs",
-        "io",
-        "qmc",
-        "_qmc",
-        "ctypeslib",
-        "datasets",
-    }
+    try:
+        return _UNSTEADY.isdisjoint(inspect.signature(function).parameters)
+    except (TypeError, ValueError):
+        return True
 
 
 def is_generated(code: types.CodeType) -> bool:

@@ -55,6 +55,7 @@ class Inputs:
         self.arrays: dict[int, Imported] = {}
         self.scalars: dict[int, ScalarInput] = {}
         self.members: dict[Storage, list[Imported]] = {}
+        self._numbers: dict[int, Scalar] = {}
         self._integers: dict[Any, int] = {}  # the row behind each buffer that holds an int
         self._clones: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
@@ -62,9 +63,12 @@ class Inputs:
 
     def number(self, value: Any, row: int) -> Scalar:
         """A number that may differ from call to call."""
-        trace = self.session.trace
-        position = len(trace.inputs)
-        scalar = import_number(value, self._label(row), active=row in self.active)
+        if row in self._numbers:
+            return self._numbers[row]
+        position = len(self.session.trace.inputs)
+        scalar = self._numbers[row] = import_number(
+            value, self._label(row), active=row in self.active
+        )
         self.scalars[row] = ScalarInput(row, position, scalar.dtype)
         if scalar.dtype.kind in "iu":
             self._integers.update(dict.fromkeys(parts(scalar.expr)[0].buffers, row))

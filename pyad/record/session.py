@@ -80,8 +80,8 @@ class Session:
         self.inputs = Inputs(self, survey)
         self.outside = Outside(self, survey.sources)
         self.aliases = Aliases(self)
-        self.functions: dict[int, tuple[FunctionType, Callable[..., Any]]] = {}
-        """By id, each outside function with the hooked one that stands for it."""
+        self.functions: dict[FunctionType, Callable[..., Any]] = {}
+        """The hooked function that stands for each outside one."""
         self.inner: WeakSet[Any] = WeakSet()
         """The hooked functions, and the classes that `f` has defined."""
         self.hooks_cell = CellType()

@@ -2,6 +2,7 @@
 
 import abc
 import cmath
+import collections
 import contextlib
 import copy
 import dataclasses
@@ -570,3 +571,31 @@ def test_store_to_an_object_passed_as_constant_raises():
     prep = prepare(f, pyad.Constant(model))
     with pytest.raises(pyad.MutationError, match="Constant"):
         prep(np.zeros(5), np.full(5, 9.0), pyad.Constant(model))
+
+
+class Options(collections.UserDict):
+    pass
+
+
+def test_containers_written_in_the_standard_library_are_guarded_and_counted():
+    options = Options(gain=2.0, weights=np.ones(5))
+
+    def f(y, x):
+        counts = collections.UserList()
+        for _ in range(40):
+            counts.append(1)
+            y += options["gain"] * options.get("weights") * x
+        y *= len(counts)
+
+    prep = check(f, draws=1)
+    options["gain"] = 3.0
+    options["weights"][2] = 7.0
+    agrees(prep, f)
+
+
+def test_number_in_a_partial_that_is_called_twice():
+    def f(y, x, g):
+        y[:] = g(g(x))
+
+    prep = prepare(f, functools.partial(np.multiply, 2.0))
+    agrees(prep, f, functools.partial(np.multiply, 3.0))
