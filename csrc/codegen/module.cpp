@@ -207,7 +207,7 @@ class EntryWriter : Expressions {
     const Value left = w_.binary("sub", w_.load(fuel_, DType::I64), int_literal(amount));
     w_.store(left, fuel_);
     const Value is_empty = w_.compare("slt", left, int_literal(0));
-    w_.when(w_.intrinsic("expect", {is_empty, int_literal(0, DType::Bool)}), [&] {
+    w_.rarely(is_empty, [&] {
       w_.store(int_literal(kFuel), fuel_);
       call_runtime(kPollSymbol, {});
     });
@@ -263,7 +263,7 @@ class EntryWriter : Expressions {
     const Buffer& tape = reserve.tape;
     const Value wanted = now(reserve.rows), room = w_.load(table_entry("%rows", "i64", tape), DType::I64);
     const Value is_full = w_.compare("sgt", wanted, room);
-    w_.when(w_.intrinsic("expect", {is_full, int_literal(0, DType::Bool)}), [&] {
+    w_.rarely(is_full, [&] {
       call_runtime(kGrowSymbol, {{"i64", std::to_string(placement(tape).number)}, {"i64", wanted.text},
                                  {"i64", std::to_string(tape->strides[0] * size_of(tape->dtype))}});
       write_pointer(read_pointer(table_entry("%pointers", "ptr", tape)), locations_.at(tape));

@@ -64,6 +64,18 @@ Value floored_division(Writer& w, Op op, const Value& a, const Value& b) {
   return w.select(is_zero, like(a, 0), w.select(is_minus_one, w.binary("sub", like(a, 0), a), quotient));
 }
 
+/// `product`, but zero where `derivative` is.
+Value strong_product(Writer& w, const Value& derivative, const Value& product) {
+  const Value zero = like(product, 0);
+  auto masked = [&] { return w.select(w.compare("une", derivative, zero), product, zero); };
+  if (product.lanes > 1) return masked();
+  // Scalar code is bound by latency, and a branch that is never taken adds none.
+  const std::string slot = w.stack_slot(product.type());
+  w.store(product, slot);
+  w.rarely(w.compare("uno", product, product), [&] { w.store(masked(), slot); });
+  return w.load(slot, product.dtype);
+}
+
 Value float_to_int(Writer& w, const Value& x, DType dtype) {
   const Value fits = w.compare("olt", w.intrinsic("fabs", {x}), like(x, 0x1p63));
   const Value lowest = int_literal(std::numeric_limits<int64_t>::min(), DType::I64, x.lanes);
@@ -102,7 +114,7 @@ Value emit_operation(Writer& w, Op op, const std::vector<Value>& x, bool relaxed
 
   switch (op) {
     case Op::Select: return w.select(a, x[1], b);
-    case Op::Mul0: return w.select(other(Op::NotEqual, {a, like(a, 0)}), other(Op::Multiply, x), like(a, 0));
+    case Op::Mul0: return strong_product(w, a, other(Op::Multiply, x));
     case Op::Negative:
       return floating ? w.value(a.dtype, a.lanes, "fneg " + a.typed()) : w.binary("sub", like(a, 0), a);
     case Op::Absolute:

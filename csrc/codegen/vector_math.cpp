@@ -105,7 +105,7 @@ class Math {
     const std::string slot = w_.stack_slot(x.type());
     w_.store(result, slot);
     const Value is_huge = w_.compare("ogt", w_.intrinsic("fabs", {x}), num(f_.sin_ceiling));
-    w_.when(w_.any(is_huge), [&] { w_.store(w_.select(is_huge, exact(), result), slot); });
+    w_.rarely(w_.any(is_huge), [&] { w_.store(w_.select(is_huge, exact(), result), slot); });
     return w_.load(slot, dtype_, lanes_);
   }
 

@@ -169,6 +169,10 @@ void Writer::when(const Value& condition, const std::function<void()>& then,
   start(done);
 }
 
+void Writer::rarely(const Value& condition, const std::function<void()>& then) {
+  when(intrinsic("expect", {condition, int_literal(0, DType::Bool)}), then);
+}
+
 void Writer::repeat(const std::function<Value()>& body) {
   const std::string top = new_label(), done = new_label();
   jump(top);

@@ -87,6 +87,7 @@ class Writer {
   void branch(const Value& condition, const std::string& then, const std::string& otherwise);
   void when(const Value& condition, const std::function<void()>& then,
             const std::function<void()>& otherwise = {});
+  void rarely(const Value& condition, const std::function<void()>& then);
   /// Runs `body` at least once, and again for as long as the value that it returns is true.
   void repeat(const std::function<Value()>& body);
 

@@ -80,7 +80,58 @@ class Coalescer {
   BufferMap<std::set<size_t>> uses_;
 };
 
+/// An array that the kernel reads only at the present point, and that is dead once it has run.
+Buffer dying_twin(const Buffer& model, const Statement& kernel, const IsLive& is_live) {
+  const Assign& assign = *kernel.as<Assign>();
+  std::vector<Buffer> candidates;
+  BufferSet barred;
+  for_each_write(kernel, [&](const Buffer& buffer) { barred.insert(buffer); });
+  for_each_load(kernel, [&](const Node* read) {
+    const Buffer& buffer = read->buffer;
+    const bool is_twin = buffer->role == Role::Local && buffer->shape == model->shape &&
+                         buffer->dtype == model->dtype && buffer->relaxed == model->relaxed;
+    if (is_twin && is_whole(Expr(read), assign.domain) && !is_live(buffer)) {
+      candidates.push_back(buffer);
+    } else {
+      barred.insert(buffer);
+    }
+  });
+  const auto found = std::ranges::find_if(candidates, [&](const Buffer& b) { return !barred.contains(b); });
+  return found == candidates.end() ? Buffer() : *found;
+}
+
 }  // namespace
+
+void reuse_dying_operands(Function& function) {
+  remove_dead_code(function);  // so that the sweep below moves no statement
+  std::unordered_map<const Statement*, Block> moves;
+  remove_dead_code(function, [&](Statement& statement, const IsLive& is_live) {
+    const auto* assign = statement.as<Assign>();
+    if (!assign || assign->domain.empty()) return;
+    Statement kernel = statement;
+    for (const Store& store : assign->stores) {
+      bool is_fresh = store.buffer()->role == Role::Local && store.mode == Mode::Set && is_whole(store.target, assign->domain);
+      for_each_read(kernel, [&](const Buffer& read) { is_fresh &= read != store.buffer(); });
+      if (const Buffer twin = is_fresh ? dying_twin(store.buffer(), kernel, is_live) : Buffer()) {
+        rename(kernel, {{twin, store.buffer()}});
+        moves[&statement].push_back({Move{store.buffer(), twin}, statement.source});
+      }
+    }
+    if (moves.contains(&statement)) moves[&statement].push_back(std::move(kernel));
+  });
+  for_each_block_upward(function, [&](Block& block) {
+    Block out;
+    for (Statement& statement : block) {
+      auto replacement = moves.extract(&statement);
+      if (replacement) {
+        append(out, std::move(replacement.mapped()));
+      } else {
+        out.push_back(std::move(statement));
+      }
+    }
+    block = std::move(out);
+  });
+}
 
 void convert_moves(Function& function) {
   remove_dead_code(function, [](Statement& statement, const IsLive& is_live) {

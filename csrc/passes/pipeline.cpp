@@ -56,6 +56,8 @@ Function optimise(Function function, const Options& options) {
   if (options.fuse) {
     fuse(function);
     remove_dead_code(function);
+    coalesce_moves(function);
+    reuse_dying_operands(function);
   }
   coalesce_moves(function);
   parallelise(function, options.threads, options.matmul.get());

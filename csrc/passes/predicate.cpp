@@ -16,6 +16,20 @@ bool is_always_in_range(const Node* access) {
   return true;
 }
 
+void find_exposed(const Block& block, BufferSet defined, BufferSet& exposed) {
+  for (const Statement& statement : block) {
+    auto read = [&](const Buffer& buffer) {
+      if (!defined.contains(buffer)) exposed.insert(buffer);
+    };
+    for_each_read(statement, read);
+    if (const auto* assign = statement.as<Assign>()) {
+      if (assign->store().mode != Mode::Set) read(assign->store().buffer());
+      defined.insert(assign->store().buffer());
+    }
+    for_each_block(statement, [&](const Block& inner) { find_exposed(inner, defined, exposed); });
+  }
+}
+
 /// Emits an arm that has no If left in it. Its registers go to new ones, listed in `latest`.
 bool speculate(Block arm, const Expr& is_taken, BufferMap<Buffer>& latest, Block& out) {
   for (Statement& statement : arm) {
@@ -49,13 +63,17 @@ bool predicate_branch(const Statement& statement, const IsInternal& is_internal,
   const Buffer condition = local("taken", DType::Bool);
   out.push_back(define(condition, branch.condition, statement.source));
   BufferMap<Buffer> if_taken, if_not;
-  if (!then || !otherwise || !speculate(std::move(*then), load(condition), if_taken, out) ||
+  if (!then || !otherwise) return false;
+  BufferSet exposed = exposed_registers(*then);
+  exposed.merge(exposed_registers(*otherwise));
+  if (!speculate(std::move(*then), load(condition), if_taken, out) ||
       !speculate(std::move(*otherwise), ~load(condition), if_not, out)) {
     return false;
   }
   BufferSet registers;
   for_each_nested_write(statement, [&](const Buffer& buffer) {
-    if (buffer->rank() == 0 && !is_internal(buffer, statement)) registers.insert(buffer);
+    if (buffer->rank() > 0) return;
+    if (exposed.contains(buffer) || !is_internal(buffer, statement)) registers.insert(buffer);
   });
   for (const Buffer& buffer : registers) {
     const Expr merged = select(load(condition), rename(load(buffer), if_taken), rename(load(buffer), if_not));
@@ -65,6 +83,12 @@ bool predicate_branch(const Statement& statement, const IsInternal& is_internal,
 }
 
 }  // namespace
+
+BufferSet exposed_registers(const Block& block) {
+  BufferSet exposed;
+  find_exposed(block, {}, exposed);
+  return exposed;
+}
 
 std::optional<Block> predicate(const Block& block, const IsInternal& is_internal) {
   Block out;

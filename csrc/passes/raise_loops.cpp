@@ -32,21 +32,6 @@ bool is_read_only_inside(const Buffer& buffer, const Statement& statement, const
   return reads >= census[buffer].reads;
 }
 
-/// The registers whose value on entry to `block` may be read.
-void find_exposed(const Block& block, BufferSet defined, BufferSet& exposed) {
-  for (const Statement& statement : block) {
-    auto read = [&](const Buffer& buffer) {
-      if (!defined.contains(buffer)) exposed.insert(buffer);
-    };
-    for_each_read(statement, read);
-    if (const auto* assign = statement.as<Assign>()) {
-      if (assign->store().mode != Mode::Set) read(assign->store().buffer());
-      defined.insert(assign->store().buffer());
-    }
-    for_each_block(statement, [&](const Block& inner) { find_exposed(inner, defined, exposed); });
-  }
-}
-
 /// Whether `e` is one of `sums` plus terms that depend on none of them.
 bool adds_to(const Expr& e, const BufferSet& sums) {
   switch (e->op) {
@@ -64,8 +49,7 @@ class Raiser {
  public:
   Raiser(const Statement& statement, Block body, const Census& census)
       : statement_(statement), loop_(*statement.as<Loop>()), body_(std::move(body)) {
-    BufferSet exposed;
-    find_exposed(body_, {}, exposed);
+    const BufferSet exposed = exposed_registers(body_);
     for_each_in(body_, [&](const Statement& s) { for_each_write(s, [&](const Buffer& b) { written_.insert(b); }); });
     for (const Buffer& buffer : written_) {
       if (buffer->rank() > 0 || buffer->role == Role::Index) continue;
@@ -197,10 +181,7 @@ bool is_candidate(const Statement& statement) {
 void raise_loops(Function& function) {
   const Census census(function);
   auto is_internal = [&](const Buffer& buffer, const Statement& branch) {
-    int writes = 0;
-    for_each_nested_write(branch, [&](const Buffer& written) { writes += written == buffer; });
-    const Usage& usage = census[buffer];
-    return usage.is_scoped && usage.writes == writes && is_read_only_inside(buffer, branch, census);
+    return is_read_only_inside(buffer, branch, census);
   };
   for_each_block_upward(function, [&](Block& block) {
     if (std::ranges::none_of(block, is_candidate)) return;

@@ -48,9 +48,18 @@ class Versioner {
       renamed[original] = source;
       return current[original] = local_like(original);
     };
+    BufferMap<int> mentions;
+    for (const Statement& statement : block) {
+      for_each_nested_buffer(statement, [&](const Buffer& buffer) { ++mentions[buffer]; });
+    }
+    // A running total that the block never looks at has nothing to gain from a new version.
+    auto is_only_added_to = [&](const Assign& assign) {
+      const Store& store = assign.store();
+      return store.mode == Mode::Add && mentions[store.buffer()] == 1 && is_whole(store.target, assign.domain);
+    };
     for (Statement& statement : block) {
-      if (auto* assign = statement.as<Assign>(); assign && has_versions(assign->store().buffer()) &&
-                                                 widen(*assign, which_)) {
+      auto* assign = statement.as<Assign>();
+      if (assign && has_versions(assign->store().buffer()) && !is_only_added_to(*assign) && widen(*assign, which_)) {
         const Buffer original = assign->store().buffer();
         rename(statement, current);
         assign->store().target = each(next_version(original, statement.source));
