@@ -128,6 +128,7 @@ class Adopter:
             self._guard(row, Test.IS, value)
             self.rows.setdefault(id(value), row)
             self.objects.setdefault(row, value)
+            return catalog.in_numpy(value)
         else:
             return self._object(value, row)
         return value

@@ -220,7 +220,7 @@ def _of_module(session: Session, module: types.ModuleType, name: str) -> Any:
             value = getattr(module, name)  # It may be imported on demand.
         is_number = type(value) in catalog.ATOMS and module.__name__ in ("math", "numpy")
         if is_number or callable(value) or isinstance(value, types.ModuleType):
-            return value
+            return catalog.in_numpy(value)
     found = session.outside.read(Slot(Target.DICT_ITEM, session.outside.globals(namespace), name))
     return _watched(session, module, name) if found is ABSENT else unproxied(found)
 

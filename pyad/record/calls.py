@@ -132,9 +132,7 @@ def _wrapper(session: Session, function: Any, is_dropped: bool) -> Callable[...,
         outside.open(parts[2], ordered=False)
         return partial(resolve(session, parts[0], is_dropped=is_dropped), *parts[1], **parts[2])
     if kind is np.vectorize and not (function.otypes or function.excluded or function.signature):
-        element = session.hooks.call(session.hooks.attribute(function, "pyfunc"))
-        stand_in = partial(call_vectorized, element) if session.is_traced else np.vectorize(element)
-        return partial(_located, session, stand_in)
+        return _vectorized(session, session.hooks.attribute(function, "pyfunc"))
     if kind is _MEMOIZED:
         return partial(_memoized, session, function)
     if kind is types.FunctionType and catalog.is_generated(function.__code__):
@@ -145,11 +143,26 @@ def _wrapper(session: Session, function: Any, is_dropped: bool) -> Callable[...,
         return lambda first, *args, **kwargs: session.hooks.call(
             function.dispatch(HANDLERS[type](session, first))
         )(first, *args, **kwargs)
-    if kind.__module__.startswith("numba.") and hasattr(function, "py_func"):
-        return resolve(session, function.py_func, is_dropped=is_dropped)
-    if kind is type and catalog.full_name(function) == "numba.prange":
-        return partial(HANDLERS[range], session)
+    if kind.__module__.startswith("numba.") or catalog.package(function) == "numba":
+        return _numba(session, function, is_dropped)
     return None
+
+
+def _numba(session: Session, function: Any, is_dropped: bool) -> Callable[..., Any] | None:
+    """Numba's functions are followed through their Python source."""
+    name = catalog.full_name(function)
+    if hasattr(function, "py_func"):
+        return resolve(session, function.py_func, is_dropped=is_dropped)
+    if hasattr(getattr(function, "_dispatcher", None), "py_func"):  # numba.vectorize
+        return _vectorized(session, function._dispatcher.py_func)
+    if name in ("numba.jit", "numba.njit"):
+        return lambda g=None, **_: g if isinstance(g, types.FunctionType) else lambda g: g
+    return partial(HANDLERS[range], session) if name == "numba.prange" else None
+
+
+def _vectorized(session: Session, function: Any) -> Callable[..., Any]:
+    vectorize = partial(partial, call_vectorized) if session.is_traced else np.vectorize
+    return partial(_located, session, vectorize(session.hooks.call(function)))
 
 
 def _users_object(session: Session, function: Any) -> Callable[..., Any] | None:

@@ -175,6 +175,13 @@ def is_pure_science(function: Any, on_outside_object: bool) -> bool:
         return True
 
 
+def in_numpy(value: Any) -> Any:
+    """NumPy's type for one of Numba's number types, which kernels use as dtypes. Else `value`."""
+    if type(value).__module__ == "numba.core.types.scalars":
+        return np.sctypeDict.get(value.name, value)
+    return value
+
+
 def is_generated(code: types.CodeType) -> bool:
     """Whether `dataclasses` wrote it. Such code reads nothing but its arguments."""
     return code.co_qualname.startswith("__create_fn__")

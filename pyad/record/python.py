@@ -141,13 +141,24 @@ def _replace(session: Session, record: Any, /, **changes: Any) -> Any:
 # Numbers
 
 
+def _refuse_parsing(session: Session) -> None:
+    """Once differentiated data has become text, any text that is parsed may be that data."""
+    shown = [value for value in session.trace.guarded if value.dtype.startswith("float")]
+    if session.trace.activity.reaches(buffer for value in shown for buffer in value.buffers):
+        cause = "pyad can't follow differentiated data through text and back."
+        raise session.refusal(cause, "Keep the number itself, or use `round`.")
+
+
 def _converter(function: Any, name: str) -> Handler:
     def convert(session: Session, *args: Any, **kwargs: Any) -> Any:
         if args and (method := special(session, args[0], name)):
             return method(*args[1:], **kwargs)
         if args and args[0] in session.outside and not isinstance(args[0], int | float | str):
             session.use_once(f"it converts a {type(args[0]).__name__}")
-        return _numeric(session, function)(*map(session.hooks.plain, args), **kwargs)
+        args = tuple(map(session.hooks.plain, args))
+        if function is float and args and isinstance(args[0], str):
+            _refuse_parsing(session)
+        return _numeric(session, function)(*args, **kwargs)
 
     return convert
 

@@ -13,7 +13,6 @@ from typing import Any
 
 from pyad import _core
 from pyad._core import Block, Buffer
-from pyad.errors import PyadError
 from pyad.record import lists
 from pyad.record.aliases import Move
 from pyad.record.carriers import (
@@ -28,7 +27,7 @@ from pyad.record.carriers import (
     same,
 )
 from pyad.record.rotation import Rotation, find_rotation
-from pyad.record.session import SELECT_ARRAYS, Session
+from pyad.record.session import SELECT_ARRAYS, Session, SizeLimitError
 from pyad.record.syntax import FINISH, NO_JUMP, Site
 from pyad.record.variables import Jump, Values, Variables, code_of, jump_among, options_of
 from pyad.tracing import Demand, Scalar
@@ -98,12 +97,13 @@ class StagedLoop:
                 raise
             self.trace.interruption = None
             outcome, reason = Outcome.UNROLL, f"{demand.cause} (at {demand.file}:{demand.line})"
-        except (PyadError, _core.InternalError):
+        except (SizeLimitError, _core.InternalError):
             self.variables.abandon()
             raise
         except Exception as error:
             self.session.resume_interruption()
-            outcome, reason = Outcome.UNROLL, f"staging it raised {type(error).__name__}: {error}"
+            message = str(error).partition("\n")[0].rstrip(".")
+            outcome, reason = Outcome.UNROLL, f"staging it raised {type(error).__name__}: {message}"
         self.variables.abandon(forget_verdicts=True)
         if outcome is Outcome.UNROLL or (outcome is Outcome.PEEL and not self.may_peel):
             self.session.verdicts[self.site] = reason

@@ -365,6 +365,31 @@ def smooth(out, u):
         out[i] = u[i - 1] * u[i + 1]
 
 
+@numba.vectorize
+def rectified(value):
+    return value * value if value > 0 else 0.0
+
+
+@numba.njit
+def padded(u):
+    out = np.zeros(len(u), dtype=numba.float64)
+    out[1:] = u[:-1]
+    return out
+
+
+@case
+def numba_ufuncs_and_types(y, x):
+    y[:] = rectified(x) + padded(x) + np.vectorize(abs)(x)
+
+
+@case
+def ints_beyond_64_bits(y, x):
+    state = 12345
+    for _ in range(40):
+        state = (state * 6364136223846793005 + 1) % 2**64
+        y += x * (state / 2**64)
+
+
 @pytest.mark.parametrize("backend", ["interpreted", "dynamic"])
 @pytest.mark.parametrize("f", CASES, ids=lambda f: f.__name__)
 def test_it_agrees_with_plain_python(f, backend):

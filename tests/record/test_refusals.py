@@ -23,10 +23,11 @@ def line_of(f, offset):
         lambda x: zlib.crc32(x),
         lambda x: pickle.loads(pickle.dumps(x)),
         lambda x: eval("x"),
+        lambda x: float(f" {x[0]} ".strip()),
         lambda x: {x[0]: 1.0}[x[0]],
         lambda x: float(np.float64.hex(x[0]) == ""),
     ],
-    ids=["struct", "buffer", "pickle", "eval", "key", "C method"],
+    ids=["struct", "buffer", "pickle", "eval", "text", "key", "C method"],
 )
 def test_differentiated_data_that_leaves_pyads_sight_is_refused(escape):
     def f(y, x):
