@@ -39,6 +39,7 @@ _PUBLIC_LAYER = ("pyad.call", "pyad.operators", "pyad.params", "pyad.testing")
 _VIEWS = (type(os.environ), types.MappingProxyType)
 _LOOKUPS = ("__contains__", "__getitem__", "get")
 _INDEX_TRICKS = tuple({type(x) for x in (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)})
+_UNBOUND = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
 _MEMOIZED = type(functools.cache(len))
 
 
@@ -94,8 +95,10 @@ def _overridden_method(function: Any) -> types.MethodType | None:
     if type(function) is types.MethodType:
         method, owner = function.__func__, function.__self__
     else:
-        method, owner = take(Access.CLASS_ATTRIBUTE, type(function), "__call__"), function
-    is_found = type(method) is types.FunctionType and method in OVERRIDES
+        is_bound = type(function) is types.BuiltinMethodType
+        owner, name = (function.__self__, function.__name__) if is_bound else (function, "__call__")
+        method = take(Access.CLASS_ATTRIBUTE, type(owner), name)
+    is_found = type(method) in _UNBOUND and method in OVERRIDES
     return types.MethodType(method, owner) if is_found else None
 
 

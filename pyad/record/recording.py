@@ -14,7 +14,7 @@ from pyad.structure import Path
 Leaf: TypeAlias = tuple[int | Literal["return"], Path]
 """A position among the arguments, or "return", and the path from there."""
 
-DEFAULT_SIZE_LIMIT = 500_000
+DEFAULT_SIZE_LIMIT = 200_000
 
 
 @dataclass(frozen=True)
