@@ -11,7 +11,17 @@ import numpy as np
 
 from pyad.errors import PyadError
 from pyad.library.passive import as_constants
-from pyad.record import attributes, branches, calls, effects, items, operators, progress, tables
+from pyad.record import (
+    attributes,
+    branches,
+    calls,
+    effects,
+    items,
+    lists,
+    operators,
+    progress,
+    tables,
+)
 from pyad.record.carriers import Lost, Maybe
 from pyad.record.changes import Slot
 from pyad.record.contexts import Context, Handling
@@ -20,7 +30,7 @@ from pyad.record.operators import FUNCTIONS, NUMERIC
 from pyad.record.session import Session
 from pyad.record.signals import SIGNALS, DeadArm
 from pyad.record.sources import ABSENT
-from pyad.record.steps import TracedRange
+from pyad.record.steps import TracedRange, steps_of
 from pyad.record.syntax import ORIGINS, Site
 from pyad.record.templates import Target
 from pyad.record.text import Text, converted, joined, text
@@ -249,6 +259,33 @@ class Hooks:
 
     def while_loop(self, site: Site, test: _Block, body: _Block) -> Any:
         return Loop(self.session, site, test, body).while_(test, body)
+
+    def summed(self, function: Any, loops: Callable[[Any], None], *start: Any) -> Any:
+        """`function(terms, *start)`, where `loops(add)` calls `add` on each of the terms."""
+        if function is not sum:
+            terms = self.new([])
+            loops(partial(lists.append, self.session, terms))
+            return self.call(function)(terms, *start)
+        total = Slot(Target.CELL, self.new(types.CellType(start[0] if start else 0)))
+        loops(lambda term: self.session.store(total, self.binary("add", total.get(), term)))
+        return total.get()
+
+    def each(self, site: Site, iterable: Any, shape: Any, body: Callable[..., None]) -> None:
+        """One `for` of a sum. A few terms are better written out."""
+
+        def trip(item: Any) -> None:
+            values = (*self.unpack(item, shape),) if shape else (item,)
+            if shape and len(values) != len(shape):
+                raise ValueError(f"expected {len(shape)} values to unpack, got {len(values)}")
+            body(*values)
+
+        iterable = self.source(iterable)
+        steps = steps_of(iterable)
+        if steps is None or (type(steps.count) is int and steps.count <= tables.SHORT):
+            for item in self.iterate(iterable):
+                trip(item)
+        else:
+            self.for_loop(site, iterable, trip)
 
     def iterate(self, iterable: Any, shape: Any = None) -> Iterable[Any]:
         is_bar = type(iterable) is effects.Handle

@@ -348,7 +348,15 @@ def _dict_get(session: Session, container: Any, key: Any, default: Any = None) -
     return default if found is ABSENT else found
 
 
+def _dict_update(session: Session, container: Any, /, *args: Any, **kwargs: Any) -> None:
+    if type(container) is not dict:
+        session.outside.open(container)
+    for key, value in session.hooks.call(dict)(*args, **kwargs).items():
+        session.store(Slot(Target.DICT_ITEM, container, key), value)
+
+
 METHODS[dict, "get"] = _dict_get
+METHODS[dict, "update"] = _dict_update
 
 
 # Text

@@ -223,6 +223,27 @@ def variable_stays_none_on_some_paths(y, x):
         y[best] = x[best] ** 2
 
 
+@staged
+def sums_of_comprehensions(y, x):
+    for i in range(5):
+        y[i] = sum(x[j] * x[i] for j in range(5) if j != i if x[j] > -0.5)
+        y[i] += sum([x[j] * x[k] * value for j in range(i) for k, value in enumerate(x)], 1.0)
+    y += sum(np.sin(x * k) / k**2 for k in range(1, 1000))
+
+
+@staged
+def dict_is_updated(y, x):
+    state = {"u": x, "t": 0}
+    for _ in range(9):
+        state.update({"u": np.sin(state["u"])}, t=state["t"] + x[0])
+    y[:] = state["u"] * state["t"]
+
+
+@may_unroll
+def name_sum_means_something_else(y, x, sum=max):
+    y[:] = sum(v * v for v in x if v > -0.9)
+
+
 RATES = [0.01 * k for k in range(40)]
 
 

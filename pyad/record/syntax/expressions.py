@@ -44,9 +44,11 @@ def no_parameters() -> ast.arguments:
     return ast.arguments([], [], None, [], [], None, [])
 
 
-def thunk(body: ast.expr) -> ast.Lambda:
-    """`lambda: body`."""
-    return ast.Lambda(no_parameters(), body)
+def thunk(body: ast.expr, *parameters: str) -> ast.Lambda:
+    """`lambda parameters: body`."""
+    args = no_parameters()
+    args.args = [ast.arg(name) for name in parameters]
+    return ast.Lambda(args, body)
 
 
 def pattern(target: ast.expr) -> Any:
@@ -189,6 +191,8 @@ class ExpressionRewriter(ast.NodeTransformer):
     # Calls
 
     def visit_Call(self, node: ast.Call, caller: str = "call") -> ast.expr:
+        if _is_sum_of_comprehension(node) and self._can_defer(node):
+            return self._sum(node)
         function = self.scope
         while function.kind == "comprehension" and function.parent:
             function = function.parent
@@ -203,6 +207,28 @@ class ExpressionRewriter(ast.NodeTransformer):
         return ast.Call(
             hook(caller, self.visit(node.func)), [*map(self.visit, node.args)], keywords
         )
+
+    def _sum(self, node: ast.Call) -> ast.expr:
+        """`sum(term for ...)` as loops that add each term, which can then be staged."""
+        comprehension: Any = node.args[0]
+        function, start = self.visit(node.func), [self.visit(arg) for arg in node.args[1:]]
+        outer = self.scope
+
+        def clauses(rest: list[ast.comprehension]) -> ast.expr:
+            if not rest:
+                return ast.Call(load(".add"), [self.visit(comprehension.elt)], [])
+            clause, names = rest[0], _simple_targets(rest[0].target)
+            items = self.visit(clause.iter)
+            self.scope = Scope("comprehension", self.scope, set(names))
+            tests = [self.condition(test) for test in clause.ifs]
+            body = clauses(rest[1:])
+            for test in reversed(tests):
+                body = hook("branch", self.site(node), test, thunk(body))
+            return hook("each", self.site(node), items, pattern(clause.target), thunk(body, *names))
+
+        loops = thunk(clauses(comprehension.generators), ".add")
+        self.scope = outer
+        return hook("summed", function, loops, *start)
 
     def visit_Starred(self, node: ast.Starred) -> ast.expr:
         value = self.visit(node.value)
@@ -277,3 +303,21 @@ class ExpressionRewriter(ast.NodeTransformer):
         spec = self.visit(node.format_spec) if node.format_spec else ""
         conversion = chr(node.conversion) if node.conversion > 0 else ""
         return hook("formatted", self.visit(node.value), conversion, spec)
+
+
+def _simple_targets(target: ast.expr) -> list[str]:
+    """The names that a target binds, if they can be a function's parameters. Else none."""
+    parts = target.elts if isinstance(target, ast.Tuple) else [target]
+    names = [part.id for part in parts if isinstance(part, ast.Name)]
+    return names if len(set(names)) == len(parts) else []
+
+
+def _is_sum_of_comprehension(node: ast.Call) -> bool:
+    if getattr(node.func, "id", "") != "sum" or node.keywords or len(node.args) not in (1, 2):
+        return False
+    terms = node.args[0]
+    return (
+        isinstance(terms, ast.GeneratorExp | ast.ListComp)
+        and not isinstance(node.args[-1], ast.Starred)
+        and all(_simple_targets(clause.target) for clause in terms.generators)
+    )
