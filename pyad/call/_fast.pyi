@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -85,3 +85,24 @@ class Dispatcher:
         args_to_zero: Sequence[bool] | None,
     ) -> tuple[Any, tuple[Any, ...]]: ...
     def exclusively(self, job: Callable[[Self], _T]) -> _T: ...
+
+MISSING: Any
+"""No seed at all, whereas None is a seed of zero."""
+
+class PullbackCalls:
+    def value_and_pullback(
+        self,
+        *args: Any,
+        seed: Any = ...,
+        seeds: Iterable[Any] | None = None,
+        out: Any = None,
+        args_to_zero: Sequence[bool] | None = None,
+    ) -> tuple[Any, Any]: ...
+    def pullback(
+        self,
+        *args: Any,
+        seed: Any = ...,
+        seeds: Iterable[Any] | None = None,
+        out: Any = None,
+        args_to_zero: Sequence[bool] | None = None,
+    ) -> Any: ...

@@ -1,9 +1,10 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+# cython: auto_pickle=False, binding=False
 """The steady-state call, over the core's C API.
 
-Reading order: `layout` (what an array must look like), `binding` (from arguments to inputs),
-`tree` (seeds and cotangents), `runner` (the sweeps and the commit), `dispatcher` (the lock).
-Whatever is rare, and the wording of errors, is left to the Python modules beside this one.
+Reading order: `layout` (what an array must look like), `table` (the guards), `binding` (from
+arguments to inputs), `tree` (seeds and cotangents), `runner` (the sweeps and the commit),
+`dispatcher` (the lock). Whatever is rare is left to the Python modules beside this one.
 """
 
 cimport cython
@@ -44,6 +45,7 @@ if api.version != PYAD_API_VERSION:
     raise ImportError("pyad's extensions come from different builds. Install it again.")
 
 include "layout.pxi"
+include "table.pxi"
 include "binding.pxi"
 include "tree.pxi"
 include "runner.pxi"

@@ -10,7 +10,7 @@ cdef extern from "pythread.h":
     PyThread_type_lock PyThread_allocate_lock()
     void PyThread_free_lock(PyThread_type_lock)
     int PyThread_acquire_lock(PyThread_type_lock, int wait)
-    int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int interruptible) nogil
+    int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int) nogil
     void PyThread_release_lock(PyThread_type_lock)
     unsigned long PyThread_get_thread_ident()
     enum:
@@ -19,6 +19,8 @@ cdef extern from "pythread.h":
 
 cdef enum:
     SIGNAL_POLL_MICROSECONDS = 50000
+    ONE = -1  # as a count of directions: one, whose derivative is given bare and not in a tuple
+    DERIVATIVE = 1
 
 
 cdef class Dispatcher:
@@ -42,13 +44,21 @@ cdef class Dispatcher:
         if self.lock != NULL:
             PyThread_free_lock(self.lock)
 
-    def call(self, bint mode, tuple args, direction, out, args_to_zero):
+    @cython.final
+    cdef tuple call_one(self, bint mode, tuple args, direction, out, args_to_zero):
         """Give `(value, derivative)` for one direction."""
-        return self.serve(mode, args, (direction,), (out,), args_to_zero, False)
+        cdef PyObject* directions = <PyObject*>direction
+        cdef PyObject* outs = <PyObject*>out
+        return self.serve(mode, args, &directions, &outs, ONE, args_to_zero)
+
+    def call(self, bint mode, tuple args, direction, out, args_to_zero):
+        return self.call_one(mode, args, direction, out, args_to_zero)
 
     def call_each(self, bint mode, tuple args, tuple directions, tuple outs, args_to_zero):
         """Give `(value, derivatives)`, with a derivative for each direction."""
-        return self.serve(mode, args, directions, outs, args_to_zero, True)
+        if len(directions) != len(outs):
+            raise ValueError("each direction needs an out")
+        return self.serve(mode, args, items(directions), items(outs), len(outs), args_to_zero)
 
     def exclusively(self, job):
         """Give `job(engine)`, for an engine that nothing else uses meanwhile."""
@@ -58,28 +68,33 @@ cdef class Dispatcher:
         finally:
             engine.unlock()
 
-    cdef serve(self, bint mode, tuple args, tuple directions, tuple outs, args_to_zero, bint each):
+    @cython.final
+    cdef tuple serve(
+        self, bint mode, tuple args, PyObject** directions, PyObject** outs, Py_ssize_t count,
+        args_to_zero,
+    ):
         cdef Dispatcher engine = self.acquire()
         cdef Runner runner = <Runner>engine.steady[mode]
-        cdef Py_ssize_t k
+        cdef Py_ssize_t k, sweeps = 1 if count == ONE else count
         try:
             failure = None
             bound = runner is not None and runner.binding.bind(args)
             if bound:
-                failure = runner.attempt(directions, outs, args_to_zero)
+                failure = runner.run(directions, outs, sweeps, args_to_zero, True)
             if not bound or failure is not None:
-                attempt = methodcaller("attempt", directions, outs, args_to_zero)
-                runner = engine.search(mode, args, attempt, failure)
-            if each:
-                derivative = tuple([runner.deliver(k, outs[k]) for k in range(len(outs))])
+                given = tuple_of(directions, sweeps), tuple_of(outs, sweeps), args_to_zero
+                runner = engine.search(mode, args, methodcaller("attempt", *given), failure)
+            if count == ONE:
+                derivative = runner.deliver(0, <object>outs[0])
             else:
-                derivative = runner.deliver(0, outs[0])
+                derivative = tuple([runner.deliver(k, <object>outs[k]) for k in range(count)])
             return runner.commit(args), derivative
         finally:
             if runner is not None:
                 runner.release()
             engine.unlock()
 
+    @cython.final
     cdef Dispatcher acquire(self):
         """This engine, locked; or a copy, for a call made from inside one of its own calls."""
         cdef int state = PyThread_acquire_lock(self.lock, False)
@@ -96,3 +111,45 @@ cdef class Dispatcher:
     cdef inline void unlock(self) noexcept:
         self.owner = 0
         PyThread_release_lock(self.lock)
+
+
+cdef tuple tuple_of(PyObject** values, Py_ssize_t count):
+    cdef Py_ssize_t k
+    return tuple([<object>values[k] for k in range(count)])
+
+
+class _Missing:
+    def __repr__(self):
+        return "<required>"
+
+
+MISSING = _Missing()
+cdef object NO_SEED = MISSING
+
+
+cdef class PullbackCalls:
+    """The calls of a `PullbackPrep`. As Python methods they would cost a quarter more."""
+
+    cdef public object _engine
+
+    def value_and_pullback(self, *args, seed=NO_SEED, seeds=None, out=None, args_to_zero=None):
+        """value_and_pullback($self, *args, seed=..., seeds=None, out=None, args_to_zero=None)
+--
+
+Run both sweeps, and return `(value, cotangent)`. The class lists the keywords."""
+        return self.call(args, seed, seeds, out, args_to_zero)
+
+    def pullback(self, *args, seed=NO_SEED, seeds=None, out=None, args_to_zero=None):
+        """pullback($self, *args, seed=..., seeds=None, out=None, args_to_zero=None)
+--
+
+As `value_and_pullback`, but return the cotangent alone."""
+        return self.call(args, seed, seeds, out, args_to_zero)[1]
+
+    @cython.final
+    cdef inline tuple call(self, tuple args, seed, seeds, out, args_to_zero):
+        if seeds is not None or seed is NO_SEED:
+            return self._call_with_seeds(args, seed, seeds, out, args_to_zero)
+        if isinstance(self._engine, Dispatcher):
+            return (<Dispatcher>self._engine).call_one(DERIVATIVE, args, seed, out, args_to_zero)
+        return self._engine.call(DERIVATIVE, args, seed, out, args_to_zero)

@@ -1,4 +1,4 @@
-# What an array must look like, and where it lies in memory.
+# What an array must look like, where it lies in memory, and numbers as 0-d arrays.
 
 cdef enum:
     MAX_RANK = 64
@@ -31,7 +31,7 @@ cdef class Layout:
     def __dealloc__(self):
         PyMem_Free(self.extents)
 
-    cdef bint fits(self, cnp.ndarray array) noexcept:
+    cdef inline bint fits(self, cnp.ndarray array) noexcept:
         cdef int k
         if cnp.PyArray_NDIM(array) != self.rank:
             return False
@@ -42,7 +42,9 @@ cdef class Layout:
                 if cnp.PyArray_STRIDE(array, k) != self.strides[k]:
                     return False
         cdef PyObject* dtype = <PyObject*>cnp.PyArray_DESCR(array)
-        return dtype == <PyObject*>self.dtype or cnp.PyArray_EquivTypes(<cnp.dtype>dtype, self.dtype)
+        if dtype == <PyObject*>self.dtype:
+            return True
+        return cnp.PyArray_EquivTypes(<cnp.dtype>dtype, self.dtype)
 
 
 cdef struct Span:
@@ -50,7 +52,7 @@ cdef struct Span:
     uintptr_t high
 
 
-cdef Span span_of(cnp.ndarray array) noexcept:
+cdef inline Span span_of(cnp.ndarray array) noexcept:
     """The addresses that the elements lie between."""
     cdef uintptr_t start = <uintptr_t>cnp.PyArray_DATA(array)
     cdef Span span = Span(start, start + cnp.PyArray_ITEMSIZE(array))
@@ -67,12 +69,12 @@ cdef Span span_of(cnp.ndarray array) noexcept:
     return span
 
 
-cdef inline bint meet(Span a, Span b) noexcept:
-    """Whether two arrays may share elements. Only `shares_memory` can tell that they do."""
-    return a.low < b.high and b.low < a.high
+cdef inline bint shares(PyObject* a, Span of_a, PyObject* b, Span of_b) except -1:
+    """Whether two values have an element in common. Anything but an array has an empty span."""
+    return of_a.low < of_b.high and of_b.low < of_a.high and shares_memory(<object>a, <object>b)
 
 
-cdef bint repeats_elements(cnp.ndarray array) noexcept:
+cdef inline bint repeats_elements(cnp.ndarray array) noexcept:
     cdef int k
     if cnp.PyArray_IS_C_CONTIGUOUS(array):
         return False
@@ -80,6 +82,28 @@ cdef bint repeats_elements(cnp.ndarray array) noexcept:
         if cnp.PyArray_STRIDE(array, k) == 0 and cnp.PyArray_DIM(array, k) > 1:
             return True
     return False
+
+
+cdef inline object empty(Layout layout):
+    return cnp.PyArray_EMPTY(layout.rank, layout.extents, layout.dtype.type_num, False)
+
+
+cdef inline int store_number(cnp.ndarray cell, value) except -1:
+    cdef int kind = cnp.PyArray_TYPE(cell)
+    if kind == cnp.NPY_FLOAT64 and isinstance(value, float):
+        (<double*>cnp.PyArray_DATA(cell))[0] = PyFloat_AS_DOUBLE(value)
+    elif kind == cnp.NPY_INT64 and type(value) is int:
+        (<int64_t*>cnp.PyArray_DATA(cell))[0] = value
+    else:
+        cell[()] = value
+    return 0
+
+
+cdef inline object number(cnp.ndarray cell, kind):
+    if kind is float and cnp.PyArray_TYPE(cell) == cnp.NPY_FLOAT64:
+        return (<double*>cnp.PyArray_DATA(cell))[0]
+    value = cnp.PyArray_ToScalar(cnp.PyArray_DATA(cell), cell)
+    return value if type(value) is kind else kind(value)
 
 
 cdef void* allocate(size_t count, size_t size) except NULL:

@@ -102,14 +102,10 @@ class Plan:
         self.directions, self.direction_name = derivation.directions, derivation.direction_name
         self.derivatives, self.uses_buffers = derivation.derivatives, derivation.uses_buffers
         self.has_reverse, self.unit_seed = derivation.has_reverse, derivation.unit_seed
-        last = len(self.function.results)
-        self.derivative_results = range(
-            last - (self.derivatives.count if self.derivatives else 0), last
-        )
 
         self.writes = [
-            (k, self._kept[array.result])
-            for k, array in enumerate(recording.arrays)
+            (array.row, self._kept[array.result])
+            for array in recording.arrays
             if array.written and array.result is not None and (self._everything or array.is_output)
         ]
         simple = self._simple_return()

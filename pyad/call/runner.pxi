@@ -4,14 +4,19 @@
 # come only once it has succeeded.
 
 from pyad.call import complaints
+from pyad.errors import PreparationMismatchError
+
+
+cdef struct Write:
+    Source* source
+    int result
 
 
 @cython.final
 cdef class Runner:
     """Runs a `Plan`. One thread uses it at a time."""
 
-    cdef readonly object plan, program
-    cdef readonly object cache
+    cdef readonly object plan, program, cache
     cdef readonly Binding binding
     cdef public object journal
     cdef pyad_cache* handle
@@ -20,53 +25,61 @@ cdef class Runner:
     # Seeds or tangents, and dense room for those that the program can't read where they lie.
     cdef Node direction_tree
     cdef str direction_name
-    cdef int first_direction
+    cdef Py_ssize_t first_direction, direction_count
     cdef list direction_leaves, spares
 
-    # Cotangents or tangents: for each leaf its result, its argument, and its default buffer.
+    # Cotangents or tangents: for each leaf its argument and its default buffer.
     cdef Node derivative_tree
-    cdef list derivative_leaves, derivative_results, owners, buffers
-    cdef list staged
+    cdef Py_ssize_t first_derivative, derivative_count
+    cdef list derivative_leaves, owners, buffers, staged
 
     # What `commit` does.
-    cdef list writes, output_positions
+    cdef Write* writes
+    cdef Py_ssize_t write_count
+    cdef list output_positions, result_layouts
     cdef bint packs_outputs, rebuilds
     cdef int returned_result
     cdef object returned_type, returned_value
-    cdef list result_layouts
 
-    # The call in progress.
-    cdef list directions, targets
+    # The call in progress: the leaves of all its directions, and of all its outs.
+    cdef Leaves directions, targets
     cdef object args_to_zero
 
-    def __init__(self, plan, program, buffers):
+    def __cinit__(self, plan, program, buffers):
         self.plan, self.program = plan, program
         self.cache = _core.Cache(program, plan.programs.room)
         self.handle = <pyad_cache*><uintptr_t>self.cache.handle
         self.binding = Binding(plan.variant, len(plan.function.inputs))
-        self.has_reverse = plan.has_reverse
-        self.takes_seeds = plan.direction_name == "seed"
-        self.has_checks = bool(plan.variant.recording.checks)
+        self.has_reverse, self.has_checks = plan.has_reverse, bool(plan.recording.checks)
 
         self.direction_tree, self.direction_name = plan.directions, plan.direction_name
+        self.takes_seeds = plan.direction_name == "seed"
         self.direction_leaves = [] if plan.directions is None else plan.directions.leaves
-        self.first_direction = len(plan.variant.recording.function.inputs)
-        self.spares = [None] * len(self.direction_leaves)
+        self.direction_count = len(self.direction_leaves)
+        self.first_direction = len(plan.recording.function.inputs)
+        self.spares = [None] * self.direction_count
         if plan.unit_seed is not None:
             self.binding.inputs[len(plan.function.inputs) - 1] = cnp.PyArray_DATA(plan.unit_seed)
 
         self.derivative_tree = plan.derivatives
         self.derivative_leaves = [] if plan.derivatives is None else plan.derivatives.leaves
-        self.derivative_results = list(plan.derivative_results)
+        self.derivative_count = len(self.derivative_leaves)
+        self.first_derivative = len(plan.function.results) - self.derivative_count
         self.owners = [leaf.argument for leaf in self.derivative_leaves]
-        self.buffers = buffers
-        self.staged = []
+        self.buffers, self.staged = buffers, []
 
-        self.writes = [(self.binding.arrays[k], result) for k, result in plan.writes]
+        self.writes = <Write*>allocate(len(plan.writes), sizeof(Write))
+        for row, result in plan.writes:
+            self.writes[self.write_count] = Write(self.binding.table.source(row), result)
+            self.write_count += 1
         self.output_positions, self.packs_outputs = plan.output_positions, plan.packs_outputs
         self.rebuilds = plan.rebuilds
         self.returned_result, self.returned_type, self.returned_value = plan.simple_return
         self.result_layouts = [Layout(b.shape, b.dtype) for b in plan.function.results]
+        self.directions, self.targets = Leaves(), Leaves()
+
+    def __dealloc__(self):
+        PyMem_Free(self.writes)
 
     @property
     def bytes(self):
@@ -75,26 +88,32 @@ cdef class Runner:
 
     # Sweeps
 
-    cpdef object attempt(self, tuple directions, tuple outs, args_to_zero, bint forward=True):
+    def attempt(
+        self, tuple directions not None, tuple outs not None, args_to_zero, bint forward=True
+    ):
         """Sweep once for each direction, on bound inputs.
 
         Gives None, or what stopped the forward sweep: a check's code, or an exception. A
-        `TapeLimitError` from either sweep is given too.
-        Without `forward`, the reverse sweeps use the last forward one.
+        `TapeLimitError` from either sweep is given too. Without `forward`, the reverse sweeps use
+        the last forward one.
         """
-        cdef Py_ssize_t k, count = len(directions)
+        if len(directions) != len(outs):
+            raise ValueError("each direction needs an out")
+        return self.run(items(directions), items(outs), len(outs), args_to_zero, forward)
+
+    cdef object run(
+        self, PyObject** directions, PyObject** outs, Py_ssize_t count, args_to_zero, bint forward
+    ):
+        cdef Py_ssize_t k
         try:
-            self.accept(directions, outs, args_to_zero)
-        except complaints.PreparationMismatchError:
+            self.accept(directions, outs, count, args_to_zero)
+        except PreparationMismatchError:
             # The outputs of another variant may have the structure that was given.
-            if forward and self.has_checks:
-                self.directions = [None] * len(self.direction_leaves)
-                self.aim(0)
-                if (failure := self.sweep(True, False)) is not None:
-                    return failure
+            if forward and self.has_checks and (failure := self.sweep_forward_only()) is not None:
+                return failure
             raise
         if count == 0 and forward:
-            return self.sweep(True, False)
+            return self.sweep_forward_only()
         for k in range(count):
             if k:
                 self.stage(k - 1)
@@ -104,11 +123,21 @@ cdef class Runner:
             forward = not self.takes_seeds
         return None
 
+    cdef object sweep_forward_only(self):
+        if not self.takes_seeds:  # it reads the tangents
+            self.directions.clear()
+            for _ in range(self.direction_count):
+                self.directions.append(None)
+            self.aim(0)
+        return self.sweep(True, False)
+
     cdef object sweep(self, bint forward, bint reverse):
         cdef int64_t status = PYAD_OK
         cdef const void** inputs = self.binding.inputs
         if forward and self.journal is not None:
-            status = self.forward_with_effects()
+            with self.journal:
+                with nogil:
+                    status = api.run(self.handle, PYAD_FORWARD, inputs)
             forward = False
         with nogil:
             if forward:
@@ -116,151 +145,155 @@ cdef class Runner:
             reverse = reverse and status == PYAD_OK
             if reverse:
                 status = api.run(self.handle, PYAD_REVERSE, inputs)
-        if status == PYAD_OK:
-            return None
+        return None if status == PYAD_OK else self.failure(status, reverse)
+
+    cdef object failure(self, int64_t status, bint in_reverse):
         if status == PYAD_RAISED:
             try:
                 self.cache.raise_pending()
             except Exception as error:
-                if reverse and not isinstance(error, _core.TapeLimitError):
+                if in_reverse and not isinstance(error, _core.TapeLimitError):
                     raise
                 return error
-        if reverse:
+        if in_reverse:
             raise _core.InternalError(f"check {status} failed in a reverse sweep: a bug in pyad")
         return status
 
-    cdef int64_t forward_with_effects(self) except? -2:
-        cdef int64_t status = PYAD_OK
-        with self.journal:
-            with nogil:
-                status = api.run(self.handle, PYAD_FORWARD, self.binding.inputs)
-        return status
-
-    cdef int aim(self, Py_ssize_t which) except -1:
+    cdef inline int aim(self, Py_ssize_t which) except -1:
         """Point the direction inputs at direction number `which`."""
-        cdef Py_ssize_t k, count = len(self.direction_leaves)
-        cdef Layout layout
-        for k in range(count):
-            given = self.directions[which * count + k]
+        cdef Py_ssize_t k
+        for k in range(self.direction_count):
+            given = <object>self.directions.items[which * self.direction_count + k]
             if not (cnp.PyArray_Check(given) and cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>given)):
-                layout = (<Node>self.direction_leaves[k]).layout
-                if self.spares[k] is None:
-                    self.spares[k] = empty(layout)
-                if layout.rank == 0:
-                    store_number(<cnp.ndarray>self.spares[k], 0.0 if given is None else given)
-                else:
-                    self.spares[k][...] = 0.0 if given is None else given
-                given = self.spares[k]
+                given = self.dense_copy(k, 0.0 if given is None else given)
             self.binding.inputs[self.first_direction + k] = cnp.PyArray_DATA(<cnp.ndarray>given)
         return 0
+
+    cdef object dense_copy(self, Py_ssize_t k, given):
+        cdef Layout layout = (<Node>self.direction_leaves[k]).layout
+        if self.spares[k] is None:
+            self.spares[k] = empty(layout)
+        if layout.rank == 0:
+            store_number(<cnp.ndarray>self.spares[k], given)
+        else:
+            self.spares[k][...] = given
+        return self.spares[k]
 
     cdef int stage(self, Py_ssize_t which) except -1:
         """Keep the derivatives that the next sweep is about to overwrite."""
         if which == len(self.staged):
             self.staged.append([empty((<Node>leaf).layout) for leaf in self.derivative_leaves])
-        for result, array in zip(self.derivative_results, self.staged[which]):
-            self.write(result, array, True)
+        for k, array in enumerate(self.staged[which]):
+            self.write(self.first_derivative + k, array, True)
         return 0
 
     # Checking what the caller gave
 
-    cdef int accept(self, tuple directions, tuple outs, args_to_zero) except -1:
+    cdef inline int accept(
+        self, PyObject** directions, PyObject** outs, Py_ssize_t count, args_to_zero
+    ) except -1:
         cdef Py_ssize_t k
-        self.directions, self.targets, self.args_to_zero = [], [], args_to_zero
+        self.directions.clear()
+        self.targets.clear()
+        self.args_to_zero = args_to_zero
         if args_to_zero is not None:
-            complaints.check_args_to_zero(args_to_zero, self.binding.count)
-        if self.direction_tree is not None:
-            for direction in directions:
-                self.direction_tree.flatten(direction, self.directions, self.direction_name)
-        if self.derivative_tree is not None:
-            for out in outs:
-                self.derivative_tree.flatten(out, self.targets, "out")
-            for k in range(len(self.targets)):
-                self.check_target(k, len(outs) > 1)
+            complaints.check_args_to_zero(args_to_zero, self.binding.argument_count)
+            self.args_to_zero = tuple(args_to_zero)
+        for k in range(count):
+            if self.direction_tree is not None:
+                self.direction_tree.flatten(
+                    <object>directions[k], self.directions, self.direction_name
+                )
+            if self.derivative_tree is not None:
+                self.derivative_tree.flatten(<object>outs[k], self.targets, "out")
+        for k in range(self.targets.count):
+            if self.targets.spans[k].high:
+                self.check_target(k, self.targets.items[k], self.targets.spans[k])
+            elif self.targets.items[k] == <PyObject*>None and self.buffers is not None:
+                self.check_buffer(k)
         return 0
 
     cdef inline bint adds(self, Py_ssize_t target) except -1:
         if self.args_to_zero is None:
             return False
-        owner = self.owners[target % len(self.owners)]
+        owner = self.owners[target % self.derivative_count]
         return owner is not None and not self.args_to_zero[owner]
 
-    cdef int check_target(self, Py_ssize_t k, bint several) except -1:
-        cdef Py_ssize_t leaf = k % len(self.owners), j
-        cdef cnp.ndarray array
-        cdef Span span
-        cdef int row
-        target = self.targets[k]
-        if target is None and self.buffers is not None:
-            if several and self.adds(k):
-                raise complaints.one_buffer_for_several_seeds()
-            target = self.buffers[leaf]
-            if not (<Node>self.derivative_leaves[leaf]).takes(target):
-                self.derivative_leaves[leaf].check_leaf(target, "prep.cotangents")
-        if not cnp.PyArray_Check(target):
-            return 0
-        array, span = <cnp.ndarray>target, span_of(<cnp.ndarray>target)
-        if not cnp.PyArray_ISBEHAVED(array) or repeats_elements(array):
-            raise complaints.unwritable(self.name_of_target(k), array)
-        if (row := self.binding.row_sharing(array, span)) >= 0:
-            raise complaints.overlap(self.name_of_target(k), self.plan.variant.label(row))
-        for j in range(len(self.directions)):
-            if shares(self.directions[j], array, span):
+    cdef int check_buffer(self, Py_ssize_t k) except -1:
+        cdef Node leaf = <Node>self.derivative_leaves[k % self.derivative_count]
+        buffer = self.buffers[k % self.derivative_count]
+        if self.targets.count > self.derivative_count and self.adds(k):
+            raise complaints.one_buffer_for_several_seeds()
+        if not leaf.takes(buffer):
+            leaf.check_leaf(buffer, "prep.cotangents")
+        return self.check_target(k, <PyObject*>buffer, span_of(<cnp.ndarray>buffer))
+
+    cdef inline int check_target(self, Py_ssize_t k, PyObject* array, Span span) except -1:
+        cdef Py_ssize_t j
+        if not cnp.PyArray_ISBEHAVED(<cnp.ndarray>array) or repeats_elements(<cnp.ndarray>array):
+            raise complaints.unwritable(self.name_of_target(k), <object>array)
+        if (j := self.binding.row_sharing(array, span)) >= 0:
+            raise complaints.overlap(self.name_of_target(k), self.plan.variant.label(j))
+        for j in range(self.directions.count):
+            if shares(self.directions.items[j], self.directions.spans[j], array, span):
                 raise complaints.overlap(self.name_of_target(k), self.direction_name)
-        for j in range(len(self.targets)):
-            if j != k and shares(self.targets[j], array, span):
+        for j in range(self.targets.count):
+            if j != k and shares(self.targets.items[j], self.targets.spans[j], array, span):
                 if not (self.adds(j) and self.adds(k)):
                     raise complaints.overlap(self.name_of_target(k), self.name_of_target(j))
         return 0
 
     cdef str name_of_target(self, Py_ssize_t k):
-        which, leaf = divmod(k, len(self.owners))
-        root = f"out[{which}]" if len(self.targets) > len(self.owners) else "out"
-        root = "prep.cotangents" if self.targets[k] is None else root
-        return root + self.derivative_leaves[leaf].label
+        root = "out"
+        if self.targets.items[k] == <PyObject*>None:
+            root = "prep.cotangents"
+        elif self.targets.count > self.derivative_count:
+            root = f"out[{k // self.derivative_count}]"
+        return root + self.derivative_leaves[k % self.derivative_count].label
 
     # Commit
 
     cpdef object deliver(self, Py_ssize_t which, out):
         """Write the derivative for direction `which` where `attempt` was told to, and give it."""
-        cdef Py_ssize_t k, count = len(self.derivative_leaves), first = which * count
-        cdef bint is_staged = first + count < len(self.targets), is_out = out is not None
-        cdef list leaves = self.targets
-        cdef Node leaf
+        cdef Py_ssize_t k, first = which * self.derivative_count
+        cdef bint is_out = out is not None
         if self.derivative_tree is None:
             return None
-        for k in range(count):
-            leaf, given = <Node>self.derivative_leaves[k], leaves[first + k]
-            if cnp.PyArray_Check(given):
-                target = given
-            elif given is None and self.buffers is not None:
-                target = self.buffers[k]
+        for k in range(self.derivative_count):
+            if cnp.PyArray_Check(<object>self.targets.items[first + k]):
+                self.put(which, k, <cnp.ndarray>self.targets.items[first + k])
             else:
-                target = empty(leaf.layout)
-                if given is not None:
-                    store_number(<cnp.ndarray>target, given)
-            if not is_staged:
-                self.write(self.derivative_results[k], <cnp.ndarray>target, not self.adds(k))
-            elif self.adds(k):
-                target += self.staged[which][k]
-            else:
-                target[...] = self.staged[which][k]
-            if target is not given:
+                self.targets.replace(first + k, self.new_leaf(which, k))
                 is_out = False
-                if leaf.scalar is not None:
-                    target = number(<cnp.ndarray>target, leaf.scalar)
-                elif given is None and self.buffers is not None:
-                    target = cnp.PyArray_NewCopy(<cnp.ndarray>target, cnp.NPY_CORDER)
-                leaves[first + k] = target
-        return out if is_out else self.derivative_tree.build(leaves, first, out)
+        return out if is_out else self.derivative_tree.build(self.targets.items + first, out)
+
+    cdef object new_leaf(self, Py_ssize_t which, Py_ssize_t k):
+        """The derivative for a leaf of `out` that is None, or a number to start from."""
+        cdef Node leaf = <Node>self.derivative_leaves[k]
+        given = <object>self.targets.items[which * self.derivative_count + k]
+        cdef bint is_buffer = given is None and self.buffers is not None
+        cdef cnp.ndarray target = self.buffers[k] if is_buffer else empty(leaf.layout)
+        if given is not None:
+            store_number(target, given)
+        self.put(which, k, target)
+        if leaf.scalar is not None:
+            return number(target, leaf.scalar)
+        return cnp.PyArray_NewCopy(target, cnp.NPY_CORDER) if is_buffer else target
+
+    cdef inline int put(self, Py_ssize_t which, Py_ssize_t k, cnp.ndarray target) except -1:
+        if (which + 1) * self.derivative_count == self.targets.count:  # the last is not staged
+            self.write(self.first_derivative + k, target, not self.adds(k))
+        elif self.adds(k):
+            np.add(target, self.staged[which][k], target)
+        else:
+            np.copyto(target, self.staged[which][k])
+        return 0
 
     cpdef object commit(self, tuple args):
         """Leave what `f` would have left in the outputs, and give the call's value."""
         cdef Py_ssize_t k
-        cdef tuple pair
-        for k in range(len(self.writes)):
-            pair = <tuple>self.writes[k]
-            self.write(pair[1], <cnp.ndarray>(<ArrayPort>pair[0]).source.value, True)
+        for k in range(self.write_count):
+            self.write(self.writes[k].result, <cnp.ndarray>self.writes[k].source.value, True)
         if self.rebuilds:
             returned = self.plan.rebuild(args, self.result)
         elif self.returned_result < 0:
@@ -279,7 +312,7 @@ cdef class Runner:
         self.write(k, array, True)
         return array
 
-    cdef void write(self, int result, cnp.ndarray array, bint zero_first) noexcept:
+    cdef inline void write(self, int result, cnp.ndarray array, bint zero_first) noexcept:
         cdef intptr_t strides[MAX_RANK + 1]
         cdef int k, rank = cnp.PyArray_NDIM(array)
         if cnp.PyArray_IS_C_CONTIGUOUS(array):
@@ -290,31 +323,18 @@ cdef class Runner:
         strides[rank] = cnp.PyArray_ITEMSIZE(array) // 2  # the core holds a complex as two reals
         api.deliver(self.handle, result, cnp.PyArray_DATA(array), strides, zero_first)
 
-    cpdef release(self):
+    cpdef void release(self) noexcept:
         """Let go of the call's objects."""
-        self.binding.release()
-        self.directions = self.targets = self.args_to_zero = self.journal = None
-
-
-cdef inline bint shares(given, cnp.ndarray array, Span span) except -1:
-    if not cnp.PyArray_Check(given) or not meet(span_of(<cnp.ndarray>given), span):
-        return False
-    return shares_memory(given, array)
-
-
-cdef inline object empty(Layout layout):
-    return cnp.PyArray_EMPTY(layout.rank, layout.extents, layout.dtype.type_num, False)
-
-
-cdef inline object number(cnp.ndarray cell, kind):
-    if kind is float and cnp.PyArray_TYPE(cell) == cnp.NPY_FLOAT64:
-        return (<double*>cnp.PyArray_DATA(cell))[0]
-    value = cnp.PyArray_ToScalar(cnp.PyArray_DATA(cell), cell)
-    return value if type(value) is kind else kind(value)
+        self.binding.table.release()
+        self.directions.clear()
+        self.targets.clear()
+        self.args_to_zero = self.journal = None
 
 
 cdef inline object output_at(position, tuple args, returned):
     if position is None:
         return returned
     argument = args[<Py_ssize_t>position]
-    return argument.value if isinstance(argument, WRAPPER) else argument
+    if cnp.PyArray_CheckExact(argument) or not isinstance(argument, WRAPPER):
+        return argument
+    return argument.value

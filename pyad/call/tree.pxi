@@ -1,5 +1,57 @@
 # Seeds, tangents and cotangents: between the user's nested values and flat lists of leaves.
 
+from cpython.mem cimport PyMem_Realloc
+from cpython.sequence cimport PySequence_Fast_ITEMS as items
+
+
+@cython.final
+cdef class Leaves:
+    """A list of a call's arrays and numbers with their spans, whose memory serves the next call."""
+
+    cdef PyObject** items
+    cdef Span* spans
+    cdef Py_ssize_t count, room
+
+    def __dealloc__(self):
+        self.clear()
+        PyMem_Free(self.items)
+        PyMem_Free(self.spans)
+
+    cdef inline int append(self, leaf) except -1:
+        if self.count == self.room:
+            self.grow()
+        Py_XINCREF(<PyObject*>leaf)
+        self.items[self.count] = <PyObject*>leaf
+        self.spans[self.count] = Span(0, 0)
+        if cnp.PyArray_Check(leaf):
+            self.spans[self.count] = span_of(<cnp.ndarray>leaf)
+        self.count += 1
+        return 0
+
+    cdef int grow(self) except -1:
+        cdef Py_ssize_t room = 2 * self.room + 4
+        self.items = <PyObject**>reallocate(self.items, room * sizeof(PyObject*))
+        self.spans = <Span*>reallocate(self.spans, room * sizeof(Span))
+        self.room = room
+        return 0
+
+    cdef void replace(self, Py_ssize_t k, leaf) noexcept:
+        Py_XINCREF(<PyObject*>leaf)
+        Py_XDECREF(self.items[k])
+        self.items[k] = <PyObject*>leaf
+
+    cdef inline void clear(self) noexcept:
+        while self.count:
+            self.count -= 1
+            Py_XDECREF(self.items[self.count])
+
+
+cdef void* reallocate(void* memory, size_t size) except NULL:
+    memory = PyMem_Realloc(memory, size)
+    if memory == NULL:
+        raise MemoryError()
+    return memory
+
 
 cdef class Node:
     """The quick cases of `trees.Tree`, which has the others."""
@@ -14,7 +66,8 @@ cdef class Node:
         self.layout, self.scalar, self.children, self.kind = layout, scalar, tuple(children), kind
         self.count = (layout is not None) + sum([c.count for c in children if c is not None])
 
-    cdef int flatten(self, given, list leaves, str role) except -1:
+    @cython.final
+    cdef int flatten(self, given, Leaves leaves, str role) except -1:
         """Append a checked leaf of `given`, or None, for each leaf of this tree."""
         cdef Py_ssize_t k
         if given is None:
@@ -42,14 +95,14 @@ cdef class Node:
                 return given
         return self.split(given, role)
 
-    cdef object build(self, list leaves, Py_ssize_t first, given):
+    cdef object build(self, PyObject** leaves, given):
         """The value with these leaves. Parts of `given` that hold them already are kept."""
         cdef Node child
         cdef list members = []
         cdef bint kept = given is not None
         cdef Py_ssize_t k
         if self.layout is not None:
-            return leaves[first]
+            return <object>leaves[0]
         parts = self.parts(given, "out") if kept else None
         for k in range(len(self.children)):
             child = <Node>self.children[k]
@@ -57,20 +110,22 @@ cdef class Node:
                 members.append(None)
                 continue
             part = None if parts is None else parts[k]
-            members.append(child.build(leaves, first, part))
+            members.append(child.build(leaves, part))
             kept = kept and members[k] is part
-            first += child.count
+            leaves += child.count
         if kept:
             return given
         return tuple(members) if self.kind is tuple else self.join(members)
 
     def leaves_of(self, given, str role):
-        cdef list leaves = []
+        cdef Leaves leaves = Leaves()
+        cdef Py_ssize_t k
         self.flatten(given, leaves, role)
-        return leaves
+        return [<object>leaves.items[k] for k in range(leaves.count)]
 
     def holding(self, leaves):
         """A new value with these leaves."""
         if len(leaves) != self.count:
             raise ValueError(f"this tree has {self.count} leaves, not {len(leaves)}")
-        return self.build(list(leaves), 0, None)
+        leaves = tuple(leaves)
+        return self.build(items(leaves), None)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from pyad.call import complaints
+from pyad.call._fast import MISSING
 from pyad.call.engine import Engine
 from pyad.call.plans import Derive
 from pyad.call.selection import RETURN, Selector
@@ -21,7 +22,7 @@ from pyad.operators.hessians import (
     derive_sparse_hessian,
 )
 from pyad.operators.jacobians import JacobianPrep, derive_jacobian, derive_sparse_jacobian
-from pyad.operators.pullbacks import MISSING, PullbackPrep, derive_pullback
+from pyad.operators.pullbacks import PullbackPrep, derive_pullback
 from pyad.operators.pushforwards import PushforwardPrep, derive_pushforward
 from pyad.params import Params
 from pyad.record import OVERRIDES

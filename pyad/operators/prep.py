@@ -77,7 +77,7 @@ class Prep:
     def __deepcopy__(self, memo: Any) -> Self:
         return self.__copy__()
 
-    def __reduce__(self) -> NoReturn:
+    def __reduce_ex__(self, protocol: Any) -> NoReturn:
         raise UnsupportedError(
             "A prep can't be pickled. Send the function, and prepare it in the other process."
         )
@@ -96,6 +96,7 @@ class Prep:
 
 def _trace_method(method: Any, session: Session, prep: Prep, /, *args: Any, **keywords: Any) -> Any:
     session.outside.pin(prep)
-    nested: Any = object.__new__(type(prep))
-    nested._engine = NestedEngine(session, prep._engine.task)
+    engine: Any = NestedEngine(session, prep._engine.task)
+    nested = type(prep).__new__(type(prep))
+    Prep.__init__(nested, engine)
     return method(nested, *args, **keywords)

@@ -1,9 +1,10 @@
 """Reverse mode: a seed on the outputs gives the cotangents of the inputs."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from pyad import _core
+from pyad.call._fast import MISSING, PullbackCalls
 from pyad.call.plans import DERIVATIVE, Derivation
 from pyad.call.selection import Selector
 from pyad.call.task import Task
@@ -11,15 +12,6 @@ from pyad.call.variant import Sides
 from pyad.errors import PreparationMismatchError
 from pyad.operators.prep import Prep
 from pyad.params import Params
-
-
-class _Missing:
-    def __repr__(self) -> str:
-        return "<required>"
-
-
-MISSING: Any = _Missing()
-"""No seed at all, whereas None is a seed of zero."""
 
 
 def derive_pullback(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
@@ -51,57 +43,33 @@ def several_seeds(seed: Any, seeds: Any, out: Any) -> tuple[tuple[Any, ...], tup
     return listed, outs
 
 
-class PullbackPrep(Prep):
-    """The value and pullback of a function, from `prepare_pullback`."""
+class PullbackPrep(PullbackCalls, Prep):
+    """The value and pullback of a function, from `prepare_pullback`.
+
+    `value_and_pullback(*args, seed=...)` runs `f` and its reverse sweep, and returns
+    `(value, cotangent)`; `pullback` returns the cotangent alone. The outputs are left as `f` would
+    leave them, and `value` is those objects. Nothing else changes but `out`. If the call raises,
+    nothing changes at all. Both take these keywords:
+
+    seed
+        The cotangent of the outputs, in their structure. None, in any place, means zero.
+    seeds
+        Several seeds, which share one forward sweep. The cotangents then come as a tuple, and
+        `out` is a sequence.
+    out
+        Where to write the cotangent, in the structure of `wrt`. Wherever it is None, the work is
+        done in `cotangents` and a copy is returned.
+    args_to_zero
+        A bool for each argument. False adds that argument's cotangent to its buffer.
+    """
 
     _nestable = ("value_and_pullback", "pullback")
 
-    def value_and_pullback(
-        self,
-        *args: Any,
-        seed: Any = MISSING,
-        seeds: Iterable[Any] | None = None,
-        out: Any = None,
-        args_to_zero: Sequence[bool] | None = None,
+    def _call_with_seeds(
+        self, args: tuple[Any, ...], seed: Any, seeds: Any, out: Any, args_to_zero: Any
     ) -> tuple[Any, Any]:
-        """Run `f` and its reverse sweep, and return `(value, cotangent)`.
-
-        The outputs are left as `f` would leave them, and `value` is those objects. Nothing else
-        changes but `out`. If the call raises, nothing changes at all.
-
-        Parameters
-        ----------
-        *args
-            The arguments of `f`.
-        seed
-            The cotangent of the outputs, in their structure. None, in any place, means zero.
-        seeds
-            Several seeds, which share one forward sweep. The cotangents then come as a tuple,
-            and `out` is a sequence.
-        out
-            Where to write the cotangent, in the structure of `wrt`. Wherever it is None, the
-            work is done in `cotangents` and a copy is returned.
-        args_to_zero
-            A bool for each argument. False adds that argument's cotangent to its buffer.
-        """
-        if seeds is None and seed is not MISSING:
-            return self._engine.call(DERIVATIVE, args, seed, out, args_to_zero)
         listed, outs = several_seeds(seed, seeds, out)
         return self._engine.call_each(DERIVATIVE, args, listed, outs, args_to_zero)
-
-    def pullback(
-        self,
-        *args: Any,
-        seed: Any = MISSING,
-        seeds: Iterable[Any] | None = None,
-        out: Any = None,
-        args_to_zero: Sequence[bool] | None = None,
-    ) -> Any:
-        """As `value_and_pullback`, but return the cotangent alone."""
-        if seeds is None and seed is not MISSING:
-            return self._engine.call(DERIVATIVE, args, seed, out, args_to_zero)[1]
-        listed, outs = several_seeds(seed, seeds, out)
-        return self._engine.call_each(DERIVATIVE, args, listed, outs, args_to_zero)[1]
 
     @property
     def cotangents(self) -> Any:

@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import Any, Self
 
 from pyad import _core
+from pyad.call._fast import MISSING
 from pyad.call.engine import Engine
 from pyad.call.outcome import final_values
 from pyad.call.plans import DERIVATIVE, Derivation
@@ -14,7 +15,7 @@ from pyad.call.selection import RETURN, Selector
 from pyad.call.task import Task
 from pyad.call.variant import Sides
 from pyad.operators.prep import Prep, Stats
-from pyad.operators.pullbacks import MISSING, derive_pullback, several_seeds
+from pyad.operators.pullbacks import derive_pullback, several_seeds
 from pyad.params import Params
 
 

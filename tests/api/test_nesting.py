@@ -137,6 +137,13 @@ def test_prep_nests_too_and_is_never_frozen():
     assert_array_equal(outer.gradient(model).x, [45, 72])
 
 
+def test_pullback_prep_nests_too():
+    y, x = np.zeros(2), vector(1, 2, 3)
+    prep = pyad.prepare_pullback(neighbours, y, x, backend="interpreted")
+    gradient = pyad.gradient(lambda x: prep.pullback(y, x, seed=vector(1, 10)) @ x, x)
+    assert_array_equal(gradient, [4, 62, 40])
+
+
 def squarings(t, count):
     for _ in range(count):
         t = t * t
