@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from pyad.identity import ByCallable
+
 
 class RuleConfig:
     """The first argument of every rule, which passes it on to `rrule_via_ad`."""
@@ -19,7 +21,7 @@ class Rules(NamedTuple):
     mutates: tuple[int, ...] = ()
 
 
-RULES: dict[Any, Rules] = {}
+RULES: ByCallable[Rules] = ByCallable()
 
 EDITION: list[object] = [object()]
 """Its one item is replaced whenever a rule is registered. Every variant guards it."""

@@ -85,9 +85,9 @@ class Parameters:
                 return self.names.index(one)
         elif -count <= one < count:
             return int(one) % count
-        hint = ""
-        if option == "outputs":
-            hint = ' For the value that it returns, pass outputs="return".'
+        hint = ' If the result is the returned value, pass outputs="return".'
+        if option == "wrt" and (one, count) != (1, 1):
+            hint = ""
         raise ValueError(
             f"`{option}` names {one!r}, which is not an argument in this call of "
             f"{self.function}({', '.join(self.names)}).{hint}"

@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,7 +13,7 @@ from pyad.record import catalog
 from pyad.record.capture import Capture
 from pyad.record.changes import Slot
 from pyad.record.session import Session
-from pyad.record.templates import Known, Target, Template
+from pyad.record.templates import Computed, Known, Target, Template
 from pyad.structure import members
 from pyad.tracing import Tracer
 
@@ -23,6 +24,15 @@ class Closures(Capture):
     def __init__(self, session: Session, export: Callable[[Any], int], name: str) -> None:
         super().__init__(session, export)
         self._name = name
+
+    def template(self, value: Any) -> Template:
+        sparse = sys.modules.get("pyad.library.sparse")  # it imports SciPy
+        if sparse is not None and isinstance(value, sparse.SparseMatrix):
+            make = functools.partial(
+                _sparse_matrix, value.pytype, value.rows, value.columns, value.shape
+            )
+            return Computed(make, [self.template(value.values)])
+        return super().template(value)
 
     def outside(self, value: Any) -> Template:
         self.session.outside.pin(value)
@@ -54,6 +64,12 @@ class Closures(Capture):
             Slot(Target.CELL, new).put(contents[0])
 
         return self._filled(cell, types.CellType, fill, [Slot(Target.CELL, cell).get()])
+
+
+def _sparse_matrix(kind: Any, rows: Any, columns: Any, shape: Any, values: Any) -> Any:
+    from scipy.sparse import coo_array
+
+    return kind(coo_array((values, (rows, columns)), shape))
 
 
 def _reachable(value: Any) -> Iterator[Any]:

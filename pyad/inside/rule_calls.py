@@ -294,7 +294,7 @@ def _without_derivative(name: str, tracer: Any) -> Array:
     source = copied(fixed(tracer), order="C")
     copy = allocate(source.dims, source.dtype)
     copy.owner.call(
-        f"{name}'s keywords and callable arguments",
+        f"{name}'s keywords, callables and sparse matrices",
         lambda inputs, outputs: np.copyto(outputs[0], inputs[0]),
         [source.storage.buffer],
         [copy.storage.buffer],

@@ -237,4 +237,5 @@ _FORMS = (
     hvp,
     hessian,
 )
-OVERRIDES.update({form: functools.partial(_trace_form, form) for form in _FORMS})
+for _form in _FORMS:
+    OVERRIDES[_form] = functools.partial(_trace_form, _form)

@@ -121,15 +121,8 @@ def make_rrule(
 
 
 def _registration(g: Any, mode: str, mutates: tuple[int, ...] | None) -> Callable[[_Rule], _Rule]:
-    if (
-        not callable(g)
-        or type(g).__hash__ is None
-        or isinstance(type(g).__hash__, types.FunctionType)
-    ):
-        raise TypeError(
-            f"A rule is for a function, or a callable that is hashed by identity, not "
-            f"{describe(g)}. For the objects of a class, give the rule to its `__call__`."
-        )
+    if not callable(g):
+        raise TypeError(f"A rule is for a function or another callable, not {describe(g)}.")
 
     def register(function: _Rule) -> _Rule:
         if not callable(function):
@@ -155,7 +148,7 @@ def _positions(mutates: Any) -> tuple[int, ...]:
 
 
 def _reverse_rule(f: Any) -> Callable[..., Any] | None:
-    return None if type(f).__hash__ is None else RULES.get(f, Rules()).reverse
+    return RULES.get(f, Rules()).reverse
 
 
 def _differentiable(args: Sequence[Any]) -> tuple[int, ...]:
