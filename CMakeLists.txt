@@ -28,7 +28,7 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(pybind11 CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS csrc/python/*.cpp)
-pybind11_add_module(_core ${binding_sources})
+pybind11_add_module(_core NO_EXTRAS ${binding_sources})
 target_link_libraries(_core PRIVATE pyad_core Python::NumPy)
 install(TARGETS _core DESTINATION pyad)
 

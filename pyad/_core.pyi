@@ -23,6 +23,7 @@ FORWARD: Final[int]
 REVERSE: Final[int]
 
 class InternalError(RuntimeError): ...
+
 class TapeLimitError(MemoryError):
     """A loop of run-time length outgrew the cache's limit: try more `levels` of checkpoints."""
 
@@ -158,7 +159,9 @@ class Builder:
     def pop(self) -> None: ...
     def splice(self, block: Block) -> None:
         """Move the statements of `block` here."""
-    def loop(self, index: Buffer, count: _Index | None, body: Block, running: Buffer | None = None) -> None:
+    def loop(
+        self, index: Buffer, count: _Index | None, body: Block, running: Buffer | None = None
+    ) -> None:
         """Run `body` for `index` = 0, 1, ... below `count`, while the bool `running` holds.
 
         `count` is read once, and `running` before each trip: `break` clears it.

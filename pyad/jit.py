@@ -10,8 +10,12 @@ from typing import Any
 
 from pyad import _core, code_cache
 
-MAX_COMPILED_SIZE = 40_000
-"""Operations past which a program is interpreted: LLVM's time grows faster than the text."""
+MAX_COMPILED_SIZE = 1_000_000
+MAX_COMPILED_LINES = 50_000
+"""Past this much LLVM IR a program is interpreted: compile time grows faster than the text.
+
+Kernels that repeat are written once, so the lines may be far fewer than the operations.
+"""
 
 _lock = threading.RLock()
 _library_numbers = itertools.count()
@@ -46,8 +50,9 @@ def linked(program: _core.Program) -> _core.Program:
     """Give `program` its machine code, unless it is unfused or too large, and return it."""
     if program.is_fused and program.size <= MAX_COMPILED_SIZE:
         text = program.llvm_ir()
-        with _lock:
-            _link(program, text, _object_code(text, host()))
+        if text.count("\n") <= MAX_COMPILED_LINES:
+            with _lock:
+                _link(program, text, _object_code(text, host()))
     return program
 
 

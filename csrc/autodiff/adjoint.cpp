@@ -36,7 +36,8 @@ void gather_sparse_operands(Statement statement, Block& out) {
   auto is_large = [&](const Buffer& b) { return !b->is_read_only() && b->size() > 4 * points; };
   if (value->op != Op::Load && !assign.domain.empty()) {
     value = replace_loads(value, is_large, [&](const Expr& read) {
-      if (box_of(read, assign.domain, [](const Buffer&) { return true; }).size() <= 4 * points) return read;
+      if (box_of(read, assign.domain, [](const Buffer&) { return true; }).size() <= 4 * points)
+        return read;
       const Expr copy = at_point(temporary_for(read, assign.domain));
       out.push_back(ir::assign(assign.domain, copy, Mode::Set, read, statement.source));
       return copy;
@@ -65,7 +66,8 @@ BufferMap<Buffer> prepare(Function& function) {
 
 class Adjoint {
  public:
-  Adjoint(Function& function, const Activity& active, BufferMap<Buffer> trips, const EffectLog& effects)
+  Adjoint(Function& function, const Activity& active, BufferMap<Buffer> trips,
+          const EffectLog& effects)
       : function_(function),
         top_(function.entries.front()),
         active_(active),
@@ -76,7 +78,8 @@ class Adjoint {
     for_each_statement(function, [&](const Statement& statement) {
       bool reads_active = false;
       for_each_read(statement, [&](const Buffer& buffer) { reads_active |= active(buffer); });
-      for_each_write(statement, [&](const Buffer& buffer) { active_writes_[buffer] += reads_active; });
+      for_each_write(statement,
+                     [&](const Buffer& buffer) { active_writes_[buffer] += reads_active; });
     });
   }
 
@@ -113,7 +116,9 @@ class Adjoint {
     return buffer;
   }
 
-  Expr cotangent(const Expr& element) { return load(cotangent(element->buffer), element->operands); }
+  Expr cotangent(const Expr& element) {
+    return load(cotangent(element->buffer), element->operands);
+  }
 
   /// The block that knows at compile time whether the buffer's cotangent is still zero.
   [[nodiscard]] const Block* owner(const Buffer& buffer) const {
@@ -138,7 +143,8 @@ class Adjoint {
     out.push_back(std::move(statement));
   }
 
-  void clear_cotangent(const Buffer& primal, const Block& block, const SourceLine& source, Block& out) {
+  void clear_cotangent(const Buffer& primal, const Block& block, const SourceLine& source,
+                       Block& out) {
     nonzero_.erase(primal);
     if (owner(primal) != &block) materialise(primal, source, out);
   }
@@ -167,7 +173,8 @@ class Adjoint {
            std::ranges::all_of(scope.counters, has_own_dimension);
   }
 
-  Block reverse_assign(const Assign& assign, const Block& block, const Scope& scope, const SourceLine& source) {
+  Block reverse_assign(const Assign& assign, const Block& block, const Scope& scope,
+                       const SourceLine& source) {
     const auto& [target, mode, value] = assign.store();
     const Buffer& buffer = target->buffer;
     if (!nonzero_.contains(buffer)) return {};
@@ -204,7 +211,8 @@ class Adjoint {
   }
 
   Block reverse_call(const Call& call, const Block& block, const SourceLine& source) {
-    if (std::ranges::none_of(call.outputs, [&](const Buffer& b) { return nonzero_.contains(b); })) return {};
+    if (std::ranges::none_of(call.outputs, [&](const Buffer& b) { return nonzero_.contains(b); }))
+      return {};
     Block out;
     Call back{call.routine->pullback, call.inputs, {}};
     for (const Buffer& output : call.outputs) {
@@ -219,7 +227,8 @@ class Adjoint {
     for (const auto& [element, shape] : call.inputs) {
       if (!is_float(element->dtype)) continue;
       const Buffer share = back.outputs.emplace_back(local("d", element->dtype, shape, true));
-      if (back.routine && active_(element->buffer)) accumulate(domain_of(shape), element, at_point(share), source, sums);
+      if (back.routine && active_(element->buffer))
+        accumulate(domain_of(shape), element, at_point(share), source, sums);
     }
     if (sums.empty()) return out;
     out.push_back({std::move(back), source});
@@ -245,7 +254,8 @@ class Adjoint {
     // The tapes are stacks. Rows are claimed all at once if the count is known, else one by one.
     std::vector<Buffer> tapes;
     const Buffer height({.name = "height", .dtype = DType::I64, .bounds = {0, kMaxLength}});
-    const Buffer remaining = local_like(height), first = local_like(height), last = local_like(height);
+    const Buffer remaining = local_like(height), first = local_like(height),
+                 last = local_like(height);
     const Expr offset = loop.running ? integer(0) : index;
     scope.rows = {kMaxLength};
     scope.forward_row = {load(first) + offset};
@@ -254,7 +264,8 @@ class Adjoint {
     Block body = reverse_block(loop.body, scope);
 
     const Expr claimed = loop.running ? integer(1) : apply(Op::Maximum, {trips, integer(0)});
-    Block claim{define(first, load(height), source), define(height, load(height) + claimed, source)};
+    Block claim{define(first, load(height), source),
+                define(height, load(height) + claimed, source)};
     for (const Buffer& tape : tapes) claim.push_back({Reserve{tape, load(height)}, source});
     append(loop.running ? back.body : out, {define(remaining, load(remaining) - claimed, source),
                                             define(last, load(remaining), source)});
@@ -270,9 +281,11 @@ class Adjoint {
   /// state; those reads are all that the enclosing block then has to provide for.
   void rerun_and_reverse(Statement& statement, const Scope& scope, Block& out) {
     Statement plain = statement;
-    Block forward_setup = std::exchange(forward_setup_, {}), reverse_setup = std::exchange(reverse_setup_, {});
+    Block forward_setup = std::exchange(forward_setup_, {}),
+          reverse_setup = std::exchange(reverse_setup_, {});
     Block unused, reverse;
-    const Scope own{.counters = scope.counters, .is_top = false, .top_position = scope.top_position};
+    const Scope own{
+        .counters = scope.counters, .is_top = false, .top_position = scope.top_position};
     reverse_loop(*statement.as<Loop>(), own, statement.source, unused, reverse);
     Statement taped = std::exchange(statement, std::move(plain));
     effects_.replay(taped, [&](const Buffer& log) { return saves_.final_contents(log); });
@@ -300,7 +313,8 @@ class Adjoint {
     if (auto* branch = statement.as<If>()) {
       Block then = reverse_block(branch->then, scope);
       Block otherwise = reverse_block(branch->otherwise, scope);
-      out.push_back({If{branch->condition, std::move(then), std::move(otherwise)}, statement.source});
+      out.push_back(
+          {If{branch->condition, std::move(then), std::move(otherwise)}, statement.source});
     } else if (Loop& loop = *statement.as<Loop>(); loop.is_rerun) {
       rerun_and_reverse(statement, scope, out);
     } else {
@@ -326,7 +340,8 @@ class Adjoint {
     }
     Block reverse = saves_.resolve(block, std::move(steps), scope);
     for (Statement& statement : std::exchange(block, {})) {
-      if (const auto* loop = statement.as<Loop>()) append(block, std::exchange(claims_[loop->index], {}));
+      if (const auto* loop = statement.as<Loop>())
+        append(block, std::exchange(claims_[loop->index], {}));
       block.push_back(std::move(statement));
     }
     return reverse;

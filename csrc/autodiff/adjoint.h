@@ -12,6 +12,7 @@ namespace pyad::autodiff {
 ///
 /// Expects: the output of `passes::normalise`.
 [[nodiscard]] ir::Function adjoint(ir::Function function, const std::vector<size_t>& wrt,
-                                   const std::vector<size_t>& seeded, const Checkpointing& checkpointing = {});
+                                   const std::vector<size_t>& seeded,
+                                   const Checkpointing& checkpointing = {});
 
 }  // namespace pyad::autodiff

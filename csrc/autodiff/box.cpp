@@ -22,7 +22,8 @@ std::optional<Box> Box::merged(const Box& other) const {
   return both.size() < size() + other.size() ? std::optional(std::move(both)) : std::nullopt;
 }
 
-Box box_of(const Expr& load, const Domain& domain, const std::function<bool(const Buffer&)>& fixed) {
+Box box_of(const Expr& load, const Domain& domain,
+           const std::function<bool(const Buffer&)>& fixed) {
   auto is_fixed = [&](const Expr& atom) {
     return atom->axes == 0 && std::ranges::all_of(atom->loads, [&](const Node* read) {
              return read->buffer->rank() == 0 && fixed(read->buffer);
@@ -41,7 +42,8 @@ Box box_of(const Expr& load, const Domain& domain, const std::function<bool(cons
     }
     box.sides.push_back(std::move(side));
   }
-  // A save of the whole buffer fuses with the kernel that updates it, and one of its interior doesn't.
+  // A save of the whole buffer fuses with the kernel that updates it, and one of its interior
+  // doesn't.
   const bool is_most = !load->is_flat() && 4 * box.size() >= 3 * load->buffer->size();
   return is_most ? whole_box(load->buffer) : box;
 }

@@ -18,7 +18,8 @@ BufferMap<double> tape_bytes_per_trip(const Function& adjoint) {
       if (const auto* assign = statement.as<Assign>()) {
         const Buffer& target = assign->store().buffer();
         const bool is_save = target->role == Role::Tape || target->role == Role::GrowingTape;
-        if (is_save) total += static_cast<double>(point_count(assign->domain) * size_of(target->dtype));
+        if (is_save)
+          total += static_cast<double>(point_count(assign->domain) * size_of(target->dtype));
       } else if (const auto* loop = statement.as<Loop>()) {
         const double trip = self(self, loop->body);
         bytes[loop->index] = trip;
@@ -44,7 +45,8 @@ void segment(Statement& statement, int64_t length) {
   for (Statement& s : loop.body) {
     for_each_nested(s, [&](Statement& user) {
       map_reads(user, [&](const Expr& e) {
-        return replace_loads(e, [&](const Buffer& b) { return b == loop.index; }, [&](const Expr&) { return trip; });
+        return replace_loads(
+            e, [&](const Buffer& b) { return b == loop.index; }, [&](const Expr&) { return trip; });
       });
     });
   }
@@ -53,7 +55,11 @@ void segment(Statement& statement, int64_t length) {
     segments = apply(Op::FloorDivide, {loop.count + integer(length - 1), integer(length)});
     trips = apply(Op::Minimum, {trips, loop.count - start});
   }
-  Loop rerun{.index = inner, .count = trips, .running = loop.running, .body = std::move(loop.body), .is_rerun = true};
+  Loop rerun{.index = inner,
+             .count = trips,
+             .running = loop.running,
+             .body = std::move(loop.body),
+             .is_rerun = true};
   statement.kind = Loop{outer, segments, loop.running, {{std::move(rerun), statement.source}}};
 }
 
@@ -83,8 +89,10 @@ class Segmenter {
     });
     double bytes = 8;
     for (const Buffer& buffer : written) {
-      const bool is_internal = census_[buffer].is_scoped && census_[buffer].writes == writes[buffer];
-      if (read.contains(buffer) && !is_internal && buffer->role != Role::Index) bytes += static_cast<double>(buffer->bytes());
+      const bool is_internal =
+          census_[buffer].is_scoped && census_[buffer].writes == writes[buffer];
+      if (read.contains(buffer) && !is_internal && buffer->role != Role::Index)
+        bytes += static_cast<double>(buffer->bytes());
     }
     return bytes;
   }
@@ -96,7 +104,8 @@ class Segmenter {
     const double tape = saved->second, state = state_bytes(statement);
     const auto budget = static_cast<double>(options_.budget);
     const double share = budget / (options_.levels + 1);
-    const double trips = loop.running ? 0 : constant_value<double>(loop.count).value_or(0);  // if known
+    const double trips =
+        loop.running ? 0 : constant_value<double>(loop.count).value_or(0);  // if known
 
     bool has_open_loop = false;
     for (const Statement& s : loop.body) {
@@ -111,12 +120,14 @@ class Segmenter {
     if (splits_inside) run(loop.body);
 
     // Every level then holds as many bytes, which for a given number of trips is the least in all.
-    const double states = trips > 0 ? std::pow(trips * tape / state, 1.0 / (options_.levels + 1)) : share / state;
+    const double states =
+        trips > 0 ? std::pow(trips * tape / state, 1.0 / (options_.levels + 1)) : share / state;
     const double first = splits_inside || (has_open_loop && trips == 0) ? 1 : states * state / tape;
     for (int level = 0; level < options_.levels; ++level) {
       const auto remaining = static_cast<double>(statement.as<Loop>()->index->bounds.length());
       const double length = std::clamp(std::round(level == 0 ? first : states), 1.0, remaining);
-      if (length < remaining && (level == 0 || length > 1)) segment(statement, static_cast<int64_t>(length));
+      if (length < remaining && (level == 0 || length > 1))
+        segment(statement, static_cast<int64_t>(length));
     }
   }
 
@@ -127,7 +138,8 @@ class Segmenter {
 
 }  // namespace
 
-void split_into_segments(Function& function, const Function& plain_adjoint, const Checkpointing& checkpointing) {
+void split_into_segments(Function& function, const Function& plain_adjoint,
+                         const Checkpointing& checkpointing) {
   Segmenter(function, plain_adjoint, checkpointing).run(function.entries[0]);
 }
 
@@ -143,14 +155,16 @@ void EffectLog::record(Block& block, bool is_rerun, Block& setup) {
     for_each_block(statement, [&](Block& inner) { record(inner, is_inside, setup); });
     const SourceLine source = statement.source;
     const auto* call = statement.as<Call>();
-    const std::vector<Buffer> outputs = is_rerun && call && call->routine->has_effect ? call->outputs : std::vector<Buffer>();
+    const std::vector<Buffer> outputs =
+        is_rerun && call && call->routine->has_effect ? call->outputs : std::vector<Buffer>();
     block.push_back(std::move(statement));
     for (const Buffer& output : outputs) {
       // The row counter is ordinary state, so a checkpoint restores it.
       const Buffer row({.name = "row", .dtype = DType::I64, .bounds = {0, kMaxLength}});
       Shape shape = output->shape;
       shape.insert(shape.begin(), kMaxLength);
-      const Buffer log({.name = "log", .dtype = output->dtype, .shape = shape, .role = Role::GrowingTape});
+      const Buffer log(
+          {.name = "log", .dtype = output->dtype, .shape = shape, .role = Role::GrowingTape});
       Exprs at = each(output)->operands;
       at.insert(at.begin(), load(row));
       logs_.insert(log);
@@ -166,7 +180,8 @@ void EffectLog::replay(Statement& loop, const std::function<Buffer(const Buffer&
   for_each_nested(loop, [&](Statement& statement) {
     for_each_block(statement, [&](Block& block) {
       std::erase_if(block, [&](const Statement& s) {
-        return (!is_compound(s) && has_effect(s)) || (s.as<Reserve>() && logs_.contains(s.as<Reserve>()->tape));
+        return (!is_compound(s) && has_effect(s)) ||
+               (s.as<Reserve>() && logs_.contains(s.as<Reserve>()->tape));
       });
     });
     if (auto* copy = statement.as<Assign>(); copy && logs_.contains(copy->store().buffer())) {

@@ -26,7 +26,8 @@ class EffectLog {
 
   /// Turns a copy of such a loop into one with no effects and no checks, which have all passed.
   /// `settled` gives the name by which the reverse sweep reads a finished forward buffer.
-  void replay(ir::Statement& loop, const std::function<ir::Buffer(const ir::Buffer&)>& settled) const;
+  void replay(ir::Statement& loop,
+              const std::function<ir::Buffer(const ir::Buffer&)>& settled) const;
 
  private:
   void record(ir::Block& block, bool is_rerun, ir::Block& setup);

@@ -40,10 +40,10 @@ struct Rule {
 constexpr double kLn2 = std::numbers::ln2, kLn10 = std::numbers::ln10;
 constexpr double kErfScale = 2 * std::numbers::inv_sqrtpi;
 
-#define D(formula)                              \
-  [](const Point& point) -> Expr {              \
+#define D(formula)                                  \
+  [](const Point& point) -> Expr {                  \
     [[maybe_unused]] const auto& [a, b, y] = point; \
-    return formula;                             \
+    return formula;                                 \
   }
 
 // clang-format off

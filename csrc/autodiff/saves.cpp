@@ -50,7 +50,8 @@ class Saves::BlockSaves {
   Block resolve(std::vector<Block> steps) {
     std::vector<std::vector<size_t>> needs(steps.size());
     for (size_t p = steps.size(); p-- > 0;) {
-      for (Statement& statement : steps[p]) needs[p] = mark_reads(statement, p, std::move(needs[p]));
+      for (Statement& statement : steps[p])
+        needs[p] = mark_reads(statement, p, std::move(needs[p]));
     }
     for (size_t v = 0; v < values_.size(); ++v) consider_recomputing(v);
     choose(needs);
@@ -141,8 +142,10 @@ class Saves::BlockSaves {
         return v;
       }
     }
-    return earlier.emplace_back(add(
-        {.buffer = read->buffer, .box = std::move(box), .position = p, .may_leave_buffer = may_leave}));
+    return earlier.emplace_back(add({.buffer = read->buffer,
+                                     .box = std::move(box),
+                                     .position = p,
+                                     .may_leave_buffer = may_leave}));
   }
 
   /// Whether the statement really touches the faces of the box of `read`.
@@ -181,7 +184,8 @@ class Saves::BlockSaves {
       return std::pair(std::optional(v), load(values_[v].marker, std::move(indices)));
     };
     const Usage& usage = saves_.census_[buffer];
-    if (usage.is_temporary() && usage.home == &forward_) return marked(temporary(buffer), read->operands);
+    if (usage.is_temporary() && usage.home == &forward_)
+      return marked(temporary(buffer), read->operands);
 
     const auto written = writes_.find(buffer);
     if (!is_overwritten_outside(buffer)) {
@@ -217,7 +221,8 @@ class Saves::BlockSaves {
       ExprMap<Expr> done;
       // Top down, because a box is found from the original indices.
       auto visit = [&](auto& self, const Expr& e) -> Expr {
-        if (std::ranges::none_of(e->loads, [&](const Node* l) { return is_forward(l->buffer); })) return e;
+        if (std::ranges::none_of(e->loads, [&](const Node* l) { return is_forward(l->buffer); }))
+          return e;
         if (auto known = done.find(e); known != done.end()) return known->second;
         Expr shell = e;
         if (e->op == Op::Load && is_forward(e->buffer)) {
@@ -245,7 +250,8 @@ class Saves::BlockSaves {
              read->buffer->size() >= values_[v].buffer->size() &&
              !is_whole(Expr(read), definition->domain);
     };
-    if (scope_.is_top && std::ranges::any_of(definition->store().value->loads, would_be_stored)) return;
+    if (scope_.is_top && std::ranges::any_of(definition->store().value->loads, would_be_stored))
+      return;
     Statement recipe = forward_[p];
     std::vector<size_t> ingredients = mark_reads(recipe, p, {});
     values_[v].ingredients = std::move(ingredients);
@@ -289,7 +295,8 @@ class Saves::BlockSaves {
   static Exprs loads_of(const Expr& e) { return Exprs(e->loads.begin(), e->loads.end()); }
 
   [[nodiscard]] bool is_taped(const Value& value) const {
-    return value.fate == Value::Saved && value.outer_cost < 0 && !(value.is_temporary && scope_.is_top);
+    return value.fate == Value::Saved && value.outer_cost < 0 &&
+           !(value.is_temporary && scope_.is_top);
   }
 
   Buffer holder_for(const Value& value) {
@@ -361,7 +368,8 @@ class Saves::BlockSaves {
       to.push_back(axis(d));
     }
     const SourceLine& source = forward_[value.position - value.is_temporary].source;
-    Statement copy = assign(domain, load(value.holder, to), Mode::Set, load(value.buffer, from), source);
+    Statement copy =
+        assign(domain, load(value.holder, to), Mode::Set, load(value.buffer, from), source);
     canonicalise(*copy.as<Assign>());
     return copy;
   }

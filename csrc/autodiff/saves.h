@@ -16,14 +16,15 @@ namespace pyad::autodiff {
 
 /// Where a block sits among the loops around it.
 struct Scope {
-  const ir::Loop* loop = nullptr;  ///< the loop whose body it is, if any
+  const ir::Loop* loop = nullptr;    ///< the loop whose body it is, if any
   std::vector<ir::Buffer> counters;  ///< of all the loops around it
   bool is_top = true;
   size_t top_position = 0;  ///< of the entry's statement that holds it
 
   ir::Shape rows;  ///< the leading dimensions of its tapes
   ir::Exprs forward_row, reverse_row;
-  std::vector<ir::Buffer>* growing_tapes = nullptr;  ///< collects them, if the first of `rows` grows
+  std::vector<ir::Buffer>* growing_tapes =
+      nullptr;  ///< collects them, if the first of `rows` grows
 };
 
 class Saves {

@@ -41,7 +41,8 @@ class Dependences {
         for (std::vector<Set> pending{at(result, k)}; !pending.empty();) {
           const Set set = pending.back();
           pending.pop_back();
-          if (set == kEmpty || std::exchange(seen_in_row[static_cast<size_t>(set)], row) == row) continue;
+          if (set == kEmpty || std::exchange(seen_in_row[static_cast<size_t>(set)], row) == row)
+            continue;
           if (set < columns_) {
             pattern.columns.push_back(set);
           } else {
@@ -89,19 +90,23 @@ void probe(const Assign& assign, const Activity& active, const std::shared_ptr<D
   for (const Expr& access : linked_accesses(assign.store(), active)) {
     const Buffer list = temporary_for(integer(0), assign.domain);
     if (!is_static(assign.domain)) out.push_back(define(list, integer(-1), source));
-    out.push_back(ir::assign(assign.domain, at_point(list), Mode::Set, position_of(access), source));
+    out.push_back(
+        ir::assign(assign.domain, at_point(list), Mode::Set, position_of(access), source));
     positions.push_back(whole_view(list));
     buffers.push_back(access->buffer);
   }
   auto run = [state, buffers, points = point_count(assign.domain), mode = assign.store().mode](
                  std::span<const Operand>, void* const* data, size_t) {
-    auto position = [&](size_t k, int64_t point) { return static_cast<const int64_t*>(data[k])[point]; };
+    auto position = [&](size_t k, int64_t point) {
+      return static_cast<const int64_t*>(data[k])[point];
+    };
     const size_t target = buffers.size() - 1;
     std::vector<std::pair<int64_t, Dependences::Set>> stores;
     for (int64_t point = 0; point < points; ++point) {
       if (position(target, point) < 0) continue;
       Dependences::Set set = Dependences::kEmpty;
-      for (size_t k = 0; k < target; ++k) set = state->unite(set, state->at(buffers[k], position(k, point)));
+      for (size_t k = 0; k < target; ++k)
+        set = state->unite(set, state->at(buffers[k], position(k, point)));
       stores.emplace_back(position(target, point), set);
     }
     for (const auto& [element, set] : stores) {
@@ -113,7 +118,8 @@ void probe(const Assign& assign, const Activity& active, const std::shared_ptr<D
 }
 
 /// Every output of a routine is taken to depend on all of its inputs.
-void probe(const Call& call, const std::shared_ptr<Dependences>& state, const SourceLine& source, Block& out) {
+void probe(const Call& call, const std::shared_ptr<Dependences>& state, const SourceLine& source,
+           Block& out) {
   auto run = [state, call](std::span<const Operand>, void* const*, size_t) {
     Dependences::Set all = Dependences::kEmpty;
     for (const View& input : call.routine->is_observer ? std::vector<View>() : call.inputs) {
@@ -147,7 +153,8 @@ bool is_computed(const Expr& e) {
 
 }  // namespace
 
-PatternProbe probe_pattern(Function function, const std::vector<size_t>& wrt, const std::vector<size_t>& of) {
+PatternProbe probe_pattern(Function function, const std::vector<size_t>& wrt,
+                           const std::vector<size_t>& of) {
   const Activity active(function, wrt, of, Direction::Forward);
   const auto state = std::make_shared<Dependences>();
   for (size_t k : wrt) state->add_columns(function.inputs.at(k));
@@ -167,16 +174,20 @@ PatternProbe probe_pattern(Function function, const std::vector<size_t>& wrt, co
   return {std::move(function), [state, rows] { return state->pattern(rows); }};
 }
 
-Function add_fingerprint(Function function, const std::vector<size_t>& wrt, const std::vector<size_t>& of) {
+Function add_fingerprint(Function function, const std::vector<size_t>& wrt,
+                         const std::vector<size_t>& of) {
   const Activity active(function, wrt, of, Direction::Forward);
   const Buffer hash = local("fingerprint", DType::U64), part = local("part", DType::U64);
   uint64_t sites = 0;
-  auto mix = [&](const Expr& value) { return define(hash, scramble(load(hash) + value + word(++sites)), {}); };
+  auto mix = [&](const Expr& value) {
+    return define(hash, scramble(load(hash) + value + word(++sites)), {});
+  };
   for_each_block_upward(function, [&](Block& block) {
     for (Statement& statement : std::exchange(block, {})) {
       bool matters = false;
       for_each_nested_write(statement, [&](const Buffer& buffer) { matters |= active(buffer); });
-      if (matters) for_each_block(statement, [&](Block& inner) { inner.insert(inner.begin(), mix(word(0))); });
+      if (matters)
+        for_each_block(statement, [&](Block& inner) { inner.insert(inner.begin(), mix(word(0))); });
       if (const auto* assign = statement.as<Assign>(); assign && matters) {
         for (const Extent& extent : assign->domain) {
           if (extent.length) block.push_back(mix(cast(extent.length, DType::U64)));
@@ -185,7 +196,8 @@ Function add_fingerprint(Function function, const std::vector<size_t>& wrt, cons
         for (const Expr& access : linked_accesses(assign->store(), active)) {
           const Expr position = position_of(access);
           if (!is_computed(position)) continue;
-          const Expr term = scramble(scramble(cast(point, DType::U64) + word(1)) + cast(position, DType::U64));
+          const Expr term =
+              scramble(scramble(cast(point, DType::U64) + word(1)) + cast(position, DType::U64));
           block.push_back(define(part, word(0), {}));
           block.push_back(ir::assign(assign->domain, load(part), Mode::Add, term, {}));
           block.push_back(mix(load(part)));

@@ -64,7 +64,8 @@ class Tangent {
       for (size_t k = 0; k < node->operands.size(); ++k) {
         const Expr& operand = tangents[node[k]];
         if (!operand || is_constant(operand, 0) || !passes_derivative(node, k)) continue;
-        sum = sum + times_partial(cast(operand, node->dtype), node, k, node == value ? stored : node);
+        sum =
+            sum + times_partial(cast(operand, node->dtype), node, k, node == value ? stored : node);
       }
       tangents[node] = sum;
     }
@@ -109,7 +110,8 @@ class Tangent {
     for (const auto& [element, shape] : std::vector(call.inputs)) {
       if (!is_float(element->dtype)) continue;
       const Buffer given = local("v", element->dtype, shape, true);
-      out.push_back(assign(domain_of(shape), at_point(given), Mode::Set, tangent_or_zero(element), source));
+      out.push_back(
+          assign(domain_of(shape), at_point(given), Mode::Set, tangent_or_zero(element), source));
       canonicalise(*out.back().as<Assign>());
       call.inputs.push_back(whole_view(given));
     }

@@ -17,7 +17,8 @@ Interior find_interior(const Assign& nest) {
     if (linear.terms.size() != 1 || !linear.sole_axis()) return false;
     const auto& [atom, factor] = linear.terms[0];
     if (std::abs(factor) != 1) return false;
-    const Bounds allowed = Bounds{begin - linear.constant, end - 1 - linear.constant} * Bounds{factor, factor};
+    const Bounds allowed =
+        Bounds{begin - linear.constant, end - 1 - linear.constant} * Bounds{factor, factor};
     Bounds& side = interior.box[atom->bits];
     const Bounds narrowed{std::max(side.low, allowed.low), std::min(side.high, allowed.high)};
     if (2 * narrowed.length() <= nest.domain[atom->bits].bound) return false;
@@ -26,7 +27,8 @@ Interior find_interior(const Assign& nest) {
   };
 
   Rewriter simplify([&](const Expr& e) -> Expr {
-    if (e->op == Op::InRange && assume(e[0], e[1]->bounds.low, e[2]->bounds.low)) return boolean(true);
+    if (e->op == Op::InRange && assume(e[0], e[1]->bounds.low, e[2]->bounds.low))
+      return boolean(true);
     if (e->op == Op::Wrap && e->axes >> (nest.domain.size() - 1) && e[1]->op == Op::Constant) {
       const int64_t period = e[1]->bounds.low;
       if (assume(e[0], 0, period)) return e[0];

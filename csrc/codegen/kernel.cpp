@@ -32,9 +32,11 @@ int choose_width(const Assign& nest, const Target& target) {
   for (const Store& store : nest.stores) widest = std::max(widest, size_of(store.value->dtype));
   for (const Expr& node : post_order(values_of(nest.stores), false)) {
     const bool is_data = is_float(node->dtype) || node->op == Op::Load;
-    if (is_data && node->axes >> (nest.domain.size() - 1)) widest = std::max(widest, size_of(node->dtype));
+    if (is_data && node->axes >> (nest.domain.size() - 1))
+      widest = std::max(widest, size_of(node->dtype));
   }
-  const auto enough = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(nest.domain.back().bound)));
+  const auto enough =
+      static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(nest.domain.back().bound)));
   return static_cast<int>(std::min({target.vector_bytes / widest, enough, int64_t{kMaxWidth}}));
 }
 
@@ -66,7 +68,8 @@ class KernelWriter {
     const std::string parameters = declare_parameters(kernel);
     Value has_points = int_literal(1, DType::Bool);
     for (const Extent& extent : nest_.domain) {
-      has_points = w_.binary("and", has_points, w_.compare("sgt", lanes_(length_of(extent)), int_literal(0)));
+      has_points = w_.binary("and", has_points,
+                             w_.compare("sgt", lanes_(length_of(extent)), int_literal(0)));
     }
     w_.when(has_points, [&] { loop_over(0, int_literal(1, DType::Bool)); });
     w_.line("ret void");
@@ -126,7 +129,8 @@ class KernelWriter {
       if (mode == Mode::Set || static_cast<size_t>(std::bit_width(target->axes)) != k) continue;
       // Single-precision sums are kept wide, for accuracy like that of NumPy's pairwise sum.
       const DType dtype = mode == Mode::Add && is_float(value->dtype) ? DType::F64 : value->dtype;
-      accumulators_[s] = {k, dtype, w_.stack_slot(type_of(dtype == DType::Bool ? DType::U8 : dtype, width_))};
+      accumulators_[s] = {k, dtype,
+                          w_.stack_slot(type_of(dtype == DType::Bool ? DType::U8 : dtype, width_))};
       w_.store(w_.splat(lanes_(identity(mode, dtype)), width_), accumulators_[s].slot);
     }
   }
@@ -164,7 +168,8 @@ class KernelWriter {
           lanes_.bind(axis(k), i);
           const Bounds side = interior_.box[k];
           const bool is_all = side.length() == nest_.domain[k].bound;
-          const Value inside = lanes_(is_all ? boolean(true) : in_range(axis(k), side.low, side.high + 1));
+          const Value inside =
+              lanes_(is_all ? boolean(true) : in_range(axis(k), side.low, side.high + 1));
           loop_over(k + 1, w_.binary("and", is_interior, inside));
         });
         return w_.compare("slt", advance(counter, 1), length);
@@ -183,8 +188,9 @@ class KernelWriter {
   void row(const std::string& counter, const Value& length, const Value& is_interior) {
     const Extent& extent = nest_.domain[last_];
     const bool has_tail = width_ > 1 && (extent.length || extent.bound % width_ != 0);
-    const bool has_edges = values_of(interior_.stores) != values_of(nest_.stores) ||
-                           !std::ranges::equal(interior_.stores, nest_.stores, {}, &Store::target, &Store::target);
+    const bool has_edges =
+        values_of(interior_.stores) != values_of(nest_.stores) ||
+        !std::ranges::equal(interior_.stores, nest_.stores, {}, &Store::target, &Store::target);
     const Bounds side = interior_.box[last_];
     const int64_t whole_vectors = (side.high + 1) / width_ - (side.low + width_ - 1) / width_;
     const bool wants_fast = has_edges || (has_tail && cost(values_of(nest_.stores)) < kMaskIsFree);
@@ -212,7 +218,8 @@ class KernelWriter {
     w_.repeat([&] {
       if (wants_fast && whole_vectors >= 2) {
         const Value first = w_.load(counter, DType::I64);
-        const Value has_begun = w_.binary("and", is_interior, w_.compare("sge", first, int_literal(side.low)));
+        const Value has_begun =
+            w_.binary("and", is_interior, w_.compare("sge", first, int_literal(side.low)));
         w_.when(w_.binary("and", has_begun, has_room(first)), fast, general);
       } else {
         general();
@@ -260,14 +267,18 @@ class KernelWriter {
 
 }  // namespace
 
-Kernel emit_kernel(const Assign& assign, ModuleText& module) { return KernelWriter(assign, module).write(); }
+Kernel emit_kernel(const Assign& assign, ModuleText& module) {
+  return KernelWriter(assign, module).write();
+}
 
-std::string emit_task(const Assign& assign, const Kernel& kernel, const std::string& name, ModuleText& module) {
+std::string emit_task(const Assign& assign, const Kernel& kernel, const std::string& name,
+                      ModuleText& module) {
   Writer w(module);
   const Value part = w.convert("sext", {"%part", DType::I32}, DType::I64);
   Arguments arguments;
   auto unpack = [&](const std::string& type) {
-    const std::string cell = w.element_pointer("%cells", DType::I64, int_literal(std::ssize(arguments)));
+    const std::string cell =
+        w.element_pointer("%cells", DType::I64, int_literal(std::ssize(arguments)));
     arguments.emplace_back(type, w.named("load " + type + ", ptr " + cell));
   };
   for (size_t k = 0; k < kernel.pointers.size(); ++k) unpack("ptr");
@@ -278,7 +289,8 @@ std::string emit_task(const Assign& assign, const Kernel& kernel, const std::str
   const int64_t rows = assign.domain[0].bound, unit = assign.domain.size() == 1 ? kRowsPerPart : 1;
   for (const Value& boundary : {part, w.binary("add", part, int_literal(1))}) {
     const Value units = w.binary("mul", boundary, int_literal((rows + unit - 1) / unit));
-    const Value row = w.binary("mul", w.binary("udiv", units, int_literal(assign.parts)), int_literal(unit));
+    const Value row =
+        w.binary("mul", w.binary("udiv", units, int_literal(assign.parts)), int_literal(unit));
     arguments.emplace_back("i64", w.intrinsic("smin", {row, int_literal(rows)}).text);
   }
   w.call_defined(name, arguments);

@@ -17,8 +17,8 @@ struct Kernel {
 
 [[nodiscard]] Kernel emit_kernel(const ir::Assign& assign, ModuleText& module);
 
-/// A task for `runtime::run_in_parallel` that runs one part of the kernel called `name`. Its context
-/// is the kernel's pointers and registers, as `Writer::pack` leaves them.
+/// A task for `runtime::run_in_parallel` that runs one part of the kernel called `name`. Its
+/// context is the kernel's pointers and registers, as `Writer::pack` leaves them.
 [[nodiscard]] std::string emit_task(const ir::Assign& assign, const Kernel& kernel,
                                     const std::string& name, ModuleText& module);
 

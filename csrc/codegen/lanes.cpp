@@ -37,7 +37,8 @@ bool Lanes::can_store(const Store& store, const Domain& domain) {
   if (store.mode == Mode::Set) return true;  // a scatter writes its lanes in order
   const auto strided = as_strided(store.target, k);
   const auto rolled = as_rolled(store.target, k);
-  return (strided && strided->stride != 0) || (rolled && rolled->wrap[1]->bounds.low >= domain[k].bound);
+  return (strided && strided->stride != 0) ||
+         (rolled && rolled->wrap[1]->bounds.low >= domain[k].bound);
 }
 
 void Lanes::enter(Value first, std::optional<Value> mask) {
@@ -68,20 +69,24 @@ std::vector<Lanes::Run> Lanes::runs_of(const Expr& access) {
   }
   const std::string& base = pointers_.at(access->buffer);
   auto pointer = [&](const Expr& start, const char* step) {
-    return writer_.element_pointer(base, access->dtype, writer_.binary(step, (*this)(start), first_));
+    return writer_.element_pointer(base, access->dtype,
+                                   writer_.binary(step, (*this)(start), first_));
   };
   if (const auto strided = as_strided(access, axis_); strided && std::abs(strided->stride) == 1) {
     if (strided->stride == 1) return {{pointer(strided->start, "add"), mask, Run::Forward}};
     return {{pointer(strided->start - integer(width_ - 1), "sub"), mask, Run::Backward}};
   }
   if (const auto rolled = as_rolled(access, axis_)) {
-    const Expr start = rolled->start + rolled->shift, before = less(rolled->wrap[0], rolled->wrap[1]);
+    const Expr start = rolled->start + rolled->shift,
+               before = less(rolled->wrap[0], rolled->wrap[1]);
     const Run head{pointer(start, "add"), both(mask, (*this)(before)), Run::Forward};
-    return {head, {pointer(start - rolled->wrap[1], "add"), both(mask, (*this)(~before)), Run::Forward}};
+    return {head,
+            {pointer(start - rolled->wrap[1], "add"), both(mask, (*this)(~before)), Run::Forward}};
   }
   const Value offsets = writer_.splat((*this)(address(access).expr()), width_);
   const Value all = int_literal(1, DType::Bool, width_);
-  return {{writer_.element_pointer(base, access->dtype, offsets), mask.value_or(all), Run::Scattered}};
+  return {
+      {writer_.element_pointer(base, access->dtype, offsets), mask.value_or(all), Run::Scattered}};
 }
 
 Value Lanes::in_memory_order(const Run& run, const Value& vector) {
@@ -97,12 +102,16 @@ Value Lanes::read(const Run& run, DType dtype, const std::optional<Value>& elsew
   const Value mask = in_memory_order(run, *run.mask);
   const std::string count = std::to_string(width_);
   const bool is_gather = run.order == Run::Scattered;
-  loaded.text = writer_.call(
-      loaded.type(),
-      is_gather ? "llvm.masked.gather." + loaded.suffix() + ".v" + count + "p0" : "llvm.masked.load." + loaded.suffix() + ".p0",
-      {{is_gather ? "<" + count + " x ptr>" : "ptr", run.pointer}, {"i32", std::to_string(size_of(dtype))},
-       {mask.type(), mask.text}, {loaded.type(), loaded.text}});
-  if (dtype == DType::Bool) loaded = writer_.compare("ne", loaded, int_literal(0, loaded.dtype, width_));
+  loaded.text =
+      writer_.call(loaded.type(),
+                   is_gather ? "llvm.masked.gather." + loaded.suffix() + ".v" + count + "p0"
+                             : "llvm.masked.load." + loaded.suffix() + ".p0",
+                   {{is_gather ? "<" + count + " x ptr>" : "ptr", run.pointer},
+                    {"i32", std::to_string(size_of(dtype))},
+                    {mask.type(), mask.text},
+                    {loaded.type(), loaded.text}});
+  if (dtype == DType::Bool)
+    loaded = writer_.compare("ne", loaded, int_literal(0, loaded.dtype, width_));
   loaded = in_memory_order(run, loaded);
   return elsewhere ? writer_.select(*run.mask, loaded, *elsewhere) : loaded;
 }
@@ -115,15 +124,19 @@ void Lanes::write(const Run& run, Value value) {
   const std::string count = std::to_string(width_);
   const bool is_scatter = run.order == Run::Scattered;
   writer_.call("void",
-               is_scatter ? "llvm.masked.scatter." + value.suffix() + ".v" + count + "p0" : "llvm.masked.store." + value.suffix() + ".p0",
-               {{value.type(), value.text}, {is_scatter ? "<" + count + " x ptr>" : "ptr", run.pointer},
-                {"i32", std::to_string(size_of(value.dtype))}, {mask.type(), mask.text}});
+               is_scatter ? "llvm.masked.scatter." + value.suffix() + ".v" + count + "p0"
+                          : "llvm.masked.store." + value.suffix() + ".p0",
+               {{value.type(), value.text},
+                {is_scatter ? "<" + count + " x ptr>" : "ptr", run.pointer},
+                {"i32", std::to_string(size_of(value.dtype))},
+                {mask.type(), mask.text}});
 }
 
 Value Lanes::scalar_load(const Expr& load) {
   Expr where = address(load).expr();
   if (load->guarded) where = select(is_inside(load), where, integer(0));
-  const std::string pointer = writer_.element_pointer(pointers_.at(load->buffer), load->dtype, (*this)(where));
+  const std::string pointer =
+      writer_.element_pointer(pointers_.at(load->buffer), load->dtype, (*this)(where));
   return writer_.load(pointer, load->dtype);
 }
 
@@ -137,15 +150,21 @@ Value Lanes::leaf(const Expr& e) {
 
 void Lanes::store(const Expr& target, Mode mode, Value value) {
   auto combined = [&](const std::function<Value()>& old) {
-    return mode == Mode::Set ? value : emit_operation(writer_, combiner(mode), {old(), value}, target->relaxed);
+    return mode == Mode::Set
+               ? value
+               : emit_operation(writer_, combiner(mode), {old(), value}, target->relaxed);
   };
   if (value.lanes == 1) {
     const Value offset = (*this)(address(target).expr());
-    const std::string pointer = writer_.element_pointer(pointers_.at(target->buffer), target->dtype, offset);
-    auto update = [&] { writer_.store(combined([&] { return writer_.load(pointer, target->dtype); }), pointer); };
+    const std::string pointer =
+        writer_.element_pointer(pointers_.at(target->buffer), target->dtype, offset);
+    auto update = [&] {
+      writer_.store(combined([&] { return writer_.load(pointer, target->dtype); }), pointer);
+    };
     return target->guarded ? writer_.when((*this)(is_inside(target)), update) : update();
   }
-  for (const Run& run : runs_of(target)) write(run, combined([&] { return read(run, target->dtype, {}); }));
+  for (const Run& run : runs_of(target))
+    write(run, combined([&] { return read(run, target->dtype, {}); }));
 }
 
 }  // namespace pyad::codegen

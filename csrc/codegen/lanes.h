@@ -11,7 +11,11 @@ class Lanes : public Expressions {
   using Pointers = ir::BufferMap<std::string>;
 
   Lanes(Writer& writer, const Pointers& pointers, const ir::Domain& domain, int width)
-      : Expressions(writer), pointers_(pointers), domain_(domain), axis_(domain.size() - 1), width_(width) {}
+      : Expressions(writer),
+        pointers_(pointers),
+        domain_(domain),
+        axis_(domain.size() - 1),
+        width_(width) {}
 
   /// Whether the store can be done a vector at a time, with the same outcome as in order.
   [[nodiscard]] static bool can_store(const ir::Store& store, const ir::Domain& domain);

@@ -75,14 +75,19 @@ class EntryWriter : Expressions {
   }
 
  private:
-  [[nodiscard]] const Placement& placement(const Buffer& buffer) const { return shared_.plan.placements.at(buffer); }
+  [[nodiscard]] const Placement& placement(const Buffer& buffer) const {
+    return shared_.plan.placements.at(buffer);
+  }
 
   std::string table_entry(const std::string& table, const std::string& type, const Buffer& buffer) {
-    return w_.named("getelementptr " + type + ", ptr " + table + ", i64 " + std::to_string(placement(buffer).number));
+    return w_.named("getelementptr " + type + ", ptr " + table + ", i64 " +
+                    std::to_string(placement(buffer).number));
   }
 
   std::string read_pointer(const std::string& slot) { return w_.named("load ptr, ptr " + slot); }
-  void write_pointer(const std::string& pointer, const std::string& slot) { w_.line("store ptr " + pointer + ", ptr " + slot); }
+  void write_pointer(const std::string& pointer, const std::string& slot) {
+    w_.line("store ptr " + pointer + ", ptr " + slot);
+  }
 
   /// Finds the buffer's address, or for one that moves, a stack slot that holds it.
   void locate(const Buffer& buffer) {
@@ -122,7 +127,9 @@ class EntryWriter : Expressions {
     return ", !tbaa !" + std::to_string(2 * tag + 2);
   }
 
-  Value leaf(const Expr& e) override { return w_.load(pointer_to(e), e->dtype, 1, alias_tag(e->buffer)); }
+  Value leaf(const Expr& e) override {
+    return w_.load(pointer_to(e), e->dtype, 1, alias_tag(e->buffer));
+  }
 
   /// The value of an expression at this moment.
   Value now(const Expr& e) {
@@ -165,7 +172,9 @@ class EntryWriter : Expressions {
   bool emit_as_bytes(const Assign& assign) {
     const Assign nest = as_loop_nest(assign);
     const auto& [target, mode, value] = nest.store();
-    if (nest.parts > 1 || nest.stores.size() > 1 || nest.domain.size() > 1 || nest.domain[0].length || mode != Mode::Set) return false;
+    if (nest.parts > 1 || nest.stores.size() > 1 || nest.domain.size() > 1 ||
+        nest.domain[0].length || mode != Mode::Set)
+      return false;
     auto is_run = [](const Expr& e) {
       const auto strided = e->op == Op::Load && !e->guarded ? as_strided(e, 0) : std::nullopt;
       return strided && strided->stride == 1;
@@ -173,9 +182,13 @@ class EntryWriter : Expressions {
     const bool is_zero = value->op == Op::Constant && value->bits == 0;
     if (!is_run(target) || !(is_zero || is_run(value))) return false;
     auto start = [&](const Expr& e) { return pointer_to(substitute_axes(e, {integer(0)})); };
-    const std::string to = start(target), bytes = std::to_string(nest.domain[0].bound * size_of(value->dtype));
+    const std::string to = start(target),
+                      bytes = std::to_string(nest.domain[0].bound * size_of(value->dtype));
     w_.call("void", is_zero ? "llvm.memset.p0.i64" : "llvm.memcpy.p0.p0.i64",
-            {{"ptr", to}, {is_zero ? "i8" : "ptr", is_zero ? "0" : start(value)}, {"i64", bytes}, {"i1", "false"}});
+            {{"ptr", to},
+             {is_zero ? "i8" : "ptr", is_zero ? "0" : start(value)},
+             {"i64", bytes},
+             {"i1", "false"}});
     return true;
   }
 
@@ -190,7 +203,8 @@ class EntryWriter : Expressions {
     }
     if (assign.parts == 1) return w_.call_defined(name, arguments);
     const std::string task = shared_.define(emit_task(assign, kernel, name, shared_.module));
-    w_.call("void", kParallelSymbol, {{"i32", std::to_string(assign.parts)}, {"ptr", task}, {"ptr", w_.pack(arguments)}});
+    w_.call("void", kParallelSymbol,
+            {{"i32", std::to_string(assign.parts)}, {"ptr", task}, {"ptr", w_.pack(arguments)}});
   }
 
   void emit(const Assign& assign) {
@@ -220,7 +234,8 @@ class EntryWriter : Expressions {
     w_.store(int_literal(0), trips);
     w_.jump(head);
     w_.start(head);
-    const Value trip = w_.load(trips, DType::I64), next = w_.binary("add nsw", trip, int_literal(1));
+    const Value trip = w_.load(trips, DType::I64),
+                next = w_.binary("add nsw", trip, int_literal(1));
     Value goes_on = w_.compare("slt", trip, count);
     if (loop.running) goes_on = w_.binary("and", goes_on, now(loop.running));
     w_.branch(goes_on, body, done);
@@ -243,11 +258,13 @@ class EntryWriter : Expressions {
     Arguments operands;
     scoped([&] {
       for (const auto& [element, shape] : call.inputs) {
-        operands.emplace_back("ptr", pointer_to(substitute_axes(element, Exprs(shape.size(), integer(0)))));
+        operands.emplace_back(
+            "ptr", pointer_to(substitute_axes(element, Exprs(shape.size(), integer(0)))));
       }
     });
     for (const Buffer& output : call.outputs) operands.emplace_back("ptr", base(output));
-    call_runtime(kCallSymbol, {{"i64", std::to_string(shared_.next_call_site++)}, {"ptr", w_.pack(operands)}});
+    call_runtime(kCallSymbol,
+                 {{"i64", std::to_string(shared_.next_call_site++)}, {"ptr", w_.pack(operands)}});
   }
 
   void emit(const Move& move) {
@@ -261,10 +278,12 @@ class EntryWriter : Expressions {
 
   void emit(const Reserve& reserve) {
     const Buffer& tape = reserve.tape;
-    const Value wanted = now(reserve.rows), room = w_.load(table_entry("%rows", "i64", tape), DType::I64);
+    const Value wanted = now(reserve.rows),
+                room = w_.load(table_entry("%rows", "i64", tape), DType::I64);
     const Value is_full = w_.compare("sgt", wanted, room);
     w_.rarely(is_full, [&] {
-      call_runtime(kGrowSymbol, {{"i64", std::to_string(placement(tape).number)}, {"i64", wanted.text},
+      call_runtime(kGrowSymbol, {{"i64", std::to_string(placement(tape).number)},
+                                 {"i64", wanted.text},
                                  {"i64", std::to_string(tape->strides[0] * size_of(tape->dtype))}});
       write_pointer(read_pointer(table_entry("%pointers", "ptr", tape)), locations_.at(tape));
     });
@@ -284,14 +303,15 @@ std::string emit_module(const Function& function, const MemoryPlan& plan, const 
   for (size_t k = 0; k < function.entries.size(); ++k) {
     Writer writer(shared.module);
     EntryWriter(writer, shared).write(function.entries[k]);
-    text += "define i64 @pyad_entry_" + std::to_string(k) + "(ptr %pointers, ptr %arena, ptr %rows, ptr %frame) #0 " +
-            writer.finish() + "\n";
+    text += "define i64 @pyad_entry_" + std::to_string(k) +
+            "(ptr %pointers, ptr %arena, ptr %rows, ptr %frame) #0 " + writer.finish() + "\n";
   }
   text += shared.kernels;
   for (const std::string& declaration : shared.module.declarations) text += declaration;
 
   const std::string bits = std::to_string(8 * target.vector_bytes);
-  text += "\nattributes #0 = { nounwind \"prefer-vector-width\"=\"" + bits + "\" \"min-legal-vector-width\"=\"" + bits + "\" }\n";
+  text += "\nattributes #0 = { nounwind \"prefer-vector-width\"=\"" + bits +
+          "\" \"min-legal-vector-width\"=\"" + bits + "\" }\n";
   text += "!0 = !{!\"buffers\"}\n";
   for (size_t tag = 0; tag < shared.alias_tags.size(); ++tag) {
     const std::string type = "!" + std::to_string(2 * tag + 1);

@@ -14,10 +14,10 @@ namespace {
 using namespace ir;
 
 const std::map<Op, std::string> kInfix = {
-    {Op::Add, "+"},          {Op::Subtract, "-"},   {Op::Multiply, "*"},  {Op::Product, "*"},
-    {Op::Divide, "/"},       {Op::Remainder, "%"},  {Op::Wrap, "%"},      {Op::FloorDivide, "//"},
-    {Op::Less, "<"},         {Op::LessEqual, "<="}, {Op::Greater, ">"},   {Op::GreaterEqual, ">="},
-    {Op::Equal, "=="},       {Op::NotEqual, "!="},  {Op::And, "&"},       {Op::Or, "|"}};
+    {Op::Add, "+"},    {Op::Subtract, "-"},   {Op::Multiply, "*"}, {Op::Product, "*"},
+    {Op::Divide, "/"}, {Op::Remainder, "%"},  {Op::Wrap, "%"},     {Op::FloorDivide, "//"},
+    {Op::Less, "<"},   {Op::LessEqual, "<="}, {Op::Greater, ">"},  {Op::GreaterEqual, ">="},
+    {Op::Equal, "=="}, {Op::NotEqual, "!="},  {Op::And, "&"},      {Op::Or, "|"}};
 
 const std::map<Op, std::string> kFromSciPy = {
     {Op::Erf, "erf"}, {Op::Erfc, "erfc"}, {Op::Lgamma, "gammaln"}, {Op::Polygamma, "polygamma"}};
@@ -49,7 +49,8 @@ std::string number(const Expr& e) {
   if (!is_float(e->dtype)) return std::to_string(*constant_value<int64_t>(e));
   char digits[32];
   std::string text(digits, std::to_chars(digits, std::end(digits), *constant_value<double>(e)).ptr);
-  if (const size_t word = text.find_first_of("in"); word != text.npos) return text.insert(word, "np.");
+  if (const size_t word = text.find_first_of("in"); word != text.npos)
+    return text.insert(word, "np.");
   return text.find_first_of(".e") == text.npos ? text + ".0" : text;
 }
 
@@ -60,7 +61,8 @@ class SourceWriter {
     const auto results = std::span(f.results).first(f.results.size() - cotangent_count);
     entry("sweep", inputs, f.entries[0], results);
     line("");
-    entry("reverse", std::span(f.inputs).last(seed_count), f.entries[1], std::span(f.results).last(cotangent_count));
+    entry("reverse", std::span(f.inputs).last(seed_count), f.entries[1],
+          std::span(f.results).last(cotangent_count));
     line("return " + copies(std::span(f.results).last(cotangent_count)));
     --depth_;
     line("");
@@ -71,7 +73,9 @@ class SourceWriter {
   }
 
  private:
-  void line(const std::string& text) { body_ += (text.empty() ? "" : std::string(4 * depth_, ' ') + text) + "\n"; }
+  void line(const std::string& text) {
+    body_ += (text.empty() ? "" : std::string(4 * depth_, ' ') + text) + "\n";
+  }
 
   /// The user's names only ever lend letters and digits, and the number keeps keywords out.
   const std::string& name_of(const Buffer& buffer) {
@@ -80,8 +84,10 @@ class SourceWriter {
     std::string stem;
     for (char c : buffer->name) {
       const bool is_letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-      if (is_letter || (!stem.empty() && c >= '0' && c <= '9')) stem += c;
-      else if (!stem.empty() && stem.back() != '_') stem += '_';
+      if (is_letter || (!stem.empty() && c >= '0' && c <= '9'))
+        stem += c;
+      else if (!stem.empty() && stem.back() != '_')
+        stem += '_';
     }
     if (stem.empty() || stem.back() != '_') stem += '_';
     entry->second = stem + std::to_string(counts_[stem]++);
@@ -99,10 +105,12 @@ class SourceWriter {
     std::vector<std::string> items;
     for (int64_t k = 0; k < buffer->size(); ++k) {
       NodeKey key{Op::Constant, buffer->dtype};
-      std::memcpy(&key.bits, buffer->contents.data() + k * size_of(buffer->dtype), static_cast<size_t>(size_of(buffer->dtype)));
+      std::memcpy(&key.bits, buffer->contents.data() + k * size_of(buffer->dtype),
+                  static_cast<size_t>(size_of(buffer->dtype)));
       items.push_back(number(intern(key)));
     }
-    return "np.array([" + joined(items) + "], " + type_name(buffer->dtype) + ").reshape(" + shape_of(buffer->shape) + ")[()]";
+    return "np.array([" + joined(items) + "], " + type_name(buffer->dtype) + ").reshape(" +
+           shape_of(buffer->shape) + ")[()]";
   }
 
   std::string copies(std::span<const Buffer> buffers) {
@@ -111,7 +119,8 @@ class SourceWriter {
     return tuple(items);
   }
 
-  void entry(const std::string& name, std::span<const Buffer> parameters, const Block& block, std::span<const Buffer> results) {
+  void entry(const std::string& name, std::span<const Buffer> parameters, const Block& block,
+             std::span<const Buffer> results) {
     std::vector<std::string> names;
     for (const Buffer& parameter : parameters) names.push_back(name_of(parameter));
     line("@np.errstate(all=\"ignore\")");
@@ -119,7 +128,9 @@ class SourceWriter {
     ++depth_;
     for (const Buffer& b : parameters) {
       const std::string type = type_name(b->dtype);
-      line(name_of(b) + " = " + (b->rank() ? "np.array(" + name_of(b) + ", " + type + ")" : type + "(" + name_of(b) + ")"));
+      line(name_of(b) + " = " +
+           (b->rank() ? "np.array(" + name_of(b) + ", " + type + ")"
+                      : type + "(" + name_of(b) + ")"));
     }
     auto allocate = [&](const Buffer& b) {
       if (b->rank() == 0 || names_.contains(b)) return;
@@ -157,7 +168,8 @@ class SourceWriter {
         continue;
       }
       const Linear::Term* term = index.sole_axis();
-      if (!term || term->factor < 1 || (!kept.empty() && term->atom->bits <= kept.back())) return std::nullopt;
+      if (!term || term->factor < 1 || (!kept.empty() && term->atom->bits <= kept.back()))
+        return std::nullopt;
       const Extent& extent = domain_[kept.emplace_back(term->atom->bits)];
       if (extent.length) return std::nullopt;
       const Linear start = index - Linear(term->atom) * term->factor;
@@ -170,7 +182,8 @@ class SourceWriter {
   }
 
   std::string indexed(const Expr& access, const std::vector<std::string>& parts) {
-    const bool is_all = std::ranges::all_of(parts, [](const std::string& part) { return part == ":"; });
+    const bool is_all =
+        std::ranges::all_of(parts, [](const std::string& part) { return part == ":"; });
     return name_of(access->buffer) + (is_all ? "" : "[" + joined(parts) + "]");
   }
 
@@ -180,7 +193,9 @@ class SourceWriter {
     return parts;
   }
 
-  std::string base(const Expr& access) { return name_of(access->buffer) + (access->is_flat() ? ".reshape(-1)" : ""); }
+  std::string base(const Expr& access) {
+    return name_of(access->buffer) + (access->is_flat() ? ".reshape(-1)" : "");
+  }
 
   std::string load_text(const Expr& e) {
     std::vector<size_t> kept;
@@ -188,13 +203,16 @@ class SourceWriter {
     if (!parts) return base(e) + "[" + joined(index_arrays(e)) + "]";
     if (kept.empty() || kept.size() == domain_.size() - kept.front()) return indexed(e, *parts);
     std::vector<std::string> spread;
-    for (size_t k = kept.front(); k < domain_.size(); ++k) spread.push_back(e->axes >> k & 1 ? ":" : "None");
+    for (size_t k = kept.front(); k < domain_.size(); ++k)
+      spread.push_back(e->axes >> k & 1 ? ":" : "None");
     return indexed(e, *parts) + "[" + joined(spread) + "]";
   }
 
   std::string expr(const Expr& e, bool nested = false) {
     auto bracketed = [&](const std::string& text) { return nested ? "(" + text + ")" : text; };
-    auto call = [&](const std::string& function) { return function + "(" + joined(index_arrays(e)) + ")"; };
+    auto call = [&](const std::string& function) {
+      return function + "(" + joined(index_arrays(e)) + ")";
+    };
     if (e->op == Op::Constant) return number(e)[0] == '-' ? bracketed(number(e)) : number(e);
     if (e->op == Op::Load) return load_text(e);
     if (e->op == Op::Axis) return uses_axes_ = true, axis_name(e->bits);
@@ -203,7 +221,9 @@ class SourceWriter {
     if (e->op == Op::Negative) return bracketed("-" + expr(e[0], true));
     if (e->op == Op::Select) return call("np.where");
     if (e->op == Op::Mul0) return preamble_.insert(kMul0), call("mul0");
-    if (kFromSciPy.contains(e->op)) return preamble_.insert("from scipy import special\n"), call("special." + kFromSciPy.at(e->op));
+    if (kFromSciPy.contains(e->op))
+      return preamble_.insert("from scipy import special\n"),
+             call("special." + kFromSciPy.at(e->op));
     if (!kInfix.contains(e->op)) return call("np." + std::string(info(e->op).name));
     const std::string left = expr(e[0], true);
     return bracketed(left + " " + kInfix.at(e->op) + " " + expr(e[1], true));
@@ -211,14 +231,17 @@ class SourceWriter {
 
   std::string assignment(const Store& store, const std::string& shape) {
     const auto& [target, mode, value] = store;
-    const std::string ufunc = "np." + std::string(mode == Mode::Set ? "" : info(combiner(mode)).name);
+    const std::string ufunc =
+        "np." + std::string(mode == Mode::Set ? "" : info(combiner(mode)).name);
     std::string right = expr(value);
     std::vector<size_t> kept;
     const auto parts = slices(target, kept);
     if (!parts || (mode == Mode::Set && kept.size() < domain_.size())) {
       std::vector<std::string> at = index_arrays(target);
-      if (at.empty()) return base(target) + " = np.broadcast_to(" + right + ", " + shape + ").flat[-1]";
-      if (std::popcount(target->axes) < std::ssize(domain_)) at[0] = "np.broadcast_to(" + at[0] + ", " + shape + ")";
+      if (at.empty())
+        return base(target) + " = np.broadcast_to(" + right + ", " + shape + ").flat[-1]";
+      if (std::popcount(target->axes) < std::ssize(domain_))
+        at[0] = "np.broadcast_to(" + at[0] + ", " + shape + ")";
       if (mode == Mode::Set) return base(target) + "[" + joined(at) + "] = " + right;
       return ufunc + ".at(" + base(target) + ", " + tuple(at) + ", " + right + ")";
     }
@@ -227,7 +250,8 @@ class SourceWriter {
       for (size_t k = 0; k < domain_.size(); ++k) {
         if (!(target->axes >> k & 1)) reduced.push_back(std::to_string(k));
       }
-      if (std::popcount(value->axes) < std::ssize(domain_)) right = "np.broadcast_to(" + right + ", " + shape + ")";
+      if (std::popcount(value->axes) < std::ssize(domain_))
+        right = "np.broadcast_to(" + right + ", " + shape + ")";
       right = ufunc + ".reduce(" + right + ", axis=" + tuple(reduced) + ")";
     } else if (target->operands.empty() && (value->op == Op::Constant || value->op == Op::Select)) {
       right = type_name(value->dtype) + "(" + right + ")";
@@ -268,17 +292,22 @@ class SourceWriter {
     if (const auto* assign = s.as<Assign>()) {
       emit(*assign);
     } else if (const auto* loop = s.as<Loop>()) {
-      const std::string range = "range(" + expr(loop->count ? loop->count : integer(kMaxLength)) + ")";
-      suite("for " + name_of(loop->index) + " in " + (loop->reversed ? "reversed(" + range + ")" : range), loop->body, loop->running);
+      const std::string range =
+          "range(" + expr(loop->count ? loop->count : integer(kMaxLength)) + ")";
+      suite("for " + name_of(loop->index) + " in " +
+                (loop->reversed ? "reversed(" + range + ")" : range),
+            loop->body, loop->running);
     } else if (const auto* branch = s.as<If>()) {
       suite("if " + expr(branch->condition), branch->then);
       if (!branch->otherwise.empty()) suite("else", branch->otherwise);
     } else if (const auto* check = s.as<Check>()) {
       line("if not " + expr(check->condition, true) + ":");
-      line("    raise ValueError(\"these values fail the check of line " + std::to_string(s.source.line) + ", which this rule assumes\")");
+      line("    raise ValueError(\"these values fail the check of line " +
+           std::to_string(s.source.line) + ", which this rule assumes\")");
     } else if (const auto* reserve = s.as<Reserve>()) {
       preamble_.insert(kReserve);
-      line(name_of(reserve->tape) + " = reserve(" + name_of(reserve->tape) + ", " + expr(reserve->rows) + ")");
+      line(name_of(reserve->tape) + " = reserve(" + name_of(reserve->tape) + ", " +
+           expr(reserve->rows) + ")");
     } else {
       throw autodiff::NoDerivative(s.as<Call>()->routine->name, s.source);
     }

@@ -18,20 +18,23 @@ struct Opcodes {
   }
 };
 
-const std::map<Op, Opcodes> kArithmetic = {
-    {Op::Add, {"fadd", "add", "add"}},      {Op::Subtract, {"fsub", "sub", "sub"}},
-    {Op::Multiply, {"fmul", "mul", "mul"}}, {Op::Product, {"fmul", "mul", "mul"}},
-    {Op::Divide, {"fdiv"}},                 {Op::And, {"", "and", "and"}},
-    {Op::Or, {"", "or", "or"}},             {Op::Xor, {"", "xor", "xor"}}};
+const std::map<Op, Opcodes> kArithmetic = {{Op::Add, {"fadd", "add", "add"}},
+                                           {Op::Subtract, {"fsub", "sub", "sub"}},
+                                           {Op::Multiply, {"fmul", "mul", "mul"}},
+                                           {Op::Product, {"fmul", "mul", "mul"}},
+                                           {Op::Divide, {"fdiv"}},
+                                           {Op::And, {"", "and", "and"}},
+                                           {Op::Or, {"", "or", "or"}},
+                                           {Op::Xor, {"", "xor", "xor"}}};
 
 const std::map<Op, Opcodes> kComparisons = {
     {Op::Equal, {"oeq", "eq", "eq"}},     {Op::NotEqual, {"une", "ne", "ne"}},
     {Op::Less, {"olt", "slt", "ult"}},    {Op::LessEqual, {"ole", "sle", "ule"}},
     {Op::Greater, {"ogt", "sgt", "ugt"}}, {Op::GreaterEqual, {"oge", "sge", "uge"}}};
 
-const std::map<Op, std::string> kIntrinsics = {
-    {Op::Sqrt, "sqrt"},   {Op::Floor, "floor"}, {Op::Ceil, "ceil"},
-    {Op::Trunc, "trunc"}, {Op::Rint, "rint"},   {Op::Copysign, "copysign"}};
+const std::map<Op, std::string> kIntrinsics = {{Op::Sqrt, "sqrt"}, {Op::Floor, "floor"},
+                                               {Op::Ceil, "ceil"}, {Op::Trunc, "trunc"},
+                                               {Op::Rint, "rint"}, {Op::Copysign, "copysign"}};
 
 Value like(const Value& model, double value) {
   return is_float(model.dtype) ? float_literal(value, model.dtype, model.lanes)
@@ -54,14 +57,18 @@ Value call_runtime(Writer& w, Op op, const std::vector<Value>& x) {
 
 /// Python's `//` and `%` on signed integers, with NumPy's zero for a zero divisor.
 Value floored_division(Writer& w, Op op, const Value& a, const Value& b) {
-  const Value is_zero = w.compare("eq", b, like(b, 0)), is_minus_one = w.compare("eq", b, like(b, -1));
-  const Value divisor = w.select(w.binary("or", is_zero, is_minus_one), like(b, 1), b);  // both would trap
+  const Value is_zero = w.compare("eq", b, like(b, 0)),
+              is_minus_one = w.compare("eq", b, like(b, -1));
+  const Value divisor =
+      w.select(w.binary("or", is_zero, is_minus_one), like(b, 1), b);  // both would trap
   const Value remainder = w.binary("srem", a, divisor);
   const Value signs_differ = w.compare("slt", w.binary("xor", remainder, b), like(b, 0));
   const Value is_short = w.binary("and", w.compare("ne", remainder, like(b, 0)), signs_differ);
   if (op == Op::Remainder) return w.select(is_short, w.binary("add", remainder, b), remainder);
-  const Value quotient = w.binary("sub", w.binary("sdiv", a, divisor), w.convert("zext", is_short, a.dtype));
-  return w.select(is_zero, like(a, 0), w.select(is_minus_one, w.binary("sub", like(a, 0), a), quotient));
+  const Value quotient =
+      w.binary("sub", w.binary("sdiv", a, divisor), w.convert("zext", is_short, a.dtype));
+  return w.select(is_zero, like(a, 0),
+                  w.select(is_minus_one, w.binary("sub", like(a, 0), a), quotient));
 }
 
 /// `product`, but zero where `derivative` is.
@@ -81,14 +88,16 @@ Value float_to_int(Writer& w, const Value& x, DType dtype) {
   const Value lowest = int_literal(std::numeric_limits<int64_t>::min(), DType::I64, x.lanes);
   Value wide = w.select(fits, w.convert("fptosi", x, DType::I64), lowest);
   if (dtype == DType::U64) {
-    const Value is_high = w.binary("and", w.compare("oge", x, like(x, 0x1p63)), w.compare("olt", x, like(x, 0x1p64)));
+    const Value is_high =
+        w.binary("and", w.compare("oge", x, like(x, 0x1p63)), w.compare("olt", x, like(x, 0x1p64)));
     wide = w.select(is_high, w.convert("fptoui", x, DType::I64), wide);
   }
   return size_of(dtype) == 8 ? Value{wide.text, dtype, x.lanes} : w.convert("trunc", wide, dtype);
 }
 
 Value emit_cast(Writer& w, const Value& x, DType dtype) {
-  if (dtype == DType::Bool) return w.compare(kComparisons.at(Op::NotEqual).of(x.dtype), x, like(x, 0));
+  if (dtype == DType::Bool)
+    return w.compare(kComparisons.at(Op::NotEqual).of(x.dtype), x, like(x, 0));
   if (is_float(x.dtype)) {
     if (!is_float(dtype)) return float_to_int(w, x, dtype);
     return w.convert(dtype == DType::F64 ? "fpext" : "fptrunc", x, dtype);
@@ -97,7 +106,8 @@ Value emit_cast(Writer& w, const Value& x, DType dtype) {
   if (x.dtype == DType::Bool || size_of(dtype) > size_of(x.dtype)) {
     return w.convert(is_signed(x.dtype) ? "sext" : "zext", x, dtype);
   }
-  return size_of(dtype) < size_of(x.dtype) ? w.convert("trunc", x, dtype) : Value{x.text, dtype, x.lanes};
+  return size_of(dtype) < size_of(x.dtype) ? w.convert("trunc", x, dtype)
+                                           : Value{x.text, dtype, x.lanes};
 }
 
 }  // namespace
@@ -105,23 +115,30 @@ Value emit_cast(Writer& w, const Value& x, DType dtype) {
 Value emit_operation(Writer& w, Op op, const std::vector<Value>& x, bool relaxed) {
   const Value &a = x[0], &b = x.back();
   const bool floating = is_float(b.dtype);
-  auto other = [&](Op next, const std::vector<Value>& operands) { return emit_operation(w, next, operands, relaxed); };
+  auto other = [&](Op next, const std::vector<Value>& operands) {
+    return emit_operation(w, next, operands, relaxed);
+  };
   if (auto row = kArithmetic.find(op); row != kArithmetic.end()) {
     return w.binary(row->second.of(a.dtype) + (floating && relaxed ? " contract nsz" : ""), a, b);
   }
-  if (auto row = kComparisons.find(op); row != kComparisons.end()) return w.compare(row->second.of(a.dtype), a, b);
+  if (auto row = kComparisons.find(op); row != kComparisons.end())
+    return w.compare(row->second.of(a.dtype), a, b);
   if (auto row = kIntrinsics.find(op); row != kIntrinsics.end()) return w.intrinsic(row->second, x);
 
   switch (op) {
-    case Op::Select: return w.select(a, x[1], b);
-    case Op::Mul0: return strong_product(w, a, other(Op::Multiply, x));
+    case Op::Select:
+      return w.select(a, x[1], b);
+    case Op::Mul0:
+      return strong_product(w, a, other(Op::Multiply, x));
     case Op::Negative:
-      return floating ? w.value(a.dtype, a.lanes, "fneg " + a.typed()) : w.binary("sub", like(a, 0), a);
+      return floating ? w.value(a.dtype, a.lanes, "fneg " + a.typed())
+                      : w.binary("sub", like(a, 0), a);
     case Op::Absolute:
       if (floating) return w.intrinsic("fabs", x);
       return w.select(other(Op::Less, {a, like(a, 0)}), other(Op::Negative, x), a);
     case Op::Sign: {
-      const Value rest = w.select(other(Op::Less, {a, like(a, 0)}), like(a, -1), w.binary(floating ? "fadd" : "add", a, like(a, 0)));
+      const Value rest = w.select(other(Op::Less, {a, like(a, 0)}), like(a, -1),
+                                  w.binary(floating ? "fadd" : "add", a, like(a, 0)));
       return w.select(other(Op::Greater, {a, like(a, 0)}), like(a, 1), rest);
     }
     case Op::Maximum:
@@ -129,19 +146,28 @@ Value emit_operation(Writer& w, Op op, const std::vector<Value>& x, bool relaxed
       const Value chosen = w.select(other(op == Op::Maximum ? Op::Greater : Op::Less, x), a, b);
       return floating ? w.select(other(Op::Isnan, {a}), a, chosen) : chosen;
     }
-    case Op::Isnan: return w.compare("uno", a, a);
-    case Op::Isinf: return w.compare("oeq", w.intrinsic("fabs", x), like(a, INFINITY));
-    case Op::Isfinite: return w.compare("olt", w.intrinsic("fabs", x), like(a, INFINITY));
-    case Op::Signbit: return w.compare("olt", w.intrinsic("copysign", {like(a, 1), a}), like(a, 0));
-    case Op::Invert: return w.binary("xor", a, like(a, -1));
-    case Op::Wrap: return w.select(w.compare("sge", a, b), w.binary("sub", a, b), a);
+    case Op::Isnan:
+      return w.compare("uno", a, a);
+    case Op::Isinf:
+      return w.compare("oeq", w.intrinsic("fabs", x), like(a, INFINITY));
+    case Op::Isfinite:
+      return w.compare("olt", w.intrinsic("fabs", x), like(a, INFINITY));
+    case Op::Signbit:
+      return w.compare("olt", w.intrinsic("copysign", {like(a, 1), a}), like(a, 0));
+    case Op::Invert:
+      return w.binary("xor", a, like(a, -1));
+    case Op::Wrap:
+      return w.select(w.compare("sge", a, b), w.binary("sub", a, b), a);
     case Op::InRange: {
       const Value offset = w.binary("sub", a, x[1]);
       return w.compare("ult", offset, w.binary("sub", b, x[1]));
     }
-    case Op::Exp: return emit_exp(w, a);
-    case Op::Log: return emit_log(w, a);
-    case Op::Tanh: return emit_tanh(w, a);
+    case Op::Exp:
+      return emit_exp(w, a);
+    case Op::Log:
+      return emit_log(w, a);
+    case Op::Tanh:
+      return emit_tanh(w, a);
     case Op::Sin:
     case Op::Cos:
       if (!w.target().has_fma) break;
@@ -150,7 +176,8 @@ Value emit_operation(Writer& w, Op op, const std::vector<Value>& x, bool relaxed
     case Op::Remainder:
       if (is_signed(a.dtype)) return floored_division(w, op, a, b);
       break;
-    default: break;
+    default:
+      break;
   }
   return call_runtime(w, op, x);
 }
@@ -180,7 +207,8 @@ void Expressions::scoped(const std::function<void()>& emit) {
 std::vector<Value> Expressions::widened(const Exprs& operands) {
   std::vector<Value> values;
   int lanes = 1;
-  for (const Expr& operand : operands) lanes = std::max(lanes, values.emplace_back((*this)(operand)).lanes);
+  for (const Expr& operand : operands)
+    lanes = std::max(lanes, values.emplace_back((*this)(operand)).lanes);
   for (Value& value : values) value = writer_.splat(value, lanes);
   return values;
 }
@@ -188,7 +216,8 @@ std::vector<Value> Expressions::widened(const Exprs& operands) {
 Value Expressions::compute(const Expr& e) {
   if (e->op == Op::Load || e->op == Op::Axis) return leaf(e);
   if (e->op == Op::Cast) return emit_cast(writer_, (*this)(e[0]), e->dtype);
-  if ((e->op == Op::Add || e->op == Op::Subtract) && e[1]->op == Op::Mul0 && e->relaxed && e[1]->axes) {
+  if ((e->op == Op::Add || e->op == Op::Subtract) && e[1]->op == Op::Mul0 && e->relaxed &&
+      e[1]->axes) {
     // The sum is left alone where the derivative is zero, which makes this one masked FMA.
     const std::vector<Value> x = widened({e[0], e[1][0], e[1][1]});
     const Value product = emit_operation(writer_, Op::Multiply, {x[1], x[2]}, true);

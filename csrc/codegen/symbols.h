@@ -9,7 +9,8 @@
 namespace pyad::codegen {
 
 inline constexpr const char* kCallSymbol = "pyad_call";  ///< (frame, site, operands) -> status
-inline constexpr const char* kGrowSymbol = "pyad_grow";  ///< (frame, tape, rows, row bytes) -> status
+inline constexpr const char* kGrowSymbol =
+    "pyad_grow";  ///< (frame, tape, rows, row bytes) -> status
 inline constexpr const char* kPollSymbol = "pyad_poll";  ///< (frame) -> status
 /// `runtime::run_in_parallel`
 inline constexpr const char* kParallelSymbol = "pyad_run_in_parallel";

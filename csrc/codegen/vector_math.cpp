@@ -21,21 +21,36 @@ struct Format {
 };
 
 const Format kDouble = {
-    DType::I64, 52, 1023, 0x1.62e42feep-1, 0x1.a39ef35793c76p-33,
+    DType::I64,
+    52,
+    1023,
+    0x1.62e42feep-1,
+    0x1.a39ef35793c76p-33,
     {0x1.921fb54442d18p+1, 0x1.1a62633145c07p-53, -0x1.f1976b7ed8fbcp-109},
-    -746, 710, 20, 0x1p30,
+    -746,
+    710,
+    20,
+    0x1p30,
     {0.5000000000000001, 0.16666666666666669, 0.041666666666623824, 0.008333333333330039,
      0.0013888888917367081, 0.00019841269863171557, 2.4801521057868204e-05, 2.7557268276905696e-06,
      2.7620201591031547e-07, 2.5100472505694996e-08},
     {0.666666666666667, 0.3999999999989889, 0.28571428626253836, 0.22222211089379496,
      0.1818289243253687, 0.15331611722055008, 0.14617807153417325},
     {-0.16666666666666666, 0.008333333333333314, -0.00019841269841254063, 2.7557319218918382e-06,
-     -2.5052107585970116e-08, 1.6058975310917623e-10, -7.64390671129415e-13, 2.7306558712256386e-15}};
+     -2.5052107585970116e-08, 1.6058975310917623e-10, -7.64390671129415e-13,
+     2.7306558712256386e-15}};
 
 const Format kSingle = {
-    DType::I32, 23, 127, 0x1.62ep-1, 0x1.0bfbe8e7bcd5ep-15,
+    DType::I32,
+    23,
+    127,
+    0x1.62ep-1,
+    0x1.0bfbe8e7bcd5ep-15,
     {0x1.921fb6p+1, -0x1.777a5cp-24, -0x1.ee59dap-49},
-    -104, 89, 10, 0x1p13,
+    -104,
+    89,
+    10,
+    0x1p13,
     {0.5, 0.16666576666119928, 0.04166655421298415, 0.008363232883682618, 0.0013926250831497611},
     {0.6666668509542907, 0.39988757716604845, 0.29580985929974424},
     {-0.1666666666374001, 0.008333332746000505, -0.00019841081060563884, 2.7536049708553138e-06,
@@ -45,10 +60,14 @@ const Format kSingle = {
 class Math {
  public:
   Math(Writer& writer, const Value& model)
-      : w_(writer), dtype_(model.dtype), lanes_(model.lanes), f_(dtype_ == DType::F32 ? kSingle : kDouble) {}
+      : w_(writer),
+        dtype_(model.dtype),
+        lanes_(model.lanes),
+        f_(dtype_ == DType::F32 ? kSingle : kDouble) {}
 
   Value exp(const Value& x) {
-    const auto [rounded, small] = split_exponent(at_least(at_most(x, f_.exp_ceiling), f_.exp_floor));
+    const auto [rounded, small] =
+        split_exponent(at_least(at_most(x, f_.exp_ceiling), f_.exp_floor));
     // Scaling in two halves reaches both the subnormals and infinity.
     const Value half = fma(sub(rounded, num(rounder())), num(0.5), num(rounder()));
     const Value first = power_of_two(half);
@@ -73,8 +92,10 @@ class Math {
     const Value fraction = w_.binary("and", shifted, whole((int64_t{1} << f_.mantissa_bits) - 1));
     const Value f = sub(from_bits(w_.binary("add", fraction, lowest)), num(1));
     const double unit = std::ldexp(1, f_.mantissa_bits);
-    const Value biased = from_bits(w_.binary("or", w_.binary("lshr", shifted, whole(f_.mantissa_bits)), bits(num(unit))));
-    const Value e = sub(biased, w_.select(is_subnormal, num(unit + f_.bias + f_.mantissa_bits), num(unit + f_.bias)));
+    const Value biased = from_bits(
+        w_.binary("or", w_.binary("lshr", shifted, whole(f_.mantissa_bits)), bits(num(unit))));
+    const Value e = sub(biased, w_.select(is_subnormal, num(unit + f_.bias + f_.mantissa_bits),
+                                          num(unit + f_.bias)));
 
     // log(1 + f) = 2 atanh(s), where s = f / (2 + f), and 2 s = f - s f.
     const Value s = w_.binary("fdiv", f, add(f, num(2))), z = mul(s, s);
@@ -83,14 +104,16 @@ class Math {
 
     const Value special = w_.select(w_.compare("oeq", x, num(0)), num(-INFINITY),
                                     w_.select(w_.compare("olt", x, num(0)), num(NAN), x));
-    const Value is_ordinary = w_.binary("and", w_.compare("ogt", x, num(0)), w_.compare("olt", x, num(INFINITY)));
+    const Value is_ordinary =
+        w_.binary("and", w_.compare("ogt", x, num(0)), w_.compare("olt", x, num(INFINITY)));
     return w_.select(is_ordinary, result, special);
   }
 
   Value sin_or_cos(const Value& x, bool is_cos, const std::function<Value()>& exact) {
     // sin(x) = (-1)^n sin(x - n pi), and cos(x) = (-1)^n sin(x - (n - 1/2) pi).
     const double rounder = 1.5 * std::ldexp(1, f_.mantissa_bits);
-    const Value turns = is_cos ? fma(x, num(std::numbers::inv_pi), num(0.5)) : mul(x, num(std::numbers::inv_pi));
+    const Value turns =
+        is_cos ? fma(x, num(std::numbers::inv_pi), num(0.5)) : mul(x, num(std::numbers::inv_pi));
     const Value rounded = add(turns, num(rounder));
     Value n = sub(rounded, num(rounder));
     if (is_cos) n = sub(n, num(0.5));
@@ -100,7 +123,8 @@ class Math {
     const Value sine = fma(mul(r, z), polynomial(f_.sin, z), r);
     const Value sign = w_.binary("shl", bits(rounded), whole(8 * size_of(dtype_) - 1));
     Value result = from_bits(w_.binary("xor", bits(sine), sign));
-    if (!is_cos) result = w_.select(w_.compare("oeq", x, num(0)), x, result);  // keeps the sign of zero
+    if (!is_cos)
+      result = w_.select(w_.compare("oeq", x, num(0)), x, result);  // keeps the sign of zero
 
     const std::string slot = w_.stack_slot(x.type());
     w_.store(result, slot);
@@ -120,8 +144,12 @@ class Math {
   Value from_bits(const Value& a) { return w_.convert("bitcast", a, dtype_); }
 
   // Both let a NaN through.
-  Value at_most(const Value& a, double limit) { return w_.select(w_.compare("olt", num(limit), a), num(limit), a); }
-  Value at_least(const Value& a, double limit) { return w_.select(w_.compare("ogt", num(limit), a), num(limit), a); }
+  Value at_most(const Value& a, double limit) {
+    return w_.select(w_.compare("olt", num(limit), a), num(limit), a);
+  }
+  Value at_least(const Value& a, double limit) {
+    return w_.select(w_.compare("ogt", num(limit), a), num(limit), a);
+  }
 
   Value fma(const Value& a, const Value& b, const Value& c) {
     return w_.target().has_fma ? w_.intrinsic("fma", {a, b, c}) : add(mul(a, b), c);
@@ -165,7 +193,8 @@ Value emit_exp(Writer& writer, const Value& x) { return Math(writer, x).exp(x); 
 Value emit_log(Writer& writer, const Value& x) { return Math(writer, x).log(x); }
 Value emit_tanh(Writer& writer, const Value& x) { return Math(writer, x).tanh(x); }
 
-Value emit_sin_or_cos(Writer& writer, const Value& x, bool is_cos, const std::function<Value()>& exact) {
+Value emit_sin_or_cos(Writer& writer, const Value& x, bool is_cos,
+                      const std::function<Value()>& exact) {
   return Math(writer, x).sin_or_cos(x, is_cos, exact);
 }
 

@@ -10,7 +10,9 @@ using ir::DType;
 
 namespace {
 
-std::string bits_of(DType dtype) { return std::to_string(dtype == DType::Bool ? 1 : 8 * size_of(dtype)); }
+std::string bits_of(DType dtype) {
+  return std::to_string(dtype == DType::Bool ? 1 : 8 * size_of(dtype));
+}
 
 Value repeated(const std::string& text, DType dtype, int lanes) {
   if (lanes == 1) return {text, dtype};
@@ -30,12 +32,15 @@ DType in_memory(DType dtype) { return dtype == DType::Bool ? DType::U8 : dtype; 
 }  // namespace
 
 std::string Value::type() const {
-  const std::string element = dtype == DType::F64 ? "double" : dtype == DType::F32 ? "float" : "i" + bits_of(dtype);
+  const std::string element = dtype == DType::F64   ? "double"
+                              : dtype == DType::F32 ? "float"
+                                                    : "i" + bits_of(dtype);
   return lanes == 1 ? element : "<" + std::to_string(lanes) + " x " + element + ">";
 }
 
 std::string Value::suffix() const {
-  return (lanes == 1 ? "" : "v" + std::to_string(lanes)) + (is_float(dtype) ? "f" : "i") + bits_of(dtype);
+  return (lanes == 1 ? "" : "v" + std::to_string(lanes)) + (is_float(dtype) ? "f" : "i") +
+         bits_of(dtype);
 }
 
 Value float_literal(double value, DType dtype, int lanes) {
@@ -48,7 +53,8 @@ Value float_literal(double value, DType dtype, int lanes) {
 
 Value int_literal(int64_t value, DType dtype, int lanes) {
   const int unused = 64 - 8 * static_cast<int>(size_of(dtype));
-  const std::string text = dtype == DType::Bool ? (value ? "true" : "false") : std::to_string(value << unused >> unused);
+  const std::string text =
+      dtype == DType::Bool ? (value ? "true" : "false") : std::to_string(value << unused >> unused);
   return repeated(text, dtype, lanes);
 }
 
@@ -63,11 +69,13 @@ Value Writer::binary(const std::string& opcode, const Value& a, const Value& b) 
 }
 
 Value Writer::compare(const std::string& predicate, const Value& a, const Value& b) {
-  return {binary((is_float(a.dtype) ? "fcmp " : "icmp ") + predicate, a, b).text, DType::Bool, a.lanes};
+  return {binary((is_float(a.dtype) ? "fcmp " : "icmp ") + predicate, a, b).text, DType::Bool,
+          a.lanes};
 }
 
 Value Writer::select(const Value& condition, const Value& a, const Value& b) {
-  return value(a.dtype, a.lanes, "select " + condition.typed() + ", " + a.typed() + ", " + b.typed());
+  return value(a.dtype, a.lanes,
+               "select " + condition.typed() + ", " + a.typed() + ", " + b.typed());
 }
 
 Value Writer::convert(const std::string& opcode, const Value& a, DType dtype) {
@@ -77,13 +85,16 @@ Value Writer::convert(const std::string& opcode, const Value& a, DType dtype) {
 Value Writer::splat(const Value& scalar, int lanes) {
   if (scalar.lanes == lanes) return scalar;
   const std::string type = type_of(scalar.dtype, lanes);
-  const Value first = value(scalar.dtype, lanes, "insertelement " + type + " poison, " + scalar.typed() + ", i32 0");
+  const Value first = value(scalar.dtype, lanes,
+                            "insertelement " + type + " poison, " + scalar.typed() + ", i32 0");
   return shuffle(first, std::vector<int>(static_cast<size_t>(lanes), 0));
 }
 
 Value Writer::shuffle(const Value& vector, const std::vector<int>& lanes) {
   const int count = static_cast<int>(lanes.size());
-  if (count == 1) return value(vector.dtype, 1, "extractelement " + vector.typed() + ", i32 " + std::to_string(lanes[0]));
+  if (count == 1)
+    return value(vector.dtype, 1,
+                 "extractelement " + vector.typed() + ", i32 " + std::to_string(lanes[0]));
   std::string order;
   for (int lane : lanes) order += (order.empty() ? "<i32 " : ", i32 ") + std::to_string(lane);
   return value(vector.dtype, count,
@@ -93,14 +104,16 @@ Value Writer::shuffle(const Value& vector, const std::vector<int>& lanes) {
 
 Value Writer::any(const Value& mask) {
   if (mask.lanes == 1) return mask;
-  return {call("i1", "llvm.vector.reduce.or." + mask.suffix(), {{mask.type(), mask.text}}), DType::Bool};
+  return {call("i1", "llvm.vector.reduce.or." + mask.suffix(), {{mask.type(), mask.text}}),
+          DType::Bool};
 }
 
 std::string Writer::call(const std::string& result_type, const std::string& function,
                          const Arguments& arguments) {
   std::string types;
   for (const auto& [type, name] : arguments) types += (types.empty() ? "" : ", ") + type;
-  module_.declarations.insert("declare " + result_type + " @" + function + "(" + types + ") nounwind\n");
+  module_.declarations.insert("declare " + result_type + " @" + function + "(" + types +
+                              ") nounwind\n");
   const std::string instruction = "call " + result_type + " @" + function + listed(arguments);
   if (result_type != "void") return named(instruction);
   line(instruction);
@@ -124,7 +137,8 @@ Value Writer::intrinsic(const std::string& name, const std::vector<Value>& opera
   Arguments arguments;
   for (const Value& operand : operands) arguments.emplace_back(operand.type(), operand.text);
   const Value& first = operands[0];
-  return {call(first.type(), "llvm." + name + "." + first.suffix(), arguments), first.dtype, first.lanes};
+  return {call(first.type(), "llvm." + name + "." + first.suffix(), arguments), first.dtype,
+          first.lanes};
 }
 
 std::string Writer::stack_slot(const std::string& type) {
@@ -135,19 +149,22 @@ std::string Writer::stack_slot(const std::string& type) {
 
 std::string Writer::element_pointer(const std::string& base, DType dtype, const Value& index) {
   // Not `inbounds`: the first lane of a masked access may lie outside the buffer.
-  return named("getelementptr " + type_of(in_memory(dtype)) + ", ptr " + base + ", " + index.typed());
+  return named("getelementptr " + type_of(in_memory(dtype)) + ", ptr " + base + ", " +
+               index.typed());
 }
 
 Value Writer::load(const std::string& pointer, DType dtype, int lanes, const std::string& tag) {
   const DType stored = in_memory(dtype);
-  const Value loaded = value(stored, lanes, "load " + type_of(stored, lanes) + ", ptr " + pointer + ", align " +
-                                                std::to_string(size_of(dtype)) + tag);
+  const Value loaded = value(stored, lanes,
+                             "load " + type_of(stored, lanes) + ", ptr " + pointer + ", align " +
+                                 std::to_string(size_of(dtype)) + tag);
   return stored == dtype ? loaded : compare("ne", loaded, int_literal(0, stored, lanes));
 }
 
 void Writer::store(const Value& value, const std::string& pointer, const std::string& tag) {
   const Value stored = value.dtype == DType::Bool ? convert("zext", value, DType::U8) : value;
-  line("store " + stored.typed() + ", ptr " + pointer + ", align " + std::to_string(size_of(value.dtype)) + tag);
+  line("store " + stored.typed() + ", ptr " + pointer + ", align " +
+       std::to_string(size_of(value.dtype)) + tag);
 }
 
 void Writer::branch(const Value& condition, const std::string& then, const std::string& otherwise) {

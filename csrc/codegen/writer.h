@@ -78,7 +78,8 @@ class Writer {
   std::string stack_slot(const std::string& type);
   std::string element_pointer(const std::string& base, ir::DType dtype, const Value& index);
   /// `tag` is metadata to append to the instruction.
-  Value load(const std::string& pointer, ir::DType dtype, int lanes = 1, const std::string& tag = "");
+  Value load(const std::string& pointer, ir::DType dtype, int lanes = 1,
+             const std::string& tag = "");
   void store(const Value& value, const std::string& pointer, const std::string& tag = "");
 
   std::string new_label() { return "b" + std::to_string(next_++); }

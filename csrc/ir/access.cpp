@@ -114,7 +114,9 @@ BufferSet filled_by(const Statement& loop_statement) {
   // Each counter around a store is taken as one more of its axes.
   auto visit = [&](auto& self, const Statement& statement, std::vector<Buffer> counters) -> void {
     if (const auto* loop = statement.as<Loop>()) {
-      if (loop->running || !is_constant(loop->count, static_cast<double>(loop->index->bounds.length()))) return;
+      if (loop->running ||
+          !is_constant(loop->count, static_cast<double>(loop->index->bounds.length())))
+        return;
       counters.push_back(loop->index);
       for (const Statement& inner : loop->body) self(self, inner, counters);
     } else if (const auto* assign = statement.as<Assign>()) {
@@ -122,11 +124,13 @@ BufferSet filled_by(const Statement& loop_statement) {
         if (store.target->operands.empty()) continue;
         Domain domain = assign->domain;
         for (const Buffer& counter : counters) {
-          store.target = replace_loads(store.target, [&](const Buffer& b) { return b == counter; },
-                                       [&](const Expr&) { return axis(domain.size()); });
+          store.target = replace_loads(
+              store.target, [&](const Buffer& b) { return b == counter; },
+              [&](const Expr&) { return axis(domain.size()); });
           domain.push_back({counter->bounds.length()});
         }
-        if (store.target->loads.size() == 1 && defines(store, domain)) filled.insert(store.buffer());
+        if (store.target->loads.size() == 1 && defines(store, domain))
+          filled.insert(store.buffer());
       }
     }
   };
@@ -217,7 +221,8 @@ void specialise_to_domain(Assign& assign) {
     if (e->op == Op::InRange) {
       const Bounds i = bounds_in(e[0], domain);
       const int64_t begin = e[1]->bounds.low, end = e[2]->bounds.low;
-      if (i.within(begin, end) || i.high < begin || i.low >= end) return boolean(i.within(begin, end));
+      if (i.within(begin, end) || i.high < begin || i.low >= end)
+        return boolean(i.within(begin, end));
     } else if (e->op == Op::Wrap) {
       const Bounds i = bounds_in(e[0], domain);
       if (i.high < e[1]->bounds.low) return e[0];

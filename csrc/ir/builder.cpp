@@ -29,8 +29,10 @@ void canonicalise(Assign& assign) {
   if (kept.size() != axes.size()) change_axes(assign, std::move(kept), axes);
 
   const Expr target = assign.store().target;
-  if (is_whole(target, assign.domain) || point_count(assign.domain) != target->buffer->size()) return;
-  if (auto inverse = invert(target, assign.domain); inverse && is_constant(inverse->is_reached, 1)) {
+  if (is_whole(target, assign.domain) || point_count(assign.domain) != target->buffer->size())
+    return;
+  if (auto inverse = invert(target, assign.domain);
+      inverse && is_constant(inverse->is_reached, 1)) {
     assign.domain = whole_domain(target->buffer);
     assign.store().target = each(target->buffer);
     assign.store().value = substitute_axes(assign.store().value, inverse->axes);
@@ -114,12 +116,14 @@ void Builder::call(std::shared_ptr<const Routine> routine, const std::vector<Buf
 
 void Builder::loop(const Buffer& index, const Expr& count, const Buffer& running, Block body) {
   if (count && count->bounds.high <= 0) return;
-  emit({Loop{index, count ? value(count) : Expr(), running ? load(running) : Expr(), std::move(body)},
+  emit({Loop{index, count ? value(count) : Expr(), running ? load(running) : Expr(),
+             std::move(body)},
         source_});
 }
 
 void Builder::branch(const Expr& condition, Block then, Block otherwise) {
-  if (auto known = constant_value<bool>(condition)) return splice(std::move(*known ? then : otherwise));
+  if (auto known = constant_value<bool>(condition))
+    return splice(std::move(*known ? then : otherwise));
   emit({If{value(condition), std::move(then), std::move(otherwise)}, source_});
 }
 
@@ -166,26 +170,34 @@ std::pair<Function, std::vector<Buffer>> Builder::outline(Block block, std::vect
                                                           const Buffer& since) const {
   Function function{signature_.name};
   for (const Buffer& result : results) {
-    block.push_back(define(function.results.emplace_back(local_like(result)), each(result), source_));
+    block.push_back(
+        define(function.results.emplace_back(local_like(result)), each(result), source_));
   }
   BufferSet written_outside, used, written;
   auto note_writes = [](const Block& statements, BufferSet& into) {
-    for (const Statement& s : statements) for_each_nested_write(s, [&](const Buffer& b) { into.insert(b); });
+    for (const Statement& s : statements)
+      for_each_nested_write(s, [&](const Buffer& b) { into.insert(b); });
   };
   note_writes(*prologue_, written_outside);
   for (const auto& enclosing : open_) note_writes(*enclosing, written_outside);
   note_writes(block, written);
-  for (const Statement& s : block) for_each_nested_buffer(s, [&](const Buffer& b) { used.insert(b); });
+  for (const Statement& s : block)
+    for_each_nested_buffer(s, [&](const Buffer& b) { used.insert(b); });
   for (const Buffer& buffer : used) {
-    const bool is_outside = !(since < buffer) || buffer->role == Role::Input || written_outside.contains(buffer);
-    if (is_outside && buffer->role != Role::Table && !std::ranges::count(inputs, buffer)) inputs.push_back(buffer);
+    const bool is_outside =
+        !(since < buffer) || buffer->role == Role::Input || written_outside.contains(buffer);
+    if (is_outside && buffer->role != Role::Table && !std::ranges::count(inputs, buffer))
+      inputs.push_back(buffer);
   }
 
   Block& entry = function.entries.emplace_back();
   BufferMap<Buffer> names;
   for (const Buffer& outer : inputs) {
-    const Buffer& input = function.inputs.emplace_back(BufferInfo{
-        .name = outer->name, .dtype = outer->dtype, .shape = outer->shape, .role = Role::Input, .bounds = outer->bounds});
+    const Buffer& input = function.inputs.emplace_back(BufferInfo{.name = outer->name,
+                                                                  .dtype = outer->dtype,
+                                                                  .shape = outer->shape,
+                                                                  .role = Role::Input,
+                                                                  .bounds = outer->bounds});
     names[outer] = written.contains(outer) ? local_like(outer) : input;
     if (written.contains(outer)) entry.push_back(define(names[outer], each(input), source_));
   }

@@ -35,11 +35,13 @@ class Builder {
   /// Runs every entry of `function` once on `inputs`, and returns new buffers with its results.
   std::vector<Buffer> inline_call(const Function& function, const std::vector<Buffer>& inputs);
 
-  /// Makes a function of a detached block, with an input for each buffer that it takes from outside,
-  /// and returns those buffers: `inputs`, then the others. Buffers no newer than `since` are outside.
-  [[nodiscard]] std::pair<Function, std::vector<Buffer>> outline(
-      Block block, std::vector<Buffer> inputs, const std::vector<Buffer>& results,
-      const Buffer& since) const;
+  /// Makes a function of a detached block, with an input for each buffer that it takes from
+  /// outside, and returns those buffers: `inputs`, then the others. Buffers no newer than `since`
+  /// are outside.
+  [[nodiscard]] std::pair<Function, std::vector<Buffer>> outline(Block block,
+                                                                 std::vector<Buffer> inputs,
+                                                                 const std::vector<Buffer>& results,
+                                                                 const Buffer& since) const;
 
   void push(std::shared_ptr<Block> block) { open_.push_back(std::move(block)); }
   void pop();

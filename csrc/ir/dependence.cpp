@@ -38,10 +38,12 @@ std::vector<Access> accesses_of(const Statement& statement, size_t p) {
 std::optional<Dependence> compare(const Access& first, const Access& second) {
   if (!first.write && !second.write) return std::nullopt;
   if (!first.element || !second.element) return Dependence{first.position, false};
-  if (are_disjoint(first.element, *first.domain, second.element, *second.domain)) return std::nullopt;
+  if (are_disjoint(first.element, *first.domain, second.element, *second.domain))
+    return std::nullopt;
   const bool commute = first.write == second.write && first.write != Mode::Set;
-  const bool is_pointwise = *first.domain == *second.domain &&
-                            (commute || meet_pointwise(first.element, second.element, *first.domain));
+  const bool is_pointwise =
+      *first.domain == *second.domain &&
+      (commute || meet_pointwise(first.element, second.element, *first.domain));
   return Dependence{first.position, is_pointwise};
 }
 
@@ -55,7 +57,8 @@ std::vector<std::vector<Dependence>> find_dependences(std::span<const Statement>
     std::vector<Access> accesses = accesses_of(block[p], p);
     // A check vouches for the computed indices after it, and calls and checks keep their order.
     const bool is_barrier = block[p].as<Call>() || block[p].as<Check>() || is_compound(block[p]);
-    bool needs_barrier = is_barrier || (block[p].as<Assign>() && !is_static(block[p].as<Assign>()->domain));
+    bool needs_barrier =
+        is_barrier || (block[p].as<Assign>() && !is_static(block[p].as<Assign>()->domain));
     for (const Access& access : accesses) {
       needs_barrier |= access.element && access.element->loads.size() > 1;
       if (access.buffer->is_read_only()) continue;

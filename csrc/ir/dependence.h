@@ -13,6 +13,7 @@ struct Dependence {
 };
 
 /// For each statement, what it depends on, by regions of buffers. Some may be listed twice.
-[[nodiscard]] std::vector<std::vector<Dependence>> find_dependences(std::span<const Statement> block);
+[[nodiscard]] std::vector<std::vector<Dependence>> find_dependences(
+    std::span<const Statement> block);
 
 }  // namespace pyad::ir

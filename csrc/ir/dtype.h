@@ -21,17 +21,28 @@ constexpr bool is_signed(DType t) { return t >= DType::I8 && t <= DType::I64; }
 template <class F>
 constexpr decltype(auto) with_type(DType t, F&& f) {
   switch (t) {
-    case DType::Bool: return f(bool{});
-    case DType::I8: return f(int8_t{});
-    case DType::I16: return f(int16_t{});
-    case DType::I32: return f(int32_t{});
-    case DType::I64: return f(int64_t{});
-    case DType::U8: return f(uint8_t{});
-    case DType::U16: return f(uint16_t{});
-    case DType::U32: return f(uint32_t{});
-    case DType::U64: return f(uint64_t{});
-    case DType::F32: return f(float{});
-    default: return f(double{});
+    case DType::Bool:
+      return f(bool{});
+    case DType::I8:
+      return f(int8_t{});
+    case DType::I16:
+      return f(int16_t{});
+    case DType::I32:
+      return f(int32_t{});
+    case DType::I64:
+      return f(int64_t{});
+    case DType::U8:
+      return f(uint8_t{});
+    case DType::U16:
+      return f(uint16_t{});
+    case DType::U32:
+      return f(uint32_t{});
+    case DType::U64:
+      return f(uint64_t{});
+    case DType::F32:
+      return f(float{});
+    default:
+      return f(double{});
   }
 }
 

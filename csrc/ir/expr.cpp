@@ -83,7 +83,8 @@ class NodeTable {
   const Node*& bucket(size_t hash) { return buckets_[hash & (buckets_.size() - 1)]; }
 
   void grow() {
-    for (const Node* node : std::exchange(buckets_, std::vector<const Node*>(4 * buckets_.size()))) {
+    for (const Node* node :
+         std::exchange(buckets_, std::vector<const Node*>(4 * buckets_.size()))) {
       while (node) {
         const Node* moved = std::exchange(node, node->next_in_bucket);
         moved->next_in_bucket = std::exchange(bucket(moved->hash), moved);
@@ -123,22 +124,33 @@ Bounds bounds_of(const NodeKey& key, std::span<const Bounds> operands) {
   if (key.dtype != DType::I64) return {};
   const Bounds a = operands[0], b = operands[1];
   switch (key.op) {
-    case Op::Constant: return {static_cast<int64_t>(key.bits), static_cast<int64_t>(key.bits)};
-    case Op::Axis: return {0, kMaxLength - 1};
-    case Op::Load: return key.guarded ? Bounds{} : key.buffer->bounds;
-    case Op::Cast: return bounds_of_narrow_type(key.operands[0]->dtype);
-    case Op::Add: return a + b;
-    case Op::Multiply: return a * b;
-    case Op::Maximum: return {std::max(a.low, b.low), std::max(a.high, b.high)};
-    case Op::Minimum: return {std::min(a.low, b.low), std::min(a.high, b.high)};
-    case Op::Select: return hull(b, operands[2]);
-    case Op::Remainder: return b.low > 0 ? Bounds{0, b.high - 1} : Bounds{};
+    case Op::Constant:
+      return {static_cast<int64_t>(key.bits), static_cast<int64_t>(key.bits)};
+    case Op::Axis:
+      return {0, kMaxLength - 1};
+    case Op::Load:
+      return key.guarded ? Bounds{} : key.buffer->bounds;
+    case Op::Cast:
+      return bounds_of_narrow_type(key.operands[0]->dtype);
+    case Op::Add:
+      return a + b;
+    case Op::Multiply:
+      return a * b;
+    case Op::Maximum:
+      return {std::max(a.low, b.low), std::max(a.high, b.high)};
+    case Op::Minimum:
+      return {std::min(a.low, b.low), std::min(a.high, b.high)};
+    case Op::Select:
+      return hull(b, operands[2]);
+    case Op::Remainder:
+      return b.low > 0 ? Bounds{0, b.high - 1} : Bounds{};
     case Op::FloorDivide:
       return a.low >= 0 && b.low > 0 ? Bounds{a.low / b.high, a.high / b.low} : Bounds{};
     case Op::Wrap:
       if (!a.is_known() || !b.is_known()) return {};
       return {std::min<int64_t>(a.low, 0), std::max(a.high - b.low, b.high - 1)};
-    default: return {};
+    default:
+      return {};
   }
 }
 

@@ -56,12 +56,12 @@ struct NodeKey {
 };
 
 struct Node : NodeKey {
-  uint64_t axes = 0;                 ///< a bit for each axis that it depends on
-  Bounds bounds;                     ///< of an int64, over any domain
-  bool relaxed = false;              ///< derived from a relaxed buffer
-  int depth = 0;                     ///< the longest path to a leaf
-  std::vector<const Node*> loads;    ///< every distinct load in it, those in indices too
-  uint64_t serial = 0;               ///< rises with each new node
+  uint64_t axes = 0;               ///< a bit for each axis that it depends on
+  Bounds bounds;                   ///< of an int64, over any domain
+  bool relaxed = false;            ///< derived from a relaxed buffer
+  int depth = 0;                   ///< the longest path to a leaf
+  std::vector<const Node*> loads;  ///< every distinct load in it, those in indices too
+  uint64_t serial = 0;             ///< rises with each new node
   size_t hash = 0;
   mutable std::atomic<int64_t> references{0};
   mutable const Node* next_in_bucket = nullptr;

@@ -32,7 +32,7 @@ Expr fold_index_comparison(Op op, const Expr& a, const Expr& b) {
     x = (Linear(a) - Linear(b)).bounds();
     y = {0, 0};
   }
-  const bool below = x.high < y.low, above = x.low > y.high;
+  const bool below = x.high<y.low, above = x.low> y.high;
   const bool at_most = x.high <= y.low, at_least = x.low >= y.high;
   if (op == Op::Less && (below || at_least)) return boolean(below);
   if (op == Op::LessEqual && (at_most || above)) return boolean(at_most);
@@ -44,17 +44,23 @@ Expr fold_index_comparison(Op op, const Expr& a, const Expr& b) {
 
 Expr fold_index(Op op, const Exprs& x) {
   switch (op) {
-    case Op::Add: return (Linear(x[0]) + Linear(x[1])).expr();
-    case Op::Subtract: return (Linear(x[0]) - Linear(x[1])).expr();
-    case Op::Negative: return (Linear(x[0]) * -1).expr();
+    case Op::Add:
+      return (Linear(x[0]) + Linear(x[1])).expr();
+    case Op::Subtract:
+      return (Linear(x[0]) - Linear(x[1])).expr();
+    case Op::Negative:
+      return (Linear(x[0]) * -1).expr();
     case Op::Multiply:
       if (auto k = constant_value<int64_t>(x[1])) return (Linear(x[0]) * *k).expr();
       if (auto k = constant_value<int64_t>(x[0])) return (Linear(x[1]) * *k).expr();
       return {};
-    case Op::FloorDivide: return is_constant(x[1], 1) ? x[0] : Expr();
+    case Op::FloorDivide:
+      return is_constant(x[1], 1) ? x[0] : Expr();
     case Op::Remainder:
-    case Op::Wrap: return x[0]->bounds.within(0, x[1]->bounds.low) ? x[0] : Expr();
-    case Op::Absolute: return x[0]->bounds.low >= 0 ? x[0] : Expr();
+    case Op::Wrap:
+      return x[0]->bounds.within(0, x[1]->bounds.low) ? x[0] : Expr();
+    case Op::Absolute:
+      return x[0]->bounds.low >= 0 ? x[0] : Expr();
     case Op::Maximum:
     case Op::Minimum:
       for (size_t k : {0, 1}) {
@@ -73,7 +79,8 @@ Expr fold_index(Op op, const Exprs& x) {
       const int64_t shift = std::exchange(i.constant, 0);
       return in_range(i.expr(), begin - shift, end - shift);
     }
-    default: return info(op).is_predicate ? fold_index_comparison(op, x[0], x[1]) : Expr();
+    default:
+      return info(op).is_predicate ? fold_index_comparison(op, x[0], x[1]) : Expr();
   }
 }
 
@@ -114,7 +121,8 @@ Expr fold_float(Op op, const Exprs& x) {
       return {};
     case Op::Divide:
       return has_exact_reciprocal(x[1]) ? x[0] * (constant(1, x[1]->dtype) / x[1]) : Expr();
-    case Op::Negative: return x[0]->op == Op::Negative ? x[0][0] : Expr();
+    case Op::Negative:
+      return x[0]->op == Op::Negative ? x[0][0] : Expr();
     case Op::Power:
       if (is_constant(x[1], 0)) return constant(1, x[0]->dtype);
       return is_constant(x[1], 1) ? x[0] : Expr();
@@ -126,7 +134,8 @@ Expr fold_float(Op op, const Exprs& x) {
         return x[0] * x[1];
       }
       return {};
-    default: return {};
+    default:
+      return {};
   }
 }
 
@@ -151,7 +160,8 @@ Expr fold(Op op, DType dtype, const Exprs& x) {
 
 Expr cast(const Expr& value, DType dtype) {
   if (value->dtype == dtype) return value;
-  if (value->op == Op::Constant) return evaluate(cast_function(value->dtype, dtype), dtype, {value});
+  if (value->op == Op::Constant)
+    return evaluate(cast_function(value->dtype, dtype), dtype, {value});
   return intern({.op = Op::Cast, .dtype = dtype, .operands = {value}});
 }
 

@@ -50,7 +50,9 @@ class Sweep {
   }
 
  private:
-  size_t number(const Buffer& buffer) { return numbers_.try_emplace(buffer, numbers_.size()).first->second; }
+  size_t number(const Buffer& buffer) {
+    return numbers_.try_emplace(buffer, numbers_.size()).first->second;
+  }
   bool is_live(const Buffer& buffer) { return live_.contains(number(buffer)); }
   void mark(const Buffer& buffer) { live_.set(number(buffer), true); }
 
@@ -108,7 +110,8 @@ class Sweep {
     if (const auto* move = s.as<Move>()) {
       matters = is_live(move->to);
     } else if (!matters) {
-      for_each_nested_write(s, [&](const Buffer& b) { matters |= b->role != Role::Index && is_live(b); });
+      for_each_nested_write(
+          s, [&](const Buffer& b) { matters |= b->role != Role::Index && is_live(b); });
     }
     if (!matters) return false;
 

@@ -40,7 +40,8 @@ void merge_axes(Assign& assign) {
       continue;
     }
     Exprs axes;
-    for (size_t a = 0; a < assign.domain.size(); ++a) axes.push_back(a == k ? integer(0) : axis(a - (a > k)));
+    for (size_t a = 0; a < assign.domain.size(); ++a)
+      axes.push_back(a == k ? integer(0) : axis(a - (a > k)));
     Rewriter flatten([&](const Expr& e) {
       return e->op == Op::Load && (e->axes >> k & 3) ? load(e->buffer, {address(e).expr()}) : e;
     });

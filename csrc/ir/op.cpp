@@ -242,9 +242,8 @@ std::span<const OpInfo> all_ops() { return kOps; }
 
 BlockFunction cast_function(DType from, DType to) {
   return with_type(from, [to]<class From>(From) {
-    return with_type(to, []<class To>(To) -> BlockFunction {
-      return run_block<From, To, 1, Converter<To>>;
-    });
+    return with_type(
+        to, []<class To>(To) -> BlockFunction { return run_block<From, To, 1, Converter<To>>; });
   });
 }
 

@@ -9,8 +9,8 @@ namespace pyad::ir {
 namespace {
 
 const std::map<Op, const char*> kInfix = {
-    {Op::Add, "+"},   {Op::Subtract, "-"},   {Op::Multiply, "*"}, {Op::Divide, "/"},
-    {Op::Less, "<"},  {Op::LessEqual, "<="}, {Op::Greater, ">"},  {Op::GreaterEqual, ">="},
+    {Op::Add, "+"},    {Op::Subtract, "-"},   {Op::Multiply, "*"}, {Op::Divide, "/"},
+    {Op::Less, "<"},   {Op::LessEqual, "<="}, {Op::Greater, ">"},  {Op::GreaterEqual, ">="},
     {Op::Equal, "=="}, {Op::NotEqual, "!="},  {Op::And, "&"},      {Op::Or, "|"}};
 
 std::string joined(const auto& items, auto&& text_of) {
@@ -32,13 +32,17 @@ class Printer {
 
   std::string expr(const Expr& e, bool nested = false) {
     if (auto known = shared_.find(e); known != shared_.end()) return known->second;
-    const std::string operands = e->op == Op::Load || !kInfix.contains(e->op)
-                                     ? joined(e->operands, [&](const Expr& x) { return expr(x); })
-                                     : expr(e[0], true) + " " + kInfix.at(e->op) + " " + expr(e[1], true);
+    const std::string operands =
+        e->op == Op::Load || !kInfix.contains(e->op)
+            ? joined(e->operands, [&](const Expr& x) { return expr(x); })
+            : expr(e[0], true) + " " + kInfix.at(e->op) + " " + expr(e[1], true);
     switch (e->op) {
-      case Op::Constant: return constant_text(e);
-      case Op::Axis: return std::string(1, static_cast<char>('i' + e->bits));
-      case Op::Cast: return std::string(name(e->dtype)) + "(" + operands + ")";
+      case Op::Constant:
+        return constant_text(e);
+      case Op::Axis:
+        return std::string(1, static_cast<char>('i' + e->bits));
+      case Op::Cast:
+        return std::string(name(e->dtype)) + "(" + operands + ")";
       case Op::Load:
         if (e->operands.empty()) return buffer(e->buffer);
         return buffer(e->buffer) + (e->is_flat() ? ".flat" : "") + (e->guarded ? "?[" : "[") +
@@ -77,7 +81,8 @@ class Printer {
   std::string buffer(const Buffer& b) {
     auto [entry, is_new] = names_.try_emplace(b, "%" + b->name);
     if (is_new) {
-      if (const int earlier = name_counts_[b->name]++) entry->second += "." + std::to_string(earlier);
+      if (const int earlier = name_counts_[b->name]++)
+        entry->second += "." + std::to_string(earlier);
     }
     return entry->second;
   }
@@ -132,7 +137,11 @@ class Printer {
     const std::string extents = joined(assign.domain, [&](const Extent& extent) {
       return (extent.length ? expr(extent.length) + " of " : "") + std::to_string(extent.bound);
     });
-    const std::string head = extents.empty() ? "" : "over [" + extents + "] " + (assign.parts > 1 ? "in " + std::to_string(assign.parts) + " parts " : "");
+    const std::string head =
+        extents.empty()
+            ? ""
+            : "over [" + extents + "] " +
+                  (assign.parts > 1 ? "in " + std::to_string(assign.parts) + " parts " : "");
     if (lines.size() == 1) return line(head + lines[0]);
     line(head + "{");
     for (const std::string& text : lines) line("  " + text);
@@ -140,7 +149,8 @@ class Printer {
   }
 
   void print(const Loop& loop) {
-    std::string head = "for " + buffer(loop.index) + (loop.reversed ? " in reversed 0.." : " in 0..");
+    std::string head =
+        "for " + buffer(loop.index) + (loop.reversed ? " in reversed 0.." : " in 0..");
     if (loop.count) head += expr(loop.count, true);
     line(head + (loop.running ? " while " + expr(loop.running) : "") + " {");
     block(loop.body);

@@ -33,7 +33,8 @@ Domain whole_domain(const Buffer& buffer) {
 Expr each(const Buffer& buffer) {
   Exprs indices;
   size_t next_axis = 0;
-  for (int64_t length : buffer->shape) indices.push_back(length == 1 ? integer(0) : axis(next_axis++));
+  for (int64_t length : buffer->shape)
+    indices.push_back(length == 1 ? integer(0) : axis(next_axis++));
   return load(buffer, std::move(indices));
 }
 

@@ -60,7 +60,8 @@ struct Assign {
 struct Statement;
 using Block = std::vector<Statement>;
 
-/// `for` and `while` in one. There is no jump: `break` clears `running` and skips the rest by an If.
+/// `for` and `while` in one. There is no jump: `break` clears `running` and skips the rest by an
+/// If.
 struct Loop {
   Buffer index;
   Expr count;    ///< read once; null if there is no limit
@@ -170,7 +171,8 @@ struct Function {
 
 [[nodiscard]] View whole_view(const Buffer& buffer);
 
-[[nodiscard]] Statement assign(Domain domain, Expr target, Mode mode, Expr value, SourceLine source);
+[[nodiscard]] Statement assign(Domain domain, Expr target, Mode mode, Expr value,
+                               SourceLine source);
 
 /// Sets all of `buffer` to `value`, which is written over its whole domain.
 [[nodiscard]] Statement define(const Buffer& buffer, Expr value, SourceLine source);

@@ -71,9 +71,11 @@ void verify(const Block& block, BufferSet& in_scope, std::string_view author) {
     for_each_read(statement, [&](const Buffer& buffer) {
       const bool has_scope = buffer->role == Role::Index || buffer->role == Role::Input;
       const bool is_part = statement.as<Assign>() && statement.as<Assign>()->part == buffer;
-      if (has_scope && !is_part && !in_scope.contains(buffer)) fault = "a counter or input out of its scope";
+      if (has_scope && !is_part && !in_scope.contains(buffer))
+        fault = "a counter or input out of its scope";
     });
-    if (fault) throw InternalError(std::string(author) + " left " + fault + " in " + print(statement));
+    if (fault)
+      throw InternalError(std::string(author) + " left " + fault + " in " + print(statement));
     const auto* loop = statement.as<Loop>();
     if (loop) in_scope.insert(loop->index);
     for_each_block(statement, [&](const Block& inner) { verify(inner, in_scope, author); });
@@ -84,7 +86,8 @@ void verify(const Block& block, BufferSet& in_scope, std::string_view author) {
 }  // namespace
 
 void verify(const Statement& statement) {
-  if (const char* fault = fault_in(statement)) throw InternalError(fault + (" in " + print(statement)));
+  if (const char* fault = fault_in(statement))
+    throw InternalError(fault + (" in " + print(statement)));
 }
 
 void verify(const Function& function, std::string_view author) {

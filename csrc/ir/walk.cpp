@@ -26,7 +26,8 @@ void rename(Statement& statement, const BufferMap<Buffer>& names) {
 
 void renew_counters(Statement& statement) {
   for_each_nested(statement, [](Statement& s) {
-    if (const auto* loop = s.as<Loop>()) rename(s, {{loop->index, loop_index(loop->index->bounds.length())}});
+    if (const auto* loop = s.as<Loop>())
+      rename(s, {{loop->index, loop_index(loop->index->bounds.length())}});
   });
 }
 

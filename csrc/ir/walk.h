@@ -101,7 +101,8 @@ void for_each_nested_write(const Statement& statement, auto&& f) {
 }
 
 void for_each_nested_buffer(const Statement& statement, auto&& f) {
-  for_each_nested(statement, [&](const Statement& s) { for_each_read(s, f), for_each_write(s, f); });
+  for_each_nested(statement,
+                  [&](const Statement& s) { for_each_read(s, f), for_each_write(s, f); });
 }
 
 /// Replaces each expression that the statement itself evaluates by `f` of it.

@@ -12,9 +12,11 @@ using namespace ir;
 constexpr double kMinCoverage = 0.75;
 
 bool is_interior_of(const Domain& inner, const Domain& outer) {
-  if (inner == outer || inner.size() != outer.size() || !is_static(inner) || !is_static(outer)) return false;
+  if (inner == outer || inner.size() != outer.size() || !is_static(inner) || !is_static(outer))
+    return false;
   return std::ranges::equal(inner, outer, std::less_equal(), &Extent::bound, &Extent::bound) &&
-         static_cast<double>(point_count(inner)) >= kMinCoverage * static_cast<double>(point_count(outer));
+         static_cast<double>(point_count(inner)) >=
+             kMinCoverage * static_cast<double>(point_count(outer));
 }
 
 /// Where the interior lies, judging by the middle of the statement's stencil on arrays of the grid.
@@ -33,7 +35,8 @@ std::optional<Shape> find_corner(const Assign& assign, const Domain& grid) {
   Shape corner;
   for (size_t k = 0; k < rank; ++k) {
     if (!reach[k]) return std::nullopt;
-    corner.push_back(std::clamp<int64_t>((reach[k]->low + reach[k]->high) / 2, 0, grid[k].bound - assign.domain[k].bound));
+    corner.push_back(std::clamp<int64_t>((reach[k]->low + reach[k]->high) / 2, 0,
+                                         grid[k].bound - assign.domain[k].bound));
   }
   return corner;
 }
@@ -77,7 +80,8 @@ void align_domains(Function& function) {
       const auto* assign = statement.as<Assign>();
       if (!assign || assign->domain.empty() || copy_source(statement)) continue;
       for_each_read(statement, [&](const Buffer& buffer) {
-        if (point_count(grids[buffer]) < point_count(assign->domain)) grids[buffer] = assign->domain;
+        if (point_count(grids[buffer]) < point_count(assign->domain))
+          grids[buffer] = assign->domain;
       });
     }
     for (Statement& statement : block) {
@@ -87,13 +91,16 @@ void align_domains(Function& function) {
       bool uses_temporary = false;
       for_each_nested_buffer(statement, [&](const Buffer& buffer) {
         const Usage& usage = census[buffer];
-        uses_temporary |= usage.is_scoped && usage.home == &block && whole_domain(buffer) == assign->domain;
+        uses_temporary |=
+            usage.is_scoped && usage.home == &block && whole_domain(buffer) == assign->domain;
       });
       if (uses_temporary) continue;
       const Expr value = assign->store().value;
       for (const Node* read : value->loads) {
         const Domain& grid = grids[read->buffer];
-        if (read->buffer->rank() > 0 && is_interior_of(assign->domain, grid) && align(*assign, grid)) break;
+        if (read->buffer->rank() > 0 && is_interior_of(assign->domain, grid) &&
+            align(*assign, grid))
+          break;
       }
     }
   });

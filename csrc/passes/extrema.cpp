@@ -25,7 +25,8 @@ void expand(const Assign& reduction, const SourceLine& source, Block& out) {
 
   const Expr old = each(result), none = zero(value->dtype);
   reduce(best, mode, detached(old), detached(value));
-  const Expr old_ties = ties(old, each(best)), value_ties = ties(value, load(best, target->operands));
+  const Expr old_ties = ties(old, each(best)),
+             value_ties = ties(value, load(best, target->operands));
   reduce(count, Mode::Add, cast(old_ties, value->dtype), cast(value_ties, value->dtype));
   reduce(total, Mode::Add, select(old_ties, old, none), select(value_ties, value, none));
   const Expr mean = each(total) / each(count);

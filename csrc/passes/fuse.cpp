@@ -41,7 +41,8 @@ void scatter_rolled_copy(Assign& assign, const Block& block, const Census& censu
 /// Whether the store meets the kernel's other stores only at equal points.
 bool is_private(const Store& store, const std::vector<const Statement*>& members) {
   const Domain& domain = members[0]->as<Assign>()->domain;
-  return is_injective(store.target, domain) && std::ranges::all_of(members, [&](const Statement* s) {
+  return is_injective(store.target, domain) &&
+         std::ranges::all_of(members, [&](const Statement* s) {
            const Expr& other = s->as<Assign>()->store().target;
            return other->buffer != store.buffer() || other == store.target ||
                   are_disjoint(other, domain, store.target, domain);
@@ -53,7 +54,9 @@ Statement merge(const std::vector<const Statement*>& members) {
   ExprMap<size_t> stored;
   BufferSet written;
   auto current = [&](const Expr& e) {
-    return replace_loads(e, [&](const Buffer& b) { return written.contains(b); }, [&](const Expr& read) {
+    return replace_loads(
+        e, [&](const Buffer& b) { return written.contains(b); },
+        [&](const Expr& read) {
           const auto found = stored.find(load(read->buffer, read->operands));
           return found == stored.end() ? read : kernel.stores[found->second].value;
         });
@@ -61,7 +64,8 @@ Statement merge(const std::vector<const Statement*>& members) {
   for (const Statement* member : members) {
     Store store = member->as<Assign>()->store();
     store.value = current(store.value);
-    if (!std::ranges::count(kernel.fused_lines, member->source)) kernel.fused_lines.push_back(member->source);
+    if (!std::ranges::count(kernel.fused_lines, member->source))
+      kernel.fused_lines.push_back(member->source);
     if (!is_private(store, members)) {
       kernel.stores.push_back(std::move(store));
       continue;
@@ -71,7 +75,8 @@ Statement merge(const std::vector<const Statement*>& members) {
       store.mode = Mode::Set;
     }
     written.insert(store.buffer());
-    const auto [slot, is_new] = stored.try_emplace(load(store.buffer(), store.target->operands), kernel.stores.size());
+    const auto [slot, is_new] =
+        stored.try_emplace(load(store.buffer(), store.target->operands), kernel.stores.size());
     if (is_new) kernel.stores.emplace_back();
     kernel.stores[slot->second] = std::move(store);
   }
@@ -133,7 +138,8 @@ class Scheduler {
 
   [[nodiscard]] std::optional<size_t> next_member(size_t group) const {
     const int64_t points = key(group).first;
-    for (auto at = ready_.lower_bound({points, 0}); at != ready_.end() && at->first == points; ++at) {
+    for (auto at = ready_.lower_bound({points, 0}); at != ready_.end() && at->first == points;
+         ++at) {
       const Assign& assign = *block_[at->second].as<Assign>();
       auto allows = [&](const Dependence& d) { return d.is_pointwise || group_[d.on] != group; };
       if (assign.domain == block_[group].as<Assign>()->domain && !is_scatter(assign) &&
@@ -162,7 +168,8 @@ void fuse(Function& function) {
     }
     Block scheduled;
     for (size_t begin = 0; begin < block.size(); begin += kWindow) {
-      Scheduler(std::span(block).subspan(begin, std::min(kWindow, block.size() - begin))).emit(scheduled);
+      Scheduler(std::span(block).subspan(begin, std::min(kWindow, block.size() - begin)))
+          .emit(scheduled);
     }
     block = std::move(scheduled);
   });

@@ -9,7 +9,9 @@ using namespace ir;
 
 void remove_hazards(Function& function) {
   for_each_block_upward(function, [](Block& block) {
-    auto is_hazardous = [](const Statement& s) { return s.as<Assign>() && has_hazard(*s.as<Assign>()); };
+    auto is_hazardous = [](const Statement& s) {
+      return s.as<Assign>() && has_hazard(*s.as<Assign>());
+    };
     if (std::ranges::none_of(block, is_hazardous)) return;
     for (Statement& statement : std::exchange(block, {})) {
       if (is_hazardous(statement)) {

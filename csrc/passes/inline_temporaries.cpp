@@ -96,15 +96,17 @@ class CopyForwarder {
     if (value->op != Op::Load) return value->op == Op::Constant;
     // An element stays in its register, and a gather in its temporary.
     if (store.buffer()->rank() == 0) return value->buffer->rank() == 0;
-    return std::ranges::all_of(
-        value->loads, [&](const Node* load) { return load == value.get() || load->operands.empty(); });
+    return std::ranges::all_of(value->loads, [&](const Node* load) {
+      return load == value.get() || load->operands.empty();
+    });
   }
 
   /// Whether a loop reads the source as fast as it would the packed copy.
   static bool is_packed(const Copy& copy, const Buffer& buffer) {
     const size_t rank = whole_domain(buffer).size();
     if (copy.value->op != Op::Load || rank == 0) return true;
-    return !(copy.value->axes >> (rank - 1) & 1) || address(copy.value).factor_of(axis(rank - 1)) == 1;
+    return !(copy.value->axes >> (rank - 1) & 1) ||
+           address(copy.value).factor_of(axis(rank - 1)) == 1;
   }
 
   void forward_into(Statement& user, size_t p) const {
@@ -118,7 +120,8 @@ class CopyForwarder {
         const Copy& copy = found->second;
         if (!writes_.spare(copy.value, copy.position, p + is_nested)) return false;
         if (const auto* call = s.as<Call>()) {
-          return copy.twin && copy.twin->is_dense() && !std::ranges::count(call->outputs, copy.twin);
+          return copy.twin && copy.twin->is_dense() &&
+                 !std::ranges::count(call->outputs, copy.twin);
         }
         if (needs_twin && !copy.twin && copy.value->op != Op::Constant) return false;
         return !is_nested || is_packed(copy, buffer);
@@ -127,7 +130,8 @@ class CopyForwarder {
         const Copy& copy = copies_.at(use->buffer);
         if (copy.value->op == Op::Constant) return copy.value;
         if (!use->is_flat()) return value_at(copy.value, use);
-        return copy.twin && copy.twin->is_dense() ? load(copy.twin, use->operands, use->guarded) : use;
+        return copy.twin && copy.twin->is_dense() ? load(copy.twin, use->operands, use->guarded)
+                                                  : use;
       };
       map_reads(s, [&](const Expr& e) { return replace_loads(e, is_available, forwarded); });
     });
@@ -168,7 +172,8 @@ class Inliner {
       // Fusion turns a rolled copy into a rolled store, which leaves the work on one domain.
       const Expr& whole_value = assign->store().value;
       bool is_plain = whole_value->op != Op::Load || whole_value->buffer != buffer ||
-                      std::ranges::none_of(whole_value->operands, [](const Expr& i) { return i->op == Op::Wrap; });
+                      std::ranges::none_of(whole_value->operands,
+                                           [](const Expr& i) { return i->op == Op::Wrap; });
       for_each_load(block_[q], [&](const Node* read) {
         if (read->buffer != buffer) return;
         is_plain &= !read->is_flat();
@@ -176,8 +181,10 @@ class Inliner {
           return use.load->operands == read->operands && *use.domain == assign->domain;
         };
         const auto same = std::ranges::find_if(uses, is_same);
-        if (same == uses.end()) uses.push_back({Expr(read), &assign->domain});
-        else if (read->guarded) same->load = Expr(read);
+        if (same == uses.end())
+          uses.push_back({Expr(read), &assign->domain});
+        else if (read->guarded)
+          same->load = Expr(read);
       });
       if (!is_plain) return {};
     }
@@ -194,12 +201,14 @@ class Inliner {
 
     double repeats = 0;
     for (const Use& use : uses) {
-      repeats += static_cast<double>(point_count(*use.domain)) / static_cast<double>(buffer->size());
+      repeats +=
+          static_cast<double>(point_count(*use.domain)) / static_cast<double>(buffer->size());
     }
     const bool is_once = uses.size() == 1 && repeats < kMaxPadding;
     if (is_once && readers_[buffer].size() > 1) {
       if (may_repeat) move_to_domain(p, uses[0]);
-    } else if (is_once || (may_repeat && (repeats - 1) * static_cast<double>(cost({value})) <= kMaxRepeatedCost)) {
+    } else if (is_once || (may_repeat && (repeats - 1) * static_cast<double>(cost({value})) <=
+                                             kMaxRepeatedCost)) {
       inline_everywhere(p, buffer, value);
     }
   }
@@ -236,7 +245,8 @@ class Inliner {
     specialise_to_domain(assign);
     for (size_t q : readers_[old]) {
       map_reads(block_[q], [&](const Expr& e) {
-        return replace_loads(e, [&](const Buffer& b) { return b == old; }, [&](const Expr&) { return moved; });
+        return replace_loads(
+            e, [&](const Buffer& b) { return b == old; }, [&](const Expr&) { return moved; });
       });
     }
   }

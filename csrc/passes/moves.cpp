@@ -22,14 +22,17 @@ class Coalescer {
     for (size_t p = 0; p < block_.size(); ++p) {
       if (const auto* found = block_[p].as<Move>(); found && found->to != found->from) {
         const Move move = *found;
-        if (can_write_in_place(move, p)) {
-          replace(move.from, move.to);
-        } else if (can_stay_in_source(move, p)) {
+        // In this order, a long chain of moves has each link renamed once.
+        if (can_stay_in_source(move, p)) {
           replace(move.to, move.from);
+        } else if (can_write_in_place(move, p)) {
+          replace(move.from, move.to);
         }
       }
     }
-    std::erase_if(block_, [](const Statement& s) { return s.as<Move>() && s.as<Move>()->to == s.as<Move>()->from; });
+    std::erase_if(block_, [](const Statement& s) {
+      return s.as<Move>() && s.as<Move>()->to == s.as<Move>()->from;
+    });
   }
 
  private:
@@ -96,7 +99,8 @@ Buffer dying_twin(const Buffer& model, const Statement& kernel, const IsLive& is
       barred.insert(buffer);
     }
   });
-  const auto found = std::ranges::find_if(candidates, [&](const Buffer& b) { return !barred.contains(b); });
+  const auto found =
+      std::ranges::find_if(candidates, [&](const Buffer& b) { return !barred.contains(b); });
   return found == candidates.end() ? Buffer() : *found;
 }
 
@@ -110,7 +114,8 @@ void reuse_dying_operands(Function& function) {
     if (!assign || assign->domain.empty()) return;
     Statement kernel = statement;
     for (const Store& store : assign->stores) {
-      bool is_fresh = store.buffer()->role == Role::Local && store.mode == Mode::Set && is_whole(store.target, assign->domain);
+      bool is_fresh = store.buffer()->role == Role::Local && store.mode == Mode::Set &&
+                      is_whole(store.target, assign->domain);
       for_each_read(kernel, [&](const Buffer& read) { is_fresh &= read != store.buffer(); });
       if (const Buffer twin = is_fresh ? dying_twin(store.buffer(), kernel, is_live) : Buffer()) {
         rename(kernel, {{twin, store.buffer()}});

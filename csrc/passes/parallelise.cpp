@@ -29,7 +29,8 @@ std::optional<BufferSet> shared_sums(const Assign& nest, int parts) {
   BufferSet shared;
   for (const Store& a : nest.stores) {
     for (const Store& b : nest.stores) {
-      if (a.buffer() == b.buffer() && !are_apart_by_row(a.target, b.target, nest.domain)) shared.insert(a.buffer());
+      if (a.buffer() == b.buffer() && !are_apart_by_row(a.target, b.target, nest.domain))
+        shared.insert(a.buffer());
     }
   }
   for (const Store& store : nest.stores) {
@@ -44,9 +45,11 @@ void split(Statement statement, int threads, Block& out) {
   Assign nest = as_loop_nest(*statement.as<Assign>());
   Exprs values;
   for (const Store& store : nest.stores) values.push_back(store.value);
-  const double work = static_cast<double>(point_count(nest.domain)) * static_cast<double>(cost(values) + 2 * std::ssize(values));
+  const double work = static_cast<double>(point_count(nest.domain)) *
+                      static_cast<double>(cost(values) + 2 * std::ssize(values));
   const int64_t rows = nest.domain[0].bound / (nest.domain.size() == 1 ? kRowsPerPart : 1);
-  const int parts = static_cast<int>(std::min({work / kMinWork, static_cast<double>(rows), static_cast<double>(threads)}));
+  const int parts = static_cast<int>(
+      std::min({work / kMinWork, static_cast<double>(rows), static_cast<double>(threads)}));
   const auto shared = parts > 1 ? shared_sums(nest, parts) : std::nullopt;
   if (!shared) return out.push_back(std::move(statement));
 
@@ -58,11 +61,13 @@ void split(Statement statement, int threads, Block& out) {
     const Buffer partial = local_like(sum, {parts, sum->size() + kCacheLine / size_of(sum->dtype)});
     out.push_back(define(partial, zero(sum->dtype), statement.source));
     for (Store& store : nest.stores) {
-      if (store.buffer() == sum) store.target = load(partial, {load(nest.part), address(store.target).expr()});
+      if (store.buffer() == sum)
+        store.target = load(partial, {load(nest.part), address(store.target).expr()});
     }
     const Expr element = sum->rank() ? axis(1) : integer(0);
     const Domain domain = sum->rank() ? Domain{{parts}, {sum->size()}} : Domain{{parts}};
-    totals.push_back(assign(domain, load(sum, {element}), Mode::Add, load(partial, {axis(0), element}), statement.source));
+    totals.push_back(assign(domain, load(sum, {element}), Mode::Add,
+                            load(partial, {axis(0), element}), statement.source));
   }
   out.push_back({std::move(nest), statement.source});
   append(out, std::move(totals));
@@ -72,7 +77,9 @@ void split(Statement statement, int threads, Block& out) {
 
 void parallelise(Function& function, int threads, const Routine* matmul) {
   bool uses_blas = false;
-  for_each_statement(function, [&](const Statement& s) { uses_blas |= s.as<Call>() && s.as<Call>()->routine.get() == matmul; });
+  for_each_statement(function, [&](const Statement& s) {
+    uses_blas |= s.as<Call>() && s.as<Call>()->routine.get() == matmul;
+  });
   if (threads <= 1 || uses_blas) return;
   for_each_block_upward(function, [&](Block& block) {
     for (Statement& statement : std::exchange(block, {})) {

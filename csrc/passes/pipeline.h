@@ -16,7 +16,8 @@ namespace pyad::passes {
 struct Options {
   bool fuse = false;
   int threads = 1;
-  /// Computes `outputs[0] = inputs[0] @ inputs[1]` on 2-D operands. Without one, products are loops.
+  /// Computes `outputs[0] = inputs[0] @ inputs[1]` on 2-D operands. Without one, products are
+  /// loops.
   std::shared_ptr<const ir::Routine> matmul;
 };
 

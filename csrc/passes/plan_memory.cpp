@@ -86,7 +86,8 @@ class Planner {
       for_each_nested_buffer(statement, [&](const Buffer& buffer) {
         const size_t n = number(buffer);
         const Usage& usage = census_[buffer];
-        if (usage.is_scoped ? usage.home == &block : is_entry) lifetimes_[n].include({begin, time_});
+        if (usage.is_scoped ? usage.home == &block : is_entry)
+          lifetimes_[n].include({begin, time_});
       });
       if (const auto* move = statement.as<Move>()) {
         groups_[group(number(move->to))] = group(number(move->from));
@@ -108,8 +109,10 @@ class Planner {
       // The tightest slot that is large enough, else the largest, grown; but none of another scale.
       const int64_t bytes = plan_.buffers[n]->bytes();
       auto best = free_by_size.lower_bound(bytes);
-      if (best != free_by_size.begin() && (best == free_by_size.end() || best->first > 4 * bytes)) --best;
-      const bool fits = best != free_by_size.end() && best->first <= 4 * bytes && bytes <= 4 * best->first;
+      if (best != free_by_size.begin() && (best == free_by_size.end() || best->first > 4 * bytes))
+        --best;
+      const bool fits =
+          best != free_by_size.end() && best->first <= 4 * bytes && bytes <= 4 * best->first;
       slot_of[n] = fits ? free_by_size.extract(best).mapped() : slots.size();
       if (!fits) slots.emplace_back();
       slots[slot_of[n]].bytes = std::max(slots[slot_of[n]].bytes, bytes);

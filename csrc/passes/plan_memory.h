@@ -9,7 +9,7 @@ struct Placement {
   int64_t offset = -1;  ///< in the arena; inputs, tables and growing tapes are elsewhere
   /// Buffers of different classes never share memory, at any time.
   size_t alias_class = 0;
-  bool moves = false;  ///< its pointer changes as the program runs
+  bool moves = false;                ///< its pointer changes as the program runs
   bool is_private_register = false;  ///< a scalar that no other entry, and no caller, sees
 };
 

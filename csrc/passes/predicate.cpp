@@ -47,7 +47,8 @@ bool speculate(Block arm, const Expr& is_taken, BufferMap<Buffer>& latest, Block
       if (target->operands.empty()) {
         // Bounds that held only where the arm is taken are dropped.
         const Buffer original = target->buffer;
-        target = load(latest[original] = local(original->name, original->dtype, {}, original->relaxed));
+        target =
+            load(latest[original] = local(original->name, original->dtype, {}, original->relaxed));
       } else {
         value = select(is_taken, value, old);
       }
@@ -59,7 +60,8 @@ bool speculate(Block arm, const Expr& is_taken, BufferMap<Buffer>& latest, Block
 
 bool predicate_branch(const Statement& statement, const IsInternal& is_internal, Block& out) {
   const If& branch = *statement.as<If>();
-  auto then = predicate(branch.then, is_internal), otherwise = predicate(branch.otherwise, is_internal);
+  auto then = predicate(branch.then, is_internal),
+       otherwise = predicate(branch.otherwise, is_internal);
   const Buffer condition = local("taken", DType::Bool);
   out.push_back(define(condition, branch.condition, statement.source));
   BufferMap<Buffer> if_taken, if_not;
@@ -76,7 +78,8 @@ bool predicate_branch(const Statement& statement, const IsInternal& is_internal,
     if (exposed.contains(buffer) || !is_internal(buffer, statement)) registers.insert(buffer);
   });
   for (const Buffer& buffer : registers) {
-    const Expr merged = select(load(condition), rename(load(buffer), if_taken), rename(load(buffer), if_not));
+    const Expr merged =
+        select(load(condition), rename(load(buffer), if_taken), rename(load(buffer), if_not));
     out.push_back(define(buffer, merged, statement.source));
   }
   return true;

@@ -6,8 +6,8 @@ namespace pyad::passes {
 
 /// The same scalar code with no If: both arms run, and selects keep the effects of the right one.
 ///
-/// Gives nothing if an arm holds a loop or a call, or might index out of range where it isn't taken.
-/// `is_internal(register, branch)` says whether nothing outside that If reads the register.
+/// Gives nothing if an arm holds a loop or a call, or might index out of range where it isn't
+/// taken. `is_internal(register, branch)` says whether nothing outside that If reads the register.
 [[nodiscard]] std::optional<ir::Block> predicate(
     const ir::Block& block,
     const std::function<bool(const ir::Buffer&, const ir::Statement&)>& is_internal);

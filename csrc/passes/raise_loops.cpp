@@ -18,7 +18,8 @@ void for_each_in(auto& block, auto&& f) {
 }
 
 bool mentions(const Expr& e, const BufferSet& buffers) {
-  return std::ranges::any_of(e->loads, [&](const Node* load) { return buffers.contains(load->buffer); });
+  return std::ranges::any_of(e->loads,
+                             [&](const Node* load) { return buffers.contains(load->buffer); });
 }
 
 /// Whether the census counts no read of the register outside `statement`.
@@ -35,13 +36,17 @@ bool is_read_only_inside(const Buffer& buffer, const Statement& statement, const
 /// Whether `e` is one of `sums` plus terms that depend on none of them.
 bool adds_to(const Expr& e, const BufferSet& sums) {
   switch (e->op) {
-    case Op::Load: return sums.contains(e->buffer);
-    case Op::Select: return !mentions(e[0], sums) && adds_to(e[1], sums) && adds_to(e[2], sums);
+    case Op::Load:
+      return sums.contains(e->buffer);
+    case Op::Select:
+      return !mentions(e[0], sums) && adds_to(e[1], sums) && adds_to(e[2], sums);
     case Op::Add:
       if (!mentions(e[0], sums)) return adds_to(e[1], sums);
       [[fallthrough]];
-    case Op::Subtract: return !mentions(e[1], sums) && adds_to(e[0], sums);
-    default: return false;
+    case Op::Subtract:
+      return !mentions(e[1], sums) && adds_to(e[0], sums);
+    default:
+      return false;
   }
 }
 
@@ -50,10 +55,13 @@ class Raiser {
   Raiser(const Statement& statement, Block body, const Census& census)
       : statement_(statement), loop_(*statement.as<Loop>()), body_(std::move(body)) {
     const BufferSet exposed = exposed_registers(body_);
-    for_each_in(body_, [&](const Statement& s) { for_each_write(s, [&](const Buffer& b) { written_.insert(b); }); });
+    for_each_in(body_, [&](const Statement& s) {
+      for_each_write(s, [&](const Buffer& b) { written_.insert(b); });
+    });
     for (const Buffer& buffer : written_) {
       if (buffer->rank() > 0 || buffer->role == Role::Index) continue;
-      if (exposed.contains(buffer) || !is_read_only_inside(buffer, statement, census)) carried_.insert(buffer);
+      if (exposed.contains(buffer) || !is_read_only_inside(buffer, statement, census))
+        carried_.insert(buffer);
     }
   }
 
@@ -62,10 +70,13 @@ class Raiser {
     for (const Buffer& sum : carried_) varying_.merge(spread({sum}));
     bool is_uniform = true;
     for_each_in(body_, [&](const Statement& s) {
-      if (s.as<Loop>()) for_each_operand(s, [&](const Expr& e) { is_uniform &= !mentions(e, varying_); });
+      if (s.as<Loop>())
+        for_each_operand(s, [&](const Expr& e) { is_uniform &= !mentions(e, varying_); });
     });
-    return is_uniform && std::ranges::all_of(carried_, [&](const Buffer& b) { return is_sum(b); }) &&
-           std::ranges::all_of(written_, [&](const Buffer& b) { return b->rank() == 0 || is_partitioned(b); });
+    return is_uniform &&
+           std::ranges::all_of(carried_, [&](const Buffer& b) { return is_sum(b); }) &&
+           std::ranges::all_of(
+               written_, [&](const Buffer& b) { return b->rank() == 0 || is_partitioned(b); });
   }
 
   void emit(Block& out) {
@@ -73,12 +84,15 @@ class Raiser {
     const SourceLine& source = statement_.source;
     for (const Buffer& buffer : varying_) {
       if (buffer->rank() > 0) continue;
-      lanes_[buffer] = buffer == loop_.index ? axis(0) : at_point(local_like(buffer, bounds_of(domain)));
+      lanes_[buffer] =
+          buffer == loop_.index ? axis(0) : at_point(local_like(buffer, bounds_of(domain)));
     }
-    for (const Buffer& sum : carried_) out.push_back(assign(domain, lanes_[sum], Mode::Set, constant(-0.0, sum->dtype), source));
+    for (const Buffer& sum : carried_)
+      out.push_back(assign(domain, lanes_[sum], Mode::Set, constant(-0.0, sum->dtype), source));
     widen(body_, domain);
     append(out, std::move(body_));
-    for (const Buffer& sum : carried_) out.push_back(assign(domain, load(sum), Mode::Add, lanes_[sum], source));
+    for (const Buffer& sum : carried_)
+      out.push_back(assign(domain, load(sum), Mode::Add, lanes_[sum], source));
   }
 
  private:
@@ -99,14 +113,16 @@ class Raiser {
   [[nodiscard]] bool is_sum(const Buffer& sum) const {
     const BufferSet partials = spread({sum});
     bool adds = is_float(sum->dtype) && std::ranges::all_of(partials, [&](const Buffer& b) {
-      return b->rank() == 0 && (b == sum || !carried_.contains(b));
-    });
+                  return b->rank() == 0 && (b == sum || !carried_.contains(b));
+                });
     for_each_in(body_, [&](const Statement& s) {
       const auto* assign = s.as<Assign>();
       if (!assign) {
         for_each_operand(s, [&](const Expr& e) { adds &= !mentions(e, partials); });
-      } else if (const auto& [target, mode, value] = assign->store(); partials.contains(target->buffer)) {
-        adds &= mode == Mode::Set ? adds_to(value, partials) : mode == Mode::Add && !mentions(value, partials);
+      } else if (const auto& [target, mode, value] = assign->store();
+                 partials.contains(target->buffer)) {
+        adds &= mode == Mode::Set ? adds_to(value, partials)
+                                  : mode == Mode::Add && !mentions(value, partials);
       }
     });
     return adds;
@@ -122,7 +138,8 @@ class Raiser {
       for_each_load(s, note);
       if (const auto* assign = s.as<Assign>()) note(assign->store().target.get());
     });
-    if (std::ranges::any_of(accesses, [](const Expr& access) { return access->is_flat(); })) return false;
+    if (std::ranges::any_of(accesses, [](const Expr& access) { return access->is_flat(); }))
+      return false;
     for (size_t d = 0; d < array->rank(); ++d) {
       const Expr& index = accesses[0][d];
       const int64_t step = Linear(index).factor_of(load(loop_.index));
@@ -138,8 +155,9 @@ class Raiser {
 
   void widen(Block& block, const Domain& domain) {
     auto over_lanes = [&](const Expr& e) {
-      return replace_loads(e, [&](const Buffer& b) { return lanes_.contains(b); },
-                           [&](const Expr& read) { return lanes_.at(read->buffer); });
+      return replace_loads(
+          e, [&](const Buffer& b) { return lanes_.contains(b); },
+          [&](const Expr& read) { return lanes_.at(read->buffer); });
     };
     for (Statement& s : std::exchange(block, {})) {
       if (auto* assign = s.as<Assign>(); assign && varying_.contains(assign->store().buffer())) {
@@ -148,7 +166,8 @@ class Raiser {
       } else if (auto* check = s.as<Check>(); check && mentions(check->condition, varying_)) {
         const Buffer all = local("all", DType::Bool);
         block.push_back(define(all, boolean(true), s.source));
-        block.push_back(ir::assign(domain, load(all), Mode::Min, over_lanes(check->condition), s.source));
+        block.push_back(
+            ir::assign(domain, load(all), Mode::Min, over_lanes(check->condition), s.source));
         check->condition = load(all);
       }
       for_each_block(s, [&](Block& inner) { widen(inner, domain); });
@@ -186,7 +205,8 @@ void raise_loops(Function& function) {
   for_each_block_upward(function, [&](Block& block) {
     if (std::ranges::none_of(block, is_candidate)) return;
     for (Statement& statement : std::exchange(block, {})) {
-      if (auto body = is_candidate(statement) ? predicate(statement.as<Loop>()->body, is_internal) : std::nullopt) {
+      if (auto body = is_candidate(statement) ? predicate(statement.as<Loop>()->body, is_internal)
+                                              : std::nullopt) {
         if (Raiser raiser(statement, std::move(*body), census); raiser.is_independent()) {
           raiser.emit(block);
           continue;

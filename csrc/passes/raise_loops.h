@@ -6,8 +6,8 @@ namespace pyad::passes {
 
 /// Turns a scalar loop whose trips are independent, but for sums, into statements over an axis.
 ///
-/// Its registers become arrays and its branches selects. Loops inside it stay, and so end up outside:
-/// `for cell: for time:` runs as `for time:` over all cells, a vector at a time.
+/// Its registers become arrays and its branches selects. Loops inside it stay, and so end up
+/// outside: `for cell: for time:` runs as `for time:` over all cells, a vector at a time.
 void raise_loops(ir::Function& function);
 
 }  // namespace pyad::passes

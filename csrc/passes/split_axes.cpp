@@ -51,8 +51,10 @@ class Splitter {
     for (const Buffer& result : function.results) forbid(result);
     for_each_statement(function, [&](const Statement& statement) { survey(statement); });
     while (!choose()) continue;
-    if (std::ranges::none_of(dimensions_, [&](const auto& entry) { return is_split(entry.first); })) return;
-    for (const Candidate& candidate : candidates_) unrolled_[candidate.assign] = candidate.unrolled_axes();
+    if (std::ranges::none_of(dimensions_, [&](const auto& entry) { return is_split(entry.first); }))
+      return;
+    for (const Candidate& candidate : candidates_)
+      unrolled_[candidate.assign] = candidate.unrolled_axes();
     for (Block& entry : function.entries) rewrite(entry);
   }
 
@@ -61,7 +63,8 @@ class Splitter {
     auto [entry, is_new] = dimensions_.try_emplace(buffer, buffer->rank());
     for (size_t d = 0; is_new && d < buffer->rank(); ++d) {
       const int64_t length = buffer->shape[d];
-      entry->second[d].is_possible = buffer->role == Role::Local && 0 < length && length <= kMaxCopies;
+      entry->second[d].is_possible =
+          buffer->role == Role::Local && 0 < length && length <= kMaxCopies;
     }
     return entry->second;
   }
@@ -129,7 +132,8 @@ class Splitter {
     bool is_settled = true;
     for (const Candidate& candidate : candidates_) {
       if (copies(candidate.assign->domain, candidate.unrolled_axes()) <= kMaxCopies) continue;
-      for (const Link& link : candidate.links) link.dimension->is_possible &= !link.dimension->is_chosen;
+      for (const Link& link : candidate.links)
+        link.dimension->is_possible &= !link.dimension->is_chosen;
       is_settled = false;
     }
     return is_settled;
@@ -188,7 +192,8 @@ class Splitter {
       if (const auto* assign = statement.as<Assign>()) {
         const auto found = unrolled_.find(assign);
         const uint64_t axes = found == unrolled_.end() ? 0 : found->second;
-        for (int64_t k = 0; k < copies(assign->domain, axes); ++k) emit_copy(statement, axes, k, out);
+        for (int64_t k = 0; k < copies(assign->domain, axes); ++k)
+          emit_copy(statement, axes, k, out);
       } else {
         out.push_back(std::move(statement));
       }

@@ -47,7 +47,8 @@ void unroll_short_loops(Function& function) {
     for (Statement& statement : std::exchange(block, {})) {
       if (const auto trips = short_trips(statement)) {
         const Loop& loop = *statement.as<Loop>();
-        for (int64_t k = 0; k < *trips; ++k) emit_trip(loop, loop.reversed ? *trips - 1 - k : k, block);
+        for (int64_t k = 0; k < *trips; ++k)
+          emit_trip(loop, loop.reversed ? *trips - 1 - k : k, block);
       } else {
         block.push_back(std::move(statement));
       }

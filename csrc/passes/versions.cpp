@@ -31,7 +31,8 @@ bool widen(Assign& assign, Versions which) {
     // The old value appears once, so a chain of these is a flat sum. Adding -0 changes nothing.
     value = target + select(inside, value, constant(target->relaxed ? 0.0 : -0.0, value->dtype));
   } else {
-    value = select(inside, mode == Mode::Set ? value : apply(combiner(mode), {target, value}), target);
+    value =
+        select(inside, mode == Mode::Set ? value : apply(combiner(mode), {target, value}), target);
   }
   mode = Mode::Set;
   return true;
@@ -55,11 +56,13 @@ class Versioner {
     // A running total that the block never looks at has nothing to gain from a new version.
     auto is_only_added_to = [&](const Assign& assign) {
       const Store& store = assign.store();
-      return store.mode == Mode::Add && mentions[store.buffer()] == 1 && is_whole(store.target, assign.domain);
+      return store.mode == Mode::Add && mentions[store.buffer()] == 1 &&
+             is_whole(store.target, assign.domain);
     };
     for (Statement& statement : block) {
       auto* assign = statement.as<Assign>();
-      if (assign && has_versions(assign->store().buffer()) && !is_only_added_to(*assign) && widen(*assign, which_)) {
+      if (assign && has_versions(assign->store().buffer()) && !is_only_added_to(*assign) &&
+          widen(*assign, which_)) {
         const Buffer original = assign->store().buffer();
         rename(statement, current);
         assign->store().target = each(next_version(original, statement.source));

@@ -33,10 +33,12 @@ UfuncLoop find_loop(const PyUFuncObject& ufunc, char type) {
 }  // namespace
 
 void expect_layout(const py::array& array, const Buffer& input) {
-  bool matches = array.dtype().equal(numpy_dtype(input->dtype)) &&
-                 std::ranges::equal(std::span(array.shape(), static_cast<size_t>(array.ndim())), input->shape);
+  bool matches =
+      array.dtype().equal(numpy_dtype(input->dtype)) &&
+      std::ranges::equal(std::span(array.shape(), static_cast<size_t>(array.ndim())), input->shape);
   for (size_t d = 0; matches && input->size() > 0 && d < input->rank(); ++d) {
-    matches = input->shape[d] == 1 || array.strides()[d] == input->strides[d] * size_of(input->dtype);
+    matches =
+        input->shape[d] == 1 || array.strides()[d] == input->strides[d] * size_of(input->dtype);
   }
   if (!matches) throw InternalError("the array for input " + input->name + " has another layout");
 }
@@ -44,7 +46,8 @@ void expect_layout(const py::array& array, const Buffer& input) {
 py::array copy_of(const Buffer& buffer, const void* data) {
   Shape byte_strides = buffer->strides;
   for (int64_t& stride : byte_strides) stride *= size_of(buffer->dtype);
-  return py::array(numpy_dtype(buffer->dtype), buffer->shape, byte_strides, data, py::none()).attr("copy")();
+  return py::array(numpy_dtype(buffer->dtype), buffer->shape, byte_strides, data, py::none())
+      .attr("copy")();
 }
 
 std::shared_ptr<py::object> hold(py::object object) {
@@ -87,7 +90,8 @@ std::shared_ptr<const Routine> numpy_matmul() {
     for (size_t k = 0; k < 3; ++k) {
       const auto& [dtype, shape, strides] = layouts[k];
       // NumPy asks of a single row or column, too, that it look like part of a C-order matrix.
-      steps[3 + 2 * k] = shape[0] > 1 ? strides[0] : shape[1] * std::max(strides[1], size_of(dtype));
+      steps[3 + 2 * k] =
+          shape[0] > 1 ? strides[0] : shape[1] * std::max(strides[1], size_of(dtype));
       steps[4 + 2 * k] = shape[1] > 1 ? strides[1] : size_of(dtype);
       operands[k] = static_cast<char*>(data[k]);
     }

@@ -71,52 +71,91 @@ void bind_builder(py::module_& module) {
       .def(py::init<std::string>(), "name"_a)
       .def_property_readonly("prologue", [](const Builder& b) { return BlockHandle{b.prologue()}; })
       .def_property_readonly("size", &Builder::emitted)
-      .def("input", [](Builder& b, std::string name, std::string_view dtype, Shape shape, std::optional<Shape> strides) {
-            return b.input(std::move(name), dtype_named(dtype), std::move(shape), strides.value_or(Shape()));
-          }, "name"_a, "dtype"_a, "shape"_a = Shape(), "strides"_a = py::none())
-      .def("result", [](Builder& b, std::string name, std::string_view dtype, Shape shape) {
+      .def(
+          "input",
+          [](Builder& b, std::string name, std::string_view dtype, Shape shape,
+             std::optional<Shape> strides) {
+            return b.input(std::move(name), dtype_named(dtype), std::move(shape),
+                           strides.value_or(Shape()));
+          },
+          "name"_a, "dtype"_a, "shape"_a = Shape(), "strides"_a = py::none())
+      .def(
+          "result",
+          [](Builder& b, std::string name, std::string_view dtype, Shape shape) {
             return b.result(std::move(name), dtype_named(dtype), std::move(shape));
-          }, "name"_a, "dtype"_a, "shape"_a = Shape())
+          },
+          "name"_a, "dtype"_a, "shape"_a = Shape())
       .def("at", &Builder::at, "file"_a, "line"_a)
-      .def("assign", [](Builder& b, const py::iterable& domain, Expr target, Expr value, std::string_view mode) {
+      .def(
+          "assign",
+          [](Builder& b, const py::iterable& domain, Expr target, Expr value,
+             std::string_view mode) {
             b.assign(to_domain(domain), std::move(target), mode_named(mode), std::move(value));
-          }, "domain"_a, "target"_a, "value"_a, "mode"_a = "set")
+          },
+          "domain"_a, "target"_a, "value"_a, "mode"_a = "set")
       .def("value", &Builder::value, "value"_a)
       .def("check", &Builder::check, "condition"_a, "code"_a)
       .def("call", emit_call, "name"_a, "routine"_a, "inputs"_a, "outputs"_a, py::kw_only(),
-           "effect"_a = false, "observer"_a = false, "pullback"_a = py::none(), "pushforward"_a = py::none())
-      .def("push", [](Builder& b, const BlockHandle& block) { b.push(block.statements); }, "block"_a)
+           "effect"_a = false, "observer"_a = false, "pullback"_a = py::none(),
+           "pushforward"_a = py::none())
+      .def(
+          "push", [](Builder& b, const BlockHandle& block) { b.push(block.statements); }, "block"_a)
       .def("pop", &Builder::pop)
-      .def("splice", [](Builder& b, BlockHandle& block) { b.splice(block.take()); }, "block"_a)
-      .def("loop", [](Builder& b, const Buffer& index, py::handle count, BlockHandle& body, std::optional<Buffer> running) {
-            b.loop(index, count.is_none() ? Expr() : to_index(count), running.value_or(Buffer()), body.take());
-          }, "index"_a, "count"_a, "body"_a, "running"_a = py::none())
-      .def("branch", [](Builder& b, const Expr& condition, BlockHandle& then, BlockHandle& otherwise) {
+      .def(
+          "splice", [](Builder& b, BlockHandle& block) { b.splice(block.take()); }, "block"_a)
+      .def(
+          "loop",
+          [](Builder& b, const Buffer& index, py::handle count, BlockHandle& body,
+             std::optional<Buffer> running) {
+            b.loop(index, count.is_none() ? Expr() : to_index(count), running.value_or(Buffer()),
+                   body.take());
+          },
+          "index"_a, "count"_a, "body"_a, "running"_a = py::none())
+      .def(
+          "branch",
+          [](Builder& b, const Expr& condition, BlockHandle& then, BlockHandle& otherwise) {
             b.branch(condition, then.take(), otherwise.take());
-          }, "condition"_a, "then"_a, "otherwise"_a)
+          },
+          "condition"_a, "then"_a, "otherwise"_a)
       .def("inline", &Builder::inline_call, "function"_a, "inputs"_a)
-      .def("outline", [](const Builder& b, BlockHandle& block, std::vector<Buffer> inputs, const std::vector<Buffer>& results, const Buffer& since) {
+      .def(
+          "outline",
+          [](const Builder& b, BlockHandle& block, std::vector<Buffer> inputs,
+             const std::vector<Buffer>& results, const Buffer& since) {
             return b.outline(block.take(), std::move(inputs), results, since);
-          }, "block"_a, "inputs"_a, "results"_a, "since"_a)
+          },
+          "block"_a, "inputs"_a, "results"_a, "since"_a)
       .def("finish", &Builder::finish);
 
   py::class_<BoundEvaluator>(module, "Evaluator")
       .def(py::init<const Builder&>(), "builder"_a, py::keep_alive<1, 2>())
-      .def("bind", [](BoundEvaluator& e, const Buffer& input, const py::array& contents) {
+      .def(
+          "bind",
+          [](BoundEvaluator& e, const Buffer& input, const py::array& contents) {
             expect_layout(contents, input);
             e.bind(input, e.inputs.emplace_back(contents).data());
-          }, "input"_a, "contents"_a)
-      .def("advance", [](BoundEvaluator& e) {
-            const int64_t status = e.advance();
-            e.frame().raise_pending();
-            return status;
-          })
-      .def("read", [](BoundEvaluator& e, const Buffer& buffer) { return copy_of(buffer, e.contents(buffer)); }, "buffer"_a)
-      .def("scalar", [](BoundEvaluator& e, const Expr& value) {
+          },
+          "input"_a, "contents"_a)
+      .def("advance",
+           [](BoundEvaluator& e) {
+             const int64_t status = e.advance();
+             e.frame().raise_pending();
+             return status;
+           })
+      .def(
+          "read",
+          [](BoundEvaluator& e, const Buffer& buffer) {
+            return copy_of(buffer, e.contents(buffer));
+          },
+          "buffer"_a)
+      .def(
+          "scalar",
+          [](BoundEvaluator& e, const Expr& value) {
             uint64_t bits = 0;
             e.evaluate(value, &bits);
             return to_number(value->dtype, &bits);
-          }, "value"_a)
+          },
+          "value"_a)
       .def("release", &BoundEvaluator::release, "buffer"_a);
 }
 

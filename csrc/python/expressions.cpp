@@ -64,24 +64,31 @@ void bind_expressions(py::module_& module) {
       .def_property_readonly("name", [](const Buffer& b) { return b->name; })
       .def_property_readonly("dtype", [](const Buffer& b) { return name(b->dtype); })
       .def_property_readonly("shape", [](const Buffer& b) { return py::tuple(py::cast(b->shape)); })
-      .def("__eq__", [](const Buffer& a, const Buffer& b) { return a == b; }, py::is_operator())
+      .def(
+          "__eq__", [](const Buffer& a, const Buffer& b) { return a == b; }, py::is_operator())
       .def("__hash__", [](const Buffer& b) { return b->id; })
       .def("__repr__", [](const Buffer& b) { return "<Buffer " + b->name + ">"; });
 
   py::class_<Expr>(module, "Expr")
       .def_property_readonly("dtype", [](const Expr& e) { return name(e->dtype); })
-      .def_property_readonly("constant", [](const Expr& e) {
-        return e->op == Op::Constant ? to_number(e->dtype, &e->bits) : py::none();
-      })
-      .def_property_readonly("bounds", [](const Expr& e) { return std::pair(e->bounds.low, e->bounds.high); })
-      .def_property_readonly("buffers", [](const Expr& e) {
-        std::vector<Buffer> buffers;
-        for (const Node* load : e->loads) {
-          if (!std::ranges::count(buffers, load->buffer)) buffers.push_back(load->buffer);
-        }
-        return buffers;
-      })
-      .def("__eq__", [](const Expr& a, const Expr& b) { return a == b; }, py::is_operator())
+      .def_property_readonly("constant",
+                             [](const Expr& e) {
+                               return e->op == Op::Constant ? to_number(e->dtype, &e->bits)
+                                                            : py::none();
+                             })
+      .def_property_readonly("bounds",
+                             [](const Expr& e) { return std::pair(e->bounds.low, e->bounds.high); })
+      .def_property_readonly("buffers",
+                             [](const Expr& e) {
+                               std::vector<Buffer> buffers;
+                               for (const Node* load : e->loads) {
+                                 if (!std::ranges::count(buffers, load->buffer))
+                                   buffers.push_back(load->buffer);
+                               }
+                               return buffers;
+                             })
+      .def(
+          "__eq__", [](const Expr& a, const Expr& b) { return a == b; }, py::is_operator())
       .def("__hash__", [](const Expr& e) { return e->serial; })
       .def("__repr__", [](const Expr& e) { return print(e); });
 
@@ -99,27 +106,46 @@ void bind_expressions(py::module_& module) {
 
   module.def("constant", make_constant, "value"_a, "dtype"_a);
   module.def("axis", axis, "k"_a);
-  module.def("cast", [](const Expr& value, std::string_view dtype) { return cast(value, dtype_named(dtype)); },
-             "value"_a, "dtype"_a);
-  module.def("affine", [](py::handle offset, const std::vector<std::pair<int64_t, Expr>>& terms) {
+  module.def(
+      "cast",
+      [](const Expr& value, std::string_view dtype) { return cast(value, dtype_named(dtype)); },
+      "value"_a, "dtype"_a);
+  module.def(
+      "affine",
+      [](py::handle offset, const std::vector<std::pair<int64_t, Expr>>& terms) {
         Linear sum(to_index(offset));
         for (const auto& [factor, term] : terms) {
           expect(term->dtype == DType::I64, "an affine term is not an int64");
           sum = std::move(sum) + Linear(term) * factor;
         }
         return sum.expr();
-      }, "offset"_a, "terms"_a = py::tuple());
-  module.def("load", [](const Buffer& buffer, const py::iterable& indices) { return load(buffer, to_indices(indices)); },
-             "buffer"_a, "indices"_a = py::tuple());
-  module.def("substitute_axes", [](const Expr& value, const py::iterable& axes) { return substitute_axes(value, to_indices(axes)); },
-             "value"_a, "axes"_a);
-  module.def("local", [](std::string name, std::string_view dtype, Shape shape) {
+      },
+      "offset"_a, "terms"_a = py::tuple());
+  module.def(
+      "load",
+      [](const Buffer& buffer, const py::iterable& indices) {
+        return load(buffer, to_indices(indices));
+      },
+      "buffer"_a, "indices"_a = py::tuple());
+  module.def(
+      "substitute_axes",
+      [](const Expr& value, const py::iterable& axes) {
+        return substitute_axes(value, to_indices(axes));
+      },
+      "value"_a, "axes"_a);
+  module.def(
+      "local",
+      [](std::string name, std::string_view dtype, Shape shape) {
         return local(std::move(name), dtype_named(dtype), std::move(shape));
-      }, "name"_a, "dtype"_a, "shape"_a = Shape());
+      },
+      "name"_a, "dtype"_a, "shape"_a = Shape());
   module.def("table", make_table, "name"_a, "contents"_a);
-  module.def("loop_index", [](py::handle count) {
+  module.def(
+      "loop_index",
+      [](py::handle count) {
         return loop_index(count.is_none() ? kMaxLength : to_index(count)->bounds.high);
-      }, "count"_a);
+      },
+      "count"_a);
 }
 
 }  // namespace pyad::python

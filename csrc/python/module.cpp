@@ -9,7 +9,8 @@ using namespace pyad;
 PYBIND11_MODULE(_core, module) {
   module.doc() = "The C++ core of pyad. Its stub, _core.pyi, documents it.";
   py::register_local_exception<ir::InternalError>(module, "InternalError", PyExc_RuntimeError);
-  py::register_local_exception<runtime::TapeLimitReached>(module, "TapeLimitError", PyExc_MemoryError);
+  py::register_local_exception<runtime::TapeLimitReached>(module, "TapeLimitError",
+                                                          PyExc_MemoryError);
   static const py::handle no_derivative =
       py::exception<autodiff::NoDerivative>(module, "NoDerivativeError").release();
   py::register_local_exception_translator([](std::exception_ptr thrown) {
@@ -17,7 +18,8 @@ PYBIND11_MODULE(_core, module) {
       std::rethrow_exception(thrown);
     } catch (const autodiff::NoDerivative& error) {
       const auto& [file, line] = error.source;
-      PyErr_SetObject(no_derivative.ptr(), py::make_tuple(error.what(), file ? *file : "", line).ptr());
+      PyErr_SetObject(no_derivative.ptr(),
+                      py::make_tuple(error.what(), file ? *file : "", line).ptr());
     }
   });
 

@@ -24,7 +24,8 @@ using Indices = py::array_t<int64_t, py::array::c_style | py::array::forcecast>;
 
 struct TargetedProgram : runtime::Program {
   TargetedProgram(Function function, int vector_bytes, bool fma, int threads)
-      : Program(std::move(function), {.fuse = vector_bytes > 0, .threads = threads, .matmul = numpy_matmul()}),
+      : Program(std::move(function),
+                {.fuse = vector_bytes > 0, .threads = threads, .matmul = numpy_matmul()}),
         target{vector_bytes, fma} {}
 
   codegen::Target target;
@@ -45,7 +46,8 @@ Function verified(Function function) {
   return function;
 }
 
-Function adjoint(const Function& function, const Positions& wrt, const Positions& seeded, int levels, int64_t budget) {
+Function adjoint(const Function& function, const Positions& wrt, const Positions& seeded,
+                 int levels, int64_t budget) {
   return verified(autodiff::adjoint(passes::normalise(function), wrt, seeded, {levels, budget}));
 }
 
@@ -67,7 +69,8 @@ py::list checkpoints(const TargetedProgram& program) {
   for (const Statement& statement : program.function().entries[0]) {
     for_each_nested(statement, [&](const Statement& s) {
       const auto* loop = s.as<Loop>();
-      if (loop && loop->is_rerun) rows.append(file_and_line(s.source) + py::make_tuple(loop->index->bounds.length()));
+      if (loop && loop->is_rerun)
+        rows.append(file_and_line(s.source) + py::make_tuple(loop->index->bounds.length()));
     });
   }
   return rows;
@@ -85,12 +88,16 @@ void list_kernels(const Block& block, size_t entry, py::list& rows) {
 
     py::list lines = scalar_run.value_or(py::list());
     if (!scalar_run) {
-      const Shape shape = assign ? bounds_of(assign->domain) : call->outputs.empty() ? Shape() : call->outputs[0]->shape;
+      const Shape shape = assign                  ? bounds_of(assign->domain)
+                          : call->outputs.empty() ? Shape()
+                                                  : call->outputs[0]->shape;
       rows.append(py::make_tuple(entry, py::tuple(py::cast(shape)), lines));
     }
     if (is_scalar) scalar_run = lines;
-    for (const SourceLine& source : assign && !assign->fused_lines.empty() ? assign->fused_lines : std::vector{s.source}) {
-      if (source.file && !lines.contains(file_and_line(source))) lines.append(file_and_line(source));
+    for (const SourceLine& source :
+         assign && !assign->fused_lines.empty() ? assign->fused_lines : std::vector{s.source}) {
+      if (source.file && !lines.contains(file_and_line(source)))
+        lines.append(file_and_line(source));
     }
   }
 }
@@ -154,7 +161,8 @@ py::array_t<int64_t> to_array(const std::vector<int64_t>& values) {
 
 py::object pattern(const Function& function, const Positions& wrt, const Positions& of,
                    const std::vector<std::optional<py::array>>& inputs) {
-  const autodiff::PatternProbe probe = autodiff::probe_pattern(passes::normalise(function), wrt, of);
+  const autodiff::PatternProbe probe =
+      autodiff::probe_pattern(passes::normalise(function), wrt, of);
   Cache cache(std::make_shared<TargetedProgram>(probe.function, 0, false, 1));
   cache.frame().check_interrupt = check_signals;
   if (const int64_t status = run(cache, PYAD_FORWARD, inputs)) return py::int_(status);
@@ -162,12 +170,14 @@ py::object pattern(const Function& function, const Positions& wrt, const Positio
   return py::make_tuple(to_array(found.row_starts), to_array(found.columns));
 }
 
-py::array_t<int64_t> colour_columns(const Indices& row_starts, const Indices& columns, int64_t count) {
+py::array_t<int64_t> colour_columns(const Indices& row_starts, const Indices& columns,
+                                    int64_t count) {
   auto to_vector = [](const Indices& a) { return std::vector(a.data(), a.data() + a.size()); };
   return to_array(autodiff::colour_columns({to_vector(row_starts), to_vector(columns)}, count));
 }
 
-std::string pullback_source(const Function& function, const Positions& wrt, const Positions& seeded) {
+std::string pullback_source(const Function& function, const Positions& wrt,
+                            const Positions& seeded) {
   Function both_sweeps = adjoint(function, wrt, seeded, 0, 0);
   passes::lower_operations(both_sweeps);
   return codegen::numpy_source(passes::tidy(std::move(both_sweeps)), seeded.size(), wrt.size());
@@ -189,25 +199,36 @@ void bind_programs(py::module_& module) {
       .def("__str__", [](const Function& function) { return print(function); });
 
   py::class_<TargetedProgram, std::shared_ptr<TargetedProgram>>(module, "Program")
-      .def(py::init<Function, int, bool, int>(), "function"_a, py::kw_only(), "vector_bytes"_a = 0, "fma"_a = false, "threads"_a = 1)
+      .def(py::init<Function, int, bool, int>(), "function"_a, py::kw_only(), "vector_bytes"_a = 0,
+           "fma"_a = false, "threads"_a = 1)
       .def_property_readonly("function", [](const TargetedProgram& p) { return p.function(); })
-      .def_property_readonly("arena_bytes", [](const TargetedProgram& p) { return p.plan().arena_bytes; })
-      .def_property_readonly("is_fused", [](const TargetedProgram& p) { return p.target.vector_bytes > 0; })
+      .def_property_readonly("arena_bytes",
+                             [](const TargetedProgram& p) { return p.plan().arena_bytes; })
+      .def_property_readonly("is_fused",
+                             [](const TargetedProgram& p) { return p.target.vector_bytes > 0; })
       .def_property_readonly("size", size)
       .def_property_readonly("kernels", kernels)
       .def_property_readonly("saves", saves)
       .def_property_readonly("checkpoints", checkpoints)
-      .def("llvm_ir", [](const TargetedProgram& p) { return codegen::emit_module(p.function(), p.plan(), p.target); })
-      .def("link", [](TargetedProgram& p, const std::vector<uintptr_t>& addresses, py::object owner) {
+      .def("llvm_ir",
+           [](const TargetedProgram& p) {
+             return codegen::emit_module(p.function(), p.plan(), p.target);
+           })
+      .def(
+          "link",
+          [](TargetedProgram& p, const std::vector<uintptr_t>& addresses, py::object owner) {
             std::vector<runtime::Program::Entry> entries;
-            for (uintptr_t address : addresses) entries.push_back(reinterpret_cast<runtime::Program::Entry>(address));
+            for (uintptr_t address : addresses)
+              entries.push_back(reinterpret_cast<runtime::Program::Entry>(address));
             p.link(std::move(entries), hold(std::move(owner)));
-          }, "entries"_a, "owner"_a);
+          },
+          "entries"_a, "owner"_a);
 
   module.def("colour_columns", colour_columns, "row_starts"_a, "columns"_a, "count"_a);
   module.def("runtime_symbols", [] {
     py::dict symbols;
-    for (const auto& [name, address] : runtime::runtime_symbols()) symbols[py::str(name)] = reinterpret_cast<uintptr_t>(address);
+    for (const auto& [name, address] : runtime::runtime_symbols())
+      symbols[py::str(name)] = reinterpret_cast<uintptr_t>(address);
     return symbols;
   });
 
@@ -217,14 +238,20 @@ void bind_programs(py::module_& module) {
              cache->frame().check_interrupt = check_signals;
              if (limit) cache->frame().tape_limit = *limit - cache->program().plan().arena_bytes;
              return cache;
-           }), "program"_a, "memory_limit"_a = py::none())
-      .def_property_readonly("handle", [](Cache& c) { return reinterpret_cast<uintptr_t>(static_cast<pyad_cache*>(&c)); })
+           }),
+           "program"_a, "memory_limit"_a = py::none())
+      .def_property_readonly(
+          "handle",
+          [](Cache& c) { return reinterpret_cast<uintptr_t>(static_cast<pyad_cache*>(&c)); })
       .def_property_readonly("bytes", &Cache::bytes)
       .def("run", run, "entry"_a, "inputs"_a)
-      .def("result", [](const Cache& c, size_t k) {
+      .def(
+          "result",
+          [](const Cache& c, size_t k) {
             const Buffer& buffer = c.program().function().results.at(k);
             return copy_of(buffer, c.result(k));
-          }, "k"_a)
+          },
+          "k"_a)
       .def("raise_pending", [](Cache& c) { c.frame().raise_pending(); });
 }
 

@@ -20,7 +20,8 @@ T* at(const Machine& machine, uint32_t offset) {
 
 template <class T>
 T* first_element(const Instruction& i, const Machine& m) {
-  return static_cast<T*>(m.pointers[i.buffer]) + (i.offset + *at<int64_t>(m, i.a) + i.stride * m.position);
+  return static_cast<T*>(m.pointers[i.buffer]) +
+         (i.offset + *at<int64_t>(m, i.a) + i.stride * m.position);
 }
 
 void run_function(const Instruction& i, const Machine& m, int64_t n) {
@@ -127,7 +128,8 @@ Instruction Assembler::access(const Expr& load, bool as_block, bool& is_strided)
   is_strided = true;
   if (load->operands.empty()) return instruction;
   std::optional<Strided> strided;
-  if (!load->guarded) strided = as_block ? as_strided(load, rank_ - 1) : Strided{address(load).expr(), 0};
+  if (!load->guarded)
+    strided = as_block ? as_strided(load, rank_ - 1) : Strided{address(load).expr(), 0};
   is_strided = strided.has_value();
   if (strided) {
     Linear start(strided->start);
@@ -143,21 +145,24 @@ Instruction Assembler::access(const Expr& load, bool as_block, bool& is_strided)
 }
 
 uint32_t Assembler::compute(const Expr& e, bool as_block) {
-  if (e->op == Op::Constant) return emit({.run = run_constant, .offset = int64_t(e->bits)}, e, false);
+  if (e->op == Op::Constant)
+    return emit({.run = run_constant, .offset = int64_t(e->bits)}, e, false);
   if (e->op == Op::Axis) {
     return as_block ? emit({run_positions}, e, true) : static_cast<uint32_t>(8 * (e->bits + 1));
   }
   if (e->op == Op::Load) {
     bool is_strided = false;
     Instruction load = access(e, as_block, is_strided);
-    load.run = with_type(e->dtype, [&]<class T>(T) -> Run { return is_strided ? run_load<T> : run_gather<T>; });
+    load.run = with_type(
+        e->dtype, [&]<class T>(T) -> Run { return is_strided ? run_load<T> : run_gather<T>; });
     return emit(load, e, as_block);
   }
   Instruction instruction{run_function};
   instruction.function = e->op == Op::Cast ? cast_function(e[0]->dtype, e->dtype)
                                            : info(e->op).function(e->operands.back()->dtype);
   uint32_t* const operands[] = {&instruction.a, &instruction.b, &instruction.c};
-  for (size_t k = 0; k < e->operands.size(); ++k) *operands[k] = as_block ? block(e[k]) : scalar(e[k]);
+  for (size_t k = 0; k < e->operands.size(); ++k)
+    *operands[k] = as_block ? block(e[k]) : scalar(e[k]);
   return emit(instruction, e, as_block);
 }
 
@@ -170,7 +175,8 @@ uint32_t Assembler::scalar(const Expr& e) {
 uint32_t Assembler::block(const Expr& e) {
   if (auto known = blocks_.find(e); known != blocks_.end()) return known->second;
   const Run splat = with_type(e->dtype, []<class T>(T) -> Run { return run_splat<T>; });
-  const uint32_t where = varies(e) ? compute(e, true) : emit({.run = splat, .a = scalar(e)}, e, true);
+  const uint32_t where =
+      varies(e) ? compute(e, true) : emit({.run = splat, .a = scalar(e)}, e, true);
   return blocks_[e] = where;
 }
 

@@ -13,7 +13,7 @@ inline constexpr int64_t kBlockLength = 256;
 struct Machine {
   void** pointers;
   std::byte* scratch;
-  int64_t position = 0;  ///< of the present block along the innermost axis
+  int64_t position = 0;      ///< of the present block along the innermost axis
   int64_t block_length = 0;  ///< of the longest block of the present statement
 };
 

@@ -82,7 +82,8 @@ const pyad_api& c_api() {
         return static_cast<const Cache*>(cache)->result(static_cast<size_t>(k));
       },
       [](const pyad_cache* cache, int k, void* to, const intptr_t* byte_strides, int zero_first) {
-        static_cast<const Cache*>(cache)->deliver(static_cast<size_t>(k), to, byte_strides, zero_first);
+        static_cast<const Cache*>(cache)->deliver(static_cast<size_t>(k), to, byte_strides,
+                                                  zero_first);
       }};
   return kApi;
 }

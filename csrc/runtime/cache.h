@@ -15,7 +15,9 @@ class Cache : public pyad_cache {
 
   [[nodiscard]] const Program& program() const { return *program_; }
   [[nodiscard]] Frame& frame() { return frame_; }
-  [[nodiscard]] int64_t bytes() const { return arena_.bytes() + scratch_.bytes() + frame_.tape_bytes(); }
+  [[nodiscard]] int64_t bytes() const {
+    return arena_.bytes() + scratch_.bytes() + frame_.tape_bytes();
+  }
 
   // These three are as `pyad.h` describes them.
   int64_t run(size_t entry, const void* const* inputs);

@@ -17,7 +17,8 @@ size_t Evaluator::number(const Buffer& buffer) {
     const bool is_planned = buffer->role != Role::Table && buffer->role != Role::GrowingTape;
     storage_.push_back(is_planned ? Allocation(buffer->bytes()) : Allocation());
     frame_.resize(storage_.size());
-    frame_.pointers.back() = is_planned ? storage_.back().data() : const_cast<std::byte*>(buffer->contents.data());
+    frame_.pointers.back() =
+        is_planned ? storage_.back().data() : const_cast<std::byte*>(buffer->contents.data());
   }
   return entry->second;
 }
@@ -30,15 +31,18 @@ void Evaluator::bind(const Buffer& input, const void* data) {
 }
 
 void Evaluator::free(const Buffer& buffer) {
-  if (const auto found = numbers_.find(buffer); found != numbers_.end() && !buffer->is_read_only()) {
+  if (const auto found = numbers_.find(buffer);
+      found != numbers_.end() && !buffer->is_read_only()) {
     storage_[found->second] = {};
     numbers_.erase(found);
   }
 }
 
 int64_t Evaluator::run(const Statement& statement) {
-  const Interpreter interpreter({&statement, 1}, [this](const Buffer& buffer) { return number(buffer); });
-  if (scratch_.bytes() < interpreter.scratch_bytes()) scratch_ = Allocation(interpreter.scratch_bytes());
+  const Interpreter interpreter({&statement, 1},
+                                [this](const Buffer& buffer) { return number(buffer); });
+  if (scratch_.bytes() < interpreter.scratch_bytes())
+    scratch_ = Allocation(interpreter.scratch_bytes());
   return interpreter.run(frame_, scratch_.data());
 }
 
@@ -46,8 +50,9 @@ int64_t Evaluator::advance() {
   const uint64_t first_of_ours = local("", DType::Bool)->id;
   Function fresh;
   Block& block = fresh.entries.emplace_back();
-  for (auto [from, done] : {std::pair<const Block*, size_t*>{builder_.prologue().get(), &prologue_done_},
-                            {&builder_.body(), &body_done_}}) {
+  for (auto [from, done] :
+       {std::pair<const Block*, size_t*>{builder_.prologue().get(), &prologue_done_},
+        {&builder_.body(), &body_done_}}) {
     block.insert(block.end(), from->begin() + static_cast<ptrdiff_t>(*done), from->end());
     *done = from->size();
   }
@@ -66,7 +71,8 @@ int64_t Evaluator::advance() {
   for (size_t p = 0; p < block.size() && status_ == PYAD_OK; ++p) {
     status_ = run(block[p]);
     for_each_nested_buffer(block[p], [&](const Buffer& buffer) {
-      if (const auto last = last_use.find(buffer); last != last_use.end() && last->second == p) free(buffer);
+      if (const auto last = last_use.find(buffer); last != last_use.end() && last->second == p)
+        free(buffer);
     });
   }
   for (const auto& [buffer, position] : last_use) free(buffer);

@@ -99,7 +99,9 @@ int64_t Frame::grow(size_t tape, int64_t wanted_rows, int64_t row_bytes) noexcep
   });
 }
 
-int64_t Frame::poll() noexcept { return check_interrupt ? guarded(check_interrupt) : int64_t{PYAD_OK}; }
+int64_t Frame::poll() noexcept {
+  return check_interrupt ? guarded(check_interrupt) : int64_t{PYAD_OK};
+}
 
 int64_t Frame::tape_bytes() const {
   int64_t bytes = 0;

@@ -30,7 +30,9 @@ class Allocation {
 /// The growing tapes have reached `Frame::tape_limit`.
 class TapeLimitReached : public std::exception {
  public:
-  [[nodiscard]] const char* what() const noexcept override { return "the tapes outgrew their limit"; }
+  [[nodiscard]] const char* what() const noexcept override {
+    return "the tapes outgrew their limit";
+  }
 };
 
 /// A Call, with all that is known before it runs.

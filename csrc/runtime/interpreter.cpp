@@ -69,7 +69,8 @@ class Interpreter::Run {
     for (int64_t i = 0; i < count; ++i) {
       execute(condition.code.once, machine_, 1);
       if (!value<bool>(condition.values[0])) break;
-      *static_cast<int64_t*>(machine_.pointers[step.buffers[0]]) = step.constant ? count - 1 - i : i;
+      *static_cast<int64_t*>(machine_.pointers[step.buffers[0]]) =
+          step.constant ? count - 1 - i : i;
       if (const int64_t status = block(step.blocks[0])) return status;
     }
     return PYAD_OK;
@@ -95,16 +96,22 @@ class Interpreter::Run {
         execute(step.code.before_rows, machine_, 1);
         return sweep(step, 0);
       }
-      case Step::Kind::Loop: return loop(step);
-      case Step::Kind::If: return block(step.blocks[value<bool>(step.values[0]) ? 0 : 1]);
-      case Step::Kind::Check: return value<bool>(step.values[0]) ? int64_t{PYAD_OK} : step.constant;
-      case Step::Kind::Call: return call(step);
+      case Step::Kind::Loop:
+        return loop(step);
+      case Step::Kind::If:
+        return block(step.blocks[value<bool>(step.values[0]) ? 0 : 1]);
+      case Step::Kind::Check:
+        return value<bool>(step.values[0]) ? int64_t{PYAD_OK} : step.constant;
+      case Step::Kind::Call:
+        return call(step);
       case Step::Kind::Move:
         std::swap(machine_.pointers[step.buffers[0]], machine_.pointers[step.buffers[1]]);
         return PYAD_OK;
       default: {
         const int64_t rows = value<int64_t>(step.values[0]);
-        return rows <= frame_.rows[step.buffers[0]] ? int64_t{PYAD_OK} : frame_.grow(step.buffers[0], rows, step.constant);
+        return rows <= frame_.rows[step.buffers[0]]
+                   ? int64_t{PYAD_OK}
+                   : frame_.grow(step.buffers[0], rows, step.constant);
       }
     }
   }
@@ -120,7 +127,9 @@ Interpreter::Interpreter(std::span<const Statement> block, const Assembler::Numb
 Interpreter::Interpreter(Interpreter&&) noexcept = default;
 Interpreter::~Interpreter() = default;
 
-int64_t Interpreter::run(Frame& frame, std::byte* scratch) const { return Run(frame, scratch).block(steps_); }
+int64_t Interpreter::run(Frame& frame, std::byte* scratch) const {
+  return Run(frame, scratch).block(steps_);
+}
 
 std::vector<Interpreter::Step> Interpreter::compile(std::span<const Statement> block,
                                                     const Assembler::Numbering& number) {
@@ -142,7 +151,8 @@ std::vector<Interpreter::Step> Interpreter::compile(std::span<const Statement> b
       const Assign nest = as_loop_nest(*assign);
       Assembler assembler(nest.domain.size(), number);
       step.kind = nest.domain.empty() ? Kind::Scalar : Kind::Array;
-      for (const Extent& extent : nest.domain) step.values.push_back(assembler.scalar(length_of(extent)));
+      for (const Extent& extent : nest.domain)
+        step.values.push_back(assembler.scalar(length_of(extent)));
       assembler.stores(nest.stores);
       step.code = assembler.finish();
     } else if (const auto* loop = statement.as<Loop>()) {
@@ -150,7 +160,8 @@ std::vector<Interpreter::Step> Interpreter::compile(std::span<const Statement> b
       step.buffers = {number(loop->index)};
       step.constant = loop->reversed;
       step.blocks.push_back(compile(loop->body, number));
-      step.blocks.emplace_back().push_back(step_for(Kind::Scalar, {loop->running ? loop->running : boolean(true)}));
+      step.blocks.emplace_back().push_back(
+          step_for(Kind::Scalar, {loop->running ? loop->running : boolean(true)}));
     } else if (const auto* branch = statement.as<If>()) {
       step = step_for(Kind::If, {branch->condition});
       step.blocks.push_back(compile(branch->then, number));

@@ -22,7 +22,8 @@ class Interpreter {
   struct Step;
   class Run;
 
-  std::vector<Step> compile(std::span<const ir::Statement> block, const Assembler::Numbering& number);
+  std::vector<Step> compile(std::span<const ir::Statement> block,
+                            const Assembler::Numbering& number);
 
   int64_t scratch_bytes_ = 8;
   std::vector<Step> steps_;

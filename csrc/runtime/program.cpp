@@ -10,7 +10,8 @@ namespace pyad::runtime {
 using namespace ir;
 
 Program::Program(Function function, const passes::Options& options)
-    : function_(passes::optimise(std::move(function), options)), plan_(passes::plan_memory(function_)) {
+    : function_(passes::optimise(std::move(function), options)),
+      plan_(passes::plan_memory(function_)) {
   for_each_statement(function_, [&](const Statement& statement) {
     if (const auto* call = statement.as<Call>()) call_sites_.emplace_back(*call);
   });
@@ -24,7 +25,9 @@ void Program::link(std::vector<Entry> entries, std::shared_ptr<void> owner) {
 
 const std::vector<Interpreter>& Program::interpreters() const {
   std::call_once(interpreters_built_, [&] {
-    const Assembler::Numbering number = [&](const Buffer& b) { return plan_.placements.at(b).number; };
+    const Assembler::Numbering number = [&](const Buffer& b) {
+      return plan_.placements.at(b).number;
+    };
     for (const Block& entry : function_.entries) interpreters_.emplace_back(entry, number);
   });
   return interpreters_;
@@ -47,12 +50,14 @@ std::vector<std::pair<std::string, void*>> runtime_symbols() {
   auto add = [&](std::string name, auto* function) {
     symbols.emplace_back(std::move(name), reinterpret_cast<void*>(function));
   };
-  add(codegen::kCallSymbol, +[](Frame* frame, int64_t site, void* const* data) {
-    return frame->call(frame->call_sites[static_cast<size_t>(site)], data);
-  });
-  add(codegen::kGrowSymbol, +[](Frame* frame, int64_t tape, int64_t rows, int64_t row_bytes) {
-    return frame->grow(static_cast<size_t>(tape), rows, row_bytes);
-  });
+  add(
+      codegen::kCallSymbol, +[](Frame* frame, int64_t site, void* const* data) {
+        return frame->call(frame->call_sites[static_cast<size_t>(site)], data);
+      });
+  add(
+      codegen::kGrowSymbol, +[](Frame* frame, int64_t tape, int64_t rows, int64_t row_bytes) {
+        return frame->grow(static_cast<size_t>(tape), rows, row_bytes);
+      });
   add(codegen::kPollSymbol, +[](Frame* frame) { return frame->poll(); });
   add(codegen::kParallelSymbol, run_in_parallel);
   for (const OpInfo& op : all_ops()) {

@@ -71,7 +71,8 @@ class Pool {
       workers_.reserve(static_cast<size_t>(wanted));
       while (std::ssize(workers_) < wanted) {
         auto worker = std::make_unique<Worker>();
-        std::thread(&Pool::serve, this, worker.get(), static_cast<int>(workers_.size()) + 1).detach();
+        std::thread(&Pool::serve, this, worker.get(), static_cast<int>(workers_.size()) + 1)
+            .detach();
         workers_.push_back(std::move(worker));
       }
     } catch (const std::exception&) {

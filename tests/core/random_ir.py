@@ -93,9 +93,14 @@ class Generator:
             if self.chance(0.1):
                 return float(self.pick([0.0, 1.0, 0.5, -0.3]))
             return self.access(self.pick(names + names[len(self.inputs) :] * 2), domain)
-        op = self.pick(["sin", "cos", "tanh", "negative", "select", *2 * ["add", "subtract", "multiply"]])
+        op = self.pick(
+            ["sin", "cos", "tanh", "negative", "select", *2 * ["add", "subtract", "multiply"]]
+        )
         arity = 4 if op == "select" else 2 if op in ("add", "subtract", "multiply") else 1
-        return (op, *(self.expression(names, domain, self.rng.integers(depth)) for _ in range(arity)))
+        return (
+            op,
+            *(self.expression(names, domain, self.rng.integers(depth)) for _ in range(arity)),
+        )
 
     def assignment(self, names):
         name = self.pick(names)
@@ -167,7 +172,10 @@ class Generator:
                 a, b = (element(self.pick(arrays + registers)) for _ in range(2))
                 value, roll = (self.pick(["add", "multiply"]), a, ("sin", b)), self.rng.random()
                 if roll < 0.25 and may_branch:
-                    arms = [scalar_block(registers, self.rng.integers(3), self.chance(0.3)) for _ in "ab"]
+                    arms = [
+                        scalar_block(registers, self.rng.integers(3), self.chance(0.3))
+                        for _ in "ab"
+                    ]
                     body.append(("if", a, *arms))
                 elif roll < 0.33 and may_branch:
                     self.loops.append(5)
@@ -175,13 +183,24 @@ class Generator:
                     self.loops.pop()
                 elif roll < 0.45:
                     total = element(self.pick(["s0", "s1"]))
-                    body.append(("assign", (), total, "set", (self.pick(["add", "subtract"]), total, value), False))
+                    body.append(
+                        (
+                            "assign",
+                            (),
+                            total,
+                            "set",
+                            (self.pick(["add", "subtract"]), total, value),
+                            False,
+                        )
+                    )
                 elif roll < 0.7:
                     registers.append(f"t{len(self.shapes)}")
                     self.shapes[registers[-1]] = ()
                     body.append(("assign", (), element(registers[-1]), "set", value, False))
                 else:
-                    body.append(("assign", (), element(self.pick(arrays + registers)), "set", value, False))
+                    body.append(
+                        ("assign", (), element(self.pick(arrays + registers)), "set", value, False)
+                    )
             return body
 
         body = scalar_block([], self.rng.integers(1, 6), True)
@@ -328,7 +347,9 @@ class Emitter:
     def __init__(self, program):
         self.builder = b = core.Builder("random")
         self.shapes, self.counters = program.shapes, []
-        self.buffers = {name: core.local(name, "float64", shape) for name, shape in self.shapes.items()}
+        self.buffers = {
+            name: core.local(name, "float64", shape) for name, shape in self.shapes.items()
+        }
         for name in program.inputs:
             self.copy(self.buffers[name], b.input(name, "float64", self.shapes[name]))
         self.shortfall = core.load(b.input("shortfall", "int64"))
@@ -348,7 +369,9 @@ class Emitter:
             return self.load(e)
         x = [self.value(operand) for operand in e[1:]]
         if e[0] == "select":
-            return core.apply("select", self.exceeds(core.apply("subtract", x[1], x[0]), -0.01), *x[2:])
+            return core.apply(
+                "select", self.exceeds(core.apply("subtract", x[1], x[0]), -0.01), *x[2:]
+            )
         return core.apply(e[0], *x)
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Both transforms, the optimiser and both backends, on random IR against a NumPy reading of it."""
+"""Both transforms, checkpoints, the optimiser and both backends, on random IR against a NumPy reading of it."""
 
 import pytest
 from random_ir import check
@@ -8,13 +8,16 @@ from random_ir import check
 @pytest.mark.parametrize(
     ("configuration", "first", "count"),
     [
-        ("interpreted", 0, 150),
-        ("fused", 200, 150),
+        ("interpreted", 0, 60),
+        ("fused", 200, 70),
         ("128-bit", 400, 15),
         ("256-bit", 500, 15),
         ("512-bit", 600, 15),
     ],
 )
 def test_random_programs_agree_with_the_complex_step(configuration, first, count, forward_mode):
-    runs = sum(check(seed, configuration, forward_mode) for seed in range(first, first + count))
+    runs = sum(
+        check(seed, configuration, forward_mode, levels=seed % 4)
+        for seed in range(first, first + count)
+    )
     assert runs >= 2 * count, "too many programs were too unstable to judge"

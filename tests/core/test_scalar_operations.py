@@ -100,7 +100,13 @@ def test_inline_functions_are_within_three_ulp(op, dtype, backend):
     exponents = rng.uniform(np.log(limits.smallest_subnormal), np.log(limits.max) - 1e-3, 20_000)
     near_zeros = np.pi / 2 * rng.integers(1, 10**6, 5_000)
     sizes = np.concatenate([np.exp(exponents), rng.uniform(0, 4, 40_000), near_zeros])
-    x = exponents if op == "exp" else sizes if op == "log" else sizes * rng.choice([-1, 1], sizes.size)
+    x = (
+        exponents
+        if op == "exp"
+        else sizes
+        if op == "log"
+        else sizes * rng.choice([-1, 1], sizes.size)
+    )
     x = x.astype(dtype)
     (got,) = run(elementwise([lambda a: core.apply(op, a)], [x]), backend, [x])
     want = UFUNCS[op](x.astype(np.longdouble))
@@ -118,7 +124,9 @@ def test_every_partial_against_central_differences(backend):
         partials = run(tangent, backend, [a, b, np.ones(6)])[len(ops) :]
         for op, got in zip(ops, partials, strict=True):
             with np.errstate(all="ignore"):
-                high, low = (UFUNCS[op](*(a + s * da, b + s * db)[: UFUNCS[op].nin]) for s in (1, -1))
+                high, low = (
+                    UFUNCS[op](*(a + s * da, b + s * db)[: UFUNCS[op].nin]) for s in (1, -1)
+                )
             want = (high - low) / (2 * step)
             defined = np.isfinite(want)
             assert defined.sum() >= 2, op

@@ -38,7 +38,8 @@ def test_rows_depend_on_no_column_outside_their_pattern(seed):
         unit = np.split(np.arange(sum(sizes)) == column, np.cumsum(sizes)[:-1])
         tangents = [part.reshape(inputs[k].shape) * np.array(1.0) for k, part in zip(wrt, unit)]
         slopes = results_of(function.tangent(wrt, of), inputs + [np.array(t) for t in tangents])
-        moved = np.flatnonzero(np.concatenate([s.ravel() for s in slopes[len(of) :]]))
+        # Not NaN: a matrix product that has overflowed spreads those even from zero tangents.
+        moved = np.flatnonzero(np.concatenate([abs(s.ravel()) > 0 for s in slopes[len(of) :]]))
         assert all(column in rows[row] for row in moved)
 
 
