@@ -222,12 +222,12 @@ class Function:
     def pattern(
         self, wrt: Sequence[int], of: Sequence[int], inputs: Sequence[npt.NDArray[Any]]
     ) -> tuple[npt.NDArray[Any], npt.NDArray[Any]] | int:
-        """Run once, and give the Jacobian's structure as CSR `(indptr, indices)`, or a failed check.
+        """Run once for the Jacobian's structure, as CSR `(indptr, indices)`; or a failed check.
 
-        Rows are the elements of the results `of`, and columns those of the inputs `wrt`, in C order.
+        Rows are the elements of the results `of`, and columns those of `wrt`, in C order.
         """
     def fingerprinted(self, wrt: Sequence[int], of: Sequence[int]) -> Function:
-        """Add a uint64 result, a hash of the path and the indices: runs that share it share a pattern."""
+        """Add a uint64 result that hashes the path and indices, and so stands for the pattern."""
     def pullback_source(self, wrt: Sequence[int], seeded: Sequence[int]) -> str:
         """The adjoint as NumPy source. A `call` raises `NoDerivativeError`.
 

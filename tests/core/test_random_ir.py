@@ -1,4 +1,4 @@
-"""Both transforms, checkpoints, the optimiser and both backends, on random IR against a NumPy reading of it."""
+"""The whole core, on random IR, against a NumPy reading of the same programs."""
 
 import pytest
 from random_ir import check
