@@ -81,6 +81,7 @@ class Engine(Dispatcher):
         self.last_miss: Miss | None = None
         self.prepare_seconds = 0.0
         self._wrt: Tree | None = None
+        self._assembly: Assembly | None = None
         self._lessons = Lessons()
         self._forms: list[Form] = []
         self._restructured: set[Path] = set()
@@ -103,6 +104,7 @@ class Engine(Dispatcher):
     @property
     def bytes(self) -> int:
         buffers = sum(a.nbytes for _, arrays in list(self._buffers.values()) for a in arrays)
+        buffers += self._assembly.bytes if self._assembly else 0
         return buffers + sum(runner.bytes for runner in list(self.runners.values()))
 
     @property
@@ -144,10 +146,9 @@ class Engine(Dispatcher):
         """Give `(value, matrix)`, for an operator that sweeps in every direction."""
 
         def assemble(engine: Engine) -> tuple[Any, Any]:
-            assembly = Assembly()
-            runner = engine.search(DERIVATIVE, args, assembly.attempt)
+            runner = engine.search(DERIVATIVE, args, lambda r: engine._assembly_for(r).attempt(r))
             try:
-                matrix = assembly.deliver(out)
+                matrix = engine._assembly_for(runner).deliver(runner, out)
                 return runner.commit(args), matrix
             finally:
                 runner.release()
@@ -354,6 +355,11 @@ class Engine(Dispatcher):
         for mode, runner in enumerate(self.steady):
             if runner is not None and self.runners.get(runner.plan) is not runner:
                 self.steady[mode] = None
+
+    def _assembly_for(self, runner: Runner) -> Assembly:
+        if self._assembly is None or self._assembly.plan is not runner.plan:
+            self._assembly = Assembly(runner.plan)
+        return self._assembly
 
     def _buffers_for(self, wrt: Tree) -> tuple[Any, list[np.ndarray]]:
         if wrt.key not in self._buffers:

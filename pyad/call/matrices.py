@@ -1,160 +1,155 @@
 """Jacobians and Hessians: a sweep for each row or column, or for each colour of a sparse one."""
 
-import contextlib
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from pyad import _core
 from pyad.call import complaints
 from pyad.call._fast import Runner
+from pyad.call.plans import Plan
 from pyad.call.signature import describe
+from pyad.call.sparsity import Pattern, Sparsity
 from pyad.call.trees import Leaf
 from pyad.errors import PreparationMismatchError
-from pyad.tracing.arrays import real_form
 
-
-class _Pattern(NamedTuple):
-    """A CSR structure, with its columns coloured so that no row has a colour twice."""
-
-    fingerprint: int
-    row_starts: np.ndarray
-    columns: np.ndarray
-    colours: np.ndarray
-    entries: list[tuple[np.ndarray, np.ndarray]]
-    """For each colour, the positions of its entries and their rows."""
-
-
-class Sparsity:
-    """The pattern of the Jacobian of the results `of`, for the latest path through `function`."""
-
-    def __init__(self, function: _core.Function, wrt: list[int], of: list[int]) -> None:
-        self._function, self._wrt, self._of = function, wrt, of
-        self.fingerprint_result = len(function.results)
-        self.tangent = function.fingerprinted(wrt, of).tangent(wrt, of)
-        self.pattern: _Pattern | None = None
-
-    def find(self, runner: Runner, fingerprint: int, width: int) -> _Pattern | int:
-        """Find the pattern at the inputs that `runner` is bound to, or give a failed check."""
-        inputs = [real_form(array) for array in runner.binding.input_arrays()]
-        with runner.journal or contextlib.nullcontext():
-            found = self._function.pattern(self._wrt, self._of, inputs)
-        if isinstance(found, int):
-            return found
-        row_starts, columns = found
-        colours = _core.colour_columns(row_starts, columns, width)
-        rows = np.repeat(np.arange(len(row_starts) - 1), np.diff(row_starts))
-        order = np.argsort(colours[columns], kind="stable")
-        groups = np.split(order, np.cumsum(np.bincount(colours[columns]))[:-1])
-        entries = [(group, rows[group]) for group in groups]
-        self.pattern = _Pattern(fingerprint, row_starts, columns, colours, entries)
-        return self.pattern
+_Failure: TypeAlias = int | Exception | None
 
 
 class Assembly:
-    """The matrix of one call. The derivation's trees are flat tuples of real arrays."""
+    """Builds the matrices of one plan, whose trees are flat tuples of real arrays.
 
-    matrix: Any
+    Like a runner, it writes nothing of the caller's until all sweeps have succeeded.
+    """
 
-    def attempt(self, runner: Runner) -> int | Exception | None:
-        plan = runner.plan
+    def __init__(self, plan: Plan) -> None:
         assert plan.directions is not None and plan.derivatives is not None
-        self._runner, self._directions = runner, plan.directions
+        self.plan = plan
         self._units = tuple(leaf.zeros() for leaf in plan.directions.leaves)
         self._parts = tuple(leaf.zeros() for leaf in plan.derivatives.leaves)
-        self._flat_parts = [np.empty(0, np.float32), *(part.reshape(-1) for part in self._parts)]
-        dtype = np.result_type(np.float32, *(array.dtype for array in self._units + self._parts))
-        shape = plan.derivatives.size, plan.directions.size
-        if plan.sparsity is not None:
-            return self._sparse(plan.sparsity, shape, dtype)
-        by_rows = plan.direction_name == "seed"
-        self.matrix = np.empty(shape[::-1] if by_rows else shape, dtype)
-        return self._dense(self.matrix if by_rows else self.matrix.T, shares_forward=by_rows)
+        self._unit_spans, self._part_spans = plan.directions.spans, plan.derivatives.spans
+        self._dtype = np.result_type(np.float32, *(a.dtype for a in self._units + self._parts))
+        self._shape = plan.derivatives.size, plan.directions.size
+        self._dense = self._tangents = self._data = np.empty(0, self._dtype)
+        self._pattern: Pattern | None = None
 
-    def deliver(self, out: Any) -> Any:
+    @property
+    def bytes(self) -> int:
+        return sum(a.nbytes for a in (*self._units, *self._parts, self._tangents, self._data))
+
+    def attempt(self, runner: Runner) -> _Failure:
+        if self.plan.sparsity is not None:
+            return self._attempt_sparse(runner, self.plan.sparsity)
+        by_rows = self.plan.direction_name == "seed"
+        self._dense = np.empty(self._shape[::-1] if by_rows else self._shape, self._dtype)
+        vectors = self._dense if by_rows else self._dense.T
+        if not len(vectors):
+            return self._sweep(runner, (), np.empty(self._shape[0], self._dtype))
+        for k, vector in enumerate(vectors):
+            if (failure := self._sweep(runner, (k,), vector, not (by_rows and k))) is not None:
+                return failure
+        return None
+
+    def deliver(self, runner: Runner, out: Any) -> Any:
+        if self._pattern is not None:
+            return self._deliver_sparse(runner, self._pattern, out)
+        matrix, self._dense = self._dense, np.empty(0)
         if out is None:
-            return self.matrix
-        if self._runner.plan.sparsity is not None:
-            return self._deliver_sparse(out)
-        Leaf(self.matrix, (), "").check_leaf(out, "out")
-        self._check_writable(out)
-        out[...] = self.matrix
+            return matrix
+        Leaf(matrix, (), "").check_leaf(out, "out")
+        _check_writable(runner, out)
+        out[...] = matrix
         return out
 
-    def _sweep(self, vector: np.ndarray, *, forward: bool = True) -> int | Exception | None:
-        """Fill `vector` with the derivative in the direction that `_units` holds."""
-        failure = self._runner.attempt((self._units,), (self._parts,), None, forward)
+    def _sweep(
+        self,
+        runner: Runner,
+        ones: Sequence[int] | np.ndarray,
+        vector: np.ndarray,
+        forward: bool = True,
+    ) -> _Failure:
+        """Fill `vector` with the derivative in the direction that is 1 at the sorted `ones`."""
+        places = np.asarray(ones, np.intp)
+        marked = [
+            (
+                unit.reshape(-1),
+                places[slice(*places.searchsorted((span.start, span.stop)))] - span.start,
+            )
+            for unit, span in zip(self._units, self._unit_spans, strict=True)
+        ]
+        parts = tuple(
+            vector[span].reshape(part.shape) if part.dtype == vector.dtype else part
+            for part, span in zip(self._parts, self._part_spans, strict=True)
+        )
+        try:
+            for unit, inside in marked:
+                unit[inside] = 1
+            failure = runner.attempt((self._units,), (parts,), None, forward)
+        finally:
+            for unit, inside in marked:
+                unit[inside] = 0
         if failure is None:
-            self._runner.deliver(0, self._parts)
-            np.concatenate(self._flat_parts, out=vector)
+            runner.deliver(0, parts)
+            for part, span in zip(parts, self._part_spans, strict=True):
+                if part.dtype != vector.dtype:
+                    vector[span] = part.reshape(-1)
         return failure
 
-    def _dense(self, rows: np.ndarray, *, shares_forward: bool) -> int | Exception | None:
-        if not len(rows):
-            return self._sweep(np.empty(rows.shape[1]))
-        places = ((unit.reshape(-1), k) for unit in self._units for k in range(unit.size))
-        forward = True
-        for row, (unit, k) in zip(rows, places, strict=True):
-            unit[k] = 1
-            if (failure := self._sweep(row, forward=forward)) is not None:
-                return failure
-            unit[k], forward = 0, not shares_forward
-        return None
-
-    def _sparse(
-        self, sparsity: Sparsity, shape: tuple[int, int], dtype: np.dtype[Any]
-    ) -> int | Exception | None:
-        from scipy.sparse import csr_array
-
-        pattern, vector = sparsity.pattern, np.empty(shape[0], dtype)
+    def _attempt_sparse(self, runner: Runner, sparsity: Sparsity) -> _Failure:
         # The first sweep also tells whether the pattern still holds.
-        if (failure := self._sweep_colour(pattern, 0, vector)) is not None:
+        pattern = self._use(sparsity.pattern)
+        first = pattern.batches[0].colours[0] if pattern else ()
+        if (failure := self._sweep(runner, first, self._tangents[0])) is not None:
             return failure
-        fingerprint = int(self._runner.result(sparsity.fingerprint_result))
-        holds = pattern is not None and pattern.fingerprint == fingerprint
-        if pattern is None or not holds:
-            found = sparsity.find(self._runner, fingerprint, shape[1])
+        fingerprint = int(runner.result(sparsity.fingerprint_result))
+        if pattern is None or pattern.fingerprint != fingerprint:
+            found = sparsity.find(runner, fingerprint, self._shape[1])
             if isinstance(found, int):
                 return found
-            pattern = found
-        data = np.empty(len(pattern.columns), dtype)
-        for colour, (entries, rows) in enumerate(pattern.entries):
-            if colour or not holds:
-                if (failure := self._sweep_colour(pattern, colour, vector)) is not None:
+            self._use(pattern := found)
+        for colours, entries, sources in pattern.batches:
+            for columns, tangent in zip(colours, self._tangents, strict=False):
+                if (
+                    columns is not first
+                    and (failure := self._sweep(runner, columns, tangent)) is not None
+                ):
                     return failure
-            data[entries] = vector[rows]
-        self.matrix = csr_array((data, pattern.columns.copy(), pattern.row_starts.copy()), shape)
+            if isinstance(entries, slice):
+                self._tangents.take(sources, out=self._data, mode="clip")  # so as not to buffer
+            else:
+                self._data[entries] = self._tangents.take(sources)
         return None
 
-    def _sweep_colour(
-        self, pattern: _Pattern | None, colour: int, vector: np.ndarray
-    ) -> int | Exception | None:
-        if pattern is not None:
-            for unit, span in zip(self._units, self._directions.spans, strict=True):
-                np.equal(pattern.colours[span], colour, out=unit.reshape(-1))
-        return self._sweep(vector)
+    def _use(self, pattern: Pattern | None) -> Pattern | None:
+        """Make room for the tangents and the entries of `pattern`."""
+        if pattern is None or pattern is not self._pattern:
+            self._pattern = pattern
+            colours = len(pattern.batches[0].colours) if pattern else 1
+            self._tangents = np.empty((colours, self._shape[0]), self._dtype)
+            self._data = np.empty(len(pattern.columns) if pattern else 0, self._dtype)
+        return pattern
 
-    def _deliver_sparse(self, out: Any) -> Any:
-        matrix = self.matrix
-        if not isinstance(out, type(matrix)) or (out.shape, out.dtype) != (
-            matrix.shape,
-            matrix.dtype,
-        ):
+    def _deliver_sparse(self, runner: Runner, pattern: Pattern, out: Any) -> Any:
+        from scipy.sparse import csr_array
+
+        arrays = self._data, pattern.columns, pattern.row_starts
+        if out is None:
+            return csr_array(arrays, self._shape, copy=True)
+        if not isinstance(out, csr_array) or (out.shape, out.dtype) != (self._shape, self._dtype):
             raise PreparationMismatchError(
-                f"`out` must be a {matrix.dtype} csr_array of shape {matrix.shape}, such as an "
+                f"`out` must be a {self._dtype} csr_array of shape {self._shape}, such as an "
                 f"earlier result, but it is {describe(out)}."
             )
-        self._check_writable(out.data)
-        if np.array_equal(out.indptr, matrix.indptr) and np.array_equal(
-            out.indices, matrix.indices
-        ):
-            out.data[...] = matrix.data
+        _check_writable(runner, out.data)
+        if np.array_equal(out.indptr, arrays[2]) and np.array_equal(out.indices, arrays[1]):
+            out.data[...] = self._data
         else:
-            out.data, out.indices, out.indptr = matrix.data, matrix.indices, matrix.indptr
+            out.data, out.indices, out.indptr = map(np.copy, arrays)
         return out
 
-    def _check_writable(self, out: np.ndarray) -> None:
-        if not out.flags.writeable:
-            raise complaints.unwritable("out", out)
-        if (row := self._runner.binding.row_overlapping(out)) >= 0:
-            raise complaints.overlap("out", self._runner.plan.variant.label(row))
+
+def _check_writable(runner: Runner, out: np.ndarray) -> None:
+    if not out.flags.writeable:
+        raise complaints.unwritable("out", out)
+    if (row := runner.binding.row_overlapping(out)) >= 0:
+        raise complaints.overlap("out", runner.plan.variant.label(row))

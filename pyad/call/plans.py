@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from pyad import _core
-from pyad.call.matrices import Sparsity
 from pyad.call.programs import Programs
 from pyad.call.selection import RETURN
+from pyad.call.sparsity import Sparsity
 from pyad.call.trees import Tree
 from pyad.call.variant import Sides, Variant
 from pyad.errors import UnsupportedError

@@ -73,7 +73,7 @@ class Programs:
     def _fitting(self, *, compiled: bool) -> _core.Program:
         """The plan with the fewest levels of checkpoints that fits."""
         most = _MOST_LEVELS if self._derivation.has_reverse else 0
-        sizes = []
+        sizes: list[int] = []
         # With no budget every loop is checkpointed, so that the least size holds for any limit.
         for budget in (self.room, 0):
             sizes.clear()

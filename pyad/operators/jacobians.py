@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from pyad import _core
-from pyad.call.matrices import Sparsity
 from pyad.call.plans import Derivation
 from pyad.call.selection import Selector
+from pyad.call.sparsity import Sparsity
 from pyad.call.task import Task
 from pyad.call.trees import Tree, flat
 from pyad.call.variant import Sides

@@ -1,5 +1,7 @@
 """Registered rules, derived rules, and derived rules as source."""
 
+import ctypes
+import dataclasses
 import functools
 from types import SimpleNamespace
 
@@ -126,6 +128,32 @@ def test_rule_for_a_method_and_for_complex_data():
     z, seed = np.array([1 + 2j]), np.array([3 + 1j])
     assert pyad.pullback(Mirror().reflect, z, seed=seed, outputs="return") == 6 - 2j
     assert pyad.rrule_via_ad(CONFIG, Mirror().reflect, z)[1](seed) == (6 - 2j,)
+
+
+def test_rule_for_callables_that_cannot_be_hashed():
+    @dataclasses.dataclass
+    class Scale:
+        gain: float
+
+        def __call__(self, a):
+            return self.gain * a
+
+    routine = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(lambda a: 2 * a)
+    for g in (routine, Scale(2.0)):
+        pyad.rule(g)(lambda config, a, g=g: (g(a), lambda seed: (7 * seed,)))
+        assert pyad.value_and_gradient(g, 3.0) == (6, 7)
+    assert pyad.gradient(Scale(2.0), 3.0) == 2
+
+
+def test_rule_gets_a_sparse_matrix_as_it_now_is_unless_that_is_differentiated():
+    from scipy.sparse import csr_array
+
+    g = with_rule(lambda a, x, seed: (None, a.T @ seed), lambda a, x: a @ x)
+    matrix, x = csr_array([[1.0, 2.0], [0.0, 3.0]]), np.ones(2)
+    prep = pyad.prepare_gradient(lambda x, a: g(a, x).sum(), x, matrix, backend="interpreted")
+    assert prep.gradient(x, 2 * matrix).tolist() == [2, 10]
+    with pytest.raises(pyad.UnsupportedError, match="`g"):
+        pyad.gradient(lambda x: g(matrix * x[0], x).sum(), x)
 
 
 def test_new_rule_replaces_the_derivative_in_an_existing_prep():

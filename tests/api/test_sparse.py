@@ -81,3 +81,15 @@ def test_rosenbrocks_hessian_is_tridiagonal(backend):
     hessian = pyad.prepare_hessian(rosenbrock, x, sparse=True, backend=backend).hessian(x)
     assert hessian.nnz == 3 * 30 - 2
     assert_allclose(hessian.toarray(), rosen_hess(x))
+
+
+def test_dense_row_and_inputs_of_two_widths():
+    def f(a, b):
+        return (a * a).astype(np.float32), a @ np.arange(40.0) + b[0] * b[1]
+
+    a, b = np.arange(40.0), np.array([2, 3], np.float32)
+    expected = np.block([[np.diag(2 * a), np.zeros((40, 2))], [a, 3, 2]])
+    prep = pyad.prepare_jacobian(f, a, b, outputs="return", wrt=(0, 1), sparse=True)
+    for _ in range(2):
+        assert_array_equal(prep.jacobian(a, b).toarray(), expected)
+    assert_array_equal(pyad.jacobian(f, a, b, outputs="return", wrt=(0, 1)), expected)
