@@ -128,7 +128,6 @@ class Aliases:
 
         The body is at `depth`, and began when the clock read `since`.
         """
-        carried = {target.storage for target, _ in moves}
         self.clock += 1
         self._log.append(_Copying(self.clock, site, moves, depth))
         body = [record for record in self._log if record.time > since]
@@ -136,13 +135,13 @@ class Aliases:
         unseen: list[_Link] = []
         while found := [link for record in body for link in self._apply(record)]:
             unseen += found
-        unseen += [
-            (record.moves[0][0].storage, other, record.site)
-            for record in body
-            if record.is_append
-            for other in self.reach(record.moves[0][1]) - carried
-            if other.depth < depth
-        ]
+        # An append links its list from there on, which takes in the start of the next trip.
+        following = {target.storage: self.reach(source) for target, source in moves}
+        for record in (record for record in body if record.is_append):
+            rows, item = record.moves[0]
+            older = {other for other in self.reach(item) - following.keys() if other.depth < depth}
+            carried = {copy for copy, reach in following.items() if rows.storage in reach}
+            unseen += [(rows.storage, other, record.site) for other in older | carried]
         for a, b, cause in unseen:
             for written, other in (a, b), (b, a):
                 if self.was_written(written, since):

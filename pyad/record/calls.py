@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import copy
 import functools
 import os
 import pathlib
@@ -14,11 +15,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.library.functional import call_vectorized
+from pyad.identity import ByCallable
+from pyad.library.functional import call_vectorized_as
 from pyad.library.passive import replaced
 from pyad.record import attributes, catalog, effects, functions, items, lists, progress
+from pyad.record.changes import Slot
 from pyad.record.python import HANDLERS, METHODS
 from pyad.record.sources import ABSENT, Access, take
+from pyad.record.templates import Target
 from pyad.record.unhooked import Exposure, Proxy, unproxied, watching
 from pyad.tracing import Array, Choice, Scalar, concrete, implementation_of, tracers_in
 from pyad.tracing.demand import fixed_shape
@@ -27,7 +31,7 @@ from pyad.tracing.registry import Traced
 if TYPE_CHECKING:
     from pyad.record.session import Session
 
-OVERRIDES: dict[Any, Callable[..., Any]] = {}
+OVERRIDES: ByCallable[Callable[..., Any]] = ByCallable()
 """By callable, what to call in its place while recording, with the session as a first argument.
 
 It is consulted before all else.
@@ -40,6 +44,7 @@ _VIEWS = (type(os.environ), types.MappingProxyType)
 _LOOKUPS = ("__contains__", "__getitem__", "get")
 _INDEX_TRICKS = tuple({type(x) for x in (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)})
 _UNBOUND = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
+_KEEP_A_WINDOW = ("append", "appendleft", "pop", "popleft", "reverse", "rotate")
 _MEMOIZED = type(functools.cache(len))
 
 
@@ -47,7 +52,7 @@ def resolve(session: Session, function: Any, *, is_dropped: bool) -> Callable[..
     """What to call for `function`. `is_dropped` tells that nothing uses the result."""
     kind = type(function)
     is_hashable = kind in (types.FunctionType, types.BuiltinFunctionType, type) or _hashes(function)
-    if is_hashable and function in OVERRIDES:
+    if function in OVERRIDES:
         override = partial(_located, session, OVERRIDES[function], session)
         return override if session.is_traced else function
     if session.is_traced and (method := _overridden_method(function)):
@@ -134,8 +139,8 @@ def _wrapper(session: Session, function: Any, is_dropped: bool) -> Callable[...,
             ]
         outside.open(parts[2], ordered=False)
         return partial(resolve(session, parts[0], is_dropped=is_dropped), *parts[1], **parts[2])
-    if kind is np.vectorize and not (function.otypes or function.excluded or function.signature):
-        return _vectorized(session, session.hooks.attribute(function, "pyfunc"))
+    if kind is np.vectorize and not (function.excluded or function.signature):
+        return _vectorized(session, session.hooks.attribute(function, "pyfunc"), function.otypes)
     if kind is _MEMOIZED:
         return partial(_memoized, session, function)
     if kind is types.FunctionType and catalog.is_generated(function.__code__):
@@ -163,9 +168,11 @@ def _numba(session: Session, function: Any, is_dropped: bool) -> Callable[..., A
     return partial(HANDLERS[range], session) if name == "numba.prange" else None
 
 
-def _vectorized(session: Session, function: Any) -> Callable[..., Any]:
-    vectorize = partial(partial, call_vectorized) if session.is_traced else np.vectorize
-    return partial(_located, session, vectorize(session.hooks.call(function)))
+def _vectorized(session: Session, function: Any, otypes: Any = None) -> Callable[..., Any]:
+    element = session.hooks.call(function)
+    if session.is_traced:
+        return partial(_located, session, call_vectorized_as, otypes, element)
+    return np.vectorize(element, otypes)
 
 
 def _users_object(session: Session, function: Any) -> Callable[..., Any] | None:
@@ -279,6 +286,13 @@ def structural(session: Session, function: Any, /, *args: Any, **kwargs: Any) ->
         if name not in catalog.READERS:
             session.deny(f"it calls `{name}` on a {type(owner).__name__}", owner)
         return _exposed(session, function, args, kwargs, _unchanged, owner)
+    if name in catalog.MUTATORS and type(owner) is collections.deque and session.regions:
+        if getattr(function, "__self__", None) is owner and name in _KEEP_A_WINDOW:
+            # A deque that keeps its length is carried as the tuple of its items.
+            twin = copy.copy(owner)
+            result = getattr(twin, name)(*args, **kwargs)
+            session.store(Slot(Target.CONTENTS, owner), tuple(twin))
+            return result
     if name in catalog.MUTATORS and isinstance(owner, catalog.CONTAINERS):
         if isinstance(owner, list):
             lists.open_list(session, owner)

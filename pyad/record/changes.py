@@ -11,7 +11,7 @@ from pyad.record.templates import Target, put
 
 
 class Slot:
-    """A place that holds one value: an item, an attribute or a cell."""
+    """A place that holds one value: an item, an attribute, a cell, or all of a deque."""
 
     __slots__ = ("key", "name", "owner", "target")
 
@@ -30,6 +30,8 @@ class Slot:
                 return self.owner.cell_contents
             except ValueError:
                 return ABSENT
+        if self.target is Target.CONTENTS:
+            return tuple(self.owner)
         if self.target is Target.ITEM:
             return take(Access.ITEM, self.owner, self.key)
         if isinstance(self.owner, type):

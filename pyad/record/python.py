@@ -340,7 +340,14 @@ def _next(session: Session, iterator: Any, *default: Any) -> Any:
 # Containers
 
 
+def _reverse(session: Session, owner: list[Any]) -> None:
+    lists.open_list(session, owner)
+    for k, item in enumerate(list.copy(owner)[::-1]):
+        session.store(Slot(Target.ITEM, owner, k), item)
+
+
 METHODS[list, "append"] = lists.append
+METHODS[list, "reverse"] = _reverse
 
 
 def _dict_get(session: Session, container: Any, key: Any, default: Any = None) -> Any:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections import namedtuple
+from collections import deque, namedtuple
 from dataclasses import dataclass
 
 import numpy as np
@@ -242,6 +242,27 @@ def dict_is_updated(y, x):
 @may_unroll
 def name_sum_means_something_else(y, x, sum=max):
     y[:] = sum(v * v for v in x if v > -0.9)
+
+
+@staged
+def deque_is_a_window_and_list_is_reversed(y, x):
+    window, pair = deque([x], maxlen=3), [x * x, np.zeros(5)]
+    for _ in range(40):
+        window.appendleft(np.sin(window[0] + 0.5 * window[-1]))
+        pair[1][:] = np.sin(pair[0]) + window[1]
+        pair.reverse()
+    y[:] = sum(window) + pair[0]
+
+
+@may_unroll
+def appended_array_is_written_on_the_next_trip(y, x):
+    u, frames = x.copy(), []
+    for i in range(5):
+        if x[i] > 0:
+            u *= 0.8
+            u = np.sin(x)
+        frames.append(u)
+    y[:] = sum(frames)
 
 
 RATES = [0.01 * k for k in range(40)]
