@@ -216,13 +216,13 @@ class Function:
         steps run that many more times. Each level takes a further root of the tape's length.
         """
     def reporting(self, routine: _Routine) -> Function:
-        """Call `routine([fraction], [])` now and then, as the outermost loops of all entries run."""
+        """Call `routine([fraction], [])` now and then, as the outermost loops run."""
     def tangent(self, wrt: Sequence[int], of: Sequence[int]) -> Function:
         """Add a dense input for each tangent of `wrt`, and a result for each tangent of `of`."""
     def pattern(
         self, wrt: Sequence[int], of: Sequence[int], inputs: Sequence[npt.NDArray[Any]]
     ) -> tuple[npt.NDArray[Any], npt.NDArray[Any]] | int:
-        """Run once for the Jacobian's structure, as CSR `(indptr, indices)`; or a failed check.
+        """Run once for the Jacobian's pattern, as CSR `(indptr, indices)`, or a status.
 
         Rows are the elements of the results `of`, and columns those of `wrt`, in C order.
         """

@@ -14,8 +14,13 @@ namespace {
 
 using namespace ir;
 
-/// Gives a loop that may stop early a register that holds its number of trips afterwards.
-Buffer count_trips(Statement statement, Block& out) {
+/// The registers that count the trips of a loop that may stop early.
+struct Trips {
+  Buffer so_far;  ///< set by the loop
+  Buffer total;   ///< set once, after it
+};
+
+Trips count_trips(Statement statement, Block& out) {
   Loop& loop = *statement.as<Loop>();
   const Bounds bounds{0, loop.index->bounds.length()};
   const Buffer so_far({.name = "trips", .dtype = DType::I64, .bounds = bounds});
@@ -25,7 +30,7 @@ Buffer count_trips(Statement statement, Block& out) {
   out.push_back(define(so_far, integer(0), source));
   out.push_back(std::move(statement));
   out.push_back(define(trips, load(so_far), source));
-  return trips;
+  return {so_far, trips};
 }
 
 /// Copies operands that are spread thinly over their buffers, so that a save of one is compact.
@@ -47,12 +52,12 @@ void gather_sparse_operands(Statement statement, Block& out) {
 }
 
 /// Returns the trip registers, by loop counter.
-BufferMap<Buffer> prepare(Function& function) {
-  BufferMap<Buffer> trips;
+BufferMap<Trips> prepare(Function& function) {
+  BufferMap<Trips> trips;
   for_each_block_upward(function, [&](Block& block) {
     for (Statement& statement : std::exchange(block, {})) {
       if (const auto* loop = statement.as<Loop>(); loop && loop->running) {
-        Buffer& slot = trips[loop->index];
+        Trips& slot = trips[loop->index];
         slot = count_trips(std::move(statement), block);
       } else if (statement.as<Assign>()) {
         gather_sparse_operands(std::move(statement), block);
@@ -66,7 +71,7 @@ BufferMap<Buffer> prepare(Function& function) {
 
 class Adjoint {
  public:
-  Adjoint(Function& function, const Activity& active, BufferMap<Buffer> trips,
+  Adjoint(Function& function, const Activity& active, BufferMap<Trips> trips,
           const EffectLog& effects)
       : function_(function),
         top_(function.entries.front()),
@@ -238,7 +243,7 @@ class Adjoint {
 
   /// Emits the reverse loop to `out`, and to `before` whatever must precede the forward one.
   void reverse_loop(Loop& loop, Scope scope, const SourceLine& source, Block& before, Block& out) {
-    const Expr trips = loop.running ? load(trips_.at(loop.index)) : loop.count;
+    const Expr trips = loop.running ? load(trips_.at(loop.index).total) : loop.count;
     const Expr index = load(loop.index);
     Loop back{.index = loop.index, .count = trips, .reversed = !loop.reversed};
     scope.loop = &loop;
@@ -296,6 +301,10 @@ class Adjoint {
       out.push_back(define(copies[buffer] = local_like(buffer), each(buffer), statement.source));
     });
     rename(taped, copies);
+    // Fused differently, the copy may round a sum differently: reverse the trips that it made.
+    if (const Loop& loop = *statement.as<Loop>(); loop.running) {
+      reverse.back().as<Loop>()->count = load(copies.at(trips_.at(loop.index).so_far));
+    }
     append(out, std::exchange(forward_setup_, std::move(forward_setup)));
     out.push_back(std::move(taped));
     append(out, std::exchange(reverse_setup_, std::move(reverse_setup)));
@@ -350,7 +359,7 @@ class Adjoint {
   Function& function_;
   Block& top_;
   const Activity& active_;
-  const BufferMap<Buffer> trips_;
+  const BufferMap<Trips> trips_;
   const EffectLog& effects_;
   const Census census_;
   Saves saves_;
@@ -373,7 +382,7 @@ Function adjoint(Function function, const std::vector<size_t>& wrt,
     split_into_segments(function, plain, checkpointing);
   }
   const EffectLog effects(function);
-  BufferMap<Buffer> trips = prepare(function);
+  BufferMap<Trips> trips = prepare(function);
   const Activity active(function, wrt, seeded, Direction::Reverse);
   Adjoint(function, active, std::move(trips), effects).run(wrt, seeded);
   return function;

@@ -180,7 +180,7 @@ void EffectLog::replay(Statement& loop, const std::function<Buffer(const Buffer&
   for_each_nested(loop, [&](Statement& statement) {
     for_each_block(statement, [&](Block& block) {
       std::erase_if(block, [&](const Statement& s) {
-        return (!is_compound(s) && has_effect(s)) ||
+        return (s.as<Call>() && has_effect(s)) ||
                (s.as<Reserve>() && logs_.contains(s.as<Reserve>()->tape));
       });
     });

@@ -24,7 +24,7 @@ class EffectLog {
   /// Adds the statements that record the outputs of effects inside rerun loops.
   explicit EffectLog(ir::Function& function);
 
-  /// Turns a copy of such a loop into one with no effects and no checks, which have all passed.
+  /// Turns a copy of such a loop into one that reads the log and has no effects.
   /// `settled` gives the name by which the reverse sweep reads a finished forward buffer.
   void replay(ir::Statement& loop,
               const std::function<ir::Buffer(const ir::Buffer&)>& settled) const;

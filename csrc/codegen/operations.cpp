@@ -166,6 +166,10 @@ Value emit_operation(Writer& w, Op op, const std::vector<Value>& x, bool relaxed
       return emit_exp(w, a);
     case Op::Log:
       return emit_log(w, a);
+    case Op::Expm1:
+      return emit_expm1(w, a);
+    case Op::Log1p:
+      return emit_log1p(w, a);
     case Op::Tanh:
       return emit_tanh(w, a);
     case Op::Sin:

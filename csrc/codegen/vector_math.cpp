@@ -75,12 +75,29 @@ class Math {
     return mul(fma(small, first, first), second);
   }
 
+  Value expm1(const Value& x) {
+    const auto [rounded, small] =
+        split_exponent(at_least(at_most(x, f_.exp_ceiling), -2 * f_.tanh_ceiling));
+    // Working at half scale keeps the largest results from overflowing on the way.
+    const Value scale = power_of_two(sub(rounded, num(1)));
+    const Value half = fma(small, scale, sub(scale, num(0.5)));
+    return w_.select(w_.compare("oeq", add(x, num(1)), num(1)), x, add(half, half));
+  }
+
+  Value log1p(const Value& x) {
+    // The second term makes up for what the sum rounded away. It is NaN only if the first is
+    // enough.
+    const Value sum = add(x, num(1)), lost = w_.binary("fdiv", sub(x, sub(sum, num(1))), sum);
+    const Value result = add(log(sum), w_.select(w_.compare("uno", lost, lost), num(0), lost));
+    return w_.select(w_.compare("oeq", sum, num(1)), x, result);
+  }
+
   Value tanh(const Value& x) {
     const Value size = at_most(w_.intrinsic("fabs", {x}), f_.tanh_ceiling);
     const auto [rounded, small] = split_exponent(add(size, size));
     const Value scale = power_of_two(rounded);
-    const Value expm1 = fma(small, scale, sub(scale, num(1)));
-    return w_.intrinsic("copysign", {w_.binary("fdiv", expm1, add(expm1, num(2))), x});
+    const Value rise = fma(small, scale, sub(scale, num(1)));
+    return w_.intrinsic("copysign", {w_.binary("fdiv", rise, add(rise, num(2))), x});
   }
 
   Value log(const Value& x) {
@@ -191,6 +208,8 @@ class Math {
 
 Value emit_exp(Writer& writer, const Value& x) { return Math(writer, x).exp(x); }
 Value emit_log(Writer& writer, const Value& x) { return Math(writer, x).log(x); }
+Value emit_expm1(Writer& writer, const Value& x) { return Math(writer, x).expm1(x); }
+Value emit_log1p(Writer& writer, const Value& x) { return Math(writer, x).log1p(x); }
 Value emit_tanh(Writer& writer, const Value& x) { return Math(writer, x).tanh(x); }
 
 Value emit_sin_or_cos(Writer& writer, const Value& x, bool is_cos,

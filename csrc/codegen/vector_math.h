@@ -9,6 +9,8 @@ namespace pyad::codegen {
 
 [[nodiscard]] Value emit_exp(Writer& writer, const Value& x);
 [[nodiscard]] Value emit_log(Writer& writer, const Value& x);
+[[nodiscard]] Value emit_expm1(Writer& writer, const Value& x);
+[[nodiscard]] Value emit_log1p(Writer& writer, const Value& x);
 [[nodiscard]] Value emit_tanh(Writer& writer, const Value& x);
 
 /// Needs FMA. `exact` gives the library's result, and runs only if some lane is huge.

@@ -42,6 +42,14 @@ Expr fold_index_comparison(Op op, const Expr& a, const Expr& b) {
   return {};
 }
 
+/// `i` modulo the constant `n` as a Wrap, which needs no division or gather, if it is that near.
+Expr as_wrap(const Expr& i, const Expr& n) {
+  const int64_t period = constant_value<int64_t>(n).value_or(0);
+  if (period <= 0 || period > kMaxLength) return {};
+  if (i->bounds.within(0, 2 * period)) return apply(Op::Wrap, {i, n});
+  return i->bounds.within(-period, period) ? apply(Op::Wrap, {i + n, n}) : Expr();
+}
+
 Expr fold_index(Op op, const Exprs& x) {
   switch (op) {
     case Op::Add:
@@ -57,6 +65,8 @@ Expr fold_index(Op op, const Exprs& x) {
     case Op::FloorDivide:
       return is_constant(x[1], 1) ? x[0] : Expr();
     case Op::Remainder:
+      if (Expr wrapped = as_wrap(x[0], x[1])) return wrapped;
+      [[fallthrough]];
     case Op::Wrap:
       return x[0]->bounds.within(0, x[1]->bounds.low) ? x[0] : Expr();
     case Op::Absolute:
@@ -143,6 +153,10 @@ Expr fold_select(const Exprs& x) {
   if (auto condition = constant_value<bool>(x[0])) return x[*condition ? 1 : 2];
   if (x[1] == x[2]) return x[1];
   if (x[0]->op == Op::Invert) return select(x[0][0], x[2], x[1]);
+  if (x[0]->op == Op::Less && x[0][0] == x[2] && x[0][1] == integer(0)) {  // a negative index
+    const Expr length = x[1] - x[2];
+    if (x[2]->bounds.high < length->bounds.low) return as_wrap(x[2], length);
+  }
   if (x[1]->op == Op::Select && x[1][0] == x[0]) return select(x[0], x[1][1], x[2]);
   if (x[2]->op == Op::Select && x[2][0] == x[0]) return select(x[0], x[1], x[2][2]);
   return {};

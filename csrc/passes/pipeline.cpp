@@ -33,7 +33,7 @@ Function normalise(Function function) {
   unroll_short_loops(function);
   raise_loops(function);
   remove_hazards(function);
-  split_short_axes(function);
+  split_short_axes(function, SmallArrays::Keep);
   name_versions(function, Versions::OfWholeWrites);
   function = tidy(std::move(function));
   verify(function, "normalising");
@@ -46,7 +46,7 @@ Function optimise(Function function, const Options& options) {
   remove_hazards(function);
   select_matmuls(function, options.matmul);
   if (options.fuse) {
-    split_short_axes(function);
+    split_short_axes(function, SmallArrays::Split);
     name_versions(function, Versions::OfLargeWrites);
     remove_dead_code(function);
     inline_temporaries(function);

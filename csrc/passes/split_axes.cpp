@@ -47,6 +47,8 @@ int64_t copies(const Domain& domain, uint64_t axes) {
 
 class Splitter {
  public:
+  explicit Splitter(SmallArrays small_arrays) : small_arrays_(small_arrays) {}
+
   void run(Function& function) {
     for (const Buffer& result : function.results) forbid(result);
     for_each_statement(function, [&](const Statement& statement) { survey(statement); });
@@ -61,7 +63,8 @@ class Splitter {
  private:
   std::vector<Dimension>& dimensions(const Buffer& buffer) {
     auto [entry, is_new] = dimensions_.try_emplace(buffer, buffer->rank());
-    for (size_t d = 0; is_new && d < buffer->rank(); ++d) {
+    const bool is_kept = small_arrays_ == SmallArrays::Keep && buffer->size() <= kMaxCopies;
+    for (size_t d = 0; is_new && !is_kept && d < buffer->rank(); ++d) {
       const int64_t length = buffer->shape[d];
       entry->second[d].is_possible =
           buffer->role == Role::Local && 0 < length && length <= kMaxCopies;
@@ -201,6 +204,7 @@ class Splitter {
     block = std::move(out);
   }
 
+  SmallArrays small_arrays_;
   BufferMap<std::vector<Dimension>> dimensions_;
   std::vector<Candidate> candidates_;
   std::unordered_map<const Assign*, uint64_t> unrolled_;
@@ -209,6 +213,8 @@ class Splitter {
 
 }  // namespace
 
-void split_short_axes(Function& function) { Splitter().run(function); }
+void split_short_axes(Function& function, SmallArrays small_arrays) {
+  Splitter(small_arrays).run(function);
+}
 
 }  // namespace pyad::passes

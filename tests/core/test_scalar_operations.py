@@ -94,19 +94,19 @@ def test_casts(source, backend):
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant <= 52, reason="needs a wider float to judge by")
 @pytest.mark.parametrize("backend", ["compiled", "128-bit"])
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("op", ["exp", "log", "tanh", "sin", "cos"])
+@pytest.mark.parametrize("op", ["exp", "expm1", "log", "log1p", "tanh", "sin", "cos"])
 def test_inline_functions_are_within_three_ulp(op, dtype, backend):
     rng, limits = np.random.default_rng(0), np.finfo(dtype)
     exponents = rng.uniform(np.log(limits.smallest_subnormal), np.log(limits.max) - 1e-3, 20_000)
     near_zeros = np.pi / 2 * rng.integers(1, 10**6, 5_000)
     sizes = np.concatenate([np.exp(exponents), rng.uniform(0, 4, 40_000), near_zeros])
-    x = (
-        exponents
-        if op == "exp"
-        else sizes
-        if op == "log"
-        else sizes * rng.choice([-1, 1], sizes.size)
-    )
+    signed = sizes * rng.choice([-1, 1], sizes.size)
+    x = {
+        "exp": exponents,
+        "expm1": np.append(exponents, signed[sizes < 80]),
+        "log": sizes,
+        "log1p": signed[signed > -0.9999],
+    }.get(op, signed)
     x = x.astype(dtype)
     (got,) = run(elementwise([lambda a: core.apply(op, a)], [x]), backend, [x])
     want = UFUNCS[op](x.astype(np.longdouble))
