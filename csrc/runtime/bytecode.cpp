@@ -80,7 +80,12 @@ void run_store(const Instruction& i, const Machine& m, int64_t n) {
   } else if (i.stride == 0 && mode == Mode::Add && std::is_floating_point_v<T>) {
     double sums[4] = {};  // wide, and in parts, for accuracy like that of NumPy's pairwise sum
     for (int64_t k = 0; k < n; ++k) sums[k % 4] += static_cast<double>(from[k]);
-    *to = static_cast<T>(static_cast<double>(*to) + ((sums[0] + sums[1]) + (sums[2] + sums[3])));
+    // What rounding to T loses is carried to the row's next block.
+    double& lost = *at<double>(m, i.out);
+    const double total = (m.position ? lost : 0) + ((sums[0] + sums[1]) + (sums[2] + sums[3])) +
+                         static_cast<double>(*to);
+    *to = static_cast<T>(total);
+    lost = std::isfinite(static_cast<double>(*to)) ? total - static_cast<double>(*to) : 0;
   } else {
     for (int64_t k = 0; k < n; ++k) to[k * i.stride] = combine<T, mode>(to[k * i.stride], from[k]);
   }
@@ -188,6 +193,7 @@ void Assembler::stores(const std::vector<Store>& stores) {
     Instruction& write = writes.emplace_back(access(target, rank_ > 0, is_strided));
     write.run = store_function(value->dtype, mode, is_strided);
     write.b = rank_ ? block(value) : scalar(value);
+    write.out = std::exchange(code_.scratch_bytes, code_.scratch_bytes + 8);
   }
   std::vector<Instruction>& code = rank_ ? code_.each_block : code_.once;
   code.insert(code.end(), writes.begin(), writes.end());

@@ -139,3 +139,15 @@ def test_polygamma(order):
     formula = [lambda a: core.apply("polygamma", core.constant(order, "float64"), a)]
     (got,) = run(elementwise(formula, [x]), "interpreted", [x])
     np.testing.assert_allclose(got, special.polygamma(order, x), rtol=1e-12)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_long_single_precision_sum_keeps_its_digits(backend):
+    x = np.full(3_000_000, 0.1, np.float32)
+    builder = core.Builder("sum")
+    element = core.load(builder.input("x", "float32", x.shape), [core.axis(0)])
+    total = core.load(builder.result("total", "float32"))
+    builder.assign([], total, core.constant(0, "float32"))
+    builder.assign(x.shape, total, element, "add")
+    (got,) = run(builder.finish(), backend, [x])
+    np.testing.assert_allclose(got, x.sum(dtype=np.float64), rtol=2e-7)

@@ -1,0 +1,70 @@
+"""Generated code stays inside its arrays, and compiles for other processors than this one."""
+
+import ctypes
+import mmap
+import os
+import re
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+from random_ir import Emitter, Generator
+
+import pyad
+from pyad import _core as core
+from pyad import jit
+
+
+def against_a_wall(values, side):
+    """A copy whose first or last element is next to a page that can't be touched."""
+    inside = -(-values.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, inside + 2 * mmap.PAGESIZE), np.uint8)
+    for offset in (0, mmap.PAGESIZE + inside):
+        wall = ctypes.c_void_p(memory.ctypes.data + offset)
+        assert ctypes.CDLL(None).mprotect(wall, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    start = mmap.PAGESIZE + (inside - values.nbytes if side == "last" else 0)
+    array = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
+    array[...] = values
+    return array
+
+
+def edges(y, x):
+    y[:] = np.roll(x, 1, axis=1) * np.roll(x, -2, axis=1) + x[::-1, ::-1] ** 2
+    y[1:-1, 1:-1] *= x[2:, 2:] - x[:-2, :-2]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(13, 37), (16, 64)])
+def test_masked_edges_touch_nothing_beyond_the_arguments(shape, dtype):
+    y, x, seed = np.random.default_rng(0).random((3, *shape), dtype)
+    expected = pyad.pullback(edges, y, x, seed=seed, backend="interpreted")
+    prep = pyad.prepare_pullback(edges, y, x)
+    for side in ("first", "last"):
+        got = prep.pullback(y, against_a_wall(x, side), seed=against_a_wall(seed, side))
+        np.testing.assert_allclose(got, expected, atol=50 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu", "vector_bytes", "instruction"),
+    [
+        ("aarch64-unknown-linux-gnu", "neoverse-n1", 16, r"fmla\s+v\d+\.2d"),
+        ("x86_64-unknown-linux-gnu", "haswell", 32, r"vfmadd\w+pd.*%ymm"),
+        ("x86_64-unknown-linux-gnu", "skylake-avx512", 64, r"vfmadd\w+pd.*%zmm"),
+    ],
+)
+def test_vector_code_compiles_for_each_processor(triple, cpu, vector_bytes, instruction):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    try:
+        machine = llvm.Target.from_triple(triple).create_target_machine(cpu=cpu)
+    except RuntimeError:
+        pytest.skip(f"this llvmlite has no code generator for {triple}")
+    code = ""
+    for seed in range(6):
+        function = Emitter(Generator(seed)).function.adjoint([0, 1], [0])
+        program = core.Program(function, vector_bytes=vector_bytes, fma=True)
+        module = llvm.parse_assembly(program.llvm_ir())
+        module.triple, module.data_layout = triple, str(machine.target_data)
+        code += machine.emit_assembly(module)
+    assert re.search(instruction, code)
