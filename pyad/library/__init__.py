@@ -23,6 +23,7 @@ from pyad.library import (  # noqa: F401
     histograms,
     joining,
     linalg,
+    memory,
     norms,
     operators,
     pointwise,

@@ -5,12 +5,10 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from pyad._core import Expr
 from pyad.library import arithmetic
 from pyad.library.elementwise import elementwise, scalar_result
 from pyad.library.indexing import assign
@@ -26,11 +24,9 @@ from pyad.library.operands import (
 )
 from pyad.library.passive import as_constants
 from pyad.tracing.arrays import Array, compute
-from pyad.tracing.demand import decided, through, with_one_layout
 from pyad.tracing.elements import Pair, literal
 from pyad.tracing.registry import Traced, attribute, implements, method, setter
 from pyad.tracing.scalars import Scalar
-from pyad.tracing.trace import unsupported
 from pyad.tracing.views import View
 
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
@@ -58,34 +54,6 @@ def size(a: Any, axis: Any = None) -> Any:
 attribute("itemsize")(lambda a: a.dtype.itemsize)
 attribute("nbytes")(lambda a: size(a) * a.dtype.itemsize)
 attribute("device")(lambda a: "cpu")
-attribute("strides")(lambda a: tuple(axis.stride for axis in with_one_layout(fixed(a)).layout.axes))
-
-
-class _Flags(SimpleNamespace):
-    def __getitem__(self, name: str) -> bool:
-        short = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable", "A": "aligned"}
-        return bool(getattr(self, short.get(name, name.lower())))
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise unsupported(f"the array flag `{name}`")
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise unsupported("setting an array's flags")
-
-
-@attribute("flags")
-def flags(a: Operand) -> _Flags:
-    x = with_one_layout(fixed(a))
-    in_c_order = x.layout.is_contiguous(x.dtype.itemsize)
-    return _Flags(
-        c_contiguous=in_c_order,
-        contiguous=in_c_order,
-        f_contiguous=x.layout.is_contiguous(x.dtype.itemsize, fortran=True),
-        writeable=x.writable and x.storage.protection is None,
-        aligned=True,
-    )
 
 
 def _part(x: Operand, k: int) -> Any:
@@ -136,13 +104,6 @@ def conjugate(a: Operand) -> Any:
         if isinstance(a, Scalar) and a.weak
         else elementwise(np.conjugate, a)
     )
-
-
-@method("view")
-def view(a: Operand, dtype: Any = None) -> Any:
-    if dtype is np.ndarray or dtype is None or np.dtype(dtype) == a.dtype:
-        return a[...] if isinstance(a, Array) else a
-    raise unsupported(f"a view of {a.dtype} data as {np.dtype(dtype)}")
 
 
 @method("item")
@@ -225,8 +186,6 @@ for _function in (
 ):
     implements(_function)(functools.partial(_ask_of_specimens, _function))
 
-implements(np.isfortran)(lambda a: flags(a).f_contiguous and not flags(a).c_contiguous)
-
 
 def _indices_from(function: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
     return as_constants(function(np.broadcast_to(0, shape_of(operand(arr))), *args, **kwargs))
@@ -234,17 +193,3 @@ def _indices_from(function: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
 
 for _maker in (np.diag_indices_from, np.tril_indices_from, np.triu_indices_from):
     implements(_maker)(functools.partial(_indices_from, _maker))
-
-
-def _overlap(function: Any, a: Any, b: Any, /) -> bool:
-    x, y = decided(fixed(a)), decided(fixed(b))
-    if x.storage is not y.storage and not (x.storage.is_outside and y.storage.is_outside):
-        return False
-    if x.storage is not y.storage or Expr in map(type, x.layout.origin + y.layout.origin):
-        raise unsupported(f"`{function.__name__}` of outside arrays, or of views that move")
-    memory = np.empty(x.storage.buffer.shape, x.storage.buffer.dtype)
-    return bool(function(through(x.layout, memory, x.dtype), through(y.layout, memory, y.dtype)))
-
-
-for _test in (np.shares_memory, np.may_share_memory):
-    implements(_test, creates=True)(functools.partial(_overlap, _test))

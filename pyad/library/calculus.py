@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -147,6 +148,18 @@ def interp(
         inside = choose_where((at == knots[-1]) & ~np.isfinite(inside), values[-1], inside)
     inside = choose_where(at > knots[-1], values[-1] if right is None else right, inside)
     return unwrapped(choose_where(at < knots[0], values[0] if left is None else left, inside))
+
+
+def multilinear(table: Any, cells: Sequence[tuple[Any, Any, Any]]) -> Any:
+    """A blend of the corners of a cell: two indices, and the share of the second, for each axis."""
+
+    def blend(corner: tuple[Any, ...]) -> Any:
+        if len(corner) == len(cells):
+            return table[corner]
+        low, high, share = cells[len(corner)]
+        return blend((*corner, low)) * (1 - share) + blend((*corner, high)) * share
+
+    return blend(())
 
 
 @implements(np.unwrap)

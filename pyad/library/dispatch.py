@@ -5,13 +5,16 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from pyad.errors import UnsupportedError
+from pyad.library import polynomials
 from pyad.library.elementwise import call_ufunc
+from pyad.library.layouts import laid_out
 from pyad.library.overwriting import honouring_overwrites
 from pyad.library.passive import as_constants, call_passively, name_of
 from pyad.library.reductions import accumulate, reduce
@@ -57,7 +60,9 @@ _IMPURE_NAMES = frozenset(
     "savez_compressed savetxt open_memmap load_npz save_npz frombuffer from_dlpack info "
     "show_config show_runtime test rand random random_array set_workers set_backend".split()
 )
-_SCIPY_PACKAGES = set("fft integrate linalg ndimage signal sparse spatial special".split())
+_SCIPY_PACKAGES = set(
+    "fft integrate interpolate linalg ndimage signal sparse spatial special stats".split()
+)
 """Each has a module here, which is imported when one of its callables is first met."""
 
 
@@ -128,6 +133,17 @@ def checking_options(name: str, implementation: Implementation) -> Implementatio
     return checked
 
 
+def _with_real_layouts(function: Any, implementation: Implementation) -> Implementation:
+    uses_lapack = _module_of(function).startswith("scipy.linalg")
+
+    @functools.wraps(implementation)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = implementation(*args, **kwargs)
+        return laid_out(result, function, args, kwargs, uses_lapack=uses_lapack)
+
+    return call
+
+
 def _stand_in(
     function: Any, implementation: Implementation | None, *, pure: bool
 ) -> Implementation:
@@ -135,6 +151,8 @@ def _stand_in(
     if implementation is not None and pure:
         if _module_of(function).startswith(("scipy.linalg", "scipy.fft")):
             implementation = honouring_overwrites(function, implementation)
+        if not always and not isinstance(function, np.ufunc):
+            implementation = _with_real_layouts(function, implementation)
         implementation = checking_options(name_of(function), implementation)
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -175,8 +193,20 @@ def resolve(function: Any) -> Implementation | None:
     return _STAND_INS[function]
 
 
+def implementation_of_object(thing: Any, read: Callable[[Any, str], Any]) -> Implementation | None:
+    """What to call in place of a library's callable object, whose attributes `read` gives."""
+    module = type(thing).__module__
+    if module.startswith("scipy.interpolate"):
+        found = importlib.import_module("pyad.library.scipy_interpolate").evaluator(thing, read)
+    else:
+        found = polynomials.evaluator(thing, read) if module.startswith("numpy") else None
+    return found and checking_options(type(thing).__name__, found)
+
+
 def install() -> None:
     """Let `pyad.tracing` reach the library."""
+    for name in ("argmax", "argmin", "argsort", "choose", "compress", "cumprod", "prod", "take"):
+        METHODS[name] = _with_real_layouts(getattr(np.ndarray, name), METHODS[name])
     for name, implementation in METHODS.items():
         if not name.startswith("__"):
             METHODS[name] = checking_options(name, implementation)

@@ -60,6 +60,11 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
 
 def call_vectorized(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`np.vectorize(function)(*args, **kwargs)`, with one traced call for each element."""
+    return call_vectorized_as(None, function, *args, **kwargs)
+
+
+def call_vectorized_as(otypes: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The same with `otypes`, the dtype of each result."""
     arrays = [fixed(x) for x in broadcast_arrays(*args, *kwargs.values())]
     results = []
     for index in np.ndindex(arrays[0].shape):
@@ -67,17 +72,15 @@ def call_vectorized(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         results.append(
             function(*numbers[: len(args)], **dict(zip(kwargs, numbers[len(args) :], strict=True)))
         )
-    if not results:
+    if not results and not otypes:
         raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
-
-    def gathered(values: Any) -> Any:
-        return assemble(values, operand(values[0]).dtype).reshape(arrays[0].shape)
-
-    return (
-        tuple(map(gathered, zip(*results, strict=True)))
-        if isinstance(results[0], tuple)
-        else gathered(results)
-    )
+    rows = [row if isinstance(row, tuple) else (row,) for row in results]
+    dtypes = list(map(np.dtype, otypes)) if otypes else [operand(x).dtype for x in rows[0]]
+    gathered = [
+        assemble([row[k] for row in rows], dtype).reshape(arrays[0].shape)
+        for k, dtype in enumerate(dtypes)
+    ]
+    return gathered[0] if len(gathered) == 1 else tuple(gathered)
 
 
 @implements(np.ndenumerate)

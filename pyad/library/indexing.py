@@ -21,6 +21,7 @@ from pyad.library.operands import (
     everywhere,
     fit,
     operand,
+    result_order,
     same_length,
     scalar_as,
     shape_of,
@@ -214,6 +215,8 @@ def _scattered(array: Array, items: list[Any]) -> Scattered:
         indices[axis] = from_end(value, length_of(source.dims[axis])) if axis in signed else value
     # NumPy lays the result out with the arrays' axes outermost, wherever they appear.
     order = [*inside, *(outside[rest.index(k)] for k in source.layout.memory_order() if k in rest)]
+    if not rest:
+        order = list(result_order(fitted, len(block)) or order)
     return Scattered(source, dims, [indices[k] for k in range(len(source.dims))], order)
 
 

@@ -104,6 +104,8 @@ def _binary(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[[Operand, A
     def operate(tracer: Operand, other: Any) -> Any:
         if type(tracer) is Scalar:
             kind = type(other)
+            if kind is int and abs(other) < 2**53:  # it is exactly that float
+                kind = float
             pytype = shortcuts.get((tracer.pytype, other.pytype if kind is Scalar else kind))
             if pytype is not None:
                 return _double_operation(name, tracer, other, pytype, reflected)

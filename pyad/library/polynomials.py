@@ -23,7 +23,7 @@ from pyad.library.operands import (
     promoted,
     unwrapped,
 )
-from pyad.tracing.registry import implements
+from pyad.tracing.registry import FUNCTIONS, implements
 from pyad.tracing.trace import unsupported
 
 
@@ -152,3 +152,21 @@ def _series(family: str, x: Any, c: Any) -> Any:
 
 for _family in RECURRENCES:
     implements(attrgetter(_family)(np.polynomial))(partial(_series, _family))
+
+
+def evaluator(polynomial: Any, read: Callable[[Any, str], Any]) -> Callable[..., Any] | None:
+    """What to call in place of a `poly1d`, or of a series such as `Polynomial` or `Chebyshev`."""
+    kind = type(polynomial)
+    if kind is not np.poly1d and getattr(np.polynomial, kind.__name__, None) is not kind:
+        return None
+
+    def evaluate(x: Any, /) -> Any:
+        if callable(x):  # another polynomial
+            raise unsupported("composing polynomials", "Compose them outside the function.")
+        if kind is np.poly1d:
+            return FUNCTIONS[np.polyval](read(polynomial, "coeffs"), x)
+        (a, b), (low, high) = read(polynomial, "domain"), read(polynomial, "window")
+        mapped = (b * low - a * high) / (b - a) + (high - low) / (b - a) * operand(x)
+        return FUNCTIONS[kind._val](mapped, read(polynomial, "coef"))
+
+    return evaluate

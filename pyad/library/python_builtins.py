@@ -105,6 +105,8 @@ def _extremum(function: Callable[..., Any], ufunc: np.ufunc, worst: float) -> Ca
         return ufunc.reduce(candidates)
 
     def of_numbers(numbers: list[Scalar]) -> Any:
+        if any(x.dtype.kind in "iu" for x in numbers):  # an infinite start never wins
+            numbers = [x for x in numbers if x.known != worst]
         dtype = promoted(*numbers)
         pytype = dtype.type
         if all(x.weak for x in numbers):

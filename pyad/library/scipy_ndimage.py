@@ -1,4 +1,4 @@
-"""The linear filters of `scipy.ndimage`."""
+"""The linear filters and the linear interpolation of `scipy.ndimage`."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from pyad.library.calculus import correlated
+from pyad.library.calculus import correlated, multilinear
 from pyad.library.creation import counting, full
+from pyad.library.elementwise import choose_where
 from pyad.library.operands import SEQUENCES, deliver, fixed, known_int, one_axis
 from pyad.library.shaping import expand_dims
 from pyad.tracing.arrays import Array
 from pyad.tracing.demand import concrete
+from pyad.tracing.elements import FLOAT, INT
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
 
@@ -192,3 +194,33 @@ def _edge_filter(smoothing: list[int]) -> Callable[..., Any]:
 
 implements(ndimage.sobel)(_edge_filter([1, 2, 1]))
 implements(ndimage.prewitt)(_edge_filter([1, 1, 1]))
+
+
+@implements(ndimage.map_coordinates)
+def map_coordinates(
+    input: Any,
+    coordinates: Any,
+    output: Any = None,
+    order: Any = 3,
+    mode: str = "constant",
+    cval: Any = 0.0,
+    prefilter: bool = True,
+) -> Any:
+    x, points = fixed(input), fixed(coordinates, FLOAT)
+    if known_int(order) != 1 or mode not in ("constant", "nearest", "grid-wrap"):
+        raise unsupported(f"`map_coordinates` of order {order} in the mode {mode!r}")
+    if x.dtype.kind not in "fc" or not x.size:
+        raise unsupported("`map_coordinates` of integer or empty data")
+    if points.ndim < 2 or len(points) != x.ndim:
+        raise RuntimeError("invalid shape for coordinate array")
+    cells, inside = [], True
+    for at, n in zip(points, x.shape, strict=True):
+        inside = inside & (at >= 0) & (at <= n - 1)
+        # Unlike `clip`, this leaves a point on the edge all of its derivative.
+        within = at if mode == "grid-wrap" else np.where(at < 0, 0, np.where(at > n - 1, n - 1, at))
+        low = (
+            np.floor(within) if mode == "grid-wrap" else np.minimum(np.floor(within), max(n - 2, 0))
+        )
+        cells.append((low.astype(INT) % n, (low.astype(INT) + 1) % n, within - low))
+    value = multilinear(x, cells)
+    return _finish(choose_where(inside, value, cval) if mode == "constant" else value, x, output)

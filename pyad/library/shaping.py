@@ -326,15 +326,20 @@ def strided(
     size = array.dtype.itemsize
     lengths = array.shape if shape is None else known_ints(shape)
     steps = array.strides if strides is None else known_ints(strides)
-    reach = sum(max(n - 1, 0) * step for n, step in zip(lengths, steps, strict=True))
-    is_inside = reach < array.size * size and all(s >= 0 and s % size == 0 for s in steps)
-    if not (is_inside and array.layout.is_contiguous(size)):
-        raise unsupported("`as_strided` other than inside a C-contiguous array")
+    ordered = permuted(array, array.layout.memory_order())
+    run = _reshaped_view(ordered, [array.size])
+    gap = 0 if run is None else run.layout.axes[0].stride if array.size > 1 else size
+    refusal = unsupported("`as_strided` other than inside an evenly spaced array")
+    if run is None or not gap:
+        raise refusal
+    counts = [step // gap if n > 1 else 0 for n, step in zip(lengths, steps, strict=True)]
+    reach = sum(max(n - 1, 0) * k for n, k in zip(lengths, counts, strict=True))
+    is_aligned = all(step % gap == 0 for n, step in zip(lengths, steps, strict=True) if n > 1)
+    if not is_aligned or min(counts, default=0) < 0 or reach >= array.size:
+        raise refusal
 
     def change(view: View) -> View:
         (unit,) = view.axes
-        return view.with_axes(
-            [unit.scaled(s // size, n) for n, s in zip(lengths, steps, strict=True)]
-        )
+        return view.with_axes([unit.scaled(k, n) for n, k in zip(lengths, counts, strict=True)])
 
-    return ravel(array).viewed(change, writable=writeable)
+    return run.viewed(change, writable=writeable)

@@ -82,6 +82,12 @@ class Array(Container):
         dtype = self.dtype if dtype is None else dtype
         return Array(self.storage, change(self.layout), dtype, writable and self.writable)
 
+    def become(self, view: Array) -> None:
+        """Change this very object into another view of its storage."""
+        _set(self, "layout", view.layout)
+        _set(self, "dims", view.dims)
+        _set(self, "writable", view.writable)
+
     def element(self, indices: Sequence[Index]) -> Element:
         """The element at `indices`, which are in range, as of the statement that uses it."""
         self.storage.before_read()

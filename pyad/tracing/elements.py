@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -30,7 +31,9 @@ _CORE_NAMES: dict[DType, str] = {np.dtype(code): np.dtype(code).name for code in
 _CORE_NAMES |= {np.dtype(np.complex64): "float32", COMPLEX: "float64"}
 
 
+_ONLY_EXPRESSIONS = {Expr}
 _AXES = [_core.axis(k) for k in range(8)]
+_AXIS_NUMBERS = {id(axis): k for k, axis in enumerate(_AXES)}
 
 
 def core_name(dtype: DType) -> str:
@@ -89,11 +92,30 @@ def linear(offset: Index, *terms: tuple[int, Index]) -> Index:
     return simplest(_core.affine(known, varying))
 
 
+def stepped(start: Index, step: int, index: Index) -> Index:
+    """`start + step * index`, which every access to a slice needs."""
+    if type(start) is int:
+        if type(index) is int:
+            return start + step * index
+        if step == 1 and not start:
+            return index
+        if (k := _AXIS_NUMBERS.get(id(index))) is not None:
+            return _stepped_axis(start, step, k)
+    return linear(start, (step, index))
+
+
+@functools.lru_cache(maxsize=1024)
+def _stepped_axis(start: int, step: int, k: int) -> Index:
+    return linear(start, (step, _AXES[k]))
+
+
 def literal(number: Any, dtype: DType) -> Element:
     """A constant of `dtype`, converted as by assignment into an array."""
     name = core_name(dtype)
-    if dtype is FLOAT and type(number) in (float, int):
+    if dtype is FLOAT and type(number) in (float, int, np.float64):
         return _core.constant(float(number), name)
+    if dtype is INT and type(number) is int and -(2**63) <= number < 2**63:
+        return _core.constant(number, name)
     with np.errstate(over="ignore"):
         value = dtype.type(number).item()
     if dtype.kind == "c":
@@ -103,6 +125,8 @@ def literal(number: Any, dtype: DType) -> Element:
 
 def op(name: str, *operands: Expr | float) -> Expr:
     """A core operation. Plain numbers take the dtype of the last expression among the operands."""
+    if _ONLY_EXPRESSIONS.issuperset(map(type, operands)):
+        return _core.apply(name, *operands)  # type: ignore[arg-type]
     dtype = next((x.dtype for x in reversed(operands) if isinstance(x, Expr)), "int64")
     return _core.apply(
         name, *(x if isinstance(x, Expr) else _core.constant(x, dtype) for x in operands)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy.typing as npt
 
@@ -12,6 +12,9 @@ from pyad._core import Block, Buffer
 from pyad.errors import MutationError
 from pyad.tracing.elements import axes
 from pyad.tracing.trace import Trace, escaped, running
+
+if TYPE_CHECKING:
+    from pyad.tracing.arrays import Array
 
 
 class Storage:
@@ -25,6 +28,8 @@ class Storage:
         The number of writes so far, not counting the one that filled it.
     is_outside
         Whether it stands for memory of the caller's.
+    originals
+        The tracers that stand for the caller's own array objects.
     protection
         Why it must not be written, as in "was passed as Constant", or `None`.
     moved
@@ -46,6 +51,7 @@ class Storage:
         "moved",
         "name",
         "notes",
+        "originals",
         "owner",
         "protection",
         "version",
@@ -60,6 +66,7 @@ class Storage:
         self._born_in = owner.regions[:depth]
         self.version = 0
         self.is_outside = False
+        self.originals: tuple[Array, ...] = ()
         self.protection: str | None = None
         self.moved: Callable[[], NoReturn] | None = None
         self.known: npt.NDArray[Any] | None = None

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from pyad._core import Expr
-from pyad.tracing.elements import Index, linear
+from pyad.tracing.elements import Index, linear, stepped
 
 
 class Extent(NamedTuple):
@@ -49,6 +49,8 @@ class Axis(NamedTuple):
     steps: tuple[int, ...]
 
     def scaled(self, factor: int, dim: Dim) -> Axis:
+        if factor == 1:
+            return Axis(dim, self.stride, self.steps)
         return Axis(dim, self.stride * factor, tuple(step * factor for step in self.steps))
 
     def joined(self, other: Axis, dim: Dim) -> Axis:
@@ -77,9 +79,7 @@ class View(NamedTuple):
         for axis, index in zip(self.axes, indices, strict=True):
             for d, step in enumerate(axis.steps):
                 if step:
-                    start = place[d]
-                    is_direct = step == 1 and type(start) is int and not start
-                    place[d] = index if is_direct else linear(start, (step, index))
+                    place[d] = stepped(place[d], step, index)
         return place
 
     def moved(self, starts: Sequence[Index], axes: Sequence[Axis]) -> View:

@@ -7,6 +7,10 @@ from operation_checker import function_of, lines_of, names_in, sample
 import pyad
 
 RAISES = """
+    ip.interp1d(KNOTS, x)(p + 1)
+    CURVES[0](p + 2)
+    M.T.copy("K").view(complex)
+    x.copy().view(complex)
     A + u
     np.add(A, B, out=v)
     K += 0.5; K
@@ -108,6 +112,8 @@ REFUSED = """
     np.fill_diagonal(C, 1, wrap=True); C
     np.lib.stride_tricks.as_strided(v, (9,), (8,))
     v.shape = (2, 2); v
+    b = v.copy(); b.resize(6); b
+    ip.CubicSpline(KNOTS, x).integrate(0, 1)
     (n + 2**40) ** 2
 """
 

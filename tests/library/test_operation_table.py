@@ -12,6 +12,11 @@ def cases(group, variant):
     return expectations(lines_of(TABLE[group]), variant)
 
 
+def check_compiled(lines):
+    for start in range(0, len(lines), 3):  # LLVM is quicker on several small functions
+        check_lines(lines[start : start + 3], "compiled", forward=False)
+
+
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("group", TABLE)
 def test_interpreted(group, variant):
@@ -20,13 +25,13 @@ def test_interpreted(group, variant):
 
 @pytest.mark.parametrize("group", TABLE)
 def test_compiled(group):
-    check_lines(cases(group, "float64"), "compiled", forward=False)
+    check_compiled(cases(group, "float64"))
 
 
 # The other groups are written over the operations in these.
 @pytest.mark.parametrize("group", ["arithmetic", "ufuncs", "reductions", "products"])
 def test_compiled_in_float32(group):
-    check_lines(cases(group, "float32"), "compiled", forward=False)
+    check_compiled(cases(group, "float32"))
 
 
 @pytest.mark.parametrize("group", TABLE)

@@ -18,7 +18,7 @@ MODULES = """
     numpy numpy.linalg numpy.fft numpy.lib.scimath numpy.lib.stride_tricks
     numpy.polynomial.polynomial numpy.polynomial.chebyshev numpy.polynomial.hermite
     numpy.polynomial.hermite_e numpy.polynomial.laguerre numpy.polynomial.legendre
-    scipy.fft scipy.integrate scipy.linalg scipy.ndimage scipy.signal
+    scipy.fft scipy.integrate scipy.interpolate scipy.linalg scipy.ndimage scipy.signal
     scipy.sparse scipy.sparse.linalg scipy.spatial.distance scipy.special
 """.split()
 

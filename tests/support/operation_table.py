@@ -83,6 +83,7 @@ TABLE = {
         c = complex(s, t); cmath.exp(c), cmath.sqrt(c), cmath.polar(c), cmath.rect(s, t)
     """,
     "python numbers": """
+        v[: min(n, math.inf)], max(-math.inf, n), s * 2, 3 - s, v[0] / 2, 1 / v[0], s < 1
         s + t, s - 1, 2 * s, s / t, s // t, s % t, s ** 2, s ** t, 2 ** s, t ** n, -s, abs(t)
         n + 1, n * n, n // 3, n % 3, n / 3, n ** 3, n << 2, n & 3, -n, n * s, divmod(7, n), n < s
         (s > t) & (n == 2), (s > t) + (s > 0), int(t), float(n), bool(s), round(t), round(s / 3, 2)
@@ -192,10 +193,24 @@ TABLE = {
         A[0, 1] = np.nan; np.nanmedian(A.real, 1), np.nanpercentile(A.real, [10, 60], axis=0)
     """,
     "callbacks": """
+        np.vectorize(lambda a: a * a if a > 0 else 0, otypes=[float])(v.real)
         np.fromfunction(lambda i, j: i * s + j, (2, 3)), np.apply_over_axes(np.sum, T, [0, 2])
         np.apply_along_axis(lambda row: row[:2] * row.sum(), 0, A), np.apply_along_axis(np.sum, 1, A)
         [e * sum(k) for k, e in np.ndenumerate(C)], np.sum(A.flat), np.ndarray((2, 0))
         np.piecewise(x, [x.real < 0, x.real > 1], [np.exp, lambda y: y * y, s])
+    """,
+    "memory": """
+        b = A.flatten(); c = b; b.shape = (2, -1); b[0] *= b[1]; c
+        b = v.view(); b.shape = 2, 2; b[0] *= b[1]; b, v
+        b = v * w; b.resize(2, 2); b.setflags(write=False); b, b.flags.writeable
+        b = v.real.copy(); c = b.view((b * 1j).dtype); c *= c; b
+        c = C * (1 + 2j); b = c.T.copy().view(c.real.dtype); b[:, ::2] *= b[:, 1::2]; b
+        np.lib.stride_tricks.as_strided(x, (3, 2), (2 * x.strides[0], x.strides[0])) ** 2
+        v * np.shares_memory(v, w), v * np.may_share_memory(v[:2], v[1:])
+        b = np.gradient(M.T)[0]; b.reshape(-1)[0] = 7; b
+        b = np.sort(M.T.real, 0), np.delete(M.T, 1, 1), W.T.prod(1); [a.ravel().fill(7) for a in b]; b
+        b = np.searchsorted(np.sort(x.real), M.T.real), M[J.T, J.T]; [a.ravel().fill(7) for a in b]; b
+        b = sl.solve_triangular(M + 2 * np.eye(4), C); b.T.reshape(-1)[0] = 7; b
     """,
     "products": """
         A @ v, u @ A, v @ w, A @ C, A.T @ B, T @ C, W @ W, u @ T, W @ M[None], J @ J, m @ m, K @ C
@@ -255,6 +270,15 @@ TABLE = {
         A = A.real; sd.cdist(A, M.real), sd.cdist(A, A, "cityblock"), sd.pdist(M.real, "sqeuclidean")
         d = sd.squareform(sd.pdist(M.real)); d, sd.squareform(d), sd.pdist(A.real, "chebyshev")
     """,
+    "scipy.interpolate and scipy.stats": """
+        ip.interp1d(KNOTS, x.real.astype(float))(q.real), ip.interp1d(p.real, w.real.astype(float), fill_value="extrapolate")(s)
+        ip.interp1d(KNOTS, x.real.astype(float), "cubic", bounds_error=False, fill_value=(1, t))(2 * q.real)
+        f = ip.CubicSpline(KNOTS, x.real.astype(float), bc_type="natural"); f(A.real), f(s, 1)
+        [f(v.real.astype(float)) for f in CURVES], [CURVES[4](q.real, nu) for nu in (1, 3, 4)]
+        GRID(C.real), GRID((v.real, s)), GRID((s, t)), GRID([0.2, s])
+        v, p = v.real.astype(float), p.real.astype(float); norm.pdf(v, s, p), norm.logpdf(v, scale=p), norm.cdf(v), norm.logsf(t)
+        p = p.real.astype(float) / 3; norm.ppf(p, t), norm.isf(p, scale=s), norm.sf(p), norm.logcdf(p), norm.cdf(p, 0, t)
+    """,
     "scipy.linalg": """
         M += 2 * np.eye(4); sl.solve_triangular(M, v), sl.solve_triangular(M, C, 2, True, True)
         L += 2 * np.eye(14); sl.solve_triangular(L, L[0] ** 2), sl.solve_triangular(L, L.T, "C", True)
@@ -272,6 +296,7 @@ TABLE = {
         sl.expm(M), sl.norm(v), sl.svdvals(A), sl.block_diag(A, C), sl.toeplitz(u, v)
     """,
     "scipy.ndimage": """
+        [nd.map_coordinates(M, 1 + 2 * T.real, None, 1, mode, s) for mode in ("constant", "nearest", "grid-wrap")]
         nd.correlate(M, C.real), nd.convolve(M, C.real, mode="mirror"), nd.laplace(A, mode="wrap")
         nd.correlate1d(A, u.real, 1, mode="constant", cval=s), nd.convolve1d(x, v.real, origin=-1)
         nd.sobel(A), nd.prewitt(M, 0, mode="wrap")
@@ -317,6 +342,7 @@ import math
 import numpy as np
 import scipy.fft
 import scipy.integrate as si
+import scipy.interpolate as ip
 import scipy.linalg as sl
 import scipy.ndimage as nd
 import scipy.signal as sg
@@ -326,4 +352,20 @@ import scipy.spatial.distance as sd
 import scipy.special as sp
 from numpy import fft
 from numpy import linalg as la
+from scipy.stats import norm
+
+KNOTS = np.array([-1.0, -0.7, -0.2, 0.0, 0.3, 0.6, 1.0])
+CURVES = [
+    ip.interp1d(2 * KNOTS, np.exp(KNOTS)),
+    ip.interp1d(KNOTS, np.exp(KNOTS), "quadratic", bounds_error=False, fill_value=0.0),
+    ip.CubicSpline(KNOTS, np.abs(KNOTS), bc_type="periodic"),
+    ip.PchipInterpolator(KNOTS, np.abs(KNOTS), extrapolate=False),
+    ip.make_interp_spline(KNOTS, np.exp(KNOTS)),
+    np.poly1d([1.0, -2.0, 0.5]),
+    np.polynomial.Polynomial([1.0, -2.0, 0.5]),
+    np.polynomial.Chebyshev([1.0, -2.0, 0.5], domain=[0, 3]),
+]
+GRID = ip.RegularGridInterpolator(
+    (KNOTS, -2 * KNOTS), np.sin(np.arange(49.0)).reshape(7, 7), bounds_error=False, fill_value=2.0
+)
 """

@@ -1,0 +1,259 @@
+"""The interpolators of `scipy.interpolate`: calling them, and making them of traced values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from math import perm
+from typing import Any
+
+import numpy as np
+from scipy import interpolate
+
+from pyad.library.calculus import multilinear
+from pyad.library.elementwise import choose_where
+from pyad.library.operands import as_array, fixed, known_int, require_all, unwrapped
+from pyad.library.passive import concrete_tree, leaves
+from pyad.library.sorting import pick, searchsorted
+from pyad.tracing.demand import is_active
+from pyad.tracing.elements import FLOAT
+from pyad.tracing.registry import implements
+from pyad.tracing.trace import unsupported
+
+Reader = Callable[[Any, str], Any]
+"""Gives an attribute of an object, as a tracer if it may change from call to call."""
+
+_PIECEWISE = (
+    interpolate.PPoly,
+    interpolate.CubicSpline,
+    interpolate.CubicHermiteSpline,
+    interpolate.PchipInterpolator,
+    interpolate.Akima1DInterpolator,
+)
+# A spline through traced values multiplies them by a dense matrix.
+_MOST_KNOTS = 1000
+
+
+def _points(x: Any) -> Any:
+    return unwrapped(as_array(x, FLOAT))
+
+
+def _beyond(points: Any, low: Any, high: Any, extrapolate: Any, value: Callable[[Any], Any]) -> Any:
+    """`value(points)`, continued outside [low, high] as SciPy's option `extrapolate` says."""
+    if extrapolate == "periodic":
+        return as_array(value(low + (points - low) % (high - low)))
+    if extrapolate:
+        return as_array(value(points))
+    return choose_where((points >= low) & (points <= high), value(points), np.nan)
+
+
+def _polynomial_pieces(
+    c: Any, knots: Any, default: Any, /, x: Any, nu: Any = 0, extrapolate: Any = None
+) -> Any:
+    c, knots, nu = fixed(c), fixed(knots), known_int(nu)
+    sign = np.sign(knots[-1] - knots[0])  # the knots may descend
+
+    def value(points: Any) -> Any:
+        piece = searchsorted(sign * knots[1:-1], sign * points, "right")
+        offset = points - pick(knots, piece)
+        total = 0 * offset
+        for power in reversed(range(nu, len(c))):
+            total = total * offset + perm(power, nu) * pick(c[len(c) - 1 - power], piece)
+        return total
+
+    ends = np.minimum(knots[0], knots[-1]), np.maximum(knots[0], knots[-1])
+    return _beyond(_points(x), *ends, default if extrapolate is None else extrapolate, value)
+
+
+def _b_spline(
+    t: Any, c: Any, k: Any, default: Any, /, x: Any, nu: Any = 0, extrapolate: Any = None
+) -> Any:
+    """De Boor's algorithm."""
+    t, c, k = fixed(t), fixed(c), known_int(k)
+    c = (c if c.ndim == 1 else c[:, 0])[: len(t) - k - 1]
+    for _ in range(known_int(nu)):
+        if not k:
+            c = 0 * c
+            break
+        t, c, k = t[1:-1], k * np.diff(c) / (t[k + 1 : -1] - t[1 : -k - 1]), k - 1
+
+    def value(points: Any) -> Any:
+        first = searchsorted(t[k + 1 : len(c)], points, "right")
+        terms = [pick(c, first + j) for j in range(k + 1)]
+        for level in range(1, k + 1):
+            for j in range(k, level - 1, -1):
+                left, right = pick(t, first + j), pick(t, first + (j + 1 + k - level))
+                terms[j] = terms[j - 1] + (points - left) / (right - left) * (
+                    terms[j] - terms[j - 1]
+                )
+        return terms[k]
+
+    return _beyond(
+        _points(x), t[k], t[len(c)], default if extrapolate is None else extrapolate, value
+    )
+
+
+def _line_pieces(knots: Any, values: Any, /, x: Any) -> Any:
+    knots, values, points = fixed(knots, FLOAT), fixed(values, FLOAT), _points(x)
+    k = searchsorted(knots[1:-1], points, "left")
+    start, base = pick(knots, k), pick(values, k)
+    return (pick(values, k + 1) - base) / (pick(knots, k + 1) - start) * (points - start) + base
+
+
+def _table(read: Reader, table: Any, curve: Callable[[Any], Any], /, x: Any) -> Any:
+    """An `interp1d`: `curve` between the ends of its knots, and its policy beyond them."""
+    points, knots = _points(x), fixed(read(table, "x"))
+    value = as_array(curve(points))
+    if read(table, "_extrapolate"):
+        return value
+    below, above = points < knots[0], points > knots[-1]
+    if read(table, "bounds_error"):
+        require_all(~(below | above), ValueError, "A value in x_new is outside the range.")
+        return value
+    fills = [fixed(read(table, f"_fill_value_{side}")).flat[0] for side in ("below", "above")]
+    return choose_where(below, fills[0], choose_where(above, fills[1], value))
+
+
+def _on_grid(read: Reader, grid: Any, /, xi: Any) -> Any:
+    """A linear `RegularGridInterpolator`."""
+    axes = [fixed(knots, FLOAT) for knots in read(grid, "grid")]
+    if isinstance(xi, tuple) and len(xi) > 1:
+        points: Any = np.stack(np.broadcast_arrays(*(fixed(x, FLOAT) for x in xi)), axis=-1)
+    else:
+        points = fixed(xi[0] if isinstance(xi, tuple) else xi, FLOAT)
+        points = points.reshape(-1, len(axes)) if points.ndim == 1 else points
+    if points.shape[-1:] != (len(axes),):
+        raise ValueError(f"The sample points must have dimension {len(axes)}")
+    cells, outside = [], np.False_
+    for knots, at in zip(axes, np.moveaxis(points, -1, 0), strict=True):
+        low = searchsorted(knots[1:-1], at, "right")
+        start = pick(knots, low)
+        cells.append((low, low + 1, (at - start) / (pick(knots, low + 1) - start)))
+        outside = outside | (at < knots[0]) | (at > knots[-1])
+    value = multilinear(fixed(read(grid, "values")), cells)
+    if read(grid, "bounds_error"):
+        proper = ~outside & ~np.isnan(points).any(axis=-1)
+        require_all(proper, ValueError, "One of the requested xi is out of bounds")
+    elif (fill := read(grid, "fill_value")) is not None:
+        value = choose_where(outside, fill, value)
+    return as_array(value)
+
+
+def evaluator(interpolator: Any, read: Reader) -> Callable[..., Any] | None:
+    """What to call in place of one of SciPy's objects, if its values are float64 numbers."""
+    kind = type(interpolator)
+    if kind in _PIECEWISE and interpolator.c.ndim == 2 and interpolator.c.dtype == FLOAT:
+        return partial(
+            _polynomial_pieces, *(read(interpolator, n) for n in ("c", "x", "extrapolate"))
+        )
+    if kind is interpolate.BSpline and interpolator.c.ndim == 1 and interpolator.c.dtype == FLOAT:
+        return _spline_of(interpolator, read)
+    if kind is interpolate.RegularGridInterpolator and read(interpolator, "method") == "linear":
+        values = interpolator.values
+        is_plain = values.ndim == len(interpolator.grid) and values.dtype == FLOAT
+        return partial(_on_grid, read, interpolator) if is_plain and 1 not in values.shape else None
+    if kind is not interpolate.interp1d or not _is_plain(interpolator):
+        return None
+    if read(interpolator, "_kind") == "linear":
+        curve = partial(_line_pieces, read(interpolator, "x"), read(interpolator, "y"))
+        return partial(_table, read, interpolator, curve)
+    return partial(_table, read, interpolator, _spline_of(read(interpolator, "_spline"), read))
+
+
+def _spline_of(spline: Any, read: Reader) -> Callable[..., Any]:
+    return partial(_b_spline, *(read(spline, name) for name in ("t", "c", "k", "extrapolate")))
+
+
+def _is_plain(table: Any) -> bool:
+    is_curve = table._kind == "linear" or table._call is interpolate.interp1d._call_spline
+    return bool(is_curve and table.y.ndim == 1 and table.y.dtype == FLOAT)
+
+
+# Making them. Without differentiated data, SciPy's own object serves.
+
+
+def _maker(kind: type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(traced: Callable[..., Any]) -> Callable[..., Any]:
+        @implements(kind)
+        def make(*args: Any, **options: Any) -> Any:
+            if any(map(is_active, leaves((args, options)))):
+                return traced(*args, **options)
+            args, options = concrete_tree((args, options), f"`{kind.__name__}` needs real values")
+            return kind(*args, **options)
+
+        return traced
+
+    return register
+
+
+def _samples(x: Any, y: Any) -> tuple[Any, Any]:
+    knots, values = fixed(x, FLOAT), fixed(y)
+    if values.dtype != FLOAT or values.ndim != 1:
+        raise unsupported("an interpolator of differentiated data other than a float64 vector")
+    if knots.shape != values.shape:
+        raise ValueError("x and y arrays must be equal in length along interpolation axis.")
+    return knots, values
+
+
+def _unit_samples(knots: Any) -> tuple[Any, Any]:
+    """The real knots, and samples from which a spline's coefficients follow by linearity."""
+    if len(knots) > _MOST_KNOTS:
+        raise unsupported(f"a spline through more than {_MOST_KNOTS} differentiated values")
+    return concrete_tree(knots, "the knots of a spline"), np.eye(len(knots))
+
+
+@_maker(interpolate.CubicSpline)
+def _cubic_spline(
+    x: Any, y: Any, axis: Any = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None
+) -> Any:
+    knots, values = _samples(x, y)
+    if not isinstance(bc_type, str) or bc_type == "periodic":
+        raise unsupported(f"`CubicSpline` of differentiated data with bc_type={bc_type!r}")
+    units = interpolate.CubicSpline(*_unit_samples(knots), 0, bc_type, extrapolate)
+    return Curve(_polynomial_pieces, as_array(units.c) @ values, units.x, units.extrapolate)
+
+
+@_maker(interpolate.interp1d)
+def _interp1d(
+    x: Any,
+    y: Any,
+    kind: Any = "linear",
+    axis: Any = -1,
+    copy: bool = True,
+    bounds_error: Any = None,
+    fill_value: Any = np.nan,
+    assume_sorted: bool = False,
+) -> Any:
+    knots, values = _samples(x, y)
+    degree = {"linear": 1, "slinear": 1, "quadratic": 2, "cubic": 3}.get(kind)
+    if degree is None or (assume_sorted and not copy):
+        raise unsupported(f"`interp1d` of differentiated data with kind={kind!r}, or with no copy")
+    order = slice(None) if assume_sorted else np.argsort(knots, kind="stable")
+    knots, values = knots[order].copy(), values[order].copy()
+    if degree == 1:
+        curve = partial(_line_pieces, knots, values)
+    else:
+        units = interpolate.make_interp_spline(*_unit_samples(knots), degree)
+        curve = partial(_b_spline, units.t, as_array(units.c) @ values, degree, True)
+    extrapolates = isinstance(fill_value, str)
+    fills = fill_value if isinstance(fill_value, tuple) else (fill_value, fill_value)
+    table = {"x": knots, "_extrapolate": extrapolates, "bounds_error": bounds_error in (None, True)}
+    table |= {"_fill_value_below": fills[0], "_fill_value_above": fills[1]}
+    return Curve(_table, dict.__getitem__, table, curve)
+
+
+class Curve:
+    """An interpolator through differentiated values, which can only be called."""
+
+    __slots__ = ("_evaluate",)
+
+    def __init__(self, evaluate: Callable[..., Any], *parts: Any) -> None:
+        self._evaluate = partial(evaluate, *parts)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._evaluate(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise unsupported(f"`{name}` of an interpolator through differentiated data")
