@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.identity import ByCallable
+from pyad.library.dispatch import implementation_of_object
 from pyad.library.functional import call_vectorized_as
 from pyad.library.passive import replaced
 from pyad.record import attributes, catalog, effects, functions, items, lists, progress
@@ -26,7 +27,7 @@ from pyad.record.templates import Target
 from pyad.record.unhooked import Exposure, Proxy, unproxied, watching
 from pyad.tracing import Array, Choice, Scalar, concrete, implementation_of, tracers_in
 from pyad.tracing.demand import fixed_shape
-from pyad.tracing.registry import Traced
+from pyad.tracing.registry import FUNCTIONS, Traced
 
 if TYPE_CHECKING:
     from pyad.record.session import Session
@@ -76,7 +77,9 @@ def resolve(session: Session, function: Any, *, is_dropped: bool) -> Callable[..
     if isinstance(owner, Traced | np.ndarray | np.generic):
         return partial(_library, session, function, function)
     if is_hashable and (implementation := implementation_of(function)) is not None:
-        if owner in session.outside and not isinstance(owner, catalog.FIXED + _INDEX_TRICKS):
+        if function in FUNCTIONS:
+            session.outside.pin(owner)  # The library knows this very object, so it has no state.
+        elif owner in session.outside and not isinstance(owner, catalog.FIXED):
             session.use_once(f"it computes with a {type(owner).__name__}")
         return partial(
             _library, session, function, implementation if session.is_traced else function
@@ -141,6 +144,8 @@ def _wrapper(session: Session, function: Any, is_dropped: bool) -> Callable[...,
         return partial(resolve(session, parts[0], is_dropped=is_dropped), *parts[1], **parts[2])
     if kind is np.vectorize and not (function.excluded or function.signature):
         return _vectorized(session, session.hooks.attribute(function, "pyfunc"), function.otypes)
+    if session.is_traced and (found := implementation_of_object(function, partial(_part, session))):
+        return partial(_located, session, found)
     if kind is _MEMOIZED:
         return partial(_memoized, session, function)
     if kind is types.FunctionType and catalog.is_generated(function.__code__):
@@ -154,6 +159,13 @@ def _wrapper(session: Session, function: Any, is_dropped: bool) -> Callable[...,
     if kind.__module__.startswith("numba.") or catalog.package(function) == "numba":
         return _numba(session, function, is_dropped)
     return None
+
+
+def _part(session: Session, owner: Any, name: str) -> Any:
+    """An attribute of a library's object, which the library computes with."""
+    if owner in session.outside:
+        return session.outside.member(owner, Access.ATTRIBUTE, name, f".{name}")
+    return getattr(owner, name)
 
 
 def _numba(session: Session, function: Any, is_dropped: bool) -> Callable[..., Any] | None:
@@ -289,7 +301,7 @@ def structural(session: Session, function: Any, /, *args: Any, **kwargs: Any) ->
     if name in catalog.MUTATORS and type(owner) is collections.deque and session.regions:
         if getattr(function, "__self__", None) is owner and name in _KEEP_A_WINDOW:
             # A deque that keeps its length is carried as the tuple of its items.
-            twin = copy.copy(owner)
+            twin: Any = copy.copy(owner)
             result = getattr(twin, name)(*args, **kwargs)
             session.store(Slot(Target.CONTENTS, owner), tuple(twin))
             return result
@@ -332,7 +344,7 @@ def _iterated(session: Session, value: Any) -> Any:
 
 
 def _opaque(session: Session, function: Any, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A pure function of NumPy or SciPy that needs real values."""
+    """A pure function that needs real values."""
     cause = f"`{catalog.full_name(function)}` needs real values"
     session.locate()
     if owner in session.outside:
@@ -386,6 +398,8 @@ def _beyond(session: Session, function: Any, owner: Any, is_dropped: bool) -> Ca
     is_pure_path = package == "pathlib" and hasattr(pathlib.PurePath, short_name)
     if name in catalog.IMPURE:
         pass
+    elif package in catalog.EXACT_MODULES and not has_state:
+        return partial(_opaque, session, function, None)
     elif package in catalog.STRUCTURAL_MODULES or name in catalog.PURE or is_pure_path:
         if not has_state or package in ("operator", "_operator"):
             return partial(structural, session, function)

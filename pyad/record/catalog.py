@@ -27,11 +27,14 @@ _PACKAGES = {
 
 STRUCTURAL_MODULES = {
     "_bisect", "_collections", "_functools", "_heapq", "_operator", "_struct", "abc", "bisect",
-    "builtins", "cmath", "collections", "copy", "dataclasses", "decimal", "enum", "fractions",
+    "builtins", "cmath", "collections", "copy", "dataclasses", "enum",
     "functools", "heapq", "inspect", "itertools", "math", "numbers", "operator", "pprint", "re",
     "statistics", "string", "textwrap", "types", "typing",
 }  # fmt: skip
 """Their functions have no effect but on their arguments, so they simply run on tracers."""
+
+EXACT_MODULES = {"decimal", "fractions"}
+"""Their functions are pure too, but take only real numbers."""
 
 OBSERVER_MODULES = {"_warnings", "logging", "matplotlib", "rich", "tqdm", "warnings"}
 """Their functions only show what they are given."""

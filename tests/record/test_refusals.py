@@ -4,6 +4,7 @@ import pickle
 import struct
 import traceback
 import zlib
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -53,6 +54,7 @@ def test_refusal_is_not_swallowed_by_the_functions_own_handler():
 def test_same_code_takes_data_that_has_no_derivative():
     def f(y, x, weights):
         y[:] = x * struct.unpack("d", struct.pack("d", weights[0]))[0]
+        y *= float(Fraction(float(weights[1])) / 3)
 
     prep, (y, x) = prepare(f, np.ones(2)), draw(1)
     assert prep.pullback(y, x, np.full(2, 3.0), seed=np.ones(5)).tolist() == [3] * 5
@@ -74,7 +76,7 @@ def test_loop_past_the_size_limit_is_named_with_the_cause():
 
 def test_size_limit_is_adjustable_and_covers_comprehensions():
     def f(y, x):
-        y[:] = sum([x * k for k in range(1500)])
+        y[:] = [x * k for k in range(1500)][-1]
 
     with pytest.raises(pyad.UnsupportedError, match="1,000 statements"):
         prepare(f, size_limit=1000)
