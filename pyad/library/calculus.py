@@ -151,11 +151,11 @@ def interp(
 
 
 def multilinear(table: Any, cells: Sequence[tuple[Any, Any, Any]]) -> Any:
-    """A blend of the corners of a cell: two indices, and the share of the second, for each axis."""
+    """A blend of a cell's corners. Each axis has two valid indices, and the second's share."""
 
     def blend(corner: tuple[Any, ...]) -> Any:
         if len(corner) == len(cells):
-            return table[corner]
+            return pick(table, *corner)
         low, high, share = cells[len(corner)]
         return blend((*corner, low)) * (1 - share) + blend((*corner, high)) * share
 

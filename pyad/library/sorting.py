@@ -13,6 +13,7 @@ from pyad.library.elementwise import choose_where
 from pyad.library.operands import (
     SEQUENCES,
     as_array,
+    broadcast,
     element_as,
     fixed,
     inexact,
@@ -93,10 +94,11 @@ def _sorts_before(a: Any, b: Any) -> Any:
     return np.less(a, b) | (np.not_equal(b, b) & np.equal(a, a))
 
 
-def pick(table: Array, indices: Any) -> Any:
-    """`table[indices]`, for a 1-D table and indices that are known to be in range."""
-    x = operand(indices)
-    return result(x.dims, table.dtype, table.element([real(element_as(x, x.dims, INT))]), [x])
+def pick(table: Array, *indices: Any) -> Any:
+    """`table[indices]`, with an index for each axis, all of which are known to be in range."""
+    dims, fitted = broadcast(*map(operand, indices))
+    at = [real(element_as(x, dims, INT)) for x in fitted]
+    return result(dims, table.dtype, table.element(at), fitted)
 
 
 @implements(np.digitize)
