@@ -42,14 +42,7 @@ void segment(Statement& statement, int64_t length) {
   const Expr start = load(outer) * integer(length);
   Expr trip = start + load(inner);
   if (loop.reversed) trip = loop.count - integer(1) - trip;
-  for (Statement& s : loop.body) {
-    for_each_nested(s, [&](Statement& user) {
-      map_reads(user, [&](const Expr& e) {
-        return replace_loads(
-            e, [&](const Buffer& b) { return b == loop.index; }, [&](const Expr&) { return trip; });
-      });
-    });
-  }
+  for (Statement& s : loop.body) substitute(s, loop.index, trip);
   Expr segments, trips = integer(length);
   if (loop.count) {
     segments = apply(Op::FloorDivide, {loop.count + integer(length - 1), integer(length)});

@@ -19,12 +19,6 @@ constexpr int kMaxWidth = 16;
 constexpr int64_t kMaskIsFree = 120;
 constexpr int64_t kInlinedPoints = 16;
 
-Exprs values_of(const std::vector<Store>& stores) {
-  Exprs values;
-  for (const Store& store : stores) values.push_back(store.value);
-  return values;
-}
-
 int choose_width(const Assign& nest, const Target& target) {
   auto can_store = [&](const Store& store) { return Lanes::can_store(store, nest.domain); };
   if (!std::ranges::all_of(nest.stores, can_store)) return 1;
@@ -129,8 +123,7 @@ class KernelWriter {
       if (mode == Mode::Set || static_cast<size_t>(std::bit_width(target->axes)) != k) continue;
       // Single-precision sums are kept wide, for accuracy like that of NumPy's pairwise sum.
       const DType dtype = mode == Mode::Add && is_float(value->dtype) ? DType::F64 : value->dtype;
-      accumulators_[s] = {k, dtype,
-                          w_.stack_slot(type_of(dtype == DType::Bool ? DType::U8 : dtype, width_))};
+      accumulators_[s] = {k, dtype, w_.stack_slot(type_of(in_memory(dtype), width_))};
       w_.store(w_.splat(lanes_(identity(mode, dtype)), width_), accumulators_[s].slot);
     }
   }

@@ -27,8 +27,6 @@ std::optional<Rolled> as_rolled(const Expr& access, size_t k) {
   return Rolled{(at - moving).expr(), wrap, std::move(shift)};
 }
 
-DType in_memory(DType dtype) { return dtype == DType::Bool ? DType::U8 : dtype; }
-
 }  // namespace
 
 bool Lanes::can_store(const Store& store, const Domain& domain) {

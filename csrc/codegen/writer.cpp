@@ -27,8 +27,6 @@ std::string listed(const Arguments& arguments) {
   return "(" + list + ")";
 }
 
-DType in_memory(DType dtype) { return dtype == DType::Bool ? DType::U8 : dtype; }
-
 }  // namespace
 
 std::string Value::type() const {

@@ -29,6 +29,10 @@ struct Value {
   return Value{"", dtype, lanes}.type();
 }
 
+[[nodiscard]] inline ir::DType in_memory(ir::DType dtype) {
+  return dtype == ir::DType::Bool ? ir::DType::U8 : dtype;
+}
+
 /// `value` in every lane.
 [[nodiscard]] Value float_literal(double value, ir::DType dtype, int lanes = 1);
 [[nodiscard]] Value int_literal(int64_t value, ir::DType dtype = ir::DType::I64, int lanes = 1);

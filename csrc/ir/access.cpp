@@ -124,9 +124,7 @@ BufferSet filled_by(const Statement& loop_statement) {
         if (store.target->operands.empty()) continue;
         Domain domain = assign->domain;
         for (const Buffer& counter : counters) {
-          store.target = replace_loads(
-              store.target, [&](const Buffer& b) { return b == counter; },
-              [&](const Expr&) { return axis(domain.size()); });
+          store.target = substitute(store.target, counter, axis(domain.size()));
           domain.push_back({counter->bounds.length()});
         }
         if (store.target->loads.size() == 1 && defines(store, domain))

@@ -9,9 +9,7 @@ namespace {
 /// The axes that are used for anything but stepping evenly through dense buffers.
 uint64_t irregular_axes(const Assign& assign) {
   uint64_t axes = 0;
-  Exprs values;
-  for (const Store& store : assign.stores) values.push_back(store.value);
-  for (const Expr& node : post_order(values, false)) {
+  for (const Expr& node : post_order(values_of(assign.stores), false)) {
     if (node->op == Op::Axis) axes |= node->axes;
   }
   for (const Expr& access : accesses(assign)) {

@@ -20,6 +20,11 @@ Expr Rewriter::operator()(const Expr& e) {
   return done_[e] = folded ? rebuilt : rule_(rebuilt);
 }
 
+Expr substitute(const Expr& e, const Buffer& buffer, const Expr& value) {
+  return replace_loads(
+      e, [&](const Buffer& other) { return other == buffer; }, [&](const Expr&) { return value; });
+}
+
 Expr rename(const Expr& e, const BufferMap<Buffer>& names) {
   return replace_loads(
       e, [&](const Buffer& buffer) { return names.contains(buffer); },

@@ -30,6 +30,9 @@ template <class Wanted, class Replacement>
   })(e);
 }
 
+/// `e` with every load of `buffer` replaced by `value`.
+[[nodiscard]] Expr substitute(const Expr& e, const Buffer& buffer, const Expr& value);
+
 /// The same indices into other buffers.
 [[nodiscard]] Expr rename(const Expr& e, const BufferMap<Buffer>& names);
 

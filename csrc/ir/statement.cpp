@@ -2,6 +2,12 @@
 
 namespace pyad::ir {
 
+Exprs values_of(const std::vector<Store>& stores) {
+  Exprs values;
+  for (const Store& store : stores) values.push_back(store.value);
+  return values;
+}
+
 Domain domain_of(const Shape& shape) {
   Domain domain;
   for (int64_t length : shape) domain.push_back({length});

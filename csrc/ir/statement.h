@@ -40,6 +40,8 @@ struct Store {
   [[nodiscard]] const Buffer& buffer() const { return target->buffer; }
 };
 
+[[nodiscard]] Exprs values_of(const std::vector<Store>& stores);
+
 /// Elementwise work, broadcasts, reductions, gathers and scatters; scalar code, at rank 0.
 ///
 /// All reads happen before any write, as in NumPy, and the writes go in C order. An Assign with

@@ -24,6 +24,12 @@ void rename(Statement& statement, const BufferMap<Buffer>& names) {
   });
 }
 
+void substitute(Statement& statement, const Buffer& buffer, const Expr& value) {
+  for_each_nested(statement, [&](Statement& s) {
+    map_reads(s, [&](const Expr& e) { return substitute(e, buffer, value); });
+  });
+}
+
 void renew_counters(Statement& statement) {
   for_each_nested(statement, [](Statement& s) {
     if (const auto* loop = s.as<Loop>())

@@ -121,6 +121,9 @@ void map_reads(Statement& statement, auto&& f) {
 /// Renames buffers throughout a statement, where they are read and where they are written.
 void rename(Statement& statement, const BufferMap<Buffer>& names);
 
+/// Replaces every load of `buffer` throughout a statement by `value`.
+void substitute(Statement& statement, const Buffer& buffer, const Expr& value);
+
 /// Gives each loop in a statement, which is a copy of another, a counter of its own.
 void renew_counters(Statement& statement);
 

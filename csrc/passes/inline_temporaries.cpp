@@ -243,12 +243,7 @@ class Inliner {
     const Expr moved = each(local_like(old, bounds_of(domain)));
     assign = {domain, {{moved, Mode::Set, value_at(assign.store().value, use.load)}}};
     specialise_to_domain(assign);
-    for (size_t q : readers_[old]) {
-      map_reads(block_[q], [&](const Expr& e) {
-        return replace_loads(
-            e, [&](const Buffer& b) { return b == old; }, [&](const Expr&) { return moved; });
-      });
-    }
+    for (size_t q : readers_[old]) substitute(block_[q], old, moved);
   }
 
   Block& block_;

@@ -43,8 +43,7 @@ std::optional<BufferSet> shared_sums(const Assign& nest, int parts) {
 
 void split(Statement statement, int threads, Block& out) {
   Assign nest = as_loop_nest(*statement.as<Assign>());
-  Exprs values;
-  for (const Store& store : nest.stores) values.push_back(store.value);
+  const Exprs values = values_of(nest.stores);
   const double work = static_cast<double>(point_count(nest.domain)) *
                       static_cast<double>(cost(values) + 2 * std::ssize(values));
   const int64_t rows = nest.domain[0].bound / (nest.domain.size() == 1 ? kRowsPerPart : 1);

@@ -28,13 +28,8 @@ std::optional<int64_t> short_trips(const Statement& statement) {
 }
 
 void emit_trip(const Loop& loop, int64_t trip, Block& out) {
-  auto is_counter = [&](const Buffer& buffer) { return buffer == loop.index; };
   for (Statement statement : loop.body) {
-    for_each_nested(statement, [&](Statement& s) {
-      map_reads(s, [&](const Expr& e) {
-        return replace_loads(e, is_counter, [&](const Expr&) { return integer(trip); });
-      });
-    });
+    substitute(statement, loop.index, integer(trip));
     out.push_back(std::move(statement));
   }
 }
