@@ -134,12 +134,10 @@ def checking_options(name: str, implementation: Implementation) -> Implementatio
 
 
 def _with_real_layouts(function: Any, implementation: Implementation) -> Implementation:
-    uses_lapack = _module_of(function).startswith("scipy.linalg")
-
     @functools.wraps(implementation)
     def call(*args: Any, **kwargs: Any) -> Any:
         result = implementation(*args, **kwargs)
-        return laid_out(result, function, args, kwargs, uses_lapack=uses_lapack)
+        return laid_out(result, function, args, kwargs)
 
     return call
 

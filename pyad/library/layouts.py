@@ -1,8 +1,8 @@
 """Giving a result the order of axes in memory that the real function gives it.
 
 The order decides whether a later `ravel` or `reshape` is a view, and so what a write through it
-reaches. It is C order for C-ordered arguments, but otherwise follows from how each function happens
-to be written. So the function itself is asked, with made-up contents.
+reaches. It is mostly C order for C-ordered arguments, but otherwise follows from how each function
+happens to be written. So the function itself is asked, with made-up contents.
 """
 
 from __future__ import annotations
@@ -21,14 +21,18 @@ from pyad.tracing.registry import Traced
 from pyad.tracing.scalars import Scalar
 from pyad.tracing.views import Extent
 
+_MOVE_THEIR_AXES = (np.nanpercentile, np.nanquantile)
 
-def laid_out(result: Any, function: Any, args: Any, kwargs: Any, *, uses_lapack: bool) -> Any:
+
+def laid_out(result: Any, function: Any, args: Any, kwargs: Any) -> Any:
     """`result`, with its new arrays in the order that `function(*args, **kwargs)` has them in."""
     if not any(map(_has_an_order, leaves(result))):
         return result
     given = leaves((args, kwargs))
     arrays = [x for x in given if isinstance(x, Array)]
-    if not uses_lapack and all(_is_c_ordered(x) for x in arrays if _has_an_order(x)):
+    uses_lapack = (getattr(function, "__module__", None) or "").startswith("scipy.linalg")
+    may_reorder = uses_lapack or function in _MOVE_THEIR_AXES
+    if not may_reorder and all(_is_c_ordered(x) for x in arrays if _has_an_order(x)):
         return result
     used = {option.storage for x in arrays for option in x.alternatives}
     is_new = [_has_an_order(x) and x.storage not in used for x in leaves(result)]
@@ -38,7 +42,10 @@ def laid_out(result: Any, function: Any, args: Any, kwargs: Any, *, uses_lapack:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             real = leaves(function(*replaced(args, _specimen), **replaced(kwargs, _specimen)))
     except Exception:  # the made-up contents don't suit it
-        return result
+        real = [
+            np.empty(x.dims, bool, "F") if uses_lapack and new else None
+            for x, new in zip(leaves(result), is_new, strict=True)
+        ]
     if len(real) != len(is_new):
         return result
     models = iter([model if new else None for model, new in zip(real, is_new, strict=True)])

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyad import _core
+from pyad.library.layouts import laid_out
 from pyad.library.operands import (
     as_array,
     deliver,
@@ -122,7 +123,9 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
     rows, columns = ["row"] * (m > 1), ["column"] * (n > 1)
     left = Factor(a, [*range(2 - m, 0), *rows, "inner"])
     right = Factor(b, [*range(2 - n, 0), "inner", *columns])
-    return _product(left, right, [*range(2 - max(m, n), 0), *rows, *columns], out, dtype)
+    product = _product(left, right, [*range(2 - max(m, n), 0), *rows, *columns], out, dtype)
+    # Only stacking axes follow the operands' order in memory.
+    return product if max(m, n) < 4 or out is not None else laid_out(product, np.matmul, (a, b), {})
 
 
 def _over(a: Array, left: Sequence[int], b: Array, right: Sequence[int], out: Any = None) -> Any:

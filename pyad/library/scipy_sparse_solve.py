@@ -67,7 +67,8 @@ class Factorisation:
         values, b = fixed(self._matrix.values, dtype), fixed(rhs, dtype)
         if b.ndim not in (1, 2) or len(b) != self.shape[0]:
             raise ValueError(f"matrix - rhs dimension mismatch ({self.shape} - {b.shape})")
-        return implicit_solve("spsolve", values, b, operator.solve, operator.times, operator.outer)
+        x = implicit_solve("spsolve", values, b, operator.solve, operator.times, operator.outer)
+        return x.copy("F")  # as SuperLU leaves it
 
     def __getattr__(self, name: str) -> Any:
         if name in ("L", "U", "perm_r", "perm_c", "nnz"):
