@@ -5,7 +5,14 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+if(NOT MSVC)
+  # Users wait for this build, and little of it runs in a steady-state call.
+  set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+  set_source_files_properties(csrc/ir/op.cpp csrc/runtime/bytecode.cpp csrc/runtime/cache.cpp
+    csrc/runtime/interpreter.cpp PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
+endif()
 
 # The core knows nothing of Python.
 file(GLOB core_sources CONFIGURE_DEPENDS
