@@ -12,7 +12,6 @@ from random_ir import Emitter, Generator
 
 import pyad
 from pyad import _core as core
-from pyad import jit
 
 
 def against_a_wall(values, side):
