@@ -12,7 +12,7 @@ import numpy as np
 from pyad.record import catalog
 from pyad.record.capture import Capture
 from pyad.record.changes import Slot
-from pyad.record.session import Session
+from pyad.record.follower import Follower
 from pyad.record.templates import Computed, Known, Target, Template
 from pyad.structure import members
 from pyad.tracing import Tracer
@@ -21,8 +21,8 @@ from pyad.tracing import Tracer
 class Closures(Capture):
     """Takes what `f` made by value, and what is from outside as the object that it is."""
 
-    def __init__(self, session: Session, export: Callable[[Any], int], name: str) -> None:
-        super().__init__(session, export)
+    def __init__(self, follower: Follower, export: Callable[[Any], int], name: str) -> None:
+        super().__init__(follower, export)
         self._name = name
 
     def template(self, value: Any) -> Template:
@@ -35,13 +35,13 @@ class Closures(Capture):
         return super().template(value)
 
     def outside(self, value: Any) -> Template:
-        self.session.outside.pin(value)
+        self.follower.outside.pin(value)
         self.require_unchanged(value)
         return Known(value)
 
     def require_unchanged(self, value: Any) -> None:
         """A rule sees outside objects as they were before the call, and with no derivative."""
-        inputs, outside = self.session.inputs, self.session.outside
+        inputs, outside = self.follower.inputs, self.follower.outside
         watched = [
             array.real
             for array in inputs.arrays.values()
@@ -53,7 +53,7 @@ class Closures(Capture):
             else:
                 is_active = isinstance(thing, Tracer) or id(thing) in outside.differentiated
             if is_active:
-                raise self.session.refusal(
+                raise self.follower.refusal(
                     f"`{self._name}` has a rule, and it or a callable that it is given closes over "
                     "data that is differentiated or overwritten.",
                     "Pass that data as an argument, so that the rule can give its cotangent.",

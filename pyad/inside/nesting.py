@@ -1,6 +1,6 @@
 """An operator inside a function that is being recorded.
 
-The inner function is traced, in the same session, into a detached block. That becomes a function
+The inner function is traced, in the same follower, into a detached block. That becomes a function
 of its own, which the operator transforms as it would a recording, and which is then inlined. The
 result is ordinary IR, so the outer operator differentiates it like any other.
 """
@@ -23,7 +23,7 @@ from pyad.errors import UnsupportedError
 from pyad.inside.values import as_type, exposed, specimens
 from pyad.library.operands import copied, fixed
 from pyad.params import Params
-from pyad.record.session import Session
+from pyad.record.follower import Follower
 from pyad.record.signals import Restart
 from pyad.record.syntax import Site
 from pyad.structure import Path, Step, follow, is_float, walk
@@ -34,14 +34,14 @@ from pyad.tracing.elements import axes
 class NestedEngine:
     """Stands in for a prep's `Engine`. The outer prep's options apply."""
 
-    def __init__(self, session: Session, task: Task) -> None:
-        self.session, self.task = session, task
+    def __init__(self, follower: Follower, task: Task) -> None:
+        self.follower, self.task = follower, task
 
     def call(
         self, mode: int, args: tuple[Any, ...], direction: Any, out: Any, args_to_zero: Any
     ) -> tuple[Any, Any]:
         if mode == PRIMAL:
-            return self.session.hooks.call(self.task.f)(*unwrapped(args)), None
+            return self.follower.hooks.call(self.task.f)(*unwrapped(args)), None
         value, (derivative,) = self.call_each(mode, args, (direction,), (out,), args_to_zero)
         return value, derivative
 
@@ -55,7 +55,7 @@ class NestedEngine:
     ) -> tuple[Any, tuple[Any, ...]]:
         if args_to_zero is not None:
             complaints.check_args_to_zero(args_to_zero, len(args))
-        inner = _Inner(self.session, self.task, args, sweeps=len(directions))
+        inner = _Inner(self.follower, self.task, args, sweeps=len(directions))
         tree, role = inner.derivation.directions, inner.derivation.direction_name
         runs = [inner.run(self._leaves(tree, given, role)) for given in directions]
         value = inner.commit(runs[0][0] if runs else inner.run_primal())
@@ -65,18 +65,18 @@ class NestedEngine:
         return value, tuple(self._deliver(derivatives, r[1], o, args_to_zero) for r, o in pairs)
 
     def matrix(self, args: tuple[Any, ...], out: Any) -> tuple[Any, Any]:
-        inner, trace = _Inner(self.session, self.task, args, sweeps=2), self.session.trace
+        inner, trace = _Inner(self.follower, self.task, args, sweeps=2), self.follower.trace
         directions, derivatives = inner.derivation.directions, inner.derivation.derivatives
         assert directions is not None and derivatives is not None
         if inner.derivation.sparsity is not None:
             cause = "pyad can't follow a sparse Jacobian or Hessian inside a recording."
-            raise self.session.refusal(cause, "Use the dense one.")
+            raise self.follower.refusal(cause, "Use the dense one.")
         dtype = np.result_type(
             np.float32, *(x.layout.dtype for x in directions.leaves + derivatives.leaves)
         )
         rows: Any = allocate((directions.size, derivatives.size), dtype)
         rows[...] = 0
-        positions = self.session.hooks.call(np.arange)(directions.size)
+        positions = self.follower.hooks.call(np.arange)(directions.size)
         index = _core.loop_index(directions.size)
         with trace.region() as body:
             k = Scalar(trace, _core.load(index), int, trace.depth)
@@ -96,7 +96,7 @@ class NestedEngine:
         if tree is None:
             return []
         found: dict[int, tuple[Any, Any]] = {}
-        leaves = tree.leaves_of(specimens(exposed(self.session, given), found), role)
+        leaves = tree.leaves_of(specimens(exposed(self.follower, given), found), role)
         return [found.get(id(leaf), (None, leaf))[1] for leaf in leaves]
 
     def _deliver(self, tree: Tree, arrays: Sequence[Array], out: Any, args_to_zero: Any) -> Any:
@@ -122,10 +122,10 @@ class NestedEngine:
 class _Inner(Sides):
     """The inner function, traced and transformed."""
 
-    def __init__(self, session: Session, task: Task, args: tuple[Any, ...], sweeps: int) -> None:
-        self.session, self.task, self.trace = session, task, session.trace
+    def __init__(self, follower: Follower, task: Task, args: tuple[Any, ...], sweeps: int) -> None:
+        self.follower, self.task, self.trace = follower, task, follower.trace
         if isinstance(task.wrt, Params):
-            raise session.refusal(
+            raise follower.refusal(
                 "pyad can't differentiate with respect to Params inside a recording.",
                 "Pass those arrays as arguments.",
             )
@@ -133,7 +133,7 @@ class _Inner(Sides):
         self.args = unwrapped(args)
         selected = {path[0].key for path in task.selected}
         examples = [
-            specimens(exposed(session, a)) if k in selected else None
+            specimens(exposed(follower, a)) if k in selected else None
             for k, a in enumerate(self.args)
         ]
         self.wrt = task.wrt_tree(examples)
@@ -141,20 +141,20 @@ class _Inner(Sides):
         entries = [_dense(value) for value in self._originals.values()]
         self.wrt_inputs = list(range(len(entries)))
 
-        had_effects, session.has_effects = session.has_effects, False
+        had_effects, follower.has_effects = follower.has_effects, False
         self._results: dict[Path, Array] = {}
         self._written: set[Path] = set()
         since = _core.local("since", "bool")
         try:
             with self._detached() as block:
                 self._trace(entries)
-            if session.has_effects and sweeps > 1:
-                raise session.refusal(
+            if follower.has_effects and sweeps > 1:
+                raise follower.refusal(
                     f"`{task.parameters.function}` has effects, which several sweeps would repeat.",
                     "Move them out of the inner function.",
                 )
         finally:
-            session.has_effects |= had_effects
+            follower.has_effects |= had_effects
         self.function, self._free = self.trace.builder.outline(
             block, _buffers(entries), _buffers(list(self._results.values())), since
         )
@@ -209,10 +209,10 @@ class _Inner(Sides):
     @contextlib.contextmanager
     def _detached(self) -> Iterator[_core.Block]:
         """Trace into a block, and afterwards undo all that was stored to Python's objects."""
-        session, depth = self.session, self.trace.depth
-        mark = session.changes.mark()
+        follower, depth = self.follower, self.trace.depth
+        mark = follower.changes.mark()
         try:
-            with session.region(Site(session.place), mark, trips=1) as block:
+            with follower.region(Site(follower.place), mark, trips=1) as block:
                 yield block
         except Demand as demand:
             if demand.depth <= depth:
@@ -226,7 +226,7 @@ class _Inner(Sides):
                 )
             ) from None
         finally:
-            session.changes.abandon(mark)
+            follower.changes.abandon(mark)
 
     def _trace(self, entries: Sequence[Array]) -> None:
         """Run `f` with inputs of its own, so that only these carry the inner derivative."""
@@ -242,10 +242,10 @@ class _Inner(Sides):
         with replacing(self.args, self._copies) as args:
             before = {p: leaf for path in paths for p, leaf in walk(follow(args, path), path)}
             versions = {p: _version(leaf) for p, leaf in before.items()}
-            returned = self.session.hooks.call(self.task.f)(*args)
+            returned = self.follower.hooks.call(self.task.f)(*args)
             after = {p: leaf for path in paths for p, leaf in walk(follow(args, path), path)}
             if before.keys() != after.keys() or any(after[p] is not before[p] for p in after):
-                raise self.session.refusal(
+                raise self.follower.refusal(
                     "In a nested derivative, pyad can't follow a function that rebinds a member "
                     "of its outputs.",
                     "Write into the arrays that they hold, or return the new values.",
@@ -253,7 +253,7 @@ class _Inner(Sides):
             self._written = {p for p, leaf in after.items() if _version(leaf) != versions[p]}
             self._value = None
             if RETURN in self.task.outputs.roots:
-                self._value = map_leaves(exposed(self.session, returned), lambda _, leaf: leaf)
+                self._value = map_leaves(exposed(self.follower, returned), lambda _, leaf: leaf)
                 after |= dict(walk(self._value, (Step("item", RETURN),)))
             self.returned = specimens(self._value)
             for path, leaf in after.items():
@@ -265,7 +265,7 @@ class _Inner(Sides):
         for path, original in self._originals.items():
             if isinstance(original, Array) and self._copies[path].storage.written:
                 if any(x.storage.buffer in self._free for x in original.alternatives):
-                    raise self.session.refusal(
+                    raise self.follower.refusal(
                         f"In a nested derivative, `{self.task.parameters.spell(path)}` is written, "
                         "and the function also reaches its memory in another way.",
                         "Pass a copy of it.",
@@ -273,12 +273,12 @@ class _Inner(Sides):
 
     def _fix_trip_counts(self) -> None:
         """A tape that grows can't be differentiated again, so make constants of the ints in use."""
-        session, registers = self.session, [b for b in self._free if not b.shape]
-        routes = {r for b in registers for r in session.inputs.steady_integers(_core.load(b))}
-        if routes - session.lessons.fixed:
+        follower, registers = self.follower, [b for b in self._free if not b.shape]
+        routes = {r for b in registers for r in follower.inputs.steady_integers(_core.load(b))}
+        if routes - follower.lessons.fixed:
             if any(grows for *_, grows in _core.Program(self.derivation.function).saves):
-                session.lessons.fixed |= routes
-                session.interrupt(Restart())
+                follower.lessons.fixed |= routes
+                follower.interrupt(Restart())
 
     def _inline(self, function: _core.Function, more: list[_core.Buffer]) -> list[_core.Buffer]:
         inputs = self._free + more

@@ -18,7 +18,7 @@ from pyad.inside.closures import Closures
 from pyad.inside.values import as_type, exposed, specimens
 from pyad.library.operands import copied, fixed
 from pyad.library.routines import Failure, routine
-from pyad.record.session import Session
+from pyad.record.follower import Follower
 from pyad.record.signals import Restart
 from pyad.record.templates import Rebuilder, Template
 from pyad.rule_table import RULES, RuleConfig, Rules
@@ -54,7 +54,7 @@ class _Outcome(NamedTuple):
 
 
 class _RuleCall:
-    """What runs in the sweeps. It holds no tracer, and no part of the session."""
+    """What runs in the sweeps. It holds no tracer, and no part of the follower."""
 
     outcome: _Outcome
 
@@ -178,15 +178,15 @@ class _RuleCall:
         return {leaf.path: value for leaf, value in zip(tree.leaves, found, strict=True)}
 
 
-def trace_rule(function: Any, session: Session, /, *args: Any, **keywords: Any) -> Any:
+def trace_rule(function: Any, follower: Follower, /, *args: Any, **keywords: Any) -> Any:
     """What a recording does in place of `function(*args, **keywords)`."""
-    trace = session.trace
+    trace = follower.trace
     call = _RuleCall(function, RULES[function], trace.explain("", "").rstrip())
     args, keywords = _by_position(function, args, keywords)
     if missing := [k for k in call.rules.mutates if k >= len(args)]:
         raise call.mismatch(f"mutates argument {missing[0]}, which this call doesn't have")
-    tracers = _take_arguments(session, call, args, keywords)
-    outcome = call.outcome = _outcome(session, call, tracers)
+    tracers = _take_arguments(follower, call, args, keywords)
+    outcome = call.outcome = _outcome(follower, call, tracers)
 
     targets = [follow(args, path) for path in call.mutated]
     samples = [np.asarray(follow(outcome.value, path)) for path in outcome.results]
@@ -214,7 +214,7 @@ def trace_rule(function: Any, session: Session, /, *args: Any, **keywords: Any) 
 
 
 def _take_arguments(
-    session: Session, call: _RuleCall, args: tuple[Any, ...], keywords: dict[str, Any]
+    follower: Follower, call: _RuleCall, args: tuple[Any, ...], keywords: dict[str, Any]
 ) -> list[Any]:
     """Fill in how `call` makes its arguments, and give the tracers that are its inputs."""
     tracers: list[Any] = []
@@ -231,7 +231,7 @@ def _take_arguments(
             tracers[k] = _without_derivative(call.name, tracer)
         return k
 
-    closures = Closures(session, add_hidden, call.name)
+    closures = Closures(follower, add_hidden, call.name)
     closures.require_unchanged(call.function)
 
     def take(path: Path, leaf: Any) -> Any:
@@ -245,7 +245,7 @@ def _take_arguments(
         return None
 
     call.skeleton = map_leaves(
-        tuple(a if callable(a) else exposed(session, a) for a in args), take, is_leaf=callable
+        tuple(a if callable(a) else exposed(follower, a) for a in args), take, is_leaf=callable
     )
     call.keywords = closures.template(keywords)
     arrays = {path: tracers[k] for path, k in call.data.items() if isinstance(tracers[k], Array)}
@@ -253,7 +253,7 @@ def _take_arguments(
     for path in call.mutated:
         for other in arrays.keys() - {path}:
             if _overlap(arrays[path], arrays[other]):
-                raise session.refusal(
+                raise follower.refusal(
                     f"`{call.name}` has a rule and writes to `{spell('args', path)}`, which shares "
                     f"memory with `{spell('args', other)}`.",
                     "Pass a copy of the one that it only reads.",
@@ -261,20 +261,20 @@ def _take_arguments(
     return tracers
 
 
-def _outcome(session: Session, call: _RuleCall, tracers: list[Any]) -> _Outcome:
+def _outcome(follower: Follower, call: _RuleCall, tracers: list[Any]) -> _Outcome:
     """Run the rule on real values, which are the only ones that are safe to give it.
 
     A loop's body has none. There the demand for them unrolls the loop as far as this call, whose
     outcome is then noted, and the recording starts again.
     """
-    samples = session.lessons.samples
-    key = session.place, call.rules, tuple(call.signature)
-    if session.trace.depth:
+    samples = follower.lessons.samples
+    key = follower.place, call.rules, tuple(call.signature)
+    if follower.trace.depth:
         if (known := samples.setdefault(key, None)) is not None:
             return known
     values = [evaluate(x, f"the rule for `{call.name}` needs real values") for x in tracers]
     try:
-        with session.real_world():
+        with follower.real_world():
             outcome = call.learn(values)
     except PyadError:
         raise
@@ -284,8 +284,8 @@ def _outcome(session: Session, call: _RuleCall, tracers: list[Any]) -> _Outcome:
         raise
     was_demanded = key in samples and samples[key] is None
     samples[key] = outcome
-    if was_demanded and not session.trace.depth:
-        session.interrupt(Restart())
+    if was_demanded and not follower.trace.depth:
+        follower.interrupt(Restart())
     return outcome
 
 

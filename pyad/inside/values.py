@@ -6,16 +6,16 @@ import numpy as np
 
 from pyad.call.containers import map_leaves
 from pyad.library.operands import fixed
-from pyad.record.session import Session
+from pyad.record.follower import Follower
 from pyad.record.unhooked import Exposure
 from pyad.structure import Path, members
 from pyad.tracing import Array, Scalar, Tracer
 
 
-def exposed(session: Session, value: Any) -> Any:
+def exposed(follower: Follower, value: Any) -> Any:
     """`value`, once its containers hold what `f` sees in them, so that they can be walked."""
     if members(value) is not None:
-        Exposure(session).expose(value)
+        Exposure(follower).expose(value)
     return value
 
 

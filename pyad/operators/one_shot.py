@@ -26,7 +26,7 @@ from pyad.operators.pullbacks import PullbackPrep, derive_pullback
 from pyad.operators.pushforwards import PushforwardPrep, derive_pushforward
 from pyad.params import Params
 from pyad.record import OVERRIDES
-from pyad.record.session import Session
+from pyad.record.follower import Follower
 
 _MOST_ENGINES, _MOST_IDLE_BYTES = 32, 2**28
 
@@ -89,7 +89,7 @@ class _WithFunction:
 class _Nested(NamedTuple):
     """A function that the function being recorded has passed to a one-shot form."""
 
-    session: Session
+    follower: Follower
     f: Any
 
 
@@ -97,7 +97,7 @@ def _engine(
     derive: Derive, f: Any, args: Sequence[Any], outputs: Any, wrt: Any, options: dict[str, Any]
 ) -> Any:
     if isinstance(f, _Nested):
-        return NestedEngine(f.session, Task.of(derive, f.f, args, outputs, wrt, options))
+        return NestedEngine(f.follower, Task.of(derive, f.f, args, outputs, wrt, options))
     key = derive, len(args), wrt if isinstance(wrt, Params) else repr(wrt), repr((outputs, options))
     engine = recent_engine(f, key, lambda: Task.of(derive, f, args, outputs, wrt, options))
     return _WithFunction(engine, f)
@@ -223,8 +223,8 @@ def hessian(
     return prep.hessian(*args, out=out)
 
 
-def _trace_form(form: Any, session: Session, f: Any, /, *args: Any, **keywords: Any) -> Any:
-    return form(_Nested(session, f), *args, **keywords)
+def _trace_form(form: Any, follower: Follower, f: Any, /, *args: Any, **keywords: Any) -> Any:
+    return form(_Nested(follower, f), *args, **keywords)
 
 
 _FORMS = (

@@ -11,7 +11,7 @@ from pyad.call.task import Task
 from pyad.errors import UnsupportedError
 from pyad.inside.nesting import NestedEngine
 from pyad.record import OVERRIDES
-from pyad.record.session import Session
+from pyad.record.follower import Follower
 
 
 @dataclass(frozen=True)
@@ -94,9 +94,11 @@ class Prep:
         return f"<{type(self).__name__} of {', '.join(details)}, {task.options.backend}>"
 
 
-def _trace_method(method: Any, session: Session, prep: Prep, /, *args: Any, **keywords: Any) -> Any:
-    session.outside.pin(prep)
-    engine: Any = NestedEngine(session, prep._engine.task)
+def _trace_method(
+    method: Any, follower: Follower, prep: Prep, /, *args: Any, **keywords: Any
+) -> Any:
+    follower.outside.pin(prep)
+    engine: Any = NestedEngine(follower, prep._engine.task)
     nested = type(prep).__new__(type(prep))
     Prep.__init__(nested, engine)
     return method(nested, *args, **keywords)

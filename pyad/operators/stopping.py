@@ -6,7 +6,7 @@ from pyad import library
 from pyad.call.containers import map_leaves
 from pyad.inside.values import exposed
 from pyad.record import OVERRIDES
-from pyad.record.session import Session
+from pyad.record.follower import Follower
 from pyad.tracing import Array, Scalar
 
 _T = TypeVar("_T")
@@ -26,9 +26,9 @@ def stop_gradient(a: _T) -> _T:
     return a
 
 
-def _trace_stop_gradient(session: Session, a: Any) -> Any:
+def _trace_stop_gradient(follower: Follower, a: Any) -> Any:
     return map_leaves(
-        exposed(session, a),
+        exposed(follower, a),
         lambda _, leaf: library.stop_gradient(leaf) if isinstance(leaf, Array | Scalar) else leaf,
     )
 

@@ -3,7 +3,7 @@
 Reading order:
 
 - `recording`, `sources`, `templates`, `journal`: what a recording is, for the call layer.
-- `recorder`, `session`, `ending`: one recording from start to end.
+- `recorder`, `follower`, `ending`: one recording from start to end.
 - `syntax`, `hooks`: how each step of the user's code comes here.
 - `adoption`, `outside`, `inputs`: what the code reads and changes, and the guards on it.
 - `attributes`, `items`, `operators`, `calls`, `functions`, `python`, `contexts`: Python's rules.

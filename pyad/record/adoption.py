@@ -16,7 +16,7 @@ from pyad.tracing.registry import Traced
 from pyad.tracing.scalars import DTYPES
 
 if TYPE_CHECKING:
-    from pyad.record.session import Session
+    from pyad.record.follower import Follower
 
 _LARGEST_INPUT = 2**62
 _MOST_PAIRS = 2000
@@ -25,8 +25,8 @@ _MOST_PAIRS = 2000
 class Refused:
     """An outside value that pyad can't take in. It is an error only if `f` uses it."""
 
-    def __init__(self, cause: str, way_out: str, session: Session) -> None:
-        self._error = lambda: session.refusal(cause, way_out)
+    def __init__(self, cause: str, way_out: str, follower: Follower) -> None:
+        self._error = lambda: follower.refusal(cause, way_out)
 
     def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Raise the error."""
@@ -39,8 +39,8 @@ class Refused:
 class Adopter:
     """Arrays and most numbers become tracers. Mutable objects stay themselves, and get a row."""
 
-    def __init__(self, session: Session, sources: Sources) -> None:
-        self.session = session
+    def __init__(self, follower: Follower, sources: Sources) -> None:
+        self.follower = follower
         self.sources = sources
         self.rows: dict[int, int] = {}
         """By id, the row of each outside object that may change."""
@@ -53,8 +53,8 @@ class Adopter:
 
     def row(self, access: Access, parent: int, key: Any, label: str) -> int:
         """The row for one step, which is first taken on the user's present line."""
-        self.session.locate()
-        return self.sources.row(access, parent, key, label, self.session.place)
+        self.follower.locate()
+        return self.sources.row(access, parent, key, label, self.follower.place)
 
     def label(self, row: int) -> str:
         """How the user would spell a row."""
@@ -118,9 +118,9 @@ class Adopter:
             return self._array(value, row)
         elif isinstance(value, tuple):
             return self._tuple(value, row)
-        elif isinstance(value, float | int | str) and row in self.session.inputs.active:
+        elif isinstance(value, float | int | str) and row in self.follower.inputs.active:
             return self._number(float(value), row, is_state, kind)
-        elif _is_sparse_matrix(value) and self.session.is_traced:
+        elif _is_sparse_matrix(value) and self.follower.is_traced:
             return self._sparse_matrix(value, row)
         elif kind is types.MethodType or _is_bound_builtin(value):
             return self._method(value, row)
@@ -145,9 +145,9 @@ class Adopter:
         self.objects[row] = thing
 
     def _number(self, value: Any, row: int, is_state: bool, kind: type | None = None) -> Any:
-        if not self.session.is_traced:
+        if not self.follower.is_traced:
             return value
-        lessons, route = self.session.lessons, self.sources.route(row)
+        lessons, route = self.follower.lessons, self.sources.route(row)
         is_integer = DTYPES[type(value)].kind in "iu"
         if self.sources.rows[row].access is not Access.OBJECT:
             if repr(lessons.numbers.setdefault(route, value)) != repr(value) and (
@@ -161,13 +161,13 @@ class Adopter:
             self._guard(row, Test.EQUAL, value)
             return value
         self._guard(row, Test.TYPE, kind or type(value))
-        return self.session.inputs.number(value, row)
+        return self.follower.inputs.number(value, row)
 
     def _starts_as_input(self, row: int, is_state: bool, is_integer: bool) -> bool:
         return self.sources.argument_of(row) is not None or (is_state and not is_integer)
 
     def _array(self, value: np.ndarray, row: int) -> Any:
-        inputs = self.session.inputs
+        inputs = self.follower.inputs
         param = next((p for p in inputs.params if inputs.arrays[p].real is value), None)
         if param is not None:
             self._guard(row, Test.IS, value)
@@ -179,7 +179,7 @@ class Adopter:
                 raise
             self._guard(row, Test.IS, value)
             cause, *_, way_out = str(error).splitlines()
-            return Refused(cause, way_out, self.session)
+            return Refused(cause, way_out, self.follower)
 
     def _tuple(self, value: tuple[Any, ...], row: int) -> tuple[Any, ...]:
         self._guard(row, Test.TYPE, type(value))

@@ -19,7 +19,7 @@ from pyad.record.syntax import Site
 from pyad.tracing import Array, Storage
 
 if TYPE_CHECKING:
-    from pyad.record.session import Session
+    from pyad.record.follower import Follower
 
 Move: TypeAlias = tuple[Array, Array]
 """A copy's target and its source."""
@@ -41,8 +41,8 @@ class _Copying(NamedTuple):
 class Aliases:
     """The links among storages, and the accesses that may break them."""
 
-    def __init__(self, session: Session) -> None:
-        self.session = session
+    def __init__(self, follower: Follower) -> None:
+        self.follower = follower
         self.clock = 0
         """The number of accesses so far."""
         self.stale: WeakKeyDictionary[Storage, Site] = WeakKeyDictionary()
@@ -61,20 +61,20 @@ class Aliases:
         """Called before each read and write."""
         storage = array.storage
         self.clock += 1
-        if self.session.trace.depth:
+        if self.follower.trace.depth:
             self._used[storage] = self.clock
             if is_write:
                 self._written[storage] = self.clock
         if not self._in_play:
             return
         if storage in self.stale:
-            self.session.setback(self.stale[storage], _CONFLICT)
+            self.follower.setback(self.stale[storage], _CONFLICT)
         for view, site in self.withheld.get(storage, ()):
             if is_write if view is None else overlap(view, array):
-                self.session.setback(site, _CONFLICT)
+                self.follower.setback(site, _CONFLICT)
         if is_write and storage in self._links:
             for other, site in self._links[storage].items():
-                self.session.changes.note(self.stale, other, site)
+                self.follower.changes.note(self.stale, other, site)
 
     def forget_accesses(self) -> None:
         """No region is open, so no loop will ask what its body did."""
@@ -96,7 +96,7 @@ class Aliases:
         """Link the tail of a list to an array that has been copied into it."""
         record = _Copying(self.clock, site, [(rows, item)], math.inf, is_append=True)
         self._apply(record)
-        if self.session.regions:
+        if self.follower.regions:
             self._log.append(record)
 
     def linking_site(self, a: Array, b: Array) -> Site | None:
@@ -120,7 +120,7 @@ class Aliases:
         records = [_Copying(self.clock, site, moves, math.inf) for moves in alternatives if moves]
         for record in records:
             self._apply(record)
-        if self.session.regions:
+        if self.follower.regions:
             self._log += records
 
     def close_loop(self, site: Site, since: int, depth: int, moves: Sequence[Move]) -> None:
@@ -146,14 +146,14 @@ class Aliases:
             for written, other in (a, b), (b, a):
                 if self.was_written(written, since):
                     if self._used.get(other, 0) > since:
-                        self.session.setback(cause, _CONFLICT)
-                    self.session.changes.note(self.stale, other, cause)
+                        self.follower.setback(cause, _CONFLICT)
+                    self.follower.changes.note(self.stale, other, cause)
         for target, source in moves:
             if source.identity != target.identity:
                 self.stale.pop(target.storage, None)  # The end of the trip fills it again.
         for storage, cause in list(self.stale.items()):
             if storage.depth < depth and self._used.get(storage, 0) > since:
-                self.session.setback(cause, _CONFLICT)
+                self.follower.setback(cause, _CONFLICT)
 
     def was_written(self, storage: Storage, since: int) -> bool:
         """Whether an open or just closed region has written `storage` since that time."""

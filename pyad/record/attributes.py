@@ -18,7 +18,7 @@ from pyad.record.unhooked import unproxied
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
-    from pyad.record.session import Session
+    from pyad.record.follower import Follower
 
 _BUILTIN = catalog.ATOMS | {tuple, list, dict, set, slice}
 _METHODS = (
@@ -28,20 +28,20 @@ _METHODS = (
 )
 
 
-def lookup(session: Session, kind: type, name: str) -> Any:
+def lookup(follower: Follower, kind: type, name: str) -> Any:
     """What a class or one of its bases holds under `name`, or ABSENT."""
     base = next((base for base in kind.__mro__ if name in vars(base)), None)
-    if not session.is_outside_class(kind):
-        if base is None or base is kind or not session.is_outside_class(base):
+    if not follower.is_outside_class(kind):
+        if base is None or base is kind or not follower.is_outside_class(base):
             return ABSENT if base is None else vars(base)[name]
-        return lookup(session, base, name)
-    outside = session.outside
+        return lookup(follower, base, name)
+    outside = follower.outside
     slot = Slot(Target.ATTRIBUTE, base, name)
     is_users = base is not None and catalog.is_users_class(base)
     if is_users:
         outside.row_of(base)
-    if (kind, name) not in session.lookups and not outside.is_replaced(slot):
-        session.lookups.add((kind, name))
+    if (kind, name) not in follower.lookups and not outside.is_replaced(slot):
+        follower.lookups.add((kind, name))
         label = f"{kind.__name__}.{name}"
         row = outside.row(Access.CLASS_ATTRIBUTE, outside.row_of(kind), name, label)
         if is_users:
@@ -53,12 +53,12 @@ def lookup(session: Session, kind: type, name: str) -> Any:
     return outside.read(slot) if is_users else vars(base)[name]
 
 
-def special(session: Session, value: Any, name: str) -> Callable[..., Any] | None:
+def special(follower: Follower, value: Any, name: str) -> Callable[..., Any] | None:
     """The special method that the user's code gives `value`, bound and hooked, if there is one."""
     kind = type(value)
-    if kind in _BUILTIN or not session.is_users_class(kind):
+    if kind in _BUILTIN or not follower.is_users_class(kind):
         return None
-    member = lookup(session, kind, name)
+    member = lookup(follower, kind, name)
     if type(member) is types.FunctionType:
         if not catalog.is_users_code(member.__code__, member.__globals__) or catalog.is_generated(
             member.__code__
@@ -66,10 +66,10 @@ def special(session: Session, value: Any, name: str) -> Callable[..., Any] | Non
             return None
     elif not callable(member) or isinstance(member, _METHODS + (types.BuiltinFunctionType,)):
         return None
-    return session.hooks.call(bind(session, member, value, kind))
+    return follower.hooks.call(bind(follower, member, value, kind))
 
 
-def bind(session: Session, member: Any, instance: Any, kind: type) -> Any:
+def bind(follower: Follower, member: Any, instance: Any, kind: type) -> Any:
     """`member.__get__(instance, kind)`, or `member` if it is no descriptor."""
     if type(member) is types.FunctionType:
         return member if instance is None else types.MethodType(member, instance)
@@ -83,57 +83,57 @@ def bind(session: Session, member: Any, instance: Any, kind: type) -> Any:
         return member.__func__
     if type(member) is classmethod:
         return types.MethodType(member.__func__, kind)
-    if getter := special(session, member, "__get__"):
+    if getter := special(follower, member, "__get__"):
         return getter(instance, kind)
     if instance is None or isinstance(member, _METHODS):
         return member.__get__(instance, kind)
     if isinstance(member, property) and _is_users(member.fget):
-        return session.hooks.call(member.fget)(instance)
+        return follower.hooks.call(member.fget)(instance)
     if callable(member):
         return member.__get__(instance, kind)
     return ABSENT  # A library computes it.
 
 
-def get(session: Session, value: Any, name: str) -> Any:
+def get(follower: Follower, value: Any, name: str) -> Any:
     """`getattr(value, name)`."""
     kind = type(value)
     if kind in _BUILTIN:
         return getattr(value, name)
     if isinstance(value, Traced):
-        session.locate()
+        follower.locate()
         return value.pytype if name == "__class__" else getattr(value, name)
     if isinstance(value, types.ModuleType):
-        return _of_module(session, value, name)
+        return _of_module(follower, value, name)
     if kind is super:
-        return _of_super(session, value, name)
+        return _of_super(follower, value, name)
     if kind is effects.Handle:
         return effects.HandleMethod(value, name)
     if kind is Text or kind is TracedRange:
         return getattr(str(value) if kind is Text else value.real(), name)
     try:
-        if custom := special(session, value, "__getattribute__"):
+        if custom := special(follower, value, "__getattribute__"):
             return custom(name)
         return (
-            _of_class(session, value, name)
+            _of_class(follower, value, name)
             if isinstance(value, type)
-            else plain(session, value, name)
+            else plain(follower, value, name)
         )
     except AttributeError:
-        if fallback := special(session, value, "__getattr__"):
+        if fallback := special(follower, value, "__getattr__"):
             return fallback(name)
         raise
 
 
-def plain(session: Session, value: Any, name: str) -> Any:
+def plain(follower: Follower, value: Any, name: str) -> Any:
     """`object.__getattribute__(value, name)`."""
-    kind, outside = type(value), session.outside
+    kind, outside = type(value), follower.outside
     if name == "__class__":
         return kind
     namespace = outside.namespace(value)
     if name == "__dict__" and namespace is not None:
         return namespace
-    member = lookup(session, kind, name)
-    if type(member) is types.MemberDescriptorType and session.is_users_class(member.__objclass__):
+    member = lookup(follower, kind, name)
+    if type(member) is types.MemberDescriptorType and follower.is_users_class(member.__objclass__):
         found = outside.read(Slot(Target.ATTRIBUTE, value, name))
         return _missing(value, name) if found is ABSENT else found
     if namespace is not None and not _is_data_descriptor(member):
@@ -141,78 +141,80 @@ def plain(session: Session, value: Any, name: str) -> Any:
         if (found := outside.read(slot)) is not ABSENT:
             return found
         if type(member) is functools.cached_property:
-            found = session.hooks.call(member.func)(value)
-            if not session.inputs.is_constant(outside.rows.get(id(value))):
-                session.store(slot, found)
+            found = follower.hooks.call(member.func)(value)
+            if not follower.inputs.is_constant(outside.rows.get(id(value))):
+                follower.store(slot, found)
             return found
-    if member is ABSENT and (catalog.is_record(value) or session.is_users_class(kind)):
+    if member is ABSENT and (catalog.is_record(value) or follower.is_users_class(kind)):
         return _missing(value, name)
-    found = ABSENT if member is ABSENT else bind(session, member, value, kind)
-    return _of_library(session, value, name) if found is ABSENT else found
+    found = ABSENT if member is ABSENT else bind(follower, member, value, kind)
+    return _of_library(follower, value, name) if found is ABSENT else found
 
 
-def put(session: Session, value: Any, name: str, new: Any) -> None:
+def put(follower: Follower, value: Any, name: str, new: Any) -> None:
     """`setattr(value, name, new)`, or `delattr` if `new` is ABSENT."""
     if isinstance(value, Traced):
-        session.locate()
+        follower.locate()
         return setattr(value, name, new)
     custom, args = ("__delattr__", ()) if new is ABSENT else ("__setattr__", (new,))
-    if method := special(session, value, custom):
+    if method := special(follower, value, custom):
         return method(name, *args)
     if getattr(getattr(value, "__dataclass_params__", None), "frozen", False) and not isinstance(
         value, type
     ):
         return getattr(value, custom)(name, *args)
-    return put_plain(session, value, name, new)
+    return put_plain(follower, value, name, new)
 
 
-def put_plain(session: Session, value: Any, name: str, new: Any) -> None:
+def put_plain(follower: Follower, value: Any, name: str, new: Any) -> None:
     """`object.__setattr__(value, name, new)`."""
-    kind, outside = type(value), session.outside
-    member = lookup(session, kind, name)
+    kind, outside = type(value), follower.outside
+    member = lookup(follower, kind, name)
     accessor, args = ("__delete__", ()) if new is ABSENT else ("__set__", (new,))
     function = (
         getattr(member, "fdel" if new is ABSENT else "fset")
         if isinstance(member, property)
         else None
     )
-    if method := special(session, member, accessor):
+    if method := special(follower, member, accessor):
         method(value, *args)
     elif _is_users(function):
-        session.hooks.call(function)(value, *args)
+        follower.hooks.call(function)(value, *args)
     elif isinstance(value, type):
-        if session.is_outside_class(value):
-            lookup(session, value, name)
-        _store(session, Slot(Target.ATTRIBUTE, value, name), new)
-    elif type(member) is types.MemberDescriptorType and session.is_users_class(member.__objclass__):
-        _store(session, Slot(Target.ATTRIBUTE, value, name), new)
+        if follower.is_outside_class(value):
+            lookup(follower, value, name)
+        _store(follower, Slot(Target.ATTRIBUTE, value, name), new)
+    elif type(member) is types.MemberDescriptorType and follower.is_users_class(
+        member.__objclass__
+    ):
+        _store(follower, Slot(Target.ATTRIBUTE, value, name), new)
     elif isinstance(value, types.ModuleType):
         if not catalog.is_users_module(value):
             cause = f"pyad can't follow a store to `{value.__name__}.{name}`."
-            raise session.refusal(cause, "Make the change outside the function.")
-        _store(session, Slot(Target.DICT_ITEM, outside.globals(vars(value)), name), new)
+            raise follower.refusal(cause, "Make the change outside the function.")
+        _store(follower, Slot(Target.DICT_ITEM, outside.globals(vars(value)), name), new)
     elif not _is_data_descriptor(member) and (namespace := outside.namespace(value)) is not None:
-        _store(session, Slot(Target.DICT_ITEM, namespace, name), new)
+        _store(follower, Slot(Target.DICT_ITEM, namespace, name), new)
     elif value in outside and not catalog.is_record(value):
-        effects.perform(session, delattr if new is ABSENT else setattr, (value, name, *args), {})
+        effects.perform(follower, delattr if new is ABSENT else setattr, (value, name, *args), {})
     elif value in outside and hasattr(member, "__set__") and not isinstance(member, property):
         cause = f"pyad can't follow a store to `{name}`, which is implemented in C."
-        raise session.refusal(cause, "Make the change outside the function.")
+        raise follower.refusal(cause, "Make the change outside the function.")
     else:
-        session.deny(f"it sets `{name}` of a library's object", value)
+        follower.deny(f"it sets `{name}` of a library's object", value)
         (object.__delattr__ if new is ABSENT else object.__setattr__)(value, name, *args)
 
 
-def _store(session: Session, slot: Slot, new: Any) -> None:
+def _store(follower: Follower, slot: Slot, new: Any) -> None:
     if new is ABSENT:
-        if session.outside.read(slot) is ABSENT:
+        if follower.outside.read(slot) is ABSENT:
             raise AttributeError(slot.key)
         if slot.target is Target.DICT_ITEM:
-            session.before_reshaping(slot.owner, f"it deletes `{slot.key}`")
-    session.store(slot, new)
+            follower.before_reshaping(slot.owner, f"it deletes `{slot.key}`")
+    follower.store(slot, new)
 
 
-def _of_module(session: Session, module: types.ModuleType, name: str) -> Any:
+def _of_module(follower: Follower, module: types.ModuleType, name: str) -> Any:
     namespace = vars(module)
     value = namespace.get(name, ABSENT)
     if not catalog.is_users_module(module):
@@ -221,46 +223,46 @@ def _of_module(session: Session, module: types.ModuleType, name: str) -> Any:
         is_number = type(value) in catalog.ATOMS and module.__name__ in ("math", "numpy")
         if is_number or callable(value) or isinstance(value, types.ModuleType):
             return catalog.in_numpy(value)
-    found = session.outside.read(Slot(Target.DICT_ITEM, session.outside.globals(namespace), name))
-    return _watched(session, module, name) if found is ABSENT else unproxied(found)
+    found = follower.outside.read(Slot(Target.DICT_ITEM, follower.outside.globals(namespace), name))
+    return _watched(follower, module, name) if found is ABSENT else unproxied(found)
 
 
-def _of_class(session: Session, kind: type, name: str) -> Any:
-    member = lookup(session, kind, name)
+def _of_class(follower: Follower, kind: type, name: str) -> Any:
+    member = lookup(follower, kind, name)
     meta = take(Access.CLASS_ATTRIBUTE, type(kind), name)
     if member is ABSENT or _is_data_descriptor(meta):
-        if meta is not ABSENT and session.is_users_class(type(kind)):
-            found = bind(session, lookup(session, type(kind), name), kind, type(kind))
+        if meta is not ABSENT and follower.is_users_class(type(kind)):
+            found = bind(follower, lookup(follower, type(kind), name), kind, type(kind))
             return getattr(kind, name) if found is ABSENT else found
         return getattr(kind, name)
-    return bind(session, member, None, kind)
+    return bind(follower, member, None, kind)
 
 
-def _of_super(session: Session, view: Any, name: str) -> Any:
+def _of_super(follower: Follower, view: Any, name: str) -> Any:
     instance, kind = view.__self__, view.__self_class__
     later = kind.__mro__[kind.__mro__.index(view.__thisclass__) + 1 :]
     base = next((base for base in later if name in vars(base)), None)
     if base is not None:
-        member = lookup(session, base, name)
-        found = bind(session, member, None if instance is kind else instance, kind)
+        member = lookup(follower, base, name)
+        found = bind(follower, member, None if instance is kind else instance, kind)
         if found is not ABSENT:
             return found
     return getattr(view, name)
 
 
-def _of_library(session: Session, value: Any, name: str) -> Any:
+def _of_library(follower: Follower, value: Any, name: str) -> Any:
     """An attribute that a library computes."""
-    if value in session.outside:
-        return _watched(session, value, name)
+    if value in follower.outside:
+        return _watched(follower, value, name)
     found = getattr(value, name)
-    return found if isinstance(value, tuple) else session.hooks.result(found)
+    return found if isinstance(value, tuple) else follower.hooks.result(found)
 
 
-def _watched(session: Session, value: Any, name: str) -> Any:
+def _watched(follower: Follower, value: Any, name: str) -> Any:
     """An attribute of an outside object that each call must ask for again."""
-    with session.outside.restored():
+    with follower.outside.restored():
         found = getattr(value, name, ABSENT)
-    outside = session.outside
+    outside = follower.outside
     parent = outside.row_of(value)
     row = outside.row(Access.CALL, parent, _getter(name), f"{outside.label(parent)}.{name}")
     found = outside.adopt_once(found, row)

@@ -11,7 +11,7 @@ from pyad.errors import PyadError
 from pyad.record import lists
 from pyad.record.aliases import Move
 from pyad.record.carriers import NOTHING, Carrier, MaybeCarrier, Planner, emit_moves
-from pyad.record.session import Session, SizeLimitError
+from pyad.record.follower import Follower, SizeLimitError
 from pyad.record.signals import DeadArm
 from pyad.record.syntax import JUMP, NO_JUMP, Site
 from pyad.record.variables import Jump, Values, Variables, code_of, jump_among, options_of
@@ -29,7 +29,7 @@ class _Arm(NamedTuple):
 
 
 def branch(
-    session: Session,
+    follower: Follower,
     site: Site,
     condition: Scalar,
     cells: dict[str, CellType],
@@ -37,19 +37,19 @@ def branch(
     otherwise: Callable[[], Any],
 ) -> Any:
     """The result of `then() if condition else otherwise()`. The arms may bind `cells`."""
-    session.trace.at(*site.place)
-    if session.can_stage(site):
-        result = _Branch(session, site, condition, cells).stage(then, otherwise)
+    follower.trace.at(*site.place)
+    if follower.can_stage(site):
+        result = _Branch(follower, site, condition, cells).stage(then, otherwise)
         if result is not _UNSTAGED:
             return result
-        session.trace.at(*site.place)
-    reason = session.why_not(site)
+        follower.trace.at(*site.place)
+    reason = follower.why_not(site)
     taken = concrete(condition, f"a branch on data is not staged, as {reason}")
     return then() if taken else otherwise()
 
 
 def unless_jumped(
-    session: Session, site: Site, cells: dict[str, CellType], block: Callable[[], Any]
+    follower: Follower, site: Site, cells: dict[str, CellType], block: Callable[[], Any]
 ) -> None:
     """Run `block` where no jump is under way."""
     cell = cells[JUMP]
@@ -66,20 +66,20 @@ def unless_jumped(
         def skip() -> None:
             cell.cell_contents = jump.among(jump.options - {NO_JUMP})
 
-        branch(session, site, jump.test(NO_JUMP), cells, go_on, skip)
+        branch(follower, site, jump.test(NO_JUMP), cells, go_on, skip)
 
 
 class _Branch:
     """One attempt to stage a branch."""
 
     def __init__(
-        self, session: Session, site: Site, condition: Scalar, cells: dict[str, CellType]
+        self, follower: Follower, site: Site, condition: Scalar, cells: dict[str, CellType]
     ) -> None:
-        self.session = session
-        self.trace = session.trace
+        self.follower = follower
+        self.trace = follower.trace
         self.site = site
         self.condition = real(condition.expr)
-        self.variables = Variables(session, site, cells)
+        self.variables = Variables(follower, site, cells)
 
     def stage(self, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         try:
@@ -103,17 +103,17 @@ class _Branch:
 
     def _trace(self, arm: Callable[[], Any]) -> _Arm | None:
         """The traced arm, or None if it raises."""
-        session = self.session
+        follower = self.follower
         try:
-            with session.region(self.site, self.variables.mark) as block:
+            with follower.region(self.site, self.variables.mark) as block:
                 result = arm()
         except DeadArm:
-            session.interruption = None
+            follower.interruption = None
             return None
         except SizeLimitError:
             raise
         except Exception as error:
-            session.resume_interruption()
+            follower.resume_interruption()
             if isinstance(error, PyadError | RecursionError) and not self.trace.depth:
                 self.trace.demand(error, 1, "pyad can't follow one of its arms")
             if isinstance(error, _core.InternalError):
@@ -124,13 +124,13 @@ class _Branch:
 
     def _give_up(self, reason: str) -> Any:
         self.variables.abandon(forget_verdicts=True)
-        self.session.verdicts[self.site] = reason
+        self.follower.verdicts[self.site] = reason
         return _UNSTAGED
 
     def _merge(self, arms: list[_Arm]) -> Any:
         variables, trace = self.variables, self.trace
         trace.at(*self.site.place)
-        planner = Planner(self.session, self.site, partial(lists.open_list, self.session))
+        planner = Planner(self.follower, self.site, partial(lists.open_list, self.follower))
         carriers: dict[Any, Carrier] = {}
         for key in (*variables.slots, _RESULT):
             entry = variables.entry.get(key, NOTHING)
@@ -153,7 +153,7 @@ class _Branch:
                     trace.assign((), jump, code_of(arm.jump))
         if planner.copies_changed(slot.owner for slot in variables.slots.values()):
             return self._give_up("an object that it rebinds is also changed in place")
-        self.session.aliases.copied(self.site, alternatives)
+        self.follower.aliases.copied(self.site, alternatives)
         trace.builder.branch(self.condition, arms[0].block, arms[1].block)
 
         variables.jump.cell_contents = jump_among(

@@ -30,10 +30,10 @@ from pyad.tracing.demand import fixed_shape
 from pyad.tracing.registry import FUNCTIONS, Traced
 
 if TYPE_CHECKING:
-    from pyad.record.session import Session
+    from pyad.record.follower import Follower
 
 OVERRIDES: ByCallable[Callable[..., Any]] = ByCallable()
-"""By callable, what to call in its place while recording, with the session as a first argument.
+"""By callable, what to call in its place while recording, with the follower as a first argument.
 
 It is consulted before all else.
 """
@@ -49,44 +49,44 @@ _KEEP_A_WINDOW = ("append", "appendleft", "pop", "popleft", "reverse", "rotate")
 _MEMOIZED = type(functools.cache(len))
 
 
-def resolve(session: Session, function: Any, *, is_dropped: bool) -> Callable[..., Any]:
+def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[..., Any]:
     """What to call for `function`. `is_dropped` tells that nothing uses the result."""
     kind = type(function)
     is_hashable = kind in (types.FunctionType, types.BuiltinFunctionType, type) or _hashes(function)
     if function in OVERRIDES:
-        override = partial(_located, session, OVERRIDES[function], session)
-        return override if session.is_traced else function
-    if session.is_traced and (method := _overridden_method(function)):
-        return partial(_located, session, OVERRIDES[method.__func__], session, method.__self__)
+        override = partial(_located, follower, OVERRIDES[function], follower)
+        return override if follower.is_traced else function
+    if follower.is_traced and (method := _overridden_method(function)):
+        return partial(_located, follower, OVERRIDES[method.__func__], follower, method.__self__)
     if kind is types.FunctionType:
-        if function in session.inner:
+        if function in follower.inner:
             return function
-        if function not in session.functions and _is_followed(function):
-            session.functions[function] = functions.hooked(session, function)
-        if function in session.functions:
-            return session.functions[function]
+        if function not in follower.functions and _is_followed(function):
+            follower.functions[function] = functions.hooked(follower, function)
+        if function in follower.functions:
+            return follower.functions[function]
     if is_hashable and function in HANDLERS:
-        return partial(HANDLERS[function], session)
+        return partial(HANDLERS[function], follower)
     if kind is types.MethodType and not _is_library_function(function.__func__):
         return partial(
-            resolve(session, function.__func__, is_dropped=is_dropped), function.__self__
+            resolve(follower, function.__func__, is_dropped=is_dropped), function.__self__
         )
-    if found := _wrapper(session, function, is_dropped) or _users_object(session, function):
+    if found := _wrapper(follower, function, is_dropped) or _users_object(follower, function):
         return found
     owner = getattr(function, "__self__", None)
     if isinstance(owner, Traced | np.ndarray | np.generic):
-        return partial(_library, session, function, function)
+        return partial(_library, follower, function, function)
     if is_hashable and (implementation := implementation_of(function)) is not None:
         if function in FUNCTIONS:
-            session.outside.pin(owner)  # The library knows this very object, so it has no state.
-        elif owner in session.outside and not isinstance(owner, catalog.FIXED):
-            session.use_once(f"it computes with a {type(owner).__name__}")
+            follower.outside.pin(owner)  # The library knows this very object, so it has no state.
+        elif owner in follower.outside and not isinstance(owner, catalog.FIXED):
+            follower.use_once(f"it computes with a {type(owner).__name__}")
         return partial(
-            _library, session, function, implementation if session.is_traced else function
+            _library, follower, function, implementation if follower.is_traced else function
         )
     if not callable(function) and kind is not effects.HandleMethod:
         return function
-    return _beyond(session, function, owner, is_dropped)
+    return _beyond(follower, function, owner, is_dropped)
 
 
 def _hashes(function: Any) -> bool:
@@ -123,16 +123,16 @@ def _is_library_function(function: Any) -> bool:
     return catalog.package(function) in ("numpy", "scipy")
 
 
-def _located(session: Session, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    session.locate()
+def _located(follower: Follower, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    follower.locate()
     return function(*args, **kwargs)
 
 
-def _wrapper(session: Session, function: Any, is_dropped: bool) -> Callable[..., Any] | None:
+def _wrapper(follower: Follower, function: Any, is_dropped: bool) -> Callable[..., Any] | None:
     """For a callable that only passes its arguments on, what to call."""
-    kind, outside = type(function), session.outside
+    kind, outside = type(function), follower.outside
     if kind is Proxy:
-        return resolve(session, unproxied(function), is_dropped=is_dropped)
+        return resolve(follower, unproxied(function), is_dropped=is_dropped)
     if kind is partial:
         parts = [getattr(function, name) for name in ("func", "args", "keywords")]
         if function in outside:
@@ -141,78 +141,80 @@ def _wrapper(session: Session, function: Any, is_dropped: bool) -> Callable[...,
                 for n in ("func", "args", "keywords")
             ]
         outside.open(parts[2], ordered=False)
-        return partial(resolve(session, parts[0], is_dropped=is_dropped), *parts[1], **parts[2])
+        return partial(resolve(follower, parts[0], is_dropped=is_dropped), *parts[1], **parts[2])
     if kind is np.vectorize and not (function.excluded or function.signature):
-        return _vectorized(session, session.hooks.attribute(function, "pyfunc"), function.otypes)
-    if session.is_traced and (found := implementation_of_object(function, partial(_part, session))):
-        return partial(_located, session, found)
+        return _vectorized(follower, follower.hooks.attribute(function, "pyfunc"), function.otypes)
+    if follower.is_traced and (
+        found := implementation_of_object(function, partial(_part, follower))
+    ):
+        return partial(_located, follower, found)
     if kind is _MEMOIZED:
-        return partial(_memoized, session, function)
+        return partial(_memoized, follower, function)
     if kind is types.FunctionType and catalog.is_generated(function.__code__):
         if function.__name__ == "__init__":
-            return partial(functions.initialize_dataclass, session, function)
-        return partial(structural, session, function)
+            return partial(functions.initialize_dataclass, follower, function)
+        return partial(structural, follower, function)
     if kind is types.FunctionType and hasattr(function, "registry"):  # functools.singledispatch
-        return lambda first, *args, **kwargs: session.hooks.call(
-            function.dispatch(HANDLERS[type](session, first))
+        return lambda first, *args, **kwargs: follower.hooks.call(
+            function.dispatch(HANDLERS[type](follower, first))
         )(first, *args, **kwargs)
     if kind.__module__.startswith("numba.") or catalog.package(function) == "numba":
-        return _numba(session, function, is_dropped)
+        return _numba(follower, function, is_dropped)
     return None
 
 
-def _part(session: Session, owner: Any, name: str) -> Any:
+def _part(follower: Follower, owner: Any, name: str) -> Any:
     """An attribute of a library's object, which the library computes with."""
-    if owner in session.outside:
-        return session.outside.member(owner, Access.ATTRIBUTE, name, f".{name}")
+    if owner in follower.outside:
+        return follower.outside.member(owner, Access.ATTRIBUTE, name, f".{name}")
     return getattr(owner, name)
 
 
-def _numba(session: Session, function: Any, is_dropped: bool) -> Callable[..., Any] | None:
+def _numba(follower: Follower, function: Any, is_dropped: bool) -> Callable[..., Any] | None:
     """Numba's functions are followed through their Python source."""
     name = catalog.full_name(function)
     if hasattr(function, "py_func"):
-        return resolve(session, function.py_func, is_dropped=is_dropped)
+        return resolve(follower, function.py_func, is_dropped=is_dropped)
     if hasattr(getattr(function, "_dispatcher", None), "py_func"):  # numba.vectorize
-        return _vectorized(session, function._dispatcher.py_func)
+        return _vectorized(follower, function._dispatcher.py_func)
     if name in ("numba.jit", "numba.njit"):
         return lambda g=None, **_: g if isinstance(g, types.FunctionType) else lambda g: g
-    return partial(HANDLERS[range], session) if name == "numba.prange" else None
+    return partial(HANDLERS[range], follower) if name == "numba.prange" else None
 
 
-def _vectorized(session: Session, function: Any, otypes: Any = None) -> Callable[..., Any]:
-    element = session.hooks.call(function)
-    if session.is_traced:
-        return partial(_located, session, call_vectorized_as, otypes, element)
+def _vectorized(follower: Follower, function: Any, otypes: Any = None) -> Callable[..., Any]:
+    element = follower.hooks.call(function)
+    if follower.is_traced:
+        return partial(_located, follower, call_vectorized_as, otypes, element)
     return np.vectorize(element, otypes)
 
 
-def _users_object(session: Session, function: Any) -> Callable[..., Any] | None:
-    if method := attributes.special(session, function, "__call__"):
+def _users_object(follower: Follower, function: Any) -> Callable[..., Any] | None:
+    if method := attributes.special(follower, function, "__call__"):
         return method
-    if isinstance(function, type) and session.is_users_class(function):
+    if isinstance(function, type) and follower.is_users_class(function):
         if catalog.full_name(function) in catalog.MADE_AT_RUN_TIME:
             return None
         if type(function).__call__ is type.__call__:
-            return partial(functions.construct, session, function)
-        return partial(structural, session, function)
+            return partial(functions.construct, follower, function)
+        return partial(structural, follower, function)
     return None
 
 
-def _memoized(session: Session, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _memoized(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The cache may hold what the function would no longer give, so each call asks it again."""
     is_data = any(tracer.dtype.kind in "fc" for tracer in tracers_in((args, kwargs)))
-    if is_data or function not in session.outside:
-        return session.hooks.call(function.__wrapped__)(*args, **kwargs)
-    return watched(session, function, *args, **kwargs)
+    if is_data or function not in follower.outside:
+        return follower.hooks.call(function.__wrapped__)(*args, **kwargs)
+    return watched(follower, function, *args, **kwargs)
 
 
-def watched(session: Session, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def watched(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A cheap query of the outside world, which the guards repeat on each call."""
-    args, pairs = items.key(session, (args, tuple(kwargs.items())))
-    outside, owner = session.outside, getattr(function, "__self__", None)
+    args, pairs = items.key(follower, (args, tuple(kwargs.items())))
+    outside, owner = follower.outside, getattr(function, "__self__", None)
     name = (id(owner), function.__name__ if owner is not None else function, args, pairs)
-    if name not in session.queries:
+    if name not in follower.queries:
 
         def ask(_: Any) -> Any:
             try:
@@ -221,113 +223,113 @@ def watched(session: Session, function: Any, /, *args: Any, **kwargs: Any) -> An
                 return ABSENT
 
         outside.pin(owner)
-        with session.real_world():
+        with follower.real_world():
             answer = ask(None)
         label = f"{function.__name__}({', '.join(map(repr, args))})"
         row = outside.row(Access.CALL, outside.row_of(ask, label), ask, label)
-        session.queries[name] = outside.adopt(answer, row)
-    if session.queries[name] is ABSENT:
-        with session.real_world():
+        follower.queries[name] = outside.adopt(answer, row)
+    if follower.queries[name] is ABSENT:
+        with follower.real_world():
             function(*args, **dict(pairs))  # so that it raises
-    return session.queries[name]
+    return follower.queries[name]
 
 
-def _library(session: Session, original: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _library(follower: Follower, original: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A function or a method that takes tracers."""
-    session.locate()
+    follower.locate()
     if not kwargs and _SIMPLE.issuperset(map(type, args)):
         return function(*args)
-    if session.tails and args and any(original is known for known in _TAKE_LISTS_AS_ARRAYS):
-        if found := lists.gathered(session, args[0]):
+    if follower.tails and args and any(original is known for known in _TAKE_LISTS_AS_ARRAYS):
+        if found := lists.gathered(follower, args[0]):
             args = (fixed_shape(found[0]).copy(), *args[1:])
-    return _exposed(session, function, args, kwargs, wrap=_followed)
+    return _exposed(follower, function, args, kwargs, wrap=_followed)
 
 
-def _followed(session: Session, value: Any) -> Any:
+def _followed(follower: Follower, value: Any) -> Any:
     """An argument of a library's function: if it is a function itself, the hooked one."""
     is_function = isinstance(value, types.FunctionType | types.MethodType | partial)
     if is_function or (catalog.is_record(value) and callable(value)):
-        return session.hooks.call(value)
+        return follower.hooks.call(value)
     return value
 
 
 def _exposed(
-    session: Session,
+    follower: Follower,
     function: Any,
     args: Any,
     kwargs: Any,
-    wrap: Callable[[Session, Any], Any],
+    wrap: Callable[[Follower, Any], Any],
     owner: Any = None,
 ) -> Any:
     """Call code behind the hooks, which can reach its arguments and the `owner` of its method."""
-    exposure = Exposure(session)
+    exposure = Exposure(follower)
     exposure.expose(owner)
 
     def given(value: Any) -> Any:
-        wrapped = wrap(session, value)
+        wrapped = wrap(follower, value)
         if wrapped is value:
             exposure.expose(value)
             if isinstance(value, types.GeneratorType | map | filter | zip):
                 return map(partial(exposure.exposing, lambda item: item), value)
-        return session.hooks.plain(wrapped)
+        return follower.hooks.plain(wrapped)
 
     args, kwargs = [given(value) for value in args], {k: given(v) for k, v in kwargs.items()}
     if exposure.unguarded:
-        session.use_once(f"it computes with a {type(exposure.unguarded[0]).__name__}")
+        follower.use_once(f"it computes with a {type(exposure.unguarded[0]).__name__}")
     if not exposure.has_code:
         return function(*args, **kwargs)
-    with watching(session):
+    with watching(follower):
         return function(*args, **kwargs)
 
 
-def structural(session: Session, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def structural(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A function of Python's own, with no effect but on its arguments. It runs on tracers."""
-    session.locate()
+    follower.locate()
     name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
     if isinstance(owner, types.ModuleType | types.NoneType | type):
         owner = args[0] if args else None
     elif isinstance(owner, list):
-        lists.open_list(session, owner)
+        lists.open_list(follower, owner)
     elif isinstance(owner, catalog.CONTAINERS):
-        session.outside.open(owner)
+        follower.outside.open(owner)
         if isinstance(owner, dict | set) and args and name in catalog.TAKE_A_KEY:
-            args = (items.key(session, args[0]), *args[1:])
+            args = (items.key(follower, args[0]), *args[1:])
     elif isinstance(owner, Iterator):
-        session.deny("it takes items from an iterator that was made before it", owner)
+        follower.deny("it takes items from an iterator that was made before it", owner)
     elif not isinstance(owner, (*catalog.ATOMS, *catalog.VALUES, *catalog.FIXED, tuple, slice)):
         if name not in catalog.READERS:
-            session.deny(f"it calls `{name}` on a {type(owner).__name__}", owner)
-        return _exposed(session, function, args, kwargs, _unchanged, owner)
-    if name in catalog.MUTATORS and type(owner) is collections.deque and session.regions:
+            follower.deny(f"it calls `{name}` on a {type(owner).__name__}", owner)
+        return _exposed(follower, function, args, kwargs, _unchanged, owner)
+    if name in catalog.MUTATORS and type(owner) is collections.deque and follower.regions:
         if getattr(function, "__self__", None) is owner and name in _KEEP_A_WINDOW:
             # A deque that keeps its length is carried as the tuple of its items.
             twin: Any = copy.copy(owner)
             result = getattr(twin, name)(*args, **kwargs)
-            session.store(Slot(Target.CONTENTS, owner), tuple(twin))
+            follower.store(Slot(Target.CONTENTS, owner), tuple(twin))
             return result
     if name in catalog.MUTATORS and isinstance(owner, catalog.CONTAINERS):
         if isinstance(owner, list):
-            lists.open_list(session, owner)
-        session.before_reshaping(owner, f"it calls `{name}` on a {type(owner).__name__}")
+            lists.open_list(follower, owner)
+        follower.before_reshaping(owner, f"it calls `{name}` on a {type(owner).__name__}")
     if "key" in kwargs and callable(kwargs["key"]):
-        kwargs["key"] = session.hooks.call(kwargs["key"])
+        kwargs["key"] = follower.hooks.call(kwargs["key"])
     if name in catalog.KEEP_THEIR_ARGUMENTS:
         result = function(*args, **kwargs)
     else:
         wrap = _iterated if name in catalog.TAKE_ITERABLES else _unchanged
-        result = _exposed(session, function, args, kwargs, wrap)
+        result = _exposed(follower, function, args, kwargs, wrap)
     if isinstance(function, type) or name in catalog.MAKE_CONTAINERS:
-        session.changes.born(result)
+        follower.changes.born(result)
     return result
 
 
-def _unchanged(session: Session, value: Any) -> Any:
+def _unchanged(follower: Follower, value: Any) -> Any:
     return value
 
 
-def _iterated(session: Session, value: Any) -> Any:
+def _iterated(follower: Follower, value: Any) -> Any:
     if callable(value) and not hasattr(value, "__iter__"):
-        return session.hooks.call(value)
+        return follower.hooks.call(value)
     if isinstance(value, dict) or not isinstance(value, collections.abc.Iterable | Traced):
         return value
     if type(value) is Scalar:
@@ -335,41 +337,41 @@ def _iterated(session: Session, value: Any) -> Any:
 
     def opened(item: Any) -> Any:
         if isinstance(item, list):
-            lists.open_list(session, item)
+            lists.open_list(follower, item)
         elif isinstance(item, catalog.CONTAINERS):
-            session.outside.open(item)
+            follower.outside.open(item)
         return item
 
-    return session.changes.born(map(opened, items.iterate(session, value)))
+    return follower.changes.born(map(opened, items.iterate(follower, value)))
 
 
-def _opaque(session: Session, function: Any, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _opaque(follower: Follower, function: Any, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A pure function that needs real values."""
     cause = f"`{catalog.full_name(function)}` needs real values"
-    session.locate()
-    if owner in session.outside:
-        session.use_once(f"it computes with a {type(owner).__name__}")
+    follower.locate()
+    if owner in follower.outside:
+        follower.use_once(f"it computes with a {type(owner).__name__}")
     elif owner is not None:
-        session.deny(f"it uses a {type(owner).__name__} that was made before it", owner)
+        follower.deny(f"it uses a {type(owner).__name__} that was made before it", owner)
 
     def real(value: Any) -> Any:
         return replaced(value, lambda leaf: concrete(leaf, cause))
 
-    def wrap(session: Session, value: Any) -> Any:
-        followed = _followed(session, value)
+    def wrap(follower: Follower, value: Any) -> Any:
+        followed = _followed(follower, value)
         if followed is value:
             return value
-        return lambda *a, **k: real(followed(*session.hooks.result(a), **session.hooks.result(k)))
+        return lambda *a, **k: real(followed(*follower.hooks.result(a), **follower.hooks.result(k)))
 
-    result = _exposed(session, lambda *a, **k: function(*real(a), **real(k)), args, kwargs, wrap)
-    return session.changes.born(session.hooks.result(result))
+    result = _exposed(follower, lambda *a, **k: function(*real(a), **real(k)), args, kwargs, wrap)
+    return follower.changes.born(follower.hooks.result(result))
 
 
-def _beyond(session: Session, function: Any, owner: Any, is_dropped: bool) -> Callable[..., Any]:
+def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> Callable[..., Any]:
     """What to call for code that is neither the user's nor the library's."""
 
     def effect(how: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-        return lambda *args, **kwargs: how(session, function, args, kwargs, **options)
+        return lambda *args, **kwargs: how(follower, function, args, kwargs, **options)
 
     if type(function) is effects.HandleMethod:
         is_draw = isinstance(function.handle.sample, effects.GENERATORS)
@@ -381,37 +383,37 @@ def _beyond(session: Session, function: Any, owner: Any, is_dropped: bool) -> Ca
     package, name = catalog.package(function), catalog.full_name(function)
     short_name = name.partition(".")[2]
     if handler := METHODS.get((catalog.definer(function), short_name)):
-        return partial(handler, session, *([] if owner is None else [owner]))
+        return partial(handler, follower, *([] if owner is None else [owner]))
     if isinstance(owner, effects.GENERATORS) or name in catalog.CLOCKS:
         return effect(effects.draw)
     if name in catalog.QUERIES or (isinstance(owner, _VIEWS) and short_name in _LOOKUPS):
-        return partial(watched, session, function)
+        return partial(watched, follower, function)
     if name in catalog.MADE_AT_RUN_TIME:
         return effect(effects.make, harmless=catalog.MADE_AT_RUN_TIME[name])
     if package == "tqdm" and (isinstance(function, type) or short_name.endswith("range")):
-        return partial(progress.start, session, function)
+        return partial(progress.start, follower, function)
     if name in catalog.OBSERVERS or (package in catalog.OBSERVER_MODULES and is_dropped):
         return effect(effects.observe)
 
-    has_state = owner in session.outside and not catalog.is_record(owner)
+    has_state = owner in follower.outside and not catalog.is_record(owner)
     has_state = has_state and not isinstance(owner, catalog.CONTAINERS + catalog.FIXED)
     is_pure_path = package == "pathlib" and hasattr(pathlib.PurePath, short_name)
     if name in catalog.IMPURE:
         pass
     elif package in catalog.EXACT_MODULES and not has_state:
-        return partial(_opaque, session, function, None)
+        return partial(_opaque, follower, function, None)
     elif package in catalog.STRUCTURAL_MODULES or name in catalog.PURE or is_pure_path:
         if not has_state or package in ("operator", "_operator"):
-            return partial(structural, session, function)
+            return partial(structural, follower, function)
     elif package == "pyad":
-        if session.is_traced and catalog.module_of(function).startswith(_PUBLIC_LAYER):
-            raise session.refusal(
+        if follower.is_traced and catalog.module_of(function).startswith(_PUBLIC_LAYER):
+            raise follower.refusal(
                 f"pyad can't follow a call of `{short_name}` inside a function that it records.",
                 "Call it outside the function, or use a one-shot form such as pyad.gradient.",
             )
-        return partial(_located, session, function)
+        return partial(_located, follower, function)
     elif package in ("numpy", "scipy") and catalog.is_pure_science(function, has_state):
         if isinstance(owner, catalog.VALUES + catalog.FIXED + _INDEX_TRICKS):
             owner = None
-        return partial(_opaque, session, function, owner)
+        return partial(_opaque, follower, function, owner)
     return effect(effects.perform if is_dropped else effects.run_now)

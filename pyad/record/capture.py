@@ -34,7 +34,7 @@ from pyad.tracing import Array, Scalar
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
-    from pyad.record.session import Session
+    from pyad.record.follower import Follower
 
 
 class Deferred:
@@ -48,8 +48,8 @@ class Deferred:
 class Capture:
     """`export` saves a tracer's present value, and gives the number under which it is found."""
 
-    def __init__(self, session: Session, export: Callable[[Any], int]) -> None:
-        self.session = session
+    def __init__(self, follower: Follower, export: Callable[[Any], int]) -> None:
+        self.follower = follower
         self.export = export
         self._made: dict[int, tuple[Any, Template]] = {}
 
@@ -58,7 +58,7 @@ class Capture:
         if type(value) in catalog.ATOMS or value is ABSENT:
             return Known(value)
         if id(value) not in self._made:
-            self._made[id(value)] = value, self._new(self.session.hooks.use(value))
+            self._made[id(value)] = value, self._new(self.follower.hooks.use(value))
         return self._made[id(value)][1]
 
     def array(self, value: Array) -> Template:
@@ -70,7 +70,7 @@ class Capture:
 
     def outside(self, value: Any) -> Template:
         """The template of an outside object."""
-        return Fetched(self.session.outside.rows[id(value)])
+        return Fetched(self.follower.outside.rows[id(value)])
 
     def deferred(self, value: Deferred) -> Template:
         """The template of an object that an effect makes."""
@@ -83,8 +83,8 @@ class Capture:
     def container(self, value: Any) -> Template:
         """The template of a list, dict, set or deque, by its contents."""
         if isinstance(value, list):
-            lists.open_list(self.session, value)
-        self.session.outside.open(value)
+            lists.open_list(self.follower, value)
+        self.follower.outside.open(value)
         blank = copy.copy(value) if type(value) not in (list, dict, set) else type(value)()
         builtin_base(type(value)).clear(blank)
         items = list(dict.items(value) if isinstance(value, dict) else value)
@@ -116,7 +116,7 @@ class Capture:
             return self.deferred(value)
         if kind in catalog.ATOMS or isinstance(value, catalog.FIXED + catalog.VALUES):
             return Known(value)
-        if value in self.session.outside:
+        if value in self.follower.outside:
             return self.outside(value)
         if isinstance(value, catalog.CONTAINERS):
             return self.container(value)
@@ -131,7 +131,7 @@ class Capture:
         if isinstance(value, Iterator | Traced):
             name = getattr(value, "pytype", kind).__name__
             cause = f"pyad can't follow a value of type {name} out of the function."
-            raise self.session.refusal(cause, "Make a list or an array of it first.")
+            raise self.follower.refusal(cause, "Make a list or an array of it first.")
         return (
             Known(value)
             if callable(value) and not hasattr(value, "__dict__")
@@ -158,7 +158,7 @@ class Capture:
         return Computed(make, [self.template(part) for part in parts])
 
     def _cell(self, cell: types.CellType) -> Template:
-        if holder := self.session.outside.holder_of(cell):
+        if holder := self.follower.outside.holder_of(cell):
             function, k = holder
             return Computed(lambda found: found.__closure__[k], [self.outside(function)])
         return self._filled(cell, types.CellType, _fill_cell, [Slot(Target.CELL, cell).get()])

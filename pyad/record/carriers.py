@@ -16,7 +16,7 @@ import numpy as np
 from pyad import _core
 from pyad.record import catalog
 from pyad.record.aliases import Move, is_fixed
-from pyad.record.session import SELECT_ARRAYS
+from pyad.record.follower import SELECT_ARRAYS
 from pyad.record.sources import ABSENT
 from pyad.record.syntax import Site
 from pyad.record.templates import builtin_base
@@ -35,7 +35,7 @@ from pyad.tracing.elements import axes, core_name, literal, op
 from pyad.tracing.scalars import DTYPES, PYTHON_DTYPES
 
 if TYPE_CHECKING:
-    from pyad.record.session import Session
+    from pyad.record.follower import Follower
 
 NOTHING: Any = type("Nothing", (), {})()
 """In place of a value that will not be read on this path."""
@@ -217,10 +217,10 @@ class StructureCarrier(Carrier):
 class Planner:
     """Chooses the carriers of one site."""
 
-    def __init__(self, session: Session, site: Site, open_list: Callable[[Any], None]) -> None:
-        self.session = session
+    def __init__(self, follower: Follower, site: Site, open_list: Callable[[Any], None]) -> None:
+        self.follower = follower
         self.site = site
-        self.depth = session.trace.depth
+        self.depth = follower.trace.depth
         self.frozen: list[Any] = []
         self._open_list = open_list
         self._time = next(_TIMES)
@@ -259,16 +259,16 @@ class Planner:
             self._open_list(value)
             return dict(enumerate(value))
         if catalog.is_record(value) and not any(hasattr(type(value), n) for n in _UNCOPYABLE):
-            value = self.session.outside.namespace(value)
+            value = self.follower.outside.namespace(value)
         if type(value) is dict:
-            self.session.outside.open(value)
+            self.follower.outside.open(value)
             return value
         return None
 
     def freeze(self, value: Any) -> Any:
         """Forbid changes to a container that is being copied, and give it back."""
         if not isinstance(value, tuple):
-            changes = self.session.changes
+            changes = self.follower.changes
             for part in value, getattr(value, "__dict__", value):
                 changes.note(changes.frozen, id(part), (part, self.site))
                 self.frozen.append(part)
@@ -287,20 +287,20 @@ class Planner:
         """A new carrier for arrays like this one."""
         carrier = ArrayCarrier(like, name)
         self.storages.add(carrier.value.storage)
-        self.session.aliases.births[carrier.value.storage] = self._time
+        self.follower.aliases.births[carrier.value.storage] = self._time
         return carrier
 
     def _is_steady(self, value: Any) -> bool:
         if isinstance(value, Array):
             return self.is_older(value)
         is_constant = type(value) in catalog.ATOMS or isinstance(value, catalog.FIXED)
-        return is_constant or value is ABSENT or value in self.session.outside
+        return is_constant or value is ABSENT or value in self.follower.outside
 
     def _plan_array(self, values: list[Array], name: str) -> Carrier | None:
         if Extent in map(type, values[0].dims) or not all(_are_alike(v, values[0]) for v in values):
             return None
         options = [plain for value in values for plain in value.alternatives]
-        if self.session.level(self.site) >= SELECT_ARRAYS and all(map(self.is_older, options)):
+        if self.follower.level(self.site) >= SELECT_ARRAYS and all(map(self.is_older, options)):
             return ChoiceCarrier(options)
         return self.copy_of(values[-1], name)
 

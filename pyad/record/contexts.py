@@ -5,16 +5,16 @@ from typing import Any
 from pyad.errors import PyadError
 from pyad.record import effects
 from pyad.record.attributes import special
-from pyad.record.session import Session
+from pyad.record.follower import Follower
 from pyad.record.signals import SIGNALS
 
 
 class Handling:
     """Around the body of a `try`: a `raise` in there may be caught before it leaves its arm."""
 
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        self.region = session.regions[-1] if session.regions else None
+    def __init__(self, follower: Follower) -> None:
+        self.follower = follower
+        self.region = follower.regions[-1] if follower.regions else None
 
     def __enter__(self) -> Any:
         if self.region:
@@ -28,37 +28,37 @@ class Handling:
 class Context(Handling):
     """Stands for a context manager."""
 
-    def __init__(self, session: Session, manager: Any, is_dropped: bool) -> None:
-        super().__init__(session)
+    def __init__(self, follower: Follower, manager: Any, is_dropped: bool) -> None:
+        super().__init__(follower)
         self.manager = manager
-        self.call = session.hooks.perform if is_dropped else session.hooks.call
+        self.call = follower.hooks.perform if is_dropped else follower.hooks.call
         self.is_native = not (
             type(manager) is effects.Handle
-            or manager in session.outside
-            or session.is_users_class(type(manager))
+            or manager in follower.outside
+            or follower.is_users_class(type(manager))
         )
 
     def __enter__(self) -> Any:
-        session, manager = self.session, self.manager
+        follower, manager = self.follower, self.manager
         if self.is_native:
             entered = manager.__enter__()
         elif type(manager) is effects.Handle:
-            effects.observe(session, effects.HandleMethod(manager, "__enter__"), (), {})
+            effects.observe(follower, effects.HandleMethod(manager, "__enter__"), (), {})
             entered = manager
         else:
-            entered = self.call(session.hooks.attribute(manager, "__enter__"))()
+            entered = self.call(follower.hooks.attribute(manager, "__enter__"))()
         super().__enter__()
         return entered
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> Any:
         super().__exit__()
-        session, manager = self.session, self.manager
-        is_ours = isinstance(error, (*SIGNALS, PyadError)) or session.changes.is_unwinding
+        follower, manager = self.follower, self.manager
+        is_ours = isinstance(error, (*SIGNALS, PyadError)) or follower.changes.is_unwinding
         if self.is_native:
             return manager.__exit__(kind, error, traceback) and not is_ours
         if is_ours:
             return False
-        if method := special(session, manager, "__exit__"):
-            return session.hooks.decide(session.hooks.condition(method(kind, error, traceback)))
-        session.hooks.perform(session.hooks.attribute(manager, "__exit__"))(None, None, None)
+        if method := special(follower, manager, "__exit__"):
+            return follower.hooks.decide(follower.hooks.condition(method(kind, error, traceback)))
+        follower.hooks.perform(follower.hooks.attribute(manager, "__exit__"))(None, None, None)
         return False

@@ -34,7 +34,7 @@ from pyad.tracing.elements import axes, is_supported
 from pyad.tracing.scalars import DTYPES
 
 if TYPE_CHECKING:
-    from pyad.record.session import Session
+    from pyad.record.follower import Follower
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
@@ -103,10 +103,10 @@ class _Arguments(Capture):
 
     def outside(self, value: Any) -> Template:
         if self.by_value and isinstance(value, catalog.CONTAINERS):
-            if not (self.keeps_logs and self.session.outside.is_untouched(value)):
+            if not (self.keeps_logs and self.follower.outside.is_untouched(value)):
                 return self.container(value)
         elif self.by_value and catalog.is_record(value):
-            Exposure(self.session).expose(value)
+            Exposure(self.follower).expose(value)
             return self.record(value)
         return super().outside(value)
 
@@ -116,7 +116,7 @@ class Effect:
 
     def __init__(
         self,
-        session: Session,
+        follower: Follower,
         function: Any,
         args: Any,
         kwargs: Any,
@@ -124,25 +124,25 @@ class Effect:
         shows: bool = False,
         is_callback: bool = False,
     ) -> None:
-        session.locate()
+        follower.locate()
         self.name = str(getattr(function, "__name__", getattr(function, "name", "effect")))
         self.buffers: list[Buffer] = []
         self.is_active = False
-        self._sources = session.outside.sources
+        self._sources = follower.outside.sources
         self._shows = shows
-        self._error = session.trace.explain(
+        self._error = follower.trace.explain(
             f"`{self.name}` changes a value that it is given, and pyad can't follow that.",
             "Let it return its result, or keep what it changes outside the function.",
         )
-        capture = self._capture = _Arguments(session, self._export)
+        capture = self._capture = _Arguments(follower, self._export)
         self._function = capture.template(function)
         capture.by_value, capture.keeps_logs = True, is_callback
         self._arguments = capture.template((args, kwargs))
-        del self._capture  # The program keeps this object, and must not keep the session.
+        del self._capture  # The program keeps this object, and must not keep the follower.
 
     def emit(
         self,
-        session: Session,
+        follower: Follower,
         routine: Callable[[Journal, Callable[..., Any], Sequence[np.ndarray]], object],
         outputs: Sequence[Buffer] = (),
     ) -> None:
@@ -152,9 +152,9 @@ class Effect:
             journal = current_journal()
             routine(journal, partial(self._call, journal, inputs), results)
 
-        session.has_effects = True
-        if session.is_traced:
-            session.trace.call(self.name, run, self.buffers, outputs, effect=True, observer=True)
+        follower.has_effects = True
+        if follower.is_traced:
+            follower.trace.call(self.name, run, self.buffers, outputs, effect=True, observer=True)
         else:
             run([], [])
 
@@ -185,29 +185,29 @@ class Effect:
         return result
 
 
-def observe(session: Session, function: Any, args: Any, kwargs: Any) -> None:
+def observe(follower: Follower, function: Any, args: Any, kwargs: Any) -> None:
     """A call that only shows what it is given."""
-    Effect(session, function, args, kwargs, shows=True).emit(session, _without_result)
+    Effect(follower, function, args, kwargs, shows=True).emit(follower, _without_result)
 
 
-def call_back(session: Session, function: Any, /, *values: Any) -> None:
+def call_back(follower: Follower, function: Any, /, *values: Any) -> None:
     """What `callback` does while recording."""
-    Effect(session, function, values, {}, is_callback=True).emit(session, _without_result)
+    Effect(follower, function, values, {}, is_callback=True).emit(follower, _without_result)
 
 
-def perform(session: Session, function: Any, args: Any, kwargs: Any) -> None:
+def perform(follower: Follower, function: Any, args: Any, kwargs: Any) -> None:
     """A call of unknown code, whose result is dropped."""
-    _passive(session, function, args, kwargs).emit(session, _without_result)
+    _passive(follower, function, args, kwargs).emit(follower, _without_result)
 
 
-def run_now(session: Session, function: Any, args: Any, kwargs: Any) -> Any:
+def run_now(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     """A call of unknown code, whose result Python needs."""
-    effect = _passive(session, function, args, kwargs)
+    effect = _passive(follower, function, args, kwargs)
     cause = f"it uses the result of `{effect.name}`, which pyad can't follow"
-    session.deny(cause)
-    if session.journal.rehearsal:
-        session.interrupt(Postponed())
-    session.use_once(cause)
+    follower.deny(cause)
+    if follower.journal.rehearsal:
+        follower.interrupt(Postponed())
+    follower.use_once(cause)
     outcome: list[Any] = []
 
     def routine(journal: Journal, call: Callable[[], Any], _: Any) -> None:
@@ -216,15 +216,15 @@ def run_now(session: Session, function: Any, args: Any, kwargs: Any) -> Any:
         except Exception as error:  # It is raised in `f`, which may catch it.
             outcome[:] = None, error
 
-    effect.emit(session, routine)
-    if session.is_traced:
-        session.trace.evaluator()
+    effect.emit(follower, routine)
+    if follower.is_traced:
+        follower.trace.evaluator()
     if outcome[1] is not None:
         raise outcome[1]
-    return session.outside.root(outcome[0], f"the result of {effect.name}")
+    return follower.outside.root(outcome[0], f"the result of {effect.name}")
 
 
-def make(session: Session, function: Any, args: Any, kwargs: Any, *, harmless: bool) -> Handle:
+def make(follower: Follower, function: Any, args: Any, kwargs: Any, *, harmless: bool) -> Handle:
     """A call that makes an object for later effects. A `harmless` one may run at any time."""
 
     def placeholder(value: Any) -> Any:
@@ -238,15 +238,15 @@ def make(session: Session, function: Any, args: Any, kwargs: Any, *, harmless: b
         if harmless or not journal.rehearsal:
             journal.objects[key] = call() if journal.rehearsal else journal.once(call)
 
-    Effect(session, function, args, kwargs, shows=True).emit(session, routine)
+    Effect(follower, function, args, kwargs, shows=True).emit(follower, routine)
     return handle
 
 
-def draw(session: Session, function: Any, args: Any, kwargs: Any) -> Any:
+def draw(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     """A call of a random generator's method, or of a clock."""
     kwargs = dict(kwargs)
     if (out := kwargs.pop("out", None)) is not None:
-        out[...] = draw(session, function, args, {"size": out.shape, **kwargs})
+        out[...] = draw(follower, function, args, {"size": out.shape, **kwargs})
         return out
     is_handle = type(function) is HandleMethod
     name = function.name if is_handle else function.__name__
@@ -256,10 +256,10 @@ def draw(session: Session, function: Any, args: Any, kwargs: Any) -> Any:
         and isinstance(args[0], Array | np.ndarray)
         and len(args) + len(kwargs) == 1
     ):
-        permutation = session.hooks.attribute(
+        permutation = follower.hooks.attribute(
             function.handle if is_handle else owner, "permutation"
         )
-        args[0][...] = args[0][draw(session, permutation, (len(args[0]),), {})]
+        args[0][...] = args[0][draw(follower, permutation, (len(args[0]),), {})]
         return None
 
     def spare(found: Any) -> Any:
@@ -269,22 +269,22 @@ def draw(session: Session, function: Any, args: Any, kwargs: Any) -> Any:
         objects, generator = current_journal().objects, found.__self__
         return getattr(objects.setdefault(id(generator), copy.deepcopy(generator)), name)
 
-    effect = _passive(session, function, args, kwargs)
+    effect = _passive(follower, function, args, kwargs)
     try:
         method = getattr(copy.deepcopy(owner), name) if isinstance(owner, GENERATORS) else function
         options = {key: _placeholder(value) for key, value in kwargs.items()}
         sample = method(*map(_placeholder, args), **options)
     except Exception:
-        return run_now(session, function, args, kwargs)
+        return run_now(follower, function, args, kwargs)
     if sample is None:
-        return perform(session, function, args, kwargs)
+        return perform(follower, function, args, kwargs)
     is_array = type(sample) is np.ndarray and is_supported(sample.dtype)
     if not is_array and type(sample) not in DTYPES:
-        return run_now(session, function, args, kwargs)
+        return run_now(follower, function, args, kwargs)
 
     dtype, shape = np.asarray(sample).dtype, np.shape(sample)
     drawn: list[Any] = []
-    error = session.trace.explain(
+    error = follower.trace.explain(
         f"`{name}` gives results of different shapes or types, which pyad can't follow.",
         "Draw numbers of one type and shape, and choose with them.",
     )
@@ -298,12 +298,12 @@ def draw(session: Session, function: Any, args: Any, kwargs: Any) -> Any:
         else:
             outputs[0][...] = real_form(np.asarray(value))
 
-    if not session.is_traced:
-        effect.emit(session, routine)
+    if not follower.is_traced:
+        effect.emit(follower, routine)
         return drawn[0]
     result = allocate(shape, dtype, name=name)
-    effect.emit(session, routine, [result.storage.buffer])
-    return result if is_array else Scalar.fixed(session.trace, result.element(()), type(sample))
+    effect.emit(follower, routine, [result.storage.buffer])
+    return result if is_array else Scalar.fixed(follower.trace, result.element(()), type(sample))
 
 
 def _without_result(journal: Journal, call: Callable[[], Any], _: Any) -> None:
@@ -314,10 +314,10 @@ def _without_result(journal: Journal, call: Callable[[], Any], _: Any) -> None:
         journal.once(discard)
 
 
-def _passive(session: Session, function: Any, args: Any, kwargs: Any) -> Effect:
-    effect = Effect(session, function, args, kwargs)
+def _passive(follower: Follower, function: Any, args: Any, kwargs: Any) -> Effect:
+    effect = Effect(follower, function, args, kwargs)
     if effect.is_active:
-        raise session.refusal(
+        raise follower.refusal(
             f"Differentiated data reaches `{effect.name}`, which pyad can't follow.",
             "Give it a rule with @pyad.rule. If it only looks at the data, call it through "
             "pyad.callback, or pass it pyad.stop_gradient(value).",

@@ -11,10 +11,10 @@ import numpy as np
 from pyad.record import lists
 from pyad.record.aliases import is_fixed
 from pyad.record.capture import Capture, Deferred
+from pyad.record.follower import Follower
 from pyad.record.inputs import is_written
 from pyad.record.outside import Change
 from pyad.record.recording import Check, Leaf, Recording, Unrolled
-from pyad.record.session import Session
 from pyad.record.sources import Place
 from pyad.record.templates import Computed, Fetched, Known, Store, Target, Template, Undelivered
 from pyad.record.unhooked import Exposure
@@ -26,8 +26,8 @@ from pyad.tracing.views import dense_view
 class _Final(Capture):
     """Templates for what outlives the call. Stored arrays that share memory go on sharing it."""
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session, self._export)
+    def __init__(self, follower: Follower) -> None:
+        super().__init__(follower, self._export)
         self.keeps_views = False
         self._results: dict[Any, tuple[Any, int]] = {}
         self._wholes: dict[Storage, Template] = {}
@@ -39,7 +39,7 @@ class _Final(Capture):
         return self._results[key][1]
 
     def array(self, value: Array) -> Template:
-        inputs = self.session.inputs
+        inputs = self.follower.inputs
         if isinstance(value, Choice):
             if any(plain.storage in inputs.members for plain in value.alternatives):
                 options = [self.template(option) for option in value.options]
@@ -53,13 +53,13 @@ class _Final(Capture):
         return super().array(value)
 
     def deferred(self, value: Deferred) -> Template:
-        raise self.session.refusal(
+        raise self.follower.refusal(
             "pyad can't follow a random generator or a progress bar out of the function.",
             "Make it outside the function, and pass it in.",
         )
 
     def opaque(self, value: Any) -> Template:
-        self.session.use_once(f"it leaves behind a new {type(value).__name__}")
+        self.follower.use_once(f"it leaves behind a new {type(value).__name__}")
         return Known(value)
 
     def _view(self, value: Array) -> Template:
@@ -67,7 +67,7 @@ class _Final(Capture):
         storage = value.storage
         shape, unit = storage.buffer.shape, np.dtype(storage.buffer.dtype)
         (start,), axes = value.layout.flat(shape)
-        if members := self.session.inputs.members.get(storage):
+        if members := self.follower.inputs.members.get(storage):
             whole, base = members[0].tracer, self.template(members[0].tracer)
             strides = [axis.stride for axis in axes]
         else:
@@ -111,15 +111,15 @@ def _view_of(
 
 
 def finish(
-    session: Session, args: list[Any], returned: Any, wrt: list[int], under_outputs: set[int]
+    follower: Follower, args: list[Any], returned: Any, wrt: list[int], under_outputs: set[int]
 ) -> Recording:
     """The recording, once `f` has returned. `under_outputs` has the ids of output containers."""
-    trace, inputs, capture = session.trace, session.inputs, _Final(session)
-    for tail in list(session.tails.values()):
-        if tail.owner in session.outside:
-            lists.settle(session, tail.owner)
-    values = {k: returned if k == "return" else args[k] for k in session.request.outputs}
-    Exposure(session).expose(tuple(values.values()))
+    trace, inputs, capture = follower.trace, follower.inputs, _Final(follower)
+    for tail in list(follower.tails.values()):
+        if tail.owner in follower.outside:
+            lists.settle(follower, tail.owner)
+    values = {k: returned if k == "return" else args[k] for k in follower.request.outputs}
+    Exposure(follower).expose(tuple(values.values()))
 
     template = capture.template(returned)
     outputs: dict[Leaf, int] = {}
@@ -131,16 +131,16 @@ def finish(
                 outputs[position, path] = export(leaf, "result") if is_taken else result
 
     capture.keeps_views = True
-    stores = _stores(session, capture, under_outputs)
+    stores = _stores(follower, capture, under_outputs)
     for imported in list(inputs.arrays.values()):
-        if is_written(imported) or imported.tracer.storage in session.aliases.stale:
+        if is_written(imported) or imported.tracer.storage in follower.aliases.stale:
             imported.result = capture.export(imported.tracer)
-    session.resume_interruption()
+    follower.resume_interruption()
     inputs.fix_demanded_integers()
 
     return Recording(
         function=trace.builder.finish(),
-        sources=session.outside.sources,
+        sources=follower.outside.sources,
         scalars=list(inputs.scalars.values()),
         arrays=inputs.describe(),
         wrt=wrt,
@@ -151,21 +151,21 @@ def finish(
             code: Check(Place(check.file, check.line), check.cause, check.error is not None)
             for code, check in trace.checks.items()
         },
-        unrolled=[Unrolled(place, reason) for place, reason in session.unrolled.items()],
-        has_effects=session.has_effects,
-        single_use=session.single_use,
+        unrolled=[Unrolled(place, reason) for place, reason in follower.unrolled.items()],
+        has_effects=follower.has_effects,
+        single_use=follower.single_use,
     )
 
 
-def _stores(session: Session, capture: _Final, under_outputs: set[int]) -> list[Store]:
-    outside = session.outside
+def _stores(follower: Follower, capture: _Final, under_outputs: set[int]) -> list[Store]:
+    outside = follower.outside
     changes = [*outside.changes()]
     changes += [
         Change(owner, Target.END, None, items) for owner, items in outside.appended.values()
     ]
     owners = list({id(change[0]): change[0] for change in changes}.values())
     if any(id(owner) in outside.twins for owner in owners):
-        raise session.refusal(
+        raise follower.refusal(
             "The function changes an object that it is passed twice, once under `wrt`.",
             "Pass a copy for one of the two arguments.",
         )

@@ -14,12 +14,12 @@ from pyad.record.syntax import ORIGINS, rewritten
 from pyad.record.unhooked import without_source
 
 if TYPE_CHECKING:
-    from pyad.record.session import Session
+    from pyad.record.follower import Follower
 
 
-def hooked(session: Session, function: types.FunctionType) -> Callable[..., Any]:
+def hooked(follower: Follower, function: types.FunctionType) -> Callable[..., Any]:
     """The stand-in for an outside function: its code rewritten, its cells and defaults adopted."""
-    outside = session.outside
+    outside = follower.outside
     row = outside.row_of(function)
     label = outside.label(row)
     is_root = outside.sources.rows[row].access is Access.OBJECT
@@ -31,36 +31,36 @@ def hooked(session: Session, function: types.FunctionType) -> Callable[..., Any]
     code = ORIGINS.get(function, function.__code__)
     free = function.__code__.co_freevars
     cells = {name: outside.cell(function, free.index(name), name) for name in code.co_freevars}
-    form = rewritten(code, staged=session.is_traced)
+    form = rewritten(code, staged=follower.is_traced)
     if form is None:
         made = types.FunctionType(code, function.__globals__, None, None, tuple(cells.values()))
     else:
-        made = form.bind(function, cells, session.hooks_cell)
+        made = form.bind(function, cells, follower.hooks_cell)
     if function.__defaults__:
         made.__defaults__ = outside.member(function, Access.ATTRIBUTE, "__defaults__", " defaults")
     if function.__kwdefaults__:
         keywords = outside.member(function, Access.ATTRIBUTE, "__kwdefaults__", " defaults")
         outside.open(keywords, ordered=False)
         made.__kwdefaults__ = keywords
-    session.inner.add(made)
-    return made if form else without_source(session, made)
+    follower.inner.add(made)
+    return made if form else without_source(follower, made)
 
 
-def construct(session: Session, kind: type, /, *args: Any, **kwargs: Any) -> Any:
+def construct(follower: Follower, kind: type, /, *args: Any, **kwargs: Any) -> Any:
     """`type.__call__(kind, ...)`."""
-    hooks = session.hooks
-    new = attributes.bind(session, attributes.lookup(session, kind, "__new__"), None, kind)
+    hooks = follower.hooks
+    new = attributes.bind(follower, attributes.lookup(follower, kind, "__new__"), None, kind)
     if new is object.__new__:
-        instance = session.changes.born(object.__new__(kind))
+        instance = follower.changes.born(object.__new__(kind))
     elif isinstance(new, types.FunctionType) and catalog.is_users_code(
         new.__code__, new.__globals__
     ):
         instance = hooks.call(new)(kind, *args, **kwargs)
     else:
         given = map(hooks.plain, args) if issubclass(kind, BaseException) else args
-        instance = session.changes.born(new(kind, *given, **kwargs))
+        instance = follower.changes.born(new(kind, *given, **kwargs))
     if isinstance(instance, kind):
-        initializer = attributes.lookup(session, type(instance), "__init__")
+        initializer = attributes.lookup(follower, type(instance), "__init__")
         if initializer is not object.__init__:
             hooks.call(initializer)(instance, *args, **kwargs)
         elif new is object.__new__ and (args or kwargs):
@@ -69,10 +69,10 @@ def construct(session: Session, kind: type, /, *args: Any, **kwargs: Any) -> Any
 
 
 def initialize_dataclass(
-    session: Session, initializer: types.FunctionType, instance: Any, /, *args: Any, **kwargs: Any
+    follower: Follower, initializer: types.FunctionType, instance: Any, /, *args: Any, **kwargs: Any
 ) -> None:
     """What the `__init__` that `dataclasses` wrote does. It has no source to rewrite."""
-    hooks = session.hooks
+    hooks = follower.hooks
     owner: Any = next(c for c in type(instance).__mro__ if vars(c).get("__init__") is initializer)
     given = inspect.signature(initializer).bind(instance, *args, **kwargs).arguments
     stored = {field.name for field in dataclasses.fields(owner)}
@@ -84,12 +84,12 @@ def initialize_dataclass(
         elif field.default_factory is not dataclasses.MISSING:
             value = hooks.call(field.default_factory)()
         elif field.default is not dataclasses.MISSING:
-            is_outside = session.is_outside_class(owner)
-            value = session.outside.root(field.default, name) if is_outside else field.default
+            is_outside = follower.is_outside_class(owner)
+            value = follower.outside.root(field.default, name) if is_outside else field.default
         else:
             continue
         if name in stored:
-            store(session, instance, name, value)
+            store(follower, instance, name, value)
         elif name in initializer.__code__.co_varnames:
             extras.append(value)
     if hasattr(owner, "__post_init__"):

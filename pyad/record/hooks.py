@@ -25,9 +25,9 @@ from pyad.record import (
 from pyad.record.carriers import Lost, Maybe
 from pyad.record.changes import Slot
 from pyad.record.contexts import Context, Handling
+from pyad.record.follower import Follower
 from pyad.record.loops import Loop
 from pyad.record.operators import FUNCTIONS, NUMERIC
-from pyad.record.session import Session
 from pyad.record.signals import SIGNALS, DeadArm
 from pyad.record.sources import ABSENT
 from pyad.record.steps import TracedRange, steps_of
@@ -45,27 +45,27 @@ _Block = Callable[[], Any]
 class _Target:
     """What a store is rewritten to go through."""
 
-    __slots__ = ("_get", "_owner", "_put", "_session")
+    __slots__ = ("_get", "_owner", "_put", "_follower")
 
-    def __init__(self, session: Session, owner: Any, get: Any, put: Any) -> None:
-        self._session, self._owner, self._get, self._put = session, owner, get, put
+    def __init__(self, follower: Follower, owner: Any, get: Any, put: Any) -> None:
+        self._follower, self._owner, self._get, self._put = follower, owner, get, put
 
     def __getitem__(self, key: Any) -> Any:
-        return self._get(self._session, self._owner, key)
+        return self._get(self._follower, self._owner, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._put(self._session, self._owner, key, value)
+        self._put(self._follower, self._owner, key, value)
 
     def __delitem__(self, key: Any) -> None:
-        self._put(self._session, self._owner, key, ABSENT)
+        self._put(self._follower, self._owner, key, ABSENT)
 
 
 class Hooks:
-    """The hooks of one session."""
+    """The hooks of one follower."""
 
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        self._numeric = NUMERIC if session.is_traced else NUMERIC | {np.ndarray}
+    def __init__(self, follower: Follower) -> None:
+        self.follower = follower
+        self._numeric = NUMERIC if follower.is_traced else NUMERIC | {np.ndarray}
         self._stopped_at: Any = None
 
     # Variables
@@ -74,10 +74,10 @@ class Hooks:
         """A read of a variable that a staged site may have bound."""
         if type(value) is Lost:
             reason = f"{value.name} can't be given one type and shape after it"
-            self.session.setback(value.site, reason, final=True)
+            self.follower.setback(value.site, reason, final=True)
         if type(value) is Maybe:
-            self.session.locate()
-            trace, is_bound = self.session.trace, real(value.is_bound.expr)
+            self.follower.locate()
+            trace, is_bound = self.follower.trace, real(value.is_bound.expr)
             if value.otherwise is None:
                 return value.value if trace.assume(is_bound, f"{value.name} is not None") else None
             message = f"cannot access local variable {value.name}, which has no value"
@@ -92,7 +92,7 @@ class Hooks:
         return (self.use(value) is None) != negated
 
     def load_global(self, namespace: dict[str, Any], name: str) -> Any:
-        value = self.session.outside.read(Slot(Target.DICT_ITEM, namespace, name))
+        value = self.follower.outside.read(Slot(Target.DICT_ITEM, namespace, name))
         if value is ABSENT:
             value = vars(builtins).get(name, ABSENT)
             if value is ABSENT:
@@ -100,33 +100,35 @@ class Hooks:
         return unproxied(value) if type(value) is Proxy else value
 
     def globals(self, namespace: dict[str, Any]) -> _Target:
-        return _Target(self.session, namespace, lambda _, g, n: self.load_global(g, n), _put_global)
+        return _Target(
+            self.follower, namespace, lambda _, g, n: self.load_global(g, n), _put_global
+        )
 
     def cells(self, reader: types.FunctionType) -> _Target:
         assert reader.__closure__
-        return _Target(self.session, reader.__closure__[0], None, _put_cell)
+        return _Target(self.follower, reader.__closure__[0], None, _put_cell)
 
     def new_cells(self, reader: types.FunctionType) -> None:
         for cell in reader.__closure__ or ():
-            self.session.changes.born(cell)
+            self.follower.changes.born(cell)
 
     def imported(self, namespace: dict[str, Any], name: str, names: Any, level: int) -> Any:
-        with self.session.real_world():
+        with self.follower.real_world():
             return __import__(name, namespace, None, names, level)
 
     # Attributes and items
 
     def attribute(self, value: Any, name: str) -> Any:
-        return attributes.get(self.session, value, name)
+        return attributes.get(self.follower, value, name)
 
     def attributes(self, value: Any) -> _Target:
-        return _Target(self.session, value, attributes.get, attributes.put)
+        return _Target(self.follower, value, attributes.get, attributes.put)
 
     def item(self, container: Any, index: Any) -> Any:
-        return items.get(self.session, container, index)
+        return items.get(self.follower, container, index)
 
     def items(self, container: Any) -> _Target:
-        return _Target(self.session, container, items.get, items.put)
+        return _Target(self.follower, container, items.get, items.put)
 
     def augmenting(self, target: _Target, key: Any, name: str) -> Callable[[Any], None]:
         """`target[key] op= value`, which reads the old value before it evaluates the new."""
@@ -142,39 +144,39 @@ class Hooks:
         return finish
 
     def key(self, value: Any) -> Any:
-        return items.key(self.session, value)
+        return items.key(self.follower, value)
 
     def has_key(self, container: dict[Any, Any], key: Any) -> bool:
         slot = Slot(Target.DICT_ITEM, container, self.key(key))
-        return self.session.outside.read(slot) is not ABSENT
+        return self.follower.outside.read(slot) is not ABSENT
 
     # Operators
 
     def binary(self, name: str, a: Any, b: Any) -> Any:
         if type(a) in self._numeric and type(b) in self._numeric:
-            self.session.locate()
+            self.follower.locate()
             return FUNCTIONS[name](a, b)
-        return operators.binary(self.session, name, a, b)
+        return operators.binary(self.follower, name, a, b)
 
     def augmented(self, name: str, a: Any, b: Any) -> Any:
         if type(a) in self._numeric and type(b) in self._numeric:
-            self.session.locate()
+            self.follower.locate()
             return FUNCTIONS["i" + name](a, b)
-        return operators.augmented(self.session, name, a, b)
+        return operators.augmented(self.follower, name, a, b)
 
     def unary(self, name: str, a: Any) -> Any:
         if type(a) in self._numeric:
-            self.session.locate()
+            self.follower.locate()
             return FUNCTIONS[name](a)
-        return operators.unary(self.session, name, a)
+        return operators.unary(self.follower, name, a)
 
     def compare(self, name: str, a: Any, b: Any) -> Any:
         if name in FUNCTIONS:
             return self.binary(name, a, b)
         if name.startswith("is"):
-            truth = operators.identical(self.session, a, b)
+            truth = operators.identical(self.follower, a, b)
         else:
-            truth = operators.contains(self.session, b, a)
+            truth = operators.contains(self.follower, b, a)
         return operators.negate(truth) if "not" in name else truth
 
     def chain(
@@ -191,7 +193,7 @@ class Hooks:
     # Truth and branches
 
     def condition(self, value: Any) -> Any:
-        return value if type(value) is bool else operators.condition(self.session, value)
+        return value if type(value) is bool else operators.condition(self.follower, value)
 
     def decide(self, condition: Any) -> bool:
         """For a branch that can't be staged where it stands."""
@@ -217,31 +219,31 @@ class Hooks:
     def choose(self, site: Site, condition: Any, then: _Block, otherwise: _Block) -> Any:
         if type(condition) is not Scalar:
             return then() if condition else otherwise()
-        return branches.branch(self.session, site, condition, cells_of(site), then, otherwise)
+        return branches.branch(self.follower, site, condition, cells_of(site), then, otherwise)
 
     def branch(
         self, site: Site, condition: Any, then: _Block, otherwise: _Block = lambda: None
     ) -> None:
         if type(condition) is Scalar:
             cells = cells_of(site, then, otherwise)
-            branches.branch(self.session, site, condition, cells, then, otherwise)
+            branches.branch(self.follower, site, condition, cells, then, otherwise)
         elif condition:
             then()
         else:
             otherwise()
 
     def unless_jumped(self, site: Site, block: _Block) -> None:
-        branches.unless_jumped(self.session, site, cells_of(site, block), block)
+        branches.unless_jumped(self.follower, site, cells_of(site, block), block)
 
     def subject(self, value: Any, by_class: bool) -> Any:
         """The subject of a `match`, whose patterns Python itself tries."""
-        Exposure(self.session).expose(value)
-        self.session.locate()
+        Exposure(self.follower).expose(value)
+        self.follower.locate()
         if by_class and any(True for _ in tracers_in(value)):
             if type(value) is Scalar and value.dtype.kind in "biu":
                 return concrete(value, "`match` needs the value")
             cause = "pyad can't follow a class pattern on numbers or arrays."
-            raise self.session.refusal(cause, "Use `if isinstance(...)`.")
+            raise self.follower.refusal(cause, "Use `if isinstance(...)`.")
         return self.plain(value)
 
     # Loops
@@ -249,25 +251,25 @@ class Hooks:
     def source(self, iterable: Any) -> Any:
         """What a loop over `iterable` runs over."""
         if type(iterable) is effects.Handle:
-            return progress.walk(self.session, iterable)
+            return progress.walk(self.follower, iterable)
         if type(iterable) in (list, tuple):
-            return tables.walk(self.session, iterable, partial(items.iterate, self.session))
+            return tables.walk(self.follower, iterable, partial(items.iterate, self.follower))
         return iterable
 
     def for_loop(self, site: Site, iterable: Any, body: Callable[[Any], None]) -> Any:
-        return Loop(self.session, site, body).over(self.source(iterable), body)
+        return Loop(self.follower, site, body).over(self.source(iterable), body)
 
     def while_loop(self, site: Site, test: _Block, body: _Block) -> Any:
-        return Loop(self.session, site, test, body).while_(test, body)
+        return Loop(self.follower, site, test, body).while_(test, body)
 
     def summed(self, function: Any, loops: Callable[[Any], None], *start: Any) -> Any:
         """`function(terms, *start)`, where `loops(add)` calls `add` on each of the terms."""
         if function is not sum:
             terms = self.new([])
-            loops(partial(lists.append, self.session, terms))
+            loops(partial(lists.append, self.follower, terms))
             return self.call(function)(terms, *start)
         total = Slot(Target.CELL, self.new(types.CellType(start[0] if start else 0)))
-        loops(lambda term: self.session.store(total, self.binary("add", total.get(), term)))
+        loops(lambda term: self.follower.store(total, self.binary("add", total.get(), term)))
         return total.get()
 
     def each(self, site: Site, iterable: Any, shape: Any, body: Callable[..., None]) -> None:
@@ -289,30 +291,30 @@ class Hooks:
 
     def iterate(self, iterable: Any, shape: Any = None) -> Iterable[Any]:
         is_bar = type(iterable) is effects.Handle
-        found = items.iterate(self.session, self.source(iterable) if is_bar else iterable)
+        found = items.iterate(self.follower, self.source(iterable) if is_bar else iterable)
         return self.new(self.unpack(item, shape) for item in found) if shape else found
 
     def unpack(self, value: Any, shape: tuple[Any, ...]) -> Any:
-        return items.unpack(self.session, value, shape)
+        return items.unpack(self.follower, value, shape)
 
     # Calls and new objects
 
     def call(self, function: Any) -> Callable[..., Any]:
-        return calls.resolve(self.session, function, is_dropped=False)
+        return calls.resolve(self.follower, function, is_dropped=False)
 
     def perform(self, function: Any) -> Callable[..., Any]:
         """As `call`, where the result is dropped."""
-        return calls.resolve(self.session, function, is_dropped=True)
+        return calls.resolve(self.follower, function, is_dropped=True)
 
     def mapping(self, value: Any) -> Any:
         if isinstance(value, dict):
-            self.session.outside.open(value)
+            self.follower.outside.open(value)
             return value
         keys = self.iterate(self.call(self.attribute(value, "keys"))())
         return {key: self.item(value, key) for key in keys}
 
     def new(self, value: Any) -> Any:
-        return self.session.changes.born(value)
+        return self.follower.changes.born(value)
 
     def new_set(self, members: list[Any]) -> Any:
         return self.new(set(map(self.key, members)))
@@ -321,7 +323,7 @@ class Hooks:
         """The innermost decorator of a function whose untouched code is `origin`, or of a class."""
 
         def define(definition: Any) -> Any:
-            self.session.inner.add(definition)
+            self.follower.inner.add(definition)
             if origin is not None:
                 ORIGINS[definition] = origin
             return self.new(definition)
@@ -336,7 +338,7 @@ class Hooks:
 
     def result(self, value: Any) -> Any:
         """What a library has computed from constants."""
-        if self.session.is_traced and isinstance(value, np.ndarray | tuple | list | dict):
+        if self.follower.is_traced and isinstance(value, np.ndarray | tuple | list | dict):
             return as_constants(value)
         return value
 
@@ -344,14 +346,14 @@ class Hooks:
 
     def text(self, function: Callable[..., str], *parts: Any) -> Any:
         """`function(*parts)`, which gives a string."""
-        exposure = Exposure(self.session)
+        exposure = Exposure(self.follower)
         exposure.expose(parts)
-        self.session.locate()
+        self.follower.locate()
         if exposure.unguarded:
-            self.session.use_once(f"it makes text from a {type(exposure.unguarded[0]).__name__}")
+            self.follower.use_once(f"it makes text from a {type(exposure.unguarded[0]).__name__}")
         if not exposure.has_code:
             return text(function, *parts)
-        with watching(self.session):
+        with watching(self.follower):
             return str(text(function, *parts))
 
     def join(self, *pieces: Any) -> Any:
@@ -370,15 +372,15 @@ class Hooks:
 
     def raising(self) -> None:
         """A `raise` in a staged arm becomes a check, and its message is never built."""
-        regions = self.session.regions
+        regions = self.follower.regions
         if regions and not regions[-1].is_loop and not regions[-1].handlers:
-            self.session.interrupt(DeadArm())
+            self.follower.interrupt(DeadArm())
 
     def trying(self) -> Handling:
-        return Handling(self.session)
+        return Handling(self.follower)
 
     def context(self, manager: Any, is_dropped: bool = False) -> Context:
-        return Context(self.session, manager, is_dropped)
+        return Context(self.follower, manager, is_dropped)
 
     def caught(self) -> None:
         """No handler may run for what pyad raised."""
@@ -389,13 +391,13 @@ class Hooks:
     def finishing(self) -> None:
         """Nor may a `finally`, while the recorder unwinds code that it has given up."""
         error = sys.exception()
-        if isinstance(error, SIGNALS) or (error and self.session.changes.is_unwinding):
+        if isinstance(error, SIGNALS) or (error and self.follower.changes.is_unwinding):
             raise error
 
 
-def _put_global(session: Session, namespace: dict[str, Any], name: str, value: Any) -> None:
-    session.store(Slot(Target.DICT_ITEM, namespace, name), value)
+def _put_global(follower: Follower, namespace: dict[str, Any], name: str, value: Any) -> None:
+    follower.store(Slot(Target.DICT_ITEM, namespace, name), value)
 
 
-def _put_cell(session: Session, cell: types.CellType, _: Any, value: Any) -> None:
-    session.store(Slot(Target.CELL, cell), value)
+def _put_cell(follower: Follower, cell: types.CellType, _: Any, value: Any) -> None:
+    follower.store(Slot(Target.CELL, cell), value)

@@ -17,7 +17,7 @@ from pyad.tracing import Array, Scalar, Storage, import_array, import_number, im
 from pyad.tracing.elements import is_supported, parts
 
 if TYPE_CHECKING:
-    from pyad.record.session import Session
+    from pyad.record.follower import Follower
 
 
 @dataclass
@@ -42,10 +42,10 @@ class Imported:
 
 
 class Inputs:
-    """The arrays and numbers that one session has taken in."""
+    """The arrays and numbers that one follower has taken in."""
 
-    def __init__(self, session: Session, survey: Survey) -> None:
-        self.session = session
+    def __init__(self, follower: Follower, survey: Survey) -> None:
+        self.follower = follower
         self.survey = survey
         self.active: set[int] = set()
         """The rows that are differentiated."""
@@ -65,7 +65,7 @@ class Inputs:
         """A number that may differ from call to call."""
         if row in self._numbers:
             return self._numbers[row]
-        position = len(self.session.trace.inputs)
+        position = len(self.follower.trace.inputs)
         scalar = self._numbers[row] = import_number(
             value, self._label(row), active=row in self.active
         )
@@ -78,27 +78,27 @@ class Inputs:
         """The routes of the int inputs in an expression that have never been seen to change."""
         rows = [self._integers[buffer] for buffer in value.buffers if buffer in self._integers]
         routes = map(self.survey.sources.route, rows)
-        return [route for route in routes if route not in self.session.lessons.varying]
+        return [route for route in routes if route not in self.follower.lessons.varying]
 
     def fix_demanded_integers(self) -> None:
         """Ints that Python needed are sizes, most likely, and compile better as constants."""
-        routes = {r for value in self.session.trace.guarded for r in self.steady_integers(value)}
-        if routes - self.session.lessons.fixed:
-            self.session.lessons.fixed |= routes
+        routes = {r for value in self.follower.trace.guarded for r in self.steady_integers(value)}
+        if routes - self.follower.lessons.fixed:
+            self.follower.lessons.fixed |= routes
             raise Restart
 
     # Arrays
 
     def array(self, real: np.ndarray, row: int) -> Any:
         """What stands for an outside array."""
-        if not self.session.is_traced:
+        if not self.follower.is_traced:
             return self._clone(real)
         if row not in self.arrays:
             group = next((group for group in self.survey.groups if row in group), None)
             if group:
                 self._import_group(group)
             else:
-                position = len(self.session.trace.inputs)
+                position = len(self.follower.trace.inputs)
                 protection = "was passed as Constant" if self.is_constant(row) else None
                 tracer = import_array(
                     real, self._label(row), active=row in self.active, protection=protection
@@ -109,14 +109,14 @@ class Inputs:
 
     def met_unhooked(self, real: np.ndarray, *, is_write: bool = False) -> None:
         """A real array has come round the hooks, so no guard watches it and no write is undone."""
-        if not self.session.is_traced or not is_supported(real.dtype):
+        if not self.follower.is_traced or not is_supported(real.dtype):
             return
         if is_write or any(np.may_share_memory(real, other.real) for other in self.arrays.values()):
-            raise self.session.refusal(
+            raise self.follower.refusal(
                 "pyad can't follow an array that comes out of a library's object.",
                 "Pass the array to the function as an argument.",
             )
-        self.session.use_once("it uses an array that comes out of a library's object")
+        self.follower.use_once("it uses an array that comes out of a library's object")
 
     def imported(self, tracer: Array) -> Imported | None:
         """The outside array that `tracer` is the whole of."""
@@ -134,7 +134,7 @@ class Inputs:
             if np.shares_memory(a.real, b.real):
                 cause = f"`{self._label(a.row)}` and `{self._label(b.row)}` are both in `wrt`, "
                 cause += "and share memory that the function writes."
-                raise MutationError(self.session.trace.explain(cause, "Pass a copy of one."))
+                raise MutationError(self.follower.trace.explain(cause, "Pass a copy of one."))
 
     def describe(self) -> list[ArrayInput]:
         """The table of arrays for the recording."""
@@ -153,7 +153,7 @@ class Inputs:
 
     def _import_group(self, group: dict[int, np.ndarray]) -> None:
         rows = sorted(group, key=lambda row: row in self.active)  # The last one gets the partials.
-        first = len(self.session.trace.inputs)
+        first = len(self.follower.trace.inputs)
         tracers = import_overlapping(
             [group[row] for row in rows],
             [self._label(row) for row in rows],
@@ -185,7 +185,7 @@ class Inputs:
             merged = {m.row: m.real for s in (storage, *sharing) for m in self.members[s]}
             others = [group for group in self.survey.groups if merged.keys().isdisjoint(group)]
             self.survey.groups = [*others, merged]
-            self.session.interrupt(Restart())
+            self.follower.interrupt(Restart())
 
     def is_constant(self, row: int | None) -> bool:
         """Whether a row lies under an argument that was passed as Constant."""

@@ -23,132 +23,132 @@ from pyad.tracing.elements import real
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
-    from pyad.record.session import Session
+    from pyad.record.follower import Follower
 
 _PLAIN_INDICES = {int, Scalar, Array, type(None), type(...)}
 _ARRAYS = (Traced, np.ndarray)
 _LONG = 1000  # items
 
 
-def key(session: Session, value: Any) -> Any:
+def key(follower: Follower, value: Any) -> Any:
     """`value` as the key of a dict or the member of a set."""
     if type(value) in catalog.ATOMS:
         return value
     if type(value) is Scalar:
-        session.locate()
+        follower.locate()
         return concrete(value, "a value is used as a key")
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), [key(session, member) for member in value])
+        return tuple.__new__(type(value), [key(follower, member) for member in value])
     if type(value) is Text:
         return str(value)
     if catalog.is_record(value) and type(value).__hash__ is not object.__hash__:
-        Exposure(session).expose(value)
-    session.outside.pin(value)
+        Exposure(follower).expose(value)
+    follower.outside.pin(value)
     return value
 
 
-def get(session: Session, container: Any, index: Any) -> Any:
+def get(follower: Follower, container: Any, index: Any) -> Any:
     """`container[index]`."""
     kind = type(container)
     if issubclass(kind, _ARRAYS):
-        session.locate()
+        follower.locate()
         if kind is np.ndarray:
-            session.inputs.met_unhooked(container)
-        return container[index if type(index) in _PLAIN_INDICES else _array_index(session, index)]
+            follower.inputs.met_unhooked(container)
+        return container[index if type(index) in _PLAIN_INDICES else _array_index(follower, index)]
     if kind is dict:
-        name = key(session, index)
-        found = session.outside.read(Slot(Target.DICT_ITEM, container, name))
+        name = key(follower, index)
+        found = follower.outside.read(Slot(Target.DICT_ITEM, container, name))
         if found is ABSENT:
             raise KeyError(name)
         return found
     if kind is list:
-        lists.open_list(session, container)
+        lists.open_list(follower, container)
     if kind in (tuple, list) and type(index) is Scalar and index.dtype.kind in "iu":
-        session.locate()
-        if (found := tables.select(session, container, index)) is not None:
+        follower.locate()
+        if (found := tables.select(follower, container, index)) is not None:
             return found
     if kind in (tuple, list, str, range):
-        found = container[_position(session, index, kind)]
-        return session.changes.born(found) if type(index) is slice else found
+        found = container[_position(follower, index, kind)]
+        return follower.changes.born(found) if type(index) is slice else found
     if kind is Text or kind is TracedRange:
-        return get(session, str(container) if kind is Text else container.real(), index)
-    if method := special(session, container, "__getitem__"):
+        return get(follower, str(container) if kind is Text else container.real(), index)
+    if method := special(follower, container, "__getitem__"):
         return method(index)
     if isinstance(container, dict):
-        session.outside.open(container)
-        index = key(session, index)
+        follower.outside.open(container)
+        index = key(follower, index)
         if not dict.__contains__(container, index):
-            session.before_reshaping(container, "it adds a key to a dict")
-            if missing := special(session, container, "__missing__"):
+            follower.before_reshaping(container, "it adds a key to a dict")
+            if missing := special(follower, container, "__missing__"):
                 return missing(index)
             if factory := getattr(container, "default_factory", None):
-                dict.__setitem__(container, index, session.hooks.call(factory)())
+                dict.__setitem__(container, index, follower.hooks.call(factory)())
         return container[index]
     if isinstance(container, type) or kind is Refused or not hasattr(kind, "__getitem__"):
         return container[index]
-    return session.hooks.call(container.__getitem__)(index)
+    return follower.hooks.call(container.__getitem__)(index)
 
 
-def put(session: Session, container: Any, index: Any, value: Any) -> None:
+def put(follower: Follower, container: Any, index: Any, value: Any) -> None:
     """`container[index] = value`, or `del` if `value` is ABSENT."""
     name, args = ("__delitem__", ()) if value is ABSENT else ("__setitem__", (value,))
     if issubclass(type(container), _ARRAYS) and value is not ABSENT:
         if type(container) is np.ndarray:
-            session.inputs.met_unhooked(container, is_write=True)
+            follower.inputs.met_unhooked(container, is_write=True)
         if not isinstance(value, Traced):
-            Exposure(session).expose(value)
-        session.locate()
-        index = index if type(index) in _PLAIN_INDICES else _array_index(session, index)
+            Exposure(follower).expose(value)
+        follower.locate()
+        index = index if type(index) in _PLAIN_INDICES else _array_index(follower, index)
         container[index] = value.real() if type(value) is TracedRange else value
-    elif method := special(session, container, name):
+    elif method := special(follower, container, name):
         method(index, *args)
     elif isinstance(container, dict) and value is not ABSENT:
-        slot = Slot(Target.DICT_ITEM, container, key(session, index))
+        slot = Slot(Target.DICT_ITEM, container, key(follower, index))
         if type(container) is not dict:
-            session.outside.open(container)
-        session.store(slot, value)
+            follower.outside.open(container)
+        follower.store(slot, value)
     elif type(container) is list and value is not ABSENT and type(index) is not slice:
-        lists.open_list(session, container)
-        position = range(len(container))[_position(session, index, list)]
-        session.store(Slot(Target.ITEM, container, position), value)
+        lists.open_list(follower, container)
+        position = range(len(container))[_position(follower, index, list)]
+        follower.store(Slot(Target.ITEM, container, position), value)
     elif hasattr(type(container), name):
-        session.hooks.perform(getattr(container, name))(index, *args)
+        follower.hooks.perform(getattr(container, name))(index, *args)
     else:
         (operator.delitem if value is ABSENT else operator.setitem)(container, index, *args)
 
 
-def iterate(session: Session, iterable: Any) -> Iterable[Any]:
+def iterate(follower: Follower, iterable: Any) -> Iterable[Any]:
     """Something that Python's own `for` can run over in place of `iterable`."""
     kind = type(iterable)
     if kind is tuple or kind is str:
         return iterable
-    session.locate()
+    follower.locate()
     if kind is range or kind is TracedRange or isinstance(iterable, Traced):
-        return _counted(session, iterable) if _is_long(iterable) else iterable
-    if method := special(session, iterable, "__iter__"):
+        return _counted(follower, iterable) if _is_long(iterable) else iterable
+    if method := special(follower, iterable, "__iter__"):
         iterator = method()
-        advance = special(session, iterator, "__next__")
-        return advancing(session, advance) if advance else iterate(session, iterator)
+        advance = special(follower, iterator, "__next__")
+        return advancing(follower, advance) if advance else iterate(follower, iterator)
     if isinstance(iterable, list):
-        return session.changes.born(_listed(session, iterable))
+        return follower.changes.born(_listed(follower, iterable))
     if isinstance(iterable, catalog.CONTAINERS):
-        session.outside.open(iterable)
+        follower.outside.open(iterable)
     elif kind is Text:
         return str(iterable)
     elif isinstance(iterable, Iterator):
-        if iterable in session.outside:
-            return session.changes.born(_drawn(session, iterable))
-        session.deny("it takes items from an iterator that was made before it", iterable)
-    elif not hasattr(kind, "__iter__") and (method := special(session, iterable, "__getitem__")):
-        return session.changes.born(_indexed(method))
-    elif iterable in session.outside and not isinstance(iterable, type):
-        return iterate(session, effects.run_now(session, iter, (iterable,), {}))
+        if iterable in follower.outside:
+            return follower.changes.born(_drawn(follower, iterable))
+        follower.deny("it takes items from an iterator that was made before it", iterable)
+    elif not hasattr(kind, "__iter__") and (method := special(follower, iterable, "__getitem__")):
+        return follower.changes.born(_indexed(method))
+    elif iterable in follower.outside and not isinstance(iterable, type):
+        return iterate(follower, effects.run_now(follower, iter, (iterable,), {}))
     return iterable
 
 
-def unpack(session: Session, value: Any, shape: tuple[Any, ...]) -> Any:
+def unpack(follower: Follower, value: Any, shape: tuple[Any, ...]) -> Any:
     """Something that Python can unpack into targets nested as `shape` says."""
-    items = iterate(session, value)
+    items = iterate(follower, value)
     if tuple not in map(type, shape):
         return items
     found = list(items if "*" in shape else itertools.islice(items, len(shape) + 1))
@@ -156,36 +156,36 @@ def unpack(session: Session, value: Any, shape: tuple[Any, ...]) -> Any:
     for k, inner in enumerate(shape):
         position = k if k < star else k - len(shape)
         if type(inner) is tuple and -len(found) <= position < len(found):
-            found[position] = unpack(session, found[position], inner)
+            found[position] = unpack(follower, found[position], inner)
     return found
 
 
-def _position(session: Session, index: Any, kind: type) -> Any:
+def _position(follower: Follower, index: Any, kind: type) -> Any:
     if type(index) is int:
         return index
-    session.locate()
+    follower.locate()
     if type(index) is Scalar and index.dtype.kind in "biu":
         return concrete(index, f"it indexes a {kind.__name__}, not an array")
-    return (special(session, index, "__index__") or (lambda: index))()
+    return (special(follower, index, "__index__") or (lambda: index))()
 
 
-def _array_index(session: Session, index: Any) -> Any:
+def _array_index(follower: Follower, index: Any) -> Any:
     if type(index) is tuple:
-        return tuple([i if type(i) in _PLAIN_INDICES else _array_index(session, i) for i in index])
+        return tuple([i if type(i) in _PLAIN_INDICES else _array_index(follower, i) for i in index])
     if type(index) is slice:
         if Scalar not in (type(index.start), type(index.stop)):
             return index
-        return slice(_bound(session, index.start), _bound(session, index.stop), index.step)
+        return slice(_bound(follower, index.start), _bound(follower, index.stop), index.step)
     if type(index) is TracedRange:
         return index.real()
-    Exposure(session).expose(index)
-    return _position(session, index, np.ndarray)
+    Exposure(follower).expose(index)
+    return _position(follower, index, np.ndarray)
 
 
-def _bound(session: Session, bound: Any) -> Any:
+def _bound(follower: Follower, bound: Any) -> Any:
     """A slice that ends at an int argument is a fixed shape, until that argument changes."""
     if type(bound) is Scalar and bound.depth == PARAMETER and bound.dtype.kind in "iu":
-        if session.inputs.steady_integers(real(bound.expr)):
+        if follower.inputs.steady_integers(real(bound.expr)):
             return concrete(bound, "the bound of a slice")
     return bound
 
@@ -199,42 +199,42 @@ def _is_long(sequence: Any) -> bool:
         return True
 
 
-def _counted(session: Session, iterable: Iterable[Any]) -> Iterator[Any]:
+def _counted(follower: Follower, iterable: Iterable[Any]) -> Iterator[Any]:
     def items() -> Iterator[Any]:
         for item in iterable:
-            session.count_step()
+            follower.count_step()
             yield item
 
-    return session.changes.born(items())
+    return follower.changes.born(items())
 
 
-def _listed(session: Session, owner: list[Any]) -> Iterator[Any]:
+def _listed(follower: Follower, owner: list[Any]) -> Iterator[Any]:
     for k in itertools.count():
-        lists.open_list(session, owner)  # The loop's body may have appended to it.
+        lists.open_list(follower, owner)  # The loop's body may have appended to it.
         if k >= list.__len__(owner):
             return
         yield list.__getitem__(owner, k)
 
 
-def advancing(session: Session, advance: Callable[[], Any]) -> Iterator[Any]:
+def advancing(follower: Follower, advance: Callable[[], Any]) -> Iterator[Any]:
     """An iterator over what the user's `__next__` gives."""
 
     def items() -> Iterator[Any]:
         try:
             while True:
-                with session.hooks.trying():
+                with follower.hooks.trying():
                     item = advance()
                 yield item
         except StopIteration:
             return
 
-    return session.changes.born(items())
+    return follower.changes.born(items())
 
 
-def _drawn(session: Session, iterator: Any) -> Iterator[Any]:
+def _drawn(follower: Follower, iterator: Any) -> Iterator[Any]:
     try:
         while True:
-            yield effects.run_now(session, next, (iterator,), {})
+            yield effects.run_now(follower, next, (iterator,), {})
     except StopIteration:
         return
 

@@ -20,7 +20,7 @@ from pyad.tracing.elements import axes, convert, literal, op, real
 from pyad.tracing.scalars import DTYPES
 
 if TYPE_CHECKING:
-    from pyad.record.session import Session
+    from pyad.record.follower import Follower
 
 OUTGROWN = "a list has outgrown the room that was planned for it"
 _USUAL_ELEMENTS = 2**14
@@ -81,67 +81,67 @@ class Tail:
         )
 
 
-def append(session: Session, owner: list[Any], item: Any) -> None:
+def append(follower: Follower, owner: list[Any], item: Any) -> None:
     """`owner.append(item)`."""
-    regions = session.changes.regions_since(owner)
-    tail = session.tails.get(id(owner))
+    regions = follower.changes.regions_since(owner)
+    tail = follower.tails.get(id(owner))
     if regions and all(map(_is_storable, _members(item))):
-        tail = tail or session.tails.setdefault(id(owner), Tail(owner))
-        session.changes.born_with(tail.count.owner, owner)
+        tail = tail or follower.tails.setdefault(id(owner), Tail(owner))
+        follower.changes.born_with(tail.count.owner, owner)
         if not tail.layout:
-            _lay_out(session, tail, item, regions)
-    session.before_change(owner)
+            _lay_out(follower, tail, item, regions)
+    follower.before_change(owner)
     if tail and tail.accepts(item) and (regions or not _is_empty(tail)):
-        _push(session, tail, item, regions)
+        _push(follower, tail, item, regions)
         return
-    session.deny("it appends items that are not all numbers, or arrays of one shape", owner)
-    settle(session, owner)
-    if session.outside.is_closed(owner):
-        session.outside.appended.setdefault(id(owner), (owner, []))[1].append(item)
+    follower.deny("it appends items that are not all numbers, or arrays of one shape", owner)
+    settle(follower, owner)
+    if follower.outside.is_closed(owner):
+        follower.outside.appended.setdefault(id(owner), (owner, []))[1].append(item)
     else:
         list.append(owner, item)
 
 
-def open_list(session: Session, owner: list[Any]) -> None:
+def open_list(follower: Follower, owner: list[Any]) -> None:
     """Make a list hold all that `f` sees in it."""
-    if session.tails:
-        settle(session, owner)
-    session.outside.open(owner)
+    if follower.tails:
+        settle(follower, owner)
+    follower.outside.open(owner)
 
 
-def settle(session: Session, owner: list[Any]) -> None:
+def settle(follower: Follower, owner: list[Any]) -> None:
     """Move the items of a list's tail, if it has one, into the list."""
-    tail = session.tails.get(id(owner))
+    tail = follower.tails.get(id(owner))
     if tail is None or _is_empty(tail):
         return
     cause = "it reads a list that it also appends to"
-    regions = session.changes.regions_since(owner)
-    if session.changes.is_pending(tail.count.owner):
-        session.deny(cause, owner)
+    regions = follower.changes.regions_since(owner)
+    if follower.changes.is_pending(tail.count.owner):
+        follower.deny(cause, owner)
     count = int(concrete(tail.count.get(), "the length of a list depends on the data"))
-    with session.trace.outside(regions[0].depth - 1 if regions else session.trace.depth):
+    with follower.trace.outside(regions[0].depth - 1 if regions else follower.trace.depth):
         items = [tuple(column.get(k) for column in tail.columns) for k in range(count)]
     new = items if tail.layout["tuples"] else [item for (item,) in items]
-    if session.outside.is_closed(owner):
-        session.outside.appended.setdefault(id(owner), (owner, []))[1].extend(new)
+    if follower.outside.is_closed(owner):
+        follower.outside.appended.setdefault(id(owner), (owner, []))[1].extend(new)
     else:
         list.extend(owner, new)
-    del session.tails[id(owner)]
+    del follower.tails[id(owner)]
 
 
-def length(session: Session, owner: list[Any]) -> Any:
+def length(follower: Follower, owner: list[Any]) -> Any:
     """`len(owner)`, which may be traced."""
-    session.outside.open(owner)
-    tail = session.tails.get(id(owner))
+    follower.outside.open(owner)
+    tail = follower.tails.get(id(owner))
     return len(owner) + (tail.count.get() if tail else 0)
 
 
-def gathered(session: Session, owner: Any) -> tuple[Array, type | None] | None:
+def gathered(follower: Follower, owner: Any) -> tuple[Array, type | None] | None:
     """A list that has a tail, as one array of run-time length, with the type of its numbers."""
-    tail = session.tails.get(id(owner))
+    tail = follower.tails.get(id(owner))
     if tail is None or _is_empty(tail) or tail.layout.get("tuples", True):
         return None
-    session.outside.open(owner)
+    follower.outside.open(owner)
     (column,), count = tail.columns, tail.count.get()
     if not all(map(column.accepts, owner)):
         return None
@@ -166,30 +166,30 @@ def _is_storable(value: Any) -> bool:
     return kind_of(value) is not None
 
 
-def _lay_out(session: Session, tail: Tail, item: Any, regions: list[Region]) -> None:
-    session.locate()
+def _lay_out(follower: Follower, tail: Tail, item: Any, regions: list[Region]) -> None:
+    follower.locate()
     size = sum(math.prod(getattr(member, "dims", ())) for member in _members(item))
     room = max(_LEAST_ROOM, _USUAL_ELEMENTS // max(size, 1))
     if all(region.trips is not None and not region.site.jumps for region in regions):
         room = max(room, math.prod(region.trips or 0 for region in regions))
-    room *= session.lessons.room
-    with session.trace.outside(regions[0].depth - 1):
+    room *= follower.lessons.room
+    with follower.trace.outside(regions[0].depth - 1):
         columns = [Column(member, room) for member in _members(item)]
     for column in columns:
-        session.aliases.withhold(column.rows.storage, None, regions[0].site)
+        follower.aliases.withhold(column.rows.storage, None, regions[0].site)
     for key, value in ("columns", columns), ("room", room), ("tuples", type(item) is tuple):
-        session.changes.note(tail.layout, key, value)
-    session.changes.note(tail.layout, "site", regions[0].site)
+        follower.changes.note(tail.layout, key, value)
+    follower.changes.note(tail.layout, "site", regions[0].site)
 
 
-def _push(session: Session, tail: Tail, item: Any, regions: list[Region]) -> None:
-    session.locate()
+def _push(follower: Follower, tail: Tail, item: Any, regions: list[Region]) -> None:
+    follower.locate()
     count = tail.count.get()
     index = real(as_scalar(count).expr)
-    session.trace.check(op("less", index, tail.layout["room"]), OUTGROWN)
+    follower.trace.check(op("less", index, tail.layout["room"]), OUTGROWN)
     for column, member in zip(tail.columns, _members(item), strict=True):
-        session.aliases.access(column.rows, False)
+        follower.aliases.access(column.rows, False)
         column.put(index, member)
         if isinstance(member, Array):
-            session.aliases.appended(tail.layout["site"], column.rows, member)
-    session.changes.store(tail.count, count + 1)
+            follower.aliases.appended(tail.layout["site"], column.rows, member)
+    follower.changes.store(tail.count, count + 1)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pyad import _core
 from pyad.record.branches import unless_jumped
-from pyad.record.session import PEEL_FIRST, Session
+from pyad.record.follower import PEEL_FIRST, Follower
 from pyad.record.staging import Outcome, StagedLoop
 from pyad.record.steps import Steps, Walk, combination, steps_of
 from pyad.record.syntax import BREAK, CONTINUE, FINISH, JUMP, NO_JUMP, Site
@@ -23,8 +23,8 @@ _SAMPLE = 256  # trips that are unrolled before their size is extrapolated
 class Loop:
     """One execution of a loop statement. Running it gives the condition for its `else`."""
 
-    def __init__(self, session: Session, site: Site, *blocks: Callable[..., Any]) -> None:
-        self.session = session
+    def __init__(self, follower: Follower, site: Site, *blocks: Callable[..., Any]) -> None:
+        self.follower = follower
         self.site = site
         self.cells = cells_of(site, *blocks)
         self.cell = self.cells[JUMP]
@@ -35,7 +35,7 @@ class Loop:
 
     def over(self, iterable: Any, body: Callable[[Any], None]) -> Any:
         """Run a `for` loop."""
-        session, site = self.session, self.site
+        follower, site = self.follower, self.site
 
         def trip(item: Any) -> None:
             body(item)
@@ -46,13 +46,15 @@ class Loop:
             kind = (
                 "an iterator" if isinstance(iterable, Iterator) else f"a {type(iterable).__name__}"
             )
-            session.unrolled.setdefault(site.place, f"it runs over {kind}, not a range or an array")
+            follower.unrolled.setdefault(
+                site.place, f"it runs over {kind}, not a range or an array"
+            )
             is_short = isinstance(iterable, tuple | list) and len(iterable) <= SHORT
-            self._unroll(session.hooks.iterate(iterable), trip, may_branch=is_short)
+            self._unroll(follower.hooks.iterate(iterable), trip, may_branch=is_short)
             return self._finish()
         self.walks = iterable.family() if type(iterable) is Walk else []
         for walk in self.walks:
-            session.deny("it takes items from an iterator that was made before it", walk)
+            follower.deny("it takes items from an iterator that was made before it", walk)
             walk.staged_by = site
         self._step_through(steps, trip)
         return self._finish()
@@ -72,25 +74,25 @@ class Loop:
         def trip(_: Any) -> None:
             body()
             self._continue()
-            unless_jumped(self.session, self.site.between_trips, self.cells, retest)
+            unless_jumped(self.follower, self.site.between_trips, self.cells, retest)
 
         retest()
         self._step_through(Steps(None, lambda k: None), trip)
         return self._finish()
 
     def _step_through(self, steps: Steps, trip: Callable[[Any], None]) -> None:
-        session, site = self.session, self.site
+        follower, site = self.follower, self.site
         peels = 0
-        outcome = Outcome.PEEL if session.level(site) == PEEL_FIRST else None
+        outcome = Outcome.PEEL if follower.level(site) == PEEL_FIRST else None
         while NO_JUMP in options_of(self.cell.cell_contents):
-            session.trace.at(*site.place)
+            follower.trace.at(*site.place)
             left = None if steps.count is None else combination(steps.count, (-1, self.done))
             if type(left) is int and left <= 1:
                 outcome = Outcome.UNROLL
             elif outcome is None or (outcome is Outcome.BOOKKEEPING and self.done >= SHORT):
                 outcome = self._stage(steps, left, trip, may_peel=peels < _MOST_PEELS)
             if outcome is Outcome.STAGED:
-                session.loops_seen += 1
+                follower.loops_seen += 1
                 return
             if outcome is Outcome.UNROLL:
                 self._unroll_rest(steps, left, trip)
@@ -105,11 +107,11 @@ class Loop:
     def _stage(
         self, steps: Steps, left: Any, trip: Callable[[Any], None], *, may_peel: bool
     ) -> Outcome:
-        if not self.session.can_stage(self.site):
+        if not self.follower.can_stage(self.site):
             return Outcome.UNROLL
         is_short = self.done == 0 and (left is None or (type(left) is int and left <= SHORT))
         return StagedLoop(
-            self.session,
+            self.follower,
             self.site,
             self.cells,
             left,
@@ -120,7 +122,7 @@ class Loop:
 
     def _goes_round(self, left: Any) -> bool:
         """Assume that there is another trip, unless it is known that there is none."""
-        trace, jump, cause = self.session.trace, self.cell.cell_contents, "a loop goes round"
+        trace, jump, cause = self.follower.trace, self.cell.cell_contents, "a loop goes round"
         if isinstance(jump, Jump):
             if not trace.assume(op("equal", jump.code, NO_JUMP), cause):
                 self.cell.cell_contents = jump.among(jump.options - {NO_JUMP})
@@ -131,13 +133,13 @@ class Loop:
         )
 
     def _unroll_rest(self, steps: Steps, left: Any, trip: Callable[[Any], None]) -> None:
-        session, site = self.session, self.site
-        reason = session.why_not(site)
+        follower, site = self.follower, self.site
+        reason = follower.why_not(site)
         if type(left) is not int or left > 1:
-            session.unrolled.setdefault(site.place, reason)
+            follower.unrolled.setdefault(site.place, reason)
         if self.walks and not (self.done and type(left) is int and left <= 1):
             if self.done:
-                session.setback(site, reason, final=True)
+                follower.setback(site, reason, final=True)
             # The iterator really advances, for other code may go on from where the loop stops.
             for walk in self.walks:
                 walk.staged_by = None
@@ -159,27 +161,27 @@ class Loop:
         count: int | None = None,
     ) -> None:
         """With `may_branch`, a jump on data inside a region puts the later trips under branches."""
-        session, site = self.session, self.site
-        may_branch = may_branch and bool(session.regions)
-        session.loops_seen += 1
-        session.unrolling.append(site)
+        follower, site = self.follower, self.site
+        may_branch = may_branch and bool(follower.regions)
+        follower.loops_seen += 1
+        follower.unrolling.append(site)
         try:
-            start = session.size
+            start = follower.size
             if not self._goes_on(may_branch):
                 return
             for k, item in enumerate(items):
                 is_sample = k == _SAMPLE and count is not None and not site.jumps
-                session.count_step((session.size - start) * (count - k) // k if is_sample else 0)  # type: ignore[operator]
-                unless_jumped(session, site.between_trips, self.cells, partial(trip, item))
+                follower.count_step((follower.size - start) * (count - k) // k if is_sample else 0)  # type: ignore[operator]
+                unless_jumped(follower, site.between_trips, self.cells, partial(trip, item))
                 if not self._goes_on(may_branch):
                     return
         finally:
-            session.unrolling.pop()
+            follower.unrolling.pop()
 
     def _goes_on(self, may_branch: bool) -> bool:
         jump = self.cell.cell_contents
         if isinstance(jump, Jump) and NO_JUMP in jump.options and not may_branch:
-            self.session.trace.at(*self.site.place)
+            self.follower.trace.at(*self.site.place)
             cause = f"the unrolled loop at {self.site.place} ends on data"
             goes_on = concrete(jump.test(NO_JUMP), cause)
             self.cell.cell_contents = NO_JUMP if goes_on else jump.among(jump.options - {NO_JUMP})

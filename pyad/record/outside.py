@@ -21,7 +21,7 @@ from pyad.record.sources import ABSENT, Access, Place, Sources, Test, take
 from pyad.record.templates import Target, builtin_base, put
 
 if TYPE_CHECKING:
-    from pyad.record.session import Session
+    from pyad.record.follower import Follower
 
 _UNREAD: Any = object()
 
@@ -47,8 +47,8 @@ class Change(NamedTuple):
 class Outside(Adopter):
     """Reads and stores of the slots of outside objects."""
 
-    def __init__(self, session: Session, sources: Sources) -> None:
-        super().__init__(session, sources)
+    def __init__(self, follower: Follower, sources: Sources) -> None:
+        super().__init__(follower, sources)
         self.appended: dict[int, tuple[list[Any], list[Any]]] = {}
         """By id, each list that has only been appended to, with the new items."""
         self._answers: dict[int, Any] = {}
@@ -74,7 +74,7 @@ class Outside(Adopter):
         if not isinstance(found, dict):
             return None
         if id(thing) not in self.rows:
-            self.session.changes.born_with(found, thing)
+            self.follower.changes.born_with(found, thing)
         elif id(found) not in self._namespaces:
             self._namespaces[id(found)] = True
             self.member(thing, Access.ATTRIBUTE, "__dict__", "")
@@ -183,7 +183,7 @@ class Outside(Adopter):
         """The cell that stands for cell `k` of an outside function."""
         assert function.__closure__
         real = function.__closure__[k]
-        place = _first_reads(function.__code__).get(name, self.session.place)
+        place = _first_reads(function.__code__).get(name, self.follower.place)
         row = self.sources.row(Access.CELL, self.row_of(function), k, name, place)
         if id(real) in self._cells:
             shadow, _, holders = self._cells[id(real)]

@@ -10,36 +10,36 @@ from pyad.record import effects, items
 from pyad.record.steps import Steps, TracedRange, Walk, make_range
 
 if TYPE_CHECKING:
-    from pyad.record.session import Session
+    from pyad.record.follower import Follower
 
 
-def start(session: Session, function: Any, /, *args: Any, **options: Any) -> effects.Handle:
+def start(follower: Follower, function: Any, /, *args: Any, **options: Any) -> effects.Handle:
     """`tqdm(...)` or `trange(...)`."""
     if not isinstance(function, type):
         function, args = sys.modules[function.__module__].tqdm, (make_range(*args),)
     iterable = args[0] if args else options.pop("iterable", None)
     if "total" not in options and len(args) < 3:
         if type(iterable) is TracedRange or hasattr(iterable, "__len__"):
-            options["total"] = session.hooks.call(len)(iterable)
-    bar = effects.make(session, function, (None, *args[1:]), options, harmless=False)
+            options["total"] = follower.hooks.call(len)(iterable)
+    bar = effects.make(follower, function, (None, *args[1:]), options, harmless=False)
     bar.iterable = iterable
     return bar
 
 
-def walk(session: Session, bar: effects.Handle) -> Walk:
+def walk(follower: Follower, bar: effects.Handle) -> Walk:
     """An iterator over what a bar was given, which advances it."""
 
     def shown(item: Any) -> Any:
-        effects.observe(session, _advance, (bar,), {})
+        effects.observe(follower, _advance, (bar,), {})
         return item
 
     def stepped(inner: Steps) -> Steps:
         return Steps(inner.count, lambda k: shown(inner.item(k)))
 
     def native() -> Iterator[Any]:
-        return map(shown, items.iterate(session, bar.iterable))
+        return map(shown, items.iterate(follower, bar.iterable))
 
-    return Walk(session, [bar.iterable], stepped, native)
+    return Walk(follower, [bar.iterable], stepped, native)
 
 
 def _advance(bar: Any) -> None:

@@ -1,6 +1,6 @@
 """Python's builtins and standard functions that the hooks stand in for, beyond the numeric ones.
 
-Each handler takes the session, then the arguments of what it stands for.
+Each handler takes the follower, then the arguments of what it stands for.
 """
 
 from __future__ import annotations
@@ -29,12 +29,12 @@ from pyad.tracing import Array, implementation_of
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
-    from pyad.record.session import Session
+    from pyad.record.follower import Follower
 
 Handler = Callable[..., Any]
 HANDLERS: dict[Any, Handler] = {}
 METHODS: dict[tuple[Any, str], Handler] = {}
-"""By the class that defines a method, and its name. These get `self` after the session."""
+"""By the class that defines a method, and its name. These get `self` after the follower."""
 
 
 def _handles(*callables: Any) -> Callable[[Handler], Handler]:
@@ -45,18 +45,18 @@ def _handles(*callables: Any) -> Callable[[Handler], Handler]:
     return register
 
 
-def _numeric(session: Session, function: Any) -> Callable[..., Any]:
-    session.locate()
-    return (session.is_traced and implementation_of(function)) or function
+def _numeric(follower: Follower, function: Any) -> Callable[..., Any]:
+    follower.locate()
+    return (follower.is_traced and implementation_of(function)) or function
 
 
 # Types and attributes
 
 
 @_handles(type)
-def _type(session: Session, value: Any, *rest: Any) -> Any:
+def _type(follower: Follower, value: Any, *rest: Any) -> Any:
     if rest:
-        return session.hooks.defining(None)(type(value, *rest))
+        return follower.hooks.defining(None)(type(value, *rest))
     if type(value) is Refused:
         value.refuse()
     if isinstance(value, Traced):
@@ -65,16 +65,16 @@ def _type(session: Session, value: Any, *rest: Any) -> Any:
 
 
 @_handles(isinstance)
-def _isinstance(session: Session, value: Any, kinds: Any) -> bool:
-    kind = _type(session, value)
+def _isinstance(follower: Follower, value: Any, kinds: Any) -> bool:
+    kind = _type(follower, value)
     return isinstance(value, kinds) if kind is type(value) else issubclass(kind, kinds)
 
 
 @_handles(getattr)
-def _getattr(session: Session, value: Any, name: Any, default: Any = ABSENT) -> Any:
+def _getattr(follower: Follower, value: Any, name: Any, default: Any = ABSENT) -> Any:
     try:
-        with session.hooks.trying():
-            return attributes.get(session, value, session.hooks.plain(name))
+        with follower.hooks.trying():
+            return attributes.get(follower, value, follower.hooks.plain(name))
     except AttributeError:
         if default is ABSENT:
             raise
@@ -82,33 +82,33 @@ def _getattr(session: Session, value: Any, name: Any, default: Any = ABSENT) -> 
 
 
 @_handles(hasattr)
-def _hasattr(session: Session, value: Any, name: str) -> bool:
+def _hasattr(follower: Follower, value: Any, name: str) -> bool:
     if isinstance(value, Traced):
         return hasattr(value.pytype, name)
-    return _getattr(session, value, name, NotImplemented) is not NotImplemented
+    return _getattr(follower, value, name, NotImplemented) is not NotImplemented
 
 
 def _deleter(put: Handler) -> Handler:
-    return lambda session, value, name: put(session, value, name, ABSENT)
+    return lambda follower, value, name: put(follower, value, name, ABSENT)
 
 
 HANDLERS[setattr] = attributes.put
 HANDLERS[delattr] = _deleter(attributes.put)
-HANDLERS[callable] = lambda session, value: callable(value) or type(value) is effects.HandleMethod
-HANDLERS[super] = lambda session, *args: super(*args)
+HANDLERS[callable] = lambda follower, value: callable(value) or type(value) is effects.HandleMethod
+HANDLERS[super] = lambda follower, *args: super(*args)
 METHODS[object, "__getattribute__"] = attributes.plain
 METHODS[object, "__setattr__"] = attributes.put_plain
 METHODS[object, "__delattr__"] = _deleter(attributes.put_plain)
-METHODS[object, "__init__"] = lambda session, value: None
+METHODS[object, "__init__"] = lambda follower, value: None
 METHODS[type, "__call__"] = functions.construct
 
 
 def _by_identity(function: Callable[[Any], int]) -> Handler:
-    def handler(session: Session, value: Any) -> Any:
+    def handler(follower: Follower, value: Any) -> Any:
         if isinstance(value, Array) and function is id:
-            raise session.refusal("pyad can't follow `id` of an array.", "Compare with `is`.")
-        method = special(session, value, "__hash__") if function is hash else None
-        return method() if method else function(items.key(session, value))
+            raise follower.refusal("pyad can't follow `id` of an array.", "Compare with `is`.")
+        method = special(follower, value, "__hash__") if function is hash else None
+        return method() if method else function(items.key(follower, value))
 
     return handler
 
@@ -117,58 +117,58 @@ HANDLERS.update({function: _by_identity(function) for function in (id, hash)})
 
 
 @_handles(vars, locals, eval, exec)
-def _vars(session: Session, *args: Any) -> Any:
+def _vars(follower: Follower, *args: Any) -> Any:
     if len(args) == 1 and not isinstance(args[0], str) and hasattr(args[0], "__dict__"):
-        return attributes.get(session, args[0], "__dict__")
-    raise session.refusal(
+        return attributes.get(follower, args[0], "__dict__")
+    raise follower.refusal(
         "pyad can't follow code that looks into the function's own frame.",
         "Do without `eval`, `exec` and `locals` inside the function.",
     )
 
 
 @_handles(globals)
-def _globals(session: Session) -> Any:
-    return session.outside.globals(sys._getframe(1).f_globals)
+def _globals(follower: Follower) -> Any:
+    return follower.outside.globals(sys._getframe(1).f_globals)
 
 
 @_handles(dataclasses.replace)
-def _replace(session: Session, record: Any, /, **changes: Any) -> Any:
+def _replace(follower: Follower, record: Any, /, **changes: Any) -> Any:
     fields = [field.name for field in dataclasses.fields(record) if field.init]
-    kept = {name: attributes.get(session, record, name) for name in fields if name not in changes}
-    return session.hooks.call(type(record))(**kept, **changes)
+    kept = {name: attributes.get(follower, record, name) for name in fields if name not in changes}
+    return follower.hooks.call(type(record))(**kept, **changes)
 
 
 # Numbers
 
 
-def _refuse_parsing(session: Session) -> None:
+def _refuse_parsing(follower: Follower) -> None:
     """Once differentiated data has become text, any text that is parsed may be that data."""
-    shown = [value for value in session.trace.guarded if value.dtype.startswith("float")]
-    if session.trace.activity.reaches(buffer for value in shown for buffer in value.buffers):
+    shown = [value for value in follower.trace.guarded if value.dtype.startswith("float")]
+    if follower.trace.activity.reaches(buffer for value in shown for buffer in value.buffers):
         cause = "pyad can't follow differentiated data through text and back."
-        raise session.refusal(cause, "Keep the number itself, or use `round`.")
+        raise follower.refusal(cause, "Keep the number itself, or use `round`.")
 
 
 def _converter(function: Any, name: str) -> Handler:
-    def convert(session: Session, *args: Any, **kwargs: Any) -> Any:
-        if args and (method := special(session, args[0], name)):
+    def convert(follower: Follower, *args: Any, **kwargs: Any) -> Any:
+        if args and (method := special(follower, args[0], name)):
             return method(*args[1:], **kwargs)
-        if args and args[0] in session.outside and not isinstance(args[0], int | float | str):
-            session.use_once(f"it converts a {type(args[0]).__name__}")
-        args = tuple(map(session.hooks.plain, args))
+        if args and args[0] in follower.outside and not isinstance(args[0], int | float | str):
+            follower.use_once(f"it converts a {type(args[0]).__name__}")
+        args = tuple(map(follower.hooks.plain, args))
         if function is float and args and isinstance(args[0], str):
-            _refuse_parsing(session)
-        return _numeric(session, function)(*args, **kwargs)
+            _refuse_parsing(follower)
+        return _numeric(follower, function)(*args, **kwargs)
 
     return convert
 
 
 HANDLERS.update({f: _converter(f, f"__{f.__name__}__") for f in (float, int, abs, round)})
-HANDLERS[bool] = lambda session, value=False: operators.condition(session, value)
+HANDLERS[bool] = lambda follower, value=False: operators.condition(follower, value)
 
 
 def _operator(name: str) -> Handler:
-    return lambda session, a, b: session.hooks.binary(name, a, b)
+    return lambda follower, a, b: follower.hooks.binary(name, a, b)
 
 
 HANDLERS.update({getattr(operator, f"__{name}__"): _operator(name) for name in operators.BINARY})
@@ -177,29 +177,29 @@ HANDLERS[operator.setitem] = items.put
 HANDLERS[effects.callback] = effects.call_back
 
 
-def _gathered(session: Session, function: Any, values: Any) -> Any:
+def _gathered(follower: Follower, function: Any, values: Any) -> Any:
     """`function(values)` for a list that has a tail, with no guard on its length. Else None."""
-    if found := lists.gathered(session, values):
-        result = _numeric(session, function)(found[0])
+    if found := lists.gathered(follower, values):
+        result = _numeric(follower, function)(found[0])
         return result.item() if found[1] in (float, int) else result
     return None
 
 
 @_handles(sum)
-def _sum(session: Session, iterable: Any, /, start: Any = 0) -> Any:
+def _sum(follower: Follower, iterable: Any, /, start: Any = 0) -> Any:
     if isinstance(iterable, Array | np.ndarray):
-        return _numeric(session, sum)(iterable, start)
-    total = _gathered(session, sum, iterable)
-    for item in items.iterate(session, iterable) if total is None else [total]:
-        start = session.hooks.binary("add", start, item)
+        return _numeric(follower, sum)(iterable, start)
+    total = _gathered(follower, sum, iterable)
+    for item in items.iterate(follower, iterable) if total is None else [total]:
+        start = follower.hooks.binary("add", start, item)
     return start
 
 
 def _quantifier(function: Any) -> Handler:
-    def quantify(session: Session, iterable: Any, /) -> Any:
+    def quantify(follower: Follower, iterable: Any, /) -> Any:
         if isinstance(iterable, Array | np.ndarray):
-            return _numeric(session, function)(iterable)
-        truths = (operators.condition(session, item) for item in items.iterate(session, iterable))
+            return _numeric(follower, function)(iterable)
+        truths = (operators.condition(follower, item) for item in items.iterate(follower, iterable))
         if isinstance(iterable, list | tuple):
             return reduce(
                 operator.or_ if function is any else operator.and_, truths, function is all
@@ -212,23 +212,23 @@ def _quantifier(function: Any) -> Handler:
 def _ordering(function: Any) -> Handler:
     """`min`, `max` or `sorted`."""
 
-    def order(session: Session, *args: Any, **options: Any) -> Any:
+    def order(follower: Follower, *args: Any, **options: Any) -> Any:
         if function is not sorted and len(args) == 1 and not options:
-            if (found := _gathered(session, function, args[0])) is not None:
+            if (found := _gathered(follower, function, args[0])) is not None:
                 return found
         if len(args) == 1 and not isinstance(args[0], Array | np.ndarray):
-            args = (list(items.iterate(session, args[0])),)
-        implementation = _numeric(session, function)
+            args = (list(items.iterate(follower, args[0])),)
+        implementation = _numeric(follower, function)
         if not options and operators.NUMERIC.issuperset(map(type, args)):
             return implementation(*args)
-        exposure = Exposure(session)
+        exposure = Exposure(follower)
         if key := options.get("key"):
-            options["key"] = partial(exposure.exposing, session.hooks.call(key))
+            options["key"] = partial(exposure.exposing, follower.hooks.call(key))
         else:
             exposure.expose(args)
-        with watching(session) if key or exposure.has_code else nullcontext():
+        with watching(follower) if key or exposure.has_code else nullcontext():
             result = implementation(*args, **options)
-        return session.changes.born(result) if function is sorted else result
+        return follower.changes.born(result) if function is sorted else result
 
     return order
 
@@ -241,125 +241,125 @@ HANDLERS.update({function: _ordering(function) for function in (min, max, sorted
 
 
 @_handles(len)
-def _len(session: Session, value: Any) -> Any:
+def _len(follower: Follower, value: Any) -> Any:
     if isinstance(value, Traced):
-        return _numeric(session, len)(value)
-    if method := special(session, value, "__len__"):
+        return _numeric(follower, len)(value)
+    if method := special(follower, value, "__len__"):
         return method()
     if isinstance(value, list):
-        return lists.length(session, value)
+        return lists.length(follower, value)
     if isinstance(value, catalog.CONTAINERS):
-        session.outside.open(value, ordered=True)
-    elif value in session.outside and not isinstance(value, type) and hasattr(value, "__len__"):
-        return session.hooks.call(value.__len__)()
-    return value.count if type(value) is TracedRange else len(session.hooks.plain(value))
+        follower.outside.open(value, ordered=True)
+    elif value in follower.outside and not isinstance(value, type) and hasattr(value, "__len__"):
+        return follower.hooks.call(value.__len__)()
+    return value.count if type(value) is TracedRange else len(follower.hooks.plain(value))
 
 
 @_handles(range)
-def _range(session: Session, *args: Any) -> Any:
-    session.locate()
+def _range(follower: Follower, *args: Any) -> Any:
+    follower.locate()
     return steps.make_range(*args)
 
 
-def _walk(session: Session, sources: Any, combine: Any, native: Any) -> Any:
+def _walk(follower: Follower, sources: Any, combine: Any, native: Any) -> Any:
     """An iterator over `sources`, which is a walk if each of them can be stepped through."""
-    sources = [session.hooks.source(source) for source in sources]
+    sources = [follower.hooks.source(source) for source in sources]
 
     def start() -> Any:
-        return native(*(items.iterate(session, source) for source in sources))
+        return native(*(items.iterate(follower, source) for source in sources))
 
     if all(isinstance(source, range | TracedRange | Array | Walk) for source in sources):
-        return Walk(session, sources, combine, start)
-    return session.changes.born(start())
+        return Walk(follower, sources, combine, start)
+    return follower.changes.born(start())
 
 
 @_handles(enumerate)
-def _enumerate(session: Session, iterable: Any, start: Any = 0) -> Any:
+def _enumerate(follower: Follower, iterable: Any, start: Any = 0) -> Any:
     combine = partial(steps.enumerated, start)
-    return _walk(session, [iterable], combine, lambda inner: enumerate(inner, start))
+    return _walk(follower, [iterable], combine, lambda inner: enumerate(inner, start))
 
 
 @_handles(zip)
-def _zip(session: Session, *iterables: Any, strict: bool = False) -> Any:
-    return _walk(session, iterables, partial(steps.zipped, strict), partial(zip, strict=strict))
+def _zip(follower: Follower, *iterables: Any, strict: bool = False) -> Any:
+    return _walk(follower, iterables, partial(steps.zipped, strict), partial(zip, strict=strict))
 
 
 @_handles(reversed)
-def _reversed(session: Session, sequence: Any) -> Any:
-    if method := special(session, sequence, "__reversed__"):
+def _reversed(follower: Follower, sequence: Any) -> Any:
+    if method := special(follower, sequence, "__reversed__"):
         return method()
     if isinstance(sequence, range | TracedRange | Array):
         return Walk(
-            session, [sequence], steps.backwards, lambda: reversed(session.hooks.plain(sequence))
+            follower, [sequence], steps.backwards, lambda: reversed(follower.hooks.plain(sequence))
         )
     if not isinstance(sequence, Iterator | set | frozenset):
-        sequence = list(items.iterate(session, sequence))
-    return session.changes.born(reversed(sequence))
+        sequence = list(items.iterate(follower, sequence))
+    return follower.changes.born(reversed(sequence))
 
 
 @_handles(itertools.product)
-def _product(session: Session, *iterables: Any, repeat: int = 1) -> Any:
+def _product(follower: Follower, *iterables: Any, repeat: int = 1) -> Any:
     if all(type(iterable) is range for iterable in iterables):
-        return _walk(session, iterables * repeat, steps.multiplied, itertools.product)
-    pools = [items.iterate(session, iterable) for iterable in iterables]
-    return session.changes.born(itertools.product(*pools, repeat=repeat))
+        return _walk(follower, iterables * repeat, steps.multiplied, itertools.product)
+    pools = [items.iterate(follower, iterable) for iterable in iterables]
+    return follower.changes.born(itertools.product(*pools, repeat=repeat))
 
 
 @_handles(np.ndindex)
-def _ndindex(session: Session, *shape: Any) -> Any:
-    session.locate()
-    return _product(session, *map(range, shape[0] if type(shape[0]) is tuple else shape))
+def _ndindex(follower: Follower, *shape: Any) -> Any:
+    follower.locate()
+    return _product(follower, *map(range, shape[0] if type(shape[0]) is tuple else shape))
 
 
 @_handles(itertools.count)
-def _count(session: Session, start: Any = 0, step: Any = 1) -> Any:
+def _count(follower: Follower, start: Any = 0, step: Any = 1) -> Any:
     if type(start) is not int or type(step) is not int:
-        return session.changes.born(itertools.accumulate(itertools.repeat(step), initial=start))
+        return follower.changes.born(itertools.accumulate(itertools.repeat(step), initial=start))
     counting = Steps(None, lambda k: steps.combination(start, (step, k)))
-    return Walk(session, [], lambda: counting, lambda: itertools.count(start, step))
+    return Walk(follower, [], lambda: counting, lambda: itertools.count(start, step))
 
 
 @_handles(iter)
-def _iter(session: Session, iterable: Any, *sentinel: Any) -> Any:
+def _iter(follower: Follower, iterable: Any, *sentinel: Any) -> Any:
     if sentinel:
-        return session.changes.born(iter(session.hooks.call(iterable), *sentinel))
+        return follower.changes.born(iter(follower.hooks.call(iterable), *sentinel))
     if isinstance(iterable, Iterator):
         return iterable
-    return session.changes.born(iter(items.iterate(session, iterable)))
+    return follower.changes.born(iter(items.iterate(follower, iterable)))
 
 
 @_handles(next)
-def _next(session: Session, iterator: Any, *default: Any) -> Any:
-    if method := special(session, iterator, "__next__"):
-        return next(items.advancing(session, method), *default)
+def _next(follower: Follower, iterator: Any, *default: Any) -> Any:
+    if method := special(follower, iterator, "__next__"):
+        return next(items.advancing(follower, method), *default)
     if not isinstance(iterator, Iterator):
         return next(iterator, *default)
-    return next(iter(items.iterate(session, iterator)), *default)
+    return next(iter(items.iterate(follower, iterator)), *default)
 
 
 # Containers
 
 
-def _reverse(session: Session, owner: list[Any]) -> None:
-    lists.open_list(session, owner)
+def _reverse(follower: Follower, owner: list[Any]) -> None:
+    lists.open_list(follower, owner)
     for k, item in enumerate(list.copy(owner)[::-1]):
-        session.store(Slot(Target.ITEM, owner, k), item)
+        follower.store(Slot(Target.ITEM, owner, k), item)
 
 
 METHODS[list, "append"] = lists.append
 METHODS[list, "reverse"] = _reverse
 
 
-def _dict_get(session: Session, container: Any, key: Any, default: Any = None) -> Any:
-    found = session.outside.read(Slot(Target.DICT_ITEM, container, items.key(session, key)))
+def _dict_get(follower: Follower, container: Any, key: Any, default: Any = None) -> Any:
+    found = follower.outside.read(Slot(Target.DICT_ITEM, container, items.key(follower, key)))
     return default if found is ABSENT else found
 
 
-def _dict_update(session: Session, container: Any, /, *args: Any, **kwargs: Any) -> None:
+def _dict_update(follower: Follower, container: Any, /, *args: Any, **kwargs: Any) -> None:
     if type(container) is not dict:
-        session.outside.open(container)
-    for key, value in session.hooks.call(dict)(*args, **kwargs).items():
-        session.store(Slot(Target.DICT_ITEM, container, key), value)
+        follower.outside.open(container)
+    for key, value in follower.hooks.call(dict)(*args, **kwargs).items():
+        follower.store(Slot(Target.DICT_ITEM, container, key), value)
 
 
 METHODS[dict, "get"] = _dict_get
@@ -370,33 +370,33 @@ METHODS[dict, "update"] = _dict_update
 
 
 @_handles(str)
-def _str(session: Session, *args: Any, **kwargs: Any) -> Any:
+def _str(follower: Follower, *args: Any, **kwargs: Any) -> Any:
     if len(args) != 1 or kwargs:
         return str(*args, **kwargs)
-    method = special(session, args[0], "__str__")
+    method = special(follower, args[0], "__str__")
     if method is None and type(args[0]).__str__ is object.__str__:
-        method = special(session, args[0], "__repr__")
-    return method() if method else session.hooks.text(str, args[0])
+        method = special(follower, args[0], "__repr__")
+    return method() if method else follower.hooks.text(str, args[0])
 
 
 @_handles(repr)
-def _repr(session: Session, value: Any) -> Any:
-    method = special(session, value, "__repr__")
-    return method() if method else session.hooks.text(repr, value)
+def _repr(follower: Follower, value: Any) -> Any:
+    method = special(follower, value, "__repr__")
+    return method() if method else follower.hooks.text(repr, value)
 
 
 @_handles(format)
-def _format(session: Session, value: Any, spec: Any = "") -> Any:
-    if method := special(session, value, "__format__"):
-        return method(session.hooks.plain(spec))
+def _format(follower: Follower, value: Any, spec: Any = "") -> Any:
+    if method := special(follower, value, "__format__"):
+        return method(follower.hooks.plain(spec))
     if type(value).__format__ is object.__format__ and spec == "":
-        return _str(session, value)
-    return session.hooks.text(format, value, spec)
+        return _str(follower, value)
+    return follower.hooks.text(format, value, spec)
 
 
-METHODS[str, "format"] = lambda session, pattern, /, *args, **kwargs: session.hooks.text(
+METHODS[str, "format"] = lambda follower, pattern, /, *args, **kwargs: follower.hooks.text(
     lambda a, k: pattern.format(*a, **k), args, kwargs
 )
-METHODS[str, "join"] = lambda session, separator, pieces: text(
-    joined, separator, *items.iterate(session, pieces)
+METHODS[str, "join"] = lambda follower, separator, pieces: text(
+    joined, separator, *items.iterate(follower, pieces)
 )

@@ -14,11 +14,11 @@ from pyad.record import lists
 from pyad.record.adoption import Refused
 from pyad.record.changes import Slot
 from pyad.record.ending import finish
+from pyad.record.follower import Follower, SizeLimitError
 from pyad.record.hooks import Hooks
 from pyad.record.inputs import Survey
 from pyad.record.journal import Journal
 from pyad.record.recording import Check, Lessons, Recording, Request
-from pyad.record.session import Session, SizeLimitError
 from pyad.record.signals import Postponed, Restart
 from pyad.record.sources import NO_PARENT, Access, Place
 from pyad.record.syntax import is_rewritten
@@ -31,9 +31,9 @@ from pyad.wrappers import Constant, unwrap
 _MOST_FAILURES = 50
 _FRAMES_FOR_EACH = 8  # The hooks' frames for each one of the user's, with some to spare.
 
-# Outside objects hold tracers while a session runs, so sessions take turns.
+# Outside objects hold tracers while a follower runs, so followers take turns.
 _TURN = threading.RLock()
-_SESSION: ContextVar[Session] = ContextVar("pyad_session")
+_FOLLOWER: ContextVar[Follower] = ContextVar("pyad_follower")
 
 
 def record(
@@ -95,7 +95,7 @@ def resolve(
 
 def follow(function: Any) -> Any:
     """What the function that is being recorded would call, where its source calls `function`."""
-    return _SESSION.get().hooks.call(function)
+    return _FOLLOWER.get().hooks.call(function)
 
 
 def _learn(
@@ -130,47 +130,47 @@ def _learn(
 def _trace(
     request: Request, args: Sequence[Any], lessons: Lessons, journal: Journal, survey: Survey
 ) -> Recording:
-    session = Session(request, lessons, journal, survey, traced=True)
-    with _running(session), session.trace:
-        values, wrt, under_outputs = _enter(session, args)
-        returned = _call(session, values)
-        return finish(session, values, returned, wrt, under_outputs)
+    follower = Follower(request, lessons, journal, survey, traced=True)
+    with _running(follower), follower.trace:
+        values, wrt, under_outputs = _enter(follower, args)
+        returned = _call(follower, values)
+        return finish(follower, values, returned, wrt, under_outputs)
 
 
 def _replay(request: Request, args: Sequence[Any], lessons: Lessons, journal: Journal) -> None:
     """Run `f` on ordinary copies, for the sake of what it raises."""
-    session = Session(request, lessons, journal, Survey(), traced=False)
+    follower = Follower(request, lessons, journal, Survey(), traced=False)
     try:
-        with _running(session):
-            _call(session, _arguments(session, args))
+        with _running(follower):
+            _call(follower, _arguments(follower, args))
     except Exception as error:
         error.__traceback__ = _users_part(error.__traceback__)
         raise
 
 
 @contextmanager
-def _running(session: Session) -> Iterator[None]:
-    session.hooks = session.hooks_cell.cell_contents = Hooks(session)
-    code = getattr(session.function, "__code__", None)
+def _running(follower: Follower) -> Iterator[None]:
+    follower.hooks = follower.hooks_cell.cell_contents = Hooks(follower)
+    code = getattr(follower.function, "__code__", None)
     if code is not None:
-        session.trace.at(code.co_filename, code.co_firstlineno)
-    journal, limit = session.journal, sys.getrecursionlimit()
+        follower.trace.at(code.co_filename, code.co_firstlineno)
+    journal, limit = follower.journal, sys.getrecursionlimit()
     with _TURN, journal:
-        outer, journal.real_world = journal.real_world, session.real_world
-        is_outermost, token = _SESSION.get(None) is None, _SESSION.set(session)
+        outer, journal.real_world = journal.real_world, follower.real_world
+        is_outermost, token = _FOLLOWER.get(None) is None, _FOLLOWER.set(follower)
         sys.setrecursionlimit(limit * _FRAMES_FOR_EACH if is_outermost and limit <= 1000 else limit)
         try:
             yield
         finally:
-            session.outside.restore()
-            session.hooks_cell.cell_contents = _Finished()
+            follower.outside.restore()
+            follower.hooks_cell.cell_contents = _Finished()
             journal.real_world = outer
-            _SESSION.reset(token)
+            _FOLLOWER.reset(token)
             sys.setrecursionlimit(limit)
 
 
 class _Finished:
-    """The hooks of code that has outlived its session."""
+    """The hooks of code that has outlived its follower."""
 
     def finishing(self) -> None:
         raise GeneratorExit  # A generator that was left halfway is being collected.
@@ -181,38 +181,40 @@ class _Finished:
         raise escaped()
 
 
-def _call(session: Session, values: list[Any]) -> Any:
-    if session.request.f is None:
+def _call(follower: Follower, values: list[Any]) -> Any:
+    if follower.request.f is None:
         *values, function = values
     else:
-        function = session.outside.root(
-            session.function, getattr(session.function, "__name__", "f")
+        function = follower.outside.root(
+            follower.function, getattr(follower.function, "__name__", "f")
         )
     try:
-        return session.hooks.call(function)(*values)
+        return follower.hooks.call(function)(*values)
     finally:
-        session.resume_interruption()
+        follower.resume_interruption()
 
 
-def _argument_row(session: Session, position: int) -> int:
-    f = getattr(session.function, "func", session.function)
-    code, skipped = getattr(f, "__code__", None), len(getattr(session.function, "args", ()))
+def _argument_row(follower: Follower, position: int) -> int:
+    f = getattr(follower.function, "func", follower.function)
+    code, skipped = getattr(f, "__code__", None), len(getattr(follower.function, "args", ()))
     names = code.co_varnames[: code.co_argcount] if code else ()
     names = names[skipped + isinstance(f, types.MethodType) :]
     label = names[position] if position < len(names) else f"argument {position}"
-    return session.outside.row(Access.ARGUMENT, NO_PARENT, position, label)
+    return follower.outside.row(Access.ARGUMENT, NO_PARENT, position, label)
 
 
-def _arguments(session: Session, args: Sequence[Any]) -> list[Any]:
-    return [session.outside.adopt(unwrap(a), _argument_row(session, k)) for k, a in enumerate(args)]
+def _arguments(follower: Follower, args: Sequence[Any]) -> list[Any]:
+    return [
+        follower.outside.adopt(unwrap(a), _argument_row(follower, k)) for k, a in enumerate(args)
+    ]
 
 
-def _enter(session: Session, args: Sequence[Any]) -> tuple[list[Any], list[int], set[int]]:
+def _enter(follower: Follower, args: Sequence[Any]) -> tuple[list[Any], list[int], set[int]]:
     """Take in the arguments. Gives them, the inputs of `wrt`, and the ids of output containers."""
-    request, inputs, outside = session.request, session.inputs, session.outside
+    request, inputs, outside = follower.request, follower.inputs, follower.outside
     inputs.constants = {k for k, arg in enumerate(args) if isinstance(arg, Constant)}
     leaves = [(position, path) for position, path in request.wrt if position != "return"]
-    rows = [_planned_row(session, args, *leaf) for leaf in leaves]
+    rows = [_planned_row(follower, args, *leaf) for leaf in leaves]
     params = [
         outside.row(Access.OBJECT, NO_PARENT, p, f"parameter {k}")
         for k, p in enumerate(request.params)
@@ -221,10 +223,10 @@ def _enter(session: Session, args: Sequence[Any]) -> tuple[list[Any], list[int],
     for row, param in zip(params, request.params, strict=True):
         inputs.array(param, row)
 
-    values = _arguments(session, args)
+    values = _arguments(follower, args)
     wrt = []
     for (position, path), row in zip(leaves, rows, strict=True):
-        _reach(session, values[position], path)
+        _reach(follower, values[position], path)
         if row not in inputs.arrays and row not in inputs.scalars:
             # An earlier path in `wrt` leads through the same container, and gets all the partials.
             outside.adopt(outside.sources.fetch(row, args), row)
@@ -234,13 +236,17 @@ def _enter(session: Session, args: Sequence[Any]) -> tuple[list[Any], list[int],
     under_outputs: set[int] = set()
     for output in request.outputs:
         if output != "return":
-            _mark_output(session, values[output], under_outputs)
+            _mark_output(follower, values[output], under_outputs)
     return values, wrt, under_outputs
 
 
-def _planned_row(session: Session, args: Sequence[Any], position: int, path: Path) -> int:
+def _planned_row(follower: Follower, args: Sequence[Any], position: int, path: Path) -> int:
     """The row that the leaf at `path` is going to have."""
-    outside, value, row = session.outside, unwrap(args[position]), _argument_row(session, position)
+    outside, value, row = (
+        follower.outside,
+        unwrap(args[position]),
+        _argument_row(follower, position),
+    )
     for step in path:
         outside.differentiated.add(id(value))
         label, access = outside.label(row), Access.ITEM
@@ -258,37 +264,37 @@ def _is_slot(value: Any, name: str) -> bool:
     return name not in getattr(value, "__dict__", ())
 
 
-def _member(session: Session, value: Any, kind: str, key: Any) -> Any:
+def _member(follower: Follower, value: Any, kind: str, key: Any) -> Any:
     if kind == "attribute":
-        namespace = session.outside.namespace(value)
+        namespace = follower.outside.namespace(value)
         if namespace is None or key not in namespace:
-            return session.outside.read(Slot(Target.ATTRIBUTE, value, key))
+            return follower.outside.read(Slot(Target.ATTRIBUTE, value, key))
         value = namespace
     if isinstance(value, dict):
-        return session.outside.read(Slot(Target.DICT_ITEM, value, key))
+        return follower.outside.read(Slot(Target.DICT_ITEM, value, key))
     if isinstance(value, list):
-        session.outside.open(value)
+        follower.outside.open(value)
     return (list if isinstance(value, list) else tuple).__getitem__(value, key)
 
 
-def _reach(session: Session, value: Any, path: Path) -> None:
+def _reach(follower: Follower, value: Any, path: Path) -> None:
     """Adopt all along `path`, before `f` can come to it by another way."""
     for step in path:
-        value = _member(session, value, *step)
+        value = _member(follower, value, *step)
 
 
-def _mark_output(session: Session, value: Any, containers: set[int]) -> None:
+def _mark_output(follower: Follower, value: Any, containers: set[int]) -> None:
     if type(value) is Refused:
         value.refuse()
     if isinstance(value, Array):
-        if imported := session.inputs.imported(value):
+        if imported := follower.inputs.imported(value):
             imported.is_output = True
     elif id(value) not in containers and (inside := members(value)) is not None:
         containers.add(id(value))
-        if namespace := session.outside.namespace(value):
+        if namespace := follower.outside.namespace(value):
             containers.add(id(namespace))
         for step, _ in inside:
-            _mark_output(session, _member(session, value, *step), containers)
+            _mark_output(follower, _member(follower, value, *step), containers)
 
 
 def _users_part(traceback: types.TracebackType | None) -> types.TracebackType | None:

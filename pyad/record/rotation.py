@@ -37,7 +37,7 @@ class Rotation:
 
     def enter(self) -> None:
         """Emit what comes before the loop."""
-        aliases = self.planner.session.aliases
+        aliases = self.planner.follower.aliases
         self.copies = {
             k: self.planner.copy_of(a, "rotating").value for k, a in self.originals.items()
         }
@@ -51,7 +51,7 @@ class Rotation:
     def release(self) -> None:
         """Let the originals be used again."""
         for array in self.originals.values():
-            self.planner.session.aliases.withheld[array.storage].pop()
+            self.planner.follower.aliases.withheld[array.storage].pop()
 
     def holds(self, exits: Values) -> bool:
         """Whether a trip that started from the copies has permuted them in the same way."""
@@ -63,20 +63,20 @@ class Rotation:
 
     def finish(self, trips: int | None) -> Values:
         """Emit what comes after the loop, and give each name's value."""
-        session = self.planner.session
-        partners = set().union(*map(session.aliases.reach, self.copies.values()))
+        follower = self.planner.follower
+        partners = set().union(*map(follower.aliases.reach, self.copies.values()))
         if trips is not None:
             values = self._copy_back(self.turns[trips % len(self.turns)])
         else:
             turn, outcomes = self.turn.load(), []
             for k, holders in enumerate(self.turns):
-                with session.trace.region() as block:
+                with follower.trace.region() as block:
                     outcomes.append(self._copy_back(holders))
-                session.trace.builder.branch(op("equal", real(turn.expr), k), block, Block())
+                follower.trace.builder.branch(op("equal", real(turn.expr), k), block, Block())
             values = {key: choose(turn, [each[key] for each in outcomes]) for key in self.successor}
         for partner in partners - {copy.storage for copy in self.copies.values()}:
             for array in self.originals.values():
-                session.aliases.link(partner, array.storage, self.planner.site)
+                follower.aliases.link(partner, array.storage, self.planner.site)
         return values
 
     def _copy_back(self, holders: dict[Hashable, Hashable]) -> Values:
@@ -103,7 +103,7 @@ def find_rotation(planner: Planner, entry: Values, exits: Values, since: int) ->
         successor = cyclic
     arrays = [moved[key] for key in successor]
     if (
-        not any(planner.session.aliases.was_written(array.storage, since) for array in arrays)
+        not any(planner.follower.aliases.was_written(array.storage, since) for array in arrays)
         or any(overlap(a, b) for a, b in itertools.combinations(arrays, 2))
         or any(_form(moved[key]) != _form(moved[other]) for key, other in successor.items())
     ):

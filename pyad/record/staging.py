@@ -26,8 +26,8 @@ from pyad.record.carriers import (
     kind_of,
     same,
 )
+from pyad.record.follower import SELECT_ARRAYS, Follower, SizeLimitError
 from pyad.record.rotation import Rotation, find_rotation
-from pyad.record.session import SELECT_ARRAYS, Session, SizeLimitError
 from pyad.record.syntax import FINISH, NO_JUMP, Site
 from pyad.record.variables import Jump, Values, Variables, code_of, jump_among, options_of
 from pyad.tracing import Demand, Scalar
@@ -57,7 +57,7 @@ class StagedLoop:
 
     def __init__(
         self,
-        session: Session,
+        follower: Follower,
         site: Site,
         cells: dict[str, CellType],
         count: Scalar | int | None,
@@ -66,15 +66,15 @@ class StagedLoop:
         may_peel: bool,
         is_short: bool,
     ) -> None:
-        self.session = session
-        self.trace = session.trace
+        self.follower = follower
+        self.trace = follower.trace
         self.site = site
         self.count = count
         self.trip = trip
         self.may_peel = may_peel
         self.is_short = is_short
-        self.variables = Variables(session, site, cells)
-        self.planner = Planner(session, site, partial(lists.open_list, session))
+        self.variables = Variables(follower, site, cells)
+        self.planner = Planner(follower, site, partial(lists.open_list, follower))
         self.always_runs = type(count) is not Scalar and self.variables.entry_jump == NO_JUMP
         self.samples: dict[Hashable, list[Any]] = {}
         self.carriers: dict[Hashable, Carrier] = {}
@@ -101,21 +101,21 @@ class StagedLoop:
             self.variables.abandon()
             raise
         except Exception as error:
-            self.session.resume_interruption()
+            self.follower.resume_interruption()
             message = str(error).partition("\n")[0].rstrip(".")
             outcome, reason = Outcome.UNROLL, f"staging it raised {type(error).__name__}: {message}"
         self.variables.abandon(forget_verdicts=True)
         if outcome is Outcome.UNROLL or (outcome is Outcome.PEEL and not self.may_peel):
-            self.session.verdicts[self.site] = reason
+            self.follower.verdicts[self.site] = reason
             return Outcome.UNROLL
         return outcome
 
     def _attempt(self, *, is_first: bool) -> bool:
-        session, variables = self.session, self.variables
+        follower, variables = self.follower, self.variables
         self.trace.at(*self.site.place)
         self.planner.frozen.clear()
         self._enter()
-        since, loops = session.aliases.clock, session.loops_seen
+        since, loops = follower.aliases.clock, follower.loops_seen
         index = _core.loop_index(self._count())
         try:
             body = self._trace_trip(index)
@@ -124,7 +124,7 @@ class StagedLoop:
             if NO_JUMP not in options_of(jump):
                 raise _Abandoned(Outcome.PEEL, "it never goes round")
             misfits = self._misfits(exits)
-            if is_first and since == session.aliases.clock and loops == session.loops_seen:
+            if is_first and since == follower.aliases.clock and loops == follower.loops_seen:
                 self._refuse_bookkeeping(exits, jump, misfits)
             if self.rotation and not self.rotation.holds(exits):
                 misfits += self.rotation.successor
@@ -178,14 +178,14 @@ class StagedLoop:
         for key, carrier in self.carriers.items():
             carrier.store(self._entry(key), moves)
         emit_moves(moves)
-        self.session.aliases.copied(self.site, [moves])
+        self.follower.aliases.copied(self.site, [moves])
         if self.rotation:
             self.rotation.enter()
 
     def _trace_trip(self, index: Buffer) -> Block:
         variables = self.variables
         trips = self.count if type(self.count) is int else None
-        with self.session.region(self.site, variables.mark, is_loop=True, trips=trips) as body:
+        with self.follower.region(self.site, variables.mark, is_loop=True, trips=trips) as body:
             for storage in self.planner.storages:
                 storage.written_in = storage.enclosing_region()
             for key, carrier in self.carriers.items():
@@ -232,7 +232,7 @@ class StagedLoop:
     def _learn(self, exits: Values, misfits: list[Hashable], since: int, is_first: bool) -> None:
         if self.rotation and not self.rotation.holds(exits):
             self.rotation = None
-        elif is_first and self.session.level(self.site) < SELECT_ARRAYS:
+        elif is_first and self.follower.level(self.site) < SELECT_ARRAYS:
             self.rotation = find_rotation(self.planner, self.variables.entry, exits, since)
         for key in misfits:
             self.samples.setdefault(key, [self._entry(key)]).append(exits[key])
@@ -258,9 +258,9 @@ class StagedLoop:
             emit_moves(moves)
             if running and final_jump:
                 self._set_jump(running, final_jump, jump)
-            self.session.aliases.close_loop(self.site, since, trace.depth, moves)
+            self.follower.aliases.close_loop(self.site, since, trace.depth, moves)
         if self.planner.copies_changed(slot.owner for slot in self.variables.slots.values()):
-            self.session.setback(self.site, "an object that it rebinds is also changed in place")
+            self.follower.setback(self.site, "an object that it rebinds is also changed in place")
         return running, final_jump
 
     def _set_jump(self, running: Buffer, final_jump: Buffer, jump: Jump | int) -> None:

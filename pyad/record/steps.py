@@ -14,7 +14,7 @@ from pyad.tracing.elements import INT, Index, as_expr, convert, linear, op, real
 from pyad.tracing.scalars import PARAMETER, integer
 
 if TYPE_CHECKING:
-    from pyad.record.session import Session
+    from pyad.record.follower import Follower
 
 
 @dataclass(frozen=True)
@@ -82,18 +82,18 @@ class Walk:
 
     def __init__(
         self,
-        session: Session,
+        follower: Follower,
         sources: Sequence[Any],
         combine: Callable[..., Steps | None],
         native: Callable[[], Iterator[Any]],
     ) -> None:
-        self.session = session
+        self.follower = follower
         self.sources = sources
         self.combine = combine
         self.staged_by: Site | None = None
         self._native = native
         self._iterator: Iterator[Any] | None = None
-        session.changes.born(self)
+        follower.changes.born(self)
 
     def __iter__(self) -> Walk:
         return self
@@ -101,7 +101,7 @@ class Walk:
     def __next__(self) -> Any:
         if self.staged_by:
             reason = "its iterator is used again afterwards"
-            self.session.setback(self.staged_by, reason, final=True)
+            self.follower.setback(self.staged_by, reason, final=True)
         if self._iterator is None:
             self._iterator = self._native()
         return next(self._iterator)

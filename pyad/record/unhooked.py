@@ -20,7 +20,7 @@ from pyad.record import catalog, lists
 from pyad.record.adoption import Refused
 from pyad.record.capture import Deferred
 from pyad.record.changes import Slot
-from pyad.record.session import Session, profiling
+from pyad.record.follower import Follower, profiling
 from pyad.record.sources import ABSENT
 from pyad.record.syntax import is_rewritten
 from pyad.record.templates import Target
@@ -34,8 +34,8 @@ _INSPECT_FRAMES = (super, locals, vars, globals, eval, exec)
 class Exposure:
     """Prepares values for code behind the hooks, and notes what is among them."""
 
-    def __init__(self, session: Session) -> None:
-        self.session = session
+    def __init__(self, follower: Follower) -> None:
+        self.follower = follower
         self.has_state = False
         """Whether that code could change Python's state."""
         self.has_code = False
@@ -48,7 +48,7 @@ class Exposure:
         """Make `value`, and all that it holds, what `f` sees."""
         kind = type(value)
         if kind is np.ndarray:
-            self.session.inputs.met_unhooked(value)
+            self.follower.inputs.met_unhooked(value)
         if (
             kind in catalog.ATOMS
             or isinstance(value, Traced | np.ndarray)
@@ -58,7 +58,7 @@ class Exposure:
         if kind is Refused:
             value.refuse()
         self._seen.add(id(value))
-        session = self.session
+        follower = self.follower
         if isinstance(value, catalog.FIXED + catalog.VALUES) or kind in (slice, Text, Proxy):
             self.has_code |= isinstance(value, type) and catalog.is_users_class(value)
             return
@@ -66,24 +66,24 @@ class Exposure:
             self.has_state |= not isinstance(value, tuple)
             self.has_code |= kind not in (tuple, list, dict) and catalog.is_users_class(kind)
             if isinstance(value, list):
-                lists.open_list(session, value)
+                lists.open_list(follower, value)
             elif not isinstance(value, tuple):
-                session.outside.open(value)
+                follower.outside.open(value)
             for member in list(dict.values(value) if isinstance(value, dict) else value):
                 self.expose(member)
         elif isinstance(value, types.FunctionType | types.MethodType | functools.partial):
             self.has_code = True
-            session.outside.pin(value)
+            follower.outside.pin(value)
         elif catalog.is_record(value):
             self.has_state = self.has_code = True
             self._expose_record(value)
-        elif not callable(value) or value not in session.outside:
+        elif not callable(value) or value not in follower.outside:
             self.has_state |= not callable(value)
-            if value in session.outside:
+            if value in follower.outside:
                 self.unguarded.append(value)
             elif isinstance(value, Iterator):
                 self.has_code = True  # It may yield anything.
-                session.deny("it takes items from an iterator that was made before it", value)
+                follower.deny("it takes items from an iterator that was made before it", value)
 
     def exposing(self, function: Callable[..., Any], *args: Any) -> Any:
         """`function(*args)`, whose result code behind the hooks is going to look at."""
@@ -92,7 +92,7 @@ class Exposure:
         return result
 
     def _expose_record(self, record: Any) -> None:
-        outside = self.session.outside
+        outside = self.follower.outside
         namespace = outside.namespace(record)
         if namespace is not None:
             outside.open(namespace)
@@ -106,20 +106,20 @@ class Exposure:
 class Proxy:
     """A module, a function or a library's object, as code with no hooks sees it."""
 
-    __slots__ = ("_session", "_target")
+    __slots__ = ("_follower", "_target")
 
-    def __init__(self, session: Session, target: Any) -> None:
-        object.__setattr__(self, "_session", session)
+    def __init__(self, follower: Follower, target: Any) -> None:
+        object.__setattr__(self, "_follower", follower)
         object.__setattr__(self, "_target", target)
 
     def _give(self, value: Any) -> Any:
-        exposure = Exposure(self._session)
+        exposure = Exposure(self._follower)
         exposure.expose(value)
-        return str(value) if type(value) is Text else proxied(self._session, value)
+        return str(value) if type(value) is Text else proxied(self._follower, value)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        self._session.count_step()
-        function = self._session.hooks.call(self._target)
+        self._follower.count_step()
+        function = self._follower.hooks.call(self._target)
         return self._give(
             function(*map(unproxied, args), **{k: unproxied(v) for k, v in kwargs.items()})
         )
@@ -127,22 +127,22 @@ class Proxy:
     def __getattr__(self, name: str) -> Any:
         if name == "dtype" and isinstance(self._target, type):
             return np.dtype(self._target)  # so that it serves as one
-        return self._give(self._session.hooks.attribute(self._target, name))
+        return self._give(self._follower.hooks.attribute(self._target, name))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self._session.hooks.attributes(self._target)[name] = unproxied(value)
+        self._follower.hooks.attributes(self._target)[name] = unproxied(value)
 
     def __getitem__(self, key: Any) -> Any:
-        return self._give(self._session.hooks.item(self._target, key))
+        return self._give(self._follower.hooks.item(self._target, key))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._session.hooks.iterate(self._target))
+        return iter(self._follower.hooks.iterate(self._target))
 
     def __enter__(self) -> Any:
-        return self._give(self._session.hooks.context(self._target).__enter__())
+        return self._give(self._follower.hooks.context(self._target).__enter__())
 
     def __exit__(self, *exception: Any) -> Any:
-        return self._session.hooks.context(self._target).__exit__(*exception)
+        return self._follower.hooks.context(self._target).__exit__(*exception)
 
     def __eq__(self, other: object) -> Any:
         return self._target == unproxied(other)
@@ -154,7 +154,7 @@ class Proxy:
         return (self._target,)
 
 
-def proxied(session: Session, value: Any) -> Any:
+def proxied(follower: Follower, value: Any) -> Any:
     """`value`, behind a proxy if using it directly would go round the hooks."""
     if isinstance(value, type):
         is_plain = issubclass(value, BaseException) or value is super
@@ -163,11 +163,11 @@ def proxied(session: Session, value: Any) -> Any:
     elif callable(value):
         is_plain = any(value is function for function in _INSPECT_FRAMES)
     else:
-        is_library = value in session.outside and not isinstance(value, catalog.CONTAINERS)
+        is_library = value in follower.outside and not isinstance(value, catalog.CONTAINERS)
         is_plain = not (is_library or isinstance(value, types.ModuleType | Deferred))
     if is_plain:
         return value
-    return session.proxies.setdefault(id(value), Proxy(session, value))
+    return follower.proxies.setdefault(id(value), Proxy(follower, value))
 
 
 def unproxied(value: Any) -> Any:
@@ -178,7 +178,7 @@ def unproxied(value: Any) -> Any:
 
 
 @contextmanager
-def watching(session: Session) -> Iterator[None]:
+def watching(follower: Follower) -> Iterator[None]:
     """See any of the user's functions that is entered with no hooks."""
 
     def on_event(frame: types.FrameType, event: str, _: Any) -> None:
@@ -186,43 +186,43 @@ def watching(session: Session) -> Iterator[None]:
         if event == "call" and not is_rewritten(code) and code.co_name != "<module>":
             is_plumbing = catalog.is_generated(code) or frame.f_globals is vars(contextlib)
             if not is_plumbing and catalog.is_users_code(code, frame.f_globals):
-                _enter(session, frame)
+                _enter(follower, frame)
 
     with profiling(on_event):
         yield
-    session.resume_interruption()
+    follower.resume_interruption()
 
 
-def without_source(session: Session, function: types.FunctionType) -> Callable[..., Any]:
+def without_source(follower: Follower, function: types.FunctionType) -> Callable[..., Any]:
     """Call a function that has no hooks, and whose cells and defaults are adopted already."""
-    session.unhooked.add(function.__code__)
+    follower.unhooked.add(function.__code__)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         cells = [Slot(Target.CELL, cell) for cell in function.__closure__ or ()]
         closure = tuple(
             slot.owner
-            if (seen := proxied(session, slot.get())) is slot.get()
+            if (seen := proxied(follower, slot.get())) is slot.get()
             else types.CellType(seen)
             for slot in cells
         )
         copy = types.FunctionType(function.__code__, function.__globals__, None, None, closure)
         copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-        given = {name: proxied(session, value) for name, value in kwargs.items()}
-        with watching(session):
-            return unproxied(copy(*(proxied(session, value) for value in args), **given))
+        given = {name: proxied(follower, value) for name, value in kwargs.items()}
+        with watching(follower):
+            return unproxied(copy(*(proxied(follower, value) for value in args), **given))
 
     return call
 
 
-def _enter(session: Session, frame: types.FrameType) -> None:
+def _enter(follower: Follower, frame: types.FrameType) -> None:
     """Make all that a frame with no hooks can name be what `f` sees."""
-    code, outside = frame.f_code, session.outside
-    is_inner = any(code in outer.co_consts for outer in session.unhooked)
-    if code not in session.unhooked and not is_inner:
-        _refuse_closure(session, frame)
+    code, outside = frame.f_code, follower.outside
+    is_inner = any(code in outer.co_consts for outer in follower.unhooked)
+    if code not in follower.unhooked and not is_inner:
+        _refuse_closure(follower, frame)
     elif is_inner:
-        session.unhooked.add(code)
-    exposure = Exposure(session)
+        follower.unhooked.add(code)
+    exposure = Exposure(follower)
     for value in list(frame.f_locals.values()):
         exposure.expose(value)
     names, stores = _globals_of(code)
@@ -232,37 +232,37 @@ def _enter(session: Session, frame: types.FrameType) -> None:
         value = unproxied(outside.read(slot))
         exposure.expose(value)
         found = frame.f_builtins.get(name, ABSENT) if value is ABSENT else value
-        seen = proxied(session, found)
+        seen = proxied(follower, found)
         outside.lend(slot, value if seen is found else seen)
     cause = f"`{code.co_name}` runs with no hooks, for its source can't be had or C code calls it"
     if stores or exposure.has_state:
-        session.deny(cause)
+        follower.deny(cause)
     if exposure.unguarded or (exposure.has_code and exposure.has_state):
-        session.use_once(cause)
-        _lend_class_arrays(session, frame)
+        follower.use_once(cause)
+        _lend_class_arrays(follower, frame)
 
 
-def _refuse_closure(session: Session, frame: types.FrameType) -> None:
+def _refuse_closure(follower: Follower, frame: types.FrameType) -> None:
     """The cells of a function that was entered unseen are the real ones."""
     for name in frame.f_code.co_freevars:
         value = frame.f_locals.get(name)
         if not (type(value) in catalog.ATOMS or isinstance(value, type | types.FunctionType)):
-            raise session.refusal(
+            raise follower.refusal(
                 f"pyad can't follow `{frame.f_code.co_name}`, which is called from code that it "
                 f"doesn't see, and uses the variable `{name}` of an enclosing function.",
                 "Call it directly, or pass that value as an argument.",
             )
         if name != "__class__":
-            session.use_once(f"`{frame.f_code.co_name}` reads `{name}` behind the hooks")
+            follower.use_once(f"`{frame.f_code.co_name}` reads `{name}` behind the hooks")
 
 
-def _lend_class_arrays(session: Session, frame: types.FrameType) -> None:
-    for thing in list(session.outside.objects.values()):
+def _lend_class_arrays(follower: Follower, frame: types.FrameType) -> None:
+    for thing in list(follower.outside.objects.values()):
         for base in type(thing).__mro__ if catalog.is_record(thing) else ():
             for name, value in list(vars(base).items()):
                 if isinstance(value, np.ndarray):
-                    session.outside.row_of(base)
-                    session.outside.install(Slot(Target.ATTRIBUTE, base, name))
+                    follower.outside.row_of(base)
+                    follower.outside.install(Slot(Target.ATTRIBUTE, base, name))
 
 
 @functools.lru_cache(maxsize=256)

@@ -11,7 +11,7 @@ from pyad import _core
 from pyad._core import Expr
 from pyad.record.carriers import NOTHING, Lost
 from pyad.record.changes import Slot
-from pyad.record.session import Session
+from pyad.record.follower import Follower
 from pyad.record.syntax import JUMP, NO_JUMP, Site
 from pyad.record.templates import Target
 from pyad.tracing import Scalar, current
@@ -79,8 +79,8 @@ def cells_of(site: Site, *blocks: Callable[..., Any]) -> dict[str, CellType]:
 class Variables:
     """The state as a site was entered. Other slots join the variables when stored to."""
 
-    def __init__(self, session: Session, site: Site, cells: dict[str, CellType]) -> None:
-        self.session = session
+    def __init__(self, follower: Follower, site: Site, cells: dict[str, CellType]) -> None:
+        self.follower = follower
         self.site = site
         self.jump = cells[JUMP]
         self.entry_jump: Jump | int = self.jump.cell_contents
@@ -88,10 +88,10 @@ class Variables:
         self.names: dict[Hashable, str] = {slot.name: name for name, slot in own.items()}
         self.slots: dict[Hashable, Slot] = {slot.name: slot for slot in own.values()}
         self.entry: Values = {key: slot.get() for key, slot in self.slots.items()}
-        if not session.regions:
-            session.aliases.forget_accesses()
-        self.mark = session.changes.mark()
-        self._verdicts = dict(session.verdicts), dict(session.unrolled)
+        if not follower.regions:
+            follower.aliases.forget_accesses()
+        self.mark = follower.changes.mark()
+        self._verdicts = dict(follower.verdicts), dict(follower.unrolled)
 
     def describe(self, key: Hashable) -> str:
         """A slot's name, for the user."""
@@ -110,7 +110,7 @@ class Variables:
 
     def leave(self) -> tuple[Values, Jump | int]:
         """The state as a block has left it, which goes back to that on entry."""
-        for slot, old in self.session.changes.stores_since(self.mark):
+        for slot, old in self.follower.changes.stores_since(self.mark):
             if slot.name not in self.slots:
                 self.slots[slot.name], self.entry[slot.name] = slot, old
         jump = self.jump.cell_contents
@@ -119,7 +119,7 @@ class Variables:
             key: slot.get() if self.is_live(key, jumps) else NOTHING
             for key, slot in self.slots.items()
         }
-        self.session.changes.undo_stores(self.mark)
+        self.follower.changes.undo_stores(self.mark)
         self._reset()
         return values, jump
 
@@ -128,18 +128,18 @@ class Variables:
 
         A site inside may have failed only for this one's being staged, so its verdict can go too.
         """
-        session = self.session
-        session.changes.abandon(self.mark)
+        follower = self.follower
+        follower.changes.abandon(self.mark)
         self._reset()
         if forget_verdicts:
-            session.verdicts, session.unrolled = self._verdicts
+            follower.verdicts, follower.unrolled = self._verdicts
 
     def set(self, key: Hashable, value: Any) -> None:
         """Give a slot its value from here on."""
         if key in self.names:
             self.slots[key].put(Lost(self.site, self.describe(key)) if value is NOTHING else value)
         elif self.slots[key].get() is not value:
-            self.session.changes.store(self.slots[key], value)
+            self.follower.changes.store(self.slots[key], value)
 
     def _reset(self) -> None:
         for key in self.names:

@@ -61,7 +61,7 @@ def profiling(function: Any) -> Iterator[None]:
             previous.enable()  # cProfile
 
 
-class Session:
+class Follower:
     """The state that the hooks share."""
 
     hooks: Any
