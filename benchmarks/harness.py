@@ -1,7 +1,9 @@
 """What the benchmarks share: a fair environment, clocks, and the build of the C adjoints."""
 
+import atexit
 import ctypes
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,6 +24,8 @@ def configure(threads: int = 1, stock_malloc: bool = False) -> None:
         os.environ.pop(pinned, None)
     os.environ.update(JAX_PLATFORMS="cpu", JAX_ENABLE_X64="1", JAX_CPU_ENABLE_ASYNC_DISPATCH="0")
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512")
+    os.environ["PYAD_CACHE_DIR"] = tempfile.mkdtemp()  # so that preparing starts cold
+    atexit.register(shutil.rmtree, os.environ["PYAD_CACHE_DIR"])
     if not stock_malloc:  # keep freed memory, or JAX faults its whole tape in again on every call
         for option, value in ((-4, 0), (-1, -1), (-8, 1)):  # MMAP_MAX, TRIM_THRESHOLD, ARENA_MAX
             ctypes.CDLL(None).mallopt(option, value)
