@@ -6,6 +6,7 @@
 
 #include "codegen/interior.h"
 #include "codegen/lanes.h"
+#include "ir/linear.h"
 #include "ir/loop_nest.h"
 #include "ir/rewrite.h"
 
@@ -47,6 +48,25 @@ Expr identity(Mode mode, DType dtype) {
   });
 }
 
+/// The leading access to each long tape. Tapes come from main memory, and the processor's own
+/// prefetching follows too few streams, and stops at each page.
+std::vector<std::pair<Buffer, Expr>> tape_streams(const Assign& nest) {
+  constexpr int64_t kCachedBytes = 1 << 20;
+  std::vector<std::pair<Buffer, Expr>> streams;
+  for (const Expr& access : accesses(nest)) {
+    const Buffer& buffer = access->buffer;
+    const bool is_tape = buffer->role == Role::Tape || buffer->role == Role::GrowingTape;
+    if (!is_tape || buffer->bytes() < kCachedBytes) continue;
+    const auto known = std::ranges::find(streams, buffer, &std::pair<Buffer, Expr>::first);
+    if (known == streams.end()) {
+      streams.emplace_back(buffer, access);
+    } else if (address(access).constant > address(known->second).constant) {
+      known->second = access;
+    }
+  }
+  return streams;
+}
+
 class KernelWriter {
  public:
   KernelWriter(const Assign& assign, ModuleText& module)
@@ -54,6 +74,7 @@ class KernelWriter {
         last_(nest_.domain.size() - 1),
         width_(choose_width(nest_, module.target)),
         interior_(find_interior(nest_)),
+        streams_(tape_streams(nest_)),
         w_(module),
         lanes_(w_, pointers_, nest_.domain, width_) {}
 
@@ -224,6 +245,7 @@ class KernelWriter {
   void vector(const std::vector<Store>& stores, const Value& first, std::optional<Value> mask) {
     lanes_.scoped([&] {
       lanes_.enter(first, std::move(mask));
+      for (const auto& [tape, access] : streams_) lanes_.prefetch(access);
       std::vector<Value> values;
       for (const Store& store : stores) {
         values.push_back(w_.splat(lanes_(store.value), width_));
@@ -252,6 +274,7 @@ class KernelWriter {
   const size_t last_;
   const int width_;
   const Interior interior_;
+  const std::vector<std::pair<Buffer, Expr>> streams_;
   Writer w_;
   Lanes::Pointers pointers_;
   Lanes lanes_;

@@ -138,6 +138,17 @@ Value Lanes::scalar_load(const Expr& load) {
   return writer_.load(pointer, load->dtype);
 }
 
+void Lanes::prefetch(const Expr& access) {
+  constexpr int64_t kBytesAhead = 1024;
+  const auto strided = as_strided(access, axis_);
+  if (!strided || strided->stride != 1) return;
+  const Value ahead = (*this)(strided->start + integer(kBytesAhead / size_of(access->dtype)));
+  const std::string pointer = writer_.element_pointer(pointers_.at(access->buffer), access->dtype,
+                                                      writer_.binary("add", ahead, first_));
+  writer_.call("void", "llvm.prefetch.p0",
+               {{"ptr", pointer}, {"i32", "0"}, {"i32", "3"}, {"i32", "1"}});
+}
+
 Value Lanes::leaf(const Expr& e) {
   if (e->op == Op::Axis) return positions(first_);
   if (width_ == 1 || !(e->axes >> axis_ & 1)) return scalar_load(e);

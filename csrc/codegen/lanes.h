@@ -32,6 +32,9 @@ class Lanes : public Expressions {
   /// `value` is a vector if the target moves along the last axis, and else a scalar.
   void store(const ir::Expr& target, ir::Mode mode, Value value);
 
+  /// Asks for the memory that a later vector of this access will need.
+  void prefetch(const ir::Expr& access);
+
  private:
   using Mask = std::optional<Value>;
 
