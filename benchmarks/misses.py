@@ -1,9 +1,9 @@
 """Time calls on fresh draws of the `python_*` programs, in plain runs of `f`.
 
-A call that misses every variant records `f` again, and then runs in the interpreter.
+A call that misses every variant records `f` again, and then runs in the interpreter. The dynamic
+backend does just that on every call, so it gives the cost of a miss even where none happens.
 """
 
-import warnings
 from functools import partial
 from statistics import median
 from time import perf_counter
@@ -21,24 +21,23 @@ def main() -> None:
 
     import pyad
 
-    warnings.filterwarnings("ignore", "pyad has recorded")
-    print(f"{'':26}{'f, ms':>8}{'misses':>8}{'miss / f':>10}{'hit / f':>10}")
+    def runs_of_f(prep, case, draw):
+        seed = random_like(case.run(case.args(draw)), np.random.default_rng(draw))
+        plain = min(seconds(partial(case.f, *case.args(draw)), perf_counter) for _ in range(3))
+        return seconds(partial(prep.pullback, *case.args(draw), seed=seed), perf_counter) / plain
+
+    print(f"{'':26}{'recordings':>12}{'call / f':>10}{'miss / f':>10}")
     for name in programs.NAMES:
         if not name.startswith("python_"):
             continue
         case = programs.load(name)
-        prep = pyad.prepare_pullback(case.f, *case.args(0), outputs=case.outputs, wrt=case.wrt)
-        plain, misses, hits = [], [], []
-        for draw in range(1, DRAWS + 1):
-            seed = random_like(case.run(case.args(draw)), np.random.default_rng(draw))
-            plain.append(
-                min(seconds(partial(case.f, *case.args(draw)), perf_counter) for _ in "123")
-            )
-            before = prep.stats.recordings
-            took = seconds(partial(prep.pullback, *case.args(draw), seed=seed), perf_counter)
-            (misses if prep.stats.recordings > before else hits).append(took / plain[-1])
-        ratios = "".join(f"{median(r):10.2f}" if r else f"{'-':>10}" for r in (misses, hits))
-        print(f"{name:26}{1e3 * median(plain):8.2f}{f'{len(misses)}/{DRAWS}':>8}{ratios}")
+        options = {"outputs": case.outputs, "wrt": case.wrt}
+        preps = [
+            pyad.prepare_pullback(case.f, *case.args(0), backend=backend, **options)
+            for backend in ("compiled", "dynamic")
+        ]
+        call, miss = (median(runs_of_f(p, case, k + 1) for k in range(DRAWS)) for p in preps)
+        print(f"{name:26}{preps[0].stats.recordings:12}{call:10.2f}{miss:10.1f}")
 
 
 if __name__ == "__main__":
