@@ -116,7 +116,7 @@ def test_inline_functions_are_within_three_ulp(op, dtype, backend):
 @pytest.mark.parametrize("backend", ["interpreted", "compiled"])
 def test_every_partial_against_central_differences(backend):
     ops = [op for op in UFUNCS if applies(op, "float64") and op != "nextafter"]
-    ops = [op for op in ops if UFUNCS[op](*[np.nan] * UFUNCS[op].nin).dtype != bool]
+    ops = [op for op in ops if "d" * UFUNCS[op].nin + "->d" in UFUNCS[op].types]
     a, b = np.array([-0.8, -0.3, 0.4, 0.9, 1.7, 3.3]), np.array([2.1, -1.3, 0.7, -0.2, 1.1, 0.6])
     function, step = elementwise(map(applying, ops), [a, b]), 1e-6
     for k, (da, db) in enumerate(step * np.eye(2)):
