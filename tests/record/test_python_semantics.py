@@ -1,8 +1,6 @@
 """Python as people write it means the same while it is recorded."""
 
-import abc
 import cmath
-import collections
 import contextlib
 import copy
 import dataclasses
@@ -20,12 +18,12 @@ import numba
 import numpy as np
 import pytest
 from numpy import sin, zeros
-from recording_checks import agrees, check, check_staged, draw, prepare
+from recording_checks import check, check_staged, draw, prepare
+from sample_classes import TABLE, Base, Derived, Vector
 
 import pyad
 
 CASES = []
-TABLE = np.linspace(1.0, 2.0, 5)
 SETTINGS = {"gain": 1.5, "terms": [0.5, (2.0, "text")]}
 COUNTER = 0
 
@@ -35,51 +33,6 @@ def case(f):
     return f
 
 
-class Vector:
-    def __init__(self, a, b):
-        self.a, self.b = a, b
-
-    def __add__(self, other):
-        return Vector(self.a + other.a, self.b + other.b)
-
-    def __radd__(self, other):
-        return self if other == 0 else NotImplemented
-
-    def __mul__(self, k):
-        return Vector(self.a * k * TABLE[1], self.b * k)
-
-    __rmul__ = __mul__
-
-    def __neg__(self):
-        return -1 * self
-
-    def __iadd__(self, other):
-        self.a += other.a
-        return self
-
-    def __abs__(self):
-        return math.hypot(self.a, self.b)
-
-    def __lt__(self, other):
-        return abs(self) < abs(other)
-
-    def __gt__(self, other):
-        return other < self
-
-    def __iter__(self):
-        yield self.a
-        yield self.b
-
-    def __getitem__(self, k):
-        return (self.a, self.b)[k]
-
-    def __len__(self):
-        return 2
-
-    def __call__(self, t):
-        return self.a + t * self.b
-
-
 @case
 def operator_overloads(y, x):
     u, v = Vector(x[0], x[1]), Vector(x[2], x[3])
@@ -87,51 +40,6 @@ def operator_overloads(y, x):
     w += u
     y[0], y[1] = w
     y[2:] = abs(w), w[len(w) - 1], max(u, v)(x[0])
-
-
-class Base(abc.ABC):
-    scale = 2.0
-    weights = np.arange(5.0)
-
-    def __init__(self, gain):
-        self.__secret = gain
-        self._level = 0.0
-
-    @abc.abstractmethod
-    def response(self, x):
-        return self.__secret * x
-
-    @property
-    def level(self):
-        return self._level * self.scale
-
-    @level.setter
-    def level(self, value):
-        self._level = value**2
-
-    @staticmethod
-    def double(x):
-        return 2 * x
-
-    @classmethod
-    def make(cls, gain):
-        return cls(gain)
-
-    @functools.cached_property
-    def cached(self):
-        return self.weights * self.__secret
-
-
-class Derived(Base):
-    def response(self, x):
-        for _ in range(2):
-            x = super().response(x) + self.level
-        return x
-
-    def __getattr__(self, name):
-        if name == "extra":
-            return self.double(self.level)
-        raise AttributeError(name)
 
 
 @case
@@ -463,164 +371,3 @@ def test_returned_objects_are_ordinary_and_fresh():
     result = prepare(f)(y, x)
     assert result["spring"] == Spring(x[0]) and result["same"] is result["spring"]
     assert result["y"] is y and result["text"] == f"{x[1]:.2f}" and result["g"]() == x[2]
-
-
-# Guards
-
-
-@pytest.mark.parametrize(
-    "edit",
-    [
-        lambda patch: patch.setattr(Base, "scale", 5.0),
-        lambda patch: patch.setattr(Derived, "scale", 7.0, raising=False),
-        lambda patch: patch.setattr(Base, "weights", np.ones(5)),
-        lambda patch: patch.setattr(Base, "double", staticmethod(lambda x: 3 * x)),
-        lambda patch: patch.setattr(Derived, "response", lambda self, x: x),
-        lambda patch: patch.setattr(Base.response, "__code__", (lambda self, x: x * x).__code__),
-        lambda patch: patch.setattr(Base, "make", classmethod(lambda cls, gain: cls(2 * gain))),
-        lambda patch: patch.setattr(Derived, "missing", 4.0, raising=False),
-    ],
-)
-def test_edit_to_a_class_is_seen(edit, monkeypatch):
-    def f(y, x):
-        model = Derived.make(x[0])
-        model.level = x[1]
-        y[:] = model.response(x) + model.extra + model.cached + getattr(model, "missing", 1.0)
-
-    prep = check(f, draws=1)
-    edit(monkeypatch)
-    agrees(prep, f)
-    agrees(prep, f)
-    assert prep.stats.recordings <= 2
-
-
-def test_edits_to_defaults_lists_and_operands_of_overloads_are_seen(monkeypatch):
-    terms = [1.0, 2.0]
-
-    def weighted(x, gain=2.0, *, shift=0.5):
-        return gain * x + shift
-
-    def f(y, x):
-        y[:] = weighted(x) * sum(terms) + (Vector(x[0], 0.0) * 2).a
-
-    prep = check(f, draws=1)
-    for edit in (
-        lambda: terms.append(4.0),
-        lambda: terms.__setitem__(0, -1.0),
-        lambda: setattr(weighted, "__defaults__", (3.0,)),
-        lambda: weighted.__kwdefaults__.update(shift=2.0),
-        lambda: monkeypatch.setitem(globals(), "TABLE", np.full(5, 9.0)),
-    ):
-        edit()
-        agrees(prep, f)
-
-
-def test_global_that_keeps_changing_becomes_an_input(monkeypatch):
-    def f(y, x):
-        y[:] = SETTINGS["gain"] * x
-
-    prep = prepare(f)
-    for gain in (2.0, 3.0, 4.0, 5.0):
-        monkeypatch.setitem(SETTINGS, "gain", gain)
-        agrees(prep, f)
-    assert prep.stats.recordings == 2
-    assert "gain" in str(prep.stats.last_miss)
-
-
-def test_fresh_closure_with_the_same_code_needs_no_recording():
-    def scaling(k):
-        return lambda v: k * v
-
-    def f(y, x, g):
-        y[:] = g(x)
-
-    prep = prepare(f, scaling(2.0))
-    agrees(prep, f, scaling(3.0))
-    assert prep.stats.recordings == 1
-
-
-def test_two_objects_that_become_one_are_seen():
-    def f(y, x, a, b):
-        a.value = x[0]
-        y[:] = b.value * x + (a is b)
-
-    one, other = SimpleNamespace(value=1.0), SimpleNamespace(value=2.0)
-    prep = check(f, one, other, draws=1)
-    agrees(prep, f, one, one)
-    agrees(prep, f, one, other)
-
-
-def test_container_passed_twice_gets_a_partial_for_each_place():
-    def f(p, q):
-        return np.sum(p["w"] * q["w"] ** 2)
-
-    p = {"w": np.array([2.0, 3.0])}
-    first, second = pyad.prepare_pullback(f, p, p, outputs="return", wrt=(0, 1)).pullback(
-        p, p, seed=1.0
-    )
-    assert first["w"].tolist() == [4, 9] and second["w"].tolist() == [8, 18]
-
-
-def test_array_that_pyad_cannot_take_is_an_error_only_if_it_is_used():
-    def f(y, x, labels, use):
-        y[:] = x * (len(labels) if use else 2)
-
-    labels = np.array(["a", "b"])
-    prep = check(f, labels, False, draws=1)
-    with pytest.raises(pyad.UnsupportedError, match="dtype"):
-        prep(*draw(1), labels, True)
-
-
-def test_arrays_that_native_iterators_unpack_are_not_frozen():
-    groups = [[np.ones(5), np.ones(5)], ["a", np.ones(5)]]
-
-    def f(y, x):
-        y[:] = sum(itertools.starmap(np.multiply, groups[:1])) * x
-        y += sum(itertools.chain.from_iterable(group[1:] for group in groups)) * x
-        y += dict(group for group in groups[1:])["a"] * x
-
-    prep = check(f, draws=1)
-    for k, array in enumerate([*groups[0], groups[1][1]]):
-        array[:] = k + 2
-        agrees(prep, f)
-    assert prep.stats.recordings == 1
-
-
-def test_store_to_an_object_passed_as_constant_raises():
-    def f(y, x, model):
-        y[:] = model.cached * x
-        if x[0] > 5:
-            model.level = 1.0
-
-    model = Derived(2.0)
-    prep = prepare(f, pyad.Constant(model))
-    with pytest.raises(pyad.MutationError, match="Constant"):
-        prep(np.zeros(5), np.full(5, 9.0), pyad.Constant(model))
-
-
-class Options(collections.UserDict):
-    pass
-
-
-def test_containers_written_in_the_standard_library_are_guarded_and_counted():
-    options = Options(gain=2.0, weights=np.ones(5))
-
-    def f(y, x):
-        counts = collections.UserList()
-        for _ in range(40):
-            counts.append(1)
-            y += options["gain"] * options.get("weights") * x
-        y *= len(counts)
-
-    prep = check(f, draws=1)
-    options["gain"] = 3.0
-    options["weights"][2] = 7.0
-    agrees(prep, f)
-
-
-def test_number_in_a_partial_that_is_called_twice():
-    def f(y, x, g):
-        y[:] = g(g(x))
-
-    prep = prepare(f, functools.partial(np.multiply, 2.0))
-    agrees(prep, f, functools.partial(np.multiply, 3.0))
