@@ -1,77 +1,61 @@
 """Exact derivatives of unmodified, in-place NumPy code."""
 
-from pyad import testing
-from pyad.errors import (
-    MemoryLimitError,
-    MutationError,
-    NotDifferentiableError,
-    PreparationMismatchError,
-    PyadError,
-    UnsupportedError,
-)
-from pyad.operators.gradients import prepare_gradient
-from pyad.operators.hessians import prepare_hessian, prepare_hvp
-from pyad.operators.jacobians import prepare_jacobian
-from pyad.operators.one_shot import (
-    gradient,
-    hessian,
-    hvp,
-    jacobian,
-    pullback,
-    pushforward,
-    value_and_gradient,
-    value_and_pullback,
-)
-from pyad.operators.pullbacks import PullbackPrep, prepare_pullback
-from pyad.operators.pushforwards import prepare_pushforward
-from pyad.operators.replay import preallocate
-from pyad.operators.rules import forward_rule, make_rrule, rrule_via_ad, rule
-from pyad.operators.same_point import prepare_pullback_same_point
-from pyad.operators.source import to_rrule_source
-from pyad.operators.stopping import stop_gradient
-from pyad.options import check_available, inplace_support
-from pyad.params import Grads, Params
-from pyad.record import callback
-from pyad.rule_table import RuleConfig
-from pyad.wrappers import Cache, Constant
+import importlib
+import importlib.util
 
-__all__ = [
-    "Cache",
-    "Constant",
-    "Grads",
-    "MemoryLimitError",
-    "MutationError",
-    "NotDifferentiableError",
-    "Params",
-    "PreparationMismatchError",
-    "PullbackPrep",
-    "PyadError",
-    "RuleConfig",
-    "UnsupportedError",
-    "callback",
-    "check_available",
-    "forward_rule",
-    "gradient",
-    "hessian",
-    "hvp",
-    "inplace_support",
-    "jacobian",
-    "make_rrule",
-    "preallocate",
-    "prepare_gradient",
-    "prepare_hessian",
-    "prepare_hvp",
-    "prepare_jacobian",
-    "prepare_pullback",
-    "prepare_pullback_same_point",
-    "prepare_pushforward",
-    "pullback",
-    "pushforward",
-    "rrule_via_ad",
-    "rule",
-    "stop_gradient",
-    "testing",
-    "to_rrule_source",
-    "value_and_gradient",
-    "value_and_pullback",
-]
+__version__ = "0.1.0"
+
+# Importing pyad loads none of these: the recorder and LLVM take longer to load than NumPy does.
+# `__init__.pyi` lists the same names for type checkers.
+_NAMES_BY_MODULE = {
+    "errors": [
+        "MemoryLimitError",
+        "MutationError",
+        "NotDifferentiableError",
+        "PreparationMismatchError",
+        "PyadError",
+        "UnsupportedError",
+    ],
+    "operators.gradients": ["prepare_gradient"],
+    "operators.hessians": ["prepare_hessian", "prepare_hvp"],
+    "operators.jacobians": ["prepare_jacobian"],
+    "operators.one_shot": [
+        "gradient",
+        "hessian",
+        "hvp",
+        "jacobian",
+        "pullback",
+        "pushforward",
+        "value_and_gradient",
+        "value_and_pullback",
+    ],
+    "operators.pullbacks": ["PullbackPrep", "prepare_pullback"],
+    "operators.pushforwards": ["prepare_pushforward"],
+    "operators.replay": ["preallocate"],
+    "operators.rules": ["forward_rule", "make_rrule", "rrule_via_ad", "rule"],
+    "operators.same_point": ["prepare_pullback_same_point"],
+    "operators.source": ["to_rrule_source"],
+    "operators.stopping": ["stop_gradient"],
+    "options": ["check_available", "inplace_support"],
+    "params": ["Grads", "Params"],
+    "record": ["callback"],
+    "rule_table": ["RuleConfig"],
+    "wrappers": ["Cache", "Constant"],
+}
+_MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+
+__all__ = sorted([*_MODULE_OF, "testing"])
+
+
+def __getattr__(name: str) -> object:
+    if name in _MODULE_OF:
+        module = importlib.import_module(f"pyad.{_MODULE_OF[name]}")
+        return globals().setdefault(name, getattr(module, name))
+    if name.isidentifier() and not name.startswith("__"):
+        if importlib.util.find_spec(f"pyad.{name}"):
+            return importlib.import_module(f"pyad.{name}")
+    raise AttributeError(f"module 'pyad' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__} - {"importlib"})

@@ -1,0 +1,41 @@
+# What `__init__.py` loads on first use, spelt out for type checkers and editors.
+from pyad import testing as testing
+from pyad.errors import MemoryLimitError as MemoryLimitError
+from pyad.errors import MutationError as MutationError
+from pyad.errors import NotDifferentiableError as NotDifferentiableError
+from pyad.errors import PreparationMismatchError as PreparationMismatchError
+from pyad.errors import PyadError as PyadError
+from pyad.errors import UnsupportedError as UnsupportedError
+from pyad.operators.gradients import prepare_gradient as prepare_gradient
+from pyad.operators.hessians import prepare_hessian as prepare_hessian
+from pyad.operators.hessians import prepare_hvp as prepare_hvp
+from pyad.operators.jacobians import prepare_jacobian as prepare_jacobian
+from pyad.operators.one_shot import gradient as gradient
+from pyad.operators.one_shot import hessian as hessian
+from pyad.operators.one_shot import hvp as hvp
+from pyad.operators.one_shot import jacobian as jacobian
+from pyad.operators.one_shot import pullback as pullback
+from pyad.operators.one_shot import pushforward as pushforward
+from pyad.operators.one_shot import value_and_gradient as value_and_gradient
+from pyad.operators.one_shot import value_and_pullback as value_and_pullback
+from pyad.operators.pullbacks import PullbackPrep as PullbackPrep
+from pyad.operators.pullbacks import prepare_pullback as prepare_pullback
+from pyad.operators.pushforwards import prepare_pushforward as prepare_pushforward
+from pyad.operators.replay import preallocate as preallocate
+from pyad.operators.rules import forward_rule as forward_rule
+from pyad.operators.rules import make_rrule as make_rrule
+from pyad.operators.rules import rrule_via_ad as rrule_via_ad
+from pyad.operators.rules import rule as rule
+from pyad.operators.same_point import prepare_pullback_same_point as prepare_pullback_same_point
+from pyad.operators.source import to_rrule_source as to_rrule_source
+from pyad.operators.stopping import stop_gradient as stop_gradient
+from pyad.options import check_available as check_available
+from pyad.options import inplace_support as inplace_support
+from pyad.params import Grads as Grads
+from pyad.params import Params as Params
+from pyad.record import callback as callback
+from pyad.rule_table import RuleConfig as RuleConfig
+from pyad.wrappers import Cache as Cache
+from pyad.wrappers import Constant as Constant
+
+__version__: str
