@@ -14,6 +14,12 @@ _Extent: TypeAlias = int | tuple[Expr, int]
 """A length, or a run-time length with its upper bound."""
 _Routine: TypeAlias = Callable[[list[npt.NDArray[Any]], list[npt.NDArray[Any]]], object]
 """`routine(inputs, outputs)` fills every output. The arrays are valid only until it returns."""
+_Rule: TypeAlias = Callable[[list[bool], list[bool]], Function]
+"""Builds a call's derivative when a transform needs it. That may hold calls of its own.
+
+It is told which float inputs, and which float outputs, are active. The function's signature is the
+same whatever they are: the derivatives of the others arrive as zeros, or are ignored.
+"""
 
 api: Final[object]
 """A capsule named "pyad._core.api" that holds the `pyad_api` of `include/pyad.h`."""
@@ -95,6 +101,38 @@ def table(name: str, contents: npt.NDArray[Any]) -> Buffer:
 def loop_index(count: _Index | None) -> Buffer:
     """The int64 counter for a loop of at most `count` trips. Only its loop writes it."""
 
+class NativeRoutine:
+    """Library code that a call runs by pointer, without the GIL.
+
+    Positions count through the call's inputs and then its outputs. `operands` gives the position
+    of each argument. Each `(source, target)` in `copies` is made first, for code that works in
+    place: it must write no input.
+    """
+
+    @staticmethod
+    def numpy_loop(
+        ufunc: object,
+        types: str,
+        axes: Sequence[Sequence[int]],
+        *,
+        operands: Sequence[int] = (),
+        copies: Sequence[tuple[int, int]] = (),
+        reports: bool = False,
+    ) -> NativeRoutine:
+        """The inner loop of a NumPy ufunc, or `KeyError` if it has none such.
+
+        `types` has a dtype character for each argument. `axes` lists the core axes of each, as
+        NumPy's own `axes=` does. The other axes are the batch, matched from the left, where a
+        length of 1 or a missing axis broadcasts. A complex array has a last axis of two reals.
+        With `reports`, the call's last output is a bool: false if the loop raised the
+        floating-point invalid flag, which is how the LAPACK loops fail.
+        """
+    @staticmethod
+    def c_function(
+        address: int, operands: Sequence[int], *, copies: Sequence[tuple[int, int]] = ()
+    ) -> NativeRoutine:
+        """A C function that takes up to 16 pointers to dense buffers, and returns nothing."""
+
 class Block:
     """A list of statements. Dropping one that was never attached discards them."""
 
@@ -138,22 +176,31 @@ class Builder:
     def call(
         self,
         name: str,
-        routine: _Routine,
+        routine: _Routine | NativeRoutine | Function,
         inputs: Sequence[Buffer],
         outputs: Sequence[Buffer],
         *,
         effect: bool = False,
         observer: bool = False,
-        pullback: _Routine | None = None,
-        pushforward: _Routine | None = None,
+        exchange: bool = False,
+        pullback: _Rule | None = None,
+        pushforward: _Rule | None = None,
     ) -> None:
-        """Call Python. Outputs are overwritten whole, and are distinct from the inputs.
+        """Call a routine. Outputs are overwritten whole, and are distinct from the inputs.
 
-        An `effect` runs exactly once, in order, in the forward sweep; other calls are pure.
-        Active inputs raise `NoDerivativeError` unless the call is an `observer` or has a rule:
+        A `Function` from inputs to outputs is inlined after differentiation, which sees its rules.
 
-        - `pullback(inputs + cotangents of float outputs, cotangents of float inputs)`;
-        - `pushforward(inputs + tangents of float inputs, outputs + tangents of float outputs)`.
+        An `effect` runs exactly once, in order; a checkpoint's rerun reads its outputs from a log.
+        Other calls are pure. Active inputs raise `NoDerivativeError` unless the call is an
+        `observer` or has a rule, which is inlined:
+
+        - `pullback`: (inputs, outputs, cotangents of float outputs) -> cotangents of float inputs;
+        - `pushforward`: (inputs, outputs, tangents of float inputs) -> tangents of float outputs.
+          If its results begin with the outputs, those replace the call's, and a pure call is dead.
+
+        An `exchange` is an effect that trades data with another process. Its float outputs count
+        as varied and its float inputs as useful, and its rule always runs, with zeros where
+        nothing is active.
         """
     def push(self, block: Block) -> None: ...
     def pop(self) -> None: ...
@@ -217,6 +264,18 @@ class Function:
         """
     def reporting(self, routine: _Routine) -> Function:
         """Call `routine([fraction], [])` now and then, as the outermost loops run."""
+    def literal(self) -> Function:
+        """The same function, whose loops and shapes the transforms keep as they were recorded."""
+    def watched(
+        self, results: Sequence[int]
+    ) -> tuple[Function, list[tuple[str, int, int, bool, tuple[int, ...], int]]]:
+        """Add a result that says where the first NaN or infinity to reach `results` began.
+
+        That result is int64, and is ready after the last entry: the number of a site, or -1 if all
+        is finite; the flat index in the site's target; 1 if the value was read from an input; and
+        the trip of each loop around the site. The list gives each site's file, line and entry,
+        whether it computes a derivative, its target's shape, and how many loops are around it.
+        """
     def tangent(self, wrt: Sequence[int], of: Sequence[int]) -> Function:
         """Add a dense input for each tangent of `wrt`, and a result for each tangent of `of`."""
     def pattern(
@@ -260,6 +319,9 @@ class Program:
     def kernels(self) -> list[tuple[int, tuple[int, ...], list[tuple[str, int]]]]:
         """The entry, domain and source lines of each kernel, call, or run of scalar code."""
     @property
+    def python_calls(self) -> list[tuple[str, str, int]]:
+        """The name, file and line of each call that takes the GIL."""
+    @property
     def saves(self) -> list[tuple[str, int, int, bool]]:
         """The file, line and bytes of each tape, and whether that is for each run-time trip."""
     @property
@@ -275,8 +337,13 @@ def runtime_symbols() -> dict[str, int]:
 class Cache:
     """One arena for a program. A cache serves one thread at a time."""
 
-    def __init__(self, program: Program, memory_limit: int | None = None) -> None:
-        """A run whose tapes would take the cache past `memory_limit` raises `TapeLimitError`."""
+    def __init__(
+        self, program: Program, memory_limit: int | None = None, *, interruptible: bool = True
+    ) -> None:
+        """A run whose tapes would take the cache past `memory_limit` raises `TapeLimitError`.
+
+        An `interruptible` run takes the GIL now and then, to look for signals.
+        """
     @property
     def handle(self) -> int:
         """The `pyad_cache*` for the C API."""

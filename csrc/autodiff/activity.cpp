@@ -10,10 +10,8 @@ using namespace ir;
 using Graph = BufferMap<std::vector<Buffer>>;
 using Reached = std::unordered_set<Buffer, BufferHash>;
 
-Reached reach(const Graph& graph, const std::vector<Buffer>& all, const std::vector<size_t>& from) {
+Reached reach(const Graph& graph, std::vector<Buffer> pending) {
   Reached reached;
-  std::vector<Buffer> pending;
-  for (size_t k : from) pending.push_back(all.at(k));
   while (!pending.empty()) {
     const Buffer buffer = std::move(pending.back());
     pending.pop_back();
@@ -48,6 +46,9 @@ Activity::Activity(const Function& function, const std::vector<size_t>& wrt,
     downstream[from].push_back(to);
     upstream[to].push_back(from);
   };
+  std::vector<Buffer> sources, sinks;
+  for (size_t k : wrt) sources.push_back(function.inputs.at(k));
+  for (size_t k : of) sinks.push_back(function.results.at(k));
   std::vector<const Statement*> calls;
   for_each_statement(function, [&](const Statement& statement) {
     if (const auto* assign = statement.as<Assign>()) {
@@ -58,12 +59,15 @@ Activity::Activity(const Function& function, const std::vector<size_t>& wrt,
       calls.push_back(&statement);
       for (const View& input : call->inputs) {
         for (const Buffer& output : call->outputs) connect(input.element->buffer, output);
+        if (call->routine->is_exchange) sinks.push_back(input.element->buffer);
       }
+      if (call->routine->is_exchange)
+        sources.insert(sources.end(), call->outputs.begin(), call->outputs.end());
     }
   });
 
-  const Reached varied = reach(downstream, function.inputs, wrt);
-  for (const Buffer& useful : reach(upstream, function.results, of)) {
+  const Reached varied = reach(downstream, std::move(sources));
+  for (const Buffer& useful : reach(upstream, std::move(sinks))) {
     if (varied.contains(useful)) active_.insert(useful);
   }
 
@@ -73,10 +77,18 @@ Activity::Activity(const Function& function, const std::vector<size_t>& wrt,
     // An effect may hand its input to a later call, out of the program's sight.
     const bool matters = routine->has_effect || std::ranges::any_of(outputs, std::ref(*this));
     auto is_varied = [&](const View& input) { return varied.contains(input.element->buffer); };
-    if (matters && std::ranges::any_of(inputs, is_varied)) {
+    if (routine->is_exchange || (matters && std::ranges::any_of(inputs, is_varied))) {
       throw NoDerivative(routine->name, statement->source);
     }
   }
+}
+
+std::vector<bool> Activity::of_inputs(const Call& call) const {
+  std::vector<bool> flags;
+  for (const View& input : call.inputs) {
+    if (is_float(input.element->dtype)) flags.push_back(active_.contains(input.element->buffer));
+  }
+  return flags;
 }
 
 }  // namespace pyad::autodiff

@@ -27,6 +27,9 @@ class Activity {
 
   [[nodiscard]] bool operator()(const ir::Buffer& buffer) const { return active_.contains(buffer); }
 
+  /// A flag for each of the call's float inputs.
+  [[nodiscard]] std::vector<bool> of_inputs(const ir::Call& call) const;
+
  private:
   std::unordered_set<ir::Buffer, ir::BufferHash> active_;
 };

@@ -6,6 +6,7 @@
 #include "ir/access.h"
 #include "ir/builder.h"
 #include "ir/error.h"
+#include "ir/inline.h"
 #include "ir/liveness.h"
 #include "ir/walk.h"
 
@@ -51,8 +52,21 @@ void gather_sparse_operands(Statement statement, Block& out) {
   out.push_back(std::move(statement));
 }
 
+/// A pullback reads its call's outputs, and only a temporary is read as its statement left it.
+void make_outputs_temporary(Statement statement, const Census& census, Block& out) {
+  Block copies;
+  for (Buffer& output : statement.as<Call>()->outputs) {
+    if (census[output].is_temporary()) continue;
+    const Buffer named = std::exchange(output, local_like(output));
+    copies.push_back(define(named, each(output), statement.source));
+  }
+  out.push_back(std::move(statement));
+  append(out, std::move(copies));
+}
+
 /// Returns the trip registers, by loop counter.
 BufferMap<Trips> prepare(Function& function) {
+  const Census census(function);
   BufferMap<Trips> trips;
   for_each_block_upward(function, [&](Block& block) {
     for (Statement& statement : std::exchange(block, {})) {
@@ -61,6 +75,8 @@ BufferMap<Trips> prepare(Function& function) {
         slot = count_trips(std::move(statement), block);
       } else if (statement.as<Assign>()) {
         gather_sparse_operands(std::move(statement), block);
+      } else if (const auto* call = statement.as<Call>(); call && call->routine->pullback) {
+        make_outputs_temporary(std::move(statement), census, block);
       } else {
         block.push_back(std::move(statement));
       }
@@ -216,28 +232,33 @@ class Adjoint {
   }
 
   Block reverse_call(const Call& call, const Block& block, const SourceLine& source) {
-    if (std::ranges::none_of(call.outputs, [&](const Buffer& b) { return nonzero_.contains(b); }))
-      return {};
+    const bool is_exchange = call.routine->is_exchange;
+    auto has_cotangent = [&](const Buffer& output) { return nonzero_.contains(output); };
+    if (!is_exchange && std::ranges::none_of(call.outputs, has_cotangent)) return {};
     Block out;
-    Call back{call.routine->pullback, call.inputs, {}};
+    std::vector<Buffer> given = call.outputs;
+    std::vector<bool> is_seeded;
     for (const Buffer& output : call.outputs) {
       if (!is_float(output->dtype)) continue;
-      const Buffer given = local_like(cotangent(output));
-      const Expr value = nonzero_.contains(output) ? each(cotangent(output)) : zero(output->dtype);
-      out.push_back(define(given, value, source));
-      back.inputs.push_back(whole_view(given));
+      is_seeded.push_back(has_cotangent(output));
+      const Expr value = has_cotangent(output) ? each(cotangent(output)) : zero(output->dtype);
+      out.push_back(define(given.emplace_back(local_like(cotangent(output))), value, source));
       if (active_(output)) clear_cotangent(output, block, source, out);
     }
-    Block sums;
-    for (const auto& [element, shape] : call.inputs) {
-      if (!is_float(element->dtype)) continue;
-      const Buffer share = back.outputs.emplace_back(local("d", element->dtype, shape, true));
-      if (back.routine && active_(element->buffer))
-        accumulate(domain_of(shape), element, at_point(share), source, sums);
+    auto is_active = [&](const View& input) { return active_(input.element->buffer); };
+    if (!call.routine->pullback || (!is_exchange && std::ranges::none_of(call.inputs, is_active)))
+      return out;
+
+    const std::vector<Buffer> shares = inline_at_call(
+        call.routine->pullback(active_.of_inputs(call), is_seeded), call, given, source, out);
+    size_t k = 0;
+    for (const View& input : call.inputs) {
+      if (!is_float(input.element->dtype)) continue;
+      const Buffer& share = shares.at(k++);
+      expect(share->shape == input.shape, "a pullback gave a cotangent of another shape");
+      if (is_active(input))
+        accumulate(domain_of(input.shape), input.element, at_point(share), source, out);
     }
-    if (sums.empty()) return out;
-    out.push_back({std::move(back), source});
-    append(out, std::move(sums));
     return out;
   }
 
@@ -245,7 +266,8 @@ class Adjoint {
   void reverse_loop(Loop& loop, Scope scope, const SourceLine& source, Block& before, Block& out) {
     const Expr trips = loop.running ? load(trips_.at(loop.index).total) : loop.count;
     const Expr index = load(loop.index);
-    Loop back{.index = loop.index, .count = trips, .reversed = !loop.reversed};
+    Loop back{
+        .index = loop.index, .count = trips, .reversed = !loop.reversed, .is_rerun = loop.is_rerun};
     scope.loop = &loop;
     scope.counters.push_back(loop.index);
     if (trips->op == Op::Constant || loop.is_rerun) {
@@ -314,6 +336,9 @@ class Adjoint {
   Block reverse_compound(Statement& statement, const Block& block, const Scope& scope) {
     bool matters = false;
     for_each_nested_write(statement, [&](const Buffer& b) { matters |= nonzero_.contains(b); });
+    for_each_nested(statement, [&](const Statement& s) {
+      matters |= s.as<Call>() && s.as<Call>()->routine->is_exchange;
+    });
     if (!matters) return {};
     Block out;
     for_each_nested_buffer(statement, [&](const Buffer& buffer) {
@@ -381,8 +406,8 @@ Function adjoint(Function function, const std::vector<size_t>& wrt,
     remove_dead_code(plain);
     split_into_segments(function, plain, checkpointing);
   }
-  const EffectLog effects(function);
   BufferMap<Trips> trips = prepare(function);
+  const EffectLog effects(function);
   const Activity active(function, wrt, seeded, Direction::Reverse);
   Adjoint(function, active, std::move(trips), effects).run(wrt, seeded);
   return function;

@@ -1,5 +1,7 @@
 #include "autodiff/checkpoints.h"
 
+#include <map>
+
 #include "ir/census.h"
 #include "ir/walk.h"
 
@@ -172,16 +174,26 @@ void EffectLog::record(Block& block, bool is_rerun, Block& setup) {
 void EffectLog::replay(Statement& loop, const std::function<Buffer(const Buffer&)>& settled) const {
   for_each_nested(loop, [&](Statement& statement) {
     for_each_block(statement, [&](Block& block) {
-      std::erase_if(block, [&](const Statement& s) {
-        return (s.as<Call>() && has_effect(s)) ||
-               (s.as<Reserve>() && logs_.contains(s.as<Reserve>()->tape));
-      });
+      // Outputs are read back where their call stood, for saves of them may follow it at once.
+      Block kept;
+      std::map<Buffer, size_t> reads;
+      for (Statement& s : block) {
+        const auto* copy = s.as<Assign>();
+        if (s.as<Call>() && has_effect(s)) {
+          for (const Buffer& output : s.as<Call>()->outputs) {
+            reads[output] = kept.size();
+            kept.push_back(define(output, zero(output->dtype), s.source));
+          }
+        } else if (copy && logs_.contains(copy->store().buffer())) {
+          const auto& [entry, mode, output] = copy->store();
+          kept[reads.at(output->buffer)].as<Assign>()->store().value =
+              load(settled(entry->buffer), entry->operands);
+        } else if (!s.as<Reserve>() || !logs_.contains(s.as<Reserve>()->tape)) {
+          kept.push_back(std::move(s));
+        }
+      }
+      block = std::move(kept);
     });
-    if (auto* copy = statement.as<Assign>(); copy && logs_.contains(copy->store().buffer())) {
-      auto& [target, mode, value] = copy->store();
-      const Expr entry = load(settled(target->buffer), target->operands);
-      target = std::exchange(value, entry);
-    }
   });
 }
 

@@ -151,7 +151,7 @@ class Saves::BlockSaves {
   /// Whether the statement really touches the faces of the box of `read`.
   static bool is_exact(const Expr& read, const Statement& statement) {
     const auto* assign = statement.as<Assign>();
-    if (assign && !is_static(assign->domain)) return false;
+    if (!assign || !is_static(assign->domain)) return false;
     return std::ranges::all_of(read->operands, [](const Expr& index) {
       return std::ranges::all_of(Linear(index).terms, [](const Linear::Term& term) {
         return term.atom->op == Op::Axis || (term.atom->op == Op::Load && term.atom->depth == 0);

@@ -78,7 +78,8 @@ Expr position_of(const Expr& access) {
 }
 
 Statement observe(std::vector<View> inputs, decltype(Routine::run) run, const SourceLine& source) {
-  auto routine = std::make_shared<Routine>(Routine{"sparsity", std::move(run), true, true});
+  auto routine = std::make_shared<Routine>(
+      Routine{.name = "sparsity", .run = std::move(run), .has_effect = true, .is_observer = true});
   return {Call{std::move(routine), std::move(inputs), {}}, source};
 }
 
@@ -120,6 +121,8 @@ void probe(const Assign& assign, const Activity& active, const std::shared_ptr<D
 /// Every output of a routine is taken to depend on all of its inputs.
 void probe(const Call& call, const std::shared_ptr<Dependences>& state, const SourceLine& source,
            Block& out) {
+  if (call.routine->is_exchange)
+    throw NoDerivative("the sparsity of " + call.routine->name, source);
   auto run = [state, call](std::span<const Operand>, void* const*, size_t) {
     Dependences::Set all = Dependences::kEmpty;
     for (const View& input : call.routine->is_observer ? std::vector<View>() : call.inputs) {

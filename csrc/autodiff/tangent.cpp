@@ -5,6 +5,7 @@
 #include "ir/builder.h"
 #include "ir/census.h"
 #include "ir/error.h"
+#include "ir/inline.h"
 #include "ir/walk.h"
 
 namespace pyad::autodiff {
@@ -35,7 +36,10 @@ class Tangent {
         transform_assign(std::move(statement), block);
         continue;
       }
-      if (auto* call = statement.as<Call>()) transform_call(*call, statement.source, block);
+      if (statement.as<Call>()) {
+        transform_call(statement, block);
+        continue;
+      }
       if (const auto* reserve = statement.as<Reserve>(); reserve && active_(reserve->tape)) {
         block.push_back({Reserve{tangent(reserve->tape), reserve->rows}, statement.source});
       }
@@ -96,28 +100,43 @@ class Tangent {
     out.push_back(std::move(statement));
   }
 
-  void transform_call(Call& call, const SourceLine& source, Block& out) {
-    if (std::ranges::none_of(call.outputs, std::ref(active_))) return;
-    const bool is_varied = std::ranges::any_of(
-        call.inputs, [&](const View& input) { return active_(input.element->buffer); });
-    if (!is_varied || call.routine->is_observer) {
+  void transform_call(const Statement& statement, Block& out) {
+    const Call& call = *statement.as<Call>();
+    const SourceLine& source = statement.source;
+    out.push_back(statement);
+    auto is_active = [&](const View& input) { return active_(input.element->buffer); };
+    const bool is_needed = std::ranges::any_of(call.outputs, std::ref(active_)) &&
+                           std::ranges::any_of(call.inputs, is_active) &&
+                           !call.routine->is_observer;
+    if (!is_needed && !call.routine->is_exchange) {
       for (const Buffer& output : call.outputs) {
         if (active_(output)) out.push_back(define(tangent(output), zero(output->dtype), source));
       }
       return;
     }
-    call.routine = call.routine->pushforward;
-    for (const auto& [element, shape] : std::vector(call.inputs)) {
+    std::vector<Buffer> given = call.outputs, targets;
+    std::vector<bool> is_wanted;
+    for (const auto& [element, shape] : call.inputs) {
       if (!is_float(element->dtype)) continue;
-      const Buffer given = local("v", element->dtype, shape, true);
-      out.push_back(
-          assign(domain_of(shape), at_point(given), Mode::Set, tangent_or_zero(element), source));
+      const Expr copy = at_point(given.emplace_back(local("v", element->dtype, shape, true)));
+      out.push_back(assign(domain_of(shape), copy, Mode::Set, tangent_or_zero(element), source));
       canonicalise(*out.back().as<Assign>());
-      call.inputs.push_back(whole_view(given));
     }
-    for (const Buffer& output : std::vector(call.outputs)) {
-      if (is_float(output->dtype)) call.outputs.push_back(tangent(output));
+    for (const Buffer& output : call.outputs) {
+      if (!is_float(output->dtype)) continue;
+      targets.push_back(tangent(output));
+      is_wanted.push_back(active_(output));
     }
+    const std::vector<Buffer> results = inline_at_call(
+        call.routine->pushforward(active_.of_inputs(call), is_wanted), call, given, source, out);
+    if (results.size() > targets.size())
+      targets.insert(targets.begin(), call.outputs.begin(), call.outputs.end());
+    expect(
+        std::ranges::equal(results, targets,
+                           [](const Buffer& a, const Buffer& b) { return a->shape == b->shape; }),
+        "a pushforward gave results of other shapes");
+    for (size_t k = 0; k < targets.size(); ++k)
+      out.push_back(define(targets[k], each(results[k]), source));
   }
 
   const Activity& active_;

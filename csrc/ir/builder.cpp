@@ -2,6 +2,7 @@
 
 #include "ir/access.h"
 #include "ir/error.h"
+#include "ir/inline.h"
 #include "ir/verifier.h"
 #include "ir/walk.h"
 
@@ -131,37 +132,9 @@ void Builder::splice(Block block) { append(*open_.back(), std::move(block)); }
 
 std::vector<Buffer> Builder::inline_call(const Function& function,
                                          const std::vector<Buffer>& inputs) {
-  expect(inputs.size() == function.inputs.size(), "an inlined function has other inputs");
-  BufferMap<Buffer> names;
-  for (size_t k = 0; k < inputs.size(); ++k) {
-    const Buffer& parameter = function.inputs[k];
-    expect(inputs[k]->shape == parameter->shape && inputs[k]->dtype == parameter->dtype,
-           "an inlined function's input has another shape or dtype");
-    names[parameter] = inputs[k]->is_dense() ? inputs[k] : local_like(inputs[k]);
-    if (!inputs[k]->is_dense()) emit(define(names[parameter], each(inputs[k]), source_));
-  }
-  // The caller may branch on the cotangents that it gets, so they are primal values from here on.
-  auto renew = [&](const Buffer& buffer) {
-    if (names.contains(buffer)) return;
-    BufferInfo info = *buffer.operator->();
-    info.relaxed = false;
-    if (info.role == Role::Tape) info.role = Role::Local;
-    names[buffer] = Buffer(std::move(info));
-  };
-  for_each_statement(function, [&](const Statement& s) { for_each_write(s, renew); });
-  std::vector<Buffer> results;
-  for (const Buffer& result : function.results) {
-    renew(result);
-    results.push_back(names[result]);
-  }
-  for (Block entry : function.entries) {
-    for (Statement& statement : entry) {
-      rename(statement, names);
-      // A forward loop and its reverse share a counter, but the adjoint tells loops by theirs.
-      renew_counters(statement);
-      emit(std::move(statement));
-    }
-  }
+  Block block;
+  std::vector<Buffer> results = inline_function(function, inputs, source_, block);
+  for (Statement& statement : block) emit(std::move(statement));
   return results;
 }
 

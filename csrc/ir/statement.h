@@ -70,7 +70,7 @@ struct Loop {
   Expr running;  ///< read before each trip; null if the loop never stops early
   Block body;
   bool reversed = false;
-  /// Asks the adjoint to save only the state on entry, and to run the loop again in reverse.
+  /// A segment of the loop around it. The adjoint saves only the state on entry, and runs it again.
   bool is_rerun = false;
 };
 
@@ -96,17 +96,31 @@ struct Operand {
   Shape shape, byte_strides;
 };
 
+struct Function;
+
+/// Builds a routine's derivative when it is first wanted, so that it may call routines that have
+/// rules of their own, to any depth. It is told which float inputs and outputs are active.
+using Rule =
+    std::function<Function(const std::vector<bool>& inputs, const std::vector<bool>& outputs)>;
+
 /// Code outside the program: a library routine, or a call back into Python.
 struct Routine {
   std::string name;
   /// Gets the inputs, then the outputs. It may throw.
   std::function<void(std::span<const Operand> layouts, void* const* data, size_t input_count)> run;
+  /// If set, what it does, in place of `run`. It is inlined once its rules have been used.
+  std::shared_ptr<const Function> body;
+  bool calls_python = false;
   bool has_effect = false;   ///< runs exactly once, in order
   bool is_observer = false;  ///< may read active data, for nothing flows back from it
-  /// (inputs, cotangents of float outputs) -> (cotangents of float inputs)
-  std::shared_ptr<const Routine> pullback;
-  /// (inputs, tangents of float inputs) -> (outputs, tangents of float outputs)
-  std::shared_ptr<const Routine> pushforward;
+  /// An effect that trades data with another process. Derivatives may arrive and leave with that
+  /// data, so its rule runs whatever is active on this side.
+  bool is_exchange = false;
+  /// (inputs, outputs, cotangents of float outputs) -> (cotangents of float inputs)
+  Rule pullback;
+  /// (inputs, outputs, tangents of float inputs) -> (tangents of float outputs). If it gives the
+  /// outputs before those, they take the place of the routine's.
+  Rule pushforward;
 };
 
 struct Call {
@@ -146,6 +160,8 @@ struct Function {
   std::vector<Buffer> results;  ///< Locals that the caller reads once the last entry has run
   /// The forward entry, then perhaps a reverse one, which may run any number of times after it.
   std::vector<Block> entries;
+  /// Keeps the user's loops and shapes through the transforms, for reports that name them.
+  bool is_literal = false;
 };
 
 [[nodiscard]] Domain domain_of(const Shape& shape);

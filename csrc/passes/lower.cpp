@@ -1,5 +1,6 @@
 #include "passes/lower.h"
 
+#include "ir/inline.h"
 #include "ir/walk.h"
 
 namespace pyad::passes {
@@ -35,9 +36,28 @@ bool needs_lowering(const Expr& e) {
   return lower(e) != e || std::ranges::any_of(e->operands, needs_lowering);
 }
 
+void inline_bodies(Block& block) {
+  for (Statement& statement : std::exchange(block, {})) {
+    const auto* call = statement.as<Call>();
+    if (!call || !call->routine->body) {
+      for_each_block(statement, inline_bodies);
+      block.push_back(std::move(statement));
+      continue;
+    }
+    Block body;
+    const std::vector<Buffer> results =
+        inline_at_call(*call->routine->body, *call, {}, statement.source, body);
+    for (size_t k = 0; k < call->outputs.size(); ++k)
+      body.push_back(define(call->outputs[k], each(results.at(k)), statement.source));
+    inline_bodies(body);
+    append(block, std::move(body));
+  }
+}
+
 }  // namespace
 
 void lower_operations(Function& function) {
+  for (Block& entry : function.entries) inline_bodies(entry);
   for_each_statement(function, [](Statement& statement) {
     map_reads(statement, [](const Expr& e) { return needs_lowering(e) ? Rewriter(lower)(e) : e; });
   });

@@ -30,10 +30,12 @@ Function tidy(Function function) {
 Function normalise(Function function) {
   remove_dead_code(function);
   share_ties(function);
-  unroll_short_loops(function);
-  raise_loops(function);
+  if (!function.is_literal) {
+    unroll_short_loops(function);
+    raise_loops(function);
+  }
   remove_hazards(function);
-  split_short_axes(function, SmallArrays::Keep);
+  if (!function.is_literal) split_short_axes(function, SmallArrays::Keep);
   name_versions(function, Versions::OfWholeWrites);
   function = tidy(std::move(function));
   verify(function, "normalising");

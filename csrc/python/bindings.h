@@ -12,6 +12,7 @@ namespace py = pybind11;
 
 void bind_expressions(py::module_& module);
 void bind_builder(py::module_& module);
+void bind_native_routines(py::module_& module);
 void bind_programs(py::module_& module);
 
 [[nodiscard]] ir::DType dtype_named(std::string_view name);

@@ -1,6 +1,7 @@
 #include "ir/builder.h"
 
 #include "ir/error.h"
+#include "passes/pipeline.h"
 #include "python/bindings.h"
 #include "runtime/evaluator.h"
 
@@ -36,18 +37,32 @@ Mode mode_named(std::string_view name) {
   return static_cast<Mode>(found - kNames);
 }
 
-void emit_call(Builder& builder, const std::string& name, py::object callable,
-               const std::vector<Buffer>& inputs, std::vector<Buffer> outputs, bool effect,
-               bool observer, py::object pullback, py::object pushforward) {
-  auto rule = [&](py::object callback, const char* kind) -> std::shared_ptr<const Routine> {
-    if (callback.is_none()) return nullptr;
-    return std::make_shared<Routine>(python_routine(kind + name, std::move(callback)));
+Rule to_rule(py::object build) {
+  if (build.is_none()) return {};
+  return [build = hold(std::move(build))](const std::vector<bool>& inputs,
+                                          const std::vector<bool>& outputs) {
+    const py::gil_scoped_acquire gil;
+    return passes::normalise((*build)(inputs, outputs).cast<Function>());
   };
-  auto routine = std::make_shared<Routine>(python_routine(name, std::move(callable)));
-  routine->has_effect = effect;
+}
+
+Routine to_routine(py::object what) {
+  if (py::isinstance<Routine>(what)) return what.cast<Routine>();
+  if (!py::isinstance<Function>(what)) return python_routine("", std::move(what));
+  return {.body = std::make_shared<Function>(passes::normalise(what.cast<Function>()))};
+}
+
+void emit_call(Builder& builder, std::string name, py::object callable,
+               const std::vector<Buffer>& inputs, std::vector<Buffer> outputs, bool effect,
+               bool observer, bool exchange, py::object pullback, py::object pushforward) {
+  auto routine = std::make_shared<Routine>(to_routine(std::move(callable)));
+  routine->name = std::move(name);
+  routine->has_effect = effect || exchange;
   routine->is_observer = observer;
-  routine->pullback = rule(std::move(pullback), "the pullback of ");
-  routine->pushforward = rule(std::move(pushforward), "the pushforward of ");
+  routine->is_exchange = exchange;
+  expect(!routine->body || !routine->has_effect, "an effect with a body");
+  routine->pullback = to_rule(std::move(pullback));
+  routine->pushforward = to_rule(std::move(pushforward));
   builder.call(std::move(routine), inputs, std::move(outputs));
 }
 
@@ -96,8 +111,8 @@ void bind_builder(py::module_& module) {
       .def("value", &Builder::value, "value"_a)
       .def("check", &Builder::check, "condition"_a, "code"_a)
       .def("call", emit_call, "name"_a, "routine"_a, "inputs"_a, "outputs"_a, py::kw_only(),
-           "effect"_a = false, "observer"_a = false, "pullback"_a = py::none(),
-           "pushforward"_a = py::none())
+           "effect"_a = false, "observer"_a = false, "exchange"_a = false,
+           "pullback"_a = py::none(), "pushforward"_a = py::none())
       .def(
           "push", [](Builder& b, const BlockHandle& block) { b.push(block.statements); }, "block"_a)
       .def("pop", &Builder::pop)

@@ -28,5 +28,6 @@ PYBIND11_MODULE(_core, module) {
   module.attr("REVERSE") = static_cast<int>(PYAD_REVERSE);
   python::bind_expressions(module);
   python::bind_builder(module);
+  python::bind_native_routines(module);
   python::bind_programs(module);
 }

@@ -10,6 +10,7 @@
 #include "ir/walk.h"
 #include "passes/lower.h"
 #include "passes/progress.h"
+#include "passes/watch.h"
 #include "python/bindings.h"
 #include "runtime/cache.h"
 
@@ -64,6 +65,22 @@ Function reporting(Function function, py::object callable) {
   return function;
 }
 
+Function literal(Function function) {
+  function.is_literal = true;
+  return function;
+}
+
+py::tuple watched(Function function, const Positions& results) {
+  remove_dead_code(function);
+  passes::lower_operations(function);
+  py::list sites;
+  for (const auto& [source, entry, target, loops] : passes::watch_finiteness(function, results)) {
+    const py::tuple shape = py::cast(target->shape);
+    sites.append(file_and_line(source) + py::make_tuple(entry, target->relaxed, shape, loops));
+  }
+  return py::make_tuple(verified(std::move(function)), sites);
+}
+
 py::list checkpoints(const TargetedProgram& program) {
   py::list rows;
   for (const Statement& statement : program.function().entries[0]) {
@@ -77,16 +94,16 @@ py::list checkpoints(const TargetedProgram& program) {
 }
 
 void list_kernels(const Block& block, size_t entry, py::list& rows) {
-  std::optional<py::list> scalar_run;
+  py::object scalar_run;  // the lines of the run of scalar code that is open, if one is
   for (const Statement& s : block) {
     const auto* assign = s.as<Assign>();
     const auto* call = s.as<Call>();
     const bool is_scalar = assign && assign->domain.empty();
-    if (!is_scalar && !s.as<Check>()) scalar_run.reset();
+    if (!is_scalar && !s.as<Check>()) scalar_run = {};
     for_each_block(s, [&](const Block& inner) { list_kernels(inner, entry, rows); });
     if (!assign && !call) continue;
 
-    py::list lines = scalar_run.value_or(py::list());
+    py::list lines = scalar_run ? scalar_run.cast<py::list>() : py::list();
     if (!scalar_run) {
       const Shape shape = assign                  ? bounds_of(assign->domain)
                           : call->outputs.empty() ? Shape()
@@ -106,6 +123,15 @@ py::list kernels(const TargetedProgram& program) {
   py::list rows;
   const std::vector<Block>& entries = program.function().entries;
   for (size_t entry = 0; entry < entries.size(); ++entry) list_kernels(entries[entry], entry, rows);
+  return rows;
+}
+
+py::list python_calls(const TargetedProgram& program) {
+  py::list rows;
+  for_each_statement(program.function(), [&](const Statement& s) {
+    if (const auto* call = s.as<Call>(); call && call->routine->calls_python)
+      rows.append(py::make_tuple(call->routine->name) + file_and_line(s.source));
+  });
   return rows;
 }
 
@@ -192,6 +218,8 @@ void bind_programs(py::module_& module) {
       .def("keeping", keeping, "results"_a)
       .def("adjoint", adjoint, "wrt"_a, "seeded"_a, py::kw_only(), "levels"_a = 0, "budget"_a = 0)
       .def("reporting", reporting, "routine"_a)
+      .def("literal", literal)
+      .def("watched", watched, "results"_a)
       .def("tangent", transformed<autodiff::tangent>, "wrt"_a, "of"_a)
       .def("fingerprinted", transformed<autodiff::add_fingerprint>, "wrt"_a, "of"_a)
       .def("pattern", pattern, "wrt"_a, "of"_a, "inputs"_a)
@@ -208,6 +236,7 @@ void bind_programs(py::module_& module) {
                              [](const TargetedProgram& p) { return p.target.vector_bytes > 0; })
       .def_property_readonly("size", size)
       .def_property_readonly("kernels", kernels)
+      .def_property_readonly("python_calls", python_calls)
       .def_property_readonly("saves", saves)
       .def_property_readonly("checkpoints", checkpoints)
       .def("llvm_ir",
@@ -233,13 +262,14 @@ void bind_programs(py::module_& module) {
   });
 
   py::class_<Cache>(module, "Cache")
-      .def(py::init([](std::shared_ptr<TargetedProgram> program, std::optional<int64_t> limit) {
+      .def(py::init([](std::shared_ptr<TargetedProgram> program, std::optional<int64_t> limit,
+                       bool interruptible) {
              auto cache = std::make_unique<Cache>(std::move(program));
-             cache->frame().check_interrupt = check_signals;
+             if (interruptible) cache->frame().check_interrupt = check_signals;
              if (limit) cache->frame().tape_limit = *limit - cache->program().plan().arena_bytes;
              return cache;
            }),
-           "program"_a, "memory_limit"_a = py::none())
+           "program"_a, "memory_limit"_a = py::none(), py::kw_only(), "interruptible"_a = true)
       .def_property_readonly(
           "handle",
           [](Cache& c) { return reinterpret_cast<uintptr_t>(static_cast<pyad_cache*>(&c)); })

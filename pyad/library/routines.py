@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from pyad import _core
 from pyad.library.operands import copied, fixed
 from pyad.tracing.arrays import Array, allocate
 from pyad.tracing.elements import BOOL, DType, real
@@ -38,6 +39,27 @@ def _fill(outputs: Buffers, values: Any) -> None:
 
 def _floating(dtypes: Sequence[DType]) -> list[DType]:
     return [dtype for dtype in dtypes if dtype.kind in "fc"]
+
+
+def floats(buffers: list[_core.Buffer]) -> list[_core.Buffer]:
+    return [buffer for buffer in buffers if buffer.dtype.startswith("float")]
+
+
+def _calling(
+    name: str, callback: Any, *groups: list[_core.Buffer]
+) -> Callable[..., _core.Function]:
+    """A rule that is one call to Python, given its inputs, outputs, derivatives and results."""
+
+    def build(*_: Any) -> _core.Function:
+        builder = _core.Builder(name)
+        inputs, _, derivatives = (
+            [builder.input(x.name, x.dtype, x.shape) for x in group] for group in groups[:3]
+        )
+        results = [builder.result(x.name, x.dtype, x.shape) for x in groups[3]]
+        builder.call(f"the rule of {name}", callback, inputs + derivatives, results)
+        return builder.finish()
+
+    return build
 
 
 def routine(
@@ -96,14 +118,18 @@ def routine(
                 tangents = pushforward(*_typed(arguments, ins + _floating(ins)))
             _fill(_typed(results[len(made + succeeded) :], _floating(outs)), tangents)
 
+    sources = [x.storage.buffer for x in given]
+    targets = [x.storage.buffer for x in made + succeeded]
     trace.call(
         name,
         attempt,
-        [x.storage.buffer for x in given],
-        [x.storage.buffer for x in made + succeeded],
+        sources,
+        targets,
         observer=pullback is None and pushforward is None,
-        pullback=pullback and backward,
-        pushforward=pushforward and forward,
+        pullback=pullback
+        and _calling(name, backward, sources, targets, floats(targets), floats(sources)),
+        pushforward=pushforward
+        and _calling(name, forward, sources, targets, floats(sources), targets + floats(targets)),
     )
     if fails:
         error, message = fails
