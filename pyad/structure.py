@@ -39,6 +39,13 @@ def is_float(leaf: Any) -> bool:
     return isinstance(leaf, float | complex)
 
 
+def is_namespace(kind: type) -> bool:
+    """Whether `kind` is one of Python's own classes that only hold attributes."""
+    return kind is types.SimpleNamespace or (
+        (kind.__module__, kind.__name__) == ("argparse", "Namespace")
+    )
+
+
 def members(value: Any) -> list[tuple[Step, Any]] | None:
     """The members of a container, in order; None for a leaf.
 
@@ -88,7 +95,7 @@ def spell(root: str, path: Path) -> str:
 @functools.lru_cache(maxsize=1024)
 def _slots(kind: type) -> tuple[str, ...] | None:
     """The slots of a class whose instances are containers, else None."""
-    if kind is types.SimpleNamespace:
+    if is_namespace(kind):
         return ()
     if issubclass(kind, type | enum.Enum | np.ndarray | np.generic | float | int | str | bytes):
         return None

@@ -141,6 +141,8 @@ def plain(follower: Follower, value: Any, name: str) -> Any:
         if (found := outside.read(slot)) is not ABSENT:
             return found
         if type(member) is functools.cached_property:
+            if isinstance(value, catalog.FIXED) and not follower.is_users_class(kind):
+                return getattr(value, name)  # A constant, such as `np.finfo(float).tiny`.
             found = follower.hooks.call(member.func)(value)
             if not follower.inputs.is_constant(outside.rows.get(id(value))):
                 follower.store(slot, found)

@@ -23,6 +23,7 @@ from pyad.record import attributes, catalog, effects, functions, items, lists, p
 from pyad.record.changes import Slot
 from pyad.record.python import HANDLERS, METHODS
 from pyad.record.sources import ABSENT, Access, take
+from pyad.record.substitution import or_substitute
 from pyad.record.templates import Target
 from pyad.record.unhooked import Exposure, Proxy, unproxied, watching
 from pyad.tracing import Array, Choice, Scalar, concrete, implementation_of, tracers_in
@@ -86,7 +87,7 @@ def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[
         )
     if not callable(function) and kind is not effects.HandleMethod:
         return function
-    return _beyond(follower, function, owner, is_dropped)
+    return or_substitute(follower, function, _beyond(follower, function, owner, is_dropped))
 
 
 def _hashes(function: Any) -> bool:
@@ -359,7 +360,7 @@ def _opaque(follower: Follower, function: Any, owner: Any, /, *args: Any, **kwar
 
     def wrap(follower: Follower, value: Any) -> Any:
         followed = _followed(follower, value)
-        if followed is value:
+        if followed is value and not isinstance(value, types.FunctionType):
             return value
         return lambda *a, **k: real(followed(*follower.hooks.result(a), **follower.hooks.result(k)))
 

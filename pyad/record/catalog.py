@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from pyad.record.templates import builtin_base
+from pyad.structure import is_namespace
 
 _STANDARD = sysconfig.get_path("stdlib") + os.sep
 _PACKAGES = {
@@ -218,7 +219,7 @@ def is_users_class(kind: type) -> bool:
 def is_record(value: Any) -> bool:
     """Whether `value` is an object whose whole state is in its attributes."""
     kind = type(value)
-    if kind is types.SimpleNamespace:
+    if is_namespace(kind):
         return True
     is_plain = kind.__new__ is object.__new__ or isinstance(kind.__new__, types.FunctionType)
     return (
@@ -233,6 +234,8 @@ def is_record(value: Any) -> bool:
 def _is_users_file(path: str, module: str) -> bool:
     if module == "contextlib":
         return True  # It only passes control between the user's functions.
+    if module.startswith("pyad.substitutes."):
+        return True
     top = module.partition(".")[0]
     if (top in _PACKAGES and f"{os.sep}{top}{os.sep}" in path) or top.startswith("namedtuple_"):
         return False

@@ -11,6 +11,7 @@ from types import CellType, CodeType, FunctionType
 from typing import Any, NoReturn
 from weakref import WeakSet
 
+from pyad import substitutes
 from pyad._core import Block, Expr
 from pyad.errors import MutationError, UnsupportedError
 from pyad.record import catalog
@@ -45,6 +46,11 @@ class _Trace(Trace):
         if self.depth and (Place(self.file, self.line), cause) in self._unstaged:
             self.demand(condition, self.depth, f"what is assumed here does not hold: {cause}")
         super().check(condition, cause, error)
+
+
+def _is_users(code: CodeType) -> bool:
+    """What a substitute does is put down to the user's line that calls it."""
+    return is_rewritten(code) and not code.co_filename.startswith(substitutes.FOLDER)
 
 
 @contextmanager
@@ -114,7 +120,7 @@ class Follower:
     def locate(self) -> None:
         """Tell the trace which of the user's lines is running."""
         frame: Any = sys._getframe(1)
-        while frame is not None and not is_rewritten(frame.f_code):
+        while frame is not None and not _is_users(frame.f_code):
             if self.unhooked and frame.f_code in self.unhooked:
                 break
             frame = frame.f_back

@@ -98,6 +98,8 @@ class Lessons:
     """By site, the cause of the latest setback."""
     samples: dict[Hashable, Any] = field(default_factory=dict)
     """For overrides: the form of a result that could only be learned by evaluating."""
+    substituted: set[Hashable] = field(default_factory=set)
+    """The calls, by place, that need a function of `pyad.substitutes`."""
     room: int = 1
     """How many times the usual room a list gets that grows in a staged loop."""
     unstaged_checks: set[tuple[Place, str]] = field(default_factory=set)

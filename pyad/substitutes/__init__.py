@@ -1,0 +1,47 @@
+"""Plain Python that the recorder follows in place of library code that needs real numbers.
+
+SciPy's solvers call the user's function from compiled code, and `statistics` computes in exact
+fractions, so neither can run on tracers. Once one of them meets differentiated data, the function
+of the same name here takes its place. The modules are written as a user would write them, on NumPy
+and pyad's public functions, so their loops are staged like any other.
+"""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+FOLDER = os.path.dirname(__file__) + os.sep
+
+# By public package, the modules here whose `__all__` names some of its callables.
+_MODULES = {
+    "numpy": ["polynomials"],
+    "numpy.polynomial": ["polynomials"],
+    "scipy.integrate": ["initial_values", "quadrature"],
+    "scipy.optimize": ["scalar_roots", "vector_roots"],
+    "statistics": ["averages"],
+}
+
+
+class CannotSubstitute(Exception):
+    """A substitute can't give what the original would. Its text ends "pyad can't follow ..."."""
+
+
+def substitute_for(function: Any) -> Callable[..., Any] | None:
+    """What may take the place of a library's function or class."""
+    name = getattr(function, "__name__", "")
+    for package, modules in _MODULES.items():
+        if getattr(sys.modules.get(package), "__dict__", {}).get(name) is function:
+            for here in modules:
+                module = importlib.import_module(f"{__name__}.{here}")
+                if name in module.__all__:
+                    return getattr(module, name)
+    return None
+
+
+def stacked(items: Sequence[Any]) -> Any:
+    """`np.array(items)`. In a recording, the number of items may change from call to call."""
+    return np.array(items)

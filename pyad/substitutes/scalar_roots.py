@@ -1,0 +1,210 @@
+"""Roots of a function of one number. Each search takes SciPy's steps, so it finds the same root."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+import pyad
+from pyad.substitutes import CannotSubstitute
+from pyad.substitutes.implicit import as_scalar_root, with_arguments
+
+__all__ = ["bisect", "brentq", "newton", "root_scalar"]
+
+Function = Callable[..., Any]
+_RTOL = 4 * float(np.finfo(float).eps)
+_STALLED = "a search for a root that does not converge"
+
+
+def brentq(
+    f: Function,
+    a: Any,
+    b: Any,
+    args: Any = (),
+    xtol: Any = 2e-12,
+    rtol: Any = _RTOL,
+    maxiter: int = 100,
+    *,
+    disp: bool = True,
+) -> Any:
+    return _in_bracket(_brent, with_arguments(f, args), a, b, xtol, rtol, maxiter)
+
+
+def bisect(
+    f: Function,
+    a: Any,
+    b: Any,
+    args: Any = (),
+    xtol: Any = 2e-12,
+    rtol: Any = _RTOL,
+    maxiter: int = 100,
+    *,
+    disp: bool = True,
+) -> Any:
+    return _in_bracket(_halve, with_arguments(f, args), a, b, xtol, rtol, maxiter)
+
+
+def newton(
+    func: Function,
+    x0: Any,
+    fprime: Function | None = None,
+    args: Any = (),
+    tol: Any = 1.48e-8,
+    maxiter: int = 50,
+    fprime2: Function | None = None,
+    x1: Any = None,
+    rtol: Any = 0.0,
+    *,
+    disp: bool = True,
+) -> Any:
+    if np.ndim(x0) or np.iscomplexobj(x0):
+        raise CannotSubstitute("`newton` from an array or a complex number")
+    residual, start = with_arguments(func, tuple(args)), _held(x0)
+    if fprime is None:
+        if x1 is None:
+            x1 = start * 1.0001 + (1e-4 if start >= 0 else -1e-4)
+        x = _secant(_holding(residual), start, _held(x1), tol, rtol, maxiter)
+    else:
+        derivatives = [fprime] if fprime2 is None else [fprime, fprime2]
+        slopes = [_holding(with_arguments(g, tuple(args))) for g in derivatives]
+        x = _halley(_holding(residual), slopes, start, tol, rtol, maxiter)
+    return as_scalar_root(residual, x, tol + rtol * abs(x))
+
+
+def root_scalar(
+    f: Function,
+    args: Any = (),
+    method: str | None = None,
+    bracket: Any = None,
+    fprime: Function | None = None,
+    fprime2: Function | None = None,
+    x0: Any = None,
+    x1: Any = None,
+    **limits: Any,
+) -> Any:
+    if method is None and bracket is not None:
+        method = "brentq"
+    elif method is None:
+        method = "halley" if fprime and fprime2 else "newton" if fprime or x1 is None else "secant"
+    method, residual = method.lower(), with_arguments(f, args)
+    limits = {name: limit for name, limit in limits.items() if limit is not None}
+    needed = {"secant": [], "newton": [fprime], "halley": [fprime, fprime2]}
+    if method in ("brentq", "bisect"):
+        root = (brentq if method == "brentq" else bisect)(residual, *bracket[:2], **limits)
+    elif method in needed and not any(isinstance(g, bool) for g in (fprime, fprime2)):
+        slopes = [
+            with_arguments(g, args) if g else lambda x: pyad.gradient(residual, x)
+            for g in needed[method]
+        ]
+        options = dict(zip(("fprime", "fprime2"), slopes, strict=False))
+        options |= {name.replace("xtol", "tol"): limit for name, limit in limits.items()}
+        root = newton(residual, x0, x1=x1, **options)
+    else:
+        raise CannotSubstitute(f"`root_scalar` with the method {method!r} and these options")
+    return SimpleNamespace(root=root, converged=True, flag="converged", method=method)
+
+
+def _held(x: Any) -> Any:
+    return pyad.stop_gradient(float(x))
+
+
+def _holding(function: Function) -> Function:
+    """`function` with no derivative, so that the reverse sweep skips the search."""
+    return lambda x: _held(function(x))
+
+
+def _in_bracket(
+    search: Function, residual: Function, a: Any, b: Any, xtol: Any, rtol: Any, maxiter: int
+) -> Any:
+    f, ends, values = _holding(residual), np.array([_held(a), _held(b)]), np.zeros(2)
+    for k in range(2):
+        values[k] = f(float(ends[k]))
+    if not np.sign(values).prod() <= 0:
+        raise ValueError("f(a) and f(b) must have different signs")
+    if values[0] == 0 or values[1] == 0:
+        x = ends[0] if values[0] == 0 else ends[1]
+    else:
+        x = search(lambda x: np.float64(f(float(x))), *ends, *values, xtol, rtol, maxiter)
+    return float(as_scalar_root(residual, x, xtol + rtol * abs(x)))
+
+
+def _halve(
+    f: Function, a: Any, b: Any, fa: Any, fb: Any, xtol: Any, rtol: Any, maxiter: int
+) -> Any:
+    width = b - a
+    for _ in range(maxiter):
+        width = width / 2
+        middle = a + width
+        value = f(middle)
+        if value == 0 or abs(width) < xtol + rtol * abs(middle):
+            return middle
+        if (value < 0) == (fa < 0):
+            a = middle
+    raise CannotSubstitute(_STALLED)
+
+
+def _brent(
+    f: Function, last: Any, x: Any, f_last: Any, fx: Any, xtol: Any, rtol: Any, maxiter: int
+) -> Any:
+    """The root lies between the best point `x` and `far`. `last` is the best point before `x`."""
+    far, f_far, step, older_step = last, f_last, x - last, x - last
+    for _ in range(maxiter):
+        if (fx < 0) != (f_last < 0):
+            far, f_far, step, older_step = last, f_last, x - last, x - last
+        if abs(f_far) < abs(fx):
+            last, x, far = x, far, x
+            f_last, fx, f_far = fx, f_far, fx
+        least, half = (xtol + rtol * abs(x)) / 2, (far - x) / 2
+        if fx == 0 or abs(half) < least:
+            return x
+        to_last, to_far = (f_last - fx) / (last - x), (f_far - fx) / (far - x)
+        if last == far:
+            trial = -fx / to_last
+        else:  # inverse quadratic interpolation
+            trial = -fx * (f_far * to_far - f_last * to_last)
+            trial = trial / (to_far * to_last * (f_far - f_last))
+        is_gaining = abs(older_step) > least and abs(fx) < abs(f_last)
+        if is_gaining and 2 * abs(trial) < min(abs(older_step), 3 * abs(half) - least):
+            older_step, step = step, trial
+        else:
+            older_step, step = half, half
+        last, f_last = x, fx
+        x = x + (step if abs(step) > least else np.copysign(least, half))
+        fx = f(x)
+    raise CannotSubstitute(_STALLED)
+
+
+def _secant(f: Function, last: Any, x: Any, tol: Any, rtol: Any, maxiter: int) -> Any:
+    f_last, fx = f(last), f(x)
+    if abs(fx) < abs(f_last):
+        last, x, f_last, fx = x, last, fx, f_last
+    for _ in range(maxiter):
+        if fx == f_last:
+            break
+        following = x - fx * (x - last) / (fx - f_last)
+        if abs(following - x) <= tol + rtol * abs(x):
+            return following
+        last, f_last, x = x, fx, following
+        fx = f(x)
+    raise CannotSubstitute(_STALLED)
+
+
+def _halley(f: Function, slopes: list[Function], x: Any, tol: Any, rtol: Any, maxiter: int) -> Any:
+    """Newton's method, with Halley's correction if `slopes` has the second derivative."""
+    for _ in range(maxiter):
+        value = f(x)
+        if value == 0:
+            return x
+        slope = slopes[0](x)
+        if slope == 0:
+            break
+        step = value / slope
+        if len(slopes) > 1:
+            correction = step * slopes[1](x) / slope / 2
+            if abs(correction) < 1:
+                step = step / (1 - correction)
+        if abs(step) <= tol + rtol * abs(x):
+            return x - step
+        x = x - step
+    raise CannotSubstitute(_STALLED)

@@ -1,0 +1,141 @@
+"""Roots of a system, by Powell's hybrid method with the rules that MINPACK gives it."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+import pyad
+from pyad.substitutes import CannotSubstitute
+from pyad.substitutes.implicit import as_root, with_arguments
+
+__all__ = ["fsolve", "root"]
+
+Function = Callable[..., Any]
+_EPSILON = float(np.finfo(float).eps)
+_XTOL = 1.49012e-8
+_CONVERGED = "The solution converged."
+
+
+def fsolve(
+    func: Function,
+    x0: Any,
+    args: Any = (),
+    fprime: Function | None = None,
+    full_output: Any = False,
+    *,
+    xtol: Any = _XTOL,
+    maxfev: int = 0,
+    factor: Any = 100,
+) -> Any:
+    given = with_arguments(func, args)
+
+    def residual(x: Any) -> Any:
+        return np.array(given(x), float).ravel()
+
+    def held(x: Any) -> Any:
+        return pyad.stop_gradient(residual(x))
+
+    def slopes(x: Any, value: Any) -> Any:
+        if fprime is None:
+            return _differences(held, x, value)
+        matrix = np.array(with_arguments(fprime, args)(x), float)
+        return pyad.stop_gradient(matrix).reshape(len(x), len(x))
+
+    start = pyad.stop_gradient(np.array(x0, float).ravel())
+    x = _search(held, slopes, start, xtol, maxfev or 200 * (len(start) + 1), factor)
+    x = as_root(residual, x, xtol * np.abs(x).max() + _EPSILON * np.abs(start).max())
+    return (x, {"fvec": residual(x.copy())}, 1, _CONVERGED) if full_output else x
+
+
+def root(
+    fun: Function,
+    x0: Any,
+    args: Any = (),
+    method: str = "hybr",
+    jac: Any = None,
+    tol: Any = None,
+    *,
+    options: dict[str, Any] | None = None,
+) -> Any:
+    if method.lower() != "hybr":
+        raise CannotSubstitute(f"`root` with the method {method!r}")
+    func, fprime = fun, jac or None
+    if jac and not callable(jac):  # `fun` gives both
+        func, fprime = lambda *args: fun(*args)[0], lambda *args: fun(*args)[1]
+    limits = {"xtol": _XTOL if tol is None else tol, **(options or {})}
+    x, info, status, message = fsolve(func, x0, args, fprime, True, **limits)
+    return SimpleNamespace(x=x, fun=info["fvec"], success=True, status=status, message=message)
+
+
+def _differences(f: Function, x: Any, value: Any) -> Any:
+    slopes = np.zeros((len(x), len(x)))
+    for k in range(len(x)):
+        step = _EPSILON**0.5 * (abs(x[k]) if x[k] != 0 else 1.0)
+        moved = x.copy()
+        moved[k] += step
+        slopes[:, k] = (f(moved) - value) / step
+    return slopes
+
+
+def _search(f: Function, slopes_at: Function, x: Any, xtol: Any, steps: int, factor: Any) -> Any:
+    """Dogleg steps in a trust region, on a Jacobian that Broyden's update keeps up to date."""
+    norm = np.linalg.norm
+    value, slopes, scale = f(x.copy()), np.zeros((len(x), len(x))), np.zeros(len(x))
+    if value.shape != x.shape:
+        raise CannotSubstitute("a system with more or fewer equations than unknowns")
+    radius, has_moved, failures, successes, slow_steps = np.float64(0), False, 0, 0, 0
+    for attempt in range(steps):
+        if attempt == 0 or failures == 2:
+            slopes[:] = slopes_at(x.copy(), value)
+            columns = norm(slopes, axis=0)
+            if has_moved:
+                scale[:] = np.maximum(scale, columns)
+            else:
+                scale[:] = np.where(columns == 0, 1.0, columns)
+                radius = factor * (norm(scale * x) if norm(x) != 0 else 1.0)
+        step = _dogleg(slopes / scale, value, radius) / scale
+        length, trial = norm(scale * step), f(x + step)
+        if not has_moved:
+            radius = min(radius, length)
+        expected = value + slopes @ step
+        gain = 1 - (norm(trial) / norm(value)) ** 2 if norm(trial) < norm(value) else -1.0
+        promise = 1 - (norm(expected) / norm(value)) ** 2
+        ratio = gain / promise if promise > 0 else 0.0
+        if ratio < 0.1:
+            failures, successes, radius = failures + 1, 0, radius / 2
+        else:
+            failures, successes = 0, successes + 1
+            if abs(ratio - 1) <= 0.1:
+                radius = 2 * length
+            elif ratio >= 0.5 or successes > 1:
+                radius = max(radius, 2 * length)
+        if ratio >= 1e-4:
+            x += step
+            value[:], has_moved = trial, True
+        if radius <= xtol * norm(scale * x) or norm(value) == 0:
+            return x
+        slow_steps = 0 if gain >= 1e-3 else slow_steps + 1
+        if slow_steps == 10:
+            return x  # Rounding may be all that is left. `as_root` refuses it if it is no root.
+        slopes += np.outer((trial - expected) / length, scale**2 * step / length)
+    raise CannotSubstitute("a search for a root that does not converge")
+
+
+def _dogleg(slopes: Any, value: Any, radius: Any) -> Any:
+    """The step within `radius`, on the path through the steepest descent's best point."""
+    step = -np.linalg.solve(slopes + _EPSILON * np.eye(len(value)), value)
+    if np.linalg.norm(step) > radius:
+        gradient = value @ slopes
+        direction = -gradient / max(np.linalg.norm(gradient), np.finfo(float).tiny)
+        curvature = max(np.sum((slopes @ direction) ** 2), np.finfo(float).tiny)
+        descent = np.linalg.norm(gradient) / curvature
+        if descent >= radius:
+            step[:] = radius * direction
+        else:
+            corner = descent * direction
+            onward = (step - corner) / np.linalg.norm(step - corner)
+            along = corner @ onward
+            step[:] = corner + (np.sqrt(along**2 + radius**2 - descent**2) - along) * onward
+    return step
