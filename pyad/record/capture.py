@@ -147,6 +147,7 @@ class Capture:
     def _function(self, function: types.FunctionType) -> Template:
         """A function that `f` defined, with its own code in place of the hooked one."""
         code, namespace = ORIGINS[function], function.__globals__
+        self.follower.outside.pin(namespace)
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
         def make(defaults: Any, keywords: Any, *closure: Any) -> types.FunctionType:

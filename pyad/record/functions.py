@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import sys
 import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -22,10 +23,18 @@ def hooked(follower: Follower, function: types.FunctionType) -> Callable[..., An
     outside = follower.outside
     row = outside.row_of(function)
     label = outside.label(row)
-    is_root = outside.sources.rows[row].access is Access.OBJECT
-    for name in ("__code__",) if is_root else ("__code__", "__globals__"):
-        part = outside.row(Access.ATTRIBUTE, row, name, f"the definition of {label}")
-        outside.sources.guard(part, Test.IS, getattr(function, name))
+    # cloudpickle makes equal code and new globals each time that it loads a function.
+    definition = f"the definition of {label}"
+    part = outside.row(Access.ATTRIBUTE, row, "__code__", definition)
+    outside.sources.guard(part, Test.EQUAL, function.__code__)
+    if outside.sources.rows[row].access is not Access.OBJECT:
+        if is_module_namespace(function.__globals__):
+            part = outside.row(Access.ATTRIBUTE, row, "__globals__", definition)
+            outside.sources.guard(part, Test.IS, function.__globals__)
+        else:
+            outside.adopt(
+                function.__globals__, outside.row(Access.ATTRIBUTE, row, "__globals__", "")
+            )
     outside.globals(function.__globals__)
     # A function that was defined under other hooks runs from its own source under these.
     code = ORIGINS.get(function, function.__code__)
@@ -44,6 +53,11 @@ def hooked(follower: Follower, function: types.FunctionType) -> Callable[..., An
         made.__kwdefaults__ = keywords
     follower.inner.add(made)
     return made if form else without_source(follower, made)
+
+
+def is_module_namespace(namespace: dict[str, Any]) -> bool:
+    """Whether a function's globals are those of an imported module."""
+    return getattr(sys.modules.get(namespace.get("__name__", "")), "__dict__", None) is namespace
 
 
 def construct(follower: Follower, kind: type, /, *args: Any, **kwargs: Any) -> Any:

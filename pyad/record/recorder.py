@@ -204,6 +204,8 @@ def _argument_row(follower: Follower, position: int) -> int:
 
 
 def _arguments(follower: Follower, args: Sequence[Any]) -> list[Any]:
+    if follower.request.f is None:
+        follower.outside.sources.callee = len(args) - 1
     return [
         follower.outside.adopt(unwrap(a), _argument_row(follower, k)) for k, a in enumerate(args)
     ]

@@ -82,6 +82,8 @@ class Sources:
     def __init__(self) -> None:
         self.rows: list[Row] = []
         self.guards: list[Guard] = []
+        self.callee: int | None = None
+        """The position of the function itself, if each call passes it after its arguments."""
         self._row_numbers: dict[Hashable, int] = {}
         self._guarded: set[Hashable] = set()
 
@@ -109,9 +111,10 @@ class Sources:
 
     def argument_of(self, row: int) -> int | None:
         """The position of the argument that `row` lies under, if it lies under one."""
-        while self.rows[row].parent != NO_PARENT:
-            row = self.rows[row].parent
-        return self.rows[row].key if self.rows[row].access is Access.ARGUMENT else None
+        access, parent, key = self.rows[row][:3]
+        while parent != NO_PARENT and not (access is Access.ATTRIBUTE and key == "__globals__"):
+            access, parent, key = self.rows[parent][:3]
+        return key if access is Access.ARGUMENT and key != self.callee else None
 
     def fetch(self, row: int, args: Sequence[Any]) -> Any:
         """The present value of one row, for a call with these arguments."""
