@@ -1,7 +1,13 @@
 """The machinery behind every operator: from a call's arguments to a program, and back.
 
-Reading order: `selection` (`outputs` and `wrt`), `task` (a prep's fixed part), `signature` and
-`trees` (the structure of arguments and of derivatives), `variant` (a recording), `plans` (the
-function that an operator makes of one), `programs` (fitting and compiling it), `engine` (finding a
-variant that holds), `_fast` (the call itself, in Cython) and `matrices` (many directions).
+Reading order:
+
+- `selection`, `task`: `outputs` and `wrt`, and all else that is fixed for a prep's life.
+- `signature`, `trees`, `containers`: the structure of arguments and of derivatives.
+- `variant`, `repertoire`: one recording, and all those of a task.
+- `derivations`, `plans`, `programs`: what an operator makes of a variant; fitting and compiling it.
+- `engine`, `workspace`, `turns`: finding a variant that holds; its memory; the lock for recording.
+- `_fast`, `stores`, `complaints`: the call itself, in Cython, and its commit.
+- `matrices`, `sparsity`, `point`, `outcome`: calls of many sweeps, and sweeps after the call.
+- `recent`: the engines behind the one-shot forms.
 """

@@ -1,8 +1,5 @@
 # From a call's arguments to a program's inputs.
 
-from libc.string cimport memcpy
-
-
 cdef struct ScalarPort:
     Source* source
     int input
@@ -31,7 +28,8 @@ cdef class Binding:
     cdef Py_ssize_t argument_count, scalar_count, read_count, array_count
     cdef ScalarPort* scalars
     cdef ArrayPort* arrays  # those that are read come first
-    cdef list owned  # all that the structs and `inputs` point to
+    cdef list owned  # all that the structs point to
+    cdef list loaded
     cdef const void** inputs
     cdef readonly tuple missed
 
@@ -58,7 +56,6 @@ cdef class Binding:
         for scalar in scalars:
             port.source, port.input = self.table.source(scalar.row), scalar.input
             port.cell = self.own(np.zeros((), scalar.dtype))
-            self.inputs[port.input] = cnp.PyArray_DATA(<cnp.ndarray>port.cell)
             port += 1
 
     cdef add_arrays(self, arrays, unread):
@@ -87,6 +84,7 @@ cdef class Binding:
             return self.miss(self.table.source(k), "changed")
         for k in range(self.scalar_count):
             port = &self.scalars[k]
+            self.inputs[port.input] = cnp.PyArray_DATA(<cnp.ndarray>port.cell)
             try:
                 store_number(<cnp.ndarray>port.cell, <object>port.source.value)
             except OverflowError:
@@ -144,9 +142,19 @@ cdef class Binding:
                 return port.source - self.table.sources
         return -1
 
-    def release(self):
+    cpdef void release(self) noexcept:
         """Let go of the call's objects."""
         self.table.release()
+        self.loaded = None
+
+    def load(self, list inputs not None):
+        """In place of `bind`, take the recording's inputs, which have its layouts, as they are."""
+        cdef Py_ssize_t k
+        self.loaded = inputs
+        for k in range(self.read_count + self.scalar_count):
+            self.inputs[k] = cnp.PyArray_DATA(<cnp.ndarray?>inputs[k])
+        for k in range(self.array_count):
+            self.arrays[k].span = Span(0, 0)  # nothing of the caller's is in the way of an `out`
 
     # The rest need a `bind` that has succeeded, and has not been released.
 
@@ -163,19 +171,3 @@ cdef class Binding:
         for k in range(self.scalar_count):
             found[self.scalars[k].input] = <object>self.scalars[k].cell
         return found
-
-    def copy_inputs(self):
-        """Point the inputs at copies, which outlive the call. Gives the bytes that they take."""
-        cdef ArrayPort* port
-        cdef char* copy
-        cdef Py_ssize_t k, size, total = 0
-        for k in range(self.array_count):
-            port = &self.arrays[k]
-            size = port.span.high - port.span.low
-            if port.input >= 0 and size:
-                copy = cnp.PyArray_BYTES(<cnp.ndarray>self.own(np.empty(size, np.uint8)))
-                memcpy(copy, <void*>port.span.low, size)
-                self.inputs[port.input] = copy + (port.data - <char*>port.span.low)
-                total += size
-            port.span = Span(0, 0)  # nothing of the caller's is in the way of an `out` now
-        return total

@@ -5,8 +5,12 @@ import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from pyad.record.templates import Target, builtin_base, put
 from pyad.structure import Path, Step, members
+
+_DEEPEST = 100
 
 
 def set_member(container: Any, step: Step, member: Any) -> None:
@@ -22,6 +26,32 @@ def blank_like(container: Any) -> Any:
     if isinstance(container, list | dict):
         return copy.copy(container)
     return builtin_base(type(container)).__new__(type(container))
+
+
+class Copier:
+    """Copies containers, and arrays through `copy_array`. What was shared stays shared."""
+
+    def __init__(self, copy_array: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.copy_array = copy_array
+        self.copies: dict[int, Any] = {}
+
+    def __call__(self, value: Any, depth: int = 0) -> Any:
+        if id(value) in self.copies:
+            return self.copies[id(value)]
+        if isinstance(value, np.ndarray):
+            return self.copies.setdefault(id(value), self.copy_array(value))
+        inside = members(value)
+        if inside is None or depth > _DEEPEST:
+            return value
+        if isinstance(value, tuple):
+            return tuple.__new__(type(value), [self(member, depth + 1) for _, member in inside])
+        twin = blank_like(value)
+        if hasattr(value, "__dict__"):  # stores to attributes are made through it
+            self.copies[id(vars(value))] = vars(twin)
+        self.copies[id(value)] = twin
+        for step, member in inside:
+            set_member(twin, step, self(member, depth + 1))
+        return twin
 
 
 def map_leaves(

@@ -2,6 +2,7 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 
+import os
 from operator import methodcaller
 
 
@@ -22,23 +23,34 @@ cdef enum:
     ONE = -1  # as a count of directions: one, whose derivative is given bare and not in a tuple
     DERIVATIVE = 1
 
+# How many forks lie behind this process, and the one thread that came through the latest.
+cdef unsigned long forks = 0, survivor = 0
+
+
+def _note_fork():
+    global forks, survivor
+    forks, survivor = forks + 1, PyThread_get_thread_ident()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
 
 cdef class Dispatcher:
     """The part of `Engine` that a steady-state call runs.
 
-    `steady[mode]` is the runner to try first, or None.
+    `steady[mode]` is the runner to try first, or None. `last_arguments` end each call's arguments.
     """
 
     cdef readonly list steady
     cdef readonly Py_ssize_t calls
     cdef PyThread_type_lock lock
-    cdef unsigned long owner
+    cdef public tuple last_arguments
+    cdef unsigned long owner, forks  # the holder of the lock, and `forks` when it took it
 
     def __cinit__(self):
-        self.steady = [None, None]
-        self.lock = PyThread_allocate_lock()
-        if self.lock == NULL:
-            raise MemoryError()
+        self.steady, self.last_arguments = [None, None], ()
+        self.lock = new_lock()
 
     def __dealloc__(self):
         if self.lock != NULL:
@@ -77,17 +89,20 @@ cdef class Dispatcher:
         cdef Runner runner = <Runner>engine.steady[mode]
         cdef Py_ssize_t k, sweeps = 1 if count == ONE else count
         try:
+            if self.last_arguments:
+                args += self.last_arguments
             failure = None
             bound = runner is not None and runner.binding.bind(args)
             if bound:
                 failure = runner.run(directions, outs, sweeps, args_to_zero, True)
             if not bound or failure is not None:
                 given = tuple_of(directions, sweeps), tuple_of(outs, sweeps), args_to_zero
+                runner = None
                 runner = engine.search(mode, args, methodcaller("attempt", *given), failure)
             if count == ONE:
-                derivative = runner.deliver(0, <object>outs[0])
+                derivative = runner.derivative(0, <object>outs[0])
             else:
-                derivative = tuple([runner.deliver(k, <object>outs[k]) for k in range(count)])
+                derivative = tuple([runner.derivative(k, <object>outs[k]) for k in range(count)])
             return runner.commit(args), derivative
         finally:
             if runner is not None:
@@ -98,19 +113,37 @@ cdef class Dispatcher:
     cdef Dispatcher acquire(self):
         """This engine, locked; or a copy, for a call made from inside one of its own calls."""
         cdef int state = PyThread_acquire_lock(self.lock, False)
+        cdef bint is_orphan = state != PY_LOCK_ACQUIRED and self.forks != forks
+        is_orphan = is_orphan and self.owner != survivor
+        if is_orphan:  # the old lock may be in any state, so it is left alone
+            self.lock = new_lock()
+            state = PyThread_acquire_lock(self.lock, False)
         while state != PY_LOCK_ACQUIRED:
             if self.owner == PyThread_get_thread_ident():
                 return (<Dispatcher?>self.copy()).acquire()
             PyErr_CheckSignals()
             with nogil:
                 state = PyThread_acquire_lock_timed(self.lock, SIGNAL_POLL_MICROSECONDS, False)
-        self.owner = PyThread_get_thread_ident()
+        self.owner, self.forks = PyThread_get_thread_ident(), forks
         self.calls += 1
+        if is_orphan:
+            try:
+                self.recover()
+            except BaseException:
+                self.unlock()
+                raise
         return self
 
     cdef inline void unlock(self) noexcept:
         self.owner = 0
         PyThread_release_lock(self.lock)
+
+
+cdef PyThread_type_lock new_lock() except NULL:
+    cdef PyThread_type_lock lock = PyThread_allocate_lock()
+    if lock == NULL:
+        raise MemoryError()
+    return lock
 
 
 cdef tuple tuple_of(PyObject** values, Py_ssize_t count):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from pyad import _core
 from pyad.call.engine import Engine
-from pyad.call.plans import Plan
+from pyad.call.plans import plan_of
 from pyad.options import format_bytes
 
 _LONGEST_SECTION = 40
@@ -14,20 +14,21 @@ _LONGEST_SECTION = 40
 
 def explain(engine: Engine, mode: int) -> str:
     name = engine.task.parameters.function
-    variant = engine.latest
+    repertoire = engine.repertoire
+    variant = engine.latest or next(iter(repertoire.variants), None)
     if variant is None:
-        return f"`{name}` will be recorded by the first call: it needs the result of an effect."
-    plan = variant.plans.get(mode) or Plan(variant, mode)
+        return f"`{name}` will be recorded by the first call."
+    plan = plan_of(variant, mode)
     program, recording = plan.programs.current(), variant.recording
     is_warming = plan.programs.is_warming
     backend = "interpreted until compiling pays" if is_warming else engine.task.options.backend
     lines = [
         f"`{name}`: {backend}, "
         f"{format_bytes(program.arena_bytes)} of arena, "
-        f"{engine.recordings} recorded, {len(engine.variants)} kept"
+        f"{repertoire.recordings} recorded, {len(repertoire.variants)} kept"
     ]
-    if engine.last_miss:
-        lines.append(f"Last miss: {engine.last_miss}")
+    if repertoire.last_miss:
+        lines.append(f"Last miss: {repertoire.last_miss}")
     for entry, title in ((_core.FORWARD, "Forward kernels"), (_core.REVERSE, "Reverse kernels")):
         kernels = (
             f"{' x '.join(map(str, domain)) or 'scalar'} at {_places(places)}"
@@ -48,7 +49,7 @@ def explain(engine: Engine, mode: int) -> str:
         lines += _section("Saved for the reverse pass", saves)
         lines += _section("Checkpoints", checkpoints)
     rows = [recording.sources.rows[guard.row] for guard in recording.sources.guards]
-    guarded = dict.fromkeys((row.label, row.place) for row in rows)
+    guarded = dict.fromkeys((row.label, row.place) for row in rows if row.label)
     lines += _section("Guards", (f"`{label}` at {place}" for label, place in guarded))
     checks = recording.checks.values()
     lines += _section("Checks", (f"{check.cause} at {_places([check.place])}" for check in checks))

@@ -1,6 +1,8 @@
 """Jacobians and Hessians: a sweep for each row or column, or for each colour of a sparse one."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,12 +16,13 @@ from pyad.call.trees import Leaf
 from pyad.errors import PreparationMismatchError
 
 _Failure: TypeAlias = int | Exception | None
+_Steps: TypeAlias = list[Callable[[], object]]
 
 
 class Assembly:
     """Builds the matrices of one plan, whose trees are flat tuples of real arrays.
 
-    Like a runner, it writes nothing of the caller's until all sweeps have succeeded.
+    It writes nothing of the caller's, and leaves that to the runner's commit.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -35,13 +38,15 @@ class Assembly:
 
     @property
     def bytes(self) -> int:
-        return sum(a.nbytes for a in (*self._units, *self._parts, self._tangents, self._data))
+        arrays = *self._units, *self._parts, self._dense, self._tangents, self._data
+        return sum(array.nbytes for array in arrays)
 
     def attempt(self, runner: Runner) -> _Failure:
         if self.plan.sparsity is not None:
             return self._attempt_sparse(runner, self.plan.sparsity)
         by_rows = self.plan.direction_name == "seed"
-        self._dense = np.empty(self._shape[::-1] if by_rows else self._shape, self._dtype)
+        if self._dense.ndim != 2:
+            self._dense = np.empty(self._shape[::-1] if by_rows else self._shape, self._dtype)
         vectors = self._dense if by_rows else self._dense.T
         if not len(vectors):
             return self._sweep(runner, (), np.empty(self._shape[0], self._dtype))
@@ -50,16 +55,17 @@ class Assembly:
                 return failure
         return None
 
-    def deliver(self, runner: Runner, out: Any) -> Any:
+    def outcome(self, runner: Runner, out: Any) -> tuple[Any, _Steps]:
+        """The matrix, and the steps that fill it if it is `out`."""
         if self._pattern is not None:
-            return self._deliver_sparse(runner, self._pattern, out)
-        matrix, self._dense = self._dense, np.empty(0)
+            return self._sparse_outcome(runner, self._pattern, out)
+        matrix = self._dense
         if out is None:
-            return matrix
+            self._dense = np.empty(0)
+            return matrix, []
         Leaf(matrix, (), "").check_leaf(out, "out")
         _check_writable(runner, out)
-        out[...] = matrix
-        return out
+        return out, [partial(operator.setitem, out, ..., matrix)]
 
     def _sweep(
         self,
@@ -89,7 +95,7 @@ class Assembly:
             for unit, inside in marked:
                 unit[inside] = 0
         if failure is None:
-            runner.deliver(0, parts)
+            runner.deliver()
             for part, span in zip(parts, self._part_spans, strict=True):
                 if part.dtype != vector.dtype:
                     vector[span] = part.reshape(-1)
@@ -129,12 +135,12 @@ class Assembly:
             self._data = np.empty(len(pattern.columns) if pattern else 0, self._dtype)
         return pattern
 
-    def _deliver_sparse(self, runner: Runner, pattern: Pattern, out: Any) -> Any:
+    def _sparse_outcome(self, runner: Runner, pattern: Pattern, out: Any) -> tuple[Any, _Steps]:
         from scipy.sparse import csr_array
 
         arrays = self._data, pattern.columns, pattern.row_starts
         if out is None:
-            return csr_array(arrays, self._shape, copy=True)
+            return csr_array(arrays, self._shape, copy=True), []
         if not isinstance(out, csr_array) or (out.shape, out.dtype) != (self._shape, self._dtype):
             raise PreparationMismatchError(
                 f"`out` must be a {self._dtype} csr_array of shape {self._shape}, such as an "
@@ -142,10 +148,9 @@ class Assembly:
             )
         _check_writable(runner, out.data)
         if np.array_equal(out.indptr, arrays[2]) and np.array_equal(out.indices, arrays[1]):
-            out.data[...] = self._data
-        else:
-            out.data, out.indices, out.indptr = map(np.copy, arrays)
-        return out
+            return out, [partial(operator.setitem, out.data, ..., self._data)]
+        parts = zip(("data", "indices", "indptr"), arrays, strict=True)
+        return out, [partial(setattr, out, name, array.copy()) for name, array in parts]
 
 
 def _check_writable(runner: Runner, out: np.ndarray) -> None:

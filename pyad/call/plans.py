@@ -2,89 +2,43 @@
 
 import dataclasses
 import functools
-import linecache
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from pyad import _core
+from pyad.call.derivations import Derive, derive, primal
 from pyad.call.programs import Programs
 from pyad.call.selection import RETURN
-from pyad.call.sparsity import Sparsity
-from pyad.call.trees import Tree
-from pyad.call.variant import Sides, Variant
-from pyad.errors import UnsupportedError
-from pyad.record.templates import Contents, Known, Number
+from pyad.call.turns import RECORDING
+from pyad.call.variant import Variant
+from pyad.record.templates import Contents, Known, Number, Rebuilder, Store
 
 PRIMAL, DERIVATIVE = 0, 1
-"""The two modes of a call: `f` alone with all of its effects, or the prep's operator."""
+
+Mode: TypeAlias = int | Derive
+"""`PRIMAL` is `f` alone, with all of its stores. `DERIVATIVE` is the task's operator, and any other
+operator stands for itself."""
 
 
-class Derivation(NamedTuple):
-    """A transformed function.
-
-    Its inputs are the recording's, then a seed or tangent for each leaf of `directions`, then
-    `unit_seed` if there is one. Its last results are the leaves of `derivatives`.
-    """
-
-    function: _core.Function
-    directions: Tree | None = None
-    direction_name: str = ""
-    derivatives: Tree | None = None
-    checkpointed: Callable[..., _core.Function] | None = None
-    """For an adjoint, makes it again with `levels` of checkpoints and a `budget`."""
-    unit_seed: np.ndarray | None = None
-    uses_buffers: bool = False
-    """Whether derivatives that have no `out` go through the prep's cotangent buffers."""
-    sparsity: Sparsity | None = None
-
-    @classmethod
-    def adjoint(
-        cls, function: _core.Function, wrt: list[int], seeded: list[int], **fields: Any
-    ) -> "Derivation":
-        make = functools.partial(function.adjoint, wrt, seeded)
-        return cls(make(), checkpointed=make, **fields)
-
-    @property
-    def has_reverse(self) -> bool:
-        return self.checkpointed is not None
-
-
-Derive: TypeAlias = Callable[[Sides, _core.Function, list[int]], Derivation]
-"""Takes a function with its two sides, and the result of each leaf of `sides.outputs`."""
-
-
-def primal(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
-    return Derivation(function)
-
-
-def derive(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
-    """Apply the task's operator."""
-    try:
-        return sides.task.derive(sides, function, outputs)
-    except _core.NoDerivativeError as error:
-        name, file, line = error.args
-        text = linecache.getline(file, line).strip()
-        raise UnsupportedError(
-            f"Differentiated data reaches `{name}`, and pyad has no derivative of it that this "
-            f'operator can use.\n  File "{file}", line {line}\n    {text}\n'
-            "Pullbacks and gradients need a @pyad.rule, and pushforwards a @pyad.forward_rule; "
-            "second derivatives can't pass through a rule.\n"
-            "If no derivative should flow there, pass the data through pyad.stop_gradient."
-        ) from None
+def plan_of(variant: Variant, mode: Mode) -> "Plan":
+    if mode not in variant.plans:
+        with RECORDING:  # deriving a library's routine records its rule
+            if mode not in variant.plans:
+                variant.plans[mode] = Plan(variant, mode)
+    return variant.plans[mode]
 
 
 class Plan:
     """One mode of one variant. `_fast.Runner` reads the attributes."""
 
-    def __init__(self, variant: Variant, mode: int) -> None:
+    def __init__(self, variant: Variant, mode: Mode) -> None:
         task, recording = variant.task, variant.recording
         self.variant = variant
         self._everything = mode == PRIMAL
         roots = [RETURN] if mode == PRIMAL else task.outputs.roots
         self.output_positions = [None if root == RETURN else root for root in roots]
-        self.packs_outputs = mode == DERIVATIVE and task.outputs.several
+        self.packs_outputs = mode != PRIMAL and task.outputs.several
         if mode == PRIMAL:
             recording = dataclasses.replace(recording, outputs={})
         elif RETURN not in roots:
@@ -93,10 +47,11 @@ class Plan:
 
         kept = recording.results_needed(everything=self._everything)
         self._kept = {result: k for k, result in enumerate(kept)}
-        derivation = Derivation(recording.function.keeping(kept))
-        if mode == DERIVATIVE:
-            outputs = [self._kept[result] for result in variant.output_results]
-            derivation = derive(variant, derivation.function, outputs)
+        function = recording.function.keeping(kept)
+        self.outputs = [self._kept[k] for k in variant.output_results if mode != PRIMAL]
+        """The result of each leaf of the variant's outputs."""
+        how = primal if mode == PRIMAL else None if isinstance(mode, int) else mode
+        derivation = derive(variant, function, self.outputs, how)
         self.sparsity = derivation.sparsity
         self.function = derivation.function
         self.directions, self.direction_name = derivation.directions, derivation.direction_name
@@ -116,6 +71,7 @@ class Plan:
 
         buffer_bytes = sum(leaf.nbytes for leaf in variant.wrt.leaves) * self.uses_buffers
         self.programs = Programs(variant, derivation, buffer_bytes)
+        self.watch = None
 
     def _simple_return(self) -> tuple[int, type | None, Any] | None:
         """The result, scalar type and constant of a returned value that needs no Python."""
@@ -135,5 +91,16 @@ class Plan:
         """A reader of the recording's results, from one of the program's."""
         return lambda k: result(self._kept[k])
 
-    def rebuild(self, args: Sequence[Any], result: Callable[[int], np.ndarray]) -> Any:
-        return self.recording.commit(args, self.results_by(result), everything=self._everything)
+    def rebuild(
+        self, args: Sequence[Any], result: Callable[[int], np.ndarray]
+    ) -> tuple[Any, list[tuple[Store, Any, Any]]]:
+        """The returned value, and each store to make with its owner and value."""
+        recording, everything = self.recording, self._everything
+        fetch = functools.partial(recording.sources.fetch, args=args)
+        rebuilder = Rebuilder(fetch, self.results_by(result), everything)
+        stores = [
+            (store, fetch(store.row), rebuilder.build(store.value))
+            for store in recording.stores
+            if everything or store.is_output
+        ]
+        return rebuilder.build(recording.returned), stores

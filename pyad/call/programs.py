@@ -1,15 +1,12 @@
 """The program that runs a derivation: checkpointed to fit, and compiled once that pays."""
 
-from typing import TYPE_CHECKING
-
 from pyad import _core, jit
+from pyad.call.derivations import Derivation
 from pyad.call.progress import ProgressBar
+from pyad.call.turns import RECORDING
 from pyad.call.variant import Variant
 from pyad.errors import MemoryLimitError
 from pyad.options import default_memory_limit, format_bytes
-
-if TYPE_CHECKING:
-    from pyad.call.plans import Derivation
 
 _MOST_LEVELS = 4
 # Rough costs of compiling, which decide only when to stop interpreting.
@@ -27,7 +24,7 @@ class Programs:
         Whether the program is being interpreted until compiling would pay.
     """
 
-    def __init__(self, variant: Variant, derivation: "Derivation", buffer_bytes: int) -> None:
+    def __init__(self, variant: Variant, derivation: Derivation, buffer_bytes: int) -> None:
         self._variant, self._derivation = variant, derivation
         self._options = options = variant.task.options
         self.buffer_bytes = buffer_bytes
@@ -44,14 +41,24 @@ class Programs:
 
     def current(self) -> _core.Program:
         """The program to run now."""
+        program, is_hot = self._program, self._variant.is_hot
+        if program is not None and not (self.is_warming and (is_hot or self._pays(program))):
+            return program
+        with RECORDING:  # copies of a prep share their programs
+            return self._next()
+
+    def _pays(self, interpreted: _core.Program) -> bool:
+        """Whether it is time to compile."""
+        cost = _COMPILE_SECONDS + _COMPILE_SECONDS_PER_OPERATION * interpreted.size
+        # Fused code needs less memory.
+        return self.seconds_interpreted > cost or interpreted.arena_bytes > self.room
+
+    def _next(self) -> _core.Program:
         if self.is_warming and not self._variant.is_hot:
             self._program = self._program or self._plan(
                 self._least_levels, self.room, compiled=False
             )
-            cost = _COMPILE_SECONDS + _COMPILE_SECONDS_PER_OPERATION * self._program.size
-            # Fused code needs less memory.
-            too_large = self._program.arena_bytes > self.room
-            self._variant.is_hot = too_large or self.seconds_interpreted > cost
+            self._variant.is_hot = self._pays(self._program)
         if self.is_warming and self._variant.is_hot:
             self._program, self.is_warming = None, False
         if self._program is None:
@@ -62,13 +69,11 @@ class Programs:
 
     def outgrew(self, program: _core.Program) -> None:
         """A loop of run-time length overflowed the room for its tape: use more checkpoints."""
-        if program is self._program:
-            if self._levels == _MOST_LEVELS or not self._derivation.has_reverse:
-                raise self.overflow()
-            self._least_levels, self._program = self._levels + 1, None
-
-    def overflow(self) -> MemoryLimitError:
-        return self._too_little("more than", self.limit)
+        with RECORDING:
+            if program is self._program:
+                if self._levels == _MOST_LEVELS or not self._derivation.has_reverse:
+                    raise self._too_little("more than", self.limit)
+                self._least_levels, self._program = self._levels + 1, None
 
     def _fitting(self, *, compiled: bool) -> _core.Program:
         """The plan with the fewest levels of checkpoints that fits."""

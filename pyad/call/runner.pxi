@@ -1,9 +1,11 @@
 # One program with its arena: the sweeps of a call, and the commit that follows them.
 #
-# `attempt` writes nothing of the caller's, so a failure needs no undoing. `deliver` and `commit`
-# come only once it has succeeded.
+# Nothing of the caller's is written until `commit` has built all that the call returns. Its stores
+# to objects run Python code, where Ctrl-C can land, so they come first and can be undone. Its
+# writes to arrays then run none, and allocate nothing.
 
 from pyad.call import complaints
+from pyad.call.stores import undoing
 from pyad.errors import PreparationMismatchError
 
 
@@ -19,8 +21,11 @@ cdef class Runner:
     cdef readonly object plan, program, cache
     cdef readonly Binding binding
     cdef public object journal
+    cdef public object point  # whose forward sweep the arena holds, if anyone has said
     cdef pyad_cache* handle
     cdef bint has_reverse, has_checks, takes_seeds
+    cdef Py_ssize_t argument_count
+    cdef object watch
 
     # Seeds or tangents, and dense room for those that the program can't read where they lie.
     cdef Node direction_tree
@@ -41,16 +46,16 @@ cdef class Runner:
     cdef int returned_result
     cdef object returned_type, returned_value
 
-    # The call in progress: the leaves of all its directions, and of all its outs.
-    cdef Leaves directions, targets
+    # The call in progress: the leaves of all its directions, of all its outs, and of one result.
+    cdef Leaves directions, targets, made
     cdef object args_to_zero
 
     def __cinit__(self, plan, program, buffers):
         self.plan, self.program = plan, program
-        self.cache = _core.Cache(program, plan.programs.room)
-        self.handle = <pyad_cache*><uintptr_t>self.cache.handle
+        self.use(_core.Cache(program, plan.programs.room))
         self.binding = Binding(plan.variant, len(plan.function.inputs))
         self.has_reverse, self.has_checks = plan.has_reverse, bool(plan.recording.checks)
+        self.argument_count, self.watch = len(plan.variant.task.parameters.names), plan.watch
 
         self.direction_tree, self.direction_name = plan.directions, plan.direction_name
         self.takes_seeds = plan.direction_name == "seed"
@@ -76,7 +81,7 @@ cdef class Runner:
         self.rebuilds = plan.rebuilds
         self.returned_result, self.returned_type, self.returned_value = plan.simple_return
         self.result_layouts = [Layout(b.shape, b.dtype) for b in plan.function.results]
-        self.directions, self.targets = Leaves(), Leaves()
+        self.directions, self.targets, self.made = Leaves(), Leaves(), Leaves()
 
     def __dealloc__(self):
         PyMem_Free(self.writes)
@@ -113,15 +118,33 @@ cdef class Runner:
                 return failure
             raise
         if count == 0 and forward:
-            return self.sweep_forward_only()
+            if (failure := self.sweep_forward_only()) is None and self.watch is not None:
+                self.watch.check(self, False)
+            return failure
         for k in range(count):
             if k:
                 self.stage(k - 1)
             self.aim(k)
             if (failure := self.sweep(forward, self.has_reverse)) is not None:
                 return failure
+            if self.watch is not None:
+                self.watch.check(self, True)
             forward = not self.takes_seeds
         return None
+
+    def repeat(self, cache, bint reverse):
+        """Run the latest sweep's inputs through another program's `cache`. Gives a failure."""
+        own, point = self.cache, self.point
+        try:
+            self.use(cache)
+            return self.sweep(True, reverse)
+        finally:
+            self.use(own)
+            self.point = point
+
+    cdef int use(self, cache) except -1:
+        self.cache, self.handle = cache, <pyad_cache*><uintptr_t>cache.handle
+        return 0
 
     cdef object sweep_forward_only(self):
         if not self.takes_seeds:  # it reads the tangents
@@ -134,6 +157,8 @@ cdef class Runner:
     cdef object sweep(self, bint forward, bint reverse):
         cdef int64_t status = PYAD_OK
         cdef const void** inputs = self.binding.inputs
+        if forward:
+            self.point = None
         if forward and self.journal is not None:
             with self.journal:
                 with nogil:
@@ -197,7 +222,7 @@ cdef class Runner:
         self.targets.clear()
         self.args_to_zero = args_to_zero
         if args_to_zero is not None:
-            complaints.check_args_to_zero(args_to_zero, self.binding.argument_count)
+            complaints.check_args_to_zero(args_to_zero, self.argument_count)
             self.args_to_zero = tuple(args_to_zero)
         for k in range(count):
             if self.direction_tree is not None:
@@ -253,32 +278,42 @@ cdef class Runner:
 
     # Commit
 
-    cpdef object deliver(self, Py_ssize_t which, out):
-        """Write the derivative for direction `which` where `attempt` was told to, and give it."""
+    cpdef object derivative(self, Py_ssize_t which, out):
+        """The derivative for direction `which`. Its arrays from `out` are filled by `deliver`."""
         cdef Py_ssize_t k, first = which * self.derivative_count
         cdef bint is_out = out is not None
         if self.derivative_tree is None:
             return None
+        self.made.clear()
         for k in range(self.derivative_count):
-            if cnp.PyArray_Check(<object>self.targets.items[first + k]):
-                self.put(which, k, <cnp.ndarray>self.targets.items[first + k])
-            else:
-                self.targets.replace(first + k, self.new_leaf(which, k))
-                is_out = False
-        return out if is_out else self.derivative_tree.build(self.targets.items + first, out)
+            target = <object>self.targets.items[first + k]
+            if not cnp.PyArray_Check(target):
+                target, is_out = self.new_leaf(which, k, target), False
+            self.made.append(target)
+        return out if is_out else self.derivative_tree.build(self.made.items, out)
 
-    cdef object new_leaf(self, Py_ssize_t which, Py_ssize_t k):
+    cdef object new_leaf(self, Py_ssize_t which, Py_ssize_t k, given):
         """The derivative for a leaf of `out` that is None, or a number to start from."""
         cdef Node leaf = <Node>self.derivative_leaves[k]
-        given = <object>self.targets.items[which * self.derivative_count + k]
-        cdef bint is_buffer = given is None and self.buffers is not None
-        cdef cnp.ndarray target = self.buffers[k] if is_buffer else empty(leaf.layout)
+        cdef cnp.ndarray array = empty(leaf.layout)
         if given is not None:
-            store_number(target, given)
-        self.put(which, k, target)
-        if leaf.scalar is not None:
-            return number(target, leaf.scalar)
-        return cnp.PyArray_NewCopy(target, cnp.NPY_CORDER) if is_buffer else target
+            store_number(array, given)
+        elif self.adds(k):
+            cnp.PyArray_CopyInto(array, self.buffers[k])
+        self.put(which, k, array)
+        return array if leaf.scalar is None else number(array, leaf.scalar)
+
+    cpdef int deliver(self) except -1:
+        """Write every derivative to its `out`, or else to the prep's buffers."""
+        cdef Py_ssize_t j, k
+        for j in range(self.targets.count):
+            k, target = j % self.derivative_count, <object>self.targets.items[j]
+            if target is None and self.buffers is not None:
+                target = self.buffers[k]
+            if cnp.PyArray_Check(target):
+                self.put(j // self.derivative_count, k, <cnp.ndarray>target)
+        self.targets.clear()
+        return 0
 
     cdef inline int put(self, Py_ssize_t which, Py_ssize_t k, cnp.ndarray target) except -1:
         if (which + 1) * self.derivative_count == self.targets.count:  # the last is not staged
@@ -286,25 +321,36 @@ cdef class Runner:
         elif self.adds(k):
             np.add(target, self.staged[which][k], target)
         else:
-            np.copyto(target, self.staged[which][k])
+            cnp.PyArray_CopyInto(target, self.staged[which][k])
         return 0
 
-    cpdef object commit(self, tuple args):
-        """Leave what `f` would have left in the outputs, and give the call's value."""
+    cpdef object commit(self, tuple args, last_steps=()):
+        """Deliver, leave what `f` would have left in the outputs, and give the call's value.
+
+        `last_steps` are more writes, as calls that run no Python code and can't fail.
+        """
         cdef Py_ssize_t k
-        for k in range(self.write_count):
-            self.write(self.writes[k].result, <cnp.ndarray>self.writes[k].source.value, True)
+        stores = None
         if self.rebuilds:
-            returned = self.plan.rebuild(args, self.result)
+            returned, stores = self.plan.rebuild(args, self.result)
         elif self.returned_result < 0:
             returned = self.returned_value
         else:
             returned = self.result(self.returned_result)
             if self.returned_type is not None:
                 returned = number(<cnp.ndarray>returned, self.returned_type)
-        if not self.packs_outputs:
-            return output_at(self.output_positions[0], args, returned)
-        return tuple([output_at(position, args, returned) for position in self.output_positions])
+        if self.packs_outputs:
+            value = tuple([output_at(at, args, returned) for at in self.output_positions])
+        else:
+            value = output_at(self.output_positions[0], args, returned)
+        if stores:
+            store_all_or_none(stores)
+        self.deliver()
+        for k in range(self.write_count):
+            self.write(self.writes[k].result, <cnp.ndarray>self.writes[k].source.value, True)
+        for step in last_steps:
+            step()
+        return value
 
     cpdef object result(self, int k):
         """A new array with result `k`."""
@@ -325,10 +371,23 @@ cdef class Runner:
 
     cpdef void release(self) noexcept:
         """Let go of the call's objects."""
-        self.binding.table.release()
+        self.binding.release()
         self.directions.clear()
         self.targets.clear()
+        self.made.clear()
         self.args_to_zero = self.journal = None
+
+
+cdef int store_all_or_none(list stores) except -1:
+    undos = [undoing(store, owner) for store, owner, _ in stores]
+    try:
+        for store, owner, value in stores:
+            store.apply(owner, value)
+    except BaseException:
+        for undo in reversed(undos):
+            undo()
+        raise
+    return 0
 
 
 cdef inline object output_at(position, tuple args, returned):

@@ -36,18 +36,23 @@ class Selection:
         return tuple(values) if self.several else values[0]
 
 
+@dataclass(frozen=True)
 class Parameters:
-    """The names of the positional arguments in a call of `f`."""
+    """The name of a function, and those of the positional arguments in a call of it."""
 
-    def __init__(self, f: Callable[..., Any], count: int) -> None:
-        self.function = name_of(f)
+    function: str
+    names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, f: Callable[..., Any], count: int) -> "Parameters":
         try:
             declared = list(inspect.signature(f).parameters.values())
         except (TypeError, ValueError):
             declared = []
         names = [p.name for p in declared if p.kind <= p.POSITIONAL_OR_KEYWORD]
         rest = next((p.name for p in declared if p.kind is p.VAR_POSITIONAL), "args")
-        self.names = (names + [f"{rest}[{k}]" for k in range(count - len(names))])[:count]
+        names += [f"{rest}[{k}]" for k in range(count - len(names))]
+        return cls(name_of(f), tuple(names[:count]))
 
     def spell(self, path: Path) -> str:
         root = path[0].key

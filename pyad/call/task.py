@@ -1,6 +1,5 @@
 """What a prep was asked to do. It is fixed for the prep's life, and shared by its copies."""
 
-import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -16,7 +15,7 @@ from pyad.structure import Path, follow
 from pyad.wrappers import unwrap
 
 if TYPE_CHECKING:
-    from pyad.call.plans import Derive
+    from pyad.call.derivations import Derive
 
 
 @dataclass(frozen=True)
@@ -27,8 +26,9 @@ class Task:
     wrt: Selection | Params
     options: Options
     derive: "Derive"
-    is_one_shot: bool = False
+    takes_function: bool = False
     """Whether each call passes the function too, last, so that an equal one made later will do."""
+    is_one_shot: bool = False
 
     @classmethod
     def of(
@@ -43,7 +43,7 @@ class Task:
         """Validate an operator's arguments. With no `outputs`, nothing is differentiated."""
         if not callable(f):
             raise TypeError(f"The first argument must be a function, not {describe(f)}.")
-        parsed, parameters = parse_options(options), Parameters(f, len(args))
+        parsed, parameters = parse_options(options), Parameters.of(f, len(args))
         if outputs is None:
             return cls(f, parameters, Selection((), True), Selection((), True), parsed, derive)
         selected = parameters.outputs(outputs)
@@ -52,10 +52,12 @@ class Task:
         return cls(f, parameters, selected, parameters.wrt(wrt, unwrapped(args)), parsed, derive)
 
     def one_shot(self) -> "Task":
-        parameters = copy.copy(self.parameters)
-        parameters.names = [*parameters.names, parameters.function]
         options = replace(self.options, strict=False)
-        return replace(self, parameters=parameters, options=options, is_one_shot=True)
+        return replace(self, options=options, takes_function=True, is_one_shot=True)
+
+    def arguments(self, args: Sequence[Any]) -> tuple[Any, ...]:
+        """What `f` receives, from what an engine does."""
+        return unwrapped(args[:-1] if self.takes_function else args)
 
     @property
     def selected(self) -> tuple[Path, ...]:
@@ -85,7 +87,7 @@ class Task:
         return tree
 
     def request(self, wrt: Tree) -> Request:
-        f, limit = None if self.is_one_shot else self.f, self.options.size_limit
+        f, limit = None if self.takes_function else self.f, self.options.size_limit
         if isinstance(self.wrt, Params):
             return Request(f, (), self.outputs.roots, tuple(self.wrt), limit)
         leaves = [(leaf.path[0].key, leaf.path[1:]) for leaf in wrt.leaves]

@@ -17,7 +17,7 @@ from pyad.structure import Path
 from pyad.wrappers import Wrapper
 
 if TYPE_CHECKING:
-    from pyad.call.plans import Plan
+    from pyad.call.plans import Mode, Plan
 
 _MEMBER_ACCESS = {
     "tuple": Access.ITEM,
@@ -74,7 +74,7 @@ class Variant(Sides):
         self.wrt, self.wrt_inputs = wrt, recording.wrt
         self.wrappers = [type(arg) if isinstance(arg, Wrapper) else None for arg in args]
         self.unread_arrays: dict[int, Any] = {}
-        self.plans: dict[int, Plan] = {}
+        self.plans: dict[Mode, Plan] = {}
         self.is_hot = False
 
         after, self.returned = specimens(recording, args)
@@ -82,7 +82,7 @@ class Variant(Sides):
         self.output_results = self._output_results()
         self.restructured: set[Path] = set()
         if recording.stores:
-            changes = differences(form, form_of(after, task.selected))
+            changes = differences(form, form_of(task.arguments(after), task.selected))
             self.restructured = {change.path for change in changes}
         self._add_guards(args, form)
 

@@ -14,7 +14,8 @@ import numpy as np
 from pyad import _core
 from pyad.call import complaints
 from pyad.call.containers import map_leaves, replacing
-from pyad.call.plans import PRIMAL, derive
+from pyad.call.derivations import derive
+from pyad.call.plans import PRIMAL
 from pyad.call.selection import RETURN
 from pyad.call.task import Task, unwrapped
 from pyad.call.trees import Leaf, Tree, tree_of_selection

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from pyad import _core
-from pyad.call.plans import DERIVATIVE, Derivation
+from pyad.call.derivations import Derivation
+from pyad.call.plans import DERIVATIVE
 from pyad.call.selection import RETURN, Selector
 from pyad.call.signature import describe
 from pyad.call.task import Task

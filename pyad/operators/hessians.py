@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from pyad import _core
-from pyad.call.plans import DERIVATIVE, Derivation
+from pyad.call.derivations import Derivation
+from pyad.call.plans import DERIVATIVE
 from pyad.call.selection import RETURN, Selector
 from pyad.call.task import Task
 from pyad.call.variant import Sides

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pyad import _core
-from pyad.call.plans import Derivation
+from pyad.call.derivations import Derivation
 from pyad.call.selection import Selector
 from pyad.call.sparsity import Sparsity
 from pyad.call.task import Task

@@ -1,15 +1,13 @@
 """Derivatives with no prep. Each form keeps its recent recordings, and starts out interpreted."""
 
 import functools
-import threading
-import types
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from pyad.call import complaints
 from pyad.call._fast import MISSING
+from pyad.call.derivations import Derive
 from pyad.call.engine import Engine
-from pyad.call.plans import Derive
+from pyad.call.recent import one_shot_engine
 from pyad.call.selection import RETURN, Selector
 from pyad.call.task import Task
 from pyad.inside.nesting import NestedEngine
@@ -28,43 +26,6 @@ from pyad.params import Params
 from pyad.record import OVERRIDES
 from pyad.record.follower import Follower
 
-_MOST_ENGINES, _MOST_IDLE_BYTES = 32, 2**28
-
-_engines: dict[Hashable, Engine] = {}
-"""The most recently used last. Each keeps its first function alive, and so its key's ids valid."""
-_lock = threading.Lock()
-
-
-def recent_engine(f: Any, key: Hashable, make_task: Callable[[], Task]) -> Engine:
-    """The engine that served `key` and a function like `f` before, or a new one.
-
-    Its calls take the function as their last argument.
-    """
-    key = _kind_of(f), key
-    with _lock:
-        engine = _engines.pop(key, None)
-        if engine is None:
-            engine = Engine(make_task().one_shot())
-            while len(_engines) >= _MOST_ENGINES or _held_bytes() > _MOST_IDLE_BYTES:
-                del _engines[next(iter(_engines))]
-        _engines[key] = engine
-    return engine
-
-
-def _held_bytes() -> int:
-    return sum(engine.bytes for engine in _engines.values())
-
-
-def _kind_of(f: Any) -> Hashable:
-    """Equal for functions that have one definition, whatever they close over or are bound to."""
-    if isinstance(f, types.FunctionType) and not hasattr(f, "__wrapped__"):
-        return id(f.__code__)
-    if isinstance(f, types.MethodType):
-        return (_kind_of(f.__func__),)
-    if type(f) is functools.partial:
-        return _kind_of(f.func), len(f.args), tuple(f.keywords)
-    return id(f)
-
 
 class _WithFunction:
     """Makes the calls of a prep on a one-shot engine."""
@@ -73,13 +34,9 @@ class _WithFunction:
         self._engine, self._f = engine, f
 
     def call(self, mode: int, args: Any, direction: Any, out: Any, args_to_zero: Any) -> Any:
-        value, (derivative,) = self.call_each(mode, args, (direction,), (out,), args_to_zero)
-        return value, derivative
+        return self._engine.call(mode, (*args, self._f), direction, out, args_to_zero)
 
     def call_each(self, mode: int, args: Any, directions: Any, outs: Any, args_to_zero: Any) -> Any:
-        if args_to_zero is not None:
-            complaints.check_args_to_zero(args_to_zero, len(args))
-            args_to_zero = (*args_to_zero, True)
         return self._engine.call_each(mode, (*args, self._f), directions, outs, args_to_zero)
 
     def matrix(self, args: Any, out: Any) -> Any:
@@ -98,9 +55,7 @@ def _engine(
 ) -> Any:
     if isinstance(f, _Nested):
         return NestedEngine(f.follower, Task.of(derive, f.f, args, outputs, wrt, options))
-    key = derive, len(args), wrt if isinstance(wrt, Params) else repr(wrt), repr((outputs, options))
-    engine = recent_engine(f, key, lambda: Task.of(derive, f, args, outputs, wrt, options))
-    return _WithFunction(engine, f)
+    return _WithFunction(one_shot_engine(derive, f, args, outputs, wrt, options), f)
 
 
 def value_and_pullback(

@@ -4,9 +4,10 @@ import functools
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn, Self
 
-from pyad.call.engine import Engine, Miss
+from pyad.call.engine import Engine
 from pyad.call.explain import explain
 from pyad.call.plans import DERIVATIVE, PRIMAL
+from pyad.call.repertoire import Miss
 from pyad.call.task import Task
 from pyad.errors import UnsupportedError
 from pyad.inside.nesting import NestedEngine
@@ -64,8 +65,9 @@ class Prep:
     @property
     def stats(self) -> Stats:
         """The count of recordings, the latest miss, the memory held and the time to prepare."""
-        engine = self._engine
-        return Stats(engine.recordings, engine.last_miss, engine.bytes, engine.prepare_seconds)
+        engine, recorded = self._engine, self._engine.repertoire
+        held = engine.workspace.bytes
+        return Stats(recorded.recordings, recorded.last_miss, held, engine.prepare_seconds)
 
     def explain(self) -> str:
         """Describe the latest variant's kernels, saves, guards and unrolled loops, by line."""

@@ -5,7 +5,8 @@ from typing import Any
 
 from pyad import _core
 from pyad.call._fast import MISSING, PullbackCalls
-from pyad.call.plans import DERIVATIVE, Derivation
+from pyad.call.derivations import Derivation
+from pyad.call.plans import DERIVATIVE
 from pyad.call.selection import Selector
 from pyad.call.task import Task
 from pyad.call.variant import Sides

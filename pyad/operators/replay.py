@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from pyad.call.plans import PRIMAL, primal
+from pyad.call.derivations import primal
+from pyad.call.plans import PRIMAL
 from pyad.call.task import Task
 from pyad.operators.prep import Prep
 

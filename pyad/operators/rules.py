@@ -7,14 +7,14 @@ from typing import Any, TypeAlias, TypeVar
 
 from pyad.call.engine import Engine
 from pyad.call.plans import DERIVATIVE
+from pyad.call.point import Point, after_forward_sweep
+from pyad.call.recent import recent_engine
 from pyad.call.selection import RETURN, name_of
 from pyad.call.signature import describe
 from pyad.call.task import Task
 from pyad.call.trees import tree_of
 from pyad.inside.rule_calls import trace_rule
-from pyad.operators.one_shot import recent_engine
 from pyad.operators.pullbacks import reverse
-from pyad.operators.same_point import Point
 from pyad.options import is_integer
 from pyad.params import Params
 from pyad.record import OVERRIDES
@@ -170,12 +170,15 @@ def rule_task(f: Any, args: Sequence[Any], mutates: Sequence[int], options: dict
 
 
 def _derived(engine: Engine, args: tuple[Any, ...], count: int) -> tuple[Any, Pullback]:
-    point = engine.exclusively(lambda engine: Point(engine, args, commit=True))
+    point, value = after_forward_sweep(
+        engine, DERIVATIVE, args, lambda runner, args: (Point.of(runner), runner.commit(args))
+    )
     wrt = engine.task.wrt
     positions = [] if isinstance(wrt, Params) else wrt.roots
 
     def pullback(*seeds: Any) -> tuple[Any, ...]:
-        found = dict(zip(positions, point.pull_back((seeds,), (None,))[0], strict=True))
+        (cotangents,) = point.sweep(engine, DERIVATIVE, (seeds,), (None,))
+        found = dict(zip(positions, cotangents, strict=True))
         return tuple(found.get(k) for k in range(count))
 
-    return point.value[0], pullback
+    return value[0], pullback

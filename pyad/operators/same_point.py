@@ -1,6 +1,5 @@
 """One forward sweep, kept for any number of pullbacks."""
 
-import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from time import perf_counter
@@ -8,10 +7,12 @@ from typing import Any, Self
 
 from pyad import _core
 from pyad.call._fast import MISSING
+from pyad.call.derivations import Derivation
 from pyad.call.engine import Engine
-from pyad.call.outcome import final_values
-from pyad.call.plans import DERIVATIVE, Derivation
-from pyad.call.selection import RETURN, Selector
+from pyad.call.outcome import copy_of_value
+from pyad.call.plans import DERIVATIVE
+from pyad.call.point import Point, after_forward_sweep
+from pyad.call.selection import Selector
 from pyad.call.task import Task
 from pyad.call.variant import Sides
 from pyad.operators.prep import Prep, Stats
@@ -19,71 +20,33 @@ from pyad.operators.pullbacks import derive_pullback, several_seeds
 from pyad.params import Params
 
 
-class Point:
-    """A forward sweep, with its own arena and its own copies of the inputs.
-
-    With `commit`, the outputs are written as by any call, and `value` is those objects.
-    Otherwise the arguments stay as they are, and `value` is a copy.
-    """
-
-    def __init__(self, engine: Engine, args: tuple[Any, ...], *, commit: bool) -> None:
-        runner = engine.search(DERIVATIVE, args, lambda runner: runner.attempt((), (), None))
-        engine.give_up(runner)
-        self._runner, self._lock = runner, threading.Lock()
-        try:
-            self._copied_bytes = runner.binding.copy_inputs()
-            self.value = runner.commit(args) if commit else self._copy_of_value(args)
-        finally:
-            runner.release()
-
-    @property
-    def bytes(self) -> int:
-        return self._runner.bytes + self._copied_bytes
-
-    def pull_back(self, seeds: tuple[Any, ...], outs: tuple[Any, ...]) -> tuple[Any, ...]:
-        with self._lock:
-            try:
-                if self._runner.attempt(seeds, outs, None, False) is not None:
-                    raise self._runner.plan.programs.overflow()
-                return tuple(self._runner.deliver(k, out) for k, out in enumerate(outs))
-            finally:
-                self._runner.release()
-
-    def _copy_of_value(self, args: tuple[Any, ...]) -> Any:
-        plan = self._runner.plan
-        outputs = plan.variant.task.outputs
-        positions = [root for root in outputs.roots if root != RETURN]
-        result = plan.results_by(self._runner.result)
-        copies, returned = final_values(plan.recording, args, positions, result)
-        return outputs.pack([copies.get(root, returned) for root in outputs.roots])
-
-
 class SamePointPullbackPrep(Prep):
     """Pullbacks at one point, from `prepare_pullback_same_point`."""
 
-    def __init__(self, engine: Engine, point: Point) -> None:
+    def __init__(self, engine: Engine, point: Point, value: Any) -> None:
         super().__init__(engine)
-        self._point = point
+        self._point, self._value = point, value
 
     @property
     def value(self) -> Any:
         """A copy of the outputs at this point."""
-        return self._point.value
+        return self._value
 
     def pullback(
         self, *, seed: Any = MISSING, seeds: Iterable[Any] | None = None, out: Any = None
     ) -> Any:
         """Run the reverse sweep alone. The keywords are those of `PullbackPrep.pullback`."""
         if seeds is None and seed is not MISSING:
-            return self._point.pull_back((seed,), (out,))[0]
-        return self._point.pull_back(*several_seeds(seed, seeds, out))
+            return self._point.sweep(self._engine, DERIVATIVE, (seed,), (out,))[0]
+        return self._point.sweep(self._engine, DERIVATIVE, *several_seeds(seed, seeds, out))
 
     @property
     def stats(self) -> Stats:
-        return replace(super().stats, bytes=self._engine.bytes + self._point.bytes)
+        stats = super().stats
+        return replace(stats, bytes=stats.bytes + self._point.setting.bytes)
 
     def __copy__(self) -> Self:
-        return type(self)(self._engine.copy(), self._point)
+        return type(self)(self._engine.copy(), self._point, self._value)
 
 
 def _derive(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
@@ -111,6 +74,8 @@ def prepare_pullback_same_point(
     """
     start = perf_counter()
     engine = Engine(Task.of(_derive, f, args, outputs, wrt, options))
-    point = Point(engine, args, commit=False)
+    point, value = after_forward_sweep(
+        engine, DERIVATIVE, args, lambda r, args: (Point.of(r), copy_of_value(r, args))
+    )
     engine.prepare_seconds = perf_counter() - start
-    return SamePointPullbackPrep(engine, point)
+    return SamePointPullbackPrep(engine, point, value)

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from pyad import _core
+from pyad.call.repertoire import Repertoire
 from pyad.call.selection import RETURN
 from pyad.call.signature import describe, form_of
 from pyad.call.trees import Leaf, Tree
+from pyad.call.turns import RECORDING
 from pyad.call.variant import Variant
 from pyad.errors import UnsupportedError
 from pyad.operators.rules import protected, rule_task
-from pyad.record import record
-from pyad.record.recording import Lessons
 from pyad.record.sources import ABSENT, Access, Test
 from pyad.structure import Path, Step, is_float, members
 
@@ -58,13 +58,13 @@ def to_rrule_source(f: Callable[..., Any], /, *args: Any) -> str:
     (array([2., 4.]),)
     """
     task = rule_task(f, args, (), {})
-    wrt, wrapped = task.wrt_tree(args), protected(args, ())
-    recording = record(task.request(wrt), wrapped, Lessons(), None)
-    if recording is None or recording.single_use or recording.has_effects:
+    with RECORDING:
+        variant = Repertoire(task).record(protected(args, ()), form_of(args, task.selected), None)
+    if variant is None or variant.recording.single_use or variant.recording.has_effects:
         raise _refusal(
             f"`{task.parameters.function}` has effects, or reads what no guard can watch"
         )
-    variant = Variant(task, recording, wrapped, form_of(args, task.selected), wrt)
+    recording = variant.recording
     function = recording.function.keeping(variant.output_results)
     try:
         sweeps = function.pullback_source(recording.wrt, range(variant.outputs.count))

@@ -8,7 +8,7 @@ import numpy as np
 
 from pyad import _core
 from pyad.record.sources import Place, Sources
-from pyad.record.templates import Rebuilder, Store, Template
+from pyad.record.templates import Store, Template
 from pyad.structure import Path
 
 Leaf: TypeAlias = tuple[int | Literal["return"], Path]
@@ -132,7 +132,7 @@ class Recording:
     """Why this recording serves only the call that made it, or None if it can be kept."""
 
     def results_needed(self, *, everything: bool) -> list[int]:
-        """The results that `commit` reads, and those to deliver to arrays."""
+        """The results for the outputs, the stores, the returned value and the arrays."""
         needed = set(self.outputs.values())
         needed.update(
             a.result for a in self.arrays if a.result is not None and (everything or a.is_output)
@@ -142,22 +142,3 @@ class Recording:
                 needed.update(store.value.results())
         needed.update(self.returned.results())
         return sorted(needed)
-
-    def commit(
-        self, args: Sequence[Any], result: Callable[[int], np.ndarray], *, everything: bool
-    ) -> Any:
-        """Replay the stores (`everything`, or those under outputs) and build the return value.
-
-        `result(k)` gives a fresh copy of result `k`. Deliver the arrays' results first.
-        """
-        rebuilder = Rebuilder(lambda row: self.sources.fetch(row, args), result, everything)
-        # Every row is fetched before any store can change what it leads to.
-        pending = [
-            (store, rebuilder.fetch(store.row), rebuilder.build(store.value))
-            for store in self.stores
-            if everything or store.is_output
-        ]
-        returned = rebuilder.build(self.returned)
-        for store, owner, value in pending:
-            store.apply(owner, value)
-        return returned

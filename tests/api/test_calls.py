@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pyad
-from pyad.call.engine import MAX_VARIANTS
+from pyad.call.repertoire import MAX_VARIANTS
 
 prepare = functools.partial(pyad.prepare_pullback, backend="interpreted")
 

@@ -1,0 +1,148 @@
+"""A forward sweep that later sweeps can return to, whatever has happened to its arguments since.
+
+A point owns no arena. If its engine has swept elsewhere meanwhile, it runs forward again, from
+copies of its inputs and with the outcomes of its effects, which are thus never repeated.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from pyad.call._fast import Runner
+from pyad.call.engine import Engine
+from pyad.call.plans import Mode
+from pyad.call.repertoire import Failure
+from pyad.call.variant import Variant
+from pyad.record.journal import Journal
+from pyad.tracing.arrays import real_form
+
+_T = TypeVar("_T")
+_serials = itertools.count()
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """What a forward sweep depended on. An input is None if the point's user keeps it instead."""
+
+    variant: Variant
+    inputs: list[Any]
+    journal: Journal | None
+
+    @classmethod
+    def of(
+        cls, runner: Runner, *, keeps_wrt: bool = True, like: "Setting | None" = None
+    ) -> "Setting":
+        """That of a bound runner's sweep. It shares with `like` whatever has not changed."""
+        variant, given = runner.plan.variant, runner.binding.input_arrays()
+        if like is not None and like.variant is not variant:
+            like = None
+        inputs: list[Any] = [None] * len(given)
+        for group in _groups(variant):
+            if keeps_wrt or not set(group) <= set(variant.wrt_inputs):
+                if like and all(_have_same_bits(like.inputs[k], given[k]) for k in group):
+                    copies = [like.inputs[k] for k in group]
+                else:
+                    copies = _relocated([given[k] for k in group])
+                for k, array in zip(group, copies, strict=True):
+                    inputs[k] = array
+        if runner.journal is not None:
+            runner.journal.args = ()
+        elif like and all(a is b for a, b in zip(inputs, like.inputs, strict=True)):
+            return like
+        return cls(variant, inputs, runner.journal)
+
+    @property
+    def bytes(self) -> int:
+        return sum(array.nbytes for array in self.inputs if array is not None)
+
+
+class Point(NamedTuple):
+    setting: Setting
+    serial: int
+
+    @classmethod
+    def of(cls, runner: Runner, **options: Any) -> "Point":
+        """Where a bound runner has just swept forward. The options are those of `Setting.of`."""
+        point = cls(Setting.of(runner, **options), next(_serials))
+        runner.point = point.serial
+        return point
+
+    def sweep(
+        self,
+        engine: Engine,
+        mode: Mode,
+        directions: tuple[Any, ...],
+        outs: tuple[Any, ...],
+        wrt: Sequence[np.ndarray] = (),
+    ) -> tuple[Any, ...]:
+        """The derivative in each direction. `wrt` has the inputs that the setting doesn't keep."""
+        variant, inputs = self.setting.variant, list(self.setting.inputs)
+        for k, array in zip(variant.wrt_inputs, wrt, strict=False):
+            inputs[k] = array if inputs[k] is None else inputs[k]
+
+        def attempt(runner: Runner) -> Failure | None:
+            runner.binding.load(inputs)
+            has_tape = runner.point == self.serial and runner.plan.direction_name == "seed"
+            return runner.attempt(directions, outs, None, not has_tape)
+
+        def job(engine: Engine) -> tuple[Any, ...]:
+            runner = engine.sweep(variant, mode, attempt, self.setting.journal)
+            try:
+                runner.point = self.serial
+                derivatives = tuple(runner.derivative(k, out) for k, out in enumerate(outs))
+                runner.deliver()
+                return derivatives
+            finally:
+                runner.release()
+
+        return engine.exclusively(job)
+
+
+def after_forward_sweep(
+    engine: Engine,
+    mode: Mode,
+    args: tuple[Any, ...],
+    finish: Callable[[Runner, tuple[Any, ...]], _T],
+    journal: Journal | None = None,
+) -> _T:
+    """Sweep forward, which writes nothing of the caller's, and give `finish(runner, args)`."""
+    args += engine.last_arguments
+
+    def job(engine: Engine) -> _T:
+        runner = engine.search(mode, args, lambda r: r.attempt((), (), None), journal=journal)
+        try:
+            return finish(runner, args)
+        finally:
+            runner.release()
+
+    return engine.exclusively(job)
+
+
+def _groups(variant: Variant) -> list[list[int]]:
+    """The recording's inputs, with those that must overlap together."""
+    groups: dict[int, list[int]] = {}
+    for array in variant.recording.arrays:
+        groups.setdefault(array.group, []).append(array.input)
+    return [*groups.values(), *([scalar.input] for scalar in variant.recording.scalars)]
+
+
+def _have_same_bits(a: np.ndarray, b: np.ndarray) -> bool:
+    a, b = real_form(a), real_form(b)
+    return np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}"))
+
+
+def _relocated(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Copies with the same strides, that overlap as the arrays do."""
+    if len(arrays) == 1 and (arrays[0].flags.forc or not arrays[0].size):
+        return [arrays[0].copy("K")]
+    bounds = [byte_bounds(array) for array in arrays]
+    low = min(start for start, _ in bounds)
+    block = np.zeros(max(end for _, end in bounds) - low, np.uint8)
+    copies = [np.ndarray(a.shape, a.dtype, block, a.ctypes.data - low, a.strides) for a in arrays]
+    for twin, array in zip(copies, arrays, strict=True):
+        twin[...] = array
+    return copies

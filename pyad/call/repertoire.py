@@ -1,0 +1,149 @@
+"""All that has been recorded of one task: its variants, and the forms of their arguments."""
+
+import contextlib
+import copy
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+from pyad.call.containers import replacing
+from pyad.call.selection import place_of
+from pyad.call.signature import Form, differences, form_of, ints_as_floats
+from pyad.call.task import Task
+from pyad.call.trees import Tree
+from pyad.call.turns import RECORDING
+from pyad.call.variant import Variant
+from pyad.errors import PreparationMismatchError
+from pyad.record import record, resolve
+from pyad.record.journal import Journal
+from pyad.record.recording import Lessons
+from pyad.structure import Path
+from pyad.wrappers import unwrap
+
+MAX_VARIANTS = 8
+
+Failure: TypeAlias = int | Exception
+"""What stopped a forward sweep: the code of a check, or what a routine raised."""
+
+
+class Miss(NamedTuple):
+    """Why a call could use no earlier recording."""
+
+    file: str
+    line: int
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.cause}"
+
+
+class Repertoire:
+    """It holds no arrays, so engines may share one. Methods that take `args` need `RECORDING`.
+
+    Attributes
+    ----------
+    variants
+        Those that can be used again, the most recently used first. The list is only ever replaced.
+    forms
+        The prepared form, and then the latest others that a prep which is not strict has met.
+    restructured
+        The parts of the arguments whose structure `f` itself changes, in any variant.
+    wrt
+        The structure of the latest derivative.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.variants: list[Variant] = []
+        self.forms: list[Form] = []
+        self.restructured: set[Path] = set()
+        self.wrt: Tree | None = None
+        self.recordings = 0
+        self.last_miss: Miss | None = None
+        self._lessons = Lessons()
+
+    def copy(self) -> "Repertoire":
+        with RECORDING:
+            twin = copy.copy(self)
+            twin.forms, twin.restructured = list(self.forms), set(self.restructured)
+            twin._lessons = Lessons(**{k: copy.copy(v) for k, v in vars(self._lessons).items()})
+        return twin
+
+    def promote(self, variant: Variant) -> bool:
+        """Make `variant` the first to be tried. Gives whether it is one of those kept."""
+        self.wrt, variants = variant.wrt, self.variants
+        if variant in variants[1:]:
+            self.variants = [variant, *(other for other in variants if other is not variant)]
+        return variant in variants
+
+    @contextlib.contextmanager
+    def ints_promoted(self, args: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+        """`args`, with a float for each int that stands where a float was prepared."""
+        floats = {}
+        if self.forms and not self.task.is_one_shot:
+            floats = dict(ints_as_floats(self.forms[0], self.task.arguments(args)))
+        with replacing(tuple(map(unwrap, args)), floats) as values:
+            yield tuple(
+                value if arg is unwrap(arg) else type(arg)(value)
+                for arg, value in zip(args, values, strict=True)
+            )
+
+    def check_form(self, args: tuple[Any, ...]) -> tuple[Form, bool]:
+        """The form of `args`, and whether it is new. A strict prep refuses all but its first."""
+        parameters, arguments = self.task.parameters, self.task.arguments(args)
+        parameters.require_count(len(arguments))
+        form = form_of(arguments, self.task.selected)
+        for known in self.forms:
+            found = [d for d in differences(known, form) if d.path not in self.restructured]
+            if not found:
+                return form, False
+            if self.task.options.strict:
+                lines = [
+                    f"  `{parameters.spell(path)}` was {was.text}, and is now {now.text}"
+                    for path, was, now in found[:10]
+                ]
+                raise PreparationMismatchError(
+                    f"The arguments of `{parameters.function}` differ from the prepared ones:\n"
+                    + "\n".join(lines)
+                    + "\nPrepare again for these arguments, or prepare with strict=False."
+                )
+        self.forms[1:] = self.forms[1:][-MAX_VARIANTS:]
+        self.forms.append(form)
+        return form, True
+
+    def record(self, args: tuple[Any, ...], form: Form, journal: Journal | None) -> Variant | None:
+        """A new variant; or None if there is no `journal`, and `f` needs an effect's result."""
+        wrt = self.task.wrt_tree(args)
+        self.wrt = self.wrt or wrt
+        recording = record(self.task.request(wrt), args, self._lessons, journal)
+        if recording is None:
+            return None
+        variant = Variant(self.task, recording, args, form, wrt)
+        self.recordings += 1
+        self.restructured |= variant.restructured
+        if self.task.options.backend != "dynamic" and recording.single_use is None:
+            self.variants = [variant, *self.variants[: MAX_VARIANTS - 1]]
+        return variant
+
+    def resolve(
+        self, args: tuple[Any, ...], journal: Journal, failures: dict[Variant, Failure]
+    ) -> Miss:
+        """Let `f` raise, if that is what a failed sweep stands for. Otherwise it is a miss."""
+
+        def is_error(variant: Variant) -> bool:
+            failure = failures[variant]
+            return isinstance(failure, Exception) or variant.recording.checks[failure].is_error
+
+        variant = max(failures, key=is_error)
+        failure, request = failures[variant], self.task.request(variant.wrt)
+        resolve(request, args, self._lessons, journal, variant.recording, failure)
+        if isinstance(failure, Exception):
+            return Miss(*place_of(self.task.f), f"a call raised {type(failure).__name__}")
+        check = variant.recording.checks[failure]
+        return Miss(*check.place, check.cause)
+
+    def guard_miss(self, variant: Variant, row: int | None, problem: str) -> Miss:
+        """What `Binding.missed` means."""
+        if row is None:
+            return Miss(*place_of(self.task.f), problem)
+        source = variant.recording.sources.rows[row]
+        return Miss(*source.place, f"`{source.label or 'globals()'}` {problem}")

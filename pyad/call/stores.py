@@ -1,0 +1,22 @@
+"""The stores of a call to the caller's objects, each with the way to take it back."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from pyad.record.changes import Slot
+from pyad.record.templates import Store, Target, put
+
+
+def undoing(store: Store, owner: Any) -> Callable[[], object]:
+    """What puts back the part of `owner` that `store` would change, whether or not it has."""
+    target, key = store.target, store.key
+    if target is Target.END:
+        return functools.partial(list.__delitem__, owner, slice(list.__len__(owner), None))
+    if target is Target.CONTENTS:
+        contents = list(owner.items() if isinstance(owner, dict) else owner)
+        return functools.partial(put, target, owner, None, contents)
+    if target is Target.CELL and key is not None:
+        owner, key = owner.__closure__[key], None
+    slot = Slot(target, owner, key)
+    return functools.partial(slot.put, slot.get())

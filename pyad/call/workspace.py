@@ -1,0 +1,75 @@
+"""The memory of one prep: an arena for each plan in recent use, and the cotangent buffers."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pyad import _core
+from pyad.call._fast import Runner
+from pyad.call.matrices import Assembly
+from pyad.call.plans import Plan
+from pyad.call.trees import Tree
+from pyad.call.variant import Variant
+
+_IDLE_BYTES = 2**30
+"""The most that arenas other than the one in use may hold."""
+
+
+class Workspace:
+    """`runners` has the most recently used last."""
+
+    def __init__(self) -> None:
+        self.runners: dict[Plan, Runner] = {}
+        self._assembly: Assembly | None = None
+        self._buffers: dict[Hashable, tuple[Any, list[np.ndarray]]] = {}
+
+    @property
+    def bytes(self) -> int:
+        buffers = sum(a.nbytes for _, arrays in list(self._buffers.values()) for a in arrays)
+        buffers += self._assembly.bytes if self._assembly else 0
+        return buffers + sum(runner.bytes for runner in list(self.runners.values()))
+
+    def runner(self, plan: Plan, kept: Sequence[Variant]) -> Runner:
+        """The runner of the plan's present program. Variants that aren't `kept` lose theirs."""
+        program = plan.programs.current()
+        runner = self.runners.pop(plan, None)
+        if runner is None or runner.program is not program:
+            del runner
+            self._make_room(plan, program, kept)
+            buffers = self.buffers(plan.variant.wrt)[1] if plan.uses_buffers else None
+            runner = Runner(plan, program, buffers)
+        self.runners[plan] = runner
+        return runner
+
+    def assembly(self, plan: Plan) -> Assembly:
+        if self._assembly is None or self._assembly.plan is not plan:
+            self._assembly = Assembly(plan)
+        return self._assembly
+
+    def buffers(self, wrt: Tree) -> tuple[Any, list[np.ndarray]]:
+        """The cotangent buffers, in their structure and as a list."""
+        if wrt.key not in self._buffers:
+            arrays = [leaf.zeros() for leaf in wrt.leaves]
+            self._buffers[wrt.key] = wrt.holding(arrays), arrays
+        return self._buffers[wrt.key]
+
+    def drop_arenas(self) -> None:
+        self.runners, self._assembly = {}, None
+
+    def _make_room(self, plan: Plan, program: _core.Program, kept: Sequence[Variant]) -> None:
+        """Drop the memory of variants that are gone, then that of the longest unused."""
+        variant, programs, arena_bytes = plan.variant, plan.programs, program.arena_bytes
+        self.runners = {p: r for p, r in self.runners.items() if p.variant in (variant, *kept)}
+        is_limited = variant.task.options.memory_limit is not None
+        if is_limited and any(grows for *_, grows in program.saves):
+            arena_bytes = programs.room
+        room = min(_IDLE_BYTES + programs.buffer_bytes, programs.limit - arena_bytes)
+        if plan.uses_buffers:
+            self.buffers(variant.wrt)
+        while True:
+            wanted = {other.variant.wrt.key for other in (plan, *self.runners)}
+            self._buffers = {key: held for key, held in self._buffers.items() if key in wanted}
+            if not self.runners or self.bytes <= room:
+                break
+            del self.runners[next(iter(self.runners))]
