@@ -57,7 +57,7 @@ def members(value: Any) -> list[tuple[Step, Any]] | None:
     if isinstance(value, dict):
         return [(Step("item", key), member) for key, member in value.items()]
     kind: type = type(value)
-    slots = _slots(kind)
+    slots = slots_of(kind)
     if slots is None:
         return None
     found = []
@@ -93,7 +93,7 @@ def spell(root: str, path: Path) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def _slots(kind: type) -> tuple[str, ...] | None:
+def slots_of(kind: type) -> tuple[str, ...] | None:
     """The slots of a class whose instances are containers, else None."""
     if is_namespace(kind):
         return ()

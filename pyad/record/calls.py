@@ -20,7 +20,7 @@ from pyad.library.dispatch import implementation_of_object
 from pyad.library.functional import call_vectorized_as
 from pyad.library.passive import replaced
 from pyad.record import attributes, catalog, effects, functions, items, lists, progress
-from pyad.record.changes import Slot
+from pyad.record.changes import NEW_KEY, Slot
 from pyad.record.python import HANDLERS, METHODS
 from pyad.record.sources import ABSENT, Access, take
 from pyad.record.substitution import or_substitute
@@ -295,6 +295,10 @@ def structural(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) 
         follower.outside.open(owner)
         if isinstance(owner, dict | set) and args and name in catalog.TAKE_A_KEY:
             args = (items.key(follower, args[0]), *args[1:])
+            if name == "setdefault" and isinstance(owner, dict):
+                if args[0] in owner:
+                    return items.get(follower, owner, args[0])
+                follower.before_reshaping(owner, NEW_KEY)
     elif isinstance(owner, Iterator):
         follower.deny("it takes items from an iterator that was made before it", owner)
     elif not isinstance(owner, (*catalog.ATOMS, *catalog.VALUES, *catalog.FIXED, tuple, slice)):

@@ -16,10 +16,12 @@ import numpy as np
 from pyad import _core
 from pyad.record import catalog
 from pyad.record.aliases import Move, is_fixed
+from pyad.record.changes import Slot
 from pyad.record.follower import SELECT_ARRAYS
 from pyad.record.sources import ABSENT
 from pyad.record.syntax import Site
-from pyad.record.templates import builtin_base
+from pyad.record.templates import Target, builtin_base
+from pyad.structure import slots_of
 from pyad.tracing import (
     Array,
     Choice,
@@ -204,14 +206,7 @@ class StructureCarrier(Carrier):
             part.store(members.get(key, NOTHING), moves)
 
     def load(self) -> Any:
-        members = {key: part.load() for key, part in self.parts.items()}
-        if issubclass(self.kind, tuple):
-            return tuple.__new__(self.kind, members.values())
-        if self.kind is list or self.kind is dict:
-            return self.planner.freeze(list(members.values()) if self.kind is list else members)
-        record = builtin_base(self.kind).__new__(self.kind)
-        vars(record).update(members)
-        return self.planner.freeze(record)
+        return self.planner.build(self.kind, {key: part.load() for key, part in self.parts.items()})
 
 
 class Planner:
@@ -258,12 +253,28 @@ class Planner:
         if type(value) is list:
             self._open_list(value)
             return dict(enumerate(value))
-        if catalog.is_record(value) and not any(hasattr(type(value), n) for n in _UNCOPYABLE):
-            value = self.follower.outside.namespace(value)
         if type(value) is dict:
             self.follower.outside.open(value)
             return value
-        return None
+        if not catalog.is_record(value) or hasattr(type(value), "__del__"):
+            return None
+        outside, names = self.follower.outside, slots_of(type(value)) or ()
+        slots = {name: outside.read(Slot(Target.ATTRIBUTE, value, name)) for name in names}
+        return slots | (self.members(outside.namespace(value)) or {})
+
+    def build(self, kind: type, members: dict[Any, Any]) -> Any:
+        """A frozen value of that kind with these members."""
+        if issubclass(kind, tuple):
+            return tuple.__new__(kind, members.values())
+        if kind is list or kind is dict:
+            return self.freeze(list(members.values()) if kind is list else members)
+        record, slots = builtin_base(kind).__new__(kind), slots_of(kind) or ()
+        for name, member in members.items():
+            if name in slots:
+                Slot(Target.ATTRIBUTE, record, name).put(member)
+            else:
+                vars(record)[name] = member
+        return self.freeze(record)
 
     def freeze(self, value: Any) -> Any:
         """Forbid changes to a container that is being copied, and give it back."""
@@ -315,9 +326,6 @@ class Planner:
                 return None
             parts[key] = part
         return StructureCarrier(self, values[0], parts)
-
-
-_UNCOPYABLE = ("__slots__", "__del__")
 
 
 def emit_moves(moves: Sequence[Move]) -> None:

@@ -42,7 +42,8 @@ OBSERVER_MODULES = {"_warnings", "logging", "matplotlib", "rich", "tqdm", "warni
 
 OBSERVERS = {
     "builtins.print", "pprint.pprint", "pprint.pp", "numpy.save", "numpy.savez", "numpy.savetxt",
-    "numpy.savez_compressed",
+    "numpy.savez_compressed", "logging.debug", "logging.info", "logging.warning", "logging.error",
+    "logging.critical", "logging.exception", "logging.log", "_warnings.warn", "tqdm.write",
 }  # fmt: skip
 
 IMPURE = {
@@ -55,7 +56,7 @@ PURE = {
     "posixpath.join", "posixpath.basename", "posixpath.dirname", "posixpath.splitext",
     "ntpath.join", "ntpath.basename", "ntpath.dirname", "ntpath.splitext", "posix.fspath",
     "json.dumps", "json.loads", "datetime.timedelta", "pathlib.Path", "pathlib.PurePath",
-    "numpy.errstate",
+    "numpy.errstate", "argparse.Namespace",
 }  # fmt: skip
 
 CLOCKS = {

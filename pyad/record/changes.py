@@ -9,6 +9,9 @@ from pyad.record.sources import ABSENT, Access, take
 from pyad.record.syntax import Site
 from pyad.record.templates import Target, put
 
+NEW_KEY = "it adds a key to a dict"
+"""A cause not to stage a loop, which often holds for its first trip alone."""
+
 
 class Slot:
     """A place that holds one value: an item, an attribute, a cell, or all of a deque."""

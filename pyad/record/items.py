@@ -12,7 +12,7 @@ import numpy as np
 from pyad.record import catalog, effects, lists, tables
 from pyad.record.adoption import Refused
 from pyad.record.attributes import special
-from pyad.record.changes import Slot
+from pyad.record.changes import NEW_KEY, Slot
 from pyad.record.sources import ABSENT
 from pyad.record.steps import TracedRange
 from pyad.record.templates import Target
@@ -78,7 +78,7 @@ def get(follower: Follower, container: Any, index: Any) -> Any:
         follower.outside.open(container)
         index = key(follower, index)
         if not dict.__contains__(container, index):
-            follower.before_reshaping(container, "it adds a key to a dict")
+            follower.before_reshaping(container, NEW_KEY)
             if missing := special(follower, container, "__missing__"):
                 return missing(index)
             if factory := getattr(container, "default_factory", None):

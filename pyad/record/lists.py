@@ -7,13 +7,15 @@ when Python looks at it, which takes a guard on that count.
 from __future__ import annotations
 
 import math
+from functools import partial
 from types import CellType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pyad.record.carriers import fits, kind_of
+from pyad.record.carriers import Planner, fits, kind_of
 from pyad.record.changes import Region, Slot
+from pyad.record.syntax import Site
 from pyad.record.templates import Target
 from pyad.tracing import Array, Extent, Scalar, allocate, as_scalar, concrete
 from pyad.tracing.elements import axes, convert, literal, op, real
@@ -28,7 +30,7 @@ _LEAST_ROOM = 16
 
 
 class Column:
-    """The items of a tail, or one member of each if they are tuples."""
+    """The items of a tail, or one member of each if they have members."""
 
     def __init__(self, first: Any, room: int) -> None:
         self.kind = kind_of(first)
@@ -64,35 +66,42 @@ class Tail:
         self.owner = owner
         self.count = Slot(Target.CELL, CellType(0))
         self.layout: dict[str, Any] = {}
-        """Its "columns", "room" and whether its items are "tuples". Abandoning removes them."""
+        """Its "columns", "room", "site" and its items' "form". Abandoning removes them."""
 
     @property
     def columns(self) -> list[Column]:
-        """One column, or one for each member of a tuple."""
+        """One column, or one for each member of an item."""
         return self.layout.get("columns", [])
 
-    def accepts(self, item: Any) -> bool:
-        """Whether the columns can hold `item`."""
-        members = _members(item)
-        return (
-            self.layout.get("tuples") == (type(item) is tuple)
-            and len(members) == len(self.columns)
-            and all(map(Column.accepts, self.columns, members))
-        )
+    def accepts(self, row: Row) -> bool:
+        """Whether the columns can hold `row`."""
+        is_alike = bool(self.layout) and self.layout["form"] == row.form
+        return is_alike and all(map(Column.accepts, self.columns, row.members))
+
+
+class Row(NamedTuple):
+    """An item, taken apart."""
+
+    form: tuple[type, tuple[Any, ...]] | None
+    """The type and the keys of a tuple, a dict or an object. None for any other item."""
+    members: tuple[Any, ...]
 
 
 def append(follower: Follower, owner: list[Any], item: Any) -> None:
     """`owner.append(item)`."""
     regions = follower.changes.regions_since(owner)
     tail = follower.tails.get(id(owner))
-    if regions and all(map(_is_storable, _members(item))):
+    row = _taken_apart(follower, item, regions)
+    if regions and all(map(_is_storable, row.members)):
         tail = tail or follower.tails.setdefault(id(owner), Tail(owner))
         follower.changes.born_with(tail.count.owner, owner)
         if not tail.layout:
-            _lay_out(follower, tail, item, regions)
+            _lay_out(follower, tail, row, regions)
     follower.before_change(owner)
-    if tail and tail.accepts(item) and (regions or not _is_empty(tail)):
-        _push(follower, tail, item, regions)
+    if tail and tail.accepts(row) and (regions or not _is_empty(tail)):
+        if row.form:
+            _planner(follower, tail.layout["site"]).freeze(item)
+        _push(follower, tail, row, regions)
         return
     follower.deny("it appends items that are not all numbers, or arrays of one shape", owner)
     settle(follower, owner)
@@ -120,8 +129,12 @@ def settle(follower: Follower, owner: list[Any]) -> None:
         follower.deny(cause, owner)
     count = int(concrete(tail.count.get(), "the length of a list depends on the data"))
     with follower.trace.outside(regions[0].depth - 1 if regions else follower.trace.depth):
-        items = [tuple(column.get(k) for column in tail.columns) for k in range(count)]
-    new = items if tail.layout["tuples"] else [item for (item,) in items]
+        rows = [[column.get(k) for column in tail.columns] for k in range(count)]
+    if tail.layout["form"]:
+        (kind, keys), planner = tail.layout["form"], _planner(follower, tail.layout["site"])
+        new = [planner.build(kind, dict(zip(keys, row, strict=True))) for row in rows]
+    else:
+        new = [item for (item,) in rows]
     if follower.outside.is_closed(owner):
         follower.outside.appended.setdefault(id(owner), (owner, []))[1].extend(new)
     else:
@@ -139,7 +152,7 @@ def length(follower: Follower, owner: list[Any]) -> Any:
 def gathered(follower: Follower, owner: Any) -> tuple[Array, type | None] | None:
     """A list that has a tail, as one array of run-time length, with the type of its numbers."""
     tail = follower.tails.get(id(owner))
-    if tail is None or _is_empty(tail) or tail.layout.get("tuples", True):
+    if tail is None or _is_empty(tail) or tail.layout.get("form", True):
         return None
     follower.outside.open(owner)
     (column,), count = tail.columns, tail.count.get()
@@ -156,8 +169,22 @@ def _is_empty(tail: Tail) -> bool:
     return type(count) is int and count == 0
 
 
-def _members(item: Any) -> tuple[Any, ...]:
-    return item if type(item) is tuple and item else (item,)
+def _planner(follower: Follower, site: Site) -> Planner:
+    return Planner(follower, site, partial(open_list, follower))
+
+
+def _taken_apart(follower: Follower, item: Any, regions: list[Region]) -> Row:
+    """The list gets a copy of an item that can change, so that must be one that this trip made."""
+    is_new = not any(region.is_loop for region in follower.changes.regions_since(item))
+    if type(item) is tuple:
+        members: Any = dict(enumerate(item))
+    elif regions and (is_new or isinstance(item, tuple)) and item not in follower.outside:
+        members = _planner(follower, regions[0].site).members(item)
+    else:
+        members = None
+    if not members:
+        return Row(None, (item,))
+    return Row((type(item), tuple(members)), tuple(members.values()))
 
 
 def _is_storable(value: Any) -> bool:
@@ -166,28 +193,28 @@ def _is_storable(value: Any) -> bool:
     return kind_of(value) is not None
 
 
-def _lay_out(follower: Follower, tail: Tail, item: Any, regions: list[Region]) -> None:
+def _lay_out(follower: Follower, tail: Tail, row: Row, regions: list[Region]) -> None:
     follower.locate()
-    size = sum(math.prod(getattr(member, "dims", ())) for member in _members(item))
+    size = sum(math.prod(getattr(member, "dims", ())) for member in row.members)
     room = max(_LEAST_ROOM, _USUAL_ELEMENTS // max(size, 1))
     if all(region.trips is not None and not region.site.jumps for region in regions):
         room = max(room, math.prod(region.trips or 0 for region in regions))
     room *= follower.lessons.room
     with follower.trace.outside(regions[0].depth - 1):
-        columns = [Column(member, room) for member in _members(item)]
+        columns = [Column(member, room) for member in row.members]
     for column in columns:
         follower.aliases.withhold(column.rows.storage, None, regions[0].site)
-    for key, value in ("columns", columns), ("room", room), ("tuples", type(item) is tuple):
+    for key, value in ("columns", columns), ("room", room), ("form", row.form):
         follower.changes.note(tail.layout, key, value)
     follower.changes.note(tail.layout, "site", regions[0].site)
 
 
-def _push(follower: Follower, tail: Tail, item: Any, regions: list[Region]) -> None:
+def _push(follower: Follower, tail: Tail, row: Row, regions: list[Region]) -> None:
     follower.locate()
     count = tail.count.get()
     index = real(as_scalar(count).expr)
     follower.trace.check(op("less", index, tail.layout["room"]), OUTGROWN)
-    for column, member in zip(tail.columns, _members(item), strict=True):
+    for column, member in zip(tail.columns, row.members, strict=True):
         follower.aliases.access(column.rows, False)
         column.put(index, member)
         if isinstance(member, Array):

@@ -26,6 +26,7 @@ from pyad.record.carriers import (
     kind_of,
     same,
 )
+from pyad.record.changes import NEW_KEY
 from pyad.record.follower import SELECT_ARRAYS, Follower, SizeLimitError
 from pyad.record.rotation import Rotation, find_rotation
 from pyad.record.syntax import FINISH, NO_JUMP, Site
@@ -96,7 +97,8 @@ class StagedLoop:
                 self.variables.abandon()
                 raise
             self.trace.interruption = None
-            outcome, reason = Outcome.UNROLL, f"{demand.cause} (at {demand.file}:{demand.line})"
+            outcome = Outcome.PEEL if demand.cause == NEW_KEY else Outcome.UNROLL
+            reason = f"{demand.cause} (at {demand.file}:{demand.line})"
         except (SizeLimitError, _core.InternalError):
             self.variables.abandon()
             raise

@@ -1,0 +1,161 @@
+"""The ways in which a time loop keeps its history, and the objects that it rebuilds."""
+
+import argparse
+import logging
+from collections import defaultdict, namedtuple
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from recording_checks import check, check_staged, prepare, unrolled_loops
+
+Sample = namedtuple("Sample", "t state")
+
+
+@dataclass
+class Frame:
+    t: float
+    state: np.ndarray
+
+
+@dataclass(slots=True)
+class SlottedFrame:
+    t: float
+    state: np.ndarray
+
+
+def long_loops(prep):
+    """The unrolled loops, but for those that read a history afterwards."""
+    return [line for line in unrolled_loops(prep) if "range(40)" in line]
+
+
+@pytest.mark.parametrize(
+    ("pack", "unpack"),
+    [
+        (lambda t, u: {"t": t, "state": u}, lambda r: r["t"] * r["state"]),
+        (lambda t, u: [t, u], lambda r: r[0] * r[1]),
+        *[(kind, lambda r: r.t * r.state) for kind in (Sample, Frame, SlottedFrame)],
+        (lambda t, u: argparse.Namespace(t=t, state=u), lambda r: r.t * r.state),
+    ],
+)
+def test_a_list_of_records(pack, unpack):
+    def f(y, x):
+        records = []
+        for k in range(40):
+            x = np.sin(x) + 0.1
+            record = pack(0.1 * k, x.copy())
+            if k % 10 == 9:
+                records.append(record)
+        y[:] = sum(map(unpack, records))
+
+    assert long_loops(check(f)) == []
+
+
+def changed_after_appending(y, x):
+    records = []
+    for _ in range(40):
+        x = np.sin(x)
+        record = {"state": x.copy()}
+        records.append(record)
+        record["state"] = 2 * x
+    y[:] = records[3]["state"]
+
+
+def one_record_appended_again(y, x):
+    records, record = [], SlottedFrame(0.0, x)
+    for _ in range(40):
+        record.state = np.sin(record.state)
+        records.append(record)
+    y[:] = records[3].state
+
+
+def changed_through_the_list(y, x):
+    records = []
+    for _ in range(40):
+        x = np.sin(x)
+        record = Frame(1.0, x.copy())
+        records.append(record)
+    records[-1].t = 3.0
+    y[:] = record.t * record.state
+
+
+def previous_record_changed(y, x):
+    records, last = [], {"t": 0.0}
+    for _ in range(40):
+        x = np.sin(x)
+        last["t"] = x[0]
+        last = {"t": x[1]}
+        records.append(last)
+    y[:] = records[3]["t"]
+
+
+def array_of_a_record_written(y, x):
+    records, u = [], x.copy()
+    for _ in range(40):
+        u += 0.1 * np.sin(u)
+        records.append({"state": u})
+    y[:] = records[3]["state"]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        changed_after_appending,
+        one_record_appended_again,
+        changed_through_the_list,
+        previous_record_changed,
+        array_of_a_record_written,
+    ],
+)
+def test_a_record_with_two_names_stays_one_object(f):
+    check(f)
+
+
+def in_a_defaultdict(y, x):
+    history = defaultdict(list)
+    for _ in range(40):
+        x = np.sin(x) + 0.1
+        history["first"].append(x[0])
+    y[:] = x * np.sum(history["first"])
+
+
+def by_setdefault(y, x):
+    history = {}
+    for _ in range(40):
+        x = np.sin(x) + 0.1
+        history.setdefault("first", []).append(x[0])
+    y[:] = x * np.sum(history["first"])
+
+
+def rebuilds_an_object_with_slots(y, x):
+    frame = SlottedFrame(0.0, x)
+    for _ in range(40):
+        frame = SlottedFrame(frame.t + x[0], np.sin(frame.state))
+    y[:] = frame.t * frame.state
+
+
+def reads_a_cached_constant(y, x):
+    for i in range(len(x)):
+        y[i] = x[i] ** 2 if x[i] > 0 else x[i] + np.finfo(np.float32).tiny
+
+
+@pytest.mark.parametrize(
+    "f", [in_a_defaultdict, by_setdefault, rebuilds_an_object_with_slots, reads_a_cached_constant]
+)
+def test_staged(f):
+    check_staged(f)
+
+
+def test_logging_from_a_lambda(caplog):
+    def f(y, x, report):
+        for _ in range(40):
+            x = np.sin(x)
+            report(x)
+        y[:] = x
+
+    caplog.set_level(logging.INFO)
+    report = lambda x: logging.getLogger("model").info("%f", x[0])  # noqa: E731
+    y, x = np.zeros(5), np.ones(5)
+    prep = prepare(f, report)
+    prep.pullback(y, x, report, seed=x.copy())
+    assert len(caplog.records) == 40 and prep.stats.recordings == 1 and not unrolled_loops(prep)
