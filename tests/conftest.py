@@ -1,6 +1,20 @@
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail if an extra is not installed")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and reporter:
+        # The core's tests need no extra, and skip only for what the hardware lacks.
+        for report in reporter.stats.get("skipped", []):
+            if not report.nodeid.startswith("tests/core/"):
+                reporter.write_line(f"\n{report.nodeid}: {report.longrepr[2]}", red=True)
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_code_cache(tmp_path_factory):
     """Keep compiled code out of the user's own cache."""
