@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 # `__init__.pyi` lists the same names for type checkers.
 _NAMES_BY_MODULE = {
     "errors": [
+        "CommunicationError",
         "MemoryLimitError",
         "MutationError",
         "NotDifferentiableError",

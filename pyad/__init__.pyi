@@ -1,5 +1,6 @@
 # What `__init__.py` loads on first use, spelt out for type checkers and editors.
 from pyad import testing as testing
+from pyad.errors import CommunicationError as CommunicationError
 from pyad.errors import MemoryLimitError as MemoryLimitError
 from pyad.errors import MutationError as MutationError
 from pyad.errors import NotDifferentiableError as NotDifferentiableError

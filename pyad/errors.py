@@ -35,3 +35,9 @@ class MemoryLimitError(PyadError, MemoryError):
     """No plan fits in `memory_limit`. The message gives the least that would."""
 
     __module__ = "pyad"
+
+
+class CommunicationError(PyadError, RuntimeError):
+    """Another MPI rank has failed, or the messages of two ranks don't match."""
+
+    __module__ = "pyad"

@@ -5,11 +5,13 @@ import dataclasses
 import warnings
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 from typing import Any, TypeAlias
 
 from pyad import _core
 from pyad.call._fast import Binding, Dispatcher, Runner
+from pyad.call.peers import Peers, in_step, refuse_matrix
 from pyad.call.plans import DERIVATIVE, Mode, plan_of
 from pyad.call.repertoire import Failure, Miss, Repertoire
 from pyad.call.task import Task
@@ -49,6 +51,7 @@ class Engine(Dispatcher):
         self.task = task
         self.repertoire = repertoire or Repertoire(task)
         self.workspace = Workspace()
+        self.peers = Peers(task)
         self.last_arguments = (task.f,) if task.takes_function and not task.is_one_shot else ()
         self.latest: Variant | None = None
         self.prepare_seconds = 0.0
@@ -69,12 +72,13 @@ class Engine(Dispatcher):
 
     def prepare(self, mode: Mode, args: tuple[Any, ...]) -> None:
         start = perf_counter()
-        with RECORDING:
-            form, _ = self.repertoire.check_form(args)
-            variant = self.repertoire.record(args, form, None)
-        if variant is not None:
-            variant.is_hot = True
-            self._promote(mode, self._runner(variant, mode))
+        with self.peers.conversation(args, is_preparing=True):
+            with RECORDING:
+                form, _ = self.repertoire.check_form(args)
+                variant = self.repertoire.record(args, form, None)
+            if variant is not None:
+                variant.is_hot = True
+                self._promote(mode, self._runner(variant, mode))
         self.prepare_seconds = perf_counter() - start
 
     def search(
@@ -89,30 +93,38 @@ class Engine(Dispatcher):
         """A bound runner on which `attempt` has succeeded. `failure` is the steady runner's."""
         call = _Call(mode, args, journal or Journal(args))
         runner = self.steady[mode] if isinstance(mode, int) and failure is not None else None
-        while True:
-            again = None if runner is None else self._set_aside(call, runner, failure)
-            runner = None  # its arena may have to make room for the next
-            runner = self._known(call, again) or self._found_in_turn(call, again)
-            if (failure := self._attempt(runner, attempt, call.journal)) is None:
-                self._promote(mode, runner)
-                return runner
+        attempt = partial(in_step, attempt, has_values=False)
+        with self.peers.conversation(args) as conversation:
+            while True:
+                again = None if runner is None else self._set_aside(call, runner, failure)
+                runner = None  # its arena may have to make room for the next
+                runner = self._known(call, again) or self._found_in_turn(call, again)
+                if (failure := self._attempt(runner, attempt, call.journal)) is None:
+                    conversation.undo = runner.release
+                    self._promote(mode, runner)
+                    return runner
 
     def sweep(
         self, variant: Variant, mode: Mode, attempt: Attempt, journal: Journal | None
     ) -> Runner:
         """As `search`, for an `attempt` that brings inputs at which `variant` is known to hold."""
-        while True:
-            runner = self._runner(variant, mode)
-            if (failure := self._attempt(runner, attempt, journal)) is None:
-                return runner
-            if not isinstance(failure, _core.TapeLimitError):
-                break
-            self._outgrew(runner)
-            del runner
+        attempt = partial(in_step, attempt, has_values=True)
+        with self.peers.conversation(()) as conversation:
+            while True:
+                runner = self._runner(variant, mode)
+                if (failure := self._attempt(runner, attempt, journal)) is None:
+                    conversation.undo = runner.release
+                    return runner
+                if not isinstance(failure, _core.TapeLimitError):
+                    raise self._rerun_error(variant, failure)
+                self._outgrew(runner)
+                del runner
+
+    def _rerun_error(self, variant: Variant, failure: Failure) -> Exception:
         if isinstance(failure, Exception):
-            raise failure
+            return failure
         check = variant.recording.checks[failure]
-        raise UnsupportedError(
+        return UnsupportedError(
             f"`{self.task.parameters.function}` takes another path when it runs again at the same "
             f"point ({check.place}: {check.cause}).\nA rule may not be pure, or rounding may "
             "decide a branch there. Use a prep's own calls, which run both sweeps at once."
@@ -124,7 +136,12 @@ class Engine(Dispatcher):
 
         def assemble(engine: Engine) -> tuple[Any, Any]:
             assembly = engine.workspace.assembly
-            runner = engine.search(DERIVATIVE, args, lambda r: assembly(r.plan).attempt(r))
+
+            def attempt(runner: Runner) -> Failure | None:
+                refuse_matrix(runner)
+                return assembly(runner.plan).attempt(runner)
+
+            runner = engine.search(DERIVATIVE, args, attempt)
             try:
                 matrix, last_steps = assembly(runner.plan).outcome(runner, out)
                 return runner.commit(args, last_steps), matrix

@@ -145,10 +145,15 @@ class _Inner(Sides):
         had_effects, follower.has_effects = follower.has_effects, False
         self._results: dict[Path, Array] = {}
         self._written: set[Path] = set()
-        since = _core.local("since", "bool")
+        since, messages = _core.local("since", "bool"), follower.traffic.calls
         try:
             with self._detached() as block:
                 self._trace(entries)
+            if follower.traffic.calls > messages:
+                raise follower.refusal(
+                    "pyad can't follow MPI calls in a nested derivative.",
+                    "Communicate in the outer function.",
+                )
             if follower.has_effects and sweeps > 1:
                 raise follower.refusal(
                     f"`{task.parameters.function}` has effects, which several sweeps would repeat.",

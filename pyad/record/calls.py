@@ -364,7 +364,7 @@ def _opaque(follower: Follower, function: Any, owner: Any, /, *args: Any, **kwar
 
     def wrap(follower: Follower, value: Any) -> Any:
         followed = _followed(follower, value)
-        if followed is value and not isinstance(value, types.FunctionType):
+        if followed is value:
             return value
         return lambda *a, **k: real(followed(*follower.hooks.result(a), **follower.hooks.result(k)))
 
@@ -391,6 +391,11 @@ def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> 
         return partial(handler, follower, *([] if owner is None else [owner]))
     if isinstance(owner, effects.GENERATORS) or name in catalog.CLOCKS:
         return effect(effects.draw)
+    if package == "mpi4py":
+        from pyad.record.mpi import methods
+
+        if found := methods.resolve(follower, function, is_dropped=is_dropped):
+            return found
     if name in catalog.QUERIES or (isinstance(owner, _VIEWS) and short_name in _LOOKUPS):
         return partial(watched, follower, function)
     if name in catalog.MADE_AT_RUN_TIME:

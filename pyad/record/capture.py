@@ -13,6 +13,7 @@ import numpy as np
 from pyad.record import catalog, lists
 from pyad.record.adoption import Refused
 from pyad.record.changes import Slot
+from pyad.record.mpi.requests import Request
 from pyad.record.sources import ABSENT
 from pyad.record.steps import TracedRange
 from pyad.record.syntax import ORIGINS
@@ -112,6 +113,8 @@ class Capture:
             return Computed(copy.copy, [Known(value.copy())])
         if kind is Refused:
             value.refuse()
+        if isinstance(value, Request):
+            return Known(value.left_behind())
         if isinstance(value, Deferred):
             return self.deferred(value)
         if kind in catalog.ATOMS or isinstance(value, catalog.FIXED + catalog.VALUES):

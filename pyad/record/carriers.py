@@ -18,6 +18,7 @@ from pyad.record import catalog
 from pyad.record.aliases import Move, is_fixed
 from pyad.record.changes import Slot
 from pyad.record.follower import SELECT_ARRAYS
+from pyad.record.mpi.requests import is_spent
 from pyad.record.sources import ABSENT
 from pyad.record.syntax import Site
 from pyad.record.templates import Target, builtin_base
@@ -66,7 +67,7 @@ class Maybe:
 
 def same(a: Any, b: Any) -> bool:
     """Whether nothing can tell `a` from `b`."""
-    if a is b:
+    if a is b or (is_spent(a) and is_spent(b)):
         return True
     if isinstance(a, Array) and isinstance(b, Array):
         return a.identity == b.identity
@@ -305,7 +306,7 @@ class Planner:
         if isinstance(value, Array):
             return self.is_older(value)
         is_constant = type(value) in catalog.ATOMS or isinstance(value, catalog.FIXED)
-        return is_constant or value is ABSENT or value in self.follower.outside
+        return is_constant or value is ABSENT or is_spent(value) or value in self.follower.outside
 
     def _plan_array(self, values: list[Array], name: str) -> Carrier | None:
         if Extent in map(type, values[0].dims) or not all(_are_alike(v, values[0]) for v in values):

@@ -1,5 +1,6 @@
 """Where the user's code ends, and what is known about the code beyond."""
 
+import abc
 import collections
 import datetime
 import decimal
@@ -63,7 +64,7 @@ CLOCKS = {
     f"time.{name}{unit}"
     for name in ("time", "perf_counter", "monotonic", "process_time")
     for unit in ("", "_ns")
-}
+} | {"mpi4py.Wtime"}
 
 QUERIES = {"logging.getLogger", "logging.isEnabledFor", "logging.getEffectiveLevel", "os.getenv"}
 """They are cheap and change nothing, so that guards can repeat them."""
@@ -129,9 +130,20 @@ VALUES = (
 )  # fmt: skip
 """More immutable types, which compare by value."""
 
+
+class _MPIHandle(abc.ABC):  # noqa: B024
+    """Stands for some of mpi4py's classes, without importing it."""
+
+    @classmethod
+    def __subclasshook__(cls, kind: type) -> bool:
+        names = {base.__name__ for base in kind.__mro__ if base.__module__ == "mpi4py.MPI"}
+        is_handle = not names.isdisjoint(("Comm", "Datatype", "Group", "InPlaceType", "Op"))
+        return is_handle and kind.__module__ == "mpi4py.MPI"
+
+
 FIXED = (
     type, types.ModuleType, enum.Enum, np.ufunc, np.finfo, np.iinfo, property, staticmethod,
-    classmethod, functools.cached_property,
+    classmethod, functools.cached_property, _MPIHandle,
 )  # fmt: skip
 """The types of objects that are known by identity."""
 

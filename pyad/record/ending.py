@@ -13,6 +13,7 @@ from pyad.record.aliases import is_fixed
 from pyad.record.capture import Capture, Deferred
 from pyad.record.follower import Follower
 from pyad.record.inputs import is_written
+from pyad.record.mpi.losses import weighted
 from pyad.record.outside import Change
 from pyad.record.recording import Check, Leaf, Recording, Unrolled
 from pyad.record.sources import Place
@@ -118,6 +119,8 @@ def finish(
     for tail in list(follower.tails.values()):
         if tail.owner in follower.outside:
             lists.settle(follower, tail.owner)
+    if follower.traffic.calls and "return" in follower.request.outputs:
+        returned = weighted(follower, returned, wrt)
     values = {k: returned if k == "return" else args[k] for k in follower.request.outputs}
     Exposure(follower).expose(tuple(values.values()))
 
@@ -153,6 +156,7 @@ def finish(
         },
         unrolled=[Unrolled(place, reason) for place, reason in follower.unrolled.items()],
         has_effects=follower.has_effects,
+        communicates=follower.traffic.calls > 0,
         single_use=follower.single_use,
     )
 

@@ -20,7 +20,7 @@ from pyad.record.changes import Changes, Mark, Region, Slot
 from pyad.record.inputs import Inputs, Survey
 from pyad.record.journal import Journal
 from pyad.record.outside import Outside
-from pyad.record.recording import Check, Lessons, Request
+from pyad.record.recording import Check, Lessons, Request, Traffic
 from pyad.record.signals import Restart
 from pyad.record.sources import Place
 from pyad.record.syntax import Site, is_rewritten
@@ -105,6 +105,7 @@ class Follower:
         self.unrolling: list[Site] = []
         self.single_use: Check | None = None
         self.has_effects = False
+        self.traffic = Traffic()
         self.interruption: BaseException | None = None
         self.steps = 0
         self.loops_seen = 0

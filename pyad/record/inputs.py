@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -82,10 +83,14 @@ class Inputs:
 
     def fix_demanded_integers(self) -> None:
         """Ints that Python needed are sizes, most likely, and compile better as constants."""
-        routes = {r for value in self.follower.trace.guarded for r in self.steady_integers(value)}
+        self.fix_integers(self.follower.trace.guarded)
+
+    def fix_integers(self, values: Iterable[Any]) -> None:
+        """Restart, with the steady ints in these expressions as constants."""
+        routes = {route for value in values for route in self.steady_integers(value)}
         if routes - self.follower.lessons.fixed:
             self.follower.lessons.fixed |= routes
-            raise Restart
+            self.follower.interrupt(Restart())
 
     # Arrays
 

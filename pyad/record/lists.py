@@ -7,6 +7,7 @@ when Python looks at it, which takes a guard on that count.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 from types import CellType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,6 +16,7 @@ import numpy as np
 
 from pyad.record.carriers import Planner, fits, kind_of
 from pyad.record.changes import Region, Slot
+from pyad.record.mpi.requests import Request
 from pyad.record.syntax import Site
 from pyad.record.templates import Target
 from pyad.tracing import Array, Extent, Scalar, allocate, as_scalar, concrete
@@ -90,6 +92,8 @@ class Row(NamedTuple):
 def append(follower: Follower, owner: list[Any], item: Any) -> None:
     """`owner.append(item)`."""
     regions = follower.changes.regions_since(owner)
+    if regions and type(item) is Request:
+        return _refill(follower, owner, lambda items: (*items, item))
     tail = follower.tails.get(id(owner))
     row = _taken_apart(follower, item, regions)
     if regions and all(map(_is_storable, row.members)):
@@ -109,6 +113,22 @@ def append(follower: Follower, owner: list[Any], item: Any) -> None:
         follower.outside.appended.setdefault(id(owner), (owner, []))[1].append(item)
     else:
         list.append(owner, item)
+
+
+def clear(follower: Follower, owner: list[Any]) -> None:
+    """`owner.clear()`."""
+    open_list(follower, owner)
+    if follower.changes.regions_since(owner) and all(type(item) is Request for item in owner):
+        return _refill(follower, owner, lambda items: ())
+    follower.before_reshaping(owner, "it calls `clear` on a list")
+    list.clear(owner)
+
+
+def _refill(follower: Follower, owner: list[Any], change: Callable[[Any], Any]) -> None:
+    """A list of MPI requests, which each trip fills and empties, is carried as a tuple."""
+    open_list(follower, owner)
+    slot = Slot(Target.CONTENTS, owner)
+    follower.store(slot, change(slot.get()))
 
 
 def open_list(follower: Follower, owner: list[Any]) -> None:

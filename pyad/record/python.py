@@ -347,6 +347,7 @@ def _reverse(follower: Follower, owner: list[Any]) -> None:
 
 
 METHODS[list, "append"] = lists.append
+METHODS[list, "clear"] = lists.clear
 METHODS[list, "reverse"] = _reverse
 
 

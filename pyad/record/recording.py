@@ -111,6 +111,17 @@ class Lessons:
 
 
 @dataclass
+class Traffic:
+    """What one recording has done with MPI."""
+
+    calls: int = 0
+    received: set[_core.Buffer] = field(default_factory=set)
+    """The buffers into which floats have come."""
+    shared: dict[_core.Buffer, bool] = field(default_factory=dict)
+    """Those that a collective made the same on all ranks. True if all ranks contributed."""
+
+
+@dataclass
 class Recording:
     """One variant of `f`, valid while its guards, layouts and checks hold."""
 
@@ -128,6 +139,8 @@ class Recording:
     unrolled: list[Unrolled]
     has_effects: bool
     """Whether the forward sweep must run inside `with journal:`."""
+    communicates: bool
+    """Whether it sends or receives MPI messages."""
     single_use: Check | None
     """Why this recording serves only the call that made it, or None if it can be kept."""
 

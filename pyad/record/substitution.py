@@ -5,13 +5,16 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import partial
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.record import lists
+from pyad.library.passive import replaced
+from pyad.record import catalog, lists
 from pyad.record.signals import Restart
 from pyad.substitutes import CannotSubstitute, stacked, substitute_for
+from pyad.tracing import concrete
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
@@ -34,7 +37,8 @@ def _call(follower: Follower, original: Any, substitute: Any, /, *args: Any, **k
     call = follower.place, substitute
     if call not in follower.lessons.substituted:
         try:
-            return original(*args, **kwargs)
+            given = partial(_given, follower)
+            return original(*map(given, args), **{k: given(v) for k, v in kwargs.items()})
         except Exception:
             # Compiled code may report a refusal as any error. And it has already run some of the
             # user's code, so the substitute can't just take over from here.
@@ -50,6 +54,43 @@ def _call(follower: Follower, original: Any, substitute: Any, /, *args: Any, **k
         return follower.hooks.call(substitute)(*args, **kwargs)
     except CannotSubstitute as error:
         raise _refusal(follower, str(error)) from None
+
+
+def _given(follower: Follower, value: Any) -> Any:
+    """An argument of the original. `solve_ivp` takes a list of functions as its events."""
+    if type(value) in (list, tuple):
+        members = list(follower.hooks.iterate(value))
+        if members and all(map(_is_users_callable, members)):
+            return type(value)(_OnRealValues(follower, member) for member in members)
+    return _OnRealValues(follower, value) if _is_users_callable(value) else value
+
+
+def _is_users_callable(value: Any) -> bool:
+    return isinstance(value, FunctionType | MethodType | partial) or (
+        callable(value) and catalog.is_record(value)
+    )
+
+
+class _OnRealValues:
+    """The user's function as a solver sees it, with attributes such as an event's `terminal`."""
+
+    def __init__(self, follower: Follower, function: Any) -> None:
+        self._hooks, self._function = follower.hooks, function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # A tuple of functions may be `args`, which the solver hands back to the user's code.
+        args = tuple(a._function if type(a) is _OnRealValues else a for a in args)
+        hooks = self._hooks
+        return _real(hooks.call(self._function)(*hooks.result(args), **hooks.result(kwargs)))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _real(self._hooks.attribute(self._function, name))
+
+
+def _real(value: Any) -> Any:
+    return replaced(value, lambda leaf: concrete(leaf, "a solver needs real values"))
 
 
 def _refusal(follower: Follower, what: str) -> Exception:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from pyad._core import Buffer, Expr
@@ -20,6 +20,7 @@ class Activity:
         self.flows: list[tuple[Expr | Buffer, Expr | Sequence[Buffer]]] = []
         self._active: set[Buffer] = set()
         self._readers: defaultdict[Buffer, list[Buffer]] = defaultdict(list)
+        self._sources: defaultdict[Buffer, list[Buffer]] = defaultdict(list)
 
     def activate(self, buffer: Buffer) -> None:
         pending = [buffer]
@@ -38,14 +39,28 @@ class Activity:
 
     def reaches(self, buffers: Iterable[Buffer]) -> bool:
         """Whether any of `buffers` may carry a derivative."""
+        self._follow()
+        return not self._active.isdisjoint(buffers)
+
+    def sources(self, buffers: Iterable[Buffer], stops: Container[Buffer]) -> set[Buffer]:
+        """`buffers` and all that flows into them, looking no further back than `stops`."""
+        self._follow()
+        found, pending = set(), _floating(buffers)
+        while pending:
+            if (buffer := pending.pop()) not in found:
+                found.add(buffer)
+                pending += () if buffer in stops else self._sources.get(buffer, ())
+        return found
+
+    def _follow(self) -> None:
         for targets, sources in self.flows:
             for target in _floating(targets.buffers if isinstance(targets, Expr) else [targets]):
                 self._connect(target, sources.buffers if isinstance(sources, Expr) else sources)
         self.flows.clear()
-        return not self._active.isdisjoint(buffers)
 
     def _connect(self, target: Buffer, sources: Iterable[Buffer]) -> None:
-        for source in _floating(sources):
+        self._sources[target] += (sources := _floating(sources))
+        for source in sources:
             if source in self._active:
                 self.activate(target)
                 return

@@ -1,0 +1,314 @@
+"""All that one rank sends and receives in one call, from its first greeting to its last letter."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import threading
+import time
+import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyad.errors import CommunicationError
+from pyad.mpi.derivatives import Derivatives
+from pyad.mpi.links import Kind, Link, Message, Ticket, read
+
+if TYPE_CHECKING:
+    from pyad.mpi.mailbox import Mailbox
+
+# The tags of collectives, which no tag of the user's matches. SPREAD goes to all ranks alike.
+COLLECTIVE, SPREAD = -1, -2
+
+_SPINS = 20
+_let_others_run = getattr(os, "sched_yield", lambda: time.sleep(0))
+_running = threading.local()
+
+
+class Caller:
+    """One prep. It numbers its calls on each communicator."""
+
+    def __init__(self, function: str) -> None:
+        self.function = function
+        self.tickets: dict[Mailbox, Ticket] = {}
+        """The latest."""
+
+    def next_ticket(self, mailbox: Mailbox, *, is_preparing: bool) -> Ticket:
+        if mailbox not in self.tickets:
+            self.tickets = {other: t for other, t in self.tickets.items() if other.comm}
+            mailbox.preparations[self.function] += 1
+            name = zlib.crc32(self.function.encode(errors="replace"))
+            self.tickets[mailbox] = Ticket(name, mailbox.preparations[self.function], 0)
+        last = self.tickets[mailbox]
+        self.tickets[mailbox] = last._replace(call=0 if is_preparing else last.call + 1)
+        return self.tickets[mailbox]
+
+
+@dataclass(eq=False)
+class Receive:
+    """A posted receive. None stands for any source, or any tag of the user's."""
+
+    mailbox: Mailbox
+    source: int | None
+    tag: int | None
+    message: Message | None = None
+
+    def matches(self, message: Message) -> bool:
+        return (
+            message.link.mailbox is self.mailbox
+            and self.source in (None, message.link.peer)
+            and (message.tag >= 0 if self.tag is None else message.tag == self.tag)
+        )
+
+
+class Conversation:
+    """It is the current one inside its `with` block. Leaving that settles with the other ranks.
+
+    `suspects` gives the communicators that the call might have gone on to use, should it fail.
+    """
+
+    def __init__(
+        self, caller: Caller, suspects: Callable[[], Iterable[Any]], *, is_preparing: bool = False
+    ) -> None:
+        self.is_preparing = is_preparing
+        self.derivatives = Derivatives(self)
+        self.undo: Callable[[], None] = lambda: None
+        """Called if the call fails in the end, after this rank's own part has succeeded."""
+        self.counts_losses = False
+        """Whether the operator supplies its own seed, as `gradient` does."""
+        self.requests: dict[int, Receive] = {}
+        """The receives that `f` has started and not waited for, by their ids."""
+        self.latest: Message | None = None
+        """What the forward sweep last received."""
+        self.spread_on: dict[Mailbox, None] = {}
+        """In order, the communicators on which all ranks have been given the same data."""
+        self._caller, self._suspects = caller, suspects
+        self._tickets: dict[Mailbox, Ticket] = {}
+        self._links: dict[tuple[Mailbox, int], Link] = {}
+        self._unopened: list[Link] = []
+        self._posted: list[Receive] = []
+        self._unexpected: list[Message] = []
+        self._untaken = 0
+        self._roll = 0, 0
+        """As sets of bits, the world ranks that are known to be done, and to be in the call."""
+        self._failure: str | None = None
+        """What has stopped another rank."""
+
+    def __enter__(self) -> Conversation:
+        self._outer, _running.conversation = getattr(_running, "conversation", None), self
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            if error is None and self._links:
+                self._agree()
+        except BaseException as late:
+            error = late
+            self.undo()
+            raise
+        finally:
+            _running.conversation = self._outer
+            del self.derivatives  # It refers back to this, and its log may be large.
+            try:
+                self._leave(error)
+            finally:
+                for mailbox in () if self.is_preparing else self._tickets:
+                    mailbox.in_use.release()
+
+    def join(self, comm: Any) -> Mailbox:
+        """The mailbox of a communicator that this call uses."""
+        for mailbox in self._tickets:
+            if mailbox.comm is comm:
+                return mailbox
+        from pyad.mpi.mailbox import mailbox_of
+
+        mailbox = mailbox_of(comm)
+        if mailbox not in self._tickets:
+            if not self.is_preparing and not mailbox.in_use.acquire(blocking=False):
+                raise CommunicationError(
+                    "Two of pyad's calls are using one communicator at once.\n"
+                    "Give each thread, rule or callback its own, from comm.Dup()."
+                )
+            ticket = self._caller.next_ticket(mailbox, is_preparing=self.is_preparing)
+            self._tickets[mailbox] = ticket
+        return mailbox
+
+    def link(self, mailbox: Mailbox, peer: int) -> Link:
+        """The link to a rank, which is greeted the first time."""
+        link = self._links.get((mailbox, peer))
+        if link is None:
+            link = self._links[mailbox, peer] = Link(mailbox, peer)
+            self._unopened.append(link)
+            mailbox.greet(peer, self._tickets[mailbox])
+        return link
+
+    # The messages of `f`
+
+    def send(self, comm: Any, dest: int, tag: int, data: Any) -> int:
+        """Send without waiting. Gives the message's number on its link."""
+        link = self.link(self.join(comm), dest)
+        if tag == SPREAD:
+            self.spread_on[link.mailbox] = None
+        link.send(Kind.VALUE, tag, data)
+        link.sent += 1
+        if self._unopened:
+            self._poll()
+        return link.sent - 1
+
+    def post(self, comm: Any, source: int | None, tag: int | None) -> Receive:
+        """Start a receive. Receives and messages match in order, as in MPI."""
+        receive = Receive(self.join(comm), source, tag)
+        self._untaken += 1
+        if source is not None:
+            self.link(receive.mailbox, source)
+        if tag == SPREAD:
+            self.spread_on[receive.mailbox] = None
+        for k, message in enumerate(self._unexpected):
+            if receive.matches(message):
+                receive.message = self._unexpected.pop(k)
+                return receive
+        self._posted.append(receive)
+        return receive
+
+    def take(self, receive: Receive) -> Message:
+        """Wait for a receive."""
+        link = None if receive.source is None else self._links[receive.mailbox, receive.source]
+        message: Message = self.wait(lambda: receive.message, link)
+        self._untaken -= 1
+        return message
+
+    def wait(self, find: Callable[[], Any], sender: Link | None = None) -> Any:
+        """What `find` gives, once that is true and this rank's sends are out.
+
+        A large letter moves only while its sender is in MPI, so leaving sooner would stall a peer.
+        """
+        spins = 0
+        while not ((found := find()) and self._is_flushed()):
+            if self._failure:
+                raise CommunicationError(f"Another rank has failed. {self._failure}")
+            if not found and sender is not None and sender.is_done:
+                raise CommunicationError(
+                    f"Rank {sender.peer} has finished its call, and this rank is still waiting "
+                    "for it.\nMatch every send with a receive inside the function, and call the "
+                    "same operator, with as many seeds, on all ranks."
+                )
+            self._poll()
+            spins += 1
+            if spins > _SPINS:
+                _let_others_run()
+        return found
+
+    def _is_flushed(self) -> bool:
+        for mailbox in self._tickets:
+            if not mailbox.is_flushed():
+                return False
+        return True
+
+    def _poll(self) -> None:
+        for receive in self._posted:
+            if receive.source is None:
+                self._answer_anyone(receive.mailbox)
+        for link in list(self._unopened):
+            self._try_to_open(link)
+        for mailbox in self._tickets:
+            while found := mailbox.collect():
+                self._sort(self._links[mailbox, found[0]], *read(found[1]))
+
+    def _answer_anyone(self, mailbox: Mailbox) -> None:
+        mailbox.listen()
+        for rank in mailbox.callers():
+            self.link(mailbox, rank)
+        for rank in range(mailbox.size):
+            self._failure = self._failure or mailbox.failure(rank, self._tickets[mailbox])
+
+    def _try_to_open(self, link: Link) -> None:
+        mailbox = link.mailbox
+        mailbox.listen()
+        # A greeting that follows a failure belongs to a later call.
+        if failure := mailbox.failure(link.peer, self._tickets[mailbox]):
+            self._failure, link.has_ended = self._failure or failure, True
+        elif greeting := mailbox.take_greeting(link.peer):
+            link.open(greeting)
+        else:
+            return
+        self._unopened.remove(link)
+
+    def _sort(self, link: Link, kind: int, key: int, data: np.ndarray) -> None:
+        if kind == Kind.VALUE:
+            message = Message(link, link.received, key, data)
+            link.received += 1
+            for k, receive in enumerate(self._posted):
+                if receive.matches(message):
+                    self._posted.pop(k).message = message
+                    return
+            self._unexpected.append(message)
+        elif kind <= Kind.COTANGENT:
+            link.derivatives[kind, key].append(data)
+        elif kind == Kind.DONE:
+            link.is_done = True
+        elif kind == Kind.ROLL_CALL:
+            self._extend_roll(*pickle.loads(data.data))
+        else:
+            link.has_ended = True
+            self._failure = self._failure or data.tobytes().decode() or None
+
+    # The end of the call
+
+    def _agree(self) -> None:
+        """Return once all the ranks that are connected to this one have succeeded."""
+        self._posted.clear()
+        links = list(self._links.values())
+        for link in links:
+            link.send(Kind.DONE)
+        self.wait(lambda: not self._unopened and all(link.is_done for link in links))
+        if self._unexpected or self._untaken or any(link.derivatives for link in links):
+            raise CommunicationError(
+                "The call has ended with a message that was not received, or a request that was "
+                "not waited for.\nComplete all communication inside the function, and call the "
+                "same operator, with as many seeds, on all ranks."
+            )
+        own = 1 << links[0].mailbox.world_rank
+        self._extend_roll(own, own | sum({1 << (link.world_rank or 0) for link in links}))
+        told = None
+        while told is None or told[0] != told[1]:
+            told = self.wait(lambda told=told: self._roll != told and self._roll)  # type: ignore[misc]
+            for link in links:
+                link.send(Kind.ROLL_CALL, data=pickle.dumps(told))
+
+    def _extend_roll(self, done: int, present: int) -> None:
+        self._roll = self._roll[0] | done, self._roll[1] | present
+
+    def _leave(self, error: BaseException | None) -> None:
+        """Exchange last letters, and tell the ranks that might yet wait for this one of `error`."""
+        text = "" if error is None else self._report(error)
+        self._posted.clear()
+        links = list(self._links.values())
+        for link in links:
+            link.send(Kind.END, data=text.encode(errors="replace"))
+        while links and not (
+            not self._unopened and all(link.has_ended for link in links) and self._is_flushed()
+        ):
+            self._poll()
+            _let_others_run()
+
+    def _report(self, error: BaseException) -> str:
+        for comm in self._suspects():
+            try:
+                self.join(comm)
+            except CommunicationError:
+                continue  # It belongs to the call around this one, which will speak for both.
+        text = self._failure or ""
+        for mailbox, ticket in self._tickets.items():
+            text = text or f"Rank {mailbox.world_rank} raised {type(error).__name__}: {error}"
+            greeted = {peer for other, peer in self._links if other is mailbox}
+            mailbox.report(set(range(mailbox.size)) - greeted, ticket, text)
+        return text
+
+
+def current_conversation() -> Conversation:
+    """The conversation of the call that this thread is in."""
+    conversation: Conversation = _running.conversation
+    return conversation

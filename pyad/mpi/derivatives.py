@@ -1,0 +1,52 @@
+"""Tangents, which follow the message that they belong to, and cotangents, which go back along it.
+
+They are matched by that message's number, so neither tags nor the order of waits matter.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyad.mpi.links import Kind
+
+if TYPE_CHECKING:
+    from pyad.mpi.conversation import Conversation
+
+
+class Derivatives:
+    """Those of one call. Sweeps that run again send nothing twice, and receive from a log."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+        self._log: list[np.ndarray | None] = []
+        self._position: int | None = 0
+
+    def rewind(self) -> None:
+        """The call's sweeps are about to start from the first."""
+        self._position = 0
+
+    def mute(self) -> None:
+        """Until the next `rewind`, send nothing and receive zeros."""
+        self._position = None
+
+    def send(self, comm: Any, peer: int, kind: Kind, number: int, data: np.ndarray) -> None:
+        if self._position is None:
+            return
+        if self._position == len(self._log):
+            self._conversation.link(self._conversation.join(comm), peer).send(kind, number, data)
+            self._log.append(None)
+        self._position += 1
+
+    def receive(self, comm: Any, peer: int, kind: Kind, number: int) -> Any:
+        if self._position is None:
+            return 0.0
+        if self._position == len(self._log):
+            link, key = self._conversation.link(self._conversation.join(comm), peer), (kind, number)
+            queue = self._conversation.wait(lambda: link.derivatives.get(key), link)
+            self._log.append(queue.popleft())
+            if not queue:
+                del link.derivatives[key]
+        self._position += 1
+        return self._log[self._position - 1]

@@ -1,0 +1,141 @@
+"""mpi4py's ways to name memory: an array, or a list of it with counts, displacements and a type."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from mpi4py import MPI
+
+from pyad.record import lists
+from pyad.record.adoption import Refused
+from pyad.tracing import PARAMETER, Array, Scalar, concrete
+from pyad.tracing.demand import fixed_shape
+from pyad.tracing.elements import real
+
+if TYPE_CHECKING:
+    from pyad.record.follower import Follower
+
+_NOTHING = np.empty(0, np.uint8)
+
+
+def integer(follower: Follower, value: Any, what: str) -> int:
+    """A rank or a count, which is a constant of the recording."""
+    if type(value) is Scalar and value.depth == PARAMETER and value.dtype.kind in "iu":
+        # Evaluating it would run the messages before it, which preparing can't.
+        follower.inputs.fix_integers([real(value.expr)])
+    return operator.index(concrete(value, f"{what} is not the same on every trip"))
+
+
+def whole(follower: Follower, spec: Any) -> Any:
+    """The C-contiguous view that a buffer with one count names."""
+    array, count, start, unit = _parts(follower, spec, (tuple, list))
+    if count is None and start is None:
+        return array
+    return _cut(follower, array, unit, start or 0, count)
+
+
+def blocks(follower: Follower, spec: Any, size: int) -> list[Any]:
+    """A flat view for each rank, of a buffer whose count is that of one block."""
+    array, count, start, unit = _parts(follower, spec, (tuple, list))
+    rest = _cut(follower, array, unit, start or 0, None)
+    if count is None and len(rest) % size:
+        raise ValueError(
+            f"message: cannot infer count, {len(rest)} entries don't make {size} equal blocks"
+        )
+    count = len(rest) * unit // size if count is None else count
+    return [_cut(follower, rest, unit, rank * count, count) for rank in range(size)]
+
+
+def varying_blocks(follower: Follower, spec: Any, size: int) -> list[Any]:
+    """As `blocks`, for the calls whose names end in v."""
+    array, counts, starts, unit = _parts(follower, spec, (tuple,))
+    if counts is None:
+        each, extra = divmod(array.size * unit, size)
+        counts = [each + (rank < extra) for rank in range(size)]
+    counts = _one_each(follower, counts, [1] * size)
+    if starts is None:
+        starts = [0, *itertools.accumulate(counts[:-1])]
+    pairs = zip(_one_each(follower, starts, list(range(size))), counts, strict=True)
+    return [_cut(follower, array, unit, start, count) for start, count in pairs]
+
+
+def _one_each(follower: Follower, given: Any, multiples: list[int]) -> list[int]:
+    """Counts or displacements. A single int stands for those `multiples` of it."""
+    if isinstance(given, int | np.integer | Scalar):
+        return [integer(follower, given, "a count") * k for k in multiples]
+    if isinstance(given, Array):
+        given = concrete(given, "the counts of a collective").tolist()
+    found = [integer(follower, item, "a count") for item in follower.hooks.iterate(given)]
+    if len(found) != len(multiples):
+        raise ValueError(f"expecting {len(multiples)} items, got {len(found)}")
+    return found
+
+
+def _parts(follower: Follower, spec: Any, pairs: tuple[type, ...]) -> tuple[Any, Any, Any, int]:
+    """The array, count and displacement, and how many of the spec's items make one element."""
+    count = start = datatype = None
+    if isinstance(spec, list | tuple):
+        if isinstance(spec, list):
+            lists.open_list(follower, spec)
+        if not 2 <= len(spec) <= 4:
+            raise ValueError("message: expecting 2 to 4 items")
+        spec, *rest = spec
+        if len(rest) > 1 or isinstance(rest[0], MPI.Datatype | str):
+            datatype = rest.pop()
+        if len(rest) == 1 and isinstance(rest[0], pairs):
+            rest = list(follower.hooks.iterate(rest[0]))
+        count, start = [*rest, None, None][:2]
+    array = _in_memory_order(follower, spec)
+    return array, count, start, 1 if spec is None else _unit(follower, array.dtype, datatype)
+
+
+def _in_memory_order(follower: Follower, array: Any) -> Any:
+    if array is None:
+        return follower.hooks.result(_NOTHING)
+    if type(array) is Refused:
+        array.refuse()
+    if isinstance(array, Scalar | np.generic):
+        array = np.reshape(array, 1)
+    if isinstance(array, np.ndarray):
+        follower.inputs.met_unhooked(array, is_write=True)
+    elif isinstance(array, Array):
+        array = fixed_shape(array)
+    else:
+        cause = f"pyad can't follow a message whose buffer is a {type(array).__name__}."
+        raise follower.refusal(cause, "Use a NumPy array.")
+    if not (array.flags.c_contiguous or array.flags.f_contiguous):
+        raise ValueError("ndarray is not contiguous")
+    return array if array.flags.c_contiguous else array.T
+
+
+def _unit(follower: Follower, dtype: np.dtype[Any], datatype: Any) -> int:
+    if datatype is None:
+        return 1
+    if isinstance(datatype, str):
+        named = np.dtype(datatype)
+    else:
+        named = np.dtype((datatype.is_predefined and datatype.typestr) or "V")
+    if named == dtype:
+        return 1
+    is_bytes = datatype == MPI.BYTE
+    if is_bytes or (dtype.kind == "c" and named == np.finfo(dtype).dtype):
+        return dtype.itemsize // named.itemsize
+    what = "a derived datatype" if named.kind == "V" else f"a datatype of {named}"
+    raise follower.refusal(
+        f"pyad can't follow a message with {what}, in an array of {dtype}.",
+        "Copy the elements into a contiguous array, and send that as its own type.",
+    )
+
+
+def _cut(follower: Follower, array: Any, unit: int, start: Any, count: Any) -> Any:
+    start, end = integer(follower, start, "a displacement"), array.size * unit
+    stop = end if count is None else start + integer(follower, count, "a count")
+    if not 0 <= start <= stop <= end:
+        raise ValueError(f"message: entries {start} to {stop} are not within a buffer of {end}")
+    if start % unit or stop % unit:
+        cause = "pyad can't follow a message that holds a part of an element."
+        raise follower.refusal(cause, "Send the array as its own type.")
+    return array.reshape(-1)[start // unit : stop // unit]

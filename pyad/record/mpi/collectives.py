@@ -1,0 +1,136 @@
+"""Collectives, in terms of sends and receives. Sums and broadcasts go along a binomial tree."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from pyad.mpi.conversation import COLLECTIVE, SPREAD
+from pyad.record.mpi.messages import Channel
+from pyad.tracing import Array
+
+_UFUNCS = [
+    (MPI.SUM, np.add), (MPI.PROD, np.multiply), (MPI.MAX, np.maximum), (MPI.MIN, np.minimum),
+    (MPI.LAND, np.logical_and), (MPI.LOR, np.logical_or), (MPI.LXOR, np.logical_xor),
+    (MPI.BAND, np.bitwise_and), (MPI.BOR, np.bitwise_or), (MPI.BXOR, np.bitwise_xor),
+]  # fmt: skip
+
+
+def ufunc_of(op: Any) -> np.ufunc | None:
+    """What NumPy calls one of MPI's reductions."""
+    return next((ufunc for known, ufunc in _UFUNCS if isinstance(op, MPI.Op) and known == op), None)
+
+
+def reduce(channel: Channel, data: Any, op: Any, root: int, *, converts: bool = False) -> Any:
+    """The combination of all ranks' data at `root`, and None elsewhere."""
+    ufunc = ufunc_of(op)
+    if ufunc is None:
+        raise channel.follower.refusal(
+            f"pyad can't follow `{channel.name}` with this operation.",
+            "Gather the data, and reduce it with NumPy.",
+        )
+    parent, children = _family(channel, root)
+    if ufunc in (np.maximum, np.minimum):  # In one step, so that ties share equally.
+        parent = None if parent is None else root
+        children = [rank for rank in range(channel.size) if rank != root and parent is None]
+    parts = [
+        data,
+        *(channel.receive_like(data, r, COLLECTIVE, converts=converts) for r in children),
+    ]
+    total = data
+    if children and ufunc in (np.maximum, np.minimum):
+        total = ufunc.reduce(np.stack(parts), keepdims=True).reshape(data.shape)
+    else:
+        for part in parts[1:]:
+            total = ufunc(total, part)
+            total = total if converts else total.astype(data.dtype)
+    if parent is None:
+        return total
+    channel.send(total, parent, COLLECTIVE)
+    return None
+
+
+def broadcast(channel: Channel, data: Any, root: int, *, converts: bool = False) -> Any:
+    """The root's data. Other ranks give an array like it."""
+    parent, children = _family(channel, root)
+    if parent is not None:
+        data = channel.receive_like(data, parent, SPREAD, converts=converts)
+    for child in reversed(children):
+        channel.send(data, child, SPREAD)
+    return data
+
+
+def allreduce(channel: Channel, data: Any, op: Any, *, converts: bool = False) -> Any:
+    """The combination of all ranks' data, bit for bit the same on each."""
+    total = reduce(channel, data, op, 0, converts=converts)
+    return broadcast(channel, data if total is None else total, 0, converts=converts)
+
+
+def gather(channel: Channel, data: Any, blocks: Sequence[Any] | None, root: int) -> None:
+    """Fill the root's `blocks`. Its own is in place if its `data` is None."""
+    if blocks is None:
+        channel.send(data, root, COLLECTIVE)
+    else:
+        exchange(channel, {} if data is None else {root: data}, dict(enumerate(blocks)))
+
+
+def scatter(channel: Channel, blocks: Sequence[Any] | None, target: Any, root: int) -> None:
+    """Deal out the root's `blocks`. Its own stays in place if its `target` is None."""
+    outgoing = dict(enumerate(blocks or ()))
+    exchange(channel, outgoing, {} if target is None else {root: target})
+
+
+def allgather(channel: Channel, data: Any, blocks: Sequence[Any]) -> None:
+    """Fill all ranks' `blocks`."""
+    gather(channel, data, blocks if channel.rank == 0 else None, 0)
+    joined, start = broadcast(channel, np.concatenate(blocks), 0), 0
+    for block in blocks if channel.rank else ():
+        block[...] = joined[start : start + len(block)]
+        start += len(block)
+
+
+def exchange(channel: Channel, outgoing: dict[int, Any], incoming: dict[int, Any]) -> None:
+    """Send and receive by rank. All is sent before anything is overwritten."""
+    own = channel.rank
+    for rank, data in outgoing.items():
+        if rank != own:
+            channel.send(data, rank, COLLECTIVE)
+    if own in outgoing and own in incoming:
+        data, target = outgoing[own].reshape(-1), incoming[own].reshape(-1)
+        if data.dtype != target.dtype or len(data) > len(target):
+            raise MPI.Exception(MPI.ERR_TRUNCATE)
+        target[: len(data)] = data
+    for rank, target in incoming.items():
+        if rank != own:
+            channel.receive_into(target, rank, COLLECTIVE)
+
+
+def barrier(channel: Channel) -> None:
+    """Wait for all ranks."""
+    token = channel.follower.hooks.result(np.zeros(1, np.int64))
+    parent, children = _family(channel, 0)
+    for child in children:
+        channel.receive_like(token, child, COLLECTIVE)
+    if parent is not None:
+        channel.send(token, parent, COLLECTIVE)
+        channel.receive_like(token, parent, COLLECTIVE)
+    for child in children:
+        channel.send(token, child, COLLECTIVE)
+
+
+def note_shared(channel: Channel, array: Any, *, is_combined: bool) -> None:
+    """All ranks now hold the same in `array`: one rank's data, or a combination of them all."""
+    shared = channel.follower.traffic.shared
+    for plain in array.alternatives if isinstance(array, Array) else ():
+        shared[plain.storage.buffer] = is_combined or shared.get(plain.storage.buffer, False)
+
+
+def _family(channel: Channel, root: int) -> tuple[int | None, list[int]]:
+    """This rank's parent, and its children from the smallest subtree to the largest."""
+    size = channel.size
+    place = (channel.rank - root) % size
+    span = place & -place or size
+    steps = [1 << k for k in range(size.bit_length()) if 1 << k < min(span, size - place)]
+    parent = (channel.rank - span) % size if place else None
+    return parent, [(channel.rank + step) % size for step in steps]

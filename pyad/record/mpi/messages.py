@@ -1,0 +1,262 @@
+"""One send and one receive, as calls in the IR whose derivatives are again such calls.
+
+Each gives an *address*: the peer, the message's number on their link, and its count of reals.
+The derivative's message goes by that address, so the tape holds three ints for each message.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pyad import _core
+from pyad.errors import CommunicationError
+from pyad.mpi.conversation import Conversation, current_conversation
+from pyad.mpi.links import Kind, Message
+from pyad.mpi.objects import users_tag
+from pyad.record.journal import current_journal
+from pyad.record.signals import Postponed
+from pyad.record.sources import Place
+from pyad.tracing import Scalar, allocate, concrete
+from pyad.tracing.arrays import compute, real_form
+from pyad.tracing.elements import INT, axes, real
+
+if TYPE_CHECKING:
+    from pyad.record.follower import Follower
+
+_Buffers = Sequence[np.ndarray]
+_Routine = Callable[[Conversation, _Buffers, _Buffers], None]
+_Spec = tuple[Sequence[int], np.dtype[Any]]
+_ADDRESS: _Spec = (3,), INT
+_NO_DERIVATIVE = -1  # as a message's number
+_FLOATS = -1  # as its count: floats have come for a receive of ints
+
+
+class Channel:
+    """A communicator, in the middle of a recording or a replay. Data is arrays of either."""
+
+    def __init__(self, follower: Follower, comm: Any, name: str) -> None:
+        self.follower = follower
+        self.comm = comm
+        self.name = name
+        """That of the user's call."""
+        self.rank, self.size = comm.Get_rank(), comm.Get_size()
+        follower.locate()
+        follower.has_effects = True
+        follower.traffic.calls += 1
+        current_conversation().join(comm)
+
+    def send(self, data: Any, dest: int, tag: Any) -> None:
+        comm, tag_of = self.comm, _reader(tag)
+
+        def routine(conversation: Conversation, inputs: _Buffers, outputs: _Buffers) -> None:
+            send = partial(conversation.send, comm, dest, tag_of(inputs), inputs[0])
+            outputs[0][:] = dest, current_journal().once(send), inputs[0].size
+
+        inputs = [data, *_traced(tag)]
+        self._emit(routine, inputs, [_ADDRESS], sends=data.dtype.kind in "fc" or None)
+
+    def post(self, source: int | None, tag: Any) -> Any:
+        """Start a receive. Gives its id."""
+        comm, tag_of = self.comm, _reader(tag)
+
+        def routine(conversation: Conversation, inputs: _Buffers, outputs: _Buffers) -> None:
+            def post() -> int:
+                receive = conversation.post(comm, source, tag_of(inputs))
+                conversation.requests[id(receive)] = receive
+                return id(receive)
+
+            outputs[0][...] = current_journal().once(post)
+
+        return self._emit(routine, _traced(tag), [((), INT)])[0]
+
+    def wait(self, posted: Any, target: Any) -> None:
+        """Finish a receive, into a contiguous array."""
+
+        def take(conversation: Conversation, inputs: _Buffers) -> Message:
+            return conversation.take(conversation.requests.pop(int(inputs[0])))
+
+        self._fill(target, *self._receive(take, [posted], target))
+
+    def receive_into(self, target: Any, source: int | None, tag: Any) -> None:
+        """Receive into a contiguous array. A shorter message fills its start."""
+        self._fill(target, *self._receive(self._taker(source, tag), _traced(tag), target))
+
+    def receive_like(self, like: Any, source: int, tag: int, *, converts: bool = False) -> Any:
+        """A new array. If it `converts`, the peer may have another dtype, and ints give way."""
+        data, count = self._receive(self._taker(source, tag), [], like, converts=converts)
+        if converts and like.dtype.kind not in "fc":
+            if not self._assume(count != _FLOATS, "no other rank has a float here"):
+                return self._receive(None, [], like.astype(float), converts=True)[0]
+        if not self._assume(count == _reals(like), "the ranks' buffers have one size"):
+            raise CommunicationError(self._mismatch(f"Rank {source} has a shorter buffer."))
+        return data
+
+    def _taker(self, source: int | None, tag: Any) -> Callable[[Conversation, _Buffers], Message]:
+        comm, tag_of = self.comm, _reader(tag)
+        return lambda c, inputs: c.take(c.post(comm, source, tag_of(inputs)))
+
+    def _receive(
+        self,
+        take: Callable[[Conversation, _Buffers], Message] | None,
+        inputs: list[Any],
+        like: Any,
+        *,
+        converts: bool = False,
+    ) -> tuple[Any, Any]:
+        """The data, and its count of reals. With no `take`, the latest message is read again."""
+        misfit = self._mismatch("Rank {} has sent {} {} values, where there is room for {} {}.")
+
+        def routine(conversation: Conversation, inputs: _Buffers, outputs: _Buffers) -> None:
+            if take is not None:
+                conversation.latest = current_journal().once(partial(take, conversation, inputs))
+            assert conversation.latest is not None
+            (link, number, _, data), room = conversation.latest, outputs[1].reshape(-1)
+            count, is_float = data.size, data.dtype.kind == "f"
+            if count > room.size or (count and data.dtype != room.dtype and not converts):
+                facts = link.peer, count, data.dtype, room.size, room.dtype
+                head, _, tail = misfit.partition("\n")
+                raise CommunicationError(f"{head.format(*facts)}\n{tail}")
+            if is_float and room.dtype.kind != "f":
+                count, data = _FLOATS if count else 0, data[:0]
+            room[: data.size], room[data.size :] = data, 0
+            outputs[0][:] = link.peer, number if is_float else _NO_DERIVATIVE, count
+
+        is_float = like.dtype.kind in "fc"
+        outputs = [_ADDRESS, (like.shape, like.dtype)]
+        address, data = self._emit(routine, inputs, outputs, sends=False if is_float else None)
+        return data, address[2]
+
+    def _fill(self, target: Any, data: Any, count: Any) -> None:
+        if self._assume(count == _reals(target), "a message fills its buffer"):
+            target[...] = data
+        else:
+            cause = "a message is shorter than its buffer"
+            length = concrete(count, cause) // (1 + (target.dtype.kind == "c"))
+            target.reshape(-1)[:length] = data.reshape(-1)[:length]
+
+    def _assume(self, condition: Any, cause: str) -> bool:
+        if isinstance(condition, Scalar):
+            return self.follower.trace.assume(real(condition.expr), cause)
+        return bool(condition)
+
+    def _mismatch(self, cause: str) -> str:
+        return self.follower.trace.explain(
+            cause, f"Give `{self.name}` buffers of one dtype and size on both ranks."
+        )
+
+    def _emit(
+        self,
+        routine: _Routine,
+        inputs: Sequence[Any],
+        outputs: Sequence[_Spec],
+        sends: bool | None = None,
+    ) -> list[Any]:
+        """`sends` tells which way any floats go: from the first input, or to the last output."""
+
+        def run(arguments: _Buffers, results: _Buffers) -> None:
+            conversation = current_conversation()
+            if not conversation.is_preparing:
+                routine(conversation, arguments, results)
+            elif len(results) > 1:
+                raise Postponed
+            else:
+                results[0][...] = 0
+
+        follower = self.follower
+        if not follower.is_traced:
+            made = [np.empty(*spec) for spec in outputs]
+            run([real_form(np.array(x, order="C")) for x in inputs], list(map(real_form, made)))
+            return made
+        given = [compute(x.dims, x.dtype, x.element(axes(len(x.dims)))) for x in inputs]
+        traced = [allocate(*spec, name=self.name) for spec in outputs]
+        ins, outs = ([x.storage.buffer for x in arrays] for arrays in (given, traced))
+        if sends is None:
+            follower.trace.call(self.name, run, ins, outs, effect=True, observer=True)
+            return traced
+        rules = _Rules(_Origin(self.name, follower.place, self.comm), ins, outs, outs[0], sends)
+        follower.trace.call(self.name, run, ins, outs, exchange=True, **rules.options())
+        if not sends and (follower.request.wrt or follower.request.params):
+            follower.trace.activity.activate(outs[1])  # The sender's data may be differentiated.
+            follower.traffic.received.add(outs[1])
+        return traced
+
+
+class _Origin(NamedTuple):
+    """The user's call."""
+
+    name: str
+    place: Place
+    comm: Any
+
+
+class _Rules:
+    """The derivatives of a call that `sends` its first input, or else receives its last output."""
+
+    def __init__(
+        self,
+        origin: _Origin,
+        inputs: list[_core.Buffer],
+        outputs: list[_core.Buffer],
+        address: _core.Buffer,
+        sends: bool,
+    ) -> None:
+        self.origin, self.sends = origin, sends
+        self.operands = inputs + outputs
+        self.address = self.operands.index(address)
+        self.data = inputs[0] if sends else outputs[-1]
+
+    def options(self) -> dict[str, Any]:
+        return {
+            "pullback": partial(self._function, Kind.COTANGENT, not self.sends),
+            "pushforward": partial(self._function, Kind.TANGENT, self.sends),
+        }
+
+    def _function(self, kind: Kind, sends: bool, *activity: list[bool]) -> _core.Function:
+        (name, place, comm), like = self.origin, self.data
+        builder = _core.Builder(name)
+        builder.at(*place)
+        address = [builder.input(b.name, b.dtype, b.shape) for b in self.operands][self.address]
+        if sends:
+            inputs, outputs = [builder.input(name, like.dtype, like.shape), address], []
+        else:
+            inputs, outputs = [address], [builder.result(name, like.dtype, like.shape)]
+        routine = partial(_send_derivative if sends else _receive_derivative, comm, kind)
+        rules = _Rules(self.origin, inputs, outputs, address, sends)
+        builder.call(name, routine, inputs, outputs, exchange=True, **rules.options())
+        return builder.finish()
+
+
+def _send_derivative(comm: Any, kind: Kind, inputs: _Buffers, _: _Buffers) -> None:
+    peer, number, count = inputs[1].tolist()
+    if number != _NO_DERIVATIVE:
+        data = inputs[0].reshape(-1)[:count]
+        current_conversation().derivatives.send(comm, peer, kind, number, data)
+
+
+def _receive_derivative(comm: Any, kind: Kind, inputs: _Buffers, outputs: _Buffers) -> None:
+    (peer, number, count), room = inputs[0].tolist(), outputs[0].reshape(-1)
+    if number == _NO_DERIVATIVE:
+        count = 0
+    else:
+        room[:count] = current_conversation().derivatives.receive(comm, peer, kind, number)
+    room[count:] = 0
+
+
+def _reals(array: Any) -> int:
+    return math.prod(array.shape) * (1 + (array.dtype.kind == "c"))
+
+
+def _traced(tag: Any) -> list[Any]:
+    return [tag] if isinstance(tag, Scalar) else []
+
+
+def _reader(tag: Any) -> Callable[[_Buffers], Any]:
+    """How a routine finds a tag, which is its last input if it is traced."""
+    if isinstance(tag, Scalar):
+        return lambda inputs: users_tag(int(inputs[-1]))
+    return lambda _: tag

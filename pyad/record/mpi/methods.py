@@ -1,0 +1,280 @@
+"""What runs in place of each of mpi4py's calls. The names and arguments are mpi4py's own."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from mpi4py import MPI
+
+from pyad.mpi import objects
+from pyad.record import effects
+from pyad.record.mpi import collectives
+from pyad.record.mpi.buffers import blocks, integer, varying_blocks, whole
+from pyad.record.mpi.collectives import note_shared
+from pyad.record.mpi.discovery import is_communication
+from pyad.record.mpi.messages import Channel
+from pyad.record.mpi.requests import Request, refuse_status, unsupported_call
+from pyad.record.unhooked import Exposure
+from pyad.tracing import Array, Scalar, concrete, tracers_in
+from pyad.tracing.demand import fixed_shape, is_active
+from pyad.tracing.scalars import DTYPES
+
+if TYPE_CHECKING:
+    from pyad.record.follower import Follower
+
+_QUERIES = {
+    "Compute_dims", "Get_cart_rank", "Get_coords", "Get_dim", "Get_dims_neighbors", "Get_extent",
+    "Get_neighbors", "Get_processor_name", "Get_rank", "Get_size", "Get_topo", "Get_topology",
+    "Is_inter", "Is_intra", "Shift",
+}  # fmt: skip
+"""Their answers are the same for the whole life of what they ask about."""
+
+
+def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[..., Any] | None:
+    """What to call for one of mpi4py's functions, or None if it is an effect like any other."""
+    owner, _, name = function.__qualname__.rpartition(".")
+    if name in _QUERIES:
+        return partial(_query, follower, function)
+    if function is MPI.Request:
+        return lambda request=None: request or Request(follower)
+    if owner == "Request" and name.lower() in ("wait", "waitall"):
+        return partial(_wait_all if name.endswith("all") else _wait, follower)
+    if owner.lower().endswith("comm") and not name.startswith("_") and hasattr(_Comm, name):
+        return partial(_communicate, follower, name, is_dropped)
+    if owner == "Request" or (owner.lower().endswith("comm") and is_communication(name)):
+        raise unsupported_call(follower, name)
+    return None
+
+
+def _query(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def real(value: Any) -> Any:
+        if isinstance(value, list | tuple | Array):
+            return [real(item) for item in follower.hooks.iterate(value)]
+        return integer(follower, value, "a rank") if type(value) is Scalar else value
+
+    answer = function(*map(real, args), **{name: real(value) for name, value in kwargs.items()})
+    return follower.changes.born(answer)
+
+
+def _communicate(
+    follower: Follower, name: str, is_dropped: bool, comm: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    if comm.Is_inter():
+        raise unsupported_call(follower, f"{name}` on an `Intercomm")
+    return getattr(_Comm(Channel(follower, comm, name), is_dropped), name)(*args, **kwargs)
+
+
+def _wait(follower: Follower, request: Any, status: Any = None) -> bool:
+    refuse_status(follower, status)
+    if isinstance(request, Request):
+        return request.Wait()
+    if request is not MPI.REQUEST_NULL:
+        cause = "pyad can't follow a request that was made outside the function."
+        raise follower.refusal(cause, "Start it and wait for it inside the function.")
+    follower.outside.pin(request)
+    return True
+
+
+def _wait_all(follower: Follower, _: type, requests: Any, statuses: Any = None) -> bool:
+    for request in list(follower.hooks.iterate(requests)):
+        _wait(follower, request, statuses)
+    return True
+
+
+class _Comm:
+    """One call of a communicator's method."""
+
+    def __init__(self, channel: Channel, is_dropped: bool) -> None:
+        self._channel, self._follower, self._is_dropped = channel, channel.follower, is_dropped
+
+    # Between two ranks
+
+    def Send(self, buf: Any, dest: Any, tag: Any = 0) -> None:
+        if (dest := integer(self._follower, dest, "a rank")) != MPI.PROC_NULL:
+            self._channel.send(self._whole(buf), self._rank(dest), _tag(tag))
+
+    def Isend(self, buf: Any, dest: Any, tag: Any = 0) -> Any:
+        self.Send(buf, dest, tag)
+        return Request(self._follower)
+
+    Bsend = Rsend = Ssend = Send
+    Ibsend = Irsend = Issend = Isend
+
+    def Recv(
+        self, buf: Any, source: Any = MPI.ANY_SOURCE, tag: Any = MPI.ANY_TAG, status: Any = None
+    ) -> None:
+        refuse_status(self._follower, status)
+        if envelope := self._envelope(source, tag):
+            self._channel.receive_into(self._whole(buf), *envelope)
+
+    def Irecv(self, buf: Any, source: Any = MPI.ANY_SOURCE, tag: Any = MPI.ANY_TAG) -> Any:
+        if not (envelope := self._envelope(source, tag)):
+            return Request(self._follower)
+        target, channel = self._whole(buf), self._channel
+        return Request(self._follower, partial(channel.wait, channel.post(*envelope), target))
+
+    def Sendrecv(
+        self,
+        sendbuf: Any,
+        dest: Any,
+        sendtag: Any = 0,
+        recvbuf: Any = None,
+        source: Any = MPI.ANY_SOURCE,
+        recvtag: Any = MPI.ANY_TAG,
+        status: Any = None,
+    ) -> None:
+        self.Send(sendbuf, dest, sendtag)
+        self.Recv(recvbuf, source, recvtag, status)
+
+    def Sendrecv_replace(
+        self,
+        buf: Any,
+        dest: Any,
+        sendtag: Any = 0,
+        source: Any = MPI.ANY_SOURCE,
+        recvtag: Any = MPI.ANY_TAG,
+        status: Any = None,
+    ) -> None:
+        self.Sendrecv(buf, dest, sendtag, buf, source, recvtag, status)
+
+    # Collectives
+
+    def Barrier(self) -> None:
+        collectives.barrier(self._channel)
+
+    barrier = Barrier
+
+    def Bcast(self, buf: Any, root: Any = 0) -> None:
+        target, root = self._whole(buf), self._rank(root)
+        data = collectives.broadcast(self._channel, target, root)
+        if self._channel.rank != root:
+            target[...] = data
+        note_shared(self._channel, target, is_combined=False)
+
+    def Reduce(self, sendbuf: Any, recvbuf: Any, op: Any = MPI.SUM, root: Any = 0) -> None:
+        if self._channel.rank != (root := self._rank(root)):
+            collectives.reduce(self._channel, self._whole(sendbuf).reshape(-1), op, root)
+        else:
+            data, target = self._operands(sendbuf, recvbuf)
+            target[...] = collectives.reduce(self._channel, data, op, root)
+
+    def Allreduce(self, sendbuf: Any, recvbuf: Any, op: Any = MPI.SUM) -> None:
+        data, target = self._operands(sendbuf, recvbuf)
+        target[...] = collectives.allreduce(self._channel, data, op)
+        note_shared(self._channel, target, is_combined=True)
+
+    def Gather(self, sendbuf: Any, recvbuf: Any, root: Any = 0) -> None:
+        is_root = self._channel.rank == (root := self._rank(root))
+        data = None if is_root and _is_in_place(sendbuf) else self._whole(sendbuf)
+        collectives.gather(self._channel, data, self._blocks(recvbuf) if is_root else None, root)
+
+    def Scatter(self, sendbuf: Any, recvbuf: Any, root: Any = 0) -> None:
+        is_root = self._channel.rank == (root := self._rank(root))
+        target = None if is_root and _is_in_place(recvbuf) else self._whole(recvbuf)
+        collectives.scatter(self._channel, self._blocks(sendbuf) if is_root else None, target, root)
+
+    def Allgather(self, sendbuf: Any, recvbuf: Any) -> None:
+        targets = self._blocks(recvbuf)
+        data = targets[self._channel.rank] if _is_in_place(sendbuf) else self._whole(sendbuf)
+        collectives.allgather(self._channel, data, targets)
+        note_shared(self._channel, targets[0], is_combined=True)
+
+    def Alltoall(self, sendbuf: Any, recvbuf: Any) -> None:
+        targets = self._blocks(recvbuf)
+        sources = targets if _is_in_place(sendbuf) else self._blocks(sendbuf)
+        collectives.exchange(self._channel, dict(enumerate(sources)), dict(enumerate(targets)))
+
+    Gatherv, Scatterv, Allgatherv, Alltoallv = Gather, Scatter, Allgather, Alltoall
+
+    # Python objects
+
+    def reduce(self, sendobj: Any, op: Any = MPI.SUM, root: Any = 0) -> Any:
+        if (data := self._numbers(sendobj, op)) is None:
+            return self._with_objects(sendobj, op, root)
+        total = collectives.reduce(self._channel, data, op, self._rank(root), converts=True)
+        return None if total is None else _like(sendobj, total)
+
+    def allreduce(self, sendobj: Any, op: Any = MPI.SUM) -> Any:
+        if (data := self._numbers(sendobj, op)) is None:
+            return self._with_objects(sendobj, op)
+        total = collectives.allreduce(self._channel, data, op, converts=True).copy()
+        note_shared(self._channel, total, is_combined=True)
+        return _like(sendobj, total)
+
+    def _with_objects(self, *args: Any, **kwargs: Any) -> Any:
+        follower, name = self._follower, self._channel.name
+        refuse_status(follower, kwargs.pop("status", None))
+        Exposure(follower).expose((args, kwargs))
+        if any(map(is_active, tracers_in((args, kwargs)))):
+            raise follower.refusal(
+                f"pyad can't follow differentiated data through `{name}`, which pickles it.",
+                f"Put it in an array and use `{name.capitalize()}`, or pass it through "
+                "pyad.stop_gradient if it needs no derivative.",
+            )
+        how = effects.perform if self._is_dropped or name == "send" else effects.run_now
+        return how(follower, getattr(objects, name), (self._channel.comm, *args), kwargs)
+
+    send = recv = sendrecv = bcast = gather = scatter = allgather = alltoall = _with_objects
+
+    def _numbers(self, value: Any, op: Any) -> Any:
+        """`value` as an array, if it is a number or an array and NumPy can do `op`."""
+        ufunc = collectives.ufunc_of(op)
+        if ufunc is None or not (type(value) in DTYPES or isinstance(value, _NUMERIC)):
+            return None
+        data = self._follower.hooks.call(np.atleast_1d)(value)
+        counts = _pytype(value) is bool and ufunc in (np.add, np.multiply)
+        return (
+            data.astype(int) if counts else fixed_shape(data) if isinstance(data, Array) else data
+        )
+
+    def _whole(self, spec: Any) -> Any:
+        return whole(self._follower, spec)
+
+    def _blocks(self, spec: Any) -> list[Any]:
+        split = varying_blocks if self._channel.name.endswith("v") else blocks
+        return split(self._follower, spec, self._channel.size)
+
+    def _operands(self, sendbuf: Any, recvbuf: Any) -> tuple[Any, Any]:
+        target = self._whole(recvbuf).reshape(-1)
+        data = target if _is_in_place(sendbuf) else self._whole(sendbuf).reshape(-1)
+        if (data.dtype, data.shape) != (target.dtype, target.shape):
+            raise ValueError("mismatch in the datatypes or counts to send and to receive")
+        return data, target
+
+    def _rank(self, rank: Any) -> int:
+        return objects.rank_in(self._channel.comm, integer(self._follower, rank, "a rank"))
+
+    def _envelope(self, source: Any, tag: Any) -> tuple[int | None, Any] | None:
+        """The source and tag of a receive, with None for any. None if there is no source."""
+        if (source := integer(self._follower, source, "a rank")) == MPI.PROC_NULL:
+            return None
+        is_any = type(tag) is not Scalar and tag == MPI.ANY_TAG
+        return None if source == MPI.ANY_SOURCE else self._rank(source), None if is_any else _tag(
+            tag
+        )
+
+
+_NUMERIC = Scalar | Array | np.ndarray
+
+
+def _tag(tag: Any) -> Any:
+    return tag if type(tag) is Scalar else objects.users_tag(operator.index(concrete(tag)))
+
+
+def _is_in_place(spec: Any) -> bool:
+    return spec is MPI.IN_PLACE or spec is None
+
+
+def _pytype(value: Any) -> type:
+    return getattr(value, "pytype", type(value))
+
+
+def _like(value: Any, total: Any) -> Any:
+    """The result of a reduction, as the kind of thing that `value` is."""
+    if _pytype(value) is np.ndarray and value.ndim:
+        return total.copy()
+    return total[0].item() if _pytype(value) in (bool, int, float, complex) else total[0]

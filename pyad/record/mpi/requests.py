@@ -1,0 +1,75 @@
+"""What stands for an `MPI.Request` while recording."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from pyad.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from pyad.record.follower import Follower
+
+
+class Request:
+    """`finish` completes a receive. A send needs none, since its data is copied at once.
+
+    Requests with nothing left to do are all alike, so a loop can carry them from trip to trip.
+    """
+
+    def __init__(self, follower: Follower, finish: Callable[[], None] | None = None) -> None:
+        self._follower = follower
+        self._finish = finish
+        follower.changes.born(self)
+
+    def Wait(self, status: Any = None) -> bool:
+        refuse_status(self._follower, status)
+        if self._finish is not None:
+            self._follower.deny("it waits for a request that was made before it", self)
+            finish, self._finish = self._finish, None
+            finish()
+        return True
+
+    def wait(self, status: Any = None) -> None:
+        self.Wait(status)
+
+    def left_behind(self) -> Any:
+        """What it is once the function has returned."""
+        if self:
+            cause = "pyad can't follow a pending request out of the function."
+            raise self._follower.refusal(cause, "Wait for it inside the function.")
+        return sys.modules["mpi4py.MPI"].REQUEST_NULL
+
+    def __bool__(self) -> bool:
+        return self._finish is not None
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or (not self and (is_spent(other) or other is self.left_behind()))
+
+    __hash__ = object.__hash__
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and hasattr(sys.modules["mpi4py.MPI"].Request, name):
+            raise unsupported_call(self._follower, name)
+        raise AttributeError(name)
+
+
+def is_spent(value: Any) -> bool:
+    """Whether `value` is a request with nothing left to do."""
+    return type(value) is Request and not value
+
+
+def unsupported_call(follower: Follower, name: str) -> UnsupportedError:
+    """The error for one of MPI's calls."""
+    return follower.refusal(
+        f"pyad can't follow MPI's `{name}`.",
+        "Write it with the calls that docs/mpi.md lists, or move it out of the function.",
+    )
+
+
+def refuse_status(follower: Follower, status: Any) -> None:
+    """Raise unless `status` is None."""
+    if status is not None:
+        cause = "pyad can't follow an MPI.Status."
+        raise follower.refusal(cause, "Name the source, or send what you need in the message.")
