@@ -17,6 +17,8 @@ _NAMES_BY_MODULE = {
         "PyadError",
         "UnsupportedError",
     ],
+    "interop.frameworks": ["to_jax", "to_torch"],
+    "interop.optimisers": ["linear_operator", "objective"],
     "operators.gradients": ["prepare_gradient"],
     "operators.hessians": ["prepare_hessian", "prepare_hvp"],
     "operators.jacobians": ["prepare_jacobian"],

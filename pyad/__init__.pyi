@@ -7,6 +7,10 @@ from pyad.errors import NotDifferentiableError as NotDifferentiableError
 from pyad.errors import PreparationMismatchError as PreparationMismatchError
 from pyad.errors import PyadError as PyadError
 from pyad.errors import UnsupportedError as UnsupportedError
+from pyad.interop.frameworks import to_jax as to_jax
+from pyad.interop.frameworks import to_torch as to_torch
+from pyad.interop.optimisers import linear_operator as linear_operator
+from pyad.interop.optimisers import objective as objective
 from pyad.operators.gradients import prepare_gradient as prepare_gradient
 from pyad.operators.hessians import prepare_hessian as prepare_hessian
 from pyad.operators.hessians import prepare_hvp as prepare_hvp

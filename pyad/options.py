@@ -26,7 +26,7 @@ class Options:
     backend: str = "compiled"
     strict: bool = True
     memory_limit: int | None = None
-    threads: int = 1
+    threads: int | None = None
     progress: bool = False
     size_limit: int = DEFAULT_SIZE_LIMIT
 
@@ -42,7 +42,6 @@ def parse_options(given: dict[str, Any]) -> Options:
             f"use functools.partial(f, {min(unknown)}=...)."
         )
     given["memory_limit"] = _parse_bytes(given.get("memory_limit"))
-    given["threads"] = _parse_threads(given.get("threads"))
     options = Options(**given)
     if options.backend not in BACKENDS:
         raise ValueError(f"`backend` must be one of {BACKENDS}, not {options.backend!r}.")
@@ -114,7 +113,8 @@ def _parse_bytes(limit: Any) -> int | None:
     )
 
 
-def _parse_threads(threads: Any) -> int:
+def thread_count(threads: Any) -> int:
+    """What `threads` stands for in this process."""
     if threads is not None:
         if not is_integer(threads) or threads < 1:
             raise ValueError(f"`threads` must be a positive int or None, not {threads!r}.")

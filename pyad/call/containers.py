@@ -9,6 +9,7 @@ import numpy as np
 
 from pyad.record.templates import Target, builtin_base, put
 from pyad.structure import Path, Step, members
+from pyad.wrappers import unwrap
 
 _DEEPEST = 100
 
@@ -102,3 +103,15 @@ def replacing(value: Any, leaves: Mapping[Path, Any]) -> Iterator[Any]:
         for path, leaf in leaves.items():
             value = replaced(value, path, leaf)
         yield value
+
+
+@contextlib.contextmanager
+def replacing_in_arguments(
+    args: tuple[Any, ...], leaves: Mapping[Path, Any]
+) -> Iterator[tuple[Any, ...]]:
+    """As `replacing`, for a call's arguments, which keep their wrappers."""
+    with replacing(tuple(map(unwrap, args)), leaves) as values:
+        yield tuple(
+            value if arg is unwrap(arg) else type(arg)(value)
+            for arg, value in zip(args, values, strict=True)
+        )

@@ -1,4 +1,4 @@
-"""`prep.explain()`: what pyad made of `f`, by source line."""
+"""A prep in words: its `repr`, and what pyad made of `f`, by source line."""
 
 import linecache
 from collections import Counter
@@ -7,9 +7,37 @@ from collections.abc import Iterable
 from pyad import _core
 from pyad.call.engine import Engine
 from pyad.call.plans import plan_of
-from pyad.options import format_bytes
+from pyad.call.repertoire import Repertoire
+from pyad.call.signature import Form
+from pyad.options import Options, format_bytes
+from pyad.params import Params
 
 _LONGEST_SECTION = 40
+
+
+def summary(repertoire: Repertoire) -> str:
+    """The signature, the selections, the backend and any other option that is not the default."""
+    task = repertoire.task
+    parameters, options = task.parameters, task.options
+    forms = zip(parameters.names, repertoire.forms[0].members.values(), strict=True)
+    details = [f"{parameters.function}({', '.join(f'{n}: {_brief(form)}' for n, form in forms)})"]
+    for title, selection in (("outputs", task.outputs), ("wrt", task.wrt)):
+        if isinstance(selection, Params):
+            details.append(f"{title}={selection!r}")
+        elif selection.paths:
+            names = ", ".join(map(parameters.spell, selection.paths))
+            details.append(f"{title}=({names})" if selection.several else f"{title}={names}")
+    details.append(options.backend)
+    for name, default in vars(Options(options.backend)).items():
+        if (value := getattr(options, name)) != default:
+            details.append(f"{name}={format_bytes(value) if name == 'memory_limit' else value}")
+    return ", ".join(details)
+
+
+def _brief(form: Form) -> str:
+    if form.kind == "array" and form.layout is not None:
+        return f"{form.layout[1]}{list(form.layout[0])}"
+    return form.type.__name__
 
 
 def explain(engine: Engine, mode: int) -> str:

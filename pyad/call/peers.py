@@ -8,7 +8,8 @@ from pyad.call._fast import Runner
 from pyad.call.repertoire import Failure
 from pyad.call.task import Task
 from pyad.errors import UnsupportedError
-from pyad.mpi.conversation import Caller, Conversation, current_conversation
+from pyad.mpi.conversation import Conversation, current_conversation
+from pyad.mpi.tickets import Caller
 from pyad.record.mpi.discovery import communicators
 
 

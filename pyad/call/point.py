@@ -5,6 +5,7 @@ copies of its inputs and with the outcomes of its effects, which are thus never 
 """
 
 import itertools
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -21,6 +22,7 @@ from pyad.record.journal import Journal
 from pyad.tracing.arrays import real_form
 
 _T = TypeVar("_T")
+_OVERHEAD_BYTES = 2048
 _serials = itertools.count()
 
 
@@ -31,6 +33,8 @@ class Setting:
     variant: Variant
     inputs: list[Any]
     journal: Journal | None
+    own_bytes: int
+    """Roughly, the memory that it shares with no earlier setting."""
 
     @classmethod
     def of(
@@ -41,23 +45,22 @@ class Setting:
         if like is not None and like.variant is not variant:
             like = None
         inputs: list[Any] = [None] * len(given)
+        own_bytes = _OVERHEAD_BYTES
         for group in _groups(variant):
             if keeps_wrt or not set(group) <= set(variant.wrt_inputs):
                 if like and all(_have_same_bits(like.inputs[k], given[k]) for k in group):
                     copies = [like.inputs[k] for k in group]
                 else:
                     copies = _relocated([given[k] for k in group])
+                    own_bytes += sum(array.nbytes for array in copies)
                 for k, array in zip(group, copies, strict=True):
                     inputs[k] = array
         if runner.journal is not None:
             runner.journal.args = ()
+            own_bytes += sum(map(sys.getsizeof, itertools.chain(*runner.journal.outcomes)))
         elif like and all(a is b for a, b in zip(inputs, like.inputs, strict=True)):
             return like
-        return cls(variant, inputs, runner.journal)
-
-    @property
-    def bytes(self) -> int:
-        return sum(array.nbytes for array in self.inputs if array is not None)
+        return cls(variant, inputs, runner.journal, own_bytes)
 
 
 class Point(NamedTuple):

@@ -96,7 +96,7 @@ class Programs:
             function = derivation.checkpointed(levels=levels, budget=max(budget, 0))
         if self.progress is not None:
             function = function.reporting(self.progress.report)
-        return jit.plan_for(function, compiled, threads=self._options.threads)
+        return jit.plan_for(function, compiled, threads=self._variant.task.threads)
 
     def _too_little(self, relation: str, needed: int) -> MemoryLimitError:
         source = (

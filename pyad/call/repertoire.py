@@ -1,11 +1,10 @@
 """All that has been recorded of one task: its variants, and the forms of their arguments."""
 
-import contextlib
 import copy
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeAlias
 
-from pyad.call.containers import replacing
+from pyad.call.containers import replacing_in_arguments
 from pyad.call.selection import place_of
 from pyad.call.signature import Form, differences, form_of, ints_as_floats
 from pyad.call.task import Task
@@ -17,7 +16,6 @@ from pyad.record import record, resolve
 from pyad.record.journal import Journal
 from pyad.record.recording import Lessons
 from pyad.structure import Path
-from pyad.wrappers import unwrap
 
 MAX_VARIANTS = 8
 
@@ -75,17 +73,12 @@ class Repertoire:
             self.variants = [variant, *(other for other in variants if other is not variant)]
         return variant in variants
 
-    @contextlib.contextmanager
-    def ints_promoted(self, args: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    def ints_promoted(self, args: tuple[Any, ...]) -> AbstractContextManager[tuple[Any, ...]]:
         """`args`, with a float for each int that stands where a float was prepared."""
         floats = {}
         if self.forms and not self.task.is_one_shot:
             floats = dict(ints_as_floats(self.forms[0], self.task.arguments(args)))
-        with replacing(tuple(map(unwrap, args)), floats) as values:
-            yield tuple(
-                value if arg is unwrap(arg) else type(arg)(value)
-                for arg, value in zip(args, values, strict=True)
-            )
+        return replacing_in_arguments(args, floats)
 
     def check_form(self, args: tuple[Any, ...]) -> tuple[Form, bool]:
         """The form of `args`, and whether it is new. A strict prep refuses all but its first."""

@@ -1,14 +1,14 @@
 """What a prep was asked to do. It is fixed for the prep's life, and shared by its copies."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from pyad.call.selection import RETURN, Parameters, Selection, Selector
 from pyad.call.signature import describe
 from pyad.call.trees import Nothing, ParamsBranch, Tree, tree_of_selection
 from pyad.errors import NotDifferentiableError, PreparationMismatchError
-from pyad.options import Options, parse_options
+from pyad.options import Options, parse_options, thread_count
 from pyad.params import Params
 from pyad.record.recording import Request
 from pyad.structure import Path, follow
@@ -29,6 +29,10 @@ class Task:
     takes_function: bool = False
     """Whether each call passes the function too, last, so that an equal one made later will do."""
     is_one_shot: bool = False
+    threads: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "threads", thread_count(self.options.threads))
 
     @classmethod
     def of(

@@ -188,9 +188,8 @@ def tree_of_selection(selection: Selection, args: Sequence[Any], returned: Any =
     return parts[0] or Nothing()
 
 
-def flat(tree: Tree) -> Tree:
-    """The tuple of a tree's leaves."""
-    return Branch(tuple, range(tree.count), tree.leaves, "")
+def tuple_of(leaves: Sequence[Leaf]) -> Tree:
+    return Branch(tuple, range(len(leaves)), leaves, "")
 
 
 def _scalar_type(primal: Any) -> type:

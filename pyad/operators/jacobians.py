@@ -1,6 +1,5 @@
 """Jacobians, dense and sparse."""
 
-import importlib.util
 from collections.abc import Callable
 from typing import Any
 
@@ -9,9 +8,10 @@ from pyad.call.derivations import Derivation
 from pyad.call.selection import Selector
 from pyad.call.sparsity import Sparsity
 from pyad.call.task import Task
-from pyad.call.trees import Tree, flat
+from pyad.call.trees import Tree, tuple_of
 from pyad.call.variant import Sides
 from pyad.errors import UnsupportedError
+from pyad.extras import require
 from pyad.operators.prep import Prep
 from pyad.operators.pullbacks import derive_pullback
 from pyad.operators.pushforwards import derive_pushforward
@@ -21,7 +21,8 @@ from pyad.params import Params
 def for_matrix(derivation: Derivation) -> Derivation:
     """The same derivation, over flat tuples of real arrays."""
     assert derivation.directions is not None and derivation.derivatives is not None
-    directions, derivatives = flat(derivation.directions), flat(derivation.derivatives)
+    directions = tuple_of(derivation.directions.leaves)
+    derivatives = tuple_of(derivation.derivatives.leaves)
     if any(leaf.layout.dtype.kind == "c" for leaf in directions.leaves + derivatives.leaves):
         raise UnsupportedError(
             "Jacobians and Hessians take real inputs and outputs.\n"
@@ -44,8 +45,7 @@ def sparse_derivation(
     function: _core.Function, sides: Sides, rows: Tree, of: list[int]
 ) -> Derivation:
     """The Jacobian of the results `of`, which have the structure `rows`, by coloured tangents."""
-    if importlib.util.find_spec("scipy") is None:
-        raise ImportError("`sparse=True` needs SciPy. Install it with: pip install scipy")
+    require("scipy", "`sparse=True`")
     sparsity = Sparsity(function, sides.wrt_inputs, of)
     return for_matrix(Derivation(sparsity.tangent, sides.wrt, "tangent", rows, sparsity=sparsity))
 

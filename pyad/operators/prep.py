@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn, Self
 
 from pyad.call.engine import Engine
-from pyad.call.explain import explain
+from pyad.call.explain import explain, summary
 from pyad.call.plans import DERIVATIVE, PRIMAL
 from pyad.call.repertoire import Miss
 from pyad.call.task import Task
@@ -85,15 +85,7 @@ class Prep:
         )
 
     def __repr__(self) -> str:
-        task = self._engine.task
-        names = task.parameters
-        details = [f"{names.function}({', '.join(names.names)})"]
-        for title, selection in (("outputs", task.outputs), ("wrt", task.wrt)):
-            if not hasattr(selection, "paths"):
-                details.append(f"{title}={selection!r}")
-            elif selection.paths:
-                details.append(f"{title}={'+'.join(map(names.spell, selection.paths))}")
-        return f"<{type(self).__name__} of {', '.join(details)}, {task.options.backend}>"
+        return f"<{type(self).__name__} of {summary(self._engine.repertoire)}>"
 
 
 def _trace_method(

@@ -43,7 +43,7 @@ class SamePointPullbackPrep(Prep):
     @property
     def stats(self) -> Stats:
         stats = super().stats
-        return replace(stats, bytes=stats.bytes + self._point.setting.bytes)
+        return replace(stats, bytes=stats.bytes + self._point.setting.own_bytes)
 
     def __copy__(self) -> Self:
         return type(self)(self._engine.copy(), self._point, self._value)

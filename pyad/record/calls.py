@@ -27,7 +27,6 @@ from pyad.record.substitution import or_substitute
 from pyad.record.templates import Target
 from pyad.record.unhooked import Exposure, Proxy, unproxied, watching
 from pyad.tracing import Array, Choice, Scalar, concrete, implementation_of, tracers_in
-from pyad.tracing.demand import fixed_shape
 from pyad.tracing.registry import FUNCTIONS, Traced
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ It is consulted before all else.
 
 _SIMPLE = (catalog.ATOMS - {range}) | {Scalar, Array, Choice}
 _TAKE_LISTS_AS_ARRAYS = {np.array, np.asarray, np.stack, np.sum, np.mean, np.max, np.min}
-_PUBLIC_LAYER = ("pyad.call", "pyad.operators", "pyad.params", "pyad.testing")
+_PUBLIC_LAYER = ("pyad.call", "pyad.interop", "pyad.operators", "pyad.params", "pyad.testing")
 _VIEWS = (type(os.environ), types.MappingProxyType)
 _LOOKUPS = ("__contains__", "__getitem__", "get")
 _INDEX_TRICKS = tuple({type(x) for x in (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)})
@@ -242,7 +241,7 @@ def _library(follower: Follower, original: Any, function: Any, /, *args: Any, **
         return function(*args)
     if follower.tails and args and any(original is known for known in _TAKE_LISTS_AS_ARRAYS):
         if found := lists.gathered(follower, args[0]):
-            args = (fixed_shape(found[0]).copy(), *args[1:])
+            args = (lists.as_new_array(follower, found[0]), *args[1:])
     return _exposed(follower, function, args, kwargs, wrap=_followed)
 
 

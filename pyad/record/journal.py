@@ -22,7 +22,8 @@ class Journal:
         """What effects have made for later effects to use: progress bars, generators."""
         self.real_world: Callable[[], AbstractContextManager[Any]] = nullcontext
         """A context in which outside objects hold none of the recorder's stand-ins."""
-        self._outcomes: list[tuple[Any, Exception | None]] = []
+        self.outcomes: list[tuple[Any, Exception | None]] = []
+        """What each effect so far has returned or raised."""
         self._position = 0
         self._outer: list[Journal | None] = []
 
@@ -37,13 +38,13 @@ class Journal:
 
     def once(self, effect: Callable[[], Any]) -> Any:
         """The outcome of the next effect, which runs only if it hasn't yet."""
-        if self._position == len(self._outcomes):
+        if self._position == len(self.outcomes):
             with self.real_world():
                 try:
-                    self._outcomes.append((effect(), None))
+                    self.outcomes.append((effect(), None))
                 except Exception as error:
-                    self._outcomes.append((None, error))
-        result, failure = self._outcomes[self._position]
+                    self.outcomes.append((None, error))
+        result, failure = self.outcomes[self._position]
         self._position += 1
         if failure is not None:
             raise failure

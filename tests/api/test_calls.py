@@ -303,6 +303,6 @@ def test_call_from_inside_the_same_preps_callback_does_not_deadlock():
 def test_pickling_raises_and_repr_names_the_task():
     y, x, _ = arrays()
     prep = prepare(square, y, x)
-    assert repr(prep) == "<PullbackPrep of square(y, x), outputs=y, wrt=x, interpreted>"
+    assert repr(prep) == "<PullbackPrep of square(y: float64[3], x: float64[3]), outputs=y, wrt=x, interpreted>"
     with pytest.raises(pyad.UnsupportedError, match="pickle"):
         pickle.dumps(prep)

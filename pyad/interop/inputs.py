@@ -1,0 +1,119 @@
+"""The arguments of `f`, with other values in the parts that `wrt` names."""
+
+import contextlib
+import os
+import threading
+import types
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from pyad.call.containers import map_leaves, replacing_in_arguments
+from pyad.call.task import Task, unwrapped
+from pyad.errors import UnsupportedError
+from pyad.params import Params
+from pyad.structure import follow, walk
+
+# A new value really goes into the user's object for a while, so that `f` finds it there by any
+# route: a bound method, or a member's reference to its parent. Such calls take turns.
+_turn = threading.RLock()
+
+
+def _renew_turn() -> None:
+    global _turn
+    _turn = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_turn)
+
+
+class Inputs:
+    """`tree` is the structure of `wrt`, and `given` has the value of each of its leaves."""
+
+    def __init__(self, task: Task, args: tuple[Any, ...]) -> None:
+        self.tree, self._task, self._args = task.wrt_tree(args), task, args
+        values, paths = unwrapped(args), [leaf.path for leaf in self.tree.leaves]
+        self.params = task.wrt if isinstance(task.wrt, Params) else None
+        self.given = list(self.params or (follow(values, path) for path in paths))
+        self._orders: list[Any] = [
+            "F" if np.asarray(given).flags.fnc else "C" for given in self.given
+        ]
+        self._contexts = [
+            leaf
+            for path, leaf in walk(values)
+            if isinstance(leaf, np.ndarray) and path not in paths
+        ]
+        holders = (follow(values, path[:k]) for path in paths for k in range(len(path)))
+        self._is_shared = bool(self.params) or not all(isinstance(h, tuple) for h in holders)
+
+    def conformed(self, values: Sequence[Any]) -> list[np.ndarray]:
+        """Arrays in the layout that was prepared, and apart from all others. Few are copies."""
+        arrays: list[np.ndarray] = []
+        for value, leaf, order in zip(values, self.tree.leaves, self._orders, strict=True):
+            array = np.require(value, leaf.layout.dtype, [order, "A", "E"])
+            if any(np.may_share_memory(array, other) for other in (*self._contexts, *arrays)):
+                array = array.copy("K")
+            arrays.append(array if array.flags.writeable else _seemingly_writeable(array))
+        return arrays
+
+    @contextlib.contextmanager
+    def holding(self, arrays: Sequence[np.ndarray]) -> Iterator[tuple[Any, ...]]:
+        """The arguments, with these conformed arrays as the leaves of `wrt`."""
+        with _turn if self._is_shared else contextlib.nullcontext():
+            if self.params is not None:
+                with _overwritten(self.params, arrays):
+                    yield self._args
+                return
+            leaves = self._by_path(arrays)
+            # Of two paths through one container, the first gets the derivative, and so must win.
+            with replacing_in_arguments(self._args, dict(reversed(leaves.items()))) as args:
+                if self._is_shared:
+                    self._require_separate(unwrapped(args), leaves)
+                yield args
+
+    def structured(self, arrays: Sequence[np.ndarray]) -> Any:
+        """A copy of the parts that `wrt` names, with these leaves."""
+        wrt = self._task.wrt
+        if isinstance(wrt, Params):
+            return self.tree.holding(arrays)
+        leaves, values = self._by_path(arrays), unwrapped(self._args)
+        return wrt.pack([map_leaves(follow(values, path), leaves.get, path) for path in wrt.paths])
+
+    def _by_path(self, arrays: Sequence[np.ndarray]) -> dict[Any, Any]:
+        return {
+            leaf.path: leaf.scalar(array[()]) if leaf.scalar else array
+            for leaf, array in zip(self.tree.leaves, arrays, strict=True)
+        }
+
+    def _require_separate(self, values: tuple[Any, ...], leaves: dict[Any, Any]) -> None:
+        for path, leaf in leaves.items():
+            found = follow(values, path)
+            if found is not leaf and not any(
+                other[0] == path[0] and leaves[other] is found for other in leaves
+            ):
+                raise UnsupportedError(
+                    f"`{self._task.parameters.spell(path)}` can't have a value of its own, for "
+                    "another argument in `wrt` holds the same object.\nPass a copy for one of them."
+                )
+
+
+@contextlib.contextmanager
+def _overwritten(params: Params, arrays: Sequence[np.ndarray]) -> Iterator[None]:
+    originals = [param.copy() for param in params]
+    # A value may be the memory of another parameter, as when the two are swapped.
+    values = [array.copy() for array in arrays]
+    try:
+        for param, value in zip(params, values, strict=True):
+            param[...] = value
+        yield
+    finally:
+        for param, original in zip(params, originals, strict=True):
+            param[...] = original
+
+
+def _seemingly_writeable(array: np.ndarray) -> np.ndarray:
+    """A view that `f` may write. Its writes go to the arena, and these calls never commit them."""
+    interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+    return np.asarray(types.SimpleNamespace(__array_interface__=interface, base=array))

@@ -1,0 +1,134 @@
+"""What SciPy's optimisers and Krylov solvers take: functions and operators on flat vectors."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pyad.call.engine import Engine
+from pyad.call.explain import summary
+from pyad.call.plans import DERIVATIVE
+from pyad.call.point import Point, after_forward_sweep
+from pyad.call.recent import one_shot_engine
+from pyad.call.selection import RETURN, Selector
+from pyad.call.task import Task
+from pyad.call.trees import Tree
+from pyad.errors import UnsupportedError
+from pyad.extras import require
+from pyad.interop.inputs import Inputs
+from pyad.interop.sweeps import PULLBACK, PUSHFORWARD, Sweep
+from pyad.interop.vectors import flattened, split
+from pyad.operators.gradients import derive_gradient
+from pyad.operators.hessians import derive_hvp
+from pyad.params import Params
+
+
+class Objective:
+    """A function of one flat vector, from `objective`.
+
+    Attributes
+    ----------
+    x0
+        The values that `wrt` had, as a float64 vector.
+    """
+
+    def __init__(self, task: Task, args: tuple[Any, ...]) -> None:
+        self._inputs, self._engine = Inputs(task, args), Engine(task)
+        self.x0 = flattened(self._inputs.given)
+        with self._at(self.x0) as at:
+            self._engine.prepare(DERIVATIVE, at)
+
+    def fun(self, v: Any) -> tuple[float, np.ndarray]:
+        """Return the value at `v` and the gradient, as `minimize(..., jac=True)` expects."""
+        with self._at(v) as args:
+            value, gradient = self._engine.call(DERIVATIVE, args, None, None, None)
+        return float(value), flattened(self._inputs.tree.leaves_of(gradient, "gradient"))
+
+    def hessp(self, v: Any, p: Any) -> np.ndarray:
+        """Return the Hessian at `v` times `p`. The first call prepares that."""
+        tree = self._inputs.tree
+        tangent = tree.holding(split(p, tree, "p"))
+        with self._at(v) as args:
+            product = self._second_order.call(DERIVATIVE, args, tangent, None, None)[1]
+        return flattened(tree.leaves_of(product, "product"))
+
+    def unravel(self, v: Any) -> Any:
+        """Return a copy of the parts that `wrt` names, with their values taken from `v`."""
+        return self._inputs.structured([a.copy() for a in split(v, self._inputs.tree, "v")])
+
+    def __repr__(self) -> str:
+        return f"<Objective of {summary(self._engine.repertoire)}>"
+
+    @functools.cached_property
+    def _second_order(self) -> Engine:
+        return Engine(replace(self._engine.task, derive=derive_hvp))
+
+    def _at(self, v: Any) -> Any:
+        return self._inputs.holding(self._inputs.conformed(split(v, self._inputs.tree, "v")))
+
+
+def objective(
+    f: Callable[..., Any], /, *args: Any, wrt: Selector | Params = 0, **options: Any
+) -> Objective:
+    """Prepare an `f` that returns a real scalar for `scipy.optimize`. `args` never change.
+
+    The unknowns are the elements of `wrt`, flattened in C order and joined. A complex element
+    counts as two. The other arguments are those given here, with the contents that they have at
+    each call. The options are those of `prepare_pullback`.
+
+    Examples
+    --------
+    >>> from scipy.optimize import minimize
+    >>> problem = pyad.objective(lambda x, a: np.sum((x - a) ** 2), np.zeros((1, 2)), 3.0)
+    >>> found = minimize(problem.fun, problem.x0, jac=True, hessp=problem.hessp, method="trust-ncg")
+    >>> problem.unravel(found.x).round(6)
+    array([[3., 3.]])
+    """
+    return Objective(Task.of(derive_gradient, f, args, RETURN, wrt, options), args)
+
+
+def linear_operator(
+    f: Callable[..., Any],
+    /,
+    *args: Any,
+    outputs: Selector = 0,
+    wrt: Selector | Params | None = None,
+    **options: Any,
+) -> Any:
+    """Return the Jacobian at `args` as a `scipy.sparse.linalg.LinearOperator`.
+
+    It has the layout of `prepare_jacobian`'s matrix. `f` runs once, here. The arguments stay as
+    they are, and what happens to them later has no effect. Like the one-shot forms, this reuses its
+    recordings, so it may be called at every step of a solver.
+
+    Examples
+    --------
+    >>> jacobian = pyad.linear_operator(lambda x: x * x[0], np.array([1.0, 2.0]), outputs="return")
+    >>> jacobian @ np.array([1.0, 0.0]), jacobian.T @ np.array([0.0, 1.0])
+    (array([2., 2.]), array([2., 1.]))
+    """
+    linalg = require("scipy.sparse.linalg", "pyad.linear_operator")
+    engine = one_shot_engine(PULLBACK, f, args, outputs, wrt, options)
+    point = after_forward_sweep(engine, Sweep(), (*args, f), lambda runner, _: Point.of(runner))
+    columns, rows = point.setting.variant.wrt, point.setting.variant.outputs
+    dtype = np.result_type(np.float32, *(x.layout.dtype for x in columns.leaves + rows.leaves))
+    if dtype.kind == "c":
+        raise UnsupportedError(
+            "A linear operator takes real inputs and outputs.\n"
+            "Pass the real and imaginary parts separately, or use a pullback or a pushforward."
+        )
+
+    def product(sweep: Sweep, tree: Tree, vector: np.ndarray) -> np.ndarray:
+        if np.iscomplexobj(vector):  # as an eigensolver gives
+            return product(sweep, tree, vector.real) + 1j * product(sweep, tree, vector.imag)
+        direction = tuple(split(np.ravel(vector), tree, "the vector"))
+        return flattened(point.sweep(engine, sweep, (direction,), (None,))[0], dtype)
+
+    return linalg.LinearOperator(
+        (rows.size, columns.size),
+        matvec=functools.partial(product, PUSHFORWARD, columns),
+        rmatvec=functools.partial(product, PULLBACK, rows),
+        dtype=dtype,
+    )

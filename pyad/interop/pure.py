@@ -1,0 +1,121 @@
+"""`f` as a pure function of NumPy arrays, which PyTorch and JAX both wrap."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from pyad.call._fast import Runner
+from pyad.call.containers import map_leaves
+from pyad.call.engine import Engine
+from pyad.call.outcome import copy_of_value, specimens
+from pyad.call.point import Point, Setting, after_forward_sweep
+from pyad.call.selection import by_root
+from pyad.call.task import Task
+from pyad.call.trees import Branch, Leaf, Tree
+from pyad.errors import PreparationMismatchError
+from pyad.interop.inputs import Inputs
+from pyad.interop.sweeps import PULLBACK, Sweep
+from pyad.params import Params
+from pyad.structure import follow, spell, walk
+
+
+class PureFunction:
+    """It never writes an argument. The framework keeps the values of `wrt` for later sweeps.
+
+    Attributes
+    ----------
+    names
+        How the user spells each of its arguments.
+    specimen
+        A value with the structure of the outputs, unless `f` can't be recorded before it runs.
+    """
+
+    def __init__(self, task: Task, args: tuple[Any, ...]) -> None:
+        self.task, self._inputs, self._engine = task, Inputs(task, args), Engine(task)
+        tree, wrt = self._inputs.tree, task.wrt
+        self.leaves = tree.leaves
+        if isinstance(wrt, Params):
+            self._parts, self.names = tree.children, [f"params[{k}]" for k in range(len(wrt))]
+        else:
+            self._parts = tree.children if wrt.several else (tree,)
+            self.names = [task.parameters.spell(path) for path in wrt.paths]
+        self._latest: Setting | None = None
+        self.specimen, self.has_effects = None, True
+        with self._inputs.holding(self._inputs.conformed(self._inputs.given)) as at:
+            self._engine.prepare(PULLBACK, at)
+            if variant := self._engine.latest:
+                roots = by_root(*specimens(variant.recording, at))
+                value = task.outputs.pack([follow(roots, path) for path in task.outputs.paths])
+                self.specimen = map_leaves(value, lambda _, leaf: _hollow(leaf))
+                self.has_effects = variant.recording.has_effects
+
+    def operands(self, values: Sequence[Any]) -> list[tuple[Any, Leaf, str]]:
+        """What a call's arguments have at each leaf of `wrt`, with that leaf and its name."""
+        if len(values) != len(self._parts):
+            raise TypeError(
+                f"This function of `{self.task.parameters.function}` takes one argument for each "
+                f"entry of `wrt` ({', '.join(self.names)}), but it was given {len(values)}."
+            )
+        return [
+            (value, leaf, name + leaf.label.removeprefix(part.label))
+            for part, given, name in zip(self._parts, values, self.names, strict=True)
+            for value, leaf in _paired(part, given)
+        ]
+
+    def run(self, values: Sequence[Any], *, taped: bool) -> tuple[Point, Any]:
+        """Give the point and the outputs. `taped` says that a pullback will probably follow."""
+
+        def finish(runner: Runner, args: tuple[Any, ...]) -> tuple[Point, Any]:
+            point = Point.of(runner, keeps_wrt=bool(self._inputs.params), like=self._latest)
+            self._latest = point.setting
+            return point, copy_of_value(runner, args)
+
+        with self._inputs.holding(self._inputs.conformed(values)) as args:
+            return after_forward_sweep(self._engine, Sweep(0, taped), args, finish)
+
+    def sweep(self, sweep: Sweep, point: Point, operands: Sequence[Any]) -> list[np.ndarray]:
+        """The results of a sweep at a point that `run` gave for the first of these operands."""
+        count = len(self.leaves)
+        wrt, direction = self._inputs.conformed(operands[:count]), tuple(operands[count:])
+        (results,) = point.sweep(self._engine, sweep, (direction,), (None,), wrt)
+        return [np.asarray(result) for result in results]
+
+
+def numeric_leaves(value: Any) -> dict[str, np.ndarray]:
+    """The arrays and numbers in a value, by their labels. All of them become the framework's."""
+    return {spell("", path): np.asarray(leaf) for path, leaf in walk(value) if _is_numeric(leaf)}
+
+
+def with_numeric_leaves(value: Any, leaves: Iterable[Any]) -> Any:
+    """A copy of `value` with these in the places of its `numeric_leaves`."""
+    remaining = iter(leaves)
+    return map_leaves(value, lambda _, leaf: next(remaining) if _is_numeric(leaf) else leaf)
+
+
+def mismatch(name: str, leaf: Leaf, shape: Sequence[int], dtype: Any) -> PreparationMismatchError:
+    return PreparationMismatchError(
+        f"`{name}` was prepared as {leaf.layout.dtype} of shape {leaf.layout.shape}, and is now "
+        f"{dtype} of shape {tuple(shape)}.\nConvert it, or wrap the function again for this one."
+    )
+
+
+def _is_numeric(leaf: Any) -> bool:
+    if isinstance(leaf, np.ndarray | np.generic):
+        return leaf.dtype.kind in "biufc"
+    return type(leaf) in (bool, int, float, complex)
+
+
+def _hollow(leaf: Any) -> Any:
+    """A leaf with the same shape and dtype, that holds no memory."""
+    if isinstance(leaf, np.ndarray) and _is_numeric(leaf):
+        return np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape)
+    return leaf
+
+
+def _paired(tree: Tree | None, given: Any) -> Iterator[tuple[Any, Leaf]]:
+    if isinstance(tree, Leaf):
+        yield given, tree
+    elif isinstance(tree, Branch):
+        for child, member in zip(tree.children, tree.split(given, "argument"), strict=True):
+            yield from _paired(child, member)

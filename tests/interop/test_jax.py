@@ -1,0 +1,168 @@
+"""`to_jax`, against JAX's own derivatives of the same functions."""
+
+import functools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import pyad
+
+jax = pytest.importorskip("jax")
+jnp = jax.numpy
+
+to_jax = functools.partial(pyad.to_jax, backend="interpreted")
+eager_and_compiled = pytest.mark.parametrize("jit", [lambda f: f, jax.jit], ids=["eager", "jit"])
+
+
+@pytest.fixture(autouse=True)
+def x64():
+    before = jax.config.jax_enable_x64
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", before)
+
+
+def evolve(u, k):
+    for _ in range(3):
+        u += k * np.sin(np.roll(u, 1))
+
+
+def evolved(u, k):
+    for _ in range(3):
+        u = u + k * jnp.sin(jnp.roll(u, 1))
+    return u
+
+
+def total(h):
+    return lambda *args: jnp.sum(h(*args) ** 2)
+
+
+@eager_and_compiled
+@pytest.mark.parametrize("backend", ["compiled", "interpreted", "dynamic"])
+def test_value_and_gradient_of_two_uses(backend, jit):
+    g = pyad.to_jax(evolve, np.zeros(3), 0.1, wrt=(0, 1), backend=backend)
+    u = jnp.array([0.5, -1.0, 2.0])
+
+    def results(h):
+        loss = total(lambda u, k: h(h(u, k), 2 * k))
+        value, (du, dk) = jit(jax.value_and_grad(loss, (0, 1)))(u, 0.3)
+        return [*jit(h)(u, 0.3), value, *du, dk]
+
+    assert_allclose(results(g), results(evolved))
+    assert u.tolist() == [0.5, -1, 2]
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda h: jax.vmap(h),
+        lambda h: jax.vmap(jax.grad(total(h))),
+        lambda h: jax.grad(total(jax.vmap(h))),
+        lambda h: jax.vmap(jax.jacrev(h)),
+        lambda h: jax.vmap(jax.jacrev(jax.grad(total(h)))),
+        lambda h: jax.grad(total(jax.checkpoint(jax.vmap(h)))),
+        lambda h: jax.grad(
+            total(lambda xs: jax.lax.scan(lambda c, x: (h(c + x), c), xs[0], xs)[0])
+        ),
+    ],
+    ids=["vmap", "vmap grad", "grad vmap", "jacrev", "second order", "checkpoint", "scan"],
+)
+def test_transforms(transform):
+    g, batch = to_jax(evolve, np.zeros(3), 0.1, wrt=0), jnp.arange(6.0).reshape(2, 3)
+    expected = jax.jit(transform(lambda u: evolved(u, 0.1)))(batch)
+    assert_allclose(jax.jit(transform(g))(batch), expected)
+
+
+def test_complex_values_follow_jaxs_convention():
+    def f(z):
+        return z * z[::-1].conj() + 1j * z**2
+
+    z, seed = jnp.array([1 + 2j, -0.5 + 1j]), jnp.array([0.3 - 1j, 2 + 0.5j])
+
+    def results(h):
+        gradient = jax.grad(lambda z: jnp.sum(jnp.abs(h(z)) ** 2))
+        return [jax.vjp(h, z)[1](seed)[0], gradient(z), jax.vjp(gradient, z)[1](seed)[0]]
+
+    assert_allclose(results(to_jax(f, np.ones(2, complex), outputs="return")), results(f))
+
+
+@eager_and_compiled
+def test_without_x64_the_function_still_works_in_float64(jit):
+    jax.config.update("jax_enable_x64", False)
+    g = to_jax(lambda x: ((x + 1e10) - 1e10) ** 2, np.ones(2), outputs="return")
+    x = jnp.array([1.0, 2.0])
+    y, slope = jit(g)(x), jit(jax.grad(lambda x: g(x).sum()))(x)
+    assert (y.dtype, slope.dtype) == (np.float32, np.float32)
+    assert (y.tolist(), slope.tolist()) == ([1, 4], [2, 4])
+
+
+@eager_and_compiled
+def test_each_use_keeps_its_other_arguments_and_none_is_frozen(jit):
+    scale = np.array([2.0, 3.0])
+    g = to_jax(lambda x, k: k * x * x, np.zeros(2), scale, outputs="return")
+    x, at_constant = jnp.array([1.0, 2.0]), jit(lambda: g(np.ones(2)))
+    _, pullback = jax.vjp(jit(g), x)
+    assert at_constant().tolist() == [2, 3]
+    scale[:] = 10
+    assert jit(jax.grad(lambda x: g(x).sum()))(x).tolist() == [20, 40]
+    assert pullback(jnp.ones(2))[0].tolist() == [4, 12]
+    assert at_constant().tolist() == [10, 10]
+
+
+@eager_and_compiled
+def test_backward_uses_the_forwards_draws_and_repeats_no_effect(jit):
+    rng, seen = np.random.default_rng(0), []
+
+    def noisy(x):
+        pyad.callback(seen.append, 1)
+        return np.sum(x * rng.normal(size=2))
+
+    g = to_jax(noisy, np.ones(2), outputs="return")
+    value, slope = jit(jax.value_and_grad(lambda x: g(x) + g(x)))(jnp.ones(2))
+    assert_allclose(slope, np.random.default_rng(0).normal(size=(2, 2)).sum(0))
+    assert value == pytest.approx(slope.sum()) and seen == [1, 1]
+    slopes = jit(jax.vmap(jax.value_and_grad(g)))(jnp.ones((3, 2)))
+    assert_allclose(slopes[0], slopes[1].sum(1))
+    assert len(seen) == 5
+
+
+def test_forgotten_draws_raise(monkeypatch):
+    monkeypatch.setattr("pyad.interop.for_jax.MOST_SETTING_BYTES", 0)
+    rng = np.random.default_rng(0)
+    g = to_jax(lambda x: x * rng.normal(), 1.0, outputs="return")
+    pairs = [jax.vjp(g, 1.0) for _ in range(10)]
+    assert pairs[-2][1](1.0)[0] == pairs[-2][0]
+    with pytest.raises(pyad.UnsupportedError, match="draws"):
+        pairs[0][1](1.0)
+
+
+def test_structures_and_ints():
+    def f(p):
+        return {"loss": np.sum(p["w"] ** 2) * p["k"], "best": np.argmax(p["w"])}
+
+    g = to_jax(f, {"w": np.ones(2), "k": 1.0}, outputs="return")
+    p = {"w": jnp.array([1.0, 2.0]), "k": 3.0}
+    assert jax.jit(g)(p)["best"] == 1
+    slopes = jax.jit(jax.grad(lambda p: g(p)["loss"]))(p)
+    assert (slopes["w"].tolist(), slopes["k"]) == ([6, 12], 5)
+
+
+def test_errors_name_their_cause():
+    def f(x):
+        if x[0] < 0:
+            raise ArithmeticError("negative")
+        return x[x > 0]
+
+    g = to_jax(f, jnp.ones(2), outputs="return")
+    with pytest.raises(ArithmeticError, match="negative"):
+        g(-jnp.ones(2))
+    with pytest.raises(Exception, match="negative"):
+        jax.jit(g)(-jnp.ones(2)).block_until_ready()
+    with pytest.raises(pyad.PreparationMismatchError, match="shapes"):
+        g(jnp.array([1.0, 0.0]))
+    with pytest.raises(pyad.PreparationMismatchError, match="`x`.*float64.*float32"):
+        g(jnp.ones(2, jnp.float32))
+    with pytest.raises(TypeError, match="forward-mode"):
+        jax.jvp(g, (jnp.ones(2),), (jnp.ones(2),))
+    assert g(jnp.ones(2)).tolist() == [1, 1]
