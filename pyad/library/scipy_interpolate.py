@@ -14,6 +14,7 @@ from pyad.library.calculus import multilinear
 from pyad.library.elementwise import choose_where
 from pyad.library.operands import as_array, fixed, known_int, require_all, unwrapped
 from pyad.library.passive import concrete_tree, leaves
+from pyad.library.shaping import moveaxis
 from pyad.library.sorting import pick, searchsorted
 from pyad.tracing.demand import is_active
 from pyad.tracing.elements import FLOAT
@@ -30,6 +31,7 @@ _PIECEWISE = (
     interpolate.PchipInterpolator,
     interpolate.Akima1DInterpolator,
 )
+_DOUBLE = (FLOAT, np.dtype(complex))
 # A spline through traced values multiplies them by a dense matrix.
 _MOST_KNOTS = 1000
 
@@ -38,13 +40,30 @@ def _points(x: Any) -> Any:
     return unwrapped(as_array(x, FLOAT))
 
 
+def _rows(table: Any, index: Any) -> Any:
+    """`table[index]`. A row of more than one number is the value of a curve in space."""
+    return pick(table, index) if table.ndim == 1 else table[index]
+
+
+def _across(per_point: Any, value_axes: int) -> Any:
+    """`per_point`, so that it broadcasts against the values at the points."""
+    return as_array(per_point)[(..., *[None] * value_axes)] if value_axes else per_point
+
+
+def _along(axis: Any, curve: Callable[..., Any], /, x: Any, *args: Any, **options: Any) -> Any:
+    """`curve`, with the axes of the points where the samples had theirs."""
+    value, count, axis = curve(x, *args, **options), as_array(x).ndim, known_int(axis)
+    return np.moveaxis(value, range(count), range(axis, axis + count)) if axis else value
+
+
 def _beyond(points: Any, low: Any, high: Any, extrapolate: Any, value: Callable[[Any], Any]) -> Any:
     """`value(points)`, continued outside [low, high] as SciPy's option `extrapolate` says."""
     if extrapolate == "periodic":
         return as_array(value(low + (points - low) % (high - low)))
     if extrapolate:
         return as_array(value(points))
-    return choose_where((points >= low) & (points <= high), value(points), np.nan)
+    values, inside = as_array(value(points)), (points >= low) & (points <= high)
+    return choose_where(_across(inside, values.ndim - points.ndim), values, np.nan)
 
 
 def _polynomial_pieces(
@@ -55,10 +74,10 @@ def _polynomial_pieces(
 
     def value(points: Any) -> Any:
         piece = searchsorted(sign * knots[1:-1], sign * points, "right")
-        offset = points - pick(knots, piece)
-        total = 0 * offset
+        offset = _across(points - pick(knots, piece), c.ndim - 2)
+        total = np.zeros(c.shape[2:], c.dtype) * offset
         for power in reversed(range(nu, len(c))):
-            total = total * offset + perm(power, nu) * pick(c[len(c) - 1 - power], piece)
+            total = total * offset + perm(power, nu) * _rows(c[len(c) - 1 - power], piece)
         return total
 
     ends = np.minimum(knots[0], knots[-1]), np.maximum(knots[0], knots[-1])
@@ -70,22 +89,22 @@ def _b_spline(
 ) -> Any:
     """De Boor's algorithm."""
     t, c, k = fixed(t), fixed(c), known_int(k)
-    c = (c if c.ndim == 1 else c[:, 0])[: len(t) - k - 1]
+    c = c[: len(t) - k - 1]
     for _ in range(known_int(nu)):
         if not k:
             c = 0 * c
             break
-        t, c, k = t[1:-1], k * np.diff(c) / (t[k + 1 : -1] - t[1 : -k - 1]), k - 1
+        widths = _across(t[k + 1 : -1] - t[1 : -k - 1], c.ndim - 1)
+        t, c, k = t[1:-1], k * np.diff(c, axis=0) / widths, k - 1
 
     def value(points: Any) -> Any:
         first = searchsorted(t[k + 1 : len(c)], points, "right")
-        terms = [pick(c, first + j) for j in range(k + 1)]
+        terms = [_rows(c, first + j) for j in range(k + 1)]
         for level in range(1, k + 1):
             for j in range(k, level - 1, -1):
                 left, right = pick(t, first + j), pick(t, first + (j + 1 + k - level))
-                terms[j] = terms[j - 1] + (points - left) / (right - left) * (
-                    terms[j] - terms[j - 1]
-                )
+                share = _across((points - left) / (right - left), c.ndim - 1)
+                terms[j] = terms[j - 1] + share * (terms[j] - terms[j - 1])
         return terms[k]
 
     return _beyond(
@@ -94,10 +113,11 @@ def _b_spline(
 
 
 def _line_pieces(knots: Any, values: Any, /, x: Any) -> Any:
-    knots, values, points = fixed(knots, FLOAT), fixed(values, FLOAT), _points(x)
+    knots, values, points = fixed(knots, FLOAT), fixed(values), _points(x)
     k = searchsorted(knots[1:-1], points, "left")
-    start, base = pick(knots, k), pick(values, k)
-    return (pick(values, k + 1) - base) / (pick(knots, k + 1) - start) * (points - start) + base
+    start, base = pick(knots, k), _rows(values, k)
+    slope = (_rows(values, k + 1) - base) / _across(pick(knots, k + 1) - start, values.ndim - 1)
+    return slope * _across(points - start, values.ndim - 1) + base
 
 
 def _table(read: Reader, table: Any, curve: Callable[[Any], Any], /, x: Any) -> Any:
@@ -110,8 +130,11 @@ def _table(read: Reader, table: Any, curve: Callable[[Any], Any], /, x: Any) -> 
     if read(table, "bounds_error"):
         require_all(~(below | above), ValueError, "A value in x_new is outside the range.")
         return value
-    fills = [fixed(read(table, f"_fill_value_{side}")).flat[0] for side in ("below", "above")]
-    return choose_where(below, fills[0], choose_where(above, fills[1], value))
+    for side, is_beyond in ("below", below), ("above", above):
+        fill = fixed(read(table, f"_fill_value_{side}"))
+        fill = fill.flat[0] if fill.size == 1 else fill.reshape(value.shape[points.ndim :])
+        value = as_array(choose_where(_across(is_beyond, value.ndim - points.ndim), fill, value))
+    return value
 
 
 def _on_grid(read: Reader, grid: Any, /, xi: Any) -> Any:
@@ -140,33 +163,36 @@ def _on_grid(read: Reader, grid: Any, /, xi: Any) -> Any:
 
 
 def evaluator(interpolator: Any, read: Reader) -> Callable[..., Any] | None:
-    """What to call in place of one of SciPy's objects, if its values are float64 numbers."""
+    """What to call in place of one of SciPy's objects, if its values are in double precision."""
     kind = type(interpolator)
-    if kind in _PIECEWISE and interpolator.c.ndim == 2 and interpolator.c.dtype == FLOAT:
-        return partial(
-            _polynomial_pieces, *(read(interpolator, n) for n in ("c", "x", "extrapolate"))
-        )
-    if kind is interpolate.BSpline and interpolator.c.ndim == 1 and interpolator.c.dtype == FLOAT:
-        return _spline_of(interpolator, read)
+    if kind in _PIECEWISE and interpolator.c.dtype in _DOUBLE:
+        parts = [read(interpolator, name) for name in ("c", "x", "extrapolate")]
+        return partial(_along, read(interpolator, "axis"), partial(_polynomial_pieces, *parts))
+    if kind is interpolate.BSpline and interpolator.c.dtype in _DOUBLE:
+        return partial(_along, read(interpolator, "axis"), _spline_of(interpolator, read))
     if kind is interpolate.RegularGridInterpolator and read(interpolator, "method") == "linear":
         values = interpolator.values
         is_plain = values.ndim == len(interpolator.grid) and values.dtype == FLOAT
         return partial(_on_grid, read, interpolator) if is_plain and 1 not in values.shape else None
     if kind is not interpolate.interp1d or not _is_plain(interpolator):
         return None
+    axis = known_int(read(interpolator, "axis"))
+    values = moveaxis(fixed(read(interpolator, "y")), axis, 0)
     if read(interpolator, "_kind") == "linear":
-        curve = partial(_line_pieces, read(interpolator, "x"), read(interpolator, "y"))
-        return partial(_table, read, interpolator, curve)
-    return partial(_table, read, interpolator, _spline_of(read(interpolator, "_spline"), read))
+        curve = partial(_line_pieces, read(interpolator, "x"), values)
+    else:  # Its spline has the values of each point in one flat row.
+        t, c, *rest = _spline_of(read(interpolator, "_spline"), read).args
+        curve = partial(_b_spline, t, fixed(c).reshape(-1, *values.shape[1:]), *rest)
+    return partial(_along, axis, partial(_table, read, interpolator, curve))
 
 
-def _spline_of(spline: Any, read: Reader) -> Callable[..., Any]:
+def _spline_of(spline: Any, read: Reader) -> partial[Any]:
     return partial(_b_spline, *(read(spline, name) for name in ("t", "c", "k", "extrapolate")))
 
 
 def _is_plain(table: Any) -> bool:
     is_curve = table._kind == "linear" or table._call is interpolate.interp1d._call_spline
-    return bool(is_curve and table.y.ndim == 1 and table.y.dtype == FLOAT)
+    return bool(is_curve and table.y.dtype in _DOUBLE)
 
 
 # Making them. Without differentiated data, SciPy's own object serves.
@@ -186,13 +212,15 @@ def _maker(kind: type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return register
 
 
-def _samples(x: Any, y: Any) -> tuple[Any, Any]:
+def _samples(x: Any, y: Any, axis: Any) -> tuple[Any, Any, int]:
+    """The knots, the values with a row for each, and the axis along which they came."""
     knots, values = fixed(x, FLOAT), fixed(y)
-    if values.dtype != FLOAT or values.ndim != 1:
-        raise unsupported("an interpolator of differentiated data other than a float64 vector")
-    if knots.shape != values.shape:
+    if values.dtype not in _DOUBLE:
+        raise unsupported("an interpolator of differentiated data that is not in double precision")
+    axis = range(values.ndim)[known_int(axis)]
+    if knots.shape != (values.shape[axis],):
         raise ValueError("x and y arrays must be equal in length along interpolation axis.")
-    return knots, values
+    return knots, moveaxis(values, axis, 0), axis
 
 
 def _unit_samples(knots: Any) -> tuple[Any, Any]:
@@ -206,11 +234,12 @@ def _unit_samples(knots: Any) -> tuple[Any, Any]:
 def _cubic_spline(
     x: Any, y: Any, axis: Any = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None
 ) -> Any:
-    knots, values = _samples(x, y)
+    knots, values, axis = _samples(x, y, axis)
     if not isinstance(bc_type, str) or bc_type == "periodic":
         raise unsupported(f"`CubicSpline` of differentiated data with bc_type={bc_type!r}")
     units = interpolate.CubicSpline(*_unit_samples(knots), 0, bc_type, extrapolate)
-    return Curve(_polynomial_pieces, as_array(units.c) @ values, units.x, units.extrapolate)
+    c = np.tensordot(as_array(units.c), values, 1)
+    return Curve(axis, _polynomial_pieces, c, units.x, units.extrapolate)
 
 
 @_maker(interpolate.interp1d)
@@ -224,7 +253,7 @@ def _interp1d(
     fill_value: Any = np.nan,
     assume_sorted: bool = False,
 ) -> Any:
-    knots, values = _samples(x, y)
+    knots, values, axis = _samples(x, y, axis)
     degree = {"linear": 1, "slinear": 1, "quadratic": 2, "cubic": 3}.get(kind)
     if degree is None or (assume_sorted and not copy):
         raise unsupported(f"`interp1d` of differentiated data with kind={kind!r}, or with no copy")
@@ -234,12 +263,14 @@ def _interp1d(
         curve = partial(_line_pieces, knots, values)
     else:
         units = interpolate.make_interp_spline(*_unit_samples(knots), degree)
-        curve = partial(_b_spline, units.t, as_array(units.c) @ values, degree, True)
+        curve = partial(
+            _b_spline, units.t, np.tensordot(as_array(units.c), values, 1), degree, True
+        )
     extrapolates = isinstance(fill_value, str)
     fills = fill_value if isinstance(fill_value, tuple) else (fill_value, fill_value)
     table = {"x": knots, "_extrapolate": extrapolates, "bounds_error": bounds_error in (None, True)}
     table |= {"_fill_value_below": fills[0], "_fill_value_above": fills[1]}
-    return Curve(_table, dict.__getitem__, table, curve)
+    return Curve(axis, _table, dict.__getitem__, table, curve)
 
 
 class Curve:
@@ -247,8 +278,8 @@ class Curve:
 
     __slots__ = ("_evaluate",)
 
-    def __init__(self, evaluate: Callable[..., Any], *parts: Any) -> None:
-        self._evaluate = partial(evaluate, *parts)
+    def __init__(self, axis: int, evaluate: Callable[..., Any], *parts: Any) -> None:
+        self._evaluate = partial(_along, axis, partial(evaluate, *parts))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._evaluate(*args, **kwargs)

@@ -259,17 +259,19 @@ class Planner:
             return value
         if not catalog.is_record(value) or hasattr(type(value), "__del__"):
             return None
-        outside, names = self.follower.outside, slots_of(type(value)) or ()
+        kind: type = type(value)
+        outside, names = self.follower.outside, slots_of(kind) or ()
         slots = {name: outside.read(Slot(Target.ATTRIBUTE, value, name)) for name in names}
         return slots | (self.members(outside.namespace(value)) or {})
 
     def build(self, kind: type, members: dict[Any, Any]) -> Any:
         """A frozen value of that kind with these members."""
+        slots = slots_of(kind) or ()
         if issubclass(kind, tuple):
             return tuple.__new__(kind, members.values())
         if kind is list or kind is dict:
             return self.freeze(list(members.values()) if kind is list else members)
-        record, slots = builtin_base(kind).__new__(kind), slots_of(kind) or ()
+        record = builtin_base(kind).__new__(kind)
         for name, member in members.items():
             if name in slots:
                 Slot(Target.ATTRIBUTE, record, name).put(member)

@@ -19,7 +19,8 @@ from pyad.record.changes import Region, Slot
 from pyad.record.mpi.requests import Request
 from pyad.record.syntax import Site
 from pyad.record.templates import Target
-from pyad.tracing import Array, Extent, Scalar, allocate, as_scalar, concrete
+from pyad.tracing import Array, Extent, Scalar, allocate, as_scalar, concrete, evaluate
+from pyad.tracing.demand import fixed_shape
 from pyad.tracing.elements import axes, convert, literal, op, real
 from pyad.tracing.scalars import DTYPES
 
@@ -182,6 +183,17 @@ def gathered(follower: Follower, owner: Any) -> tuple[Array, type | None] | None
     if owner:
         rows = np.concatenate([np.stack([np.zeros_like(rows[0]) + x for x in owner]), rows])
     return rows[: len(owner) + count], column.kind
+
+
+def as_new_array(follower: Follower, rows: Array) -> Any:
+    """A copy of gathered rows. Constant lengths run faster, so it has one until that changes."""
+    lengths, place, first = follower.lessons.lengths, follower.place, rows.dims[0]
+    if isinstance(first, Extent) and lengths.get(place, 0) is not None:
+        length = evaluate(Scalar(rows.owner, first.length, int, first.depth), "an array's length")
+        if lengths.setdefault(place, length) == length:
+            return fixed_shape(rows).copy()
+        lengths[place] = None
+    return rows.copy()
 
 
 def _is_empty(tail: Tail) -> bool:

@@ -100,6 +100,8 @@ class Lessons:
     """For overrides: the form of a result that could only be learned by evaluating."""
     substituted: set[Hashable] = field(default_factory=set)
     """The calls, by place, that need a function of `pyad.substitutes`."""
+    lengths: dict[Place, int | None] = field(default_factory=dict)
+    """By place, the length of a list that became an array there. None once it has changed."""
     room: int = 1
     """How many times the usual room a list gets that grows in a staged loop."""
     unstaged_checks: set[tuple[Place, str]] = field(default_factory=set)

@@ -97,7 +97,7 @@ def root_scalar(
             with_arguments(g, args) if g else lambda x: pyad.gradient(residual, x)
             for g in needed[method]
         ]
-        options = dict(zip(("fprime", "fprime2"), slopes, strict=False))
+        options: dict[str, Any] = dict(zip(("fprime", "fprime2"), slopes, strict=False))
         options |= {name.replace("xtol", "tol"): limit for name, limit in limits.items()}
         root = newton(residual, x0, x1=x1, **options)
     else:

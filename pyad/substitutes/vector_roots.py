@@ -85,7 +85,8 @@ def _search(f: Function, slopes_at: Function, x: Any, xtol: Any, steps: int, fac
     value, slopes, scale = f(x.copy()), np.zeros((len(x), len(x))), np.zeros(len(x))
     if value.shape != x.shape:
         raise CannotSubstitute("a system with more or fewer equations than unknowns")
-    radius, has_moved, failures, successes, slow_steps = np.float64(0), False, 0, 0, 0
+    radius: Any = np.float64(0)
+    has_moved, failures, successes, slow_steps = False, 0, 0, 0
     for attempt in range(steps):
         if attempt == 0 or failures == 2:
             slopes[:] = slopes_at(x.copy(), value)

@@ -5,6 +5,9 @@ from check import check_case
 from programs import NAMES, load
 
 RECORD_ONCE = {
+    "model_economy",
+    "model_glacier",
+    "model_power_grid",
     "python_bucket_runoff",
     "python_gauss_seidel_csr",
     "python_heat_solver",

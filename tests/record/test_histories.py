@@ -146,6 +146,17 @@ def test_staged(f):
     check_staged(f)
 
 
+def test_a_history_of_changing_length_costs_one_more_recording():
+    def f(y, x):
+        level, history = 1.0 + x[0] ** 2, []
+        while level > 0.1:
+            level *= 0.99
+            history.append(level)
+        y[:] = x * np.trapezoid(np.array(history))
+
+    assert check(f, draws=6).stats.recordings == 2
+
+
 def test_logging_from_a_lambda(caplog):
     def f(y, x, report):
         for _ in range(40):

@@ -182,6 +182,21 @@ def test_with_no_derivative_the_library_itself_runs():
     assert pyad.gradient(f, 2.0) == f(1.0)
 
 
+def empties(t, y):
+    return y[0]
+
+
+empties.terminal = True
+
+
+@pytest.mark.parametrize("events", [empties, [empties]])
+def test_with_no_derivative_an_event_still_ends_the_run(events):
+    def f(x):
+        return x * integrate.solve_ivp(lambda t, y: [-1.0], (0, 9), [2.0], events=events).t[-1]
+
+    assert pyad.gradient(f, 1.0) == pytest.approx(2)
+
+
 @pytest.mark.parametrize(
     ("f", "words"),
     [
