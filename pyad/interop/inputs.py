@@ -13,10 +13,11 @@ from pyad.call.containers import map_leaves, replacing_in_arguments
 from pyad.call.task import Task, unwrapped
 from pyad.errors import UnsupportedError
 from pyad.params import Params
-from pyad.structure import follow, walk
+from pyad.structure import Step, follow, walk
 
 # A new value really goes into the user's object for a while, so that `f` finds it there by any
-# route: a bound method, or a member's reference to its parent. Such calls take turns.
+# route: a bound method, or a member's reference to its parent. Such calls take turns. Plain
+# containers are copied instead, since JAX may call from another thread while the user goes on.
 _turn = threading.RLock()
 
 
@@ -45,8 +46,9 @@ class Inputs:
             for path, leaf in walk(values)
             if isinstance(leaf, np.ndarray) and path not in paths
         ]
-        holders = (follow(values, path[:k]) for path in paths for k in range(len(path)))
-        self._is_shared = bool(self.params) or not all(isinstance(h, tuple) for h in holders)
+        holders = [follow(values, path[:k]) for path in paths for k in range(1, len(path))]
+        self._is_shared = bool(self.params) or not all(map(_is_plain, holders))
+        self._copies_holders = bool(holders) and not self._is_shared
 
     def conformed(self, values: Sequence[Any]) -> list[np.ndarray]:
         """Arrays in the layout that was prepared, and apart from all others. Few are copies."""
@@ -67,8 +69,9 @@ class Inputs:
                     yield self._args
                 return
             leaves = self._by_path(arrays)
+            own = self._own_arguments() if self._copies_holders else self._args
             # Of two paths through one container, the first gets the derivative, and so must win.
-            with replacing_in_arguments(self._args, dict(reversed(leaves.items()))) as args:
+            with replacing_in_arguments(own, dict(reversed(leaves.items()))) as args:
                 if self._is_shared:
                     self._require_separate(unwrapped(args), leaves)
                 yield args
@@ -80,6 +83,19 @@ class Inputs:
             return self.tree.holding(arrays)
         leaves, values = self._by_path(arrays), unwrapped(self._args)
         return wrt.pack([map_leaves(follow(values, path), leaves.get, path) for path in wrt.paths])
+
+    def _own_arguments(self) -> tuple[Any, ...]:
+        """The arguments, with copies of the containers that hold the leaves of `wrt`."""
+        roots = {leaf.argument for leaf in self.tree.leaves}
+        copies = {
+            (Step("item", k),): map_leaves(
+                value, lambda _, leaf: leaf, is_leaf=lambda v: not _is_plain(v)
+            )
+            for k, value in enumerate(unwrapped(self._args))
+            if k in roots
+        }
+        with replacing_in_arguments(self._args, copies) as args:
+            return args
 
     def _by_path(self, arrays: Sequence[np.ndarray]) -> dict[Any, Any]:
         return {
@@ -97,6 +113,10 @@ class Inputs:
                     f"`{self._task.parameters.spell(path)}` can't have a value of its own, for "
                     "another argument in `wrt` holds the same object.\nPass a copy for one of them."
                 )
+
+
+def _is_plain(container: Any) -> bool:
+    return isinstance(container, tuple) or type(container) in (list, dict)
 
 
 @contextlib.contextmanager

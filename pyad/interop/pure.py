@@ -13,9 +13,9 @@ from pyad.call.point import Point, Setting, after_forward_sweep
 from pyad.call.selection import by_root
 from pyad.call.task import Task
 from pyad.call.trees import Branch, Leaf, Tree
-from pyad.errors import PreparationMismatchError
+from pyad.errors import PreparationMismatchError, UnsupportedError
 from pyad.interop.inputs import Inputs
-from pyad.interop.sweeps import PULLBACK, Sweep
+from pyad.interop.sweeps import PULLBACK, PUSHFORWARD, Sweep
 from pyad.params import Params
 from pyad.structure import follow, spell, walk
 
@@ -76,6 +76,11 @@ class PureFunction:
 
     def sweep(self, sweep: Sweep, point: Point, operands: Sequence[Any]) -> list[np.ndarray]:
         """The results of a sweep at a point that `run` gave for the first of these operands."""
+        if sweep not in (PULLBACK, PUSHFORWARD) and point.setting.variant.recording.communicates:
+            raise UnsupportedError(
+                "In PyTorch and JAX, a function that uses MPI has only first derivatives.\n"
+                "Use pyad.hvp for the second."
+            )
         count = len(self.leaves)
         wrt, direction = self._inputs.conformed(operands[:count]), tuple(operands[count:])
         (results,) = point.sweep(self._engine, sweep, (direction,), (None,), wrt)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -134,10 +135,24 @@ def test_params_are_unknowns_and_are_put_back():
 
 
 def test_one_object_in_two_arguments_is_refused():
-    p = {"k": 1.0}
-    with pytest.raises(pyad.UnsupportedError, match=r"b\['k'\].*same object"):
-        objective(lambda a, b: a["k"] * b["k"], p, p, wrt=(0, 1))
-    assert p == {"k": 1.0}
+    p = SimpleNamespace(k=1.0)
+    with pytest.raises(pyad.UnsupportedError, match=r"b\.k.*same object"):
+        objective(lambda a, b: a.k * b.k, p, p, wrt=(0, 1))
+    assert p.k == 1
+
+
+def test_plain_containers_never_hold_the_new_values():
+    p, seen = {"k": [1.0]}, []
+
+    def look():
+        seen.append(p["k"][0])
+
+    def f(a, b):
+        pyad.callback(look)
+        return a["k"][0] * b["k"][0] ** 2
+
+    assert objective(f, p, p, wrt=(0, 1)).fun([2.0, 3.0])[1].tolist() == [9, 12]
+    assert seen == [1]
 
 
 @pytest.mark.parametrize("v", [np.zeros(2), np.zeros((3, 1)), np.zeros(3, complex), None])
