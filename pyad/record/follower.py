@@ -103,6 +103,7 @@ class Follower:
         """The sites that could not be staged, and why."""
         self.unrolled: dict[Place, str] = {}
         self.unrolling: list[Site] = []
+        self.unstaged_trips: dict[Place, int] = {}
         self.single_use: Check | None = None
         self.has_effects = False
         self.traffic = Traffic()
