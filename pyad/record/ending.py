@@ -155,6 +155,7 @@ def finish(
             for code, check in trace.checks.items()
         },
         unrolled=[Unrolled(place, reason) for place, reason in follower.unrolled.items()],
+        unstaged_trips=follower.unstaged_trips,
         has_effects=follower.has_effects,
         communicates=follower.traffic.calls > 0,
         single_use=follower.single_use,

@@ -93,6 +93,7 @@ class Loop:
                 outcome = self._stage(steps, left, trip, may_peel=peels < _MOST_PEELS)
             if outcome is Outcome.STAGED:
                 follower.loops_seen += 1
+                follower.unstaged_trips[site.place] = self.done
                 return
             if outcome is Outcome.UNROLL:
                 self._unroll_rest(steps, left, trip)

@@ -139,6 +139,8 @@ class Recording:
     returned: Template
     checks: dict[int, Check]
     unrolled: list[Unrolled]
+    unstaged_trips: dict[Place, int]
+    """For each staged loop, how many of its first trips are unrolled ahead of it."""
     has_effects: bool
     """Whether the forward sweep must run inside `with journal:`."""
     communicates: bool
