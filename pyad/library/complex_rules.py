@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.terms import formula, pair, where
+from pyad.library.terms import apply, formula, pair, where
 
 
 def _multiply(a: Any, b: Any) -> Any:
@@ -18,6 +18,11 @@ def _multiply(a: Any, b: Any) -> Any:
     if b.real.is_zero:
         return pair(-(a.imag * b.imag), a.real * b.imag)
     return pair(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+
+
+def _times_partial(a: Any, b: Any) -> Any:
+    real = apply("mul0", a.real, b.real) - apply("mul0", a.imag, b.imag)
+    return pair(real, apply("mul0", a.imag, b.real) + apply("mul0", a.real, b.imag))
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -112,6 +117,7 @@ _FORMULAS: dict[str, Any] = {
     "add": lambda a, b: pair(a.real + b.real, a.imag + b.imag),
     "subtract": lambda a, b: pair(a.real - b.real, a.imag - b.imag),
     "multiply": _multiply,
+    "mul0": _times_partial,
     "divide": _divide,
     "power": _power,
     "float_power": _power,

@@ -225,6 +225,14 @@ def make_complex(real_part: Any, imaginary_part: Any) -> Operand:
     return result(dims, dtype, value, operands)
 
 
+def times_partial(change: Any, partial: Any) -> Any:
+    """Their product, but zero wherever `change` is, even if `partial` is not finite there."""
+    dims, operands = broadcast(operand(change), operand(partial))
+    dtype = promoted(*operands)
+    values = [element_as(x, dims, dtype) for x in operands]
+    return result(dims, dtype, rule_for("mul0", dtype.kind)(*values), operands)
+
+
 def stop_gradient(value: Operand) -> Operand:
     """A copy of `value` that carries no derivative."""
     if value.dtype.kind not in "fc":

@@ -1,24 +1,20 @@
 """Solves and factorisations of small matrices, as loops in the program itself.
 
-For these, a call to LAPACK through Python would cost more than the arithmetic. Each function takes
+For these, a call to LAPACK would cost more than the arithmetic. Each function takes
 stacks of matrices too, and works across the stack.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from pyad.library.creation import counting, zeros
-from pyad.library.operands import loop, require_all
+from pyad.library.operands import each_below, require_all
 from pyad.tracing.arrays import Array
-from pyad.tracing.scalars import integer
-from pyad.tracing.trace import current
 
 _LARGEST_ORDER = 12
 LARGEST_EXPANDED_DETERMINANT = 3
@@ -26,12 +22,6 @@ LARGEST_EXPANDED_DETERMINANT = 3
 
 def is_small(matrix: Array) -> bool:
     return bool(matrix.size and matrix.shape[-1] <= _LARGEST_ORDER)
-
-
-@contextmanager
-def _each_row(n: int) -> Iterator[Any]:
-    with loop(n) as index:
-        yield integer(index, current().depth)
 
 
 def substitute(triangle: Any, b: Any, *, lower: bool) -> Any:
@@ -42,7 +32,7 @@ def substitute(triangle: Any, b: Any, *, lower: bool) -> Any:
             ..., ::-1, :
         ].copy()
     x = b.copy()
-    with _each_row(triangle.shape[-1]) as k:
+    with each_below(triangle.shape[-1]) as k:
         row = x[..., k, :] / triangle[..., k, k, None]
         x[..., k, :] = row
         x[..., k + 1 :, :] -= triangle[..., k + 1 :, k, None] * row[..., None, :]
@@ -54,7 +44,7 @@ def solve(a: Any, b: Any) -> Any:
     n, count = a.shape[-1], math.prod(a.shape[:-2])
     system = np.concatenate([a, b], axis=-1).reshape(count, n, -1)
     every = counting(count)
-    with _each_row(n) as k:
+    with each_below(n) as k:
         best = k + abs(system[:, k:, k]).argmax(axis=1)
         row = system[every, best]
         system[every, best] = system[:, k]
@@ -67,7 +57,7 @@ def solve(a: Any, b: Any) -> Any:
 def cholesky(a: Any) -> Any:
     """The lower factor of a Hermitian matrix."""
     rest, lower = a.copy(), zeros(a.shape, a.dtype)
-    with _each_row(a.shape[-1]) as k:
+    with each_below(a.shape[-1]) as k:
         column = rest[..., k:, k] / np.sqrt(rest[..., k, k, None].real)
         lower[..., k:, k] = column
         below = lower[..., k + 1 :, k]

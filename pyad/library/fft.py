@@ -10,6 +10,7 @@ import numpy as np
 
 from pyad.library.creation import counting
 from pyad.library.elementwise import choose_where
+from pyad.library.native import private_ufunc, ufunc_loop
 from pyad.library.operands import (
     deliver,
     fixed,
@@ -19,24 +20,24 @@ from pyad.library.operands import (
     one_axis,
     some_axes,
 )
-from pyad.library.routines import linear_routine
+from pyad.library.routines import routine, with_rules
 from pyad.library.slicing import along
 from pyad.tracing.arrays import Array
 from pyad.tracing.registry import implements
 
-_OPPOSITE: dict[Any, Any] = {
-    None: "forward",
-    "backward": "forward",
-    "ortho": "ortho",
-    "forward": "backward",
-}
+_OPPOSITE = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
+_TRANSPOSED = {"fft": "ifft", "ifft": "fft", "rfft": "irfft", "irfft": "rfft"}
 
 
-def opposite(norm: str | None) -> Any:
-    """The normalisation that scales the other direction as `norm` scales this one."""
-    if norm not in _OPPOSITE:
+def valid(norm: str | None) -> str:
+    if norm is not None and norm not in _OPPOSITE:
         raise ValueError(f'Invalid norm value {norm}; should be "backward", "ortho" or "forward".')
-    return _OPPOSITE[norm]
+    return norm or "backward"
+
+
+def opposite(norm: str | None) -> str:
+    """The normalisation that scales the other direction as `norm` scales this one."""
+    return _OPPOSITE[valid(norm)]
 
 
 def resized(x: Array, axis: int, n: int) -> Array:
@@ -59,64 +60,73 @@ def sizes_and_axes(x: Array, s: Any, axes: Any) -> tuple[list[int], list[int]]:
     return sizes, chosen
 
 
-def _complex(
-    x: Array, sizes: Sequence[int], axes: Sequence[int], norm: Any, inverse: bool
-) -> Array:
-    if not axes:
-        return x
-    for n, k in zip(sizes, axes, strict=True):
-        x = resized(x, k, x.shape[k] if n == -1 else n)
-    x = fixed(x, np.result_type(inexact(x.dtype), 1j))
-    there, back = (np.fft.ifftn, np.fft.fftn) if inverse else (np.fft.fftn, np.fft.ifftn)
-    transform, transposed = (
-        partial(there, axes=axes, norm=norm),
-        partial(back, axes=axes, norm=opposite(norm)),
-    )
-    return linear_routine("fft", transform, transposed, x, (x.shape, x.dtype))
+def _pocketfft(name: str, x: Array, axis: int, n: int, norm: Any) -> Any:
+    """NumPy's transform of `n` points, by the name of its public function."""
+    shape = [m if k != axis else n // 2 + 1 if name == "rfft" else n for k, m in enumerate(x.shape)]
+    precision = np.finfo(x.dtype).dtype
+    spec = shape, precision if name == "irfft" else np.result_type(precision, 1j)
+    loop = f"rfft_n_{'odd' if n % 2 else 'even'}" if name == "rfft" else name
+    ufunc = private_ufunc(loop, [x.dtype, precision, spec[1]])
+    if ufunc is None:
+        return routine(name, partial(getattr(np.fft, name), n=n, axis=axis, norm=norm), [x], [spec])
+    # The two directions share a factor of 1 / n, and `norm` names the one that has it.
+    is_scaled = (norm == "forward") != name.startswith("i")
+    scale = n**-0.5 if norm == "ortho" else 1 / n if is_scaled else 1
+    return ufunc_loop(ufunc, [x, fixed(scale, precision)], [spec], [[axis], [], [axis]])[0]
 
 
-def _with_length(x: Array, axis: int, n: int) -> list[int]:
-    return [n if k == axis else length for k, length in enumerate(x.shape)]
+def _linear(name: str, x: Any, axis: int, n: int, norm: Any) -> Array:
+    """The same, with its derivative. `x` has the length and the dtype that the loop takes."""
+
+    def multiplicity(modes: Any) -> Any:
+        """How many modes each one of a real transform stands for: itself, and its conjugate."""
+        k = counting(n // 2 + 1)[(..., *[None] * (modes.ndim - 1 - axis))]
+        return choose_where((k == 0) | (2 * k == n), 1, 2).astype(modes.real.dtype)
+
+    def pullback(x: Any, y: Any, dy: Any) -> Any:
+        dy = dy * (1 / multiplicity(dy)) if name == "rfft" else dy
+        dx = _linear(_TRANSPOSED[name], dy, axis, n, opposite(norm))
+        return dx * multiplicity(dx) if name == "irfft" else dx
+
+    def pushforward(x: Any, y: Any, dx: Any) -> Any:
+        return _linear(name, dx, axis, n, norm)
+
+    body = partial(_pocketfft, name, axis=axis, n=n, norm=norm)
+    return with_rules(name, body, [x], pushforward, pullback)[0]
+
+
+def _as_complex(x: Array) -> Array:
+    return fixed(x, np.result_type(inexact(x.dtype), 1j))
+
+
+def _complex(name: str, x: Array, sizes: Sequence[int], axes: Sequence[int], norm: Any) -> Array:
+    for size, axis in zip(sizes[::-1], axes[::-1], strict=True):
+        n = x.shape[axis] if size == -1 else size
+        x = _linear(name, _as_complex(resized(x, axis, n)), axis, n, valid(norm))
+    return x
 
 
 def _from_real(x: Array, sizes: Sequence[int], axes: Sequence[int], norm: Any) -> Array:
     if x.dtype.kind == "c":
         raise TypeError("a real transform needs real input")
-    axis, flipped = axes[-1], opposite(norm)
+    axis = axes[-1]
     n = x.shape[axis] if sizes[-1] == -1 else sizes[-1]
-    x = fixed(resized(x, axis, n), inexact(x.dtype))
-    half = linear_routine(
-        "rfft",
-        partial(np.fft.rfft, axis=axis, norm=norm),
-        partial(np.fft.ifft, n=n, axis=axis, norm=flipped),
-        x,
-        (_with_length(x, axis, n // 2 + 1), np.result_type(x.dtype, 1j)),
-    )
-    return _complex(half, sizes[:-1], axes[:-1], norm, inverse=False)
+    half = _linear("rfft", fixed(resized(x, axis, n), inexact(x.dtype)), axis, n, valid(norm))
+    return _complex("fft", half, sizes[:-1], axes[:-1], norm)
 
 
 def _to_real(x: Array, sizes: Sequence[int], axes: Sequence[int], norm: Any) -> Array:
-    axis, flipped = axes[-1], opposite(norm)
+    axis = axes[-1]
     n = 2 * (x.shape[axis] - 1) if sizes[-1] == -1 else sizes[-1]
     if n < 1:
         raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
-    x = resized(_complex(x, sizes[:-1], axes[:-1], norm, inverse=True), axis, n // 2 + 1)
-    x = fixed(x, np.result_type(inexact(x.dtype), 1j))
-
-    def transposed(cotangent: Any) -> Any:
-        modes = np.fft.rfft(cotangent, axis=axis, norm=flipped)
-        np.moveaxis(modes, axis, 0)[1 : (n + 1) // 2] *= 2  # these stand for their conjugates too
-        return modes
-
-    transform = partial(np.fft.irfft, n=n, axis=axis, norm=norm)
-    return linear_routine(
-        "irfft", transform, transposed, x, (_with_length(x, axis, n), x.real.dtype)
-    )
+    half = resized(_complex("ifft", x, sizes[:-1], axes[:-1], norm), axis, n // 2 + 1)
+    return _linear("irfft", _as_complex(half), axis, n, valid(norm))
 
 
 TRANSFORMS: dict[str, Callable[..., Any]] = {
-    "fft": partial(_complex, inverse=False),
-    "ifft": partial(_complex, inverse=True),
+    "fft": partial(_complex, "fft"),
+    "ifft": partial(_complex, "ifft"),
     "rfft": _from_real,
     "irfft": _to_real,
     "hfft": lambda x, sizes, axes, norm: _to_real(x.conj(), sizes, axes, opposite(norm)),
@@ -160,13 +170,13 @@ implements(np.fft.ifftshift)(partial(_shift, -1))
 
 
 @implements(np.fft.fftfreq)
-def fftfreq(n: Any, d: Any = 1.0) -> Any:
+def fftfreq(n: Any, d: Any = 1.0, device: Any = None) -> Any:
     n = known_int(n)
     k = counting(n)
     return choose_where(k < (n + 1) // 2, k, k - n) * (1.0 / (n * d))
 
 
 @implements(np.fft.rfftfreq)
-def rfftfreq(n: Any, d: Any = 1.0) -> Any:
+def rfftfreq(n: Any, d: Any = 1.0, device: Any = None) -> Any:
     n = known_int(n)
     return counting(n // 2 + 1) * (1.0 / (n * d))

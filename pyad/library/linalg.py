@@ -1,30 +1,35 @@
-"""`numpy.linalg`: solves and factorisations. All but small ones run in NumPy's LAPACK."""
+"""`numpy.linalg`: its signatures and errors, over `systems`, `factorisations` and `elimination`."""
 
 from __future__ import annotations
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from pyad.library import elimination
-from pyad.library import matrix_rules as rules
+from pyad.library import elimination, factorisations, systems
 from pyad.library.creation import eye, zeros
-from pyad.library.elementwise import choose_where, make_complex, stop_gradient
-from pyad.library.operands import as_array, fixed, inexact, known_int, operand, unwrapped
-from pyad.library.routines import routine
-from pyad.library.scatter import take_along_axis
+from pyad.library.elementwise import choose_where
+from pyad.library.operands import (
+    as_array,
+    fixed,
+    inexact,
+    known_int,
+    known_ints,
+    operand,
+    require_all,
+    unwrapped,
+)
 from pyad.library.shaping import broadcast_to
+from pyad.library.systems import adjoint
 from pyad.tracing.arrays import Array
 from pyad.tracing.demand import concrete
-from pyad.tracing.elements import INT, DType, real
+from pyad.tracing.elements import DType, real
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import current, unsupported
 
-_SINGULAR = (LinAlgError, "Singular matrix")
-_NO_SVD = (LinAlgError, "SVD did not converge")
+_CUTOFF = "the cutoff of singular values"
 
 
 def _result_type(function: Any) -> Any:
@@ -47,10 +52,16 @@ def common_dtype(*values: Any) -> DType:
     return np.result_type(*(inexact(operand(x).dtype) for x in values))
 
 
-def hermitian(x: Any, *, lower: bool) -> Any:
+def from_triangle(x: Any, *, lower: bool) -> Any:
     """The Hermitian matrix that one triangle of `x` stands for."""
     strict = np.tril(x, -1) if lower else np.triu(x, 1)
-    return choose_where(eye(x.shape[-1], dtype=bool), x.real, strict + strict.conj().mT)
+    return choose_where(eye(x.shape[-1], dtype=bool), x.real, strict + adjoint(strict))
+
+
+def stacked_alike(*arrays: Array) -> list[Array]:
+    """Matrices, broadcast to one stack."""
+    batch = np.broadcast_shapes(*(x.shape[:-2] for x in arrays))
+    return [broadcast_to(x, batch + x.shape[-2:]) for x in arrays]
 
 
 @implements(np.linalg.solve)
@@ -61,35 +72,18 @@ def solve(a: Any, b: Any) -> Any:
         return solve(left, right[:, None])[..., 0]
     if right.ndim < 2 or right.shape[-2] != left.shape[-1]:
         raise ValueError(f"solve: shapes {left.shape} and {right.shape} are not aligned")
-    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
-    left, right = (broadcast_to(x, batch + x.shape[-2:]) for x in (left, right))
+    left, right = stacked_alike(left, right)
     if elimination.is_small(left) and right.size:
         return elimination.solve(left, right)
-    return routine(
-        "solve",
-        np.linalg.solve,
-        [left, right],
-        [(right.shape, dtype)],
-        pullback=rules.solve_pullback,
-        pushforward=rules.solve_pushforward,
-        fails=_SINGULAR,
-    )[0]
+    return systems.implicit_solve(systems.DENSE, left, right)
 
 
 @implements(np.linalg.inv)
 def inv(a: Any) -> Any:
     x = matrices(a)
-    if elimination.is_small(x):
-        return solve(x, eye(x.shape[-1], dtype=x.dtype))
-    return routine(
-        "inv",
-        np.linalg.inv,
-        [x],
-        [(x.shape, x.dtype)],
-        pullback=rules.inv_pullback,
-        pushforward=rules.inv_pushforward,
-        fails=_SINGULAR,
-    )[0]
+    return (
+        solve(x, eye(x.shape[-1], dtype=x.dtype)) if elimination.is_small(x) else systems.inverse(x)
+    )
 
 
 @implements(np.linalg.det)
@@ -97,75 +91,28 @@ def det(a: Any) -> Any:
     x = matrices(a)
     if 0 < x.shape[-1] <= elimination.LARGEST_EXPANDED_DETERMINANT:
         return elimination.determinant(x)
-    return routine(
-        "det",
-        np.linalg.det,
-        [x],
-        [(x.shape[:-2], x.dtype)],
-        pullback=rules.det_pullback,
-        pushforward=rules.det_pushforward,
-    )[0][()]
+    return unwrapped(systems.determinant(x))
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
-    x = matrices(a)
-    found = routine(
-        "slogdet",
-        np.linalg.slogdet,
-        [x],
-        [(x.shape[:-2], x.dtype), (x.shape[:-2], x.real.dtype)],
-        pullback=rules.slogdet_pullback,
-        pushforward=rules.slogdet_pushforward,
-    )
-    return _result_type(np.linalg.slogdet)(*map(unwrapped, found))
+    return _result_type(np.linalg.slogdet)(*map(unwrapped, systems.log_determinant(matrices(a))))
 
 
 @implements(np.linalg.cholesky)
 def cholesky(a: Any, /, *, upper: bool = False) -> Any:
-    x = hermitian(matrices(a), lower=not upper)
-    lower = elimination.cholesky(x) if elimination.is_small(x) else _large_cholesky(x)
-    return lower.conj().mT.copy() if upper else lower
-
-
-def _large_cholesky(x: Array) -> Array:
-    return routine(
-        "cholesky",
-        np.linalg.cholesky,
-        [x],
-        [(x.shape, x.dtype)],
-        pullback=rules.cholesky_pullback,
-        pushforward=rules.cholesky_pushforward,
-        fails=(LinAlgError, "Matrix is not positive definite"),
-    )[0]
-
-
-def _with_real_element(vectors: Any, element: Any) -> Any:
-    """The same vectors, with a derivative that turns each so as to keep its `element` real."""
-    turn = choose_where(element.real == 0, 0, element.imag / element.real)
-    return vectors * make_complex(1, stop_gradient(turn) - turn)
+    x = from_triangle(matrices(a), lower=not upper)
+    lower = elimination.cholesky(x) if elimination.is_small(x) else factorisations.cholesky(x)
+    return adjoint(lower).copy() if upper else lower
 
 
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
-    x, side = matrices(a), UPLO.upper()
-    if side not in ("L", "U"):
+    if UPLO.upper() not in ("L", "U"):
         raise ValueError("UPLO argument must be 'L' or 'U'")
-    values, vectors = routine(
-        "eigh",
-        partial(np.linalg.eigh, UPLO=side),
-        [hermitian(x, lower=side == "L")],
-        [(x.shape[:-1], x.real.dtype), (x.shape, x.dtype)],
-        pullback=partial(rules.eigh_pullback, side),
-        pushforward=partial(rules.eigh_pushforward, side),
-        fails=(LinAlgError, "Eigenvalues did not converge"),
-    )
-    if x.dtype.kind == "c":
-        # LAPACK picks each vector's phase so that one end is real.
-        vectors = _with_real_element(
-            vectors, vectors[..., :1, :] if side == "L" else vectors[..., -1:, :]
-        )
-    return _result_type(np.linalg.eigh)(values, vectors)
+    lower = UPLO.upper() == "L"
+    found = factorisations.eigh(from_triangle(matrices(a), lower=lower), lower=lower)
+    return _result_type(np.linalg.eigh)(*found)
 
 
 implements(np.linalg.eigvalsh)(lambda a, UPLO="L": eigh(a, UPLO)[0])
@@ -173,72 +120,55 @@ implements(np.linalg.eigvalsh)(lambda a, UPLO="L": eigh(a, UPLO)[0])
 
 @implements(np.linalg.svdvals)
 def svdvals(x: Any, /) -> Any:
-    x = matrices(x, square=False)
-    return routine(
-        "svd",
-        np.linalg.svdvals,
-        [x],
-        [((*x.shape[:-2], min(x.shape[-2:])), x.real.dtype)],
-        pullback=rules.singular_values_pullback,
-        pushforward=rules.singular_values_pushforward,
-        fails=_NO_SVD,
-    )[0]
+    return factorisations.svd(matrices(x, square=False), full_matrices=False)[1]
 
 
 @implements(np.linalg.svd)
-def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
-    if not compute_uv:
-        return svdvals(a)
-    x, full = matrices(a, square=False), bool(full_matrices)
-    if x.dtype.kind == "c":
-        raise unsupported("the singular vectors of a complex matrix, whose phases are arbitrary")
-    *batch, m, n = x.shape
-    k = min(m, n)
-    shapes = [(m, m if full else k), (k,), (n if full else k, n)]
-    found = routine(
-        "svd",
-        partial(np.linalg.svd, full_matrices=full),
-        [x],
-        [((*batch, *shape), x.dtype) for shape in shapes],
-        pullback=partial(rules.svd_pullback, full),
-        pushforward=partial(rules.svd_pushforward, full),
-        fails=_NO_SVD,
-    )
-    return _result_type(np.linalg.svd)(*found)
+def svd(
+    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    if hermitian:
+        values, vectors = eigh(a)
+        order = np.argsort(abs(values))[..., ::-1]
+        values, u = (
+            np.take_along_axis(values, order, -1),
+            np.take_along_axis(vectors, order[..., None, :], -1),
+        )
+        found = u, abs(values), adjoint(u * np.copysign(1, values)[..., None, :])
+    else:
+        full = bool(full_matrices and compute_uv)
+        found = factorisations.svd(matrices(a, square=False), full_matrices=full)
+    return _result_type(np.linalg.svd)(*found) if compute_uv else found[1]
 
 
 @implements(np.linalg.qr)
 def qr(a: Any, mode: str = "reduced") -> Any:
+    if mode not in ("reduced", "complete", "r"):
+        raise unsupported(f"`qr` in the mode {mode!r}")
     x = matrices(a, square=False)
-    *batch, m, n = x.shape
-    if x.dtype.kind == "c" or mode not in ("reduced", "r", "complete" if m <= n else "r"):
-        raise unsupported(f"`qr` of a {x.dtype} matrix in the mode {mode!r}")
-    k = min(m, n)
-    q, r = routine(
-        "qr",
-        np.linalg.qr,
-        [x[..., :k]],
-        [((*batch, m, k), x.dtype), ((*batch, k, k), x.dtype)],
-        pullback=rules.qr_pullback,
-        pushforward=rules.qr_pushforward,
-    )
-    r = as_array(np.concatenate([r, q.mT @ x[..., k:]], axis=-1)) if n > k else r
+    m, n = x.shape[-2:]
+    q, r = factorisations.qr(x[..., : min(m, n)], complete=mode == "complete")
+    if n > m:
+        r = np.concatenate([r, adjoint(q) @ x[..., m:]], -1)
+    elif mode == "complete":
+        r = np.concatenate([r, zeros((*x.shape[:-2], m - n, n), x.dtype)], -2)
     return r if mode == "r" else _result_type(np.linalg.qr)(q, r)
 
 
 @implements(np.linalg.pinv)
-def pinv(a: Any, rcond: Any = None) -> Any:
-    x = matrices(a, square=False)
-    cutoff = 1e-15 if rcond is None else float(concrete(rcond, "the cutoff of singular values"))
-    return routine(
-        "pinv",
-        partial(np.linalg.pinv, rcond=cutoff),
-        [x],
-        [(x.mT.shape, x.dtype)],
-        pullback=partial(rules.pinv_pullback, cutoff),
-        pushforward=partial(rules.pinv_pushforward, cutoff),
-        fails=_NO_SVD,
-    )[0]
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...) -> Any:
+    x = from_triangle(matrices(a), lower=True) if hermitian else matrices(a, square=False)
+    if rcond is not None and rtol is not ...:
+        raise ValueError("`rtol` and `rcond` can't be both set.")
+    if rcond is None:
+        rcond = (
+            1e-15
+            if rtol is ...
+            else max(x.shape[-2:]) * np.finfo(x.dtype).eps
+            if rtol is None
+            else rtol
+        )
+    return factorisations.pseudo_inverse(x, float(concrete(rcond, _CUTOFF)))
 
 
 @implements(np.linalg.lstsq)
@@ -249,7 +179,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
         raise LinAlgError("Incompatible dimensions")
     m, n = left.shape
     epsilon = float(np.finfo(dtype).eps)
-    cutoff = epsilon * max(m, n) if rcond is None else concrete(rcond)
+    cutoff = epsilon * max(m, n) if rcond is None else concrete(rcond, _CUTOFF)
     cutoff = cutoff if cutoff > 0 else epsilon
     solution, sizes = pinv(left, cutoff) @ right, svdvals(left)
     rank = (sizes > cutoff * sizes.max(initial=0)).sum()
@@ -287,44 +217,34 @@ def tensorinv(a: Any, ind: Any = 2) -> Any:
 
 
 @implements(np.linalg.tensorsolve)
-def tensorsolve(a: Any, b: Any) -> Any:
+def tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
     left, right = fixed(a), fixed(b)
+    if axes is not None:
+        left = np.moveaxis(left, known_ints(axes), range(-len(axes), 0))
     return solve(left.reshape(right.size, -1), right.ravel()).reshape(left.shape[right.ndim :])
 
 
-def _complex_eig(x: Array) -> list[Array]:
-    dtype = np.result_type(x.dtype, 1j)
-    return routine(
-        "eig",
-        np.linalg.eig,
-        [x],
-        [(x.shape[:-1], dtype), (x.shape, dtype)],
-        pullback=rules.eig_pullback,
-        pushforward=rules.eig_pushforward,
-        fails=(LinAlgError, "Eigenvalues did not converge"),
-    )
+def _finite_matrices(a: Any) -> Array:
+    x = matrices(a)
+    require_all(np.isfinite(x), LinAlgError, "Array must not contain infs or NaNs")
+    return x
 
 
-def _is_real(x: Array, values: Array) -> bool:
-    """NumPy gives real eigenvalues whenever it can."""
+def is_real(x: Array, values: Array) -> bool:
+    """Whether a function of `x` gives its complex `values` as real ones, as it does if it can."""
     return x.dtype.kind != "c" and not values.imag.any()
 
 
 @implements(np.linalg.eig)
 def eig(a: Any) -> Any:
-    x = matrices(a)
-    values, vectors = _complex_eig(x)
-    # LAPACK scales each vector to unit length, with its largest element real.
-    largest = take_along_axis(vectors, abs(vectors).argmax(axis=-2, keepdims=True), -2)
-    vectors = _with_real_element(vectors / np.linalg.norm(vectors, axis=-2, keepdims=True), largest)
-    found = (values.real, vectors.real) if _is_real(x, values) else (values, vectors)
+    x = _finite_matrices(a)
+    values, vectors = factorisations.eig(x)
+    found = (values.real, vectors.real) if is_real(x, values) else (values, vectors)
     return _result_type(np.linalg.eig)(*found)
 
 
 @implements(np.linalg.eigvals)
 def eigvals(a: Any) -> Any:
-    x = matrices(a)
-    values, _ = _complex_eig(x)
-    (order,) = routine("eigvals", rules.order_of_eigvals, [x, values], [(values.shape, INT)])
-    values = take_along_axis(values, order, -1)
-    return values.real if _is_real(x, values) else values
+    x = _finite_matrices(a)
+    values = factorisations.eigvals(x)
+    return values.real if is_real(x, values) else values

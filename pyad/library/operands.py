@@ -379,3 +379,19 @@ def loop(count: Index) -> Iterator[Expr]:
     with trace.region() as body:
         yield _core.load(index)
     trace.builder.loop(index, count, body)
+
+
+@contextmanager
+def each_below(count: int) -> Iterator[Any]:
+    """As `loop`, with the index as a traced Python int."""
+    with loop(count) as index:
+        yield integer(index, current().depth)
+
+
+@contextmanager
+def when(condition: Any) -> Iterator[None]:
+    """Emit the statements of the `with` block to run only if the bool `condition` holds."""
+    trace, holds = current(), real(unwrapped(operand(condition)).element(()))
+    with trace.region() as body:
+        yield
+    trace.builder.branch(holds, body, _core.Block())

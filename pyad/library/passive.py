@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from pyad.library.operands import operand
-from pyad.library.routines import Failure, Spec, routine
+from pyad.library.routines import Failure, routine
 from pyad.tracing.arrays import Array, constant
 from pyad.tracing.demand import concrete, evaluate, is_active, known_contents, shown
 from pyad.tracing.elements import is_supported
 from pyad.tracing.scalars import DTYPES, Scalar
+from pyad.tracing.subfunctions import Spec
 from pyad.tracing.trace import current, unsupported
 from pyad.tracing.tracer import Tracer
 

@@ -14,7 +14,7 @@ _LOG_2 = math.log(2)
 for _name in (
     "divide sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan arctan2 "
     "sinh cosh tanh arcsinh arccosh arctanh hypot floor ceil trunc rint copysign isnan isinf "
-    "isfinite logaddexp nextafter erf erfc lgamma polygamma stop_gradient with_derivative"
+    "isfinite logaddexp nextafter erf erfc lgamma polygamma stop_gradient with_derivative mul0"
 ).split():
     primitive(_name, "f")
 for _name in (

@@ -1,25 +1,122 @@
-"""Operations that run as calls to NumPy or SciPy, with their derivatives."""
+"""Calls in the program: to Python, or to tracer code that has derivative rules of its own."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from pyad import _core
-from pyad.library.operands import copied, fixed
+from pyad.library.operands import fixed
 from pyad.tracing.arrays import Array, allocate
 from pyad.tracing.elements import BOOL, DType, real
+from pyad.tracing.subfunctions import Spec, buffer_of, spec_of, traced_function, transposed
 from pyad.tracing.trace import current
 
-Spec = tuple[Sequence[int], DType]
 Buffers = list[npt.NDArray[Any]]
+Rule = Callable[..., Any]
+Fails = tuple[type[Exception] | None, str]
+"""An error and its message. With no error type, a failure calls for another recording."""
+
+FLAG: Spec = ((), BOOL)
 
 
 class Failure(Exception):
     """Raised by a routine's function for inputs that the recording doesn't cover."""
+
+
+def emit_call(
+    name: str, target: Any, inputs: Sequence[Any], outputs: Sequence[Spec], **options: Any
+) -> list[Array]:
+    """`Builder.call`, on arrays. With no rule among the `options`, it has no derivative."""
+    given = [buffer_of(fixed(x)) for x in inputs]
+    made = [allocate(shape, dtype, name=name) for shape, dtype in outputs]
+    current().call(
+        name, target, given, [x.storage.buffer for x in made], **(options or {"observer": True})
+    )
+    return made
+
+
+def _checked(made: list[Array], fails: Fails | None) -> list[Array]:
+    """The outputs, without the flag that ends them if the call may fail."""
+    if fails is None:
+        return made
+    (error, message), succeeded = fails, real(made[-1].element(()))
+    if error is None:
+        current().check(succeeded, message)
+    else:
+        current().require(succeeded, error, message)
+    return made[:-1]
+
+
+def _floats(specs: Sequence[Spec]) -> list[Spec]:
+    return [spec for spec in specs if spec[1].kind in "fc"]
+
+
+def with_rules(
+    name: str,
+    body: Callable[..., Any],
+    inputs: Sequence[Any],
+    pushforward: Rule,
+    pullback: Rule | None = None,
+    fails: Fails | None = None,
+) -> list[Array]:
+    """`body(*inputs)`, differentiated by rules. All are tracer code, so any order works.
+
+    The core holds the rules, so one that closes over a tracer keeps the recording alive for good.
+
+    Parameters
+    ----------
+    pushforward
+        `pushforward(*inputs, *outputs, *tangents of float inputs)` gives those of float outputs.
+    pullback
+        `pullback(*inputs, *outputs, *cotangents of float outputs)` gives those of float inputs. A
+        cotangent is `None` where it is known to be zero. The default transposes the pushforward,
+        which must then be linear in its tangents operation by operation.
+    fails
+        If given, `body` gives one more result: a bool, whether it succeeded.
+    """
+    given = [fixed(x) for x in inputs]
+    ins = list(map(spec_of, given))
+    function, outs = traced_function(name, ins, body)
+    known, shown = len(ins) + len(outs), len(ins) + len(outs) - bool(fails)
+
+    def forward(*values: Array) -> Any:
+        return pushforward(*values[:shown], *values[known:])
+
+    def backward(is_seeded: Sequence[bool], *values: Array) -> Any:
+        seeds = [x if has else None for x, has in zip(values[known:], is_seeded, strict=True)]
+        if pullback is not None:
+            return pullback(*values[:shown], *seeds)
+        like = [x for x in values[: len(ins)] if x.dtype.kind in "fc"]
+        return transposed(pushforward, values[:shown], like, seeds)
+
+    return _checked(
+        emit_call(name, function, given, outs, **_rules(ins, outs, forward, backward)), fails
+    )
+
+
+def _rules(
+    ins: list[Spec], outs: list[Spec], forward: Rule | None, backward: Rule | None
+) -> dict[str, Any]:
+    """The core's lazy builders, for those rules that there are."""
+
+    def pushforward(is_varied: Sequence[bool], is_seeded: Sequence[bool]) -> Any:
+        assert forward is not None
+        return traced_function("tangent", ins + outs + _floats(ins), forward, _floats(outs))[0]
+
+    def pullback(is_varied: Sequence[bool], is_seeded: Sequence[bool]) -> Any:
+        assert backward is not None
+        rule = partial(backward, is_seeded)
+        return traced_function("cotangent", ins + outs + _floats(outs), rule, _floats(ins))[0]
+
+    builders = {"pushforward": forward and pushforward, "pullback": backward and pullback}
+    return {kind: builder for kind, builder in builders.items() if builder}
+
+
+# Calls to Python
 
 
 def _typed(buffers: Buffers, dtypes: Sequence[DType]) -> Buffers:
@@ -30,36 +127,34 @@ def _typed(buffers: Buffers, dtypes: Sequence[DType]) -> Buffers:
     ]
 
 
-def _fill(outputs: Buffers, values: Any) -> None:
-    for output, value in zip(
-        outputs, values if isinstance(values, tuple) else (values,), strict=True
-    ):
-        output[...] = value if output.dtype.kind == "c" else np.real(value)
+def _on_buffers(
+    function: Callable[..., Any], ins: Sequence[Spec], outs: Sequence[Spec]
+) -> Callable[[Buffers, Buffers], None]:
+    takes, gives = [dtype for _, dtype in ins], [dtype for _, dtype in outs]
+
+    def run(arguments: Buffers, results: Buffers) -> None:
+        with np.errstate(all="ignore"):
+            found = function(*_typed(arguments, takes))
+        values = found if isinstance(found, tuple) else (found,)
+        for output, value in zip(_typed(results, gives), values, strict=True):
+            output[...] = value if output.dtype.kind == "c" else np.real(value)
+
+    return run
 
 
-def _floating(dtypes: Sequence[DType]) -> list[DType]:
-    return [dtype for dtype in dtypes if dtype.kind in "fc"]
+def attempting(
+    function: Callable[..., Any], outputs: Sequence[Spec], caught: type[Exception]
+) -> Callable[..., tuple[Any, ...]]:
+    """`function`, with one more result: whether it succeeded. If not, its floats are NaN."""
 
+    def attempt(*values: Any) -> tuple[Any, ...]:
+        try:
+            found = function(*values)
+        except caught:
+            return *(np.nan if dtype.kind in "fc" else 0 for _, dtype in outputs), False
+        return *(found if isinstance(found, tuple) else (found,)), True
 
-def floats(buffers: list[_core.Buffer]) -> list[_core.Buffer]:
-    return [buffer for buffer in buffers if buffer.dtype.startswith("float")]
-
-
-def _calling(
-    name: str, callback: Any, *groups: list[_core.Buffer]
-) -> Callable[..., _core.Function]:
-    """A rule that is one call to Python, given its inputs, outputs, derivatives and results."""
-
-    def build(*_: Any) -> _core.Function:
-        builder = _core.Builder(name)
-        inputs, _, derivatives = (
-            [builder.input(x.name, x.dtype, x.shape) for x in group] for group in groups[:3]
-        )
-        results = [builder.result(x.name, x.dtype, x.shape) for x in groups[3]]
-        builder.call(f"the rule of {name}", callback, inputs + derivatives, results)
-        return builder.finish()
-
-    return build
+    return attempt
 
 
 def routine(
@@ -68,11 +163,11 @@ def routine(
     inputs: Sequence[Any],
     outputs: Sequence[Spec],
     *,
-    pullback: Callable[..., Any] | None = None,
-    pushforward: Callable[..., Any] | None = None,
-    fails: tuple[type[Exception] | None, str] | None = None,
+    pullback: Rule | None = None,
+    pushforward: Rule | None = None,
+    fails: Fails | None = None,
 ) -> list[Array]:
-    """Emit a call to a pure `function` of arrays, which gives an array or a tuple of them.
+    """Emit a call to a pure `function` of plain arrays, which gives an array or a tuple of them.
 
     Parameters
     ----------
@@ -80,79 +175,31 @@ def routine(
         `pullback(*inputs, *cotangents of float outputs)` gives those of the float inputs.
     pushforward
         `pushforward(*inputs, *tangents of float inputs)` gives those of the float outputs.
-        With neither rule, the outputs carry no derivative.
+        Both work on plain arrays, and so have no derivative. With neither, nor has `function`.
     fails
-        The error that `function` may raise, and its message. It becomes a check, so that the
-        user's `try` sees it. With no error type, any failure calls for another recording.
+        The error that `function` may raise. It becomes a check, so that the user's `try` sees it.
     """
-    trace = current()
-    given = [copied(fixed(x), order="C") for x in inputs]
-    made = [allocate(shape, dtype, name=name) for shape, dtype in outputs]
-    succeeded = [allocate((), BOOL, name="succeeded")] if fails else []
-    ins, outs = [x.dtype for x in given], [x.dtype for x in made]
-    caught = (fails[0] or Exception) if fails else ()
+    given = [fixed(x) for x in inputs]
+    ins, outs = list(map(spec_of, given)), [*outputs, FLAG] if fails else list(outputs)
+    known = len(ins) + len(outs)
 
-    def attempt(arguments: Buffers, results: Buffers) -> bool:
-        """Fill the outputs, and the flag that follows them if there is one."""
-        try:
-            with np.errstate(all="ignore"):
-                _fill(_typed(results[: len(outs)], outs), function(*_typed(arguments, ins)))
-            worked = True
-        except caught:
-            worked = False
-        if fails:
-            results[len(outs)][...] = worked
-        return worked
+    def call_rule(kind: str, rule: Rule, values: Sequence[Array], gives: list[Spec]) -> Any:
+        run = _on_buffers(rule, list(map(spec_of, values)), gives)
+        return emit_call(f"the {kind} of {name}", run, values, gives, observer=False)
 
-    def backward(arguments: Buffers, results: Buffers) -> None:
+    def backward(_: Sequence[bool], *values: Array) -> Any:
         assert pullback is not None
-        with np.errstate(all="ignore"):
-            _fill(
-                _typed(results, _floating(ins)), pullback(*_typed(arguments, ins + _floating(outs)))
-            )
+        return call_rule("pullback", pullback, values[: len(ins)] + values[known:], _floats(ins))
 
-    def forward(arguments: Buffers, results: Buffers) -> None:
+    def after_success(succeeded: Any, *values: Any) -> Any:
         assert pushforward is not None
-        if attempt(arguments[: len(ins)], results):
-            with np.errstate(all="ignore"):
-                tangents = pushforward(*_typed(arguments, ins + _floating(ins)))
-            _fill(_typed(results[len(made + succeeded) :], _floating(outs)), tangents)
+        return pushforward(*values) if succeeded else (0,) * len(_floats(outs))
 
-    sources = [x.storage.buffer for x in given]
-    targets = [x.storage.buffer for x in made + succeeded]
-    trace.call(
-        name,
-        attempt,
-        sources,
-        targets,
-        observer=pullback is None and pushforward is None,
-        pullback=pullback
-        and _calling(name, backward, sources, targets, floats(targets), floats(sources)),
-        pushforward=pushforward
-        and _calling(name, forward, sources, targets, floats(sources), targets + floats(targets)),
-    )
-    if fails:
-        error, message = fails
-        if error is None:
-            trace.check(real(succeeded[0].element(())), message)
-        else:
-            trace.require(real(succeeded[0].element(())), error, message)
-    return made
+    def forward(*values: Array) -> Any:
+        # A pushforward runs ahead of the check on its call.
+        taken = (fixed(values[known - 1] if fails else True), *values[: len(ins)], *values[known:])
+        return call_rule("pushforward", after_success, taken, _floats(outs))
 
-
-def linear_routine(
-    name: str,
-    transform: Callable[[Any], Any],
-    transposed: Callable[[Any], Any],
-    x: Array,
-    output: Spec,
-) -> Array:
-    """A `routine` for a linear map, given with its conjugate transpose."""
-    return routine(
-        name,
-        transform,
-        [x],
-        [output],
-        pullback=lambda _, cotangent: transposed(cotangent),
-        pushforward=lambda _, tangent: transform(tangent),
-    )[0]
+    run = attempting(function, outputs, fails[0] or Exception) if fails else function
+    rules = _rules(ins, outs, pushforward and forward, pullback and backward)
+    return _checked(emit_call(name, _on_buffers(run, ins, outs), given, outs, **rules), fails)

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.fft
 
-from pyad.library.elementwise import make_complex
-from pyad.library.fft import TRANSFORMS, fftfreq, opposite, resized, rfftfreq, sizes_and_axes
+from pyad.library.creation import counting, zeros_like
+from pyad.library.elementwise import choose_where, make_complex
+from pyad.library.fft import TRANSFORMS, fftfreq, opposite, resized, rfftfreq, sizes_and_axes, valid
 from pyad.library.operands import fixed, inexact, known_int
-from pyad.library.routines import linear_routine
 from pyad.tracing.arrays import constant
 from pyad.tracing.registry import FUNCTIONS, implements
+from pyad.tracing.trace import unsupported
 
 _TRANSPOSED_TYPE = {1: 1, 2: 3, 3: 2, 4: 4}
 # The input elements that an unnormalised transform weighs by 1, not 2.
@@ -53,41 +53,87 @@ def _fourier_1d(transform: Callable[..., Any]) -> Callable[..., Any]:
 
 for _name, _transform in TRANSFORMS.items():
     implements(getattr(scipy.fft, _name))(_fourier_1d(_transform))
-    if "h" not in _name:
-        implements(getattr(scipy.fft, f"{_name}2"))(_fourier(_transform, (-2, -1)))
-        implements(getattr(scipy.fft, f"{_name}n"))(_fourier(_transform, None))
+    implements(getattr(scipy.fft, f"{_name}2"))(_fourier(_transform, (-2, -1)))
+    implements(getattr(scipy.fft, f"{_name}n"))(_fourier(_transform, None))
 implements(scipy.fft.fftfreq)(fftfreq)
 implements(scipy.fft.rfftfreq)(rfftfreq)
 implements(scipy.fft.fftshift)(FUNCTIONS[np.fft.fftshift])
 implements(scipy.fft.ifftshift)(FUNCTIONS[np.fft.ifftshift])
 
 
-def _weights(family: str, kind: int, x: Any, axis: int) -> Any:
-    weights = np.ones(x.shape[axis], x.dtype)
-    weights[_HALVED.get((family, kind), [])] = 0.5
-    return weights[(..., *[None] * (x.ndim - 1 - axis))]
+# The cosine and sine transforms along the last axis, unnormalised, by way of the Fourier ones.
 
 
-def _trigonometric(family: str, x: Any, kind: int, axis: int, norm: Any) -> Any:
+def _twiddles(angles: Any, like: Any) -> Any:
+    return constant(np.exp(-1j * np.pi * angles).astype(np.result_type(like.dtype, 1j)))
+
+
+def _dct1(x: Any) -> Any:
+    if x.shape[-1] < 2:
+        raise RuntimeError("a cosine transform of type 1 needs at least two points")
+    return np.fft.rfft(np.concatenate([x, x[..., -2:0:-1]], -1)).real
+
+
+def _dct2(x: Any) -> Any:
+    # The even samples followed by the odd ones reversed are one period of a shorter transform.
+    n, folded = x.shape[-1], np.concatenate([x[..., ::2], x[..., 1::2][..., ::-1]], -1)
+    modes = 2 * np.fft.rfft(folded) * _twiddles(np.arange(n // 2 + 1) / (2 * n), x)
+    return np.concatenate([modes.real, -modes.imag[..., (n - 1) // 2 : 0 : -1]], -1)
+
+
+def _dct3(x: Any) -> Any:
+    n, half = x.shape[-1], x.shape[-1] // 2 + 1
+    mirrored = np.concatenate([zeros_like(x[..., :1]), x[..., :0:-1]], -1)
+    modes = make_complex(x[..., :half], -mirrored[..., :half])
+    folded = np.fft.irfft(modes * _twiddles(-np.arange(half) / (2 * n), x), n, norm="forward")
+    y = zeros_like(x)
+    y[..., ::2], y[..., 1::2] = folded[..., : (n + 1) // 2], folded[..., ::-1][..., : n // 2]
+    return y
+
+
+def _dct4(x: Any) -> Any:
+    n = x.shape[-1]
+    modes = np.fft.fft(x * _twiddles(np.arange(n) / (2 * n), x), 2 * n)[..., :n]
+    return 2 * (modes * _twiddles((2 * np.arange(n) + 1) / (4 * n), x)).real
+
+
+def _dst1(x: Any) -> Any:
+    node = zeros_like(x[..., :1])
+    return -np.fft.rfft(np.concatenate([node, x, node, -x[..., ::-1]], -1)).imag[..., 1:-1]
+
+
+def _alternating(x: Any) -> Any:
+    return choose_where(counting(x.shape[-1]) % 2 == 0, x, -x)
+
+
+_TRIGONOMETRIC: dict[tuple[str, int], Callable[[Any], Any]] = {
+    ("dct", 1): _dct1,
+    ("dct", 2): _dct2,
+    ("dct", 3): _dct3,
+    ("dct", 4): _dct4,
+    ("dst", 1): _dst1,
+    ("dst", 2): lambda x: _dct2(_alternating(x))[..., ::-1],
+    ("dst", 3): lambda x: _alternating(_dct3(x[..., ::-1])),
+    ("dst", 4): lambda x: _alternating(_dct4(x[..., ::-1])),
+}
+
+
+def _root_weights(family: str, kind: int, x: Any) -> Any:
+    weights = np.ones(x.shape[-1], x.dtype)
+    weights[_HALVED.get((family, kind), [])] = math.sqrt(0.5)
+    return constant(weights)
+
+
+def _trigonometric(family: str, kind: int, x: Any, norm: str, orthogonalize: bool) -> Any:
     if x.dtype.kind == "c":
-        return make_complex(
-            *(_trigonometric(family, p, kind, axis, norm) for p in (x.real, x.imag))
-        )
-    function, other = getattr(scipy.fft, family), _TRANSPOSED_TYPE[kind]
-    inputs, outputs = _weights(family, kind, x, axis), _weights(family, other, x, axis)
-    if norm == "ortho":
-        x = x / constant(np.sqrt(inputs))
-    y = linear_routine(
-        family,
-        partial(function, type=kind, axis=axis),
-        lambda cotangent: inputs * function(cotangent / outputs, type=other, axis=axis),
-        x,
-        (x.shape, x.dtype),
-    )
-    period = 2 * (x.shape[axis] + (0 if kind != 1 else 1 if family == "dst" else -1))
-    if norm == "ortho":
-        return y * constant(np.sqrt(outputs) / math.sqrt(period))
-    return y / period if norm == "forward" else y
+        if orthogonalize != (norm == "ortho"):
+            raise unsupported("`orthogonalize` on complex data, where SciPy ignores it")
+        parts = (_trigonometric(family, kind, p, norm, orthogonalize) for p in (x.real, x.imag))
+        return make_complex(*parts)
+    y = _TRIGONOMETRIC[family, kind](x / _root_weights(family, kind, x) if orthogonalize else x)
+    y = y * _root_weights(family, _TRANSPOSED_TYPE[kind], y) if orthogonalize else y
+    period = 2 * (x.shape[-1] + (0 if kind != 1 else 1 if family == "dst" else -1))
+    return y * {"backward": 1, "ortho": period**-0.5, "forward": 1 / period}[norm]
 
 
 def _real_transforms(family: str, inverse: bool) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -99,15 +145,18 @@ def _real_transforms(family: str, inverse: bool) -> tuple[Callable[..., Any], Ca
         norm: Any = None,
         overwrite_x: bool = False,
         workers: Any = None,
+        orthogonalize: Any = None,
     ) -> Any:
-        x, kind, flipped = fixed(x), known_int(type), opposite(norm)
+        x, kind = fixed(x), known_int(type)
         if kind not in _TRANSPOSED_TYPE:
             raise ValueError(f"invalid {family.upper()} type")
-        kind, norm = (_TRANSPOSED_TYPE[kind], flipped) if inverse else (kind, norm)
+        kind, norm = (_TRANSPOSED_TYPE[kind], opposite(norm)) if inverse else (kind, valid(norm))
+        orthogonalize = norm == "ortho" if orthogonalize is None else bool(orthogonalize)
         x = fixed(x, inexact(x.dtype))
         for n, axis in zip(*sizes_and_axes(x, s, axes), strict=True):
-            x = _trigonometric(family, x if n == -1 else resized(x, axis, n), kind, axis, norm)
-        return x
+            rows = resized(x, axis, x.shape[axis] if n == -1 else n).swapaxes(axis, -1)
+            x = _trigonometric(family, kind, rows, norm, orthogonalize).swapaxes(axis, -1)
+        return x.copy()
 
     def along_one_axis(
         x: Any,
@@ -117,8 +166,9 @@ def _real_transforms(family: str, inverse: bool) -> tuple[Callable[..., Any], Ca
         norm: Any = None,
         overwrite_x: bool = False,
         workers: Any = None,
+        orthogonalize: Any = None,
     ) -> Any:
-        return along_axes(x, type, [n], [axis], norm)
+        return along_axes(x, type, [n], [axis], norm, orthogonalize=orthogonalize)
 
     return along_one_axis, along_axes
 

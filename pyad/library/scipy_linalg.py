@@ -1,4 +1,4 @@
-"""`scipy.linalg`, beside the solvers: factorisations, matrix functions and special matrices."""
+"""`scipy.linalg`: factorisations and special matrices. It also loads the rest of the package."""
 
 from __future__ import annotations
 
@@ -9,21 +9,32 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from pyad.library import linalg, norms
+from pyad.library import factorisations, linalg, norms, scipy_matrix_functions  # noqa: F401
 from pyad.library.creation import eye, zeros
-from pyad.library.linalg import hermitian
-from pyad.library.matrix_rules import adjoint
-from pyad.library.operands import as_array, fixed, promoted
+from pyad.library.linalg import from_triangle, matrices
+from pyad.library.operands import as_array, fixed, known_ints, promoted
+from pyad.library.passive import concrete_tree
 from pyad.library.routines import routine
-from pyad.library.scipy_solve import checked, one_matrix, solve_triangular
+from pyad.library.scipy_solve import checked, one_matrix, solve, solve_triangular
+from pyad.library.systems import adjoint
 from pyad.tracing.arrays import constant
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
 
 
 @implements(scipy.linalg.inv)
-def inv(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    return linalg.inv(*checked(check_finite, a))
+def inv(
+    a: Any,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    assume_a: str | None = None,
+    lower: bool = False,
+) -> Any:
+    x = matrices(*checked(check_finite, a))
+    if assume_a is None:
+        return linalg.inv(x)
+    return solve(x, eye(x.shape[-1], dtype=x.dtype), lower, check_finite=False, assume_a=assume_a)
 
 
 @implements(scipy.linalg.det)
@@ -54,31 +65,33 @@ def cho_factor(
 ) -> Any:
     (x,) = checked(check_finite, a)
     untouched = np.triu(x, 1) if lower else np.tril(x, -1)
-    return linalg.cholesky(x, upper=not lower) + untouched, lower
+    flag = lower if x.ndim == 2 else np.full_like(x, lower, bool, shape=x.shape[:-2])
+    return linalg.cholesky(x, upper=not lower) + untouched, flag
 
 
-@implements(scipy.linalg.expm)
-def expm(A: Any) -> Any:
-    x = one_matrix(fixed(A))
+def _signed_like(driver: Callable[..., Any], vectors: Any, *arguments: Any) -> Any:
+    """NumPy's eigenvectors, with the signs that one of SciPy's drivers picks."""
 
-    def change(a: Any, da: Any) -> Any:
-        return scipy.linalg.expm_frechet(a, da, compute_expm=False, check_finite=False)
+    def signs(ours: Any, *given: Any) -> Any:
+        theirs = driver(*given, check_finite=False)[1]
+        return np.where((theirs.conj() * ours).real.sum(-2, keepdims=True) < 0, -1, 1)
 
-    return routine(
-        "expm",
-        scipy.linalg.expm,
-        [x],
-        [(x.shape, x.dtype)],
-        pullback=lambda a, cotangent: change(adjoint(a), cotangent),
-        pushforward=change,
-    )[0]
+    spec = (vectors[..., :1, :].shape, np.dtype(np.int8))
+    return vectors * routine("eigh", signs, [vectors, *arguments], [spec])[0]
 
 
-@implements(scipy.linalg.eigvalsh)
-def eigvalsh(
-    a: Any, *, lower: bool = True, overwrite_a: bool = False, check_finite: bool = True
-) -> Any:
-    return linalg.eigh(checked(check_finite, a)[0], "L" if lower else "U")[0]
+def _subset(values: Any, by_index: Any, by_value: Any) -> slice:
+    """The eigenvalues that were asked for, among all of them."""
+    if by_index is not None and by_value is not None:
+        raise ValueError("Either index or value subset can be requested.")
+    if by_value is not None:
+        if values.ndim > 1:
+            raise unsupported("a range of the eigenvalues of a stack", "Loop over the stack.")
+        return slice(*known_ints([(values <= limit).sum() for limit in by_value]))
+    low, high = (0, values.shape[-1] - 1) if by_index is None else known_ints(by_index)
+    if by_index is not None and not 0 <= low <= high < values.shape[-1]:
+        raise ValueError("Requested eigenvalue indices are not valid.")
+    return slice(low, high + 1)
 
 
 @implements(scipy.linalg.eigh)
@@ -90,37 +103,84 @@ def eigh(
     eigvals_only: bool = False,
     overwrite_a: bool = False,
     overwrite_b: bool = False,
+    type: Any = 1,
     check_finite: bool = True,
+    subset_by_index: Any = None,
+    subset_by_value: Any = None,
+    driver: str | None = None,
 ) -> Any:
-    given = [
-        hermitian(one_matrix(x), lower=lower)
-        for x in checked(check_finite, *([a] if b is None else [a, b]))
-    ]
+    if type != 1:
+        raise unsupported(f"a generalised eigenproblem of type {type}")
+    arrays = checked(check_finite, *([a] if b is None else [a, b]))
+    given, side = [from_triangle(matrices(x), lower=lower) for x in arrays], "L" if lower else "U"
     if b is None:
-        values, vectors = linalg.eigh(given[0])
+        values, vectors = linalg.eigh(given[0], side)
     else:
-        whitener = solve_triangular(
-            linalg.cholesky(given[1]), eye(len(given[1]), dtype=given[1].dtype), lower=True
-        )
-        values, vectors = linalg.eigh(whitener @ given[0] @ whitener.conj().T)
-        vectors = whitener.conj().T @ vectors
+        identity = eye(given[1].shape[-1], dtype=given[1].dtype)
+        whitener = solve_triangular(linalg.cholesky(given[1]), identity, lower=True)
+        values, vectors = linalg.eigh(whitener @ given[0] @ adjoint(whitener), side)
+        vectors = adjoint(whitener) @ vectors
+    chosen = _subset(values, subset_by_index, subset_by_value)
     if eigvals_only:
-        return values
-    if vectors.dtype.kind == "c":
-        raise unsupported("SciPy's eigenvectors of a complex matrix", "Use np.linalg.eigh.")
+        return values[..., chosen]
+    options = {"lower": lower, "driver": driver}
+    if subset_by_index is not None or subset_by_value is not None:
+        options["subset_by_index"] = chosen.start, chosen.stop - 1
+    vectors = vectors[..., chosen]
+    real_eigh = partial(scipy.linalg.eigh, **options)
+    return values[..., chosen], _signed_like(
+        real_eigh, vectors, *given
+    ) if vectors.size else vectors
 
-    return values, _signed_like(partial(scipy.linalg.eigh, lower=lower), vectors, *given)
+
+@implements(scipy.linalg.eigvalsh)
+def eigvalsh(a: Any, b: Any = None, **options: Any) -> Any:
+    return eigh(a, b, eigvals_only=True, **options)
 
 
-def _signed_like(driver: Callable[..., Any], vectors: Any, *arguments: Any) -> Any:
-    """NumPy's eigenvectors, with the signs that one of SciPy's drivers picks."""
+@implements(scipy.linalg.eigh_tridiagonal)
+def eigh_tridiagonal(
+    d: Any,
+    e: Any,
+    eigvals_only: bool = False,
+    select: str = "a",
+    select_range: Any = None,
+    check_finite: bool = True,
+    tol: Any = 0.0,
+    lapack_driver: str = "auto",
+) -> Any:
+    middle, side = checked(check_finite, d, e)
+    if middle.dtype.kind == "c":
+        raise TypeError("Only real arrays currently supported")
+    if tol != 0 or select not in ("a", "i", "v"):
+        raise unsupported("`eigh_tridiagonal` with a tolerance, or this way to select")
+    values, vectors = linalg.eigh(np.diag(middle) + np.diag(side, -1))
+    chosen = _subset(values, *(select_range if select == how else None for how in "iv"))
+    if eigvals_only:
+        return values[chosen]
+    options = (
+        {"select": "i", "select_range": (chosen.start, chosen.stop - 1)} if select != "a" else {}
+    )
+    driver = partial(scipy.linalg.eigh_tridiagonal, lapack_driver=lapack_driver, **options)
+    vectors = vectors[:, chosen]
+    return values[chosen], _signed_like(driver, vectors, middle, side) if vectors.size else vectors
 
-    def signs(ours: Any, *given: Any) -> Any:
-        theirs = driver(*given, check_finite=False)[1]
-        return np.where((theirs * ours).sum(axis=0) < 0, -1, 1)
 
-    spec = (vectors.shape[1:], np.dtype(np.int8))
-    return vectors * routine("eigh", signs, [vectors, *arguments], [spec])[0]
+@implements(scipy.linalg.eigvalsh_tridiagonal)
+def eigvalsh_tridiagonal(d: Any, e: Any, *args: Any, **options: Any) -> Any:
+    return eigh_tridiagonal(d, e, True, *args, **options)
+
+
+@implements(scipy.linalg.eig)
+def eig(a: Any, *, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    x = one_matrix(*checked(True, a))
+    values, vectors = factorisations.eig(x)
+    return values, vectors.real.copy() if linalg.is_real(x, values) else vectors
+
+
+@implements(scipy.linalg.eigvals)
+def eigvals(a: Any, *, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    return factorisations.eigvals(matrices(*checked(True, a)))
 
 
 @implements(scipy.linalg.svd)
@@ -130,8 +190,12 @@ def svd(
     compute_uv: bool = True,
     overwrite_a: bool = False,
     check_finite: bool = True,
+    lapack_driver: str = "gesdd",
 ) -> Any:
-    return linalg.svd(checked(check_finite, a)[0], full_matrices, compute_uv)
+    if compute_uv and lapack_driver != "gesdd":  # it may pick other signs
+        raise unsupported(f"singular vectors from the driver {lapack_driver!r}")
+    found = linalg.svd(checked(check_finite, a)[0], full_matrices, compute_uv)
+    return tuple(found) if compute_uv else found
 
 
 @implements(scipy.linalg.svdvals)
@@ -166,16 +230,50 @@ def circulant(c: Any) -> Any:
     return toeplitz(c, np.roll(fixed(c)[::-1], 1))
 
 
+@implements(scipy.linalg.hankel)
+def hankel(c: Any, r: Any = None) -> Any:
+    column = fixed(c).ravel()
+    row = np.zeros_like(column) if r is None else fixed(r).ravel()
+    places = np.add.outer(np.arange(len(column)), np.arange(len(row)))
+    return np.concatenate([column, row[1:]])[constant(places)]
+
+
+@implements(scipy.linalg.solve_toeplitz)
+def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Any:
+    matrix = toeplitz(*c_or_cr) if isinstance(c_or_cr, tuple) else toeplitz(c_or_cr)
+    left, right = checked(check_finite, matrix, b)
+    return linalg.solve(left.astype(np.promote_types(left.dtype, float)), right)
+
+
 @implements(scipy.linalg.pinv)
-def pinv(a: Any, *, check_finite: bool = True) -> Any:
-    (x,) = checked(check_finite, a)
-    return linalg.pinv(x, max(x.shape[-2:]) * np.finfo(x.dtype).eps)
+def pinv(a: Any, *, atol: Any = None, rtol: Any = None, check_finite: bool = True) -> Any:
+    x = matrices(*checked(check_finite, a), square=False)
+    absolute, relative = concrete_tree((atol, rtol), "the cutoff of singular values")
+    relative = max(x.shape[-2:]) * np.finfo(x.dtype).eps if relative is None else relative
+    return factorisations.pseudo_inverse(x, float(relative), float(absolute or 0))
+
+
+@implements(scipy.linalg.pinvh)
+def pinvh(
+    a: Any, atol: Any = None, rtol: Any = None, lower: bool = True, *, check_finite: bool = True
+) -> Any:
+    x = matrices(*checked(check_finite, a))
+    return pinv(from_triangle(x, lower=lower), atol=atol, rtol=rtol, check_finite=False)
 
 
 @implements(scipy.linalg.qr)
-def qr(a: Any, overwrite_a: bool = False, *, mode: str = "full", check_finite: bool = True) -> Any:
-    modes = {"full": "complete", "economic": "reduced"}
-    return tuple(linalg.qr(checked(check_finite, a)[0], modes.get(mode, f"scipy's {mode}")))
+def qr(
+    a: Any,
+    overwrite_a: bool = False,
+    lwork: Any = None,
+    mode: str = "full",
+    pivoting: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    if pivoting or mode not in ("full", "economic", "r"):
+        raise unsupported(f"`qr` with pivoting, or in the mode {mode!r}")
+    q, r = linalg.qr(checked(check_finite, a)[0], "reduced" if mode == "economic" else "complete")
+    return (r,) if mode == "r" else (q, r)
 
 
 @implements(scipy.linalg.lstsq)
@@ -186,23 +284,11 @@ def lstsq(
     overwrite_a: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
+    lapack_driver: str | None = None,
 ) -> Any:
     left, right = checked(check_finite, a, b)
     solution, residuals, rank, sizes = linalg.lstsq(left, right, -1 if cond is None else cond)
-    return (
-        solution,
-        residuals[0] if right.ndim == 1 and residuals.size else residuals,
-        rank.item(),
-        sizes,
-    )
-
-
-@implements(scipy.linalg.eigh_tridiagonal)
-def eigh_tridiagonal(
-    d: Any, e: Any, eigvals_only: bool = False, *, check_finite: bool = True
-) -> Any:
-    middle, side = checked(check_finite, d, e)
-    values, vectors = linalg.eigh(np.diag(middle) + np.diag(side, -1))
-    if eigvals_only:
-        return values
-    return values, _signed_like(scipy.linalg.eigh_tridiagonal, vectors, middle, side)
+    if lapack_driver == "gelsy":
+        return solution, zeros(0, solution.dtype), rank.item(), None
+    misfit = residuals[0] if right.ndim == 1 and residuals.size else residuals
+    return solution, misfit, rank.item(), sizes

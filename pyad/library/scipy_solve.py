@@ -1,24 +1,23 @@
-"""The solvers of `scipy.linalg`."""
+"""The solvers of `scipy.linalg`, and the factorisations that feed them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.linalg
-from numpy.linalg import LinAlgError
 
-from pyad.library import elimination, linalg
-from pyad.library.creation import asarray_chkfinite, fill_diagonal, zeros
-from pyad.library.linalg import common_dtype, hermitian, matrices
-from pyad.library.matrix_rules import adjoint
-from pyad.library.operands import as_array, fixed, known_ints
-from pyad.library.routines import routine
+from pyad.library import elimination, linalg, scipy_lapack
+from pyad.library.creation import asarray_chkfinite, eye, zeros, zeros_like
+from pyad.library.factorisations import NOT_DEFINITE
+from pyad.library.linalg import common_dtype, from_triangle, matrices, stacked_alike
+from pyad.library.operands import each_below, fixed, known_ints, require_all
+from pyad.library.systems import System, implicit_solve
 from pyad.tracing.arrays import Array
-from pyad.tracing.elements import INT
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
+
+_TRANSPOSITIONS = {0: "N", 1: "T", 2: "C"}
 
 
 def checked(check_finite: bool, *values: Any) -> list[Array]:
@@ -27,48 +26,25 @@ def checked(check_finite: bool, *values: Any) -> list[Array]:
     return [fixed(asarray_chkfinite(x) if check_finite else x, dtype) for x in values]
 
 
-def one_matrix(a: Array) -> Array:
+def one_matrix(a: Array, *, square: bool = True) -> Array:
     if a.ndim > 2:
         raise unsupported("this SciPy routine on a stack of matrices", "Loop over the stack.")
-    return matrices(a)
+    return matrices(a, square=square)
 
 
-def implicit_solve(
-    name: str,
-    data: Array,
-    b: Array,
-    solver: Callable[[Any, Any, bool], Any],
-    times: Callable[[Any, Any], Any],
-    outer: Callable[[Any, Any], Any],
-) -> Any:
-    """Solve `A x = b` for a matrix that is linear in `data`. The rules work on plain arrays.
-
-    `solver(data, b, transposed)` solves with `A` or its conjugate transpose, `times(data, x)` is
-    `A x`, and `outer(u, x)` is the cotangent of `data` for the cotangent `u x^H` of `A`.
-    """
+def _solved(system: System, data: Array, b: Array, *, transpose: bool = False) -> Any:
+    """The solution, for data with a column for each unknown, and one right side or several."""
     if b.ndim == 1:
-        return implicit_solve(name, data, b[:, None], solver, times, outer)[:, 0]
-
-    def pullback(a: Any, right: Any, dx: Any) -> tuple[Any, Any]:
-        db = solver(a, dx, True)
-        return -outer(db, solver(a, right, False)), db
-
-    return routine(
-        name,
-        lambda a, right: solver(a, right, False),
-        [data, b],
-        [(b.shape, b.dtype)],
-        pullback=pullback,
-        pushforward=lambda a, right, da, db: solver(
-            a, db - times(da, solver(a, right, False)), False
-        ),
-        fails=(LinAlgError, "singular matrix"),
-    )[0]
+        return _solved(system, data, b[:, None], transpose=transpose)[..., 0]
+    if data.ndim < 2 or b.ndim < 2 or b.shape[-2] != data.shape[-1]:
+        raise ValueError(f"shapes of the matrix {data.shape} and b {b.shape} are incompatible")
+    return implicit_solve(system, *stacked_alike(data, b), transpose=transpose)
 
 
-def _check_sizes(n: int, b: Array) -> None:
-    if b.ndim not in (1, 2) or len(b) != n:
-        raise ValueError(f"shapes of a matrix of order {n} and b {b.shape} are incompatible")
+def _square(a: Array) -> Array:
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise ValueError("expected square matrix")
+    return a
 
 
 @implements(scipy.linalg.solve_triangular)
@@ -82,76 +58,28 @@ def solve_triangular(
     check_finite: bool = True,
 ) -> Any:
     left, right = checked(check_finite, a, b)
-    left, lower = one_matrix(left), bool(lower)
-    _check_sizes(len(left), right)
-    if trans not in (0, "N"):
-        left, lower = (left.conj() if trans in (2, "C") else left).T, not lower
-    left = as_array(np.tril(left) if lower else np.triu(left))
-    if unit_diagonal:
-        fill_diagonal(left, 1)
-    if elimination.is_small(left) and right.size:
-        return elimination.substitute(left, right.reshape(len(left), -1), lower=lower).reshape(
-            right.shape
-        )
+    how, lower = _TRANSPOSITIONS.get(trans, trans), bool(lower)
+    if how not in _TRANSPOSITIONS.values():
+        raise ValueError(f"invalid value for `trans`: {trans!r}")
+    left, transpose = _square(left.conj() if how == "C" else left), how != "N"
+    is_small = elimination.is_small(left) and left.ndim == 2 and right.ndim in (1, 2)
+    if transpose if is_small else left.flags.f_contiguous:  # the second saves a transposing copy
+        left, lower, transpose = left.mT, not lower, not transpose
+    if is_small and right.size and len(right) == len(left):
+        left = np.where(eye(len(left), dtype=bool), 1, left) if unit_diagonal else left
+        columns = right.reshape(len(left), -1)
+        return elimination.substitute(left, columns, lower=lower).reshape(right.shape)
+    system = scipy_lapack.triangular(lower=lower, unit_diagonal=bool(unit_diagonal))
+    return _solved(system, left, right, transpose=transpose)
 
-    def solver(matrix: Any, vectors: Any, transposed: bool) -> Any:
-        return scipy.linalg.solve_triangular(
-            matrix, vectors, 2 * transposed, lower, check_finite=False
-        )
 
-    return implicit_solve(
-        "solve_triangular", left, right, solver, np.matmul, lambda u, x: u @ adjoint(x)
+def _diagonal_bands(a: Any) -> Any:
+    """The three middle diagonals, as `solve_banded` takes them."""
+    bands = zeros((*a.shape[:-2], 3, a.shape[-1]), a.dtype)
+    bands[..., 0, 1:], bands[..., 1, :], bands[..., 2, :-1] = (
+        a.diagonal(k, -2, -1) for k in (1, 0, -1)
     )
-
-
-@implements(scipy.linalg.solve_banded)
-def solve_banded(
-    l_and_u: Any,
-    ab: Any,
-    b: Any,
-    overwrite_ab: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-) -> Any:
-    bands, right = checked(check_finite, ab, b)
-    below, above = known_ints(l_and_u)
-    if bands.ndim != 2 or len(bands) != below + above + 1:
-        raise ValueError("invalid values for the number of lower and upper diagonals")
-    n = bands.shape[1]
-    _check_sizes(n, right)
-    # For each band, the rows and the columns of the matrix that it reaches.
-    spans = [
-        (
-            k,
-            slice(max(k - above, 0), n + min(k - above, 0)),
-            slice(max(above - k, 0), n + min(above - k, 0)),
-        )
-        for k in range(len(bands))
-        if abs(k - above) < n
-    ]
-    shape = bands.shape
-
-    def solver(data: Any, vectors: Any, transposed: bool) -> Any:
-        if not transposed:
-            return scipy.linalg.solve_banded((below, above), data, vectors, check_finite=False)
-        mirrored = np.zeros_like(data)
-        for k, rows, columns in spans:
-            mirrored[-1 - k, rows] = data[k, columns].conj()
-        return scipy.linalg.solve_banded((above, below), mirrored, vectors, check_finite=False)
-
-    def times(data: Any, x: Any) -> Any:
-        product = np.zeros_like(x)
-        for k, rows, columns in spans:
-            product[rows] += data[k, columns, None] * x[columns]
-        return product
-
-    def outer(u: Any, x: Any) -> Any:
-        data = np.zeros(shape, x.dtype)
-        for k, rows, columns in spans:
-            data[k, columns] = (u[rows] * x[columns].conj()).sum(axis=1)
-        return data
-
-    return implicit_solve("solve_banded", bands, right, solver, times, outer)
+    return bands
 
 
 @implements(scipy.linalg.solve)
@@ -166,82 +94,122 @@ def solve(
     transposed: bool = False,
 ) -> Any:
     left, right = checked(check_finite, a, b)
-    left = matrices(left)
-    if assume_a in ("pos", "positive definite"):
-        return cho_solve((linalg.cholesky(left, upper=not lower), lower), right)
-    if assume_a in ("sym", "symmetric"):
-        left = (
-            np.tril(left) + np.tril(left, -1).mT if lower else np.triu(left) + np.triu(left, 1).mT
-        )
-    elif assume_a in ("her", "hermitian"):
-        left = hermitian(left, lower=lower)
-    elif assume_a not in (None, "gen", "general"):
-        raise unsupported(f"`solve` with assume_a={assume_a!r}")
-    return linalg.solve(left.mT if transposed else left, right)
+    left, lower = _square(np.atleast_2d(left)), bool(lower)
+    if transposed:
+        if left.dtype.kind == "c":
+            raise NotImplementedError(
+                "scipy.linalg.solve can't solve a^T x = b for complex matrices."
+            )
+        left, lower = left.mT, not lower
+    match assume_a:
+        case "pos" | "positive definite":
+            factor = linalg.cholesky(left, upper=not lower)
+            return cho_solve((factor, lower), right, check_finite=False)
+        case "lower triangular" | "upper triangular":
+            lower = assume_a.startswith("lower") != bool(transposed)
+            return solve_triangular(left, right, lower=lower, check_finite=False)
+        case "diagonal":
+            return _solved(scipy_lapack.banded(0, 0), left.diagonal(0, -2, -1)[..., None, :], right)
+        case "tridiagonal":
+            return _solved(scipy_lapack.banded(1, 1), _diagonal_bands(left), right)
+        case "sym" | "symmetric":
+            half = np.tril(left) if lower else np.triu(left).mT
+            left = half + np.tril(half, -1).mT
+        case "her" | "hermitian":
+            left = from_triangle(left, lower=lower)
+        case None | "gen" | "general" | "banded":
+            pass
+        case _:
+            raise ValueError(f"{assume_a} is not a recognized matrix structure")
+    return linalg.solve(left, right)
 
 
 @implements(scipy.linalg.cho_solve)
 def cho_solve(
     c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
-    factor, lower = c_and_lower
-    half = solve_triangular(factor, b, 0 if lower else 2, lower, check_finite=check_finite)
-    return solve_triangular(factor, half, 2 if lower else 0, lower, check_finite=False)
-
-
-def _row_order(pivots: Any) -> Any:
-    order = np.arange(len(pivots))
-    for k, pivot in enumerate(pivots):
-        order[[k, pivot]] = order[[pivot, k]]
-    return order
-
-
-def _lu_parts(a: Any) -> tuple[Any, Any, Any]:
-    packed, pivots = scipy.linalg.lu_factor(a, check_finite=False)
-    return np.tril(packed, -1) + np.eye(len(a), dtype=a.dtype), np.triu(packed), _row_order(pivots)
-
-
-def _lu_pullback(a: Any, dpacked: Any) -> Any:
-    lower, upper, order = _lu_parts(a)
-    middle = np.tril(adjoint(lower) @ dpacked, -1) + np.triu(dpacked @ adjoint(upper))
-    permuted = np.linalg.solve(adjoint(lower), adjoint(np.linalg.solve(upper, adjoint(middle))))
-    return permuted[np.argsort(order)]
-
-
-def _lu_pushforward(a: Any, da: Any) -> Any:
-    lower, upper, order = _lu_parts(a)
-    middle = np.linalg.solve(lower, np.linalg.solve(upper.T, da[order].T).T)
-    return lower @ np.tril(middle, -1) + np.triu(middle) @ upper
+    factor, right = checked(check_finite, c_and_lower[0], b)
+    lower = bool(np.all(c_and_lower[1]))  # for a stack, SciPy repeats the flag
+    columns = right[:, None] if right.ndim == 1 else right
+    for trans in "NC" if lower else "CN":
+        columns = solve_triangular(factor, columns, trans, lower, check_finite=False)
+    return columns[..., 0] if right.ndim == 1 else columns
 
 
 @implements(scipy.linalg.lu_factor)
 def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    x = one_matrix(*checked(check_finite, a))
-    packed, pivots = routine(
-        "lu_factor",
-        lambda matrix: scipy.linalg.lu_factor(matrix, check_finite=False),
-        [x],
-        [(x.shape, x.dtype), (x.shape[:1], np.dtype(np.int32))],
-        pullback=_lu_pullback,
-        pushforward=_lu_pushforward,
-    )
-    return packed, pivots
+    (x,) = checked(check_finite, a)
+    if x.ndim == 2 and x.shape[0] != x.shape[1]:
+        raise unsupported("the LU factors of a matrix that is not square")
+    return tuple(scipy_lapack.lu_factor(one_matrix(x)))
+
+
+@implements(scipy.linalg.lu)
+def lu(
+    a: Any,
+    permute_l: bool = False,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    p_indices: bool = False,
+) -> Any:
+    packed, pivots = lu_factor(a, check_finite=check_finite)
+    n = len(packed)
+    lower, upper = np.tril(packed, -1) + eye(n, dtype=packed.dtype), np.triu(packed)
+    places = zeros_like(pivots)
+    places[scipy_lapack.row_order(pivots)] = np.arange(n)
+    if permute_l:
+        return lower[places], upper
+    return places if p_indices else eye(n, dtype=packed.real.dtype)[places], lower, upper
 
 
 @implements(scipy.linalg.lu_solve)
 def lu_solve(
     lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
-    packed, pivots = lu_and_piv
-    right = fixed(asarray_chkfinite(b) if check_finite else b)
-    _check_sizes(len(packed), right)
-    (order,) = routine("pivots", _row_order, [pivots], [((len(packed),), INT)])
+    packed, order = one_matrix(fixed(lu_and_piv[0])), scipy_lapack.row_order(fixed(lu_and_piv[1]))
+    (right,) = checked(check_finite, b)
+    if right.ndim not in (1, 2) or len(right) != len(packed):
+        raise ValueError(f"Shapes of lu {packed.shape} and b {right.shape} are incompatible")
     if not trans:
         half = solve_triangular(packed, right[order], 0, True, True, check_finite=False)
         return solve_triangular(packed, half, check_finite=False)
     half = solve_triangular(packed, right, trans, check_finite=False)
     half[order] = solve_triangular(packed, half, trans, True, True, check_finite=False)
     return half
+
+
+# Banded matrices
+
+
+@implements(scipy.linalg.solve_banded)
+def solve_banded(
+    l_and_u: Any,
+    ab: Any,
+    b: Any,
+    overwrite_ab: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    bands, right = checked(check_finite, ab, b)
+    below, above = known_ints(l_and_u)
+    if bands.ndim < 2 or bands.shape[-2] != below + above + 1:
+        raise ValueError("invalid values for the number of lower and upper diagonals")
+    return _solved(scipy_lapack.banded(below, above), bands, right)
+
+
+def _band_pairs(width: int, n: int) -> list[tuple[Any, Any]]:
+    """Where each band of a Hermitian matrix is in the lower form, and in the upper one."""
+    return [(np.s_[..., k, : n - k], np.s_[..., width - k, k:]) for k in range(min(width + 1, n))]
+
+
+def _lower_bands(half: Any, lower: bool) -> Any:
+    """The lower form, with zeros in the corner that lies outside the matrix."""
+    if half.ndim < 2:
+        raise ValueError("expected the bands as the rows of a matrix")
+    bands = zeros_like(half)
+    for below, above in _band_pairs(half.shape[-2] - 1, half.shape[-1]):
+        bands[below] = half[below] if lower else half[above].conj()
+    return bands
 
 
 @implements(scipy.linalg.solveh_banded)
@@ -254,21 +222,35 @@ def solveh_banded(
     check_finite: bool = True,
 ) -> Any:
     half, right = checked(check_finite, ab, b)
+    bands = _lower_bands(half, lower)
+    return _solved(scipy_lapack.positive_banded(bands.shape[-2] - 1), bands, right)
+
+
+@implements(scipy.linalg.cholesky_banded)
+def cholesky_banded(
+    ab: Any, overwrite_ab: bool = False, lower: bool = False, check_finite: bool = True
+) -> Any:
+    half = one_matrix(*checked(check_finite, ab), square=False)
     width, n = len(half) - 1, half.shape[1]
+    rest, columns = zeros((n + width, width + 1), half.dtype), zeros((n, width + 1), half.dtype)
+    rest[:n] = _lower_bands(half, lower).T
+    with each_below(n) as j:
+        columns[j] = column = rest[j] / np.sqrt(rest[j, 0].real)
+        for k in range(1, width + 1):
+            rest[j + k, :-k] -= column[k:] * column[k].conj()
+    require_all(~(rest[:n, 0].real <= 0), *NOT_DEFINITE)
+    columns[:, 0] = columns[:, 0].real
+    factor = half.copy()
+    for below, above in _band_pairs(width, n):
+        factor[below if lower else above] = columns.T[below] if lower else columns.T[below].conj()
+    return factor
 
-    def is_definite(bands: Any) -> Any:
-        return scipy.linalg.cholesky_banded(bands, lower=lower, check_finite=False).size
 
-    routine(
-        "solveh_banded",
-        is_definite,
-        [half],
-        [((), INT)],
-        fails=(LinAlgError, "not positive definite"),
-    )
-    bands = zeros((2 * width + 1, n), half.dtype)
-    bands[width] = half[0 if lower else width].real
-    for k in range(1, min(width, n - 1) + 1):
-        above = half[k, :-k].conj() if lower else half[width - k, k:]
-        bands[width - k, k:], bands[width + k, :-k] = above, above.conj()
-    return solve_banded((width, width), bands, right, check_finite=False)
+@implements(scipy.linalg.cho_solve_banded)
+def cho_solve_banded(
+    cb_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True
+) -> Any:
+    half, right = checked(check_finite, cb_and_lower[0], b)
+    bands = _lower_bands(one_matrix(half, square=False), cb_and_lower[1])
+    system = scipy_lapack.banded(len(bands) - 1, 0)
+    return _solved(system, bands.conj(), _solved(system, bands, right), transpose=True)

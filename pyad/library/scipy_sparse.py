@@ -11,8 +11,10 @@ import scipy.sparse.linalg
 
 from pyad.library import scipy_sparse_solve  # noqa: F401
 from pyad.library.linalg import common_dtype
+from pyad.library.norms import norm
 from pyad.library.operands import as_array, dtype_or, fixed, known_ints
-from pyad.library.sparse import SparseMatrix, as_sparse, expanded, from_bands, from_dense, pattern
+from pyad.library.sparse import SparseMatrix, as_sparse, from_dense
+from pyad.library.sparse_entries import expanded, pattern
 from pyad.tracing.arrays import constant
 from pyad.tracing.registry import implements
 
@@ -33,7 +35,7 @@ def _construct(
     elif len(arg1) == 2 and not np.ndim(arg1[0]):
         given = SparseMatrix(pytype, known_ints(arg1), [], [], constant(np.zeros(0)))
     elif format == "dia":
-        given = from_bands(pytype, shape, arg1[0], pattern(arg1[1]))
+        given = SparseMatrix.from_bands(pytype, shape, arg1[0], pattern(arg1[1]))
     else:
         values, indices = fixed(arg1[0]), pattern(arg1[1:])
         # SciPy itself checks the indices, and finds the shape.
@@ -94,6 +96,31 @@ def kron(A: Any, B: Any, format: Any = None) -> SparseMatrix:
     return SparseMatrix(pytype, shape, rows, columns, np.outer(a.values, b.values).ravel())
 
 
+@implements(scipy.sparse.kronsum)
+def kronsum(A: Any, B: Any, format: Any = None) -> Any:
+    a, b = as_sparse(A), as_sparse(B)
+    if a.shape[0] != a.shape[1] or b.shape[0] != b.shape[1]:
+        raise ValueError("A and B must be square")
+    identity = scipy.sparse.eye_array if _kind_of(A, B) == "array" else scipy.sparse.eye
+    left, right = (SparseMatrix.standing_for(identity(x.shape[0], dtype=x.dtype)) for x in (a, b))
+    return (kron(right, a) + kron(b, left)).asformat(format)
+
+
+@implements(scipy.sparse.tril)
+def tril(A: Any, k: Any = 0, format: Any = None) -> SparseMatrix:
+    return as_sparse(A).between(None, pattern(k)).asformat(format)
+
+
+@implements(scipy.sparse.triu)
+def triu(A: Any, k: Any = 0, format: Any = None) -> SparseMatrix:
+    return as_sparse(A).between(pattern(k), None).asformat(format)
+
+
+@implements(scipy.sparse.linalg.norm)
+def frobenius_norm(x: SparseMatrix) -> Any:
+    return norm(x.merged(x.pytype).values)
+
+
 def _blocks(blocks: Any, format: Any = None, dtype: Any = None) -> SparseMatrix:
     placed = [
         (i, j, as_sparse(x))
@@ -115,7 +142,7 @@ def _blocks(blocks: Any, format: Any = None, dtype: Any = None) -> SparseMatrix:
     return SparseMatrix(pytype, (heights.sum(), widths.sum()), rows, columns, values)
 
 
-implements(scipy.sparse.bmat)(_blocks)
+implements(scipy.sparse.bmat, scipy.sparse.block_array)(_blocks)
 implements(scipy.sparse.hstack)(lambda blocks, *args, **kwargs: _blocks([blocks], *args, **kwargs))
 implements(scipy.sparse.vstack)(
     lambda blocks, *args, **kwargs: _blocks([[x] for x in blocks], *args, **kwargs)
@@ -129,13 +156,15 @@ def block_diag(mats: Any, format: Any = None, dtype: Any = None) -> SparseMatrix
 
 
 @implements(scipy.sparse.spdiags)
-def spdiags(data: Any, diags: Any, m: Any, n: Any = None, format: Any = None) -> SparseMatrix:
-    shape = known_ints(m if n is None else (m, n))
-    return from_bands(_class(format, "dia", "matrix"), shape, data, pattern(diags))
+def spdiags(
+    data: Any, diags: Any, m: Any = None, n: Any = None, format: Any = None
+) -> SparseMatrix:
+    shape = fixed(data).shape[-1:] * 2 if m is None else known_ints(m if n is None else (m, n))
+    return SparseMatrix.from_bands(_class(format, "dia", "matrix"), shape, data, pattern(diags))
 
 
 for _kind in ("matrix", "array"):
-    for _format in ("coo", "csr", "csc", "dia", "lil"):
+    for _format in ("coo", "csr", "csc", "dia", "dok", "lil"):
         _pytype = _class(_format, "", _kind)
         implements(_pytype)(partial(_construct, _pytype))
 implements(scipy.sparse.diags)(partial(_diags, "matrix"))

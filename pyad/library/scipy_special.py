@@ -1,35 +1,30 @@
-"""`scipy.special`. Functions with a formula fuse into kernels; the rest run in SciPy."""
+"""The functions of `scipy.special` that have a formula, and so fuse into kernels."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from pyad.library import scipy_special_loops  # noqa: F401
 from pyad.library.elementwise import choose_where, stop_gradient
 from pyad.library.operands import (
     as_array,
-    deliver,
     element_as,
-    fixed,
     inexact,
     known_int,
     operand,
     some_axes,
-    unwrapped,
 )
 from pyad.library.polynomials import basis
 from pyad.library.real_rules import gamma_sign
 from pyad.library.reductions import finish
-from pyad.library.routines import routine
 from pyad.library.shaping import broadcast_arrays
 from pyad.library.terms import Term, apply, formula, primitive, where
 from pyad.tracing.arrays import compute
-from pyad.tracing.demand import concrete
 from pyad.tracing.elements import FLOAT
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
@@ -65,6 +60,11 @@ def _huber(delta: Any, r: Any) -> Any:
     )
 
 
+def _pseudo_huber(delta: Any, r: Any) -> Any:
+    value = r * r / (1 + np.hypot(1, r / delta))
+    return where(delta < 0, math.inf, where(delta == 0, 0, value))
+
+
 primitive("gammaln", "f", "lgamma")
 formula("psi", "f", lambda x: apply("polygamma", 0, x))
 formula("expit", "f", _expit)
@@ -85,6 +85,9 @@ formula(
 formula("loggamma", "f", lambda x: where(x < 0, math.nan, apply("lgamma", x)))
 formula("exprel", "f", _exprel)
 formula("huber", "f", _huber)
+formula("pseudo_huber", "f", _pseudo_huber)
+formula("kl_div", "f", lambda x, y: _rel_entr(x, y) - x + y)
+formula("cosm1", "f", lambda x: -2 * np.square(np.sin(x / 2)))
 if hasattr(special, "softplus"):
     implements(special.softplus)(lambda x: np.logaddexp(0, as_array(x)))
 
@@ -106,76 +109,8 @@ def _orthogonal(family: str, n: Any, x: Any) -> Any:
 implements(special.eval_chebyt)(partial(_orthogonal, "chebyshev.chebval"))
 implements(special.eval_legendre)(partial(_orthogonal, "legendre.legval"))
 implements(special.eval_hermite)(partial(_orthogonal, "hermite.hermval"))
+implements(special.eval_hermitenorm)(partial(_orthogonal, "hermite_e.hermeval"))
 implements(special.eval_laguerre)(partial(_orthogonal, "laguerre.lagval"))
-
-
-def _by_scipy(function: Any, slope: Callable[..., Any], parameters: int = 0) -> None:
-    """Register `function(*parameters, x)`, given `slope(*parameters, x)` on plain arrays."""
-
-    def implementation(*args: Any, out: Any = None) -> Any:
-        if len(args) != parameters + 1:
-            raise TypeError(f"{function.__name__}() takes {parameters + 1} positional arguments")
-        fixed_ones = [
-            concrete(value, f"a parameter of `{function.__name__}`") for value in args[:-1]
-        ]
-        x = fixed(args[-1])
-        sample = np.asarray(function(*fixed_ones, np.ones((1,) * x.ndim, x.dtype)))
-        if sample.dtype.kind == "c":
-            raise unsupported(f"`{function.__name__}` of complex data")
-        shape = np.broadcast_shapes(sample.shape, x.shape)
-
-        def scaled(at: Any, change: Any) -> Any:
-            return np.where(change == 0, 0, change * slope(*fixed_ones, at))
-
-        (value,) = routine(
-            function.__name__,
-            lambda at: function(*fixed_ones, at),
-            [np.broadcast_to(as_array(x, sample.dtype), shape)],
-            [(shape, sample.dtype)],
-            pullback=scaled,
-            pushforward=scaled,
-        )
-        return deliver(unwrapped(value), out)
-
-    implements(function)(implementation)
-
-
-_ROOT_PI = math.sqrt(math.pi)
-for _function, _slope in {
-    special.j0: lambda x: -special.j1(x),
-    special.j1: lambda x: special.jvp(1, x),
-    special.y0: lambda x: -special.y1(x),
-    special.y1: lambda x: special.yvp(1, x),
-    special.i0: special.i1,
-    special.i1: lambda x: special.ivp(1, x),
-    special.k0: lambda x: -special.k1(x),
-    special.k1: lambda x: special.kvp(1, x),
-    special.i0e: lambda x: special.i1e(x) - np.sign(x) * special.i0e(x),
-    special.erfcx: lambda x: 2 * x * special.erfcx(x) - 2 / _ROOT_PI,
-    special.erfinv: lambda y: _ROOT_PI / 2 * np.exp(special.erfinv(y) ** 2),
-    special.erfcinv: lambda y: -_ROOT_PI / 2 * np.exp(special.erfcinv(y) ** 2),
-    special.dawsn: lambda x: 1 - 2 * x * special.dawsn(x),
-    special.ndtri: lambda p: math.sqrt(2 * math.pi) * np.exp(special.ndtri(p) ** 2 / 2),
-    special.log_ndtr: lambda x: math.sqrt(2 / math.pi) / special.erfcx(-x * math.sqrt(0.5)),
-    special.exp1: lambda x: -np.exp(-x) / x,
-    special.expi: lambda x: np.exp(x) / x,
-}.items():
-    _by_scipy(_function, _slope)
-
-
-def _gamma_density(a: Any, x: Any) -> Any:
-    return np.exp(special.xlogy(a - 1, x) - x - special.gammaln(a))
-
-
-for _function, _slope in {
-    special.jv: special.jvp,
-    special.yv: special.yvp,
-    special.iv: special.ivp,
-    special.kv: special.kvp,
-    special.gammainc: _gamma_density,
-    special.gammaincc: lambda a, x: -_gamma_density(a, x),
-}.items():
-    _by_scipy(_function, _slope, parameters=1)
 
 
 def _peak(x: Any, axis: Any) -> Any:
@@ -185,7 +120,9 @@ def _peak(x: Any, axis: Any) -> Any:
 
 
 @implements(special.logsumexp)
-def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
+def logsumexp(
+    a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
+) -> Any:
     x = as_array(a, inexact(operand(a).dtype))
     if b is not None:
         x, b = broadcast_arrays(x, b)
@@ -196,7 +133,11 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -
         else choose_where((b == 0) & (x - peak > 80), 0, b * np.exp(x - peak))
     )
     axes = some_axes(axis, x.ndim)
-    return finish(np.log(terms.sum(axis)) + peak.squeeze(axes), axes, keepdims, None)
+    total = terms.sum(axis)
+    value = finish(
+        np.log(abs(total) if return_sign else total) + peak.squeeze(axes), axes, keepdims, None
+    )
+    return (value, finish(np.sign(total), axes, keepdims, None)) if return_sign else value
 
 
 @implements(special.log_softmax)

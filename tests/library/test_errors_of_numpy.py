@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from operation_checker import function_of, lines_of, names_in, sample
+from operation_checker import functions_of, lines_of, names_in, sample
 
 import pyad
 
@@ -78,7 +78,7 @@ RAISES = """
 
 
 def run(line):
-    f = function_of([line, "q"])
+    f = functions_of([line, "q"]).f
     return f, [[sample(name, "float64") for name in names_in(text)] for text in (line, "q")]
 
 
@@ -108,7 +108,7 @@ REFUSED = """
     v.view(np.int64)
     v.tobytes()
     v.astype(np.float16)
-    la.svd(M * 1j)
+    la.qr(M, "raw")
     np.fill_diagonal(C, 1, wrap=True); C
     np.lib.stride_tricks.as_strided(v, (9,), (8,))
     v.shape = (2, 2); v

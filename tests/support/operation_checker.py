@@ -1,23 +1,43 @@
-"""Holds lines of NumPy code to what NumPy gives, and to finite differences of that."""
+"""Holds lines of NumPy code to what NumPy gives, and to finite differences of that.
 
+    python tests/support/operation_checker.py
+    python tests/support/operation_checker.py linalg fft --backends compiled --modes hvp
+
+With no arguments it runs the whole table: every line, variant, mode and backend.
+"""
+
+import argparse
 import ast
+import itertools
 import linecache
+import sys
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
+from types import SimpleNamespace
 
 import numpy as np
-from operation_table import IMPORTS, OTHERS, SAMPLES
+from operation_table import IMPORTS, OTHERS, SAMPLES, TABLE
 
 import pyad
 
 VARIANTS = ("float64", "float32", "complex", "strided", "empty")
-STEP = 1e-5
+BACKENDS = ("interpreted", "compiled", "dynamic")
+STEP, SECOND_STEP = 1e-5, 2e-4
 
-_FLATTENED = """
+_HELPERS = """
 def flattened(value):
     if isinstance(value, (tuple, list)):
         return [leaf for member in value for leaf in flattened(member)]
     return [value]
+
+def score(values, weights):
+    total = 0.0
+    for value, weight in zip(values, weights):
+        if weight is not None:
+            term = np.where(weight == 0, 0, np.conj(weight) * value).real
+            total = total + np.sum(term + term * term / 8, dtype=float)
+    return total
 """
 
 
@@ -36,18 +56,18 @@ def _definition(name, line):
     return f"def {name}({', '.join(names_in(line))}):\n{body}    return flattened({result})\n"
 
 
-def function_of(lines):
-    """`f(arguments)`, which gives the list of results of each line on its own arguments."""
+def functions_of(lines):
+    """`f(arguments)`, the results of each line on its own arguments, and a number made of them."""
     calls = "".join(f"        line_{k}(*arguments[{k}]),\n" for k in range(len(lines)))
     definitions = [_definition(f"line_{k}", line) for k, line in enumerate(lines)]
-    source = "\n".join(
-        [IMPORTS, _FLATTENED, *definitions, f"def f(arguments):\n    return [\n{calls}    ]\n"]
-    )
+    f = f"def f(arguments):\n    return [\n{calls}    ]\n"
+    loss = "def loss(arguments, weights):\n    return sum(map(score, f(arguments), weights))\n"
+    source = "\n".join([IMPORTS, _HELPERS, *definitions, f, loss])
     file = f"<operations {abs(hash(source))}>"
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
     namespace = {"__name__": "operations"}
     exec(compile(source, file, "exec"), namespace)
-    return namespace["f"]
+    return SimpleNamespace(**namespace)
 
 
 def sample(name, variant):
@@ -102,7 +122,7 @@ class Expectation:
     variant: str
 
     def __post_init__(self):
-        self._f = function_of([self.line])
+        self._code = functions_of([self.line])
         self.values = self._run(self.arguments())
         rng = np.random.default_rng(0)
         self.direction = [noise_like(x, rng) for x in self.arguments()]
@@ -117,13 +137,22 @@ class Expectation:
                 for a, b, c, d in shifted
             ]
 
+    @cached_property
+    def curvature(self):
+        """The second derivative of the results' score, in that direction."""
+        with np.errstate(invalid="ignore"):
+            far_back, back, here, ahead, far_ahead = (
+                self._code.score(self._shifted(k * SECOND_STEP), self.seed) for k in range(-2, 3)
+            )
+        return (16 * (ahead + back) - (far_ahead + far_back) - 30 * here) / (12 * SECOND_STEP**2)
+
     def arguments(self):
         return [laid_out(sample(name, self.variant), self.variant) for name in names_in(self.line)]
 
     def _run(self, arguments):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return self._f([arguments])[0]
+            return self._code.f([arguments])[0]
 
     def _shifted(self, step):
         arguments = []
@@ -136,7 +165,7 @@ class Expectation:
         return self._run(arguments)
 
     def _assert_close(self, got, want, tolerance, what):
-        tolerance = 2e-4 if self.variant == "float32" else tolerance
+        tolerance = max(2e-4, 100 * tolerance) if self.variant == "float32" else tolerance
         size = np.max(np.abs(want), initial=1.0, where=np.isfinite(want))
         np.testing.assert_allclose(got, want, 0, tolerance * size, err_msg=f"{what} of {self.line}")
 
@@ -161,6 +190,10 @@ class Expectation:
                 got = np.where(np.isnan(want), want, tangents[k])
                 self._assert_close(got, want, 1e-7, f"tangent {k}")
 
+    def check_hessian_product(self, product):
+        got = inner(self.direction, product) if product else 0.0
+        self._assert_close(got, self.curvature, 2e-5, "the second derivative")
+
 
 def expectations(lines, variant):
     """One for each line. NumPy itself rejects some on complex or empty inputs."""
@@ -174,20 +207,60 @@ def expectations(lines, variant):
     return found
 
 
-def check_lines(cases, backend, *, forward=True):
-    """Run all of `cases` as one function, in reverse mode and perhaps in forward mode too."""
-    f = function_of([case.line for case in cases])
-    arguments = [case.arguments() for case in cases]
-    options = {"outputs": "return", "wrt": 0, "backend": backend}
-
-    prep = pyad.prepare_pullback(f, arguments, **options)
+def _check_pullback(code, cases, arguments, backend):
+    prep = pyad.prepare_pullback(code.f, arguments, outputs="return", backend=backend)
     values, cotangents = prep.value_and_pullback(arguments, seed=[case.seed for case in cases])
     for case, value, cotangent in zip(cases, values, cotangents, strict=True):
         case.check_values(value)
         case.check_cotangents(cotangent)
 
-    if forward:
-        prep = pyad.prepare_pushforward(f, arguments, **options)
-        tangents = prep.pushforward(arguments, tangent=[case.direction for case in cases])
-        for case, tangent in zip(cases, tangents, strict=True):
-            case.check_tangents(tangent)
+
+def _check_pushforward(code, cases, arguments, backend):
+    prep = pyad.prepare_pushforward(code.f, arguments, outputs="return", backend=backend)
+    found = prep.value_and_pushforward(arguments, tangent=[case.direction for case in cases])
+    for case, value, tangent in zip(cases, *found, strict=True):
+        case.check_values(value)
+        case.check_tangents(tangent)
+
+
+def _check_hvp(code, cases, arguments, backend):
+    weights = [case.seed for case in cases]
+    prep = pyad.prepare_hvp(code.loss, arguments, weights, backend=backend)
+    products = prep.hvp(arguments, weights, tangent=[case.direction for case in cases])
+    for case, product in zip(cases, products, strict=True):
+        case.check_hessian_product(product)
+
+
+MODES = {"pullback": _check_pullback, "pushforward": _check_pushforward, "hvp": _check_hvp}
+
+
+def check_lines(cases, backend, mode):
+    """Run `cases` as one function. One more makes sure that it has something to differentiate."""
+    cases = [*cases, Expectation("s * t", "float64")]
+    arguments = [case.arguments() for case in cases]
+    MODES[mode](functions_of([case.line for case in cases]), cases, arguments, backend)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("groups", nargs="*", default=list(TABLE), help=", ".join(TABLE))
+    for name, choices in (("variants", VARIANTS), ("backends", BACKENDS), ("modes", list(MODES))):
+        parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
+    options = parser.parse_args()
+    checks = faults = 0
+    for group, variant in itertools.product(options.groups, options.variants):
+        for case in expectations(lines_of(TABLE[group]), variant):
+            for backend, mode in itertools.product(options.backends, options.modes):
+                checks += 1
+                try:
+                    check_lines([case], backend, mode)
+                except Exception as error:
+                    faults += 1
+                    summary = f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+                    print(f"{variant}, {backend}, {mode}: {case.line}\n    {summary}", flush=True)
+    print(f"{checks} checks, {faults} failed")
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

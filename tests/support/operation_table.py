@@ -249,18 +249,25 @@ TABLE = {
         M += np.diag([0, 2, 4, 6]); la.eigh(M), la.eigvalsh(M, "U"), la.eigh(M, "U")
         np.sort(la.eigvals(M + np.diag([0, 2, 4, 6]))), la.matrix_rank(A), la.tensorinv(M + 2 * np.eye(4), 1)
         la.eig(M + np.diag([0, 2, 4, 6])), la.eig(np.diag([1, 3, 5], 1) + M - np.diag([1, 3, 5], -1))[1] ** 2
-        la.svd(A.real, full_matrices=False), la.svd(C.real)[1:], la.svdvals(T)
-        la.qr(A.real), la.qr(C.real), la.pinv(A), la.pinv(C), la.lstsq(C, v), la.lstsq(A, u)
+        la.svd(A, full_matrices=False), la.svd(C)[1:], la.svdvals(T), la.svd(A)[2][: len(A)]
+        la.svd(M), la.svd(L[:, :3], False), la.svd(L[:2], False), la.svd(M + np.diag([0, 2, -4, 6]), hermitian=True)
+        la.qr(A), la.qr(C), la.qr(W), la.qr(C, "complete")[1], la.qr(C, "complete")[0][:, :2], la.qr(T, "r")
+        la.pinv(A), la.pinv(C), la.lstsq(C, v), la.lstsq(A, u), la.pinv(M + 2 * np.eye(4), hermitian=True, rtol=None)
+        L = np.stack([L, L.T]) + 2 * np.eye(14); la.solve(L, L[0, :, :3]), la.inv(L), la.slogdet(L), la.det(L / 2)
+        la.tensorsolve((M + 2 * np.eye(4)).reshape(2, 4, 2), v, (0, 2)), la.eigh(W + np.diag([0, 2, 4, 6]))
     """,
     "fft": """
         fft.fft(x), fft.ifft(A, axis=0), fft.fft(v, 6, norm="ortho"), fft.fft2(A), fft.ifftn(T)
         fft.rfft(x.real), fft.rfft(v.real, norm="forward"), fft.rfft2(A.real), fft.ihfft(x.real)
         c = v + 1j * w; fft.irfft(c), fft.irfft(c, 7), fft.hfft(c), fft.irfftn(A * c, (3, 5), (0, 1))
+        fft.fft(T, 3, 1), fft.fftn(T, (3, 2), (0, 0)), fft.rfftn(T.real, axes=(2, 0)), fft.rfft(x.real, 1), fft.irfft(v, 1)
         fft.fftshift(A), fft.ifftshift(x), fft.fftfreq(5, s), fft.rfftfreq(6, s)
     """,
     "scipy.fft": """
         scipy.fft.fft(x), scipy.fft.irfft(v), scipy.fft.rfft2(A.real), scipy.fft.dctn(A, norm="ortho")
         [scipy.fft.dct(x, k) for k in (1, 2, 3, 4)], [scipy.fft.idst(x, k) for k in (1, 2, 3, 4)]
+        [scipy.fft.dst(A, k) for k in (1, 2, 3, 4)], [scipy.fft.dct(v.real, k, orthogonalize=True) for k in (1, 2, 3, 4)]
+        scipy.fft.hfft2(A), scipy.fft.ihfftn(T.real), [scipy.fft.dct(v, k, 1) for k in (2, 3, 4)]
         c = v + 1j; scipy.fft.fft(c, overwrite_x=True); scipy.fft.dct(x, overwrite_x=True); c, x
         [scipy.fft.dst(x, k, norm="ortho") for k in (1, 3)], scipy.fft.idct(A, 1, 5, 0, "ortho")
     """,
@@ -286,10 +293,24 @@ TABLE = {
         M += 3 * np.eye(4); sl.solve(M, v), sl.solve(M, C, assume_a="sym"), sl.inv(M), sl.det(M)
         M = M @ M.conj().T + np.eye(4); sl.cho_solve(sl.cho_factor(M), v), sl.cholesky(M, True)
         M += 2 * np.eye(4)[[2, 0, 3, 1]]; f = sl.lu_factor(M); f, sl.lu_solve(f, v), sl.lu_solve(f, C, 1)
-        M = M.real + np.diag([0, 2, 4, 6]); sl.eigh(M)[1] ** 2, sl.eigh(M, np.diag(p.real))[0], sl.eigvalsh(M)
+        M += np.diag([0, 2, 4, 6]); sl.eigh(M)[1] ** 2, sl.eigh(M, np.diag(p.real + 3), lower=False), sl.eigvalsh(M)
+        M += np.diag([0, 2, 4, 6]); sl.eigh(M, subset_by_index=[1, 2])[1] ** 2, sl.eigvalsh(M, subset_by_value=(1, 5))
+        M += np.diag([0, 2, 4, 6]); sl.eig(M), np.sort(sl.eigvals(M)), sl.svd(M)
+        L += 2 * np.eye(14); sl.solve_triangular(L.T, L[0], "T", False, True), sl.solve_triangular(L.T, L[:, :3])
+        W += 3 * np.eye(4); sl.solve_triangular(W, C), sl.cho_solve(sl.cho_factor(W), v), sl.solve(W, C), sl.expm(W / 3)
+        L[3] += 3; sl.solve_banded((1, 3), L[:5], L[6]), sl.solve_banded((0, 0), L[3:4], L.T), sl.solve_banded((5, 1), L[2:9, :4], v)
+        T[:, 1] += 6; sl.solve_banded((1, 1), T, C)
+        M += 3 * np.eye(4); [sl.solve(M, v, assume_a=kind) for kind in ("diagonal", "tridiagonal", "upper triangular", "pos", "her")]
+        M = M.real + 3 * np.eye(4); sl.solve(M, v.real, transposed=True), sl.solve(M, v.real, assume_a="lower triangular", transposed=True)
+        M += 2 * np.eye(4)[[2, 0, 3, 1]]; sl.lu(M), sl.lu(M, permute_l=True), sl.lu(M, p_indices=True)
+        L += 2 * np.eye(14)[::-1]; f = sl.lu_factor(L); sl.lu_solve(f, L[0] ** 2), sl.lu_solve(f, L[:, :2], 2)
+        A[2] = A[2].real + 9; f = sl.cholesky_banded(A); f, sl.cho_solve_banded((f, False), v), sl.cholesky_banded(A[::-1], lower=True)
+        M += 3 * np.eye(4); sl.sqrtm(M), sl.solve_sylvester(M, M[:2, :2], C), sl.solve_continuous_lyapunov(M, W[0])
+        sl.solve_discrete_lyapunov(M / 2, W[0]), sl.hankel(v, x), sl.solve_toeplitz(v + [9, 0, 0, 0], w), sl.pinvh(M + 3 * np.eye(4))
+        sl.qr(M), sl.qr(C, mode="r"), sl.pinv(A, atol=1e-9), sl.lstsq(C, v, lapack_driver="gelsy")[0]
         A[2] += 9; sl.solveh_banded(A, v), sl.solveh_banded(A[::-1], C, lower=True)
-        sl.pinv(C), sl.qr(C.real, mode="economic"), sl.lstsq(C, v), sl.circulant(v)
-        d, e = np.arange(4) * 5 + v.real, w.real[1:]; E, V = sl.eigh_tridiagonal(d, e); E, V * V
+        sl.pinv(C), sl.qr(C, mode="economic"), sl.lstsq(C, v), sl.circulant(v)
+        d, e = np.arange(4) * 5 + v.real, w.real[1:]; sl.eigh_tridiagonal(d, e), sl.eigvalsh_tridiagonal(d, e, "i", (1, 2))
         A[1] += 6; y = sl.solve_banded((1, 1), A, v, overwrite_b=True); y *= 2; v
         M += 3 * np.eye(4); sl.solve_triangular(M, v, overwrite_b=True); sl.solve(M, C, overwrite_b=True); v, C
         v = v + np.zeros(4); M = np.asfortranarray(M + 3 * np.eye(4)); f = sl.cho_factor(M, overwrite_a=True); sl.cho_solve(f, v, True); M, v
@@ -316,6 +337,15 @@ TABLE = {
         S = ss.csr_array(M).tolil(); S[0, :] = 0; S[0, 0] = s; S[1, 2] += t; S.toarray()
         S = ss.spdiags(A, [-1, 0, 2], 4, 4).tolil(); S.setdiag(w); np.asarray(S.sum(axis=1)), S.todense().A
         S = ss.diags(v); ss.bmat([[S, None], [A, ss.eye(len(A))]]) @ x, ss.vstack([S, S]) @ w, ss.block_diag([S, C]).toarray()
+        S = ss.csr_array(M); S[1:3, ::-1].toarray(), S[[0, 1], [1, 2]], S[m][:, m].toarray(), S.reshape(2, 8).toarray()
+        S = ss.csr_matrix(M); (S**2).toarray(), S.mean(), S.trace(), S.getrow(1).toarray(), S[2].toarray(), S.real @ v
+        S = ss.coo_array((v, ([0, 0, 1, 1], [0, 0, 1, 0]))); (S**2).toarray(), abs(S).toarray(), S.multiply(S.T).toarray()
+        S = ss.csr_array(M); ss.tril(S).toarray(), ss.triu(S, 1) @ v, ss.kronsum(S, S[:2, :2]).toarray(), (S / p).toarray(), sla.norm(S)
+        S = ss.csr_array((v, [0, 2, 1, 1], [0, 2, 3, 4])); S.data = S.data * w; S.sort_indices(); S.indices.astype(int), S.indptr.astype(int), S.toarray()
+        S = ss.coo_array((v * w, ([0, 2, 2, 1], [0, 2, 2, 1]))); k = S.row.astype(int); S.sum_duplicates(); S.eliminate_zeros(); k, S.toarray()
+        S = ss.dok_array((4, 4), dtype=v.dtype); S[0, 1] = s; S[0, 1] += v[0]; S.tocsr() @ v, S.todia() @ w
+        S = ss.csr_array(np.tril(M) + 3 * np.eye(4)); sla.spsolve_triangular(S, v), sla.splu(S.tocsc()).solve(v.astype(S.dtype), "H")
+        S = ss.csr_array(M + 3 * np.eye(4)); sla.gmres(S, v, rtol=1e-14, M=ss.diags_array(1 / S.diagonal()))[0]
         ss.tril(ss.csr_array(np.ones((4, 4)))) @ v
         S = ss.csc_array(M + 3 * np.eye(4)); sla.spsolve(S, v), sla.splu(S).solve(C, "T")
         S = ss.csr_array(M @ M.conj().T + np.eye(4)); sla.cg(S, v, rtol=1e-14, maxiter=9)[0]
@@ -331,6 +361,11 @@ TABLE = {
         v, p = v.real, p.real; sp.beta(v, p), sp.loggamma(p), sp.exprel(v), sp.exprel(v / 300), sp.huber(p, v)
         v = v.real; sp.polygamma(1, v), sp.eval_legendre(3, v), sp.eval_chebyt(n, v), sp.eval_hermite(4, v)
         v = v.real; sp.eval_laguerre(2, v), sp.softplus(v)
+        p = p.real; sp.i1e(p), sp.k0e(p), sp.k1e(p), sp.ive(1, p), sp.kve(1, p), sp.jv(np.arange(4), p), sp.yn(2, p), sp.kn(1, p)
+        sp.hankel1(0, p), sp.hankel2(1, p), sp.jv(1, p), sp.kv(0.5, p), sp.wofz(v), sp.erfi(q), sp.dawsn(v), sp.exp1(p)
+        v, q = v.real, q.real; sp.ellipk(q), sp.ellipe(q), sp.airy(v), sp.fresnel(q), sp.sici(v), sp.voigt_profile(v, s, 2 * s)
+        p, q = p.real, q.real; sp.betainc(2, 3, p / 3), sp.expn([0, 1, 2, 3], p), sp.hyp1f1(1, 2.5, p), sp.hyp2f1(1, 2, 3.5, q)
+        v, p = v.real, p.real; sp.kl_div(p, 2), sp.pseudo_huber(p, v), sp.cosm1(v), sp.eval_hermitenorm(3, v), sp.logsumexp(v, b=-p, return_sign=True)
         p = p.real; sp.exp1(p), sp.expi(p), sp.gammainc(2, p), sp.gammaincc(2, p), sp.exp10(p)
     """,
 }

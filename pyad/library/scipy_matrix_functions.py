@@ -1,0 +1,89 @@
+"""The matrix functions and matrix equations of `scipy.linalg`. SciPy itself finds their values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from pyad.library import linalg
+from pyad.library.creation import eye, zeros_like
+from pyad.library.elementwise import stop_gradient
+from pyad.library.linalg import common_dtype, is_real, matrices
+from pyad.library.routines import routine, with_rules
+from pyad.library.scipy_solve import checked, one_matrix
+from pyad.library.systems import adjoint
+from pyad.tracing.registry import implements
+
+
+def _matrix_function(function: Callable[[Any], Any], a: Any, dtype: Any) -> Any:
+    """`function(a)`, as `dtype`."""
+
+    def evaluate(a: Any) -> Any:
+        return routine(function.__name__, function, [a], [(a.shape, dtype)])
+
+    def change(a: Any, da: Any) -> Any:
+        # The function of [[a, da], [0, a]] has the derivative in its corner. Scaling `da` keeps
+        # its size from steering the algorithm.
+        n, sizes = a.shape[-1], [abs(x).sum((-2, -1), keepdims=True) for x in (a, da)]
+        scale = stop_gradient(np.where((sizes[0] > 0) & (sizes[1] > 0), sizes[1] / sizes[0], 1))
+        block = np.block([[a, da / scale], [zeros_like(a), a]])
+        return _matrix_function(function, block, dtype)[..., :n, n:] * scale
+
+    def pullback(a: Any, y: Any, dy: Any) -> Any:
+        return change(a.mT, dy.conj()).conj()
+
+    return with_rules(function.__name__, evaluate, [a], lambda a, y, da: change(a, da), pullback)[0]
+
+
+@implements(scipy.linalg.expm)
+def expm(A: Any) -> Any:
+    x = matrices(A)
+    return _matrix_function(scipy.linalg.expm, x, x.dtype)
+
+
+@implements(scipy.linalg.sqrtm)
+def sqrtm(A: Any) -> Any:
+    x = one_matrix(matrices(A))
+    root = _matrix_function(scipy.linalg.sqrtm, x, np.result_type(x.dtype, 1j))
+    return root.real.copy() if is_real(x, root) else root
+
+
+def _sylvester(a: Any, b: Any, q: Any) -> Any:
+    def solve(a: Any, b: Any, q: Any) -> Any:
+        return routine(
+            "solve_sylvester", scipy.linalg.solve_sylvester, [a, b, q], [(q.shape, q.dtype)]
+        )
+
+    def pushforward(a: Any, b: Any, q: Any, x: Any, da: Any, db: Any, dq: Any) -> Any:
+        return _sylvester(a, b, dq - da @ x - x @ db)
+
+    def pullback(a: Any, b: Any, q: Any, x: Any, dx: Any) -> Any:
+        dq = _sylvester(adjoint(a), adjoint(b), dx)
+        return -dq @ adjoint(x), -adjoint(x) @ dq, dq
+
+    return with_rules("solve_sylvester", solve, [a, b, q], pushforward, pullback)[0]
+
+
+@implements(scipy.linalg.solve_sylvester)
+def solve_sylvester(a: Any, b: Any, q: Any) -> Any:
+    left, right, target = checked(True, a, b, q)
+    if target.shape != (len(one_matrix(left)), len(one_matrix(right))):
+        raise ValueError("the shapes of a, b and q don't match")
+    return _sylvester(left, right, target)
+
+
+@implements(scipy.linalg.solve_continuous_lyapunov)
+def solve_continuous_lyapunov(a: Any, q: Any) -> Any:
+    return solve_sylvester(a, adjoint(matrices(a)), q)
+
+
+@implements(scipy.linalg.solve_discrete_lyapunov)
+def solve_discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Any:
+    # The Cayley transform takes the discrete equation to the continuous one.
+    x = one_matrix(matrices(a, common_dtype(a, q)))
+    identity = eye(len(x), dtype=x.dtype)
+    damping = linalg.inv(x + identity)
+    return solve_continuous_lyapunov(damping @ (x - identity), -2 * damping @ q @ adjoint(damping))
