@@ -1,7 +1,7 @@
 """A table of callables. Some can't be hashed, such as ctypes functions, or hash by their state."""
 
 import types
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any, Generic, TypeVar
 
 _V = TypeVar("_V")
@@ -21,6 +21,9 @@ class ByCallable(Generic[_V]):
 
     def __setitem__(self, function: Any, value: _V) -> None:
         self._entries[_key(function)] = function, value
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter([function for function, _ in self._entries.copy().values()])
 
     def get(self, function: Any, default: _V) -> _V:
         return self[function] if function in self else default

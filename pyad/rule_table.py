@@ -1,5 +1,6 @@
 """The registered rules."""
 
+import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -25,3 +26,14 @@ RULES: ByCallable[Rules] = ByCallable()
 
 EDITION: list[object] = [object()]
 """Its one item is replaced whenever a rule is registered. Every variant guards it."""
+
+
+def resembles_one_with_rules(function: Any) -> bool:
+    """Whether only its identity tells whether `function` has rules, and which."""
+    return any(_definition(other) == _definition(function) for other in RULES)
+
+
+def _definition(function: Any) -> Any:
+    if type(function) is types.MethodType:
+        return (_definition(function.__func__),)
+    return function.__code__ if type(function) is types.FunctionType else type(function)

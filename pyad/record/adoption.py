@@ -12,6 +12,7 @@ import numpy as np
 from pyad.errors import UnsupportedError
 from pyad.record import catalog
 from pyad.record.sources import ABSENT, NO_PARENT, Access, Sources, Test, take
+from pyad.rule_table import resembles_one_with_rules
 from pyad.tracing.registry import Traced
 from pyad.tracing.scalars import DTYPES
 
@@ -215,6 +216,8 @@ class Adopter:
 
         owner = part("__self__")
         if type(value) is types.MethodType:
+            if resembles_one_with_rules(value):
+                self.pin(owner)
             return types.MethodType(part("__func__"), owner)
         name = part("__name__")
         return value if owner is value.__self__ else getattr(owner, name)
@@ -233,7 +236,9 @@ class Adopter:
         else:
             self._guard(row, Test.TYPE, type(value))
             self._register(value, row)
-            if isinstance(value, float | int | str | bytes | slice):
+            if isinstance(value, float | int | str | bytes | slice) or (
+                callable(value) and resembles_one_with_rules(value)
+            ):
                 self.pin(value)
         return value
 

@@ -458,3 +458,24 @@ def test_source_raises_for_arguments_that_it_does_not_hold_for(args):
 def test_program_that_source_cannot_hold_is_refused(f):
     with pytest.raises(pyad.UnsupportedError, match="make_rrule"):
         pyad.to_rrule_source(f, np.ones(9))
+
+
+class Squarer:
+    def __call__(self, a):
+        return a * a
+
+    def square(self, a):
+        return a * a
+
+
+def closure():
+    return lambda a: a * a
+
+
+@pytest.mark.parametrize("make", [closure, Squarer, lambda: Squarer().square])
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2)])
+def test_rule_belongs_to_one_callable_and_not_to_its_likes(make, order):
+    functions, slopes = [make(), make(), lambda a: 3 * a], [100, 2, 3]
+    pyad.rule(functions[0])(lambda config, a: (a * a, lambda d: (100 * d,)))
+    prep = pyad.prepare_gradient(lambda x, g: g(x), 1.0, functions[order[0]], backend="interpreted")
+    assert [prep.gradient(1.0, functions[k]) for k in order] == [slopes[k] for k in order]
