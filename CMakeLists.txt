@@ -11,7 +11,8 @@ if(NOT MSVC)
   set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
   set_source_files_properties(csrc/ir/op.cpp csrc/runtime/bytecode.cpp csrc/runtime/cache.cpp
-    csrc/runtime/interpreter.cpp PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
+    csrc/runtime/fourier.cpp csrc/runtime/interpreter.cpp
+    PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 # The core knows nothing of Python.

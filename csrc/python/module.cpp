@@ -2,6 +2,7 @@
 #include "ir/error.h"
 #include "python/bindings.h"
 #include "runtime/cache.h"
+#include "runtime/fourier.h"
 
 namespace py = pybind11;
 using namespace pyad;
@@ -26,6 +27,8 @@ PYBIND11_MODULE(_core, module) {
   module.attr("api") = py::capsule(&runtime::c_api(), "pyad._core.api");
   module.attr("FORWARD") = static_cast<int>(PYAD_FORWARD);
   module.attr("REVERSE") = static_cast<int>(PYAD_REVERSE);
+  module.attr("FOURIER") = reinterpret_cast<uintptr_t>(&runtime::fourier);
+  module.attr("FOURIER_VECTOR_BYTES") = runtime::kFourierVectorBytes;
   python::bind_expressions(module);
   python::bind_builder(module);
   python::bind_native_routines(module);
