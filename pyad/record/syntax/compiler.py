@@ -82,4 +82,6 @@ def _inner(code: CodeType) -> Iterator[tuple[Any, CodeType]]:
         inner, position = instruction.argval, instruction.positions
         if isinstance(inner, CodeType) and position:
             yield from _inner(inner)
-            yield (position.lineno, position.col_offset), inner
+            # Python wraps a generic function, and its annotations, in code at the same position.
+            if not inner.co_name.startswith(("<generic", "__annotate__")):
+                yield (position.lineno, position.col_offset), inner

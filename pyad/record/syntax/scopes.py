@@ -50,7 +50,7 @@ class Scope:
 def scope_of(node: Definition | ast.ClassDef, parent: Scope) -> Scope:
     """The scope that `node` opens."""
     body: list[Any] = node.body if isinstance(node.body, list) else [node.body]
-    is_class = isinstance(node, ast.ClassDef)
+    is_class, parent = isinstance(node, ast.ClassDef), with_type_parameters(node, parent)
     scope = Scope("class" if is_class else "function", parent, bound_names(body))
     for inner in statements_in(body):
         if isinstance(inner, ast.Global):
@@ -63,6 +63,12 @@ def scope_of(node: Definition | ast.ClassDef, parent: Scope) -> Scope:
         positional = node.args.posonlyargs + node.args.args
         scope.first_parameter = positional[0].arg if positional else None
     return scope
+
+
+def with_type_parameters(node: ast.AST, parent: Scope) -> Scope:
+    """The scope that the `[T]` of a generic definition opens around it, else `parent`."""
+    names = {parameter.name for parameter in getattr(node, "type_params", None) or ()}
+    return Scope("function", parent, names) if names else parent
 
 
 def parameters(node: Definition) -> list[ast.arg]:
@@ -129,6 +135,8 @@ def read_names(nodes: Iterable[ast.AST]) -> set[str]:
 def _bound(node: Any) -> frozenset[str]:
     if isinstance(node, ast.Name):
         return frozenset(() if isinstance(node.ctx, ast.Load) else [node.id])
+    if type(node).__name__ == "TypeAlias":
+        return frozenset([node.name.id])
     if isinstance(node, ast.alias):
         return frozenset([node.asname or node.name.partition(".")[0]])
     own = getattr(node, "rest" if isinstance(node, ast.MatchMapping) else "name", None)

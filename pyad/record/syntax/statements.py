@@ -26,7 +26,14 @@ from pyad.record.syntax.expressions import (
     thunk,
 )
 from pyad.record.syntax.liveness import Exits, Liveness
-from pyad.record.syntax.scopes import Scope, bound_names, contains, scope_of, statements_in
+from pyad.record.syntax.scopes import (
+    Scope,
+    bound_names,
+    contains,
+    scope_of,
+    statements_in,
+    with_type_parameters,
+)
 from pyad.record.syntax.sites import BREAK, CONTINUE, GLOBALS, JUMP, NO_JUMP, RETURN, VALUE
 
 _JUMPS = (ast.Break, ast.Continue, ast.Return)
@@ -283,14 +290,19 @@ class Rewriter(ExpressionRewriter):
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.stmt:
         self.require_own(node.name)
-        node.bases = [self.visit(base) for base in node.bases]
-        node.keywords = [self.visit(keyword) for keyword in node.keywords]
         node.decorator_list = [*self._decorators(node), hook("defining", None)]
         outer = self.scope, self.liveness, self.flagged
+        self.scope = with_type_parameters(node, self.scope)
+        node.bases = [self.visit(base) for base in node.bases]
+        node.keywords = [self.visit(keyword) for keyword in node.keywords]
         self.scope, self.liveness, self.flagged = scope_of(node, self.scope), None, False
         node.body = self._block(node.body)
         self.scope, self.liveness, self.flagged = outer
         return node
+
+    def visit_TypeAlias(self, node: Any) -> Any:
+        self.require_own(node.name.id)
+        return node  # Its value is a type, and is only evaluated if something asks for it.
 
     def _decorators(self, node: ast.FunctionDef | ast.ClassDef) -> list[ast.expr]:
         return [hook("call", self.visit(decorator)) for decorator in node.decorator_list]
