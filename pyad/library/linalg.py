@@ -235,11 +235,16 @@ def is_real(x: Array, values: Array) -> bool:
     return x.dtype.kind != "c" and not values.imag.any()
 
 
+# From NumPy 2.5, `eig` and `eigvals` give complex results whatever the values are.
+_EIG_MAY_BE_REAL = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
+
+
 @implements(np.linalg.eig)
 def eig(a: Any) -> Any:
     x = _finite_matrices(a)
     values, vectors = factorisations.eig(x)
-    found = (values.real, vectors.real) if is_real(x, values) else (values, vectors)
+    as_real = _EIG_MAY_BE_REAL and is_real(x, values)
+    found = (values.real, vectors.real) if as_real else (values, vectors)
     return _result_type(np.linalg.eig)(*found)
 
 
@@ -247,4 +252,4 @@ def eig(a: Any) -> Any:
 def eigvals(a: Any) -> Any:
     x = _finite_matrices(a)
     values = factorisations.eigvals(x)
-    return values.real if is_real(x, values) else values
+    return values.real if _EIG_MAY_BE_REAL and is_real(x, values) else values

@@ -13,6 +13,7 @@ from numpy.polynomial import polynomial
 from pyad.library.calculus import convolve
 from pyad.library.creation import counting, eye, ones, ones_like, zeros, zeros_like
 from pyad.library.elementwise import stop_gradient
+from pyad.library.linalg import is_real
 from pyad.library.operands import (
     SEQUENCES,
     as_array,
@@ -112,12 +113,19 @@ def roots(p: Any) -> Any:
         raise unsupported("`roots` of a constant, or of a polynomial with a root at zero")
     companion = eye(len(coefficients) - 1, k=-1, dtype=coefficients.dtype)
     companion[0] = -coefficients[1:] / coefficients[0]
-    return np.linalg.eigvals(companion)
+    values: Any = np.linalg.eigvals(companion)
+    return values.real if values.dtype.kind == "c" and is_real(companion, values) else values
 
 
-implements(polynomial.polyval2d)(
-    lambda x, y, c: polyval_ascending(y, polyval_ascending(x, c), tensor=False)
-)
+def polyvalnd(pts: Any, c: Any) -> Any:
+    for k, x in enumerate(pts):
+        c = polyval_ascending(x, c, tensor=k == 0)
+    return c
+
+
+if hasattr(polynomial, "polyvalnd"):  # from NumPy 2.5
+    implements(polynomial.polyvalnd)(polyvalnd)
+implements(polynomial.polyval2d)(lambda x, y, c: polyvalnd((x, y), c))
 implements(polynomial.polygrid2d)(lambda x, y, c: polyval_ascending(y, polyval_ascending(x, c)))
 
 

@@ -13,6 +13,8 @@ from pyad.library.operands import fixed, inexact, operand
 from pyad.library.shaping import moveaxis
 from pyad.tracing.registry import implements
 
+_SIMPSON_WIDENS = integrate.simpson(np.ones(3, "f"), x=np.arange(3, dtype="f")).dtype == float
+
 implements(integrate.trapezoid)(trapezoid)
 
 
@@ -49,7 +51,7 @@ def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: Any = -1) -> Any:
     n = f.shape[-1]
     if n < 3:
         return (widths * (f[..., 1:] + f[..., :-1]) / 2.0).sum(axis=-1)
-    widths = widths if x is None else widths.astype(float)
+    widths = widths.astype(float) if x is not None and _SIMPSON_WIDENS else widths
     left, middle, right = (f[..., k : n - 2 + k : 2] for k in range(3))
     a, b = widths[..., : n - 2 : 2], widths[..., 1::2]
     weighted = left * (2 - b / a) + middle * ((a + b) ** 2 / (a * b)) + right * (2 - a / b)

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.linalg
 
 from pyad.library import factorisations, linalg, norms, scipy_matrix_functions  # noqa: F401
-from pyad.library.creation import eye, zeros
+from pyad.library.creation import eye, full, zeros
 from pyad.library.linalg import from_triangle, matrices
 from pyad.library.operands import as_array, fixed, known_ints, promoted
 from pyad.library.passive import concrete_tree
@@ -20,6 +20,9 @@ from pyad.library.systems import adjoint
 from pyad.tracing.arrays import constant
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
+
+# From SciPy 1.18, its residuals are an array of the solution's dtype, with NaNs if the rank is low.
+_LSTSQ_IS_BATCHED = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0.dev0"
 
 
 @implements(scipy.linalg.inv)
@@ -288,6 +291,13 @@ def lstsq(
 ) -> Any:
     left, right = checked(check_finite, a, b)
     solution, residuals, rank, sizes = linalg.lstsq(left, right, -1 if cond is None else cond)
+    if _LSTSQ_IS_BATCHED:
+        misfit = zeros(0, solution.dtype)
+        if len(left) > len(solution) and lapack_driver != "gelsy":
+            misfit = full(right.shape[1:], np.nan, solution.dtype)
+            if residuals.size:
+                misfit[...] = residuals.reshape(misfit.shape)
+        return solution, misfit, rank.astype(np.int64), None if lapack_driver == "gelsy" else sizes
     if lapack_driver == "gelsy":
         return solution, zeros(0, solution.dtype), rank.item(), None
     misfit = residuals[0] if right.ndim == 1 and residuals.size else residuals
