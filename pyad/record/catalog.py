@@ -23,8 +23,8 @@ from pyad.structure import is_namespace
 
 _STANDARD = sysconfig.get_path("stdlib") + os.sep
 _PACKAGES = {
-    "IPython", "_pytest", "dask", "h5py", "ipykernel", "jax", "matplotlib", "mpi4py", "numba",
-    "numpy", "pandas", "pyad", "rich", "scipy", "torch", "tqdm",
+    "IPython", "_pytest", "dask", "h5py", "ipykernel", "jax", "llvmlite", "matplotlib", "mpi4py",
+    "numba", "numpy", "pandas", "pyad", "rich", "scipy", "torch", "tqdm",
 }  # fmt: skip
 
 STRUCTURAL_MODULES = {

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import dis
 import functools
+import gc
 import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -188,8 +189,15 @@ def watching(follower: Follower) -> Iterator[None]:
             if not is_plumbing and catalog.is_users_code(code, frame.f_globals):
                 _enter(follower, frame)
 
-    with profiling(on_event):
-        yield
+    # A collection would run the finalizers of unrelated objects, which would be seen as well.
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        with profiling(on_event):
+            yield
+    finally:
+        if collects:
+            gc.enable()
     follower.resume_interruption()
 
 

@@ -1,5 +1,6 @@
 """Functions from a script, a notebook, `python -c` and `exec`, and from files that have changed."""
 
+import gc
 import importlib.util
 import subprocess
 import sys
@@ -188,3 +189,17 @@ def test_closure_that_c_code_calls_is_refused():
 
     with pytest.raises(pyad.UnsupportedError, match="weights"):
         prepare(f)
+
+
+def test_no_collection_runs_finalizers_among_code_with_no_hooks():
+    f = executed("def f(y, x): y[:] = [x[k] for k in range(5)]")["f"]
+    seen = []
+    gc.callbacks.append(lambda *_: seen.append(sys.getprofile()))
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1)
+    try:
+        prepare(f)
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.pop()
+    assert set(seen) == {sys.getprofile()} and gc.isenabled()
