@@ -6,16 +6,16 @@ import os
 import pickle
 import threading
 import time
-import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from pyad.errors import CommunicationError
 from pyad.mpi.derivatives import Derivatives
-from pyad.mpi.links import Kind, Link, Message, Ticket, read
+from pyad.mpi.links import Kind, Link, Message, read
+from pyad.mpi.tickets import Caller, Ticket
 
 if TYPE_CHECKING:
     from pyad.mpi.mailbox import Mailbox
@@ -26,25 +26,6 @@ COLLECTIVE, SPREAD = -1, -2
 _SPINS = 20
 _let_others_run = getattr(os, "sched_yield", lambda: time.sleep(0))
 _running = threading.local()
-
-
-class Caller:
-    """One prep. It numbers its calls on each communicator."""
-
-    def __init__(self, function: str) -> None:
-        self.function = function
-        self.tickets: dict[Mailbox, Ticket] = {}
-        """The latest."""
-
-    def next_ticket(self, mailbox: Mailbox, *, is_preparing: bool) -> Ticket:
-        if mailbox not in self.tickets:
-            self.tickets = {other: t for other, t in self.tickets.items() if other.comm}
-            mailbox.preparations[self.function] += 1
-            name = zlib.crc32(self.function.encode(errors="replace"))
-            self.tickets[mailbox] = Ticket(name, mailbox.preparations[self.function], 0)
-        last = self.tickets[mailbox]
-        self.tickets[mailbox] = last._replace(call=0 if is_preparing else last.call + 1)
-        return self.tickets[mailbox]
 
 
 @dataclass(eq=False)
@@ -64,6 +45,19 @@ class Receive:
         )
 
 
+class _Roll(NamedTuple):
+    """As sets of bits, the world ranks that are known to be done, and to be in the call."""
+
+    done: int = 0
+    present: int = 0
+    serial: int = 0
+    """The highest that any of those done has used in a ticket."""
+
+    def __or__(self, other: _Roll) -> _Roll:
+        serial = max(self.serial, other.serial)
+        return _Roll(self.done | other.done, self.present | other.present, serial)
+
+
 class Conversation:
     """It is the current one inside its `with` block. Leaving that settles with the other ranks.
 
@@ -81,6 +75,8 @@ class Conversation:
         """Whether the operator supplies its own seed, as `gradient` does."""
         self.requests: dict[int, Receive] = {}
         """The receives that `f` has started and not waited for, by their ids."""
+        self.freed: list[Any] = []
+        """The communicators that `f` has freed, which must last until the call is over."""
         self.latest: Message | None = None
         """What the forward sweep last received."""
         self.spread_on: dict[Mailbox, None] = {}
@@ -92,8 +88,7 @@ class Conversation:
         self._posted: list[Receive] = []
         self._unexpected: list[Message] = []
         self._untaken = 0
-        self._roll = 0, 0
-        """As sets of bits, the world ranks that are known to be done, and to be in the call."""
+        self._roll = _Roll()
         self._failure: str | None = None
         """What has stopped another rank."""
 
@@ -117,6 +112,8 @@ class Conversation:
             finally:
                 for mailbox in () if self.is_preparing else self._tickets:
                     mailbox.in_use.release()
+                for comm in self.freed:
+                    comm.free()
 
     def join(self, comm: Any) -> Mailbox:
         """The mailbox of a communicator that this call uses."""
@@ -250,7 +247,7 @@ class Conversation:
         elif kind == Kind.DONE:
             link.is_done = True
         elif kind == Kind.ROLL_CALL:
-            self._extend_roll(*pickle.loads(data.data))
+            self._roll |= pickle.loads(data.data)
         else:
             link.has_ended = True
             self._failure = self._failure or data.tobytes().decode() or None
@@ -271,15 +268,14 @@ class Conversation:
                 "same operator, with as many seeds, on all ranks."
             )
         own = 1 << links[0].mailbox.world_rank
-        self._extend_roll(own, own | sum({1 << (link.world_rank or 0) for link in links}))
-        told = None
-        while told is None or told[0] != told[1]:
+        present = own | sum({1 << (link.world_rank or 0) for link in links})
+        self._roll |= _Roll(own, present, self._caller.highest_serial(self._tickets))
+        told = _Roll()
+        while not told.done or told.done != told.present:
             told = self.wait(lambda told=told: self._roll != told and self._roll)  # type: ignore[misc]
             for link in links:
                 link.send(Kind.ROLL_CALL, data=pickle.dumps(told))
-
-    def _extend_roll(self, done: int, present: int) -> None:
-        self._roll = self._roll[0] | done, self._roll[1] | present
+        self._caller.renumber(self._tickets, told.serial + 1)
 
     def _leave(self, error: BaseException | None) -> None:
         """Exchange last letters, and tell the ranks that might yet wait for this one of `error`."""

@@ -13,20 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from pyad.mpi.tickets import Ticket
+
 if TYPE_CHECKING:
     from pyad.mpi.mailbox import Mailbox
 
 _HEADER = struct.Struct("=Bc6xq")
-
-
-class Ticket(NamedTuple):
-    """Names a call alike on all ranks that run one program. Only failures are matched by it."""
-
-    function: int
-    """A hash of its name."""
-    preparation: int
-    call: int
-    """From 1. Zero stands for preparing, and so for all the calls that would follow."""
 
 
 class Greeting(NamedTuple):

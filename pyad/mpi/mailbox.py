@@ -9,11 +9,12 @@ import pickle
 import sys
 import threading
 from collections import Counter, defaultdict, deque
-from typing import Any
+from typing import cast
 
 from mpi4py import MPI
 
-from pyad.mpi.links import Greeting, Ticket
+from pyad.mpi.links import Greeting
+from pyad.mpi.tickets import Ticket
 
 _NOTE_BYTES = 2048
 _LONGEST_TEXT = 400  # characters, of up to four bytes each
@@ -34,9 +35,9 @@ class Mailbox:
         self.rank, self.size = comm.Get_rank(), comm.Get_size()
         self.world_rank = MPI.COMM_WORLD.Get_rank()
         self.in_use = threading.Lock()
-        self.preparations: Counter[str] = Counter()
-        """By the name of a function, how many of its preps have used this communicator."""
-        self._note_tag: Any = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
+        self.serials: Counter[int] = Counter()
+        """By function, the highest serial of any ticket."""
+        self._note_tag = cast(int, MPI.COMM_WORLD.Get_attr(MPI.TAG_UB))
         self._letter_tag = self._note_tag - 1
         self._greetings: defaultdict[int, deque[Greeting]] = defaultdict(deque)
         self._failures: dict[tuple[int, Ticket | None], str] = {}

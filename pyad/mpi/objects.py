@@ -73,6 +73,25 @@ def allreduce(comm: MPI.Comm, sendobj: Any, op: Any = MPI.SUM) -> Any:
     return bcast(comm, reduce(comm, sendobj, op))
 
 
+def scan(comm: MPI.Comm, sendobj: Any, op: Any = MPI.SUM) -> Any:
+    return functools.reduce(op, allgather(comm, sendobj)[: comm.rank + 1])
+
+
+def exscan(comm: MPI.Comm, sendobj: Any, op: Any = MPI.SUM) -> Any:
+    before = allgather(comm, sendobj)[: comm.rank]
+    return functools.reduce(op, before) if before else None
+
+
+def wait(request: Any) -> Any:
+    """The object that a receive with this id gets."""
+    conversation = current_conversation()
+    return pickle.loads(conversation.take(conversation.requests.pop(int(request))).data.data)
+
+
+def free(comm: MPI.Comm) -> None:
+    current_conversation().freed.append(comm)
+
+
 def rank_in(comm: MPI.Comm, rank: int) -> int:
     """`rank`, or the error that MPI gives for it."""
     if not 0 <= rank < comm.size:

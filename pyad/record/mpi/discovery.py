@@ -36,7 +36,8 @@ def communicators(*roots: Any) -> list[Any]:
     mpi = sys.modules.get("mpi4py.MPI")
     if mpi is None or not mpi.Is_initialized() or mpi.Is_finalized():
         return []
-    names, seen = {"__call__", "__init__"}, {}
+    names = {"__call__", "__init__"}
+    seen: dict[int, Any] = {}
     namespaces: list[Any] = [vars(mpi)]
     pending = list(map(unwrap, roots))
     while pending and len(seen) < _MOST_OBJECTS:

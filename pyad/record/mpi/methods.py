@@ -12,7 +12,7 @@ from mpi4py import MPI
 
 from pyad.mpi import objects
 from pyad.record import effects
-from pyad.record.mpi import collectives
+from pyad.record.mpi import collectives, pickled
 from pyad.record.mpi.buffers import blocks, integer, varying_blocks, whole
 from pyad.record.mpi.collectives import note_shared
 from pyad.record.mpi.discovery import is_communication
@@ -42,7 +42,10 @@ def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[
     if function is MPI.Request:
         return lambda request=None: request or Request(follower)
     if owner == "Request" and name.lower() in ("wait", "waitall"):
-        return partial(_wait_all if name.endswith("all") else _wait, follower)
+        wait = partial(_wait_all if name.endswith("all") else _wait, follower)
+        return wait if name.islower() else partial(_giving_true, wait)
+    if owner == "Comm" and name.lower() == "free":
+        return lambda comm: effects.perform(follower, objects.free, (comm,), {})
     if owner.lower().endswith("comm") and not name.startswith("_") and hasattr(_Comm, name):
         return partial(_communicate, follower, name, is_dropped)
     if owner == "Request" or (owner.lower().endswith("comm") and is_communication(name)):
@@ -68,20 +71,23 @@ def _communicate(
     return getattr(_Comm(Channel(follower, comm, name), is_dropped), name)(*args, **kwargs)
 
 
-def _wait(follower: Follower, request: Any, status: Any = None) -> bool:
-    refuse_status(follower, status)
-    if isinstance(request, Request):
-        return request.Wait()
-    if request is not MPI.REQUEST_NULL:
+def _wait(follower: Follower, request: Any, status: Any = None) -> Any:
+    if request is MPI.REQUEST_NULL:
+        follower.outside.pin(request)
+        request = Request(follower)
+    elif not isinstance(request, Request):
         cause = "pyad can't follow a request that was made outside the function."
         raise follower.refusal(cause, "Start it and wait for it inside the function.")
-    follower.outside.pin(request)
-    return True
+    return request.wait(status)
 
 
-def _wait_all(follower: Follower, _: type, requests: Any, statuses: Any = None) -> bool:
-    for request in list(follower.hooks.iterate(requests)):
-        _wait(follower, request, statuses)
+def _wait_all(follower: Follower, _: type, requests: Any, statuses: Any = None) -> list[Any]:
+    pending = list(follower.hooks.iterate(requests))
+    return follower.changes.born([_wait(follower, request, statuses) for request in pending])
+
+
+def _giving_true(wait: Callable[..., Any], /, *args: Any, **kwargs: Any) -> bool:
+    wait(*args, **kwargs)
     return True
 
 
@@ -97,7 +103,7 @@ class _Comm:
         if (dest := integer(self._follower, dest, "a rank")) != MPI.PROC_NULL:
             self._channel.send(self._whole(buf), self._rank(dest), _tag(tag))
 
-    def Isend(self, buf: Any, dest: Any, tag: Any = 0) -> Any:
+    def Isend(self, buf: Any, dest: Any, tag: Any = 0) -> Request:
         self.Send(buf, dest, tag)
         return Request(self._follower)
 
@@ -205,6 +211,21 @@ class _Comm:
         note_shared(self._channel, total, is_combined=True)
         return _like(sendobj, total)
 
+    def isend(self, obj: Any, dest: Any, tag: Any = 0) -> Request:
+        self._channel.name = "send"
+        self._with_objects(obj, dest, tag)
+        return Request(self._follower)
+
+    def irecv(
+        self, buf: Any = None, source: Any = MPI.ANY_SOURCE, tag: Any = MPI.ANY_TAG
+    ) -> Request:
+        if not (envelope := self._envelope(source, tag)):
+            return Request(self._follower)
+        posted = (self._channel.post(*envelope),)
+        return Request(
+            self._follower, partial(pickled.receive, self._follower, objects.wait, posted, {})
+        )
+
     def _with_objects(self, *args: Any, **kwargs: Any) -> Any:
         follower, name = self._follower, self._channel.name
         refuse_status(follower, kwargs.pop("status", None))
@@ -215,10 +236,11 @@ class _Comm:
                 f"Put it in an array and use `{name.capitalize()}`, or pass it through "
                 "pyad.stop_gradient if it needs no derivative.",
             )
-        how = effects.perform if self._is_dropped or name == "send" else effects.run_now
+        how = effects.perform if self._is_dropped or name == "send" else pickled.receive
         return how(follower, getattr(objects, name), (self._channel.comm, *args), kwargs)
 
-    send = recv = sendrecv = bcast = gather = scatter = allgather = alltoall = _with_objects
+    send = recv = sendrecv = bcast = gather = scatter = _with_objects
+    allgather = alltoall = scan = exscan = _with_objects
 
     def _numbers(self, value: Any, op: Any) -> Any:
         """`value` as an array, if it is a number or an array and NumPy can do `op`."""

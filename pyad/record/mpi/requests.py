@@ -18,21 +18,22 @@ class Request:
     Requests with nothing left to do are all alike, so a loop can carry them from trip to trip.
     """
 
-    def __init__(self, follower: Follower, finish: Callable[[], None] | None = None) -> None:
+    def __init__(self, follower: Follower, finish: Callable[[], Any] | None = None) -> None:
         self._follower = follower
         self._finish = finish
         follower.changes.born(self)
 
-    def Wait(self, status: Any = None) -> bool:
+    def wait(self, status: Any = None) -> Any:
         refuse_status(self._follower, status)
-        if self._finish is not None:
-            self._follower.deny("it waits for a request that was made before it", self)
-            finish, self._finish = self._finish, None
-            finish()
-        return True
+        if self._finish is None:
+            return None
+        self._follower.deny("it waits for a request that was made before it", self)
+        finish, self._finish = self._finish, None
+        return finish()
 
-    def wait(self, status: Any = None) -> None:
-        self.Wait(status)
+    def Wait(self, status: Any = None) -> bool:
+        self.wait(status)
+        return True
 
     def left_behind(self) -> Any:
         """What it is once the function has returned."""

@@ -1,0 +1,48 @@
+"""Python objects that come from other ranks. Most are sizes or settings, the same in every call."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyad import _core
+from pyad.library.passive import leaves
+from pyad.record import catalog
+from pyad.record.effects import Effect
+from pyad.record.journal import Journal
+from pyad.record.signals import Postponed
+
+if TYPE_CHECKING:
+    from pyad.record.follower import Follower
+
+
+def receive(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
+    """The result of one of `pyad.mpi.objects`, as a constant that each call checks."""
+    effect = Effect(follower, function, args, kwargs)
+    follower.deny(f"it uses the result of `{effect.name}`, which may be any object")
+    if follower.journal.rehearsal:
+        follower.interrupt(Postponed())
+    recorded: list[bytes] = []
+
+    def routine(journal: Journal, call: Callable[[], Any], outputs: Sequence[np.ndarray]) -> None:
+        found = journal.once(lambda: pickle.dumps(call()))
+        if not recorded:
+            recorded.append(found)
+        for output in outputs:
+            output[...] = found == recorded[0]
+
+    if not follower.is_traced:
+        effect.emit(follower, routine)
+        return pickle.loads(recorded[0])
+    is_same = _core.local("same", "bool")
+    effect.emit(follower, routine, [is_same])
+    follower.trace.check(_core.load(is_same), f"`{effect.name}` gives the same object")
+    follower.trace.evaluator()
+    value = pickle.loads(recorded[0])
+    if all(type(leaf) in catalog.ATOMS or type(leaf) is np.ndarray for leaf in leaves(value)):
+        return follower.hooks.result(value)
+    follower.use_once(f"`{effect.name}` gives objects that pyad can't take as constants")
+    return follower.outside.root(value, f"the result of {effect.name}")
