@@ -19,9 +19,26 @@ from pyad.mpi.tickets import Ticket
 _NOTE_BYTES = 2048
 _LONGEST_TEXT = 400  # characters, of up to four bytes each
 _MOST_LISTENERS = 64
-_FAILURES_KEPT = 1024
+_FAILURES_KEPT = 64  # for each rank
 
 _mailboxes: dict[int, "Mailbox"] = {}
+
+
+class _Failures:
+    """The latest reports, by the other rank and the ticket."""
+
+    def __init__(self, ranks: int) -> None:
+        self._texts: dict[tuple[int, Ticket | None], str] = {}
+        self._room = _FAILURES_KEPT * ranks
+
+    def add(self, rank: int, ticket: Ticket | None, text: str) -> None:
+        self._texts[rank, ticket] = text
+        if len(self._texts) > self._room:
+            del self._texts[next(iter(self._texts))]
+
+    def find(self, rank: int, ticket: Ticket) -> str | None:
+        keys = (ticket, ticket._replace(call=0), None) if self._texts else ()
+        return next(filter(None, (self._texts.get((rank, key)) for key in keys)), None)
 
 
 class Mailbox:
@@ -40,7 +57,7 @@ class Mailbox:
         self._note_tag = cast(int, MPI.COMM_WORLD.Get_attr(MPI.TAG_UB))
         self._letter_tag = self._note_tag - 1
         self._greetings: defaultdict[int, deque[Greeting]] = defaultdict(deque)
-        self._failures: dict[tuple[int, Ticket | None], str] = {}
+        self._heard, self._told = _Failures(self.size), _Failures(self.size)
         self._sending: list[MPI.Request] = []
         self._status = MPI.Status()
         self._listeners = deque(
@@ -55,8 +72,8 @@ class Mailbox:
 
     def report(self, ranks: set[int], ticket: Ticket | None, text: str) -> None:
         """Tell `ranks` that no greeting will come for `ticket`, or for any if that is None."""
-        self._remember(self.rank, ticket, text)
         for rank in ranks - {self.rank}:
+            self._told.add(rank, ticket, text)
             self._note(rank, (ticket, text[:_LONGEST_TEXT]))
 
     def listen(self) -> None:
@@ -67,12 +84,11 @@ class Mailbox:
             if isinstance(note, Greeting):
                 self._greetings[source].append(note)
             else:
-                self._remember(source, *note)
+                self._heard.add(source, *note)
 
     def failure(self, rank: int, ticket: Ticket) -> str | None:
         """Why `rank` takes no part in this call, if it has said so."""
-        keys = (ticket, ticket._replace(call=0), None)
-        return next(filter(None, (self._failures.get((rank, key)) for key in keys)), None)
+        return self._heard.find(rank, ticket)
 
     def callers(self) -> list[int]:
         """The ranks whose greetings have not been taken."""
@@ -120,15 +136,10 @@ class Mailbox:
     def _note(self, rank: int, note: object) -> None:
         self._sending.append(self.comm.Isend(pickle.dumps(note), rank, self._note_tag))
 
-    def _remember(self, rank: int, ticket: Ticket | None, text: str) -> None:
-        self._failures[rank, ticket] = text
-        if len(self._failures) > _FAILURES_KEPT + self.size:
-            del self._failures[next(iter(self._failures))]
-
     def _fresh_greetings(self, rank: int) -> deque[Greeting]:
-        """Without those for calls in which this rank failed: their senders have given up."""
+        """Without those that their senders have given up, on being told of a failure."""
         greetings = self._greetings[rank]
-        while greetings and self.failure(self.rank, greetings[0].ticket):
+        while greetings and self._told.find(rank, greetings[0].ticket):
             greetings.popleft()
         return greetings
 

@@ -1,5 +1,7 @@
 """One rank records again, or fails, while the others carry on."""
 
+import time
+
 import numpy as np
 import pytest
 from mpi4py import MPI
@@ -184,6 +186,37 @@ def test_an_interrupt():
 
     with fails(KeyboardInterrupt, "by hand"):
         pyad.gradient(f, X)
+
+
+def test_failures_on_random_ranks_at_random_moments():
+    countdown = [0]
+
+    def tick():
+        countdown[0] -= 1
+        if countdown[0] == 0:
+            raise OSError("disk full")
+        time.sleep(delays.choice([0, 0, 0.002]))
+
+    def f(x):
+        for _ in range(3):
+            pyad.callback(tick)
+            x = mix(x, 1)
+            pyad.callback(tick)
+            x = x * comm.allreduce(x[0])
+        pyad.callback(tick)
+        return np.sum(x)
+
+    plans, delays = np.random.default_rng(0), np.random.default_rng(RANK)
+    prep = pyad.prepare_gradient(f, X, backend="interpreted")
+    expected = prep.gradient(X)
+    for _ in range(40):
+        moments = plans.integers(1, 8, SIZE) * (plans.random(SIZE) < 0.3)
+        countdown[0] = moments[RANK]
+        if moments.any():
+            with pytest.raises((OSError, pyad.CommunicationError), match="disk full"):
+                prep.gradient(X)
+        else:
+            assert_array_equal(prep.gradient(X), expected)
 
 
 def too_long(x):
