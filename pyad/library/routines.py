@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -103,16 +103,16 @@ def _rules(
 ) -> dict[str, Any]:
     """The core's lazy builders, for those rules that there are."""
 
-    def pushforward(is_varied: Sequence[bool], is_seeded: Sequence[bool]) -> Any:
-        assert forward is not None
-        return traced_function("tangent", ins + outs + _floats(ins), forward, _floats(outs))[0]
+    @cache  # the search for a plan that fits in memory differentiates many times
+    def built(is_seeded: tuple[bool, ...] | None) -> Any:
+        rule: Any = forward if is_seeded is None else backward and partial(backward, is_seeded)
+        takes, gives = (ins, outs) if is_seeded is None else (outs, ins)
+        return traced_function("rule", ins + outs + _floats(takes), rule, _floats(gives))[0]
 
-    def pullback(is_varied: Sequence[bool], is_seeded: Sequence[bool]) -> Any:
-        assert backward is not None
-        rule = partial(backward, is_seeded)
-        return traced_function("cotangent", ins + outs + _floats(outs), rule, _floats(ins))[0]
-
-    builders = {"pushforward": forward and pushforward, "pullback": backward and pullback}
+    builders = {
+        "pushforward": forward and (lambda is_varied, is_seeded: built(None)),
+        "pullback": backward and (lambda is_varied, is_seeded: built(tuple(is_seeded))),
+    }
     return {kind: builder for kind, builder in builders.items() if builder}
 
 

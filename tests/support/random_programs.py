@@ -1,386 +1,283 @@
-"""Seeded random programs, checked against plain NumPy and against dual numbers.
+"""Seeded random programs, checked against plain NumPy and against finite differences of that.
 
-    python tests/support/random_programs.py 20000 --start 0 --backend interpreted
+    python tests/support/random_programs.py 50000 --jobs 2
     python tests/support/random_programs.py 1 --start 137 --show
 
-They rebind and swap names, write through views that overlap, let arrays escape into containers, and
-branch, loop and jump on data. Each is prepared once and then called at other values, so that other
-paths are taken and other trip counts run.
+The seed picks the program, its dtype and sizes, the operator, the backend, the threads and the
+memory limit. Each is prepared once and then called at other values, so that other paths are taken
+and other trip counts run. The backend "fused" is the compiled one up to LLVM: the interpreter runs
+its optimised program, at a tenth of the cost.
 """
 
 import argparse
+import collections
 import copy
-import functools
+import gc
 import linecache
-import math
+import multiprocessing
 import random
+import re
 import sys
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from types import SimpleNamespace
+from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
+import random_statements
+import random_writer
 from recording_checks import unrolled_loops
 
 import pyad
+from pyad import jit
 
-N = 4
-_HELPERS = """\
-def settle(v, limit):
-    for j in range(4):
-        if v[j] > limit:
-            return v[j] * 0.5
-        v[j] = v[j] * 0.9 + 0.05
-    return v[0] - v[1]
-
-def halved(v):
-    try:
-        if v > 0.9:
-            raise ArithmeticError
-        return 0.5 * v
-    except ArithmeticError:
-        return np.sin(v)
-
-def either(v, w):
-    if v[1] > 0.137:
-        return w
-    return v
-"""
-_PROLOGUE = """\
-def f(y, x, p, state, n):
-    a, b, c = x * 0.5, np.sin(x), np.zeros_like(x) + p
-    m = np.zeros_like(x, shape=(3, 4)) + x
-    s, t, k, count, last, both = p, 0, 0, 0.0, None, (p, b)
-    box, pair, history = {"u": np.cos(x)}, [x * x, x + 1], []
-
-    def tally(v):
-        nonlocal count
-        count += np.sin(v)
-"""
-_EPILOGUE = [
-    ("a", "0.3 * a"), ("b", "0.5 * b"), ("c", "0.7 * c"), ("m[", "m[0] - m[1] + 2 * m[2]"),
-    ("s", "1.1 * s"), ("t", "1.3 * t"), ("k +=", "0.1 * k"), ("tally", "count"), ("x", "x"),
-    ("box", "1.7 * box['u']"), ("pair", "pair[0] - 2 * pair[1]"), ("state.u", "1.9 * state.u"),
-    ("state.s", "state.s"), ("both", "both[0] * both[1]"), ("last", "0 if last is None else last"),
-    ("SHARED", "SHARED"), ("history", "sum(history) + len(history)"),
-]  # fmt: skip
-_NAMES = ["a", "b", "c"]
-_HOLDERS = [*_NAMES * 3, "box['u']", "pair[0]", "pair[1]", "state.u"]
+CALLS = 2
+_HELPERS = random_writer.HELPERS + random_statements.HELPERS
 
 
-class Writer:
-    """Writes one program."""
+class Setting(NamedTuple):
+    mode: str
+    backend: str
+    dtype: type
+    length: int
+    threads: int
+    is_limited: bool
+    topics: tuple[str, ...]
 
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.indices = []
-        self.loops = 0
-        self.statements_left = self.random.randint(5, 14)
-        # Most programs use a few kinds of statement, so that each kind meets staged loops.
-        kinds = [self.write, self.write, self.scalar, self.rebind, self.alias, self.swap, self.call]
-        self.kinds = self.random.choices(kinds, k=self.random.randint(2, 6))
-        self.holders = self.pick(_NAMES, _HOLDERS)
+    @classmethod
+    def of(cls, seed, backend=None):
+        chance = random.Random(f"setting {seed}")
 
-    def pick(self, *options):
-        return self.random.choice(options)
+        def weighted(**weights):
+            return chance.choices(list(weights), list(weights.values()))[0]
 
-    def index(self):
-        return self.pick("0", "1", "-1", "k % 4", *self.indices * 3)
-
-    def holder(self):
-        return self.pick(*self.holders)
-
-    def memory(self):
-        row = f"m[{self.pick('0', '1', '2', f'({self.index()}) % 3')}]"
-        return self.pick(
-            *[self.holder()] * 8,
-            row,
-            "x",
-            "y",
-            "SHARED",
-            f"{self.holder()}[::-1]",
-            f"pair[({self.index()}) % 2]",
-        )
-
-    def number(self):
-        element = f"{self.memory()}[{self.index()}]"
-        return self.pick("s", "t", "p", "state.s", element, element, f"{self.memory()}.sum()")
-
-    def scalar_value(self):
-        a, b = self.number(), self.number()
-        return self.pick(
-            f"np.sin({a} + {b})",
-            f"0.5 * {a} + 0.1",
-            f"np.tanh({a} * {b})",
-            f"(np.cos({a}) if {self.test()} else 0.25)",
-        )
-
-    def array_value(self):
-        u, v = self.memory(), self.memory()
-        return self.pick(
-            f"np.sin({u} + {v})", f"0.5 * {u} + 0.1", f"np.tanh({u} * {self.number()})"
-        )
-
-    def test(self):
-        simple = f"{self.number()} {self.pick('>', '<')} {self.random.uniform(-0.3, 0.8):.5f}"
-        return self.pick(
-            *[simple] * 5,
-            f"{self.index()} == {self.pick(0, 1, 2)}",
-            f"{simple} {self.pick('and', 'or')} not {self.number()} > 0.4321",
-        )
-
-    def write(self):
-        u, v = self.memory(), self.memory()
-        return self.pick(
-            f"{u}[:] = {self.array_value()}",
-            f"{u}[1:] += 0.3 * np.sin({v}[:-1])",
-            f"{u}[:-1] = {v}[1:]",
-            f"{u}[{self.index()}] = {self.scalar_value()}",
-            f"{u}[{self.index()}] *= 0.7",
-            f"{self.holder()} *= 0.8",
-        )
-
-    def scalar(self):
-        return self.pick(
-            f"{self.pick('s', 't', 'state.s')} = {self.scalar_value()}",
-            f"{self.pick('s', 't')} += 0.2 * np.sin({self.number()})",
-            "s, t = t, s",
-            "k += 1",
-        )
-
-    def rebind(self):
-        return f"{self.holder()} = {self.array_value()}"
-
-    def alias(self):
-        return self.pick(
-            f"{self.holder()} = {self.memory()}",
-            f"{self.holder()} = {self.memory()} if {self.test()} else {self.memory()}",
-            f"{self.holder()} = either({self.memory()}, {self.memory()})",
-            f"both = ({self.number()}, {self.memory()})",
-            f"s, {self.holder()} = both",
-            f"last = {self.pick(self.memory(), self.array_value())}",
-            f"{self.holder()} = {self.holder()} if last is None else last",
-            f"box = {{'u': {self.memory()}}}",
-            f"pair = [pair[1], {self.pick(self.memory(), self.array_value())}]",
-        )
-
-    def swap(self):
-        names = self.random.sample(sorted(set(self.holders)), self.pick(2, 2, 3))
-        return f"{', '.join(names)} = {', '.join(names[1:] + names[:1])}"
-
-    def call(self):
-        return self.pick(
-            f"t = settle({self.memory()}, 0.61803)",
-            f"tally({self.number()})",
-            f"t = halved({self.number()})",
-            f"history.append({self.pick(self.memory(), self.array_value(), self.number())})",
-        )
-
-    def block(self, depth, in_loop):
-        lines = []
-        for _ in range(self.random.randint(1, 4)):
-            if lines and self.statements_left <= 0:
-                break
-            self.statements_left -= 1
-            chance = self.random.random() if self.statements_left > 0 else 1
-            if depth < 3 and chance < 0.22:
-                lines += self.loop(depth)
-            elif depth < 4 and chance < 0.38:
-                lines += self.branch(depth, in_loop)
-            else:
-                lines.append(self.pick(*self.kinds)())
-        return lines
-
-    def indented(self, depth, in_loop):
-        return ["    " + line for line in self.block(depth + 1, in_loop)]
-
-    def branch(self, depth, in_loop):
-        lines = [f"if {self.test()}:", *self.indented(depth, in_loop)]
-        if self.random.random() < 0.45:
-            early = f"return np.sin({self.number()})"
-            lines.append(
-                "    " + (self.pick("break", "break", "continue", early) if in_loop else early)
-            )
-        if self.random.random() < 0.4:
-            lines += [self.pick("else:", f"elif {self.test()}:"), *self.indented(depth, in_loop)]
-        return lines
-
-    def loop(self, depth):
-        self.loops += 1
-        i, outer = f"i{self.loops}", self.pick("1", *self.indices)
-        lines = self.pick(
-            [f"for {i} in range({self.pick(2, 3, 4)}):"],
-            [f"for {i} in range({self.pick(2, 3, 4)}):"],
-            [f"for {i} in range(n):"],
-            [f"for {i} in {self.pick(f'range({outer}, 4)', 'reversed(range(n))', '(0, 2)')}:"],
-            [f"for {i}, t in enumerate({self.memory()}):"],
-            [f"{i} = -1", f"while {i} < 3 and ({self.test()}):", f"    {i} += 1"],
-        )
-        self.indices.append(i)
-        lines += self.indented(depth, True)
-        self.indices.pop()
-        if self.random.random() < 0.1:
-            lines += ["else:", "    " + self.pick(*self.kinds)()]
-        return lines
-
-    def program(self):
-        before = [self.pick(*self.kinds)() for _ in range(self.random.randint(0, 2))]
-        lines = [*before, *self.loop(0), *self.block(1, False)]
-        text = " ".join(lines)
-        # A value that is never read again is staged differently, so some are left out.
-        used = [term for word, term in _EPILOGUE if word in text and self.random.random() < 0.8]
-        used = used or ["x"]
-        lines += [f"y += {' + '.join(f'({term})' for term in used)}", "return s * p"]
-        return _PROLOGUE + "".join(f"    {line}\n" for line in lines)
+        mode = weighted(pullback=12, pushforward=3, hvp=3, jacobian=1, sparse_jacobian=1)
+        backend = backend or weighted(interpreted=60, fused=37, compiled=2, dynamic=1)
+        dtype = np.float32 if chance.random() < 0.15 else np.float64
+        length, threads = chance.choice([4, 5, 6, 8, 13, 16, 19]), 1
+        topics = list(random_statements.STATEMENTS)
+        is_limited = mode in ("pullback", "hvp") and chance.random() < 0.04
+        if backend == "compiled" and "jacobian" not in mode and chance.random() < 0.25:
+            length, threads = chance.choice([24_000, 30_011]), chance.randint(2, 4)
+            topics, is_limited = random_statements.FOR_LONG_VECTORS, False
+        chosen = chance.sample(topics, chance.choice([0, 1, 1, 2]))
+        return cls(mode, backend, dtype, length, threads, is_limited, tuple(chosen))
 
 
-class Dual:
-    """A number and its derivative along one direction."""
-
-    def __init__(self, value, slope=0.0):
-        self.value, self.slope = float(value), float(slope)
-
-    def __add__(self, other):
-        if isinstance(other, np.ndarray):
-            return NotImplemented
-        other = _dual(other)
-        return Dual(self.value + other.value, self.slope + other.slope)
-
-    def __mul__(self, other):
-        if isinstance(other, np.ndarray):
-            return NotImplemented
-        other = _dual(other)
-        return Dual(self.value * other.value, self.slope * other.value + self.value * other.slope)
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __sub__(self, other):
-        return self + other * -1.0
-
-    def __rsub__(self, other):
-        return self * -1.0 + other
-
-    def __gt__(self, other):
-        return self.value > other
-
-    def __lt__(self, other):
-        return self.value < other
-
-
-def _dual(number):
-    return number if isinstance(number, Dual) else Dual(number)
-
-
-def _lifted(function, derivative):
-    def apply(number):
-        number = _dual(number)
-        return Dual(function(number.value), derivative(number.value) * number.slope)
-
-    return np.frompyfunc(apply, 1, 1)
-
-
-_DUAL_NUMPY = SimpleNamespace(
-    sin=_lifted(math.sin, math.cos),
-    cos=_lifted(math.cos, lambda v: -math.sin(v)),
-    tanh=_lifted(math.tanh, lambda v: 1 - math.tanh(v) ** 2),
-    zeros_like=np.zeros_like,
-)
-_duals = np.frompyfunc(Dual, 2, 1)
-
-
-@functools.lru_cache(maxsize=2)
 def _code(source, name):
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     return compile(source, name, "exec")
 
 
-def _compiled(source, seed, numpy, shared):
-    namespace = {"__name__": "random_program", "np": numpy, "SHARED": shared}
-    exec(_code(_HELPERS, "<random helpers>"), namespace)
-    exec(_code(source, f"<random program {seed}>"), namespace)
-    return namespace["f"]
+_HELPER_CODE = _code(_HELPERS, "<random helpers>")
 
 
-def _arguments(rng):
-    y, x, u = rng.uniform(-1, 1, (3, N))
-    state = SimpleNamespace(u=u.copy(), s=float(rng.uniform(-1, 1)))
-    return [y.copy(), x.copy(), float(rng.uniform(-1, 1)), state, int(rng.integers(0, N + 1))]
+class Program:
+    """A function `f(y, x, p, state, n)`, which writes `y` and returns a number."""
+
+    def __init__(self, seed, setting):
+        self.source = random_writer.Writer(seed, setting.topics, setting.is_limited).program()
+        self.setting, self.file = setting, f"<random program {seed}>"
+        self.rng = np.random.default_rng(seed)
+        self.start = self.vector()
+        self._code = _code(self.source, self.file)
+        self.f, self._plain, self._exact = map(self._load, [setting.dtype] * 2 + [np.float64])
+        self.shared = self.f.__globals__["SHARED"]
+
+    def _load(self, dtype):
+        given = random_statements.constants(self.setting.length, self.setting.dtype)
+        names = {k: v.astype(dtype) if v.dtype.kind == "f" else v for k, v in given.items()}
+        names |= {"__name__": "random_program", "SHARED": self.start.astype(dtype)}
+        exec(_HELPER_CODE, names)
+        exec(self._code, names)
+        return names["f"]
+
+    def vector(self):
+        return self.rng.uniform(-1, 1, self.setting.length).astype(self.setting.dtype)
+
+    def number(self):
+        return float(self.setting.dtype(self.rng.uniform(-1, 1)))
+
+    def arguments(self):
+        state = SimpleNamespace(u=self.vector(), s=self.number())
+        return [self.vector(), self.vector(), self.number(), state, int(self.rng.integers(0, 5))]
+
+    def run(self, args):
+        """What NumPy returns and leaves behind."""
+        shared = self._plain.__globals__["SHARED"]
+        shared[:], args = self.start, copy.deepcopy(args)
+        return _everything(self._plain(*args), args, shared)
+
+    def outputs(self, args, direction, step):
+        """`y` and the returned number, in double precision, at a step away from `args`."""
+        y, x, p, state, n = args
+        y, state = y.astype(float), SimpleNamespace(u=state.u.astype(float), s=state.s)
+        self._exact.__globals__["SHARED"][:] = self.start
+        x, p = x + step * direction[0].astype(float), p + step * direction[1]
+        returned = self._exact(y, x, p, state, n)
+        return np.append(y, returned)
 
 
-def _slope(source, seed, args, shared, direction, cotangent):
-    """`cotangent . J direction`, by dual numbers."""
-    y, x, p, state, n = args
-    y, state = _duals(y, 0.0), SimpleNamespace(u=_duals(state.u, 0.0), s=state.s)
-    f = _compiled(source, seed, _DUAL_NUMPY, _duals(shared, 0.0))
-    returned = f(y, _duals(x, direction[:N]), Dual(p, direction[N]), state, n)
-    return np.dot([_dual(v).slope for v in (*y, returned)], cotangent)
+def _everything(returned, args, shared):
+    return np.hstack([args[0], returned, args[1], args[3].u, args[3].s, shared])
 
 
-def check(seed, backend="interpreted", calls=3):
-    """Raise AssertionError if program `seed` comes out wrong. Gives whether it was staged."""
-    source, rng = Writer(seed).program(), np.random.default_rng(seed)
-    start = rng.uniform(-1, 1, N)
-    shared = start.copy()
-    f = _compiled(source, seed, np, shared)
-    options = {"outputs": ("y", "return"), "wrt": ("x", "p"), "backend": backend}
-    prep = pyad.prepare_pullback(f, *_arguments(rng), **options)
+def differences(at, order):
+    """A derivative of `at` and a bound on its error, or `None` if no step finds `at` smooth."""
+    weights = {1: [-1, 9, -45, 0, 45, -9, 1], 2: [2, -27, 270, -490, 270, -27, 2]}[order]
+    for step in (1e-3, 1e-4, 1e-5)[: 4 - order]:
+        values = np.array([at(k * step) for k in range(-3, 4)])
+        # A kink or a jump anywhere between the points shows in one of these.
+        roughness = abs(np.diff(values, 5, axis=0)).max() + 1e-15 * (1 + abs(values).max())
+        if (error := 10 * roughness / step**order) < (1e-6 if order == 1 else 1e-4):
+            return weights @ values / (60 * step if order == 1 else 180 * step**2), error
+    return None
 
-    def close(got, want, what):
-        message = f"{what} of program {seed}:\n{source}"
-        np.testing.assert_allclose(got, want, rtol=1e-8, atol=1e-9, err_msg=message)
 
-    for call in range(calls):
-        args = _arguments(rng)
-        plain, plain_shared, given = map(copy.deepcopy, (args, start, args))
-        returned = _compiled(source, seed, np, plain_shared)(*plain)
-        direction, cotangent = rng.standard_normal((2, N + 1))
-        cotangents = cotangent[:N], float(cotangent[N])
-        (y, value), (dx, dp) = prep.value_and_pullback(*given, seed=cotangents)
-        close([*y, value], [*plain[0], returned], "the value")
-        slope = _slope(source, seed, args, start, direction, cotangent)
-        close(np.dot([*dx, dp], direction), slope, "the derivative")
-        untouched = [*given[1], *given[3].u, given[3].s, *shared]
-        assert untouched == [*args[1], *args[3].u, args[3].s, *start], (
-            f"the state of program {seed}"
-        )
-        if call == 0:
-            value = prep(*args)
-            close(
-                _everything(args, shared, value),
-                _everything(plain, plain_shared, returned),
-                "a run",
+def _prepare(program, **options):
+    setting = program.setting
+    backend = "compiled" if setting.backend == "fused" else setting.backend
+    options |= {"wrt": ("x", "p"), "backend": backend, "threads": setting.threads}
+    if setting.mode == "hvp":
+        return pyad.prepare_hvp(program.f, *program.arguments(), **options)
+    if setting.mode == "sparse_jacobian":
+        options["sparse"] = True
+    prepare = getattr(pyad, f"prepare_{setting.mode.removeprefix('sparse_')}")
+    return prepare(program.f, *program.arguments(), outputs=("y", "return"), **options)
+
+
+def _with_less_memory(program, call):
+    """`call(prep)`, with less memory than it would take, so that loops are checkpointed."""
+    limit = int(0.8 * _prepare(program).stats.bytes)
+    while True:
+        try:
+            return call(_prepare(program, memory_limit=limit))
+        except pyad.MemoryLimitError as error:
+            needed = int(re.search(r"(\d+) bytes", str(error))[1])
+            limit = needed if needed > limit else 2 * limit
+
+
+def _derivative(prep, program, args, direction):
+    """The outputs if the operator gives them, a derivative along `direction`, and its weights."""
+    mode, length = program.setting.mode, program.setting.length
+    if mode == "hvp":
+        product = prep.hvp(*args, tangent=direction)
+        return None, np.append(*product) @ np.append(*direction), np.eye(1, length + 1, length)[0]
+    if mode == "pullback":
+        seed = program.vector(), program.number()
+        value, cotangent = prep.value_and_pullback(*args, seed=seed)
+        return value, np.append(*cotangent) @ np.append(*direction), np.append(*seed)
+    if mode == "pushforward":
+        value, tangent = prep.value_and_pushforward(*args, tangent=direction)
+        return value, np.append(*tangent), None
+    value, jacobian = prep.value_and_jacobian(*args)
+    return value, jacobian @ np.append(*direction), None
+
+
+def _check_calls(program, prep):
+    """Gives counts of what was checked."""
+    setting, counts = program.setting, collections.Counter()
+    rounding = 1e-9 if setting.dtype is np.float64 else 3e-4
+
+    def close(got, want, what, error=0.0, size=0.0):
+        bound = error + rounding * (1 + size + np.abs(want).max())
+        if not np.all(np.abs(got - want) <= bound):
+            raise AssertionError(
+                f"{what} is off by {np.abs(got - want).max():.3g}, not {bound:.3g}"
             )
-            shared[:] = start
-    return all("runs over a tuple" in line for line in unrolled_loops(prep))
+
+    for _ in range(CALLS):
+        args, direction = program.arguments(), (program.vector(), program.number())
+        expected, given = program.run(args), copy.deepcopy(args)
+        found = differences(partial(program.outputs, args, direction), 1 + (setting.mode == "hvp"))
+        value, got, weights = _derivative(prep, program, given, direction)
+        given[0] = args[0] if value is not None else given[0]
+        kept = np.array_equal(
+            _everything(0, given, program.shared), _everything(0, args, program.start)
+        )
+        assert kept, "the call changed some state"
+        counts["calls"] += 1
+        if found is None and setting.dtype is np.float32:  # rounding may pick either side
+            continue
+        if value is not None:
+            close(np.append(*value), expected[: setting.length + 1], "the value")
+        if found is not None:
+            want, error = found
+            if weights is None:
+                close(got, want, "the derivative", error)
+            else:
+                spread = np.linalg.norm(weights)
+                close(
+                    got, weights @ want, "the derivative", error * spread, spread * abs(want).max()
+                )
+            counts["derivatives"] += 1
+    if setting.mode == "pullback" and setting.dtype is np.float64:
+        close(_everything(prep(*args), args, program.shared), expected, "a plain run")
+    counts["staged"] += all("runs over a tuple" in line for line in unrolled_loops(prep))
+    counts["checkpointed"] += setting.is_limited and " trips of " in prep.explain()
+    return counts
 
 
-def _everything(args, shared, returned):
-    return [*args[0], *args[1], *args[3].u, args[3].s, *shared, returned]
+def check(seed, backend=None):
+    """Raise if program `seed` comes out wrong. Gives counts of what was checked."""
+    program = Program(seed, Setting.of(seed, backend))
+    link = (lambda plan: plan) if program.setting.backend == "fused" else jit.linked
+    try:
+        with warnings.catch_warnings(action="ignore"), mock.patch.object(jit, "linked", link):
+            if program.setting.is_limited:
+                return _with_less_memory(program, partial(_check_calls, program))
+            return _check_calls(program, _prepare(program))
+    except Exception as error:
+        error.add_note(f"Program {seed}, {program.setting}:\n{program.source}")
+        raise
+    finally:
+        linecache.cache.pop(program.file, None)
+
+
+def _check_all(seeds, backend):
+    counts = collections.Counter()
+    exec(_HELPER_CODE, {})
+    gc.freeze()  # or much of the time goes on scanning SciPy's objects
+    for seed in seeds:
+        setting = Setting.of(seed, backend)
+        counts.update(["programs", setting.mode, setting.backend, setting.dtype.__name__])
+        counts["threaded"] += setting.threads > 1
+        try:
+            counts += check(seed, backend)
+        except Exception as error:
+            counts["faults"] += 1
+            print(
+                f"{seed}: {type(error).__name__}: {' '.join(str(error).split())[:160]}", flush=True
+            )
+    return counts
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("count", type=int)
     parser.add_argument("--start", type=int, default=0)
-    parser.add_argument("--backend", default="interpreted")
-    parser.add_argument(
-        "--show", action="store_true", help="print each program, and stop at a fault"
-    )
+    parser.add_argument("--jobs", type=int, default=1, help="processes to use")
+    parser.add_argument("--backend", help="use this one for every program")
+    parser.add_argument("--show", action="store_true", help="print each program; stop at a fault")
     options = parser.parse_args()
-    warnings.simplefilter("ignore", RuntimeWarning)
-    staged = faults = 0
-    for seed in range(options.start, options.start + options.count):
-        if options.show:
-            print(Writer(seed).program())
-        try:
-            staged += check(seed, options.backend)
-        except Exception as error:
-            if options.show:
-                raise
-            faults += 1
-            summary = " ".join(str(error).split())[:130]
-            print(f"{seed}: {type(error).__name__}: {summary}", flush=True)
-    print(f"{options.count} programs, {faults} wrong or refused, {staged} with every loop staged")
-    return bool(faults)
+    seeds = range(options.start, options.start + options.count)
+    if options.show:
+        for seed in seeds:
+            setting = Setting.of(seed, options.backend)
+            print(setting, Program(seed, setting).source, sep="\n", flush=True)
+            check(seed, options.backend)
+        return 0
+    batches, counts = [seeds[k : k + 500] for k in range(0, len(seeds), 500)], collections.Counter()
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+        for batch, found in zip(
+            batches, pool.map(partial(_check_all, backend=options.backend), batches)
+        ):
+            counts += found
+            print(f"below {batch.stop}: {counts['faults']} wrong or refused", file=sys.stderr)
+    print(", ".join(f"{name}: {counts[name]}" for name in sorted({*counts, "faults"})))
+    return bool(counts["faults"])
 
 
 if __name__ == "__main__":
