@@ -27,6 +27,9 @@ OPS: Final[tuple[str, ...]]
 """The names that `apply` takes."""
 FORWARD: Final[int]
 REVERSE: Final[int]
+FOURIER: Final[int]
+"""The address of `fourier` in `runtime/fourier.h`, for `NativeRoutine.c_function`."""
+FOURIER_VECTOR_BYTES: Final[int]
 
 class InternalError(RuntimeError): ...
 
@@ -268,13 +271,13 @@ class Function:
         """The same function, whose loops and shapes the transforms keep as they were recorded."""
     def watched(
         self, results: Sequence[int]
-    ) -> tuple[Function, list[tuple[str, int, int, bool, tuple[int, ...], int]]]:
+    ) -> tuple[Function, list[tuple[str, int, int, bool, tuple[int, ...], list[tuple[str, int]]]]]:
         """Add a result that says where the first NaN or infinity to reach `results` began.
 
         That result is int64, and is ready after the last entry: the number of a site, or -1 if all
         is finite; the flat index in the site's target; 1 if the value was read from an input; and
         the trip of each loop around the site. The list gives each site's file, line and entry,
-        whether it computes a derivative, its target's shape, and how many loops are around it.
+        whether it computes a derivative, its target's shape, and each loop's file and line.
         """
     def tangent(self, wrt: Sequence[int], of: Sequence[int]) -> Function:
         """Add a dense input for each tangent of `wrt`, and a result for each tangent of `of`."""

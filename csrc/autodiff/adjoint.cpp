@@ -88,12 +88,13 @@ BufferMap<Trips> prepare(Function& function) {
 class Adjoint {
  public:
   Adjoint(Function& function, const Activity& active, BufferMap<Trips> trips,
-          const EffectLog& effects)
+          const EffectLog& effects, const UndoLog& undos)
       : function_(function),
         top_(function.entries.front()),
         active_(active),
         trips_(std::move(trips)),
         effects_(effects),
+        undos_(undos),
         census_(function),
         saves_(top_, census_) {
     for_each_statement(function, [&](const Statement& statement) {
@@ -104,7 +105,7 @@ class Adjoint {
     });
   }
 
-  void run(const std::vector<size_t>& wrt, const std::vector<size_t>& seeded) {
+  Traffic run(const std::vector<size_t>& wrt, const std::vector<size_t>& seeded) {
     Block reverse;
     for (size_t k : seeded) {
       const Buffer result = function_.results.at(k);
@@ -128,12 +129,18 @@ class Adjoint {
     saves_.finish(reverse);
     append(forward_setup_, std::move(top_));
     function_.entries = {std::move(forward_setup_), std::move(reverse)};
+    return saves_.traffic();
   }
 
  private:
   const Buffer& cotangent(const Buffer& primal) {
     Buffer& buffer = cotangents_[primal];
-    if (!buffer) buffer = local("d_" + primal->name, primal->dtype, primal->shape, true);
+    if (!buffer)
+      buffer = Buffer({.name = "d_" + primal->name,
+                       .dtype = primal->dtype,
+                       .shape = primal->shape,
+                       .relaxed = true,
+                       .is_ragged = primal->is_ragged});
     return buffer;
   }
 
@@ -150,6 +157,7 @@ class Adjoint {
   void materialise(const Buffer& primal, const SourceLine& source, Block& out) {
     if (!nonzero_.insert(primal).second) return;
     out.push_back(define(cotangent(primal), zero(primal->dtype), source));
+    if (primal->is_ragged) out.back().as<Assign>()->domain = census_[primal].extents;
   }
 
   void accumulate(const Domain& domain, const Expr& element, const Expr& value,
@@ -157,7 +165,7 @@ class Adjoint {
     Statement statement = assign(domain, cotangent(element), Mode::Add, value, source);
     Assign& sum = *statement.as<Assign>();
     canonicalise(sum);
-    if (is_whole(sum.store().target, sum.domain) && nonzero_.insert(element->buffer).second) {
+    if (covers(sum.store().target, sum.domain) && nonzero_.insert(element->buffer).second) {
       sum.store().mode = Mode::Set;
     }
     materialise(element->buffer, source, out);
@@ -270,6 +278,8 @@ class Adjoint {
         .index = loop.index, .count = trips, .reversed = !loop.reversed, .is_rerun = loop.is_rerun};
     scope.loop = &loop;
     scope.counters.push_back(loop.index);
+    for (const auto& [original, at_exit, rolled] : undos_.rollbacks(loop))
+      scope.rolled[original] = rolled;
     if (trips->op == Op::Constant || loop.is_rerun) {
       scope.rows.push_back(constant_value<int64_t>(trips).value_or(loop.index->bounds.length()));
       scope.forward_row.push_back(index);
@@ -319,9 +329,13 @@ class Adjoint {
 
     BufferMap<Buffer> copies;
     for_each_nested_write(statement, [&](const Buffer& buffer) {
-      if (buffer->role != Role::Local || copies.contains(buffer)) return;
-      out.push_back(define(copies[buffer] = local_like(buffer), each(buffer), statement.source));
+      if (buffer->role == Role::Local && !copies.contains(buffer))
+        copies[buffer] = local_like(buffer);
     });
+    for (const Buffer& buffer : census_.state_of(statement)) {
+      if (copies.contains(buffer))
+        out.push_back(define(copies[buffer], each(buffer), statement.source));
+    }
     rename(taped, copies);
     // Fused differently, the copy may round a sum differently: reverse the trips that it made.
     if (const Loop& loop = *statement.as<Loop>(); loop.running) {
@@ -329,12 +343,14 @@ class Adjoint {
     }
     append(out, std::exchange(forward_setup_, std::move(forward_setup)));
     out.push_back(std::move(taped));
+    for (const auto& [original, at_exit, rolled] : undos_.rollbacks(*statement.as<Loop>()))
+      out.push_back(define(rolled, each(copies.at(original)), statement.source));
     append(out, std::exchange(reverse_setup_, std::move(reverse_setup)));
     append(out, std::move(reverse));
   }
 
   Block reverse_compound(Statement& statement, const Block& block, const Scope& scope) {
-    bool matters = false;
+    bool matters = undos_.has_work_in(statement);
     for_each_nested_write(statement, [&](const Buffer& b) { matters |= nonzero_.contains(b); });
     for_each_nested(statement, [&](const Statement& s) {
       matters |= s.as<Call>() && s.as<Call>()->routine->is_exchange;
@@ -352,6 +368,8 @@ class Adjoint {
     } else if (Loop& loop = *statement.as<Loop>(); loop.is_rerun) {
       rerun_and_reverse(statement, scope, out);
     } else {
+      for (const auto& [original, at_exit, rolled] : undos_.rollbacks(loop))
+        out.push_back(define(rolled, each(at_exit), statement.source));
       reverse_loop(loop, scope, statement.source, claims_[loop.index], out);
     }
     return out;
@@ -370,7 +388,9 @@ class Adjoint {
         if (std::exchange(inner.is_top, false)) inner.top_position = p;
         inner.loop = nullptr;
         steps[p] = reverse_compound(statement, block, inner);
+        continue;
       }
+      UndoLog::adapt(steps[p], block, p, scope.rolled);
     }
     Block reverse = saves_.resolve(block, std::move(steps), scope);
     for (Statement& statement : std::exchange(block, {})) {
@@ -386,6 +406,7 @@ class Adjoint {
   const Activity& active_;
   const BufferMap<Trips> trips_;
   const EffectLog& effects_;
+  const UndoLog& undos_;
   const Census census_;
   Saves saves_;
   BufferMap<int> active_writes_;
@@ -395,6 +416,16 @@ class Adjoint {
   BufferMap<Block> claims_;  ///< what goes before each forward loop, by its counter
   Block forward_setup_, reverse_setup_;
 };
+
+/// Adds the reverse entry, and returns what it has the forward one save.
+Traffic add_reverse(Function& function, const std::vector<size_t>& wrt,
+                    const std::vector<size_t>& seeded, const UndoChoice& undone) {
+  BufferMap<Trips> trips = prepare(function);
+  const EffectLog effects(function);
+  const UndoLog undos(function, undone);
+  const Activity active(function, wrt, seeded, Direction::Reverse);
+  return Adjoint(function, active, std::move(trips), effects, undos).run(wrt, seeded);
+}
 
 }  // namespace
 
@@ -406,10 +437,10 @@ Function adjoint(Function function, const std::vector<size_t>& wrt,
     remove_dead_code(plain);
     split_into_segments(function, plain, checkpointing);
   }
-  BufferMap<Trips> trips = prepare(function);
-  const EffectLog effects(function);
-  const Activity active(function, wrt, seeded, Direction::Reverse);
-  Adjoint(function, active, std::move(trips), effects).run(wrt, seeded);
+  Function first_try = function;
+  const UndoChoice undone = choose_undos(function, add_reverse(first_try, wrt, seeded, {}));
+  if (undone.empty()) return first_try;
+  add_reverse(function, wrt, seeded, undone);
   return function;
 }
 

@@ -76,18 +76,13 @@ class Segmenter {
  private:
   /// What a checkpoint holds: the buffers that a trip reads and that an earlier one wrote.
   double state_bytes(const Statement& loop) const {
-    BufferSet read, written;
-    BufferMap<int> writes;
+    BufferSet read;
     for_each_nested(loop, [&](const Statement& s) {
       for_each_read(s, [&](const Buffer& buffer) { read.insert(buffer); });
-      for_each_write(s, [&](const Buffer& buffer) { written.insert(buffer), ++writes[buffer]; });
     });
     double bytes = 8;
-    for (const Buffer& buffer : written) {
-      const bool is_internal =
-          census_[buffer].is_scoped && census_[buffer].writes == writes[buffer];
-      if (read.contains(buffer) && !is_internal && buffer->role != Role::Index)
-        bytes += static_cast<double>(buffer->bytes());
+    for (const Buffer& buffer : census_.state_of(loop)) {
+      if (read.contains(buffer)) bytes += static_cast<double>(buffer->bytes());
     }
     return bytes;
   }

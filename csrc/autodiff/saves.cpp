@@ -16,6 +16,8 @@ namespace {
 
 // Costs, in vector additions for each element. A tape is written and read through main memory.
 constexpr double kTapeByteCost = 5, kScalarTapeCost = 6, kKeptScalarCost = 1;
+/// A guess at how much of a ragged buffer is in use. A tape has room for all of it.
+constexpr double kRaggedShare = 1.0 / 16;
 constexpr int64_t kGuessedTrips = 16;
 constexpr size_t kBoxesToCompare = 8;
 
@@ -239,6 +241,37 @@ class Saves::BlockSaves {
     return found;
   }
 
+  /// The last statement whose reverse may want the temporary that statement `p` sets.
+  size_t last_demand(size_t p) {
+    if (last_demands_.empty()) {
+      last_demands_.resize(forward_.size());
+      BufferMap<size_t> demands;
+      for (size_t q = forward_.size(); q-- > 0;) {
+        size_t& last = last_demands_[q] = q;
+        const auto* assign = forward_[q].as<Assign>();
+        if (assign && saves_.census_[assign->store().buffer()].is_temporary()) {
+          // One that no statement reads was made for the reverse sweep, which may want it anywhere.
+          const auto found = demands.find(assign->store().buffer());
+          last = found == demands.end() ? forward_.size() : found->second;
+        }
+        for_each_nested(forward_[q], [&](const Statement& s) {
+          for_each_read(s,
+                        [&](const Buffer& read) { demands[read] = std::max(demands[read], last); });
+        });
+      }
+    }
+    return last_demands_[p];
+  }
+
+  /// The rolled copies that hold what statement `p` read, wherever it may be recomputed.
+  BufferMap<Buffer> rolled_copies_for(size_t p) {
+    BufferMap<Buffer> copies = scope_.rolled;
+    std::erase_if(copies, [&](const auto& copy) {
+      return writes_before(copy.first, p) != writes_before(copy.first, last_demand(p) + 1);
+    });
+    return copies;
+  }
+
   void consider_recomputing(size_t v) {
     if (!values_[v].is_temporary) return;
     const size_t p = values_[v].position - 1;
@@ -253,6 +286,7 @@ class Saves::BlockSaves {
     if (scope_.is_top && std::ranges::any_of(definition->store().value->loads, would_be_stored))
       return;
     Statement recipe = forward_[p];
+    rename(recipe, rolled_copies_for(p));
     std::vector<size_t> ingredients = mark_reads(recipe, p, {});
     values_[v].ingredients = std::move(ingredients);
     values_[v].recipe = std::move(recipe);
@@ -273,7 +307,8 @@ class Saves::BlockSaves {
       if (value.recipe) {
         const Expr& formula = value.recipe->as<Assign>()->store().value;
         const auto operations = static_cast<double>(cost({formula}) - cost(loads_of(formula)));
-        computing = capacity(operations * static_cast<double>(value.buffer->size()));
+        const double share = value.buffer->is_ragged ? kRaggedShare : 1;
+        computing = capacity(operations * share * static_cast<double>(value.buffer->size()));
       }
       cut.connect(MinCut::kSource, computed(v), computing);
       for (size_t ingredient : value.ingredients) {
@@ -310,6 +345,7 @@ class Saves::BlockSaves {
                        .role = scope_.growing_tapes ? Role::GrowingTape : Role::Tape,
                        .bounds = value.buffer->bounds});
     if (scope_.growing_tapes) scope_.growing_tapes->push_back(tape);
+    saves_.traffic_.add(scope_.counters, value.buffer, value.box.size());
     return tape;
   }
 
@@ -354,7 +390,11 @@ class Saves::BlockSaves {
   }
 
   Statement save(const Value& value) const {
-    const Domain domain = domain_of(value.box.shape());
+    Domain domain = domain_of(value.box.shape());
+    const Domain& extents = saves_.census_[value.buffer].extents;
+    for (size_t d = 0, k = 0; k < extents.size(); ++d) {
+      if (value.buffer->shape[d] != 1 && extents[k++].length) domain[d] = extents[k - 1];
+    }
     const bool is_flat = domain.size() != value.buffer->rank();
     Exprs from, to = scope_.forward_row;
     for (size_t d = 0; d < domain.size(); ++d) {
@@ -390,6 +430,7 @@ class Saves::BlockSaves {
   Block& forward_;
   const Scope& scope_;
   BufferMap<std::vector<size_t>> writes_;  ///< the positions in this block that change each buffer
+  std::vector<size_t> last_demands_;
   std::vector<Value> values_;
   BufferMap<size_t> marked_, temporaries_, outer_;
   std::map<std::pair<Buffer, size_t>, std::vector<size_t>> boxes_;

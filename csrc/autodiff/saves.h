@@ -8,8 +8,9 @@
 //   - passed to the enclosing block, if that can save it for less;
 //   - recomputed from other values; or
 //   - saved to a tape, with a row for each trip of the loops around it.
-// A minimum cut chooses between the last two. Nothing is restored, so the tape is only ever read.
+// A minimum cut chooses between the last two. The tape is only ever read, so the sweep can repeat.
 
+#include "autodiff/undo.h"
 #include "ir/census.h"
 
 namespace pyad::autodiff {
@@ -18,6 +19,7 @@ namespace pyad::autodiff {
 struct Scope {
   const ir::Loop* loop = nullptr;    ///< the loop whose body it is, if any
   std::vector<ir::Buffer> counters;  ///< of all the loops around it
+  ir::BufferMap<ir::Buffer> rolled;  ///< the copies in which those loops undo their writes
   bool is_top = true;
   size_t top_position = 0;  ///< of the entry's statement that holds it
 
@@ -43,12 +45,16 @@ class Saves {
   /// enclosing blocks.
   ir::Buffer final_contents(const ir::Buffer& buffer);
 
+  /// The elements that each loop saves of each buffer.
+  [[nodiscard]] const Traffic& traffic() const { return traffic_; }
+
  private:
   class BlockSaves;
 
   const ir::Census& census_;
   ir::BufferMap<size_t> last_top_write_;  ///< holds every buffer that the forward sweep writes
   ir::BufferMap<ir::Buffer> placeholders_, originals_;
+  Traffic traffic_;
 };
 
 }  // namespace pyad::autodiff

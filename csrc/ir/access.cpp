@@ -102,9 +102,14 @@ bool is_whole(const Expr& load, const Domain& domain) {
   return k == domain.size();
 }
 
+bool covers(const Expr& load, const Domain& domain) {
+  const bool is_ragged = load->op == Op::Load && load->buffer->is_ragged;
+  return is_ragged ? is_whole(load, domain_of(bounds_of(domain))) : is_whole(load, domain);
+}
+
 bool defines(const Store& store, const Domain& domain) {
   if (store.mode != Mode::Set || store.target->guarded) return false;
-  return is_whole(store.target, domain) ||
+  return covers(store.target, domain) ||
          (is_static(domain) && point_count(domain) == store.buffer()->size() &&
           is_injective(store.target, domain));
 }

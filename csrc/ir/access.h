@@ -22,6 +22,9 @@ namespace pyad::ir {
 /// Whether `load` is `each(load->buffer)` and `domain` is that buffer's whole domain.
 [[nodiscard]] bool is_whole(const Expr& load, const Domain& domain);
 
+/// As `is_whole`, but of a ragged buffer only the part in use counts.
+[[nodiscard]] bool covers(const Expr& load, const Domain& domain);
+
 /// Whether the store replaces all of its buffer, so that the old contents are dead.
 [[nodiscard]] bool defines(const Store& store, const Domain& domain);
 

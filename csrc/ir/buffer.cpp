@@ -41,11 +41,13 @@ Buffer local(std::string name, DType dtype, Shape shape, bool relaxed) {
 Buffer local_like(const Buffer& model) { return local_like(model, model->shape); }
 
 Buffer local_like(const Buffer& model, Shape shape) {
+  const bool is_ragged = model->is_ragged && shape == model->shape;
   return Buffer({.name = model->name,
                  .dtype = model->dtype,
                  .shape = std::move(shape),
                  .bounds = model->bounds,
-                 .relaxed = model->relaxed});
+                 .relaxed = model->relaxed,
+                 .is_ragged = is_ragged});
 }
 
 Buffer loop_index(int64_t trips) {

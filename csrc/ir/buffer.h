@@ -35,6 +35,8 @@ struct BufferInfo {
   Bounds bounds;  ///< of every value that an int64 register takes
   /// Holds cotangents. No branch depends on them, so their rounding may change.
   bool relaxed = false;
+  /// Used only up to the run-time extents of the one store that sets it: see `mark_ragged`.
+  bool is_ragged = false;
   std::vector<std::byte> contents;  ///< of a Table
   uint64_t id = 0;                  ///< rises with each new buffer, and orders them
 

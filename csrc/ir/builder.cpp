@@ -71,7 +71,7 @@ void Builder::assign(Domain domain, Expr target, Mode mode, Expr value) {
   for (Extent& extent : domain) {
     if (!extent.length) continue;
     // A length beyond its bound would write outside the memory that is planned for it.
-    extent.length = this->value(apply(Op::Minimum, {extent.length, integer(extent.bound)}));
+    extent.length = apply(Op::Minimum, {this->value(extent.length), integer(extent.bound)});
     if (auto length = constant_value<int64_t>(extent.length)) extent = {*length};
   }
   if (std::ranges::any_of(domain, [](const Extent& extent) { return extent.bound <= 0; })) return;

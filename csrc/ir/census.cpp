@@ -17,6 +17,18 @@ const Usage& Census::operator[](const Buffer& buffer) const {
   return found == records_.end() ? kUnused : found->second;
 }
 
+BufferSet Census::state_of(const Statement& loop) const {
+  BufferMap<int> writes;
+  for_each_nested_write(loop, [&](const Buffer& buffer) { ++writes[buffer]; });
+  BufferSet state;
+  for (const auto& [buffer, count] : writes) {
+    const Usage& usage = (*this)[buffer];
+    if (buffer->role != Role::Index && !(usage.is_scoped && usage.writes == count))
+      state.insert(buffer);
+  }
+  return state;
+}
+
 Census::Record& Census::touch(const Buffer& buffer) {
   Record& record = records_[buffer];
   if (record.first_time < 0) record.first_time = time_;
@@ -37,7 +49,10 @@ void Census::visit(const Block& block) {
     });
     for_each_definition(statement, [&](const Buffer& buffer) {
       Record& record = records_[buffer];
-      if (record.first_time < 0) record.defined_in = &block;
+      if (record.first_time >= 0) return;
+      record.defined_in = &block;
+      if (buffer->is_ragged && statement.as<Assign>())
+        record.extents = statement.as<Assign>()->domain;
     });
     for_each_write(statement, [&](const Buffer& buffer) { ++touch(buffer).writes; });
     for_each_block(statement, [&](const Block& inner) { visit(inner); });

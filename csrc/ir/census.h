@@ -13,6 +13,9 @@ struct Usage {
   /// Whether its first use replaces it whole, directly in `home`: no value flows in or out.
   bool is_scoped = false;
 
+  /// Of a ragged buffer, the domain of the store that first sets it.
+  Domain extents;
+
   /// A scoped buffer that keeps the one value that it is given.
   [[nodiscard]] bool is_temporary() const { return is_scoped && writes == 1; }
 };
@@ -25,6 +28,9 @@ class Census {
 
   /// Buffers made since the census count as used nowhere, and as not scoped.
   const Usage& operator[](const Buffer& buffer) const;
+
+  /// The buffers that `loop` writes, and whose values may pass between trips or beyond it.
+  [[nodiscard]] BufferSet state_of(const Statement& loop) const;
 
  private:
   struct Record : Usage {

@@ -41,7 +41,7 @@ class Writes {
 const Store* definition(const Statement& statement, const Census& census) {
   const auto* assign = statement.as<Assign>();
   if (!assign || !census[assign->store().buffer()].is_temporary()) return nullptr;
-  return is_whole(assign->store().target, assign->domain) ? &assign->store() : nullptr;
+  return covers(assign->store().target, assign->domain) ? &assign->store() : nullptr;
 }
 
 /// What `use` loads, given the `value` that defines its buffer.

@@ -11,7 +11,9 @@
 #include "passes/moves.h"
 #include "passes/parallelise.h"
 #include "passes/products.h"
+#include "passes/ragged.h"
 #include "passes/raise_loops.h"
+#include "passes/share_indices.h"
 #include "passes/split_axes.h"
 #include "passes/unroll.h"
 #include "passes/versions.h"
@@ -22,6 +24,7 @@ using namespace ir;
 
 Function tidy(Function function) {
   remove_dead_code(function);
+  mark_ragged(function);
   forward_copies(function);
   remove_dead_code(function);
   return function;
@@ -37,6 +40,7 @@ Function normalise(Function function) {
   remove_hazards(function);
   if (!function.is_literal) split_short_axes(function, SmallArrays::Keep);
   name_versions(function, Versions::OfWholeWrites);
+  share_indices(function);
   function = tidy(std::move(function));
   verify(function, "normalising");
   return function;
@@ -51,6 +55,7 @@ Function optimise(Function function, const Options& options) {
     split_short_axes(function, SmallArrays::Split);
     name_versions(function, Versions::OfLargeWrites);
     remove_dead_code(function);
+    mark_ragged(function);
     inline_temporaries(function);
     align_domains(function);
   }

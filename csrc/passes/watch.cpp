@@ -113,7 +113,7 @@ class Watch {
     Exprs fields = trips;
     fields.insert(fields.begin(), integer(std::ssize(sites_)));
     fields.resize(static_cast<size_t>(log_->shape[1]), integer(0));
-    sites_.push_back({source, entry_, target->buffer, trips.size()});
+    sites_.push_back({source, entry_, target->buffer, loops_});
     Block write{{Reserve{log_, row + integer(1)}, source}};
     for (int64_t k = 0; const Expr& field : fields)
       write.push_back(assign({}, load(log_, {row, integer(k++)}), Mode::Set, field, source));
@@ -171,10 +171,12 @@ class Watch {
             trips.back() * integer(loop->index->bounds.length()) + load(loop->index);
       } else if (loop) {
         inner_trips.push_back(load(loop->index));
+        loops_.push_back(statement.source);
       } else if (const auto* room = statement.as<Reserve>(); room && is_float(room->tape->dtype)) {
         block.push_back({Reserve{shadow(room->tape), room->rows}, statement.source});
       }
       for_each_block(statement, [&](Block& inner) { watch(inner, inner_trips); });
+      loops_.resize(trips.size());
       block.push_back(std::move(statement));
     }
   }
@@ -201,6 +203,7 @@ class Watch {
   const Buffer row_{{.name = "event", .dtype = DType::I64, .bounds = {0, kLastRow}}};
   BufferMap<Buffer> shadows_;
   std::vector<WatchedSite> sites_;
+  std::vector<SourceLine> loops_;
   size_t entry_ = 0;
 };
 

@@ -9,7 +9,7 @@ struct WatchedSite {
   ir::SourceLine source;
   size_t entry;
   ir::Buffer target;
-  size_t loops;  ///< around it, as the user wrote them
+  std::vector<ir::SourceLine> loops;  ///< around it, as the user wrote them, outermost first
 };
 
 /// Adds a result that says where the first NaN or infinity that reaches one of `results` began.

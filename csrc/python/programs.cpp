@@ -76,7 +76,9 @@ py::tuple watched(Function function, const Positions& results) {
   py::list sites;
   for (const auto& [source, entry, target, loops] : passes::watch_finiteness(function, results)) {
     const py::tuple shape = py::cast(target->shape);
-    sites.append(file_and_line(source) + py::make_tuple(entry, target->relaxed, shape, loops));
+    py::list places;
+    for (const SourceLine& loop : loops) places.append(file_and_line(loop));
+    sites.append(file_and_line(source) + py::make_tuple(entry, target->relaxed, shape, places));
   }
   return py::make_tuple(verified(std::move(function)), sites);
 }

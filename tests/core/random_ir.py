@@ -126,6 +126,36 @@ class Generator:
         value = self.expression(names, domain, self.rng.integers(3))
         return name, ("assign", domain, self.whole(name), "set", value, False)
 
+    def ragged_chain(self, names):
+        """Temporaries that hold only as much as each trip sets, and a store of what they give."""
+        name = self.pick([name for name in names if self.shapes[name]])
+        domain, value, chain = self.shapes[name], 0.5, []
+        for _ in range(self.rng.integers(1, 4)):
+            self.shapes[made := f"t{len(self.shapes)}"] = domain
+            for mode in ["set", "add"][: self.pick([1, 1, 2])]:
+                term = ("multiply", ("sin", value), self.expression(names, domain, 1))
+                chain.append(("assign", domain, self.whole(made), mode, term, True))
+            value = ("subtract", self.whole(made), value)
+        target = self.access(self.pick([name, "s0"]), domain)
+        store = ("assign", domain, target, "add", ("multiply", 0.05, ("tanh", value)), True)
+        return [*chain, ("if", self.condition(names), [store], []) if self.chance(0.2) else store]
+
+    def sweep(self, names):
+        """A loop that reads all of an array and writes a little of it."""
+        name = self.pick([name for name in names if self.shapes[name]])
+        shape = self.shapes[name]
+        self.loops.append(trips := self.pick([17, 27]))
+        total = ("multiply", 1 / np.prod(shape), ("sin", self.whole(name)))
+        body = [("assign", shape, self.whole("s1"), "add", total, self.chance(0.3))]
+        for _ in range(self.rng.integers(1, 3)):
+            domain = self.pick([(), (2,)])
+            value = ("sin", ("add", self.whole("s1"), self.access(name, domain)))
+            store = ("assign", domain, self.access(name, domain), "set", value, False)
+            body.append(("if", self.condition(names), [store], []) if self.chance(0.3) else store)
+        self.loops.pop()
+        kind = self.pick(["static", "counted", "while"])
+        return ("loop", kind, trips, body, self.condition(names))
+
     def whole(self, name):
         return Access(name, tuple(("shift", k, 0, None) for k in range(len(self.shapes[name]))))
 
@@ -226,6 +256,10 @@ class Generator:
                 statements.append(("if", self.condition(names), *arms))
             elif roll < 0.29 and depth < 2:
                 statements.append(self.element_loop(names))
+            elif roll < 0.32 and depth < 2:
+                statements.append(self.sweep(names))
+            elif roll < 0.38 and self.loops:
+                statements += self.ragged_chain(names)
             elif roll < 0.5:
                 name, statement = self.temporary(names)
                 names.append(name)

@@ -197,7 +197,7 @@ def first_non_finite(function, results, inputs, compiled):
     if site < 0:
         return None
     _, line, entry, _, _, loops = sites[site]
-    return line, entry, index, bool(is_input), trips[:loops]
+    return line, entry, index, bool(is_input), trips[: len(loops)]
 
 
 @backends

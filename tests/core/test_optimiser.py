@@ -162,3 +162,35 @@ def test_verifier_rejects_a_malformed_statement(target, value, fault):
     buffer = (builder.input if target == "input" else core.local)("x", "float64")
     with pytest.raises(core.InternalError, match=fault):
         builder.assign([], core.load(buffer), value)
+
+
+def test_factorisation_in_place_saves_only_what_it_overwrites(program_of):
+    def f(A, B):
+        A[:] = B + 60 * np.eye(60)
+        for i in range(60):
+            A[i + 1 :, i] = (A[i + 1 :, i] - A[i + 1 :, :i] @ A[i, :i]) / A[i, i]
+
+    assert saved_bytes(program_of(f, *grid(60, 60))) < 4 * 8 * 60**2
+
+
+def test_a_sum_over_the_whole_history_saves_a_few_numbers_a_step(program_of):
+    def f(u, w):
+        u[0] = 1
+        for t in range(1, 400):
+            u[t] = np.sin(np.dot(w[:t][::-1], u[:t] ** 2) / t)
+
+    assert saved_bytes(program_of(f, *grid(400))) < 4 * 8 * 400
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_rows_of_a_sparse_matrix_are_recomputed_and_not_saved(program_of, in_place):
+    starts, columns = np.arange(0, 1201, 3), np.arange(1200) * 7 % 400
+
+    def f(y, x):
+        y[:] = x
+        source = y if in_place else x
+        for i in range(400):
+            row = source[columns[starts[i] : starts[i + 1]]]
+            y[i] = np.sum(np.tanh(row * source[columns[starts[i] : starts[i + 1]]])) / 4
+
+    assert saved_bytes(program_of(f, *grid(400))) < 6 * 8 * 400

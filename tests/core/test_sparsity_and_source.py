@@ -1,8 +1,10 @@
 """Sparsity patterns and generated NumPy source, on random IR, against the dense derivative."""
 
+import itertools
+
 import numpy as np
 import pytest
-from random_ir import Emitter, Generator
+from random_ir import STEP, Emitter, Generator, Reading, Unstable
 
 from pyad import _core as core
 
@@ -67,10 +69,22 @@ def test_pattern_of_a_stencil_is_its_band():
     assert (row_starts.tolist(), columns.tolist()) == ([0, 2, 4, 6], [0, 2, 1, 3, 2, 4])
 
 
-@pytest.mark.parametrize("seed", range(120))
-def test_source_gives_what_the_interpreter_gives(seed):
-    function, wrt, of, draw, rng = sample(seed)
-    inputs = draw()
+def is_stable(seed, inputs):
+    program = Generator(seed)
+    arrays = {name: np.array(x + 1j * STEP) for name, x in zip(program.inputs, inputs)}
+    try:
+        Reading(program, arrays, int(inputs[-1]))
+    except Unstable:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("first", range(0, 120_000, 1000))
+def test_source_gives_what_the_interpreter_gives(first):
+    for seed in itertools.count(first):
+        function, wrt, of, draw, rng = sample(seed)
+        if is_stable(seed, inputs := draw()):
+            break
     seeds = [np.array(rng.uniform(-1, 1, result.shape)) for result in function.results]
     cache = core.Cache(core.Program(function.adjoint(wrt, of)))
     assert cache.run(core.FORWARD, inputs + seeds) == cache.run(core.REVERSE, inputs + seeds) == 0
