@@ -9,7 +9,6 @@ import sys
 from dataclasses import dataclass, fields
 from typing import Any
 
-from pyad.errors import UnsupportedError
 from pyad.record.recording import DEFAULT_SIZE_LIMIT
 
 BACKENDS = ("compiled", "interpreted", "dynamic")
@@ -28,14 +27,13 @@ class Options:
     memory_limit: int | None = None
     threads: int | None = None
     progress: bool = False
+    check_finite: bool = False
     size_limit: int = DEFAULT_SIZE_LIMIT
 
 
 def parse_options(given: dict[str, Any]) -> Options:
     """Validate the keywords of a `prepare_*` call or a one-shot form."""
     given = dict(given)
-    if given.pop("check_finite", False):
-        raise UnsupportedError("`check_finite=True` is not available. Leave the option out.")
     if unknown := given.keys() - {field.name for field in fields(Options)}:
         raise TypeError(
             f"`{min(unknown)}` is not an option of pyad. To pass a keyword to the function itself, "
@@ -45,7 +43,7 @@ def parse_options(given: dict[str, Any]) -> Options:
     options = Options(**given)
     if options.backend not in BACKENDS:
         raise ValueError(f"`backend` must be one of {BACKENDS}, not {options.backend!r}.")
-    for name in ("strict", "progress"):
+    for name in ("strict", "progress", "check_finite"):
         if getattr(options, name) not in (True, False):
             raise TypeError(f"`{name}` must be True or False, not {given[name]!r}.")
     if not (is_integer(options.size_limit) and options.size_limit > 0):

@@ -1,5 +1,8 @@
 # From a call's arguments to a program's inputs.
 
+from pyad.relocation import aligned
+
+
 cdef struct ScalarPort:
     Source* source
     int input
@@ -30,6 +33,7 @@ cdef class Binding:
     cdef ArrayPort* arrays  # those that are read come first
     cdef list owned  # all that the structs point to
     cdef list loaded
+    cdef tuple aligned_copies  # a linked list
     cdef const void** inputs
     cdef readonly tuple missed
 
@@ -105,12 +109,18 @@ cdef class Binding:
             port.data = cnp.PyArray_BYTES(<cnp.ndarray>array)
             port.span = span_of(<cnp.ndarray>array)
             if port.input >= 0:
-                if not cnp.PyArray_ISALIGNED(<cnp.ndarray>array):
-                    return self.miss(port.source, "is not aligned")
                 if port.written and not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>array):
                     return self.miss(port.source, "is read-only")
                 self.inputs[port.input] = port.data
+                if not cnp.PyArray_ISALIGNED(<cnp.ndarray>array):
+                    self.realign(port)
         return True
+
+    cdef int realign(self, ArrayPort* port) except -1:
+        copy = aligned(<object>port.source.value)
+        self.aligned_copies = (copy, self.aligned_copies)
+        self.inputs[port.input] = cnp.PyArray_DATA(<cnp.ndarray>copy)
+        return 0
 
     cdef inline bint overlap_is_as_recorded(self) except -1:
         cdef ArrayPort* port
@@ -130,7 +140,7 @@ cdef class Binding:
 
     cdef bint miss(self, Source* source, str problem) except -1:
         self.missed = (source - self.table.sources, problem)
-        self.table.release()
+        self.release()
         return False
 
     cdef inline Py_ssize_t row_sharing(self, PyObject* array, Span span) except -2:
@@ -145,7 +155,7 @@ cdef class Binding:
     cpdef void release(self) noexcept:
         """Let go of the call's objects."""
         self.table.release()
-        self.loaded = None
+        self.loaded = self.aligned_copies = None
 
     def load(self, list inputs not None):
         """In place of `bind`, take the recording's inputs, which have its layouts, as they are."""
@@ -165,6 +175,8 @@ cdef class Binding:
     def input_arrays(self):
         """The recording's inputs, in order."""
         cdef Py_ssize_t k
+        if self.loaded is not None:
+            return self.loaded
         found = [None] * (self.read_count + self.scalar_count)
         for k in range(self.read_count):
             found[self.arrays[k].input] = <object>self.arrays[k].source.value

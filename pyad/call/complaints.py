@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pyad.errors import MutationError, PreparationMismatchError, PyadError, UnsupportedError
+from pyad.errors import MutationError, PreparationMismatchError
 
 
 def overlap(target: str, other: str) -> MutationError:
@@ -14,9 +14,7 @@ def overlap(target: str, other: str) -> MutationError:
     )
 
 
-def unwritable(target: str, array: np.ndarray) -> PyadError:
-    if not array.flags.aligned:
-        return UnsupportedError(f"`{target}` is not aligned in memory. Pass an ordinary array.")
+def unwritable(target: str, array: np.ndarray) -> MutationError:
     problem = "repeats its elements" if array.flags.writeable else "is read-only"
     return MutationError(f"`{target}` {problem}. Pass an array that can be written as `out`.")
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pyad.call.derivations import Derive, derive, primal
+from pyad.call.finite import Watch
 from pyad.call.programs import Programs
 from pyad.call.selection import RETURN
 from pyad.call.turns import RECORDING
@@ -51,7 +52,8 @@ class Plan:
         self.outputs = [self._kept[k] for k in variant.output_results if mode != PRIMAL]
         """The result of each leaf of the variant's outputs."""
         how = primal if mode == PRIMAL else None if isinstance(mode, int) else mode
-        derivation = derive(variant, function, self.outputs, how)
+        derived = functools.partial(derive, variant, outputs=self.outputs, how=how)
+        derivation = derived(function)
         self.sparsity = derivation.sparsity
         self.function = derivation.function
         self.directions, self.direction_name = derivation.directions, derivation.direction_name
@@ -71,7 +73,19 @@ class Plan:
 
         buffer_bytes = sum(leaf.nbytes for leaf in variant.wrt.leaves) * self.uses_buffers
         self.programs = Programs(variant, derivation, buffer_bytes)
-        self.watch = None
+        self.watch: Watch | None = None
+        if task.options.check_finite:
+            self.watch = Watch(variant, function, self._names_of_values(), derived)
+
+    def _names_of_values(self) -> dict[int, str]:
+        """The results of `f` that a call gives, as a message would call them."""
+        variant = self.variant
+        if not self._everything:
+            pairs = zip(self.outputs, variant.outputs.leaves, strict=True)
+            return {k: f"`{variant.task.parameters.spell(leaf.path)}`" for k, leaf in pairs}
+        names = dict.fromkeys(self._kept.values(), "a value that it stores")
+        names |= {self._kept[k]: "what it returns" for k in self.recording.returned.results()}
+        return names | {result: f"`{variant.label(row)}`" for row, result in self.writes}
 
     def _simple_return(self) -> tuple[int, type | None, Any] | None:
         """The result, scalar type and constant of a returned value that needs no Python."""

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from pyad.call._fast import Runner
 from pyad.call.engine import Engine
@@ -19,6 +18,7 @@ from pyad.call.plans import Mode
 from pyad.call.repertoire import Failure
 from pyad.call.variant import Variant
 from pyad.record.journal import Journal
+from pyad.relocation import relocated
 from pyad.tracing.arrays import real_form
 
 _T = TypeVar("_T")
@@ -51,7 +51,7 @@ class Setting:
                 if like and all(_have_same_bits(like.inputs[k], given[k]) for k in group):
                     copies = [like.inputs[k] for k in group]
                 else:
-                    copies = _relocated([given[k] for k in group])
+                    copies = relocated([given[k] for k in group])
                     own_bytes += sum(array.nbytes for array in copies)
                 for k, array in zip(group, copies, strict=True):
                     inputs[k] = array
@@ -136,16 +136,3 @@ def _groups(variant: Variant) -> list[list[int]]:
 def _have_same_bits(a: np.ndarray, b: np.ndarray) -> bool:
     a, b = real_form(a), real_form(b)
     return np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}"))
-
-
-def _relocated(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Copies with the same strides, that overlap as the arrays do."""
-    if len(arrays) == 1 and (arrays[0].flags.forc or not arrays[0].size):
-        return [arrays[0].copy("K")]
-    bounds = [byte_bounds(array) for array in arrays]
-    low = min(start for start, _ in bounds)
-    block = np.zeros(max(end for _, end in bounds) - low, np.uint8)
-    copies = [np.ndarray(a.shape, a.dtype, block, a.ctypes.data - low, a.strides) for a in arrays]
-    for twin, array in zip(copies, arrays, strict=True):
-        twin[...] = array
-    return copies

@@ -1,5 +1,7 @@
 """The program that runs a derivation: checkpointed to fit, and compiled once that pays."""
 
+from collections.abc import Callable
+
 from pyad import _core, jit
 from pyad.call.derivations import Derivation
 from pyad.call.progress import ProgressBar
@@ -24,8 +26,15 @@ class Programs:
         Whether the program is being interpreted until compiling would pay.
     """
 
-    def __init__(self, variant: Variant, derivation: Derivation, buffer_bytes: int) -> None:
-        self._variant, self._derivation = variant, derivation
+    def __init__(
+        self,
+        variant: Variant,
+        derivation: Derivation,
+        buffer_bytes: int,
+        instrument: Callable[[_core.Function], _core.Function] | None = None,
+    ) -> None:
+        """`instrument` changes each function before it is planned, in place of a progress bar."""
+        self._variant, self._derivation, self._instrument = variant, derivation, instrument
         self._options = options = variant.task.options
         self.buffer_bytes = buffer_bytes
         self.limit = (
@@ -94,7 +103,9 @@ class Programs:
         function = derivation.function
         if levels and derivation.checkpointed is not None:
             function = derivation.checkpointed(levels=levels, budget=max(budget, 0))
-        if self.progress is not None:
+        if self._instrument is not None:
+            function = self._instrument(function)
+        elif self.progress is not None:
             function = function.reporting(self.progress.report)
         return jit.plan_for(function, compiled, threads=self._variant.task.threads)
 

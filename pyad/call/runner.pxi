@@ -255,7 +255,7 @@ cdef class Runner:
 
     cdef inline int check_target(self, Py_ssize_t k, PyObject* array, Span span) except -1:
         cdef Py_ssize_t j
-        if not cnp.PyArray_ISBEHAVED(<cnp.ndarray>array) or repeats_elements(<cnp.ndarray>array):
+        if not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>array) or repeats_elements(<cnp.ndarray>array):
             raise complaints.unwritable(self.name_of_target(k), <object>array)
         if (j := self.binding.row_sharing(array, span)) >= 0:
             raise complaints.overlap(self.name_of_target(k), self.plan.variant.label(j))

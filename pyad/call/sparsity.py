@@ -8,6 +8,7 @@ import numpy as np
 
 from pyad import _core
 from pyad.call._fast import Runner
+from pyad.relocation import aligned
 from pyad.tracing.arrays import real_form
 
 BATCH = 16
@@ -43,7 +44,7 @@ class Sparsity:
 
     def find(self, runner: Runner, fingerprint: int, width: int) -> Pattern | int:
         """Find the pattern at the inputs that `runner` is bound to, or give a failed check."""
-        inputs = [real_form(array) for array in runner.binding.input_arrays()]
+        inputs = [real_form(aligned(array)) for array in runner.binding.input_arrays()]
         with runner.journal or contextlib.nullcontext():
             found = self._function.pattern(self._wrt, self._of, inputs)
         if isinstance(found, int):

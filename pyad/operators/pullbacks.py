@@ -111,6 +111,8 @@ def prepare_pullback(
         Worker threads. By default PYAD_NUM_THREADS, else OMP_NUM_THREADS, else the usable cores.
     progress : bool, default False
         Whether a long call shows a bar on standard error.
+    check_finite : bool, default False
+        Whether a NaN or an infinity in a result raises `FloatingPointError`, with its origin.
     size_limit : int, optional
         The most statements that a recording may have, which bounds unrolling.
 

@@ -14,6 +14,7 @@ import numpy.typing as npt
 from numpy.lib.array_utils import byte_bounds
 
 from pyad import _core
+from pyad.relocation import aligned
 from pyad.tracing.arrays import Array, allocate, real_form
 from pyad.tracing.demand import fixed_shape
 from pyad.tracing.elements import Element, Pair, axes, core_name, parts
@@ -109,12 +110,12 @@ def _check_importable(contents: npt.NDArray[Any], name: str) -> None:
         raise unsupported(f"`{name}`, an array of type {type(contents).__name__}", way_out)
     core_name(contents.dtype)
     unit = contents.real.itemsize
-    if not contents.flags.aligned or any(stride % unit for stride in contents.strides):
-        raise unsupported(f"`{name}`, whose memory is not aligned", "Pass a copy of it.")
+    if any(stride % unit for stride in contents.strides):
+        raise unsupported(f"`{name}`, whose strides are not whole elements", "Pass a copy of it.")
 
 
 def _copy_in(array: Array, contents: npt.NDArray[Any], name: str, active: bool) -> None:
-    source = array.owner.input(name, real_form(contents), active=active)
+    source = array.owner.input(name, real_form(aligned(contents)), active=active)
     array.storage.is_outside = True
     array.storage.originals += (array,)
     with array.owner.prologue():

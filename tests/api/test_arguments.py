@@ -316,7 +316,7 @@ def test_constant_wrapper_that_arrives_after_preparing_is_honoured():
         ({"size_limit": 0}, ValueError),
         ({"viscosity": 1.0}, TypeError),
         ({"progress": "on"}, TypeError),
-        ({"check_finite": True}, pyad.UnsupportedError),
+        ({"check_finite": "yes"}, TypeError),
     ],
     ids=str,
 )
@@ -328,3 +328,23 @@ def test_bad_option_is_named(option, error):
 
 def test_unknown_backend_is_not_available():
     assert pyad.check_available("gpu") is False and pyad.inplace_support("gpu") is False
+
+
+def unaligned(values):
+    array = np.frombuffer(bytearray(8 * len(values) + 1), offset=1)
+    array[:] = values
+    return array
+
+
+@pytest.mark.parametrize("backend", ["compiled", "interpreted", "dynamic"])
+def test_unaligned_arrays_serve_in_every_role(backend):
+    def f(y, x):
+        y += x[: int(x[0])] ** 2
+
+    x = unaligned(np.arange(20.0, 60.0))[::2]
+    y, seed, out = unaligned(np.ones(20)), unaligned(np.arange(20.0)), unaligned(np.ones(20))
+    prep = pyad.prepare_pullback(f, y, x, backend=backend)
+    prep.pullback(y, x, seed=seed, out=out, args_to_zero=(True, False))
+    assert_array_equal([y, out], [1 + x * x, 1 + 2 * x * seed])
+    point = pyad.prepare_pullback_same_point(f, y, x, backend=backend)
+    assert_array_equal(point.pullback(seed=seed), 2 * x * seed)
