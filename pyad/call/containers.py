@@ -22,6 +22,13 @@ def set_member(container: Any, step: Step, member: Any) -> None:
         put(target, container, step.key, member)
 
 
+def hollow(leaf: Any) -> Any:
+    """For an array of numbers, one of its shape and dtype that holds no memory."""
+    if type(leaf) is np.ndarray and leaf.dtype.kind in "biufc":
+        return np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape)
+    return leaf
+
+
 def blank_like(container: Any) -> Any:
     """A mutable container of the same type, that is ready to have each member set."""
     if isinstance(container, list | dict):
@@ -32,8 +39,12 @@ def blank_like(container: Any) -> Any:
 class Copier:
     """Copies containers, and arrays through `copy_array`. What was shared stays shared."""
 
-    def __init__(self, copy_array: Callable[[np.ndarray], np.ndarray]) -> None:
-        self.copy_array = copy_array
+    def __init__(
+        self,
+        copy_array: Callable[[np.ndarray], Any],
+        keeps: Callable[[Any], bool] = lambda container: False,
+    ) -> None:
+        self.copy_array, self.keeps = copy_array, keeps
         self.copies: dict[int, Any] = {}
 
     def __call__(self, value: Any, depth: int = 0) -> Any:
@@ -42,7 +53,7 @@ class Copier:
         if isinstance(value, np.ndarray):
             return self.copies.setdefault(id(value), self.copy_array(value))
         inside = members(value)
-        if inside is None or depth > _DEEPEST:
+        if inside is None or depth > _DEEPEST or self.keeps(value):
             return value
         if isinstance(value, tuple):
             return tuple.__new__(type(value), [self(member, depth + 1) for _, member in inside])

@@ -55,6 +55,8 @@ class Engine(Dispatcher):
         self.last_arguments = (task.f,) if task.takes_function and not task.is_one_shot else ()
         self.latest: Variant | None = None
         self.prepare_seconds = 0.0
+        self.recipe: dict[str, Any] | None = None
+        """What it was unpickled from."""
         self._missed_calls: deque[int] | None = (
             None if task.is_one_shot else deque(maxlen=_FREQUENT_MISSES)
         )
@@ -63,6 +65,7 @@ class Engine(Dispatcher):
         """An engine with the same code, and memory of its own."""
         twin = Engine(self.task, self.repertoire.copy())
         twin.latest, twin.prepare_seconds = self.latest, self.prepare_seconds
+        twin.recipe = self.recipe
         return twin
 
     @property

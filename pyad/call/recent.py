@@ -1,22 +1,23 @@
-"""What a process keeps of the functions that it has lately differentiated with no prep at hand."""
+"""What a process keeps for calls that bring no recordings: one-shot forms, and unpickled preps."""
 
 import functools
 import types
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from pyad.call.derivations import Derive
 from pyad.call.engine import Engine
+from pyad.call.repertoire import Repertoire
 from pyad.call.task import Task
 from pyad.params import Params
 
-_MOST_ENGINES, _MOST_IDLE_BYTES = 32, 2**28
+_T = TypeVar("_T")
+_MOST_ENTRIES, _MOST_IDLE_BYTES = 32, 2**28
 
+# The most recently used come last. Each keeps its first function alive, and so its key's ids valid.
+# There is no lock for a fork to leave held: threads that race at worst record twice.
 _engines: dict[Hashable, Engine] = {}
-"""The most recently used last. Each keeps its first function alive, and so its key's ids valid.
-
-It has no lock for a fork to leave held: threads that race at worst make two engines for one key.
-"""
+_repertoires: dict[Hashable, Repertoire] = {}
 
 
 def one_shot_engine(
@@ -33,16 +34,26 @@ def recent_engine(f: Any, key: Hashable, make_task: Callable[[], Task]) -> Engin
     Its calls take the function as their last argument.
     """
     key = _kind_of(f), key
-    engine = _engines.pop(key, None)
-    if engine is None:
-        engine = Engine(make_task().one_shot())
-        while (held := _engines.copy()) and (
-            len(held) >= _MOST_ENGINES
-            or sum(other.workspace.bytes for other in held.values()) > _MOST_IDLE_BYTES
-        ):
+    if key not in _engines:
+        while (held := _engines.copy()) and _held_bytes(held.values()) > _MOST_IDLE_BYTES:
             _engines.pop(next(iter(held)), None)
-    _engines[key] = engine
-    return engine
+    return _remembered(_engines, key, lambda: Engine(make_task().one_shot()))
+
+
+def recent_repertoire(key: Hashable, make: Callable[[], Repertoire]) -> Repertoire:
+    """What the preps that were unpickled from one recipe share."""
+    return _remembered(_repertoires, key, make)
+
+
+def _remembered(table: dict[Hashable, _T], key: Hashable, make: Callable[[], _T]) -> _T:
+    found = table.setdefault(key, table.pop(key, None) or make())
+    for oldest in list(table)[:-_MOST_ENTRIES]:
+        table.pop(oldest, None)
+    return found
+
+
+def _held_bytes(engines: Iterable[Engine]) -> int:
+    return sum(engine.workspace.bytes for engine in engines)
 
 
 def _kind_of(f: Any) -> Hashable:

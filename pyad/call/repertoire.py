@@ -47,6 +47,8 @@ class Repertoire:
         The parts of the arguments whose structure `f` itself changes, in any variant.
     wrt
         The structure of the latest derivative.
+    must_reach
+        The positions of the `Params` that `f` reached before it was pickled, until it has again.
     """
 
     def __init__(self, task: Task) -> None:
@@ -55,6 +57,7 @@ class Repertoire:
         self.forms: list[Form] = []
         self.restructured: set[Path] = set()
         self.wrt: Tree | None = None
+        self.must_reach: list[int] = []
         self.recordings = 0
         self.last_miss: Miss | None = None
         self._lessons = Lessons()
@@ -111,6 +114,7 @@ class Repertoire:
         if recording is None:
             return None
         variant = Variant(self.task, recording, args, form, wrt)
+        self._require_params(variant)
         self.recordings += 1
         self.restructured |= variant.restructured
         if self.task.options.backend != "dynamic" and recording.single_use is None:
@@ -140,3 +144,14 @@ class Repertoire:
             return Miss(*place_of(self.task.f), problem)
         source = variant.recording.sources.rows[row]
         return Miss(*source.place, f"`{source.label or 'globals()'}` {problem}")
+
+    def _require_params(self, variant: Variant) -> None:
+        """Unpickling may have parted one from the array that `f` uses, which would give zeros."""
+        params: Any = self.task.wrt
+        if lost := [k for k in self.must_reach if not variant.reaches(params[k])]:
+            raise PreparationMismatchError(
+                f"Since it was unpickled, `{self.task.parameters.function}` doesn't reach entry "
+                f"{lost[0]} of its Params.\nPickle the prep in one call with the objects that hold "
+                "that array, and let the function use the array itself and not a stored view."
+            )
+        self.must_reach = []

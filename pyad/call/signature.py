@@ -23,6 +23,10 @@ class Form:
     layout: tuple[tuple[int, ...], np.dtype[Any]] | None = None
     members: dict[Step, "Form"] = field(default_factory=dict)
 
+    @property
+    def is_callable(self) -> bool:
+        return any("__call__" in vars(base) for base in self.type.__mro__)
+
 
 class Difference(NamedTuple):
     path: Path
@@ -76,7 +80,7 @@ def differences(prepared: Form, given: Form, path: Path = ()) -> Iterator[Differ
 def _interchangeable(form: Form) -> bool:
     """Numbers, strings, None, functions and stateless objects may replace one another."""
     if form.kind == "object":
-        return not form.members or any("__call__" in vars(base) for base in form.type.__mro__)
+        return not form.members or form.is_callable
     return form.kind in ("float", "other")
 
 

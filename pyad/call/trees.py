@@ -105,7 +105,8 @@ class Branch(Tree):
 
     @cached_property
     def key(self) -> Hashable:
-        return self.kind, self.keys, tuple(child and child.key for child in self.children)
+        kind = getattr(self.kind, "_fields", self.kind)  # a namedtuple may be a pickle's stand-in
+        return kind, self.keys, tuple(child and child.key for child in self.children)
 
     def split(self, given: Any, role: str) -> Sequence[Any]:
         """The members of `given`, in the order of the children."""

@@ -89,6 +89,14 @@ class Variant(Sides):
     def label(self, row: int) -> str:
         return self.recording.sources.rows[row].label
 
+    def reaches(self, param: Any) -> bool:
+        """Whether `f` comes to one of the `Params`, or to a view of it."""
+        sources, arrays = self.recording.sources, self.recording.arrays
+        groups = [a.group for a in arrays if a.is_param and sources.rows[a.row].key is param]
+        return any(guard.expected is param for guard in sources.guards) or any(
+            array.group in groups and not array.is_param for array in arrays
+        )
+
     def input_strides(self) -> dict[int, list[int]]:
         strides = {}
         for array in self.recording.arrays:

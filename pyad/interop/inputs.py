@@ -13,7 +13,7 @@ from pyad.call.containers import map_leaves, replacing_in_arguments
 from pyad.call.task import Task, unwrapped
 from pyad.errors import UnsupportedError
 from pyad.params import Params
-from pyad.structure import Step, follow, walk
+from pyad.structure import Path, Step, follow, walk
 
 # A new value really goes into the user's object for a while, so that `f` finds it there by any
 # route: a bound method, or a member's reference to its parent. Such calls take turns. Plain
@@ -87,7 +87,7 @@ class Inputs:
     def _own_arguments(self) -> tuple[Any, ...]:
         """The arguments, with copies of the containers that hold the leaves of `wrt`."""
         roots = {leaf.argument for leaf in self.tree.leaves}
-        copies = {
+        copies: dict[Path, Any] = {
             (Step("item", k),): map_leaves(
                 value, lambda _, leaf: leaf, is_leaf=lambda v: not _is_plain(v)
             )

@@ -3,12 +3,11 @@
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from pyad.call.engine import Engine
-from pyad.call.explain import summary
 from pyad.call.plans import DERIVATIVE
 from pyad.call.point import Point, after_forward_sweep
 from pyad.call.recent import one_shot_engine
@@ -22,10 +21,11 @@ from pyad.interop.sweeps import PULLBACK, PUSHFORWARD, Sweep
 from pyad.interop.vectors import flattened, split
 from pyad.operators.gradients import derive_gradient
 from pyad.operators.hessians import derive_hvp
+from pyad.operators.prep import Prepared
 from pyad.params import Params
 
 
-class Objective:
+class Objective(Prepared):
     """A function of one flat vector, from `objective`.
 
     Attributes
@@ -34,11 +34,9 @@ class Objective:
         The values that `wrt` had, as a float64 vector.
     """
 
-    def __init__(self, task: Task, args: tuple[Any, ...]) -> None:
-        self._inputs, self._engine = Inputs(task, args), Engine(task)
-        self.x0 = flattened(self._inputs.given)
-        with self._at(self.x0) as at:
-            self._engine.prepare(DERIVATIVE, at)
+    def __init__(self, engine: Engine, args: tuple[Any, ...], x0: np.ndarray) -> None:
+        super().__init__(engine)
+        self._args, self.x0 = args, x0
 
     def fun(self, v: Any) -> tuple[float, np.ndarray]:
         """Return the value at `v` and the gradient, as `minimize(..., jac=True)` expects."""
@@ -58,8 +56,12 @@ class Objective:
         """Return a copy of the parts that `wrt` names, with their values taken from `v`."""
         return self._inputs.structured([a.copy() for a in split(v, self._inputs.tree, "v")])
 
-    def __repr__(self) -> str:
-        return f"<Objective of {summary(self._engine.repertoire)}>"
+    def __copy__(self) -> Self:
+        return type(self)(self._engine.copy(), self._args, self.x0.copy())
+
+    @functools.cached_property
+    def _inputs(self) -> Inputs:
+        return Inputs(self._engine.task, self._args)
 
     @functools.cached_property
     def _second_order(self) -> Engine:
@@ -86,7 +88,11 @@ def objective(
     >>> problem.unravel(found.x).round(6)
     array([[3., 3.]])
     """
-    return Objective(Task.of(derive_gradient, f, args, RETURN, wrt, options), args)
+    engine = Engine(Task.of(derive_gradient, f, args, RETURN, wrt, options))
+    inputs = Inputs(engine.task, args)
+    with inputs.holding(inputs.conformed(inputs.given)) as conformed:
+        engine.prepare(DERIVATIVE, conformed)
+    return Objective(engine, args, flattened(inputs.given))
 
 
 def linear_operator(

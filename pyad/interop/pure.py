@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pyad.call._fast import Runner
-from pyad.call.containers import map_leaves
+from pyad.call.containers import hollow, map_leaves
 from pyad.call.engine import Engine
 from pyad.call.outcome import copy_of_value, specimens
 from pyad.call.point import Point, Setting, after_forward_sweep
@@ -47,7 +47,7 @@ class PureFunction:
             if variant := self._engine.latest:
                 roots = by_root(*specimens(variant.recording, at))
                 value = task.outputs.pack([follow(roots, path) for path in task.outputs.paths])
-                self.specimen = map_leaves(value, lambda _, leaf: _hollow(leaf))
+                self.specimen = map_leaves(value, lambda _, leaf: hollow(leaf))
                 self.has_effects = variant.recording.has_effects
 
     def operands(self, values: Sequence[Any]) -> list[tuple[Any, Leaf, str]]:
@@ -109,13 +109,6 @@ def _is_numeric(leaf: Any) -> bool:
     if isinstance(leaf, np.ndarray | np.generic):
         return leaf.dtype.kind in "biufc"
     return type(leaf) in (bool, int, float, complex)
-
-
-def _hollow(leaf: Any) -> Any:
-    """A leaf with the same shape and dtype, that holds no memory."""
-    if isinstance(leaf, np.ndarray) and _is_numeric(leaf):
-        return np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape)
-    return leaf
 
 
 def _paired(tree: Tree | None, given: Any) -> Iterator[tuple[Any, Leaf]]:

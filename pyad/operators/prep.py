@@ -2,14 +2,14 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, Self
 
+from pyad import pickling
 from pyad.call.engine import Engine
 from pyad.call.explain import explain, summary
 from pyad.call.plans import DERIVATIVE, PRIMAL
 from pyad.call.repertoire import Miss
 from pyad.call.task import Task
-from pyad.errors import UnsupportedError
 from pyad.inside.nesting import NestedEngine
 from pyad.record import OVERRIDES
 from pyad.record.follower import Follower
@@ -37,30 +37,13 @@ class Stats:
     prepare_seconds: float
 
 
-class Prep:
-    """A function that is ready to run. Calls on one prep take turns."""
+class Prepared:
+    """An engine, as users see it. Calls on one take turns."""
 
     _mode: ClassVar[int] = DERIVATIVE
-    _nestable: ClassVar[tuple[str, ...]] = ("__call__",)
-
-    def __init_subclass__(cls) -> None:
-        """Inside a function that is being recorded, a prep's calls nest as one-shot forms do."""
-        for name in cls._nestable:
-            method = getattr(cls, name)
-            OVERRIDES[method] = functools.partial(_trace_method, method)
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-
-    @classmethod
-    def _prepared(cls, task: Task, args: tuple[Any, ...]) -> Self:
-        engine = Engine(task)
-        engine.prepare(cls._mode, args)
-        return cls(engine)
-
-    def __call__(self, *args: Any) -> Any:
-        """Run `f` alone, with the effects and the return value of `f(*args)`."""
-        return self._engine.call(PRIMAL, args, None, None, None)[0]
 
     @property
     def stats(self) -> Stats:
@@ -79,13 +62,33 @@ class Prep:
     def __deepcopy__(self, memo: Any) -> Self:
         return self.__copy__()
 
-    def __reduce_ex__(self, protocol: Any) -> NoReturn:
-        raise UnsupportedError(
-            "A prep can't be pickled. Send the function, and prepare it in the other process."
-        )
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickling.reduce(self)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {summary(self._engine.repertoire)}>"
+
+
+class Prep(Prepared):
+    """A function that is ready to run, on arguments that each call brings."""
+
+    _nestable: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        """Inside a function that is being recorded, a prep's calls nest as one-shot forms do."""
+        for name in ("__call__", *cls._nestable):
+            method = getattr(cls, name)
+            OVERRIDES[method] = functools.partial(_trace_method, method)
+
+    @classmethod
+    def _prepared(cls, task: Task, args: tuple[Any, ...]) -> Self:
+        engine = Engine(task)
+        engine.prepare(cls._mode, args)
+        return cls(engine)
+
+    def __call__(self, *args: Any) -> Any:
+        """Run `f` alone, with the effects and the return value of `f(*args)`."""
+        return self._engine.call(PRIMAL, args, None, None, None)[0]
 
 
 def _trace_method(

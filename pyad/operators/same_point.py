@@ -1,12 +1,14 @@
 """One forward sweep, kept for any number of pullbacks."""
 
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from time import perf_counter
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pyad import _core
-from pyad.call._fast import MISSING
+from pyad.call._fast import MISSING, Runner
+from pyad.call.containers import Copier, hollow
 from pyad.call.derivations import Derivation
 from pyad.call.engine import Engine
 from pyad.call.outcome import copy_of_value
@@ -18,38 +20,69 @@ from pyad.call.variant import Sides
 from pyad.operators.prep import Prep, Stats
 from pyad.operators.pullbacks import derive_pullback, several_seeds
 from pyad.params import Params
+from pyad.record.journal import Journal
+
+
+class Visit(NamedTuple):
+    """A forward sweep. `arguments` are as they were then, and hold the point's own arrays."""
+
+    point: Point
+    value: Any
+    arguments: tuple[Any, ...]
+
+    @staticmethod
+    def is_kept(container: Any) -> bool:
+        """Whether a copy would do harm, by releasing what the original owns."""
+        return hasattr(type(container), "__del__")
+
+
+def visit(engine: Engine, args: tuple[Any, ...], journal: Journal | None = None) -> Visit:
+    def finish(runner: Runner, args: tuple[Any, ...]) -> Visit:
+        point, copier = Point.of(runner), Copier(hollow, keeps=Visit.is_kept)
+        inputs = runner.binding.input_arrays()
+        for array in runner.plan.recording.arrays:
+            real = inputs[array.input]
+            copier.copies[id(real)] = real if array.is_param else point.setting.inputs[array.input]
+        return Visit(point, copy_of_value(runner, args), copier(engine.task.arguments(args)))
+
+    return after_forward_sweep(engine, DERIVATIVE, args, finish, journal)
 
 
 class SamePointPullbackPrep(Prep):
     """Pullbacks at one point, from `prepare_pullback_same_point`."""
 
-    def __init__(self, engine: Engine, point: Point, value: Any) -> None:
+    def __init__(self, engine: Engine, visit: Callable[[], Visit]) -> None:
+        """`visit` runs at the first use: `f` may be incomplete while it is being unpickled."""
         super().__init__(engine)
-        self._point, self._value = point, value
+        self._visit = functools.cache(visit)
+
+    @property
+    def _visited(self) -> Visit:
+        return self._visit()
 
     @property
     def value(self) -> Any:
         """A copy of the outputs at this point."""
-        return self._value
+        return self._visited.value
 
     def pullback(
         self, *, seed: Any = MISSING, seeds: Iterable[Any] | None = None, out: Any = None
     ) -> Any:
         """Run the reverse sweep alone. The keywords are those of `PullbackPrep.pullback`."""
         if seeds is None and seed is not MISSING:
-            return self._point.sweep(self._engine, DERIVATIVE, (seed,), (out,))[0]
-        return self._point.sweep(self._engine, DERIVATIVE, *several_seeds(seed, seeds, out))
+            return self._visited.point.sweep(self._engine, DERIVATIVE, (seed,), (out,))[0]
+        return self._visited.point.sweep(self._engine, DERIVATIVE, *several_seeds(seed, seeds, out))
 
     @property
     def stats(self) -> Stats:
-        stats = super().stats
-        return replace(stats, bytes=stats.bytes + self._point.setting.own_bytes)
+        copied, stats = self._visited.point.setting.own_bytes, super().stats
+        return replace(stats, bytes=stats.bytes + copied)
 
     def __copy__(self) -> Self:
-        return type(self)(self._engine.copy(), self._point, self._value)
+        return type(self)(self._engine.copy(), self._visit)
 
 
-def _derive(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+def derive_same_point(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
     return derive_pullback(sides, function, outputs)._replace(uses_buffers=False)
 
 
@@ -73,9 +106,7 @@ def prepare_pullback_same_point(
     (array([1., 4.]), array([ 2., 40.]))
     """
     start = perf_counter()
-    engine = Engine(Task.of(_derive, f, args, outputs, wrt, options))
-    point, value = after_forward_sweep(
-        engine, DERIVATIVE, args, lambda r, args: (Point.of(r), copy_of_value(r, args))
-    )
+    engine = Engine(Task.of(derive_same_point, f, args, outputs, wrt, options))
+    visited = visit(engine, args)
     engine.prepare_seconds = perf_counter() - start
-    return SamePointPullbackPrep(engine, point, value)
+    return SamePointPullbackPrep(engine, lambda: visited)

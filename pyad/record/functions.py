@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import linecache
 import sys
 import types
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from pyad.record import attributes, catalog
 from pyad.record.sources import Access, Test
 from pyad.record.syntax import ORIGINS, rewritten
+from pyad.record.syntax.source import lend_source
 from pyad.record.unhooked import without_source
 
 if TYPE_CHECKING:
@@ -40,6 +42,9 @@ def hooked(follower: Follower, function: types.FunctionType) -> Callable[..., An
     code = ORIGINS.get(function, function.__code__)
     free = function.__code__.co_freevars
     cells = {name: outside.cell(function, free.index(name), name) for name in code.co_freevars}
+    if code.co_filename.startswith("<") and not is_module_namespace(function.__globals__):
+        # cloudpickle hides the file's name in the code, and keeps it in the globals.
+        lend_source("".join(linecache.getlines(str(function.__globals__.get("__file__", "")))))
     form = rewritten(code, staged=follower.is_traced)
     if form is None:
         made = types.FunctionType(code, function.__globals__, None, None, tuple(cells.values()))

@@ -3,7 +3,6 @@
 import copy
 import functools
 import gc
-import pickle
 import re
 import warnings
 import weakref
@@ -300,9 +299,10 @@ def test_call_from_inside_the_same_preps_callback_does_not_deadlock():
     assert_array_equal(inner[1], [10, 10, 10])
 
 
-def test_pickling_raises_and_repr_names_the_task():
+def test_repr_names_the_task():
     y, x, _ = arrays()
-    prep = prepare(square, y, x)
-    assert repr(prep) == "<PullbackPrep of square(y: float64[3], x: float64[3]), outputs=y, wrt=x, interpreted>"
-    with pytest.raises(pyad.UnsupportedError, match="pickle"):
-        pickle.dumps(prep)
+    prep = prepare(scale, y, x, 2.0, wrt=(1, 2), memory_limit="1 MiB")
+    assert repr(prep) == (
+        "<PullbackPrep of scale(y: float64[3], x: float64[3], k: float), outputs=y, wrt=(x, k), "
+        "interpreted, memory_limit=1 MiB>"
+    )

@@ -20,6 +20,8 @@ _CALL_PLUMBING = {"PUSH_NULL", "PRECALL", "CACHE", "NOP", "EXTENDED_ARG", "RESUM
 _POSITION_VARIES = ("CALL", "KW_NAMES", "LOAD_ATTR", "LOAD_METHOD", "MAKE_CELL", "COPY_FREE_VARS")
 _MEANINGFUL = ("LOAD_", "STORE_", "BINARY_", "COMPARE_", "UNARY_")
 
+_lent: dict[str, None] = {}
+
 
 def find_definition(code: CodeType) -> tuple[Definition, CodeType] | None:
     """A private copy of the `def` or `lambda` behind `code`, and what it compiles to untouched.
@@ -73,12 +75,24 @@ def _locate(node: Any, around: Any) -> None:
         _locate(child, around)
 
 
+def lend_source(text: str) -> None:
+    """Look in `text` too. It is for code from another process, whose file name may say nothing."""
+    _lent[text] = None
+
+
+def texts_defining(code: CodeType) -> list[str]:
+    """The texts that `code` may have been compiled from."""
+    name = code.co_name, code.co_firstlineno
+    return [text for text in dict.fromkeys(_texts(code.co_filename)) if name in _definitions(text)]
+
+
 def _texts(filename: str) -> Iterator[str]:
     if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
         yield sys.orig_argv[sys.orig_argv.index("-c") + 1]
     yield "".join(linecache.getlines(filename))
     linecache.checkcache(filename)  # The module may have been edited and reloaded.
     yield "".join(linecache.getlines(filename))
+    yield from list(_lent)
 
 
 @functools.lru_cache(maxsize=32)
@@ -151,5 +165,7 @@ def _instructions(code: CodeType) -> Iterator[tuple[str, str, Any]]:
             argument = None  # An offset, or the qualified name of a local class.
         elif isinstance(argument, frozenset):
             argument = sorted(map(repr, argument))
-        position = None if name.startswith(_POSITION_VARIES) else instruction.positions
+        # A tuple may hold the keywords of a call, and have that call's position.
+        is_moved = name.startswith(_POSITION_VARIES) or isinstance(argument, tuple)
+        position = None if is_moved else instruction.positions
         yield name.replace("LOAD_METHOD", "LOAD_ATTR"), repr(argument), position

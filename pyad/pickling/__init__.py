@@ -1,0 +1,38 @@
+"""A prep as a pickle: plain data, in the format that `docs/pickles.md` sets out.
+
+Stored pickles name `blank` and `fill`, and nothing else of pyad's, so those two must stay here.
+They are two steps so that `f` may be a method of an object that holds the prep.
+"""
+
+import pickle
+from typing import Any
+
+FORMAT = 1
+
+
+def reduce(prep: Any) -> tuple[Any, ...]:
+    """What `__reduce__` returns for a prep or an objective."""
+    from pyad.pickling.recipes import recipe_of
+
+    operator, recipe = recipe_of(prep)
+    return blank, (FORMAT, operator), recipe, None, None, fill
+
+
+def blank(version: int, operator: str) -> Any:
+    """An empty prep. This comes first in a pickle, so nothing else of a newer one is read."""
+    if version > FORMAT:
+        raise pickle.UnpicklingError(
+            f"This prep was pickled in format {version}, and this pyad reads formats up to "
+            f"{FORMAT}.\nUpgrade pyad here, or prepare the function again."
+        )
+    from pyad.pickling.recipes import OPERATORS
+
+    kind = OPERATORS[operator].kind
+    return kind.__new__(kind)
+
+
+def fill(prep: Any, recipe: dict[str, Any]) -> None:
+    """Complete what `blank` gave. Its first call does the recording."""
+    from pyad.pickling.recipes import follow_recipe
+
+    follow_recipe(prep, recipe)

@@ -1,0 +1,89 @@
+"""A same-point prep's point: its arguments, its draws, and a probe that vouches for the rest."""
+
+import pickle
+from typing import Any
+
+import numpy as np
+
+from pyad.call.containers import Copier
+from pyad.call.engine import Engine
+from pyad.call.plans import DERIVATIVE
+from pyad.operators.same_point import Visit, visit
+from pyad.params import Params
+from pyad.record.journal import Journal
+
+
+def point_of(engine: Engine, visited: Visit) -> dict[str, Any]:
+    setting, wrt = visited.point.setting, engine.task.wrt
+    blocks: dict[int, bytearray] = {}
+
+    def portable(array: np.ndarray) -> Any:
+        is_param = isinstance(wrt, Params) and array in wrt
+        is_plain = type(array) is np.ndarray and array.dtype.kind in "biufc"
+        return _View(array, blocks) if is_plain and not is_param else array
+
+    outcomes = setting.journal.outcomes if setting.journal else []
+    if setting.variant.recording.single_use is None:  # then only the draws are ever read again
+        outcomes = [(_if_numeric(result), error) for result, error in outcomes]
+    return {
+        "arguments": Copier(portable, keeps=Visit.is_kept)(visited.arguments),
+        "effects": outcomes,
+        "value": visited.value,
+        "probe": _probe(engine, visited),
+    }
+
+
+def revisit(engine: Engine, point: dict[str, Any]) -> Visit:
+    """Sweep forward at a stored point, and make sure that it is the same one."""
+    journal = Journal((*point["arguments"], *engine.last_arguments))
+    journal.outcomes = list(point["effects"])
+    visited = visit(engine, point["arguments"], journal)._replace(value=point["value"])
+    leaves = visited.point.setting.variant.wrt.leaves
+    for leaf, now, then in zip(leaves, _probe(engine, visited), point["probe"], strict=True):
+        tolerance = np.sqrt(np.finfo(leaf.layout.dtype).eps) * np.nan_to_num(then[0], posinf=0)
+        if not np.allclose(now, then, rtol=0, atol=tolerance, equal_nan=True):
+            raise pickle.UnpicklingError(
+                f"`{engine.task.parameters.function}` has another derivative here than at the "
+                "point that was pickled.\nSomething that it reads besides its arguments has "
+                "changed. Pass that as an argument, or prepare again."
+            )
+    return visited
+
+
+class _View:
+    """Pickles as an array with the same strides, that overlaps others as this one does."""
+
+    def __init__(self, array: np.ndarray, blocks: dict[int, bytearray]) -> None:
+        whole = array.base if isinstance(array.base, np.ndarray) else array
+        if not whole.flags.forc:
+            whole = array = array.copy()
+        if id(whole) not in blocks:
+            blocks[id(whole)] = bytearray(whole.tobytes("A"))
+        offset = array.ctypes.data - whole.ctypes.data if array.size else 0
+        self._whole = whole  # its id must stay its own
+        self._parts = array.shape, array.dtype.str, blocks[id(whole)], offset, array.strides
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.ndarray, self._parts
+
+
+def _if_numeric(value: Any) -> Any:
+    return value if isinstance(value, np.ndarray | np.generic | int | float | complex) else None
+
+
+def _probe(engine: Engine, visited: Visit) -> list[tuple[float, complex]]:
+    """Of each leaf of one pullback: the sum of its magnitudes, and a weighted sum."""
+
+    def weights(layout: Any) -> np.ndarray:
+        waves = np.cos(np.arange(np.prod(layout.shape, dtype=int)))
+        return waves.astype(layout.dtype).reshape(layout.shape)
+
+    variant = visited.point.setting.variant
+    seed = variant.outputs.holding([weights(leaf.layout) for leaf in variant.outputs.leaves])
+    (cotangent,) = visited.point.sweep(engine, DERIVATIVE, (seed,), (None,))
+    pairs = zip(variant.wrt.leaves, variant.wrt.leaves_of(cotangent, "cotangent"), strict=True)
+    with np.errstate(all="ignore"):
+        return [
+            (float(np.sum(np.abs(found))), complex(np.sum(weights(leaf.layout) * found)))
+            for leaf, found in pairs
+        ]

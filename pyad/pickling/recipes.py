@@ -1,0 +1,125 @@
+"""From a prep to its recipe, and back."""
+
+import dataclasses
+import functools
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from pyad.call.derivations import Derive, primal
+from pyad.call.engine import Engine
+from pyad.call.recent import recent_repertoire
+from pyad.call.repertoire import Repertoire
+from pyad.call.selection import Parameters, Selection, place_of
+from pyad.call.signature import form_of
+from pyad.call.task import Task
+from pyad.interop.optimisers import Objective
+from pyad.operators import gradients, hessians, jacobians, pullbacks, pushforwards, same_point
+from pyad.operators.replay import Preallocated
+from pyad.options import Options, parse_options
+from pyad.params import Params
+from pyad.pickling import points, surroundings
+from pyad.pickling.signatures import free_paths, path_from, plain_path, signature_of, specimen_of
+from pyad.record.syntax.source import lend_source
+
+
+class Operator(NamedTuple):
+    kind: Any
+    derive: Derive
+
+
+OPERATORS = {
+    "pullback": Operator(pullbacks.PullbackPrep, pullbacks.derive_pullback),
+    "pullback_same_point": Operator(same_point.SamePointPullbackPrep, same_point.derive_same_point),
+    "pushforward": Operator(pushforwards.PushforwardPrep, pushforwards.derive_pushforward),
+    "gradient": Operator(gradients.GradientPrep, gradients.derive_gradient),
+    "gradient_with_aux": Operator(gradients.GradientPrep, gradients.derive_gradient_with_aux),
+    "jacobian": Operator(jacobians.JacobianPrep, jacobians.derive_jacobian),
+    "sparse_jacobian": Operator(jacobians.JacobianPrep, jacobians.derive_sparse_jacobian),
+    "hvp": Operator(hessians.HVPPrep, hessians.derive_hvp),
+    "hessian": Operator(hessians.HessianPrep, hessians.derive_hessian),
+    "sparse_hessian": Operator(hessians.HessianPrep, hessians.derive_sparse_hessian),
+    "preallocate": Operator(Preallocated, primal),
+    "objective": Operator(Objective, gradients.derive_gradient),
+}
+
+_TASK_KEYS = ("operator", "name", "parameters", "signature", "unfixed", "outputs", "wrt", "options")
+
+
+def recipe_of(prep: Any) -> tuple[str, dict[str, Any]]:
+    """The name of a prep's operator, and its recipe."""
+    engine: Engine = prep._engine
+    task, repertoire = engine.task, engine.repertoire
+    operator = next(name for name, known in OPERATORS.items() if known == (type(prep), task.derive))
+    recipe: dict[str, Any] = {}
+    if isinstance(prep, same_point.SamePointPullbackPrep):
+        recipe["point"] = points.point_of(engine, prep._visited)
+    if isinstance(prep, Objective):
+        recipe["arguments"], recipe["x0"] = prep._args, prep.x0
+    if engine.recipe is not None:  # its variants may belong to another copy of `f`
+        return operator, engine.recipe | recipe
+    variants = list(dict.fromkeys(filter(None, [engine.latest, *repertoire.variants])))
+    form, defaults = repertoire.forms[0], dataclasses.asdict(Options())
+    params = task.wrt if isinstance(task.wrt, Params) else None
+    return operator, recipe | {
+        "operator": operator,
+        "function": task.f,
+        "name": task.parameters.function,
+        "parameters": list(task.parameters.names),
+        "signature": [signature_of(member) for member in form.members.values()],
+        "unfixed": sorted(map(plain_path, {*repertoire.restructured, *free_paths(form)}), key=repr),
+        "outputs": _plain_selection(task.outputs),
+        "wrt": None if isinstance(task.wrt, Params) else _plain_selection(task.wrt),
+        "params": None if params is None else surroundings.params_of(params, variants),
+        "options": {k: v for k, v in dataclasses.asdict(task.options).items() if v != defaults[k]},
+        "sources": surroundings.sources_of(task.f, variants),
+        "rules": surroundings.rules_of(task.f, variants),
+    }
+
+
+def follow_recipe(prep: Any, recipe: dict[str, Any]) -> None:
+    """Give a blank prep buffers of its own, and what this process has recorded for its recipe.
+
+    The function is an argument of each call, so the guards see this copy of it.
+    """
+    f, entries = recipe["function"], recipe["params"]
+    for text in recipe["sources"]:
+        lend_source(text)
+    surroundings.adopt_rules(recipe["rules"])
+    task = Task(
+        f,
+        Parameters(recipe["name"], tuple(recipe["parameters"])),
+        _selection_from(recipe["outputs"]),
+        _selection_from(recipe["wrt"]) if entries is None else surroundings.params_from(entries, f),
+        parse_options(recipe["options"]),
+        OPERATORS[recipe["operator"]].derive,
+        takes_function=True,
+    )
+    key: Hashable = repr([recipe[name] for name in _TASK_KEYS]), place_of(f), task.wrt, task.threads
+    engine = Engine(task, recent_repertoire(key, lambda: _repertoire(task, recipe)))
+    engine.recipe = recipe
+    if "point" in recipe:
+        prep.__init__(engine, functools.partial(points.revisit, engine, recipe["point"]))
+    elif "x0" in recipe:
+        prep.__init__(engine, recipe["arguments"], recipe["x0"])
+    else:
+        prep.__init__(engine)
+
+
+def _repertoire(task: Task, recipe: dict[str, Any]) -> Repertoire:
+    specimens = tuple(map(specimen_of, recipe["signature"]))
+    repertoire = Repertoire(task)
+    repertoire.forms.append(form_of(specimens, task.selected))
+    repertoire.restructured.update(map(path_from, recipe["unfixed"]))
+    repertoire.wrt = task.wrt_tree(specimens)
+    repertoire.must_reach = [
+        k for k, entry in enumerate(recipe["params"] or ()) if entry["reached"]
+    ]
+    return repertoire
+
+
+def _plain_selection(selection: Selection) -> dict[str, Any]:
+    return {"paths": list(map(plain_path, selection.paths)), "tuple": selection.several}
+
+
+def _selection_from(plain: dict[str, Any]) -> Selection:
+    return Selection(tuple(map(path_from, plain["paths"])), plain["tuple"])
