@@ -22,14 +22,18 @@ from pyad.library.operands import (
     size_along,
     some_axes,
 )
-from pyad.library.passive import as_constants
+from pyad.library.passive import as_constants, concrete_tree
 from pyad.tracing.arrays import Array, compute
+from pyad.tracing.demand import concrete, is_active
 from pyad.tracing.elements import Pair, literal
 from pyad.tracing.registry import Traced, attribute, implements, method, setter
 from pyad.tracing.scalars import Scalar
+from pyad.tracing.trace import unsupported
 from pyad.tracing.views import View
 
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+# A copy of the array would not do for these: they show its memory, share it, or have an effect.
+_ABOUT_MEMORY = {"base", "ctypes", "data", "dump", "getfield", "setfield", "to_device", "tofile"}
 
 
 @attribute("shape")
@@ -123,6 +127,24 @@ def tolist(a: Operand) -> Any:
 
 
 method("is_integer")(lambda x: x.dtype.kind != "f" or item(np.isfinite(x) & (np.floor(x) == x)))
+
+
+@method("__getattr__")
+def _by_the_real_value(a: Operand, name: str) -> Any:
+    """Any other member, which the real value supplies if that has no derivative."""
+    what = f"`{a.pytype.__name__}.{name}`"
+    if name in _ABOUT_MEMORY or is_active(a):
+        raise unsupported(what)
+    member = getattr(concrete(a, f"{what} needs the value"), name)
+    if not callable(member):
+        return as_constants(member)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        # The array may have been written since its method was looked up.
+        real, args, kwargs = concrete_tree((a, args, kwargs), f"{what} needs the value")
+        return as_constants(getattr(real, name)(*args, **kwargs))
+
+    return call
 
 
 class FlatIterator(Traced):

@@ -9,7 +9,7 @@ import numpy as np
 
 from pyad.library.creation import zeros_like
 from pyad.library.elementwise import choose_where
-from pyad.library.joining import concatenate, pad
+from pyad.library.joining import concatenate
 from pyad.library.operands import (
     as_array,
     copied,
@@ -22,6 +22,7 @@ from pyad.library.operands import (
     some_axes,
     unwrapped,
 )
+from pyad.library.padding import pad
 from pyad.library.products import Factor, contract
 from pyad.library.shaping import moveaxis, stretched, windows
 from pyad.library.slicing import along
@@ -183,11 +184,11 @@ def correlated(x: Array, kernel: Array) -> Array:
 
 
 @implements(np.convolve)
-def convolve(a: Any, v: Any, mode: str = "full") -> Array:
+def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
     short, long = sorted((fixed(np.atleast_1d(as_array(x))) for x in (v, a)), key=len)
     if short.ndim != 1 or long.ndim != 1 or not len(short):
         raise ValueError("convolve needs two 1-D arrays that are not empty")
-    n = len(short)
+    n, mode = len(short), {0: "valid", 1: "same", 2: "full"}.get(mode, mode)
     margins = {"full": (n - 1, n - 1), "same": (n // 2, (n - 1) // 2), "valid": None}
     if mode not in margins:
         raise ValueError("mode must be one of 'valid', 'same', or 'full'")

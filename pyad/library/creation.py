@@ -33,8 +33,20 @@ from pyad.library.operands import (
 from pyad.library.shaping import diagonal_view, expand_dims
 from pyad.library.slicing import extent
 from pyad.tracing.arrays import Array, allocate, compute, constant
-from pyad.tracing.demand import concrete, with_one_layout
-from pyad.tracing.elements import BOOL, FLOAT, INT, DType, axes, convert, literal, op, real, select
+from pyad.tracing.demand import concrete, is_active, with_one_layout
+from pyad.tracing.elements import (
+    BOOL,
+    FLOAT,
+    INT,
+    DType,
+    axes,
+    convert,
+    is_supported,
+    literal,
+    op,
+    real,
+    select,
+)
 from pyad.tracing.registry import Traced, implements, method
 from pyad.tracing.scalars import PARAMETER, Scalar
 from pyad.tracing.trace import unsupported
@@ -234,6 +246,8 @@ def astype(
 ) -> Any:
     dtype = np.dtype(dtype)
     check_cast(a.dtype, dtype, casting)
+    if not is_supported(dtype) and not is_active(a):
+        return concrete(a, f"it is converted to {dtype}").astype(dtype, order)
     if isinstance(a, Scalar):
         return Scalar.derived(a.owner, convert(a.expr, dtype), dtype.type, a.depth)
     return array(a, dtype, copy=copy or None, order=order)
@@ -406,8 +420,9 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     target = fixed(a)
     if len(target.dims) > 2 and len(set(target.dims)) > 1:
         raise ValueError("All dimensions of input must be of equal length")
-    if wrap and target.shape[0] > target.shape[-1]:
-        raise unsupported("`fill_diagonal` with `wrap=True` on a tall matrix")
+    if wrap and len(target.dims) == 2:
+        target.flat[:: target.shape[1] + 1] = val
+        return
     target = diagonal_view(target)
     while len(target.dims) > 1:
         target = diagonal_view(target)

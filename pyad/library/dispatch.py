@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import inspect
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -133,6 +134,31 @@ def checking_options(name: str, implementation: Implementation) -> Implementatio
     return checked
 
 
+def _without_idle_options(function: Any, implementation: Implementation) -> Implementation:
+    """`implementation`, which may lack parameters that a call gives their default values."""
+
+    @functools.cache
+    def defaults() -> dict[str, Any]:
+        try:
+            theirs = inspect.signature(function).parameters
+        except ValueError:
+            return {}
+        ours = inspect.signature(implementation).parameters
+        if any(p.kind is p.VAR_KEYWORD for p in ours.values()):
+            return {}
+        return {name: p.default for name, p in theirs.items() if name not in ours}
+
+    def is_idle(name: str, value: Any) -> bool:
+        if value is not None and type(value) not in (bool, int, str):
+            return False
+        return (name, value) == ("device", "cpu") or defaults().get(name, ...) == value
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return implementation(*args, **{k: v for k, v in kwargs.items() if not is_idle(k, v)})
+
+    return call
+
+
 def _with_real_layouts(function: Any, implementation: Implementation) -> Implementation:
     @functools.wraps(implementation)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -147,6 +173,8 @@ def _stand_in(
 ) -> Implementation:
     always = function in CREATORS
     if implementation is not None and pure:
+        if not isinstance(function, np.ufunc) or function.signature:
+            implementation = _without_idle_options(function, implementation)
         if _module_of(function).startswith(("scipy.linalg", "scipy.fft")):
             implementation = honouring_overwrites(function, implementation)
         if not always and not isinstance(function, np.ufunc):

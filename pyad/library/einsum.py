@@ -96,7 +96,12 @@ def _contract_cheapest_pair(
 
 @implements(np.einsum)
 def einsum(
-    *operands: Any, out: Any = None, dtype: Any = None, casting: Any = "safe", optimize: Any = False
+    *operands: Any,
+    out: Any = None,
+    dtype: Any = None,
+    order: str = "K",
+    casting: Any = "safe",
+    optimize: Any = False,
 ) -> Any:
     factors, output = _parse(operands)
     dtype = dtype_or(dtype, np.result_type(*(factor.array.dtype for factor in factors)))
@@ -109,4 +114,6 @@ def einsum(
     while len(factors) > 2:
         _contract_cheapest_pair(factors, output, dtype)
     total = contract(factors, output, dtype)
-    return unwrapped(total) if out is None else deliver(total, out, casting)
+    if out is not None:
+        return deliver(total, out, casting)
+    return unwrapped(copied(total, order="F") if order == "F" else total)

@@ -18,7 +18,6 @@ from pyad.library.operands import (
     destination,
     element_as,
     everywhere,
-    fixed,
     operand,
     promoted,
     result,
@@ -42,7 +41,6 @@ from pyad.tracing.elements import (
     real,
     select,
 )
-from pyad.tracing.registry import implements
 from pyad.tracing.scalars import Scalar
 from pyad.tracing.trace import current, unsupported
 from pyad.tracing.views import Dim
@@ -246,23 +244,3 @@ def stop_gradient(value: Operand) -> Operand:
         if isinstance(value, Scalar):
             return Scalar.derived(current(), stopped, value.pytype, value.depth)
         return compute(value.dims, value.dtype, stopped, axis_order("K", value))
-
-
-@implements(np.divmod)
-def divmod_(a: Any, b: Any, /) -> tuple[Any, Any]:
-    return elementwise(np.floor_divide, a, b), elementwise(np.remainder, a, b)
-
-
-@implements(np.modf)
-def modf(x: Any, /) -> tuple[Any, Any]:
-    x = as_array(x, np.modf.resolve_dtypes((operand(x).dtype, None, None))[0])
-    return choose_where(np.isinf(x), 0, np.fmod(x, 1))[()], np.trunc(x)
-
-
-@implements(np.ldexp)
-def ldexp(x: Any, exponent: Any, /) -> Any:
-    x, exponent = fixed(x), fixed(exponent)
-    dtype = np.ldexp.resolve_dtypes((x.dtype, exponent.dtype, None))[-1]
-    # Two steps, since 2**exponent alone may overflow where the product doesn't.
-    half = exponent // 2
-    return x * np.exp2(half.astype(dtype)) * np.exp2((exponent - half).astype(dtype))

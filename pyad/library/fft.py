@@ -1,4 +1,4 @@
-"""`numpy.fft`. Each transform is linear, so it is its own pushforward."""
+"""`numpy.fft`: its signatures, over the single transforms of `fourier`."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from pyad.library import fourier
 from pyad.library.creation import counting
 from pyad.library.elementwise import choose_where
-from pyad.library.native import private_ufunc, ufunc_loop
+from pyad.library.fourier import opposite
 from pyad.library.operands import (
     deliver,
     fixed,
@@ -20,24 +21,9 @@ from pyad.library.operands import (
     one_axis,
     some_axes,
 )
-from pyad.library.routines import routine, with_rules
 from pyad.library.slicing import along
 from pyad.tracing.arrays import Array
 from pyad.tracing.registry import implements
-
-_OPPOSITE = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
-_TRANSPOSED = {"fft": "ifft", "ifft": "fft", "rfft": "irfft", "irfft": "rfft"}
-
-
-def valid(norm: str | None) -> str:
-    if norm is not None and norm not in _OPPOSITE:
-        raise ValueError(f'Invalid norm value {norm}; should be "backward", "ortho" or "forward".')
-    return norm or "backward"
-
-
-def opposite(norm: str | None) -> str:
-    """The normalisation that scales the other direction as `norm` scales this one."""
-    return _OPPOSITE[valid(norm)]
 
 
 def resized(x: Array, axis: int, n: int) -> Array:
@@ -60,41 +46,6 @@ def sizes_and_axes(x: Array, s: Any, axes: Any) -> tuple[list[int], list[int]]:
     return sizes, chosen
 
 
-def _pocketfft(name: str, x: Array, axis: int, n: int, norm: Any) -> Any:
-    """NumPy's transform of `n` points, by the name of its public function."""
-    shape = [m if k != axis else n // 2 + 1 if name == "rfft" else n for k, m in enumerate(x.shape)]
-    precision = np.finfo(x.dtype).dtype
-    spec = shape, precision if name == "irfft" else np.result_type(precision, 1j)
-    loop = f"rfft_n_{'odd' if n % 2 else 'even'}" if name == "rfft" else name
-    ufunc = private_ufunc(loop, [x.dtype, precision, spec[1]])
-    if ufunc is None:
-        return routine(name, partial(getattr(np.fft, name), n=n, axis=axis, norm=norm), [x], [spec])
-    # The two directions share a factor of 1 / n, and `norm` names the one that has it.
-    is_scaled = (norm == "forward") != name.startswith("i")
-    scale = n**-0.5 if norm == "ortho" else 1 / n if is_scaled else 1
-    return ufunc_loop(ufunc, [x, fixed(scale, precision)], [spec], [[axis], [], [axis]])[0]
-
-
-def _linear(name: str, x: Any, axis: int, n: int, norm: Any) -> Array:
-    """The same, with its derivative. `x` has the length and the dtype that the loop takes."""
-
-    def multiplicity(modes: Any) -> Any:
-        """How many modes each one of a real transform stands for: itself, and its conjugate."""
-        k = counting(n // 2 + 1)[(..., *[None] * (modes.ndim - 1 - axis))]
-        return choose_where((k == 0) | (2 * k == n), 1, 2).astype(modes.real.dtype)
-
-    def pullback(x: Any, y: Any, dy: Any) -> Any:
-        dy = dy * (1 / multiplicity(dy)) if name == "rfft" else dy
-        dx = _linear(_TRANSPOSED[name], dy, axis, n, opposite(norm))
-        return dx * multiplicity(dx) if name == "irfft" else dx
-
-    def pushforward(x: Any, y: Any, dx: Any) -> Any:
-        return _linear(name, dx, axis, n, norm)
-
-    body = partial(_pocketfft, name, axis=axis, n=n, norm=norm)
-    return with_rules(name, body, [x], pushforward, pullback)[0]
-
-
 def _as_complex(x: Array) -> Array:
     return fixed(x, np.result_type(inexact(x.dtype), 1j))
 
@@ -102,7 +53,7 @@ def _as_complex(x: Array) -> Array:
 def _complex(name: str, x: Array, sizes: Sequence[int], axes: Sequence[int], norm: Any) -> Array:
     for size, axis in zip(sizes[::-1], axes[::-1], strict=True):
         n = x.shape[axis] if size == -1 else size
-        x = _linear(name, _as_complex(resized(x, axis, n)), axis, n, valid(norm))
+        x = fourier.transform(name, _as_complex(resized(x, axis, n)), axis, n, norm)
     return x
 
 
@@ -111,7 +62,7 @@ def _from_real(x: Array, sizes: Sequence[int], axes: Sequence[int], norm: Any) -
         raise TypeError("a real transform needs real input")
     axis = axes[-1]
     n = x.shape[axis] if sizes[-1] == -1 else sizes[-1]
-    half = _linear("rfft", fixed(resized(x, axis, n), inexact(x.dtype)), axis, n, valid(norm))
+    half = fourier.transform("rfft", fixed(resized(x, axis, n), inexact(x.dtype)), axis, n, norm)
     return _complex("fft", half, sizes[:-1], axes[:-1], norm)
 
 
@@ -121,7 +72,7 @@ def _to_real(x: Array, sizes: Sequence[int], axes: Sequence[int], norm: Any) -> 
     if n < 1:
         raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
     half = resized(_complex("ifft", x, sizes[:-1], axes[:-1], norm), axis, n // 2 + 1)
-    return _linear("irfft", _as_complex(half), axis, n, valid(norm))
+    return fourier.transform("irfft", _as_complex(half), axis, n, norm)
 
 
 TRANSFORMS: dict[str, Callable[..., Any]] = {

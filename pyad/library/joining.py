@@ -1,4 +1,4 @@
-"""Joining, splitting, repeating, rolling and padding arrays."""
+"""Joining, splitting, repeating, rolling and inserting into arrays."""
 
 from __future__ import annotations
 
@@ -153,20 +153,30 @@ def _grid(key: Any, *, sparse: bool) -> Any:
     return grids if sparse else stack(grids)
 
 
-def _join_ranges(key: Any, as_columns: bool) -> Any:
-    pieces: list[Any] = []
-    for item in key if isinstance(key, tuple) else (key,):
-        if isinstance(item, str):
-            raise unsupported("a string directive in `np.r_` or `np.c_`")
-        pieces.append(_points(item) if isinstance(item, slice) else operand(item))
-    arrays = [as_array(x, promoted(*pieces)) for x in pieces]
-    return column_stack(arrays) if as_columns else concatenate([np.atleast_1d(x) for x in arrays])
+def _join_ranges(key: Any, axis: int, rank: int, place: int) -> Any:
+    """Join along `axis`, each piece raised to `rank` axes with its own ones starting at `place`."""
+    items = list(key) if isinstance(key, tuple) else [key]
+    if isinstance(items[0], str):
+        directive = items.pop(0)
+        if directive in ("r", "c"):
+            raise unsupported("an `np.matrix` from `np.r_` or `np.c_`")
+        given = [int(word) for word in directive.split(",")]
+        axis, rank, place = given + [axis, rank, place][len(given) :]
+    pieces = [_points(item) if isinstance(item, slice) else operand(item) for item in items]
+
+    def raised(x: Array) -> Array:
+        spare = max(rank - len(x.dims), 0)
+        before = place if place >= 0 else spare + 1 + place
+        before = min(before, spare)
+        return expand_dims(x, [*range(before), *range(before + len(x.dims), spare + len(x.dims))])
+
+    return concatenate([raised(as_array(x, promoted(*pieces))) for x in pieces], axis)
 
 
 implements(np.mgrid.__getitem__)(lambda key: _grid(key, sparse=False))
 implements(np.ogrid.__getitem__)(lambda key: _grid(key, sparse=True))
-implements(np.r_.__getitem__)(lambda key: _join_ranges(key, as_columns=False))
-implements(np.c_.__getitem__)(lambda key: _join_ranges(key, as_columns=True))
+implements(np.r_.__getitem__)(lambda key: _join_ranges(key, 0, 1, -1))
+implements(np.c_.__getitem__)(lambda key: _join_ranges(key, -1, 2, 0))
 
 
 # Splitting
@@ -265,7 +275,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     return compute(x.dims, x.dtype, x.element(indices), axis_order("K", x))
 
 
-# Inserting, deleting and padding
+# Inserting and deleting
 
 
 def _flat_or_along(arr: Any, axis: Any) -> tuple[Any, int]:
@@ -298,85 +308,3 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     new = broadcast_to(new, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
     order = np.insert(np.arange(x.shape[axis]), places, np.arange(count) + x.shape[axis])
     return np.take(concatenate([x, new], axis), constant(order), axis)
-
-
-def _per_side(value: Any, rank: int) -> list[list[Any]]:
-    """A value for each side of each axis, from the forms that `np.pad` takes."""
-    if isinstance(value, SEQUENCES) or np.ndim(value):
-        return [list(sides) for sides in np.broadcast_to(as_array(value), (rank, 2))]
-    return [[value, value]] * rank
-
-
-@implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
-    x = fixed(array)
-    if isinstance(pad_width, dict):
-        raise unsupported("`pad` with a dict of widths")
-    widths = [
-        [known_int(n) for n in sides] for sides in np.broadcast_to(_nested(pad_width), (x.ndim, 2))
-    ]
-    if any(n < 0 for sides in widths for n in sides):
-        raise ValueError("index can't contain negative values")
-    allowed = {"constant": "constant_values", "linear_ramp": "end_values"}.get(mode, "reflect_type")
-    if mode not in _PAD_MODES or set(options) - {allowed} or options.get("reflect_type") == "odd":
-        raise unsupported(f"`pad` in the mode {mode!r} with the options {sorted(options)}")
-    values = _per_side(options.get(allowed, 0) if allowed != "reflect_type" else 0, x.ndim)
-
-    shape = [n + before + after for n, (before, after) in zip(x.shape, widths, strict=True)]
-    padded = allocate(shape, x.dtype, axis_order("A", x))
-    inside = [slice(before, before + n) for n, (before, _) in zip(x.shape, widths, strict=True)]
-    padded[tuple(inside)] = x
-    for axis, (before, after) in enumerate(widths):
-        # The earlier axes are already padded, so their corners are taken along.
-        rows = moveaxis(padded[(slice(None),) * axis + (slice(None), *inside[axis + 1 :])], axis, 0)
-        middle = rows[inside[axis]]
-        ends = rows[:before][::-1], rows[len(rows) - after :]
-        for outward, source, value in zip(ends, (middle, middle[::-1]), values[axis], strict=True):
-            if len(outward):
-                _pad_side(outward, source, mode, value)
-    return padded
-
-
-def _nested(value: Any) -> Any:
-    return (
-        [_nested(member) for member in value] if isinstance(value, SEQUENCES) else concrete(value)
-    )
-
-
-_STATISTICS: dict[str, Any] = {
-    "maximum": np.max,
-    "minimum": np.min,
-    "mean": np.mean,
-    "median": np.median,
-}
-_PAD_MODES = {
-    "constant",
-    "empty",
-    "edge",
-    "linear_ramp",
-    "wrap",
-    "reflect",
-    "symmetric",
-    *_STATISTICS,
-}
-
-
-def _pad_side(outward: Any, inward: Any, mode: str, value: Any) -> None:
-    """Fill one margin. Along their first axes, the two arrays run away from the edge."""
-    width, length = len(outward), len(inward)
-    if mode in ("constant", "empty"):
-        outward[...] = value
-    elif not length:
-        raise ValueError("can't extend empty axis using modes other than 'constant' or 'empty'")
-    elif mode == "edge":
-        outward[...] = inward[0]
-    elif mode == "linear_ramp":
-        outward[::-1] = linspace(value, inward[0], width, endpoint=False, dtype=outward.dtype)
-    elif mode in _STATISTICS:
-        statistic = _STATISTICS[mode](inward, axis=0)
-        outward[...] = np.round(statistic) if outward.dtype.kind in "iu" else statistic
-    elif width < length:
-        first = int(mode == "reflect")
-        outward[...] = (inward[::-1] if mode == "wrap" else inward[first:])[:width]
-    else:
-        outward[::-1] = inward[constant(np.pad(np.arange(length), (width, 0), mode)[:width])]  # type: ignore[call-overload]

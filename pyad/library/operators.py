@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -96,7 +97,21 @@ def _accepts(tracer: Operand, other: Any, ufunc: np.ufunc) -> bool:
     return isinstance(other, SEQUENCES)
 
 
-def _binary(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[[Operand, Any], Any]:
+def _with_exact_number(special: str, tracer: Scalar, other: Any, reflected: bool) -> Any:
+    """An operator between a traced number and one such as a `Fraction` or a `Decimal`."""
+    if tracer.dtype.kind in "fc" and isinstance(other, numbers.Rational) and special in _ARITHMETIC:
+        pair = (
+            tracer if tracer.weak else tracer.item(),
+            float(other),
+        )  # as Python does, so the derivative is kept
+    else:
+        pair = concrete(tracer, f"it meets a {type(other).__name__}"), other
+    return getattr(operator, f"__{special}__")(*(pair[::-1] if reflected else pair))
+
+
+def _binary(
+    special: str, ufunc: np.ufunc, *, reflected: bool = False
+) -> Callable[[Operand, Any], Any]:
     name = ufunc.__name__
 
     shortcuts = _SHORTCUTS.get(name, {})
@@ -109,6 +124,12 @@ def _binary(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[[Operand, A
             pytype = shortcuts.get((tracer.pytype, other.pytype if kind is Scalar else kind))
             if pytype is not None:
                 return _double_operation(name, tracer, other, pytype, reflected)
+        if (
+            isinstance(tracer, Scalar)
+            and isinstance(other, numbers.Number)
+            and not _is_operand(other)
+        ):
+            return _with_exact_number(special, tracer, other, reflected)
         if not _accepts(tracer, other, ufunc):
             return NotImplemented
         a, b = (other, tracer) if reflected else (tracer, other)
@@ -143,10 +164,10 @@ def _unary(ufunc: np.ufunc) -> Callable[[Operand], Any]:
 
 
 for _name, _ufunc in (_ARITHMETIC | {"matmul": np.matmul}).items():
-    METHODS[f"__{_name}__"] = _binary(_ufunc)
-    METHODS[f"__r{_name}__"] = _binary(_ufunc, reflected=True)
+    METHODS[f"__{_name}__"] = _binary(_name, _ufunc)
+    METHODS[f"__r{_name}__"] = _binary(_name, _ufunc, reflected=True)
     METHODS[f"__i{_name}__"] = _in_place(_ufunc)
-METHODS.update({f"__{name}__": _binary(ufunc) for name, ufunc in _COMPARISONS.items()})
+METHODS.update({f"__{name}__": _binary(name, ufunc) for name, ufunc in _COMPARISONS.items()})
 METHODS.update({f"__{name}__": _unary(ufunc) for name, ufunc in _UNARY.items()})
 METHODS["__divmod__"] = lambda a, b: (a // b, a % b)
 METHODS["__rdivmod__"] = lambda b, a: (a // b, a % b)

@@ -1,4 +1,4 @@
-"""Elementwise functions that are not ufuncs."""
+"""Elementwise functions that are not ufuncs with one result and one dtype."""
 
 from __future__ import annotations
 
@@ -8,8 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.elementwise import call_ufunc, choose_where
-from pyad.library.operands import as_array, copied, deliver, known_int, operand, shape_of, unwrapped
+from pyad.library.elementwise import call_ufunc, choose_where, elementwise
+from pyad.library.operands import (
+    as_array,
+    copied,
+    deliver,
+    fixed,
+    inexact,
+    known_int,
+    operand,
+    shape_of,
+    unwrapped,
+)
+from pyad.library.routines import routine
+from pyad.tracing.arrays import constant
 from pyad.tracing.registry import implements, method
 
 
@@ -46,6 +58,43 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     scale = 10.0 ** abs(digits)
     value = np.rint(x * scale) / scale if digits >= 0 else np.rint(x / scale) * scale
     return deliver(value.astype(x.dtype, copy=False), out)
+
+
+@implements(np.divmod)
+def divmod_(a: Any, b: Any, /, *, out: Any = (None, None)) -> tuple[Any, ...]:
+    return tuple(map(deliver, [elementwise(f, a, b) for f in (np.floor_divide, np.remainder)], out))
+
+
+@implements(np.modf)
+def modf(x: Any, /) -> tuple[Any, Any]:
+    x = as_array(x, np.modf.resolve_dtypes((operand(x).dtype, None, None))[0])
+    return choose_where(np.isinf(x), 0, np.fmod(x, 1))[()], np.trunc(x)
+
+
+@implements(np.ldexp)
+def ldexp(x: Any, exponent: Any, /) -> Any:
+    x, exponent = fixed(x), fixed(exponent)
+    dtype = np.ldexp.resolve_dtypes((x.dtype, exponent.dtype, None))[-1]
+    # Two steps, since 2**exponent alone may overflow where the product doesn't.
+    half = exponent // 2
+    return x * np.exp2(half.astype(dtype)) * np.exp2((exponent - half).astype(dtype))
+
+
+@implements(np.frexp)
+def frexp(x: Any, /) -> tuple[Any, Any]:
+    x = fixed(x, np.frexp.resolve_dtypes((operand(x).dtype, None, None))[0])
+    (exponent,) = routine("frexp", lambda x: np.frexp(x)[1], [x], [(x.shape, np.dtype(np.intc))])
+    return ldexp(x, -exponent), unwrapped(exponent)
+
+
+@implements(np.i0)
+def i0(x: Any) -> Any:
+    # The mean of cosh(x cos t). The midpoint rule is exact to rounding wherever that is finite.
+    x = as_array(x, inexact(operand(x).dtype))
+    if x.dtype.kind == "c":
+        raise TypeError("i0 not supported for complex values")
+    nodes = np.cos((np.arange(64) + 0.5) * (math.pi / 128))
+    return as_array((np.cosh(x[..., None] * constant(nodes)) / 64).sum(-1), x.dtype)
 
 
 implements(np.fix)(lambda x, out=None: call_ufunc(np.trunc, x, out=out))

@@ -67,22 +67,57 @@ def polyder(p: Any, m: Any = 1) -> Any:
 
 
 @implements(np.polyint)
-def polyint(p: Any, m: Any = 1) -> Any:
+def polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
     coefficients: Any = fixed(p)
-    for _ in range(known_int(m)):
-        coefficients = np.append(coefficients / (counting(len(coefficients))[::-1] + 1), zeros(1))
+    starts = zeros(1) if k is None else fixed(k).ravel()
+    if len(starts) != 1 and len(starts) < m:
+        raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
+    for j in range(known_int(m)):
+        integral = coefficients / (counting(len(coefficients))[::-1] + 1)
+        coefficients = np.append(integral, starts[j % len(starts)])
     return coefficients
 
 
+@implements(np.polydiv)
+def polydiv(u: Any, v: Any) -> Any:
+    top, bottom = (fixed(np.atleast_1d(as_array(a))) + 0.0 for a in (u, v))
+    rest, count = top.astype(promoted(top, bottom)), max(len(top) - len(bottom) + 1, 0)
+    quotient = zeros(max(count, 1), rest.dtype)
+    for k in range(count):
+        quotient[k] = rest[k] / bottom[0]
+        rest[k : k + len(bottom)] -= quotient[k] * bottom
+    while len(rest) > 1 and np.allclose(rest[0], 0, rtol=1e-14):
+        rest = rest[1:]
+    return quotient, rest
+
+
 @implements(np.polyfit)
-def polyfit(x: Any, y: Any, deg: Any, *, w: Any = None) -> Any:
+def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None, cov: Any = False) -> Any:
     powers, values = np.vander(fixed(x) + 0.0, known_int(deg) + 1), fixed(y) + 0.0
     column = (..., *[None] * (values.ndim - 1))
     if w is not None:
         powers, values = powers * fixed(w)[:, None], values * fixed(w)[column]
     scale = stop_gradient(np.linalg.norm(powers, axis=0))
-    cutoff = len(powers) * np.finfo(powers.dtype).eps
-    return np.linalg.pinv(powers / scale, float(cutoff)) @ values / scale[column]
+    cutoff = float(len(powers) * np.finfo(powers.dtype).eps) if rcond is None else rcond
+    inverse = np.linalg.pinv(powers / scale, cutoff) / scale[:, None]
+    coefficients = inverse @ values
+    if not cov:
+        return coefficients
+    freedom = len(powers) - len(coefficients)
+    if powers.dtype.kind == "c" or (cov != "unscaled" and freedom <= 0):
+        raise unsupported("the covariance of a fit at complex points, or at too few")
+    misfit = (abs(values - powers @ coefficients) ** 2).sum(0)
+    return coefficients, (inverse @ inverse.T)[column] * (
+        1 if cov == "unscaled" else misfit / freedom
+    )
+
+
+@implements(polynomial.polyfit)
+def polyfit_ascending(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> Any:
+    if np.ndim(deg):
+        raise unsupported("a fit of chosen degrees")
+    found = polyfit(x, y, deg, rcond, w=w)[::-1]
+    return found.astype(inexact(promoted(fixed(x), fixed(y))))
 
 
 @implements(np.polymul)

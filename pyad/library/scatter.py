@@ -14,6 +14,7 @@ from pyad.library.operands import (
     SEQUENCES,
     as_array,
     deliver,
+    each_below,
     element_as,
     fit,
     fixed,
@@ -33,8 +34,7 @@ from pyad.library.slicing import along
 from pyad.tracing.arrays import Array, compute
 from pyad.tracing.elements import BOOL, FLOAT, INT, as_expr, convert, real
 from pyad.tracing.registry import implements, method
-from pyad.tracing.scalars import integer
-from pyad.tracing.trace import current, unsupported
+from pyad.tracing.trace import current
 
 
 def _indices(value: Any) -> Array:
@@ -91,8 +91,11 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 @implements(np.put_along_axis)
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     if axis is None:
-        raise unsupported("`put_along_axis` with `axis=None`")
-    as_array(arr)[_along_axis(arr, indices, axis)] = values
+        flat = fixed(arr).flatten()
+        put_along_axis(flat, indices, values, 0)
+        copyto(arr, flat.reshape(arr.shape))
+    else:
+        as_array(arr)[_along_axis(arr, indices, axis)] = values
 
 
 @implements(np.ix_)
@@ -234,8 +237,7 @@ def ufunc_reduceat(
     sample = reduce(ufunc, along(x, axis, 0, 1), axis, dtype)
     totals = zeros((len(starts), *sample.shape), sample.dtype)
     if len(starts):
-        with loop(len(starts)) as index:
-            k = integer(index, current().depth)
+        with each_below(len(starts)) as k:
             totals[k] = reduce(ufunc, along(x, axis, starts[k], stops[k]), axis, dtype)
     return deliver(moveaxis(totals, 0, axis), out)
 

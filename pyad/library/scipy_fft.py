@@ -11,7 +11,8 @@ import scipy.fft
 
 from pyad.library.creation import counting, zeros_like
 from pyad.library.elementwise import choose_where, make_complex
-from pyad.library.fft import TRANSFORMS, fftfreq, opposite, resized, rfftfreq, sizes_and_axes, valid
+from pyad.library.fft import TRANSFORMS, fftfreq, resized, rfftfreq, sizes_and_axes
+from pyad.library.fourier import opposite, valid
 from pyad.library.operands import fixed, inexact, known_int
 from pyad.tracing.arrays import constant
 from pyad.tracing.registry import FUNCTIONS, implements

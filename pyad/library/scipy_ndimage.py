@@ -11,10 +11,11 @@ from scipy import ndimage
 from pyad.library.calculus import correlated, multilinear
 from pyad.library.creation import counting, full
 from pyad.library.elementwise import choose_where
-from pyad.library.operands import SEQUENCES, deliver, fixed, known_int, one_axis
+from pyad.library.operands import SEQUENCES, deliver, fixed, known_int, one_axis, some_axes
+from pyad.library.polynomials import basis
 from pyad.library.shaping import expand_dims
+from pyad.library.statistics import root
 from pyad.tracing.arrays import Array
-from pyad.tracing.demand import concrete
 from pyad.tracing.elements import FLOAT, INT
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
@@ -38,6 +39,12 @@ def _each(value: Any, rank: int) -> list[Any]:
     return values
 
 
+def _by_axis(x: Array, axes: Any, *settings: Any) -> list[tuple[Any, ...]]:
+    """Each axis that a separable filter runs along, with its settings."""
+    chosen = some_axes(axes, x.ndim)
+    return list(zip(chosen, *(_each(value, len(chosen)) for value in settings), strict=True))
+
+
 def _finish(value: Any, x: Array, output: Any) -> Any:
     if isinstance(output, (Array, np.ndarray)):
         return deliver(value, output, "unsafe")
@@ -54,8 +61,10 @@ def correlate(
     origin: Any = 0,
 ) -> Any:
     x, kernel = fixed(input), fixed(weights)
-    if x.dtype.kind not in "fc" or kernel.dtype.kind == "c":
-        raise unsupported("a filter of integer data, or with complex weights")
+    if x.dtype.kind not in "fc":
+        raise unsupported("a filter of integer data")
+    if kernel.dtype.kind == "c":
+        x, kernel = fixed(x, np.result_type(x.dtype, 1j)), kernel.conj()
     if kernel.ndim != x.ndim or mode not in _PAD_MODES:
         raise RuntimeError("the filter's weights have an incorrect shape, or its mode is unknown")
     if not x.size:
@@ -82,7 +91,7 @@ def convolve(
     origins = [
         -k - (n + 1) % 2 for n, k in zip(kernel.shape, _each(origin, kernel.ndim), strict=True)
     ]
-    return correlate(input, np.flip(kernel), output, mode, cval, origins)
+    return correlate(input, np.flip(kernel).conj(), output, mode, cval, origins)
 
 
 def _along_axis(apply: Callable[..., Any]) -> Callable[..., Any]:
@@ -108,9 +117,11 @@ implements(ndimage.convolve1d)(_along_axis(convolve))
 
 
 @implements(ndimage.laplace)
-def laplace(input: Any, output: Any = None, mode: Any = "reflect", cval: Any = 0.0) -> Any:
+def laplace(
+    input: Any, output: Any = None, mode: Any = "reflect", cval: Any = 0.0, *, axes: Any = None
+) -> Any:
     x = fixed(input)
-    modes = enumerate(_each(mode, x.ndim))
+    modes = _by_axis(x, axes, mode)
     return _finish(sum(correlate1d(x, [1, -2, 1], k, None, m, cval) for k, m in modes), x, output)
 
 
@@ -128,11 +139,11 @@ def uniform_filter(
     mode: Any = "reflect",
     cval: Any = 0.0,
     origin: Any = 0,
+    *,
+    axes: Any = None,
 ) -> Any:
     value = x = fixed(input)
-    for k, (n, m, shift) in enumerate(
-        zip(*(_each(v, x.ndim) for v in (size, mode, origin)), strict=True)
-    ):
+    for k, n, m, shift in _by_axis(x, axes, size, mode, origin):
         value = uniform_filter1d(value, n, k, None, m, cval, shift) if n > 1 else value
     return _finish(value, x, output)
 
@@ -150,11 +161,13 @@ def gaussian_filter1d(
     *,
     radius: Any = None,
 ) -> Any:
-    if concrete(order) != 0:
-        raise unsupported("a derivative of a Gaussian filter")
+    if known_int(order) < 0:
+        raise ValueError("order must be non-negative")
     reach = int(truncate * sigma + 0.5) if radius is None else known_int(radius)
-    weights = np.exp(-0.5 / (sigma * sigma) * (counting(2 * reach + 1) - reach) ** 2)
-    return correlate1d(input, weights / weights.sum(), axis, output, mode, cval)
+    offsets = (counting(2 * reach + 1) - reach) / sigma
+    bell = np.exp(-0.5 * offsets**2)
+    slope = basis("hermite_e.hermeval", offsets, known_int(order))[-1] / sigma ** known_int(order)
+    return correlate1d(input, slope * bell / bell.sum(), axis, output, mode, cval)
 
 
 @implements(ndimage.gaussian_filter)
@@ -168,13 +181,39 @@ def gaussian_filter(
     truncate: Any = 4.0,
     *,
     radius: Any = None,
+    axes: Any = None,
 ) -> Any:
     value = x = fixed(input)
-    settings = zip(*(_each(v, x.ndim) for v in (sigma, order, mode, radius)), strict=True)
-    for k, (width, n, m, reach) in enumerate(settings):
+    for k, width, n, m, reach in _by_axis(x, axes, sigma, order, mode, radius):
         if width > 1e-15:
             value = gaussian_filter1d(value, width, k, n, None, m, cval, truncate, radius=reach)
     return _finish(value, x, output)
+
+
+def _gaussian_derivatives(order: int, combine: Callable[[list[Any]], Any]) -> Callable[..., Any]:
+    def combined(
+        input: Any,
+        sigma: Any,
+        output: Any = None,
+        mode: str = "reflect",
+        cval: Any = 0.0,
+        *,
+        truncate: Any = 4.0,
+    ) -> Any:
+        x = fixed(input)
+        if not isinstance(mode, str):
+            raise unsupported("this filter with a mode for each axis")
+        orders = (order * np.eye(x.ndim, dtype=int)).tolist()
+        parts = [gaussian_filter(x, sigma, n, None, mode, cval, truncate) for n in orders]
+        return _finish(combine(parts), x, output)
+
+    return combined
+
+
+implements(ndimage.gaussian_laplace)(_gaussian_derivatives(2, sum))
+implements(ndimage.gaussian_gradient_magnitude)(
+    _gaussian_derivatives(1, lambda slopes: root(sum(slope * slope for slope in slopes)))
+)
 
 
 def _edge_filter(smoothing: list[int]) -> Callable[..., Any]:

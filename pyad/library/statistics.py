@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pyad.library.creation import ones
 from pyad.library.elementwise import choose_where, mask_operand
 from pyad.library.operands import (
     as_array,
@@ -26,7 +27,6 @@ from pyad.library.shaping import expand_dims, stretched
 from pyad.tracing.arrays import Array
 from pyad.tracing.elements import BOOL, FLOAT
 from pyad.tracing.registry import implements, method
-from pyad.tracing.trace import unsupported
 
 
 def _count(x: Array, axis: Any, keepdims: Any, where: Any) -> Any:
@@ -154,16 +154,26 @@ def cov(
     *,
     dtype: Any = None,
 ) -> Any:
-    if fweights is not None or aweights is not None:
-        raise unsupported("`cov` with weights")
     sets = [fixed(data) for data in ([m] if y is None else [m, y])]
     if any(data.ndim > 2 for data in sets):
         raise ValueError("m and y must have no more than 2 dimensions")
     x = np.vstack([data if rowvar else data.T for data in sets])
     x = x.astype(dtype_or(dtype, np.result_type(x.dtype, FLOAT)))
-    x = x - x.mean(axis=1, keepdims=True)
-    freedom = max(x.shape[1] - (int(not bias) if ddof is None else ddof), 0)
-    return (x @ x.T.conj() / freedom).squeeze()
+    lost = int(not bias) if ddof is None else ddof
+    if fweights is None and aweights is None:
+        x = x - x.mean(axis=1, keepdims=True)
+        return (x @ x.T.conj() / max(x.shape[1] - lost, 0)).squeeze()
+    counts, trusts = (
+        ones(x.shape[1]) if w is None else fixed(w, FLOAT) for w in (fweights, aweights)
+    )
+    if not counts.shape == trusts.shape == x.shape[1:]:
+        raise RuntimeError("incompatible numbers of samples and weights")
+    require_all(counts == np.rint(counts), TypeError, "fweights must be integer")
+    require_all((counts >= 0) & (trusts >= 0), ValueError, "weights cannot be negative")
+    weights = counts * trusts
+    x = x - average(x, 1, weights, keepdims=True)
+    freedom = weights.sum() - lost * (weights @ trusts) / weights.sum()
+    return (x @ (x * weights).T.conj() / np.maximum(freedom, 0)).squeeze()
 
 
 @implements(np.corrcoef)
@@ -195,10 +205,19 @@ def _masking_nans(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _nan_extremum(function: Callable[..., Any], worst: float) -> Callable[..., Any]:
-    def skipping(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    def skipping(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
         x = as_array(a)
-        best = _replacing_nans(function, worst)(x, axis, keepdims=keepdims)
-        if x.dtype.kind == "f":
+        best = _replacing_nans(function, worst)(
+            x, axis, keepdims=keepdims, initial=initial, where=where
+        )
+        if x.dtype.kind == "f" and initial is None:
             best = unwrapped(choose_where(np.isnan(x).all(axis, keepdims=keepdims), np.nan, best))
         return deliver(best, out)
 

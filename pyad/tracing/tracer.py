@@ -37,7 +37,7 @@ class Tracer(Traced):
                 return ATTRIBUTES[name](self)
             if name in METHODS:
                 return MethodType(METHODS[name], self)
-            raise unsupported(f"`{self.pytype.__name__}.{name}`")
+            return METHODS["__getattr__"](self, name)
         raise AttributeError(f"{self.pytype.__name__!r} object has no attribute {name!r}")
 
     def __array_ufunc__(self, ufunc: np.ufunc, how: str, *inputs: Any, **options: Any) -> Any:

@@ -8,11 +8,6 @@ from operation_listing import PAGE, sections
 
 from pyad.library.dispatch import is_implemented
 
-# They have a derivative and no rule here, so they refuse differentiated data.
-WITHOUT_A_RULE = set(
-    "frexp i0 polydiv unique_all unique_counts unique_inverse unique_values".split()
-)
-WITHOUT_A_RULE |= set("intersect1d setdiff1d setxor1d union1d".split())
 # Their results are integers, bools or text, or they take no array.
 WITHOUT_A_DERIVATIVE = set(
     """
@@ -36,7 +31,7 @@ def overridable():
 
 def test_every_overridable_function_is_supported_or_listed():
     missing = {name for function, name in overridable().items() if not is_implemented(function)}
-    assert missing - WITHOUT_A_DERIVATIVE == WITHOUT_A_RULE
+    assert missing <= WITHOUT_A_DERIVATIVE
 
 
 def test_manual_lists_what_the_registry_holds():

@@ -94,22 +94,22 @@ def test_same_error_as_numpy(line):
 
 
 REFUSED = """
-    np.frexp(v)
     sl.schur(M)
     np.gcd.at(K, [0], 5); K
     np.gcd(K, K, out=K)
     ss.csr_matrix(M).todense() * M
     sp.zeta(p + 1)
     sp.jv(p, 1.0)
-    np.quantile(v, 0.3, method="nearest")
-    np.pad(v, 1, "reflect", reflect_type="odd")
-    np.cov(A, fweights=K * K)
+    np.quantile(v, 0.3, method="hazen")
+    np.pad(v, 5, "reflect", reflect_type="odd")
     np.add(v, w, signature="dd->d")
     v.view(np.int64)
     v.tobytes()
     v.astype(np.float16)
     la.qr(M, "raw")
-    np.fill_diagonal(C, 1, wrap=True); C
+    s.as_integer_ratio()
+    K.base
+    Fraction(1, 3) < s
     np.lib.stride_tricks.as_strided(v, (9,), (8,))
     v.shape = (2, 2); v
     b = v.copy(); b.resize(6); b

@@ -41,6 +41,7 @@ TABLE = {
         2 * A, 1.5 - A, 1 / P, A * s, s / P, n * A, A * K, A + m, A * z, z * z, A * [1, 2, 3, 4]
         A ** 2, A ** 3, P ** -1, P ** 0.5, P ** 1.7, 2 ** A, P ** B, P ** s, A ** n, A ** 0
         A // P, A % P, divmod(A, 0.7), np.fmod(A, P), np.modf(A), np.ldexp(v, K)
+        np.frexp(v.real), np.i0(9 * v.real), np.divmod(v.real, 0.7, out=(w.real, None)), v[0] * Fraction(1, 3), Fraction(2, 3) / s
         A * np.float32(2), A * np.float64(2), v[0] * w[1], v[0] * s, v[0] * A, v * 10**20
         A < B, A <= 0, A == A, A != B, A > v, 0 >= A
         K + I, K * n, K // 2, K % 3, K / I[0], K ** 2, -K, abs(K), K << 1, K >> 1, K & 6, K | I, ~K
@@ -131,6 +132,7 @@ TABLE = {
         np.take(A, I), A.take(I, axis=1), v.take(K, mode="wrap"), v.take(K, mode="clip"), v.take(n)
         np.put(A, I, v); np.putmask(v, m, w); np.place(p, m, [s, 2]); A, v, p
         i = A.real.argsort(1); np.put_along_axis(B, i[:, :1], s, 1); np.take_along_axis(A, i, 1), B
+        np.put_along_axis(A, I[:2], s, None); np.fill_diagonal(C, v[:3], wrap=True); A, C
         np.nonzero(A.real > 0), np.where(m), np.flatnonzero(m), np.argwhere(A.real > 0)
         np.compress(m, A, axis=1), np.extract(A.real > 0, B), np.count_nonzero(A.real > 0, axis=0)
         np.unravel_index(A.real.argmax(), A.shape), np.ravel_multi_index((J, J), (2, 3))
@@ -161,6 +163,8 @@ TABLE = {
         np.pad(A, 1), np.pad(v, (0, 2), constant_values=s), np.pad(A, ((1, 0), (2, 1)), "edge")
         np.pad(A, 2, "wrap"), np.pad(A, 2, "reflect"), np.pad(v, 6, "symmetric"), np.pad(v, 5, "wrap")
         np.pad(A, 1, "mean"), np.pad(v, 2, "linear_ramp", end_values=(1, 2)), np.pad(v, 1, "maximum")
+        np.pad(A, 2, "reflect", reflect_type="odd"), np.pad(v, 2, "symmetric", reflect_type="odd"), np.pad(x, 2, "mean", stat_length=(2, 3))
+        np.r_["0,2", v, w], np.r_["-1", A, B], np.r_["1,2,0", v, 0:4], np.r_["0,3,1", v, w], np.c_[A, u], np.c_[s, t]
     """,
     "reductions": """
         A.sum(), A.sum(0), np.sum(T, axis=(0, 2), keepdims=True), K.sum(), m.sum(), z.sum()
@@ -172,16 +176,18 @@ TABLE = {
         A.mean(), A.mean(axis=1, keepdims=True), K.mean(), A.mean(0, where=B.real > -3)
         A.var(), A.std(axis=1), np.var(T, (0, 1), ddof=1), np.average(A, 1, p), np.average(A)
         np.cov(A), np.cov(v, w, bias=True), np.corrcoef(A.real), np.cov(v)
+        np.cov(A, aweights=p.real), np.cov(A, fweights=K * K, ddof=0), np.cov(v, w, fweights=[1, 2, 1, 3], aweights=p.real)
         A.cumsum(), np.cumsum(A, axis=0), A.cumprod(1), K.cumsum(), np.cumsum(v, out=w)
         np.maximum.accumulate(x), np.cumulative_sum(v, include_initial=True)
         A[0, 1] = np.nan; np.nansum(A), np.nanmean(A, 0), np.nanstd(A), np.nanprod(A, 1)
-        A[0, 1] = np.nan; np.nanmax(A), np.nanmin(A, 1), np.nanargmax(A), np.nancumsum(A)
+        A[0, 1] = np.nan; np.nanmax(A), np.nanmin(A, 1), np.nanargmax(A), np.nancumsum(A), np.nanmax(A, initial=0, where=m)
     """,
     "sorting": """
         np.sort(x), np.sort(A, axis=0), np.argsort(A, axis=None), np.partition(x, 3)[3]
         x.sort(); x
         np.median(x), np.median(A, axis=1, keepdims=True), np.quantile(A, [0.2, 1], axis=1)
         np.percentile(x, 30), np.searchsorted(np.sort(x), A), np.sort(K).searchsorted(5, "right")
+        [np.quantile(x, [0.3, 0.75, 1], method=how) for how in ("lower", "higher", "midpoint", "nearest")], np.sort(v, order=None)
         np.digitize(v, [-1, 0, 1]), np.digitize(v, [1, 0, -1], right=True)
         x = x.real; np.histogram(x, 3), np.histogram(x, [-1, 0, 1.5], weights=x * x, density=True)
     """,
@@ -189,6 +195,8 @@ TABLE = {
         np.histogram2d(v.real, w.real, 2, weights=p.real), np.histogram_bin_edges(x.real, 3)
         np.histogramdd(C.real, [2, [-2, 0, 2]], [(-2, 2), None], True, p.real)
         np.unique(np.r_[v, v], return_counts=True), np.unique(I, True, True), np.sort_complex(v)
+        y = np.r_[v, v[:2]]; np.unique_all(y), np.unique_counts(y), np.unique_inverse(y), np.sort(np.unique_values(y))
+        y = np.r_[w, v[:2]]; np.union1d(v, y), np.intersect1d(v, y), np.setdiff1d(v, y), np.setxor1d(v, y)
         np.trim_zeros(np.r_[0, v, 0]), np.isin(K, I), np.union1d(K, I), np.lexsort((v, I))
         A[0, 1] = np.nan; np.nanmedian(A.real, 1), np.nanpercentile(A.real, [10, 60], axis=0)
     """,
@@ -220,7 +228,7 @@ TABLE = {
         np.cross(A.T, u), np.cross(A, B, axis=0), np.vecdot(A, v), np.linalg.multi_dot([u, A, C])
         np.einsum("ij,jk", A, C), np.einsum("ii", M), np.einsum("ii->i", M), np.einsum("ij->", A)
         np.einsum("...ij,...jk->...ik", T, W), np.einsum("ij,j,kj->ik", A, v, B, optimize=True)
-        np.einsum("i,j->ij", u, v), np.einsum(A, [0, 1], v, [1], [0]), np.einsum("ji", A)
+        np.einsum("i,j->ij", u, v), np.einsum(A, [0, 1], v, [1], [0]), np.einsum("ji", A), np.einsum("ij,jk", A, C, order="F")
         np.einsum("ii->i", M)[:] = v; M
     """,
     "calculus": """
@@ -233,6 +241,7 @@ TABLE = {
         np.correlate(x, v), np.correlate(x, v, "same"), np.correlate(v, x, "same")
         np.polyval(v, A), np.polyval([1, s], t), np.polynomial.polynomial.polyval(A, v)
         np.polyadd(u, v), np.polysub(u, v), np.polyder(v), np.polyint(v), np.polyfit(x, x**3, 2)
+        np.polydiv(x, v + [4, 0, 0, 0]), np.polyint(v, 2, [s, t]), np.polyfit(x.real, x**3, 2, cov=True), np.polynomial.polynomial.polyfit(x, x**3, 2)
         np.polymul(v, w), np.poly(v.real), np.roots([1, s, 4]), np.polynomial.polynomial.polyval2d(v, w, M)
         np.polynomial.polynomial.polygrid2d(u, v, M)
         F = np.polynomial; F.chebyshev.chebval(A, v), F.legendre.legval(s, v), F.laguerre.lagval(u, C)
@@ -261,6 +270,8 @@ TABLE = {
         fft.rfft(x.real), fft.rfft(v.real, norm="forward"), fft.rfft2(A.real), fft.ihfft(x.real)
         c = v + 1j * w; fft.irfft(c), fft.irfft(c, 7), fft.hfft(c), fft.irfftn(A * c, (3, 5), (0, 1))
         fft.fft(T, 3, 1), fft.fftn(T, (3, 2), (0, 0)), fft.rfftn(T.real, axes=(2, 0)), fft.rfft(x.real, 1), fft.irfft(v, 1)
+        y = np.resize(L, (5, 30)); fft.fft(y), fft.rfft(y.real), fft.irfft(y, 30), fft.ifft2(y.T), fft.rfft(y.real, 2, 0), fft.irfft(y, 24, 0)
+        fft.fft(L), fft.rfft(L.real, axis=0), fft.irfft(L, 14), fft.fft(x, 1024, norm="ortho")
         fft.fftshift(A), fft.ifftshift(x), fft.fftfreq(5, s), fft.rfftfreq(6, s)
     """,
     "scipy.fft": """
@@ -320,12 +331,16 @@ TABLE = {
         [nd.map_coordinates(M, 1 + 2 * T.real, None, 1, mode, s) for mode in ("constant", "nearest", "grid-wrap")]
         nd.correlate(M, C.real), nd.convolve(M, C.real, mode="mirror"), nd.laplace(A, mode="wrap")
         nd.correlate1d(A, u.real, 1, mode="constant", cval=s), nd.convolve1d(x, v.real, origin=-1)
+        nd.gaussian_filter(M, s, order=(1, 2)), nd.gaussian_filter(T, 0.5, axes=(2, 0)), nd.uniform_filter(T, 2, axes=1)
+        nd.gaussian_laplace(M, 0.6), nd.gaussian_gradient_magnitude(M.real, 0.6), nd.convolve(M, C * 1j), nd.correlate1d(x, v * 1j)
         nd.sobel(A), nd.prewitt(M, 0, mode="wrap")
         nd.uniform_filter(A, (2, 3), mode="nearest"), nd.gaussian_filter(M, [s, 0])
     """,
     "scipy.signal": """
         sg.convolve(x, v), sg.fftconvolve(M, C, "same"), sg.correlate(C, M, "valid")
         sg.convolve2d(M, C, "same", "wrap"), sg.correlate(x, v, "same"), sg.convolve2d(M, C)
+        [sg.fftconvolve(M, C[:, :1] * v[:3], mode, axes=1) for mode in ("full", "same", "valid")], sg.fftconvolve(v[None], M, "same", 1)
+        sg.correlate2d(M, C), sg.correlate2d(M, C[:2], "same", "symm"), sg.correlate2d(M, C, "valid")
         sg.lfilter(v, [2, s, 0.1], x), sg.lfilter(w[:2], 2, A, axis=0)
         sg.fftconvolve(np.tile(x, 50), np.tile(v, 70), "valid") / 100
     """,
@@ -373,6 +388,7 @@ TABLE = {
 IMPORTS = """
 import cmath
 import math
+from fractions import Fraction
 
 import numpy as np
 import scipy.fft

@@ -2,7 +2,7 @@
 
 In a template, `{u}`, `{v}` and `{w}` are vectors of one length, which may overlap; `{h}` is a name
 that can be rebound to one; `{e}` is a new one; `{s}` is a number; `{i}` is an index from -1 to 3;
-and `{c}` is a threshold. `m` has three such vectors as rows, `z` is a complex one, and `g` is 4 x 4.
+and `{c}` is a threshold. `m` has three such vectors as rows, `z` is a complex one, and `g` is 4x4.
 """
 
 import numpy as np
