@@ -148,7 +148,7 @@ class _Branch:
             with trace.region(arm.block):
                 for key, carrier in carriers.items():
                     carrier.store(arm.values[key], alternatives[-1])
-                emit_moves(alternatives[-1])
+                emit_moves(self.follower, alternatives[-1])
                 if len(jumps) > 1:
                     trace.assign((), jump, code_of(arm.jump))
         if planner.copies_changed(slot.owner for slot in variables.slots.values()):

@@ -409,7 +409,7 @@ def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> 
     is_pure_path = package == "pathlib" and hasattr(pathlib.PurePath, short_name)
     if name in catalog.IMPURE:
         pass
-    elif package in catalog.EXACT_MODULES and not has_state:
+    elif (package in catalog.EXACT_MODULES or name in catalog.EXACT) and not has_state:
         return partial(_opaque, follower, function, None)
     elif package in catalog.STRUCTURAL_MODULES or name in catalog.PURE or is_pure_path:
         if not has_state or package in ("operator", "_operator"):

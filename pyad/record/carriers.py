@@ -301,6 +301,7 @@ class Planner:
         """A new carrier for arrays like this one."""
         carrier = ArrayCarrier(like, name)
         self.storages.add(carrier.value.storage)
+        self.follower.origins.add(carrier.value)
         self.follower.aliases.births[carrier.value.storage] = self._time
         return carrier
 
@@ -331,9 +332,10 @@ class Planner:
         return StructureCarrier(self, values[0], parts)
 
 
-def emit_moves(moves: Sequence[Move]) -> None:
-    """Copy arrays as if all at once."""
+def emit_moves(follower: Follower, moves: Sequence[Move]) -> None:
+    """Copy arrays to their carriers as if all at once."""
     pending = [(target, source) for target, source in moves if not same(target, source)]
+    follower.origins.move(pending)
     while pending:
         for k, (target, source) in enumerate(pending):
             others = [

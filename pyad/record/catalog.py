@@ -38,6 +38,8 @@ STRUCTURAL_MODULES = {
 EXACT_MODULES = {"decimal", "fractions"}
 """Their functions are pure too, but take only real numbers."""
 
+EXACT = {"datetime.timedelta", "json.dumps"}
+
 OBSERVER_MODULES = {"_warnings", "logging", "matplotlib", "rich", "tqdm", "warnings"}
 """Their functions only show what they are given."""
 
@@ -56,7 +58,7 @@ IMPURE = {
 PURE = {
     "posixpath.join", "posixpath.basename", "posixpath.dirname", "posixpath.splitext",
     "ntpath.join", "ntpath.basename", "ntpath.dirname", "ntpath.splitext", "posix.fspath",
-    "json.dumps", "json.loads", "datetime.timedelta", "pathlib.Path", "pathlib.PurePath",
+    "json.loads", "pathlib.Path", "pathlib.PurePath",
     "numpy.errstate", "argparse.Namespace",
 }  # fmt: skip
 

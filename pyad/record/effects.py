@@ -18,7 +18,7 @@ import numpy as np
 
 from pyad._core import Buffer
 from pyad.errors import UnsupportedError
-from pyad.record import catalog
+from pyad.record import catalog, interference
 from pyad.record.capture import Capture, Deferred
 from pyad.record.changes import Slot
 from pyad.record.journal import Journal, current_journal
@@ -44,7 +44,8 @@ def callback(function: Callable[..., Any], *values: Any) -> None:
 
     A loop around it stays a loop. `function` gets copies, must not change them, and has no
     derivative. Pass it all that it needs from the simulation: while a prep runs, the
-    arguments of `f` still hold their old contents.
+    arguments of `f` still hold their old contents. If it changes anything that `f` reads, the
+    call raises `UnsupportedError`.
 
     Examples
     --------
@@ -112,7 +113,10 @@ class _Arguments(Capture):
 
 
 class Effect:
-    """One call, with its arguments as they are at this point of the program."""
+    """One call, with its arguments as they are at this point of the program.
+
+    Code that `is_unknown` might change what `f` reads, and so is watched.
+    """
 
     def __init__(
         self,
@@ -123,12 +127,16 @@ class Effect:
         *,
         shows: bool = False,
         is_callback: bool = False,
+        is_unknown: bool = False,
     ) -> None:
         follower.locate()
         self.name = str(getattr(function, "__name__", getattr(function, "name", "effect")))
         self.buffers: list[Buffer] = []
         self.is_active = False
         self._sources = follower.outside.sources
+        self._reads = follower.reads if is_unknown else None
+        self._suspect = f"`{self.name}` (called at {follower.place})"
+        follower.reads.is_watched |= is_unknown
         self._shows = shows
         self._error = follower.trace.explain(
             f"`{self.name}` changes a value that it is given, and pyad can't follow that.",
@@ -179,7 +187,11 @@ class Effect:
         function, (args, kwargs) = map(rebuilder.build, (self._function, self._arguments))
         copies = [] if self._shows else list(_copies(rebuilder, self._function, self._arguments))
         before = [_fingerprint(value) for value in copies]
-        result = (swap(function) if swap else function)(*args, **kwargs)
+        call = partial(swap(function) if swap else function, *args, **kwargs)
+        if self._reads is None:
+            result = call()
+        else:
+            result = interference.watched(journal, self._reads, self._suspect, call)
         if before != [_fingerprint(value) for value in copies]:
             raise UnsupportedError(self._error)
         return result
@@ -192,7 +204,8 @@ def observe(follower: Follower, function: Any, args: Any, kwargs: Any) -> None:
 
 def call_back(follower: Follower, function: Any, /, *values: Any) -> None:
     """What `callback` does while recording."""
-    Effect(follower, function, values, {}, is_callback=True).emit(follower, _without_result)
+    effect = Effect(follower, function, values, {}, is_callback=True, is_unknown=True)
+    effect.emit(follower, _without_result)
 
 
 def perform(follower: Follower, function: Any, args: Any, kwargs: Any) -> None:
@@ -269,7 +282,7 @@ def draw(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
         objects, generator = current_journal().objects, found.__self__
         return getattr(objects.setdefault(id(generator), copy.deepcopy(generator)), name)
 
-    effect = _passive(follower, function, args, kwargs)
+    effect = _passive(follower, function, args, kwargs, is_unknown=False)
     try:
         method = getattr(copy.deepcopy(owner), name) if isinstance(owner, GENERATORS) else function
         options = {key: _placeholder(value) for key, value in kwargs.items()}
@@ -314,8 +327,10 @@ def _without_result(journal: Journal, call: Callable[[], Any], _: Any) -> None:
         journal.once(discard)
 
 
-def _passive(follower: Follower, function: Any, args: Any, kwargs: Any) -> Effect:
-    effect = Effect(follower, function, args, kwargs)
+def _passive(
+    follower: Follower, function: Any, args: Any, kwargs: Any, *, is_unknown: bool = True
+) -> Effect:
+    effect = Effect(follower, function, args, kwargs, is_unknown=is_unknown)
     if effect.is_active:
         raise follower.refusal(
             f"Differentiated data reaches `{effect.name}`, which pyad can't follow.",

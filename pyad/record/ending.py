@@ -13,7 +13,10 @@ from pyad.record.aliases import is_fixed
 from pyad.record.capture import Capture, Deferred
 from pyad.record.follower import Follower
 from pyad.record.inputs import is_written
+from pyad.record.interference import conclude
+from pyad.record.journal import current_journal
 from pyad.record.mpi.losses import weighted
+from pyad.record.origins import Shared
 from pyad.record.outside import Change
 from pyad.record.recording import Check, Leaf, Recording, Unrolled
 from pyad.record.sources import Place
@@ -40,6 +43,15 @@ class _Final(Capture):
         return self._results[key][1]
 
     def array(self, value: Array) -> Template:
+        origins, contents = self.follower.origins, self._array(value)
+        if not (self.keeps_views and origins.is_in_question(value)):
+            return contents
+        if any(plain.storage in self.follower.inputs.members for plain in value.alternatives):
+            return contents
+        origin = Scalar.fixed(self.follower.trace, origins.of(value), int)
+        return Shared(self.template(origin), contents, origins.callers_arrays())
+
+    def _array(self, value: Array) -> Template:
         inputs = self.follower.inputs
         if isinstance(value, Choice):
             if any(plain.storage in inputs.members for plain in value.alternatives):
@@ -138,6 +150,9 @@ def finish(
     for imported in list(inputs.arrays.values()):
         if is_written(imported) or imported.tracer.storage in follower.aliases.stale:
             imported.result = capture.export(imported.tracer)
+    if follower.reads.is_watched:
+        follower.reads.close()
+        trace.call("effects", _conclude, [], [], effect=True, observer=True)
     follower.resume_interruption()
     inputs.fix_demanded_integers()
 
@@ -160,6 +175,10 @@ def finish(
         communicates=follower.traffic.calls > 0,
         single_use=follower.single_use,
     )
+
+
+def _conclude(*_: Any) -> None:
+    conclude(current_journal())
 
 
 def _stores(follower: Follower, capture: _Final, under_outputs: set[int]) -> list[Store]:

@@ -18,7 +18,9 @@ from pyad.record import catalog
 from pyad.record.aliases import Aliases
 from pyad.record.changes import Changes, Mark, Region, Slot
 from pyad.record.inputs import Inputs, Survey
+from pyad.record.interference import Reads
 from pyad.record.journal import Journal
+from pyad.record.origins import Origins
 from pyad.record.outside import Outside
 from pyad.record.recording import Check, Lessons, Request, Traffic
 from pyad.record.signals import Restart
@@ -36,11 +38,18 @@ class SizeLimitError(UnsupportedError):
 
 
 class _Trace(Trace):
-    """A trace that keeps the checks which have proved too strict out of staged regions."""
+    """A trace that does without the checks which have proved too strict."""
 
-    def __init__(self, name: str, lessons: Lessons) -> None:
+    def __init__(self, name: str, lessons: Lessons, use_once: Callable[[str], None]) -> None:
         super().__init__(name, eager=lessons.eager)
-        self._unstaged = lessons.unstaged_checks
+        self._unstaged, self._unsteady = lessons.unstaged_checks, lessons.unsteady_guards
+        self._use_once = use_once
+
+    def guard(self, condition: Expr, cause: str) -> None:
+        if (Place(self.file, self.line), cause) in self._unsteady:
+            self._use_once(f"{cause}, and rounding decides that value")
+        else:
+            super().guard(condition, cause)
 
     def check(self, condition: Expr, cause: str, error: type[Exception] | None = None) -> None:
         if self.depth and (Place(self.file, self.line), cause) in self._unstaged:
@@ -80,12 +89,14 @@ class Follower:
         self.lessons = lessons
         self.journal = journal
         self.is_traced = traced
-        self.trace = _Trace(getattr(self.function, "__name__", "f"), lessons)
+        self.trace = _Trace(getattr(self.function, "__name__", "f"), lessons, self.use_once)
         self.changes = Changes()
         self.regions = self.changes.regions
         self.inputs = Inputs(self, survey)
         self.outside = Outside(self, survey.sources)
+        self.reads = Reads(survey.sources)
         self.aliases = Aliases(self)
+        self.origins = Origins(self)
         self.functions: dict[FunctionType, Callable[..., Any]] = {}
         """The hooked function that stands for each outside one."""
         self.inner: WeakSet[Any] = WeakSet()
@@ -272,6 +283,8 @@ class Follower:
     def _on_access(self, array: Array, is_write: bool) -> None:
         if is_write and array.storage.version == 1:
             self.inputs.first_write(array.storage)
+        if array.storage.is_outside:
+            self.inputs.use(array.storage)
         self.aliases.access(array, is_write)
         if self.unhooked and not self.aliases.clock % 1024:
             self.count_step()

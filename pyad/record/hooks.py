@@ -97,6 +97,7 @@ class Hooks:
             value = vars(builtins).get(name, ABSENT)
             if value is ABSENT:
                 raise NameError(f"name {name!r} is not defined")
+            self.follower.outside.library_member(vars(builtins), name)
         return unproxied(value) if type(value) is Proxy else value
 
     def globals(self, namespace: dict[str, Any]) -> _Target:

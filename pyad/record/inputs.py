@@ -56,6 +56,7 @@ class Inputs:
         self.arrays: dict[int, Imported] = {}
         self.scalars: dict[int, ScalarInput] = {}
         self.members: dict[Storage, list[Imported]] = {}
+        self._used: set[Storage] = set()
         self._numbers: dict[int, Scalar] = {}
         self._integers: dict[Any, int] = {}  # the row behind each buffer that holds an int
         self._clones: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -128,6 +129,12 @@ class Inputs:
         members = self.members.get(tracer.storage, ())
         same = [member for member in members if member.tracer.identity == tracer.identity]
         return next((m for m in same if m.tracer is tracer), same[0] if same else None)
+
+    def use(self, storage: Storage) -> None:
+        """`storage` is being read or written."""
+        if storage not in self._used:
+            self._used.add(storage)
+            self.follower.reads.arrays += [member.row for member in self.members.get(storage, ())]
 
     def first_write(self, storage: Storage) -> None:
         """`storage` is about to be written, so its sharing with other arrays starts to matter."""

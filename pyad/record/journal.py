@@ -1,6 +1,7 @@
 """The effects of one call, so that none happens twice when the call runs or records again."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -17,13 +18,16 @@ class Journal:
     def __init__(self, args: Sequence[Any], *, rehearsal: bool = False) -> None:
         self.args = args
         self.rehearsal = rehearsal
-        self.failed_checks = 0
+        self.failures: Counter[Any] = Counter()
+        """How often each check has failed in this call."""
         self.objects: dict[Any, Any] = {}
         """What effects have made for later effects to use: progress bars, generators."""
         self.real_world: Callable[[], AbstractContextManager[Any]] = nullcontext
         """A context in which outside objects hold none of the recorder's stand-ins."""
         self.outcomes: list[tuple[Any, Exception | None]] = []
         """What each effect so far has returned or raised."""
+        self.baselines: dict[Any, Any] = {}
+        """See `interference`."""
         self._position = 0
         self._outer: list[Journal | None] = []
 

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyad.record.adoption import Adopter
 from pyad.record.changes import Slot
-from pyad.record.sources import ABSENT, Access, Place, Sources, Test, take
+from pyad.record.sources import ABSENT, NO_PARENT, Access, Place, Sources, Test, take
 from pyad.record.templates import Target, builtin_base, put
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ class Outside(Adopter):
         super().__init__(follower, sources)
         self.appended: dict[int, tuple[list[Any], list[Any]]] = {}
         """By id, each list that has only been appended to, with the new items."""
+        self._library_members: set[tuple[int, str]] = set()
         self._answers: dict[int, Any] = {}
         self._read: dict[tuple[int, Any], Any] = {}
         self._slots: dict[tuple[int, Any], tuple[Slot, _Replaced]] = {}
@@ -67,6 +68,16 @@ class Outside(Adopter):
             self._namespaces[id(namespace)] = False
             self.row_of(namespace, "")
         return namespace
+
+    def library_member(self, namespace: dict[str, Any], name: str) -> None:
+        """Guard a function or a constant of a library, which a test or a plugin may replace."""
+        if (id(namespace), name) not in self._library_members:
+            self._library_members.add((id(namespace), name))
+            label = f"{namespace['__name__']}.{name}"
+            row = self.row(
+                Access.DICT_ITEM, self.row(Access.OBJECT, NO_PARENT, namespace, ""), name, label
+            )
+            self.sources.guard(row, Test.IS, namespace.get(name, ABSENT))
 
     def namespace(self, thing: Any) -> dict[str, Any] | None:
         """The `__dict__` of an object, if it has one."""
@@ -185,6 +196,8 @@ class Outside(Adopter):
         real = function.__closure__[k]
         place = _first_reads(function.__code__).get(name, self.follower.place)
         row = self.sources.row(Access.CELL, self.row_of(function), k, name, place)
+        if not _is_read(function.__code__, name):
+            self.follower.reads.passed_on.add(row)
         if id(real) in self._cells:
             shadow, _, holders = self._cells[id(real)]
             first = self.row(Access.CELL, self.row_of(holders[0][0]), holders[0][1], name)
@@ -266,6 +279,16 @@ def _first_reads(code: CodeType) -> dict[str, Place]:
     uses = [i for i in dis.get_instructions(code) if i.opcode in dis.hasfree and i.positions]
     lines = {use.argval: use.positions.lineno for use in reversed(uses) if use.positions.lineno}
     return {name: Place(code.co_filename, line) for name, line in lines.items()}
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_read(code: CodeType, name: str, *, is_inner: bool = False) -> bool:
+    """Whether a function reads an outer variable, but for an inner one's `nonlocal n; n += 1`."""
+    uses = {i.opname for i in dis.get_instructions(code) if i.argval == name}
+    if "LOAD_DEREF" in uses and not (is_inner and "STORE_DEREF" in uses):
+        return True
+    inner = [c for c in code.co_consts if isinstance(c, CodeType) and name in c.co_freevars]
+    return any(_is_read(c, name, is_inner=True) for c in inner)
 
 
 def _keys(container: dict[Any, Any]) -> tuple[Any, ...]:

@@ -106,7 +106,8 @@ def _learn(
     failure: Check | Exception,
 ) -> None:
     """Let `f` raise, or else make sure that the next recording gets further."""
-    journal.failed_checks += 1
+    site = None if isinstance(failure, Exception) else (failure.place, failure.cause)
+    journal.failures[site] += 1
     if isinstance(failure, Exception) or failure.is_error:
         _replay(request, args, lessons, journal)
     if isinstance(failure, Exception):
@@ -114,7 +115,7 @@ def _learn(
             lessons.stages = True
             raise _cannot_follow(failure) from failure
         lessons.stages = False
-    elif journal.failed_checks > _MOST_FAILURES:
+    elif journal.failures.total() > _MOST_FAILURES:
         raise UnsupportedError(
             f"The function behaves differently each time that it is recorded ({failure.cause}).\n"
             f'  File "{failure.place.file}", line {failure.place.line}\n'
@@ -125,6 +126,8 @@ def _learn(
     else:
         lessons.eager = True
         lessons.unstaged_checks.add((failure.place, failure.cause))
+        if journal.failures[site] > 1:
+            lessons.unsteady_guards.add((failure.place, failure.cause))
 
 
 def _trace(

@@ -106,6 +106,8 @@ class Lessons:
     """How many times the usual room a list gets that grows in a staged loop."""
     unstaged_checks: set[tuple[Place, str]] = field(default_factory=set)
     """The checks that have failed in a staged region, though `f` didn't raise."""
+    unsteady_guards: set[tuple[Place, str]] = field(default_factory=set)
+    """The guards that fail even in the call that made them, since a program reorders sums."""
     eager: bool = False
     """Whether a check has failed, so that checks are now evaluated as they are recorded."""
     stages: bool = True

@@ -41,7 +41,10 @@ class Rotation:
         self.copies = {
             k: self.planner.copy_of(a, "rotating").value for k, a in self.originals.items()
         }
-        emit_moves([(self.copies[key], array) for key, array in self.originals.items()])
+        emit_moves(
+            self.planner.follower,
+            [(self.copies[key], array) for key, array in self.originals.items()],
+        )
         self.turn.store(0, [])
         for array in self.originals.values():
             aliases.access(array, True)

@@ -179,7 +179,7 @@ class StagedLoop:
         moves: list[Move] = []
         for key, carrier in self.carriers.items():
             carrier.store(self._entry(key), moves)
-        emit_moves(moves)
+        emit_moves(self.follower, moves)
         self.follower.aliases.copied(self.site, [moves])
         if self.rotation:
             self.rotation.enter()
@@ -257,7 +257,7 @@ class StagedLoop:
                 moves += [(copy, exits[key]) for key, copy in self.rotation.copies.items()]
                 if running or type(self.count) is not int:
                     self.rotation.count_trip()
-            emit_moves(moves)
+            emit_moves(self.follower, moves)
             if running and final_jump:
                 self._set_jump(running, final_jump, jump)
             self.follower.aliases.close_loop(self.site, since, trace.depth, moves)

@@ -179,7 +179,7 @@ def _same(value: Expr, expected: Expr) -> Expr:
 def _guard(value: Expr, number: bool | int | float, cause: str) -> None:
     trace = current()
     if value.constant is None and value not in trace.guarded:
-        trace.check(_same(value, _core.constant(number, value.dtype)), cause)
+        trace.guard(_same(value, _core.constant(number, value.dtype)), cause)
         trace.guarded[value] = number
 
 
@@ -189,4 +189,4 @@ def _guard_contents(array: Array, contents: npt.NDArray[Any], cause: str) -> Non
     expected = constant(contents).element(at)
     for part, number in zip(parts(array.element(at)), parts(expected), strict=True):
         holds.store(array.dims, (), _same(part, number), "min")
-    array.owner.check(real(holds.element(())), cause)
+    array.owner.guard(real(holds.element(())), cause)

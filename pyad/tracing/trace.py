@@ -209,6 +209,10 @@ class Trace:
             self.checks[code] = Check(self.file, self.line, cause, error, self.depth > 0)
         self.builder.check(condition, code)
 
+    def guard(self, condition: Expr, cause: str) -> None:
+        """Check that a value is still the one that Python was given."""
+        self.check(condition, cause)
+
     def assume(self, condition: Expr, cause: str, error: type[Exception] | None = None) -> bool:
         """Check for the usual case. False means that this recording is in the other one."""
         known = condition.constant

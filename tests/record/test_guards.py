@@ -3,7 +3,12 @@
 import collections
 import functools
 import itertools
+import json
+import math
+from datetime import timedelta
+from fractions import Fraction
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -172,3 +177,46 @@ def test_number_in_a_partial_that_is_called_twice():
 
     prep = prepare(f, functools.partial(np.multiply, 2.0))
     agrees(prep, f, functools.partial(np.multiply, 3.0))
+
+
+@pytest.mark.parametrize("backend", ["compiled", "interpreted", "dynamic"])
+@pytest.mark.parametrize(
+    ("target", "replacement", "slope"),
+    [
+        ("numpy.square", np.negative, -np.pi),
+        ("numpy.square", lambda x: 5 * x, 5 * np.pi),
+        ("numpy.linalg.norm", lambda x: 2 * x[0], 16 * np.pi),
+        ("math.pi", 3.0, 12.0),
+        ("builtins.divmod", lambda a, b: (2, 0), 8 * np.pi),
+    ],
+)
+def test_a_patched_library_is_noticed(backend, target, replacement, slope):
+    def f(x):
+        return np.square(np.linalg.norm(x)) * math.pi * divmod(1, 1)[0]
+
+    x = np.array([2.0])
+    prep = pyad.prepare_gradient(f, x, backend=backend)
+    with mock.patch(target, replacement):
+        assert prep.gradient(x) == pytest.approx(slope)
+    assert prep.gradient(x) == pytest.approx(4 * np.pi)
+
+
+@pytest.mark.filterwarnings("ignore:pyad has recorded")
+@pytest.mark.parametrize("backend", ["compiled", "interpreted", "dynamic"])
+def test_python_may_need_the_exact_value_of_a_sum(backend):
+    def f(x, weights):
+        return x[0] * float(Fraction(sum(w * w for w in weights)))
+
+    x, rng = np.ones(1), np.random.default_rng(0)
+    prep = pyad.prepare_gradient(f, x, rng.normal(size=5000), backend=backend)
+    for _ in range(4):
+        weights = rng.normal(size=5000)
+        assert prep.gradient(x, weights) == pytest.approx(f(x, weights), rel=1e-13)
+
+
+def test_the_standard_library_takes_numbers_that_have_no_derivative():
+    def f(x, seconds):
+        return x[0] * json.loads(json.dumps(seconds)) * timedelta(seconds=seconds).total_seconds()
+
+    prep = pyad.prepare_gradient(f, np.ones(1), 0.5, backend="interpreted")
+    assert [prep.gradient(np.ones(1), seconds)[0] for seconds in (0.5, 3.0)] == [0.25, 9.0]

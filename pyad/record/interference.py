@@ -1,0 +1,155 @@
+"""Noticing that an effect has changed something that `f` reads.
+
+A program takes its inputs, and tests its guards, once at the start of a call. After a callback that
+changes one of them, `f` would see the new value and the program would not, so the call must fail.
+"""
+
+from __future__ import annotations
+
+import copy
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pyad.errors import UnsupportedError
+from pyad.record import catalog
+from pyad.record.journal import Journal
+from pyad.record.sources import NO_PARENT, Access, Sources, Test, take
+
+# What may be compared for each effect, on average. All is compared at the end of the sweep.
+_ROWS_FOR_EACH, _BYTES_FOR_EACH = 100, 20_000
+
+
+@dataclass(eq=False)
+class Reads:
+    """What one recording reads from outside. It grows until `close`."""
+
+    sources: Sources
+    arrays: list[int] = field(default_factory=list)
+    """The rows of the arrays whose contents it uses."""
+    passed_on: set[int] = field(default_factory=set)
+    """The rows of the cells that `f` has only for the sake of its inner functions."""
+    is_watched: bool = False
+    """Whether any effect runs unknown code."""
+
+    def close(self) -> None:
+        """Ignore the rows that the call layer is going to add."""
+        self.sources = copy.copy(self.sources)
+        self.sources.rows, self.sources.guards = self.sources.rows[:], self.sources.guards[:]
+
+
+def watched(journal: Journal, reads: Reads, suspect: str, call: Callable[[], Any]) -> Any:
+    """`call()`, for an effect that is really happening. `suspect` is its name and place."""
+    if reads not in journal.baselines:
+        journal.baselines[reads] = _Baseline(reads, journal.args)
+    baseline = journal.baselines[reads]
+    baseline.extend()
+    baseline.suspects[suspect] = None
+    result = call()
+    baseline.compare(everything=False)
+    return result
+
+
+def conclude(journal: Journal) -> None:
+    """At the end of a forward sweep, raise if the call's effects have changed what it read."""
+    if journal.baselines:
+        with journal.real_world():
+            for baseline in journal.baselines.values():
+                baseline.compare(everything=True)
+        journal.baselines.clear()
+
+
+class _Baseline:
+    """What was read, as it stood before the first effect that could change it."""
+
+    def __init__(self, reads: Reads, args: Sequence[Any]) -> None:
+        self.suspects: dict[str, None] = {}
+        self._reads = reads
+        self._args = args
+        self._values: list[Any] = []
+        self._watched: list[int] = []
+        self._skipped: set[int] = set()
+        self._lengths: dict[int, int] = {}
+        self._checksums: list[int] = []
+        self._guards = self._bytes = 0
+        self._row_credit = self._byte_credit = 0
+
+    def extend(self) -> None:
+        """Take in what has been read since the last effect."""
+        reads, values = self._reads, self._values
+        for row in range(len(values), len(reads.sources.rows)):
+            access, parent = reads.sources.rows[row][:2]
+            values.append(self._fetch(row))
+            if row in reads.passed_on or parent in self._skipped:
+                self._skipped.add(row)
+            elif parent != NO_PARENT:
+                self._watched.append(row)
+        for row, test, _ in reads.sources.guards[self._guards :]:
+            if test is Test.LENGTH and row not in self._skipped:
+                self._lengths[row] = len(values[row])
+        self._guards = len(reads.sources.guards)
+        for row in reads.arrays[len(self._checksums) :]:
+            self._checksums.append(_checksum(values[row]))
+            self._bytes += values[row].nbytes
+
+    def compare(self, *, everything: bool) -> None:
+        self._row_credit += _ROWS_FOR_EACH
+        self._byte_credit += _BYTES_FOR_EACH
+        if everything or self._row_credit >= len(self._watched):
+            self._row_credit = 0
+            self._compare_rows()
+        if everything or self._byte_credit >= self._bytes:
+            self._byte_credit = 0
+            for row, checksum in zip(self._reads.arrays, self._checksums, strict=False):
+                if _checksum(self._values[row]) != checksum:
+                    raise self._error(row)
+
+    def _compare_rows(self) -> None:
+        rows, values = self._reads.sources.rows, self._values
+        for row in self._watched:
+            now = self._fetch(row)
+            if now is not values[row]:
+                if not _is_equivalent(now, values[row], is_fresh=rows[row].access is Access.CALL):
+                    raise self._error(row)
+                values[row] = now
+        for row, length in self._lengths.items():
+            if len(values[row]) != length:
+                raise self._error(row)
+
+    def _fetch(self, row: int) -> Any:
+        access, parent, key, _, _ = self._reads.sources.rows[row]
+        if parent == NO_PARENT:
+            return self._reads.sources.fetch(row, self._args)
+        return take(access, self._values[parent], key)
+
+    def _error(self, row: int) -> UnsupportedError:
+        *_, label, place = self._reads.sources.rows[row]
+        return UnsupportedError(
+            f"`{label}` was changed by {' or '.join(self.suspects)}, and the function reads it (at "
+            f"{place}). pyad can't follow a change that is made out of its sight.\n"
+            "Make the change in the function itself, or between calls."
+        )
+
+
+def _is_equivalent(a: Any, b: Any, *, is_fresh: bool) -> bool:
+    """`is_fresh` tells that each read may make a new object, whose parts have their own rows."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if type(a) in catalog.ATOMS:
+        return repr(a) == repr(b)
+    if isinstance(a, tuple):
+        pairs = zip(a, b, strict=False)
+        return len(a) == len(b) and all(_is_equivalent(*p, is_fresh=is_fresh) for p in pairs)
+    return is_fresh
+
+
+def _checksum(array: np.ndarray) -> int:
+    checksum = zlib.crc32(repr(array.shape).encode())
+    if array.flags.c_contiguous:
+        return zlib.crc32(array.data, checksum)
+    for chunk in np.nditer(array, ["external_loop", "buffered", "zerosize_ok"], buffersize=2**15):
+        checksum = zlib.crc32(np.ascontiguousarray(chunk).data, checksum)
+    return checksum
