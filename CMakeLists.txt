@@ -15,6 +15,13 @@ if(NOT MSVC)
     PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
+set(PYAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+if(PYAD_SANITIZE)
+  add_compile_options(-fsanitize=${PYAD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${PYAD_SANITIZE})
+endif()
+
 # The core knows nothing of Python.
 file(GLOB core_sources CONFIGURE_DEPENDS
   csrc/ir/*.cpp csrc/passes/*.cpp csrc/autodiff/*.cpp csrc/codegen/*.cpp csrc/runtime/*.cpp)

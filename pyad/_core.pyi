@@ -306,9 +306,18 @@ class Program:
     """An optimised function with its memory plan, shared by any number of caches."""
 
     def __init__(
-        self, function: Function, *, vector_bytes: int = 0, fma: bool = False, threads: int = 1
+        self,
+        function: Function,
+        *,
+        vector_bytes: int = 0,
+        fma: bool = False,
+        threads: int = 1,
+        fences: Literal["", "before", "after"] = "",
     ) -> None:
-        """With `vector_bytes` of 0 it is left unfused, for the interpreter."""
+        """With `vector_bytes` of 0 it is left unfused, for the interpreter.
+
+        `fences` puts memory that can't be touched on that side of each array in the arena.
+        """
     @property
     def function(self) -> Function: ...
     @property

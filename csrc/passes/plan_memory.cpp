@@ -40,7 +40,7 @@ class Planner {
     }
   }
 
-  MemoryPlan plan() {
+  MemoryPlan plan(Fences fences) {
     // Buffers that swap pointers keep their slots for as long as any of them lives.
     for (size_t n = 0; n < groups_.size(); ++n) lifetimes_[group(n)].include(lifetimes_[n]);
     std::vector<size_t> arrays;
@@ -58,7 +58,7 @@ class Planner {
       }
     }
     std::ranges::stable_sort(arrays, {}, [&](size_t n) { return lifetimes_[group(n)].begin; });
-    place(arrays);
+    fences == Fences::None ? place(arrays) : place_by_fences(arrays, fences);
     return std::move(plan_);
   }
 
@@ -141,6 +141,22 @@ class Planner {
     }
   }
 
+  void place_by_fences(const std::vector<size_t>& arrays, Fences side) {
+    auto add_fence = [&] {
+      plan_.fences.push_back((plan_.arena_bytes + kFenceBytes - 1) / kFenceBytes * kFenceBytes);
+      plan_.arena_bytes = std::min(plan_.fences.back() + kFenceBytes, kTooLarge);
+    };
+    add_fence();
+    for (size_t n : arrays) {
+      Placement& placement = plan_.placements.at(plan_.buffers[n]);
+      const int64_t bytes = plan_.buffers[n]->bytes();
+      placement.offset = std::exchange(plan_.arena_bytes, plan_.arena_bytes + bytes);
+      placement.alias_class = group(n);
+      add_fence();
+      if (side == Fences::After) placement.offset = plan_.fences.back() - bytes;
+    }
+  }
+
   const Census census_;
   MemoryPlan plan_;
   std::vector<Span> lifetimes_;
@@ -150,6 +166,8 @@ class Planner {
 
 }  // namespace
 
-MemoryPlan plan_memory(const Function& function) { return Planner(function).plan(); }
+MemoryPlan plan_memory(const Function& function, Fences fences) {
+  return Planner(function).plan(fences);
+}
 
 }  // namespace pyad::passes

@@ -17,9 +17,17 @@ struct MemoryPlan {
   std::vector<ir::Buffer> buffers;  ///< by number
   ir::BufferMap<Placement> placements;
   int64_t arena_bytes = 0;
+  std::vector<int64_t> fences;  ///< the offsets of blocks that no run may touch
 };
 
+/// A multiple of the size of a page, on any system.
+inline constexpr int64_t kFenceBytes = 1 << 16;
+
+/// For checking generated code: the side on which each array touches a fence.
+enum class Fences { None, Before, After };
+
 /// Lays out one arena, in which buffers share a slot when their lifetimes don't overlap.
-[[nodiscard]] MemoryPlan plan_memory(const ir::Function& function);
+/// With fences, none shares.
+[[nodiscard]] MemoryPlan plan_memory(const ir::Function& function, Fences fences);
 
 }  // namespace pyad::passes

@@ -24,9 +24,13 @@ using Positions = std::vector<size_t>;
 using Indices = py::array_t<int64_t, py::array::c_style | py::array::forcecast>;
 
 struct TargetedProgram : runtime::Program {
-  TargetedProgram(Function function, int vector_bytes, bool fma, int threads)
+  TargetedProgram(Function function, int vector_bytes, bool fma, int threads,
+                  std::string_view fences = "")
       : Program(std::move(function),
-                {.fuse = vector_bytes > 0, .threads = threads, .matmul = numpy_matmul()}),
+                {.fuse = vector_bytes > 0, .threads = threads, .matmul = numpy_matmul()},
+                fences == "before"  ? passes::Fences::Before
+                : fences == "after" ? passes::Fences::After
+                                    : passes::Fences::None),
         target{vector_bytes, fma} {}
 
   codegen::Target target;
@@ -229,8 +233,8 @@ void bind_programs(py::module_& module) {
       .def("__str__", [](const Function& function) { return print(function); });
 
   py::class_<TargetedProgram, std::shared_ptr<TargetedProgram>>(module, "Program")
-      .def(py::init<Function, int, bool, int>(), "function"_a, py::kw_only(), "vector_bytes"_a = 0,
-           "fma"_a = false, "threads"_a = 1)
+      .def(py::init<Function, int, bool, int, std::string_view>(), "function"_a, py::kw_only(),
+           "vector_bytes"_a = 0, "fma"_a = false, "threads"_a = 1, "fences"_a = "")
       .def_property_readonly("function", [](const TargetedProgram& p) { return p.function(); })
       .def_property_readonly("arena_bytes",
                              [](const TargetedProgram& p) { return p.plan().arena_bytes; })

@@ -33,11 +33,16 @@ void deliver_strided(const T*& from, std::byte* to, std::span<const int64_t> sha
   }
 }
 
+Allocation arena_for(const passes::MemoryPlan& plan) {
+  if (plan.fences.empty()) return Allocation(plan.arena_bytes);
+  return Allocation::fenced(plan.arena_bytes, plan.fences, passes::kFenceBytes);
+}
+
 }  // namespace
 
 Cache::Cache(std::shared_ptr<const Program> program)
     : program_(std::move(program)),
-      arena_(program_->plan().arena_bytes),
+      arena_(arena_for(program_->plan())),
       scratch_(program_->scratch_bytes()) {
   const passes::MemoryPlan& plan = program_->plan();
   frame_.resize(plan.buffers.size());

@@ -2,58 +2,9 @@
 
 #include "ir/linear.h"
 
-#ifdef __linux__
-#include <sys/mman.h>
-#include <unistd.h>
-#endif
-
 namespace pyad::runtime {
 
 using namespace ir;
-
-namespace {
-
-constexpr size_t kAlignment = 64;
-
-std::byte* align_up(void* address, uintptr_t alignment) {
-  const auto bits = reinterpret_cast<uintptr_t>(address);
-  return static_cast<std::byte*>(address) + (alignment - bits % alignment) % alignment;
-}
-
-/// A long tape is swept once in each direction, and small pages would miss the TLB all the way.
-void prefer_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] int64_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr int64_t kHugePage = 2 << 20;
-  if (bytes < 2 * kHugePage) return;
-  // The advice covers the block's whole mapping: one that it split could not be remapped.
-  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-  std::byte* first = align_up(data + 1, page) - page;
-  madvise(first, static_cast<size_t>(data + bytes - first), MADV_HUGEPAGE);
-#endif
-}
-
-}  // namespace
-
-Allocation::Allocation(int64_t bytes) : bytes_(bytes) {
-  block_.reset(std::calloc(static_cast<size_t>(bytes) + kAlignment, 1));
-  if (!block_) throw std::bad_alloc();
-  data_ = align_up(block_.get(), kAlignment);
-  prefer_huge_pages(data_, bytes);
-}
-
-void Allocation::enlarge(int64_t bytes) {
-  // A large block is remapped, so the old and the new never take memory together.
-  const ptrdiff_t old_padding = data_ - static_cast<std::byte*>(block_.get());
-  void* moved = std::realloc(block_.get(), static_cast<size_t>(bytes) + kAlignment);
-  if (!moved) throw std::bad_alloc();
-  std::ignore = block_.release();
-  block_.reset(moved);
-  data_ = align_up(moved, kAlignment);
-  std::byte* contents = static_cast<std::byte*>(moved) + old_padding;
-  if (contents != data_) std::memmove(data_, contents, static_cast<size_t>(bytes_));
-  bytes_ = bytes;
-  prefer_huge_pages(data_, bytes);
-}
 
 CallSite::CallSite(const Call& call) : routine(call.routine), input_count(call.inputs.size()) {
   std::vector<View> views = call.inputs;

@@ -1,31 +1,12 @@
 #pragma once
 
-#include <cstdlib>
 #include <exception>
 
 #include "ir/statement.h"
 #include "pyad.h"
+#include "runtime/allocation.h"
 
 namespace pyad::runtime {
-
-/// Zeroed, cache-aligned memory whose pages are mapped only once they are touched.
-class Allocation {
- public:
-  Allocation() = default;
-  /// Throws std::bad_alloc.
-  explicit Allocation(int64_t bytes);
-
-  /// Keeps the contents, and leaves the new bytes undefined.
-  void enlarge(int64_t bytes);
-
-  [[nodiscard]] std::byte* data() const { return data_; }
-  [[nodiscard]] int64_t bytes() const { return bytes_; }
-
- private:
-  std::unique_ptr<void, decltype(&std::free)> block_{nullptr, std::free};
-  std::byte* data_ = nullptr;
-  int64_t bytes_ = 0;
-};
 
 /// The growing tapes have reached `Frame::tape_limit`.
 class TapeLimitReached : public std::exception {

@@ -9,9 +9,9 @@ namespace pyad::runtime {
 
 using namespace ir;
 
-Program::Program(Function function, const passes::Options& options)
+Program::Program(Function function, const passes::Options& options, passes::Fences fences)
     : function_(passes::optimise(std::move(function), options)),
-      plan_(passes::plan_memory(function_)) {
+      plan_(passes::plan_memory(function_, fences)) {
   for_each_statement(function_, [&](const Statement& statement) {
     if (const auto* call = statement.as<Call>()) call_sites_.emplace_back(*call);
   });

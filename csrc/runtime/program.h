@@ -14,7 +14,7 @@ class Program {
   /// The signature of an entry in generated code.
   using Entry = int64_t (*)(void** pointers, std::byte* arena, const int64_t* rows, Frame* frame);
 
-  Program(ir::Function function, const passes::Options& options);
+  Program(ir::Function function, const passes::Options& options, passes::Fences fences);
 
   [[nodiscard]] const ir::Function& function() const { return function_; }
   [[nodiscard]] const passes::MemoryPlan& plan() const { return plan_; }

@@ -8,8 +8,10 @@ directional derivative. To try many more than the suite does:
 
 import sys
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from fences import SIDES, fenced
 
 from pyad import _core as core
 from pyad import jit
@@ -468,21 +470,26 @@ class Emitter:
                 self.loop(*parts)
 
 
-def compiled_for(vector_bytes, fma):
+def compiled_for(vector_bytes=None, fma=True, threads=1):
     """LLVM maps vectors of any width onto the host's."""
-    return lambda f: jit.linked(
-        core.Program(f, vector_bytes=vector_bytes, fma=fma and jit.host().fma)
-    )
+
+    def program(function, **options):
+        width, has_fma = vector_bytes or jit.host().vector_bytes, fma and jit.host().fma
+        return jit.linked(
+            core.Program(function, vector_bytes=width, fma=has_fma, threads=threads, **options)
+        )
+
+    return program
 
 
 CONFIGURATIONS = {
     "interpreted": core.Program,
-    "fused": lambda f: core.Program(f, vector_bytes=64),
-    "compiled": lambda f: jit.program_for(f, True),
-    "threaded": lambda f: jit.program_for(f, True, threads=3),
+    "fused": partial(core.Program, vector_bytes=64),
+    "compiled": compiled_for(),
+    "threaded": compiled_for(threads=3),
     "128-bit": compiled_for(16, fma=False),
-    "256-bit": compiled_for(32, fma=True),
-    "512-bit": compiled_for(64, fma=True),
+    "256-bit": compiled_for(32),
+    "512-bit": compiled_for(64),
 }
 
 
@@ -496,11 +503,13 @@ def check(seed, configuration, forward_mode=False, levels=0):
         derived = function.tangent(wrt, outputs)
     else:
         derived = function.adjoint(wrt, outputs, levels=levels, budget=4 ** (seed % 9))
-    cache = core.Cache(CONFIGURATIONS[configuration](derived))
+    # A fenced arena shares no slots, so a third of the programs keep the usual plan.
+    side = SIDES[seed // 3 % 2]
+    cache = core.Cache(CONFIGURATIONS[configuration](derived, fences=side if seed % 3 else ""))
     rng, compared = np.random.default_rng(seed), 0
 
     def draw(names):
-        return {name: np.array(rng.uniform(-1, 1, program.shapes[name])) for name in names}
+        return {name: fenced(rng.uniform(-1, 1, program.shapes[name]), side) for name in names}
 
     for shortfall in (1, 0, 6):
         x, v = draw(program.inputs), draw(program.wrt)

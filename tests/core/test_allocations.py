@@ -57,6 +57,7 @@ def counting_allocator(tmp_path_factory):
     return library
 
 
+@pytest.mark.own_allocator
 @pytest.mark.parametrize(
     "case", [("compiled", 1, True), ("compiled", 2, False), ("interpreted", 1, True)], ids=str
 )
