@@ -34,7 +34,7 @@ from pyad.library.slicing import along
 from pyad.tracing.arrays import Array, compute
 from pyad.tracing.elements import BOOL, FLOAT, INT, as_expr, convert, real
 from pyad.tracing.registry import implements, method
-from pyad.tracing.trace import current
+from pyad.tracing.trace import current, unsupported
 
 
 def _indices(value: Any) -> Array:
@@ -91,11 +91,8 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 @implements(np.put_along_axis)
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     if axis is None:
-        flat = fixed(arr).flatten()
-        put_along_axis(flat, indices, values, 0)
-        copyto(arr, flat.reshape(arr.shape))
-    else:
-        as_array(arr)[_along_axis(arr, indices, axis)] = values
+        raise unsupported("`put_along_axis` with `axis=None`", "Use np.put.")
+    as_array(arr)[_along_axis(arr, indices, axis)] = values
 
 
 @implements(np.ix_)

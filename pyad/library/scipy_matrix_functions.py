@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+from numpy.linalg import LinAlgError
 
 from pyad.library import linalg
 from pyad.library.creation import eye, zeros_like
 from pyad.library.elementwise import stop_gradient
 from pyad.library.linalg import common_dtype, is_real, matrices
+from pyad.library.native import in_python
 from pyad.library.routines import routine, with_rules
 from pyad.library.scipy_solve import checked, one_matrix
 from pyad.library.systems import adjoint
@@ -87,3 +89,35 @@ def solve_discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Any:
     identity = eye(len(x), dtype=x.dtype)
     damping = linalg.inv(x + identity)
     return solve_continuous_lyapunov(damping @ (x - identity), -2 * damping @ q @ adjoint(damping))
+
+
+def _riccati(solver: Callable[..., Any], *, is_discrete: bool) -> Callable[..., Any]:
+    """The solution changes as that of a Lyapunov equation in the closed loop."""
+
+    def solve(a: Any, b: Any, q: Any, r: Any) -> Any:
+        return in_python(solver.__name__, solver, [a, b, q, r], [(a.shape, a.dtype)])
+
+    def pushforward(a: Any, b: Any, q: Any, r: Any, x: Any, *changes: Any) -> Any:
+        (da, db, dq, dr), pull = changes, adjoint(b) @ x
+        gain = linalg.solve(r + pull @ b, pull @ a) if is_discrete else linalg.solve(r, pull)
+        back = adjoint(a - b @ gain)
+        half = (back @ x if is_discrete else x) @ (da - db @ gain)
+        source = half + adjoint(half) + dq + adjoint(gain) @ dr @ gain
+        if is_discrete:
+            return solve_discrete_lyapunov(back, source)
+        return solve_continuous_lyapunov(back, -source)
+
+    def implementation(a: Any, b: Any, q: Any, r: Any) -> Any:
+        given = [np.atleast_2d(x) for x in checked(True, a, b, q, r)]
+        n, m = one_matrix(given[1], square=False).shape
+        if [x.shape for x in given] != [(n, n), (n, m), (n, n), (m, m)]:
+            raise ValueError("the shapes of a, b, q and r don't match")
+        doubles = [x.astype(np.promote_types(x.dtype, float)) for x in given]
+        fails = (LinAlgError, "Failed to find a finite solution.")
+        return with_rules(solver.__name__, solve, doubles, pushforward, fails=fails)[0]
+
+    return implementation
+
+
+for _solver in (scipy.linalg.solve_continuous_are, scipy.linalg.solve_discrete_are):
+    implements(_solver)(_riccati(_solver, is_discrete=_solver is scipy.linalg.solve_discrete_are))

@@ -1,4 +1,4 @@
-"""The convolutions of `scipy.signal`, and its recursive filter."""
+"""The convolutions and spectra of `scipy.signal`. It also loads the recursive filters."""
 
 from __future__ import annotations
 
@@ -7,19 +7,24 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
+from pyad.library import scipy_signal_filters  # noqa: F401
 from pyad.library.calculus import correlated
-from pyad.library.creation import zeros
+from pyad.library.creation import counting
+from pyad.library.fft import fftfreq, rfftfreq
 from pyad.library.operands import (
-    as_array,
-    each_below,
     fixed,
     inexact,
+    known_int,
     operand,
     promoted,
     some_axes,
 )
-from pyad.library.shaping import moveaxis
+from pyad.library.passive import concrete_tree
+from pyad.library.scipy_ndimage import correlate1d
+from pyad.library.shaping import moveaxis, windows
 from pyad.library.slicing import along
+from pyad.library.statistics import squared_size
+from pyad.tracing.arrays import constant
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
 
@@ -111,18 +116,92 @@ def correlate2d(
     return np.flip(convolve2d(np.flip(x), kernel.conj(), mode, boundary, fillvalue)).copy()
 
 
-@implements(signal.lfilter)
-def lfilter(b: Any, a: Any, x: Any, axis: Any = -1) -> Any:
-    forward, feedback = (fixed(np.atleast_1d(as_array(c))) for c in (b, a))
-    samples = moveaxis(fixed(x), axis, -1)
-    dtype = inexact(promoted(forward, feedback, samples))
-    weights = (forward / feedback[0]).astype(dtype)[(*[None] * (samples.ndim - 1), ...)]
-    n, order = samples.shape[-1], len(feedback) - 1
-    y = zeros((*samples.shape[:-1], order + n), dtype)
-    if samples.size:
-        y[..., order:] = _convolve(fixed(samples, dtype), weights, "full")[..., :n]
-    if samples.size and order:
-        recent = feedback[:0:-1] / feedback[0]
-        with each_below(n) as k:
-            y[..., k + order] -= y[..., k : k + order] @ recent
-    return moveaxis(y[..., order:].copy(), -1, axis)
+def _rows(x: Any, axis: Any) -> Any:
+    return moveaxis(fixed(x, inexact(operand(x).dtype)), axis, -1)
+
+
+@implements(signal.savgol_filter)
+def savgol_filter(
+    x: Any,
+    window_length: Any,
+    polyorder: Any,
+    deriv: Any = 0,
+    delta: Any = 1.0,
+    axis: Any = -1,
+    mode: str = "interp",
+    cval: Any = 0.0,
+) -> Any:
+    design = concrete_tree((window_length, polyorder, deriv, delta), "the design of a filter")
+    rows, width = _rows(x, axis), design[0]
+    if width % 2 == 0 or rows.dtype.kind == "c" or (mode == "interp" and width > rows.shape[-1]):
+        raise unsupported("`savgol_filter` of complex data, or with an even or overlong window")
+    weights = constant(signal.savgol_coeffs(*design)[::-1])
+    y = correlate1d(rows, weights, -1, None, "constant" if mode == "interp" else mode, cval)
+    if mode == "interp" and (half := width // 2):
+        fit = constant(signal.savgol_filter(np.eye(width), *design))
+        y[..., :half] = rows[..., :width] @ fit[:, :half]
+        y[..., -half:] = rows[..., -width:] @ fit[:, -half:]
+    return moveaxis(y, -1, axis)
+
+
+@implements(signal.detrend)
+def without_trend(data: Any, axis: Any = -1, type: str = "linear") -> Any:
+    if type not in ("linear", "l", "constant", "c"):
+        raise ValueError("Trend type must be 'linear' or 'constant'.")
+    rows = _rows(data, axis)
+    rest, n = rows - rows.mean(-1, keepdims=True), rows.shape[-1]
+    if type.startswith("l") and n > 1:
+        ramp = counting(n, rows.real.dtype) - (n - 1) / 2
+        rest -= (rest @ ramp / (ramp @ ramp))[..., None] * ramp
+    return moveaxis(rest, -1, axis)
+
+
+def _doubled(modes: Any, n: int) -> Any:
+    """The modes from zero upwards, each with the share of its conjugate."""
+    modes[..., 1 : (n + 1) // 2] *= 2
+    return modes
+
+
+@implements(signal.hilbert)
+def hilbert(x: Any, N: Any = None, axis: Any = -1) -> Any:
+    rows = _rows(x, axis)
+    if rows.dtype.kind == "c":
+        raise ValueError("x must be real.")
+    n = rows.shape[-1] if N is None else known_int(N)
+    return moveaxis(np.fft.ifft(_doubled(np.fft.rfft(rows, n), n), n), -1, axis)
+
+
+@implements(signal.welch)
+def welch(
+    x: Any,
+    fs: Any = 1.0,
+    window: Any = "hann",
+    nperseg: Any = None,
+    noverlap: Any = None,
+    nfft: Any = None,
+    detrend: Any = "constant",
+    return_onesided: bool = True,
+    scaling: str = "density",
+    axis: Any = -1,
+) -> Any:
+    rows = _rows(x, axis)
+    if isinstance(window, (str, tuple)):
+        width = min(256 if nperseg is None else known_int(nperseg), rows.shape[-1])
+        window = constant(signal.get_window(concrete_tree(window, "a window's shape"), width))
+    taper = fixed(window, rows.real.dtype)
+    step = len(taper) - (len(taper) // 2 if noverlap is None else known_int(noverlap))
+    n = len(taper) if nfft is None else known_int(nfft)
+    is_valid = step > 0 and n >= len(taper) and scaling in ("density", "spectrum")
+    if not is_valid or callable(detrend) or not rows.size:
+        raise unsupported("`welch` with these settings")
+    segments = windows(rows, len(taper), -1)[..., ::step, :]
+    segments = taper * (without_trend(segments, type=detrend) if detrend else segments)
+    if return_onesided and rows.dtype.kind != "c":
+        frequencies, power = (
+            rfftfreq(n, 1 / fs),
+            _doubled(squared_size(np.fft.rfft(segments, n)), n),
+        )
+    else:
+        frequencies, power = fftfreq(n, 1 / fs), squared_size(np.fft.fft(segments, n))
+    scale = fs * (taper @ taper) if scaling == "density" else taper.sum() ** 2
+    return frequencies, moveaxis((power.mean(-2) / scale).astype(taper.dtype), -1, axis)

@@ -5,6 +5,8 @@ import math
 import operator
 import random
 import warnings
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -156,3 +158,24 @@ def test_tracer_that_outlives_its_recording_says_so():
             use()
         with Trace("g"), pytest.raises(pyad.UnsupportedError, match="outside its recording"):
             use()
+
+
+WITH_NO_DERIVATIVE = [
+    lambda s, w, n: float(Fraction(n, 3) + n) + (Fraction(1, 2) < s),
+    lambda s, w, n: float(Decimal(n) * n),
+    lambda s, w, n: s.as_integer_ratio()[0] / 1e15 + len(s.hex()),
+    lambda s, w, n: n.bit_length() + n.numerator,
+    lambda s, w, n: w.tobytes()[0] + w.byteswap().byteswap().sum(),
+    lambda s, w, n: float(w.astype(np.float16).sum()),
+]
+
+
+@pytest.mark.filterwarnings("ignore:pyad has recorded")
+@pytest.mark.parametrize("factor", WITH_NO_DERIVATIVE)
+def test_any_method_or_operand_is_taken_on_data_with_no_derivative(factor):
+    contexts = [(0.7, np.array([0.3, 0.9]), 2), (0.4, np.array([0.1, 0.6]), 5)]
+    prep = pyad.prepare_gradient(
+        lambda x, *c: x * factor(*c), 1.0, *contexts[0], backend="interpreted"
+    )
+    for context in contexts:
+        assert prep.gradient(1.0, *context) == pytest.approx(factor(*context))

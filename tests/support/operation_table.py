@@ -42,7 +42,7 @@ TABLE = {
         A ** 2, A ** 3, P ** -1, P ** 0.5, P ** 1.7, 2 ** A, P ** B, P ** s, A ** n, A ** 0
         A // P, A % P, divmod(A, 0.7), np.fmod(A, P), np.modf(A), np.ldexp(v, K)
         np.frexp(v.real), np.i0(9 * v.real), np.divmod(v.real, 0.7, out=(w.real, None)), v[0] * Fraction(1, 3), Fraction(2, 3) / s
-        A * np.float32(2), A * np.float64(2), v[0] * w[1], v[0] * s, v[0] * A, v * 10**20
+        A * np.float32(2), A * np.float64(2), v[0] * w[1], v[0] * s, v[0] * A, v * 10**20 / 1e20
         A < B, A <= 0, A == A, A != B, A > v, 0 >= A
         K + I, K * n, K // 2, K % 3, K / I[0], K ** 2, -K, abs(K), K << 1, K >> 1, K & 6, K | I, ~K
         m & (v > 0), m | (v > 0), m ^ m, ~m, m + m, m * m, m * 2, K.astype(np.int8) + 1, K < 10**10
@@ -69,7 +69,7 @@ TABLE = {
         np.add(A, B, order="F"), np.multiply(v, 2.5, out=K, casting="unsafe")
         np.subtract.outer(u, v), np.multiply.outer(A, u)
         np.clip(A, -1, 1), A.clip(0), A.clip(max=v), np.clip(A, B - 0.5, B + 0.5, out=P)
-        np.round(A, 1), A.round(), K.round(-1), np.sinc(A), np.sinc(A / 100), np.nan_to_num(A)
+        np.round(v, 1), A.round(), K.round(-1), np.sinc(A), np.sinc(A / 100), np.nan_to_num(A)
         np.isclose(A, A + 1e-9), np.allclose(A, B), np.array_equal(v, v), np.angle(A), np.isreal(A)
         np.where(A.real > 0, A, B), np.where(m, 1.0, v), np.where(m, K, 0), np.where(z, s, 1)
         np.emath.sqrt(v), np.emath.log(p), np.emath.power(v, 2), np.real_if_close(v + 0j)
@@ -132,7 +132,7 @@ TABLE = {
         np.take(A, I), A.take(I, axis=1), v.take(K, mode="wrap"), v.take(K, mode="clip"), v.take(n)
         np.put(A, I, v); np.putmask(v, m, w); np.place(p, m, [s, 2]); A, v, p
         i = A.real.argsort(1); np.put_along_axis(B, i[:, :1], s, 1); np.take_along_axis(A, i, 1), B
-        np.put_along_axis(A, I[:2], s, None); np.fill_diagonal(C, v[:3], wrap=True); A, C
+        np.fill_diagonal(C, v[:3], wrap=True); C
         np.nonzero(A.real > 0), np.where(m), np.flatnonzero(m), np.argwhere(A.real > 0)
         np.compress(m, A, axis=1), np.extract(A.real > 0, B), np.count_nonzero(A.real > 0, axis=0)
         np.unravel_index(A.real.argmax(), A.shape), np.ravel_multi_index((J, J), (2, 3))
@@ -318,6 +318,7 @@ TABLE = {
         A[2] = A[2].real + 9; f = sl.cholesky_banded(A); f, sl.cho_solve_banded((f, False), v), sl.cholesky_banded(A[::-1], lower=True)
         M += 3 * np.eye(4); sl.sqrtm(M), sl.solve_sylvester(M, M[:2, :2], C), sl.solve_continuous_lyapunov(M, W[0])
         sl.solve_discrete_lyapunov(M / 2, W[0]), sl.hankel(v, x), sl.solve_toeplitz(v + [9, 0, 0, 0], w), sl.pinvh(M + 3 * np.eye(4))
+        Q, R = np.diag(p.real), np.eye(2) + C.conj().T @ C; sl.solve_continuous_are(M, C, Q, R), sl.solve_discrete_are(M, C, Q, R)
         sl.qr(M), sl.qr(C, mode="r"), sl.pinv(A, atol=1e-9), sl.lstsq(C, v, lapack_driver="gelsy")[0]
         A[2] += 9; sl.solveh_banded(A, v), sl.solveh_banded(A[::-1], C, lower=True)
         sl.pinv(C), sl.qr(C, mode="economic"), sl.lstsq(C, v), sl.circulant(v)
@@ -342,6 +343,11 @@ TABLE = {
         [sg.fftconvolve(M, C[:, :1] * v[:3], mode, axes=1) for mode in ("full", "same", "valid")], sg.fftconvolve(v[None], M, "same", 1)
         sg.correlate2d(M, C), sg.correlate2d(M, C[:2], "same", "symm"), sg.correlate2d(M, C, "valid")
         sg.lfilter(v, [2, s, 0.1], x), sg.lfilter(w[:2], 2, A, axis=0)
+        sg.lfilter(v, [2, s, 0.1], x, zi=w[:3]), sg.lfilter(q[:2], [1, s], C, 0, C[:1]), sg.lfilter(v, [1, s], w[:2], zi=q[:3])
+        sos = np.insert(L[:2, :5], 3, 1, 1); sg.sosfilt(sos, x), sg.sosfilt(sos, M, 1, W[:, :, :2]), sg.sosfiltfilt(sos, L[:2].ravel())
+        sg.filtfilt(q[:2], [2, s], x), sg.filtfilt(v, [2, s], L[:, :2], 0, "even", 3), sg.filtfilt(v, [1, s], x, padtype=None)
+        L = L.real; sg.savgol_filter(L[:2], 5, 2), sg.savgol_filter(L[0], 7, 3, 1, 0.5, mode="mirror"), sg.hilbert(x.real), sg.hilbert(M.real, 6, 0)
+        sg.detrend(x), sg.detrend(M, 0, "constant"), sg.welch(L.ravel(), 2.0, nperseg=16), sg.welch(L, 1, p.real, nfft=5, detrend="linear", scaling="spectrum", axis=0)
         sg.fftconvolve(np.tile(x, 50), np.tile(v, 70), "valid") / 100
     """,
     "scipy.sparse": """
