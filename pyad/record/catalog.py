@@ -59,7 +59,7 @@ PURE = {
     "posixpath.join", "posixpath.basename", "posixpath.dirname", "posixpath.splitext",
     "ntpath.join", "ntpath.basename", "ntpath.dirname", "ntpath.splitext", "posix.fspath",
     "json.loads", "pathlib.Path", "pathlib.PurePath",
-    "numpy.errstate", "argparse.Namespace",
+    "numpy.errstate", "argparse.Namespace", "datetime.date", "datetime.datetime",
 }  # fmt: skip
 
 CLOCKS = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import random
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType, MethodType
@@ -12,8 +13,9 @@ import numpy as np
 
 from pyad.library.passive import replaced
 from pyad.record import catalog, lists
+from pyad.record.effects import GENERATORS, HandleMethod
 from pyad.record.signals import Restart
-from pyad.substitutes import CannotSubstitute, stacked, substitute_for
+from pyad.substitutes import CannotSubstitute, draws, stacked, substitute_for
 from pyad.tracing import concrete
 
 if TYPE_CHECKING:
@@ -28,13 +30,29 @@ def or_substitute(
         return original
     if function is stacked:
         return partial(_stacked, follower)
-    substitute = substitute_for(function)
-    return partial(_call, follower, original, substitute) if substitute else original
+    substitute = _for_a_draw(function, original) or substitute_for(function)
+    return partial(_call, follower, function, original, substitute) if substitute else original
 
 
-def _call(follower: Follower, original: Any, substitute: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _name(function: Any) -> str:
+    return function.name if type(function) is HandleMethod else catalog.full_name(function)
+
+
+def _for_a_draw(function: Any, original: Any) -> Any:
+    is_handle = type(function) is HandleMethod
+    generator = function.handle.sample if is_handle else getattr(function, "__self__", None)
+    if not isinstance(generator, GENERATORS):
+        return None
+    table = draws.OF_PYTHON if isinstance(generator, random.Random) else draws.OF_NUMPY
+    found = table.get(_name(function).rpartition(".")[2])
+    return found and partial(found, original)
+
+
+def _call(
+    follower: Follower, function: Any, original: Any, substitute: Any, /, *args: Any, **kwargs: Any
+) -> Any:
     follower.locate()
-    call = follower.place, substitute
+    call = follower.place, _name(function)
     if call not in follower.lessons.substituted:
         try:
             given = partial(_given, follower)
@@ -47,9 +65,7 @@ def _call(follower: Follower, original: Any, substitute: Any, /, *args: Any, **k
     try:
         inspect.signature(substitute).bind(*args, **kwargs)
     except TypeError as error:
-        raise _refusal(
-            follower, f"`{substitute.__name__}` with these arguments ({error})"
-        ) from None
+        raise _refusal(follower, f"`{call[1]}` with these arguments ({error})") from None
     try:
         return follower.hooks.call(substitute)(*args, **kwargs)
     except CannotSubstitute as error:

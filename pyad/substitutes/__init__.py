@@ -10,6 +10,7 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ _MODULES = {
     "numpy.polynomial": ["polynomials"],
     "scipy.integrate": ["initial_values", "quadrature"],
     "scipy.optimize": ["scalar_roots", "vector_roots"],
+    "scipy.stats": ["distributions"],
     "statistics": ["averages"],
 }
 
@@ -30,9 +32,20 @@ class CannotSubstitute(Exception):
     """A substitute can't give what the original would. Its text ends "pyad can't follow ..."."""
 
 
+class Result(SimpleNamespace):
+    """What a solver gives. Like SciPy's, its fields are both attributes and items."""
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
+
+
 def substitute_for(function: Any) -> Callable[..., Any] | None:
     """What may take the place of a library's function or class."""
     name = getattr(function, "__name__", "")
+    owner = getattr(function, "__self__", function)
+    if type(owner).__module__.startswith("scipy.stats."):
+        distributions = importlib.import_module(f"{__name__}.distributions")
+        return distributions.substitute_for_method(owner, name or "__call__")
     for package, modules in _MODULES.items():
         if getattr(sys.modules.get(package), "__dict__", {}).get(name) is function:
             for here in modules:

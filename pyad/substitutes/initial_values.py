@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from pyad.substitutes import CannotSubstitute, stacked
+from pyad.substitutes import CannotSubstitute, Result, stacked
+from pyad.substitutes.radau import integrate_stiff_until
 from pyad.substitutes.runge_kutta import PAIRS, Control, Trajectory, integrate_until
 from pyad.substitutes.scalar_roots import brentq
 
@@ -20,7 +20,9 @@ _MESSAGES = (
 )
 # Near an equilibrium the error is zero whatever the step, but the derivative's error is not.
 _FEWEST_STEPS = 200
-_MOST_STEPS = 1_000_000
+_MOST_EXPLICIT_STEPS = 20_000
+_IMPLICIT = ("Radau", "BDF", "LSODA")
+_LOOSEST_RTOL = 1e-6
 
 
 def solve_ivp(
@@ -38,29 +40,36 @@ def solve_ivp(
     atol: Any = 1e-6,
     max_step: Any = np.inf,
     first_step: Any = None,
+    jac: Any = None,
+    jac_sparsity: Any = None,
 ) -> Any:
-    """SciPy's own steps, so that the result agrees up to rounding."""
-    if method not in PAIRS:
-        raise CannotSubstitute(f"`solve_ivp` with the method {method!r}, only {', '.join(PAIRS)}")
+    """An explicit method takes SciPy's own steps, so that the result agrees up to rounding."""
+    if method not in PAIRS and method not in _IMPLICIT:
+        raise CannotSubstitute(f"`solve_ivp` with the method {method!r}")
+    if method in _IMPLICIT and np.any(rtol > _LOOSEST_RTOL):
+        raise CannotSubstitute(
+            f"`solve_ivp` with the method {method!r} and an `rtol` above {_LOOSEST_RTOL}. It takes "
+            "other steps than SciPy does, so the two agree only as far as both are accurate"
+        )
     args, y0 = () if args is None else tuple(args), np.asarray(y0)
     y0 = np.asarray(y0, complex if np.iscomplexobj(y0) else float)
     start, end = t_span
-    if y0.ndim != 1 or not max_step > 0:
-        raise CannotSubstitute("`solve_ivp` with this `y0` or `max_step`")
+    if y0.ndim != 1 or not max_step > 0 or start == end:
+        raise CannotSubstitute("`solve_ivp` with this `y0`, `max_step` or `t_span`")
 
     def rates(t: Any, y: Any) -> Any:
         return np.asarray(fun(t, y[:, None] if vectorized else y, *args), y0.dtype).ravel()
 
     watched = _Events([events] if callable(events) else events or (), args, start, y0)
-    path = integrate_until(
-        watched.is_over,
-        rates,
-        (start, end),
-        y0,
-        PAIRS[method],
-        Control(rtol, np.asarray(atol), max_step, first_step),
-        is_dense=dense_output or t_eval is not None or events is not None,
-    )
+    control = Control(rtol, np.asarray(atol), max_step, first_step)
+    if method in _IMPLICIT:
+        control.max_step = min(max_step, abs(end - start) / _FEWEST_STEPS)
+        path = integrate_stiff_until(watched.is_over, rates, (start, end), y0, control)
+    else:
+        is_dense = dense_output or t_eval is not None or events is not None
+        path = integrate_until(
+            watched.is_over, rates, (start, end), y0, PAIRS[method], control, is_dense=is_dense
+        )
     t, y, status, t_events, y_events = path.times, path.states.T, 0, None, None
     if events is not None:
         t_events, stop = watched.times(path)
@@ -72,7 +81,7 @@ def solve_ivp(
         wanted = _in_order(np.array(t_eval), start, end)
         t = wanted[(t[-1] - wanted) * (end - start) >= 0] if status else wanted
         y = path(t)
-    return SimpleNamespace(
+    return Result(
         t=t,
         y=y,
         sol=path if dense_output else None,
@@ -100,7 +109,7 @@ def odeint(
     mxstep: Any = 0,
     tfirst: bool = False,
 ) -> Any:
-    """An explicit pair, at a hundredth of the tolerances, in place of LSODA."""
+    """In place of LSODA: an explicit pair, or Radau's method if that takes too many steps."""
     t, y0 = np.asarray(t, float), np.array(y0, float, ndmin=1)
     _in_order(t, t[0], t[-1], strictly=False)
     longest, steps = abs(t[-1] - t[0]) / _FEWEST_STEPS, np.zeros(1, int)
@@ -109,16 +118,17 @@ def odeint(
     def rates(t: Any, y: Any) -> Any:
         return np.asarray(func(t, y, *args) if tfirst else func(y, t, *args), float).ravel()
 
-    def is_over(t: Any, y: Any) -> bool:
+    def seems_stiff(t: Any, y: Any) -> Any:
         steps[0] += 1
-        if steps[0] > _MOST_STEPS:
-            raise CannotSubstitute(
-                f"`odeint` on a system so stiff as to need {_MOST_STEPS:,} steps"
-            )
-        return False
+        return steps[0] >= _MOST_EXPLICIT_STEPS
 
+    if t[0] == t[-1]:
+        return np.tile(y0, (len(t), 1))
     control = Control(rtol, atol, min(longest, hmax) if hmax > 0 else longest, is_held=True)
-    path = integrate_until(is_over, rates, (t[0], t[-1]), y0, PAIRS["RK45"], control, is_dense=True)
+    span = t[0], t[-1]
+    path = integrate_until(seems_stiff, rates, span, y0, PAIRS["RK45"], control, is_dense=True)
+    if path.times[-1] != t[-1]:
+        path = integrate_stiff_until(lambda t, y: False, rates, span, y0, control)
     return path(t).T
 
 

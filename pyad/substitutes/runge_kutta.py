@@ -105,9 +105,7 @@ def integrate_until(
 ) -> Trajectory:
     """Step to the end of `span`, or until `is_over(t, y)` after a step."""
     t, end = np.float64(span[0]), np.float64(span[1])
-    if not abs(end - t) > 0:
-        raise CannotSubstitute("an integration over no time")
-    sign, rtol = np.sign(end - t), np.maximum(control.rtol, 100 * np.finfo(float).eps)
+    rtol = np.maximum(control.rtol, 100 * np.finfo(float).eps)
     k = np.zeros((len(pair.nodes), len(y0)), y0.dtype)
     k[0] = rates(t, y0)
     y, y_new = y0.copy(), y0.copy()
@@ -118,14 +116,8 @@ def integrate_until(
         size, evaluations = np.float64(control.first_step), 1
     times, states, coefficients, was_rejected = [t], [y.copy()], [], False
     while True:
-        least = 10 * np.finfo(float).eps * abs(t)
-        if not was_rejected:
-            size = min(max(size, least), control.max_step)
-        if not (size >= least and size > 0):
-            raise CannotSubstitute("an integration whose steps shrink to nothing")
-        if control.is_held:
-            size = pyad.stop_gradient(size)
-        t_new = end if size > abs(end - t) else t + sign * size
+        size = min(size, control.max_step)
+        t_new = next_time(t, end, pyad.stop_gradient(size) if control.is_held else size)
         h = t_new - t
         k[1:] = 0  # A rejected step may have left NaNs.
         for stage in range(1, pair.end + 1):
@@ -152,25 +144,32 @@ def integrate_until(
     return Trajectory(stacked(times), stacked(states), stacked(coefficients), evaluations)
 
 
-def _mean_square_root(a: Any) -> Any:
+def next_time(t: Any, end: Any, size: Any) -> Any:
+    """Where a step of this size ends."""
+    if not size > 10 * np.finfo(float).eps * abs(t) and not size >= abs(end - t) > 0:
+        raise CannotSubstitute("an integration whose steps shrink to nothing")
+    return end if size > abs(end - t) else t + np.sign(end - t) * size
+
+
+def root_mean_square(a: Any) -> Any:
     return np.linalg.norm(a) / len(a) ** 0.5
 
 
 def _error(estimates: Any) -> Any:
     """The error, in tolerances. DOP853 tempers its estimate by a second one of lower order."""
-    error = _mean_square_root(estimates[0])
+    error = root_mean_square(estimates[0])
     if len(estimates) == 1:
         return error
-    both = np.hypot(error, 0.1 * _mean_square_root(estimates[1]))
+    both = np.hypot(error, 0.1 * root_mean_square(estimates[1]))
     return error if both == 0 else error**2 / both
 
 
 def _first_step(rates: Rates, t: Any, end: Any, y: Any, rate: Any, scale: Any, order: int) -> Any:
     """A step over which the leading error term, as one Euler step estimates it, is small."""
     length, sign = abs(end - t), np.sign(end - t)
-    size, speed = _mean_square_root(y / scale), _mean_square_root(rate / scale)
+    size, speed = root_mean_square(y / scale), root_mean_square(rate / scale)
     probe = min(1e-6 if min(size, speed) < 1e-5 else 0.01 * size / speed, length)
     later = rates(t + sign * probe, y + sign * probe * rate)
-    steepest = max(speed, _mean_square_root((later - rate) / scale) / probe)
+    steepest = max(speed, root_mean_square((later - rate) / scale) / probe)
     step = max(1e-6, probe / 1000) if steepest <= 1e-15 else (0.01 / steepest) ** (1 / (order + 1))
     return min(100 * probe, step, length)

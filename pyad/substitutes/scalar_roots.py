@@ -1,13 +1,12 @@
 """Roots of a function of one number. Each search takes SciPy's steps, so it finds the same root."""
 
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 import pyad
-from pyad.substitutes import CannotSubstitute
+from pyad.substitutes import CannotSubstitute, Result
 from pyad.substitutes.implicit import as_scalar_root, with_arguments
 
 __all__ = ["bisect", "brentq", "newton", "root_scalar"]
@@ -102,7 +101,7 @@ def root_scalar(
         root = newton(residual, x0, x1=x1, **options)
     else:
         raise CannotSubstitute(f"`root_scalar` with the method {method!r} and these options")
-    return SimpleNamespace(root=root, converged=True, flag="converged", method=method)
+    return Result(root=root, converged=True, flag="converged", method=method)
 
 
 def _held(x: Any) -> Any:

@@ -1,13 +1,12 @@
 """Roots of a system, by Powell's hybrid method with the rules that MINPACK gives it."""
 
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 import pyad
-from pyad.substitutes import CannotSubstitute
+from pyad.substitutes import CannotSubstitute, Result
 from pyad.substitutes.implicit import as_root, with_arguments
 
 __all__ = ["fsolve", "root"]
@@ -66,7 +65,7 @@ def root(
         func, fprime = lambda *args: fun(*args)[0], lambda *args: fun(*args)[1]
     limits = {"xtol": _XTOL if tol is None else tol, **(options or {})}
     x, info, status, message = fsolve(func, x0, args, fprime, True, **limits)
-    return SimpleNamespace(x=x, fun=info["fvec"], success=True, status=status, message=message)
+    return Result(x=x, fun=info["fvec"], success=True, status=status, message=message)
 
 
 def _differences(f: Function, x: Any, value: Any) -> Any:

@@ -213,13 +213,13 @@ def test_generator_that_the_function_makes_starts_afresh_in_each_call(backend):
     assert unrolled_loops(prep) == []
 
 
-def test_draw_whose_parameters_are_differentiated_is_refused():
+def test_draw_whose_shape_is_differentiated_is_refused():
     rng = np.random.default_rng(0)
 
     def f(y, x):
-        y[:] = rng.normal(x)
+        y[:] = rng.standard_t(2 + x)
 
-    with pytest.raises(pyad.UnsupportedError, match="normal"):
+    with pytest.raises(pyad.UnsupportedError, match="standard_t"):
         prepare(f)
 
 

@@ -63,6 +63,16 @@ def by_odeint(p):
     return integrate.odeint(predators, p[1:], [0, 0, 1, 2.5], (p,), tfirst=True, **TIGHT)
 
 
+def robertson(t, c, p):
+    made, spent = 0.04 * p[0] * c[0] - 1e4 * p[1] * c[1] * c[2], 3e7 * p[2] * c[1] ** 2
+    return [-made, made - spent, spent]
+
+
+def stiff(p):
+    options = {"t_eval": [1, 300], "args": [p], "rtol": 1e-9, "atol": 1e-13}
+    return integrate.solve_ivp(robertson, [0, 300], [1, 0, 0], "LSODA", **options)["y"][::2]
+
+
 def at_equilibrium(p):
     return integrate.odeint(lambda y, t: -3 * y, p - pyad.stop_gradient(p), [0.0, 2.0])[-1]
 
@@ -134,6 +144,17 @@ def test_against_the_library(name, capfd):
     prep = check_case(case, backend="interpreted")
     assert prep.stats.recordings == 1 and capfd.readouterr() == ("", "")
     assert "Unrolled loops: none" in prep.explain() or name in ("events", "statistics")
+
+
+def stiff_by_odeint(p):
+    options = {"rtol": 1e-10, "atol": 1e-13, "mxstep": 9000, "tfirst": True}
+    return integrate.odeint(robertson, [1, 0, 0], [0, 40], (p,), **options)[-1]
+
+
+@pytest.mark.parametrize("f", [stiff, stiff_by_odeint])
+def test_stiff_systems(f):
+    case = Case(f, draw, outputs="return", wrt=0, step=1e-2, rtol=2e-6)
+    assert check_case(case, draws=(0, 1)).stats.recordings == 1
 
 
 @pytest.mark.parametrize("backend", ["compiled", "dynamic"])

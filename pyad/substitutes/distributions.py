@@ -1,0 +1,210 @@
+"""The densities and distribution functions of `scipy.stats`, and its sample moments."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special, stats
+from scipy.special import betaln, gammaln, xlog1py, xlogy
+
+from pyad.substitutes import CannotSubstitute
+
+__all__ = ["kurtosis", "skew", "zscore"]
+
+Formula = Callable[..., Any]
+_LOG_2_PI = math.log(2 * math.pi)
+
+
+class Family(NamedTuple):
+    """Formulas in the standardised variable and the shape parameters, good inside the support."""
+
+    support: tuple[float, float]
+    log_density: Formula
+    cdf: Formula | None = None
+    sf: Formula | None = None
+    accepts: Formula | None = None
+    """Whether the shape parameters are valid. By default, they must be positive."""
+
+
+def _exponential(log_density: Formula, hazard: Formula) -> Family:
+    """A family on the positive numbers, from its cumulative hazard."""
+    return Family(
+        _POSITIVE, log_density, lambda *z: -np.expm1(-hazard(*z)), lambda *z: np.exp(-hazard(*z))
+    )
+
+
+def _symmetric(log_density: Formula, cdf: Formula | None) -> Family:
+    return Family(_REAL, log_density, cdf, cdf and (lambda z, *shapes: cdf(-z, *shapes)))
+
+
+def _gamma(z: Any, a: Any) -> Any:
+    return xlogy(a - 1, z) - z - gammaln(a)
+
+
+def _student(z: Any, n: Any) -> Any:
+    return -betaln(0.5, n / 2) - np.log(n) / 2 - (n + 1) / 2 * np.log1p(z * z / n)
+
+
+def _successes(k: Any, n: Any, p: Any) -> Any:
+    return xlogy(k, p) + xlog1py(n - k, -p)
+
+
+def _is_probability(*shapes: Any) -> Any:
+    return (shapes[0] >= 0) & (shapes[-1] >= 0) & (shapes[-1] <= 1)
+
+
+_REAL, _POSITIVE, _UNIT = (-np.inf, np.inf), (0.0, np.inf), (0.0, 1.0)
+_FAMILIES = {
+    "norm": _symmetric(lambda z: -(z * z + _LOG_2_PI) / 2, special.ndtr),
+    "t": _symmetric(_student, None),
+    "cauchy": _symmetric(lambda z: _student(z, 1.0), lambda z: np.arctan2(1.0, -z) / np.pi),
+    "logistic": _symmetric(lambda z: special.log_expit(z) + special.log_expit(-z), special.expit),
+    "laplace": _symmetric(
+        lambda z: -np.abs(z) - math.log(2),
+        lambda z: np.where(z < 0, np.exp(z) / 2, 1 - np.exp(-z) / 2),
+    ),
+    "gumbel_r": Family(
+        _REAL,
+        lambda z: -z - np.exp(-z),
+        lambda z: np.exp(-np.exp(-z)),
+        lambda z: -np.expm1(-np.exp(-z)),
+    ),
+    "expon": _exponential(lambda z: -z, lambda z: z),
+    "rayleigh": _exponential(lambda z: np.log(z) - z * z / 2, lambda z: z * z / 2),
+    "weibull_min": _exponential(lambda z, c: np.log(c) + xlogy(c - 1, z) - z**c, lambda z, c: z**c),
+    "gompertz": _exponential(
+        lambda z, c: np.log(c) + z - c * np.expm1(z), lambda z, c: c * np.expm1(z)
+    ),
+    "halfnorm": Family(
+        _POSITIVE,
+        lambda z: math.log(2) - (z * z + _LOG_2_PI) / 2,
+        lambda z: special.erf(z / math.sqrt(2)),
+        lambda z: 2 * special.ndtr(-z),
+    ),
+    "lognorm": Family(
+        (math.ulp(0), np.inf),
+        lambda z, s: -((np.log(z) / s) ** 2 + _LOG_2_PI) / 2 - np.log(s * z),
+        lambda z, s: special.ndtr(np.log(z) / s),
+        lambda z, s: special.ndtr(-np.log(z) / s),
+    ),
+    "gamma": Family(
+        _POSITIVE, _gamma, lambda z, a: special.gammainc(a, z), lambda z, a: special.gammaincc(a, z)
+    ),
+    "chi2": Family(
+        _POSITIVE,
+        lambda z, n: _gamma(z / 2, n / 2) - math.log(2),
+        lambda z, n: special.gammainc(n / 2, z / 2),
+        lambda z, n: special.gammaincc(n / 2, z / 2),
+    ),
+    "invgamma": Family((math.ulp(0), np.inf), lambda z, a: _gamma(1 / z, a) - 2 * np.log(z)),
+    "uniform": Family(_UNIT, lambda z: 0 * z, lambda z: z, lambda z: 1 - z),
+    "beta": Family(
+        _UNIT,
+        lambda z, a, b: xlogy(a - 1, z) + xlog1py(b - 1, -z) - betaln(a, b),
+        lambda z, a, b: special.betainc(a, b, z),
+        lambda z, a, b: special.betainc(b, a, 1 - z),
+    ),
+    "poisson": Family(_POSITIVE, lambda k, mu: _gamma(mu, k + 1), accepts=lambda mu: mu >= 0),
+    "bernoulli": Family(_UNIT, lambda k, p: _successes(k, 1, p), accepts=_is_probability),
+    "binom": Family(
+        _POSITIVE,
+        lambda k, n, p: np.where(
+            k <= n, _successes(k, n, p) - np.log(n + 1) - betaln(k + 1, n - k + 1), -np.inf
+        ),
+        accepts=lambda n, p: _is_probability(n, p) & (n == np.floor(n)),
+    ),
+    "nbinom": Family(
+        _POSITIVE,
+        lambda k, n, p: _successes(n, n + k, p) - np.log(n + k) - betaln(n, k + 1),
+        accepts=lambda n, p: (n > 0) & (p > 0) & (p <= 1),
+    ),
+}
+_SHAPES = {n: tuple((getattr(stats, n).shapes or "").replace(",", " ").split()) for n in _FAMILIES}
+_DISCRETE = tuple(n for n in _FAMILIES if isinstance(getattr(stats, n), stats.rv_discrete))
+_METHODS = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "sf")
+
+
+def substitute_for_method(owner: Any, method: str) -> Formula | None:
+    """For a method of a distribution, frozen or not. Calling a distribution freezes it."""
+    if owner is stats.multivariate_normal:
+        if method in ("pdf", "logpdf"):
+            return partial(_joint_normal, method)
+        return partial(Frozen, "multivariate_normal") if method == "__call__" else None
+    distribution = getattr(owner, "dist", owner)
+    name = getattr(distribution, "name", None)
+    if name not in _FAMILIES or type(distribution) is not type(getattr(stats, name)):
+        return None
+    if distribution is not owner:
+        return partial(_of_frozen, method, owner) if method in _METHODS else None
+    if method == "__call__":
+        return partial(Frozen, name)
+    return partial(_evaluate, name, method) if method in _METHODS else None
+
+
+class Frozen:
+    """A distribution with its parameters."""
+
+    def __init__(self, name: str, /, *args: Any, **kwds: Any) -> None:
+        self.name, self.args, self.kwds = name, args, kwds
+
+    def __getattr__(self, method: str) -> Formula:
+        if method.startswith("_"):
+            raise AttributeError(method)
+        if self.name == "multivariate_normal" and method in ("pdf", "logpdf"):
+            return lambda x: _joint_normal(method, x, *self.args, **self.kwds)
+        return lambda *args, **kwds: getattr(getattr(stats, self.name), method)(
+            *args, *self.args, **kwds, **self.kwds
+        )
+
+
+def _of_frozen(method: str, frozen: Any, x: Any) -> Any:
+    return _evaluate(frozen.dist.name, method, x, *frozen.args, **frozen.kwds)
+
+
+def _evaluate(name: str, method: str, /, *args: Any, **kwds: Any) -> Any:
+    family, is_discrete = _FAMILIES[name], name in _DISCRETE
+    names = ("k", *_SHAPES[name], "loc") if is_discrete else ("x", *_SHAPES[name], "loc", "scale")
+    given = {"loc": 0.0, "scale": 1.0, **dict(zip(names, args, strict=False)), **kwds}
+    if len(args) > len(names) or set(given) != {*names, "scale"}:
+        raise TypeError(f"`{name}.{method}` takes {', '.join(names)}")
+    x, *shapes, loc, scale = (np.asarray(given[n], float) for n in dict.fromkeys([*names, "scale"]))
+    z, (low, high) = (x - loc) / scale, family.support
+    if method in ("cdf", "sf"):
+        formula = getattr(family, method)
+        if formula is None:
+            raise CannotSubstitute(f"`{name}.{method}` of differentiated data")
+        before = 0.0 if method == "cdf" else 1.0
+        value = np.where(z <= low, before, np.where(z >= high, 1 - before, formula(z, *shapes)))
+    else:
+        is_outside = (z < low) | (z > high) | np.isinf(z) | (is_discrete & (z > np.floor(z)))
+        value = np.where(is_outside, -np.inf, family.log_density(z, *shapes) - np.log(scale))
+        value = value if method.startswith("log") else np.exp(value)
+    is_valid = scale > 0
+    for condition in [family.accepts(*shapes)] if family.accepts else [s > 0 for s in shapes]:
+        is_valid = is_valid & condition
+    return np.where(is_valid, value, np.nan)[()]
+
+
+def _joint_normal(method: str, x: Any, mean: Any = None, cov: Any = 1) -> Any:
+    cov, x = np.asarray(cov, float), np.asarray(x, float)
+    n = np.size(mean) if mean is not None else len(cov) if cov.ndim == 2 else 1
+    factor = np.linalg.cholesky(cov if cov.ndim == 2 else cov * np.eye(n))
+    offsets = (x[..., None] if n == 1 and x.ndim < 2 else x) - (0.0 if mean is None else mean)
+    whitened = offsets @ np.linalg.inv(factor).T
+    log_density = -((whitened**2).sum(axis=-1) + n * _LOG_2_PI) / 2 - np.log(np.diag(factor)).sum()
+    return np.squeeze(log_density if method == "logpdf" else np.exp(log_density))[()]
+
+
+def zscore(a: Any, axis: Any = 0, ddof: Any = 0) -> Any:
+    a = np.asarray(a)
+    return (a - a.mean(axis, keepdims=True)) / a.std(axis, ddof=ddof, keepdims=True)
+
+
+def skew(a: Any, axis: Any = 0) -> Any:
+    return (zscore(a, axis) ** 3).mean(axis)
+
+
+def kurtosis(a: Any, axis: Any = 0, fisher: bool = True) -> Any:
+    return (zscore(a, axis) ** 4).mean(axis) - (3 if fisher else 0)

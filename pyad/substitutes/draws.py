@@ -1,0 +1,83 @@
+"""Random draws whose location or scale is differentiated.
+
+Each takes the generator's own method as `draw`, and calls it with standard parameters. NumPy and
+Python transform such a draw in the same way, so the numbers and the generator's state are theirs.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Draw = Callable[..., Any]
+
+
+def _size(size: Any, *parameters: Any) -> Any:
+    return np.broadcast_shapes(*map(np.shape, parameters)) or None if size is None else size
+
+
+def _like(standard: Any, parameter: Any) -> Any:
+    values = np.broadcast_to(np.asarray(parameter, float), np.shape(standard))
+    return values if values.ndim else float(values)
+
+
+def _unit(scale: Any) -> Any:
+    """1, or -1 for a negative scale, so that the generator itself raises its error."""
+    return -1.0 if (np.asarray(scale) < 0).any() else 1.0
+
+
+def _located(draw: Draw, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    standard = draw(0.0, _unit(scale), _size(size, loc, scale))
+    return _like(standard, loc) + _like(standard, scale) * standard
+
+
+def _scaled(draw: Draw, scale: Any = 1.0, size: Any = None) -> Any:
+    standard = draw(_unit(scale), _size(size, scale))
+    return _like(standard, scale) * standard
+
+
+def _uniform(draw: Draw, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    standard = draw(0.0, 1.0, _size(size, low, high))
+    return _like(standard, low) + (_like(standard, high) - _like(standard, low)) * standard
+
+
+def _lognormal(draw: Draw, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+    standard = draw(0.0, _unit(sigma), _size(size, mean, sigma))
+    return np.exp(_like(standard, mean)) * standard ** _like(standard, sigma)
+
+
+def _gamma(draw: Draw, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    standard = draw(shape, _unit(scale), _size(size, shape, scale))
+    return _like(standard, scale) * standard
+
+
+def _correlated(draw: Draw, mean: Any, cov: Any, size: Any = None, *, method: str = "svd") -> Any:
+    standard, cov = draw(np.zeros(len(mean)), np.eye(len(mean)), size), np.asarray(cov, float)
+    if method == "cholesky":
+        factor = np.linalg.cholesky(cov)
+    else:
+        variances, axes = np.linalg.eigh(cov) if method == "eigh" else np.linalg.svd(cov)[1::-1]
+        factor = axes * np.sqrt(np.abs(variances))
+    return np.asarray(mean, float) + standard @ factor.T
+
+
+OF_NUMPY: dict[str, Draw] = {
+    **dict.fromkeys(["normal", "laplace", "logistic", "gumbel"], _located),
+    **dict.fromkeys(["exponential", "rayleigh"], _scaled),
+    "uniform": _uniform,
+    "lognormal": _lognormal,
+    "gamma": _gamma,
+    "multivariate_normal": _correlated,
+}
+
+
+def _gauss(draw: Draw, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
+    return mu + draw(0.0, 1.0) * sigma
+
+
+OF_PYTHON: dict[str, Draw] = {
+    "gauss": _gauss,
+    "normalvariate": _gauss,
+    "uniform": lambda draw, a, b: a + (b - a) * draw(0.0, 1.0),
+    "expovariate": lambda draw, lambd: draw(1.0) / lambd,
+}

@@ -1,0 +1,114 @@
+"""Distributions, and random draws with differentiated parameters, against the real libraries."""
+
+import random
+
+import numpy as np
+import pytest
+from case import Case
+from check import check_case
+from scipy import stats
+
+import pyad
+
+POINTS = np.array([-3.0, -0.4, 0.31, 0.7, 1.2, 4.0])
+COUNTS = np.array([-1, 0, 1, 2.5, 3, 7])
+CONTINUOUS = """norm t cauchy logistic laplace gumbel_r expon rayleigh weibull_min gompertz halfnorm
+lognorm gamma chi2 invgamma uniform beta""".split()
+
+
+def check(f):
+    draw = lambda rng: (rng.uniform(0.8, 1.2, 3),)  # noqa: E731
+    prep = check_case(Case(f, draw, "return", wrt=0), draws=(0, 1), backend="interpreted")
+    assert prep.stats.recordings == 1
+
+
+@pytest.mark.parametrize("name", CONTINUOUS)
+def test_continuous(name):
+    family = getattr(stats, name)
+
+    def f(p):
+        shapes, fixed = [2 * p[0], 3 * p[1]][: family.numargs], [2.5, 1.5][: family.numargs]
+        frozen = family(*fixed, loc=0.1 * p[2], scale=1.3 * p[1])
+        density = family.pdf(POINTS * p[0], *shapes, 0.1 * p[2], p[1]), frozen.logpdf(0.5)
+        if name in ("t", "invgamma"):
+            return density
+        return *density, frozen.cdf(POINTS), frozen.sf(POINTS * p[0])
+
+    check(f)
+
+
+def test_discrete():
+    check(
+        lambda p: (
+            stats.poisson.pmf(COUNTS, 3 * p[0]),
+            stats.poisson(mu=p).logpmf(2),
+            stats.binom.pmf(COUNTS, 5, p[1] / 2),
+            stats.bernoulli.pmf(COUNTS, p=p[1] / 2),
+            stats.nbinom.pmf(k=COUNTS, n=3 * p[0], p=p[1] / 2, loc=1),
+        )
+    )
+
+
+def test_joint_normal_and_moments():
+    def f(p):
+        cov, x = np.outer(p, p) + np.eye(3), np.outer(POINTS, p)
+        return (
+            stats.multivariate_normal.logpdf(x, p, cov),
+            stats.multivariate_normal(p / 2, cov=p).pdf(p),
+            stats.multivariate_normal.pdf(p, p[0], p[1]),
+            stats.skew(np.exp(x)),
+            stats.kurtosis(np.exp(x), axis=None),
+            stats.zscore(p, ddof=1),
+        )
+
+    check(f)
+
+
+def test_invalid_parameters_give_nan():
+    f = lambda a: stats.gamma.logpdf(1.0, a, scale=2 - a)  # noqa: E731
+    assert all(np.isnan(pyad.value_and_gradient(f, a)[0]) for a in (-1.0, 3.0))
+
+
+def test_a_frozen_distribution_from_outside_is_guarded():
+    prep = pyad.prepare_gradient(lambda x, prior: prior.logpdf(x), 1.0, stats.expon(scale=2))
+    assert prep.gradient(1.0, stats.expon(scale=2)) == -0.5
+    assert prep.gradient(1.0, stats.expon(scale=4)) == -0.25
+    prior = stats.norm(3.0)
+    assert prep.gradient(1.0, prior) == 2
+    prior.kwds["scale"] = 2.0
+    assert prep.gradient(1.0, prior) == 0.5
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_numpy_draws(make):
+    def f(p):
+        rng, total = make(5), np.zeros(3)
+        for _ in range(20):
+            total += rng.normal(p, p[0]) * rng.uniform(high=p[1]) + rng.exponential(p[2], 3)
+        return (
+            total,
+            rng.lognormal(p[0], p, size=(2, 3)),
+            rng.gamma(2.0, p) + rng.laplace(p) + rng.logistic(p) + rng.gumbel(scale=p),
+            rng.rayleigh(p[0]),
+            rng.multivariate_normal(p, np.outer(p, p) + np.diag([1, 2, 3]), 4),
+        )
+
+    check(f)
+
+
+def test_python_draws():
+    def f(p):
+        rng = random.Random(5)
+        normal = rng.gauss(p[0], p[1]) + rng.normalvariate(p[1], p[2])
+        return normal * rng.uniform(p[0], 3) + rng.expovariate(p[2])
+
+    check(f)
+
+
+def test_a_generator_from_outside_advances_as_under_f():
+    rng, twin = np.random.default_rng(0), np.random.default_rng(0)
+    prep = pyad.prepare_gradient(lambda s: rng.normal(1.0, s), 2.0)
+    for _ in range(2):
+        assert prep.gradient(2.0) == twin.standard_normal()
+    with pytest.raises(ValueError, match="scale"):
+        prep.gradient(-1.0)
