@@ -5,7 +5,7 @@ set(fast_c "${CMAKE_CURRENT_BINARY_DIR}/_fast.c")
 add_custom_command(
   OUTPUT "${fast_c}"
   COMMAND Python::Interpreter -m cython "${fast_pyx}" -o "${fast_c}"
-  DEPENDS "${fast_pyx}" ${fast_parts}
+  DEPENDS "${fast_pyx}" ${fast_parts} "${PROJECT_SOURCE_DIR}/pyad/include/pyad.pxd"
   VERBATIM)
 python_add_library(_fast MODULE "${fast_c}" WITH_SOABI)
 target_include_directories(_fast PRIVATE pyad/include)

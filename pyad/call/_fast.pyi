@@ -7,6 +7,7 @@ import numpy.typing as npt
 from pyad import _core
 from pyad.call.plans import Plan
 from pyad.call.variant import Variant
+from pyad.call.wiring import Wiring
 from pyad.record.journal import Journal
 
 _T = TypeVar("_T")
@@ -91,6 +92,12 @@ class Dispatcher:
         args_to_zero: Sequence[bool] | None,
     ) -> tuple[Any, tuple[Any, ...]]: ...
     def exclusively(self, job: Callable[[Self], _T]) -> _T: ...
+
+class Entry:
+    capsule: object
+    address: int
+    def __init__(self, cache: _core.Cache, wiring: Wiring, messages: Sequence[str]) -> None: ...
+    def close(self) -> None: ...
 
 MISSING: Any
 """No seed at all, whereas None is a seed of zero."""

@@ -10,9 +10,9 @@ cdef extern from "pythread.h":
     ctypedef void* PyThread_type_lock
     PyThread_type_lock PyThread_allocate_lock()
     void PyThread_free_lock(PyThread_type_lock)
-    int PyThread_acquire_lock(PyThread_type_lock, int wait)
+    int PyThread_acquire_lock(PyThread_type_lock, int wait) nogil
     int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int) nogil
-    void PyThread_release_lock(PyThread_type_lock)
+    void PyThread_release_lock(PyThread_type_lock) nogil
     unsigned long PyThread_get_thread_ident()
     enum:
         PY_LOCK_ACQUIRED

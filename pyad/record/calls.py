@@ -40,7 +40,9 @@ It is consulted before all else.
 
 _SIMPLE = (catalog.ATOMS - {range}) | {Scalar, Array, Choice}
 _TAKE_LISTS_AS_ARRAYS = {np.array, np.asarray, np.stack, np.sum, np.mean, np.max, np.min}
-_PUBLIC_LAYER = ("pyad.call", "pyad.interop", "pyad.operators", "pyad.params", "pyad.testing")
+_PUBLIC_LAYER = tuple(
+    f"pyad.{name}" for name in ("call", "embedding", "interop", "operators", "params", "testing")
+)
 _VIEWS = (type(os.environ), types.MappingProxyType)
 _LOOKUPS = ("__contains__", "__getitem__", "get")
 _INDEX_TRICKS = tuple({type(x) for x in (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)})

@@ -1,0 +1,179 @@
+"""A prep for compiled code, which calls it through `include/pyad.h`."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pyad import _core
+from pyad.call._fast import Binding, Entry, Runner
+from pyad.call.engine import Engine
+from pyad.call.plans import Plan
+from pyad.call.repertoire import Failure, Repertoire
+from pyad.call.signature import describe
+from pyad.call.statuses import errors_of
+from pyad.call.turns import RECORDING
+from pyad.call.wiring import Wiring, as_pointee
+from pyad.errors import PreparationMismatchError, UnsupportedError
+from pyad.operators.gradients import GradientPrep
+from pyad.operators.pullbacks import PullbackPrep
+from pyad.operators.replay import Preallocated
+
+
+def get_include() -> str:
+    """Return the folder of `pyad.h` and `pyad.pxd`, for a compiler's and Cython's include paths.
+
+    Examples
+    --------
+    >>> import os
+    >>> sorted(os.listdir(pyad.get_include()))
+    ['pyad.h', 'pyad.pxd']
+    """
+    return str(Path(__file__).with_name("include"))
+
+
+@contextlib.contextmanager
+def embed(prep: PullbackPrep | GradientPrep | Preallocated, /, *args: Any) -> Iterator["Embedded"]:
+    """Inside this block, compiled code can run `prep` with no GIL, on data laid out as `args` are.
+
+    Entering runs `f` once, and writes nothing, to choose the recording that holds. Compiled code
+    can't watch Python's objects, so leaving the block raises if one that `f` reads has changed.
+    The contents of arrays may change freely. Each block has an arena of its own.
+
+    Examples
+    --------
+    >>> x = np.ones(3)
+    >>> with pyad.embed(pyad.prepare_gradient(lambda x, k: k * x @ x, x, 2.0), x, 2.0) as embedded:
+    ...     print(embedded)
+    <Embedded <lambda>: args (x: float64[3], k: float64), 1 returned, 0 seed, 1 out>
+    """
+    if not isinstance(prep, PullbackPrep | GradientPrep | Preallocated):
+        raise TypeError(
+            "pyad.embed takes what prepare_pullback, prepare_gradient or preallocate returns, "
+            f"not {describe(prep)}."
+        )
+    args += prep._engine.last_arguments
+    plan = prep._engine.exclusively(lambda engine: _plan_for(engine, prep._mode, args))
+    embedded = Embedded(prep._engine.repertoire, plan, args)
+    try:
+        yield embedded
+        embedded.check()
+    finally:
+        embedded._close()
+
+
+class Embedded:
+    """What `embed` gives. The `pyad_prep` lives as long as this, and works until the block ends."""
+
+    def __init__(self, repertoire: Repertoire, plan: Plan, args: tuple[Any, ...]) -> None:
+        self._repertoire, self._is_closed = repertoire, False
+        self._plan, self._args, self._name = plan, args, plan.variant.task.parameters.function
+        plan.variant.is_hot = True
+        program = plan.programs.current()
+        if program.python_calls:
+            name, file, line = program.python_calls[0]
+            raise _refusal(plan, f'it calls `{name}` in Python\n  File "{file}", line {line}')
+        self._inputs = self._present_inputs()
+        if not all(array.flags.aligned for array in self._inputs):
+            raise _refusal(plan, "it reads an array that is not aligned in memory")
+        with RECORDING, repertoire.ints_promoted(args) as promoted:
+            wiring = Wiring(plan, promoted, self._inputs)
+        self._errors, self._summary = errors_of(plan, wiring), _summary(plan, wiring)
+        cache = _core.Cache(program, plan.programs.room, interruptible=False)
+        self._entry = Entry(cache, wiring, [message for _, message in self._errors.values()])
+
+    @property
+    def capsule(self) -> object:
+        """The `pyad_prep*`, in a capsule named "pyad.prep"."""
+        return self._entry.capsule
+
+    @property
+    def address(self) -> int:
+        """The `pyad_prep*`, for ctypes or cffi."""
+        return self._entry.address
+
+    def check(self, status: int = 0) -> None:
+        """Raise the error for a call's `status`, or if an object that `f` reads has changed."""
+        if status:
+            kind, message = self._errors.get(status, (ValueError, f"{status} is not a status."))
+            raise kind(message)
+        if self._is_closed:
+            return
+        recording, now = self._plan.recording, self._present_inputs()
+        changed = [a.row for a in recording.arrays if now[a.input] is not self._inputs[a.input]]
+        changed += [
+            scalar.row
+            for scalar in recording.scalars
+            if now[scalar.input].tobytes() != self._inputs[scalar.input].tobytes()
+        ]
+        if changed:
+            raise self._stale(changed[0], "changed")
+
+    def __repr__(self) -> str:
+        return f"<Embedded {self._name}: {self._summary}>"
+
+    def _close(self) -> None:
+        self._entry.close()
+        self._is_closed, self._args, self._inputs = True, (), []
+
+    def _present_inputs(self) -> list[np.ndarray]:
+        binding = Binding(self._plan.variant, len(self._plan.function.inputs))
+        with RECORDING, self._repertoire.ints_promoted(self._args) as args:
+            if not binding.bind(args):
+                raise self._stale(*binding.missed)
+            return binding.input_arrays()
+
+    def _stale(self, row: int | None, problem: str) -> PreparationMismatchError:
+        label = self._plan.variant.label(row or 0)
+        return PreparationMismatchError(
+            f"`{label}` {problem} while `{self._name}` was embedded, so the calls since then may "
+            "have used its old value.\nEnter pyad.embed again after such a change."
+        )
+
+
+def _plan_for(engine: Engine, mode: int, args: tuple[Any, ...]) -> Plan:
+    def attempt(runner: Runner) -> Failure | None:
+        _require_embeddable(runner.plan)
+        return runner.attempt((), (), None)
+
+    runner = engine.search(mode, args, attempt)
+    runner.release()
+    return runner.plan
+
+
+def _require_embeddable(plan: Plan) -> None:
+    recording, options = plan.recording, plan.variant.task.options
+    if options.backend == "dynamic" or options.check_finite or options.progress:
+        raise _refusal(plan, 'backend="dynamic", `check_finite` and `progress` all need Python')
+    if recording.single_use:
+        raise _refusal(plan, f"{recording.single_use.cause} ({recording.single_use.place})")
+    if recording.has_effects:
+        raise _refusal(plan, "it has effects, such as printing, callbacks or random draws")
+    for store in recording.stores:
+        if store.is_output or not plan.has_reverse:
+            raise _refusal(
+                plan, f"it stores to the Python object `{plan.variant.label(store.row)}`"
+            )
+    if plan.rebuilds and not plan.has_reverse:
+        raise _refusal(plan, "it returns more than one real array or number")
+
+
+def _refusal(plan: Plan, cause: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"`{plan.variant.task.parameters.function}` can't run without the GIL: {cause}.\n"
+        "Keep it to arithmetic on arrays and numbers, or call the prep from Python."
+    )
+
+
+def _summary(plan: Plan, wiring: Wiring) -> str:
+    def brief(leaf: Any) -> str:
+        if (array := as_pointee(leaf)) is None:
+            return "null"
+        return f"{array.dtype}{list(array.shape) if array is leaf else ''}"
+
+    spell = plan.variant.task.parameters.spell
+    slots = ", ".join(f"{spell(path)}: {brief(leaf)}" for path, leaf in wiring.slots)
+    counts = len(wiring.returned), len(wiring.seeds), len(wiring.outs)
+    return "args ({}), {} returned, {} seed, {} out".format(slots, *counts)
