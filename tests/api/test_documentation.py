@@ -1,8 +1,8 @@
 """The docstrings' examples, the manual's snippets and the example programs all run."""
 
 import doctest
+import importlib.util
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +13,10 @@ import pytest
 import pyad
 
 ROOT = Path(__file__).parents[2]
+PAGES = {
+    path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
 PUBLIC = {name: getattr(pyad, name) for name in pyad.__all__ if name != "testing"}
 PUBLIC["check_pullback"] = pyad.testing.check_pullback
 
@@ -29,13 +33,35 @@ def test_docstring_example(name):
     assert doctest.DocTestRunner(verbose=False).run(example).failed == 0
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/rules.md"])
+@pytest.mark.parametrize("page", [page for page in PAGES if "```python" in PAGES[page]])
 def test_snippets(page, tmp_path):
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    assert snippets
+    snippets = re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)
     script = tmp_path / "snippets.py"
-    script.write_text("\n".join(["import numpy as np", "import pyad", *snippets]))
-    runpy.run_path(str(script))
+    script.write_text("\n".join(["import numpy as np", "import pyad", *snippets]), "utf-8")
+    for extra in set(re.findall(r"^(?:from|import) (\w+)", "\n".join(snippets), re.MULTILINE)):
+        if not importlib.util.find_spec(extra):
+            pytest.skip(f"needs {extra}")
+    subprocess.run([sys.executable, script], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"]\((?!http)([\w./]*)#?([\w-]*)\)", PAGES[page]):
+        path = (ROOT / page).parent / target if target else ROOT / page
+        assert path.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+def test_every_page_and_every_name_is_listed():
+    assert [p for p in PAGES if p != "README.md" and f"({p})" not in PAGES["README.md"]] == []
+    assert [name for name in PUBLIC if not re.search(rf"\b{name}\b", PAGES["docs/api.md"])] == []
+
+
+def test_some_test_runs_each_example():
+    tests = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/*/test_*.py"))
+    assert [path for path in ROOT.glob("examples/[a-z]*") if f'"{path.name}"' not in tests] == []
 
 
 def test_seismic_misfit_falls(tmp_path):
