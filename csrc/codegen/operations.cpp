@@ -162,20 +162,6 @@ Value emit_operation(Writer& w, Op op, const std::vector<Value>& x, bool relaxed
       const Value offset = w.binary("sub", a, x[1]);
       return w.compare("ult", offset, w.binary("sub", b, x[1]));
     }
-    case Op::Exp:
-      return emit_exp(w, a);
-    case Op::Log:
-      return emit_log(w, a);
-    case Op::Expm1:
-      return emit_expm1(w, a);
-    case Op::Log1p:
-      return emit_log1p(w, a);
-    case Op::Tanh:
-      return emit_tanh(w, a);
-    case Op::Sin:
-    case Op::Cos:
-      if (!w.target().has_fma) break;
-      return emit_sin_or_cos(w, a, op == Op::Cos, [&] { return call_runtime(w, op, x); });
     case Op::FloorDivide:
     case Op::Remainder:
       if (is_signed(a.dtype)) return floored_division(w, op, a, b);
@@ -183,7 +169,11 @@ Value emit_operation(Writer& w, Op op, const std::vector<Value>& x, bool relaxed
     default:
       break;
   }
-  return call_runtime(w, op, x);
+  const LibraryCall library = [&] { return call_runtime(w, op, x); };
+  for (auto* emit_inline : {emit_exponential, emit_trigonometric}) {
+    if (auto value = floating ? emit_inline(w, op, x, library) : std::nullopt) return *value;
+  }
+  return library();
 }
 
 Value Expressions::operator()(const Expr& e) {

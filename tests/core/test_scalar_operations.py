@@ -1,6 +1,7 @@
 """Every scalar operation of the core, in every dtype and backend, against NumPy and SciPy."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,6 +16,12 @@ BACKENDS = ["interpreted", "compiled", "128-bit"]
 OTHERS = {"erf": special.erf, "erfc": special.erfc, "lgamma": special.gammaln}
 UFUNCS = {op: OTHERS.get(op) or getattr(np, op, None) for op in core.OPS}
 UFUNCS = {op: ufunc for op, ufunc in UFUNCS.items() if isinstance(ufunc, np.ufunc)}
+
+
+# With no FMA, `log10` is the C library's, and glibc's is good to 2.
+ULPS = dict.fromkeys(["exp2", "log2", "power"], 1) | {"log10": 2, "hypot": 2, "tan": 4}
+ULPS |= dict.fromkeys(["exp", "expm1", "log", "log1p", "sinh", "cosh", "tanh", "sin", "cos"], 3)
+ULPS |= dict.fromkeys(["arcsin", "arccos", "arctan", "arctan2"], 3)
 
 
 def awkward(dtype):
@@ -94,23 +101,49 @@ def test_casts(source, backend):
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant <= 52, reason="needs a wider float to judge by")
 @pytest.mark.parametrize("backend", ["compiled", "128-bit"])
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("op", ["exp", "expm1", "log", "log1p", "tanh", "sin", "cos"])
-def test_inline_functions_are_within_three_ulp(op, dtype, backend):
+@pytest.mark.parametrize("op", ULPS)
+def test_inline_functions_are_within_a_few_ulp(op, dtype, backend):
     rng, limits = np.random.default_rng(0), np.finfo(dtype)
     exponents = rng.uniform(np.log(limits.smallest_subnormal), np.log(limits.max) - 1e-3, 20_000)
     near_zeros = np.pi / 2 * rng.integers(1, 10**6, 5_000)
     sizes = np.concatenate([np.exp(exponents), rng.uniform(0, 4, 40_000), near_zeros])
     signed = sizes * rng.choice([-1, 1], sizes.size)
-    x = {
-        "exp": exponents,
-        "expm1": np.append(exponents, signed[sizes < 80]),
-        "log": sizes,
-        "log1p": signed[signed > -0.9999],
-    }.get(op, signed)
-    x = x.astype(dtype)
-    (got,) = run(elementwise([lambda a: core.apply(op, a)], [x]), backend, [x])
-    want = UFUNCS[op](x.astype(np.longdouble))
-    assert np.max(abs(got - want) / np.spacing(abs(want).astype(dtype))) <= 3
+    if op == "power":
+        operands = [
+            np.append(sizes, sizes),
+            np.append(
+                rng.choice(exponents, sizes.size) / np.log(sizes), rng.uniform(-1, 1, sizes.size)
+            ),
+        ]
+    else:
+        operands = [np.append(exponents, signed)] * UFUNCS[op].nin
+        operands[-1] = rng.permutation(operands[-1])
+    with np.errstate(all="ignore"):
+        operands = [x.astype(dtype) for x in operands]
+        want = UFUNCS[op](*(x.astype(np.longdouble) for x in operands))
+    (got,) = run(elementwise([partial(core.apply, op)], operands), backend, operands)
+    kept = abs(want) < limits.max
+    assert kept.sum() > 10_000
+    assert (
+        np.max(abs(got[kept] - want[kept]) / np.spacing(abs(want[kept]).astype(dtype))) <= ULPS[op]
+    )
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_answers_that_are_floats_are_exact(dtype, backend):
+    def answers(op, *operands):
+        arrays = [np.array(x, dtype) for x in operands]
+        return run(elementwise([partial(core.apply, op)], arrays), backend, arrays)[0].tolist()
+
+    whole = [(b, n) for b in range(1, 3000) for n in range(54) if b**n <= 2 / np.finfo(dtype).eps]
+    assert answers("power", *zip(*whole)) == [b**n for b, n in whole]
+    assert answers("power", np.arange(4000) ** 2, [0.5] * 4000) == list(range(4000))
+    twos = range(-120, 120)
+    assert answers("exp2", twos) == answers("power", [2] * 240, twos) == [2.0**n for n in twos]
+    assert answers("log2", [2.0**n for n in twos]) == list(twos)
+    assert answers("log10", [10**n for n in range(11)]) == list(range(11))
+    assert answers("hypot", [3, 5, 0.7], [4, 12, 0]) == [5, 13, float(np.array(0.7, dtype))]
 
 
 @pytest.mark.parametrize("backend", ["interpreted", "compiled"])
