@@ -59,9 +59,13 @@ def store(key: str, code: bytes) -> None:
     with contextlib.suppress(OSError):
         place.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor, draft = tempfile.mkstemp(suffix=_SUFFIX, dir=place)
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(_digest(key, code) + code)
-        os.replace(draft, place / (key + _SUFFIX))
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(_digest(key, code) + code)
+            os.replace(draft, place / (key + _SUFFIX))
+        except BaseException:
+            Path(draft).unlink(missing_ok=True)
+            raise
         # Keys are uniform, so this spaces out the scans with no counter for processes to share.
         if int(key, 16) % _WRITES_BETWEEN_TRIMS == 0:
             trim(place, MAX_BYTES)

@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from pyad import _core
 from pyad.call._fast import Binding, Entry, Runner
 from pyad.call.engine import Engine
 from pyad.call.plans import Plan
 from pyad.call.repertoire import Failure, Repertoire
 from pyad.call.signature import describe
 from pyad.call.statuses import errors_of
-from pyad.call.turns import RECORDING
 from pyad.call.wiring import Wiring, as_pointee
 from pyad.errors import PreparationMismatchError, UnsupportedError
 from pyad.operators.gradients import GradientPrep
@@ -78,10 +76,9 @@ class Embedded:
         self._inputs = self._present_inputs()
         if not all(array.flags.aligned for array in self._inputs):
             raise _refusal(plan, "it reads an array that is not aligned in memory")
-        with RECORDING, repertoire.ints_promoted(args) as promoted:
-            wiring = Wiring(plan, promoted, self._inputs)
+        wiring = repertoire.in_turn(args, lambda args: Wiring(plan, args, self._inputs))
         self._errors, self._summary = errors_of(plan, wiring), _summary(plan, wiring)
-        cache = _core.Cache(program, plan.programs.room, interruptible=False)
+        cache = plan.programs.new_cache(program, interruptible=False)
         self._entry = Entry(cache, wiring, [message for _, message in self._errors.values()])
 
     @property
@@ -120,10 +117,9 @@ class Embedded:
 
     def _present_inputs(self) -> list[np.ndarray]:
         binding = Binding(self._plan.variant, len(self._plan.function.inputs))
-        with RECORDING, self._repertoire.ints_promoted(self._args) as args:
-            if not binding.bind(args):
-                raise self._stale(*binding.missed)
-            return binding.input_arrays()
+        if not self._repertoire.in_turn(self._args, binding.bind):
+            raise self._stale(*binding.missed)
+        return binding.input_arrays()
 
     def _stale(self, row: int | None, problem: str) -> PreparationMismatchError:
         label = self._plan.variant.label(row or 0)

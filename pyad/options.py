@@ -72,16 +72,31 @@ def inplace_support(backend: str) -> bool:
     return backend in BACKENDS
 
 
-@functools.cache
 def default_memory_limit() -> int:
-    """Most of the machine's memory, or of the container's."""
+    """Most of the machine's memory, the container's, or the address space that is left."""
+    return min(_installed_memory(), _free_address_space()) // 5 * 4
+
+
+def _free_address_space() -> int:
+    """What `ulimit -v` allows, which batch systems set."""
+    with contextlib.suppress(ImportError, OSError):
+        import resource
+
+        if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+            with open("/proc/self/statm") as file:
+                return max(limit - int(file.read().split()[0]) * resource.getpagesize(), 0)
+    return sys.maxsize
+
+
+@functools.cache
+def _installed_memory() -> int:
     limits = [sys.maxsize]
     with contextlib.suppress(AttributeError, OSError, ValueError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         with contextlib.suppress(OSError, ValueError), open(f"/sys/fs/cgroup/{name}") as file:
             limits.append(int(file.read()))
-    return min(limits) // 5 * 4
+    return min(limits)
 
 
 def is_integer(value: Any) -> bool:

@@ -3,14 +3,16 @@
 import contextlib
 import copy
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from pyad.cleanup import with_cleanup
 from pyad.record.templates import Target, builtin_base, put
 from pyad.structure import Path, Step, members
 from pyad.wrappers import unwrap
 
+_T = TypeVar("_T")
 _DEEPEST = 100
 
 
@@ -96,33 +98,45 @@ def replacing(value: Any, leaves: Mapping[Path, Any]) -> Iterator[Any]:
 
     Tuples are rebuilt. Other containers keep their identity: they are changed until the block ends.
     """
-    with contextlib.ExitStack() as undo:
-
-        def replaced(value: Any, path: Path, leaf: Any) -> Any:
-            if not path:
-                return leaf
-            step, old = path[0], path[0].take(value)
-            new = replaced(old, path[1:], leaf)
-            if new is not old and isinstance(value, tuple):
-                items = (new if k == step.key else item for k, item in enumerate(value))
-                return tuple.__new__(type(value), items)
-            if new is not old:
-                undo.callback(set_member, value, step, old)
-                set_member(value, step, new)
-            return value
-
-        for path, leaf in leaves.items():
-            value = replaced(value, path, leaf)
-        yield value
+    originals: list[tuple[Any, Step, Any]] = []
+    try:
+        yield _replaced(value, leaves, originals)
+    finally:
+        _put_back(originals)
 
 
-@contextlib.contextmanager
-def replacing_in_arguments(
-    args: tuple[Any, ...], leaves: Mapping[Path, Any]
-) -> Iterator[tuple[Any, ...]]:
-    """As `replacing`, for a call's arguments, which keep their wrappers."""
-    with replacing(tuple(map(unwrap, args)), leaves) as values:
-        yield tuple(
-            value if arg is unwrap(arg) else type(arg)(value)
-            for arg, value in zip(args, values, strict=True)
-        )
+def with_replaced(
+    args: tuple[Any, ...], leaves: Mapping[Path, Any], job: Callable[[tuple[Any, ...]], _T]
+) -> _T:
+    """`job(args)`, as if under `replacing`. The arguments keep their wrappers."""
+    originals: list[tuple[Any, Step, Any]] = []
+
+    def run() -> _T:
+        pairs = zip(args, _replaced(tuple(map(unwrap, args)), leaves, originals), strict=True)
+        return job(tuple(value if arg is unwrap(arg) else type(arg)(value) for arg, value in pairs))
+
+    return with_cleanup(run, lambda: _put_back(originals))
+
+
+def _replaced(value: Any, leaves: Mapping[Path, Any], originals: list[Any]) -> Any:
+    def replaced(value: Any, path: Path, leaf: Any) -> Any:
+        if not path:
+            return leaf
+        step, old = path[0], path[0].take(value)
+        new = replaced(old, path[1:], leaf)
+        if new is not old and isinstance(value, tuple):
+            items = (new if k == step.key else item for k, item in enumerate(value))
+            return tuple.__new__(type(value), items)
+        if new is not old:
+            originals.append((value, step, old))
+            set_member(value, step, new)
+        return value
+
+    for path, leaf in leaves.items():
+        value = replaced(value, path, leaf)
+    return value
+
+
+def _put_back(originals: list[tuple[Any, Step, Any]]) -> None:
+    for container, step, member in reversed(originals):
+        set_member(container, step, member)

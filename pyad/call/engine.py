@@ -179,9 +179,12 @@ class Engine(Dispatcher):
 
     def _found_in_turn(self, call: _Call, first: Variant | None) -> Runner:
         """As `_known`, while no other thread's stand-ins fail the guards; or else a new variant."""
-        with RECORDING, self.repertoire.ints_promoted(call.args) as args:
+
+        def find(args: tuple[Any, ...]) -> Runner:
             call.args = call.journal.args = args
             return self._known(call, first) or self._record(call)
+
+        return self.repertoire.in_turn(call.args, find)
 
     def _bound(self, variant: Variant, call: _Call) -> Runner | None:
         runner = self.workspace.runners.get(variant.plans.get(call.mode))  # type: ignore[arg-type]

@@ -61,7 +61,7 @@ class Watch:
             programs = Programs(self._variant, derivation, 0, watched)
             while True:
                 program = programs.current()
-                cache = _core.Cache(program, programs.room)
+                cache = programs.new_cache(program)
                 failure = runner.repeat(cache, derivation.has_reverse)
                 if not isinstance(failure, _core.TapeLimitError):
                     break

@@ -84,6 +84,19 @@ class Programs:
                     raise self._too_little("more than", self.limit)
                 self._least_levels, self._program = self._levels + 1, None
 
+    def new_cache(self, program: _core.Program, *, interruptible: bool = True) -> _core.Cache:
+        try:
+            return _core.Cache(program, self.room, interruptible=interruptible)
+        except MemoryError:
+            raise self.refused(f"an arena of {format_bytes(program.arena_bytes)}") from None
+
+    def refused(self, what: str) -> MemoryLimitError:
+        """For an allocation that was within the limit, and failed all the same."""
+        return MemoryLimitError(
+            f"The system has refused `{self._variant.task.parameters.function}` {what}.\n"
+            "Free some memory, or prepare with a lower `memory_limit`, which checkpoints loops."
+        )
+
     def _fitting(self, *, compiled: bool) -> _core.Program:
         """The plan with the fewest levels of checkpoints that fits."""
         most = _MOST_LEVELS if self._derivation.has_reverse else 0

@@ -1,10 +1,10 @@
 """All that has been recorded of one task: its variants, and the forms of their arguments."""
 
 import copy
-from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from pyad.call.containers import replacing_in_arguments
+from pyad.call.containers import with_replaced
 from pyad.call.selection import place_of
 from pyad.call.signature import Form, differences, form_of, ints_as_floats
 from pyad.call.task import Task
@@ -17,6 +17,7 @@ from pyad.record.journal import Journal
 from pyad.record.recording import Lessons
 from pyad.structure import Path
 
+_T = TypeVar("_T")
 MAX_VARIANTS = 8
 
 Failure: TypeAlias = int | Exception
@@ -35,7 +36,7 @@ class Miss(NamedTuple):
 
 
 class Repertoire:
-    """It holds no arrays, so engines may share one. Methods that take `args` need `RECORDING`.
+    """It holds no arrays, so engines may share one. Checking and recording need `RECORDING`.
 
     Attributes
     ----------
@@ -76,12 +77,13 @@ class Repertoire:
             self.variants = [variant, *(other for other in variants if other is not variant)]
         return variant in variants
 
-    def ints_promoted(self, args: tuple[Any, ...]) -> AbstractContextManager[tuple[Any, ...]]:
-        """`args`, with a float for each int that stands where a float was prepared."""
-        floats = {}
-        if self.forms and not self.task.is_one_shot:
-            floats = dict(ints_as_floats(self.forms[0], self.task.arguments(args)))
-        return replacing_in_arguments(args, floats)
+    def in_turn(self, args: tuple[Any, ...], job: Callable[[tuple[Any, ...]], _T]) -> _T:
+        """`job(args)` under `RECORDING`, with a float for each int where a float was prepared."""
+        with RECORDING:
+            floats = {}
+            if self.forms and not self.task.is_one_shot:
+                floats = dict(ints_as_floats(self.forms[0], self.task.arguments(args)))
+            return with_replaced(args, floats, job)
 
     def check_form(self, args: tuple[Any, ...]) -> tuple[Form, bool]:
         """The form of `args`, and whether it is new. A strict prep refuses all but its first."""

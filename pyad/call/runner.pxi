@@ -52,7 +52,7 @@ cdef class Runner:
 
     def __cinit__(self, plan, program, buffers):
         self.plan, self.program = plan, program
-        self.use(_core.Cache(program, plan.programs.room))
+        self.use(plan.programs.new_cache(program))
         self.binding = Binding(plan.variant, len(plan.function.inputs))
         self.has_reverse, self.has_checks = plan.has_reverse, bool(plan.recording.checks)
         self.argument_count, self.watch = len(plan.variant.task.parameters.names), plan.watch
@@ -177,6 +177,8 @@ cdef class Runner:
             try:
                 self.cache.raise_pending()
             except Exception as error:
+                if type(error) is MemoryError and error.__traceback__.tb_next is None:
+                    raise self.plan.programs.refused("a longer tape") from None  # not a routine's
                 if in_reverse and not isinstance(error, _core.TapeLimitError):
                     raise
                 return error

@@ -1,19 +1,21 @@
 """The arguments of `f`, with other values in the parts that `wrt` names."""
 
-import contextlib
 import os
 import threading
 import types
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
-from pyad.call.containers import map_leaves, replacing_in_arguments
+from pyad.call.containers import map_leaves, with_replaced
 from pyad.call.task import Task, unwrapped
+from pyad.cleanup import with_cleanup
 from pyad.errors import UnsupportedError
 from pyad.params import Params
-from pyad.structure import Path, Step, follow, walk
+from pyad.structure import Path, follow, walk
+
+_T = TypeVar("_T")
 
 # A new value really goes into the user's object for a while, so that `f` finds it there by any
 # route: a bound method, or a member's reference to its parent. Such calls take turns. Plain
@@ -47,8 +49,7 @@ class Inputs:
             if isinstance(leaf, np.ndarray) and path not in paths
         ]
         holders = [follow(values, path[:k]) for path in paths for k in range(1, len(path))]
-        self._is_shared = bool(self.params) or not all(map(_is_plain, holders))
-        self._copies_holders = bool(holders) and not self._is_shared
+        self._is_shared = not all(map(_is_plain, holders))
 
     def conformed(self, values: Sequence[Any]) -> list[np.ndarray]:
         """Arrays in the layout that was prepared, and apart from all others. Few are copies."""
@@ -60,21 +61,23 @@ class Inputs:
             arrays.append(array if array.flags.writeable else _seemingly_writeable(array))
         return arrays
 
-    @contextlib.contextmanager
-    def holding(self, arrays: Sequence[np.ndarray]) -> Iterator[tuple[Any, ...]]:
-        """The arguments, with these conformed arrays as the leaves of `wrt`."""
-        with _turn if self._is_shared else contextlib.nullcontext():
-            if self.params is not None:
-                with _overwritten(self.params, arrays):
-                    yield self._args
-                return
-            leaves = self._by_path(arrays)
-            own = self._own_arguments() if self._copies_holders else self._args
+    def call(self, job: Callable[[tuple[Any, ...]], _T], values: Sequence[Any]) -> _T:
+        """Give `job(args)`, for the arguments with these values as the leaves of `wrt`."""
+        arrays = self.conformed(values)
+        if self.params is not None:
+            with _turn:
+                return _with_contents(self.params, arrays, lambda: job(self._args))
+        leaves = self._by_path(arrays)
+        if not self._is_shared:
+            return with_replaced(self._own_arguments(), leaves, job)
+
+        def checked(args: tuple[Any, ...]) -> _T:
+            self._require_separate(unwrapped(args), leaves)
+            return job(args)
+
+        with _turn:
             # Of two paths through one container, the first gets the derivative, and so must win.
-            with replacing_in_arguments(own, dict(reversed(leaves.items()))) as args:
-                if self._is_shared:
-                    self._require_separate(unwrapped(args), leaves)
-                yield args
+            return with_replaced(self._args, dict(reversed(leaves.items())), checked)
 
     def structured(self, arrays: Sequence[np.ndarray]) -> Any:
         """A copy of the parts that `wrt` names, with these leaves."""
@@ -86,16 +89,15 @@ class Inputs:
 
     def _own_arguments(self) -> tuple[Any, ...]:
         """The arguments, with copies of the containers that hold the leaves of `wrt`."""
-        roots = {leaf.argument for leaf in self.tree.leaves}
         copies: dict[Path, Any] = {
-            (Step("item", k),): map_leaves(
-                value, lambda _, leaf: leaf, is_leaf=lambda v: not _is_plain(v)
+            root: map_leaves(
+                follow(unwrapped(self._args), root),
+                lambda _, leaf: leaf,
+                is_leaf=lambda value: not _is_plain(value),
             )
-            for k, value in enumerate(unwrapped(self._args))
-            if k in roots
+            for root in {leaf.path[:1] for leaf in self.tree.leaves if len(leaf.path) > 1}
         }
-        with replacing_in_arguments(self._args, copies) as args:
-            return args
+        return with_replaced(self._args, copies, lambda args: args) if copies else self._args
 
     def _by_path(self, arrays: Sequence[np.ndarray]) -> dict[Any, Any]:
         return {
@@ -119,18 +121,20 @@ def _is_plain(container: Any) -> bool:
     return isinstance(container, tuple) or type(container) in (list, dict)
 
 
-@contextlib.contextmanager
-def _overwritten(params: Params, arrays: Sequence[np.ndarray]) -> Iterator[None]:
+def _with_contents(params: Params, arrays: Sequence[np.ndarray], job: Callable[[], _T]) -> _T:
     originals = [param.copy() for param in params]
     # A value may be the memory of another parameter, as when the two are swapped.
     values = [array.copy() for array in arrays]
-    try:
-        for param, value in zip(params, values, strict=True):
-            param[...] = value
-        yield
-    finally:
-        for param, original in zip(params, originals, strict=True):
-            param[...] = original
+
+    def fill(contents: Sequence[np.ndarray]) -> None:
+        for param, array in zip(params, contents, strict=True):
+            param[...] = array
+
+    def run() -> _T:
+        fill(values)
+        return job()
+
+    return with_cleanup(run, lambda: fill(originals))
 
 
 def _seemingly_writeable(array: np.ndarray) -> np.ndarray:

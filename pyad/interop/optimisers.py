@@ -40,16 +40,14 @@ class Objective(Prepared):
 
     def fun(self, v: Any) -> tuple[float, np.ndarray]:
         """Return the value at `v` and the gradient, as `minimize(..., jac=True)` expects."""
-        with self._at(v) as args:
-            value, gradient = self._engine.call(DERIVATIVE, args, None, None, None)
+        value, gradient = self._call(self._engine, v, None)
         return float(value), flattened(self._inputs.tree.leaves_of(gradient, "gradient"))
 
     def hessp(self, v: Any, p: Any) -> np.ndarray:
         """Return the Hessian at `v` times `p`. The first call prepares that."""
         tree = self._inputs.tree
         tangent = tree.holding(split(p, tree, "p"))
-        with self._at(v) as args:
-            product = self._second_order.call(DERIVATIVE, args, tangent, None, None)[1]
+        _, product = self._call(self._second_order, v, tangent)
         return flattened(tree.leaves_of(product, "product"))
 
     def unravel(self, v: Any) -> Any:
@@ -67,8 +65,11 @@ class Objective(Prepared):
     def _second_order(self) -> Engine:
         return Engine(replace(self._engine.task, derive=derive_hvp))
 
-    def _at(self, v: Any) -> Any:
-        return self._inputs.holding(self._inputs.conformed(split(v, self._inputs.tree, "v")))
+    def _call(self, engine: Engine, v: Any, tangent: Any) -> tuple[Any, Any]:
+        values = split(v, self._inputs.tree, "v")
+        return self._inputs.call(
+            lambda at: engine.call(DERIVATIVE, at, tangent, None, None), values
+        )
 
 
 def objective(
@@ -90,8 +91,7 @@ def objective(
     """
     engine = Engine(Task.of(derive_gradient, f, args, RETURN, wrt, options))
     inputs = Inputs(engine.task, args)
-    with inputs.holding(inputs.conformed(inputs.given)) as conformed:
-        engine.prepare(DERIVATIVE, conformed)
+    inputs.call(functools.partial(engine.prepare, DERIVATIVE), inputs.given)
     return Objective(engine, args, flattened(inputs.given))
 
 

@@ -42,13 +42,15 @@ class PureFunction:
             self.names = [task.parameters.spell(path) for path in wrt.paths]
         self._latest: Setting | None = None
         self.specimen, self.has_effects = None, True
-        with self._inputs.holding(self._inputs.conformed(self._inputs.given)) as at:
-            self._engine.prepare(PULLBACK, at)
-            if variant := self._engine.latest:
-                roots = by_root(*specimens(variant.recording, at))
-                value = task.outputs.pack([follow(roots, path) for path in task.outputs.paths])
-                self.specimen = map_leaves(value, lambda _, leaf: hollow(leaf))
-                self.has_effects = variant.recording.has_effects
+        self._inputs.call(self._prepare, self._inputs.given)
+
+    def _prepare(self, args: tuple[Any, ...]) -> None:
+        self._engine.prepare(PULLBACK, args)
+        if variant := self._engine.latest:
+            roots, outputs = by_root(*specimens(variant.recording, args)), self.task.outputs
+            value = outputs.pack([follow(roots, path) for path in outputs.paths])
+            self.specimen = map_leaves(value, lambda _, leaf: hollow(leaf))
+            self.has_effects = variant.recording.has_effects
 
     def operands(self, values: Sequence[Any]) -> list[tuple[Any, Leaf, str]]:
         """What a call's arguments have at each leaf of `wrt`, with that leaf and its name."""
@@ -71,8 +73,9 @@ class PureFunction:
             self._latest = point.setting
             return point, copy_of_value(runner, args)
 
-        with self._inputs.holding(self._inputs.conformed(values)) as args:
-            return after_forward_sweep(self._engine, Sweep(0, taped), args, finish)
+        return self._inputs.call(
+            lambda args: after_forward_sweep(self._engine, Sweep(0, taped), args, finish), values
+        )
 
     def sweep(self, sweep: Sweep, point: Point, operands: Sequence[Any]) -> list[np.ndarray]:
         """The results of a sweep at a point that `run` gave for the first of these operands."""

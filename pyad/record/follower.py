@@ -70,10 +70,15 @@ def profiling(function: Any) -> Iterator[None]:
     try:
         yield
     finally:
-        if previous is None or callable(previous):
-            sys.setprofile(previous)
-        else:
-            previous.enable()  # cProfile
+        set_profile(previous)
+
+
+def set_profile(profile: Any) -> None:
+    """Put back what `sys.getprofile` gave."""
+    if profile is None or callable(profile):
+        sys.setprofile(profile)
+    else:
+        profile.enable()  # cProfile
 
 
 class Follower:

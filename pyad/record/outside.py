@@ -172,12 +172,12 @@ class Outside(Adopter):
             return
         row = self.rows[id(container)]
         if isinstance(container, dict):
-            real, adopted, current = self._open_dict(container)
+            real, adopted, current, replaced_slots = self._open_dict(container)
             if ordered:
                 keys = self.row(Access.CALL, row, _keys, f"the keys of {self.label(row)}")
                 self.sources.guard(keys, Test.EQUAL, tuple(key for key, _ in real))
         else:
-            real = _contents(container)
+            real, replaced_slots = _contents(container), []
             if not isinstance(container, list):
                 row = self.row(Access.CALL, row, _contents, self.label(row))
             label = self.label(row)
@@ -188,6 +188,8 @@ class Outside(Adopter):
             current = adopted + self.appended.pop(id(container), (None, []))[1]
         self.sources.guard(row, Test.LENGTH, len(real))
         self._opened[id(container)] = _Replaced(container, real, adopted)
+        for name in replaced_slots:  # only now, so that `restore` works at every moment
+            del self._slots[name]
         _refill(container, current)
 
     def cell(self, function: FunctionType, k: int, name: str) -> CellType:
@@ -253,8 +255,8 @@ class Outside(Adopter):
         owner = id(slot.owner)
         return owner not in self.rows or owner in self._opened or slot.name in self._slots
 
-    def _open_dict(self, container: dict[Any, Any]) -> tuple[list[Any], list[Any], list[Any]]:
-        """The real items, the adopted ones, and those that `f` now sees."""
+    def _open_dict(self, container: dict[Any, Any]) -> tuple[list[Any], ...]:
+        """The real items, the adopted ones, those that `f` now sees, and the slots replaced."""
         real, adopted, current, replaced_slots = [], [], [], []
         for key, value in _contents(container):
             slot = Slot(Target.DICT_ITEM, container, key)
@@ -268,9 +270,7 @@ class Outside(Adopter):
                 adopted.append((key, replaced.adopted))
                 if type(key) is not str:
                     self.root(key, "a key")
-        for name in replaced_slots:
-            del self._slots[name]
-        return real, adopted, current
+        return real, adopted, current, replaced_slots
 
 
 @functools.lru_cache(maxsize=1024)

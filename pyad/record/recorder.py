@@ -3,18 +3,18 @@
 import sys
 import threading
 import types
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar, copy_context
+from typing import Any, TypeVar
 
 from pyad import _core
+from pyad.cleanup import with_cleanup
 from pyad.errors import PyadError, UnsupportedError
 from pyad.record import lists
 from pyad.record.adoption import Refused
 from pyad.record.changes import Slot
 from pyad.record.ending import finish
-from pyad.record.follower import Follower, SizeLimitError
+from pyad.record.follower import Follower, SizeLimitError, set_profile
 from pyad.record.hooks import Hooks
 from pyad.record.inputs import Survey
 from pyad.record.journal import Journal
@@ -28,6 +28,7 @@ from pyad.tracing import Array, CheckFailed
 from pyad.tracing.trace import escaped
 from pyad.wrappers import Constant, unwrap
 
+_T = TypeVar("_T")
 _MOST_FAILURES = 50
 _FRAMES_FOR_EACH = 8  # The hooks' frames for each one of the user's, with some to spare.
 
@@ -134,42 +135,52 @@ def _trace(
     request: Request, args: Sequence[Any], lessons: Lessons, journal: Journal, survey: Survey
 ) -> Recording:
     follower = Follower(request, lessons, journal, survey, traced=True)
-    with _running(follower), follower.trace:
-        values, wrt, under_outputs = _enter(follower, args)
-        returned = _call(follower, values)
-        return finish(follower, values, returned, wrt, under_outputs)
+
+    def trace() -> Recording:
+        with follower.trace:
+            values, wrt, under_outputs = _enter(follower, args)
+            returned = _call(follower, values)
+            return finish(follower, values, returned, wrt, under_outputs)
+
+    return _run(follower, trace)
 
 
 def _replay(request: Request, args: Sequence[Any], lessons: Lessons, journal: Journal) -> None:
     """Run `f` on ordinary copies, for the sake of what it raises."""
     follower = Follower(request, lessons, journal, Survey(), traced=False)
     try:
-        with _running(follower):
-            _call(follower, _arguments(follower, args))
+        _run(follower, lambda: _call(follower, _arguments(follower, args)))
     except Exception as error:
         error.__traceback__ = _users_part(error.__traceback__)
         raise
 
 
-@contextmanager
-def _running(follower: Follower) -> Iterator[None]:
+def _run(follower: Follower, job: Callable[[], _T]) -> _T:
+    """Give `job()`, with the follower at work. Wherever Ctrl-C lands, it leaves nothing behind."""
     follower.hooks = follower.hooks_cell.cell_contents = Hooks(follower)
     code = getattr(follower.function, "__code__", None)
     if code is not None:
         follower.trace.at(code.co_filename, code.co_firstlineno)
-    journal, limit = follower.journal, sys.getrecursionlimit()
+    journal, outer, profile = follower.journal, follower.journal.real_world, sys.getprofile()
+
+    def start() -> _T:
+        journal.real_world = follower.real_world
+        if _FOLLOWER.get(None) is None and limit <= 1000:
+            sys.setrecursionlimit(limit * _FRAMES_FOR_EACH)
+        _FOLLOWER.set(follower)
+        return job()
+
+    def clean() -> None:
+        if sys.getprofile() is not profile:
+            set_profile(profile)
+        follower.outside.restore()
+        follower.hooks_cell.cell_contents = _Finished()
+        journal.real_world = outer
+        sys.setrecursionlimit(limit)
+
     with _TURN, journal:
-        outer, journal.real_world = journal.real_world, follower.real_world
-        is_outermost, token = _FOLLOWER.get(None) is None, _FOLLOWER.set(follower)
-        sys.setrecursionlimit(limit * _FRAMES_FOR_EACH if is_outermost and limit <= 1000 else limit)
-        try:
-            yield
-        finally:
-            follower.outside.restore()
-            follower.hooks_cell.cell_contents = _Finished()
-            journal.real_world = outer
-            _FOLLOWER.reset(token)
-            sys.setrecursionlimit(limit)
+        limit = sys.getrecursionlimit()
+        return with_cleanup(lambda: copy_context().run(start), clean)
 
 
 class _Finished:
