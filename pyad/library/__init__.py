@@ -4,8 +4,9 @@ Importing this package fills the registry. The SciPy modules load when a call fi
 
 Reading order: `dispatch` (from a callable to its stand-in), `operands` (arguments and results),
 `terms` and `elementwise` (ufuncs), `slicing` and `indexing`, then `reductions` and `products`.
-Those emit statements. Most other modules are plain NumPy on tracers, but for what `routines` and
-`passive` leave to NumPy or SciPy at run time.
+Those emit statements. Most other modules are plain NumPy on tracers. The rest make calls:
+`routines` has the means, `native` the compiled loops, and `passive` what is left to Python.
+`fourier`, `systems` and `factorisations` give those calls their derivatives.
 
 An implementation takes the arguments of the function that it stands for, and has no docstring of
 its own. It takes arrays with `as_array` if it can work with run-time lengths, else with `fixed`.
@@ -16,6 +17,7 @@ from pyad.library import (  # noqa: F401
     calculus,
     complex_rules,
     creation,
+    diagonals,
     dispatch,
     einsum,
     fft,
@@ -32,6 +34,7 @@ from pyad.library import (  # noqa: F401
     python_builtins,
     python_math,
     quantiles,
+    ranges,
     real_rules,
     sets,
     sorting,

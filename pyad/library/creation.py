@@ -22,7 +22,6 @@ from pyad.library.operands import (
     element_as,
     fit,
     fixed,
-    inexact,
     known_int,
     known_ints,
     operand,
@@ -30,22 +29,18 @@ from pyad.library.operands import (
     require_all,
     unwrapped,
 )
-from pyad.library.shaping import diagonal_view, expand_dims
+from pyad.library.shaping import expand_dims
 from pyad.library.slicing import extent
-from pyad.tracing.arrays import Array, allocate, compute, constant
+from pyad.tracing.arrays import Array, allocate, compute
 from pyad.tracing.demand import concrete, is_active, with_one_layout
 from pyad.tracing.elements import (
     BOOL,
     FLOAT,
     INT,
     DType,
-    axes,
     convert,
     is_supported,
-    literal,
-    op,
     real,
-    select,
 )
 from pyad.tracing.registry import Traced, implements, method
 from pyad.tracing.scalars import PARAMETER, Scalar
@@ -55,7 +50,7 @@ from pyad.tracing.views import Dim
 _LARGEST_PLANNED_LENGTH = 2**20
 
 
-def _dims(shape: Any) -> list[Dim]:
+def dims_of(shape: Any) -> list[Dim]:
     """A shape argument. A length stays a run-time one if it is known to be moderate."""
     if isinstance(shape, Scalar):
         shape = [shape]
@@ -93,7 +88,7 @@ def full(
     device: Any = None,
     like: Any = None,
 ) -> Array:
-    dims = _dims(shape)
+    dims = dims_of(shape)
     if order.upper() not in ("C", "F"):
         raise ValueError("only 'C' or 'F' order is permitted")
     dtype = operand(fill_value).dtype if dtype is None else np.dtype(dtype)
@@ -114,7 +109,7 @@ def full_like(
     device: Any = None,
 ) -> Array:
     x = operand(a)
-    dims = x.dims if shape is None else _dims(shape)
+    dims = x.dims if shape is None else dims_of(shape)
     return _filled(
         allocate(dims, dtype_or(dtype, x.dtype), axis_order(order, x, len(dims))), fill_value
     )
@@ -290,169 +285,6 @@ def fill(a: Array, value: Any) -> None:
     assign(a, operand(value))
 
 
-# Ranges
-
-
 def counting(length: Dim, dtype: DType = INT) -> Array:
     """0, 1, 2 and so on."""
     return compute([length], dtype, convert(_core.axis(0), dtype))
-
-
-@implements(np.arange)
-def arange(
-    start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, like: Any = None
-) -> Any:
-    if stop is None:
-        start, stop = 0, start
-    first, last, step = (
-        unwrapped(operand(x))
-        for x in (0 if start is None else start, stop, 1 if step is None else step)
-    )
-    common = np.result_type(first.dtype, last.dtype, step.dtype, INT)
-    if common.kind == "c" or np.dtype(dtype or common).kind not in (common.kind, "f"):
-        return constant(np.arange(*map(concrete, (first, last, step)), dtype=dtype))
-    count = (
-        -((first - last) // step)
-        if common.kind == "i"
-        else np.ceil((last - first) / step).astype(INT)
-    )
-    (length,) = _dims([np.maximum(count, 0)])
-    dtype = dtype_or(dtype, common)
-    # As in NumPy, the step that is really taken is the difference of the first two elements.
-    begin = first.astype(dtype)
-    return begin + counting(length, dtype) * ((first + step).astype(dtype) - begin)
-
-
-@implements(np.linspace)
-def linspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
-    endpoint: bool = True,
-    retstep: bool = False,
-    dtype: Any = None,
-    axis: Any = 0,
-    *,
-    device: Any = None,
-) -> Any:
-    num = known_int(num)
-    if num < 0:
-        raise ValueError(f"Number of samples, {num}, must be non-negative.")
-    common = inexact(promoted(operand(start), operand(stop)))
-    first, last = as_array(start, common), as_array(stop, common)
-    intervals, span = num - bool(endpoint), last - first
-    step = span / intervals if intervals > 0 else np.nan
-    points = counting(num, common).reshape([-1] + [1] * span.ndim)
-    points = points * (step if intervals > 0 else span) + first
-    if endpoint and num > 1:
-        points[-1] = last
-    points = np.moveaxis(points, 0, axis)
-    if dtype is not None:
-        points = (np.floor(points) if np.dtype(dtype).kind in "iu" else points).astype(dtype)
-    return (points, step) if retstep else points
-
-
-@implements(np.logspace)
-def logspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
-    endpoint: bool = True,
-    base: Any = 10.0,
-    dtype: Any = None,
-    axis: Any = 0,
-) -> Any:
-    if operand(base).dims:
-        raise unsupported("`logspace` with an array of bases")
-    points = np.power(base, linspace(start, stop, num, endpoint, axis=axis))
-    return points.astype(dtype_or(dtype, points.dtype), copy=False)
-
-
-@implements(np.geomspace)
-def geomspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: Any = 0
-) -> Any:
-    common = np.result_type(operand(start).dtype, operand(stop).dtype, FLOAT)
-    first, last = as_array(start, common), as_array(stop, common)
-    require_all((first != 0) & (last != 0), ValueError, "Geometric sequence cannot include zero")
-    sign = np.sign(first)
-    points = sign * logspace(np.log10(first / sign), np.log10(last / sign), num, endpoint)
-    points[:1] = first
-    if endpoint and len(points) > 1:
-        points[-1] = last
-    return np.moveaxis(points, 0, axis).astype(dtype_or(dtype, common), copy=False)
-
-
-# Matrices
-
-
-@implements(np.eye, creates=True)
-def eye(
-    N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C", *, like: Any = None
-) -> Array:
-    matrix = zeros((known_int(N), known_int(N if M is None else M)), dtype, order)
-    row, column = axes(2)
-    matrix.overwrite(convert(op("equal", op("add", row, known_int(k)), column), matrix.dtype))
-    return matrix
-
-
-implements(np.identity, creates=True)(lambda n, dtype=None, *, like=None: eye(n, dtype=dtype))
-
-
-@implements(np.diag)
-def diag(v: Any, k: Any = 0) -> Any:
-    x = fixed(v)
-    if len(x.dims) not in (1, 2):
-        raise ValueError("Input must be 1- or 2-d.")
-    return np.diagonal(x, k) if len(x.dims) == 2 else diagflat(x, k)
-
-
-@implements(np.diagflat)
-def diagflat(v: Any, k: Any = 0) -> Array:
-    x = fixed(v).ravel()
-    matrix = zeros([len(x) + abs(known_int(k))] * 2, x.dtype)
-    assign(diagonal_view(matrix, k), x)
-    return matrix
-
-
-@implements(np.fill_diagonal)
-def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
-    target = fixed(a)
-    if len(target.dims) > 2 and len(set(target.dims)) > 1:
-        raise ValueError("All dimensions of input must be of equal length")
-    if wrap and len(target.dims) == 2:
-        target.flat[:: target.shape[1] + 1] = val
-        return
-    target = diagonal_view(target)
-    while len(target.dims) > 1:
-        target = diagonal_view(target)
-    values = operand(val)
-    assign(target, as_array(np.resize(values, target.shape)) if values.dims else values)
-
-
-def _triangle(keeps: str) -> Callable[..., Array]:
-    def triangle(m: Any, k: Any = 0) -> Array:
-        x = fixed(m)
-        dims = x.dims * 2 if len(x.dims) == 1 else x.dims
-        row, column = axes(2, len(dims) - 2)
-        inside = op(keeps, column, op("add", row, real(element_as(operand(k), (), INT))))
-        return compute(
-            dims, x.dtype, select(inside, element_as(x, dims, x.dtype), literal(0, x.dtype))
-        )
-
-    return triangle
-
-
-implements(np.tril)(_triangle("less_equal"))
-implements(np.triu)(_triangle("greater_equal"))
-
-
-@implements(np.vander)
-def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
-    x = fixed(x)
-    if x.ndim != 1:
-        raise ValueError("x must be a one-dimensional array or sequence.")
-    factors = ones((len(x), len(x) if N is None else N), np.promote_types(x.dtype, INT))
-    factors[:, 1:] = x[:, None]
-    powers = np.cumprod(factors, axis=1)
-    return powers if increasing else powers[:, ::-1].copy()

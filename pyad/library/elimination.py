@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from pyad.library.control import each_below
 from pyad.library.creation import counting, zeros
-from pyad.library.operands import each_below, require_all
+from pyad.library.operands import require_all
 from pyad.tracing.arrays import Array
 
 _LARGEST_ORDER = 12

@@ -13,10 +13,11 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from pyad.errors import UnsupportedError
-from pyad.library.creation import counting, eye, full, zeros
+from pyad.library.control import when
+from pyad.library.creation import counting, full, zeros
+from pyad.library.diagonals import eye
 from pyad.library.elementwise import times_partial
 from pyad.library.native import householder_qr, lapack
-from pyad.library.operands import when
 from pyad.library.routines import routine, with_rules
 from pyad.library.systems import DENSE, adjoint, implicit_solve, inverse
 from pyad.tracing.subfunctions import transposed

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.creation import linspace, zeros
+from pyad.library.creation import zeros
 from pyad.library.elementwise import choose_where
 from pyad.library.operands import (
     SEQUENCES,
@@ -20,6 +20,7 @@ from pyad.library.operands import (
     require_all,
     unwrapped,
 )
+from pyad.library.ranges import linspace
 from pyad.library.scatter import ufunc_at
 from pyad.library.sorting import searchsorted
 from pyad.tracing.arrays import Array
@@ -52,7 +53,7 @@ def _binned(columns: Sequence[Any], edges: Sequence[Any], weights: Any) -> Any:
     )
     totals = zeros([len(fences) + 1 for fences in edges], operand(weights).dtype)
     ufunc_at(np.add, totals, places, weights)
-    return totals[(slice(1, -1),) * len(edges)].copy()
+    return totals[(slice(1, -1),) * len(edges)]
 
 
 @implements(np.histogram_bin_edges)
@@ -83,7 +84,7 @@ def histogramdd(
     ]
     totals = _binned(columns, edges, 1.0 if weights is None else fixed(weights, FLOAT))
     if density:
-        totals /= totals.sum()
+        totals = totals / totals.sum()
         for widths in np.meshgrid(*map(np.diff, edges), indexing="ij", sparse=True):
             totals /= widths
     return totals, edges

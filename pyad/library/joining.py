@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pyad._core import Expr
-from pyad.library.creation import arange, linspace, zeros
+from pyad.library.creation import zeros
 from pyad.library.indexing import assign
 from pyad.library.operands import (
     SEQUENCES,
@@ -29,6 +29,7 @@ from pyad.library.operands import (
     result_order,
     same_length,
 )
+from pyad.library.ranges import arange, linspace
 from pyad.library.shaping import broadcast_to, expand_dims, meshgrid, moveaxis, stretched
 from pyad.library.slicing import Span, along, depth_of, extent, index_of, sliced
 from pyad.tracing.arrays import Array, allocate, compute, constant

@@ -16,7 +16,9 @@ import numpy.typing as npt
 
 from pyad.library.operands import element_as, shape_of
 from pyad.library.passive import leaves, replaced
-from pyad.tracing.arrays import Array, compute
+from pyad.library.slicing import along
+from pyad.tracing.arrays import Array, allocate, compute
+from pyad.tracing.elements import literal
 from pyad.tracing.registry import Traced
 from pyad.tracing.scalars import Scalar
 from pyad.tracing.views import Extent
@@ -30,8 +32,9 @@ def laid_out(result: Any, function: Any, args: Any, kwargs: Any) -> Any:
         return result
     given = leaves((args, kwargs))
     arrays = [x for x in given if isinstance(x, Array)]
-    uses_lapack = (getattr(function, "__module__", None) or "").startswith("scipy.linalg")
-    may_reorder = uses_lapack or function in _MOVE_THEIR_AXES
+    module = getattr(function, "__module__", None) or ""
+    uses_lapack = module.startswith("scipy.linalg") and module != "scipy.linalg._solvers"
+    may_reorder = uses_lapack or module.startswith("scipy.signal") or function in _MOVE_THEIR_AXES
     if not may_reorder and all(_is_c_ordered(x) for x in arrays if _has_an_order(x)):
         return result
     used = {option.storage for x in arrays for option in x.alternatives}
@@ -96,6 +99,11 @@ def _ordered_like(x: Any, model: Any) -> Any:
     if not isinstance(model, np.ndarray) or model.shape != x.dims:
         return x
     order = sorted(range(model.ndim), key=lambda k: -abs(model.strides[k]))
+    if not model.transpose(order).flags.c_contiguous:  # it is part of a larger array
+        last = _long_axes(order, x)[-1]
+        wider = allocate([n + (k == last) for k, n in enumerate(model.shape)], x.dtype, order)
+        part = along(wider.initialize(literal(0, x.dtype)), last, 0, -1)
+        return part.initialize(element_as(x, x.dims, x.dtype))
     if _long_axes(order, x) == _long_axes(x.layout.memory_order(), x):
         return x
     return compute(x.dims, x.dtype, element_as(x, x.dims, x.dtype), order)

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from pyad.library import elimination, factorisations, systems
-from pyad.library.creation import eye, zeros
+from pyad.library.creation import zeros
+from pyad.library.diagonals import eye
 from pyad.library.elementwise import choose_where
 from pyad.library.operands import (
     as_array,
@@ -21,7 +22,7 @@ from pyad.library.operands import (
     require_all,
     unwrapped,
 )
-from pyad.library.shaping import broadcast_to
+from pyad.library.shaping import broadcast_to, moveaxis
 from pyad.library.systems import adjoint
 from pyad.tracing.arrays import Array
 from pyad.tracing.demand import concrete
@@ -220,7 +221,7 @@ def tensorinv(a: Any, ind: Any = 2) -> Any:
 def tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
     left, right = fixed(a), fixed(b)
     if axes is not None:
-        left = np.moveaxis(left, known_ints(axes), range(-len(axes), 0))
+        left = moveaxis(left, known_ints(axes), range(-len(axes), 0))
     return solve(left.reshape(right.size, -1), right.ravel()).reshape(left.shape[right.ndim :])
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.operands import as_array, element_as, fixed, loop, shape_of
+from pyad.library.control import loop
+from pyad.library.operands import as_array, element_as, fixed, shape_of
 from pyad.library.slicing import Span, extent, sliced
 from pyad.tracing.arrays import Array, allocate, compute, constant
 from pyad.tracing.demand import known_contents

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -369,29 +368,3 @@ def deliver(x: Operand, out: Any, casting: Any = "same_kind") -> Operand:
         raise ValueError(f"output array has shape {shape_text(target)}, not {shape_text(x)}")
     target.overwrite(element_as(x, target.dims, target.dtype))
     return target
-
-
-@contextmanager
-def loop(count: Index) -> Iterator[Expr]:
-    """Emit the statements of the `with` block as a loop, and give its index."""
-    trace = current()
-    index = _core.loop_index(count)
-    with trace.region() as body:
-        yield _core.load(index)
-    trace.builder.loop(index, count, body)
-
-
-@contextmanager
-def each_below(count: int) -> Iterator[Any]:
-    """As `loop`, with the index as a traced Python int."""
-    with loop(count) as index:
-        yield integer(index, current().depth)
-
-
-@contextmanager
-def when(condition: Any) -> Iterator[None]:
-    """Emit the statements of the `with` block to run only if the bool `condition` holds."""
-    trace, holds = current(), real(unwrapped(operand(condition)).element(()))
-    with trace.region() as body:
-        yield
-    trace.builder.branch(holds, body, _core.Block())

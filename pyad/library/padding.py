@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.creation import linspace
 from pyad.library.operands import (
     SEQUENCES,
     as_array,
@@ -14,6 +13,7 @@ from pyad.library.operands import (
     fixed,
     known_int,
 )
+from pyad.library.ranges import linspace
 from pyad.library.shaping import moveaxis
 from pyad.tracing.arrays import allocate, constant
 from pyad.tracing.demand import concrete

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from pyad.library.calculus import convolve
-from pyad.library.creation import counting, eye, ones, ones_like, zeros, zeros_like
+from pyad.library.creation import counting, ones, ones_like, zeros, zeros_like
+from pyad.library.diagonals import eye
 from pyad.library.elementwise import stop_gradient
 from pyad.library.linalg import is_real
 from pyad.library.operands import (

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pyad import _core
+from pyad.library.control import loop
 from pyad.library.elementwise import loop_for, mask_operand
 from pyad.library.operands import (
     Operand,
@@ -20,7 +21,6 @@ from pyad.library.operands import (
     element_as,
     fit,
     fixed,
-    loop,
     one_axis,
     operand,
     some_axes,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pyad.library.control import each_below, loop
 from pyad.library.creation import ascontiguousarray, copyto, counting, zeros
 from pyad.library.elementwise import call_ufunc, choose_where, loop_for
 from pyad.library.indexing import selection
@@ -14,13 +15,11 @@ from pyad.library.operands import (
     SEQUENCES,
     as_array,
     deliver,
-    each_below,
     element_as,
     fit,
     fixed,
     known_int,
     known_ints,
-    loop,
     one_axis,
     operand,
     promoted,

@@ -53,6 +53,7 @@ def _across(per_point: Any, value_axes: int) -> Any:
 def _along(axis: Any, curve: Callable[..., Any], /, x: Any, *args: Any, **options: Any) -> Any:
     """`curve`, with the axes of the points where the samples had theirs."""
     value, count, axis = curve(x, *args, **options), as_array(x).ndim, known_int(axis)
+    value = value.copy() if count > 1 else value  # in C order, whatever that of the points
     return np.moveaxis(value, range(count), range(axis, axis + count)) if axis else value
 
 

@@ -13,8 +13,10 @@ from numpy.linalg import LinAlgError
 from scipy.linalg import cython_lapack
 
 from pyad._core import NativeRoutine
-from pyad.library.creation import counting, eye, zeros, zeros_like
-from pyad.library.operands import each_below, fixed
+from pyad.library.control import each_below
+from pyad.library.creation import counting, zeros, zeros_like
+from pyad.library.diagonals import eye
+from pyad.library.operands import fixed
 from pyad.library.routines import emit_call, with_rules
 from pyad.library.systems import System, implicit_solve
 from pyad.tracing.arrays import Array, constant

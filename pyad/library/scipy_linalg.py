@@ -10,7 +10,8 @@ import numpy as np
 import scipy.linalg
 
 from pyad.library import factorisations, linalg, norms, scipy_matrix_functions  # noqa: F401
-from pyad.library.creation import eye, full, zeros
+from pyad.library.creation import full, zeros
+from pyad.library.diagonals import eye
 from pyad.library.linalg import from_triangle, matrices
 from pyad.library.operands import as_array, fixed, known_ints, promoted
 from pyad.library.passive import concrete_tree
@@ -126,7 +127,7 @@ def eigh(
     chosen = _subset(values, subset_by_index, subset_by_value)
     if eigvals_only:
         return values[..., chosen]
-    options = {"lower": lower, "driver": driver}
+    options: dict[str, Any] = {"lower": lower, "driver": driver}
     if subset_by_index is not None or subset_by_value is not None:
         options["subset_by_index"] = chosen.start, chosen.stop - 1
     vectors = vectors[..., chosen]

@@ -10,8 +10,9 @@ import scipy.linalg
 from numpy.linalg import LinAlgError
 
 from pyad.library import linalg
-from pyad.library.creation import eye, zeros_like
-from pyad.library.elementwise import stop_gradient
+from pyad.library.creation import zeros_like
+from pyad.library.diagonals import eye
+from pyad.library.elementwise import choose_where, stop_gradient
 from pyad.library.linalg import common_dtype, is_real, matrices
 from pyad.library.native import in_python
 from pyad.library.routines import routine, with_rules
@@ -30,7 +31,7 @@ def _matrix_function(function: Callable[[Any], Any], a: Any, dtype: Any) -> Any:
         # The function of [[a, da], [0, a]] has the derivative in its corner. Scaling `da` keeps
         # its size from steering the algorithm.
         n, sizes = a.shape[-1], [abs(x).sum((-2, -1), keepdims=True) for x in (a, da)]
-        scale = stop_gradient(np.where((sizes[0] > 0) & (sizes[1] > 0), sizes[1] / sizes[0], 1))
+        scale = stop_gradient(choose_where((sizes[0] > 0) & (sizes[1] > 0), sizes[1] / sizes[0], 1))
         block = np.block([[a, da / scale], [zeros_like(a), a]])
         return _matrix_function(function, block, dtype)[..., :n, n:] * scale
 

@@ -8,16 +8,10 @@ import numpy as np
 from scipy import signal
 
 from pyad.library.calculus import correlated
+from pyad.library.control import each_below
 from pyad.library.creation import zeros
-from pyad.library.operands import (
-    as_array,
-    each_below,
-    fixed,
-    inexact,
-    known_int,
-    promoted,
-    require_all,
-)
+from pyad.library.operands import as_array, fixed, inexact, known_int, promoted, require_all
+from pyad.library.padding import pad
 from pyad.library.shaping import moveaxis
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
@@ -28,13 +22,13 @@ def _normalised(b: Any, a: Any) -> list[Any]:
     pair = [fixed(np.atleast_1d(as_array(c))) for c in (b, a)]
     if any(c.ndim != 1 or not c.size for c in pair):
         raise ValueError("the coefficients of a filter must be 1-D, and not empty")
-    return [np.pad(c / pair[1][0], (0, max(map(len, pair)) - len(c))) for c in pair]
+    return [pad(c / pair[1][0], (0, max(map(len, pair)) - len(c))) for c in pair]
 
 
 def _spread(x: Any, weights: Any) -> Any:
     """The full convolution of each row."""
     margins = [(0, 0)] * (x.ndim - 1) + [(len(weights) - 1,) * 2]
-    return correlated(np.pad(x, margins), weights[::-1][(*[None] * (x.ndim - 1), ...)])
+    return correlated(pad(x, margins), weights[::-1][(*[None] * (x.ndim - 1), ...)])
 
 
 def _recur(b: Any, a: Any, x: Any, state: Any, *, has_feedback: bool = True) -> tuple[Any, Any]:
@@ -76,7 +70,8 @@ def _sections(sos: Any) -> list[list[Any]]:
 
 @implements(signal.sosfilt)
 def sosfilt(sos: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
-    y, states = moveaxis(fixed(x), axis, -1), []
+    y = moveaxis(fixed(x), axis, -1)
+    states: list[Any] = []
     for k, (b, a) in enumerate(_sections(sos)):
         y, last = _recur(b, a, y, None if zi is None else moveaxis(fixed(zi)[k], axis, -1))
         states.append(None if zi is None else moveaxis(last, -1, axis))
@@ -108,7 +103,7 @@ def _both_ways(sections: list[list[Any]], x: Any, axis: Any, padtype: Any, padle
     if n <= margin:
         raise ValueError(f"The length of the input must be greater than padlen, which is {margin}.")
     if margin:
-        y = np.pad(y, [(0, 0)] * (y.ndim - 1) + [(margin, margin)], **_EXTENSIONS[padtype])
+        y = pad(y, [(0, 0)] * (y.ndim - 1) + [(margin, margin)], **_EXTENSIONS[padtype])
     for _ in range(2):
         y = _from_rest(sections, y)[..., ::-1]
     return moveaxis(y[..., margin : margin + n], -1, axis)

@@ -8,10 +8,12 @@ import numpy as np
 import scipy.linalg
 
 from pyad.library import elimination, linalg, scipy_lapack
-from pyad.library.creation import asarray_chkfinite, eye, zeros, zeros_like
+from pyad.library.control import each_below
+from pyad.library.creation import asarray_chkfinite, zeros, zeros_like
+from pyad.library.diagonals import eye
 from pyad.library.factorisations import NOT_DEFINITE
 from pyad.library.linalg import common_dtype, from_triangle, matrices, stacked_alike
-from pyad.library.operands import each_below, fixed, known_ints, require_all
+from pyad.library.operands import fixed, known_ints, require_all
 from pyad.library.systems import System, implicit_solve
 from pyad.tracing.arrays import Array
 from pyad.tracing.registry import implements
@@ -20,13 +22,13 @@ from pyad.tracing.trace import unsupported
 _TRANSPOSITIONS = {0: "N", 1: "T", 2: "C"}
 
 
-def checked(check_finite: bool, *values: Any) -> list[Array]:
+def checked(check_finite: bool, *values: Any) -> list[Any]:
     """The arrays in one floating-point dtype."""
     dtype = common_dtype(*values)
     return [fixed(asarray_chkfinite(x) if check_finite else x, dtype) for x in values]
 
 
-def one_matrix(a: Array, *, square: bool = True) -> Array:
+def one_matrix(a: Any, *, square: bool = True) -> Array:
     if a.ndim > 2:
         raise unsupported("this SciPy routine on a stack of matrices", "Loop over the stack.")
     return matrices(a, square=square)
@@ -41,7 +43,7 @@ def _solved(system: System, data: Array, b: Array, *, transpose: bool = False) -
     return implicit_solve(system, *stacked_alike(data, b), transpose=transpose)
 
 
-def _square(a: Array) -> Array:
+def _square(a: Any) -> Any:
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise ValueError("expected square matrix")
     return a

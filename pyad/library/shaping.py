@@ -124,6 +124,15 @@ def _reshaped_view(array: Array, shape: Sequence[int]) -> Array | None:
     return array.viewed(lambda _: view)
 
 
+def _compacted(x: Array) -> Array:
+    """A copy in C order, where NumPy's strides would call for one or pyad's gaps do."""
+    copy, order = copied(x, order="C"), x.layout.memory_order()
+    if x.storage.has_slack and order == sorted(order):
+        x.storage.twins += (copy.storage,)
+        copy.storage.twins = (x.storage,)
+    return copy
+
+
 @implements(np.reshape)
 def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Any:
     x, shape = with_one_layout(as_array(a)), known_ints(shape)
@@ -139,7 +148,9 @@ def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None
     view = None if copy else _reshaped_view(x, shape)
     if view is None and copy is False:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
-    return _like(a, view if view is not None else reshape(copied(x, order="C"), shape))
+    if view is None:
+        view = reshape(copied(x, order="C") if copy else _compacted(x), shape)
+    return _like(a, view)
 
 
 @method("reshape")
@@ -154,13 +165,14 @@ def ravel(a: Any, order: str | None = "C") -> Array:
     x = permuted(x, axis_order(order or "C", x))
     x = x if len(x.dims) == 1 else fixed(x)
     if not x.layout.is_contiguous(x.dtype.itemsize):
-        x = copied(x, order="C")
+        x = _compacted(x)
     return as_array(reshape(x, -1))
 
 
 @method("flatten")
 def flatten(a: Operand, order: str | None = "C") -> Array:
     x = as_array(a) if order in ("C", "F") else with_one_layout(as_array(a))
+    x = x if len(x.dims) == 1 else fixed(x)
     return ravel(copied(permuted(x, axis_order(order or "C", x)), order="C"))
 
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from pyad.library.creation import eye, zeros_like
+from pyad.library.control import when
+from pyad.library.creation import zeros_like
+from pyad.library.diagonals import eye
 from pyad.library.native import lapack
-from pyad.library.operands import when
 from pyad.library.routines import with_rules
 from pyad.tracing.subfunctions import transposed
 

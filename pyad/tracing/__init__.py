@@ -2,7 +2,8 @@
 
 Reading order: `trace` (the recording in progress), `elements` (scalar expressions), `views` and
 `storage` (memory), `tracer`, `scalars` and `arrays` (the stand-ins), `boundary` (values in and
-out), `demand` (when Python needs a real value) and `registry` (how calls reach `pyad.library`).
+out), `demand` (when Python needs a real value), `subfunctions` (the bodies and rules of calls) and
+`registry` (how calls reach `pyad.library`).
 """
 
 from pyad.tracing.arrays import Array, Choice, allocate, allocate_like, choose, constant

@@ -31,7 +31,7 @@ from pyad.tracing.scalars import Scalar
 from pyad.tracing.storage import Storage
 from pyad.tracing.trace import Mode, current, unsupported
 from pyad.tracing.tracer import Container
-from pyad.tracing.views import Dim, View, bound_of, dense_view, domain_of
+from pyad.tracing.views import Dim, Extent, View, bound_of, dense_view, domain_of
 
 _T = TypeVar("_T")
 _set = object.__setattr__
@@ -241,6 +241,7 @@ def allocate(
     pairs = dtype.kind == "c"
     shape = [bound_of(dims[k]) for k in order] + [2] * pairs
     storage = Storage(trace, _core.local(name, core_name(dtype), shape), name, trace.depth)
+    storage.has_slack = len(dims) > 1 and any(isinstance(dims[k], Extent) for k in order[1:])
     return Array(storage, dense_view(tuple(dims), tuple(order), dtype.itemsize, pairs=pairs), dtype)
 
 

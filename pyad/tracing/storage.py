@@ -11,7 +11,7 @@ from pyad import _core
 from pyad._core import Block, Buffer
 from pyad.errors import MutationError
 from pyad.tracing.elements import axes
-from pyad.tracing.trace import Trace, escaped, running
+from pyad.tracing.trace import Trace, escaped, running, unsupported
 
 if TYPE_CHECKING:
     from pyad.tracing.arrays import Array
@@ -36,6 +36,10 @@ class Storage:
         If set, the contents now live elsewhere, and any access calls this to raise.
     known
         The contents of the buffer, from when it is filled with constants until the first write.
+    has_slack
+        Whether its rows were made at the bound of a run-time length, so that gaps part them.
+    twins
+        Storages that NumPy may have as one with it. Writing either puts the other out of use.
     notes
         Things derived from the contents, which the next write discards.
     """
@@ -46,6 +50,7 @@ class Storage:
         "assumed_in",
         "buffer",
         "depth",
+        "has_slack",
         "is_outside",
         "known",
         "moved",
@@ -54,6 +59,7 @@ class Storage:
         "originals",
         "owner",
         "protection",
+        "twins",
         "version",
         "written_in",
     )
@@ -70,6 +76,8 @@ class Storage:
         self.protection: str | None = None
         self.moved: Callable[[], NoReturn] | None = None
         self.known: npt.NDArray[Any] | None = None
+        self.has_slack = False
+        self.twins: tuple[Storage, ...] = ()
         self.notes: dict[Hashable, Any] = {}
         # The outermost region, of those it is older than, that wrote it or assumed it unchanged.
         self.written_in: Block | None = None
@@ -104,6 +112,10 @@ class Storage:
         if region is not None and region is self.assumed_in:
             cause = "an array whose contents Python needs is also written"
             self.owner.demand(self, self.owner.regions.index(region) + 1, cause)
+        for twin in self.twins:
+            if region is not None and twin.enclosing_region() is not None:
+                _out_of_step()  # the next trip may read it
+            twin.moved = _out_of_step
         self.written_in = region
         self.version += 1
         self.known = None
@@ -113,3 +125,11 @@ class Storage:
         """Fill the whole buffer from another of its shape."""
         at = axes(len(source.shape))
         self.owner.assign(source.shape, _core.load(self.buffer, at), _core.load(source, at))
+
+
+def _out_of_step() -> NoReturn:
+    raise unsupported(
+        "a write to an array with a length that depends on the data, or to a reshape of it, while "
+        "the other is still in use",
+        "Use `flatten()`, or `np.reshape(..., copy=True)`.",
+    )

@@ -31,6 +31,10 @@ def flattened(value):
         return [leaf for member in value for leaf in flattened(member)]
     return [value]
 
+def orders(values):
+    arrays = [x for x in values if isinstance(x, np.ndarray) and x.ndim > 1]
+    return [(x.flags.c_contiguous, x.flags.f_contiguous) for x in arrays]
+
 def score(values, weights):
     total = 0.0
     for value, weight in zip(values, weights):
@@ -229,6 +233,19 @@ def _check_hvp(code, cases, arguments, backend):
     products = prep.hvp(arguments, weights, tangent=[case.direction for case in cases])
     for case, product in zip(cases, products, strict=True):
         case.check_hessian_product(product)
+
+
+def check_orders(case):
+    """Results are contiguous just where NumPy's are, so that the same reshapes are views."""
+    code, arguments = functions_of([case.line]), case.arguments()
+
+    def f(arguments):
+        return code.orders(code.f([arguments])[0])
+
+    if expected := code.orders(case.values):
+        assert pyad.preallocate(f, arguments, backend="interpreted")(arguments) == expected, (
+            case.line
+        )
 
 
 MODES = {"pullback": _check_pullback, "pushforward": _check_pushforward, "hvp": _check_hvp}
