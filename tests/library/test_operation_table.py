@@ -4,10 +4,15 @@ import functools
 import itertools
 
 import pytest
-from operation_checker import MODES, VARIANTS, check_lines, expectations, lines_of
+from operation_checker import (
+    MODES,
+    VARIANTS,
+    check_lines,
+    expectations,
+    lines_of,
+    without_llvm_optimisation,
+)
 from operation_table import TABLE
-
-from pyad import jit
 
 # The other groups are written over the operations in these.
 BASIC = ["arithmetic", "ufuncs", "python numbers", "views", "indexing", "reductions", "products"]
@@ -40,27 +45,15 @@ def test_interpreted_in_other_modes(group, mode, variant):
     check_lines(cases(group, variant), "interpreted", mode)
 
 
-@pytest.fixture
-def without_llvm_optimisation(monkeypatch, tmp_path):
-    """All of pyad's own passes and code generation still run, in a quarter of the time."""
-    llvm, host = jit._llvm(), jit.host()
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=host.cpu, features=host.features, opt=0, reloc="pic", codemodel="small"
-    )
-    monkeypatch.setenv("PYAD_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(jit, "_machine", lambda target: machine)
-    monkeypatch.setattr(jit, "_optimised", lambda text, target: llvm.parse_assembly(text))
-
-
 @pytest.mark.parametrize("group", BASIC)
 def test_compiled(group):
     check_in_turn(group, "compiled")
 
 
 @pytest.mark.parametrize("group", [group for group in TABLE if group not in BASIC])
-@pytest.mark.usefixtures("without_llvm_optimisation")
 def test_compiled_compositions(group):
-    check_in_turn(group, "compiled")
+    with without_llvm_optimisation():
+        check_in_turn(group, "compiled")
 
 
 @pytest.mark.parametrize("group", TABLE)

@@ -8,18 +8,23 @@ With no arguments it runs the whole table: every line, variant, mode and backend
 
 import argparse
 import ast
+import contextlib
 import itertools
 import linecache
+import os
 import sys
+import tempfile
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 from operation_table import IMPORTS, OTHERS, SAMPLES, TABLE
 
 import pyad
+from pyad import jit
 
 VARIANTS = ("float64", "float32", "complex", "strided", "empty")
 BACKENDS = ("interpreted", "compiled", "dynamic")
@@ -258,24 +263,49 @@ def check_lines(cases, backend, mode):
     MODES[mode](functions_of([case.line for case in cases]), cases, arguments, backend)
 
 
+@contextlib.contextmanager
+def without_llvm_optimisation():
+    """All of pyad's own passes and code generation still run, in a quarter of the time."""
+    llvm, host = jit._llvm(), jit.host()
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=host.cpu, features=host.features, opt=0, reloc="pic", codemodel="small"
+    )
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        mock.patch.dict(os.environ, PYAD_CACHE_DIR=cache),
+        mock.patch.object(jit, "_machine", lambda target: machine),
+        mock.patch.object(jit, "_optimised", lambda text, target: llvm.parse_assembly(text)),
+    ):
+        yield
+
+
+def _check_group(group, options):
+    """The numbers of checks and of failures."""
+    cases = [
+        c for variant in options.variants for c in expectations(lines_of(TABLE[group]), variant)
+    ]
+    checks, faults = list(itertools.product(cases, options.backends, options.modes)), 0
+    for case, backend, mode in checks:
+        try:
+            check_lines([case], backend, mode)
+        except Exception as error:
+            faults += 1
+            summary = f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+            print(f"{case.variant}, {backend}, {mode}: {case.line}\n    {summary}")
+    print(f"{group}: {len(checks)} checks, {faults} failed", flush=True)
+    return len(checks), faults
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("groups", nargs="*", default=list(TABLE), help=", ".join(TABLE))
     for name, choices in (("variants", VARIANTS), ("backends", BACKENDS), ("modes", list(MODES))):
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
+    parser.add_argument("--quick", action="store_true", help="skip LLVM's own optimiser")
     options = parser.parse_args()
-    checks = faults = 0
-    for group, variant in itertools.product(options.groups, options.variants):
-        for case in expectations(lines_of(TABLE[group]), variant):
-            for backend, mode in itertools.product(options.backends, options.modes):
-                checks += 1
-                try:
-                    check_lines([case], backend, mode)
-                except Exception as error:
-                    faults += 1
-                    summary = f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
-                    print(f"{variant}, {backend}, {mode}: {case.line}\n    {summary}", flush=True)
-    print(f"{checks} checks, {faults} failed")
+    with without_llvm_optimisation() if options.quick else contextlib.nullcontext():
+        checks, faults = np.sum([_check_group(group, options) for group in options.groups], axis=0)
+    print(f"In all: {checks} checks, {faults} failed")
     return bool(faults)
 
 

@@ -54,7 +54,8 @@ class Setting(NamedTuple):
             return chance.choices(list(weights), list(weights.values()))[0]
 
         mode = weighted(pullback=12, pushforward=3, hvp=3, jacobian=1, sparse_jacobian=1)
-        backend = backend or weighted(interpreted=60, fused=37, compiled=2, dynamic=1)
+        drawn = weighted(interpreted=60, fused=37, compiled=2, dynamic=1)
+        backend = backend or drawn
         dtype = np.float32 if chance.random() < 0.15 else np.float64
         length, threads = chance.choice([4, 5, 6, 8, 13, 16, 19]), 1
         topics = list(random_statements.STATEMENTS)
@@ -62,6 +63,7 @@ class Setting(NamedTuple):
         if backend == "compiled" and "jacobian" not in mode and chance.random() < 0.25:
             length, threads = chance.choice([24_000, 30_011]), chance.randint(2, 4)
             topics, is_limited = random_statements.FOR_LONG_VECTORS, False
+        length = 48 if is_limited else length  # so that tapes outweigh the rest
         chosen = chance.sample(topics, chance.choice([0, 1, 1, 2]))
         return cls(mode, backend, dtype, length, threads, is_limited, tuple(chosen))
 
@@ -150,7 +152,9 @@ def _prepare(program, **options):
 
 def _with_less_memory(program, call):
     """`call(prep)`, with less memory than it would take, so that loops are checkpointed."""
-    limit = int(0.8 * _prepare(program).stats.bytes)
+    free = _prepare(program)
+    _derivative(free, program, program.arguments(), (program.vector(), 1.0))  # its tapes may grow
+    limit = int(0.7 * free.stats.bytes)
     while True:
         try:
             return call(_prepare(program, memory_limit=limit))
