@@ -31,29 +31,34 @@ def main() -> None:
     import functools
 
     import numpy as np
+    from case import Case
+    from kernels import elements, ldl, spectral
 
     import pyad
 
-    rng = np.random.default_rng(0)
-
     def stepping(steps):  # a keyword, so that the trip count is a constant and the tape is planned
-        return functools.partial(wave, steps=steps), rng.random(256), np.full(256, 0.5)
+        return Case(
+            functools.partial(wave, steps=steps), lambda rng: (rng.random(256), np.full(256, 0.5))
+        )
 
     def nest(n):
-        return limited_slopes, np.zeros((n, n)), rng.random((n, n))
+        return Case(limited_slopes, lambda rng: (np.zeros((n, n)), rng.random((n, n))))
 
-    def prepare_seconds(f, *args):
+    def prepare_seconds(case):
         with tempfile.TemporaryDirectory() as empty:
             os.environ["PYAD_CACHE_DIR"] = empty
-            return pyad.prepare_pullback(f, *args).stats.prepare_seconds
+            prep = pyad.prepare_pullback(case.f, *case.args(0), outputs=case.outputs, wrt=case.wrt)
+            return prep.stats.prepare_seconds
 
-    prepare_seconds(*stepping(10))  # start-up is not preparation
+    prepare_seconds(stepping(10))  # start-up is not preparation
     print(f"{'':12}{'small':>8}{'ms':>8}{'large':>8}{'ms':>8}{'ratio':>8}")
     for name, make, sizes in (
         ("time steps", stepping, (200, 20_000)),
         ("n x n nest", nest, (50, 2000)),
+        # For the kernels, a size multiplies the work.
+        *((k.__name__.partition(".")[2], k.case, (1, 20)) for k in (spectral, elements, ldl)),
     ):
-        small, large = (min(prepare_seconds(*make(n + k)) for k in range(3)) for n in sizes)
+        small, large = (min(prepare_seconds(make(n)) for _ in range(3)) for n in sizes)
         cells = f"{sizes[0]:8}{1e3 * small:8.1f}{sizes[1]:8}{1e3 * large:8.1f}"
         print(f"{name:12}{cells}{large / small:8.2f}")
 
