@@ -17,6 +17,8 @@ MAX_COMPILED_LINES = 50_000
 Kernels that repeat are written once, so the lines may be far fewer than the operations.
 """
 
+_LIBRARIES_PER_LINKER = 32
+
 _lock = threading.RLock()
 _library_numbers = itertools.count()
 
@@ -95,17 +97,18 @@ def _machine(target: Target) -> Any:
     )
 
 
-@functools.cache
-def _linker() -> tuple[Any, dict[str, int]]:
-    linker = _llvm().create_lljit_compiler()
-    # Code may be dropped as late as interpreter shutdown, and needs its linker until then.
-    linker._owned = True
-    return linker, _core.runtime_symbols()
+@functools.lru_cache(maxsize=1)
+def _linker(generation: int) -> tuple[Any, dict[str, int]]:
+    """A linker keeps a husk of each library that it has held, so it is replaced now and then.
+
+    Inside llvmlite, each library keeps its linker alive.
+    """
+    return _llvm().create_lljit_compiler(), _core.runtime_symbols()
 
 
 def _optimised(text: str, target: Target) -> Any:
     llvm, machine = _llvm(), _machine(target)
-    module = llvm.parse_assembly(text)
+    module = llvm.parse_assembly(text, llvm.create_context())  # a context never frees a constant
     module.triple = machine.triple
     module.data_layout = str(machine.target_data)
     module.verify()
@@ -113,7 +116,12 @@ def _optimised(text: str, target: Target) -> Any:
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(module, builder)
+    passes = builder.getModulePassManager()
+    passes.run(module, builder)
+    # llvmlite's own `close` finds the empty `_dispose` of another base class first.
+    if dispose := getattr(llvm.newpassmanagers.NewPassManager, "_dispose", None):
+        dispose(passes)
+        passes.detach()
     return module
 
 
@@ -130,12 +138,13 @@ def _object_code(text: str, target: Target) -> bytes:
 
 
 def _link(program: _core.Program, text: str, code: bytes) -> None:
-    linker, runtime = _linker()
+    number = next(_library_numbers)
+    linker, runtime = _linker(number // _LIBRARIES_PER_LINKER)
     library = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
     for name in re.findall(r"^declare \w+ @(pyad_\w+)", text, re.MULTILINE):
         library.import_symbol(name, runtime[name])
     entries = re.findall(r"^define i64 @(\w+)", text, re.MULTILINE)
     for name in entries:
         library.export_symbol(name)
-    linked = library.link(linker, f"pyad_{next(_library_numbers)}")
+    linked = library.link(linker, f"pyad_{number}")
     program.link([linked[name] for name in entries], linked)
