@@ -136,9 +136,11 @@ class Expectation:
         rng = np.random.default_rng(0)
         self.direction = [noise_like(x, rng) for x in self.arguments()]
         self.seed = [noise_like(x, rng) for x in self.values]
-        for seed, value in zip(self.seed, self.values):
+        for k, (seed, value) in enumerate(zip(self.seed, self.values)):
             if isinstance(seed, np.ndarray):
                 seed[~np.isfinite(value)] = 0
+            elif seed is not None and not np.isfinite(value):
+                self.seed[k] = type(seed)(0)
         shifted = zip(*(self._shifted(k * STEP) for k in (1, -1, 2, -2)))
         with np.errstate(invalid="ignore"):
             self.change = [

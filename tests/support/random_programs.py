@@ -63,7 +63,7 @@ class Setting(NamedTuple):
         if backend == "compiled" and "jacobian" not in mode and chance.random() < 0.25:
             length, threads = chance.choice([24_000, 30_011]), chance.randint(2, 4)
             topics, is_limited = random_statements.FOR_LONG_VECTORS, False
-        length = 48 if is_limited else length  # so that tapes outweigh the rest
+        length = 24 if is_limited else length  # so that tapes outweigh the rest
         chosen = chance.sample(topics, chance.choice([0, 1, 1, 2]))
         return cls(mode, backend, dtype, length, threads, is_limited, tuple(chosen))
 
@@ -150,11 +150,9 @@ def _prepare(program, **options):
     return prepare(program.f, *program.arguments(), outputs=("y", "return"), **options)
 
 
-def _with_less_memory(program, call):
-    """`call(prep)`, with less memory than it would take, so that loops are checkpointed."""
-    free = _prepare(program)
-    _derivative(free, program, program.arguments(), (program.vector(), 1.0))  # its tapes may grow
-    limit = int(0.7 * free.stats.bytes)
+def _with_least_memory(program, call):
+    """`call(prep)`, under the least limit that is accepted, so that loops are checkpointed."""
+    limit = 1
     while True:
         try:
             return call(_prepare(program, memory_limit=limit))
@@ -231,7 +229,7 @@ def check(seed, backend=None):
     try:
         with warnings.catch_warnings(action="ignore"), mock.patch.object(jit, "linked", link):
             if program.setting.is_limited:
-                return _with_less_memory(program, partial(_check_calls, program))
+                return _with_least_memory(program, partial(_check_calls, program))
             return _check_calls(program, _prepare(program))
     except Exception as error:
         error.add_note(f"Program {seed}, {program.setting}:\n{program.source}")
