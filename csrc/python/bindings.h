@@ -6,6 +6,10 @@
 
 #include "ir/statement.h"
 
+namespace pyad::runtime {
+class Cache;
+}
+
 namespace pyad::python {
 
 namespace py = pybind11;
@@ -13,6 +17,7 @@ namespace py = pybind11;
 void bind_expressions(py::module_& module);
 void bind_builder(py::module_& module);
 void bind_native_routines(py::module_& module);
+void bind_functions(py::module_& module);
 void bind_programs(py::module_& module);
 
 [[nodiscard]] ir::DType dtype_named(std::string_view name);
@@ -38,6 +43,14 @@ void expect_layout(const py::array& array, const ir::Buffer& input);
 
 /// Runs NumPy's own matmul loop, and so the BLAS and the thread pool that NumPy uses.
 [[nodiscard]] std::shared_ptr<const ir::Routine> numpy_matmul();
+
+[[nodiscard]] inline py::tuple file_and_line(const ir::SourceLine& source) {
+  return py::make_tuple(source.file ? *source.file : "", source.line);
+}
+
+/// Runs an entry without the GIL, and throws what it left pending.
+int64_t run_on_arrays(runtime::Cache& cache, size_t entry,
+                      const std::vector<std::optional<py::array>>& inputs);
 
 /// Throws whatever Python's signal handlers raise.
 void check_signals();

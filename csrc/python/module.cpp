@@ -18,9 +18,9 @@ PYBIND11_MODULE(_core, module) {
     try {
       std::rethrow_exception(thrown);
     } catch (const autodiff::NoDerivative& error) {
-      const auto& [file, line] = error.source;
-      PyErr_SetObject(no_derivative.ptr(),
-                      py::make_tuple(error.what(), file ? *file : "", line).ptr());
+      const py::object arguments =
+          py::make_tuple(error.what()) + python::file_and_line(error.source);
+      PyErr_SetObject(no_derivative.ptr(), arguments.ptr());
     }
   });
 
@@ -32,5 +32,6 @@ PYBIND11_MODULE(_core, module) {
   python::bind_expressions(module);
   python::bind_builder(module);
   python::bind_native_routines(module);
+  python::bind_functions(module);
   python::bind_programs(module);
 }

@@ -1,16 +1,8 @@
-#include "autodiff/adjoint.h"
-#include "autodiff/sparsity.h"
-#include "autodiff/tangent.h"
+// Programs and caches: planning, linking and running, and the facts that `explain` reports.
+
 #include "codegen/module.h"
-#include "codegen/numpy_source.h"
 #include "ir/error.h"
-#include "ir/liveness.h"
-#include "ir/printer.h"
-#include "ir/verifier.h"
 #include "ir/walk.h"
-#include "passes/lower.h"
-#include "passes/progress.h"
-#include "passes/watch.h"
 #include "python/bindings.h"
 #include "runtime/cache.h"
 
@@ -20,8 +12,6 @@ namespace {
 using namespace ir;
 using namespace py::literals;
 using runtime::Cache;
-using Positions = std::vector<size_t>;
-using Indices = py::array_t<int64_t, py::array::c_style | py::array::forcecast>;
 
 struct TargetedProgram : runtime::Program {
   TargetedProgram(Function function, int vector_bytes, bool fma, int threads,
@@ -35,57 +25,6 @@ struct TargetedProgram : runtime::Program {
 
   codegen::Target target;
 };
-
-py::tuple file_and_line(const SourceLine& source) {
-  return py::make_tuple(source.file ? *source.file : "", source.line);
-}
-
-Function keeping(Function function, const Positions& results) {
-  const std::vector<Buffer> all = std::exchange(function.results, {});
-  for (size_t k : results) function.results.push_back(all.at(k));
-  return function;
-}
-
-Function verified(Function function) {
-  verify(function, "differentiating");
-  return function;
-}
-
-Function adjoint(const Function& function, const Positions& wrt, const Positions& seeded,
-                 int levels, int64_t budget) {
-  return verified(autodiff::adjoint(passes::normalise(function), wrt, seeded, {levels, budget}));
-}
-
-template <Function (*transform)(Function, const Positions&, const Positions&)>
-Function transformed(const Function& function, const Positions& wrt, const Positions& of) {
-  return verified(transform(passes::normalise(function), wrt, of));
-}
-
-Function reporting(Function function, py::object callable) {
-  auto report = std::make_shared<Routine>(python_routine("progress", std::move(callable)));
-  report->has_effect = report->is_observer = true;
-  remove_dead_code(function);  // a report would keep a dead loop alive
-  passes::report_progress(function, report);
-  return function;
-}
-
-Function literal(Function function) {
-  function.is_literal = true;
-  return function;
-}
-
-py::tuple watched(Function function, const Positions& results) {
-  remove_dead_code(function);
-  passes::lower_operations(function);
-  py::list sites;
-  for (const auto& [source, entry, target, loops] : passes::watch_finiteness(function, results)) {
-    const py::tuple shape = py::cast(target->shape);
-    py::list places;
-    for (const SourceLine& loop : loops) places.append(file_and_line(loop));
-    sites.append(file_and_line(source) + py::make_tuple(entry, target->relaxed, shape, places));
-  }
-  return py::make_tuple(verified(std::move(function)), sites);
-}
 
 py::list checkpoints(const TargetedProgram& program) {
   py::list rows;
@@ -169,7 +108,10 @@ int64_t size(const TargetedProgram& program) {
   return total;
 }
 
-int64_t run(Cache& cache, size_t entry, const std::vector<std::optional<py::array>>& inputs) {
+}  // namespace
+
+int64_t run_on_arrays(Cache& cache, size_t entry,
+                      const std::vector<std::optional<py::array>>& inputs) {
   const Function& function = cache.program().function();
   expect(entry < function.entries.size(), "no such entry");
   expect(inputs.size() == function.inputs.size(), "a run was given the wrong number of inputs");
@@ -187,51 +129,7 @@ int64_t run(Cache& cache, size_t entry, const std::vector<std::optional<py::arra
   return status;
 }
 
-py::array_t<int64_t> to_array(const std::vector<int64_t>& values) {
-  return py::array_t<int64_t>(std::ssize(values), values.data());
-}
-
-py::object pattern(const Function& function, const Positions& wrt, const Positions& of,
-                   const std::vector<std::optional<py::array>>& inputs) {
-  const autodiff::PatternProbe probe =
-      autodiff::probe_pattern(passes::normalise(function), wrt, of);
-  Cache cache(std::make_shared<TargetedProgram>(probe.function, 0, false, 1));
-  cache.frame().check_interrupt = check_signals;
-  if (const int64_t status = run(cache, PYAD_FORWARD, inputs)) return py::int_(status);
-  const autodiff::Pattern found = probe.pattern();
-  return py::make_tuple(to_array(found.row_starts), to_array(found.columns));
-}
-
-py::array_t<int64_t> colour_columns(const Indices& row_starts, const Indices& columns,
-                                    int64_t count) {
-  auto to_vector = [](const Indices& a) { return std::vector(a.data(), a.data() + a.size()); };
-  return to_array(autodiff::colour_columns({to_vector(row_starts), to_vector(columns)}, count));
-}
-
-std::string pullback_source(const Function& function, const Positions& wrt,
-                            const Positions& seeded) {
-  Function both_sweeps = adjoint(function, wrt, seeded, 0, 0);
-  passes::lower_operations(both_sweeps);
-  return codegen::numpy_source(passes::tidy(std::move(both_sweeps)), seeded.size(), wrt.size());
-}
-
-}  // namespace
-
 void bind_programs(py::module_& module) {
-  py::class_<Function>(module, "Function")
-      .def_readonly("inputs", &Function::inputs, py::return_value_policy::copy)
-      .def_readonly("results", &Function::results, py::return_value_policy::copy)
-      .def("keeping", keeping, "results"_a)
-      .def("adjoint", adjoint, "wrt"_a, "seeded"_a, py::kw_only(), "levels"_a = 0, "budget"_a = 0)
-      .def("reporting", reporting, "routine"_a)
-      .def("literal", literal)
-      .def("watched", watched, "results"_a)
-      .def("tangent", transformed<autodiff::tangent>, "wrt"_a, "of"_a)
-      .def("fingerprinted", transformed<autodiff::add_fingerprint>, "wrt"_a, "of"_a)
-      .def("pattern", pattern, "wrt"_a, "of"_a, "inputs"_a)
-      .def("pullback_source", pullback_source, "wrt"_a, "seeded"_a)
-      .def("__str__", [](const Function& function) { return print(function); });
-
   py::class_<TargetedProgram, std::shared_ptr<TargetedProgram>>(module, "Program")
       .def(py::init<Function, int, bool, int, std::string_view>(), "function"_a, py::kw_only(),
            "vector_bytes"_a = 0, "fma"_a = false, "threads"_a = 1, "fences"_a = "")
@@ -259,7 +157,6 @@ void bind_programs(py::module_& module) {
           },
           "entries"_a, "owner"_a);
 
-  module.def("colour_columns", colour_columns, "row_starts"_a, "columns"_a, "count"_a);
   module.def("runtime_symbols", [] {
     py::dict symbols;
     for (const auto& [name, address] : runtime::runtime_symbols())
@@ -280,7 +177,7 @@ void bind_programs(py::module_& module) {
           "handle",
           [](Cache& c) { return reinterpret_cast<uintptr_t>(static_cast<pyad_cache*>(&c)); })
       .def_property_readonly("bytes", &Cache::bytes)
-      .def("run", run, "entry"_a, "inputs"_a)
+      .def("run", run_on_arrays, "entry"_a, "inputs"_a)
       .def(
           "result",
           [](const Cache& c, size_t k) {
