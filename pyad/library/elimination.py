@@ -6,7 +6,9 @@ stacks of matrices too, and works across the stack.
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,18 @@ def is_small(matrix: Array) -> bool:
     return bool(matrix.size and matrix.shape[-1] <= _LARGEST_ORDER)
 
 
+def _in_double(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`numpy.linalg` works in double precision, whatever it is given."""
+
+    @functools.wraps(function)
+    def widened(*arrays: Any) -> Any:
+        dtype = arrays[0].dtype
+        found = function(*(x.astype(np.promote_types(dtype, float), copy=False) for x in arrays))
+        return found.astype(dtype, copy=False)
+
+    return widened
+
+
 def substitute(triangle: Any, b: Any, *, lower: bool) -> Any:
     """Solve with one triangle of a matrix. The other is not read."""
     require_all(triangle.diagonal(0, -2, -1) != 0, LinAlgError, "Singular matrix")
@@ -40,6 +54,7 @@ def substitute(triangle: Any, b: Any, *, lower: bool) -> Any:
     return x
 
 
+@_in_double
 def solve(a: Any, b: Any) -> Any:
     """Gaussian elimination with partial pivoting, for stacks of one shape."""
     n, count = a.shape[-1], math.prod(a.shape[:-2])
@@ -55,6 +70,7 @@ def solve(a: Any, b: Any) -> Any:
     return substitute(system[..., :n], system[..., n:], lower=False).reshape(b.shape)
 
 
+@_in_double
 def cholesky(a: Any) -> Any:
     """The lower factor of a Hermitian matrix."""
     rest, lower = a.copy(), zeros(a.shape, a.dtype)
@@ -68,6 +84,7 @@ def cholesky(a: Any) -> Any:
     return lower
 
 
+@_in_double
 def determinant(a: Any) -> Any:
     """By expansion along the first row."""
 

@@ -86,7 +86,7 @@ def solve_continuous_lyapunov(a: Any, q: Any) -> Any:
 @implements(scipy.linalg.solve_discrete_lyapunov)
 def solve_discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Any:
     # The Cayley transform takes the discrete equation to the continuous one.
-    x = one_matrix(matrices(a, common_dtype(a, q)))
+    x = one_matrix(matrices(a, np.promote_types(common_dtype(a, q), float)))
     identity = eye(len(x), dtype=x.dtype)
     damping = linalg.inv(x + identity)
     return solve_continuous_lyapunov(damping @ (x - identity), -2 * damping @ q @ adjoint(damping))

@@ -91,6 +91,13 @@ def test_singular_matrix_raises_and_the_prep_recovers(name, backend):
     np.testing.assert_array_equal(prep.gradient(regular), before)
 
 
+@pytest.mark.parametrize("n", [5, 14])
+def test_single_precision_solve_has_the_accuracy_of_numpys(n):
+    a, b = scipy.linalg.hilbert(n).astype(np.float32), np.ones(n, np.float32)
+    solve = pyad.preallocate(lambda a, b: np.linalg.solve(a, b), a, b, backend="interpreted")
+    np.testing.assert_allclose(solve(a, b), np.linalg.solve(a, b), rtol=1e-5)
+
+
 def test_determinant_has_its_cofactors_as_gradient_at_any_rank():
     prep = pyad.prepare_gradient(np.linalg.det, np.eye(4), backend="interpreted")
     for diagonal, cofactors in [

@@ -5,6 +5,10 @@ import collections
 import pytest
 from random_programs import check
 
+from pyad.library import elementwise
+from pyad.library.terms import RULES
+from pyad.tracing.elements import op
+
 
 @pytest.mark.parametrize("first", range(0, 300, 50))
 def test_each_in_its_own_setting(first):
@@ -16,3 +20,20 @@ def test_each_in_its_own_setting(first):
 @pytest.mark.parametrize("seed", range(300, 320))
 def test_compiled(seed):
     check(seed, "compiled")
+
+
+@pytest.mark.parametrize("name", ["sin", "multiply"])
+def test_a_derivative_that_is_slightly_wrong_is_caught(name, monkeypatch):
+    right = RULES[name, "f"]
+
+    def wrong(*operands):
+        value = right(*operands)
+        return op("with_derivative", value, op("multiply", value, 1.001))
+
+    monkeypatch.setitem(RULES, (name, "f"), wrong)
+    elementwise._resolve.cache_clear()
+    try:
+        with pytest.raises(AssertionError, match="the derivative is off"):
+            check(0, "interpreted"), check(1, "interpreted")
+    finally:
+        elementwise._resolve.cache_clear()
