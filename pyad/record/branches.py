@@ -10,8 +10,9 @@ from pyad._core import Block
 from pyad.errors import PyadError
 from pyad.record import lists
 from pyad.record.aliases import Move
+from pyad.record.budget import SizeLimitError
 from pyad.record.carriers import NOTHING, Carrier, MaybeCarrier, Planner, emit_moves
-from pyad.record.follower import Follower, SizeLimitError
+from pyad.record.follower import Follower
 from pyad.record.signals import DeadArm
 from pyad.record.syntax import JUMP, NO_JUMP, Site
 from pyad.record.variables import Jump, Values, Variables, code_of, jump_among, options_of

@@ -9,6 +9,7 @@ import functools
 import os
 import pathlib
 import types
+import typing
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -62,10 +63,12 @@ def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[
         return partial(_located, follower, OVERRIDES[method.__func__], follower, method.__self__)
     if kind is types.FunctionType:
         if function in follower.inner:
+            follower.budget.call()
             return function
         if function not in follower.functions and _is_followed(function):
             follower.functions[function] = functions.hooked(follower, function)
         if function in follower.functions:
+            follower.budget.call()
             return follower.functions[function]
     if is_hashable and function in HANDLERS:
         return partial(HANDLERS[function], follower)
@@ -135,6 +138,8 @@ def _wrapper(follower: Follower, function: Any, is_dropped: bool) -> Callable[..
     kind, outside = type(function), follower.outside
     if kind is Proxy:
         return resolve(follower, unproxied(function), is_dropped=is_dropped)
+    if isinstance(origin := typing.get_origin(function), type) and follower.is_users_class(origin):
+        return resolve(follower, origin, is_dropped=is_dropped)  # `Box[float](...)`
     if kind is partial:
         parts = [getattr(function, name) for name in ("func", "args", "keywords")]
         if function in outside:

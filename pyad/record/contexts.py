@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from pyad.errors import PyadError
 from pyad.record import effects
 from pyad.record.attributes import special
 from pyad.record.follower import Follower
-from pyad.record.signals import SIGNALS
+from pyad.record.signals import UNCATCHABLE
 
 
 class Handling:
@@ -53,7 +52,7 @@ class Context(Handling):
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> Any:
         super().__exit__()
         follower, manager = self.follower, self.manager
-        is_ours = isinstance(error, (*SIGNALS, PyadError)) or follower.changes.is_unwinding
+        is_ours = isinstance(error, UNCATCHABLE) or follower.changes.is_unwinding
         if self.is_native:
             return manager.__exit__(kind, error, traceback) and not is_ours
         if is_ours:

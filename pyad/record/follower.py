@@ -16,6 +16,7 @@ from pyad._core import Block, Expr
 from pyad.errors import MutationError, UnsupportedError
 from pyad.record import catalog
 from pyad.record.aliases import Aliases
+from pyad.record.budget import Budget
 from pyad.record.changes import Changes, Mark, Region, Slot
 from pyad.record.inputs import Inputs, Survey
 from pyad.record.interference import Reads
@@ -31,10 +32,6 @@ from pyad.wrappers import unwrap
 
 # What a site does after so many setbacks.
 SELECT_ARRAYS, PEEL_FIRST, GIVE_UP = 1, 2, 3
-
-
-class SizeLimitError(UnsupportedError):
-    """The recording is too large. Unlike other errors in a staged arm, it ends the recording."""
 
 
 class _Trace(Trace):
@@ -118,13 +115,12 @@ class Follower:
         self.verdicts: dict[Site, str] = {}
         """The sites that could not be staged, and why."""
         self.unrolled: dict[Place, str] = {}
-        self.unrolling: list[Site] = []
         self.unstaged_trips: dict[Place, int] = {}
         self.single_use: Check | None = None
         self.has_effects = False
         self.traffic = Traffic()
         self.interruption: BaseException | None = None
-        self.steps = 0
+        self.budget = Budget(self)
         self.loops_seen = 0
         self.trace.on_access = self._on_access
 
@@ -202,27 +198,6 @@ class Follower:
             self.locate()
             self.single_use = Check(self.place, cause, is_error=False)
 
-    def count_step(self, still_to_come: int = 0) -> None:
-        """Count one trip of an unrolled loop against the size limit."""
-        self.steps += 1
-        limit = self.request.size_limit
-        if self.is_traced and self.size + still_to_come > limit:
-            self.locate()
-            place = self.unrolling[0].place if self.unrolling else self.place
-            reason = self.unrolled.get(place, "it is a comprehension, or inside a generator")
-            inner = [site.place for site in self.unrolling[1:] if site.place in self.unrolled]
-            self.trace.at(*place)
-            cause = f"The recording passes its limit of {limit:,} statements. "
-            cause += f"The loop at {place} is unrolled because {reason}."
-            cause += "".join(f"\nSo is the one at {p}, because {self.unrolled[p]}." for p in inner)
-            way_out = "Remove that cause, or prepare with a larger `size_limit`."
-            self.interrupt(SizeLimitError(self.trace.explain(cause, way_out)))
-
-    @property
-    def size(self) -> int:
-        """What counts against the size limit."""
-        return self.trace.builder.size + self.steps
-
     # Regions
 
     def can_stage(self, site: Site) -> bool:
@@ -291,5 +266,7 @@ class Follower:
         if array.storage.is_outside:
             self.inputs.use(array.storage)
         self.aliases.access(array, is_write)
+        if self.budget.unrolling:
+            self.budget.access(array)
         if self.unhooked and not self.aliases.clock % 1024:
-            self.count_step()
+            self.budget.step()

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from pyad.errors import PyadError
 from pyad.library.passive import as_constants
 from pyad.record import (
     attributes,
@@ -28,7 +27,7 @@ from pyad.record.contexts import Context, Handling
 from pyad.record.follower import Follower
 from pyad.record.loops import Loop
 from pyad.record.operators import FUNCTIONS, NUMERIC
-from pyad.record.signals import SIGNALS, DeadArm
+from pyad.record.signals import SIGNALS, UNCATCHABLE, DeadArm
 from pyad.record.sources import ABSENT
 from pyad.record.steps import TracedRange, steps_of
 from pyad.record.syntax import ORIGINS, Site
@@ -263,6 +262,11 @@ class Hooks:
     def while_loop(self, site: Site, test: _Block, body: _Block) -> Any:
         return Loop(self.follower, site, test, body).while_(test, body)
 
+    def goes_round(self, truth: bool) -> bool:
+        """The test of a `while` that stays Python's own."""
+        self.follower.budget.trips()
+        return truth
+
     def summed(self, function: Any, loops: Callable[[Any], None], *start: Any) -> Any:
         """`function(terms, *start)`, where `loops(add)` calls `add` on each of the terms."""
         if function is not sum:
@@ -384,9 +388,9 @@ class Hooks:
         return Context(self.follower, manager, is_dropped)
 
     def caught(self) -> None:
-        """No handler may run for what pyad raised."""
+        """No handler may run for what pyad raised, or for what befell the recording."""
         error = sys.exception()
-        if isinstance(error, (*SIGNALS, PyadError)):
+        if isinstance(error, UNCATCHABLE):
             raise error
 
     def finishing(self) -> None:

@@ -14,7 +14,7 @@ from pyad.record.adoption import Refused
 from pyad.record.attributes import special
 from pyad.record.changes import NEW_KEY, Slot
 from pyad.record.sources import ABSENT
-from pyad.record.steps import TracedRange
+from pyad.record.steps import TracedRange, Walk
 from pyad.record.templates import Target
 from pyad.record.text import Text
 from pyad.record.unhooked import Exposure
@@ -124,7 +124,7 @@ def iterate(follower: Follower, iterable: Any) -> Iterable[Any]:
         return iterable
     follower.locate()
     if kind is range or kind is TracedRange or isinstance(iterable, Traced):
-        return _counted(follower, iterable) if _is_long(iterable) else iterable
+        return _counted(follower, iterable)
     if method := special(follower, iterable, "__iter__"):
         iterator = method()
         advance = special(follower, iterator, "__next__")
@@ -139,6 +139,8 @@ def iterate(follower: Follower, iterable: Any) -> Iterable[Any]:
         if iterable in follower.outside:
             return follower.changes.born(_drawn(follower, iterable))
         follower.deny("it takes items from an iterator that was made before it", iterable)
+        if kind is Walk or kind.__module__ == "itertools":  # It may never end.
+            return _counted(follower, iterable)
     elif not hasattr(kind, "__iter__") and (method := special(follower, iterable, "__getitem__")):
         return follower.changes.born(_indexed(method))
     elif iterable in follower.outside and not isinstance(iterable, type):
@@ -190,19 +192,22 @@ def _bound(follower: Follower, bound: Any) -> Any:
     return bound
 
 
-def _is_long(sequence: Any) -> bool:
-    try:
-        return len(sequence) > _LONG
-    except TypeError:  # Iterating over it raises the proper error.
-        return False
-    except OverflowError:
-        return True
+def _counted(follower: Follower, iterable: Any) -> Iterable[Any]:
+    """`iterable`, whose trips count against the budget: all at once if they are few."""
+    if not isinstance(iterable, Iterator):
+        try:
+            count = len(iterable)
+        except TypeError:  # Iterating over it raises the proper error.
+            return iterable
+        except OverflowError:
+            count = _LONG + 1
+        if count <= _LONG:
+            follower.budget.trips(count)
+            return iterable
 
-
-def _counted(follower: Follower, iterable: Iterable[Any]) -> Iterator[Any]:
     def items() -> Iterator[Any]:
         for item in iterable:
-            follower.count_step()
+            follower.budget.trips()
             yield item
 
     return follower.changes.born(items())

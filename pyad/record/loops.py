@@ -165,19 +165,21 @@ class Loop:
         follower, site = self.follower, self.site
         may_branch = may_branch and bool(follower.regions)
         follower.loops_seen += 1
-        follower.unrolling.append(site)
+        budget = follower.budget
+        budget.unrolling.append(site)
         try:
-            start = follower.size
+            start = budget.size
             if not self._goes_on(may_branch):
                 return
             for k, item in enumerate(items):
                 is_sample = k == _SAMPLE and count is not None and not site.jumps
-                follower.count_step((follower.size - start) * (count - k) // k if is_sample else 0)  # type: ignore[operator]
+                budget.step((budget.size - start) * (count - k) // k if is_sample else 0)  # type: ignore[operator]
                 unless_jumped(follower, site.between_trips, self.cells, partial(trip, item))
                 if not self._goes_on(may_branch):
                     return
+                budget.end_trip()
         finally:
-            follower.unrolling.pop()
+            budget.unrolling.pop()
 
     def _goes_on(self, may_branch: bool) -> bool:
         jump = self.cell.cell_contents

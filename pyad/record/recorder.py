@@ -12,9 +12,10 @@ from pyad.cleanup import with_cleanup
 from pyad.errors import PyadError, UnsupportedError
 from pyad.record import lists
 from pyad.record.adoption import Refused
+from pyad.record.budget import SizeLimitError
 from pyad.record.changes import Slot
 from pyad.record.ending import finish
-from pyad.record.follower import Follower, SizeLimitError, set_profile
+from pyad.record.follower import Follower, set_profile
 from pyad.record.hooks import Hooks
 from pyad.record.inputs import Survey
 from pyad.record.journal import Journal
@@ -66,6 +67,8 @@ def record(
         except (PyadError, _core.InternalError):
             raise
         except Exception as error:
+            if isinstance(error, RecursionError) and _FOLLOWER.get(None) is not None:
+                raise  # Or each level of a recursion through pyad would replay all the others.
             failure = error
         try:
             _learn(request, args, lessons, journal, failure)

@@ -1,5 +1,7 @@
 """The exceptions by which the recorder unwinds the user's code. None reaches the user."""
 
+from pyad._core import InternalError
+from pyad.errors import PyadError
 from pyad.tracing import CheckFailed, Demand
 
 
@@ -16,3 +18,6 @@ class DeadArm(BaseException):
 
 
 SIGNALS = (CheckFailed, Demand, Restart, Postponed, DeadArm)
+
+UNCATCHABLE = (*SIGNALS, PyadError, InternalError, KeyboardInterrupt, MemoryError)
+"""What the user's handlers must not swallow, or every later call would take the handler's path."""

@@ -15,6 +15,7 @@ from pyad import _core
 from pyad._core import Block, Buffer
 from pyad.record import lists
 from pyad.record.aliases import Move
+from pyad.record.budget import SizeLimitError
 from pyad.record.carriers import (
     NOTHING,
     Carrier,
@@ -27,7 +28,7 @@ from pyad.record.carriers import (
     same,
 )
 from pyad.record.changes import NEW_KEY
-from pyad.record.follower import SELECT_ARRAYS, Follower, SizeLimitError
+from pyad.record.follower import SELECT_ARRAYS, Follower
 from pyad.record.rotation import Rotation, find_rotation
 from pyad.record.syntax import FINISH, NO_JUMP, Site
 from pyad.record.variables import Jump, Values, Variables, code_of, jump_among, options_of

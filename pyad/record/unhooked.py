@@ -119,7 +119,7 @@ class Proxy:
         return str(value) if type(value) is Text else proxied(self._follower, value)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        self._follower.count_step()
+        self._follower.budget.step()
         function = self._follower.hooks.call(self._target)
         return self._give(
             function(*map(unproxied, args), **{k: unproxied(v) for k, v in kwargs.items()})

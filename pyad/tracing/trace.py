@@ -96,6 +96,9 @@ class Trace:
         self.guarded: dict[Expr, bool | int | float] = {}
         self._flows = self.activity.flows
         self._codes: dict[tuple[str, int, str, bool], int] = {}
+        self.released: list[Buffer] = []
+        """Buffers that no later statement will use, whose memory evaluation may free."""
+        self.evaluations = 0
         self._evaluator: _core.Evaluator | None = None
         self._bound = 0
 
@@ -238,6 +241,9 @@ class Trace:
         for buffer, contents in self.inputs[self._bound :]:
             self._evaluator.bind(buffer, contents)
         self._bound = len(self.inputs)
+        while self.released:
+            self._evaluator.release(self.released.pop())
+        self.evaluations += 1
         if status := self._evaluator.advance():
             self.interruption = CheckFailed(self.checks[status])
             raise self.interruption

@@ -56,6 +56,15 @@ def step(x: "Missing") -> np.ndarray:
     return np.sin(total)
 """,
     ),
+    "a generic class, called with its parameter": (
+        11,
+        """
+from typing import Generic, TypeVar
+class Box(Generic[TypeVar("T")]):
+    def __init__(self, item): self.item = item
+def step(x): return np.sin(Box[np.ndarray](x).item)
+""",
+    ),
     "generic functions and classes": (
         12,
         """

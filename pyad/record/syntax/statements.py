@@ -140,7 +140,7 @@ class Rewriter(ExpressionRewriter):
 
     def visit_While(self, node: ast.While) -> Any:
         if self.liveness is None:
-            test = self.decided(node.test)
+            test = ast.copy_location(hook("goes_round", self.decided(node.test)), node.test)
             return ast.While(test, self._block(node.body), self._block(node.orelse))
         assigned, site = self._loop_site(node, [node.test])
         return [
