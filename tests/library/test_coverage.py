@@ -14,7 +14,7 @@ WITHOUT_A_DERIVATIVE = set(
     array2string array_repr array_str bitwise_count busday_count busday_offset datetime_as_string
     einsum_path frombuffer fromfile fromstring gcd genfromtxt is_busday isin isnat lcm lexsort
     loadtxt matrix_rank min_scalar_type packbits save savetxt savez savez_compressed spacing tri
-    unpackbits
+    in1d unpackbits
     """.split()
 )
 

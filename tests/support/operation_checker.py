@@ -17,11 +17,13 @@ import tempfile
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
 from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
-from operation_table import IMPORTS, OTHERS, SAMPLES, TABLE
+from numpy.lib import NumpyVersion as Version
+from operation_table import IMPORTS, NEEDS, OTHERS, SAMPLES, TABLE
 
 import pyad
 from pyad import jit
@@ -51,7 +53,9 @@ def score(values, weights):
 
 
 def lines_of(text):
-    return [line.strip() for line in text.strip().splitlines()]
+    too_new = [part for part, (name, least) in NEEDS.items() if Version(version(name)) < least]
+    lines = [line.strip() for line in text.strip().splitlines()]
+    return [line for line in lines if not any(part in line for part in too_new)]
 
 
 def names_in(line):

@@ -35,6 +35,13 @@ OTHERS = {
     "m": [True, False, True, True],
 }
 
+# Lines that hold one of these texts have no oracle before that version of the library.
+NEEDS = {
+    "np.cumulative_sum": ("numpy", "2.1.0"),
+    "sp.softplus": ("scipy", "1.15.0"),
+    "sl.sqrtm": ("scipy", "1.16.0"),
+    "sl.solve_triangular(W": ("scipy", "1.16.0"),
+}
 TABLE = {
     "arithmetic": """
         A + v, A - B, A * u[:, None], A / P, -A, +A, abs(A)
