@@ -13,6 +13,7 @@ from pyad.record import catalog
 from pyad.record.capture import Capture
 from pyad.record.changes import Slot
 from pyad.record.follower import Follower
+from pyad.record.reach import codes_in, held_by
 from pyad.record.templates import Computed, Known, Target, Template
 from pyad.structure import members
 from pyad.tracing import Tracer
@@ -85,21 +86,11 @@ def _reachable(value: Any) -> Iterator[Any]:
 
 
 def _parts(thing: Any) -> list[Any]:
-    if isinstance(thing, types.MethodType):
-        return [thing.__func__, thing.__self__]
-    if isinstance(thing, functools.partial):
-        return [thing.func, thing.args, thing.keywords]
-    if not isinstance(thing, types.FunctionType):
+    if (held := held_by(thing)) is None:
         return [member for _, member in members(thing) or ()]
+    if not isinstance(thing, types.FunctionType):
+        return held
     if not catalog.is_users_code(thing.__code__, thing.__globals__):
         return []
-    cells = [Slot(Target.CELL, cell).get() for cell in thing.__closure__ or ()]
-    named = [thing.__globals__.get(name) for name in _names(thing.__code__)]
-    return [*cells, *named, thing.__defaults__, thing.__kwdefaults__]
-
-
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from (i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL")
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names(constant)
+    steps = (step for code in codes_in(thing.__code__) for step in dis.get_instructions(code))
+    return held + [thing.__globals__.get(s.argval) for s in steps if s.opname == "LOAD_GLOBAL"]

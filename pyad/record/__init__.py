@@ -3,13 +3,15 @@
 Reading order:
 
 - `recording`, `sources`, `templates`, `journal`: what a recording is, for the call layer.
-- `recorder`, `follower`, `ending`: one recording from start to end.
+- `recorder`, `follower`, `ending`, with `budget` and `signals`: one recording from start to end.
 - `syntax`, `hooks`: how each step of the user's code comes here.
 - `adoption`, `outside`, `inputs`: what the code reads and changes, and the guards on it.
 - `attributes`, `items`, `operators`, `calls`, `functions`, `python`, `contexts`: Python's rules.
-- `branches`, `loops`, `staging`, with `variables`, `carriers`, `aliases`, `rotation`, `lists`,
-  `steps`, `tables` and `changes`: control flow that stays in the program.
-- `catalog`, `effects`, `capture`, `text`, `progress`, `unhooked`: code beyond the user's.
+- `branches`, `loops`, `staging`, with `variables`, `carriers`, `number_kinds`, `aliases`,
+  `origins`, `rotation`, `lists`, `steps`, `tables` and `changes`: control flow that stays in the
+  program.
+- `catalog`, `pure`, `substitution`, `unhooked`, `reach`: code beyond the user's.
+- `effects`, `interference`, `capture`, `text`, `progress`, `mpi`: code that acts on the world.
 """
 
 from pyad.record.calls import OVERRIDES

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
-import copy
 import functools
 import os
 import pathlib
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,15 +17,12 @@ import numpy as np
 from pyad.identity import ByCallable
 from pyad.library.dispatch import implementation_of_object
 from pyad.library.functional import call_vectorized_as
-from pyad.library.passive import replaced
-from pyad.record import attributes, catalog, effects, functions, items, lists, progress
-from pyad.record.changes import NEW_KEY, Slot
+from pyad.record import attributes, catalog, effects, functions, progress, pure
 from pyad.record.python import HANDLERS, METHODS
-from pyad.record.sources import ABSENT, Access, take
+from pyad.record.sources import Access, take
 from pyad.record.substitution import or_substitute
-from pyad.record.templates import Target
-from pyad.record.unhooked import Exposure, Proxy, unproxied, watching
-from pyad.tracing import Array, Choice, Scalar, concrete, implementation_of, tracers_in
+from pyad.record.unhooked import Proxy, unproxied
+from pyad.tracing import implementation_of, tracers_in
 from pyad.tracing.registry import FUNCTIONS, Traced
 
 if TYPE_CHECKING:
@@ -39,8 +34,6 @@ OVERRIDES: ByCallable[Callable[..., Any]] = ByCallable()
 It is consulted before all else.
 """
 
-_SIMPLE = (catalog.ATOMS - {range}) | {Scalar, Array, Choice}
-_TAKE_LISTS_AS_ARRAYS = {np.array, np.asarray, np.stack, np.sum, np.mean, np.max, np.min}
 _PUBLIC_LAYER = tuple(
     f"pyad.{name}" for name in ("call", "embedding", "interop", "operators", "params", "testing")
 )
@@ -48,7 +41,6 @@ _VIEWS = (type(os.environ), types.MappingProxyType)
 _LOOKUPS = ("__contains__", "__getitem__", "get")
 _INDEX_TRICKS = tuple({type(x) for x in (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)})
 _UNBOUND = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
-_KEEP_A_WINDOW = ("append", "appendleft", "pop", "popleft", "reverse", "rotate")
 _MEMOIZED = type(functools.cache(len))
 
 
@@ -80,14 +72,14 @@ def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[
         return found
     owner = getattr(function, "__self__", None)
     if isinstance(owner, Traced | np.ndarray | np.generic):
-        return partial(_library, follower, function, function)
+        return partial(pure.of_library, follower, function, function)
     if is_hashable and (implementation := implementation_of(function)) is not None:
         if function in FUNCTIONS:
             follower.outside.pin(owner)  # The library knows this very object, so it has no state.
         elif owner in follower.outside and not isinstance(owner, catalog.FIXED):
             follower.use_once(f"it computes with a {type(owner).__name__}")
         return partial(
-            _library, follower, function, implementation if follower.is_traced else function
+            pure.of_library, follower, function, implementation if follower.is_traced else function
         )
     if not callable(function) and kind is not effects.HandleMethod:
         return function
@@ -160,7 +152,7 @@ def _wrapper(follower: Follower, function: Any, is_dropped: bool) -> Callable[..
     if kind is types.FunctionType and catalog.is_generated(function.__code__):
         if function.__name__ == "__init__":
             return partial(functions.initialize_dataclass, follower, function)
-        return partial(structural, follower, function)
+        return partial(pure.structural, follower, function)
     if kind is types.FunctionType and hasattr(function, "registry"):  # functools.singledispatch
         return lambda first, *args, **kwargs: follower.hooks.call(
             function.dispatch(HANDLERS[type](follower, first))
@@ -204,7 +196,7 @@ def _users_object(follower: Follower, function: Any) -> Callable[..., Any] | Non
             return None
         if type(function).__call__ is type.__call__:
             return partial(functions.construct, follower, function)
-        return partial(structural, follower, function)
+        return partial(pure.structural, follower, function)
     return None
 
 
@@ -213,169 +205,7 @@ def _memoized(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -
     is_data = any(tracer.dtype.kind in "fc" for tracer in tracers_in((args, kwargs)))
     if is_data or function not in follower.outside:
         return follower.hooks.call(function.__wrapped__)(*args, **kwargs)
-    return watched(follower, function, *args, **kwargs)
-
-
-def watched(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A cheap query of the outside world, which the guards repeat on each call."""
-    args, pairs = items.key(follower, (args, tuple(kwargs.items())))
-    outside, owner = follower.outside, getattr(function, "__self__", None)
-    name = (id(owner), function.__name__ if owner is not None else function, args, pairs)
-    if name not in follower.queries:
-
-        def ask(_: Any) -> Any:
-            try:
-                return function(*args, **dict(pairs))
-            except Exception:
-                return ABSENT
-
-        outside.pin(owner)
-        with follower.real_world():
-            answer = ask(None)
-        label = f"{function.__name__}({', '.join(map(repr, args))})"
-        row = outside.row(Access.CALL, outside.row_of(ask, label), ask, label)
-        follower.queries[name] = outside.adopt(answer, row)
-    if follower.queries[name] is ABSENT:
-        with follower.real_world():
-            function(*args, **dict(pairs))  # so that it raises
-    return follower.queries[name]
-
-
-def _library(follower: Follower, original: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A function or a method that takes tracers."""
-    follower.locate()
-    if not kwargs and _SIMPLE.issuperset(map(type, args)):
-        return function(*args)
-    if follower.tails and args and any(original is known for known in _TAKE_LISTS_AS_ARRAYS):
-        if found := lists.gathered(follower, args[0]):
-            args = (lists.as_new_array(follower, found[0]), *args[1:])
-    return _exposed(follower, function, args, kwargs, wrap=_followed)
-
-
-def _followed(follower: Follower, value: Any) -> Any:
-    """An argument of a library's function: if it is a function itself, the hooked one."""
-    is_function = isinstance(value, types.FunctionType | types.MethodType | partial)
-    if is_function or (catalog.is_record(value) and callable(value)):
-        return follower.hooks.call(value)
-    return value
-
-
-def _exposed(
-    follower: Follower,
-    function: Any,
-    args: Any,
-    kwargs: Any,
-    wrap: Callable[[Follower, Any], Any],
-    owner: Any = None,
-) -> Any:
-    """Call code behind the hooks, which can reach its arguments and the `owner` of its method."""
-    exposure = Exposure(follower)
-    exposure.expose(owner)
-
-    def given(value: Any) -> Any:
-        wrapped = wrap(follower, value)
-        if wrapped is value:
-            exposure.expose(value)
-            if isinstance(value, types.GeneratorType | map | filter | zip):
-                return map(partial(exposure.exposing, lambda item: item), value)
-        return follower.hooks.plain(wrapped)
-
-    args, kwargs = [given(value) for value in args], {k: given(v) for k, v in kwargs.items()}
-    if exposure.unguarded:
-        follower.use_once(f"it computes with a {type(exposure.unguarded[0]).__name__}")
-    if not exposure.has_code:
-        return function(*args, **kwargs)
-    with watching(follower):
-        return function(*args, **kwargs)
-
-
-def structural(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A function of Python's own, with no effect but on its arguments. It runs on tracers."""
-    follower.locate()
-    name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
-    if isinstance(owner, types.ModuleType | types.NoneType | type):
-        owner = args[0] if args else None
-    elif isinstance(owner, list):
-        lists.open_list(follower, owner)
-    elif isinstance(owner, catalog.CONTAINERS):
-        follower.outside.open(owner)
-        if isinstance(owner, dict | set) and args and name in catalog.TAKE_A_KEY:
-            args = (items.key(follower, args[0]), *args[1:])
-            if name == "setdefault" and isinstance(owner, dict):
-                if args[0] in owner:
-                    return items.get(follower, owner, args[0])
-                follower.before_reshaping(owner, NEW_KEY)
-    elif isinstance(owner, Iterator):
-        follower.deny("it takes items from an iterator that was made before it", owner)
-    elif not isinstance(owner, (*catalog.ATOMS, *catalog.VALUES, *catalog.FIXED, tuple, slice)):
-        if name not in catalog.READERS:
-            follower.deny(f"it calls `{name}` on a {type(owner).__name__}", owner)
-        return _exposed(follower, function, args, kwargs, _unchanged, owner)
-    if name in catalog.MUTATORS and type(owner) is collections.deque and follower.regions:
-        if getattr(function, "__self__", None) is owner and name in _KEEP_A_WINDOW:
-            # A deque that keeps its length is carried as the tuple of its items.
-            twin: Any = copy.copy(owner)
-            result = getattr(twin, name)(*args, **kwargs)
-            follower.store(Slot(Target.CONTENTS, owner), tuple(twin))
-            return result
-    if name in catalog.MUTATORS and isinstance(owner, catalog.CONTAINERS):
-        if isinstance(owner, list):
-            lists.open_list(follower, owner)
-        follower.before_reshaping(owner, f"it calls `{name}` on a {type(owner).__name__}")
-    if "key" in kwargs and callable(kwargs["key"]):
-        kwargs["key"] = follower.hooks.call(kwargs["key"])
-    if name in catalog.KEEP_THEIR_ARGUMENTS:
-        result = function(*args, **kwargs)
-    else:
-        wrap = _iterated if name in catalog.TAKE_ITERABLES else _unchanged
-        result = _exposed(follower, function, args, kwargs, wrap)
-    if isinstance(function, type) or name in catalog.MAKE_CONTAINERS:
-        follower.changes.born(result)
-    return result
-
-
-def _unchanged(follower: Follower, value: Any) -> Any:
-    return value
-
-
-def _iterated(follower: Follower, value: Any) -> Any:
-    if callable(value) and not hasattr(value, "__iter__"):
-        return follower.hooks.call(value)
-    if isinstance(value, dict) or not isinstance(value, collections.abc.Iterable | Traced):
-        return value
-    if type(value) is Scalar:
-        return value
-
-    def opened(item: Any) -> Any:
-        if isinstance(item, list):
-            lists.open_list(follower, item)
-        elif isinstance(item, catalog.CONTAINERS):
-            follower.outside.open(item)
-        return item
-
-    return follower.changes.born(map(opened, items.iterate(follower, value)))
-
-
-def _opaque(follower: Follower, function: Any, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A pure function that needs real values."""
-    cause = f"`{catalog.full_name(function)}` needs real values"
-    follower.locate()
-    if owner in follower.outside:
-        follower.use_once(f"it computes with a {type(owner).__name__}")
-    elif owner is not None:
-        follower.deny(f"it uses a {type(owner).__name__} that was made before it", owner)
-
-    def real(value: Any) -> Any:
-        return replaced(value, lambda leaf: concrete(leaf, cause))
-
-    def wrap(follower: Follower, value: Any) -> Any:
-        followed = _followed(follower, value)
-        if followed is value:
-            return value
-        return lambda *a, **k: real(followed(*follower.hooks.result(a), **follower.hooks.result(k)))
-
-    result = _exposed(follower, lambda *a, **k: function(*real(a), **real(k)), args, kwargs, wrap)
-    return follower.changes.born(follower.hooks.result(result))
+    return pure.query(follower, function, *args, **kwargs)
 
 
 def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> Callable[..., Any]:
@@ -403,7 +233,7 @@ def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> 
         if found := methods.resolve(follower, function, is_dropped=is_dropped):
             return found
     if name in catalog.QUERIES or (isinstance(owner, _VIEWS) and short_name in _LOOKUPS):
-        return partial(watched, follower, function)
+        return partial(pure.query, follower, function)
     if name in catalog.MADE_AT_RUN_TIME:
         return effect(effects.make, harmless=catalog.MADE_AT_RUN_TIME[name])
     if package == "tqdm" and (isinstance(function, type) or short_name.endswith("range")):
@@ -417,10 +247,10 @@ def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> 
     if name in catalog.IMPURE:
         pass
     elif (package in catalog.EXACT_MODULES or name in catalog.EXACT) and not has_state:
-        return partial(_opaque, follower, function, None)
+        return partial(pure.on_real_values, follower, function, None)
     elif package in catalog.STRUCTURAL_MODULES or name in catalog.PURE or is_pure_path:
         if not has_state or package in ("operator", "_operator"):
-            return partial(structural, follower, function)
+            return partial(pure.structural, follower, function)
     elif package == "pyad":
         if follower.is_traced and catalog.module_of(function).startswith(_PUBLIC_LAYER):
             raise follower.refusal(
@@ -431,5 +261,5 @@ def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> 
     elif package in ("numpy", "scipy") and catalog.is_pure_science(function, has_state):
         if isinstance(owner, catalog.VALUES + catalog.FIXED + _INDEX_TRICKS):
             owner = None
-        return partial(_opaque, follower, function, owner)
+        return partial(pure.on_real_values, follower, function, owner)
     return effect(effects.perform if is_dropped else effects.run_now)

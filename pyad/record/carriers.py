@@ -11,14 +11,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from pyad import _core
 from pyad.record import catalog
 from pyad.record.aliases import Move, is_fixed
 from pyad.record.changes import Slot
 from pyad.record.follower import SELECT_ARRAYS
 from pyad.record.mpi.requests import is_spent
+from pyad.record.number_kinds import common_kind, fits
 from pyad.record.sources import ABSENT
 from pyad.record.syntax import Site
 from pyad.record.templates import Target, builtin_base
@@ -35,7 +34,7 @@ from pyad.tracing import (
     current,
 )
 from pyad.tracing.elements import axes, core_name, literal, op
-from pyad.tracing.scalars import DTYPES, PYTHON_DTYPES
+from pyad.tracing.scalars import DTYPES
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
@@ -360,50 +359,6 @@ def _copy(target: Array, source: Array) -> Array:
     element = source.element(axes(len(source.dims)))
     target.storage.before_write()
     return target.initialize(element)  # not `overwrite`: in Python's eyes this is no write
-
-
-def kind_of(value: Any) -> type | None:
-    """The type of a number that a register can hold."""
-    if type(value) is Scalar:
-        return value.pytype
-    if type(value) is int and abs(value) > 2**62:
-        return None
-    return type(value) if type(value) in DTYPES else None
-
-
-def fits(value: Any, kind: type) -> bool:
-    """Whether a number may be taken as one of type `kind`, as in `total = 0; total += x`."""
-    own = kind_of(value)
-    if own is None or own is kind:
-        return own is not None
-    narrow, wide = DTYPES[own], DTYPES[kind]
-    if narrow == wide:
-        return own in PYTHON_DTYPES
-    if own not in PYTHON_DTYPES:
-        return kind not in PYTHON_DTYPES and narrow.kind in "iu" and wide == np.float64
-    ranks = ["b", "iu", "f", "c"]
-    if not any(
-        wide.kind in r for r in ranks[next(k for k, r in enumerate(ranks) if narrow.kind in r) :]
-    ):
-        return False
-    if wide in PYTHON_DTYPES.values():
-        return True
-    try:
-        with np.errstate(all="ignore"):
-            return type(value) is not Scalar and bool(kind(value).item() == value)
-    except OverflowError:
-        return False
-
-
-def common_kind(values: Sequence[Any]) -> type | None:
-    """The type, among those of some numbers, that they all fit."""
-    kinds = dict.fromkeys(map(kind_of, values))
-    if None in kinds:
-        return None
-    for kind in (*kinds, np.float64):
-        if kind is not None and all(fits(value, kind) for value in values):
-            return kind
-    return None
 
 
 def _are_alike(a: Array, b: Array) -> bool:

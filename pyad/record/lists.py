@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pyad.record.carriers import Planner, fits, kind_of
+from pyad.record.carriers import Planner
 from pyad.record.changes import Region, Slot
 from pyad.record.mpi.requests import Request
+from pyad.record.number_kinds import fits, kind_of
 from pyad.record.syntax import Site
 from pyad.record.templates import Target
 from pyad.tracing import Array, Extent, Scalar, allocate, as_scalar, concrete, evaluate

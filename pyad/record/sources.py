@@ -42,7 +42,6 @@ class Test(enum.IntEnum):
     LENGTH = 3  # `len(value) == expected`
     SAME = 4  # it is the value of the earlier row `expected`
     DISTINCT = 5  # it is not the value of the earlier row `expected`
-    HOLDS = 6  # `expected(value)` is true
 
 
 class Place(NamedTuple):

@@ -24,11 +24,11 @@ from pyad.record.carriers import (
     NumberCarrier,
     Planner,
     emit_moves,
-    kind_of,
     same,
 )
 from pyad.record.changes import NEW_KEY
 from pyad.record.follower import SELECT_ARRAYS, Follower
+from pyad.record.number_kinds import kind_of
 from pyad.record.rotation import Rotation, find_rotation
 from pyad.record.syntax import FINISH, NO_JUMP, Site
 from pyad.record.variables import Jump, Values, Variables, code_of, jump_among, options_of

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.record import lists
-from pyad.record.carriers import common_kind
+from pyad.record.number_kinds import common_kind
 from pyad.record.steps import Steps, Walk
 from pyad.tracing import Array, Extent, Scalar, choose
 from pyad.tracing.scalars import DTYPES

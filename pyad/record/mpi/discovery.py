@@ -3,17 +3,14 @@
 Other ranks may be waiting for it on any of those, so they are found from its code alone.
 """
 
-import functools
 import itertools
 import re
 import sys
 import types
-from collections.abc import Iterator
 from typing import Any
 
 from pyad.record import catalog
-from pyad.record.changes import Slot
-from pyad.record.templates import Target
+from pyad.record.reach import codes_in, held_by
 from pyad.structure import members
 from pyad.wrappers import unwrap
 
@@ -57,17 +54,13 @@ def communicators(*roots: Any) -> list[Any]:
 def _parts(value: Any, names: set[str], namespaces: list[Any]) -> list[Any]:
     """What `value` holds. What it holds by name goes to `namespaces` instead."""
     kind = type(value)
-    if kind is types.FunctionType:
-        if catalog.is_users_code(value.__code__, value.__globals__):
-            names.update(_names(value.__code__))
-            namespaces.append(value.__globals__)
-        cells = [Slot(Target.CELL, cell).get() for cell in value.__closure__ or ()]
-        return [*cells, value.__defaults__, value.__kwdefaults__]
-    if kind is types.MethodType:
-        names.add(value.__name__)
-        return [value.__func__, value.__self__]
-    if kind is functools.partial:
-        return [value.func, value.args, value.keywords]
+    if kind is types.FunctionType and catalog.is_users_code(value.__code__, value.__globals__):
+        names.update(name for code in codes_in(value.__code__) for name in code.co_names)
+        namespaces.append(value.__globals__)
+    if (held := held_by(value)) is not None:
+        return held
+    if kind is property:
+        return [value.fget]
     if kind is staticmethod or kind is classmethod:
         return [value.__func__]
     if issubclass(kind, types.ModuleType):
@@ -80,10 +73,3 @@ def _parts(value: Any, names: set[str], namespaces: list[Any]) -> list[Any]:
         namespaces.append({step.key: member for step, member in members(value) or ()})
         return [kind]
     return []
-
-
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            yield from _names(inner)

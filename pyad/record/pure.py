@@ -1,0 +1,194 @@
+"""Calls of code that has no hooks and no effects: a library's, Python's own, and cheap queries."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import types
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyad.library.passive import replaced
+from pyad.record import catalog, items, lists
+from pyad.record.changes import NEW_KEY, Slot
+from pyad.record.sources import ABSENT, Access
+from pyad.record.templates import Target
+from pyad.record.unhooked import Exposure, watching
+from pyad.tracing import Array, Choice, Scalar, concrete
+from pyad.tracing.registry import Traced
+
+if TYPE_CHECKING:
+    from pyad.record.follower import Follower
+
+_SIMPLE = (catalog.ATOMS - {range}) | {Scalar, Array, Choice}
+_TAKE_LISTS_AS_ARRAYS = {np.array, np.asarray, np.stack, np.sum, np.mean, np.max, np.min}
+_KEEP_A_WINDOW = ("append", "appendleft", "pop", "popleft", "reverse", "rotate")
+
+
+def query(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A cheap query of the outside world, which the guards repeat on each call."""
+    args, pairs = items.key(follower, (args, tuple(kwargs.items())))
+    outside, owner = follower.outside, getattr(function, "__self__", None)
+    name = (id(owner), function.__name__ if owner is not None else function, args, pairs)
+    if name not in follower.queries:
+
+        def ask(_: Any) -> Any:
+            try:
+                return function(*args, **dict(pairs))
+            except Exception:
+                return ABSENT
+
+        outside.pin(owner)
+        with follower.real_world():
+            answer = ask(None)
+        label = f"{function.__name__}({', '.join(map(repr, args))})"
+        row = outside.row(Access.CALL, outside.row_of(ask, label), ask, label)
+        follower.queries[name] = outside.adopt(answer, row)
+    if follower.queries[name] is ABSENT:
+        with follower.real_world():
+            function(*args, **dict(pairs))  # so that it raises
+    return follower.queries[name]
+
+
+def of_library(
+    follower: Follower, original: Any, function: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """A function or a method that takes tracers."""
+    follower.locate()
+    if not kwargs and _SIMPLE.issuperset(map(type, args)):
+        return function(*args)
+    if follower.tails and args and any(original is known for known in _TAKE_LISTS_AS_ARRAYS):
+        if found := lists.gathered(follower, args[0]):
+            args = (lists.as_new_array(follower, found[0]), *args[1:])
+    return _exposed(follower, function, args, kwargs, wrap=_followed)
+
+
+def _followed(follower: Follower, value: Any) -> Any:
+    """An argument of a library's function: if it is a function itself, the hooked one."""
+    is_function = isinstance(value, types.FunctionType | types.MethodType | partial)
+    if is_function or (catalog.is_record(value) and callable(value)):
+        return follower.hooks.call(value)
+    return value
+
+
+def _exposed(
+    follower: Follower,
+    function: Any,
+    args: Any,
+    kwargs: Any,
+    wrap: Callable[[Follower, Any], Any],
+    owner: Any = None,
+) -> Any:
+    """Call code behind the hooks, which can reach its arguments and the `owner` of its method."""
+    exposure = Exposure(follower)
+    exposure.expose(owner)
+
+    def given(value: Any) -> Any:
+        wrapped = wrap(follower, value)
+        if wrapped is value:
+            exposure.expose(value)
+            if isinstance(value, types.GeneratorType | map | filter | zip):
+                return map(partial(exposure.exposing, lambda item: item), value)
+        return follower.hooks.plain(wrapped)
+
+    args, kwargs = [given(value) for value in args], {k: given(v) for k, v in kwargs.items()}
+    if exposure.unguarded:
+        follower.use_once(f"it computes with a {type(exposure.unguarded[0]).__name__}")
+    if not exposure.has_code:
+        return function(*args, **kwargs)
+    with watching(follower):
+        return function(*args, **kwargs)
+
+
+def structural(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A function of Python's own, with no effect but on its arguments. It runs on tracers."""
+    follower.locate()
+    name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
+    if isinstance(owner, types.ModuleType | types.NoneType | type):
+        owner = args[0] if args else None
+    elif isinstance(owner, list):
+        lists.open_list(follower, owner)
+    elif isinstance(owner, catalog.CONTAINERS):
+        follower.outside.open(owner)
+        if isinstance(owner, dict | set) and args and name in catalog.TAKE_A_KEY:
+            args = (items.key(follower, args[0]), *args[1:])
+            if name == "setdefault" and isinstance(owner, dict):
+                if args[0] in owner:
+                    return items.get(follower, owner, args[0])
+                follower.before_reshaping(owner, NEW_KEY)
+    elif isinstance(owner, Iterator):
+        follower.deny("it takes items from an iterator that was made before it", owner)
+    elif not isinstance(owner, (*catalog.ATOMS, *catalog.VALUES, *catalog.FIXED, tuple, slice)):
+        if name not in catalog.READERS:
+            follower.deny(f"it calls `{name}` on a {type(owner).__name__}", owner)
+        return _exposed(follower, function, args, kwargs, _unchanged, owner)
+    if name in catalog.MUTATORS and type(owner) is collections.deque and follower.regions:
+        if getattr(function, "__self__", None) is owner and name in _KEEP_A_WINDOW:
+            # A deque that keeps its length is carried as the tuple of its items.
+            twin: Any = copy.copy(owner)
+            result = getattr(twin, name)(*args, **kwargs)
+            follower.store(Slot(Target.CONTENTS, owner), tuple(twin))
+            return result
+    if name in catalog.MUTATORS and isinstance(owner, catalog.CONTAINERS):
+        if isinstance(owner, list):
+            lists.open_list(follower, owner)
+        follower.before_reshaping(owner, f"it calls `{name}` on a {type(owner).__name__}")
+    if "key" in kwargs and callable(kwargs["key"]):
+        kwargs["key"] = follower.hooks.call(kwargs["key"])
+    if name in catalog.KEEP_THEIR_ARGUMENTS:
+        result = function(*args, **kwargs)
+    else:
+        wrap = _iterated if name in catalog.TAKE_ITERABLES else _unchanged
+        result = _exposed(follower, function, args, kwargs, wrap)
+    if isinstance(function, type) or name in catalog.MAKE_CONTAINERS:
+        follower.changes.born(result)
+    return result
+
+
+def _unchanged(follower: Follower, value: Any) -> Any:
+    return value
+
+
+def _iterated(follower: Follower, value: Any) -> Any:
+    if callable(value) and not hasattr(value, "__iter__"):
+        return follower.hooks.call(value)
+    if isinstance(value, dict) or not isinstance(value, collections.abc.Iterable | Traced):
+        return value
+    if type(value) is Scalar:
+        return value
+
+    def opened(item: Any) -> Any:
+        if isinstance(item, list):
+            lists.open_list(follower, item)
+        elif isinstance(item, catalog.CONTAINERS):
+            follower.outside.open(item)
+        return item
+
+    return follower.changes.born(map(opened, items.iterate(follower, value)))
+
+
+def on_real_values(
+    follower: Follower, function: Any, owner: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """A pure function that needs real values."""
+    cause = f"`{catalog.full_name(function)}` needs real values"
+    follower.locate()
+    if owner in follower.outside:
+        follower.use_once(f"it computes with a {type(owner).__name__}")
+    elif owner is not None:
+        follower.deny(f"it uses a {type(owner).__name__} that was made before it", owner)
+
+    def real(value: Any) -> Any:
+        return replaced(value, lambda leaf: concrete(leaf, cause))
+
+    def wrap(follower: Follower, value: Any) -> Any:
+        followed = _followed(follower, value)
+        if followed is value:
+            return value
+        return lambda *a, **k: real(followed(*follower.hooks.result(a), **follower.hooks.result(k)))
+
+    result = _exposed(follower, lambda *a, **k: function(*real(a), **real(k)), args, kwargs, wrap)
+    return follower.changes.born(follower.hooks.result(result))
