@@ -123,16 +123,6 @@ class Engine(Dispatcher):
                 self._outgrew(runner)
                 del runner
 
-    def _rerun_error(self, variant: Variant, failure: Failure) -> Exception:
-        if isinstance(failure, Exception):
-            return failure
-        check = variant.recording.checks[failure]
-        return UnsupportedError(
-            f"`{self.task.parameters.function}` takes another path when it runs again at the same "
-            f"point ({check.place}: {check.cause}).\nA rule may not be pure, or rounding may "
-            "decide a branch there. Use a prep's own calls, which run both sweeps at once."
-        )
-
     def matrix(self, args: tuple[Any, ...], out: Any) -> tuple[Any, Any]:
         """Give `(value, matrix)`, for an operator that sweeps in every direction."""
         args += self.last_arguments
@@ -229,6 +219,16 @@ class Engine(Dispatcher):
             raise
         programs.seconds_interpreted += perf_counter() - start
         return failure
+
+    def _rerun_error(self, variant: Variant, failure: Failure) -> Exception:
+        if isinstance(failure, Exception):
+            return failure
+        check = variant.recording.checks[failure]
+        return UnsupportedError(
+            f"`{self.task.parameters.function}` takes another path when it runs again at the same "
+            f"point ({check.place}: {check.cause}).\nA rule may not be pure, or rounding may "
+            "decide a branch there. Use a prep's own calls, which run both sweeps at once."
+        )
 
     def _runner(self, variant: Variant, mode: Mode) -> Runner:
         runner = self.workspace.runner(plan_of(variant, mode), self.repertoire.variants)

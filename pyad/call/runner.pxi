@@ -5,7 +5,7 @@
 # writes to arrays then run none, and allocate nothing.
 
 from pyad.call import complaints
-from pyad.call.stores import undoing
+from pyad.call.stores import store_all_or_none
 from pyad.errors import PreparationMismatchError
 
 
@@ -378,18 +378,6 @@ cdef class Runner:
         self.targets.clear()
         self.made.clear()
         self.args_to_zero = self.journal = None
-
-
-cdef int store_all_or_none(list stores) except -1:
-    undos = [undoing(store, owner) for store, owner, _ in stores]
-    try:
-        for store, owner, value in stores:
-            store.apply(owner, value)
-    except BaseException:
-        for undo in reversed(undos):
-            undo()
-        raise
-    return 0
 
 
 cdef inline object output_at(position, tuple args, returned):

@@ -1,14 +1,26 @@
-"""The stores of a call to the caller's objects, each with the way to take it back."""
+"""The stores of a call to the caller's objects, which are made all together or not at all."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pyad.record.changes import Slot
 from pyad.record.templates import Store, Target, put
 
 
-def undoing(store: Store, owner: Any) -> Callable[[], object]:
+def store_all_or_none(stores: Sequence[tuple[Store, Any, Any]]) -> None:
+    """Make each store, with its owner and value. If Ctrl-C lands among them, undo them all."""
+    undos = [_undoing(store, owner) for store, owner, _ in stores]
+    try:
+        for store, owner, value in stores:
+            store.apply(owner, value)
+    except BaseException:
+        for undo in reversed(undos):
+            undo()
+        raise
+
+
+def _undoing(store: Store, owner: Any) -> Callable[[], object]:
     """What puts back the part of `owner` that `store` would change, whether or not it has."""
     target, key = store.target, store.key
     if target is Target.END:

@@ -88,7 +88,9 @@ class Wiring:
 
     def _inputs(self, arrays: Sequence[np.ndarray]) -> list[Input]:
         recording = self._recording
-        slots = {tuple(step.key for step in path): k for k, (path, _) in enumerate(self.slots)}
+        slots: dict[Any, int] = {
+            tuple(step.key for step in path): k for k, (path, _) in enumerate(self.slots)
+        }
 
         def plain(port: Any) -> Input:
             array, slot = arrays[port.input], slots.get(_keys(recording.sources, port.row), _NONE)

@@ -4,6 +4,8 @@ import copy
 import functools
 import gc
 import re
+import threading
+import tracemalloc
 import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -270,6 +272,55 @@ def test_threads_get_their_own_results(share):
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(8)))
+
+
+@pytest.mark.parametrize("share", [lambda prep: prep, copy.copy], ids=["shared", "copied"])
+@pytest.mark.parametrize("backend", ["compiled", "dynamic"])
+def test_threads_that_miss_and_draw_get_their_own_results(backend, share):
+    def f(x, name, rng):
+        return len(name) * x * rng.normal(size=3)
+
+    _, x, dy = arrays()
+    prep = prepare(f, x, "", np.random.default_rng(), outputs="return", backend=backend)
+
+    def work(k):
+        mine, rng, twin = share(prep), np.random.default_rng(k), np.random.default_rng(k)
+        for n in range(k, k + 6):
+            y, dx = mine.value_and_pullback(x, "a" * (n % 3), rng, seed=dy)
+            assert_allclose([y, dx], n % 3 * twin.normal(size=3) * np.array([x, dy]))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+
+
+def test_threads_with_copies_are_in_their_calls_at_once():
+    together = threading.Barrier(8, timeout=60)
+
+    def meet():
+        together.wait()
+
+    def f(x):
+        pyad.callback(meet)
+        return x * x
+
+    prep = pyad.prepare_gradient(f, 1.0, backend="dynamic")
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(lambda k: copy.copy(prep).gradient(k), range(8))) == [*range(0, 16, 2)]
+
+
+def test_dense_jacobian_with_out_allocates_no_matrix():
+    x, out = np.arange(200.0), np.empty((200, 200))
+    prep = pyad.prepare_jacobian(np.square, x, outputs="return", backend="interpreted")
+    prep.jacobian(x + 1, out=out)
+    tracemalloc.start()
+    try:
+        prep.jacobian(x, out=out)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < out.nbytes / 10
+    assert_array_equal(out, np.diag(2 * x))
+    assert not np.shares_memory(prep.jacobian(x), prep.jacobian(x))
 
 
 def test_copy_has_its_own_buffers_and_records_nothing():

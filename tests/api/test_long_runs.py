@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pyad
-from pyad.options import parse_options
+from pyad.options import thread_count
 
 every_backend = pytest.mark.parametrize("backend", ["compiled", "interpreted", "dynamic"])
 
@@ -121,9 +121,9 @@ def test_ctrl_c_stops_an_endless_call_and_leaves_the_arguments(backend):
 def test_threads_come_from_the_option_then_the_environment(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "5,1")
     monkeypatch.setenv("PYAD_NUM_THREADS", "3")
-    assert (parse_options({"threads": 2}).threads, parse_options({}).threads) == (2, 3)
+    assert (thread_count(2), thread_count(None)) == (2, 3)
     monkeypatch.setenv("PYAD_NUM_THREADS", "many")
     with pytest.raises(ValueError, match="PYAD_NUM_THREADS"):
-        parse_options({})
+        pyad.prepare_gradient(np.sin, 1.0)
     monkeypatch.delenv("PYAD_NUM_THREADS")
-    assert parse_options({}).threads == 5
+    assert thread_count(None) == 5

@@ -1,11 +1,14 @@
 """`pyad.embed`, called from C and from Cython."""
 
 import ctypes
+import importlib
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -97,7 +100,7 @@ def test_structures_strides_complex_values_and_returned_parts(c):
     def make():
         return SimpleNamespace(z=np.array([1 + 1j, 0, 2j, 0])[::2]), {"name": "ab", "k": 1.5}
 
-    prep, (state, p) = prepare(f, *make(), outputs=(0, "return"), wrt=(0, 1)), make()
+    prep, state = prepare(f, *make(), outputs=(0, "return"), wrt=(0, 1)), make()[0]
     seed = [np.array([1j, 2]), np.array(3.0), np.array([4.0, 5.0])]
     seeds = SimpleNamespace(z=seed[0]), (3.0, None, seed[2])
     (after, value), (dstate, dp) = prep.value_and_pullback(*make(), seed=seeds)
@@ -296,3 +299,22 @@ def test_cython_example_recovers_the_rates(c):
         [sys.executable, example], text=True, env=os.environ | {"CFLAGS": "-O0 -g0"}
     )
     assert "rates [1.1, 0.4, 0.1, 0.4]" in printed
+
+
+def test_cython_snippet_of_the_manual(c, tmp_path, monkeypatch):
+    pytest.importorskip("Cython")
+    page = (HERE.parents[1] / "docs" / "embedding.md").read_text("utf-8")
+    (tmp_path / "snippet.pyx").write_text(re.search(r"```cython\n(.*?)```", page, re.DOTALL)[1])
+    command = [sys.executable, "-m", "cython", "-3", "-I", pyad.get_include(), "snippet.pyx"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    late_binding = ["-undefined", "dynamic_lookup"] * (sys.platform == "darwin")
+    compiled(tmp_path / "snippet.c", tmp_path, "-I", sysconfig.get_path("include"), *late_binding)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def scale(y, x, k):
+        y[:] = k * x * x
+
+    y, x, dy, dx = arrays()
+    with pyad.embed(prepare(scale, y, x, 1.0), y, x, 1.0) as embedded:
+        importlib.import_module("snippet").run(embedded, y, x, 2.0, dy, dx)
+    assert_array_equal([y, dx], [2 * x * x, 4 * x * dy])
