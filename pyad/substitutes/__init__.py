@@ -1,9 +1,9 @@
 """Plain Python that the recorder follows in place of library code that needs real numbers.
 
-SciPy's solvers call the user's function from compiled code, and `statistics` computes in exact
-fractions, so neither can run on tracers. Once one of them meets differentiated data, the function
-of the same name here takes its place. The modules are written as a user would write them, on NumPy
-and pyad's public functions, so their loops are staged like any other.
+SciPy's solvers and distributions, random generators and `statistics` can't run on tracers. Once one
+of them meets differentiated data, `pyad.record.substitution` calls its counterpart here instead.
+The modules are written as a user would write them, on NumPy and pyad's public functions, so their
+loops are staged like any other. To add a function, name it in its module's `__all__`.
 """
 
 import importlib
@@ -40,7 +40,7 @@ class Result(SimpleNamespace):
 
 
 def substitute_for(function: Any) -> Callable[..., Any] | None:
-    """What may take the place of a library's function or class."""
+    """What may take the place of a library's function, class or distribution's method."""
     name = getattr(function, "__name__", "")
     owner = getattr(function, "__self__", function)
     if type(owner).__module__.startswith("scipy.stats."):

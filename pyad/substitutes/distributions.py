@@ -124,6 +124,8 @@ _FAMILIES = {
 _SHAPES = {n: tuple((getattr(stats, n).shapes or "").replace(",", " ").split()) for n in _FAMILIES}
 _DISCRETE = tuple(n for n in _FAMILIES if isinstance(getattr(stats, n), stats.rv_discrete))
 _METHODS = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "sf")
+# SciPy's own functions for these take the parameters last, as a frozen distribution passes them.
+_PASSED_ON = ("logcdf", "logsf", "ppf", "isf", "mean", "median", "std", "var")
 
 
 def substitute_for_method(owner: Any, method: str) -> Formula | None:
@@ -150,9 +152,11 @@ class Frozen:
         self.name, self.args, self.kwds = name, args, kwds
 
     def __getattr__(self, method: str) -> Formula:
-        if method.startswith("_"):
+        if method not in _METHODS + _PASSED_ON:
             raise AttributeError(method)
-        if self.name == "multivariate_normal" and method in ("pdf", "logpdf"):
+        if self.name == "multivariate_normal":
+            if method not in ("pdf", "logpdf"):
+                raise AttributeError(method)
             return lambda x: _joint_normal(method, x, *self.args, **self.kwds)
         return lambda *args, **kwds: getattr(getattr(stats, self.name), method)(
             *args, *self.args, **kwds, **self.kwds

@@ -37,7 +37,7 @@ def _scaled(draw: Draw, scale: Any = 1.0, size: Any = None) -> Any:
 
 
 def _uniform(draw: Draw, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-    standard = draw(0.0, 1.0, _size(size, low, high))
+    standard = abs(draw(0.0, _unit(np.subtract(high, low)), _size(size, low, high)))
     return _like(standard, low) + (_like(standard, high) - _like(standard, low)) * standard
 
 

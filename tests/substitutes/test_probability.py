@@ -69,6 +69,15 @@ def test_invalid_parameters_give_nan():
     assert all(np.isnan(pyad.value_and_gradient(f, a)[0]) for a in (-1.0, 3.0))
 
 
+def test_a_method_that_the_substitute_lacks_is_refused():
+    def f(a):
+        first, second = (stats.gamma(shape) for shape in (a, 2.0))
+        return first.pdf(1.0) * second.rvs(3, 0).sum()
+
+    with pytest.raises(pyad.UnsupportedError, match="rvs"):
+        pyad.gradient(f, 2.0)
+
+
 def test_a_frozen_distribution_from_outside_is_guarded():
     prep = pyad.prepare_gradient(lambda x, prior: prior.logpdf(x), 1.0, stats.expon(scale=2))
     assert prep.gradient(1.0, stats.expon(scale=2)) == -0.5
