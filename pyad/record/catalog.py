@@ -47,6 +47,9 @@ OBSERVERS = {
     "builtins.print", "pprint.pprint", "pprint.pp", "numpy.save", "numpy.savez", "numpy.savetxt",
     "numpy.savez_compressed", "logging.debug", "logging.info", "logging.warning", "logging.error",
     "logging.critical", "logging.exception", "logging.log", "_warnings.warn", "tqdm.write",
+    "_csv.writerow", "_csv.writerows", "csv.writerow", "csv.writerows", "json.dump",
+    "numpy.assert_allclose", "numpy.assert_almost_equal", "numpy.assert_array_almost_equal",
+    "numpy.assert_array_equal", "numpy.assert_array_less", "numpy.assert_equal",
 }  # fmt: skip
 
 IMPURE = {
@@ -59,7 +62,7 @@ PURE = {
     "posixpath.join", "posixpath.basename", "posixpath.dirname", "posixpath.splitext",
     "ntpath.join", "ntpath.basename", "ntpath.dirname", "ntpath.splitext", "posix.fspath",
     "json.loads", "pathlib.Path", "pathlib.PurePath",
-    "numpy.errstate", "argparse.Namespace", "datetime.date", "datetime.datetime",
+    "numpy.errstate", "argparse.Namespace", "datetime.date", "datetime.datetime", "numpy.vectorize",
 }  # fmt: skip
 
 CLOCKS = {

@@ -386,6 +386,11 @@ def _repr(follower: Follower, value: Any) -> Any:
     return method() if method else follower.hooks.text(repr, value)
 
 
+@_handles(np.array2string)
+def _array2string(follower: Follower, a: Any, *args: Any, **options: Any) -> Any:
+    return follower.hooks.text(lambda a, *args: np.array2string(a, *args, **options), a, *args)
+
+
 @_handles(format)
 def _format(follower: Follower, value: Any, spec: Any = "") -> Any:
     if method := special(follower, value, "__format__"):

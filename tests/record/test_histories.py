@@ -1,6 +1,8 @@
 """The ways in which a time loop keeps its history, and the objects that it rebuilds."""
 
 import argparse
+import csv
+import io
 import logging
 from collections import defaultdict, namedtuple
 from dataclasses import dataclass
@@ -170,3 +172,34 @@ def test_logging_from_a_lambda(caplog):
     prep = prepare(f, report)
     prep.pullback(y, x, report, seed=x.copy())
     assert len(caplog.records) == 40 and prep.stats.recordings == 1 and not unrolled_loops(prep)
+
+
+def test_reports_and_assertions_happen_once_in_each_call(capsys):
+    stream = io.StringIO()
+    table = csv.writer(stream)
+
+    def f(y, x):
+        for k in range(40):
+            x = x / 2
+            np.testing.assert_array_less(x, 1.0)
+            table.writerow([k, x[0]])
+        print(np.array2string(x * 2**40, precision=1))
+        y[:] = x
+
+    prep, y = prepare(f), np.zeros(5)
+    prep.pullback(y, np.full(5, 1.26), seed=y.copy())
+    assert stream.getvalue().split()[::40] == ["0,0.63"] and not unrolled_loops(prep)
+    assert capsys.readouterr().out == "[1.3 1.3 1.3 1.3 1.3]\n"
+    with pytest.raises(AssertionError, match="Arrays are not"):
+        prep.pullback(y, np.full(5, 3.0), seed=y.copy())
+
+
+def leaky(v):
+    return v * v if v > 0 else 0.1 * v
+
+
+def test_vectorize_of_a_function_from_outside():
+    def f(y, x):
+        y[:] = np.vectorize(leaky)(x)
+
+    check_staged(f)
