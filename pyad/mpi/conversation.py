@@ -129,6 +129,8 @@ class Conversation:
                     "Two of pyad's calls are using one communicator at once.\n"
                     "Give each thread, rule or callback its own, from comm.Dup()."
                 )
+            if not (self.is_preparing and mailbox.in_use.locked()):  # or another call listens
+                mailbox.listen()
             ticket = self._caller.next_ticket(mailbox, is_preparing=self.is_preparing)
             self._tickets[mailbox] = ticket
         return mailbox

@@ -61,7 +61,7 @@ class Mailbox:
         self._sending: list[MPI.Request] = []
         self._status = MPI.Status()
         self._listeners = deque(
-            self._listener() for _ in range(min(2 * self.size, _MOST_LISTENERS))
+            self._listener() for _ in range(min(4 * self.size, _MOST_LISTENERS))
         )
 
     # Notes

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pyad import _core
+from pyad.call.peers import Peers
 from pyad.call.repertoire import Repertoire
 from pyad.call.selection import RETURN
 from pyad.call.signature import describe, form_of
@@ -58,7 +59,7 @@ def to_rrule_source(f: Callable[..., Any], /, *args: Any) -> str:
     (array([2., 4.]),)
     """
     task = rule_task(f, args, (), {})
-    with RECORDING:
+    with Peers(task).conversation(args, is_preparing=True), RECORDING:
         variant = Repertoire(task).record(protected(args, ()), form_of(args, task.selected), None)
     if variant is None or variant.recording.single_use or variant.recording.has_effects:
         raise _refusal(

@@ -294,6 +294,15 @@ def test_a_jacobian_is_refused():
         pyad.jacobian(lambda x: mix(x, 1), X, outputs="return")
 
 
+def test_refusals_in_a_row_leave_no_notes_behind():
+    for _ in range(20):
+        with pytest.raises(pyad.UnsupportedError):
+            pyad.to_rrule_source(smooth, X)
+        with pytest.raises(pyad.MemoryLimitError):
+            pyad.prepare_gradient(smooth, X, memory_limit=10, backend="interpreted")
+        comm.Barrier()
+
+
 def test_mpi4pys_own_errors_arrive():
     with pytest.raises(ValueError, match="not contiguous"):
         pyad.gradient(lambda x: comm.Send(x[::2], RIGHT) or x[0], X)

@@ -90,6 +90,13 @@ def test_explicit_seeds_add_up():
     x = np.arange(3.0) + RANK
     cotangent = pyad.pullback(allreduced, x, outputs="return", seed=RANK + 1.0)
     assert_allclose(cotangent, 3 * x**2 * SIZE * (SIZE + 1) / 2)
+    cotangent = pyad.pullback(allreduced, x, outputs="return", seed=None if RANK else 1.0)
+    assert_allclose(cotangent, 3 * x**2)
+
+
+def test_an_objective_counts_the_loss_once():
+    x = np.arange(3.0) + RANK
+    assert_allclose(pyad.objective(allreduced, x, backend="interpreted").fun(x)[1], 3 * x**2)
 
 
 def test_own_terms_that_use_a_collective_are_summed():
