@@ -58,13 +58,8 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
     return y
 
 
-def call_vectorized(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """`np.vectorize(function)(*args, **kwargs)`, with one traced call for each element."""
-    return call_vectorized_as(None, function, *args, **kwargs)
-
-
 def call_vectorized_as(otypes: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """The same with `otypes`, the dtype of each result."""
+    """`np.vectorize(function, otypes)(*args, **kwargs)`, with a traced call for each element."""
     arrays = [fixed(x) for x in broadcast_arrays(*args, *kwargs.values())]
     results = []
     for index in np.ndindex(arrays[0].shape):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from pyad._core import Function
 from pyad.library.operands import fixed
 from pyad.tracing.arrays import Array, allocate
 from pyad.tracing.elements import BOOL, DType, real
@@ -33,9 +34,8 @@ def emit_call(
     """`Builder.call`, on arrays. With no rule among the `options`, it has no derivative."""
     given = [buffer_of(fixed(x)) for x in inputs]
     made = [allocate(shape, dtype, name=name) for shape, dtype in outputs]
-    current().call(
-        name, target, given, [x.storage.buffer for x in made], **(options or {"observer": True})
-    )
+    options = options or {"observer": True}
+    current().call(name, target, given, [x.storage.buffer for x in made], **options)
     return made
 
 
@@ -53,6 +53,10 @@ def _checked(made: list[Array], fails: Fails | None) -> list[Array]:
 
 def _floats(specs: Sequence[Spec]) -> list[Spec]:
     return [spec for spec in specs if spec[1].kind in "fc"]
+
+
+def _dtypes(specs: Sequence[Spec]) -> list[DType]:
+    return [dtype for _, dtype in specs]
 
 
 def with_rules(
@@ -93,9 +97,8 @@ def with_rules(
         like = [x for x in values[: len(ins)] if x.dtype.kind in "fc"]
         return transposed(pushforward, values[:shown], like, seeds)
 
-    return _checked(
-        emit_call(name, function, given, outs, **_rules(ins, outs, forward, backward)), fails
-    )
+    rules = _rules(ins, outs, forward, backward)
+    return _checked(emit_call(name, function, given, outs, **rules), fails)
 
 
 def _rules(
@@ -103,17 +106,28 @@ def _rules(
 ) -> dict[str, Any]:
     """The core's lazy builders, for those rules that there are."""
 
-    @cache  # the search for a plan that fits in memory differentiates many times
-    def built(is_seeded: tuple[bool, ...] | None) -> Any:
-        rule: Any = forward if is_seeded is None else backward and partial(backward, is_seeded)
-        takes, gives = (ins, outs) if is_seeded is None else (outs, ins)
-        return traced_function("rule", ins + outs + _floats(takes), rule, _floats(gives))[0]
+    # The search for a plan that fits in memory differentiates many times.
+    @cache
+    def pushforward() -> Function:
+        assert forward is not None
+        return traced_function(
+            "tangent", ins + outs + _floats(ins), forward, _dtypes(_floats(outs))
+        )[0]
 
-    builders = {
-        "pushforward": forward and (lambda is_varied, is_seeded: built(None)),
-        "pullback": backward and (lambda is_varied, is_seeded: built(tuple(is_seeded))),
-    }
-    return {kind: builder for kind, builder in builders.items() if builder}
+    @cache
+    def pullback(*is_seeded: bool) -> Function:
+        assert backward is not None
+        rule = partial(backward, is_seeded)
+        return traced_function(
+            "cotangent", ins + outs + _floats(outs), rule, _dtypes(_floats(ins))
+        )[0]
+
+    builders: dict[str, Any] = {}
+    if forward is not None:
+        builders["pushforward"] = lambda is_varied, is_seeded: pushforward()
+    if backward is not None:
+        builders["pullback"] = lambda is_varied, is_seeded: pullback(*is_seeded)
+    return builders
 
 
 # Calls to Python
@@ -130,7 +144,7 @@ def _typed(buffers: Buffers, dtypes: Sequence[DType]) -> Buffers:
 def _on_buffers(
     function: Callable[..., Any], ins: Sequence[Spec], outs: Sequence[Spec]
 ) -> Callable[[Buffers, Buffers], None]:
-    takes, gives = [dtype for _, dtype in ins], [dtype for _, dtype in outs]
+    takes, gives = _dtypes(ins), _dtypes(outs)
 
     def run(arguments: Buffers, results: Buffers) -> None:
         with np.errstate(all="ignore"):

@@ -14,7 +14,7 @@ from scipy.linalg import cython_lapack
 
 from pyad._core import NativeRoutine
 from pyad.library.control import each_below
-from pyad.library.creation import counting, zeros, zeros_like
+from pyad.library.creation import counting, ones, zeros, zeros_like
 from pyad.library.diagonals import eye
 from pyad.library.operands import fixed
 from pyad.library.routines import emit_call, with_rules
@@ -68,19 +68,18 @@ def _by_matrix(solve: Callable[..., Any]) -> Callable[..., Any]:
     """A `System.solve` for stacks, from one for a single system that is not empty."""
 
     def solve_each(data: Any, b: Any, transpose: bool) -> Any:
-        if b.ndim == 2 and b.size:
-            return solve(data, b, transpose)
-        count, x, succeeded = (
-            math.prod(b.shape[:-2]),
-            zeros(b.shape, b.dtype),
-            np.ones_like(b, bool, shape=()),
-        )
-        if b.size:
+        if not b.size:
+            x, succeeded = b, ones((), bool)
+        elif b.ndim == 2:
+            x, succeeded = solve(data, b, transpose)
+        else:
+            count, x, succeeded = math.prod(b.shape[:-2]), zeros(b.shape, b.dtype), ones((), bool)
             datas, rights, solutions = (a.reshape(count, *a.shape[-2:]) for a in (data, b, x))
             with each_below(count) as k:
                 solutions[k], worked = solve(datas[k], rights[k], transpose)
                 succeeded &= worked
-        return x, succeeded
+        # Inside a rule nothing checks the flag, and LAPACK would leave `b` as the answer.
+        return np.where(succeeded, x, np.nan), succeeded
 
     return solve_each
 

@@ -12,7 +12,7 @@ from scipy import special
 
 from pyad.library.elementwise import make_complex, promotion_key, times_partial
 from pyad.library.native import ufunc_loop
-from pyad.library.operands import deliver, fixed, inexact, operand, promoted, unwrapped
+from pyad.library.operands import deliver, fixed, operand, unwrapped
 from pyad.library.passive import concrete_tree
 from pyad.library.routines import with_rules
 from pyad.library.shaping import broadcast_arrays
@@ -133,7 +133,8 @@ for _kinds, _slopes in (("f", _REAL), ("fc", _ANALYTIC)):
 
 @implements(special.voigt_profile)
 def voigt_profile(x: Any, sigma: Any, gamma: Any, /) -> Any:
-    dtype = inexact(promoted(*map(operand, (x, sigma, gamma))))
+    keys = [promotion_key(operand(value)) for value in (x, sigma, gamma)]
+    dtype = special.voigt_profile.resolve_dtypes((*keys, None))[-1]
     x, sigma, gamma = (fixed(value, dtype) for value in (x, sigma, gamma))
     width = sigma * math.sqrt(2)
     profile = special.wofz(make_complex(x / width, gamma / width)).real / (width * _ROOT_PI)

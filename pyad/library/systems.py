@@ -109,6 +109,6 @@ def log_determinant(a: Any) -> Any:
 
     def pushforward(a: Any, sign: Any, size: Any, da: Any) -> Any:
         change = _trace_of_product(inverse(a), da)
-        return 1j * change.imag * sign if a.dtype.kind == "c" else zeros_like(sign), change.real
+        return 1j * change.imag * sign, change.real
 
     return with_rules("slogdet", compute, [a], pushforward)

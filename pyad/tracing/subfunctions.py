@@ -54,16 +54,20 @@ def _export(source: Buffer) -> None:
 
 
 def traced_function(
-    name: str, specs: Sequence[Spec], body: Callable[..., Any], like: Sequence[Spec] | None = None
+    name: str, specs: Sequence[Spec], body: Callable[..., Any], dtypes: Sequence[Any] = ()
 ) -> tuple[Function, list[Spec]]:
     """`body`, which takes arrays and gives one or several, and the specs of what it gives.
 
-    With `like`, the results are cast to those dtypes.
+    Each result is cast to its entry in `dtypes`, if it has one that is not `None`.
     """
     with _Subtrace(name) as trace:
         found = body(*map(_next_input, specs))
         results = list(found) if isinstance(found, (tuple, list)) else [found]
-        gives = list(map(spec_of, results) if like is None else like)
+        wanted = dtypes or [None] * len(results)
+        gives = [
+            (spec_of(x)[0], x.dtype if dtype is None else dtype)
+            for x, dtype in zip(results, wanted, strict=True)
+        ]
         for result, (_, dtype) in zip(results, gives, strict=True):
             _export(buffer_of(result, dtype))
         return trace.builder.finish(), gives
@@ -79,7 +83,9 @@ def transposed(
 
     There is a cotangent, or `None` for zero, for each result. Only rules may use it.
     """
-    function, _ = traced_function("transposed", [spec_of(x) for x in (*point, *like)], linear)
+    specs = [spec_of(x) for x in (*point, *like)]
+    dtypes = [None if cotangent is None else cotangent.dtype for cotangent in cotangents]
+    function, _ = traced_function("transposed", specs, linear, dtypes)
     seeded = [k for k, cotangent in enumerate(cotangents) if cotangent is not None]
     adjoint = function.adjoint(range(len(point), len(point) + len(like)), seeded)
     zeros = [compute(x.dims, x.dtype, literal(0, x.dtype)) for x in like]

@@ -1,6 +1,7 @@
 """What runs by pointer, what it falls back to, and the edges of the matrix rules."""
 
 import gc
+import warnings
 
 import numpy as np
 import pytest
@@ -107,6 +108,15 @@ def test_determinant_has_its_cofactors_as_gradient_at_any_rank():
     ]:
         gradient = prep.gradient(np.diag(diagonal).astype(float))
         np.testing.assert_allclose(gradient, np.diag(cofactors), atol=1e-13)
+
+
+def test_lu_factors_of_a_singular_matrix_have_no_finite_derivative():
+    def f(a):
+        return scipy.linalg.lu_factor(a)[0].sum()
+
+    with warnings.catch_warnings(action="ignore"):
+        gradient = pyad.gradient(f, np.diag([1.0, 0.0, 0.0]), backend="interpreted")
+    assert np.isnan(gradient).any()
 
 
 def test_hessian_of_the_determinant_at_the_identity():

@@ -313,7 +313,7 @@ TABLE = {
         M += 2 * np.eye(4)[[2, 0, 3, 1]]; f = sl.lu_factor(M); f, sl.lu_solve(f, v), sl.lu_solve(f, C, 1)
         M += np.diag([0, 2, 4, 6]); sl.eigh(M)[1] ** 2, sl.eigh(M, np.diag(p.real + 3), lower=False), sl.eigvalsh(M)
         M += np.diag([0, 2, 4, 6]); sl.eigh(M, subset_by_index=[1, 2])[1] ** 2, sl.eigvalsh(M, subset_by_value=(1, 5))
-        M += np.diag([0, 2, 4, 6]); sl.eig(M), np.sort(sl.eigvals(M)), sl.svd(M)
+        M += np.diag([0, 2, 4, 6]); sl.eig(M)[0], sl.eig(M)[1] ** 2, np.sort(sl.eigvals(M)), sl.svd(M)
         L += 2 * np.eye(14); sl.solve_triangular(L.T, L[0], "T", False, True), sl.solve_triangular(L.T, L[:, :3])
         W += 3 * np.eye(4); sl.solve_triangular(W, C), sl.cho_solve(sl.cho_factor(W), v), sl.solve(W, C), sl.expm(W / 3)
         L[3] += 3; sl.solve_banded((1, 3), L[:5], L[6]), sl.solve_banded((0, 0), L[3:4], L.T), sl.solve_banded((5, 1), L[2:9, :4], v)
