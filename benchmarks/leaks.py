@@ -1,4 +1,7 @@
-"""Resident memory over a million calls, and over a thousand compiled preps, each one dropped."""
+"""Resident memory over a million calls, and over a thousand compiled preps, each one dropped.
+
+llvmlite leaks about 1.5 KiB with each pass builder, and so with each compilation.
+"""
 
 import argparse
 import ctypes

@@ -25,6 +25,7 @@ cdef class Runner:
     cdef pyad_cache* handle
     cdef bint has_reverse, has_checks, takes_seeds
     cdef Py_ssize_t argument_count
+    cdef Py_ssize_t register_bytes  # the interpreter's, which `memory_limit` doesn't count
     cdef object watch
 
     # Seeds or tangents, and dense room for those that the program can't read where they lie.
@@ -53,6 +54,7 @@ cdef class Runner:
     def __cinit__(self, plan, program, buffers):
         self.plan, self.program = plan, program
         self.use(plan.programs.new_cache(program))
+        self.register_bytes = self.cache.bytes - program.arena_bytes
         self.binding = Binding(plan.variant, len(plan.function.inputs))
         self.has_reverse, self.has_checks = plan.has_reverse, bool(plan.recording.checks)
         self.argument_count, self.watch = len(plan.variant.task.parameters.names), plan.watch
@@ -89,7 +91,7 @@ cdef class Runner:
     @property
     def bytes(self):
         arrays = [a for a in self.spares if a is not None] + [a for row in self.staged for a in row]
-        return self.cache.bytes + sum([array.nbytes for array in arrays])
+        return self.cache.bytes - self.register_bytes + sum([array.nbytes for array in arrays])
 
     # Sweeps
 

@@ -25,7 +25,7 @@ cdef enum Access:
     ARGUMENT, OBJECT, DICT_ITEM, ITEM, ATTRIBUTE, CLASS_ATTRIBUTE, CELL, CALL
 
 cdef enum Test:
-    IS, EQUAL, TYPE, LENGTH, SAME, DISTINCT, HOLDS
+    IS, EQUAL, TYPE, LENGTH, SAME, DISTINCT
 
 cdef dict ACCESSES = {
     "ARGUMENT": ARGUMENT, "OBJECT": OBJECT, "DICT_ITEM": DICT_ITEM, "ITEM": ITEM,
@@ -33,7 +33,6 @@ cdef dict ACCESSES = {
 }
 cdef dict TESTS = {
     "IS": IS, "EQUAL": EQUAL, "TYPE": TYPE, "LENGTH": LENGTH, "SAME": SAME, "DISTINCT": DISTINCT,
-    "HOLDS": HOLDS,
 }
 
 
@@ -188,8 +187,6 @@ cdef inline bint holds(Guard* guard, PyObject* value) except -1:
         if value == <PyObject*>ABSENT:
             return False
         return len(<object>value) == <Py_ssize_t><object>guard.expected
-    if guard.test == HOLDS:
-        return bool((<object>guard.expected)(<object>value))
     return (value == guard.other.value) == (guard.test == SAME)
 
 

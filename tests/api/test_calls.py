@@ -241,6 +241,11 @@ def test_memory_limit_error_gives_the_least_that_fits():
         assert prep.stats.bytes <= least
 
 
+def test_interpreters_registers_are_not_counted_as_arrays():
+    x = np.ones(3)
+    assert prepare(lambda y, x: np.add(np.sin(x), x * x, y), x.copy(), x).stats.bytes < 2000
+
+
 def test_prep_keeps_no_reference_to_a_calls_arrays():
     y, x, dy = arrays()
     out = np.empty(3)
