@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.26)
+set(CMAKE_OSX_DEPLOYMENT_TARGET 13.3 CACHE STRING "The first with std::to_chars for floats")
 project(pyad LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -33,8 +34,11 @@ target_link_libraries(pyad_core PUBLIC Threads::Threads)
 target_precompile_headers(pyad_core PRIVATE
   <algorithm> <atomic> <cmath> <functional> <map> <memory> <optional> <set> <span> <string>
   <unordered_map> <unordered_set> <variant> <vector>)
-if(NOT MSVC)
-  # Every backend must round primal values alike, so products and sums are never contracted.
+# Every backend must round primal values alike, so products and sums are never contracted.
+if(MSVC)
+  target_compile_options(pyad_core PUBLIC /bigobj /fp:precise /permissive- /utf-8)
+  target_compile_definitions(pyad_core PUBLIC NOMINMAX)
+else()
   target_compile_options(pyad_core PUBLIC -Wall -Wextra -Wno-missing-field-initializers
     -ffp-contract=off -fno-math-errno -fwrapv)
 endif()
