@@ -18,9 +18,13 @@ T* at(const Machine& machine, uint32_t offset) {
   return reinterpret_cast<T*>(machine.scratch + offset);
 }
 
+/// A bool in a buffer may be any byte: the caller's arrays and unset memory promise no more.
 template <class T>
-T* first_element(const Instruction& i, const Machine& m) {
-  return static_cast<T*>(m.pointers[i.buffer]) +
+using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+
+template <class T>
+Stored<T>* first_element(const Instruction& i, const Machine& m) {
+  return static_cast<Stored<T>*>(m.pointers[i.buffer]) +
          (i.offset + *at<int64_t>(m, i.a) + i.stride * m.position);
 }
 
@@ -43,7 +47,7 @@ void run_splat(const Instruction& i, const Machine& m, int64_t) {
 
 template <class T>
 void run_load(const Instruction& i, const Machine& m, int64_t n) {
-  const T* from = first_element<T>(i, m);
+  const auto* from = first_element<T>(i, m);
   T* to = at<T>(m, i.out);
   if (n == 1) {
     *to = *from;
@@ -56,9 +60,10 @@ void run_load(const Instruction& i, const Machine& m, int64_t n) {
 
 template <class T>
 void run_gather(const Instruction& i, const Machine& m, int64_t n) {
-  const T* from = static_cast<const T*>(m.pointers[i.buffer]);
+  const auto* from = static_cast<const Stored<T>*>(m.pointers[i.buffer]);
   const int64_t* where = at<int64_t>(m, i.a);
-  for (int64_t k = 0; k < n; ++k) at<T>(m, i.out)[k] = where[k] == kNowhere ? T{} : from[where[k]];
+  for (int64_t k = 0; k < n; ++k)
+    at<T>(m, i.out)[k] = where[k] == kNowhere ? T{} : T(from[where[k]]);
 }
 
 template <class T, Mode mode>
@@ -71,7 +76,7 @@ T combine(T old, T value) {
 
 template <class T, Mode mode>
 void run_store(const Instruction& i, const Machine& m, int64_t n) {
-  T* to = first_element<T>(i, m);
+  auto* to = first_element<T>(i, m);
   const T* from = at<T>(m, i.b);
   if (n == 1) {
     *to = combine<T, mode>(*to, *from);
@@ -93,7 +98,7 @@ void run_store(const Instruction& i, const Machine& m, int64_t n) {
 
 template <class T, Mode mode>
 void run_scatter(const Instruction& i, const Machine& m, int64_t n) {
-  T* to = static_cast<T*>(m.pointers[i.buffer]);
+  auto* to = static_cast<Stored<T>*>(m.pointers[i.buffer]);
   for (int64_t k = 0; k < n; ++k) {
     const int64_t where = at<int64_t>(m, i.a)[k];
     if (where != kNowhere) to[where] = combine<T, mode>(to[where], at<T>(m, i.b)[k]);

@@ -184,3 +184,12 @@ def test_long_single_precision_sum_keeps_its_digits(backend):
     builder.assign(x.shape, total, element, "add")
     (got,) = run(builder.finish(), backend, [x])
     np.testing.assert_allclose(got, x.sum(dtype=np.float64), rtol=2e-7)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_any_byte_but_zero_is_true(backend):
+    flags = np.array([0, 1, 2, 128, 255] * 5, np.uint8).view(bool)
+    formulas = [partial(core.apply, "invert"), lambda flag: core.cast(flag, "float64")]
+    inverted, counted = run(elementwise(formulas, [flags]), backend, [flags])
+    assert inverted.view(np.uint8).tolist() == [1, 0, 0, 0, 0] * 5
+    assert counted.tolist() == [0, 1, 1, 1, 1] * 5
