@@ -103,7 +103,7 @@ def fibonacci(x, n=50):
 )
 def test_a_billion_trips_that_cannot_be_staged_are_refused(f, cost):
     x = np.ones(1)
-    with pytest.raises(pyad.UnsupportedError, match=f"(?s)limit of [0-9,]+ {cost}.*test_faults.py"):
+    with pytest.raises(pyad.UnsupportedError, match=f"(?s)limit of [0-9,]+ {cost}.*_faults.py"):
         pyad.preallocate(f, x, size_limit=6000)
     assert_array_equal(x, 1)
 
