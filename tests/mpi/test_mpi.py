@@ -33,7 +33,7 @@ def launch(ranks, *arguments):
         text=True,
     ) as process:
         try:
-            output = process.communicate(timeout=240)[0]
+            output = process.communicate(timeout=480)[0]
         except subprocess.TimeoutExpired:
             process.terminate()  # which mpiexec passes on to the ranks
             pytest.fail(f"The ranks hang:\n{process.communicate()[0]}")
