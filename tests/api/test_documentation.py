@@ -21,6 +21,12 @@ PUBLIC = {name: getattr(pyad, name) for name in pyad.__all__ if name != "testing
 PUBLIC["check_pullback"] = pyad.testing.check_pullback
 
 
+def skip_without_imports(source):
+    for extra in re.findall(r"^(?:from|import) (\w+)", source, re.MULTILINE):
+        if not importlib.util.find_spec(extra):
+            pytest.skip(f"needs {extra}")
+
+
 def run_example(name, *args):
     command = [sys.executable, ROOT / "examples" / name, *args]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
@@ -30,6 +36,7 @@ def run_example(name, *args):
 def test_docstring_example(name):
     names = {"np": np, "pyad": pyad, "__name__": "example"}
     example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, 0)
+    skip_without_imports("".join(step.source for step in example.examples))
     assert doctest.DocTestRunner(verbose=False).run(example).failed == 0
 
 
@@ -38,9 +45,7 @@ def test_snippets(page, tmp_path):
     snippets = re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)
     script = tmp_path / "snippets.py"
     script.write_text("\n".join(["import numpy as np", "import pyad", *snippets]), "utf-8")
-    for extra in set(re.findall(r"^(?:from|import) (\w+)", "\n".join(snippets), re.MULTILINE)):
-        if not importlib.util.find_spec(extra):
-            pytest.skip(f"needs {extra}")
+    skip_without_imports("\n".join(snippets))
     subprocess.run([sys.executable, script], cwd=tmp_path, check=True)
 
 
