@@ -103,7 +103,9 @@ def _linker(generation: int) -> tuple[Any, dict[str, int]]:
 
     Inside llvmlite, each library keeps its linker alive.
     """
-    return _llvm().create_lljit_compiler(), _core.runtime_symbols()
+    # JITLink keeps code and its constants together. The default linker maps them apart, and aborts
+    # if large arrays have left them over 2 GiB from each other.
+    return _llvm().create_lljit_compiler(use_jit_link=True), _core.runtime_symbols()
 
 
 def _optimised(text: str, target: Target) -> Any:

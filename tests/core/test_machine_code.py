@@ -4,6 +4,8 @@ import ctypes
 import mmap
 import os
 import re
+import subprocess
+import sys
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -67,3 +69,35 @@ def test_vector_code_compiles_for_each_processor(triple, cpu, vector_bytes, inst
         module.triple, module.data_layout = triple, str(machine.target_data)
         code += machine.emit_assembly(module)
     assert re.search(instruction, code)
+
+
+SCATTERED_ADDRESSES = """
+import ctypes, mmap
+import numpy as np
+import pyad
+
+def f(x):
+    return np.sum(np.exp(x * 0.3))
+
+x = np.ones(100)
+pyad.prepare_gradient(f, x[:50])
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_void_p
+libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+reserve = lambda size: libc.mmap(None, size, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+arrays = [reserve(2**32) for _ in range(64)]
+for size in (2**24, 2**18, mmap.PAGESIZE):  # Fill every gap, and then free pages 4 GiB apart.
+    while reserve(size) > min(arrays):
+        pass
+for start in arrays:
+    libc.munmap(start + 2**31, mmap.PAGESIZE)
+print(np.allclose(pyad.prepare_gradient(f, x).gradient(x), 0.3 * np.exp(0.3)))
+"""
+
+
+@pytest.mark.own_allocator
+@pytest.mark.skipif(sys.platform != "linux", reason="lays out the address space")
+def test_code_links_among_arrays_of_gigabytes():
+    command = [sys.executable, "-c", SCATTERED_ADDRESSES]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "True\n"
