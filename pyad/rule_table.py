@@ -1,5 +1,6 @@
 """The registered rules."""
 
+import functools
 import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -36,4 +37,6 @@ def resembles_one_with_rules(function: Any) -> bool:
 def _definition(function: Any) -> Any:
     if type(function) is types.MethodType:
         return (_definition(function.__func__),)
+    if type(function) is functools.partial:
+        return functools.partial, _definition(function.func)
     return function.__code__ if type(function) is types.FunctionType else type(function)
