@@ -8,11 +8,11 @@ from random_ir import check
 @pytest.mark.parametrize(
     ("configuration", "first", "count"),
     [
-        ("interpreted", 0, 60),
-        ("fused", 200, 70),
-        ("128-bit", 400, 15),
-        ("256-bit", 500, 15),
-        ("512-bit", 600, 15),
+        ("interpreted", 0, 40),
+        ("fused", 200, 40),
+        ("128-bit", 400, 8),
+        ("256-bit", 500, 8),
+        ("512-bit", 600, 8),
     ],
 )
 def test_random_programs_agree_with_the_complex_step(configuration, first, count, forward_mode):

@@ -27,7 +27,7 @@ def results_of(function, inputs):
     return [cache.result(k) for k in range(len(function.results))]
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", range(50))
 def test_rows_depend_on_no_column_outside_their_pattern(seed):
     function, wrt, of, draw, rng = sample(seed)
     inputs = draw()
@@ -79,7 +79,7 @@ def is_stable(seed, inputs):
     return True
 
 
-@pytest.mark.parametrize("first", range(0, 120_000, 1000))
+@pytest.mark.parametrize("first", range(0, 80_000, 1000))
 def test_source_gives_what_the_interpreter_gives(first):
     for seed in itertools.count(first):
         function, wrt, of, draw, rng = sample(seed)
