@@ -1,7 +1,5 @@
 """Generated code stays inside its arrays, and compiles for other processors than this one."""
 
-import ctypes
-import mmap
 import os
 import re
 import subprocess
@@ -10,23 +8,11 @@ import sys
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
+from fences import SIDES, fenced
 from random_ir import Emitter, Generator
 
 import pyad
 from pyad import _core as core
-
-
-def against_a_wall(values, side):
-    """A copy whose first or last element is next to a page that can't be touched."""
-    inside = -(-values.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, inside + 2 * mmap.PAGESIZE), np.uint8)
-    for offset in (0, mmap.PAGESIZE + inside):
-        wall = ctypes.c_void_p(memory.ctypes.data + offset)
-        assert ctypes.CDLL(None).mprotect(wall, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    start = mmap.PAGESIZE + (inside - values.nbytes if side == "last" else 0)
-    array = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
-    array[...] = values
-    return array
 
 
 def edges(y, x):
@@ -41,8 +27,8 @@ def test_masked_edges_touch_nothing_beyond_the_arguments(shape, dtype):
     y, x, seed = np.random.default_rng(0).random((3, *shape), dtype)
     expected = pyad.pullback(edges, y, x, seed=seed, backend="interpreted")
     prep = pyad.prepare_pullback(edges, y, x)
-    for side in ("first", "last"):
-        got = prep.pullback(y, against_a_wall(x, side), seed=against_a_wall(seed, side))
+    for side in SIDES:
+        got = prep.pullback(y, fenced(x, side), seed=fenced(seed, side))
         np.testing.assert_allclose(got, expected, atol=50 * np.finfo(dtype).eps)
 
 
