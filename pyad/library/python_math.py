@@ -12,7 +12,7 @@ import numpy as np
 
 from pyad.library import arithmetic
 from pyad.library.elementwise import make_complex, scalar_result, stop_gradient
-from pyad.library.operands import both, operand
+from pyad.library.operands import both, operand, require_all
 from pyad.library.operators import only_element
 from pyad.library.python_builtins import rounded
 from pyad.library.terms import rule_for
@@ -122,6 +122,27 @@ def fsum(values: Any, /) -> Any:
 @implements(math.modf)
 def modf(x: Any, /) -> tuple[Any, ...]:
     return tuple(part.item() for part in np.modf(_number(x)))
+
+
+@implements(math.ldexp)
+def ldexp(x: Any, i: Any, /) -> Any:
+    value = np.ldexp(_number(x), only_element(operand(i)))
+    require_all(np.isfinite(value) | ~np.isfinite(_number(x)), *_RANGE)
+    return value.item()
+
+
+@implements(math.frexp)
+def frexp(x: Any, /) -> tuple[Any, ...]:
+    return tuple(part.item() for part in np.frexp(_number(x)))
+
+
+@implements(math.remainder)
+def remainder(x: Any, y: Any, /) -> Any:
+    # Two periods hold both parities of the quotient, and `fmod` and these differences are exact.
+    period = abs(_number(y))
+    rest = _REAL["fmod"](x, 2 * period)
+    periods = np.where(2 * (abs(rest) - period) >= period, 2, 2 * abs(rest) > period)
+    return np.where(periods == 0, rest, rest - np.sign(rest) * periods * period).item()
 
 
 @implements(math.isclose)

@@ -15,6 +15,8 @@ from pyad.library.sparse_entries import DenseMatrix, SparseEntries, gathered, pa
 from pyad.tracing.arrays import Array, constant
 from pyad.tracing.trace import unsupported
 
+_COO_GIVES_COLUMNS = (scipy.sparse.coo_array(np.eye(2)) @ np.eye(2)).flags.f_contiguous
+
 
 class SparseMatrix(SparseEntries):
     def diagonal(self, k: int = 0) -> Array:
@@ -126,7 +128,8 @@ class SparseMatrix(SparseEntries):
             raise ValueError(f"matmul: dimension mismatch of {self.shape} and {right.shape}")
         if isinstance(right, Array):
             weights = self.values if right.ndim == 1 else self.values[:, None]
-            return summed(weights * gathered(right, self.columns), self.rows, self.shape[0])
+            product = summed(weights * gathered(right, self.columns), self.rows, self.shape[0])
+            return product.copy("F") if self.format == "coo" and _COO_GIVES_COLUMNS else product
         # Pair each of our entries with all those in the matching row of the other matrix.
         by_row = np.argsort(right.rows, kind="stable")
         starts = np.searchsorted(right.rows[by_row], np.arange(right.shape[0] + 1))

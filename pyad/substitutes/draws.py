@@ -1,4 +1,4 @@
-"""Random draws whose location or scale is differentiated.
+"""Random draws whose location, scale or population is differentiated.
 
 Each takes the generator's own method as `draw`, and calls it with standard parameters. NumPy and
 Python transform such a draw in the same way, so the numbers and the generator's state are theirs.
@@ -61,6 +61,17 @@ def _correlated(draw: Draw, mean: Any, cov: Any, size: Any = None, *, method: st
     return np.asarray(mean, float) + standard @ factor.T
 
 
+def _choice(draw: Draw, a: Any, *args: Any, **options: Any) -> Any:
+    axis = args[3] if len(args) > 3 else options.get("axis", 0)
+    if not np.ndim(a):
+        return draw(a, *args, **options)
+    return np.take(a, draw(np.shape(a)[axis], *args, **options), axis)
+
+
+def _permutation(draw: Draw, x: Any, axis: int = 0) -> Any:
+    return np.take(x, draw(np.shape(x)[axis]), axis)
+
+
 OF_NUMPY: dict[str, Draw] = {
     **dict.fromkeys(["normal", "laplace", "logistic", "gumbel"], _located),
     **dict.fromkeys(["exponential", "rayleigh"], _scaled),
@@ -68,6 +79,8 @@ OF_NUMPY: dict[str, Draw] = {
     "lognormal": _lognormal,
     "gamma": _gamma,
     "multivariate_normal": _correlated,
+    "choice": _choice,
+    "permutation": _permutation,
 }
 
 

@@ -71,6 +71,8 @@ RAISES = """
     s[0]
     s.shape
     math.sqrt(t)
+    math.remainder(t, 0 * s)
+    math.ldexp(t, 2000 * n)
     math.log(s - s)
     math.exp(2000 * s)
     math.acos(t)

@@ -105,6 +105,16 @@ def test_numpy_draws(make):
     check(f)
 
 
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_draws_from_a_differentiated_population(make):
+    def f(p):
+        rng = make(5)
+        picks = rng.choice(p), rng.choice(p, 4, p=[0.2, 0.3, 0.5]), rng.choice(p, 2, False)
+        return *picks, rng.permutation(p), rng.permutation(np.outer(p, p**2))
+
+    check(f)
+
+
 def test_python_draws():
     def f(p):
         rng = random.Random(5)

@@ -78,7 +78,7 @@ def at_equilibrium(p):
 
 
 def wave(x, p):
-    return math.sin(5 * x) + p[0] * 0.1 * x - 0.2 * p[1]
+    return np.sin(5 * x) + p[0] * 0.1 * x - 0.2 * p[1]
 
 
 def wave_slope(x, p):

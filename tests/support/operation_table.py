@@ -41,6 +41,7 @@ NEEDS = {
     "sp.softplus": ("scipy", "1.15.0"),
     "sl.sqrtm": ("scipy", "1.16.0"),
     "sl.solve_triangular(W": ("scipy", "1.16.0"),
+    "sl.solve_banded((1, 1), T": ("scipy", "1.16.0"),
 }
 TABLE = {
     "arithmetic": """
@@ -103,6 +104,8 @@ TABLE = {
         math.sinh(t), math.cosh(t), math.tanh(t), math.atan2(s, t), math.hypot(s, t, 1), math.expm1(t)
         math.erf(t), math.erfc(t), math.lgamma(s), math.gamma(t), math.pow(s, t), math.fabs(t)
         math.floor(t), math.ceil(t), math.trunc(t), math.isnan(s), math.radians(s), math.modf(t)
+        math.ldexp(t, n), math.frexp(9 * t), math.remainder(9 * t, s), math.remainder(s, -t)
+        [math.remainder(k / 2 * n, n) for k in range(-5, 6)], math.remainder(t, math.inf)
         math.fsum([s, t, 1e-20]), math.prod([s, t]), math.dist([s, 1], [t, s]), math.isclose(s, t)
         np.isscalar(s), np.ndim(A), np.shape(A), A.size, isinstance(s, float), np.iscomplexobj(v)
     """,
@@ -329,7 +332,7 @@ TABLE = {
         sl.qr(M), sl.qr(C, mode="r"), sl.pinv(A, atol=1e-9), sl.lstsq(C, v, lapack_driver="gelsy")[0]
         A[2] += 9; sl.solveh_banded(A, v), sl.solveh_banded(A[::-1], C, lower=True)
         sl.pinv(C), sl.qr(C, mode="economic"), sl.lstsq(C, v), sl.circulant(v)
-        d, e = np.arange(4) * 5 + v.real, w.real[1:]; sl.eigh_tridiagonal(d, e), sl.eigvalsh_tridiagonal(d, e, "i", (1, 2))
+        d, e = np.arange(4) * 5 + v.real, w.real[1:]; sl.eigh_tridiagonal(d, e)[1] ** 2, sl.eigh_tridiagonal(d, e)[0], sl.eigvalsh_tridiagonal(d, e, "i", (1, 2))
         A[1] += 6; y = sl.solve_banded((1, 1), A, v, overwrite_b=True); y *= 2; v
         M += 3 * np.eye(4); sl.solve_triangular(M, v, overwrite_b=True); sl.solve(M, C, overwrite_b=True); v, C
         v = v + np.zeros(4); M = np.asfortranarray(M + 3 * np.eye(4)); f = sl.cho_factor(M, overwrite_a=True); sl.cho_solve(f, v, True); M, v
