@@ -1,10 +1,9 @@
 """The callables and other opaque values that a rule is given. No derivative may hide in them."""
 
-import dis
 import functools
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,10 @@ from pyad.record import catalog
 from pyad.record.capture import Capture
 from pyad.record.changes import Slot
 from pyad.record.follower import Follower
-from pyad.record.reach import codes_in, held_by
+from pyad.record.outside import Change
+from pyad.record.reach import Reach
+from pyad.record.syntax import ORIGINS
 from pyad.record.templates import Computed, Known, Target, Template
-from pyad.structure import members
 from pyad.tracing import Tracer
 
 
@@ -25,8 +25,14 @@ class Closures(Capture):
     def __init__(self, follower: Follower, export: Callable[[Any], int], name: str) -> None:
         super().__init__(follower, export)
         self._name = name
+        self._roots: list[Any] = []
+        """What the rule gets as it is, and not as `f` has left it."""
 
     def template(self, value: Any) -> Template:
+        if isinstance(value, catalog.FIXED):
+            self._roots.append(value)
+        elif catalog.is_record(value):
+            self._roots.append(type(value))
         sparse = sys.modules.get("pyad.library.sparse")  # it imports SciPy
         if sparse is not None and isinstance(value, sparse.SparseMatrix):
             make = functools.partial(
@@ -37,28 +43,25 @@ class Closures(Capture):
 
     def outside(self, value: Any) -> Template:
         self.follower.outside.pin(value)
-        self.require_unchanged(value)
+        self._roots.append(value)
         return Known(value)
 
-    def require_unchanged(self, value: Any) -> None:
+    def require_unchanged(self, *roots: Any) -> None:
         """A rule sees outside objects as they were before the call, and with no derivative."""
-        inputs, outside = self.follower.inputs, self.follower.outside
-        watched = [
-            array.real
-            for array in inputs.arrays.values()
-            if array.tracer.storage.written or array.row in inputs.params
-        ]
-        for thing in _reachable(value):
-            if isinstance(thing, np.ndarray):
-                is_active = any(np.shares_memory(thing, array) for array in watched)
-            else:
-                is_active = isinstance(thing, Tracer) or id(thing) in outside.differentiated
-            if is_active:
-                raise self.follower.refusal(
-                    f"`{self._name}` has a rule, and it or a callable that it is given closes over "
-                    "data that is differentiated or overwritten.",
-                    "Pass that data as an argument, so that the rule can give its cotangent.",
-                )
+        follower, reach = self.follower, Reach(*roots, *self._roots, whole_objects=True)
+        if _sees_changes(follower, reach):
+            raise follower.refusal(
+                f"`{self._name}` has a rule, and it or a callable that it is given closes over "
+                "data that is differentiated or overwritten.",
+                "Pass that data as an argument, so that the rule can give its cotangent.",
+            )
+        follower.trace.presume(lambda: not _sees_changes(follower, reach))
+
+    def _function(self, function: types.FunctionType) -> Template:
+        code = ORIGINS[function]
+        no_cells = tuple(types.CellType() for _ in code.co_freevars)
+        self._roots.append(types.FunctionType(code, function.__globals__, closure=no_cells))
+        return super()._function(function)
 
     def _cell(self, cell: types.CellType) -> Template:
         def fill(new: types.CellType, contents: list[Any]) -> None:
@@ -73,24 +76,31 @@ def _sparse_matrix(kind: Any, rows: Any, columns: Any, shape: Any, values: Any) 
     return kind(coo_array((values, (rows, columns)), shape))
 
 
-def _reachable(value: Any) -> Iterator[Any]:
-    """All that the user's code in `value` can name. Nothing is guarded on the way."""
-    seen: dict[int, Any] = {}
-    waiting = [value]
-    while waiting:
-        thing = waiting.pop()
-        if id(thing) not in seen:
-            seen[id(thing)] = thing
-            yield thing
-            waiting += _parts(thing)
+def _sees_changes(follower: Follower, reach: Reach) -> bool:
+    """Whether anything within reach is differentiated, or is no longer as the call found it."""
+    inputs, outside = follower.inputs, follower.outside
+    watched = [
+        array.real
+        for array in inputs.arrays.values()
+        if array.tracer.storage.written or array.row in inputs.params
+    ]
+    for thing in reach.things.values():
+        if isinstance(thing, np.ndarray):
+            if any(np.shares_memory(thing, array) for array in watched):
+                return True
+        elif isinstance(thing, Tracer) or id(thing) in outside.differentiated:
+            return True
+    if not reach.things.keys().isdisjoint([*outside.appended, *follower.tails]):
+        return True
+    return any(_is_within(reach, change) for change in outside.changes())
 
 
-def _parts(thing: Any) -> list[Any]:
-    if (held := held_by(thing)) is None:
-        return [member for _, member in members(thing) or ()]
-    if not isinstance(thing, types.FunctionType):
-        return held
-    if not catalog.is_users_code(thing.__code__, thing.__globals__):
-        return []
-    steps = (step for code in codes_in(thing.__code__) for step in dis.get_instructions(code))
-    return held + [thing.__globals__.get(s.argval) for s in steps if s.opname == "LOAD_GLOBAL"]
+def _is_within(reach: Reach, change: Change) -> bool:
+    owner, target, key, _ = change
+    if target is Target.CELL:
+        functions = (f for f in reach.things.values() if type(f) is types.FunctionType)
+        cells = (cell for function in functions for cell in function.__closure__ or ())
+        return any(cell is owner.__closure__[key] for cell in cells)
+    if id(owner) in reach.namespaces:
+        return key is None or key in reach.names
+    return id(owner) in reach.things

@@ -232,7 +232,6 @@ def _take_arguments(
         return k
 
     closures = Closures(follower, add_hidden, call.name)
-    closures.require_unchanged(call.function)
 
     def take(path: Path, leaf: Any) -> Any:
         if isinstance(leaf, Array | Scalar) or _is_data(leaf):
@@ -248,6 +247,7 @@ def _take_arguments(
         tuple(a if callable(a) else exposed(follower, a) for a in args), take, is_leaf=callable
     )
     call.keywords = closures.template(keywords)
+    closures.require_unchanged(call.function, call.rules.reverse, call.rules.forward)
     arrays = {path: tracers[k] for path, k in call.data.items() if isinstance(tracers[k], Array)}
     call.mutated = [path for k in call.rules.mutates for path in arrays if path[0].key == k]
     for path in call.mutated:

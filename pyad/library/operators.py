@@ -15,7 +15,7 @@ from pyad.library.elementwise import call_ufunc, elementwise, operands_of, scala
 from pyad.library.operands import SEQUENCES, Operand, copied, operand, shape_of
 from pyad.library.products import matmul
 from pyad.tracing.arrays import Array
-from pyad.tracing.demand import concrete, fixed_length, shown
+from pyad.tracing.demand import concrete, fixed_length, for_text
 from pyad.tracing.registry import METHODS, method
 from pyad.tracing.scalars import PYTHON_DTYPES, Scalar, number_type
 from pyad.tracing.trace import escaped, running, unsupported
@@ -218,9 +218,9 @@ METHODS["__complex__"] = lambda tracer: complex(
     concrete(only_element(tracer), "complex() in C code")
 )
 METHODS["__hash__"] = lambda tracer: hash(concrete(tracer, "the value is used as a key"))
-METHODS["__str__"] = lambda tracer: str(shown(tracer, "the value is turned into text"))
-METHODS["__repr__"] = lambda tracer: repr(shown(tracer, "the value is turned into text"))
-METHODS["__format__"] = lambda x, spec: format(shown(x, "the value is turned into text"), spec)
+METHODS["__str__"] = lambda tracer: str(for_text(tracer))
+METHODS["__repr__"] = lambda tracer: repr(for_text(tracer))
+METHODS["__format__"] = lambda x, spec: format(for_text(x), spec)
 
 
 @method("__array__")

@@ -11,7 +11,7 @@ import numpy as np
 from pyad.library.operands import operand
 from pyad.library.routines import Failure, routine
 from pyad.tracing.arrays import Array, constant
-from pyad.tracing.demand import concrete, evaluate, is_active, known_contents, shown
+from pyad.tracing.demand import concrete, evaluate, is_ever_active, known_contents, shown
 from pyad.tracing.elements import is_supported
 from pyad.tracing.scalars import DTYPES, Scalar
 from pyad.tracing.subfunctions import Spec
@@ -141,7 +141,7 @@ def call_passively(function: Any, args: Any, kwargs: Any) -> Any:
     is_numeric = bool(results) and all(_is_array(x) or type(x) in DTYPES for x in results)
     specs = _specs(results) if is_numeric else []
     is_discrete = is_numeric and all(dtype.kind in "biu" for _, dtype in specs)
-    if not is_discrete and any(map(is_active, tracers)):
+    if not is_discrete and any(map(is_ever_active, tracers)):
         raise _no_rule(call.name)
     if not is_numeric or all(map(_is_known, tracers)):
         for x in tracers:

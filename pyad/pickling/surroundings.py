@@ -21,6 +21,7 @@ from pyad.call.variant import Variant
 from pyad.operators.rules import forward_rule, rule
 from pyad.params import Params
 from pyad.record.functions import is_module_namespace
+from pyad.record.reach import Reach
 from pyad.record.sources import ABSENT, NO_PARENT, Access, Test, take
 from pyad.record.syntax.source import texts_defining
 from pyad.rule_table import RULES
@@ -86,13 +87,13 @@ def _excerpt(text: str, wanted: set[int]) -> str:
 
 
 def rules_of(f: Any, variants: Sequence[Variant]) -> list[dict[str, Any]]:
-    """The rules that `f` has used, or names."""
-    used = [f, *_guarded(variants, Test.IS)]
-    names = {name for code in _followed_code(f, variants) for name in code.co_names}
+    """The rules that `f` has used, or might on another path."""
+    reach = Reach(f, *_guarded(variants, Test.IS), *_guarded(variants, Test.TYPE))
+    names = reach.names.union(*(code.co_names for code in _followed_code(f, variants)))
     is_by_value = not _has_name(_plain_function(f))
     entries = []
     for g in RULES:
-        if any(g is other for other in used) or (_has_name(g) and g.__name__ in names):
+        if id(g) in reach.things or (_has_name(g) and g.__name__ in names):
             reverse, forward, mutates = RULES[g]
             modules = {getattr(r, "__module__", None) for r in (reverse, forward) if r}
             entry: dict[str, Any] = {"modules": sorted(m for m in modules if m and m != "__main__")}

@@ -10,7 +10,8 @@ import copy
 import operator
 import random
 import types
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -27,9 +28,9 @@ from pyad.record.templates import Computed, Contents, Filled, Rebuilder, Target,
 from pyad.record.text import Text
 from pyad.record.unhooked import Exposure
 from pyad.structure import members
-from pyad.tracing import Array, Scalar, allocate, concrete
+from pyad.tracing import Array, Scalar, allocate, concrete, running
 from pyad.tracing.arrays import real_form
-from pyad.tracing.demand import fixed_shape, is_active
+from pyad.tracing.demand import fixed_shape, is_ever_active
 from pyad.tracing.elements import axes, is_supported
 from pyad.tracing.scalars import DTYPES
 
@@ -133,6 +134,9 @@ class Effect:
         self.name = str(getattr(function, "__name__", getattr(function, "name", "effect")))
         self.buffers: list[Buffer] = []
         self.is_active = False
+        self.holders: set[Hashable] = set()
+        """See `Escapes`. They are known once the recording has run the call."""
+        self._escapes = weakref.ref(follower.escapes)
         self._sources = follower.outside.sources
         self._reads = follower.reads if is_unknown else None
         self._suspect = f"`{self.name}` (called at {follower.place})"
@@ -158,6 +162,8 @@ class Effect:
 
         def run(inputs: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
             journal = current_journal()
+            if running() and not journal.rehearsal and (escapes := self._escapes()):
+                self.holders = escapes.given(self.buffers, *self._rebuilt(journal, inputs)[1:])
             routine(journal, partial(self._call, journal, inputs), results)
 
         follower.has_effects = True
@@ -172,9 +178,15 @@ class Effect:
             source.element(axes(len(source.dims)))
         )
         if not (self._shows or self._capture.in_text):
-            self.is_active = self.is_active or is_active(tracer)
+            self.is_active = self.is_active or is_ever_active(tracer)
         self.buffers.append(dense.storage.buffer)
         return len(self.buffers) - 1
+
+    def _rebuilt(self, journal: Journal, inputs: Sequence[np.ndarray]) -> tuple[Any, ...]:
+        """A rebuilder, and the function, arguments and keywords that it has made."""
+        fetch = partial(self._sources.fetch, args=journal.args)
+        rebuilder = Rebuilder(fetch, lambda k: np.array(inputs[k]))
+        return rebuilder, rebuilder.build(self._function), *rebuilder.build(self._arguments)
 
     def _call(
         self,
@@ -182,9 +194,7 @@ class Effect:
         inputs: Sequence[np.ndarray],
         swap: Callable[[Any], Any] | None = None,
     ) -> Any:
-        fetch = partial(self._sources.fetch, args=journal.args)
-        rebuilder = Rebuilder(fetch, lambda k: np.array(inputs[k]))
-        function, (args, kwargs) = map(rebuilder.build, (self._function, self._arguments))
+        rebuilder, function, args, kwargs = self._rebuilt(journal, inputs)
         copies = [] if self._shows else list(_copies(rebuilder, self._function, self._arguments))
         before = [_fingerprint(value) for value in copies]
         call = partial(swap(function) if swap else function, *args, **kwargs)
@@ -234,6 +244,8 @@ def run_now(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
         follower.trace.evaluator()
     if outcome[1] is not None:
         raise outcome[1]
+    follower.escapes.taken(outcome[0], effect.holders, effect.buffers)
+    follower.escapes.parsed(outcome[0], (args, kwargs))
     return follower.outside.root(outcome[0], f"the result of {effect.name}")
 
 
@@ -257,13 +269,17 @@ def make(follower: Follower, function: Any, args: Any, kwargs: Any, *, harmless:
 
 def draw(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     """A call of a random generator's method, or of a clock."""
-    kwargs = dict(kwargs)
-    if (out := kwargs.pop("out", None)) is not None:
-        out[...] = draw(follower, function, args, {"size": out.shape, **kwargs})
-        return out
     is_handle = type(function) is HandleMethod
     name = function.name if is_handle else function.__name__
     owner = function.handle.sample if is_handle else getattr(function, "__self__", None)
+    kwargs = dict(kwargs)
+    if (out := kwargs.pop("out", None)) is not None:
+        if name == "permuted":
+            out[...] = draw(follower, function, args, kwargs)
+        else:  # A generator fills memory from its start.
+            target = out.T if out.flags.f_contiguous else out
+            target[...] = draw(follower, function, args, {**kwargs, "size": target.shape})
+        return out
     if (
         name == "shuffle"
         and isinstance(args[0], Array | np.ndarray)

@@ -24,6 +24,8 @@ from pyad.record.templates import Computed, Fetched, Known, Store, Target, Templ
 from pyad.record.unhooked import Exposure
 from pyad.structure import is_float, walk
 from pyad.tracing import Array, Choice, Scalar, Storage, export
+from pyad.tracing.demand import fixed_shape
+from pyad.tracing.elements import Index
 from pyad.tracing.views import dense_view
 
 
@@ -48,8 +50,18 @@ class _Final(Capture):
             return contents
         if any(plain.storage in self.follower.inputs.members for plain in value.alternatives):
             return contents
-        origin = Scalar.fixed(self.follower.trace, origins.of(value), int)
-        return Shared(self.template(origin), contents, origins.callers_arrays())
+        origin, start = map(self._integer, origins.of(value))
+        slices = {
+            k: self._view(like, start)
+            for k, like in origins.slices.items()
+            if (like.dims, like.dtype) == (value.dims, value.dtype)
+        }
+        return Shared(origin, start, contents, origins.callers_arrays(), slices)
+
+    def _integer(self, index: Index) -> Template:
+        if isinstance(index, int):
+            return Known(index)
+        return self.template(Scalar.fixed(self.follower.trace, index, int))
 
     def _array(self, value: Array) -> Template:
         inputs = self.follower.inputs
@@ -61,8 +73,10 @@ class _Final(Capture):
             if imported.is_output or (self.keeps_views and not is_written(imported)):
                 return Fetched(imported.row)
             return Undelivered(imported.row, super().array(value))
-        elif self.keeps_views and is_fixed(value) and 0 not in value.dims:
-            return self._view(value)
+        elif self.keeps_views and (is_fixed(value) or value.storage in inputs.members):
+            if 0 not in (value := fixed_shape(value)).dims:
+                (start,), _ = value.layout.flat(value.storage.buffer.shape)
+                return self._view(value, self._integer(start))
         return super().array(value)
 
     def deferred(self, value: Deferred) -> Template:
@@ -75,11 +89,11 @@ class _Final(Capture):
         self.follower.use_once(f"it leaves behind a new {type(value).__name__}")
         return Known(value)
 
-    def _view(self, value: Array) -> Template:
-        """A part of an array, as a view of what the whole becomes."""
+    def _view(self, value: Array, start: Template) -> Template:
+        """A part of an array, as a view of what the whole becomes. `start` is in its buffer."""
         storage = value.storage
         shape, unit = storage.buffer.shape, np.dtype(storage.buffer.dtype)
-        (start,), axes = value.layout.flat(shape)
+        _, axes = value.layout.flat(shape)
         if members := self.follower.inputs.members.get(storage):
             whole, base = members[0].tracer, self.template(members[0].tracer)
             strides = [axis.stride for axis in axes]
@@ -94,16 +108,22 @@ class _Final(Capture):
             next((a.stride // a.steps[d] for a in whole.layout.axes if a.steps[d]), unit.itemsize)
             for d in range(len(shape))
         ]
-        places = np.unravel_index([start, whole.layout.flat(shape).origin[0]], shape or (1,))  # type: ignore[arg-type]
-        offset = sum(int(k - first) * size for (k, first), size in zip(places, sizes, strict=False))
-        whole_strides = tuple(axis.stride for axis in whole.layout.axes)
-        return Computed(
-            partial(_view_of, whole_strides, value.dims, value.dtype, offset, strides), [base]
+        offset = Computed(
+            partial(_offset, shape, sizes, whole.layout.flat(shape).origin[0]), [start]
         )
+        whole_strides = tuple(axis.stride for axis in whole.layout.axes)
+        make = partial(_view_of, whole_strides, value.dims, value.dtype, strides)
+        return Computed(make, [offset, base])
+
+
+def _offset(shape: Any, sizes: list[int], first: Any, start: int) -> int:
+    """The bytes from one element of a buffer to another, whose dimensions have these `sizes`."""
+    places = np.unravel_index([start, first], shape or (1,))
+    return sum(int(a - b) * size for (a, b), size in zip(places, sizes, strict=False))
 
 
 def _view_of(
-    expected: tuple[int, ...], shape: Any, dtype: Any, offset: int, strides: Any, base: np.ndarray
+    expected: tuple[int, ...], shape: Any, dtype: Any, strides: Any, offset: int, base: np.ndarray
 ) -> np.ndarray:
     """A view that starts `offset` bytes from the first element of an array with those strides."""
     if any(n > 1 and a != b for n, a, b in zip(base.shape, base.strides, expected, strict=True)):

@@ -18,6 +18,7 @@ from pyad.record import catalog
 from pyad.record.aliases import Aliases
 from pyad.record.budget import Budget
 from pyad.record.changes import Changes, Mark, Region, Slot
+from pyad.record.escapes import Escapes
 from pyad.record.inputs import Inputs, Survey
 from pyad.record.interference import Reads
 from pyad.record.journal import Journal
@@ -97,6 +98,7 @@ class Follower:
         self.inputs = Inputs(self, survey)
         self.outside = Outside(self, survey.sources)
         self.reads = Reads(survey.sources)
+        self.escapes = Escapes(self)
         self.aliases = Aliases(self)
         self.origins = Origins(self)
         self.functions: dict[FunctionType, Callable[..., Any]] = {}
@@ -261,8 +263,8 @@ class Follower:
         return self.lessons.setbacks.get(site, 0)
 
     def _on_access(self, array: Array, is_write: bool) -> None:
-        if is_write and array.storage.version == 1:
-            self.inputs.first_write(array.storage)
+        if is_write:
+            self.inputs.before_write(array.storage)
         if array.storage.is_outside:
             self.inputs.use(array.storage)
         self.aliases.access(array, is_write)

@@ -57,6 +57,7 @@ class Inputs:
         self.scalars: dict[int, ScalarInput] = {}
         self.members: dict[Storage, list[Imported]] = {}
         self._used: set[Storage] = set()
+        self._safe_to_write: set[Storage] = set()
         self._numbers: dict[int, Scalar] = {}
         self._integers: dict[Any, int] = {}  # the row behind each buffer that holds an int
         self._clones: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -136,17 +137,22 @@ class Inputs:
             self._used.add(storage)
             self.follower.reads.arrays += [member.row for member in self.members.get(storage, ())]
 
-    def first_write(self, storage: Storage) -> None:
+    def before_write(self, storage: Storage) -> None:
         """`storage` is about to be written, so its sharing with other arrays starts to matter."""
         members = self.members.get(storage)
-        if members is None:
+        if members is None or storage in self._safe_to_write:
             return
         self._separate(members, only_from_written=False)
+        for member in members:
+            if member.tracer.layout.may_repeat_elements():
+                self._share_with_itself(member)
         for a, b in itertools.combinations([m for m in members if m.row in self.active], 2):
             if np.shares_memory(a.real, b.real):
                 cause = f"`{self._label(a.row)}` and `{self._label(b.row)}` are both in `wrt`, "
                 cause += "and share memory that the function writes."
                 raise MutationError(self.follower.trace.explain(cause, "Pass a copy of one."))
+        # Only now: a loop that an error above has cut short is tried again, unrolled.
+        self._safe_to_write.add(storage)
 
     def describe(self) -> list[ArrayInput]:
         """The table of arrays for the recording."""
@@ -197,6 +203,16 @@ class Inputs:
             merged = {m.row: m.real for s in (storage, *sharing) for m in self.members[s]}
             others = [group for group in self.survey.groups if merged.keys().isdisjoint(group)]
             self.survey.groups = [*others, merged]
+            self.follower.interrupt(Restart())
+
+    def _share_with_itself(self, member: Imported) -> None:
+        """Restart with `member` laid out as it is in memory, so that one write shows everywhere."""
+        if member.row in self.active:
+            cause = f"`{self._label(member.row)}` is in `wrt`, and repeats elements of memory "
+            cause += "that the function writes."
+            raise MutationError(self.follower.trace.explain(cause, "Pass a copy of it."))
+        if not any(member.row in group for group in self.survey.groups):
+            self.survey.groups.append({member.row: member.real})
             self.follower.interrupt(Restart())
 
     def is_constant(self, row: int | None) -> bool:

@@ -2,7 +2,8 @@
 
 Staging copies arrays where Python would share them. Inside the program `aliases` keeps that from
 showing. Origins do the same for what `f` leaves behind: two attributes that Python would leave as
-one array get one, and so does an attribute that would be one of the caller's arrays.
+one array get one, and so does an attribute that would be one of the caller's arrays. A slice of one
+of those has an origin for its shape and strides, and a *start* for its place.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from pyad.record.aliases import Move, is_fixed
 from pyad.record.inputs import is_written
 from pyad.record.templates import Rebuilder, Template
 from pyad.tracing import Array, Choice, Storage
-from pyad.tracing.elements import op, real
+from pyad.tracing.elements import as_expr, op, real
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
@@ -32,40 +33,55 @@ class Origins:
 
     def __init__(self, follower: Follower) -> None:
         self._follower = follower
-        self._registers: dict[Storage, tuple[Hashable, Expr]] = {}
+        self._registers: dict[Storage, tuple[Hashable, Expr, Expr]] = {}
         self._known: dict[Hashable, Expr] = {}
         self._counter: Expr | None = None
         self._outside: dict[int, Array] = {}
+        self.slices: dict[int, Array] = {}
+        """By origin, a slice of an outside array that stands for all those of its form."""
 
     def add(self, carrier: Array) -> None:
-        """Give a new carrier a register for its origin."""
-        register = _core.load(_core.local("origin", "int64"))
-        self._follower.trace.builder.assign((), register, _number(UNKNOWN))
-        self._registers[carrier.storage] = carrier.identity, register
+        """Give a new carrier registers for its origin and its start."""
+        origin, start = (_core.load(_core.local(name, "int64")) for name in ("origin", "start"))
+        for register in origin, start:
+            self._follower.trace.builder.assign((), register, _number(UNKNOWN))
+        self._registers[carrier.storage] = carrier.identity, origin, start
 
     def move(self, moves: Sequence[Move]) -> None:
         """Emit what goes with copying arrays to their carriers, all at once."""
         builder = self._follower.trace.builder
-        origins = [builder.value(self.of(source)) for _, source in moves]
-        for (target, _), origin in zip(moves, origins, strict=True):
-            builder.assign((), self._registers[target.storage][1], origin)
+        values = [[builder.value(part) for part in self.of(source)] for _, source in moves]
+        for (target, _), pair in zip(moves, values, strict=True):
+            for register, value in zip(self._registers[target.storage][1:], pair, strict=True):
+                builder.assign((), register, value)
 
-    def of(self, array: Array) -> Expr:
-        """The origin of `array` at this point of the program."""
-        trace, storage = self._follower.trace, array.storage
+    def of(self, array: Array) -> tuple[Expr, Expr]:
+        """The origin and the start of `array` at this point of the program."""
+        storage, inputs = array.storage, self._follower.inputs
+        origin = start = _number(UNKNOWN)
         if isinstance(array, Choice):
-            selector, origin = _core.cast(real(array.selector.expr), "int64"), _number(UNKNOWN)
-            for k, option in enumerate(array.options):
-                origin = op("select", op("equal", selector, k), self.of(option), origin)
-            return origin
-        if (found := self._registers.get(storage)) and found[0] == array.identity:
-            return found[1]
-        if storage in self._follower.aliases.births or not is_fixed(array):
-            return _number(UNKNOWN)  # What it is a part of changes from trip to trip.
+            selector = _core.cast(real(array.selector.expr), "int64")
+            for k, (own_origin, own_start) in enumerate(map(self.of, array.options)):
+                origin = op("select", op("equal", selector, k), own_origin, origin)
+                start = op("select", op("equal", selector, k), own_start, start)
+        elif (found := self._registers.get(storage)) and found[0] == array.identity:
+            _, origin, start = found
+        elif storage in inputs.members and not inputs.imported(array):
+            (place,), axes = array.layout.flat(storage.buffer.shape)
+            form = storage, axes, array.dtype
+            if form not in self._known and 0 not in array.dims:
+                self.slices[-1 - len(self._known)] = array
+            origin = self._known.setdefault(form, _number(-1 - len(self._known)))
+            start = as_expr(place)
+        elif storage not in self._follower.aliases.births and is_fixed(array):
+            origin = self._of_fixed(array)
+        return origin, start
+
+    def _of_fixed(self, array: Array) -> Expr:
         if array.identity not in self._known:
             origin = _number(-1 - len(self._known))
-            if storage.depth:
-                with trace.outside(storage.depth):
+            if array.storage.depth:
+                with self._follower.trace.outside(array.storage.depth):
                     origin = self._next()
             elif self._follower.inputs.imported(array):
                 self._outside[-1 - len(self._known)] = array
@@ -99,20 +115,23 @@ class Shared(Template):
     """An array, which is one object with all others of its origin."""
 
     origin: Template
+    start: Template
     contents: Template
     callers_arrays: dict[int, tuple[int, bool]]
+    slices: dict[int, Template]
 
     def make(self, rebuilder: Rebuilder) -> Any:
         origin = rebuilder.build(self.origin)
         row, is_up_to_date = self.callers_arrays.get(origin, (None, False))
         if row is not None and (is_up_to_date or rebuilder.everything):
             return rebuilder.fetch(row)
-        own: np.ndarray = rebuilder.build(self.contents)
-        return own if origin == UNKNOWN else rebuilder.by_origin.setdefault(origin, own)
+        own: np.ndarray = rebuilder.build(self.slices.get(origin, self.contents))
+        key = origin, rebuilder.build(self.start)
+        return own if origin == UNKNOWN else rebuilder.by_origin.setdefault(key, own)
 
     def results(self) -> Iterator[int]:
-        yield from self.origin.results()
-        yield from self.contents.results()
+        for part in self.origin, self.start, self.contents, *self.slices.values():
+            yield from part.results()
 
 
 def _number(value: int) -> Expr:

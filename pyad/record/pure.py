@@ -6,6 +6,7 @@ import collections
 import copy
 import types
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -59,7 +60,7 @@ def of_library(
     """A function or a method that takes tracers."""
     follower.locate()
     if not kwargs and _SIMPLE.issuperset(map(type, args)):
-        return function(*args)
+        return follower.escapes.parsed(function(*args), (args, getattr(function, "__self__", None)))
     if follower.tails and args and any(original is known for known in _TAKE_LISTS_AS_ARRAYS):
         if found := lists.gathered(follower, args[0]):
             args = (lists.as_new_array(follower, found[0]), *args[1:])
@@ -97,10 +98,9 @@ def _exposed(
     args, kwargs = [given(value) for value in args], {k: given(v) for k, v in kwargs.items()}
     if exposure.unguarded:
         follower.use_once(f"it computes with a {type(exposure.unguarded[0]).__name__}")
-    if not exposure.has_code:
-        return function(*args, **kwargs)
-    with watching(follower):
-        return function(*args, **kwargs)
+    with watching(follower) if exposure.has_code else nullcontext():
+        result = function(*args, **kwargs)
+    return follower.escapes.parsed(result, (args, kwargs, getattr(function, "__self__", None)))
 
 
 def structural(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -141,14 +141,6 @@ def _replace(follower: Follower, record: Any, /, **changes: Any) -> Any:
 # Numbers
 
 
-def _refuse_parsing(follower: Follower) -> None:
-    """Once differentiated data has become text, any text that is parsed may be that data."""
-    shown = [value for value in follower.trace.guarded if value.dtype.startswith("float")]
-    if follower.trace.activity.reaches(buffer for value in shown for buffer in value.buffers):
-        cause = "pyad can't follow differentiated data through text and back."
-        raise follower.refusal(cause, "Keep the number itself, or use `round`.")
-
-
 def _converter(function: Any, name: str) -> Handler:
     def convert(follower: Follower, *args: Any, **kwargs: Any) -> Any:
         if args and (method := special(follower, args[0], name)):
@@ -156,9 +148,7 @@ def _converter(function: Any, name: str) -> Handler:
         if args and args[0] in follower.outside and not isinstance(args[0], int | float | str):
             follower.use_once(f"it converts a {type(args[0]).__name__}")
         args = tuple(map(follower.hooks.plain, args))
-        if function is float and args and isinstance(args[0], str):
-            _refuse_parsing(follower)
-        return _numeric(follower, function)(*args, **kwargs)
+        return follower.escapes.parsed(_numeric(follower, function)(*args, **kwargs), args)
 
     return convert
 

@@ -5,7 +5,6 @@ contents, which the core turns into swapping pointers. The contents then go back
 """
 
 import itertools
-import math
 from collections.abc import Hashable
 
 from pyad._core import Block
@@ -121,8 +120,5 @@ def _form(array: Array) -> Hashable:
 
 def _is_plain_memory(array: Array) -> bool:
     """Whether it can be written, and each of its elements is a different one."""
-    strides = sorted((abs(axis.stride), axis.dim) for axis in array.layout.axes if axis.dim != 1)
-    spans = itertools.accumulate((s * (n - 1) for s, n in strides), initial=0)  # type: ignore[operator]
-    is_apart = all(stride > span for (stride, _), span in zip(strides, spans, strict=False))
-    is_empty = not math.prod(array.dims)
-    return array.writable and array.storage.protection is None and is_apart and not is_empty
+    is_apart = 0 not in array.dims and not array.layout.may_repeat_elements()
+    return array.writable and array.storage.protection is None and is_apart

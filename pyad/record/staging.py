@@ -119,6 +119,7 @@ class StagedLoop:
         self.planner.frozen.clear()
         self._enter()
         since, loops = follower.aliases.clock, follower.loops_seen
+        presumed = len(self.trace.presumptions)
         index = _core.loop_index(self._count())
         try:
             body = self._trace_trip(index)
@@ -133,6 +134,8 @@ class StagedLoop:
                 misfits += self.rotation.successor
             elif not misfits:
                 running, final_jump = self._end_trip(body, exits, jump, since)
+                if not all(holds() for holds in self.trace.presumptions[presumed:]):
+                    raise _Abandoned(Outcome.PEEL, "a trip changes what an earlier call in it sees")
         finally:
             if self.rotation:
                 self.rotation.release()

@@ -35,7 +35,7 @@ class Rebuilder:
         self.everything = everything
         self.result = result
         self.made: dict[int, Any] = {}
-        self.by_origin: dict[int, np.ndarray] = {}
+        self.by_origin: dict[tuple[int, int], np.ndarray] = {}
 
     def build(self, template: Template) -> Any:
         """The value of `template`."""

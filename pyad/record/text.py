@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from pyad.tracing import Array, allocate_like, shown, tracers_in
+from pyad.tracing import Array, allocate_like, tracers_in
+from pyad.tracing.demand import for_text
 from pyad.tracing.tracer import Tracer
 
 
@@ -81,7 +82,7 @@ def _snapshot(value: Any) -> Any:
 def _shown(value: Any) -> Any:
     def plain(leaf: Any) -> Any:
         if isinstance(leaf, Tracer):
-            return shown(leaf, "Python needs text that is made from the data")
+            return for_text(leaf, "Python needs text that is made from the data")
         return str(leaf) if type(leaf) is Text else leaf
 
     return _mapped(plain, value)

@@ -90,6 +90,7 @@ class Variables:
         self.entry: Values = {key: slot.get() for key, slot in self.slots.items()}
         if not follower.regions:
             follower.aliases.forget_accesses()
+            follower.trace.presumptions.clear()
         self.mark = follower.changes.mark()
         self._verdicts = dict(follower.verdicts), dict(follower.unrolled)
 

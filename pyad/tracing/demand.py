@@ -36,8 +36,15 @@ def concrete(value: Any, cause: str = _NEEDED) -> Any:
     return shown(value, cause)
 
 
+def for_text(value: Any, cause: str = "the value is turned into text") -> Any:
+    """As `shown`, for a value that is about to become a string in the user's hands."""
+    plain = shown(value, cause)
+    current().in_text.update(_float_buffers(value))
+    return plain
+
+
 def shown(value: Any, cause: str = _NEEDED) -> Any:
-    """As `concrete`, for a value that only becomes text, so that no derivative is lost."""
+    """As `concrete`, where no derivative can be lost."""
     if isinstance(value, Scalar):
         plain = evaluate(value, cause)
         with value.owner.outside():
@@ -77,15 +84,32 @@ def evaluate(value: Any, cause: str = _NEEDED) -> Any:
 
 def is_active(value: Any) -> bool:
     """Whether `value` is a tracer that may carry a derivative."""
+    buffers = _float_buffers(value)
+    return bool(buffers) and value.owner.activity.reaches(buffers)
+
+
+def is_ever_active(value: Any) -> bool:
+    """As `is_active`, for code that will run on every trip of the loops around it.
+
+    A statement further down a loop's body may yet make the value active on the next trip.
+    """
+    if is_active(value):
+        return True
+    is_steady = isinstance(value, Scalar) and value.depth <= 0
+    if not is_steady and (buffers := _float_buffers(value)):
+        activity = value.owner.activity
+        value.owner.presume(lambda: not activity.reaches(buffers))
+    return False
+
+
+def _float_buffers(value: Any) -> list[_core.Buffer]:
     if not isinstance(value, (Scalar, Array)) or value.dtype.kind not in "fc":
-        return False
+        return []
     if value.owner is not current():
         raise escaped()
     if isinstance(value, Scalar):
-        buffers = [buffer for part in parts(value.expr) for buffer in part.buffers]
-    else:
-        buffers = [array.storage.buffer for array in value.alternatives]
-    return value.owner.activity.reaches(buffers)
+        return [buffer for part in parts(value.expr) for buffer in part.buffers]
+    return [array.storage.buffer for array in value.alternatives]
 
 
 def decided(array: Array) -> Array:

@@ -76,6 +76,10 @@ class Trace:
     interruption
         The last `Demand` or `CheckFailed` raised. User code may swallow the exception itself,
         so this stays set until whoever handles it clears it.
+    in_text
+        The buffers whose contents Python has been given as text.
+    presumptions
+        Tests of what the open regions have relied on, and a later trip of a loop may find changed.
     on_access
         Called with an array and whether it is being written, before each read and write.
     """
@@ -94,6 +98,8 @@ class Trace:
         self.on_access: Callable[[Array, bool], None] | None = None
         self.activity = Activity()
         self.guarded: dict[Expr, bool | int | float] = {}
+        self.in_text: set[Buffer] = set()
+        self.presumptions: list[Callable[[], bool]] = []
         self._flows = self.activity.flows
         self._codes: dict[tuple[str, int, str, bool], int] = {}
         self.released: list[Buffer] = []
@@ -201,6 +207,11 @@ class Trace:
             yield
         finally:
             self.builder.pop()
+
+    def presume(self, holds: Callable[[], bool]) -> None:
+        """Let each loop around this point be staged only if `holds()` at the end of its body."""
+        if self.depth:
+            self.presumptions.append(holds)
 
     # Checks
 

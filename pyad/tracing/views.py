@@ -123,6 +123,15 @@ class View(NamedTuple):
             expected *= bound_of(dim)
         return True
 
+    def may_repeat_elements(self) -> bool:
+        """Whether NumPy's strides could lead two indices to one element."""
+        span = 0
+        for stride, n in sorted((abs(axis.stride), bound_of(axis.dim)) for axis in self.axes):
+            if n > 1 and stride <= span:
+                return 0 not in self.dims
+            span += stride * (n - 1)
+        return False
+
     def reshaped(self, shape: Sequence[int], *, by_strides: bool = False) -> View | None:
         """The same elements in C order with another fixed shape, if that needs no copy.
 

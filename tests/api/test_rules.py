@@ -338,12 +338,88 @@ def times_scratch(a):
     return a * SCRATCH
 
 
+class Settings:
+    gain, table = 1.0, np.ones(2)
+
+
+SETTINGS = SimpleNamespace(gain=1.0)
+
+
+def sees_a_stored_attribute(apply, x):
+    SETTINGS.gain = x[0]
+    return apply(lambda a: a * SETTINGS.gain, x).sum()
+
+
+def sees_a_stored_constant(apply, x):
+    Settings.gain = 3.0
+    return apply(lambda a: a * Settings.gain, x).sum()
+
+
+def sees_a_written_class_array(apply, x):
+    Settings.table[:] = x
+    return apply(lambda a: a * Settings.table, x).sum()
+
+
+def sees_it_through_a_class_in_a_cell(apply, x):
+    settings = Settings
+    settings.gain = x[0]
+    return apply(lambda a: a * settings.gain, x).sum()
+
+
+class Scaler:
+    def __call__(self, a):
+        return a * SETTINGS.gain
+
+
+def sees_it_from_a_new_object(apply, x):
+    SETTINGS.gain = x[0]
+    return apply(Scaler(), x).sum()
+
+
+def sees_what_the_next_trip_finds_written(apply, x):
+    total = 0.0
+    for _ in range(50):
+        total += apply(times_scratch, x).sum()
+        SCRATCH[:] = x
+    return total
+
+
 @pytest.mark.parametrize(
-    "f", [closes_over_the_input, closes_over_what_turns_active_later, closes_over_a_written_global]
+    "f",
+    [
+        closes_over_the_input,
+        closes_over_what_turns_active_later,
+        closes_over_a_written_global,
+        sees_a_stored_attribute,
+        sees_a_stored_constant,
+        sees_a_written_class_array,
+        sees_it_through_a_class_in_a_cell,
+        sees_it_from_a_new_object,
+        sees_what_the_next_trip_finds_written,
+    ],
 )
 def test_callable_that_closes_over_active_data_is_refused(f):
     with pytest.raises(pyad.UnsupportedError, match="apply"):
         pyad.gradient(f, applying(), np.ones(2), wrt=1)
+
+
+def test_rule_that_itself_reads_what_the_function_changes_is_refused():
+    g = with_rule(lambda a, seed: (seed * SCRATCH,), np.copy)
+
+    def f(x):
+        SCRATCH[:] = 2.0
+        return g(x).sum()
+
+    with pytest.raises(pyad.UnsupportedError, match="closes over"):
+        pyad.gradient(f, np.ones(2))
+
+
+def test_callable_may_use_a_class_and_a_module_whose_other_members_change():
+    def f(apply, x):
+        Settings.gain = x[0]
+        return apply(lambda a: a * Settings.table, x).sum() * Settings.gain
+
+    assert pyad.gradient(f, applying(), np.ones(2), wrt=1).tolist() == [3, 1]
 
 
 def test_method_of_a_differentiated_object_and_function_of_params_are_refused():

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -82,6 +83,33 @@ def test_script_takes_its_source_rules_and_params_to_a_process_without_it(tmp_pa
     script.unlink()
     assert b"not for the pickle" not in data
     subprocess.run([sys.executable, "-c", RECEIVER], input=data, check=True)
+
+
+BRANCHING_SENDER = """
+import sys, cloudpickle, numpy as np, pyad
+
+def clipped(a):
+    return np.round(a)
+
+pyad.rule(clipped)(lambda config, a: (np.round(a), lambda d: (d,)))
+
+def coarse(x):
+    return clipped(x)
+
+def f(x, mode):
+    return np.sum((coarse(x) if mode == "coarse" else x) ** 2)
+
+prep = pyad.prepare_gradient(f, np.ones(2), "fine", backend="interpreted")
+sys.stdout.buffer.write(cloudpickle.dumps(prep))
+"""
+
+
+def test_rule_on_a_path_that_was_not_recorded_travels_too(tmp_path):
+    pytest.importorskip("cloudpickle")
+    script = tmp_path / "sender.py"
+    script.write_text(BRANCHING_SENDER)
+    data = subprocess.run([sys.executable, script], stdout=subprocess.PIPE, check=True).stdout
+    assert pickle.loads(data).gradient(np.ones(2), "coarse").tolist() == [2, 2]
 
 
 def test_seismic_shots_on_a_dask_cluster():

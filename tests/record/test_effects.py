@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from recording_checks import draw, prepare, unrolled_loops
+from recording_checks import check, draw, prepare, unrolled_loops
 from tqdm import tqdm, trange
 
 import pyad
@@ -211,6 +211,18 @@ def test_generator_that_the_function_makes_starts_afresh_in_each_call(backend):
         f(expected, x, seed)
         np.testing.assert_allclose(pull(prep, seed), [expected, expected / x])
     assert unrolled_loops(prep) == []
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_draw_into_an_array_fills_it_as_numpy_does(order):
+    def f(y, x):
+        rng, noise = np.random.default_rng(0), np.empty((2, 5), order=order)
+        rng.standard_normal(out=noise)
+        y[:] = x * noise[0]
+        rng.permuted(noise, axis=1, out=noise)
+        y += x * noise[1]
+
+    check(f, draws=2)
 
 
 def test_draw_whose_shape_is_differentiated_is_refused():

@@ -72,3 +72,28 @@ def test_stored_arrays_share_as_in_python(f, backend):
         assert_array_equal(got[0], expected[0])
         assert got[1] == expected[1], steps
     assert unrolled_loops(preps[0]) == []
+
+
+def window_at(s, x, n):
+    s.window = s.whole[n[0] : n[0] + 2]
+
+
+def window_moved_by_a_loop(s, x, n):
+    for k in range(n[0]):
+        s.window = s.whole[k : k + 2]
+        x += s.window
+
+
+@pytest.mark.parametrize("backend", ["compiled", "interpreted", "dynamic"])
+@pytest.mark.parametrize("f", [window_at, window_moved_by_a_loop])
+def test_stored_slice_is_a_view_of_the_callers_array(f, backend):
+    def arguments(n):
+        return SimpleNamespace(whole=np.arange(8.0), window=np.zeros(2)), np.ones(2), np.array([n])
+
+    prep = pyad.preallocate(f, *arguments(4), backend=backend)
+    for n in range(6):
+        got, expected = arguments(n), arguments(n)
+        prep(*got), f(*expected)
+        got[0].window[:] = expected[0].window[:] = -1
+        assert_array_equal(got[0].whole, expected[0].whole)
+        assert_array_equal(got[1], expected[1])

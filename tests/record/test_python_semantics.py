@@ -371,3 +371,31 @@ def test_returned_objects_are_ordinary_and_fresh():
     result = prepare(f)(y, x)
     assert result["spring"] == Spring(x[0]) and result["same"] is result["spring"]
     assert result["y"] is y and result["text"] == f"{x[1]:.2f}" and result["g"]() == x[2]
+
+
+@pytest.mark.parametrize("backend", ["compiled", "interpreted", "dynamic"])
+def test_write_to_an_argument_that_repeats_its_elements_shows_in_all_of_them(backend):
+    def windows():
+        return np.lib.stride_tricks.sliding_window_view(np.arange(1.0, 5), 2, writeable=True)
+
+    def f(x, w):
+        for k in range(3):
+            w[k] *= x[k]
+        return w.sum()
+
+    x = np.array([2.0, 3.0, 5.0])
+    value, slopes = pyad.value_and_gradient(f, x, windows(), backend=backend)
+    assert (value, slopes.tolist()) == (f(x, windows()), [13, 38, 22])
+    with pytest.raises(pyad.MutationError, match="repeats elements"):
+        pyad.gradient(f, x, windows(), wrt=1, backend=backend)
+
+
+def test_two_differentiated_arrays_that_a_loop_writes_must_not_share_memory():
+    def f(a, b):
+        for k in range(3):
+            a[k] *= b[k]
+        return b.sum()
+
+    x = np.ones(4)
+    with pytest.raises(pyad.MutationError, match="share memory"):
+        pyad.gradient(f, x[1:], x[:-1], wrt=(0, 1))

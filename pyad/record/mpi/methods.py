@@ -20,7 +20,7 @@ from pyad.record.mpi.messages import Channel
 from pyad.record.mpi.requests import Request, refuse_status, unsupported_call
 from pyad.record.unhooked import Exposure
 from pyad.tracing import Array, Scalar, concrete, tracers_in
-from pyad.tracing.demand import fixed_shape, is_active
+from pyad.tracing.demand import fixed_shape, is_ever_active
 from pyad.tracing.scalars import DTYPES
 
 if TYPE_CHECKING:
@@ -230,7 +230,7 @@ class _Comm:
         follower, name = self._follower, self._channel.name
         refuse_status(follower, kwargs.pop("status", None))
         Exposure(follower).expose((args, kwargs))
-        if any(map(is_active, tracers_in((args, kwargs)))):
+        if any(map(is_ever_active, tracers_in((args, kwargs)))):
             raise follower.refusal(
                 f"pyad can't follow differentiated data through `{name}`, which pickles it.",
                 f"Put it in an array and use `{name.capitalize()}`, or pass it through "
