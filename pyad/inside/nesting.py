@@ -154,7 +154,7 @@ class _Inner(Sides):
                     "pyad can't follow MPI calls in a nested derivative.",
                     "Communicate in the outer function.",
                 )
-            if follower.has_effects and sweeps > 1:
+            if follower.has_effects and sweeps > 1 and not follower.is_in_solver:
                 raise follower.refusal(
                     f"`{task.parameters.function}` has effects, which several sweeps would repeat.",
                     "Move them out of the inner function.",

@@ -7,9 +7,9 @@ Reading order:
 - `syntax`, `hooks`: how each step of the user's code comes here.
 - `adoption`, `outside`, `inputs`: what the code reads and changes, and the guards on it.
 - `attributes`, `items`, `operators`, `calls`, `functions`, `python`, `contexts`: Python's rules.
-- `branches`, `loops`, `staging`, with `variables`, `carriers`, `number_kinds`, `aliases`,
-  `origins`, `rotation`, `lists`, `steps`, `tables` and `changes`: control flow that stays in the
-  program.
+- `branches`, `loops`, `staging`, with `variables`, `carriers`, `planner`, `number_kinds`,
+  `aliases`, `origins`, `rotation`, `lists`, `steps`, `tables` and `changes`: control flow that
+  stays in the program.
 - `catalog`, `pure`, `substitution`, `unhooked`, `reach`: code beyond the user's.
 - `effects`, `interference`, `escapes`, `capture`, `text`, `progress`, `mpi`: code that acts on the
   world.

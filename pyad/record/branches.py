@@ -11,8 +11,9 @@ from pyad.errors import PyadError
 from pyad.record import lists
 from pyad.record.aliases import Move
 from pyad.record.budget import SizeLimitError
-from pyad.record.carriers import NOTHING, Carrier, MaybeCarrier, Planner, emit_moves
+from pyad.record.carriers import NOTHING, Carrier, emit_moves
 from pyad.record.follower import Follower
+from pyad.record.planner import Planner
 from pyad.record.signals import DeadArm
 from pyad.record.syntax import JUMP, NO_JUMP, Site
 from pyad.record.variables import Jump, Values, Variables, code_of, jump_among, options_of
@@ -137,7 +138,7 @@ class _Branch:
             entry = variables.entry.get(key, NOTHING)
             name = "the result" if key == _RESULT else variables.describe(key)
             carrier = planner.plan([arm.values.setdefault(key, entry) for arm in arms], entry, name)
-            if key not in variables.names and (not carrier or type(carrier) is MaybeCarrier):
+            if key not in variables.names and (not carrier or carrier.is_for_variables):
                 return self._give_up(f"its arms give {name} values of different kinds")
             carriers[key] = carrier or Carrier()
 

@@ -120,6 +120,8 @@ class Follower:
         self.unstaged_trips: dict[Place, int] = {}
         self.single_use: Check | None = None
         self.has_effects = False
+        self.is_in_solver = False
+        """Whether a substitute is running, which calls the user's function as often as it likes."""
         self.traffic = Traffic()
         self.interruption: BaseException | None = None
         self.budget = Budget(self)

@@ -1,10 +1,11 @@
 """The hooks that rewritten code calls. Each settles the common cases, and passes on the rest."""
 
 import builtins
+import operator
 import sys
 import types
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from pyad.record import (
     progress,
     tables,
 )
-from pyad.record.carriers import Lost, Maybe
+from pyad.record.carriers import Lost, Maybe, OneOf, modes_of
 from pyad.record.changes import Slot
 from pyad.record.contexts import Context, Handling
 from pyad.record.follower import Follower
@@ -39,6 +40,7 @@ from pyad.tracing import Array, Scalar, concrete, tracers_in
 from pyad.tracing.elements import real
 
 _Block = Callable[[], Any]
+_HOLDERS_OF_MODES = (tuple, list, set, frozenset, dict)
 
 
 class _Target:
@@ -82,13 +84,21 @@ class Hooks:
             message = f"cannot access local variable {value.name}, which has no value"
             trace.require(is_bound, UnboundLocalError, message)
             return value.value
+        if type(value) is OneOf:
+            self.follower.locate()
+            return value.options[concrete(value.selector, f"Python needs to know {value.name}")]
         return value
 
-    def is_none(self, value: Any, negated: bool) -> Any:
-        """`variable is None`, which needs no assumption about which it is."""
-        if type(value) is Maybe and value.otherwise is None:
-            return value.is_bound if negated else operators.negate(value.is_bound)
-        return (self.use(value) is None) != negated
+    def compare_variable(self, name: str, value: Any, other: Any) -> Any:
+        """As `compare`, with no assumption about which of its few values a variable holds."""
+        if type(value) is Maybe and value.otherwise is None is other and name.startswith("is"):
+            return operators.negate(value.is_bound) if name == "is" else value.is_bound
+        if type(value) is OneOf and (modes_of(other) or type(other) in _HOLDERS_OF_MODES):
+            answers = [self.compare(name, option, other) for option in value.options]
+            if all(type(answer) is bool for answer in answers):
+                cases = (value.selector == k for k, answer in enumerate(answers) if answer)
+                return all(answers) or reduce(operator.or_, cases, False)
+        return self.compare(name, self.use(value), other)
 
     def load_global(self, namespace: dict[str, Any], name: str) -> Any:
         value = self.follower.outside.read(Slot(Target.DICT_ITEM, namespace, name))

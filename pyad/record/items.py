@@ -61,9 +61,13 @@ def get(follower: Follower, container: Any, index: Any) -> Any:
         if found is ABSENT:
             raise KeyError(name)
         return found
+    is_traced_index = type(index) is Scalar and index.dtype.kind in "iu"
     if kind is list:
+        if is_traced_index or type(index) is int:
+            if (found := lists.item(follower, container, index)) is not ABSENT:
+                return found
         lists.open_list(follower, container)
-    if kind in (tuple, list) and type(index) is Scalar and index.dtype.kind in "iu":
+    if kind in (tuple, list) and is_traced_index:
         follower.locate()
         if (found := tables.select(follower, container, index)) is not None:
             return found

@@ -1,34 +1,38 @@
 """Lists that grow inside staged regions, such as a time loop's snapshots.
 
-The appended items go to a *tail*: a buffer with a run-time count. The list itself gets them only
-when Python looks at it, which takes a guard on that count.
+The appended items go to a *tail*: a buffer with a run-time count. The program can read single items
+there. The list itself gets them only when Python looks at all of it, which guards that count.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import CellType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pyad.record.carriers import Planner
+from pyad.library.slicing import index_of, minus, position
 from pyad.record.changes import Region, Slot
 from pyad.record.mpi.requests import Request
 from pyad.record.number_kinds import fits, kind_of
+from pyad.record.planner import Planner
+from pyad.record.sources import ABSENT
 from pyad.record.syntax import Site
 from pyad.record.templates import Target
-from pyad.tracing import Array, Extent, Scalar, allocate, as_scalar, concrete, evaluate
+from pyad.tracing import Array, Extent, Scalar, allocate, as_scalar, choose, concrete, evaluate
 from pyad.tracing.demand import fixed_shape
-from pyad.tracing.elements import axes, convert, literal, op, real
+from pyad.tracing.elements import Index, as_expr, axes, convert, literal, op, real, select
 from pyad.tracing.scalars import DTYPES
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
 
 OUTGROWN = "a list has outgrown the room that was planned for it"
+MIXED_ITEMS = "it appends items that are not all numbers, or arrays of one shape"
+_MOST_OLDER_ITEMS = 8
 _USUAL_ELEMENTS = 2**14
 _LEAST_ROOM = 16
 
@@ -52,15 +56,27 @@ class Column:
         """Fill one row. In Python's eyes this is no write to an array."""
         at = axes(len(self.rows.dims) - 1)
         element = convert((as_scalar(value) if self.kind else value).element(at), self.rows.dtype)
-        row = self.rows.viewed(lambda view: view.moved([index, *[0] * len(at)], view.axes[1:]))
         self.rows.storage.before_write()
-        row.initialize(element)
+        self._row(index).initialize(element)
 
-    def get(self, k: int) -> Any:
-        """An item."""
+    def get(self, index: Index) -> Any:
+        """The item in a row."""
         if self.kind:
-            return Scalar.fixed(self.rows.owner, self.rows.element([k]), self.kind)
-        return self.rows[k, ...]
+            return Scalar.fixed(self.rows.owner, self.rows.element([index]), self.kind)
+        return self._row(index)
+
+    def choose(self, selector: Scalar, options: Sequence[Any]) -> Any:
+        """`options[selector]`, where a row could hold each of them."""
+        if not self.kind:
+            return choose(selector, options)
+        value, *others = (convert(as_scalar(x).expr, self.rows.dtype) for x in options)
+        for k, other in enumerate(others, 1):
+            value = select(op("equal", real(selector.expr), k), other, value)
+        return Scalar.fixed(self.rows.owner, value, self.kind)
+
+    def _row(self, index: Index) -> Array:
+        start = [index, *[0] * (self.rows.ndim - 1)]
+        return self.rows.viewed(lambda view: view.moved(start, view.axes[1:]))
 
 
 class Tail:
@@ -71,6 +87,8 @@ class Tail:
         self.count = Slot(Target.CELL, CellType(0))
         self.layout: dict[str, Any] = {}
         """Its "columns", "room", "site" and its items' "form". Abandoning removes them."""
+        self.sample: Row | None = None
+        """What it was last laid out for. A trip that is traced again may read before it appends."""
 
     @property
     def columns(self) -> list[Column]:
@@ -109,7 +127,7 @@ def append(follower: Follower, owner: list[Any], item: Any) -> None:
             _planner(follower, tail.layout["site"]).freeze(item)
         _push(follower, tail, row, regions)
         return
-    follower.deny("it appends items that are not all numbers, or arrays of one shape", owner)
+    follower.deny(MIXED_ITEMS, owner)
     settle(follower, owner)
     if follower.outside.is_closed(owner):
         follower.outside.appended.setdefault(id(owner), (owner, []))[1].append(item)
@@ -152,16 +170,46 @@ def settle(follower: Follower, owner: list[Any]) -> None:
     count = int(concrete(tail.count.get(), "the length of a list depends on the data"))
     with follower.trace.outside(regions[0].depth - 1 if regions else follower.trace.depth):
         rows = [[column.get(k) for column in tail.columns] for k in range(count)]
-    if tail.layout["form"]:
-        (kind, keys), planner = tail.layout["form"], _planner(follower, tail.layout["site"])
-        new = [planner.build(kind, dict(zip(keys, row, strict=True))) for row in rows]
-    else:
-        new = [item for (item,) in rows]
+    new = [_put_together(follower, tail, row) for row in rows]
     if follower.outside.is_closed(owner):
         follower.outside.appended.setdefault(id(owner), (owner, []))[1].extend(new)
     else:
         list.extend(owner, new)
     del follower.tails[id(owner)]
+
+
+def item(follower: Follower, owner: list[Any], index: int | Scalar) -> Any:
+    """`owner[index]`, for a list that keeps its tail. ABSENT if it has none, or has to settle."""
+    tail = follower.tails.get(id(owner))
+    if tail is None or tail.sample is None or _is_empty(tail):
+        return ABSENT
+    follower.locate()
+    follower.outside.open(owner)
+    known = len(owner)
+    if isinstance(index, int) and 0 <= index < known:
+        return owner[index]
+    if not tail.layout:
+        _lay_out(follower, tail, tail.sample, follower.changes.regions_since(owner))
+    reachable = owner if isinstance(index, Scalar) else owner[index:]
+    if len(reachable) > _MOST_OLDER_ITEMS:
+        return ABSENT
+    planner = _planner(follower, tail.layout["site"])
+    older = [_row_of(x, tail.layout["form"] and planner.members(x)) for x in reversed(reachable)]
+    if not all(map(tail.accepts, older)):
+        return ABSENT
+    for original in reachable if tail.layout["form"] else ():
+        planner.freeze(original)
+
+    trace, count = follower.trace, as_scalar(known + tail.count.get())
+    length = Extent(real(count.expr), known + tail.layout["room"], count.depth)
+    place = as_expr(minus(position(index_of(as_scalar(index)), length, 0), known))
+    row = trace.value(op("maximum", place, 0))
+    steps_back = Scalar.fixed(trace, op("subtract", row, place), int)
+    members = [
+        column.choose(steps_back, [column.get(row), *(other.members[k] for other in older)])
+        for k, column in enumerate(tail.columns)
+    ]
+    return _put_together(follower, tail, members)
 
 
 def length(follower: Follower, owner: list[Any]) -> Any:
@@ -215,9 +263,20 @@ def _taken_apart(follower: Follower, item: Any, regions: list[Region]) -> Row:
         members = _planner(follower, regions[0].site).members(item)
     else:
         members = None
+    return _row_of(item, members)
+
+
+def _row_of(item: Any, members: dict[Any, Any] | None) -> Row:
     if not members:
         return Row(None, (item,))
     return Row((type(item), tuple(members)), tuple(members.values()))
+
+
+def _put_together(follower: Follower, tail: Tail, members: Sequence[Any]) -> Any:
+    if not tail.layout["form"]:
+        return members[0]
+    (kind, keys), planner = tail.layout["form"], _planner(follower, tail.layout["site"])
+    return planner.build(kind, dict(zip(keys, members, strict=True)))
 
 
 def _is_storable(value: Any) -> bool:
@@ -228,6 +287,7 @@ def _is_storable(value: Any) -> bool:
 
 def _lay_out(follower: Follower, tail: Tail, row: Row, regions: list[Region]) -> None:
     follower.locate()
+    tail.sample = row
     size = sum(math.prod(getattr(member, "dims", ())) for member in row.members)
     room = max(_LEAST_ROOM, _USUAL_ELEMENTS // max(size, 1))
     if all(region.trips is not None and not region.site.jumps for region in regions):

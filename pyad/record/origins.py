@@ -33,7 +33,8 @@ class Origins:
 
     def __init__(self, follower: Follower) -> None:
         self._follower = follower
-        self._registers: dict[Storage, tuple[Hashable, Expr, Expr]] = {}
+        self._registers: dict[Storage, tuple[Expr, Expr]] = {}
+        self._carried: set[Hashable] = set()
         self._known: dict[Hashable, Expr] = {}
         self._counter: Expr | None = None
         self._outside: dict[int, Array] = {}
@@ -41,18 +42,20 @@ class Origins:
         """By origin, a slice of an outside array that stands for all those of its form."""
 
     def add(self, carrier: Array) -> None:
-        """Give a new carrier registers for its origin and its start."""
-        origin, start = (_core.load(_core.local(name, "int64")) for name in ("origin", "start"))
-        for register in origin, start:
-            self._follower.trace.builder.assign((), register, _number(UNKNOWN))
-        self._registers[carrier.storage] = carrier.identity, origin, start
+        """Note what a carrier holds. Its storage has registers for the origin and the start."""
+        self._carried.add(carrier.identity)
+        if carrier.storage not in self._registers:
+            origin, start = (_core.load(_core.local(name, "int64")) for name in ("origin", "start"))
+            for register in origin, start:
+                self._follower.trace.builder.assign((), register, _number(UNKNOWN))
+            self._registers[carrier.storage] = origin, start
 
     def move(self, moves: Sequence[Move]) -> None:
         """Emit what goes with copying arrays to their carriers, all at once."""
         builder = self._follower.trace.builder
         values = [[builder.value(part) for part in self.of(source)] for _, source in moves]
         for (target, _), pair in zip(moves, values, strict=True):
-            for register, value in zip(self._registers[target.storage][1:], pair, strict=True):
+            for register, value in zip(self._registers[target.storage], pair, strict=True):
                 builder.assign((), register, value)
 
     def of(self, array: Array) -> tuple[Expr, Expr]:
@@ -64,8 +67,8 @@ class Origins:
             for k, (own_origin, own_start) in enumerate(map(self.of, array.options)):
                 origin = op("select", op("equal", selector, k), own_origin, origin)
                 start = op("select", op("equal", selector, k), own_start, start)
-        elif (found := self._registers.get(storage)) and found[0] == array.identity:
-            _, origin, start = found
+        elif array.identity in self._carried:
+            origin, start = self._registers[storage]
         elif storage in inputs.members and not inputs.imported(array):
             (place,), axes = array.layout.flat(storage.buffer.shape)
             form = storage, axes, array.dtype

@@ -9,7 +9,8 @@ from collections.abc import Hashable
 
 from pyad._core import Block
 from pyad.record.aliases import overlap
-from pyad.record.carriers import NumberCarrier, Planner, emit_moves, same
+from pyad.record.carriers import NumberCarrier, emit_moves, same
+from pyad.record.planner import Planner
 from pyad.record.variables import Values
 from pyad.tracing import Array, choose
 from pyad.tracing.elements import op, real
@@ -97,12 +98,7 @@ def find_rotation(planner: Planner, entry: Values, exits: Values, since: int) ->
     }
     holder = {array.identity: key for key, array in moved.items()}
     successor = {key: holder.get(exits[key].identity) for key in moved}
-    while (
-        cyclic := {k: s for k, s in successor.items() if k in successor.values()}
-    ) != successor or (
-        cyclic := {k: s for k, s in successor.items() if s in successor}
-    ) != successor:
-        successor = cyclic
+    successor = {key: other for key, other in successor.items() if _comes_back(successor, key)}
     arrays = [moved[key] for key in successor]
     if (
         not any(planner.follower.aliases.was_written(array.storage, since) for array in arrays)
@@ -116,6 +112,15 @@ def find_rotation(planner: Planner, entry: Values, exits: Values, since: int) ->
 
 def _form(array: Array) -> Hashable:
     return array.dims, array.dtype, tuple(array.layout.memory_order())
+
+
+def _comes_back(successor: dict[Hashable, Hashable], start: Hashable) -> bool:
+    key = successor[start]
+    for _ in successor:
+        if key == start:
+            return True
+        key = successor.get(key)
+    return False
 
 
 def _is_plain_memory(array: Array) -> bool:

@@ -20,15 +20,14 @@ from pyad.record.carriers import (
     NOTHING,
     Carrier,
     Maybe,
-    MaybeCarrier,
     NumberCarrier,
-    Planner,
     emit_moves,
     same,
 )
 from pyad.record.changes import NEW_KEY
 from pyad.record.follower import SELECT_ARRAYS, Follower
 from pyad.record.number_kinds import kind_of
+from pyad.record.planner import Planner
 from pyad.record.rotation import Rotation, find_rotation
 from pyad.record.syntax import FINISH, NO_JUMP, Site
 from pyad.record.variables import Jump, Values, Variables, code_of, jump_among, options_of
@@ -98,7 +97,8 @@ class StagedLoop:
                 self.variables.abandon()
                 raise
             self.trace.interruption = None
-            outcome = Outcome.PEEL if demand.cause == NEW_KEY else Outcome.UNROLL
+            may_pass = demand.cause in (NEW_KEY, lists.MIXED_ITEMS)
+            outcome = Outcome.PEEL if may_pass else Outcome.UNROLL
             reason = f"{demand.cause} (at {demand.file}:{demand.line})"
         except (SizeLimitError, _core.InternalError):
             self.variables.abandon()
@@ -165,7 +165,7 @@ class StagedLoop:
             return NumberCarrier(kind)  # A float that the body binds will change: save a trace.
         carrier = self.planner.plan(samples, entry, name)
         is_variable = key in self.variables.names
-        if type(carrier) is MaybeCarrier:
+        if carrier and carrier.is_for_variables:
             # A variable that is None only before the first trip is best dealt with by peeling.
             starts_none = entry is None and Maybe not in map(type, samples) and self.may_peel
             carrier = carrier if is_variable and not (starts_none and self.always_runs) else None

@@ -66,10 +66,13 @@ def _call(
         inspect.signature(substitute).bind(*args, **kwargs)
     except TypeError as error:
         raise _refusal(follower, f"`{call[1]}` with these arguments ({error})") from None
+    was_in_solver, follower.is_in_solver = follower.is_in_solver, True
     try:
         return follower.hooks.call(substitute)(*args, **kwargs)
     except CannotSubstitute as error:
         raise _refusal(follower, str(error)) from None
+    finally:
+        follower.is_in_solver = was_in_solver
 
 
 def _given(follower: Follower, value: Any) -> Any:

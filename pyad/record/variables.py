@@ -97,13 +97,9 @@ class Variables:
     def describe(self, key: Hashable) -> str:
         """A slot's name, for the user."""
         name = self.names.get(key) or self.slots[key].key
-        return (
-            "the result"
-            if str(name).startswith(".")
-            else "a value"
-            if name is None
-            else f"`{name}`"
-        )
+        if name is None:
+            return "a value"
+        return "the result" if str(name).startswith(".") else f"`{name}`"
 
     def is_live(self, key: Hashable, jumps: Iterable[int]) -> bool:
         """Whether a slot may be read after control leaves by one of these jumps."""

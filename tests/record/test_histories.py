@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from recording_checks import check, check_staged, prepare, unrolled_loops
+from recording_checks import check, check_staged, draw, prepare, unrolled_loops
 
 Sample = namedtuple("Sample", "t state")
 
@@ -203,3 +203,134 @@ def test_vectorize_of_a_function_from_outside():
         y[:] = np.vectorize(leaky)(x)
 
     check_staged(f)
+
+
+# Loops that read what they have appended
+
+
+def euler(y, x):
+    path = [x]
+    for _ in range(40):
+        path.append(path[-1] + 0.1 * np.sin(path[-1]))
+    y[:] = path[-1]
+
+
+def epidemic(y, x):
+    healthy, ill = [1], [0.01]
+    for day in range(40):
+        new = (0.5 + 0.2 * x[0]) * healthy[day] * ill[day]
+        healthy.append(healthy[day] - new)
+        ill.append(ill[day] + new - 0.1 * x[1] ** 2 * ill[day])
+    y[:] = np.array(ill)[::10]
+
+
+def leapfrog(y, x):
+    path = [x, np.cos(x)]
+    for _ in range(40):
+        path.append(path[-2] - 0.1 * np.sin(path[-1]))
+    y[:] = np.array(path).mean(axis=0)
+
+
+def one_type_leads_another(y, x):
+    places, speeds = [0.0], [1.0]
+    for _ in range(40):
+        places.append(places[-1] + 0.1 * speeds[-1])
+        speeds.append(speeds[-1] - 0.1 * x[0] * places[-2])
+    y[:] = x * places[-1]
+
+
+def delayed(y, x):
+    levels = [x[0]]
+    while levels[-1] < 30:
+        late = levels[max(len(levels) - 5, 0)]
+        levels.append(levels[-1] + 1 + 0.3 * np.sin(late * x[1]))
+    y[:] = x * levels[-1]
+
+
+def last_record(y, x):
+    frames = [Frame(0.0, x)]
+    for _ in range(40):
+        last = frames[-1]
+        frames.append(Frame(last.t + x[0], np.sin(last.state) + 0.01 * last.t))
+    y[:] = frames[-1].state
+
+
+def reports_what_it_appended(y, x):
+    totals = []
+    for _ in range(40):
+        x = np.sin(x) + 0.1
+        totals.append(x.sum())
+        y += totals[-1]
+
+
+@pytest.mark.parametrize("backend", ["compiled", "interpreted"])
+@pytest.mark.parametrize(
+    "f",
+    [
+        euler,
+        epidemic,
+        leapfrog,
+        one_type_leads_another,
+        delayed,
+        last_record,
+        reports_what_it_appended,
+    ],
+)
+def test_loop_that_reads_its_history_is_staged(f, backend):
+    check_staged(f, backend=backend)
+
+
+def writes_the_last_item(y, x):
+    path = [x.copy()]
+    for _ in range(40):
+        path[-1][0] *= 0.9
+        path.append(np.sin(path[-1]) + 0.1)
+    y[:] = sum(path)
+
+
+def reads_an_item_that_changes_later(y, x):
+    path, state = [np.cos(x)], x.copy()
+    for _ in range(40):
+        state += 0.1 * np.sin(path[-1])
+        path.append(state)
+    y[:] = path[1] + path[-1]
+
+
+def changes_the_last_record(y, x):
+    frames = [Frame(0.0, x)]
+    for _ in range(40):
+        frames[-1].t += x[0]
+        frames.append(Frame(0.5 * frames[-1].t, x))
+    y[:] = sum(frame.t for frame in frames)
+
+
+def starts_with_another_kind(y, x):
+    path = [None, (1, 2, 3, 4, 5)]
+    for _ in range(40):
+        path.append(np.sin(path[-1]) * x)
+    y[:] = path[-1] + path[3]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        writes_the_last_item,
+        reads_an_item_that_changes_later,
+        changes_the_last_record,
+        starts_with_another_kind,
+    ],
+)
+def test_items_that_are_read_stay_the_objects_that_were_appended(f):
+    check(f, draws=2)
+
+
+def test_index_beyond_a_growing_list_raises():
+    def f(y, x, back):
+        levels = [x[0]]
+        for _ in range(40):
+            levels.append(levels[-1] * x[1])
+            y += levels[-back[0]]
+
+    prep = check_staged(f, np.array([2]))
+    with pytest.raises(IndexError, match="list index"):
+        prep.pullback(*draw(1), np.array([3]), seed=np.ones(5))

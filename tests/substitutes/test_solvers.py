@@ -248,3 +248,16 @@ def test_the_librarys_own_error_can_be_caught():
 
     prep = pyad.prepare_gradient(f, 2.0, backend="interpreted")
     assert [prep.gradient(a) for a in (2.0, 4.0, 1.0)] == [1, 8, 1]
+
+
+@pytest.mark.parametrize("backend", ["compiled", "interpreted", "dynamic"])
+def test_function_under_a_solver_may_have_effects(backend, capsys):
+    def f(p):
+        def residual(x):
+            print("called")
+            return x**3 - p
+
+        return optimize.brentq(residual, 0, 5) + optimize.fsolve(residual, [1.0])[0]
+
+    assert pyad.gradient(f, 8.0, backend=backend) == pytest.approx(2 / 12)
+    assert "called" in capsys.readouterr().out

@@ -80,7 +80,10 @@ class Program:
     """A function `f(y, x, p, state, n)`, which writes `y` and returns a number."""
 
     def __init__(self, seed, setting):
-        self.source = random_writer.Writer(seed, setting.topics, setting.is_limited).program()
+        is_short = setting.threads == 1
+        self.source = random_writer.Writer(
+            seed, setting.topics, setting.is_limited, is_short
+        ).program()
         self.setting, self.file = setting, f"<random program {seed}>"
         self.rng = np.random.default_rng(seed)
         self.start = self.vector()

@@ -47,6 +47,10 @@ _STATE = {
     "box": ("box = {'u': np.cos(x)}", "1.7 * box['u']"),
     "pair": ("pair = [x * x, x + 1]", "pair[0] - 2 * pair[1]"),
     "history": ("history = []", "sum(history) + len(history)"),
+    "path": ("path = [np.cos(x)]", "path[-1] * len(path) + path[0]"),
+    "levels": ("levels = [0, p]", "levels[-1] - levels[-2]"),
+    "few": ("few = np.sin(x)", "(few * RAMP[: len(few)]).sum() / len(x)"),
+    "mode": ("mode = 'up'", "0.2 if mode == 'down' else 0.0"),
     "tally": ("count = 0.0\ndef tally(v):\n    nonlocal count\n    count += np.sin(v)", "count"),
     "state": ("", "1.9 * state.u + state.s"),
     "SHARED": ("", "SHARED"),
@@ -59,9 +63,9 @@ _HOLDERS = [*_NAMES * 3, "box['u']", "pair[0]", "pair[1]", "state.u"]
 class Writer:
     """Writes one program, with statements from these `topics` too. A `long` loop may come first."""
 
-    def __init__(self, seed, topics=(), long=False):
+    def __init__(self, seed, topics=(), long=False, has_short_vectors=True):
         self.random = random.Random(seed)
-        self.topics, self.long = topics, long
+        self.topics, self.long, self.has_short_vectors = topics, long, has_short_vectors
         self.indices = []
         self.loops = 0
         self.statements_left = (
@@ -70,6 +74,7 @@ class Writer:
         # Most programs use a few kinds of statement, so that each kind meets staged loops.
         kinds = [self.write, self.write, self.scalar, self.rebind, self.alias, self.swap, self.call]
         kinds = [self.write, self.scalar, self.rebind] if long else kinds  # these rarely unroll it
+        kinds.append(self.pick(self.recur, self.thin, self.switch))
         self.kinds = self.random.choices(kinds, k=self.random.randint(2, 6))
         self.kinds += [self.library] * (len(self.kinds) if topics else 0)
         self.holders = _NAMES if long else self.pick(_NAMES, _HOLDERS)
@@ -168,6 +173,32 @@ class Writer:
             f"t = halved({self.number()})",
             f"history.append({self.pick(self.memory(), self.array_value(), self.number())})",
         )
+
+    def recur(self):
+        place = self.pick("-1", "-1", f"({self.index()}) % len(path)")
+        return self.pick(
+            f"path.append(np.sin(path[{place}] + {self.memory()}))",
+            f"path.append({self.memory()})",
+            f"{self.holder()} = {self.pick('', '0.5 * ')}path[{place}]",
+            f"levels.append(np.sin(levels[-1] + levels[-2] * {self.number()}))",
+            f"t = np.cos(levels[{self.pick('-2', '1', f'({self.index()}) % len(levels)')}])",
+        )
+
+    def thin(self):
+        u, threshold = self.memory(), f"{self.random.uniform(-0.8, 0.5):.5f}"
+        return self.pick(
+            f"few = np.sin({u}[{self.index()} :])",
+            f"few = {u}[{self.index()} :]",
+            f"few = few[few > {threshold}]" if self.has_short_vectors else "few = few[::-1]",
+            f"few = few[1:] if {self.test()} else np.cos(few)",
+            f"few *= np.cos({self.number()})",
+            f"{u}[: len(few)] += 0.2 * np.sin(few)",
+        )
+
+    def switch(self):
+        mode = repr(self.pick("up", "down", "off"))
+        test = self.pick(f"mode == {mode}", f"mode != {mode}", f"mode in ('up', {mode})")
+        return self.pick(f"if {self.test()}: mode = {mode}", f"if {test}: {self.write()}")
 
     def library(self):
         """A template in which each letter is filled in once, however often it appears."""

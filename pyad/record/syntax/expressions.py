@@ -143,11 +143,9 @@ class ExpressionRewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         names = tuple(OPERATORS[type(op)] for op in node.ops)
-        is_none = (
-            names in (("is",), ("is not",)) and getattr(node.comparators[0], "value", 0) is None
-        )
-        if is_none and isinstance(node.left, ast.Name) and not self.scope.is_global(node.left.id):
-            return hook("is_none", node.left, names == ("is not",))
+        is_variable = isinstance(node.left, ast.Name) and not self.scope.is_global(node.left.id)
+        if is_variable and len(names) == 1:
+            return hook("compare_variable", names[0], node.left, self.visit(node.comparators[0]))
         can_defer = len(names) == 1 or self._can_defer(node, even_unstaged=True)
         left, *others = map(self.visit, (node.left, *node.comparators))
         if len(others) == 1:
