@@ -220,7 +220,9 @@ def _take_arguments(
     tracers: list[Any] = []
 
     def add(tracer: Any) -> int:
-        is_fortran = isinstance(tracer, Array) and tracer.flags.f_contiguous
+        is_fortran = isinstance(tracer, Array) and fixed(tracer).layout.is_contiguous(
+            tracer.itemsize, fortran=True
+        )
         call.inputs.append(_Input(tracer.pytype, "F" if is_fortran else "C"))
         tracers.append(tracer)
         return len(tracers) - 1

@@ -28,6 +28,7 @@ from pyad.library.operands import (
     promoted,
     require_all,
     unwrapped,
+    with_sure_layout,
 )
 from pyad.library.shaping import expand_dims
 from pyad.library.slicing import extent
@@ -153,6 +154,8 @@ def array(
         is_matrix = isinstance(object, Traced) and object.pytype is np.matrix
         x = operand(object.A if is_matrix else object)
     dtype = dtype_or(dtype, x.dtype)
+    if isinstance(x, Array) and copy is None and order in ("C", "F") and dtype == x.dtype:
+        x = with_sure_layout(x, order) if x.doubt else x
     if copy or not isinstance(x, Array) or dtype != x.dtype or not _has_order(x, order):
         if copy is False:
             raise ValueError("Unable to avoid copy while creating an array as requested.")

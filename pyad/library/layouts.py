@@ -7,6 +7,7 @@ happens to be written. So the function itself is asked, with made-up contents.
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -32,13 +33,17 @@ def laid_out(result: Any, function: Any, args: Any, kwargs: Any) -> Any:
         return result
     given = leaves((args, kwargs))
     arrays = [x for x in given if isinstance(x, Array)]
+    used = {option.storage for x in arrays for option in x.alternatives}
+    is_new = [_has_an_order(x) and x.storage not in used for x in leaves(result)]
+    if any(x.doubt for x in arrays):
+        for x in itertools.compress(leaves(result), is_new):
+            x.inherit_doubt(storage.buffer for storage in used)
+        return result
     module = getattr(function, "__module__", None) or ""
     uses_lapack = module.startswith("scipy.linalg") and module != "scipy.linalg._solvers"
     may_reorder = uses_lapack or module.startswith("scipy.signal") or function in _MOVE_THEIR_AXES
     if not may_reorder and all(_is_c_ordered(x) for x in arrays if _has_an_order(x)):
         return result
-    used = {option.storage for x in arrays for option in x.alternatives}
-    is_new = [_has_an_order(x) and x.storage not in used for x in leaves(result)]
     if not any(is_new) or not all(map(_has_a_specimen, given)):
         return result
     try:
@@ -66,7 +71,7 @@ def _long_axes(order: Sequence[int], x: Array) -> list[int]:
 
 
 def _is_c_ordered(x: Array) -> bool:
-    order = [k for k in _long_axes(x.layout.memory_order(), x) if x.layout.axes[k].stride]
+    order = [k for k in x.layout.long_axes() if x.layout.axes[k].stride]
     return order == sorted(order)
 
 
@@ -104,6 +109,6 @@ def _ordered_like(x: Any, model: Any) -> Any:
         wider = allocate([n + (k == last) for k, n in enumerate(model.shape)], x.dtype, order)
         part = along(wider.initialize(literal(0, x.dtype)), last, 0, -1)
         return part.initialize(element_as(x, x.dims, x.dtype))
-    if _long_axes(order, x) == _long_axes(x.layout.memory_order(), x):
+    if _long_axes(order, x) == x.layout.long_axes():
         return x
     return compute(x.dims, x.dtype, element_as(x, x.dims, x.dtype), order)

@@ -35,9 +35,14 @@ def _own(a: Array, what: str) -> Array:
         )
     if (region := a.storage.enclosing_region()) is not None:
         a.owner.demand(a, a.owner.regions.index(region) + 1, f"it involves {what} of an array")
-    if not a.storage.is_outside and a.owner.on_access is not None:
-        a.owner.on_access(a, True)  # like a write, it must reach every name that the array has
+    _as_if_written(a)  # The change must reach every name that the array has.
     return a
+
+
+def _as_if_written(a: Array) -> None:
+    """Put out of use any copy that stands for `a` under another name."""
+    if not a.storage.is_outside and a.owner.on_access is not None:
+        a.owner.on_access(a, True)
 
 
 @setter("shape")
@@ -75,8 +80,9 @@ class _Flags:
     def __getattr__(self, name: str) -> bool:
         if name.startswith("_"):
             raise AttributeError(name)
-        x = with_one_layout(fixed(self._array))
+        x = fixed(self._array)
         if name in ("c_contiguous", "contiguous", "f_contiguous", "fortran"):
+            x = with_one_layout(x)
             return x.layout.is_contiguous(x.dtype.itemsize, fortran=name.startswith("f"))
         if name == "writeable":
             return x.writable and x.storage.protection is None
@@ -120,7 +126,7 @@ def view(a: Operand, dtype: Any = None, type: Any = None) -> Any:
     dtype = np.dtype(dtype)
     if not a.dims or {a.dtype.char, dtype.char} not in ({"d", "D"}, {"f", "F"}):
         raise unsupported(f"a view of {a.dtype} data as {dtype}")
-    return _regrouped(decided(fixed(a)), dtype)
+    return _regrouped(decided(with_one_layout(fixed(a))), dtype)
 
 
 def _regrouped(x: Array, dtype: DType) -> Array:
@@ -162,8 +168,11 @@ def _keep_apart(first: Storage, second: Storage) -> bool:
 
 
 def _overlap(function: Callable[..., Any], a: Any, b: Any, /) -> bool:
-    x, y = decided(fixed(a)), decided(fixed(b))
+    x, y = (decided(with_one_layout(fixed(array))) for array in (a, b))
     if x.storage is not y.storage:
+        for one, other in (x, y), (y, x):
+            _as_if_written(one)
+            other.element(axes(len(other.dims)))
         if not (x.storage.is_outside and y.storage.is_outside) or _keep_apart(x.storage, y.storage):
             return False
         raise unsupported(f"`{function.__name__}` of two read-only arrays from outside")

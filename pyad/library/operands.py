@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from pyad import _core
 from pyad._core import Expr
 from pyad.tracing.arrays import Array, allocate, compute, constant
-from pyad.tracing.demand import concrete, fixed_length, fixed_shape
+from pyad.tracing.demand import concrete, fixed_length, fixed_shape, with_one_layout
 from pyad.tracing.elements import (
     BOOL,
     INT,
@@ -80,7 +80,18 @@ def size_along(dim: Dim) -> Any:
 
 def copied(x: Operand, dtype: DType | None = None, order: str | None = "K") -> Array:
     dtype = x.dtype if dtype is None else dtype
-    return compute(x.dims, dtype, element_as(x, x.dims, dtype), axis_order(order, x))
+    copy = compute(x.dims, dtype, element_as(x, x.dims, dtype), axis_order(order, x))
+    if order in ("C", "F"):
+        copy.owner.doubts.pop(copy.storage.buffer, None)
+    return copy
+
+
+def with_sure_layout(x: Array, order: str | None) -> Array:
+    """`x` for code that gives a view or a copy in this order, by its strides."""
+    if order not in ("C", "F") or not (doubt := x.doubt):
+        return with_one_layout(x)
+    doubt.link(copy := copied(x, order=order), x)
+    return copy
 
 
 def axis_order(order: str | None, like: Operand, rank: int | None = None) -> Sequence[int]:

@@ -103,7 +103,9 @@ def _filled(x: Array, reduced: Sequence[int], dtype: DType, value: Element) -> A
     """An array for the result of reducing `x`, laid out like it."""
     kept = [k for k in range(len(x.dims)) if k not in reduced]
     order = [kept.index(k) for k in x.layout.memory_order() if k in kept]
-    return compute([x.dims[k] for k in kept], dtype, value, order)
+    total = compute([x.dims[k] for k in kept], dtype, value, order)
+    total.inherit_doubt(plain.storage.buffer for plain in x.alternatives)
+    return total
 
 
 def finish(total: Operand, reduced: Sequence[int], keepdims: Any, out: Any) -> Operand:

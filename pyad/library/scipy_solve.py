@@ -65,7 +65,8 @@ def solve_triangular(
         raise ValueError(f"invalid value for `trans`: {trans!r}")
     left, transpose = _square(left.conj() if how == "C" else left), how != "N"
     is_small = elimination.is_small(left) and left.ndim == 2 and right.ndim in (1, 2)
-    if transpose if is_small else left.flags.f_contiguous:  # the second saves a transposing copy
+    is_fortran = left.layout.is_contiguous(left.itemsize, fortran=True)
+    if transpose if is_small else is_fortran:  # the second saves a transposing copy
         left, lower, transpose = left.mT, not lower, not transpose
     if is_small and right.size and len(right) == len(left):
         left = np.where(eye(len(left), dtype=bool), 1, left) if unit_diagonal else left

@@ -24,6 +24,7 @@ from pyad.library.operands import (
     shape_of,
     some_axes,
     unwrapped,
+    with_sure_layout,
 )
 from pyad.library.slicing import along
 from pyad.tracing.arrays import Array, Choice
@@ -135,13 +136,12 @@ def _compacted(x: Array) -> Array:
 
 @implements(np.reshape)
 def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Any:
-    x, shape = with_one_layout(as_array(a)), known_ints(shape)
-    order = (order or "C").upper()
+    x, shape, order = as_array(a), known_ints(shape), (order or "C").upper()
     if order == "K":
         raise ValueError("order 'K' is not permitted for reshaping")
     if len(x.dims) == 1 and sorted(shape) == [-1] + [1] * (len(shape) - 1) and not copy:
         return expand_dims(x, [k for k, n in enumerate(shape) if n == 1])  # keeps a run-time length
-    x = fixed(x)
+    x = fixed(x if len(x.dims) < 2 and x.doubt else with_sure_layout(x, order))
     if order == "F" or (len(x.dims) > 1 and axis_order(order, x)[0] != 0):
         return reshape(x.T, shape[::-1], copy=copy).T
     shape = _full_shape(shape, x.size)
@@ -161,7 +161,7 @@ def _reshape_method(a: Operand, *shape: Any, order: str = "C", copy: bool | None
 @method("ravel")
 @implements(np.ravel)
 def ravel(a: Any, order: str | None = "C") -> Array:
-    x = with_one_layout(as_array(a))
+    x = with_sure_layout(as_array(a), order or "C")
     x = permuted(x, axis_order(order or "C", x))
     x = x if len(x.dims) == 1 else fixed(x)
     if not x.layout.is_contiguous(x.dtype.itemsize):

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -36,6 +36,19 @@ class _Copying(NamedTuple):
     moves: Sequence[Move]
     depth: float
     is_append: bool = False
+
+
+class MixedLayouts(NamedTuple):
+    """A `Doubt`: `site` has copied arrays of several layouts to one place."""
+
+    follower: Follower
+    site: Site
+
+    def settle(self) -> NoReturn:
+        self.follower.setback(self.site, "it rebinds an array whose order in memory matters")
+
+    def link(self, copy: Array, original: Array) -> None:
+        self.follower.aliases.copied(self.site, [[(copy, original)]])
 
 
 class Aliases:
@@ -92,6 +105,12 @@ class Aliases:
             self._links.setdefault(a, WeakKeyDictionary())[b] = site
             self._links.setdefault(b, WeakKeyDictionary())[a] = site
 
+    def will_hold(self, target: Array, source: Array, site: Site) -> None:
+        """Put the layout of `target` in doubt, unless it is sure to be that of `source`."""
+        if not keeps_layout(target, source):
+            doubt = source.doubt or MixedLayouts(self.follower, site)
+            self.follower.trace.doubts[target.storage.buffer] = doubt
+
     def appended(self, site: Site, rows: Array, item: Array) -> None:
         """Link the tail of a list to an array that has been copied into it."""
         record = _Copying(self.clock, site, [(rows, item)], math.inf, is_append=True)
@@ -100,13 +119,14 @@ class Aliases:
             self._log.append(record)
 
     def linking_site(self, a: Array, b: Array) -> Site | None:
-        """The site because of which two arrays may be the same, though their storages differ."""
+        """The site because of which two arrays may be the same, though their tracers differ."""
         for x, y in itertools.product(a.alternatives, b.alternatives):
             if y.storage in self._links.get(x.storage, ()):
                 return self._links[x.storage][y.storage]
             for mine, theirs in (x, y), (y, x):
                 for view, site in self.withheld.get(mine.storage, ()):
-                    if view is not None and theirs.storage is not mine.storage:
+                    # A tail's rows, which have no `view`, give a new object each time.
+                    if (view is None) == (theirs.storage is mine.storage):
                         return site
         return None
 
@@ -185,6 +205,18 @@ def is_fixed(array: Array) -> bool:
     """Whether `array` is a view whose place and shape are constants."""
     numbers = (*array.layout.origin, *array.dims)
     return len(array.alternatives) == 1 and all(type(number) is int for number in numbers)
+
+
+def keeps_layout(target: Array, source: Array) -> bool:
+    """Whether `source` is sure to have the strides of `target`, which is contiguous."""
+    return source.doubt is None and all(
+        plain.layout.is_dense_like(target.layout, plain.itemsize) for plain in source.alternatives
+    )
+
+
+def have_one_order(arrays: Iterable[Array]) -> bool:
+    """Whether what NumPy computes from any of these has its axes in the same order."""
+    return len({tuple(x.layout.long_axes()) for array in arrays for x in array.alternatives}) == 1
 
 
 def overlap(a: Array, b: Array) -> bool:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from pyad import _core
 from pyad.library.operands import size_along
 from pyad.record import catalog
-from pyad.record.aliases import Move
+from pyad.record.aliases import Move, keeps_layout
 from pyad.record.mpi.requests import is_spent
 from pyad.record.number_kinds import fits
 from pyad.record.origins import Origins
@@ -127,7 +127,8 @@ class ArrayCarrier(Carrier):
     """A copy of an array."""
 
     def accepts(self, value: Any) -> bool:
-        return isinstance(value, Array) and are_alike(value, self.value)
+        is_alike = isinstance(value, Array) and are_alike(value, self.value)
+        return is_alike and _admits_layout(self.value, value)
 
     def store(self, value: Any, moves: list[Move]) -> None:
         if value is NOTHING:
@@ -153,6 +154,7 @@ class RaggedCarrier(Carrier):
                 bound_of(dim) <= bound_of(most) if k in self.lengths else dim == most
                 for k, (dim, most) in enumerate(zip(value.dims, self.room.dims, strict=True))
             )
+            and _admits_layout(self.room, value)
         )
 
     def store(self, value: Any, moves: list[Move]) -> None:
@@ -283,6 +285,10 @@ def _copy(target: Array, source: Array) -> Array:
     element = source.element(axes(len(source.dims)))
     target.storage.before_write()
     return target.initialize(element)  # not `overwrite`: in Python's eyes this is no write
+
+
+def _admits_layout(target: Array, source: Array) -> bool:
+    return target.doubt is not None or keeps_layout(target, source)
 
 
 def are_alike(a: Array, b: Array) -> bool:

@@ -40,7 +40,7 @@ from pyad.tracing import Array, Scalar, concrete, tracers_in
 from pyad.tracing.elements import real
 
 _Block = Callable[[], Any]
-_HOLDERS_OF_MODES = (tuple, list, set, frozenset, dict)
+_COMPARED_WITH_MODES = (int, tuple, list, set, frozenset, dict)
 
 
 class _Target:
@@ -93,7 +93,7 @@ class Hooks:
         """As `compare`, with no assumption about which of its few values a variable holds."""
         if type(value) is Maybe and value.otherwise is None is other and name.startswith("is"):
             return operators.negate(value.is_bound) if name == "is" else value.is_bound
-        if type(value) is OneOf and (modes_of(other) or type(other) in _HOLDERS_OF_MODES):
+        if type(value) is OneOf and (modes_of(other) or type(other) in _COMPARED_WITH_MODES):
             answers = [self.compare(name, option, other) for option in value.options]
             if all(type(answer) is bool for answer in answers):
                 cases = (value.selector == k for k, answer in enumerate(answers) if answer)

@@ -52,6 +52,11 @@ class Column:
         rows = self.rows
         return isinstance(value, Array) and (value.dims, value.dtype) == (rows.dims[1:], rows.dtype)
 
+    def expect(self, follower: Follower, value: Any, site: Site) -> None:
+        """Note that a row will stand for `value`, which may be laid out in another way."""
+        if not self.kind:
+            follower.aliases.will_hold(self._row(0), value, site)
+
     def put(self, index: Any, value: Any) -> None:
         """Fill one row. In Python's eyes this is no write to an array."""
         at = axes(len(self.rows.dims) - 1)
@@ -199,6 +204,9 @@ def item(follower: Follower, owner: list[Any], index: int | Scalar) -> Any:
         return ABSENT
     for original in reachable if tail.layout["form"] else ():
         planner.freeze(original)
+    for other in older:
+        for column, member in zip(tail.columns, other.members, strict=True):
+            column.expect(follower, member, tail.layout["site"])
 
     trace, count = follower.trace, as_scalar(known + tail.count.get())
     length = Extent(real(count.expr), known + tail.layout["room"], count.depth)
@@ -295,8 +303,9 @@ def _lay_out(follower: Follower, tail: Tail, row: Row, regions: list[Region]) ->
     room *= follower.lessons.room
     with follower.trace.outside(regions[0].depth - 1):
         columns = [Column(member, room) for member in row.members]
-    for column in columns:
+    for column, member in zip(columns, row.members, strict=True):
         follower.aliases.withhold(column.rows.storage, None, regions[0].site)
+        column.expect(follower, member, regions[0].site)
     for key, value in ("columns", columns), ("room", room), ("form", row.form):
         follower.changes.note(tail.layout, key, value)
     follower.changes.note(tail.layout, "site", regions[0].site)
@@ -311,5 +320,6 @@ def _push(follower: Follower, tail: Tail, row: Row, regions: list[Region]) -> No
         follower.aliases.access(column.rows, False)
         column.put(index, member)
         if isinstance(member, Array):
+            column.expect(follower, member, tail.layout["site"])
             follower.aliases.appended(tail.layout["site"], column.rows, member)
     follower.changes.store(tail.count, count + 1)

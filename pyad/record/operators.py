@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, ItemsView, KeysView
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 NUMERIC = (catalog.ATOMS - {str, bytes, range}) | {Scalar, Array, Choice}
 """The types whose operators need no help."""
 
+_SEARCHED = (list, tuple, deque, range, TracedRange, np.ndarray, KeysView, ItemsView)
+"""Where `in` compares with each member in turn."""
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()
 _MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 BINARY = (*_ARITHMETIC, *_MIRRORS)
@@ -151,9 +154,8 @@ def contains(follower: Follower, container: Any, item: Any) -> Any:
         return (str(item) if type(item) is Text else item) in str(container)
     if type(container) in (range, TracedRange) and type(item) is not Scalar:
         return item in (container if type(container) is range else container.real())
-    if container in follower.outside and not isinstance(container, list):
-        if hasattr(type(container), "__contains__"):
-            return follower.hooks.call(container.__contains__)(item)
+    if hasattr(type(container), "__contains__") and not isinstance(container, _SEARCHED):
+        return follower.hooks.call(container.__contains__)(item)
     tests = []
     for member in items.iterate(follower, container):
         found = identical(follower, member, item) is True or condition(

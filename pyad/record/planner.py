@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pyad.record import catalog
-from pyad.record.aliases import Move, is_fixed
+from pyad.record.aliases import Move, have_one_order, is_fixed
 from pyad.record.carriers import (
     NOTHING,
     ArrayCarrier,
@@ -164,11 +164,13 @@ class Planner:
         storage = array.storage
         return is_fixed(array) and storage.depth <= self.depth and storage not in self.storages
 
-    def copy_of(self, like: Array, name: str) -> ArrayCarrier:
-        """A new carrier for arrays like this one."""
-        return ArrayCarrier(self._own(allocate_like(like, name)))
+    def copy_of(self, samples: Sequence[Array], name: str) -> ArrayCarrier:
+        """A new carrier for arrays like these, laid out as the last one."""
+        return ArrayCarrier(self._own(allocate_like(samples[-1], name), samples))
 
-    def _own(self, array: Array) -> Array:
+    def _own(self, array: Array, samples: Sequence[Array]) -> Array:
+        for sample in samples:
+            self.follower.aliases.will_hold(array, sample, self.site)
         self.storages.add(array.storage)
         self.follower.origins.add(array)
         self.follower.aliases.births[array.storage] = self._time
@@ -186,9 +188,10 @@ class Planner:
         if not all(are_alike(value, values[0]) for value in values):
             return None
         options = [plain for value in values for plain in value.alternatives]
-        if self.follower.level(self.site) >= SELECT_ARRAYS and all(map(self.is_older, options)):
+        may_select = self.follower.level(self.site) >= SELECT_ARRAYS and have_one_order(options)
+        if may_select and all(map(self.is_older, options)):
             return ChoiceCarrier(options)
-        return self.copy_of(values[-1], name)
+        return self.copy_of(values, name)
 
     def _plan_ragged(self, values: list[Array], name: str) -> Carrier | None:
         last = values[-1]
@@ -200,7 +203,7 @@ class Planner:
             return None
         bounds = [max(map(bound_of, dims)) for dims in along]
         room = allocate(bounds, last.dtype, last.layout.memory_order(), name)
-        return RaggedCarrier(self.follower.origins, self._own(room), varying)
+        return RaggedCarrier(self.follower.origins, self._own(room, values), varying)
 
     def _plan_structure(self, values: list[Any], name: str, level: int) -> Carrier | None:
         members = [found for value in values if (found := self.members(value)) is not None]

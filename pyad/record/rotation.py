@@ -38,9 +38,9 @@ class Rotation:
     def enter(self) -> None:
         """Emit what comes before the loop."""
         aliases = self.planner.follower.aliases
-        self.copies = {
-            k: self.planner.copy_of(a, "rotating").value for k, a in self.originals.items()
-        }
+        for key in self.originals:
+            held = [self.originals[turn[key]] for turn in reversed(self.turns)]
+            self.copies[key] = self.planner.copy_of(held, "rotating").value
         emit_moves(
             self.planner.follower,
             [(self.copies[key], array) for key, array in self.originals.items()],

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.record import lists
+from pyad.record.aliases import have_one_order
 from pyad.record.number_kinds import common_kind
 from pyad.record.steps import Steps, Walk
 from pyad.tracing import Array, Extent, Scalar, choose
@@ -33,6 +34,8 @@ def select(follower: Follower, sequence: Sequence[Any], index: Scalar) -> Any:
     if kind := _kind(sequence):
         return Scalar.fixed(follower.trace, _table(follower, sequence, kind)[index].expr, kind)
     if count > _MOST_ARRAYS or not all(_is_like(first, member) for member in sequence):
+        return None
+    if not have_one_order(sequence):
         return None
     return choose(_table(follower, range(count), int)[index], sequence)
 

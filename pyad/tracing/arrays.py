@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,7 +29,7 @@ from pyad.tracing.elements import (
 from pyad.tracing.registry import SETTERS
 from pyad.tracing.scalars import Scalar
 from pyad.tracing.storage import Storage
-from pyad.tracing.trace import Mode, current, unsupported
+from pyad.tracing.trace import Doubt, Mode, current, unsupported
 from pyad.tracing.tracer import Container
 from pyad.tracing.views import Dim, Extent, View, bound_of, dense_view, domain_of
 
@@ -70,6 +70,20 @@ class Array(Container):
     def alternatives(self) -> tuple[Array, ...]:
         """The plain arrays that this one may be."""
         return (self,)
+
+    @property
+    def doubt(self) -> Doubt | None:
+        """Why NumPy's strides may differ from those in `layout`, if they may."""
+        doubts = self.owner.doubts
+        found = (doubts.get(plain.storage.buffer) for plain in self.alternatives)
+        return next(filter(None, found), None) if doubts else None
+
+    def inherit_doubt(self, sources: Iterable[_core.Buffer]) -> None:
+        """NumPy may give this new array the order of axes that one of those has."""
+        doubts = self.owner.doubts
+        doubt = next((doubts[source] for source in sources if source in doubts), None)
+        if doubt and len(self.layout.long_axes()) > 1:
+            doubts[self.storage.buffer] = doubt
 
     def viewed(
         self,
@@ -134,6 +148,8 @@ class Array(Container):
         """What `remembered` would give without making it, or `None`."""
         if not self.storage.notes or isinstance(self, Choice):
             return None
+        if self.owner.on_access is not None:
+            self.owner.on_access(self, False)  # a note is only as good as the contents
         return self.storage.notes.get(self._note(purpose))
 
     def _note(self, purpose: Hashable) -> Hashable:
@@ -254,7 +270,10 @@ def compute(
     dims: Sequence[Dim], dtype: DType, value: Element, order: Sequence[int] | None = None
 ) -> Array:
     """A new array that holds `value`, an expression of that dtype in the array's axes."""
-    return allocate(dims, dtype, order).initialize(value)
+    array = allocate(dims, dtype, order).initialize(value)
+    if array.owner.doubts:
+        array.inherit_doubt(buffer for part in parts(value) for buffer in part.buffers)
+    return array
 
 
 def real_form(contents: npt.NDArray[Any]) -> npt.NDArray[Any]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol
 
 import numpy.typing as npt
 
@@ -62,6 +62,16 @@ class CheckFailed(BaseException):
         self.check = check
 
 
+class Doubt(Protocol):
+    """Whatever has put arrays of several layouts in one buffer."""
+
+    def settle(self) -> NoReturn:
+        """Record again, in a way that keeps them apart."""
+
+    def link(self, copy: Array, original: Array) -> None:
+        """Settle it if a write could show whether NumPy has a view where pyad has `copy`."""
+
+
 class Trace:
     """One recording. It is the current one inside its `with` block, and unusable afterwards.
 
@@ -76,6 +86,8 @@ class Trace:
     interruption
         The last `Demand` or `CheckFailed` raised. User code may swallow the exception itself,
         so this stays set until whoever handles it clears it.
+    doubts
+        The buffers of arrays to which NumPy gives other strides on some paths than pyad does.
     in_text
         The buffers whose contents Python has been given as text.
     presumptions
@@ -98,6 +110,7 @@ class Trace:
         self.on_access: Callable[[Array, bool], None] | None = None
         self.activity = Activity()
         self.guarded: dict[Expr, bool | int | float] = {}
+        self.doubts: dict[Buffer, Doubt] = {}
         self.in_text: set[Buffer] = set()
         self.presumptions: list[Callable[[], bool]] = []
         self._flows = self.activity.flows

@@ -112,6 +112,14 @@ class View(NamedTuple):
         sizes = [-abs(axis.stride) for axis in self.axes]
         return sorted(range(len(sizes)), key=sizes.__getitem__)
 
+    def long_axes(self) -> list[int]:
+        """As `memory_order`, without the axes of length 1, whose strides mean nothing."""
+        return [k for k in self.memory_order() if self.axes[k].dim != 1]
+
+    def is_dense_like(self, other: View, itemsize: int) -> bool:
+        """Whether it is contiguous, with its axes in the order of `other`."""
+        return self.with_axes([self.axes[k] for k in other.memory_order()]).is_contiguous(itemsize)
+
     def is_contiguous(self, itemsize: int, *, fortran: bool = False) -> bool:
         """NumPy's flag, for a view of fixed shape."""
         if 0 in self.dims:

@@ -172,3 +172,82 @@ def test_mode_is_the_real_value_wherever_else_it_goes(use):
         y *= use(mode) + 1
 
     check(f)
+
+
+# Orders in memory
+
+
+def by_a_branch(x):
+    square = np.outer(x, x**2)
+    return np.asfortranarray(square) if x[0] > 0 else 2 * square
+
+
+def by_a_loop(x):
+    square = np.outer(x, x**2)
+    for _ in range(x.argmax()):
+        square = np.sin(square).T
+    return square
+
+
+def by_gaps(x):
+    wide = np.outer(x, np.repeat(x, 2))
+    return wide[:, ::2] if x[0] > 0 else wide[:, :5].copy()
+
+
+def from_a_history(x):
+    squares = [np.outer(x, x**2)]
+    for _ in range(x.argmax()):
+        squares.append(np.asfortranarray(np.sin(squares[-1])))
+    return squares[-1]
+
+
+def written_through(view):
+    def use(square):
+        view(square)[1] = 0.5
+        return square
+
+    return use
+
+
+@pytest.mark.parametrize("make", [by_a_branch, by_a_loop, by_gaps, from_a_history])
+@pytest.mark.parametrize(
+    "step", [lambda a: a, lambda a: (a[..., None] + [1, 2]).sum(2), lambda a: np.roll(a, 1, 0)]
+)
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda a: a.ravel("K"),
+        lambda a: a * a.flags.c_contiguous,
+        *map(written_through, [np.ravel, lambda a: a.reshape(-1), np.ascontiguousarray]),
+    ],
+)
+def test_array_has_the_layout_of_the_path_that_made_it(make, step, use):
+    def f(y, x):
+        y[:] = x * (use(step(make(x))).flatten() @ np.arange(25))
+
+    check(f, draws=6)
+
+
+@pytest.mark.parametrize("make", [by_a_branch, by_a_loop, by_gaps, from_a_history])
+def test_reading_an_array_of_either_layout_needs_no_guard(make):
+    check_staged(lambda y, x: np.copyto(y, make(x).reshape(-1)[::5] + make(x).ravel()[:5]))
+
+
+def test_masked_array_that_is_written_under_another_name_is_read_afresh():
+    def f(y, x):
+        a = b = x[x > -0.5]
+        for k in range(40):
+            a = a[a > 0.1 * k] if k % 2 else a
+            a *= 1.01
+        y[:] = b.sum()
+
+    check(f)
+
+
+def test_array_that_a_branch_picks_shares_memory_with_its_original():
+    def f(y, x):
+        doubled = 2 * x
+        picked = x if x[0] > 0 else doubled
+        y[:] = x * (np.shares_memory(picked, x) + 2 * np.shares_memory(doubled, picked))
+
+    check(f, draws=6)

@@ -334,3 +334,13 @@ def test_index_beyond_a_growing_list_raises():
     prep = check_staged(f, np.array([2]))
     with pytest.raises(IndexError, match="list index"):
         prep.pullback(*draw(1), np.array([3]), seed=np.ones(5))
+
+
+def test_item_of_a_history_is_itself():
+    def f(y, x):
+        path = [x]
+        for _ in range(40):
+            path.append(np.sin(path[-1]))
+        y[:] = x * (path[-1] is path[40])
+
+    check(f, draws=1)

@@ -1,6 +1,7 @@
 """Python as people write it means the same while it is recorded."""
 
 import cmath
+import collections
 import contextlib
 import copy
 import dataclasses
@@ -10,6 +11,7 @@ import heapq
 import itertools
 import math
 import operator
+import re
 from collections import OrderedDict, defaultdict, deque, namedtuple
 from math import exp
 from types import SimpleNamespace
@@ -399,3 +401,13 @@ def test_two_differentiated_arrays_that_a_loop_writes_must_not_share_memory():
     x = np.ones(4)
     with pytest.raises(pyad.MutationError, match="share memory"):
         pyad.gradient(f, x[1:], x[:-1], wrt=(0, 1))
+
+
+def test_membership_is_the_containers_own():
+    both = re.IGNORECASE | re.DOTALL
+
+    def f(y, x):
+        tests = both in both, b"ab" in b"abc", "a" in {"a": 1}.keys(), 1 in collections.deque([1])
+        y[:] = x * [*tests, 2 in {"a": 1}.values()]
+
+    assert check(f).stats.recordings == 1
