@@ -11,8 +11,8 @@ Reading order:
   `aliases`, `origins`, `rotation`, `lists`, `steps`, `tables` and `changes`: control flow that
   stays in the program.
 - `catalog`, `pure`, `substitution`, `unhooked`, `reach`: code beyond the user's.
-- `effects`, `interference`, `escapes`, `capture`, `text`, `progress`, `mpi`: code that acts on the
-  world.
+- `effects`, `drawing`, `interference`, `escapes`, `capture`, `text`, `progress`, `mpi`: code that
+  acts on the world.
 """
 
 from pyad.record.calls import OVERRIDES

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import types
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -24,17 +25,30 @@ _MOST_PAIRS = 2000
 
 
 class Refused:
-    """An outside value that pyad can't take in. It is an error only if `f` uses it."""
+    """An outside value that pyad can't take in. It is an error only if `f` uses it.
 
-    def __init__(self, cause: str, way_out: str, follower: Follower) -> None:
+    Of structured data, `f` may still use the `fields`: each is a function that adopts one.
+    """
+
+    def __init__(
+        self,
+        cause: str,
+        way_out: str,
+        follower: Follower,
+        fields: Mapping[str, Callable[[], Any]] = types.MappingProxyType({}),
+    ) -> None:
         self._error = lambda: follower.refusal(cause, way_out)
+        self._fields = fields
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._fields.get(key, self.refuse)() if type(key) is str else self.refuse()
 
     def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Raise the error."""
         raise self._error()
 
     __getattr__ = __array__ = __array_ufunc__ = __array_function__ = refuse
-    __bool__ = __len__ = __iter__ = __getitem__ = __setitem__ = __float__ = __str__ = refuse
+    __bool__ = __len__ = __iter__ = __setitem__ = __float__ = __str__ = refuse
 
 
 class Adopter:
@@ -115,6 +129,15 @@ class Adopter:
             self._guard(row, Test.IS, value)
         elif kind in catalog.ATOMS or isinstance(value, catalog.VALUES) or _is_plain_slice(value):
             self._guard(row, Test.EQUAL, value)
+        elif kind is np.ndarray and value.dtype.names and self.follower.is_traced:
+            return self._structured(value, row)
+        elif isinstance(value, np.void):  # Unlike other scalars, it is a view of its array.
+            self._guard(row, Test.TYPE, kind)
+            contents = self.row(Access.CALL, row, _contents_of_void, self.label(row))
+            self._guard(contents, Test.EQUAL, _contents_of_void(value))
+        elif kind is slice:
+            self._guard(row, Test.TYPE, slice)
+            return slice(*(self._attribute(value, row, name) for name in ("start", "stop", "step")))
         elif isinstance(value, np.ndarray):
             return self._array(value, row)
         elif isinstance(value, tuple):
@@ -182,6 +205,23 @@ class Adopter:
             cause, *_, way_out = str(error).splitlines()
             return Refused(cause, way_out, self.follower)
 
+    def _structured(self, value: Any, row: int) -> Any:
+        @functools.cache
+        def field(name: str) -> Any:
+            label = f"{self.label(row)}[{name!r}]"
+            return self.adopt(value[name], self.row(Access.CALL, row, _field_getter(name), label))
+
+        self._guard(row, Test.TYPE, type(value))
+        cause = f"pyad can't follow `{self.label(row)}`, which is structured, as a whole."
+        fields = {name: functools.partial(field, name) for name in value.dtype.names}
+        return Refused(
+            cause, "Take a field of it first, as in `table['x'][k]`.", self.follower, fields
+        )
+
+    def _attribute(self, owner: Any, row: int, name: str) -> Any:
+        label = f"{self.label(row)}.{name}"
+        return self.adopt(getattr(owner, name), self.row(Access.ATTRIBUTE, row, name, label))
+
     def _tuple(self, value: tuple[Any, ...], row: int) -> tuple[Any, ...]:
         self._guard(row, Test.TYPE, type(value))
         self._guard(row, Test.LENGTH, len(value))
@@ -197,15 +237,11 @@ class Adopter:
     def _sparse_matrix(self, value: Any, row: int) -> Any:
         from pyad.library.sparse import SparseMatrix
 
-        def part(name: str) -> Any:
-            label = f"{self.label(row)}.{name}"
-            return self.adopt(getattr(value, name), self.row(Access.ATTRIBUTE, row, name, label))
-
         self._guard(row, Test.TYPE, type(value))
         self._guard(
             self.row(Access.ATTRIBUTE, row, "shape", self.label(row)), Test.EQUAL, value.shape
         )
-        return SparseMatrix.standing_for(value, part)
+        return SparseMatrix.standing_for(value, functools.partial(self._attribute, value, row))
 
     def _method(self, value: Any, row: int) -> Any:
         self._guard(row, Test.TYPE, type(value))
@@ -236,11 +272,20 @@ class Adopter:
         else:
             self._guard(row, Test.TYPE, type(value))
             self._register(value, row)
-            if isinstance(value, float | int | str | bytes | slice) or (
+            if isinstance(value, float | int | str | bytes) or (
                 callable(value) and resembles_one_with_rules(value)
             ):
                 self.pin(value)
         return value
+
+
+@functools.cache
+def _field_getter(name: str) -> Callable[[Any], Any]:
+    return lambda value: value[name] if name in (value.dtype.names or ()) else ABSENT
+
+
+def _contents_of_void(value: np.void) -> str:
+    return f"{value.dtype} {value.tobytes().hex()}"
 
 
 def _is_plain_slice(value: Any) -> bool:

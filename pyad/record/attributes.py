@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import operator
 import types
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyad.record import catalog, effects
 from pyad.record.changes import Slot
-from pyad.record.sources import ABSENT, Access, Test, take
+from pyad.record.sources import ABSENT, NO_PARENT, Access, Test, take
 from pyad.record.steps import TracedRange
 from pyad.record.templates import Target
 from pyad.record.text import Text
@@ -108,6 +109,9 @@ def get(follower: Follower, value: Any, name: str) -> Any:
         return _of_super(follower, value, name)
     if kind is effects.Handle:
         return effects.HandleMethod(value, name)
+    if kind is effects.HandleMethod:
+        cause = f"pyad can't follow `.{value.name}.{name}` of an object that the function makes."
+        raise follower.refusal(cause, "Make the object outside the function, and pass it in.")
     if kind is Text or kind is TracedRange:
         return getattr(str(value) if kind is Text else value.real(), name)
     try:
@@ -129,6 +133,8 @@ def plain(follower: Follower, value: Any, name: str) -> Any:
     kind, outside = type(value), follower.outside
     if name == "__class__":
         return kind
+    if isinstance(value, enum.Enum) and (found := _of_enum(follower, value, name)) is not ABSENT:
+        return found
     namespace = outside.namespace(value)
     if name == "__dict__" and namespace is not None:
         return namespace
@@ -239,6 +245,19 @@ def _of_class(follower: Follower, kind: type, name: str) -> Any:
             return getattr(kind, name) if found is ABSENT else found
         return getattr(kind, name)
     return bind(follower, member, None, kind)
+
+
+def _of_enum(follower: Follower, member: enum.Enum, name: str) -> Any:
+    """What a member holds, if that can change. The member itself is known by its identity."""
+    kind, outside = type(member), follower.outside
+    is_value = take(Access.CLASS_ATTRIBUTE, kind, name) is vars(enum.Enum)["value"]
+    key = "_value_" if is_value else name
+    found = vars(member).get(key, ABSENT)
+    if found is ABSENT or type(found) in catalog.ATOMS or not follower.is_outside_class(kind):
+        return ABSENT
+    label = f"{kind.__name__}.{member.name}"
+    parent = outside.row(Access.OBJECT, NO_PARENT, member, label)
+    return outside.adopt_once(found, outside.row(Access.ATTRIBUTE, parent, key, f"{label}.{name}"))
 
 
 def _of_super(follower: Follower, view: Any, name: str) -> Any:

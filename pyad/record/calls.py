@@ -17,9 +17,10 @@ import numpy as np
 from pyad.identity import ByCallable
 from pyad.library.dispatch import implementation_of_object
 from pyad.library.functional import call_vectorized_as
-from pyad.record import attributes, catalog, effects, functions, progress, pure
+from pyad.record import attributes, catalog, drawing, effects, functions, progress, pure
 from pyad.record.python import HANDLERS, METHODS
 from pyad.record.sources import Access, take
+from pyad.record.steps import Walk
 from pyad.record.substitution import or_substitute
 from pyad.record.unhooked import Proxy, unproxied
 from pyad.tracing import implementation_of, tracers_in
@@ -203,9 +204,17 @@ def _users_object(follower: Follower, function: Any) -> Callable[..., Any] | Non
 def _memoized(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The cache may hold what the function would no longer give, so each call asks it again."""
     is_data = any(tracer.dtype.kind in "fc" for tracer in tracers_in((args, kwargs)))
+    if _is_own_cache(follower, function) and not any(True for _ in tracers_in((args, kwargs))):
+        return function(*args, **kwargs)
     if is_data or function not in follower.outside:
         return follower.hooks.call(function.__wrapped__)(*args, **kwargs)
     return pure.query(follower, function, *args, **kwargs)
+
+
+def _is_own_cache(follower: Follower, function: Any) -> bool:
+    """Whether `f` has made it, and no staged region ends before the cache does."""
+    is_inner = function not in follower.outside and function.__wrapped__ in follower.inner
+    return is_inner and not follower.changes.regions_since(function)
 
 
 def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> Callable[..., Any]:
@@ -215,8 +224,8 @@ def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> 
         return lambda *args, **kwargs: how(follower, function, args, kwargs, **options)
 
     if type(function) is effects.HandleMethod:
-        is_draw = isinstance(function.handle.sample, effects.GENERATORS)
-        return effect(effects.draw if is_draw else effects.observe)
+        is_draw = isinstance(function.handle.sample, drawing.GENERATORS)
+        return effect(drawing.draw if is_draw else effects.observe)
     if not hasattr(function, "__name__"):
         owner = function  # A callable object is its own state.
     if isinstance(owner, types.ModuleType | type):
@@ -225,8 +234,8 @@ def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> 
     short_name = name.partition(".")[2]
     if handler := METHODS.get((catalog.definer(function), short_name)):
         return partial(handler, follower, *([] if owner is None else [owner]))
-    if isinstance(owner, effects.GENERATORS) or name in catalog.CLOCKS:
-        return effect(effects.draw)
+    if isinstance(owner, drawing.GENERATORS) or name in catalog.CLOCKS:
+        return effect(drawing.draw)
     if package == "mpi4py":
         from pyad.record.mpi import methods
 
@@ -251,6 +260,8 @@ def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> 
     elif package in catalog.STRUCTURAL_MODULES or name in catalog.PURE or is_pure_path:
         if not has_state or package in ("operator", "_operator"):
             return partial(pure.structural, follower, function)
+    elif type(owner) is Walk:
+        return partial(pure.structural, follower, function)
     elif package == "pyad":
         if follower.is_traced and catalog.module_of(function).startswith(_PUBLIC_LAYER):
             raise follower.refusal(

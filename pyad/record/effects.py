@@ -6,14 +6,12 @@ the IR, and leaves its loop staged. Any other runs while recording, which then s
 
 from __future__ import annotations
 
-import copy
 import operator
-import random
 import types
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -29,15 +27,12 @@ from pyad.record.text import Text
 from pyad.record.unhooked import Exposure
 from pyad.structure import members
 from pyad.tracing import Array, Scalar, allocate, concrete, running
-from pyad.tracing.arrays import real_form
 from pyad.tracing.demand import fixed_shape, is_ever_active
-from pyad.tracing.elements import axes, is_supported
-from pyad.tracing.scalars import DTYPES
+from pyad.tracing.elements import axes
+from pyad.tracing.trace import unsupported
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
-
-GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
 def callback(function: Callable[..., Any], *values: Any) -> None:
@@ -70,6 +65,12 @@ class Handle(Deferred):
         self.key = object()
         self.iterable: Any = None
         """What a progress bar runs over."""
+
+    def __reduce__(self) -> NoReturn:
+        raise unsupported(
+            f"a copy of a {type(self.sample).__name__} that the function makes",
+            "Make another in the same way, or make it outside the function.",
+        )
 
     def template(self) -> Template:
         key = self.key
@@ -220,12 +221,12 @@ def call_back(follower: Follower, function: Any, /, *values: Any) -> None:
 
 def perform(follower: Follower, function: Any, args: Any, kwargs: Any) -> None:
     """A call of unknown code, whose result is dropped."""
-    _passive(follower, function, args, kwargs).emit(follower, _without_result)
+    passive_effect(follower, function, args, kwargs).emit(follower, _without_result)
 
 
 def run_now(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     """A call of unknown code, whose result Python needs."""
-    effect = _passive(follower, function, args, kwargs)
+    effect = passive_effect(follower, function, args, kwargs)
     cause = f"it uses the result of `{effect.name}`, which pyad can't follow"
     follower.deny(cause)
     if follower.journal.rehearsal:
@@ -253,7 +254,7 @@ def make(follower: Follower, function: Any, args: Any, kwargs: Any, *, harmless:
     """A call that makes an object for later effects. A `harmless` one may run at any time."""
 
     def placeholder(value: Any) -> Any:
-        return value.sample if type(value) is Handle else _placeholder(value, exact=False)
+        return value.sample if type(value) is Handle else placeholder_for(value, exact=False)
 
     options = {name: placeholder(value) for name, value in kwargs.items()}
     handle = Handle(function(*map(placeholder, args), **options) if harmless else None)
@@ -267,74 +268,6 @@ def make(follower: Follower, function: Any, args: Any, kwargs: Any, *, harmless:
     return handle
 
 
-def draw(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
-    """A call of a random generator's method, or of a clock."""
-    is_handle = type(function) is HandleMethod
-    name = function.name if is_handle else function.__name__
-    owner = function.handle.sample if is_handle else getattr(function, "__self__", None)
-    kwargs = dict(kwargs)
-    if (out := kwargs.pop("out", None)) is not None:
-        if name == "permuted":
-            out[...] = draw(follower, function, args, kwargs)
-        else:  # A generator fills memory from its start.
-            target = out.T if out.flags.f_contiguous else out
-            target[...] = draw(follower, function, args, {**kwargs, "size": target.shape})
-        return out
-    if (
-        name == "shuffle"
-        and isinstance(args[0], Array | np.ndarray)
-        and len(args) + len(kwargs) == 1
-    ):
-        permutation = follower.hooks.attribute(
-            function.handle if is_handle else owner, "permutation"
-        )
-        args[0][...] = args[0][draw(follower, permutation, (len(args[0]),), {})]
-        return None
-
-    def spare(found: Any) -> Any:
-        """While preparing, the same method of a copy of the generator."""
-        if is_handle or not isinstance(owner, GENERATORS):
-            return found
-        objects, generator = current_journal().objects, found.__self__
-        return getattr(objects.setdefault(id(generator), copy.deepcopy(generator)), name)
-
-    effect = _passive(follower, function, args, kwargs, is_unknown=False)
-    try:
-        method = getattr(copy.deepcopy(owner), name) if isinstance(owner, GENERATORS) else function
-        options = {key: _placeholder(value) for key, value in kwargs.items()}
-        sample = method(*map(_placeholder, args), **options)
-    except Exception:
-        return run_now(follower, function, args, kwargs)
-    if sample is None:
-        return perform(follower, function, args, kwargs)
-    is_array = type(sample) is np.ndarray and is_supported(sample.dtype)
-    if not is_array and type(sample) not in DTYPES:
-        return run_now(follower, function, args, kwargs)
-
-    dtype, shape = np.asarray(sample).dtype, np.shape(sample)
-    drawn: list[Any] = []
-    error = follower.trace.explain(
-        f"`{name}` gives results of different shapes or types, which pyad can't follow.",
-        "Draw numbers of one type and shape, and choose with them.",
-    )
-
-    def routine(journal: Journal, call: Callable[..., Any], outputs: Sequence[np.ndarray]) -> None:
-        value = call(spare) if journal.rehearsal else journal.once(call)
-        if not outputs:
-            drawn.append(copy.copy(value))
-        elif (np.asarray(value).dtype, np.shape(value)) != (dtype, shape):
-            raise UnsupportedError(error)
-        else:
-            outputs[0][...] = real_form(np.asarray(value))
-
-    if not follower.is_traced:
-        effect.emit(follower, routine)
-        return drawn[0]
-    result = allocate(shape, dtype, name=name)
-    effect.emit(follower, routine, [result.storage.buffer])
-    return result if is_array else Scalar.fixed(follower.trace, result.element(()), type(sample))
-
-
 def _without_result(journal: Journal, call: Callable[[], Any], _: Any) -> None:
     def discard() -> None:
         call()
@@ -343,9 +276,10 @@ def _without_result(journal: Journal, call: Callable[[], Any], _: Any) -> None:
         journal.once(discard)
 
 
-def _passive(
+def passive_effect(
     follower: Follower, function: Any, args: Any, kwargs: Any, *, is_unknown: bool = True
 ) -> Effect:
+    """An effect that may be given no differentiated data."""
     effect = Effect(follower, function, args, kwargs, is_unknown=is_unknown)
     if effect.is_active:
         raise follower.refusal(
@@ -356,10 +290,10 @@ def _passive(
     return effect
 
 
-def _placeholder(value: Any, *, exact: bool = True) -> Any:
+def placeholder_for(value: Any, *, exact: bool = True) -> Any:
     """A real value that gives a draw the same shape. Ints may be sizes, so they are `exact`."""
     if type(value) in (tuple, list):
-        return type(value)(_placeholder(member, exact=exact) for member in value)
+        return type(value)(placeholder_for(member, exact=exact) for member in value)
     if isinstance(value, Array):
         ones = np.ones(fixed_shape(value).shape, value.dtype)
         return ones / ones.size if value.dtype.kind == "f" else ones  # so that it can be `p=`

@@ -13,7 +13,8 @@ import numpy as np
 
 from pyad.library.passive import replaced
 from pyad.record import catalog, lists
-from pyad.record.effects import GENERATORS, HandleMethod
+from pyad.record.drawing import GENERATORS
+from pyad.record.effects import HandleMethod
 from pyad.record.signals import Restart
 from pyad.substitutes import CannotSubstitute, draws, stacked, substitute_for
 from pyad.tracing import concrete

@@ -1,6 +1,7 @@
 """Effects happen once in each call, never while preparing, and leave their loops staged."""
 
 import contextlib
+import copy
 import io
 import itertools
 import logging
@@ -336,3 +337,21 @@ def test_environment_variable_is_guarded(monkeypatch):
     assert pull(prep)[1][0] == 2 and prep.stats.recordings == 1
     monkeypatch.setenv("PYAD_TEST_GAIN", "5")
     assert pull(prep)[1][0] == 5
+
+
+@pytest.mark.parametrize("make", [random.Random, np.random.default_rng, np.random.RandomState])
+@pytest.mark.parametrize("container", [list, np.array])
+def test_shuffle_moves_any_items(make, container, backend):
+    def f(y, x):
+        rng, items = make(3), container(x**2)
+        for _ in range(3):
+            rng.shuffle(items)
+            y += items[0] * x
+
+    check(f, backend=backend, draws=2)
+
+
+@pytest.mark.parametrize("use", [copy.deepcopy, lambda rng: rng.bit_generator.state])
+def test_state_of_a_generator_that_the_function_makes_is_out_of_reach(use):
+    with pytest.raises(pyad.UnsupportedError, match="that the function makes"):
+        prepare(lambda y, x: use(np.random.default_rng(0)))

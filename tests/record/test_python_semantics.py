@@ -411,3 +411,28 @@ def test_membership_is_the_containers_own():
         y[:] = x * [*tests, 2 in {"a": 1}.values()]
 
     assert check(f).stats.recordings == 1
+
+
+@pytest.mark.parametrize(
+    "make", [itertools.count, lambda: enumerate(range(50)), lambda: reversed(range(50))]
+)
+def test_iterator_advances_through_its_own_method(make):
+    def f(y, x):
+        following = make().__next__
+        for _ in range(40):
+            y += x * np.sum(following())
+
+    check(f, draws=1)
+
+
+def test_recursion_through_a_cache_of_the_functions_own_is_not_exponential():
+    def f(y, x):
+        @functools.cache
+        def worth(step, ups):
+            if step == 30:
+                return np.sin(x * ups / 30)
+            return (worth(step + 1, ups) + worth(step + 1, ups + 1)) / 2
+
+        y[:] = worth(0, 0)
+
+    check(f, draws=1)
