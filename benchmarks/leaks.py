@@ -1,4 +1,4 @@
-"""Resident memory over a million calls, and over a thousand compiled preps, each one dropped.
+"""Resident memory over a million calls, and over a thousand preps, each one dropped.
 
 llvmlite leaks about 1.5 KiB with each pass builder, and so with each compilation.
 """
@@ -66,8 +66,8 @@ def main() -> None:
     with_effects = pyad.prepare_pullback(noisy, state, x)
     recipe = pickle.dumps(pyad.prepare_gradient(np.linalg.norm, x))
 
-    def prepare(k: int) -> None:
-        y, x, seed = np.ones((3, options.preps + 100 + k))  # each length is new machine code
+    def prepare(length: int) -> None:
+        y, x, seed = np.ones((3, length))
         pyad.prepare_pullback(relax, y, x, 0.1).pullback(y, x, 0.1, seed=seed)
 
     print(f"{'growth, KiB':28}{'count':>10}{'1/4':>8}{'2/4':>8}{'3/4':>8}{'all':>8}{'code':>8}")
@@ -75,7 +75,8 @@ def main() -> None:
     report("calls", calls, lambda k: plain.pullback(y, x, 0.1, seed=seed, out=(out, None)))
     report("calls with effects", fewer, lambda k: with_effects.pullback(state, x, seed=None))
     report("loads of a pickle", fewer // 10, lambda k: pickle.loads(recipe).gradient(x))
-    report("compiled preps", options.preps, prepare)
+    report("preps, from the code cache", options.preps, lambda k: prepare(100))
+    report("preps, each compiled", options.preps, lambda k: prepare(options.preps + 100 + k))
 
 
 if __name__ == "__main__":

@@ -161,14 +161,10 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...)
     x = from_triangle(matrices(a), lower=True) if hermitian else matrices(a, square=False)
     if rcond is not None and rtol is not ...:
         raise ValueError("`rtol` and `rcond` can't be both set.")
-    if rcond is None:
-        rcond = (
-            1e-15
-            if rtol is ...
-            else max(x.shape[-2:]) * np.finfo(x.dtype).eps
-            if rtol is None
-            else rtol
-        )
+    if rcond is None and rtol is None:
+        rcond = max(x.shape[-2:]) * np.finfo(x.dtype).eps
+    elif rcond is None:
+        rcond = 1e-15 if rtol is ... else rtol
     return factorisations.pseudo_inverse(x, float(concrete(rcond, _CUTOFF)))
 
 

@@ -131,10 +131,9 @@ def eigh(
     if subset_by_index is not None or subset_by_value is not None:
         options["subset_by_index"] = chosen.start, chosen.stop - 1
     vectors = vectors[..., chosen]
-    real_eigh = partial(scipy.linalg.eigh, **options)
-    return values[..., chosen], _signed_like(
-        real_eigh, vectors, *given
-    ) if vectors.size else vectors
+    if vectors.size:
+        vectors = _signed_like(partial(scipy.linalg.eigh, **options), vectors, *given)
+    return values[..., chosen], vectors
 
 
 @implements(scipy.linalg.eigvalsh)

@@ -136,7 +136,9 @@ def test_answers_that_are_floats_are_exact(dtype, backend):
         arrays = [np.array(x, dtype) for x in operands]
         return run(elementwise([partial(core.apply, op)], arrays), backend, arrays)[0].tolist()
 
-    whole = [(b, n) for b in range(1, 3000) for n in range(54) if b**n <= 2 / np.finfo(dtype).eps]
+    whole = [
+        (b, n) for b in range(1, 3000) for n in range(54) if b**n <= 2 / float(np.finfo(dtype).eps)
+    ]
     assert answers("power", *zip(*whole)) == [b**n for b, n in whole]
     assert answers("power", np.arange(4000) ** 2, [0.5] * 4000) == list(range(4000))
     twos = range(-120, 120)

@@ -275,9 +275,8 @@ class _Comm:
         if (source := integer(self._follower, source, "a rank")) == MPI.PROC_NULL:
             return None
         is_any = type(tag) is not Scalar and tag == MPI.ANY_TAG
-        return None if source == MPI.ANY_SOURCE else self._rank(source), None if is_any else _tag(
-            tag
-        )
+        rank = None if source == MPI.ANY_SOURCE else self._rank(source)
+        return rank, None if is_any else _tag(tag)
 
 
 _NUMERIC = Scalar | Array | np.ndarray

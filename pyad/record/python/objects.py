@@ -1,0 +1,106 @@
+"""Types, attributes and identity."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from pyad.record import attributes, effects, functions, items
+from pyad.record.adoption import Refused
+from pyad.record.attributes import special
+from pyad.record.python.registry import HANDLERS, METHODS, Handler, handles
+from pyad.record.sources import ABSENT
+from pyad.record.steps import TracedRange
+from pyad.record.text import Text
+from pyad.tracing import Array
+from pyad.tracing.registry import Traced
+
+if TYPE_CHECKING:
+    from pyad.record.follower import Follower
+
+
+@handles(type)
+def _type(follower: Follower, value: Any, *rest: Any) -> Any:
+    if rest:
+        return follower.hooks.defining(None)(type(value, *rest))
+    if type(value) is Refused:
+        value.refuse()
+    if isinstance(value, Traced):
+        return value.pytype
+    return {Text: str, TracedRange: range}.get(type(value), type(value))
+
+
+@handles(isinstance)
+def _isinstance(follower: Follower, value: Any, kinds: Any) -> bool:
+    kind = _type(follower, value)
+    return isinstance(value, kinds) if kind is type(value) else issubclass(kind, kinds)
+
+
+@handles(getattr)
+def _getattr(follower: Follower, value: Any, name: Any, default: Any = ABSENT) -> Any:
+    try:
+        with follower.hooks.trying():
+            return attributes.get(follower, value, follower.hooks.plain(name))
+    except AttributeError:
+        if default is ABSENT:
+            raise
+        return default
+
+
+@handles(hasattr)
+def _hasattr(follower: Follower, value: Any, name: str) -> bool:
+    if isinstance(value, Traced):
+        return hasattr(value.pytype, name)
+    return _getattr(follower, value, name, NotImplemented) is not NotImplemented
+
+
+def _deleter(put: Handler) -> Handler:
+    return lambda follower, value, name: put(follower, value, name, ABSENT)
+
+
+HANDLERS[setattr] = attributes.put
+HANDLERS[delattr] = _deleter(attributes.put)
+HANDLERS[callable] = lambda follower, value: callable(value) or type(value) is effects.HandleMethod
+HANDLERS[super] = lambda follower, *args: super(*args)
+METHODS[object, "__getattribute__"] = attributes.plain
+METHODS[object, "__setattr__"] = attributes.put_plain
+METHODS[object, "__delattr__"] = _deleter(attributes.put_plain)
+METHODS[object, "__init__"] = lambda follower, value: None
+METHODS[type, "__call__"] = functions.construct
+
+
+def _by_identity(function: Callable[[Any], int]) -> Handler:
+    def handler(follower: Follower, value: Any) -> Any:
+        if isinstance(value, Array) and function is id:
+            raise follower.refusal("pyad can't follow `id` of an array.", "Compare with `is`.")
+        method = special(follower, value, "__hash__") if function is hash else None
+        return method() if method else function(items.key(follower, value))
+
+    return handler
+
+
+HANDLERS.update({function: _by_identity(function) for function in (id, hash)})
+
+
+@handles(vars, locals, eval, exec)
+def _vars(follower: Follower, *args: Any) -> Any:
+    if len(args) == 1 and not isinstance(args[0], str) and hasattr(args[0], "__dict__"):
+        return attributes.get(follower, args[0], "__dict__")
+    raise follower.refusal(
+        "pyad can't follow code that looks into the function's own frame.",
+        "Do without `eval`, `exec` and `locals` inside the function.",
+    )
+
+
+@handles(globals)
+def _globals(follower: Follower) -> Any:
+    return follower.outside.globals(sys._getframe(1).f_globals)
+
+
+@handles(dataclasses.replace)
+def _replace(follower: Follower, record: Any, /, **changes: Any) -> Any:
+    fields = [field.name for field in dataclasses.fields(record) if field.init]
+    kept = {name: attributes.get(follower, record, name) for name in fields if name not in changes}
+    return follower.hooks.call(type(record))(**kept, **changes)
