@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pyad.library.keeping import note_kept
 from pyad.library.operands import operand
 from pyad.library.routines import Failure, routine
 from pyad.tracing.arrays import Array, constant
@@ -15,7 +16,7 @@ from pyad.tracing.demand import concrete, evaluate, is_ever_active, known_conten
 from pyad.tracing.elements import is_supported
 from pyad.tracing.scalars import DTYPES, Scalar
 from pyad.tracing.subfunctions import Spec
-from pyad.tracing.trace import current, unsupported
+from pyad.tracing.trace import current, running, unsupported
 from pyad.tracing.tracer import Tracer
 
 _OPEN = object()
@@ -44,6 +45,15 @@ def leaves(value: Any) -> list[Any]:
 def concrete_tree(value: Any, cause: str) -> Any:
     """`concrete`, for all the tracers that `value` holds."""
     return replaced(value, lambda x: concrete(x, cause))
+
+
+def call_on_real_values(function: Any, cause: str, /, *args: Any, **kwargs: Any) -> Any:
+    """`function(*args, **kwargs)`, under guards on all the tracers among those."""
+    real_args, real_kwargs = real = concrete_tree((args, kwargs), cause)
+    result = function(*real_args, **real_kwargs)
+    if running():
+        note_kept(leaves(result), zip(leaves((args, kwargs)), leaves(real), strict=True))
+    return result
 
 
 def _is_array(value: Any) -> bool:
@@ -119,6 +129,7 @@ def _try_out(call: _Call, tracers: Sequence[Any]) -> Any:
     results = [x for x in leaves(sample) if isinstance(x, np.ndarray)]
     if any(np.may_share_memory(x, argument) for x in results for _, argument in arrays):
         raise unsupported(f"`{call.name}`, whose result shares memory with an argument")
+    note_kept(leaves(sample), zip(tracers, given, strict=True))
     return sample
 
 

@@ -13,7 +13,7 @@ from scipy import interpolate
 from pyad.library.calculus import multilinear
 from pyad.library.elementwise import choose_where
 from pyad.library.operands import as_array, fixed, known_int, require_all, unwrapped
-from pyad.library.passive import concrete_tree, leaves
+from pyad.library.passive import call_on_real_values, concrete_tree, leaves
 from pyad.library.shaping import moveaxis
 from pyad.library.sorting import pick, searchsorted
 from pyad.tracing.demand import is_active
@@ -205,8 +205,8 @@ def _maker(kind: type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         def make(*args: Any, **options: Any) -> Any:
             if any(map(is_active, leaves((args, options)))):
                 return traced(*args, **options)
-            args, options = concrete_tree((args, options), f"`{kind.__name__}` needs real values")
-            return kind(*args, **options)
+            cause = f"`{kind.__name__}` needs real values"
+            return call_on_real_values(kind, cause, *args, **options)
 
         return traced
 

@@ -49,6 +49,8 @@ def _construct(
                 _class("coo", "", kind), shape, rows, columns, values, is_exact=True
             )
             given = entries.asformat(format)
+    if given.pytype is pytype and format == "dia" and dtype is None and not copy:
+        return given.sharing_values()
     values = given.values.astype(dtype_or(dtype, given.dtype), copy=copy)
     return SparseMatrix(
         pytype, given.shape, given.rows, given.columns, values, is_exact=given.is_exact

@@ -106,7 +106,7 @@ class SparseMatrix(SparseEntries):
     def __imul__(self, other: Any) -> Any:
         if not _is_number(other):
             return NotImplemented
-        self.values.__imul__(other)
+        self.memory.__imul__(other)
         return self
 
     def __itruediv__(self, other: Any) -> Any:

@@ -5,6 +5,7 @@ Its values are traced. Its pattern is a constant of the recording, under a guard
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
@@ -133,9 +134,20 @@ class SparseEntries(Traced):
         band, columns = np.indices(bands.shape).reshape(2, -1)
         rows = columns - np.atleast_1d(offsets)[band]
         (inside,) = np.nonzero((rows >= 0) & (rows < shape[0]) & (columns < shape[1]))
-        return cls(pytype, shape, rows[inside], columns[inside], gathered(bands.ravel(), inside))
+        matrix = cls(pytype, shape, rows[inside], columns[inside], gathered(bands.ravel(), inside))
+        if matrix.format == "dia":  # SciPy keeps the very array, and so sees later writes to it.
+            del vars(matrix)["values"]
+            vars(matrix).update(_bands=bands, _inside=inside)
+        return matrix
+
+    @property
+    def memory(self) -> Array:
+        """The array that an operator in place changes."""
+        return self.values if "values" in vars(self) else self._bands
 
     def __getattr__(self, name: str) -> Any:
+        if name == "values" and "_bands" in vars(self):
+            return gathered(self._bands.ravel(), self._inside)
         if not name.startswith("_") and name != "pytype" and hasattr(self.pytype((1, 1)), name):
             raise unsupported(f"`{name}` of this sparse matrix")
         raise AttributeError(name)
@@ -259,7 +271,8 @@ class SparseEntries(Traced):
         return self.asformat("csc", copy)
 
     def tocoo(self, copy: bool | None = None) -> Self:
-        return self.asformat("coo", self.format != "coo" if copy is None else copy)
+        default = inspect.signature(self.pytype.tocoo).parameters["copy"].default  # it varies
+        return self.asformat("coo", default if copy is None else copy)
 
     def tolil(self, copy: bool = False) -> Self:
         return self.asformat("lil", copy)
@@ -269,6 +282,12 @@ class SparseEntries(Traced):
 
     def todok(self, copy: bool = False) -> Self:
         return self.asformat("dok", copy)
+
+    def sharing_values(self) -> Self:
+        """Another object with the same memory."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), depth=current().depth)
+        return twin
 
     def copy(self) -> Self:
         return self._with(self.values.copy())

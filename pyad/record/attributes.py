@@ -9,6 +9,8 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from pyad.record import catalog, effects
 from pyad.record.changes import Slot
 from pyad.record.sources import ABSENT, NO_PARENT, Access, Test, take
@@ -145,7 +147,8 @@ def plain(follower: Follower, value: Any, name: str) -> Any:
     if namespace is not None and not _is_data_descriptor(member):
         slot = Slot(Target.DICT_ITEM, namespace, name)
         if (found := outside.read(slot)) is not ABSENT:
-            return found
+            is_borrowed = type(found) is np.ndarray and not catalog.is_record(value)
+            return follower.borrowed.take(value, found) if is_borrowed else found
         if type(member) is functools.cached_property:
             if isinstance(value, catalog.FIXED) and not follower.is_users_class(kind):
                 return getattr(value, name)  # A constant, such as `np.finfo(float).tiny`.
@@ -277,7 +280,7 @@ def _of_library(follower: Follower, value: Any, name: str) -> Any:
     if value in follower.outside:
         return _watched(follower, value, name)
     found = getattr(value, name)
-    return found if isinstance(value, tuple) else follower.hooks.result(found)
+    return found if isinstance(value, tuple) else follower.borrowed.take(value, found)
 
 
 def _watched(follower: Follower, value: Any, name: str) -> Any:

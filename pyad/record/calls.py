@@ -17,7 +17,8 @@ import numpy as np
 from pyad.identity import ByCallable
 from pyad.library.dispatch import implementation_of_object
 from pyad.library.functional import call_vectorized_as
-from pyad.record import attributes, catalog, drawing, effects, functions, progress, pure
+from pyad.library.passive import replaced
+from pyad.record import attributes, catalog, drawing, effects, functions, operators, progress, pure
 from pyad.record.python import HANDLERS, METHODS
 from pyad.record.sources import Access, take
 from pyad.record.steps import Walk
@@ -43,6 +44,9 @@ _LOOKUPS = ("__contains__", "__getitem__", "get")
 _INDEX_TRICKS = tuple({type(x) for x in (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)})
 _UNBOUND = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
 _MEMOIZED = type(functools.cache(len))
+_WRITE_THEIR_ARRAY = {"fill", "partition", "put", "resize", "sort", "__setitem__"}.union(
+    f"__i{name}__" for name in operators.ARITHMETIC
+)
 
 
 def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[..., Any]:
@@ -72,6 +76,9 @@ def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[
     if found := _wrapper(follower, function, is_dropped) or _users_object(follower, function):
         return found
     owner = getattr(function, "__self__", None)
+    follower.borrowed.require_unwritten(owner)
+    if type(owner) is np.ndarray:
+        follower.inputs.met_unhooked(owner, is_write=function.__name__ in _WRITE_THEIR_ARRAY)
     if isinstance(owner, Traced | np.ndarray | np.generic):
         return partial(pure.of_library, follower, function, function)
     if is_hashable and (implementation := implementation_of(function)) is not None:
@@ -167,7 +174,7 @@ def _part(follower: Follower, owner: Any, name: str) -> Any:
     """An attribute of a library's object, which the library computes with."""
     if owner in follower.outside:
         return follower.outside.member(owner, Access.ATTRIBUTE, name, f".{name}")
-    return getattr(owner, name)
+    return replaced(getattr(owner, name), partial(follower.borrowed.take, owner))
 
 
 def _numba(follower: Follower, function: Any, is_dropped: bool) -> Callable[..., Any] | None:

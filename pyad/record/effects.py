@@ -17,6 +17,7 @@ import numpy as np
 
 from pyad._core import Buffer
 from pyad.errors import UnsupportedError
+from pyad.library.keeping import keep
 from pyad.record import catalog, interference
 from pyad.record.capture import Capture, Deferred
 from pyad.record.changes import Slot
@@ -105,6 +106,7 @@ class _Arguments(Capture):
             self.in_text = outer
 
     def outside(self, value: Any) -> Template:
+        self.follower.borrowed.require_unwritten(value)
         if self.by_value and isinstance(value, catalog.CONTAINERS):
             if not (self.keeps_logs and self.follower.outside.is_untouched(value)):
                 return self.container(value)
@@ -134,7 +136,11 @@ class Effect:
         follower.locate()
         self.name = str(getattr(function, "__name__", getattr(function, "name", "effect")))
         self.buffers: list[Buffer] = []
+        self.tracers: list[Any] = []
+        """What was copied to `buffers`. Emitting forgets them, as the program keeps this object."""
         self.is_active = False
+        self.copies: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
+        """By position among `buffers`, the arrays given to the last call that are still alive."""
         self.holders: set[Hashable] = set()
         """See `Escapes`. They are known once the recording has run the call."""
         self._escapes = weakref.ref(follower.escapes)
@@ -168,6 +174,7 @@ class Effect:
             routine(journal, partial(self._call, journal, inputs), results)
 
         follower.has_effects = True
+        self.tracers.clear()
         if follower.is_traced:
             follower.trace.call(self.name, run, self.buffers, outputs, effect=True, observer=True)
         else:
@@ -181,12 +188,18 @@ class Effect:
         if not (self._shows or self._capture.in_text):
             self.is_active = self.is_active or is_ever_active(tracer)
         self.buffers.append(dense.storage.buffer)
+        self.tracers.append(tracer)
         return len(self.buffers) - 1
 
     def _rebuilt(self, journal: Journal, inputs: Sequence[np.ndarray]) -> tuple[Any, ...]:
         """A rebuilder, and the function, arguments and keywords that it has made."""
         fetch = partial(self._sources.fetch, args=journal.args)
-        rebuilder = Rebuilder(fetch, lambda k: np.array(inputs[k]))
+
+        def copy_of(k: int) -> np.ndarray:
+            self.copies[k] = copy = np.array(inputs[k])
+            return copy
+
+        rebuilder = Rebuilder(fetch, copy_of)
         return rebuilder, rebuilder.build(self._function), *rebuilder.build(self._arguments)
 
     def _call(
@@ -232,22 +245,28 @@ def run_now(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     if follower.journal.rehearsal:
         follower.interrupt(Postponed())
     follower.use_once(cause)
+    tracers = list(effect.tracers)
     outcome: list[Any] = []
 
     def routine(journal: Journal, call: Callable[[], Any], _: Any) -> None:
         try:
-            outcome[:] = journal.once(call), None
+            outcome[:] = *journal.once(lambda: (call(), dict(effect.copies))), None
         except Exception as error:  # It is raised in `f`, which may catch it.
-            outcome[:] = None, error
+            outcome[:] = None, {}, error
 
     effect.emit(follower, routine)
     if follower.is_traced:
         follower.trace.evaluator()
-    if outcome[1] is not None:
-        raise outcome[1]
-    follower.escapes.taken(outcome[0], effect.holders, effect.buffers)
-    follower.escapes.parsed(outcome[0], (args, kwargs))
-    return follower.outside.root(outcome[0], f"the result of {effect.name}")
+    result, kept, error = outcome
+    if error is not None:
+        raise error
+    follower.escapes.taken(result, effect.holders, effect.buffers)
+    follower.escapes.parsed(result, (args, kwargs))
+    owner = getattr(function, "__self__", None)
+    if type(result) not in catalog.ATOMS and isinstance(owner, type | types.ModuleType | None):
+        for k, real in kept.items():  # Nothing but the result can be what holds them.
+            keep(result, real, tracers[k])
+    return follower.outside.root(result, f"the result of {effect.name}")
 
 
 def make(follower: Follower, function: Any, args: Any, kwargs: Any, *, harmless: bool) -> Handle:

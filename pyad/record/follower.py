@@ -16,6 +16,7 @@ from pyad._core import Block, Expr
 from pyad.errors import MutationError, UnsupportedError
 from pyad.record import catalog
 from pyad.record.aliases import Aliases
+from pyad.record.borrowed import Borrowed
 from pyad.record.budget import Budget
 from pyad.record.changes import Changes, Mark, Region, Slot
 from pyad.record.escapes import Escapes
@@ -99,6 +100,7 @@ class Follower:
         self.outside = Outside(self, survey.sources)
         self.reads = Reads(survey.sources)
         self.escapes = Escapes(self)
+        self.borrowed = Borrowed(self)
         self.aliases = Aliases(self)
         self.origins = Origins(self)
         self.functions: dict[FunctionType, Callable[..., Any]] = {}

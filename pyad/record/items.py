@@ -87,7 +87,8 @@ def get(follower: Follower, container: Any, index: Any) -> Any:
                 return missing(index)
             if factory := getattr(container, "default_factory", None):
                 dict.__setitem__(container, index, follower.hooks.call(factory)())
-        return container[index]
+        found = container[index]
+        return follower.borrowed.take(container, found) if type(found) is np.ndarray else found
     if isinstance(container, type) or kind is Refused or not hasattr(kind, "__getitem__"):
         return container[index]
     return follower.hooks.call(container.__getitem__)(index)

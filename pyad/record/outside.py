@@ -177,9 +177,9 @@ class Outside(Adopter):
                 keys = self.row(Access.CALL, row, _keys, f"the keys of {self.label(row)}")
                 self.sources.guard(keys, Test.EQUAL, tuple(key for key, _ in real))
         else:
-            real, replaced_slots = _contents(container), []
+            real, replaced_slots = contents_of(container), []
             if not isinstance(container, list):
-                row = self.row(Access.CALL, row, _contents, self.label(row))
+                row = self.row(Access.CALL, row, contents_of, self.label(row))
             label = self.label(row)
             adopted = [
                 self.adopt(item, self.row(Access.ITEM, row, k, f"{label}[{k}]"))
@@ -239,7 +239,7 @@ class Outside(Adopter):
     def restored(self) -> Iterator[None]:
         """Put the real contents back for a while, and keep what is done to them meanwhile."""
         slots = [(slot, replaced, slot.get()) for slot, replaced in self._slots.values()]
-        opened = [(replaced, _contents(replaced.owner)) for replaced in self._opened.values()]
+        opened = [(replaced, contents_of(replaced.owner)) for replaced in self._opened.values()]
         self.restore()
         try:
             yield
@@ -248,7 +248,7 @@ class Outside(Adopter):
                 replaced.real = slot.get()
                 slot.put(value)
             for replaced, contents in opened:
-                replaced.real = _contents(replaced.owner)
+                replaced.real = contents_of(replaced.owner)
                 _refill(replaced.owner, contents)
 
     def _is_current(self, slot: Slot) -> bool:
@@ -258,7 +258,7 @@ class Outside(Adopter):
     def _open_dict(self, container: dict[Any, Any]) -> tuple[list[Any], ...]:
         """The real items, the adopted ones, those that `f` now sees, and the slots replaced."""
         real, adopted, current, replaced_slots = [], [], [], []
-        for key, value in _contents(container):
+        for key, value in contents_of(container):
             slot = Slot(Target.DICT_ITEM, container, key)
             current.append((key, self.read(slot)))
             replaced = _Replaced(container, value, current[-1][1])
@@ -295,14 +295,20 @@ def _keys(container: dict[Any, Any]) -> tuple[Any, ...]:
     return tuple(builtin_base(type(container)).__iter__(container))
 
 
-def _contents(container: Any) -> list[Any]:
+def contents_of(container: Any) -> list[Any]:
+    """The items of a container, or the pairs of a dict, by no code of the user's."""
     base = builtin_base(type(container))
     return list(base.items(container) if isinstance(container, dict) else base.__iter__(container))
 
 
+def holds(container: Any, contents: list[Any]) -> bool:
+    """Whether `container` still has the very objects that `contents_of` gave."""
+    return next(_differences(container, contents), None) is None
+
+
 def _refill(container: Any, contents: list[Any]) -> None:
     """Replace the contents, and touch no more than that takes: other threads may be looking."""
-    old = _contents(container)
+    old = contents_of(container)
     if isinstance(container, dict) and [k for k, _ in old] == [k for k, _ in contents]:
         for (key, before), (_, after) in zip(old, contents, strict=True):
             if before is not after:
@@ -316,7 +322,7 @@ def _identical(a: list[Any], b: list[Any]) -> bool:
 
 
 def _differences(container: Any, before: list[Any]) -> Iterator[Change]:
-    after = _contents(container)
+    after = contents_of(container)
     if not isinstance(container, dict):
         if not _identical(before, after):
             yield Change(container, Target.CONTENTS, None, after)

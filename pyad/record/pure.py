@@ -6,19 +6,20 @@ import collections
 import copy
 import types
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.library.passive import replaced
+from pyad.library.passive import call_on_real_values, concrete_tree
 from pyad.record import catalog, items, lists
 from pyad.record.changes import NEW_KEY, Slot
+from pyad.record.outside import contents_of, holds
 from pyad.record.sources import ABSENT, Access
-from pyad.record.templates import Target
+from pyad.record.templates import Target, put
 from pyad.record.unhooked import Exposure, watching
-from pyad.tracing import Array, Choice, Scalar, concrete
+from pyad.tracing import Array, Choice, Scalar
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _SIMPLE = (catalog.ATOMS - {range}) | {Scalar, Array, Choice}
 _TAKE_LISTS_AS_ARRAYS = {np.array, np.asarray, np.stack, np.sum, np.mean, np.max, np.min}
+_UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _KEEP_A_WINDOW = ("append", "appendleft", "pop", "popleft", "reverse", "rotate")
 
 
@@ -98,15 +100,34 @@ def _exposed(
     args, kwargs = [given(value) for value in args], {k: given(v) for k, v in kwargs.items()}
     if exposure.unguarded:
         follower.use_once(f"it computes with a {type(exposure.unguarded[0]).__name__}")
-    with watching(follower) if exposure.has_code else nullcontext():
-        result = function(*args, **kwargs)
-    return follower.escapes.parsed(result, (args, kwargs, getattr(function, "__self__", None)))
+    own = getattr(function, "__self__", None)
+    within_reach = exposure.containers + [own] * isinstance(own, catalog.CONTAINERS)
+    with _denying_changes(follower, within_reach):
+        with watching(follower) if exposure.has_code else nullcontext():
+            result = function(*args, **kwargs)
+    return follower.escapes.parsed(result, (args, kwargs, own))
+
+
+@contextmanager
+def _denying_changes(follower: Follower, containers: list[Any]) -> Iterator[None]:
+    """Give up the regions in which code that is not among the `MUTATORS` changes a container."""
+    before = [(x, contents_of(x)) for x in containers if follower.changes.regions_since(x)]
+    try:
+        yield
+    finally:
+        changed = [(x, contents) for x, contents in before if not holds(x, contents)]
+        for container, contents in changed:
+            put(Target.CONTENTS, container, None, contents)
+        for container, _ in changed:
+            follower.deny(f"a library changes a {type(container).__name__} in it", container)
 
 
 def structural(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A function of Python's own, with no effect but on its arguments. It runs on tracers."""
     follower.locate()
     name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
+    if isinstance(function, _UNBOUND) and args and isinstance(args[0], catalog.CONTAINERS):
+        return structural(follower, function.__get__(args[0]), *args[1:], **kwargs)
     if isinstance(owner, types.ModuleType | types.NoneType | type):
         owner = args[0] if args else None
     elif isinstance(owner, list):
@@ -176,19 +197,18 @@ def on_real_values(
     """A pure function that needs real values."""
     cause = f"`{catalog.full_name(function)}` needs real values"
     follower.locate()
+    follower.borrowed.require_unwritten(owner)
     if owner in follower.outside:
         follower.use_once(f"it computes with a {type(owner).__name__}")
     elif owner is not None:
         follower.deny(f"it uses a {type(owner).__name__} that was made before it", owner)
 
-    def real(value: Any) -> Any:
-        return replaced(value, lambda leaf: concrete(leaf, cause))
-
     def wrap(follower: Follower, value: Any) -> Any:
         followed = _followed(follower, value)
         if followed is value:
             return value
-        return lambda *a, **k: real(followed(*follower.hooks.result(a), **follower.hooks.result(k)))
+        traced = follower.hooks.result
+        return lambda *a, **k: concrete_tree(followed(*traced(a), **traced(k)), cause)
 
-    result = _exposed(follower, lambda *a, **k: function(*real(a), **real(k)), args, kwargs, wrap)
+    result = _exposed(follower, partial(call_on_real_values, function, cause), args, kwargs, wrap)
     return follower.changes.born(follower.hooks.result(result))

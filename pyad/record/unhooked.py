@@ -43,6 +43,8 @@ class Exposure:
         """Whether it could run the user's code."""
         self.unguarded: list[Any] = []
         """The outside objects that it could read behind the guards."""
+        self.containers: list[Any] = []
+        """The lists, dicts, sets and deques that it could change."""
         self._seen: set[int] = set()
 
     def expose(self, value: Any) -> None:
@@ -50,11 +52,10 @@ class Exposure:
         kind = type(value)
         if kind is np.ndarray:
             self.follower.inputs.met_unhooked(value)
-        if (
-            kind in catalog.ATOMS
-            or isinstance(value, Traced | np.ndarray)
-            or id(value) in self._seen
-        ):
+        if kind in catalog.ATOMS or isinstance(value, Traced) or id(value) in self._seen:
+            return
+        self.follower.borrowed.require_unwritten(value)
+        if isinstance(value, np.ndarray):
             return
         if kind is Refused:
             value.refuse()
@@ -64,7 +65,9 @@ class Exposure:
             self.has_code |= isinstance(value, type) and catalog.is_users_class(value)
             return
         if isinstance(value, (tuple, *catalog.CONTAINERS)):
-            self.has_state |= not isinstance(value, tuple)
+            if not isinstance(value, tuple):
+                self.has_state = True
+                self.containers.append(value)
             self.has_code |= kind not in (tuple, list, dict) and catalog.is_users_class(kind)
             if isinstance(value, list):
                 lists.open_list(follower, value)

@@ -90,6 +90,8 @@ class Trace:
         The buffers of arrays to which NumPy gives other strides on some paths than pyad does.
     in_text
         The buffers whose contents Python has been given as text.
+    kept
+        By the id of a library's object, the arrays that it keeps. See `pyad.library.keeping`.
     presumptions
         Tests of what the open regions have relied on, and a later trip of a loop may find changed.
     on_access
@@ -112,6 +114,7 @@ class Trace:
         self.guarded: dict[Expr, bool | int | float] = {}
         self.doubts: dict[Buffer, Doubt] = {}
         self.in_text: set[Buffer] = set()
+        self.kept: dict[int, list[Any]] = {}
         self.presumptions: list[Callable[[], bool]] = []
         self._flows = self.activity.flows
         self._codes: dict[tuple[str, int, str, bool], int] = {}

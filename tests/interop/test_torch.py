@@ -221,3 +221,14 @@ def test_second_derivative_through_a_rule_is_refused():
     assert slope.tolist() == [2, 4]
     with pytest.raises(pyad.UnsupportedError, match="opaque"):
         slope.sum().backward()
+
+
+def test_tensor_that_would_miss_a_write_to_its_array_is_refused():
+    def f(x):
+        buffer = np.ones(2)
+        tensor = torch.from_numpy(buffer)
+        buffer[:] = x
+        return tensor.sum().item() * x[0]
+
+    with pytest.raises(pyad.UnsupportedError, match="Tensor whose array"):
+        pyad.gradient(f, np.zeros(2))

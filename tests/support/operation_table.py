@@ -39,6 +39,7 @@ OTHERS = {
 NEEDS = {
     "np.cumulative_sum": ("numpy", "2.1.0"),
     "sp.softplus": ("scipy", "1.15.0"),
+    ' triangular"': ("scipy", "1.15.0"),
     "sl.sqrtm": ("scipy", "1.16.0"),
     "sl.solve_triangular(W": ("scipy", "1.16.0"),
     "sl.solve_banded((1, 1), T": ("scipy", "1.16.0"),

@@ -39,7 +39,14 @@ def _operator(name: str) -> Handler:
     return lambda follower, a, b: follower.hooks.binary(name, a, b)
 
 
+def _in_place(name: str) -> Handler:
+    return lambda follower, a, b: follower.hooks.augmented(name, a, b)
+
+
 HANDLERS.update({getattr(operator, f"__{name}__"): _operator(name) for name in operators.BINARY})
+HANDLERS.update(
+    {getattr(operator, f"__i{name}__"): _in_place(name) for name in operators.ARITHMETIC}
+)
 HANDLERS[operator.getitem] = items.get
 HANDLERS[operator.setitem] = items.put
 

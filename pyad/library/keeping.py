@@ -1,0 +1,68 @@
+"""Library objects that keep an array which they are given, as an interpolator keeps its table.
+
+They get a real copy, and so would miss a later write to the tracer.
+"""
+
+import gc
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyad.tracing.arrays import Array
+from pyad.tracing.elements import axes
+from pyad.tracing.trace import current, unsupported
+
+_DEEPEST = 6
+_SHARED_BY_ALL = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
+
+
+class Kept(NamedTuple):
+    """`owner` holds `real`, which is `tracer` as of that `version` of its storage."""
+
+    owner: Any
+    real: np.ndarray
+    tracer: Array
+    version: int
+
+    def require_current(self) -> None:
+        """The owner is about to be used."""
+        tracer, version = self.tracer, self.version
+        tracer.element(axes(len(tracer.dims)))  # a write under another name shows at a read
+        if _version(tracer) != version:
+            raise unsupported(
+                f"a {type(self.owner).__name__} whose array has been written to",
+                "Make a new one from the changed array.",
+            )
+        tracer.owner.presume(lambda: _version(tracer) == version)
+
+
+def note_kept(results: Iterable[Any], given: Iterable[tuple[Any, Any]]) -> None:
+    """Look in the results of a call for the real arrays that it was `given` in place of tracers."""
+    copies = [(tracer, real) for tracer, real in given if isinstance(tracer, Array)]
+    for owner in results if copies else ():
+        held = [] if type(owner) is np.ndarray else list(_arrays_in(owner))
+        for tracer, real in copies:
+            if any(np.may_share_memory(real, array) for array in held):
+                keep(owner, real, tracer)
+
+
+def keep(owner: Any, real: np.ndarray, tracer: Any) -> None:
+    """Note that `owner` holds `real`, which has the present contents of `tracer`."""
+    if isinstance(tracer, Array):
+        current().kept.setdefault(id(owner), []).append(Kept(owner, real, tracer, _version(tracer)))
+
+
+def _version(array: Array) -> int:
+    return sum(plain.storage.version for plain in array.alternatives)
+
+
+def _arrays_in(owner: Any) -> Iterator[np.ndarray]:
+    level: list[Any] = [owner]
+    seen: set[int] = set()
+    for _ in range(_DEEPEST):
+        fresh = {id(x): x for x in level if id(x) not in seen and not isinstance(x, _SHARED_BY_ALL)}
+        seen.update(fresh)
+        yield from (x for x in fresh.values() if isinstance(x, np.ndarray))
+        level = gc.get_referents(*fresh.values())
