@@ -6,17 +6,13 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from pyad.record import catalog
 from pyad.record.capture import Capture
 from pyad.record.changes import Slot
 from pyad.record.follower import Follower
-from pyad.record.outside import Change
-from pyad.record.reach import Reach
 from pyad.record.syntax import ORIGINS
 from pyad.record.templates import Computed, Known, Target, Template
-from pyad.tracing import Tracer
+from pyad.record.unseen import require_unchanged
 
 
 class Closures(Capture):
@@ -48,14 +44,13 @@ class Closures(Capture):
 
     def require_unchanged(self, *roots: Any) -> None:
         """A rule sees outside objects as they were before the call, and with no derivative."""
-        follower, reach = self.follower, Reach(*roots, *self._roots, whole_objects=True)
-        if _sees_changes(follower, reach):
-            raise follower.refusal(
-                f"`{self._name}` has a rule, and it or a callable that it is given closes over "
-                "data that is differentiated or overwritten.",
-                "Pass that data as an argument, so that the rule can give its cotangent.",
-            )
-        follower.trace.presume(lambda: not _sees_changes(follower, reach))
+        require_unchanged(
+            self.follower,
+            [*roots, *self._roots],
+            f"`{self._name}` has a rule, and it or a callable that it is given closes over data "
+            "that is differentiated or overwritten.",
+            "Pass that data as an argument, so that the rule can give its cotangent.",
+        )
 
     def _function(self, function: types.FunctionType) -> Template:
         code = ORIGINS[function]
@@ -74,33 +69,3 @@ def _sparse_matrix(kind: Any, rows: Any, columns: Any, shape: Any, values: Any) 
     from scipy.sparse import coo_array
 
     return kind(coo_array((values, (rows, columns)), shape))
-
-
-def _sees_changes(follower: Follower, reach: Reach) -> bool:
-    """Whether anything within reach is differentiated, or is no longer as the call found it."""
-    inputs, outside = follower.inputs, follower.outside
-    watched = [
-        array.real
-        for array in inputs.arrays.values()
-        if array.tracer.storage.written or array.row in inputs.params
-    ]
-    for thing in reach.things.values():
-        if isinstance(thing, np.ndarray):
-            if any(np.shares_memory(thing, array) for array in watched):
-                return True
-        elif isinstance(thing, Tracer) or id(thing) in outside.differentiated:
-            return True
-    if not reach.things.keys().isdisjoint([*outside.appended, *follower.tails]):
-        return True
-    return any(_is_within(reach, change) for change in outside.changes())
-
-
-def _is_within(reach: Reach, change: Change) -> bool:
-    owner, target, key, _ = change
-    if target is Target.CELL:
-        functions = (f for f in reach.things.values() if type(f) is types.FunctionType)
-        cells = (cell for function in functions for cell in function.__closure__ or ())
-        return any(cell is owner.__closure__[key] for cell in cells)
-    if id(owner) in reach.namespaces:
-        return key is None or key in reach.names
-    return id(owner) in reach.things

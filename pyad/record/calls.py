@@ -24,6 +24,7 @@ from pyad.record.sources import Access, take
 from pyad.record.steps import Walk
 from pyad.record.substitution import or_substitute
 from pyad.record.unhooked import Proxy, unproxied
+from pyad.record.unseen import require_current
 from pyad.tracing import implementation_of, tracers_in
 from pyad.tracing.registry import FUNCTIONS, Traced
 
@@ -85,6 +86,7 @@ def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[
         if function in FUNCTIONS:
             follower.outside.pin(owner)  # The library knows this very object, so it has no state.
         elif owner in follower.outside and not isinstance(owner, catalog.FIXED):
+            require_current(follower, owner)
             follower.use_once(f"it computes with a {type(owner).__name__}")
         return partial(
             pure.of_library, follower, function, implementation if follower.is_traced else function

@@ -26,6 +26,7 @@ from pyad.record.signals import Postponed
 from pyad.record.templates import Computed, Contents, Filled, Rebuilder, Target, Template
 from pyad.record.text import Text
 from pyad.record.unhooked import Exposure
+from pyad.record.unseen import require_current
 from pyad.structure import members
 from pyad.tracing import Array, Scalar, allocate, concrete, running
 from pyad.tracing.demand import fixed_shape, is_ever_active
@@ -240,6 +241,10 @@ def perform(follower: Follower, function: Any, args: Any, kwargs: Any) -> None:
 def run_now(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     """A call of unknown code, whose result Python needs."""
     effect = passive_effect(follower, function, args, kwargs)
+    owner = getattr(function, "__self__", None)
+    for thing in function, owner, *args, *kwargs.values():
+        if thing in follower.outside and catalog.is_science_object(thing):
+            require_current(follower, thing)
     cause = f"it uses the result of `{effect.name}`, which pyad can't follow"
     follower.deny(cause)
     if follower.journal.rehearsal:
@@ -262,7 +267,6 @@ def run_now(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
         raise error
     follower.escapes.taken(result, effect.holders, effect.buffers)
     follower.escapes.parsed(result, (args, kwargs))
-    owner = getattr(function, "__self__", None)
     if type(result) not in catalog.ATOMS and isinstance(owner, type | types.ModuleType | None):
         for k, real in kept.items():  # Nothing but the result can be what holds them.
             keep(result, real, tracers[k])

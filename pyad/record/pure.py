@@ -19,6 +19,7 @@ from pyad.record.outside import contents_of, holds
 from pyad.record.sources import ABSENT, Access
 from pyad.record.templates import Target, put
 from pyad.record.unhooked import Exposure, watching
+from pyad.record.unseen import require_current
 from pyad.tracing import Array, Choice, Scalar
 from pyad.tracing.registry import Traced
 
@@ -199,6 +200,7 @@ def on_real_values(
     follower.locate()
     follower.borrowed.require_unwritten(owner)
     if owner in follower.outside:
+        require_current(follower, owner)
         follower.use_once(f"it computes with a {type(owner).__name__}")
     elif owner is not None:
         follower.deny(f"it uses a {type(owner).__name__} that was made before it", owner)

@@ -1,6 +1,7 @@
 """What the user's code can come to, found without running it or guarding anything."""
 
 import functools
+import gc
 import itertools
 import types
 from collections.abc import Iterator, Mapping
@@ -71,6 +72,8 @@ class Reach:
         if issubclass(kind, catalog.CONTAINERS + (tuple,)):
             items = dict.values(thing) if issubclass(kind, dict) else thing
             return [kind, *itertools.islice(items, self._most_items)]
+        if self._whole_objects and catalog.is_science_object(thing):
+            return gc.get_referents(thing)
         if (inside := members(thing)) is None:
             return []
         attributes = {step.key: member for step, member in inside}

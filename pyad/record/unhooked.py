@@ -26,6 +26,7 @@ from pyad.record.sources import ABSENT
 from pyad.record.syntax import is_rewritten
 from pyad.record.templates import Target
 from pyad.record.text import Text
+from pyad.record.unseen import require_current
 from pyad.structure import members
 from pyad.tracing.registry import Traced
 
@@ -81,6 +82,10 @@ class Exposure:
         elif catalog.is_record(value):
             self.has_state = self.has_code = True
             self._expose_record(value)
+        elif value in follower.outside and catalog.is_science_object(value):
+            require_current(follower, value)
+            self.has_state = True
+            self.unguarded.append(value)
         elif not callable(value) or value not in follower.outside:
             self.has_state |= not callable(value)
             if value in follower.outside:

@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
-from recording_checks import check, prepare
+from recording_checks import agrees, check, prepare
 from scipy import sparse, stats
 from scipy.integrate import solve_ivp
-from scipy.interpolate import CubicSpline, RegularGridInterpolator
-from scipy.sparse.linalg import aslinearoperator
+from scipy.interpolate import CubicSpline, PPoly, RegularGridInterpolator
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import pyad
 
@@ -137,3 +137,31 @@ def test_object_that_would_miss_such_a_write_is_refused(make, use):
     check(f, False, draws=1)
     with pytest.raises(pyad.UnsupportedError):
         check(f, True)
+
+
+HOLDERS = {
+    "distribution": (stats.norm, lambda o: o.mean()),
+    "polynomial": (np.poly1d, lambda o: o.deriv()(0.5)),
+    "operator": (lambda a: aslinearoperator(a[None]), lambda o: o @ np.ones(5)),
+    "closure": (lambda a: LinearOperator((5, 5), lambda v: a * v), lambda o: o.matvec(np.ones(5))),
+    "pieces": (lambda a: PPoly(a[:, None], [0, 1]), lambda o: o.integrate(0, 1)),
+}
+
+
+@pytest.mark.parametrize("name", HOLDERS)
+def test_outside_object_is_followed_only_while_its_array_is_left_alone(name):
+    make, use = HOLDERS[name]
+    holder = make(table := np.ones(5))
+
+    def f(y, x, writes):
+        if writes:
+            table[:] = x
+        y[:] = x * use(holder)
+
+    prep = check(f, False, draws=1)
+    table *= 2
+    agrees(prep, f, False)
+    with pytest.raises(pyad.UnsupportedError, match="holds data"):
+        check(f, True)
+    with pytest.raises(pyad.UnsupportedError, match="holds data"):
+        pyad.gradient(lambda: np.sum(use(holder)), wrt=pyad.Params([table]))
