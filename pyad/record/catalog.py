@@ -199,10 +199,11 @@ def is_pure_science(function: Any, on_outside_object: bool) -> bool:
 
 def is_science_object(value: Any) -> bool:
     """Whether it is an object of NumPy or SciPy that may hold arrays, such as a spline."""
-    if str(type(value).__module__).partition(".")[0] not in ("numpy", "scipy"):
+    kind = type(value)
+    if str(kind.__module__).partition(".")[0] not in ("numpy", "scipy"):
         return False
-    is_function = hasattr(type(value), "__get__")
-    return not is_function and not isinstance(value, (np.ndarray, np.generic, *FIXED, *VALUES))
+    is_function = hasattr(kind, "__get__")
+    return not is_function and not issubclass(kind, (np.ndarray, np.generic, *FIXED, *VALUES))
 
 
 def in_numpy(value: Any) -> Any:
