@@ -67,9 +67,23 @@ def special(follower: Follower, value: Any, name: str) -> Callable[..., Any] | N
             member.__code__
         ):
             return None
-    elif not callable(member) or isinstance(member, _METHODS + (types.BuiltinFunctionType,)):
+    elif not callable(member) or isinstance(member, types.BuiltinFunctionType):
         return None
+    elif isinstance(member, _METHODS) and member.__name__ == name:
+        return None  # It is inherited, unlike that of `__getattr__ = dict.get`.
     return follower.hooks.call(bind(follower, member, value, kind))
+
+
+def array_in(follower: Follower, value: Any, unless: str = "") -> Any:
+    """What the user's `__array__` gives, if NumPy would ask for nothing else. Otherwise `value`.
+
+    Many of NumPy's functions first try a method of their own name, which `unless` gives.
+    """
+    if not (offer := special(follower, value, "__array__")):
+        return value
+    asked_first = "__array_ufunc__", "__array_function__", "__array_wrap__", unless
+    has_a_say = any(lookup(follower, type(value), name) is not ABSENT for name in asked_first)
+    return value if has_a_say else offer()
 
 
 def bind(follower: Follower, member: Any, instance: Any, kind: type) -> Any:

@@ -255,20 +255,22 @@ def run_now(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
 
     def routine(journal: Journal, call: Callable[[], Any], _: Any) -> None:
         try:
-            outcome[:] = *journal.once(lambda: (call(), dict(effect.copies))), None
+            outcome[:] = journal.once(call), None
         except Exception as error:  # It is raised in `f`, which may catch it.
-            outcome[:] = None, {}, error
+            outcome[:] = None, error
 
     effect.emit(follower, routine)
     if follower.is_traced:
         follower.trace.evaluator()
-    result, kept, error = outcome
+    result, error = outcome
     if error is not None:
         raise error
     follower.escapes.taken(result, effect.holders, effect.buffers)
     follower.escapes.parsed(result, (args, kwargs))
     if type(result) not in catalog.ATOMS and isinstance(owner, type | types.ModuleType | None):
-        for k, real in kept.items():  # Nothing but the result can be what holds them.
+        # Nothing but the result can be what holds them. A later recording only replays the call.
+        kept = follower.journal.objects.setdefault(("kept", id(result)), dict(effect.copies))
+        for k, real in kept.items():
             keep(result, real, tracers[k])
     return follower.outside.root(result, f"the result of {effect.name}")
 

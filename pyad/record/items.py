@@ -11,7 +11,7 @@ import numpy as np
 
 from pyad.record import catalog, effects, lists, tables
 from pyad.record.adoption import Refused
-from pyad.record.attributes import special
+from pyad.record.attributes import array_in, special
 from pyad.record.changes import NEW_KEY, Slot
 from pyad.record.sources import ABSENT
 from pyad.record.steps import TracedRange, Walk
@@ -94,6 +94,14 @@ def get(follower: Follower, container: Any, index: Any) -> Any:
     return follower.hooks.call(container.__getitem__)(index)
 
 
+def put_in_dict(follower: Follower, container: Any, index: Any, value: Any) -> None:
+    """`dict.__setitem__(container, index, value)`."""
+    slot = Slot(Target.DICT_ITEM, container, key(follower, index))
+    if type(container) is not dict:
+        follower.outside.open(container)
+    follower.store(slot, value)
+
+
 def put(follower: Follower, container: Any, index: Any, value: Any) -> None:
     """`container[index] = value`, or `del` if `value` is ABSENT."""
     name, args = ("__delitem__", ()) if value is ABSENT else ("__setitem__", (value,))
@@ -101,17 +109,14 @@ def put(follower: Follower, container: Any, index: Any, value: Any) -> None:
         if type(container) is np.ndarray:
             follower.inputs.met_unhooked(container, is_write=True)
         if not isinstance(value, Traced):
-            Exposure(follower).expose(value)
+            Exposure(follower).expose(value := array_in(follower, value))
         follower.locate()
         index = index if type(index) in _PLAIN_INDICES else _array_index(follower, index)
         container[index] = value.real() if type(value) is TracedRange else value
     elif method := special(follower, container, name):
         method(index, *args)
     elif isinstance(container, dict) and value is not ABSENT:
-        slot = Slot(Target.DICT_ITEM, container, key(follower, index))
-        if type(container) is not dict:
-            follower.outside.open(container)
-        follower.store(slot, value)
+        put_in_dict(follower, container, index, value)
     elif type(container) is list and value is not ABSENT and type(index) is not slice:
         lists.open_list(follower, container)
         position = range(len(container))[_position(follower, index, list)]

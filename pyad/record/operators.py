@@ -12,7 +12,7 @@ import numpy as np
 
 from pyad.library.operators import truth_of
 from pyad.record import catalog, items, lists
-from pyad.record.attributes import special
+from pyad.record.attributes import array_in, special
 from pyad.record.sources import ABSENT, Access, take
 from pyad.record.steps import TracedRange
 from pyad.record.text import Text
@@ -188,6 +188,8 @@ def _same_array(follower: Follower, a: Array, b: Array) -> Any:
 
 
 def _native(follower: Follower, function: Callable[..., Any], *operands: Any) -> Any:
+    if any(isinstance(operand, Array | np.ndarray) for operand in operands):
+        operands = tuple(array_in(follower, operand) for operand in operands)
     exposure = Exposure(follower)
     is_sequence = function in (operator.add, operator.mul) and not any(
         isinstance(operand, Array | np.ndarray) for operand in operands

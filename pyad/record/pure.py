@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import copy
+import operator
 import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.library.passive import call_on_real_values, concrete_tree
-from pyad.record import catalog, items, lists
+from pyad.record import attributes, catalog, items, lists
 from pyad.record.changes import NEW_KEY, Slot
 from pyad.record.outside import contents_of, holds
 from pyad.record.sources import ABSENT, Access
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 _SIMPLE = (catalog.ATOMS - {range}) | {Scalar, Array, Choice}
 _TAKE_LISTS_AS_ARRAYS = {np.array, np.asarray, np.stack, np.sum, np.mean, np.max, np.min}
+_FUNCTIONS = (types.FunctionType, types.MethodType, partial)
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _KEEP_A_WINDOW = ("append", "appendleft", "pop", "popleft", "reverse", "rotate")
 
@@ -67,13 +69,24 @@ def of_library(
     if follower.tails and args and any(original is known for known in _TAKE_LISTS_AS_ARRAYS):
         if found := lists.gathered(follower, args[0]):
             args = (lists.as_new_array(follower, found[0]), *args[1:])
+    passes_them_on = any(isinstance(arg, _FUNCTIONS) for arg in args)
+    if not passes_them_on and catalog.package(original) not in ("builtins", "cmath", "math"):
+        args = _with_arrays(follower, args, getattr(original, "__name__", ""))
     return _exposed(follower, function, args, kwargs, wrap=_followed)
+
+
+def _with_arrays(follower: Follower, values: Any, name: str) -> Any:
+    """`values`, or a copy with arrays for those of the user's objects that stand for one."""
+    if type(values) not in (tuple, list):
+        return attributes.array_in(follower, values, unless=name)
+    old = list(items.iterate(follower, values))
+    new = [x if type(x) in _SIMPLE else _with_arrays(follower, x, name) for x in old]
+    return values if all(map(operator.is_, old, new)) else type(values)(new)
 
 
 def _followed(follower: Follower, value: Any) -> Any:
     """An argument of a library's function: if it is a function itself, the hooked one."""
-    is_function = isinstance(value, types.FunctionType | types.MethodType | partial)
-    if is_function or (catalog.is_record(value) and callable(value)):
+    if isinstance(value, _FUNCTIONS) or (catalog.is_record(value) and callable(value)):
         return follower.hooks.call(value)
     return value
 

@@ -436,3 +436,47 @@ def test_recursion_through_a_cache_of_the_functions_own_is_not_exponential():
         y[:] = worth(0, 0)
 
     check(f, draws=1)
+
+
+@pytest.mark.parametrize("getter", [dict.get, dict.__getitem__])
+def test_dict_whose_items_are_its_attributes(getter):
+    class Settings(dict):
+        __getattr__, __setattr__ = getter, dict.__setitem__
+
+    def f(y, x, settings):
+        state = Settings(level=x[0])
+        for _ in range(40):
+            state.level = np.sin(state.level) + settings.gain * x[1]
+        y[:] = state["level"]
+
+    prep = pyad.prepare_pullback(f, np.zeros(2), np.ones(2), Settings(gain=1.0))
+    for settings in Settings(gain=0.5), Settings(gain=0.25):
+        y, expected = np.zeros((2, 2))
+        f(expected, np.ones(2), settings)
+        prep.pullback(y, np.ones(2), settings, seed=np.ones(2))
+        np.testing.assert_allclose(y, expected)
+    assert prep.stats.recordings == 1 and "Unrolled loops: none" in prep.explain()
+
+
+class Field:
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+    def __iadd__(self, other):
+        self.values += other
+        return self
+
+
+def test_object_with_an_array_method_serves_as_that_array():
+    def f(y, x):
+        field = Field(x**2)
+        y[:] = field
+        for _ in range(40):
+            field += 0.1 * np.sin(field)
+            np.asarray(field)[0] *= 0.9
+            y += x * field + np.concatenate([field, x]).mean()
+
+    assert check(f).stats.recordings == 1

@@ -31,11 +31,10 @@ def _dict_get(follower: Follower, container: Any, key: Any, default: Any = None)
 
 
 def _dict_update(follower: Follower, container: Any, /, *args: Any, **kwargs: Any) -> None:
-    if type(container) is not dict:
-        follower.outside.open(container)
     for key, value in follower.hooks.call(dict)(*args, **kwargs).items():
-        follower.store(Slot(Target.DICT_ITEM, container, key), value)
+        items.put_in_dict(follower, container, key, value)
 
 
+METHODS[dict, "__setitem__"] = items.put_in_dict
 METHODS[dict, "get"] = _dict_get
 METHODS[dict, "update"] = _dict_update
