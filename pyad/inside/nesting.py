@@ -29,6 +29,7 @@ from pyad.record.signals import Restart
 from pyad.record.syntax import Site
 from pyad.structure import Path, Step, follow, is_float, walk
 from pyad.tracing import Array, Demand, Scalar, Storage, Tracer, allocate, allocate_like
+from pyad.tracing.arrays import version_of
 from pyad.tracing.elements import axes
 
 
@@ -247,7 +248,7 @@ class _Inner(Sides):
         paths = [path for path in self.task.outputs.paths if path[0].key != RETURN]
         with replacing(self.args, self._copies) as args:
             before = {p: leaf for path in paths for p, leaf in walk(follow(args, path), path)}
-            versions = {p: _version(leaf) for p, leaf in before.items()}
+            versions = {p: version_of(leaf) for p, leaf in before.items()}
             returned = self.follower.hooks.call(self.task.f)(*args)
             after = {p: leaf for path in paths for p, leaf in walk(follow(args, path), path)}
             if before.keys() != after.keys() or any(after[p] is not before[p] for p in after):
@@ -256,7 +257,7 @@ class _Inner(Sides):
                     "of its outputs.",
                     "Write into the arrays that they hold, or return the new values.",
                 )
-            self._written = {p for p, leaf in after.items() if _version(leaf) != versions[p]}
+            self._written = {p for p, leaf in after.items() if version_of(leaf) != versions[p]}
             self._value = None
             if RETURN in self.task.outputs.roots:
                 self._value = map_leaves(exposed(self.follower, returned), lambda _, leaf: leaf)
@@ -303,7 +304,3 @@ def _dense(value: Any) -> Array:
 
 def _buffers(arrays: Sequence[Array]) -> list[_core.Buffer]:
     return [array.storage.buffer for array in arrays]
-
-
-def _version(leaf: Any) -> int:
-    return sum(x.storage.version for x in leaf.alternatives) if isinstance(leaf, Array) else 0

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyad.tracing.arrays import Array
+from pyad.tracing.arrays import Array, version_of
 from pyad.tracing.elements import axes
 from pyad.tracing.trace import current, unsupported
 
@@ -30,12 +30,12 @@ class Kept(NamedTuple):
         """The owner is about to be used."""
         tracer, version = self.tracer, self.version
         tracer.element(axes(len(tracer.dims)))  # a write under another name shows at a read
-        if _version(tracer) != version:
+        if version_of(tracer) != version:
             raise unsupported(
                 f"a {type(self.owner).__name__} whose array has been written to",
                 "Make a new one from the changed array.",
             )
-        tracer.owner.presume(lambda: _version(tracer) == version)
+        tracer.owner.presume(lambda: version_of(tracer) == version)
 
 
 def note_kept(results: Iterable[Any], given: Iterable[tuple[Any, Any]]) -> None:
@@ -51,11 +51,8 @@ def note_kept(results: Iterable[Any], given: Iterable[tuple[Any, Any]]) -> None:
 def keep(owner: Any, real: np.ndarray, tracer: Any) -> None:
     """Note that `owner` holds `real`, which has the present contents of `tracer`."""
     if isinstance(tracer, Array):
-        current().kept.setdefault(id(owner), []).append(Kept(owner, real, tracer, _version(tracer)))
-
-
-def _version(array: Array) -> int:
-    return sum(plain.storage.version for plain in array.alternatives)
+        kept = Kept(owner, real, tracer, version_of(tracer))
+        current().kept.setdefault(id(owner), []).append(kept)
 
 
 def _arrays_in(owner: Any) -> Iterator[np.ndarray]:

@@ -276,6 +276,11 @@ def compute(
     return array
 
 
+def version_of(value: Any) -> int:
+    """A number that grows with each write to the memory of an array. 0 for anything else."""
+    return sum(x.storage.version for x in value.alternatives) if isinstance(value, Array) else 0
+
+
 def real_form(contents: npt.NDArray[Any]) -> npt.NDArray[Any]:
     """The same memory as the core sees it: complex data has a last dimension of 2."""
     return contents[..., None].view(contents.real.dtype) if contents.dtype.kind == "c" else contents
