@@ -11,9 +11,6 @@ if(NOT MSVC)
   # Users wait for this build, and little of it runs in a steady-state call.
   set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
-  set_source_files_properties(csrc/ir/op.cpp csrc/runtime/bytecode.cpp csrc/runtime/cache.cpp
-    csrc/runtime/fourier.cpp csrc/runtime/interpreter.cpp
-    PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 set(PYAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
@@ -23,17 +20,23 @@ if(PYAD_SANITIZE)
   add_link_options(-fsanitize=${PYAD_SANITIZE})
 endif()
 
+# Each folder is compiled as one unit: most of a file's time would go on templates that all use.
+# So a private name must be unique within its folder.
+function(add_folder target folder)
+  file(GLOB sources CONFIGURE_DEPENDS csrc/${folder}/*.cpp)
+  target_sources(${target} PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endfunction()
+
 # The core knows nothing of Python.
-file(GLOB core_sources CONFIGURE_DEPENDS
-  csrc/ir/*.cpp csrc/passes/*.cpp csrc/autodiff/*.cpp csrc/codegen/*.cpp csrc/runtime/*.cpp)
-add_library(pyad_core STATIC ${core_sources})
+add_library(pyad_core STATIC)
+foreach(folder ir autodiff passes codegen runtime)
+  add_folder(pyad_core ${folder})
+endforeach()
 target_include_directories(pyad_core PUBLIC csrc pyad/include)
 find_package(Threads REQUIRED)
 target_link_libraries(pyad_core PUBLIC Threads::Threads)
-# Most of a file's compile time would go on the standard headers.
-target_precompile_headers(pyad_core PRIVATE
-  <algorithm> <atomic> <cmath> <functional> <map> <memory> <optional> <set> <span> <string>
-  <unordered_map> <unordered_set> <variant> <vector>)
 # Every backend must round primal values alike, so products and sums are never contracted.
 if(MSVC)
   target_compile_options(pyad_core PUBLIC /bigobj /fp:precise /permissive- /utf-8)
@@ -41,13 +44,16 @@ if(MSVC)
 else()
   target_compile_options(pyad_core PUBLIC -Wall -Wextra -Wno-missing-field-initializers
     -ffp-contract=off -fno-math-errno -fwrapv)
+  # These do run in a call. Options of its own keep a file out of its folder's unit.
+  set_source_files_properties(csrc/ir/op.cpp csrc/runtime/bytecode.cpp csrc/runtime/cache.cpp
+    csrc/runtime/fourier.cpp csrc/runtime/interpreter.cpp PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(pybind11 CONFIG REQUIRED)
 
-file(GLOB binding_sources CONFIGURE_DEPENDS csrc/python/*.cpp)
-pybind11_add_module(_core NO_EXTRAS ${binding_sources})
+pybind11_add_module(_core NO_EXTRAS)
+add_folder(_core python)
 target_link_libraries(_core PRIVATE pyad_core Python::NumPy)
 install(TARGETS _core DESTINATION pyad)
 

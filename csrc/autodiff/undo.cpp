@@ -8,9 +8,9 @@ using namespace ir;
 
 namespace {
 
-constexpr double kLeastGain =
-    3;  ///< rolling back costs a store, and the copy is harder to fuse with
-constexpr int64_t kGuessedTrips = 1000;
+/// Rolling back costs a store, and the copy is harder to fuse with.
+constexpr double kLeastGain = 3;
+constexpr int64_t kTripsOfOpenLoop = 1000;
 
 void count_writes(const Block& block, std::vector<Buffer> counters, Traffic& written) {
   for (const Statement& statement : block) {
@@ -60,7 +60,7 @@ void Traffic::add(const std::vector<Buffer>& counters, const Buffer& buffer, int
   auto total = static_cast<double>(elements);
   for (size_t k = counters.size(); k-- > 0;) {
     const int64_t trips = counters[k]->bounds.length();
-    total *= static_cast<double>(trips < kMaxLength ? trips : kGuessedTrips);
+    total *= static_cast<double>(trips < kMaxLength ? trips : kTripsOfOpenLoop);
     counts_[counters[k]][buffer] += total;
   }
 }

@@ -10,7 +10,7 @@ namespace {
 
 using namespace ir;
 
-struct Format {
+struct ExponentialFormat {
   int bias;
   double ln2_high, ln2_low;  ///< the first has few enough bits that its products are exact
   double exp_floor, exp_ceiling, tanh_ceiling;
@@ -19,7 +19,7 @@ struct Format {
   std::vector<double> log;    ///< (2 atanh(s) / s - 2) / s^2, in s^2, for |s| <= 3 - 2 sqrt(2)
 };
 
-const Format kDouble = {
+const ExponentialFormat kExponentialDouble = {
     1023,
     0x1.62e42feep-1,
     0x1.a39ef35793c76p-33,
@@ -33,7 +33,7 @@ const Format kDouble = {
     {0.666666666666667, 0.3999999999989889, 0.28571428626253836, 0.22222211089379496,
      0.1818289243253687, 0.15331611722055008, 0.14617807153417325}};
 
-const Format kSingle = {
+const ExponentialFormat kExponentialSingle = {
     127,
     0x1.62ep-1,
     0x1.0bfbe8e7bcd5ep-15,
@@ -44,7 +44,7 @@ const Format kSingle = {
     {0.5, 0.16666576666119928, 0.04166655421298415, 0.008363232883682618, 0.0013926250831497611},
     {0.6666668509542907, 0.39988757716604845, 0.29580985929974424}};
 
-/// What follows the first term, 2/3, of `Format::log`, over s^2.
+/// What follows the first term, 2/3, of `ExponentialFormat::log`, over s^2.
 const std::vector<double> kLogTail = {0.4,
                                       0.28571428571429364,
                                       0.22222222221655885,
@@ -57,7 +57,7 @@ const std::vector<double> kLogTail = {0.4,
 class Exponentials : public FloatArithmetic {
  public:
   Exponentials(Writer& writer, const Value& model)
-      : FloatArithmetic(writer, model), f_(is_single_ ? kSingle : kDouble) {}
+      : FloatArithmetic(writer, model), f_(is_single_ ? kExponentialSingle : kExponentialDouble) {}
 
   Value exp(const Value& x) {
     const auto [rounded, small] =
@@ -253,7 +253,7 @@ class Exponentials : public FloatArithmetic {
     return {rounded, fma(mul(r, r), polynomial(f_.exp, r), r)};
   }
 
-  const Format& f_;
+  const ExponentialFormat& f_;
 };
 
 std::optional<Value> emit_scaled_log(Writer& w, const Value& x, double high, double low) {

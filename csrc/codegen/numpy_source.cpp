@@ -1,11 +1,11 @@
 #include "codegen/numpy_source.h"
 
 #include <bit>
-#include <charconv>
 #include <map>
 
 #include "autodiff/activity.h"
 #include "ir/access.h"
+#include "ir/text.h"
 #include "ir/walk.h"
 
 namespace pyad::codegen {
@@ -31,12 +31,6 @@ constexpr const char* kReserve = R"(def reserve(tape, rows):
     return tape if rows <= len(tape) else np.resize(tape, (2 * rows, *tape.shape[1:]))
 )";
 
-std::string joined(const std::vector<std::string>& items) {
-  std::string text;
-  for (const std::string& item : items) text += (text.empty() ? "" : ", ") + item;
-  return text;
-}
-
 std::string tuple(const std::vector<std::string>& items) {
   return "(" + joined(items) + (items.size() == 1 ? ",)" : ")");
 }
@@ -47,8 +41,7 @@ std::string number(const Expr& e) {
   if (e->dtype == DType::Bool) return is_constant(e, 0) ? "False" : "True";
   if (e->dtype == DType::U64) return std::to_string(*constant_value<uint64_t>(e));
   if (!is_float(e->dtype)) return std::to_string(*constant_value<int64_t>(e));
-  char digits[32];
-  std::string text(digits, std::to_chars(digits, std::end(digits), *constant_value<double>(e)).ptr);
+  std::string text = shortest_text(*constant_value<double>(e));
   if (const size_t word = text.find_first_of("in"); word != text.npos)
     return text.insert(word, "np.");
   return text.find_first_of(".e") == text.npos ? text + ".0" : text;

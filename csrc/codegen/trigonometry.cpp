@@ -10,7 +10,7 @@ namespace {
 
 using namespace ir;
 
-struct Format {
+struct CircularFormat {
   std::vector<double> pi;  ///< in three parts, each rounded to this format
   double sin_ceiling;
   double square_ceiling;     ///< numbers between this and its inverse can be squared and added
@@ -18,7 +18,7 @@ struct Format {
   std::vector<double> atan;  ///< (atan(t) / t - 1) / t^2, in t^2, for |t| <= tan(pi / 8)
 };
 
-const Format kDouble = {
+const CircularFormat kCircularDouble = {
     {0x1.921fb54442d18p+1, 0x1.1a62633145c07p-53, -0x1.f1976b7ed8fbcp-109},
     0x1p30,
     0x1p480,
@@ -29,18 +29,19 @@ const Format kDouble = {
      -0.0909090457530649, 0.07692183125376892, -0.06664510525508936, 0.05858140904866328,
      -0.050854078345894844, 0.03923044778479309, -0.019175404711104935}};
 
-const Format kSingle = {{0x1.921fb6p+1, -0x1.777a5cp-24, -0x1.ee59dap-49},
-                        0x1p13,
-                        0x1p50,
-                        {-0.1666666666374001, 0.008333332746000505, -0.00019841081060563884,
-                         2.7536049708553138e-06, -2.407065765302617e-08},
-                        {-0.33333331760434554, 0.1999954031495797, -0.14263949753605723,
-                         0.10743668324830098, -0.06451718869358958}};
+const CircularFormat kCircularSingle = {
+    {0x1.921fb6p+1, -0x1.777a5cp-24, -0x1.ee59dap-49},
+    0x1p13,
+    0x1p50,
+    {-0.1666666666374001, 0.008333332746000505, -0.00019841081060563884, 2.7536049708553138e-06,
+     -2.407065765302617e-08},
+    {-0.33333331760434554, 0.1999954031495797, -0.14263949753605723, 0.10743668324830098,
+     -0.06451718869358958}};
 
 class Trigonometry : public FloatArithmetic {
  public:
   Trigonometry(Writer& writer, const Value& model)
-      : FloatArithmetic(writer, model), f_(is_single_ ? kSingle : kDouble) {}
+      : FloatArithmetic(writer, model), f_(is_single_ ? kCircularSingle : kCircularDouble) {}
 
   Value circular(Op op, const Value& x, const LibraryCall& library) {
     Value result = sin_or_cos(x, op == Op::Cos);
@@ -107,7 +108,7 @@ class Trigonometry : public FloatArithmetic {
     return result;
   }
 
-  const Format& f_;
+  const CircularFormat& f_;
 };
 
 }  // namespace

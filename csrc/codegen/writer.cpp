@@ -4,6 +4,8 @@
 #include <cinttypes>
 #include <cstdio>
 
+#include "ir/text.h"
+
 namespace pyad::codegen {
 
 using ir::DType;
@@ -22,9 +24,8 @@ Value repeated(const std::string& text, DType dtype, int lanes) {
 }
 
 std::string listed(const Arguments& arguments) {
-  std::string list;
-  for (const auto& [type, name] : arguments) list += (list.empty() ? "" : ", ") + type + " " + name;
-  return "(" + list + ")";
+  auto typed = [](const auto& argument) { return argument.first + " " + argument.second; };
+  return "(" + ir::joined(arguments, typed) + ")";
 }
 
 }  // namespace
@@ -108,8 +109,7 @@ Value Writer::any(const Value& mask) {
 
 std::string Writer::call(const std::string& result_type, const std::string& function,
                          const Arguments& arguments) {
-  std::string types;
-  for (const auto& [type, name] : arguments) types += (types.empty() ? "" : ", ") + type;
+  const std::string types = ir::joined(arguments, &Arguments::value_type::first);
   module_.declarations.insert("declare " + result_type + " @" + function + "(" + types +
                               ") nounwind\n");
   const std::string instruction = "call " + result_type + " @" + function + listed(arguments);

@@ -1,8 +1,8 @@
 #include "ir/printer.h"
 
-#include <charconv>
 #include <map>
 
+#include "ir/text.h"
 #include "ir/walk.h"
 
 namespace pyad::ir {
@@ -13,17 +13,10 @@ const std::map<Op, const char*> kInfix = {
     {Op::Less, "<"},   {Op::LessEqual, "<="}, {Op::Greater, ">"},  {Op::GreaterEqual, ">="},
     {Op::Equal, "=="}, {Op::NotEqual, "!="},  {Op::And, "&"},      {Op::Or, "|"}};
 
-std::string joined(const auto& items, auto&& text_of) {
-  std::string text;
-  for (const auto& item : items) text += (text.empty() ? "" : ", ") + text_of(item);
-  return text;
-}
-
 std::string constant_text(const Expr& e) {
   if (e->dtype == DType::Bool) return is_constant(e, 0) ? "false" : "true";
   if (!is_float(e->dtype)) return std::to_string(*constant_value<int64_t>(e));
-  char digits[32];
-  return {digits, std::to_chars(digits, std::end(digits), *constant_value<double>(e)).ptr};
+  return shortest_text(*constant_value<double>(e));
 }
 
 class Printer {

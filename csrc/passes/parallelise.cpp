@@ -3,6 +3,7 @@
 #include "ir/access.h"
 #include "ir/loop_nest.h"
 #include "ir/walk.h"
+#include "passes/plan_memory.h"
 
 namespace pyad::passes {
 namespace {
@@ -11,7 +12,6 @@ using namespace ir;
 
 /// Operations on elements that a part needs, to be worth the microsecond of handing it over.
 constexpr double kMinWork = 100'000;
-constexpr int64_t kCacheLine = 64;
 
 /// Whether two positions along axis 0 never reach one element through these two targets.
 bool are_apart_by_row(const Expr& a, const Expr& b, const Domain& domain) {

@@ -10,7 +10,7 @@ namespace {
 
 using namespace ir;
 
-constexpr int64_t kCacheLine = 64, kPage = 4096, kTooLarge = int64_t{1} << 60;
+constexpr int64_t kPage = 4096, kTooLarge = int64_t{1} << 60;
 
 struct Span {
   int64_t begin = std::numeric_limits<int64_t>::max(), end = -1;

@@ -4,6 +4,8 @@
 
 namespace pyad::passes {
 
+inline constexpr int64_t kCacheLine = 64;
+
 struct Placement {
   size_t number;        ///< in the table of pointers, which starts with the inputs in their order
   int64_t offset = -1;  ///< in the arena; inputs, tables and growing tapes are elsewhere

@@ -10,8 +10,8 @@ namespace {
 
 using namespace ir;
 
-constexpr int64_t kMinTrips = 12;
-constexpr int64_t kMaxTrips = 1 << 24;  ///< unfused, each register takes an array this long
+constexpr int64_t kMinRaisedTrips = 12;
+constexpr int64_t kMaxRaisedTrips = 1 << 24;  ///< unfused, each register takes an array this long
 
 void for_each_in(auto& block, auto&& f) {
   for (auto& statement : block) for_each_nested(statement, f);
@@ -187,7 +187,7 @@ class Raiser {
 bool is_candidate(const Statement& statement) {
   const auto* loop = statement.as<Loop>();
   if (!loop || loop->running || loop->count->op != Op::Constant) return false;
-  bool is_scalar = loop->count->bounds.within(kMinTrips, kMaxTrips);
+  bool is_scalar = loop->count->bounds.within(kMinRaisedTrips, kMaxRaisedTrips);
   for_each_in(loop->body, [&](const Statement& s) {
     const auto* assign = s.as<Assign>();
     is_scalar &= assign ? assign->domain.empty() : is_compound(s) || s.as<Check>();

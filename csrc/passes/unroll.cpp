@@ -7,7 +7,7 @@ namespace {
 
 using namespace ir;
 
-constexpr int64_t kMaxTrips = 4, kMaxUnrolledStatements = 64;
+constexpr int64_t kMaxUnrolledTrips = 4, kMaxUnrolledStatements = 64;
 
 /// The trips of a loop that is worth unrolling.
 std::optional<int64_t> short_trips(const Statement& statement) {
@@ -23,7 +23,8 @@ std::optional<int64_t> short_trips(const Statement& statement) {
       is_scalar &= s.as<Assign>() ? s.as<Assign>()->domain.empty() : !s.as<Loop>();
     });
   }
-  const bool is_short = *trips <= kMaxTrips && *trips * statements <= kMaxUnrolledStatements;
+  const bool is_short =
+      *trips <= kMaxUnrolledTrips && *trips * statements <= kMaxUnrolledStatements;
   return is_short && is_scalar ? trips : std::nullopt;
 }
 

@@ -101,8 +101,16 @@ def test_progress_bar_rises_through_both_sweeps_of_a_long_call_only(capsys, monk
     assert len(set(percents)) > 50 and shown.endswith("\n")
 
 
+@pytest.fixture
+def ctrl_c_raises():
+    """A shell starts a background job with SIGINT ignored, and Python leaves it so."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 @pytest.mark.parametrize("backend", ["compiled", "interpreted"])
-def test_ctrl_c_stops_an_endless_call_and_leaves_the_arguments(backend):
+def test_ctrl_c_stops_an_endless_call_and_leaves_the_arguments(backend, ctrl_c_raises):
     def f(y, x, floor):
         y[:] = x
         while y[0] > floor:
