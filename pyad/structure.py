@@ -29,7 +29,9 @@ class Step(NamedTuple):
 
 Path: TypeAlias = tuple[Step, ...]
 
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "numba", "tqdm", "matplotlib", "pyad"}
+_LIBRARIES = sys.stdlib_module_names | {
+    "matplotlib", "numba", "numpy", "pandas", "pyad", "scipy", "tqdm",
+}  # fmt: skip
 
 
 def is_float(leaf: Any) -> bool:

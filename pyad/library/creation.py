@@ -30,6 +30,7 @@ from pyad.library.operands import (
     unwrapped,
     with_sure_layout,
 )
+from pyad.library.passive import as_constants, call_on_real_values
 from pyad.library.shaping import expand_dims
 from pyad.library.slicing import extent
 from pyad.tracing.arrays import Array, allocate, compute
@@ -126,14 +127,21 @@ def _maker(value: int) -> Callable[..., Array]:
 
 
 zeros = implements(np.zeros, np.empty, creates=True)(_maker(0))
-implements(np.ndarray, creates=True)(
-    lambda shape, dtype=None, *, order=None: zeros(shape, dtype, order or "C")
-)
 ones = implements(np.ones, creates=True)(_maker(1))
 zeros_like = implements(np.zeros_like, np.empty_like)(
     lambda a, *args, **kw: full_like(a, 0, *args, **kw)
 )
 ones_like = implements(np.ones_like)(lambda a, *args, **kw: full_like(a, 1, *args, **kw))
+
+
+@implements(np.ndarray, creates=True)
+def ndarray(shape: Any, dtype: Any = None, buffer: Any = None, *args: Any, **options: Any) -> Any:
+    if buffer is None and not args and options.keys() <= {"order"}:
+        return zeros(shape, dtype, options.get("order") or "C")
+    cause = "`np.ndarray` is given a buffer"
+    return as_constants(
+        call_on_real_values(np.ndarray, cause, shape, dtype, buffer, *args, **options)
+    )
 
 
 @implements(np.array)

@@ -42,7 +42,7 @@ def note_kept(results: Iterable[Any], given: Iterable[tuple[Any, Any]]) -> None:
     """Look in the results of a call for the real arrays that it was `given` in place of tracers."""
     copies = [(tracer, real) for tracer, real in given if isinstance(tracer, Array)]
     for owner in results if copies else ():
-        held = [] if type(owner) is np.ndarray else list(_arrays_in(owner))
+        held = [] if type(owner) is np.ndarray else list(arrays_in(owner))
         for tracer, real in copies:
             if any(np.may_share_memory(real, array) for array in held):
                 keep(owner, real, tracer)
@@ -55,7 +55,8 @@ def keep(owner: Any, real: np.ndarray, tracer: Any) -> None:
         current().kept.setdefault(id(owner), []).append(kept)
 
 
-def _arrays_in(owner: Any) -> Iterator[np.ndarray]:
+def arrays_in(owner: Any) -> Iterator[np.ndarray]:
+    """The arrays that a library's object holds, not too deep inside it."""
     level: list[Any] = [owner]
     seen: set[int] = set()
     for _ in range(_DEEPEST):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from pyad.library.keeping import note_kept
 from pyad.library.operands import operand
@@ -51,9 +52,21 @@ def call_on_real_values(function: Any, cause: str, /, *args: Any, **kwargs: Any)
     """`function(*args, **kwargs)`, under guards on all the tracers among those."""
     real_args, real_kwargs = real = concrete_tree((args, kwargs), cause)
     result = function(*real_args, **real_kwargs)
-    if running():
-        note_kept(leaves(result), zip(leaves((args, kwargs)), leaves(real), strict=True))
-    return result
+    if not running():
+        return result
+    given = list(zip(leaves((args, kwargs)), leaves(real), strict=True))
+    note_kept(leaves(result), given)
+
+    def twinned(value: Any) -> Any:
+        """A view of an argument, as a copy that goes out of use when either is written."""
+        copies = [pair for pair in given if isinstance(pair[0], Array) and _is_array(value)]
+        viewed = [tracer for tracer, copy in copies if np.may_share_memory(value, copy)]
+        view = constant(value) if viewed else value
+        for plain in (plain for tracer in viewed for plain in tracer.alternatives):
+            view.storage.twin_with(plain.storage)
+        return view
+
+    return replaced(result, twinned)
 
 
 def _is_array(value: Any) -> bool:
@@ -68,7 +81,15 @@ def as_constants(value: Any) -> Any:
 def _as_constant(value: Any) -> Any:
     if type(value).__module__.startswith("scipy.sparse") and hasattr(value, "tocoo"):
         return importlib.import_module("pyad.library.sparse").SparseMatrix.standing_for(value)
-    return constant(value) if _is_array(value) else value
+    if not _is_array(value):
+        return value
+    array = constant(value)
+    low, high = byte_bounds(value)
+    if high - low < value.nbytes:
+        array.storage.protection = "repeats elements of its memory"
+    if on_result := array.owner.on_result:
+        on_result(value, array)
+    return array
 
 
 def name_of(function: Any) -> str:
@@ -116,7 +137,7 @@ def _try_out(call: _Call, tracers: Sequence[Any]) -> Any:
     """What `call` gives for the values in this recording, if it leaves its arguments alone."""
     cause = f"`{call.name}` needs the values to find its result's shape"
     before = [evaluate(x, cause) for x in tracers]
-    given = [x.copy() if isinstance(x, np.ndarray) else x for x in before]
+    given = [x.copy("K") if isinstance(x, np.ndarray) else x for x in before]
     try:
         sample = call(given)
     except Exception:

@@ -129,8 +129,7 @@ def _compacted(x: Array) -> Array:
     """A copy in C order, where NumPy's strides would call for one or pyad's gaps do."""
     copy, order = copied(x, order="C"), x.layout.memory_order()
     if x.storage.has_slack and order == sorted(order):
-        x.storage.twins += (copy.storage,)
-        copy.storage.twins = (x.storage,)
+        copy.storage.twin_with(x.storage)
     return copy
 
 

@@ -10,8 +10,8 @@ Reading order:
 - `branches`, `loops`, `staging`, with `variables`, `carriers`, `planner`, `number_kinds`,
   `aliases`, `origins`, `rotation`, `lists`, `steps`, `tables` and `changes`: control flow that
   stays in the program.
-- `catalog`, `pure`, `substitution`, `unhooked`, `borrowed`, `reach`, `unseen`: code beyond the
-  user's.
+- `catalog`, `pure`, `substitution`, `unhooked`, `borrowed`, `opaque`, `reach`, `unseen`: code
+  and objects beyond the user's.
 - `effects`, `drawing`, `interference`, `escapes`, `capture`, `text`, `progress`, `mpi`: code that
   acts on the world.
 """

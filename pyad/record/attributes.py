@@ -13,6 +13,7 @@ import numpy as np
 
 from pyad.record import catalog, effects
 from pyad.record.changes import Slot
+from pyad.record.opaque import is_array_like, is_foreign_array
 from pyad.record.sources import ABSENT, NO_PARENT, Access, Test, take
 from pyad.record.steps import TracedRange
 from pyad.record.templates import Target
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from pyad.record.follower import Follower
 
 _BUILTIN = catalog.ATOMS | {tuple, list, dict, set, slice}
+_HAVE_PARTS = (types.FunctionType, functools.partial)
 _METHODS = (
     types.MethodDescriptorType,
     types.WrapperDescriptorType,
@@ -84,6 +86,13 @@ def array_in(follower: Follower, value: Any, unless: str = "") -> Any:
     asked_first = "__array_ufunc__", "__array_function__", "__array_wrap__", unless
     has_a_say = any(lookup(follower, type(value), name) is not ABSENT for name in asked_first)
     return value if has_a_say else offer()
+
+
+def array_of_table(follower: Follower, value: Any) -> Any:
+    """The array in an object such as a Series, where NumPy only converts. Otherwise `value`."""
+    if offer := special(follower, value, "__array__"):
+        return offer()
+    return follower.hooks.call(np.array)(value) if is_foreign_array(value) else value
 
 
 def bind(follower: Follower, member: Any, instance: Any, kind: type) -> Any:
@@ -250,7 +259,7 @@ def _of_module(follower: Follower, module: types.ModuleType, name: str) -> Any:
             follower.outside.library_member(namespace, name)
             return catalog.in_numpy(value)
     found = follower.outside.read(Slot(Target.DICT_ITEM, follower.outside.globals(namespace), name))
-    return _watched(follower, module, name) if found is ABSENT else unproxied(found)
+    return asked(follower, module, name) if found is ABSENT else unproxied(found)
 
 
 def _of_class(follower: Follower, kind: type, name: str) -> Any:
@@ -292,25 +301,46 @@ def _of_super(follower: Follower, view: Any, name: str) -> Any:
 def _of_library(follower: Follower, value: Any, name: str) -> Any:
     """An attribute that a library computes."""
     if value in follower.outside:
-        return _watched(follower, value, name)
+        if is_array_like(value) and not follower.opaque.can_guard(value):
+            return effects.run_now(follower, getattr, (value, name), {})
+        return asked(follower, value, name)
     found = getattr(value, name)
     return found if isinstance(value, tuple) else follower.borrowed.take(value, found)
 
 
-def _watched(follower: Follower, value: Any, name: str) -> Any:
-    """An attribute of an outside object that each call must ask for again."""
-    with follower.outside.restored():
-        found = getattr(value, name, ABSENT)
-    outside = follower.outside
+def asked(follower: Follower, value: Any, name: str, args: tuple[Any, ...] | None = None) -> Any:
+    """An attribute of an outside object, or its method's result, that each call asks for again."""
+    outside, ask = follower.outside, _getter(name, args)
+    with outside.restored():
+        found = ask(value)
+        is_new_each_time = callable(found) and _is_new(found, ask(value))
+    if is_new_each_time and args is None:  # as an indexer is, which no guard would know again
+        return effects.run_now(follower, getattr, (value, name), {})
+    if is_array_like(value):
+        follower.opaque.require_as_first_seen(value, ask, found)
     parent = outside.row_of(value)
-    row = outside.row(Access.CALL, parent, _getter(name), f"{outside.label(parent)}.{name}")
-    found = outside.adopt_once(found, row)
+    label = f"{outside.label(parent)}.{name}"
+    label += "" if args is None else f"({', '.join(map(repr, args))})"
+    found = outside.adopt_once(found, outside.row(Access.CALL, parent, ask, label))
+    if found is ABSENT and args is not None:
+        with outside.restored():
+            getattr(value, name)(*args)  # so that it raises
     return _missing(value, name) if found is ABSENT else found
 
 
+def _is_new(a: Any, b: Any) -> bool:
+    return a is not b and type(a).__eq__ is object.__eq__ and not isinstance(a, _HAVE_PARTS)
+
+
 @functools.cache
-def _getter(name: str) -> Callable[[Any], Any]:
-    return lambda value: getattr(value, name, ABSENT)
+def _getter(name: str, args: tuple[Any, ...] | None) -> Callable[[Any], Any]:
+    def call(value: Any) -> Any:
+        try:
+            return getattr(value, name)(*args or ())
+        except Exception:
+            return ABSENT
+
+    return (lambda value: getattr(value, name, ABSENT)) if args is None else call
 
 
 def _missing(value: Any, name: str) -> Any:

@@ -14,18 +14,30 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyad import _core
 from pyad.identity import ByCallable
 from pyad.library.dispatch import implementation_of_object
 from pyad.library.functional import call_vectorized_as
 from pyad.library.passive import replaced
-from pyad.record import attributes, catalog, drawing, effects, functions, operators, progress, pure
+from pyad.record import (
+    attributes,
+    catalog,
+    drawing,
+    effects,
+    functions,
+    items,
+    operators,
+    progress,
+    pure,
+)
+from pyad.record.changes import NEW_KEY
 from pyad.record.python import HANDLERS, METHODS
 from pyad.record.sources import Access, take
 from pyad.record.steps import Walk
 from pyad.record.substitution import or_substitute
 from pyad.record.unhooked import Proxy, unproxied
 from pyad.record.unseen import require_current
-from pyad.tracing import implementation_of, tracers_in
+from pyad.tracing import Array, implementation_of, tracers_in
 from pyad.tracing.registry import FUNCTIONS, Traced
 
 if TYPE_CHECKING:
@@ -212,18 +224,31 @@ def _users_object(follower: Follower, function: Any) -> Callable[..., Any] | Non
 
 def _memoized(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The cache may hold what the function would no longer give, so each call asks it again."""
-    is_data = any(tracer.dtype.kind in "fc" for tracer in tracers_in((args, kwargs)))
-    if _is_own_cache(follower, function) and not any(True for _ in tracers_in((args, kwargs))):
-        return function(*args, **kwargs)
-    if is_data or function not in follower.outside:
-        return follower.hooks.call(function.__wrapped__)(*args, **kwargs)
-    return pure.query(follower, function, *args, **kwargs)
+    is_data = any(t.dtype.kind in "fc" or t.ndim for t in tracers_in((args, kwargs)))
+    if function in follower.outside and not is_data:
+        return pure.query(follower, function, *args, **kwargs)
+    if function.__wrapped__ in follower.inner and not is_data:
+        return _from_own_cache(follower, function, *items.key(follower, (args, (*kwargs.items(),))))
+    since = hash(_core.local("", "bool"))  # Buffers are numbered as they are made.
+    result = follower.hooks.call(function.__wrapped__)(*args, **kwargs)
+    for array in tracers_in(result):
+        if isinstance(array, Array) and hash(array.storage.buffer) > since:
+            if not array.storage.is_outside:
+                array.storage.protection = "a `functools` cache keeps"
+    return result
 
 
-def _is_own_cache(follower: Follower, function: Any) -> bool:
-    """Whether `f` has made it, and no staged region ends before the cache does."""
-    is_inner = function not in follower.outside and function.__wrapped__ in follower.inner
-    return is_inner and not follower.changes.regions_since(function)
+def _from_own_cache(follower: Follower, function: Any, args: Any, pairs: Any) -> Any:
+    """A cache that `f` has made. It must not come to hold values from a staged region."""
+    if (function, args, pairs) not in follower.memoized:
+        follower.deny(NEW_KEY, function)
+        follower.memoized.add((function, args, pairs))
+    misses = function.cache_info().misses
+    result = function(*args, **dict(pairs))
+    regions = follower.changes.regions_since(function)
+    if regions and function.cache_info().misses != misses:
+        follower.setback(regions[0].site, "it fills a cache", final=True)
+    return result
 
 
 def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> Callable[..., Any]:
@@ -252,6 +277,8 @@ def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> 
             return found
     if name in catalog.QUERIES or (isinstance(owner, _VIEWS) and short_name in _LOOKUPS):
         return partial(pure.query, follower, function)
+    if name in catalog.COLUMNS and owner in follower.outside:
+        return partial(pure.of_table, follower, function)
     if name in catalog.MADE_AT_RUN_TIME:
         return effect(effects.make, harmless=catalog.MADE_AT_RUN_TIME[name])
     if package == "tqdm" and (isinstance(function, type) or short_name.endswith("range")):

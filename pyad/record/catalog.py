@@ -74,6 +74,9 @@ CLOCKS = {
 QUERIES = {"logging.getLogger", "logging.isEnabledFor", "logging.getEffectiveLevel", "os.getenv"}
 """They are cheap and change nothing, so that guards can repeat them."""
 
+COLUMNS = {"pandas.__getitem__", "pandas.to_numpy"}
+"""Given a name, or nothing, they are as good as queries."""
+
 MADE_AT_RUN_TIME = {
     "numpy.default_rng": True, "numpy.RandomState": True, "numpy.Generator": True,
     "numpy.SeedSequence": True, "numpy.PCG64": True, "numpy.MT19937": True, "numpy.Philox": True,

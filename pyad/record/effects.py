@@ -18,6 +18,7 @@ import numpy as np
 from pyad._core import Buffer
 from pyad.errors import UnsupportedError
 from pyad.library.keeping import keep
+from pyad.library.passive import leaves
 from pyad.record import catalog, interference
 from pyad.record.capture import Capture, Deferred
 from pyad.record.changes import Slot
@@ -139,6 +140,8 @@ class Effect:
         self.buffers: list[Buffer] = []
         self.tracers: list[Any] = []
         """What was copied to `buffers`. Emitting forgets them, as the program keeps this object."""
+        self._orders: list[Sequence[int]] = []
+        """Of their axes in memory, on which it depends whether a routine works in place."""
         self.is_active = False
         self.copies: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
         """By position among `buffers`, the arrays given to the last call that are still alive."""
@@ -149,6 +152,7 @@ class Effect:
         self._reads = follower.reads if is_unknown else None
         self._suspect = f"`{self.name}` (called at {follower.place})"
         follower.reads.is_watched |= is_unknown
+        self._may_change = _objects_of(function, args, kwargs) if is_unknown else []
         self._shows = shows
         self._error = follower.trace.explain(
             f"`{self.name}` changes a value that it is given, and pyad can't follow that.",
@@ -175,7 +179,9 @@ class Effect:
             routine(journal, partial(self._call, journal, inputs), results)
 
         follower.has_effects = True
+        follower.opaque.given(self._may_change)
         self.tracers.clear()
+        self._may_change.clear()
         if follower.is_traced:
             follower.trace.call(self.name, run, self.buffers, outputs, effect=True, observer=True)
         else:
@@ -190,6 +196,7 @@ class Effect:
             self.is_active = self.is_active or is_ever_active(tracer)
         self.buffers.append(dense.storage.buffer)
         self.tracers.append(tracer)
+        self._orders.append(source.layout.memory_order() if isinstance(source, Array) else ())
         return len(self.buffers) - 1
 
     def _rebuilt(self, journal: Journal, inputs: Sequence[np.ndarray]) -> tuple[Any, ...]:
@@ -197,7 +204,8 @@ class Effect:
         fetch = partial(self._sources.fetch, args=journal.args)
 
         def copy_of(k: int) -> np.ndarray:
-            self.copies[k] = copy = np.array(inputs[k])
+            order = [*self._orders[k], *range(len(self._orders[k]), inputs[k].ndim)]
+            self.copies[k] = copy = inputs[k].transpose(order).copy().transpose(np.argsort(order))
             return copy
 
         rebuilder = Rebuilder(fetch, copy_of)
@@ -242,9 +250,11 @@ def run_now(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     """A call of unknown code, whose result Python needs."""
     effect = passive_effect(follower, function, args, kwargs)
     owner = getattr(function, "__self__", None)
-    for thing in function, owner, *args, *kwargs.values():
+    for thing in _objects_of(function, args, kwargs):
         if thing in follower.outside and catalog.is_science_object(thing):
             require_current(follower, thing)
+        elif thing in follower.outside:
+            follower.opaque.require_unwritten(thing)
     cause = f"it uses the result of `{effect.name}`, which pyad can't follow"
     follower.deny(cause)
     if follower.journal.rehearsal:
@@ -272,6 +282,8 @@ def run_now(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
         kept = follower.journal.objects.setdefault(("kept", id(result)), dict(effect.copies))
         for k, real in kept.items():
             keep(result, real, tracers[k])
+            if isinstance(tracers[k], Array):
+                follower.opaque.mirror(result, real, tracers[k])
     return follower.outside.root(result, f"the result of {effect.name}")
 
 
@@ -291,6 +303,10 @@ def make(follower: Follower, function: Any, args: Any, kwargs: Any, *, harmless:
 
     Effect(follower, function, args, kwargs, shows=True).emit(follower, routine)
     return handle
+
+
+def _objects_of(function: Any, args: Any, kwargs: Any) -> list[Any]:
+    return leaves((function, getattr(function, "__self__", None), args, kwargs))
 
 
 def _without_result(journal: Journal, call: Callable[[], Any], _: Any) -> None:

@@ -23,6 +23,7 @@ from pyad.record.escapes import Escapes
 from pyad.record.inputs import Inputs, Survey
 from pyad.record.interference import Reads
 from pyad.record.journal import Journal
+from pyad.record.opaque import Opaque
 from pyad.record.origins import Origins
 from pyad.record.outside import Outside
 from pyad.record.recording import Check, Lessons, Request, Traffic
@@ -101,6 +102,7 @@ class Follower:
         self.reads = Reads(survey.sources)
         self.escapes = Escapes(self)
         self.borrowed = Borrowed(self)
+        self.opaque = Opaque(self)
         self.aliases = Aliases(self)
         self.origins = Origins(self)
         self.functions: dict[FunctionType, Callable[..., Any]] = {}
@@ -110,6 +112,8 @@ class Follower:
         self.hooks_cell = CellType()
         self.lookups: set[tuple[type, str]] = set()
         self.queries: dict[Hashable, Any] = {}
+        self.memoized: set[Hashable] = set()
+        """The calls that have filled the caches which `f` has made."""
         self.proxies: dict[int, Any] = {}
         self.unhooked: set[CodeType] = set()
         """The code that runs with no hooks, but with adopted cells."""
@@ -271,6 +275,7 @@ class Follower:
             self.inputs.before_write(array.storage)
         if array.storage.is_outside:
             self.inputs.use(array.storage)
+        self.opaque.before_access(array.storage)
         self.aliases.access(array, is_write)
         if self.budget.unrolling:
             self.budget.access(array)

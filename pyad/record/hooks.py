@@ -364,8 +364,7 @@ class Hooks:
         exposure = Exposure(self.follower)
         exposure.expose(parts)
         self.follower.locate()
-        if exposure.unguarded:
-            self.follower.use_once(f"it makes text from a {type(exposure.unguarded[0]).__name__}")
+        self.follower.opaque.before_reading(exposure.unguarded, "makes text from")
         if not exposure.has_code:
             return text(function, *parts)
         with watching(self.follower):

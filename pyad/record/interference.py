@@ -109,11 +109,14 @@ class _Baseline:
 
     def _compare_rows(self) -> None:
         rows, values = self._reads.sources.rows, self._values
+        renewed = set()
         for row in self._watched:
             now = self._fetch(row)
             if now is not values[row]:
-                if not _is_equivalent(now, values[row], is_fresh=rows[row].access is Access.CALL):
+                is_fresh = rows[row].access is Access.CALL or rows[row].parent in renewed
+                if not _is_equivalent(now, values[row], is_fresh=is_fresh):
                     raise self._error(row)
+                renewed.add(row)
                 values[row] = now
         for row, length in self._lengths.items():
             if len(values[row]) != length:

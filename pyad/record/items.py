@@ -11,7 +11,7 @@ import numpy as np
 
 from pyad.record import catalog, effects, lists, tables
 from pyad.record.adoption import Refused
-from pyad.record.attributes import array_in, special
+from pyad.record.attributes import array_in, array_of_table, special
 from pyad.record.changes import NEW_KEY, Slot
 from pyad.record.sources import ABSENT
 from pyad.record.steps import TracedRange, Walk
@@ -109,7 +109,7 @@ def put(follower: Follower, container: Any, index: Any, value: Any) -> None:
         if type(container) is np.ndarray:
             follower.inputs.met_unhooked(container, is_write=True)
         if not isinstance(value, Traced):
-            Exposure(follower).expose(value := array_in(follower, value))
+            Exposure(follower).expose(value := array_in(follower, array_of_table(follower, value)))
         follower.locate()
         index = index if type(index) in _PLAIN_INDICES else _array_index(follower, index)
         container[index] = value.real() if type(value) is TracedRange else value

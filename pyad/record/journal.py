@@ -40,6 +40,11 @@ class Journal:
     def __exit__(self, *exception: object) -> None:
         _running.journal = self._outer.pop()
 
+    @property
+    def is_ahead(self) -> bool:
+        """Whether effects have happened that this sweep has not yet come to."""
+        return self._position < len(self.outcomes)
+
     def once(self, effect: Callable[[], Any]) -> Any:
         """The outcome of the next effect, which runs only if it hasn't yet."""
         if self._position == len(self.outcomes):

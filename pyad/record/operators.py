@@ -110,7 +110,7 @@ def condition(follower: Follower, value: Any) -> Any:
         follower.outside.open(value)
     elif value in follower.outside and not catalog.is_record(value):
         if hasattr(type(value), "__bool__") or hasattr(type(value), "__len__"):
-            follower.use_once(f"it asks whether a {type(value).__name__} is empty")
+            follower.opaque.before_reading([value], "asks for the truth of")
     return bool(str(value) if type(value) is Text else value)
 
 
@@ -204,8 +204,7 @@ def _native(follower: Follower, function: Callable[..., Any], *operands: Any) ->
             follower.outside.pin(operand)
         plain.append(follower.hooks.plain(operand))
     follower.locate()
-    if exposure.unguarded:
-        follower.use_once(f"it computes with a {type(exposure.unguarded[0]).__name__}")
+    follower.opaque.before_reading(exposure.unguarded, "computes with")
     if exposure.has_code:
         with watching(follower):
             return follower.hooks.result(function(*plain))

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.library.passive import call_on_real_values, concrete_tree
-from pyad.record import attributes, catalog, items, lists
+from pyad.record import attributes, catalog, effects, items, lists
 from pyad.record.changes import NEW_KEY, Slot
 from pyad.record.outside import contents_of, holds
 from pyad.record.sources import ABSENT, Access
@@ -29,6 +29,12 @@ if TYPE_CHECKING:
 
 _SIMPLE = (catalog.ATOMS - {range}) | {Scalar, Array, Choice}
 _TAKE_LISTS_AS_ARRAYS = {np.array, np.asarray, np.stack, np.sum, np.mean, np.max, np.min}
+_CONVERTERS = ("array", "asanyarray", "asarray", "ascontiguousarray")
+_TAKE_TABLES_AS_ARRAYS = {
+    "append", "column_stack", "concatenate", "convolve", "copyto", "dot", "einsum", "hstack",
+    "interp", "outer", "polyval", "searchsorted", "stack", "trapezoid", "vstack", "where",
+}  # fmt: skip
+"""NumPy converts their arguments first. Others may leave the work to a Series, and return one."""
 _FUNCTIONS = (types.FunctionType, types.MethodType, partial)
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _KEEP_A_WINDOW = ("append", "appendleft", "pop", "popleft", "reverse", "rotate")
@@ -59,6 +65,15 @@ def query(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> An
     return follower.queries[name]
 
 
+def of_table(follower: Follower, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A column of a table, or its array. Guards can ask for it again, if no effect comes first."""
+    table = method.__self__
+    is_column = all(type(arg) is str for arg in args) if args else table.ndim == 1
+    if is_column and not kwargs and follower.opaque.can_guard(table):
+        return attributes.asked(follower, table, method.__name__, args)
+    return effects.run_now(follower, method, args, kwargs)
+
+
 def of_library(
     follower: Follower, original: Any, function: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
@@ -76,8 +91,13 @@ def of_library(
 
 
 def _with_arrays(follower: Follower, values: Any, name: str) -> Any:
-    """`values`, or a copy with arrays for those of the user's objects that stand for one."""
+    """`values`, or a copy with arrays for the objects that stand for one."""
     if type(values) not in (tuple, list):
+        converts = name in _TAKE_TABLES_AS_ARRAYS and not hasattr(
+            type(values), "__array_function__"
+        )
+        if converts or (name in _CONVERTERS and follower.is_users_class(type(values))):
+            values = attributes.array_of_table(follower, values)
         return attributes.array_in(follower, values, unless=name)
     old = list(items.iterate(follower, values))
     new = [x if type(x) in _SIMPLE else _with_arrays(follower, x, name) for x in old]
@@ -112,14 +132,24 @@ def _exposed(
         return follower.hooks.plain(wrapped)
 
     args, kwargs = [given(value) for value in args], {k: given(v) for k, v in kwargs.items()}
-    if exposure.unguarded:
-        follower.use_once(f"it computes with a {type(exposure.unguarded[0]).__name__}")
+    follower.opaque.before_reading(exposure.unguarded, "computes with")
     own = getattr(function, "__self__", None)
     within_reach = exposure.containers + [own] * isinstance(own, catalog.CONTAINERS)
-    with _denying_changes(follower, within_reach):
+    with _denying_changes(follower, within_reach), _lending(follower, exposure.array_likes):
         with watching(follower) if exposure.has_code else nullcontext():
             result = function(*args, **kwargs)
     return follower.escapes.parsed(result, (args, kwargs, own))
+
+
+@contextmanager
+def _lending(follower: Follower, array_likes: list[Any]) -> Iterator[None]:
+    """Watch for results that are views of those."""
+    trace, outer = follower.trace, follower.trace.on_result
+    trace.on_result = partial(follower.opaque.lend, array_likes) if array_likes else None
+    try:
+        yield
+    finally:
+        trace.on_result = outer
 
 
 @contextmanager
@@ -225,5 +255,7 @@ def on_real_values(
         traced = follower.hooks.result
         return lambda *a, **k: concrete_tree(followed(*traced(a), **traced(k)), cause)
 
-    result = _exposed(follower, partial(call_on_real_values, function, cause), args, kwargs, wrap)
-    return follower.changes.born(follower.hooks.result(result))
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return follower.hooks.result(call_on_real_values(function, cause, *args, **kwargs))
+
+    return follower.changes.born(_exposed(follower, call, args, kwargs, wrap))

@@ -22,6 +22,7 @@ from pyad.record.adoption import Refused
 from pyad.record.capture import Deferred
 from pyad.record.changes import Slot
 from pyad.record.follower import Follower, profiling
+from pyad.record.opaque import is_array_like
 from pyad.record.sources import ABSENT
 from pyad.record.syntax import is_rewritten
 from pyad.record.templates import Target
@@ -44,6 +45,8 @@ class Exposure:
         """Whether it could run the user's code."""
         self.unguarded: list[Any] = []
         """The outside objects that it could read behind the guards."""
+        self.array_likes: list[Any] = []
+        """The objects other than arrays whose memory it could give a view of."""
         self.containers: list[Any] = []
         """The lists, dicts, sets and deques that it could change."""
         self._seen: set[int] = set()
@@ -88,6 +91,8 @@ class Exposure:
             self.unguarded.append(value)
         elif not callable(value) or value not in follower.outside:
             self.has_state |= not callable(value)
+            if is_array_like(value):
+                self.array_likes.append(value)
             if value in follower.outside:
                 self.unguarded.append(value)
             elif isinstance(value, Iterator):
@@ -255,6 +260,7 @@ def _enter(follower: Follower, frame: types.FrameType) -> None:
         follower.deny(cause)
     if exposure.unguarded or (exposure.has_code and exposure.has_state):
         follower.use_once(cause)
+        follower.opaque.before_reading(exposure.unguarded, "computes with")
         _lend_class_arrays(follower, frame)
 
 

@@ -105,8 +105,11 @@ class Storage:
     def before_write(self) -> None:
         self.before_read()
         if self.protection is not None:
-            cause = f"The function writes to `{self.name}`, which {self.protection}."
-            way_out = "Pass a writable array with no wrapper, or as Cache(...) if it is scratch."
+            what = f"`{self.name}`" if self.is_outside else "an array"
+            cause = f"The function writes to {what}, which {self.protection}."
+            way_out = (
+                "Write to a copy, or pass a writable array: bare, or as Cache(...) for scratch."
+            )
             raise MutationError(self.owner.explain(cause, way_out))
         region = self.enclosing_region()
         if region is not None and region is self.assumed_in:
@@ -121,6 +124,11 @@ class Storage:
         self.known = None
         self.notes.clear()
 
+    def twin_with(self, other: Storage) -> None:
+        """NumPy may have the two as one."""
+        self.twins += (other,)
+        other.twins += (self,)
+
     def copy_from(self, source: Buffer) -> None:
         """Fill the whole buffer from another of its shape."""
         at = axes(len(source.shape))
@@ -129,7 +137,7 @@ class Storage:
 
 def _out_of_step() -> NoReturn:
     raise unsupported(
-        "a write to an array with a length that depends on the data, or to a reshape of it, while "
-        "the other is still in use",
-        "Use `flatten()`, or `np.reshape(..., copy=True)`.",
+        "a write to an array or to a view of it while the other is still in use, where the view is "
+        "from code that it doesn't follow, or is a reshape whose length depends on the data",
+        "Copy one of the two, as with `flatten()` or `np.array`.",
     )

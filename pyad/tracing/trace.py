@@ -96,6 +96,8 @@ class Trace:
         Tests of what the open regions have relied on, and a later trip of a loop may find changed.
     on_access
         Called with an array and whether it is being written, before each read and write.
+    on_result
+        Called with each real array that a library returns, and the constant that stands for it.
     """
 
     def __init__(self, name: str, *, eager: bool = False) -> None:
@@ -110,6 +112,7 @@ class Trace:
         self.checks: dict[int, Check] = {}
         self.interruption: Demand | CheckFailed | None = None
         self.on_access: Callable[[Array, bool], None] | None = None
+        self.on_result: Callable[[npt.NDArray[Any], Array], None] | None = None
         self.activity = Activity()
         self.guarded: dict[Expr, bool | int | float] = {}
         self.doubts: dict[Buffer, Doubt] = {}

@@ -46,6 +46,9 @@ class Tracer(Traced):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return _dispatch(function, args, kwargs)
 
+    def __array_namespace__(self, *, api_version: Any = None) -> Any:
+        return np.empty(0).__array_namespace__(api_version=api_version)
+
     def __repr__(self) -> str:
         if running() is not self.owner:
             return f"<traced {self.pytype.__name__} of {self.dtype}>"

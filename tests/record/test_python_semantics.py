@@ -12,6 +12,7 @@ import itertools
 import math
 import operator
 import re
+import typing
 from collections import OrderedDict, defaultdict, deque, namedtuple
 from math import exp
 from types import SimpleNamespace
@@ -480,3 +481,17 @@ def test_object_with_an_array_method_serves_as_that_array():
             y += x * field + np.concatenate([field, x]).mean()
 
     assert check(f).stats.recordings == 1
+
+
+@typing.runtime_checkable
+class Shaped(typing.Protocol):
+    shape: tuple[int, ...]
+
+
+def test_code_that_is_written_for_any_kind_of_array():
+    def f(y, x, gain):
+        xp = x.__array_namespace__()
+        y[:] = xp.sin(x) * (2 if isinstance(x, Shaped) else 3)
+        y *= gain if isinstance(gain, Shaped) else gain**2
+
+    check_staged(f, 1.5)

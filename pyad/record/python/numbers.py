@@ -24,7 +24,7 @@ def _converter(function: Any, name: str) -> Handler:
         if args and (method := special(follower, args[0], name)):
             return method(*args[1:], **kwargs)
         if args and args[0] in follower.outside and not isinstance(args[0], int | float | str):
-            follower.use_once(f"it converts a {type(args[0]).__name__}")
+            follower.opaque.before_reading(args[:1], "converts")
         args = tuple(map(follower.hooks.plain, args))
         return follower.escapes.parsed(numeric(follower, function)(*args, **kwargs), args)
 

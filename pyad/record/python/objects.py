@@ -35,7 +35,12 @@ def _type(follower: Follower, value: Any, *rest: Any) -> Any:
 @handles(isinstance)
 def _isinstance(follower: Follower, value: Any, kinds: Any) -> bool:
     kind = _type(follower, value)
-    return isinstance(value, kinds) if kind is type(value) else issubclass(kind, kinds)
+    if kind is type(value):
+        return isinstance(value, kinds)
+    try:
+        return issubclass(kind, kinds)
+    except TypeError:  # A protocol with data members can judge only an instance.
+        return isinstance(kind(1), kinds)
 
 
 @handles(getattr)
