@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad import _core
 from pyad.identity import ByCallable
 from pyad.library.dispatch import implementation_of_object
 from pyad.library.functional import call_vectorized_as
@@ -25,19 +24,18 @@ from pyad.record import (
     drawing,
     effects,
     functions,
-    items,
+    memoized,
     operators,
     progress,
     pure,
 )
-from pyad.record.changes import NEW_KEY
 from pyad.record.python import HANDLERS, METHODS
 from pyad.record.sources import Access, take
 from pyad.record.steps import Walk
 from pyad.record.substitution import or_substitute
 from pyad.record.unhooked import Proxy, unproxied
 from pyad.record.unseen import require_current
-from pyad.tracing import Array, implementation_of, tracers_in
+from pyad.tracing import implementation_of
 from pyad.tracing.registry import FUNCTIONS, Traced
 
 if TYPE_CHECKING:
@@ -170,7 +168,7 @@ def _wrapper(follower: Follower, function: Any, is_dropped: bool) -> Callable[..
     ):
         return partial(_located, follower, found)
     if kind is _MEMOIZED:
-        return partial(_memoized, follower, function)
+        return partial(memoized.call, follower, function)
     if kind is types.FunctionType and catalog.is_generated(function.__code__):
         if function.__name__ == "__init__":
             return partial(functions.initialize_dataclass, follower, function)
@@ -220,35 +218,6 @@ def _users_object(follower: Follower, function: Any) -> Callable[..., Any] | Non
             return partial(functions.construct, follower, function)
         return partial(pure.structural, follower, function)
     return None
-
-
-def _memoized(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """The cache may hold what the function would no longer give, so each call asks it again."""
-    is_data = any(t.dtype.kind in "fc" or t.ndim for t in tracers_in((args, kwargs)))
-    if function in follower.outside and not is_data:
-        return pure.query(follower, function, *args, **kwargs)
-    if function.__wrapped__ in follower.inner and not is_data:
-        return _from_own_cache(follower, function, *items.key(follower, (args, (*kwargs.items(),))))
-    since = hash(_core.local("", "bool"))  # Buffers are numbered as they are made.
-    result = follower.hooks.call(function.__wrapped__)(*args, **kwargs)
-    for array in tracers_in(result):
-        if isinstance(array, Array) and hash(array.storage.buffer) > since:
-            if not array.storage.is_outside:
-                array.storage.protection = "a `functools` cache keeps"
-    return result
-
-
-def _from_own_cache(follower: Follower, function: Any, args: Any, pairs: Any) -> Any:
-    """A cache that `f` has made. It must not come to hold values from a staged region."""
-    if (function, args, pairs) not in follower.memoized:
-        follower.deny(NEW_KEY, function)
-        follower.memoized.add((function, args, pairs))
-    misses = function.cache_info().misses
-    result = function(*args, **dict(pairs))
-    regions = follower.changes.regions_since(function)
-    if regions and function.cache_info().misses != misses:
-        follower.setback(regions[0].site, "it fills a cache", final=True)
-    return result
 
 
 def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> Callable[..., Any]:

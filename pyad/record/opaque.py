@@ -180,19 +180,24 @@ def _library(thing: Any) -> str:
     return catalog.package(type(thing))
 
 
-def _shares_memory(thing: Any, arrays: list[np.ndarray]) -> bool:
-    # `__array__` itself may load or compute, as that of a data set on disk does.
+def _memory_of(thing: Any) -> list[np.ndarray]:
+    """Found without `__array__`, which may compute, or load a data set from disk."""
     views = list(arrays_in(thing))
     for view in np.from_dlpack, lambda x: np.frombuffer(x, np.uint8):
         with contextlib.suppress(Exception):
             views.append(view(thing))
-    return any(np.may_share_memory(view, array) for view in views for array in arrays)
+    return views
+
+
+def _shares_memory(thing: Any, arrays: list[np.ndarray]) -> bool:
+    return any(np.may_share_memory(view, array) for view in _memory_of(thing) for array in arrays)
 
 
 def _checksum(thing: Any) -> int | None:
     """Of as much as shows from outside."""
     with contextlib.suppress(Exception):
-        if is_array_like(thing) and not (contents := np.asarray(thing)).dtype.hasobject:
-            return zlib.crc32(contents.tobytes())
+        if is_array_like(thing) and _memory_of(thing):
+            if not (contents := np.asarray(thing)).dtype.hasobject:
+                return zlib.crc32(contents.tobytes())
         return len(thing) if isinstance(thing, Sized) else None
     return None

@@ -93,10 +93,9 @@ def of_library(
 def _with_arrays(follower: Follower, values: Any, name: str) -> Any:
     """`values`, or a copy with arrays for the objects that stand for one."""
     if type(values) not in (tuple, list):
-        converts = name in _TAKE_TABLES_AS_ARRAYS and not hasattr(
-            type(values), "__array_function__"
-        )
-        if converts or (name in _CONVERTERS and follower.is_users_class(type(values))):
+        kind = type(values)
+        converts = name in _TAKE_TABLES_AS_ARRAYS and not hasattr(kind, "__array_function__")
+        if converts or (name in _CONVERTERS and follower.is_users_class(kind)):
             values = attributes.array_of_table(follower, values)
         return attributes.array_in(follower, values, unless=name)
     old = list(items.iterate(follower, values))
