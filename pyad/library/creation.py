@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable
 from typing import Any
 
@@ -155,6 +156,8 @@ def array(
     ndmin: Any = 0,
     like: Any = None,
 ) -> Array:
+    if isinstance(copy, enum.Enum):  # NumPy's own names for the three values
+        copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
     if isinstance(object, SEQUENCES) and copy is not False:
         x: Operand = assemble(object, dtype_or(dtype, None))
         copy, order = None, "F" if order in ("F", "f") else "C"

@@ -94,6 +94,8 @@ def _registered(function: Any) -> Implementation | None:
     owner = getattr(function, "__self__", None)
     module = _module_of(owner if isinstance(owner, np.ufunc) else function)
     top, package, *_ = f"{module}.".split(".")
+    if module == "scipy._lib._sparse":  # where `issparse` is defined
+        package = "sparse"
     if top == "scipy" and package in _SCIPY_PACKAGES:
         importlib.import_module(f"pyad.library.scipy_{package}")
     if function in FUNCTIONS:

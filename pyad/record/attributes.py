@@ -137,6 +137,9 @@ def get(follower: Follower, value: Any, name: str) -> Any:
     if kind is effects.HandleMethod:
         cause = f"pyad can't follow `.{value.name}.{name}` of an object that the function makes."
         raise follower.refusal(cause, "Make the object outside the function, and pass it in.")
+    if kind is types.FrameType and name == "f_locals":
+        cause = "pyad can't follow code that looks up its caller's variables by name."
+        raise follower.refusal(cause, "Pass it the values, or write the expression in NumPy.")
     if kind is Text or kind is TracedRange:
         return getattr(str(value) if kind is Text else value.real(), name)
     try:
@@ -167,7 +170,8 @@ def plain(follower: Follower, value: Any, name: str) -> Any:
     if type(member) is types.MemberDescriptorType and follower.is_users_class(member.__objclass__):
         found = outside.read(Slot(Target.ATTRIBUTE, value, name))
         return _missing(value, name) if found is ABSENT else found
-    if namespace is not None and not _is_data_descriptor(member):
+    overrides = _is_data_descriptor(member) and hasattr(type(member), "__get__")
+    if namespace is not None and not overrides:
         slot = Slot(Target.DICT_ITEM, namespace, name)
         if (found := outside.read(slot)) is not ABSENT:
             is_borrowed = type(found) is np.ndarray and not catalog.is_record(value)
@@ -193,9 +197,7 @@ def put(follower: Follower, value: Any, name: str, new: Any) -> None:
     custom, args = ("__delattr__", ()) if new is ABSENT else ("__setattr__", (new,))
     if method := special(follower, value, custom):
         return method(name, *args)
-    if getattr(getattr(value, "__dataclass_params__", None), "frozen", False) and not isinstance(
-        value, type
-    ):
+    if getattr(take(Access.CLASS_ATTRIBUTE, type(value), "__dataclass_params__"), "frozen", False):
         return getattr(value, custom)(name, *args)
     return put_plain(follower, value, name, new)
 

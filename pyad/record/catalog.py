@@ -28,10 +28,10 @@ _PACKAGES = {
 }  # fmt: skip
 
 STRUCTURAL_MODULES = {
-    "_bisect", "_collections", "_functools", "_heapq", "_operator", "_struct", "abc", "bisect",
-    "builtins", "cmath", "collections", "copy", "dataclasses", "enum",
-    "functools", "heapq", "inspect", "itertools", "math", "numbers", "operator", "pprint", "re",
-    "statistics", "string", "textwrap", "types", "typing",
+    "_bisect", "_collections", "_functools", "_heapq", "_operator", "_queue", "_struct",
+    "_weakrefset", "abc", "bisect", "builtins", "cmath", "collections", "copy", "dataclasses",
+    "enum", "functools", "heapq", "inspect", "itertools", "math", "numbers", "operator", "pprint",
+    "queue", "re", "statistics", "string", "textwrap", "types", "typing", "weakref",
 }  # fmt: skip
 """Their functions have no effect but on their arguments, so they simply run on tracers."""
 
@@ -55,7 +55,7 @@ OBSERVERS = {
 IMPURE = {
     "builtins.open", "builtins.input", "builtins.breakpoint", "numpy.load", "numpy.loadtxt",
     "numpy.genfromtxt", "numpy.fromfile", "numpy.fromregex", "numpy.memmap", "numpy.seterr",
-    "numpy.set_printoptions",
+    "numpy.set_printoptions", "weakref.finalize",
 }  # fmt: skip
 
 PURE = {
@@ -115,7 +115,7 @@ MUTATORS = {
 """The names under which structural functions and methods change their first argument."""
 
 READERS = {"__contains__", "__getitem__", "__iter__", "__len__", "get", "items", "keys", "values"}
-"""The methods that leave any object as it is."""
+"""The methods that leave any collection as it is."""
 
 # Among the names of NumPy's and SciPy's modules, functions and parameters.
 _UNSTEADY = {

@@ -100,6 +100,15 @@ class _Arguments(Capture):
     """Whether a container that `f` hasn't touched is given itself all the same."""
     in_text = False
 
+    def __init__(self, follower: Follower, export: Callable[[Any], int]) -> None:
+        super().__init__(follower, export)
+        self.shared: list[Any] = []
+        """The objects that `f` has made, and that are given themselves."""
+
+    def opaque(self, value: Any) -> Template:
+        self.shared.append(value)
+        return super().opaque(value)
+
     def template(self, value: Any) -> Template:
         outer, self.in_text = self.in_text, self.in_text or type(value) is Text
         try:
@@ -152,7 +161,6 @@ class Effect:
         self._reads = follower.reads if is_unknown else None
         self._suspect = f"`{self.name}` (called at {follower.place})"
         follower.reads.is_watched |= is_unknown
-        self._may_change = _objects_of(function, args, kwargs) if is_unknown else []
         self._shows = shows
         self._error = follower.trace.explain(
             f"`{self.name}` changes a value that it is given, and pyad can't follow that.",
@@ -162,6 +170,8 @@ class Effect:
         self._function = capture.template(function)
         capture.by_value, capture.keeps_logs = True, is_callback
         self._arguments = capture.template((args, kwargs))
+        given = [*_objects_of(function, args, kwargs), *capture.shared]
+        self._may_change = given if is_unknown else []
         del self._capture  # The program keeps this object, and must not keep the follower.
 
     def emit(

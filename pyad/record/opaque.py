@@ -53,7 +53,8 @@ class Opaque:
         """An effect is given these, and may change them."""
         follower, changes = self._follower, self._follower.changes
         for thing in things:
-            if is_foreign_array(thing) and thing not in follower.outside:
+            is_queue = _library(thing) in ("queue", "_queue")  # A thread may be going to fill it.
+            if (is_queue or is_foreign_array(thing)) and thing not in follower.outside:
                 self._adopt(thing)
             if thing in follower.outside and not catalog.is_record(thing):
                 changes.note(self._reached, _library(thing), True)

@@ -186,7 +186,7 @@ def structural(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) 
     elif isinstance(owner, Iterator):
         follower.deny("it takes items from an iterator that was made before it", owner)
     elif not isinstance(owner, (*catalog.ATOMS, *catalog.VALUES, *catalog.FIXED, tuple, slice)):
-        if name not in catalog.READERS:
+        if name not in catalog.READERS or not isinstance(owner, collections.abc.Collection):
             follower.deny(f"it calls `{name}` on a {type(owner).__name__}", owner)
         return _exposed(follower, function, args, kwargs, _unchanged, owner)
     if name in catalog.MUTATORS and type(owner) is collections.deque and follower.regions:

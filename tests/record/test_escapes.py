@@ -107,10 +107,12 @@ def test_draw_from_data_that_turns_active_later_in_the_loop_has_its_derivative()
     check(f, draws=2)
 
 
+WAITING = queue.Queue()
+
+
 def through_a_queue(state):
-    waiting = queue.Queue()
-    waiting.put(state[0])
-    return waiting.get()
+    WAITING.put(state[0])
+    return WAITING.get()
 
 
 @pytest.mark.parametrize(

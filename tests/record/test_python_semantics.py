@@ -11,8 +11,12 @@ import heapq
 import itertools
 import math
 import operator
+import queue
 import re
+import sys
+import threading
 import typing
+import weakref
 from collections import OrderedDict, defaultdict, deque, namedtuple
 from math import exp
 from types import SimpleNamespace
@@ -20,6 +24,7 @@ from types import SimpleNamespace
 import numba
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy import sin, zeros
 from recording_checks import check, check_staged, draw, prepare
 from sample_classes import TABLE, Base, Derived, Vector
@@ -495,3 +500,100 @@ def test_code_that_is_written_for_any_kind_of_array():
         y *= gain if isinstance(gain, Shaped) else gain**2
 
     check_staged(f, 1.5)
+
+
+class Node:
+    def __init__(self, value, parent=None):
+        self.value, self.parent = value, parent and weakref.ref(parent)
+
+
+def events_in_a_priority_queue(y, x):
+    pending, events = queue.PriorityQueue(), [Node(time) for time in x]
+    for k, event in enumerate(events):
+        pending.put((event.value, k, event))
+    total = 0.0
+    while not pending.empty():
+        time, _, event = pending.get()
+        total = total / 2 + time
+        event.value = total**2
+    y[:] = [event.value for event in events]
+
+
+def an_array_through_a_queue(y, x):
+    line, u = queue.SimpleQueue(), x**2
+    for _ in range(40):
+        line.put(u)
+    for _ in range(40):
+        line.get()[0] += x[1]
+    y[:] = u
+
+
+def a_queue_that_a_thread_fills(y, x):
+    line = queue.Queue()
+    threading.Thread(target=lambda: line.put(3.0)).start()
+    y[:] = line.get(timeout=30) * x
+
+
+def weak_references(y, x):
+    root = Node(x**2)
+    leaf, alive = Node(x, root), weakref.WeakSet([root])
+    weakref.ref(root.value)()[0] = x[1]
+    y[:] = leaf.parent().value * leaf.value * (1 + (root in alive))
+
+
+class Delegating:
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+
+class Doubling:
+    """With no `__get__`, it leaves reading to the instance."""
+
+    def __set__(self, instance, value):
+        vars(instance)["value"] = 2 * value
+
+
+class Doubled:
+    value = Doubling()
+
+
+def attribute_hooks_of_one_direction(y, x):
+    holder = Doubled()
+    holder.value = x**2
+    y[:] = Delegating(holder).value
+
+
+def questions_that_libraries_ask(y, x):
+    u = np.array(x, copy=np._CopyMode.ALWAYS)
+    np.array(u, copy=np._CopyMode.IF_NEEDED)[0] = 0
+    y[:] = u * x * (2 if scipy.sparse.issparse(x) else 3)
+
+
+@pytest.mark.filterwarnings("ignore:.*recorded")
+@pytest.mark.parametrize(
+    "f",
+    [
+        events_in_a_priority_queue,
+        an_array_through_a_queue,
+        a_queue_that_a_thread_fills,
+        weak_references,
+        attribute_hooks_of_one_direction,
+        questions_that_libraries_ask,
+    ],
+)
+def test_objects_keep_their_identity_and_their_hooks(f):
+    check(f)
+
+
+def test_looking_up_the_variables_of_a_caller_is_refused():
+    def evaluate(name):
+        return sys._getframe(1).f_locals[name]
+
+    def f(y, x):
+        y[:] = evaluate("x")
+
+    with pytest.raises(pyad.UnsupportedError, match="caller's variables"):
+        check(f)
