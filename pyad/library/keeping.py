@@ -14,7 +14,7 @@ from pyad.tracing.arrays import Array, version_of
 from pyad.tracing.elements import axes
 from pyad.tracing.trace import current, unsupported
 
-_DEEPEST = 6
+_DEEPEST, _WIDEST = 8, 5000
 _SHARED_BY_ALL = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
 
 
@@ -56,11 +56,22 @@ def keep(owner: Any, real: np.ndarray, tracer: Any) -> None:
 
 
 def arrays_in(owner: Any) -> Iterator[np.ndarray]:
-    """The arrays that a library's object holds, not too deep inside it."""
+    """The arrays among its parts."""
+    return (part for part in parts_of(owner) if isinstance(part, np.ndarray))
+
+
+def parts_of(owner: Any) -> Iterator[Any]:
+    """A library's object and what it holds, short of classes, functions and deep levels."""
     level: list[Any] = [owner]
     seen: set[int] = set()
     for _ in range(_DEEPEST):
-        fresh = {id(x): x for x in level if id(x) not in seen and not isinstance(x, _SHARED_BY_ALL)}
+        fresh = {id(x): x for x in level if id(x) not in seen}
         seen.update(fresh)
-        yield from (x for x in fresh.values() if isinstance(x, np.ndarray))
-        level = gc.get_referents(*fresh.values())
+        yield from fresh.values()
+        level = [part for x in fresh.values() for part in _referents(x)][:_WIDEST]
+
+
+def _referents(thing: Any) -> list[Any]:
+    if type(thing) is np.ndarray and thing.dtype == object:
+        return list(thing.flat[:_WIDEST])
+    return [] if isinstance(thing, _SHARED_BY_ALL) else gc.get_referents(thing)

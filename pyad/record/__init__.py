@@ -13,8 +13,8 @@ Reading order:
   stays in the program.
 - `catalog`, `pure`, `substitution`, `unhooked`, `borrowed`, `opaque`, `reach`, `unseen`: code
   and objects beyond the user's.
-- `effects`, `drawing`, `interference`, `escapes`, `capture`, `text`, `progress`, `mpi`: code that
-  acts on the world.
+- `effects`, `drawing`, `copies`, `interference`, `escapes`, `capture`, `text`, `progress`, `mpi`:
+  code that acts on the world.
 """
 
 from pyad.record.calls import OVERRIDES

@@ -125,6 +125,9 @@ class Adopter:
             return self._number(value, row, is_state)
         if isinstance(value, Traced):
             return value
+        _, position, k = self.follower.journal.copies.get(id(value), (None, None, 0))
+        if position in self.follower.originals:
+            return self.follower.originals[position][k]
         if value is ABSENT or isinstance(value, catalog.FIXED):
             self._guard(row, Test.IS, value)
         elif kind in catalog.ATOMS or isinstance(value, catalog.VALUES) or _is_plain_slice(value):

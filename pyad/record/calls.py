@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import os
 import pathlib
 import types
@@ -84,7 +85,7 @@ def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[
         return partial(
             resolve(follower, function.__func__, is_dropped=is_dropped), function.__self__
         )
-    if found := _wrapper(follower, function, is_dropped) or _users_object(follower, function):
+    if found := _users_object(follower, function) or _wrapper(follower, function, is_dropped):
         return found
     owner = getattr(function, "__self__", None)
     follower.borrowed.require_unwritten(owner)
@@ -244,6 +245,11 @@ def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> 
 
         if found := methods.resolve(follower, function, is_dropped=is_dropped):
             return found
+    if type(owner) is types.MappingProxyType and short_name in _LOOKUPS:
+        (mapping,) = gc.get_referents(owner)
+        if owner not in follower.outside or mapping in follower.outside:
+            return follower.hooks.call(follower.hooks.attribute(mapping, short_name))
+        follower.trace.presume(lambda: mapping not in follower.outside)
     if name in catalog.QUERIES or (isinstance(owner, _VIEWS) and short_name in _LOOKUPS):
         return partial(pure.query, follower, function)
     if name in catalog.COLUMNS and owner in follower.outside:

@@ -31,8 +31,8 @@ from pyad.record.templates import (
 )
 from pyad.record.text import Text
 from pyad.structure import members
-from pyad.tracing import Array, Scalar
-from pyad.tracing.registry import Traced
+from pyad.tracing import Array, Scalar, Tracer
+from pyad.tracing.registry import METHODS, Traced
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
@@ -61,6 +61,15 @@ class Capture:
         if id(value) not in self._made:
             self._made[id(value)] = value, self._new(self.follower.hooks.use(value))
         return self._made[id(value)][1]
+
+    def copied(self) -> list[tuple[Any, Template]]:
+        """The values so far that are made anew, and whose identity can matter."""
+        return [
+            (value, template)
+            for value, template in self._made.values()
+            if isinstance(template, Filled) or isinstance(value, Array | types.FunctionType)
+            if not isinstance(template, Known | Fetched)
+        ]
 
     def array(self, value: Array) -> Template:
         """The template of a traced array."""
@@ -183,6 +192,9 @@ def _recipe(value: Any) -> tuple[Callable[..., Any], tuple[Any, ...]] | None:
             value.args,
             value.keywords,
         )
+    if kind is types.MethodType and isinstance(value.__self__, Tracer):
+        name = next((name for name, method in METHODS.items() if method is value.__func__), "")
+        return getattr, (value.__self__, name)
     if kind is types.MethodType:
         return types.MethodType, (value.__func__, value.__self__)
     owner = getattr(value, "__self__", None)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import copy
 import random
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pyad.errors import UnsupportedError
+from pyad.record import catalog
 from pyad.record.effects import HandleMethod, passive_effect, perform, placeholder_for, run_now
 from pyad.record.journal import Journal, current_journal
 from pyad.tracing import Array, Scalar, allocate
@@ -38,6 +40,12 @@ def draw(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
         return out
     if name == "shuffle" and len(args) == 1 and not kwargs:
         return _shuffle(follower, function, owner, args[0])
+    if args and _picks_objects(follower, name, owner, *args, **kwargs):
+        picked = run_now(follower, function, (range(len(args[0])), *args[1:]), kwargs)
+        item = partial(follower.hooks.item, args[0])
+        if type(picked) is not list:
+            return item(picked)
+        return follower.changes.born([item(k) for k in follower.hooks.iterate(picked)])
 
     def spare(found: Any) -> Any:
         """While preparing, the same method of a copy of the generator."""
@@ -81,6 +89,18 @@ def draw(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     result = allocate(shape, dtype, name=name)
     effect.emit(follower, routine, [result.storage.buffer])
     return result if is_array else Scalar.fixed(follower.trace, result.element(()), type(sample))
+
+
+def _picks_objects(
+    follower: Follower, name: str, owner: Any, items: Any, /, *rest: Any, **options: Any
+) -> bool:
+    """Whether the draw gives some of `items` themselves. It takes the same ones from a range."""
+    if name not in ("choice", "choices", "sample") or type(items) not in (list, tuple):
+        return False
+    members = list(follower.hooks.iterate(items))
+    if isinstance(owner, random.Random):
+        return any(type(member) not in DTYPES and type(member) is not Scalar for member in members)
+    return not rest and options.get("size") is None and any(map(catalog.is_record, members))
 
 
 def _shuffle(follower: Follower, function: Any, owner: Any, items: Any) -> None:

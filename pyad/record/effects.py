@@ -6,7 +6,6 @@ the IR, and leaves its loop staged. Any other runs while recording, which then s
 
 from __future__ import annotations
 
-import operator
 import types
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -16,19 +15,16 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from pyad._core import Buffer
-from pyad.errors import UnsupportedError
 from pyad.library.keeping import keep
 from pyad.library.passive import leaves
-from pyad.record import catalog, interference
+from pyad.record import catalog, copies, interference
 from pyad.record.capture import Capture, Deferred
-from pyad.record.changes import Slot
 from pyad.record.journal import Journal, current_journal
 from pyad.record.signals import Postponed
-from pyad.record.templates import Computed, Contents, Filled, Rebuilder, Target, Template
+from pyad.record.templates import Computed, Rebuilder, Template
 from pyad.record.text import Text
 from pyad.record.unhooked import Exposure
 from pyad.record.unseen import require_current
-from pyad.structure import members
 from pyad.tracing import Array, Scalar, allocate, concrete, running
 from pyad.tracing.demand import fixed_shape, is_ever_active
 from pyad.tracing.elements import axes
@@ -156,7 +152,7 @@ class Effect:
         """By position among `buffers`, the arrays given to the last call that are still alive."""
         self.holders: set[Hashable] = set()
         """See `Escapes`. They are known once the recording has run the call."""
-        self._escapes = weakref.ref(follower.escapes)
+        self._follower = weakref.ref(follower)
         self._sources = follower.outside.sources
         self._reads = follower.reads if is_unknown else None
         self._suspect = f"`{self.name}` (called at {follower.place})"
@@ -172,6 +168,12 @@ class Effect:
         self._arguments = capture.template((args, kwargs))
         given = [*_objects_of(function, args, kwargs), *capture.shared]
         self._may_change = given if is_unknown else []
+        # In a staged region, one original stands for the copies of many trips.
+        is_followed = is_unknown and not is_callback and not follower.regions
+        copied = capture.copied() if is_followed else []
+        self._made, self._key = [template for _, template in copied], object()
+        if copied:
+            follower.originals[self._key] = [original for original, _ in copied]
         del self._capture  # The program keeps this object, and must not keep the follower.
 
     def emit(
@@ -184,8 +186,11 @@ class Effect:
 
         def run(inputs: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
             journal = current_journal()
-            if running() and not journal.rehearsal and (escapes := self._escapes()):
-                self.holders = escapes.given(self.buffers, *self._rebuilt(journal, inputs)[1:])
+            if running() and not journal.rehearsal and (recorder := self._follower()):
+                rebuilt = self._rebuilt(journal, inputs)[1:]
+                self.holders = recorder.escapes.given(self.buffers, *rebuilt)
+                if self._made:
+                    recorder.originals[journal.position] = recorder.originals[self._key]
             routine(journal, partial(self._call, journal, inputs), results)
 
         follower.has_effects = True
@@ -228,15 +233,17 @@ class Effect:
         swap: Callable[[Any], Any] | None = None,
     ) -> Any:
         rebuilder, function, args, kwargs = self._rebuilt(journal, inputs)
-        copies = [] if self._shows else list(_copies(rebuilder, self._function, self._arguments))
-        before = [_fingerprint(value) for value in copies]
+        templates = () if self._shows else (self._function, self._arguments)
+        watch = copies.Watch(rebuilder, templates, self._error)
         call = partial(swap(function) if swap else function, *args, **kwargs)
         if self._reads is None:
             result = call()
         else:
             result = interference.watched(journal, self._reads, self._suspect, call)
-        if before != [_fingerprint(value) for value in copies]:
-            raise UnsupportedError(self._error)
+        watch.require_unchanged()
+        if self._made:
+            made = [rebuilder.build(template) for template in self._made]
+            copies.note(journal, made, watch, getattr(function, "__self__", None), result)
         return result
 
 
@@ -285,16 +292,21 @@ def run_now(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     result, error = outcome
     if error is not None:
         raise error
-    follower.escapes.taken(result, effect.holders, effect.buffers)
-    follower.escapes.parsed(result, (args, kwargs))
+    if id(result) not in follower.journal.copies:  # An original has its derivative still.
+        follower.escapes.taken(result, effect.holders, effect.buffers)
+        follower.escapes.parsed(result, (args, kwargs))
+    found = follower.outside.root(result, f"the result of {effect.name}")
     if type(result) not in catalog.ATOMS and isinstance(owner, type | types.ModuleType | None):
         # Nothing but the result can be what holds them. A later recording only replays the call.
         kept = follower.journal.objects.setdefault(("kept", id(result)), dict(effect.copies))
         for k, real in kept.items():
-            keep(result, real, tracers[k])
-            if isinstance(tracers[k], Array):
-                follower.opaque.mirror(result, real, tracers[k])
-    return follower.outside.root(result, f"the result of {effect.name}")
+            if not isinstance(tracer := tracers[k], Array) or found is tracer:
+                continue
+            if isinstance(found, Array) and np.may_share_memory(result, real):
+                found.storage.twin_with(tracer.storage)
+            keep(result, real, tracer)
+            follower.opaque.mirror(result, real, tracer)
+    return found
 
 
 def make(follower: Follower, function: Any, args: Any, kwargs: Any, *, harmless: bool) -> Handle:
@@ -352,25 +364,3 @@ def placeholder_for(value: Any, *, exact: bool = True) -> Any:
         is_size = exact and value.dtype.kind != "f"
         return concrete(value, "the size of a random draw") if is_size else value.pytype(1)
     return value
-
-
-def _copies(rebuilder: Rebuilder, *templates: Template) -> list[Any]:
-    """The mutable values that were made for one call, and that `f` will never see again."""
-    found, seen, pending = [], set(), list(templates)
-    while pending:
-        template = pending.pop()
-        if id(template) not in seen:
-            seen.add(id(template))
-            if isinstance(template, Contents | Filled):
-                found.append(rebuilder.build(template))
-            pending.extend(getattr(template, "parts", ()))
-    return found
-
-
-def _fingerprint(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.tobytes()
-    if isinstance(value, types.CellType):
-        return id(Slot(Target.CELL, value).get())
-    inside = members(value)
-    return [id(x) for x in (value if inside is None else map(operator.itemgetter(1), inside))]

@@ -114,6 +114,8 @@ class Follower:
         self.queries: dict[Hashable, Any] = {}
         self.memoized: set[Hashable] = set()
         """The calls that have filled the caches which `f` has made."""
+        self.originals: dict[object, list[Any]] = {}
+        """What each effect was given copies of: by its key, and once it has run, its position."""
         self.proxies: dict[int, Any] = {}
         self.unhooked: set[CodeType] = set()
         """The code that runs with no hooks, but with adopted cells."""

@@ -55,6 +55,8 @@ def watched(journal: Journal, reads: Reads, suspect: str, call: Callable[[], Any
 
 def conclude(journal: Journal) -> None:
     """At the end of a forward sweep, raise if the call's effects have changed what it read."""
+    for require_unchanged in journal.watches:
+        require_unchanged()
     if journal.baselines:
         with journal.real_world():
             for baseline in journal.baselines.values():

@@ -28,11 +28,16 @@ class Journal:
         """What each effect so far has returned or raised."""
         self.baselines: dict[Any, Any] = {}
         """See `interference`."""
-        self._position = 0
+        self.copies: dict[int, tuple[Any, int, int]] = {}
+        """By id, a copy that may come back, its effect's position, and its own among the copies."""
+        self.watches: list[Callable[[], None]] = []
+        """They raise if a copy that an effect has kept has changed."""
+        self.position = 0
+        """The number of effects that this sweep has come to."""
         self._outer: list[Journal | None] = []
 
     def __enter__(self) -> "Journal":
-        self._position = 0
+        self.position = 0
         self._outer.append(getattr(_running, "journal", None))
         _running.journal = self
         return self
@@ -43,18 +48,18 @@ class Journal:
     @property
     def is_ahead(self) -> bool:
         """Whether effects have happened that this sweep has not yet come to."""
-        return self._position < len(self.outcomes)
+        return self.position < len(self.outcomes)
 
     def once(self, effect: Callable[[], Any]) -> Any:
         """The outcome of the next effect, which runs only if it hasn't yet."""
-        if self._position == len(self.outcomes):
+        if self.position == len(self.outcomes):
             with self.real_world():
                 try:
                     self.outcomes.append((effect(), None))
                 except Exception as error:
                     self.outcomes.append((None, error))
-        result, failure = self.outcomes[self._position]
-        self._position += 1
+        result, failure = self.outcomes[self.position]
+        self.position += 1
         if failure is not None:
             raise failure
         return result

@@ -597,3 +597,21 @@ def test_looking_up_the_variables_of_a_caller_is_refused():
 
     with pytest.raises(pyad.UnsupportedError, match="caller's variables"):
         check(f)
+
+
+def test_calling_an_object_asks_it_for_no_attribute():
+    class Counting:
+        asked = 0
+
+        def __getattr__(self, name):
+            self.asked += 1
+            return 2.0
+
+        def __call__(self, u):
+            return self.gain * u
+
+    def f(y, x):
+        scale = Counting()
+        y[:] = scale(x) * scale.asked
+
+    check_staged(f)
