@@ -1,8 +1,14 @@
+import gc
+
 import pytest
 
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail if an extra is not installed")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all that PyTorch and JAX have imported
 
 
 def pytest_sessionfinish(session):

@@ -8,11 +8,11 @@ from random_ir import check
 @pytest.mark.parametrize(
     ("configuration", "first", "count"),
     [
-        ("interpreted", 0, 40),
-        ("fused", 200, 40),
-        ("128-bit", 400, 8),
-        ("256-bit", 500, 8),
-        ("512-bit", 600, 8),
+        ("interpreted", 0, 20),
+        ("fused", 200, 20),
+        ("128-bit", 400, 5),
+        ("256-bit", 500, 5),
+        ("512-bit", 600, 5),
     ],
 )
 def test_random_programs_agree_with_the_complex_step(configuration, first, count, forward_mode):

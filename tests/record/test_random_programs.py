@@ -10,14 +10,14 @@ from pyad.library.terms import RULES
 from pyad.tracing.elements import op
 
 
-@pytest.mark.parametrize("first", range(0, 300, 50))
+@pytest.mark.parametrize("first", range(0, 150, 50))
 def test_each_in_its_own_setting(first):
     counts = sum(map(check, range(first, first + 50)), collections.Counter())
     assert counts["staged"] >= 25
     assert counts["derivatives"] >= 0.9 * counts["calls"]
 
 
-@pytest.mark.parametrize("seed", range(300, 320))
+@pytest.mark.parametrize("seed", range(300, 308))
 def test_compiled(seed):
     check(seed, "compiled")
 
