@@ -261,7 +261,7 @@ def test_an_object_whose_array_was_written_is_not_computed_with():
         check(f)
 
 
-@pytest.mark.parametrize("view", [np.frombuffer, np.from_dlpack])
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
 def test_a_view_that_a_library_takes_goes_out_of_use_at_a_write(view):
     def reads(y, x):
         y[:] = view(np.arange(1.0, N + 1)) * x
