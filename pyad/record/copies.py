@@ -26,25 +26,23 @@ class Watch:
 
     def __init__(self, rebuilder: Rebuilder, templates: Iterable[Template], error: str) -> None:
         self._error = error
-        self._values = []
+        self._fingerprints: list[tuple[Any, Any]] = []
         seen, pending = set(), list(templates)
         while pending:
             template = pending.pop()
             if id(template) not in seen:
                 seen.add(id(template))
                 if isinstance(template, Contents | Filled):
-                    self._values.append(rebuilder.build(template))
+                    value = rebuilder.build(template)
+                    self._fingerprints.append((value, _fingerprint(value)))
                 pending.extend(getattr(template, "parts", ()))
-        self._before = [_fingerprint(value) for value in self._values]
 
     def require_unchanged(self) -> None:
-        if self._before != [_fingerprint(value) for value in self._values]:
+        if any(_fingerprint(value) != before for value, before in self._fingerprints):
             raise UnsupportedError(self._error)
 
     def leave_out_arrays(self) -> None:
-        pairs = zip(self._values, self._before, strict=True)
-        others = [pair for pair in pairs if not isinstance(pair[0], np.ndarray)]
-        self._values, self._before = [pair[0] for pair in others], [pair[1] for pair in others]
+        self._fingerprints = [p for p in self._fingerprints if not isinstance(p[0], np.ndarray)]
 
 
 def note(journal: Journal, made: Sequence[Any], watch: Watch, owner: Any, result: Any) -> None:
