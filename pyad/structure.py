@@ -3,12 +3,13 @@
 import dataclasses
 import enum
 import functools
-import sys
 import types
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+
+from pyad.ownership import is_users_class
 
 
 class Step(NamedTuple):
@@ -28,10 +29,6 @@ class Step(NamedTuple):
 
 
 Path: TypeAlias = tuple[Step, ...]
-
-_LIBRARIES = sys.stdlib_module_names | {
-    "matplotlib", "numba", "numpy", "pandas", "pyad", "scipy", "tqdm",
-}  # fmt: skip
 
 
 def is_float(leaf: Any) -> bool:
@@ -101,14 +98,8 @@ def slots_of(kind: type) -> tuple[str, ...] | None:
         return ()
     if issubclass(kind, type | enum.Enum | np.ndarray | np.generic | float | int | str | bytes):
         return None
-    # Classes that are made by `type(...)`, `exec` or `make_dataclass` claim a library's module.
-    module = sys.modules.get(kind.__module__)
-    from_library = kind.__module__.partition(".")[0] in _LIBRARIES and (
-        not kind.__flags__ & _HEAP_TYPE
-        or kind.__module__ not in ("builtins", "types", "abc")
-        or getattr(module, kind.__name__, None) is kind
-    )
-    if from_library and not dataclasses.is_dataclass(kind) or kind.__module__.startswith("pyad."):
+    is_open = is_users_class(kind) or dataclasses.is_dataclass(kind)
+    if not is_open or kind.__module__.startswith("pyad."):
         return None
     slots = tuple(
         name
@@ -118,6 +109,3 @@ def slots_of(kind: type) -> tuple[str, ...] | None:
         if isinstance(member, types.MemberDescriptorType)
     )
     return slots if slots or kind.__dictoffset__ or hasattr(kind, "__slots__") else None
-
-
-_HEAP_TYPE = 1 << 9

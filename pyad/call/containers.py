@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pyad.cleanup import with_cleanup
-from pyad.record.templates import Target, builtin_base, put
+from pyad.ownership import builtin_base
+from pyad.record.templates import Target, put
 from pyad.structure import Path, Step, members
 from pyad.wrappers import unwrap
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from pyad.errors import UnsupportedError
+from pyad.ownership import is_users_class, is_users_code
 from pyad.record import catalog
 from pyad.record.sources import ABSENT, NO_PARENT, Access, Sources, Test, take
 from pyad.rule_table import resembles_one_with_rules
@@ -310,5 +311,5 @@ def _is_bound_builtin(value: Any) -> bool:
 def _has_parts(function: Any) -> bool:
     """Whether a callable is guarded part by part, so that an equal one made later will do."""
     if isinstance(function, types.FunctionType):
-        return catalog.is_users_code(function.__code__, function.__globals__)
-    return isinstance(function, functools.partial) or catalog.is_users_class(type(function))
+        return is_users_code(function.__code__, function.__globals__)
+    return isinstance(function, functools.partial) or is_users_class(type(function))

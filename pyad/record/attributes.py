@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyad.ownership import is_users_class, is_users_code, is_users_module
 from pyad.record import catalog, effects
 from pyad.record.changes import Slot
 from pyad.record.opaque import is_array_like, is_foreign_array
@@ -42,7 +43,7 @@ def lookup(follower: Follower, kind: type, name: str) -> Any:
         return lookup(follower, base, name)
     outside = follower.outside
     slot = Slot(Target.ATTRIBUTE, base, name)
-    is_users = base is not None and catalog.is_users_class(base)
+    is_users = base is not None and is_users_class(base)
     if is_users:
         outside.row_of(base)
     if (kind, name) not in follower.lookups and not outside.is_replaced(slot):
@@ -65,7 +66,7 @@ def special(follower: Follower, value: Any, name: str) -> Callable[..., Any] | N
         return None
     member = lookup(follower, kind, name)
     if type(member) is types.FunctionType:
-        if not catalog.is_users_code(member.__code__, member.__globals__) or catalog.is_generated(
+        if not is_users_code(member.__code__, member.__globals__) or catalog.is_generated(
             member.__code__
         ):
             return None
@@ -225,7 +226,7 @@ def put_plain(follower: Follower, value: Any, name: str, new: Any) -> None:
     ):
         _store(follower, Slot(Target.ATTRIBUTE, value, name), new)
     elif isinstance(value, types.ModuleType):
-        if not catalog.is_users_module(value):
+        if not is_users_module(value):
             cause = f"pyad can't follow a store to `{value.__name__}.{name}`."
             raise follower.refusal(cause, "Make the change outside the function.")
         _store(follower, Slot(Target.DICT_ITEM, outside.globals(vars(value)), name), new)
@@ -253,7 +254,7 @@ def _store(follower: Follower, slot: Slot, new: Any) -> None:
 def _of_module(follower: Follower, module: types.ModuleType, name: str) -> Any:
     namespace = vars(module)
     value = namespace.get(name, ABSENT)
-    if not catalog.is_users_module(module):
+    if not is_users_module(module):
         if value is ABSENT:
             value = getattr(module, name)  # It may be imported on demand.
         is_number = type(value) in catalog.ATOMS and module.__name__ in ("math", "numpy")
@@ -355,5 +356,5 @@ def _is_data_descriptor(member: Any) -> bool:
 
 def _is_users(function: Any) -> bool:
     if isinstance(function, types.FunctionType):
-        return catalog.is_users_code(function.__code__, function.__globals__)
+        return is_users_code(function.__code__, function.__globals__)
     return isinstance(function, operator.attrgetter | functools.partial)

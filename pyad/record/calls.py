@@ -19,6 +19,7 @@ from pyad.identity import ByCallable
 from pyad.library.dispatch import implementation_of_object
 from pyad.library.functional import call_vectorized_as
 from pyad.library.passive import replaced
+from pyad.ownership import is_users_code
 from pyad.record import (
     attributes,
     catalog,
@@ -132,12 +133,12 @@ def _is_followed(function: types.FunctionType) -> bool:
     code, inner = function.__code__, getattr(function, "__wrapped__", None)
     if function.__globals__ is vars(contextlib) and inner and _is_library_function(inner):
         return False
-    return catalog.is_users_code(code, function.__globals__) and not catalog.is_generated(code)
+    return is_users_code(code, function.__globals__) and not catalog.is_generated(code)
 
 
 def _is_library_function(function: Any) -> bool:
     if isinstance(function, types.FunctionType):
-        return not catalog.is_users_code(function.__code__, function.__globals__)
+        return not is_users_code(function.__code__, function.__globals__)
     return catalog.package(function) in ("numpy", "scipy")
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyad.ownership import builtin_base
 from pyad.record import catalog, lists
 from pyad.record.adoption import Refused
 from pyad.record.changes import Slot
@@ -26,7 +27,6 @@ from pyad.record.templates import (
     Number,
     Target,
     Template,
-    builtin_base,
     put,
 )
 from pyad.record.text import Text

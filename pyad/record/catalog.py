@@ -8,24 +8,15 @@ import enum
 import fractions
 import functools
 import inspect
-import os
 import pathlib
 import re
-import sys
-import sysconfig
 import types
 from typing import Any
 
 import numpy as np
 
-from pyad.record.templates import builtin_base
+from pyad.ownership import builtin_base, is_users_class
 from pyad.structure import is_namespace
-
-_STANDARD = sysconfig.get_path("stdlib") + os.sep
-_PACKAGES = {
-    "IPython", "_pytest", "dask", "h5py", "ipykernel", "jax", "llvmlite", "matplotlib", "mpi4py",
-    "numba", "numpy", "pandas", "pyad", "rich", "scipy", "torch", "tqdm",
-}  # fmt: skip
 
 STRUCTURAL_MODULES = {
     "_bisect", "_collections", "_functools", "_heapq", "_operator", "_queue", "_struct",
@@ -221,31 +212,6 @@ def is_generated(code: types.CodeType) -> bool:
     return code.co_qualname.startswith("__create_fn__")
 
 
-def is_users_code(code: types.CodeType, namespace: dict[str, Any]) -> bool:
-    """Whether code with these globals is to be followed."""
-    return _is_users_file(code.co_filename, str(namespace.get("__name__")))
-
-
-def is_users_module(module: types.ModuleType) -> bool:
-    """Whether `module` is no part of Python or of a library that pyad knows."""
-    name = module.__dict__.get("__name__", "")
-    if name in sys.builtin_module_names:
-        return False
-    return _is_users_file(module.__dict__.get("__file__") or "", name)
-
-
-def is_users_class(kind: type) -> bool:
-    """Whether the user's code made `kind`."""
-    if builtin_base(kind) is kind:
-        return False
-    module = sys.modules.get(kind.__module__)
-    if module is None or is_users_module(module):
-        return True
-    # Classes that are made by `type(...)`, `exec` or `make_dataclass` claim a library's module.
-    is_claim = kind.__module__ in ("builtins", "types", "abc")
-    return is_claim and getattr(module, kind.__name__, None) is not kind
-
-
 def is_record(value: Any) -> bool:
     """Whether `value` is an object whose whole state is in its attributes."""
     kind = type(value)
@@ -258,16 +224,3 @@ def is_record(value: Any) -> bool:
         and is_users_class(kind)
         and not isinstance(value, FIXED)
     )
-
-
-@functools.lru_cache(maxsize=4096)
-def _is_users_file(path: str, module: str) -> bool:
-    if module == "contextlib":
-        return True  # It only passes control between the user's functions.
-    if module.startswith("pyad.substitutes."):
-        return True
-    top = module.partition(".")[0]
-    if (top in _PACKAGES and f"{os.sep}{top}{os.sep}" in path) or top.startswith("namedtuple_"):
-        return False
-    is_standard = path.startswith(_STANDARD) and "-packages" not in path
-    return not (is_standard or path.startswith("<frozen "))

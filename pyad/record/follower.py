@@ -14,7 +14,7 @@ from weakref import WeakSet
 from pyad import substitutes
 from pyad._core import Block, Expr
 from pyad.errors import MutationError, UnsupportedError
-from pyad.record import catalog
+from pyad.ownership import is_users_class
 from pyad.record.aliases import Aliases
 from pyad.record.borrowed import Borrowed
 from pyad.record.budget import Budget
@@ -163,7 +163,7 @@ class Follower:
     def is_users_class(self, kind: type) -> bool:
         """Whether the user's code made `kind`."""
         if kind not in self._users_classes:
-            self._users_classes[kind] = catalog.is_users_class(kind)
+            self._users_classes[kind] = is_users_class(kind)
         return self._users_classes[kind]
 
     def is_outside_class(self, kind: type) -> bool:

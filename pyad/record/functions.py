@@ -10,7 +10,8 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pyad.record import attributes, catalog
+from pyad.ownership import is_users_code
+from pyad.record import attributes
 from pyad.record.sources import Access, Test
 from pyad.record.syntax import ORIGINS, rewritten
 from pyad.record.syntax.source import lend_source
@@ -45,7 +46,7 @@ def hooked(follower: Follower, function: types.FunctionType) -> Callable[..., An
     if code.co_filename.startswith("<") and not is_module_namespace(function.__globals__):
         # cloudpickle hides the file's name in the code, and keeps it in the globals.
         lend_source("".join(linecache.getlines(str(function.__globals__.get("__file__", "")))))
-    form = rewritten(code, staged=follower.is_traced)
+    form = rewritten(code, function.__globals__, staged=follower.is_traced)
     if form is None:
         made = types.FunctionType(code, function.__globals__, None, None, tuple(cells.values()))
     else:
@@ -71,9 +72,7 @@ def construct(follower: Follower, kind: type, /, *args: Any, **kwargs: Any) -> A
     new = attributes.bind(follower, attributes.lookup(follower, kind, "__new__"), None, kind)
     if new is object.__new__:
         instance = follower.changes.born(object.__new__(kind))
-    elif isinstance(new, types.FunctionType) and catalog.is_users_code(
-        new.__code__, new.__globals__
-    ):
+    elif isinstance(new, types.FunctionType) and is_users_code(new.__code__, new.__globals__):
         instance = hooks.call(new)(kind, *args, **kwargs)
     else:
         given = map(hooks.plain, args) if issubclass(kind, BaseException) else args

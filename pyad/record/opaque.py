@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.library.keeping import arrays_in
+from pyad.ownership import is_users_class
 from pyad.record import catalog
 from pyad.record.signals import Postponed
 from pyad.record.sources import NO_PARENT, Access
@@ -174,7 +175,7 @@ def is_foreign_array(thing: Any) -> bool:
     kind = type(thing)
     if kind in catalog.ATOMS or kind in (list, tuple) or not is_array_like(thing):
         return False
-    return _library(thing) not in ("numpy", "pyad", "scipy") and not catalog.is_users_class(kind)
+    return _library(thing) not in ("numpy", "pyad", "scipy") and not is_users_class(kind)
 
 
 def _library(thing: Any) -> str:

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from pyad.ownership import builtin_base
 from pyad.record import catalog
 from pyad.record.aliases import Move, have_one_order, is_fixed
 from pyad.record.carriers import (
@@ -31,7 +32,7 @@ from pyad.record.mpi.requests import is_spent
 from pyad.record.number_kinds import common_kind
 from pyad.record.sources import ABSENT
 from pyad.record.syntax import Site
-from pyad.record.templates import Target, builtin_base
+from pyad.record.templates import Target
 from pyad.structure import slots_of
 from pyad.tracing import (
     Array,

@@ -7,6 +7,7 @@ import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from pyad.ownership import is_users_class, is_users_code, is_users_module
 from pyad.record import catalog
 from pyad.record.changes import Slot
 from pyad.record.templates import Target
@@ -50,7 +51,7 @@ class Reach:
     def _parts(self, thing: Any) -> list[Any]:
         kind = type(thing)
         if kind is types.FunctionType:
-            if catalog.is_users_code(thing.__code__, thing.__globals__):
+            if is_users_code(thing.__code__, thing.__globals__):
                 self.names |= _names_in(thing.__code__)
                 self.namespaces[id(thing.__globals__)] = thing.__globals__
             cells = [Slot(Target.CELL, cell).get() for cell in thing.__closure__ or ()]
@@ -64,7 +65,7 @@ class Reach:
         if kind is staticmethod or kind is classmethod:
             return [thing.__func__]
         if issubclass(kind, types.ModuleType):
-            if catalog.is_users_module(thing):
+            if is_users_module(thing):
                 self.namespaces[id(vars(thing))] = vars(thing)
             return []
         if issubclass(kind, type):
@@ -84,7 +85,7 @@ class Reach:
 
     def _of_class(self, kind: type) -> list[Any]:
         """Its special methods, which run without being named."""
-        bases = [base for base in kind.__mro__ if catalog.is_users_class(base)]
+        bases = [base for base in kind.__mro__ if is_users_class(base)]
         self.namespaces.update({id(base): vars(base) for base in bases})
         return [
             member

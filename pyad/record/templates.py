@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pyad.ownership import builtin_base
 from pyad.record.sources import ABSENT
 
 
@@ -200,11 +201,3 @@ def put(target: Target, owner: Any, key: Any, value: Any) -> None:
                 base.__setitem__(owner, name, member)
         else:
             (base.update if isinstance(owner, set) else base.extend)(owner, value)
-
-
-def builtin_base(kind: type) -> Any:
-    """The nearest base of a container's class that is written in C."""
-    return next(base for base in kind.__mro__ if base.__flags__ & _IMMUTABLE_TYPE)
-
-
-_IMMUTABLE_TYPE = 1 << 8

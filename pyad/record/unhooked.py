@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from pyad.ownership import is_users_class, is_users_code
 from pyad.record import catalog, lists
 from pyad.record.adoption import Refused
 from pyad.record.capture import Deferred
@@ -66,13 +67,13 @@ class Exposure:
         self._seen.add(id(value))
         follower = self.follower
         if isinstance(value, catalog.FIXED + catalog.VALUES) or kind in (slice, Text, Proxy):
-            self.has_code |= isinstance(value, type) and catalog.is_users_class(value)
+            self.has_code |= isinstance(value, type) and is_users_class(value)
             return
         if isinstance(value, (tuple, *catalog.CONTAINERS)):
             if not isinstance(value, tuple):
                 self.has_state = True
                 self.containers.append(value)
-            self.has_code |= kind not in (tuple, list, dict) and catalog.is_users_class(kind)
+            self.has_code |= kind not in (tuple, list, dict) and is_users_class(kind)
             if isinstance(value, list):
                 lists.open_list(follower, value)
             elif not isinstance(value, tuple):
@@ -199,7 +200,7 @@ def watching(follower: Follower) -> Iterator[None]:
         code = frame.f_code
         if event == "call" and not is_rewritten(code) and code.co_name != "<module>":
             is_plumbing = catalog.is_generated(code) or frame.f_globals is vars(contextlib)
-            if not is_plumbing and catalog.is_users_code(code, frame.f_globals):
+            if not is_plumbing and is_users_code(code, frame.f_globals):
                 _enter(follower, frame)
 
     # A collection would run the finalizers of unrelated objects, which would be seen as well.

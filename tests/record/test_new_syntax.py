@@ -114,7 +114,7 @@ def test_followed(name, tmp_path):
     path = tmp_path / "model.py"
     path.write_text(f"import numpy as np\n{STEPS[name][1]}\n{LOOP}")
     model = runpy.run_path(str(path))
-    assert rewritten(model["step"].__code__, staged=True)
+    assert rewritten(model["step"].__code__, {}, staged=True)
     check_staged(model["f"])
 
 
@@ -134,6 +134,6 @@ def test_every_function_of_a_large_module_is_rewritten(sample):
         code.co_name
         for code in functions_in(compile("\n".join(lines), path, "exec", dont_inherit=True))
         if lines[code.co_firstlineno - 1].lstrip().startswith(f"def {code.co_name}(")
-        if not rewritten(code, staged=True)
+        if not rewritten(code, {}, staged=True)
     ]
     assert missed == []

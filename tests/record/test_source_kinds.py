@@ -1,16 +1,20 @@
 """Functions from a script, a notebook, `python -c` and `exec`, and from files that have changed."""
 
 import gc
+import importlib.abc
 import importlib.util
+import runpy
 import subprocess
 import sys
+import zipfile
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from recording_checks import agrees, check, draw, prepare, unrolled_loops
+from recording_checks import agrees, check, check_staged, draw, prepare, unrolled_loops
 
 import pyad
+from pyad.ownership import is_users_module
 
 MODEL = """
 import math
@@ -203,3 +207,60 @@ def test_no_collection_runs_finalizers_among_code_with_no_hooks():
         gc.set_threshold(*thresholds)
         gc.callbacks.pop()
     assert set(seen) == {sys.getprofile()} and gc.isenabled()
+
+
+def test_module_in_a_zip_file(tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
+        archive.writestr("zipped_model.py", MODEL)
+    monkeypatch.syspath_prepend(tmp_path / "model.zip")
+    monkeypatch.delitem(sys.modules, "zipped_model", raising=False)
+    check_staged(importlib.import_module("zipped_model").f)
+
+
+def test_module_that_only_its_loader_has_the_source_of():
+    class InMemory(importlib.abc.InspectLoader):
+        def get_source(self, name):
+            return MODEL
+
+    spec = importlib.util.spec_from_loader("stored_model", InMemory())
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    check_staged(module.f)
+
+
+WAVE = """
+class Wave:
+    def __init__(self, height):
+        self.height = height
+
+    def energy(self):
+        return self.height**2
+"""
+
+
+@pytest.mark.parametrize(
+    "file", ["wave.py", "code/__init__.py", "h5py.py", "rich/rich.py", "dask/__init__.py"]
+)
+def test_class_in_a_module_named_like_a_library(file, tmp_path, monkeypatch):
+    (path := tmp_path / file).parent.mkdir(exist_ok=True)
+    path.write_text(WAVE)
+    name = file.partition("/")[0].removesuffix(".py")
+    spec = importlib.util.spec_from_file_location(name, path)
+    for loaded in [key for key in sys.modules if key.startswith(f"{name}.")]:
+        monkeypatch.delitem(sys.modules, loaded)
+    monkeypatch.setitem(sys.modules, name, module := importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(module)
+    found = pyad.gradient(lambda wave: wave.energy(), module.Wave(3.0), backend="interpreted")
+    assert found.height == 6.0
+
+
+def test_class_in_a_file_that_is_loaded_beside_the_standard_module_of_its_name(tmp_path):
+    (path := tmp_path / "types.py").write_text(WAVE)
+    for name in "types", "signal":
+        importlib.import_module(name)
+        wave = runpy.run_path(path, run_name=name)["Wave"](3.0)
+        assert pyad.gradient(lambda w: w.height**2, wave, backend="interpreted").height == 6.0
+
+
+@pytest.mark.parametrize("name", ["dask", "jax", "mpi4py", "numba", "pandas", "scipy", "tqdm"])
+def test_known_libraries_are_not_taken_for_the_users(name):
+    assert not is_users_module(pytest.importorskip(name))

@@ -41,11 +41,11 @@ class Rewritten:
 _cache: dict[tuple[int, bool], Rewritten | None] = {}
 
 
-def rewritten(code: CodeType, *, staged: bool) -> Rewritten | None:
+def rewritten(code: CodeType, namespace: Mapping[str, Any], *, staged: bool) -> Rewritten | None:
     """The rewritten form of `code`, or None if its source can't be had or can't be rewritten."""
     key = id(code), staged
     if key not in _cache:
-        _cache[key] = _rewrite(code, staged)
+        _cache[key] = _rewrite(code, namespace, staged)
         weakref.finalize(code, _cache.pop, key, None).atexit = False
     return _cache[key]
 
@@ -55,8 +55,8 @@ def is_rewritten(code: CodeType) -> bool:
     return bool(code.co_consts) and code.co_consts[-1] is _MARK
 
 
-def _rewrite(code: CodeType, staged: bool) -> Rewritten | None:
-    found = find_definition(code)
+def _rewrite(code: CodeType, namespace: Mapping[str, Any], staged: bool) -> Rewritten | None:
+    found = find_definition(code, namespace)
     if found is None:
         return None
     definition, untouched = found

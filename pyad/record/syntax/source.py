@@ -8,7 +8,7 @@ import dis
 import functools
 import linecache
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
@@ -23,12 +23,14 @@ _MEANINGFUL = ("LOAD_", "STORE_", "BINARY_", "COMPARE_", "UNARY_")
 _lent: dict[str, None] = {}
 
 
-def find_definition(code: CodeType) -> tuple[Definition, CodeType] | None:
+def find_definition(
+    code: CodeType, namespace: Mapping[str, Any]
+) -> tuple[Definition, CodeType] | None:
     """A private copy of the `def` or `lambda` behind `code`, and what it compiles to untouched.
 
-    None if there is no source, or if it no longer compiles to `code`.
+    `namespace` is its globals. None if there is no source, or if it no longer compiles to `code`.
     """
-    for text in _texts(code.co_filename):
+    for text in _texts(code.co_filename, namespace):
         for node, owner in _definitions(text).get((code.co_name, code.co_firstlineno), ()):
             definition = mangled(node, owner)
             try:
@@ -83,16 +85,29 @@ def lend_source(text: str) -> None:
 def texts_defining(code: CodeType) -> list[str]:
     """The texts that `code` may have been compiled from."""
     name = code.co_name, code.co_firstlineno
-    return [text for text in dict.fromkeys(_texts(code.co_filename)) if name in _definitions(text)]
+    return [
+        text for text in dict.fromkeys(_texts(code.co_filename, {})) if name in _definitions(text)
+    ]
 
 
-def _texts(filename: str) -> Iterator[str]:
+def _texts(filename: str, namespace: Mapping[str, Any]) -> Iterator[str]:
     if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
         yield sys.orig_argv[sys.orig_argv.index("-c") + 1]
+    linecache.lazycache(filename, dict(namespace))  # so that messages can quote a zipped file
     yield "".join(linecache.getlines(filename))
     linecache.checkcache(filename)  # The module may have been edited and reloaded.
     yield "".join(linecache.getlines(filename))
+    yield _from_loader(namespace)
     yield from list(_lent)
+
+
+def _from_loader(namespace: Mapping[str, Any]) -> str:
+    spec = namespace.get("__spec__")
+    loader = namespace.get("__loader__") or getattr(spec, "loader", None)
+    try:
+        return loader.get_source(getattr(spec, "name", namespace.get("__name__"))) or ""  # type: ignore[union-attr]
+    except (AttributeError, ImportError, OSError):
+        return ""
 
 
 @functools.lru_cache(maxsize=32)

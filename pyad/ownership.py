@@ -1,0 +1,77 @@
+"""Whose code is it: the user's, which pyad follows and looks into, or Python's or a library's."""
+
+import functools
+import importlib.util
+import os
+import sys
+import sysconfig
+import types
+from typing import Any
+
+_STANDARD = sysconfig.get_path("stdlib") + os.sep
+_LIBRARIES = {
+    "IPython": "terminal", "_pytest": "fixtures", "dask": "delayed", "h5py": "h5f",
+    "ipykernel": "kernelapp", "jax": "lax", "llvmlite": "binding", "matplotlib": "pyplot",
+    "mpi4py": "futures", "numba": "cpython", "numpy": "ma", "pandas": "tseries",
+    "pyad": "ownership", "rich": "console", "scipy": "ndimage", "torch": "autograd", "tqdm": "std",
+}  # fmt: skip
+"""The packages that pyad knows, each with a submodule that tells it from a user's namesake."""
+
+_IMMUTABLE_TYPE = 1 << 8
+
+
+def builtin_base(kind: type) -> Any:
+    """The nearest base of a class that is written in C."""
+    return next(base for base in kind.__mro__ if base.__flags__ & _IMMUTABLE_TYPE)
+
+
+def is_users_code(code: types.CodeType, namespace: dict[str, Any]) -> bool:
+    """Whether code with these globals is to be followed."""
+    return _is_users_file(code.co_filename, str(namespace.get("__name__")))
+
+
+def is_users_module(module: types.ModuleType) -> bool:
+    """Whether `module` is no part of Python or of a library that pyad knows."""
+    name = module.__dict__.get("__name__", "")
+    if name in sys.builtin_module_names:
+        return False
+    return _is_users_file(module.__dict__.get("__file__") or "", name)
+
+
+def is_users_class(kind: type) -> bool:
+    """Whether the user's code made `kind`."""
+    if builtin_base(kind) is kind:
+        return False
+    module = sys.modules.get(kind.__module__)
+    if module is None or is_users_module(module):
+        return True
+    if vars(module).get(kind.__name__) is kind:
+        return False
+    # Classes that are made by `type(...)`, `exec` or `make_dataclass` claim a library's module.
+    # So do those of a file with its name that was loaded by path.
+    return kind.__module__ in ("builtins", "types", "abc") or any(
+        type(member) is types.FunctionType
+        and member.__globals__.get("__name__") == kind.__module__
+        and member.__globals__ is not vars(module)
+        for member in vars(kind).values()
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_users_file(path: str, module: str) -> bool:
+    if module == "contextlib":
+        return True  # It only passes control between the user's functions.
+    if module.startswith("pyad.substitutes."):
+        return True
+    top = module.partition(".")[0]
+    if top.startswith("namedtuple_") or (f"{os.sep}{top}{os.sep}" in path and _is_library(top)):
+        return False
+    is_standard = path.startswith(_STANDARD) and "-packages" not in path
+    return not (is_standard or path.startswith("<frozen "))
+
+
+def _is_library(name: str) -> bool:
+    if name not in _LIBRARIES or not hasattr(sys.modules.get(name), "__path__"):
+        return False
+    submodule = f"{name}.{_LIBRARIES[name]}"
+    return submodule in sys.modules or importlib.util.find_spec(submodule) is not None
