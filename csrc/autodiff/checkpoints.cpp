@@ -44,7 +44,6 @@ void segment(Statement& statement, int64_t length) {
   const Expr start = load(outer) * integer(length);
   Expr trip = start + load(inner);
   if (loop.reversed) trip = loop.count - integer(1) - trip;
-  for (Statement& s : loop.body) substitute(s, loop.index, trip);
   Expr segments, trips = integer(length);
   if (loop.count) {
     segments = apply(Op::FloorDivide, {loop.count + integer(length - 1), integer(length)});
@@ -53,7 +52,7 @@ void segment(Statement& statement, int64_t length) {
   Loop rerun{.index = inner,
              .count = trips,
              .running = loop.running,
-             .body = std::move(loop.body),
+             .body = body_at(loop, trip),
              .is_rerun = true};
   statement.kind = Loop{outer, segments, loop.running, {{std::move(rerun), statement.source}}};
 }

@@ -30,6 +30,24 @@ void substitute(Statement& statement, const Buffer& buffer, const Expr& value) {
   });
 }
 
+Block body_at(const Loop& loop, const Expr& value) {
+  Block body = loop.body;
+  const Buffer held = local("trip", DType::I64);
+  bool is_held = false;
+  for (Statement& statement : body) {
+    // A routine takes its operands from memory.
+    for_each_nested(statement, [&](Statement& s) {
+      if (!s.as<Call>()) return;
+      for (View& view : s.as<Call>()->inputs) {
+        if (view.element->buffer == loop.index) view.element = load(held), is_held = true;
+      }
+    });
+    substitute(statement, loop.index, value);
+  }
+  if (is_held) body.insert(body.begin(), define(held, value, body.front().source));
+  return body;
+}
+
 void renew_counters(Statement& statement) {
   for_each_nested(statement, [](Statement& s) {
     if (const auto* loop = s.as<Loop>())

@@ -124,6 +124,9 @@ void rename(Statement& statement, const BufferMap<Buffer>& names);
 /// Replaces every load of `buffer` throughout a statement by `value`.
 void substitute(Statement& statement, const Buffer& buffer, const Expr& value);
 
+/// A loop's body, with `value` in place of its counter.
+[[nodiscard]] Block body_at(const Loop& loop, const Expr& value);
+
 /// Gives each loop in a statement, which is a copy of another, a counter of its own.
 void renew_counters(Statement& statement);
 

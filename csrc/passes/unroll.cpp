@@ -28,13 +28,6 @@ std::optional<int64_t> short_trips(const Statement& statement) {
   return is_short && is_scalar ? trips : std::nullopt;
 }
 
-void emit_trip(const Loop& loop, int64_t trip, Block& out) {
-  for (Statement statement : loop.body) {
-    substitute(statement, loop.index, integer(trip));
-    out.push_back(std::move(statement));
-  }
-}
-
 }  // namespace
 
 void unroll_short_loops(Function& function) {
@@ -44,7 +37,7 @@ void unroll_short_loops(Function& function) {
       if (const auto trips = short_trips(statement)) {
         const Loop& loop = *statement.as<Loop>();
         for (int64_t k = 0; k < *trips; ++k)
-          emit_trip(loop, loop.reversed ? *trips - 1 - k : k, block);
+          append(block, body_at(loop, integer(loop.reversed ? *trips - 1 - k : k)));
       } else {
         block.push_back(std::move(statement));
       }
