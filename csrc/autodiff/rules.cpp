@@ -134,7 +134,9 @@ Expr times_partial(const Expr& derivative, const Expr& node, size_t k, const Exp
   if (node->op == Op::Cast) return derivative;
   if (node->op == Op::Select) return zero_if(k == 1 ? ~node[0] : node[0], derivative);
   const Expr partial = partial_of(node->op, k)({node[0], node->operands.back(), value});
-  if (node->op == Op::Product) return apply(Op::Product, {derivative, partial});
+  // Products of matching elements, as in a squared length, have no adjoint that BLAS could run.
+  const bool is_matrix_product = node->op == Op::Product && node[0]->axes != node[1]->axes;
+  if (is_matrix_product) return apply(Op::Product, {derivative, partial});
   return scale(derivative, partial);
 }
 

@@ -23,8 +23,8 @@ const std::map<Op, std::string> kFromSciPy = {
     {Op::Erf, "erf"}, {Op::Erfc, "erfc"}, {Op::Lgamma, "gammaln"}, {Op::Polygamma, "polygamma"}};
 
 constexpr const char* kMul0 = R"(def mul0(derivative, partial):
-    """Their product, but zero wherever the derivative is, even if the partial is infinite."""
-    return np.where(derivative == 0, derivative, derivative * partial)[()]
+    """Their product, but zero wherever either is, even if the other is infinite."""
+    return np.where((derivative == 0) | (partial == 0), 0, derivative * partial)[()]
 )";
 
 constexpr const char* kReserve = R"(def reserve(tape, rows):

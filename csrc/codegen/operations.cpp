@@ -71,10 +71,14 @@ Value floored_division(Writer& w, Op op, const Value& a, const Value& b) {
                   w.select(is_minus_one, w.binary("sub", like(a, 0), a), quotient));
 }
 
-/// `product`, but zero where `derivative` is.
-Value strong_product(Writer& w, const Value& derivative, const Value& product) {
-  const Value zero = like(product, 0);
-  auto masked = [&] { return w.select(w.compare("une", derivative, zero), product, zero); };
+Value neither_is_zero(Writer& w, const Value& a, const Value& b) {
+  const Value first = w.compare("une", a, like(a, 0));
+  return w.binary("and", first, w.compare("une", b, like(b, 0)));
+}
+
+/// `product`, but zero where one of its factors `a` and `b` is.
+Value strong_product(Writer& w, const Value& a, const Value& b, const Value& product) {
+  auto masked = [&] { return w.select(neither_is_zero(w, a, b), product, like(product, 0)); };
   if (product.lanes > 1) return masked();
   // Scalar code is bound by latency, and a branch that is never taken adds none.
   const std::string slot = w.stack_slot(product.type());
@@ -129,7 +133,7 @@ Value emit_operation(Writer& w, Op op, const std::vector<Value>& x, bool relaxed
     case Op::Select:
       return w.select(a, x[1], b);
     case Op::Mul0:
-      return strong_product(w, a, other(Op::Multiply, x));
+      return strong_product(w, a, b, other(Op::Multiply, x));
     case Op::Negative:
       return floating ? w.value(a.dtype, a.lanes, "fneg " + a.typed())
                       : w.binary("sub", like(a, 0), a);
@@ -212,11 +216,11 @@ Value Expressions::compute(const Expr& e) {
   if (e->op == Op::Cast) return emit_cast(writer_, (*this)(e[0]), e->dtype);
   if ((e->op == Op::Add || e->op == Op::Subtract) && e[1]->op == Op::Mul0 && e->relaxed &&
       e[1]->axes) {
-    // The sum is left alone where the derivative is zero, which makes this one masked FMA.
+    // The sum is left alone where a factor is zero, which makes this one masked FMA.
     const std::vector<Value> x = widened({e[0], e[1][0], e[1][1]});
     const Value product = emit_operation(writer_, Op::Multiply, {x[1], x[2]}, true);
     const Value sum = emit_operation(writer_, e->op, {x[0], product}, true);
-    return writer_.select(writer_.compare("une", x[1], like(x[1], 0)), sum, x[0]);
+    return writer_.select(neither_is_zero(writer_, x[1], x[2]), sum, x[0]);
   }
   return emit_operation(writer_, e->op, widened(e->operands), e->relaxed);
 }

@@ -139,9 +139,8 @@ Expr fold_float(Op op, const Exprs& x) {
     case Op::Mul0:
       if (is_constant(x[0], 0)) return x[0];
       if (is_constant(x[1], 0)) return zero(x[1]->dtype);
-      // The zero needs no help if the partial is finite, or if the derivative is not zero.
-      if (x[0]->op == Op::Constant || std::isfinite(constant_value<double>(x[1]).value_or(NAN))) {
-        return x[0] * x[1];
+      for (const Expr& factor : x) {  // a zero needs no help against a finite factor
+        if (std::isfinite(constant_value<double>(factor).value_or(NAN))) return x[0] * x[1];
       }
       return {};
     default:

@@ -227,7 +227,7 @@ const OpInfo kOps[] = {
     binary<kIndex>(Op::Wrap, "wrap", 0, [](auto i, auto n) { return i >= n ? i - n : i; }),
     predicate<3, kIndex>(Op::InRange, "in_range", [](auto i, auto begin, auto end) { return begin <= i && i < end; }),
     binary<kNumber>(Op::Product, "product", 1, [](auto a, auto b) { return a * b; }),
-    binary<kFloat>(Op::Mul0, "mul0", 2, [](auto d, auto partial) { return d == 0 ? 0 : d * partial; }),
+    binary<kFloat>(Op::Mul0, "mul0", 2, [](auto d, auto partial) { return d == 0 || partial == 0 ? 0 : d * partial; }),
     unary<kAny>(Op::StopGradient, "stop_gradient", 0, [](auto x) { return x; }),
     binary<kFloat>(Op::WithDerivative, "with_derivative", 0, [](auto value, auto) { return value; }),
 };

@@ -21,7 +21,7 @@ enum class Op : uint8_t {
   Wrap,            ///< (i, n): i - n if i >= n, else i
   InRange,         ///< (i, begin, end), with constant limits: the edge of a box
   Product,         ///< a multiply inside a matrix product, whose adjoint has no strong zero
-  Mul0,            ///< (derivative, partial): their product, but zero wherever the first is
+  Mul0,            ///< (derivative, partial): their product, but zero wherever either is
   StopGradient,
   WithDerivative,  ///< the value of the first operand, with the derivative of the second
   // Not in the table: these carry more than operands.

@@ -224,7 +224,7 @@ def make_complex(real_part: Any, imaginary_part: Any) -> Operand:
 
 
 def times_partial(change: Any, partial: Any) -> Any:
-    """Their product, but zero wherever `change` is, even if `partial` is not finite there."""
+    """Their product, but zero wherever either is, even if the other is not finite there."""
     dims, operands = broadcast(operand(change), operand(partial))
     dtype = promoted(*operands)
     values = [element_as(x, dims, dtype) for x in operands]
