@@ -11,6 +11,7 @@ _NAMES_BY_MODULE = {
     "embedding": ["embed", "get_include"],
     "errors": [
         "CommunicationError",
+        "DerivativeWarning",
         "MemoryLimitError",
         "MutationError",
         "NotDifferentiableError",

@@ -3,6 +3,7 @@ from pyad import testing as testing
 from pyad.embedding import embed as embed
 from pyad.embedding import get_include as get_include
 from pyad.errors import CommunicationError as CommunicationError
+from pyad.errors import DerivativeWarning as DerivativeWarning
 from pyad.errors import MemoryLimitError as MemoryLimitError
 from pyad.errors import MutationError as MutationError
 from pyad.errors import NotDifferentiableError as NotDifferentiableError

@@ -135,6 +135,9 @@ class NativeRoutine:
         address: int, operands: Sequence[int], *, copies: Sequence[tuple[int, int]] = ()
     ) -> NativeRoutine:
         """A C function that takes up to 16 pointers to dense buffers, and returns nothing."""
+    @staticmethod
+    def warning(text: str) -> NativeRoutine:
+        """Draws a warning if its one input is true. It gives a bool: see `Cache.perturb`."""
 
 class Block:
     """A list of statements. Dropping one that was never attached discards them."""
@@ -346,6 +349,14 @@ class Program:
 def runtime_symbols() -> dict[str, int]:
     """The addresses that generated code links against."""
 
+class Warning:
+    """One that a sweep has drawn."""
+
+    @property
+    def text(self) -> str: ...
+    @property
+    def place(self) -> tuple[str, int]: ...
+
 class Cache:
     """One arena for a program. A cache serves one thread at a time."""
 
@@ -368,5 +379,15 @@ class Cache:
         """
     def result(self, k: int) -> npt.NDArray[Any]:
         """A copy of result `k`."""
+    @property
+    def warning_flag(self) -> int:
+        """The address of a bool: whether there are warnings to take."""
+    def take_warnings(self) -> list[Warning]:
+        """Those drawn since they were last taken."""
+    def perturb(self, warning: Warning | None) -> None:
+        """Have runs change the data that `warning` is about.
+
+        Such a run raises if it comes to more warning routines than the latest plain one did.
+        """
     def raise_pending(self) -> None:
         """Raise the exception behind a `PYAD_RAISED` status from the C API."""

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from pyad import _core
+from pyad.call import derivative_warnings
 from pyad.call._fast import Binding, Entry, Runner
 from pyad.call.engine import Engine
 from pyad.call.plans import Plan
@@ -59,7 +61,9 @@ def embed(prep: PullbackPrep | GradientPrep | Preallocated, /, *args: Any) -> It
         yield embedded
         embedded.check()
     finally:
-        embedded._close()
+        drawn = embedded._close()
+    for warning in drawn:
+        derivative_warnings.issue(warning)
 
 
 class Embedded:
@@ -78,8 +82,8 @@ class Embedded:
             raise _refusal(plan, "it reads an array that is not aligned in memory")
         wiring = repertoire.in_turn(args, lambda args: Wiring(plan, args, self._inputs))
         self._errors, self._summary = errors_of(plan, wiring), _summary(plan, wiring)
-        cache = plan.programs.new_cache(program, interruptible=False)
-        self._entry = Entry(cache, wiring, [message for _, message in self._errors.values()])
+        self._cache = plan.programs.new_cache(program, interruptible=False)
+        self._entry = Entry(self._cache, wiring, [message for _, message in self._errors.values()])
 
     @property
     def capsule(self) -> object:
@@ -111,9 +115,13 @@ class Embedded:
     def __repr__(self) -> str:
         return f"<Embedded {self._name}: {self._summary}>"
 
-    def _close(self) -> None:
+    def _close(self) -> list[_core.Warning]:
+        """Let go of the memory, and give the warnings that the calls have drawn."""
         self._entry.close()
         self._is_closed, self._args, self._inputs = True, (), []
+        drawn = self._cache.take_warnings()
+        del self._cache
+        return drawn
 
     def _present_inputs(self) -> list[np.ndarray]:
         binding = Binding(self._plan.variant, len(self._plan.function.inputs))

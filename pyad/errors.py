@@ -1,4 +1,4 @@
-"""The errors that pyad raises. Each names the cause, the place and a way out."""
+"""The errors that pyad raises, and its warning. Each names the cause, the place and a way out."""
 
 
 class PyadError(Exception):
@@ -39,5 +39,11 @@ class MemoryLimitError(PyadError, MemoryError):
 
 class CommunicationError(PyadError, RuntimeError):
     """Another MPI rank has failed, or the messages of two ranks don't match."""
+
+    __module__ = "pyad"
+
+
+class DerivativeWarning(UserWarning):
+    """The result stands, but it may not be the derivative that you mean."""
 
     __module__ = "pyad"

@@ -116,6 +116,9 @@ struct Routine {
   /// An effect that trades data with another process. Derivatives may arrive and leave with that
   /// data, so its rule runs whatever is active on this side.
   bool is_exchange = false;
+  /// If not empty, the routine has no `run`, and draws this warning if its one input is true. Its
+  /// one output is whether the run is perturbing what the warning is about: see `Warnings`.
+  std::string warning;
   /// (inputs, outputs, cotangents of float outputs) -> (cotangents of float inputs)
   Rule pullback;
   /// (inputs, outputs, tangents of float inputs) -> (tangents of float outputs). If it gives the

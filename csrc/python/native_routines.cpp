@@ -209,7 +209,10 @@ void bind_native_routines(py::module_& module) {
       .def_static("numpy_loop", numpy_loop, "ufunc"_a, "types"_a, "axes"_a, py::kw_only(),
                   "operands"_a = Positions(), "copies"_a = Copies(), "reports"_a = false)
       .def_static("c_function", c_function, "address"_a, "operands"_a, py::kw_only(),
-                  "copies"_a = Copies());
+                  "copies"_a = Copies())
+      .def_static(
+          "warning", [](std::string text) { return Routine{.warning = std::move(text)}; },
+          "text"_a);
 }
 
 std::shared_ptr<const Routine> numpy_matmul() {

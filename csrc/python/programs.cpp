@@ -164,6 +164,11 @@ void bind_programs(py::module_& module) {
     return symbols;
   });
 
+  py::class_<runtime::Warning>(module, "Warning")
+      .def_readonly("text", &runtime::Warning::text)
+      .def_property_readonly("place",
+                             [](const runtime::Warning& w) { return file_and_line(w.source); });
+
   py::class_<Cache>(module, "Cache")
       .def(py::init([](std::shared_ptr<TargetedProgram> program, std::optional<int64_t> limit,
                        bool interruptible) {
@@ -185,6 +190,18 @@ void bind_programs(py::module_& module) {
             return copy_of(buffer, c.result(k));
           },
           "k"_a)
+      .def_property_readonly(
+          "warning_flag",
+          [](Cache& c) { return reinterpret_cast<uintptr_t>(&c.frame().warnings.has_drawn); })
+      .def("take_warnings",
+           [](Cache& c) {
+             c.frame().warnings.has_drawn = false;
+             return std::exchange(c.frame().warnings.drawn, {});
+           })
+      .def(
+          "perturb",
+          [](Cache& c, std::optional<runtime::Warning> w) { c.frame().warnings.perturbed = w; },
+          "warning"_a)
       .def("raise_pending", [](Cache& c) { c.frame().raise_pending(); });
 }
 

@@ -60,6 +60,7 @@ Cache::Cache(std::shared_ptr<const Program> program)
 int64_t Cache::run(size_t entry, const void* const* inputs) {
   const size_t count = program_->function().inputs.size();
   for (size_t k = 0; k < count; ++k) frame_.pointers[k] = const_cast<void*>(inputs[k]);
+  if (entry == PYAD_FORWARD) frame_.warnings.restart();
   return program_->run(entry, frame_, arena_.data(), scratch_.data());
 }
 

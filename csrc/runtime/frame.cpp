@@ -6,7 +6,8 @@ namespace pyad::runtime {
 
 using namespace ir;
 
-CallSite::CallSite(const Call& call) : routine(call.routine), input_count(call.inputs.size()) {
+CallSite::CallSite(const Call& call, const SourceLine& source)
+    : routine(call.routine), input_count(call.inputs.size()), warning{routine->warning, source} {
   std::vector<View> views = call.inputs;
   for (const Buffer& output : call.outputs) views.push_back(whole_view(output));
   for (const auto& [element, shape] : views) {
@@ -34,7 +35,10 @@ int64_t Frame::guarded(auto&& action) noexcept {
 }
 
 int64_t Frame::call(const CallSite& site, void* const* data) noexcept {
-  return guarded([&] { site.routine->run(site.layouts, data, site.input_count); });
+  return guarded([&] {
+    if (site.warning.text.empty()) return site.routine->run(site.layouts, data, site.input_count);
+    *static_cast<bool*>(data[1]) = warnings.visit(site.warning, *static_cast<bool*>(data[0]));
+  });
 }
 
 int64_t Frame::grow(size_t tape, int64_t wanted_rows, int64_t row_bytes) noexcept {

@@ -5,6 +5,7 @@
 #include "ir/statement.h"
 #include "pyad.h"
 #include "runtime/allocation.h"
+#include "runtime/warnings.h"
 
 namespace pyad::runtime {
 
@@ -18,11 +19,12 @@ class TapeLimitReached : public std::exception {
 
 /// A Call, with all that is known before it runs.
 struct CallSite {
-  explicit CallSite(const ir::Call& call);
+  CallSite(const ir::Call& call, const ir::SourceLine& source);
 
   std::shared_ptr<const ir::Routine> routine;
   std::vector<ir::Operand> layouts;
   size_t input_count;
+  Warning warning;
 };
 
 /// The state of a run, and the services that both backends call. No exception may cross generated
@@ -34,6 +36,7 @@ class Frame {
   std::span<const CallSite> call_sites;
   std::function<void()> check_interrupt;  ///< throws to stop the run
   std::exception_ptr pending;
+  Warnings warnings;
   int64_t tape_limit = std::numeric_limits<int64_t>::max();  ///< in bytes, for all growing tapes
 
   void resize(size_t buffers);

@@ -183,7 +183,7 @@ std::vector<Interpreter::Step> Interpreter::compile(std::span<const Statement> b
       step.values.push_back(step.code.scratch_bytes);
       step.code.scratch_bytes += static_cast<uint32_t>(sizeof(void*) * (buffers.size() + 1));
       step.buffers = std::move(buffers);
-      step.call = std::make_unique<CallSite>(*call);
+      step.call = std::make_unique<CallSite>(*call, statement.source);
     } else if (const auto* move = statement.as<Move>()) {
       step.kind = Kind::Move;
       step.buffers = {number(move->to), number(move->from)};

@@ -13,7 +13,7 @@ Program::Program(Function function, const passes::Options& options, passes::Fenc
     : function_(passes::optimise(std::move(function), options)),
       plan_(passes::plan_memory(function_, fences)) {
   for_each_statement(function_, [&](const Statement& statement) {
-    if (const auto* call = statement.as<Call>()) call_sites_.emplace_back(*call);
+    if (const auto* call = statement.as<Call>()) call_sites_.emplace_back(*call, statement.source);
   });
 }
 

@@ -9,7 +9,8 @@ Reading order:
 - `engine`, `workspace`, `turns`: finding a variant that holds; its memory; the lock for recording.
 - `_fast`, `stores`, `complaints`: the call itself, in Cython, and its commit.
 - `matrices`, `sparsity`, `point`, `outcome`: calls of many sweeps, and sweeps after the call.
-- `finite`, `progress`, `explain`, `peers`: `check_finite`, the progress bar, descriptions, and MPI.
+- `finite`, `derivative_warnings`: what is amiss in a result.
+- `progress`, `explain`, `peers`: the progress bar, descriptions, and MPI.
 - `wiring`, `statuses`: the pointers and the errors of a call from C.
 - `recent`: what one-shot forms and unpickled preps reuse.
 """

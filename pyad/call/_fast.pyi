@@ -51,6 +51,7 @@ class Runner:
     binding: Binding
     journal: Journal | None
     point: object
+    warned: set[tuple[str, tuple[str, int]]]
     bytes: int
     def __init__(
         self, plan: Plan, program: _core.Program, buffers: list[npt.NDArray[Any]] | None

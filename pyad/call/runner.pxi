@@ -4,7 +4,7 @@
 # to objects run Python code, where Ctrl-C can land, so they come first and can be undone. Its
 # writes to arrays then run none, and allocate nothing.
 
-from pyad.call import complaints
+from pyad.call import complaints, derivative_warnings
 from pyad.call.stores import store_all_or_none
 from pyad.errors import PreparationMismatchError
 
@@ -27,6 +27,8 @@ cdef class Runner:
     cdef Py_ssize_t argument_count
     cdef Py_ssize_t register_bytes  # the interpreter's, which `memory_limit` doesn't count
     cdef object watch
+    cdef const unsigned char* has_warnings
+    cdef readonly set warned  # what the call in progress has warned of
 
     # Seeds or tangents, and dense room for those that the program can't read where they lie.
     cdef Node direction_tree
@@ -52,7 +54,7 @@ cdef class Runner:
     cdef object args_to_zero
 
     def __cinit__(self, plan, program, buffers):
-        self.plan, self.program = plan, program
+        self.plan, self.program, self.warned = plan, program, set()
         self.use(plan.programs.new_cache(program))
         self.register_bytes = self.cache.bytes - program.arena_bytes
         self.binding = Binding(plan.variant, len(plan.function.inputs))
@@ -120,8 +122,8 @@ cdef class Runner:
                 return failure
             raise
         if count == 0 and forward:
-            if (failure := self.sweep_forward_only()) is None and self.watch is not None:
-                self.watch.check(self, False)
+            if (failure := self.sweep_forward_only()) is None:
+                self.review(False)
             return failure
         for k in range(count):
             if k:
@@ -129,13 +131,20 @@ cdef class Runner:
             self.aim(k)
             if (failure := self.sweep(forward, self.has_reverse)) is not None:
                 return failure
-            if self.watch is not None:
-                self.watch.check(self, True)
+            self.review(True)
             forward = not self.takes_seeds
         return None
 
+    cdef inline int review(self, bint has_derivatives) except -1:
+        """Warn of, or raise for, what is amiss in the results of sweeps that have succeeded."""
+        if self.has_warnings[0]:
+            derivative_warnings.report(self, has_derivatives)
+        if self.watch is not None:
+            self.watch.check(self, has_derivatives)
+        return 0
+
     def repeat(self, cache, bint reverse):
-        """Run the latest sweep's inputs through another program's `cache`. Gives a failure."""
+        """Run the latest sweep's inputs through `cache`, of any program. Gives a failure."""
         own, point = self.cache, self.point
         try:
             self.use(cache)
@@ -146,6 +155,7 @@ cdef class Runner:
 
     cdef int use(self, cache) except -1:
         self.cache, self.handle = cache, <pyad_cache*><uintptr_t>cache.handle
+        self.has_warnings = <const unsigned char*><uintptr_t>cache.warning_flag
         return 0
 
     cdef object sweep_forward_only(self):
@@ -380,6 +390,8 @@ cdef class Runner:
         self.targets.clear()
         self.made.clear()
         self.args_to_zero = self.journal = None
+        if self.warned:
+            self.warned.clear()
 
 
 cdef inline object output_at(position, tuple args, returned):

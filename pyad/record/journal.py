@@ -2,8 +2,8 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 _running = threading.local()
@@ -34,6 +34,7 @@ class Journal:
         """They raise if a copy that an effect has kept has changed."""
         self.position = 0
         """The number of effects that this sweep has come to."""
+        self._is_sealed = False
         self._outer: list[Journal | None] = []
 
     def __enter__(self) -> "Journal":
@@ -50,9 +51,20 @@ class Journal:
         """Whether effects have happened that this sweep has not yet come to."""
         return self.position < len(self.outcomes)
 
+    @contextmanager
+    def sealed(self) -> Iterator[None]:
+        """A context in which a sweep that comes to a new effect fails, and doesn't run it."""
+        self._is_sealed = True
+        try:
+            yield
+        finally:
+            self._is_sealed = False
+
     def once(self, effect: Callable[[], Any]) -> Any:
         """The outcome of the next effect, which runs only if it hasn't yet."""
         if self.position == len(self.outcomes):
+            if self._is_sealed:
+                raise RuntimeError("a sweep has come to an effect that the call doesn't have")
             with self.real_world():
                 try:
                     self.outcomes.append((effect(), None))
