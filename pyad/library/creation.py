@@ -10,7 +10,6 @@ import numpy as np
 
 from pyad import _core
 from pyad.library.elementwise import mask_operand, write
-from pyad.library.indexing import assign
 from pyad.library.operands import (
     SEQUENCES,
     Operand,
@@ -72,6 +71,10 @@ def dims_of(shape: Any) -> list[Dim]:
 
 def _filled(array: Array, value: Any) -> Array:
     x = as_array(value, array.dtype) if isinstance(value, SEQUENCES) else operand(value)
+    if isinstance(x, Scalar) and x.pytype is float and array.dtype.kind in "iu":
+        x = Scalar(
+            x.owner, x.element(()), np.float64, x.depth
+        )  # NumPy casts it, with no check of its range.
     array.initialize(element_as(fit(x, array.dims), array.dims, array.dtype))
     if isinstance(x, Scalar) and x.known is not None and array.dtype.kind != "c":
         number = real(element_as(x, (), array.dtype)).constant
@@ -296,7 +299,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 def fill(a: Array, value: Any) -> None:
     if operand(value).dims:
         raise ValueError("setting an array element with a sequence.")
-    assign(a, operand(value))
+    a[...] = operand(value)
 
 
 def counting(length: Dim, dtype: DType = INT) -> Array:

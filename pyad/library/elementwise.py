@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,7 @@ from pyad.library.terms import Rule, rule_for
 from pyad.tracing.arrays import Array, compute
 from pyad.tracing.elements import (
     BOOL,
+    FLOAT,
     INT,
     DType,
     Element,
@@ -65,14 +66,26 @@ def promotion_key(x: Operand) -> Any:
 def _resolve(ufunc: np.ufunc, keys: tuple[Any, ...], out: Any, dtype: Any, casting: Any) -> Loop:
     # A dtype equals its Python type, so each key carries whether it is weak.
     types = [key for key, _ in keys]
-    if ufunc in _COMPARISONS and all(t is int or np.dtype(t).kind == "i" for t in types):
+    if ufunc in _COMPARISONS and all(t is int or np.dtype(t).kind in "iu" for t in types):
         types = [INT if t is int else t for t in types]  # a Python int of any size compares exactly
     signature: Any = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,)}
     *inputs, output = ufunc.resolve_dtypes((*types, out), casting=casting, **signature)
     core_name(output)
+    if ufunc in _COMPARISONS and {dtype.kind for dtype in inputs} == {"i", "u"}:
+        return Loop(tuple(inputs), output, partial(_compare_across_signs, ufunc.__name__))
     if len(set(inputs)) > 1:
         raise unsupported(f"`{ufunc.__name__}` of {' and '.join(map(str, inputs))}")
     return Loop(tuple(inputs), output, rule_for(ufunc.__name__, inputs[0].kind))
+
+
+def _compare_across_signs(name: str, a: Any, b: Any) -> Element:
+    """No dtype holds both a uint64 and an int64, but as floats a negative one compares right."""
+    is_negative = op("less", a if a.dtype == "int64" else b, 0)
+    as_floats, as_unsigned = (
+        op(name, real(convert(a, dtype)), real(convert(b, dtype)))
+        for dtype in (FLOAT, np.dtype(np.uint64))
+    )
+    return select(is_negative, as_floats, as_unsigned)
 
 
 def loop_for(
@@ -86,13 +99,24 @@ def loop_for(
     return _resolve(ufunc, keys, out, dtype, casting)
 
 
-def operands_of(inputs: Sequence[Any]) -> list[Operand]:
-    """The inputs as tracers. Beside floats, a Python int may have any size."""
-    if any(type(x) is int and abs(x) >= 2**63 for x in inputs):
-        others = [operand(x) for x in inputs if type(x) is not int]
-        if any(x.dtype.kind in "fc" for x in others):
-            inputs = [float(x) if type(x) is int else x for x in inputs]
-    return [operand(x) for x in inputs]
+def operands_of(inputs: Sequence[Any], ufunc: np.ufunc | None = None) -> list[Operand]:
+    """The inputs as tracers. Beside floats, and in a comparison, a Python int may have any size."""
+    if not any(map(_is_huge, inputs)):
+        return [operand(x) for x in inputs]
+    kinds = {operand(x).dtype.kind for x in inputs if type(x) is not int}
+
+    def held(number: int) -> Any:
+        if kinds & {"f", "c"}:
+            return float(number)
+        if "u" in kinds and 0 <= number < 2**64 and ufunc in _COMPARISONS:
+            return np.uint64(number)
+        return (np.inf if number > 0 else -np.inf) if ufunc in _COMPARISONS else number
+
+    return [operand(held(x) if _is_huge(x) else x) for x in inputs]
+
+
+def _is_huge(value: Any) -> bool:
+    return type(value) is int and not -(2**63) <= value < 2**63
 
 
 def scalar_result(value: Element, pytype: type, depth: int) -> Any:
@@ -117,7 +141,7 @@ def _apply(ufunc: np.ufunc, loop: Loop, values: list[Element], dims: Sequence[Di
 
 def elementwise(ufunc: np.ufunc, *inputs: Any) -> Any:
     """`ufunc(*inputs)`, with no options."""
-    operands = operands_of(inputs)
+    operands = operands_of(inputs, ufunc)
     loop = loop_for(ufunc, operands)
     scalars = [x for x in operands if isinstance(x, Scalar)]
     if len(scalars) == len(operands):
@@ -161,7 +185,7 @@ def call_ufunc(
         return elementwise(ufunc, *args)
 
     target = None if out is None or out is ... else destination(out)
-    operands = operands_of(args)
+    operands = operands_of(args, ufunc)
     wanted = None if dtype is None else np.dtype(dtype)
     loop = loop_for(ufunc, operands, None if target is None else target.dtype, wanted, casting)
     masks = [] if where is True else [mask_operand(where)]

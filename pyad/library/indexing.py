@@ -14,6 +14,7 @@ from pyad.library.operands import (
     SEQUENCES,
     Operand,
     as_array,
+    as_item,
     broadcast,
     copied,
     element_as,
@@ -254,13 +255,14 @@ def getitem(tracer: Operand, key: Any) -> Any:
 def setitem(array: Array, key: Any, value: Any) -> None:
     items = _items(key)
     x = as_array(value, array.dtype) if isinstance(value, SEQUENCES) else operand(value)
+    arrays = [item for item in items if isinstance(item, Array)]
+    x = x if arrays else as_item(x, array.dtype)
     if (indices := _element_indices(array, items)) is not None:
         if x.dims:
             raise ValueError("setting an array element with a sequence.")
         element = scalar_as(x, array.dtype) if isinstance(x, Scalar) else x.element(())
         array.store((), indices, convert(element, array.dtype))
         return
-    arrays = [item for item in items if isinstance(item, Array)]
     form = unpacked(x) if len(items) == 1 and arrays and _is_mask(arrays[0]) else None
     if not arrays:
         assign(_basic(array, items)[0], x)

@@ -16,7 +16,7 @@ from pyad.tracing.arrays import Array, allocate, compute, constant
 from pyad.tracing.demand import concrete, fixed_length, fixed_shape, with_one_layout
 from pyad.tracing.elements import (
     BOOL,
-    INT,
+    FLOAT,
     DType,
     Element,
     Index,
@@ -27,6 +27,7 @@ from pyad.tracing.elements import (
     op,
     real,
 )
+from pyad.tracing.mixed import SINGLES
 from pyad.tracing.registry import Traced, has_arrays
 from pyad.tracing.scalars import Scalar, as_scalar, integer, number_type
 from pyad.tracing.trace import current, escaped, running, unsupported
@@ -137,7 +138,7 @@ def assemble(nested: Any, dtype: DType | None = None) -> Array:
     result = allocate(shape, dtype)
     for path, leaf in leaves:
         dims = shape[len(path) :]
-        result.store(dims, [*path, *axes(len(dims))], element_as(leaf, dims, dtype))
+        result.store(dims, [*path, *axes(len(dims))], element_as(as_item(leaf, dtype), dims, dtype))
     return result
 
 
@@ -277,19 +278,39 @@ def scalar_as(x: Scalar, dtype: DType) -> Element:
     """A scalar cast to `dtype`, with the errors that NumPy has for Python numbers."""
     if x.dtype is dtype:
         return x.expr
+    if x.mix and x.mix.exact is not None and dtype.type not in SINGLES:
+        return convert(x.mix.exact.expr, dtype)
     if x.pytype is complex and dtype.kind not in "cb":
         raise TypeError("float() argument must be a string or a real number, not 'complex'")
     if x.weak and dtype.kind in "iu":
         if x.known is not None:
             return literal(x.known, dtype)
-        if x.pytype is float:
-            finite = op("isfinite", real(x.expr))
-            x.owner.require(finite, ValueError, "cannot convert float NaN or infinity to integer")
-        elif x.pytype is int and dtype != INT:
-            limits, value = np.iinfo(dtype), real(x.expr)
-            fits = between(value, limits.min, min(limits.max, 2**63 - 1))
-            x.owner.require(fits, OverflowError, f"Python integer out of bounds for {dtype}")
+        _require_in_range(x, dtype)
     return convert(x.expr, dtype)
+
+
+def as_item(x: Operand, dtype: DType) -> Operand:
+    """`x`, about to be stored as an item. Only signed ints check the range of a NumPy scalar."""
+    if isinstance(x, Scalar) and not x.weak and dtype.kind == "i" and x.dtype.kind != "c":
+        _require_in_range(x, dtype)
+    return x
+
+
+def _require_in_range(x: Scalar, dtype: DType) -> None:
+    if np.can_cast(x.dtype, dtype):
+        return
+    limits, value = np.iinfo(dtype), real(x.expr)
+    if x.dtype.kind == "f":
+        value = real(convert(value, FLOAT))
+        x.owner.require(
+            op("equal", value, value), ValueError, "cannot convert float NaN to integer"
+        )
+        above = op("greater_equal", op("trunc", value), float(limits.min))
+        fits = both(above, op("less", value, float(limits.max + 1)))
+    else:
+        own = np.iinfo(x.dtype)
+        fits = between(value, max(limits.min, own.min), min(limits.max, own.max))
+    x.owner.require(fits, OverflowError, f"Python integer out of bounds for {dtype}")
 
 
 def between(value: Expr, low: Expr | float, high: Expr | float) -> Expr:

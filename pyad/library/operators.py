@@ -136,7 +136,7 @@ def _binary(
         if ufunc is np.matmul:
             return matmul(a, b)
         if _is_python_number(a) and _is_python_number(b):
-            return arithmetic.binary(name, *operands_of((a, b)))  # type: ignore[arg-type]
+            return arithmetic.binary(name, *operands_of((a, b), ufunc))  # type: ignore[arg-type]
         return elementwise(ufunc, a, b)
 
     return operate

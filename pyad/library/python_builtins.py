@@ -24,10 +24,11 @@ from pyad.library.operands import (
 )
 from pyad.library.operators import only_element, truth_of
 from pyad.library.routines import routine
+from pyad.tracing import mixed
 from pyad.tracing.arrays import Array
-from pyad.tracing.elements import FLOAT, op, real, select
+from pyad.tracing.elements import FLOAT, INT, DType, convert, op, real, select
 from pyad.tracing.registry import Traced, implements, method
-from pyad.tracing.scalars import PYTHON_DTYPES, Scalar, as_scalar, number_type
+from pyad.tracing.scalars import PYTHON_DTYPES, Mix, Scalar, as_scalar, number_type
 from pyad.tracing.tracer import Tracer
 
 
@@ -94,6 +95,10 @@ def _is_real_number(value: Any) -> bool:
     return pytype is not None and not issubclass(pytype, (complex, np.complexfloating))
 
 
+def _is_within(number: int, dtype: DType) -> bool:
+    return bool(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max)
+
+
 def _extremum(function: Callable[..., Any], ufunc: np.ufunc, worst: float) -> Callable[..., Any]:
     """`min` or `max` with no branch. As in Python, only a NaN that comes first is the result."""
 
@@ -108,6 +113,29 @@ def _extremum(function: Callable[..., Any], ufunc: np.ufunc, worst: float) -> Ca
         if any(x.dtype.kind in "iu" for x in numbers):  # an infinite start never wins
             numbers = [x for x in numbers if x.known != worst]
         dtype = promoted(*numbers)
+        if dtype.kind in "iu" and not all(_is_within(x.known or 0, dtype) for x in numbers):
+            dtype = INT
+        best = in_dtype(numbers, dtype)
+        kinds = mixed.joint_kinds(mixed.kinds_of(best)[0], numbers)
+        if type(best) is Scalar and len(kinds) > 1 and not mixed.NARROW.isdisjoint(kinds):
+            best = mixed.as_kind(best, best.pytype)
+            best.mix = winner(numbers, dtype, kinds)
+        return best
+
+    def winner(numbers: list[Scalar], dtype: DType, kinds: tuple[type, ...]) -> Mix:
+        """What the first number that no other beats really is."""
+        trace, wide = numbers[0].owner, FLOAT if dtype.kind == "f" else dtype
+        code, value = mixed.code_of(numbers[0]), real(scalar_as(numbers[0], wide))
+        for x in numbers[1:]:
+            other = real(scalar_as(x, wide))
+            rivals = (real(convert(side, dtype)) for side in (other, value))
+            beats = op("greater" if ufunc is np.maximum else "less", *rivals)
+            code = trace.value(op("select", beats, mixed.code_of(x), code))
+            value = trace.value(op("select", beats, other, value))
+        exact = Scalar.fixed(trace, value, float) if kinds[0] in mixed.SINGLES else None
+        return Mix(kinds, code, exact)
+
+    def in_dtype(numbers: list[Scalar], dtype: DType) -> Any:
         pytype = dtype.type
         if all(x.weak for x in numbers):
             pytype = next(kind for kind, held in PYTHON_DTYPES.items() if held == dtype)

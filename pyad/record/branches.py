@@ -21,7 +21,7 @@ from pyad.tracing import Demand, Scalar, concrete
 from pyad.tracing.elements import op, real
 
 _RESULT = "result"
-_UNSTAGED: Any = object()
+UNSTAGED: Any = object()
 
 
 class _Arm(NamedTuple):
@@ -39,15 +39,29 @@ def branch(
     otherwise: Callable[[], Any],
 ) -> Any:
     """The result of `then() if condition else otherwise()`. The arms may bind `cells`."""
-    follower.trace.at(*site.place)
-    if follower.can_stage(site):
-        result = _Branch(follower, site, condition, cells).stage(then, otherwise)
-        if result is not _UNSTAGED:
-            return result
-        follower.trace.at(*site.place)
+    result = staged(follower, site, condition, cells, then, otherwise)
+    if result is not UNSTAGED:
+        return result
     reason = follower.why_not(site)
     taken = concrete(condition, f"a branch on data is not staged, as {reason}")
     return then() if taken else otherwise()
+
+
+def staged(
+    follower: Follower,
+    site: Site,
+    condition: Scalar,
+    cells: dict[str, CellType],
+    then: Callable[[], Any],
+    otherwise: Callable[[], Any],
+) -> Any:
+    """As `branch`, but it gives UNSTAGED and changes nothing, rather than guard the test."""
+    follower.trace.at(*site.place)
+    if not follower.can_stage(site):
+        return UNSTAGED
+    result = _Branch(follower, site, condition, cells).stage(then, otherwise)
+    follower.trace.at(*site.place)
+    return result
 
 
 def unless_jumped(
@@ -127,7 +141,7 @@ class _Branch:
     def _give_up(self, reason: str) -> Any:
         self.variables.abandon(forget_verdicts=True)
         self.follower.verdicts[self.site] = reason
-        return _UNSTAGED
+        return UNSTAGED
 
     def _merge(self, arms: list[_Arm]) -> Any:
         variables, trace = self.variables, self.trace

@@ -28,9 +28,10 @@ from pyad.tracing import (
     as_scalar,
     choose,
     current,
+    mixed,
 )
 from pyad.tracing.elements import axes, core_name, literal, op, real
-from pyad.tracing.scalars import DTYPES
+from pyad.tracing.scalars import DTYPES, Mix
 from pyad.tracing.views import Dim, bound_of
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ def same(a: Any, b: Any) -> bool:
     if type(a) is not type(b):
         return False
     if type(a) is Scalar:
-        return bool(a.pytype is b.pytype and a.expr == b.expr)
+        return bool(a.pytype is b.pytype and a.expr == b.expr and a.mix is b.mix)
     if type(a) is slice:
         return same(a.start, b.start) and same(a.stop, b.stop) and same(a.step, b.step)
     return type(a) in catalog.ATOMS and repr(a) == repr(b)
@@ -104,23 +105,37 @@ class Carrier:
 
 
 class NumberCarrier(Carrier):
-    """A number of type `kind`."""
+    """A number that is traced as the first of `kinds`, and may really be any of them."""
 
-    def __init__(self, kind: type) -> None:
-        self.kind = kind
-        dtype = DTYPES[kind]
+    def __init__(self, *kinds: type) -> None:
+        self.kinds, self.kind = kinds, kinds[0]
+        dtype = DTYPES[self.kind]
         self.registers = [
             _core.local("v", core_name(dtype)) for _ in range(1 + (dtype.kind == "c"))
         ]
+        self.code = _core.load(_core.local("type", "int8")) if len(kinds) > 1 else None
+        rounds = len(kinds) > 1 and self.kind in mixed.SINGLES
+        self.exact = NumberCarrier(mixed.SINGLES[self.kind]) if rounds else None
 
     def accepts(self, value: Any) -> bool:
-        return fits(value, self.kind)
+        if not fits(value, self.kind):
+            return False
+        return set(mixed.joint_kinds(self.kind, [value])) <= set(self.kinds)
 
     def store(self, value: Any, moves: list[Move]) -> None:
-        as_scalar(False if value is NOTHING else value).store_to(self.registers, DTYPES[self.kind])
+        number = as_scalar(self.kind(0) if value is NOTHING else value)
+        number.store_to(self.registers, DTYPES[self.kind])
+        if self.code is not None:
+            number.owner.assign((), self.code, mixed.code_of(number))
+        if self.exact:
+            self.exact.store(mixed.exact(number), moves)
 
     def load(self) -> Scalar:
-        return Scalar.load_from(self.registers, self.kind)
+        number = Scalar.load_from(self.registers, self.kind)
+        if self.code is not None:
+            exact = self.exact.load() if self.exact else None
+            number.mix = Mix(self.kinds, number.owner.value(self.code), exact)
+        return number
 
 
 class ArrayCarrier(Carrier):

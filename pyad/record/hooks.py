@@ -18,6 +18,7 @@ from pyad.record import (
     effects,
     items,
     lists,
+    mixed,
     operators,
     progress,
     tables,
@@ -28,6 +29,7 @@ from pyad.record.contexts import Context, Handling
 from pyad.record.follower import Follower
 from pyad.record.loops import Loop
 from pyad.record.operators import FUNCTIONS, NUMERIC
+from pyad.record.patterns import Matcher
 from pyad.record.signals import SIGNALS, UNCATCHABLE, DeadArm
 from pyad.record.sources import ABSENT
 from pyad.record.steps import TracedRange, steps_of
@@ -36,8 +38,9 @@ from pyad.record.templates import Target
 from pyad.record.text import Text, converted, joined, text
 from pyad.record.unhooked import Exposure, Proxy, unproxied, watching
 from pyad.record.variables import cells_of
-from pyad.tracing import Array, Scalar, concrete, tracers_in
+from pyad.tracing import Array, Scalar, concrete
 from pyad.tracing.elements import real
+from pyad.tracing.mixed import is_mixed
 
 _Block = Callable[[], Any]
 _COMPARED_WITH_MODES = (int, tuple, list, set, frozenset, dict)
@@ -165,19 +168,23 @@ class Hooks:
     def binary(self, name: str, a: Any, b: Any) -> Any:
         if type(a) in self._numeric and type(b) in self._numeric:
             self.follower.locate()
+            if is_mixed(a) or is_mixed(b):
+                return mixed.operate(self.follower, FUNCTIONS[name], a, b)
             return FUNCTIONS[name](a, b)
         return operators.binary(self.follower, name, a, b)
 
     def augmented(self, name: str, a: Any, b: Any) -> Any:
         if type(a) in self._numeric and type(b) in self._numeric:
             self.follower.locate()
+            if is_mixed(a) or is_mixed(b):
+                return mixed.operate(self.follower, FUNCTIONS["i" + name], a, b)
             return FUNCTIONS["i" + name](a, b)
         return operators.augmented(self.follower, name, a, b)
 
     def unary(self, name: str, a: Any) -> Any:
         if type(a) in self._numeric:
             self.follower.locate()
-            return FUNCTIONS[name](a)
+            return mixed.operate(self.follower, FUNCTIONS[name], a)
         return operators.unary(self.follower, name, a)
 
     def compare(self, name: str, a: Any, b: Any) -> Any:
@@ -245,16 +252,12 @@ class Hooks:
     def unless_jumped(self, site: Site, block: _Block) -> None:
         branches.unless_jumped(self.follower, site, cells_of(site, block), block)
 
-    def subject(self, value: Any, by_class: bool) -> Any:
-        """The subject of a `match`, whose patterns Python itself tries."""
-        Exposure(self.follower).expose(value)
-        self.follower.locate()
-        if by_class and any(True for _ in tracers_in(value)):
-            if type(value) is Scalar and value.dtype.kind in "biu":
-                return concrete(value, "`match` needs the value")
-            cause = "pyad can't follow a class pattern on numbers or arrays."
-            raise self.follower.refusal(cause, "Use `if isinstance(...)`.")
-        return self.plain(value)
+    def match(
+        self, subject: Any, pattern: Any, captures: tuple[str, ...], *values: _Block
+    ) -> tuple[Any, tuple[Any, ...]]:
+        """Whether `subject` matches, and the values that it then gives to those names."""
+        matcher = Matcher(self.follower, values)
+        return matcher.matches(pattern, subject), tuple(map(matcher.captured.get, captures))
 
     # Loops
 

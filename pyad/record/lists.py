@@ -24,7 +24,8 @@ from pyad.record.syntax import Site
 from pyad.record.templates import Target
 from pyad.tracing import Array, Extent, Scalar, allocate, as_scalar, choose, concrete, evaluate
 from pyad.tracing.demand import fixed_shape
-from pyad.tracing.elements import Index, as_expr, axes, convert, literal, op, real, select
+from pyad.tracing.elements import INT, Index, as_expr, axes, convert, literal, op, real, select
+from pyad.tracing.mixed import kinds_of
 from pyad.tracing.scalars import DTYPES
 
 if TYPE_CHECKING:
@@ -48,7 +49,8 @@ class Column:
     def accepts(self, value: Any) -> bool:
         """Whether a row can hold `value`."""
         if self.kind:
-            return fits(value, self.kind)
+            wraps = self.rows.dtype.kind in "iu" and self.rows.dtype != INT
+            return kinds_of(value) == (self.kind,) if wraps else fits(value, self.kind)
         rows = self.rows
         return isinstance(value, Array) and (value.dims, value.dtype) == (rows.dims[1:], rows.dtype)
 

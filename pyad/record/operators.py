@@ -18,6 +18,7 @@ from pyad.record.steps import TracedRange
 from pyad.record.text import Text
 from pyad.record.unhooked import Exposure, watching
 from pyad.tracing import Array, Choice, Scalar, Tracer
+from pyad.tracing.mixed import has_kind, kinds_of
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
@@ -125,9 +126,8 @@ def identical(follower: Follower, a: Any, b: Any) -> Any:
         return a is b
     if isinstance(a, Array) and isinstance(b, Array):
         return _same_array(follower, a, b)
-    for traced, other in (a, b), (b, a):
-        if type(traced) is Scalar and type(other) is bool:
-            return traced.pytype is bool and traced == other
+    if a is not b and Scalar in (type(a), type(b)):
+        return _same_number(follower, a, b)
     outside, frozen = follower.outside, follower.changes.frozen
     if a is not b and type(a) is type(b):
         for copied in frozen.keys() & {id(a), id(b)}:
@@ -158,13 +158,27 @@ def contains(follower: Follower, container: Any, item: Any) -> Any:
         return follower.hooks.call(container.__contains__)(item)
     tests = []
     for member in items.iterate(follower, container):
-        found = identical(follower, member, item) is True or condition(
-            follower, follower.hooks.compare("eq", member, item)
+        is_itself = (
+            member is item
+            if Scalar in (type(member), type(item))
+            else identical(follower, member, item)
         )
+        found = is_itself is True or condition(follower, follower.hooks.compare("eq", member, item))
         if found is True:
             return True
         tests.append(found)
     return reduce(operator.or_, tests, False)
+
+
+def _same_number(follower: Follower, a: Any, b: Any) -> Any:
+    """There is one object for each bool, Python's and NumPy's, and for each small int."""
+    follower.locate()
+    found: Any = False
+    for kind in bool, np.bool_, int:
+        if kind in kinds_of(a) and kind in kinds_of(b):
+            same = has_kind(a, kind) & has_kind(b, kind) & condition(follower, a == b)
+            found |= same & condition(follower, (a >= -5) & (a <= 256)) if kind is int else same
+    return found
 
 
 def _same_array(follower: Follower, a: Array, b: Array) -> Any:

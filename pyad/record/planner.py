@@ -41,6 +41,7 @@ from pyad.tracing import (
     allocate,
     allocate_like,
 )
+from pyad.tracing.mixed import joint_kinds
 from pyad.tracing.views import bound_of
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ class Planner:
         if level == 0 and all(map(modes_of, values)):
             return OneOfCarrier(values, name)
         if kind := common_kind(values):
-            return NumberCarrier(kind)
+            return NumberCarrier(*joint_kinds(kind, values))
         if all(isinstance(value, Array) for value in values):
             return self._plan_array(values, name)
         if level < _DEEPEST and all(type(value) is type(first) for value in values):

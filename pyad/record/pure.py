@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.library.passive import call_on_real_values, concrete_tree
-from pyad.record import attributes, catalog, effects, items, lists
+from pyad.record import attributes, catalog, effects, items, lists, mixed
 from pyad.record.changes import NEW_KEY, Slot
 from pyad.record.outside import contents_of, holds
 from pyad.record.sources import ABSENT, Access
@@ -79,6 +79,8 @@ def of_library(
 ) -> Any:
     """A function or a method that takes tracers."""
     follower.locate()
+    if not isinstance(original, np.ufunc) or mixed.shows_in_promotion(args):
+        function = mixed.for_each_kind(follower, function, args)
     if not kwargs and _SIMPLE.issuperset(map(type, args)):
         return follower.escapes.parsed(function(*args), (args, getattr(function, "__self__", None)))
     if follower.tails and args and any(original is known for known in _TAKE_LISTS_AS_ARRAYS):

@@ -33,6 +33,7 @@ from pyad.record.syntax import FINISH, NO_JUMP, Site
 from pyad.record.variables import Jump, Values, Variables, code_of, jump_among, options_of
 from pyad.tracing import Demand, Scalar
 from pyad.tracing.elements import op, real
+from pyad.tracing.mixed import KEEPS_ITS_TYPE, as_kind, is_mixed, kinds_of
 from pyad.tracing.scalars import DTYPES
 
 _MOST_TRACES = 8
@@ -98,6 +99,7 @@ class StagedLoop:
                 raise
             self.trace.interruption = None
             may_pass = demand.cause in (NEW_KEY, lists.MIXED_ITEMS)
+            may_pass |= demand.cause.endswith(KEEPS_ITS_TYPE)
             outcome = Outcome.PEEL if may_pass else Outcome.UNROLL
             reason = f"{demand.cause} (at {demand.file}:{demand.line})"
         except (SizeLimitError, _core.InternalError):
@@ -162,7 +164,8 @@ class StagedLoop:
         samples = self.samples.setdefault(key, [entry])
         kind = kind_of(entry) if key in self.variables.names else None
         if len(samples) == 1 and kind and DTYPES[kind].kind == "f":
-            return NumberCarrier(kind)  # A float that the body binds will change: save a trace.
+            # A float that the body binds will change: save a trace.
+            return NumberCarrier(*kinds_of(entry))
         carrier = self.planner.plan(samples, entry, name)
         is_variable = key in self.variables.names
         if carrier and carrier.is_for_variables:
@@ -280,6 +283,8 @@ class StagedLoop:
             value = carrier.load()
             if type(value) is Maybe and self.always_runs and exits[key] is not NOTHING:
                 value = value.value if carrier.inner.accepts(exits[key]) else value  # type: ignore[attr-defined]
+            if is_mixed(value) and self.always_runs and kinds_of(exits[key]) == (value.pytype,):
+                value = as_kind(value, value.pytype)
             variables.set(key, value)
         if self.rotation:
             trips = self.count if type(self.count) is int and final_jump is None else None

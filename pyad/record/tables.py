@@ -53,10 +53,10 @@ def walk(follower: Follower, sequence: Sequence[Any], iterate: Callable[[Any], A
 
 
 def _kind(sequence: Sequence[Any]) -> type | None:
-    """The type of the numbers in a sequence. Ints and floats differ too much to share one."""
+    """The type of the numbers in a sequence. Those of two dtypes differ too much to share one."""
     kind = common_kind(sequence)
-    kinds = {DTYPES[getattr(x, "pytype", type(x))].kind for x in sequence} if kind else ()
-    return kind if len(kinds) == 1 else None
+    dtypes = {DTYPES[getattr(x, "pytype", type(x))] for x in sequence} if kind else ()
+    return kind if len(dtypes) == 1 else None
 
 
 def _is_like(a: Any, b: Any) -> bool:

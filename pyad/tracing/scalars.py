@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,13 +38,23 @@ DTYPES = PYTHON_DTYPES | {
 """The dtype that holds each type of number."""
 
 
+class Mix(NamedTuple):
+    """What a number really is, where its type depends on the path. See `mixed`."""
+
+    kinds: tuple[type, ...]
+    code: Expr
+    """Which of them it has."""
+    exact: Scalar | None
+    """Its value in double precision, if it is traced in single."""
+
+
 class Scalar(Number):
     """A number of type `pytype` whose value is `expr`, which never changes.
 
     `depth` is that of the innermost region that the value depends on.
     """
 
-    __slots__ = ("depth", "dtype", "expr", "owner", "pytype")
+    __slots__ = ("depth", "dtype", "expr", "mix", "owner", "pytype")
 
     dims: tuple[Dim, ...] = ()
 
@@ -54,6 +64,7 @@ class Scalar(Number):
         self.pytype = pytype
         self.dtype = DTYPES[pytype]
         self.depth = depth
+        self.mix: Mix | None = None
 
     @classmethod
     def fixed(cls, owner: Trace, value: Element, pytype: type) -> Scalar:

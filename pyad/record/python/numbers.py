@@ -36,7 +36,11 @@ HANDLERS[bool] = lambda follower, value=False: operators.condition(follower, val
 
 
 def _operator(name: str) -> Handler:
-    return lambda follower, a, b: follower.hooks.binary(name, a, b)
+    return lambda follower, a, b: follower.hooks.compare(name, a, b)
+
+
+def _unary(name: str) -> Handler:
+    return lambda follower, a: follower.hooks.unary(name, a)
 
 
 def _in_place(name: str) -> Handler:
@@ -47,6 +51,13 @@ HANDLERS.update({getattr(operator, f"__{name}__"): _operator(name) for name in o
 HANDLERS.update(
     {getattr(operator, f"__i{name}__"): _in_place(name) for name in operators.ARITHMETIC}
 )
+HANDLERS.update(
+    {getattr(operator, name): _unary(name) for name in ("neg", "pos", "invert")}
+    | {operator.is_: _operator("is"), operator.is_not: _operator("is not")}
+)
+HANDLERS[operator.truth] = HANDLERS[bool]
+HANDLERS[operator.not_] = lambda follower, a: operators.negate(operators.condition(follower, a))
+HANDLERS[operator.contains] = operators.contains
 HANDLERS[operator.getitem] = items.get
 HANDLERS[operator.setitem] = items.put
 

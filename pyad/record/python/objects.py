@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pyad.record import attributes, effects, functions, items
+from pyad.record import attributes, effects, functions, items, mixed
 from pyad.record.adoption import Refused
 from pyad.record.attributes import special
 from pyad.record.python.registry import HANDLERS, METHODS, Handler, handles
@@ -15,6 +15,7 @@ from pyad.record.sources import ABSENT
 from pyad.record.steps import TracedRange
 from pyad.record.text import Text
 from pyad.tracing import Array
+from pyad.tracing.mixed import is_mixed, settled
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
@@ -28,12 +29,16 @@ def _type(follower: Follower, value: Any, *rest: Any) -> Any:
     if type(value) is Refused:
         value.refuse()
     if isinstance(value, Traced):
-        return value.pytype
+        follower.locate()
+        return settled(value).pytype
     return {Text: str, TracedRange: range}.get(type(value), type(value))
 
 
 @handles(isinstance)
-def _isinstance(follower: Follower, value: Any, kinds: Any) -> bool:
+def _isinstance(follower: Follower, value: Any, kinds: Any) -> Any:
+    if is_mixed(value):
+        follower.locate()
+        return mixed.any_kind(value, lambda kind: isinstance(kind(1), kinds))
     kind = _type(follower, value)
     if kind is type(value):
         return isinstance(value, kinds)

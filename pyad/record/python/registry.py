@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from pyad.record import mixed
 from pyad.tracing import implementation_of
 
 if TYPE_CHECKING:
@@ -29,4 +31,6 @@ def handles(*callables: Any) -> Callable[[Handler], Handler]:
 def numeric(follower: Follower, function: Any) -> Callable[..., Any]:
     """A builtin as the library has it for tracers, if it does."""
     follower.locate()
-    return (follower.is_traced and implementation_of(function)) or function
+    if follower.is_traced and (implementation := implementation_of(function)):
+        return partial(mixed.call, follower, implementation)
+    return function

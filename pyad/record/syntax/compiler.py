@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from pyad.record.syntax.scopes import Desugar, NotRewritableError, Scope
+from pyad.record.syntax.desugar import Desugar
+from pyad.record.syntax.scopes import NotRewritableError, Scope
 from pyad.record.syntax.sites import GLOBALS, HOOKS, SITES
 from pyad.record.syntax.source import compile_definition, find_definition
 from pyad.record.syntax.statements import Rewriter
@@ -24,7 +25,7 @@ class Rewritten:
 
     code: CodeType
     table: Mapping[Any, Any]
-    """Its sites by number, and the untouched code of its inner functions by position."""
+    """Its sites and patterns by number, and its inner functions' untouched code by position."""
 
     def bind(
         self, like: FunctionType, cells: Mapping[str, CellType], hooks: CellType
@@ -67,7 +68,7 @@ def _rewrite(code: CodeType, namespace: Mapping[str, Any], staged: bool) -> Rewr
         compiled = compile_definition(definition, code, (*code.co_freevars, HOOKS, SITES, GLOBALS))
     except (NotRewritableError, SyntaxError):
         return None
-    return Rewritten(_marked(compiled), dict((*enumerate(rewriter.sites), *_inner(untouched))))
+    return Rewritten(_marked(compiled), dict((*enumerate(rewriter.table), *_inner(untouched))))
 
 
 def _marked(code: CodeType) -> CodeType:

@@ -8,6 +8,7 @@ import ast
 from typing import Any
 
 from pyad.record.sources import Place
+from pyad.record.syntax.desugar import Trial
 from pyad.record.syntax.scopes import (
     COMPREHENSIONS,
     NotRewritableError,
@@ -67,7 +68,7 @@ class ExpressionRewriter(ast.NodeTransformer):
         self.rebound: set[str] = set()
         """The variables that are bound in any function so far, and so may hold a carried value."""
         self.staged = staged
-        self.sites: list[Site] = []
+        self.table: list[Site | ast.pattern] = []
 
     def visit(self, node: ast.AST) -> Any:
         result = super().visit(node)
@@ -78,8 +79,11 @@ class ExpressionRewriter(ast.NodeTransformer):
 
     def site(self, node: ast.stmt | ast.expr, **facts: Any) -> ast.expr:
         """An expression for a new site at `node`."""
-        self.sites.append(Site(Place(self.filename, node.lineno), **facts))
-        return ast.Subscript(load(SITES), ast.Constant(len(self.sites) - 1), ast.Load())
+        return self._entry(Site(Place(self.filename, node.lineno), **facts))
+
+    def _entry(self, value: Site | ast.pattern) -> ast.expr:
+        self.table.append(value)
+        return ast.Subscript(load(SITES), ast.Constant(len(self.table) - 1), ast.Load())
 
     def condition(self, node: ast.expr) -> ast.expr:
         """`node`, of which only the truth is wanted."""
@@ -171,6 +175,12 @@ class ExpressionRewriter(ast.NodeTransformer):
             return ast.IfExp(self.decided(node.test), *map(self.visit, (node.body, node.orelse)))
         arms = [thunk(self.visit(arm)) for arm in (node.body, node.orelse)]
         return hook("choose", self.site(node), self.condition(node.test), *arms)
+
+    def visit_Trial(self, node: Trial) -> ast.expr:
+        if self.scope.kind == "class" and contains(node.values, ast.Name):
+            raise NotRewritableError  # A thunk would not see the class's own names.
+        subject, thunks = self.visit(node.subject), map(thunk, map(self.visit, node.values))
+        return hook("match", subject, self._entry(node.pattern), tuple(node.captures), *thunks)
 
     def _short_circuit(self, node: ast.BoolOp, values: list[ast.expr]) -> ast.expr:
         result = values.pop()

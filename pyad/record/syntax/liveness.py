@@ -54,9 +54,6 @@ class Liveness:
                 self._block(node.finalbody, {**exits, NO_JUMP: rescue.union(*exits.values())})
                 live = self._block([*node.body, *node.orelse], inner)
                 return live.union(rescue, *(self._block(h.body, inner) for h in node.handlers))
-            case ast.Match():
-                cases = [self._block(case.body, exits) for case in node.cases]
-                return exits[NO_JUMP].union(read_names([node]), *cases)
             case ast.Assign():
                 return exits[NO_JUMP] - _overwritten(node.targets) | read_names([node])
             case ast.AnnAssign(value=ast.expr()):

@@ -1,4 +1,4 @@
-"""Which scope each name belongs to, and the rewrites that come before all others."""
+"""Which scope each name belongs to."""
 
 import ast
 from collections.abc import Callable, Iterable, Iterator
@@ -188,26 +188,3 @@ def mangled(node: Any, owner: str | None) -> Any:
 def _spelled(name: str, owner: str) -> str:
     is_private = name.startswith("__") and not name.endswith("__")
     return f"_{owner.lstrip('_')}{name}" if is_private else name
-
-
-class Desugar(ast.NodeTransformer):
-    """Says assertions with `if`, and drops the annotations that have no effect."""
-
-    def visit(self, node: ast.AST) -> Any:
-        return node if isinstance(node, ast.expr) else super().visit(node)
-
-    def visit_Assert(self, node: ast.Assert) -> ast.stmt:
-        if not __debug__:
-            return ast.copy_location(ast.Pass(), node)
-        error = ast.Call(ast.Name("AssertionError", ast.Load()), [node.msg] if node.msg else [], [])
-        check = ast.If(ast.UnaryOp(ast.Not(), node.test), [ast.Raise(error, None)], [])
-        return ast.fix_missing_locations(ast.copy_location(check, node))
-
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        for parameter in parameters(node):
-            parameter.annotation = None
-        node.returns = None
-        return self.generic_visit(node)
-
-    def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:
-        raise NotRewritableError

@@ -215,16 +215,6 @@ class Rewriter(ExpressionRewriter):
         node.body = self._block(node.body)
         return node
 
-    def visit_Match(self, node: ast.Match) -> ast.stmt:
-        patterns = [case.pattern for case in node.cases]
-        for name in bound_names(patterns):
-            self.require_own(name)
-        node.subject = hook("subject", self.visit(node.subject), contains(patterns, ast.MatchClass))
-        for case in node.cases:
-            case.guard = case.guard and self.decided(case.guard)
-            case.body = self._block(case.body)
-        return node
-
     # Bindings
 
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
