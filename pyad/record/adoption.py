@@ -29,6 +29,7 @@ class Refused:
     """An outside value that pyad can't take in. It is an error only if `f` uses it.
 
     Of structured data, `f` may still use the `fields`: each is a function that adopts one.
+    Then `real` is that data.
     """
 
     def __init__(
@@ -37,7 +38,9 @@ class Refused:
         way_out: str,
         follower: Follower,
         fields: Mapping[str, Callable[[], Any]] = types.MappingProxyType({}),
+        real: Any = None,
     ) -> None:
+        self.real = real
         self._error = lambda: follower.refusal(cause, way_out)
         self._fields = fields
 
@@ -156,7 +159,6 @@ class Adopter:
             self._guard(row, Test.IS, value)
             self.rows.setdefault(id(value), row)
             self.objects.setdefault(row, value)
-            return catalog.in_numpy(value)
         else:
             return self._object(value, row)
         return value
@@ -219,7 +221,7 @@ class Adopter:
         cause = f"pyad can't follow `{self.label(row)}`, which is structured, as a whole."
         fields = {name: functools.partial(field, name) for name in value.dtype.names}
         return Refused(
-            cause, "Take a field of it first, as in `table['x'][k]`.", self.follower, fields
+            cause, "Take a field of it first, as in `table['x'][k]`.", self.follower, fields, value
         )
 
     def _attribute(self, owner: Any, row: int, name: str) -> Any:

@@ -260,7 +260,7 @@ def _of_module(follower: Follower, module: types.ModuleType, name: str) -> Any:
         is_number = type(value) in catalog.ATOMS and module.__name__ in ("math", "numpy")
         if is_number or callable(value) or isinstance(value, types.ModuleType):
             follower.outside.library_member(namespace, name)
-            return catalog.in_numpy(value)
+            return value
     found = follower.outside.read(Slot(Target.DICT_ITEM, follower.outside.globals(namespace), name))
     return asked(follower, module, name) if found is ABSENT else unproxied(found)
 

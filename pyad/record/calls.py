@@ -180,7 +180,9 @@ def _wrapper(follower: Follower, function: Any, is_dropped: bool) -> Callable[..
             function.dispatch(HANDLERS[type](follower, first))
         )(first, *args, **kwargs)
     if kind.__module__.startswith("numba.") or catalog.package(function) == "numba":
-        return _numba(follower, function, is_dropped)
+        from pyad.record.numba import calls
+
+        return calls.resolve(follower, function, is_dropped=is_dropped)
     return None
 
 
@@ -191,19 +193,7 @@ def _part(follower: Follower, owner: Any, name: str) -> Any:
     return replaced(getattr(owner, name), partial(follower.borrowed.take, owner))
 
 
-def _numba(follower: Follower, function: Any, is_dropped: bool) -> Callable[..., Any] | None:
-    """Numba's functions are followed through their Python source."""
-    name = catalog.full_name(function)
-    if hasattr(function, "py_func"):
-        return resolve(follower, function.py_func, is_dropped=is_dropped)
-    if hasattr(getattr(function, "_dispatcher", None), "py_func"):  # numba.vectorize
-        return _vectorized(follower, function._dispatcher.py_func)
-    if name in ("numba.jit", "numba.njit"):
-        return lambda g=None, **_: g if isinstance(g, types.FunctionType) else lambda g: g
-    return partial(HANDLERS[range], follower) if name == "numba.prange" else None
-
-
-def _vectorized(follower: Follower, function: Any, otypes: Any = None) -> Callable[..., Any]:
+def _vectorized(follower: Follower, function: Any, otypes: Any) -> Callable[..., Any]:
     element = follower.hooks.call(function)
     if follower.is_traced:
         return partial(_located, follower, call_vectorized_as, otypes, element)

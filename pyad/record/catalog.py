@@ -200,13 +200,6 @@ def is_science_object(value: Any) -> bool:
     return not is_function and not issubclass(kind, (np.ndarray, np.generic, *FIXED, *VALUES))
 
 
-def in_numpy(value: Any) -> Any:
-    """NumPy's type for one of Numba's number types, which kernels use as dtypes. Else `value`."""
-    if type(value).__module__ == "numba.core.types.scalars":
-        return np.sctypeDict.get(value.name, value)
-    return value
-
-
 def is_generated(code: types.CodeType) -> bool:
     """Whether `dataclasses` wrote it. Such code reads nothing but its arguments."""
     return code.co_qualname.startswith("__create_fn__")

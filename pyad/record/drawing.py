@@ -25,8 +25,17 @@ if TYPE_CHECKING:
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
-def draw(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
-    """A call of a random generator's method, or of a clock."""
+def draw(
+    follower: Follower,
+    function: Any,
+    args: Any,
+    kwargs: Any,
+    spare: Callable[..., Any] | None = None,
+) -> Any:
+    """A call of a random generator's method, or of a clock.
+
+    For a function with hidden state, `spare(function)` draws without changing that.
+    """
     is_handle = type(function) is HandleMethod
     name = function.name if is_handle else function.__name__
     owner = function.handle.sample if is_handle else getattr(function, "__self__", None)
@@ -47,7 +56,7 @@ def draw(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
             return item(picked)
         return follower.changes.born([item(k) for k in follower.hooks.iterate(picked)])
 
-    def spare(found: Any) -> Any:
+    def of_copy(found: Any) -> Any:
         """While preparing, the same method of a copy of the generator."""
         if is_handle or not isinstance(owner, GENERATORS):
             return found
@@ -58,7 +67,7 @@ def draw(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     try:
         method = getattr(copy.deepcopy(owner), name) if isinstance(owner, GENERATORS) else function
         options = {key: placeholder_for(value) for key, value in kwargs.items()}
-        sample = method(*map(placeholder_for, args), **options)
+        sample = (spare(method) if spare else method)(*map(placeholder_for, args), **options)
     except Exception:
         return run_now(follower, function, args, kwargs)
     if sample is None:
@@ -75,7 +84,7 @@ def draw(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     )
 
     def routine(journal: Journal, call: Callable[..., Any], outputs: Sequence[np.ndarray]) -> None:
-        value = call(spare) if journal.rehearsal else journal.once(call)
+        value = call(spare or of_copy) if journal.rehearsal else journal.once(call)
         if not outputs:
             drawn.append(copy.copy(value))
         elif (np.asarray(value).dtype, np.shape(value)) != (dtype, shape):

@@ -131,6 +131,8 @@ class Follower:
         self.is_in_solver = False
         """Whether a substitute is running, which calls the user's function as often as it likes."""
         self.traffic = Traffic()
+        self.kernels: Any = None
+        """See `numba.kernels`."""
         self.interruption: BaseException | None = None
         self.budget = Budget(self)
         self.loops_seen = 0

@@ -46,7 +46,7 @@ _Block = Callable[[], Any]
 _COMPARED_WITH_MODES = (int, tuple, list, set, frozenset, dict)
 
 
-class _Target:
+class Subscripted:
     """What a store is rewritten to go through."""
 
     __slots__ = ("_get", "_owner", "_put", "_follower")
@@ -112,14 +112,14 @@ class Hooks:
             self.follower.outside.library_member(vars(builtins), name)
         return unproxied(value) if type(value) is Proxy else value
 
-    def globals(self, namespace: dict[str, Any]) -> _Target:
-        return _Target(
+    def globals(self, namespace: dict[str, Any]) -> Subscripted:
+        return Subscripted(
             self.follower, namespace, lambda _, g, n: self.load_global(g, n), _put_global
         )
 
-    def cells(self, reader: types.FunctionType) -> _Target:
+    def cells(self, reader: types.FunctionType) -> Subscripted:
         assert reader.__closure__
-        return _Target(self.follower, reader.__closure__[0], None, _put_cell)
+        return Subscripted(self.follower, reader.__closure__[0], None, _put_cell)
 
     def new_cells(self, reader: types.FunctionType) -> None:
         for cell in reader.__closure__ or ():
@@ -134,16 +134,16 @@ class Hooks:
     def attribute(self, value: Any, name: str) -> Any:
         return attributes.get(self.follower, value, name)
 
-    def attributes(self, value: Any) -> _Target:
-        return _Target(self.follower, value, attributes.get, attributes.put)
+    def attributes(self, value: Any) -> Subscripted:
+        return Subscripted(self.follower, value, attributes.get, attributes.put)
 
     def item(self, container: Any, index: Any) -> Any:
         return items.get(self.follower, container, index)
 
-    def items(self, container: Any) -> _Target:
-        return _Target(self.follower, container, items.get, items.put)
+    def items(self, container: Any) -> Subscripted:
+        return Subscripted(self.follower, container, items.get, items.put)
 
-    def augmenting(self, target: _Target, key: Any, name: str) -> Callable[[Any], None]:
+    def augmenting(self, target: Subscripted, key: Any, name: str) -> Callable[[Any], None]:
         """`target[key] op= value`, which reads the old value before it evaluates the new."""
         old = target[key]
 

@@ -39,14 +39,20 @@ class Rewritten:
 
 
 # Equal code objects may come from different files, so they are told apart by identity.
-_cache: dict[tuple[int, bool], Rewritten | None] = {}
+_cache: dict[tuple[int, bool, type], Rewritten | None] = {}
 
 
-def rewritten(code: CodeType, namespace: Mapping[str, Any], *, staged: bool) -> Rewritten | None:
+def rewritten(
+    code: CodeType,
+    namespace: Mapping[str, Any],
+    *,
+    staged: bool,
+    rewriter: type[Rewriter] = Rewriter,
+) -> Rewritten | None:
     """The rewritten form of `code`, or None if its source can't be had or can't be rewritten."""
-    key = id(code), staged
+    key = id(code), staged, rewriter
     if key not in _cache:
-        _cache[key] = _rewrite(code, namespace, staged)
+        _cache[key] = _rewrite(code, namespace, staged, rewriter)
         weakref.finalize(code, _cache.pop, key, None).atexit = False
     return _cache[key]
 
@@ -56,13 +62,15 @@ def is_rewritten(code: CodeType) -> bool:
     return bool(code.co_consts) and code.co_consts[-1] is _MARK
 
 
-def _rewrite(code: CodeType, namespace: Mapping[str, Any], staged: bool) -> Rewritten | None:
+def _rewrite(
+    code: CodeType, namespace: Mapping[str, Any], staged: bool, kind: type[Rewriter]
+) -> Rewritten | None:
     found = find_definition(code, namespace)
     if found is None:
         return None
     definition, untouched = found
     around = Scope("function", None, set(code.co_freevars))
-    rewriter = Rewriter(code.co_filename, around, staged)
+    rewriter = kind(code.co_filename, around, staged)
     try:
         rewriter.rewrite_function(Desugar().visit(definition))
         compiled = compile_definition(definition, code, (*code.co_freevars, HOOKS, SITES, GLOBALS))

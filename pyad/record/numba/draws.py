@@ -1,0 +1,93 @@
+"""Draws inside a kernel, which come from Numba's own generators and not from NumPy's."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import random
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numba
+import numpy as np
+from numba import _helperlib
+from numba.core.registry import cpu_target
+from numba.cpython.randomimpl import rnd_state_t
+
+from pyad.record import drawing, effects
+from pyad.record.substitution import or_substitute
+
+if TYPE_CHECKING:
+    from pyad.record.follower import Follower
+
+
+def resolve(follower: Follower, function: Any) -> Callable[..., Any] | None:
+    """What to call for a function of `numpy.random` or `random`. None for any other."""
+    name = getattr(function, "__name__", "")
+    if not any(getattr(module, name, None) is function for module in (np.random, random)):
+        return None
+
+    def draw(source: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return drawing.draw(follower, _in_numba(source), args, kwargs, spare=_rehearsed)
+
+    def shuffle(items: Any) -> None:
+        items[...] = items[draw(_ORDERS[function], len(items))]
+
+    def seed(value: Any) -> None:
+        effects.observe(follower, _in_numba(function), (value,), {})
+
+    if name in ("seed", "shuffle"):
+        return seed if name == "seed" else shuffle
+    if name == "permutation":
+        return lambda x: x[draw(function, len(x))] if np.ndim(x) else draw(function, x)
+    return or_substitute(follower, function, functools.partial(draw, function))
+
+
+def _python_order(length: int) -> np.ndarray:
+    order = np.arange(length)
+    random.shuffle(order)  # type: ignore[arg-type]
+    return order
+
+
+_ORDERS = {np.random.shuffle: np.random.permutation, random.shuffle: _python_order}
+
+
+@functools.cache
+def _in_numba(function: Any) -> Callable[..., Any]:
+    """`function` as a kernel calls it."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        kwargs = {name: value for name, value in kwargs.items() if value is not None}
+        while args and args[-1] is None:
+            args = args[:-1]
+        return _kernel(function, len(args), tuple(kwargs))(*args, *kwargs.values())
+
+    call.__name__ = function.__name__
+    return call
+
+
+@functools.cache
+def _kernel(function: Any, count: int, keywords: tuple[str, ...]) -> Any:
+    if function is _python_order:
+        return numba.njit(function)
+    positional = [f"a{k}" for k in range(count)]  # Numba has no `**kwargs` to pass them on with.
+    parameters = ", ".join([*positional, *keywords])
+    given = ", ".join([*positional, *(f"{name}={name}" for name in keywords)])
+    return numba.njit(eval(f"lambda {parameters}: function({given})", {"function": function}))
+
+
+def _rehearsed(draw: Callable[..., Any]) -> Callable[..., Any]:
+    """`draw`, but leaving the generators as they were."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        # The whole state, as `rnd_get_state` leaves out the second of a pair of normal draws.
+        size = cpu_target.target_context.get_abi_sizeof(rnd_state_t)
+        pointers = _helperlib.rnd_get_np_state_ptr(), _helperlib.rnd_get_py_state_ptr()
+        states = [ctypes.string_at(pointer, size) for pointer in pointers]
+        try:
+            return draw(*args, **kwargs)
+        finally:
+            for pointer, state in zip(pointers, states, strict=True):
+                ctypes.memmove(pointer, state, size)
+
+    return call

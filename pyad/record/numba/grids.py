@@ -1,0 +1,42 @@
+"""Staged loops over the elements of an array, where the loop is Numba's and not the user's."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pyad.record.sources import Place
+from pyad.record.syntax import Site
+
+if TYPE_CHECKING:
+    from pyad.record.follower import Follower
+
+
+def for_each_index(
+    follower: Follower, shape: Sequence[Any], body: Callable[[tuple[Any, ...]], None]
+) -> None:
+    """Call `body` with each index of an array of that shape, in C's order."""
+    follower.locate()
+    place = follower.place
+
+    def loop(*index: Any) -> None:
+        if len(index) == len(shape):
+            return body(index)
+        steps = follower.hooks.call(range)(shape[len(index)])
+        if follower.is_traced:
+            follower.hooks.for_loop(
+                _site(place, len(index)), steps, functools.partial(loop, *index)
+            )
+        else:
+            for k in steps:
+                loop(*index, k)
+        return None
+
+    loop()
+
+
+@functools.cache
+def _site(place: Place, axis: int) -> Site:
+    """Lessons are kept by site, so each attempt must find the same one."""
+    return Site(place)

@@ -1,0 +1,405 @@
+"""The specialisations of kernels in one recording: their types, frozen values and guards.
+
+A dispatcher is never asked to compile for the recording's sake. That would take long, and would
+freeze its globals earlier than the user's program does.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from types import CodeType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numba
+import numpy as np
+from numba.core import types
+from numba.core.compiler import CompileResult
+from numba.core.dispatcher import Dispatcher
+from numba.core.errors import NumbaError
+from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.typing import Signature
+
+from pyad.record import attributes
+from pyad.record.adoption import Refused
+from pyad.record.changes import Slot
+from pyad.record.numba import frozen
+from pyad.record.numba.frozen import Environment
+from pyad.record.numba.inference import CONTEXT, Typing, infer
+from pyad.record.numba.values import like
+from pyad.record.sources import NO_PARENT, Access, Test
+from pyad.record.syntax import ORIGINS
+from pyad.record.templates import Target
+from pyad.tracing import Array, Scalar, concrete
+from pyad.tracing.arrays import version_of
+from pyad.tracing.demand import is_active
+
+if TYPE_CHECKING:
+    from pyad.record.follower import Follower
+
+Selection: TypeAlias = Callable[[], Signature]
+"""Gives the signature that a call now runs. Its return type is None if it is to be inferred."""
+
+_INHERITED = ("error_model", "fastmath")
+_AS_ARGUMENT = "Pass it to the kernel as an argument."
+
+
+@dataclass
+class Specialisation:
+    """A kernel for one signature. `environment` holds what the recording sees."""
+
+    dispatcher: Any
+    code: CodeType
+    options: dict[str, Any]
+    environment: Environment
+    typing: Typing
+    followed: Callable[..., Any] | None = None
+
+
+class Kernels:
+    """What one follower knows of Numba's objects."""
+
+    def __init__(self, follower: Follower) -> None:
+        self.follower = follower
+        self.defined: dict[Any, list[Signature]] = {}
+        """The dispatchers that `f` has made, with their explicit signatures."""
+        self.loops: dict[Any, list[Signature]] = {}
+        """By ufunc, the loops that Numba would have added in the calls so far."""
+        self.containers: dict[int, tuple[Any, types.Type]] = {}
+        """By id, the lists and dicts that kernels have used, with their types."""
+        self._specialisations: dict[tuple[Any, ...], Specialisation] = {}
+        self._twins: dict[Dispatcher, _Twin] = {}
+        self._inheritance: list[dict[str, Any]] = [{}]
+        self._changes: dict[Any, Callable[[], list[str]]] = {}
+        CONTEXT.refresh()
+        cpu_target.target_context.refresh()
+
+    def specialise(
+        self, dispatcher: Any, select: Selection, *, is_inlined: bool = False
+    ) -> Specialisation:
+        """The specialisation that `select` picks, under a guard that it will pick its like."""
+        signature = select()
+        key = dispatcher, signature.args, is_inlined
+        if key not in self._specialisations:
+            self._specialisations[key] = self._made(dispatcher, signature, select, is_inlined)
+        found = self._specialisations[key]
+        if dispatcher in self.defined:
+            self._require_unchanged(found)
+        return found
+
+    def called(self, dispatcher: Dispatcher, args: tuple[types.Type, ...]) -> Specialisation:
+        """The specialisation that another kernel calls, for the types that inference has found."""
+        args = tuple(map(_original_type, args))
+        is_inlined = frozen.is_inlined(dispatcher)
+        declared = [] if is_inlined else self.defined.get(dispatcher)
+        select = partial(selected, dispatcher, declared, args)
+        return self.specialise(dispatcher, select, is_inlined=is_inlined)
+
+    def typeof(self, value: Any) -> types.Type:
+        """The type that a dispatcher gives an argument from Python."""
+        if id(value) in self.containers:
+            return self.containers[id(value)][1]
+        return numba.typeof(self._specimen(value))
+
+    def _made(
+        self, dispatcher: Any, signature: Signature, select: Selection, is_inlined: bool
+    ) -> Specialisation:
+        function, inherited = dispatcher.py_func, self._inheritance[-1]
+        compiled = None if is_inlined else _compiled(dispatcher, signature)
+        options = _options(dispatcher, compiled, inherited) | (inherited if is_inlined else {})
+        if compiled:
+            code, signature = frozen.code_of(dispatcher, compiled), compiled.signature
+            real = self._frozen(dispatcher, compiled, options)
+        else:
+            code = ORIGINS.get(function, function.__code__)
+            real = self._present(dispatcher, code)
+        outside = self.follower.outside
+        if dispatcher in self.defined:
+            environment = real
+        else:
+            if not compiled:
+                real = frozen.mapped(real, partial(self._concrete, dispatcher))
+            environment = frozen.mapped(real, outside.root)
+            if not is_inlined:
+                self._guard(_Guard(dispatcher, signature.args, select, compiled, options, real))
+        declared = {} if is_inlined else dispatcher.locals
+        typing = self._infer(dispatcher, code, real, signature, options, declared)
+        return Specialisation(dispatcher, code, options, environment, typing)
+
+    # Values from outside
+
+    def _frozen(self, dispatcher: Any, compiled: CompileResult, options: Any) -> Environment:
+        follower = self.follower
+        try:
+            with follower.real_world():
+                found = frozen.frozen_in(dispatcher, compiled, options)
+        except frozen.ChangedError as error:
+            names = " or ".join(f"`{label}`" for label in error.args)
+            raise follower.refusal(
+                f"{names} has changed since Numba compiled `{_name(dispatcher)}`, which keeps the "
+                "old value. pyad can't tell what that was.",
+                f"{_AS_ARGUMENT} Or have Numba compile the kernel again, with `recompile()`.",
+            ) from None
+        for label, array in found.arrays.items():
+            if any(np.shares_memory(array, param) for param in follower.request.params):
+                raise self._differentiated(dispatcher, label)
+        return found.environment
+
+    def _present(self, dispatcher: Any, code: CodeType) -> Environment:
+        """What `f` now sees in the names that the kernel reads."""
+        follower, function = self.follower, dispatcher.py_func
+        is_inner, free = function in follower.inner, function.__code__.co_freevars
+        follower.hooks.call(function)  # This guards its definition.
+
+        def read(name: str) -> Any:
+            if name not in code.co_freevars:
+                namespace = follower.outside.globals(function.__globals__)
+                return follower.outside.read(Slot(Target.DICT_ITEM, namespace, name))
+            k = free.index(name)
+            cell = function.__closure__[k] if is_inner else follower.outside.cell(function, k, name)
+            return follower.hooks.use(Slot(Target.CELL, cell).get())
+
+        found = frozen.environment_of(code, read, partial(attributes.get, follower))
+        if dispatcher in self.defined:
+            self._watch(dispatcher, found, read)
+        return found
+
+    def _concrete(self, dispatcher: Any, value: Any, label: str) -> Any:
+        """What Numba would freeze for `value`, were it to compile the kernel now."""
+        follower = self.follower
+        if type(value) is Refused and value.real is not None:
+            return value.real
+        imported = follower.inputs.imported(value) if isinstance(value, Array) else None
+        if imported and not frozen.is_copied(imported.real):
+            follower.outside.sources.guard(imported.row, Test.IS, imported.real)
+            return imported.real
+        if is_active(value):
+            raise self._differentiated(dispatcher, label)
+        found = concrete(value, f"Numba would freeze `{label}` in `{_name(dispatcher)}`")
+        return found.copy("K") if frozen.is_copied(found) or isinstance(value, Array) else found
+
+    def _differentiated(self, dispatcher: Any, label: str) -> Exception:
+        cause = f"`{label}` is differentiated, but Numba freezes it in `{_name(dispatcher)}`."
+        return self.follower.refusal(cause, _AS_ARGUMENT)
+
+    def _watch(self, dispatcher: Any, found: Environment, read: Callable[[str], Any]) -> None:
+        """A kernel that `f` defines is compiled anew in each call, and so may freeze tracers."""
+        objects = {name: read(name) for name in found}
+        leaves = frozen.leaves(found)
+        versions = {label: version_of(value) for label, value in leaves.items()}
+
+        def changes() -> list[str]:
+            rebound = [name for name, value in objects.items() if read(name) is not value]
+            return rebound + [k for k, value in leaves.items() if version_of(value) != versions[k]]
+
+        self._changes.setdefault(dispatcher, changes)
+
+    def _require_unchanged(self, specialisation: Specialisation) -> None:
+        changes = self._changes[specialisation.dispatcher]
+        if changed := changes():
+            raise self.follower.refusal(
+                f"`{changed[0]}` changes between the calls of `{_name(specialisation.dispatcher)}`,"
+                " though Numba has frozen it there.",
+                _AS_ARGUMENT,
+            )
+        if self.follower.changes.regions_since(specialisation.dispatcher):
+            self.follower.trace.presume(lambda: not changes())
+
+    def _guard(self, guard: _Guard) -> None:
+        outside, name = self.follower.outside, _name(guard.dispatcher)
+        parent = outside.row(Access.OBJECT, NO_PARENT, guard.dispatcher, name)
+        row = outside.row(Access.CALL, parent, guard, f"what Numba has compiled for {name}")
+        outside.sources.guard(row, Test.IS, True)
+
+    # Types
+
+    def _infer(
+        self,
+        dispatcher: Any,
+        code: CodeType,
+        environment: Environment,
+        signature: Signature,
+        options: dict[str, Any],
+        declared: Any,
+    ) -> Typing:
+        def stand_in(value: Any, _: str) -> Any:
+            return self._twin(value) if _is_typed_kernel(value) else self._specimen(value)
+
+        def twin_type(kind: types.Type) -> types.Type:
+            is_kernel = isinstance(kind, types.Dispatcher) and _is_typed_kernel(kind.dispatcher)
+            return types.Dispatcher(self._twin(kind.dispatcher)) if is_kernel else kind
+
+        function = frozen.function_in(
+            code, frozen.mapped(environment, stand_in), dispatcher.py_func
+        )
+        signature = signature.replace(args=tuple(map(twin_type, signature.args)))
+        twin = self._twin(dispatcher)
+        outer, twin.py_func = twin.py_func, function  # By this Numba knows a recursion.
+        self._inheritance.append({name: options[name] for name in _INHERITED if name in options})
+        try:
+            with twin._compiling_counter:
+                return infer(function, signature, options, declared)
+        except NumbaError as error:
+            cause = f"Numba can't compile `{_name(dispatcher)}` for {signature.args}."
+            raise self.follower.refusal(cause, "See its own error, above.") from error
+        finally:
+            self._inheritance.pop()
+            twin.py_func = outer
+
+    def _twin(self, dispatcher: Any) -> _Twin:
+        if dispatcher not in self._twins:
+            self._twins[dispatcher] = _Twin(dispatcher, self)
+        return self._twins[dispatcher]
+
+    def _specimen(self, value: Any) -> Any:
+        """An ordinary value of the same type, to Numba, as `value`."""
+        if type(value) is Refused:
+            return value.refuse() if value.real is None else value.real
+        if type(value) is Scalar:
+            return value.pytype(0)
+        if isinstance(value, tuple):
+            return like(value, map(self._specimen, value))
+        if type(value) is list and self.follower.hooks.call(len)(value):
+            return [self._specimen(self.follower.hooks.item(value, 0))]
+        if not isinstance(value, Array):
+            return self.follower.hooks.plain(value)
+        array = value.alternatives[0]
+        is_c, is_f = (array.layout.is_contiguous(array.dtype.itemsize, fortran=f) for f in (0, 1))
+        specimen = np.zeros((2 + 2 * (not is_c and not is_f),) * array.ndim, array.dtype)
+        specimen = specimen if is_c else specimen.T if is_f else specimen[::2]
+        outside = self.follower.inputs.members.get(array.storage)
+        specimen.flags.writeable = outside[0].real.flags.writeable if outside else array.writable
+        return specimen
+
+
+class _Twin(CPUDispatcher):  # type: ignore[misc]
+    """Stands for a dispatcher in the inference of its callers, and only ever infers types."""
+
+    def __init__(self, original: Any, kernels: Kernels) -> None:
+        super().__init__(original.py_func, targetoptions={"nopython": True})
+        self.original, self._kernels = original, kernels
+
+    def get_call_template(self, args: Any, keywords: Any) -> Any:
+        parameters, args = self._compiler.fold_argument_types(args, keywords)
+        typing = self._kernels.called(self.original, tuple(args)).typing
+        name = typing.identity
+        description = SimpleNamespace(modname=name.modname, qualname=name.func_qualname, uid=0)
+        self.overloads[tuple(args)] = SimpleNamespace(fndesc=description, entry_point=None)
+        template = numba.core.typing.make_concrete_template(
+            name.func_name, self, [typing.signature]
+        )
+        return template, parameters, args, {}
+
+    def get_overload(self, signature: Any) -> None:
+        return None
+
+
+@dataclass(unsafe_hash=True)
+class _Guard:
+    """Whether a call still means what was recorded, though Numba may have compiled since."""
+
+    dispatcher: Any
+    args: tuple[types.Type, ...]
+    select: Selection = field(compare=False)
+    compiled: CompileResult | None = field(compare=False)
+    options: dict[str, Any] = field(compare=False)
+    environment: Environment = field(compare=False)
+    _seen: tuple[Any, ...] = field(default=(-1, None), compare=False)
+
+    def __call__(self, dispatcher: Any) -> bool:
+        count, first = len(dispatcher.overloads), next(iter(dispatcher.overloads.values()), None)
+        if count != self._seen[0] or first is not self._seen[1]:
+            if not self._means_the_same():
+                return False
+            self._seen = count, first
+        return True
+
+    def _means_the_same(self) -> bool:
+        signature = self.select()
+        if signature.args != self.args:
+            return False
+        compiled = _compiled(self.dispatcher, signature)
+        if compiled is None or compiled is self.compiled:
+            return compiled is self.compiled
+        options = _options(self.dispatcher, compiled, self.options)
+        code = self.compiled and frozen.code_of(self.dispatcher, self.compiled)
+        if raises(options) != raises(self.options):
+            return False
+        if code and code is not frozen.code_of(self.dispatcher, compiled):
+            return False
+        try:
+            found = frozen.frozen_in(self.dispatcher, compiled, options)
+        except frozen.ChangedError:
+            return False
+        return frozen.is_same(found.environment, self.environment)
+
+
+def kernels_of(follower: Follower) -> Kernels:
+    """What `follower` knows."""
+    if follower.kernels is None:
+        follower.kernels = Kernels(follower)
+    return follower.kernels
+
+
+def selected(
+    dispatcher: Dispatcher, declared: list[Signature] | None, args: tuple[types.Type, ...]
+) -> Signature:
+    """The signature that a dispatcher runs. `declared` stands in for its explicit ones."""
+    if declared is None and not dispatcher._can_compile:
+        declared = dispatcher.nopython_signatures
+    if not declared:
+        return Signature(None, args, None)
+    plain = [numba.typeof(a.value) if isinstance(a, types.Omitted) else a for a in args]
+    for given in args, plain:
+        if found := CONTEXT.resolve_overload(dispatcher.py_func, declared, given, {}):
+            return found
+    raise TypeError(f"No matching definition for argument type(s) {', '.join(map(str, args))}")
+
+
+def parameters_of(dispatcher: Any) -> inspect.Signature:
+    """The parameters of a kernel."""
+    return inspect.signature(dispatcher.py_func, follow_wrapped=False)
+
+
+def raises(options: dict[str, Any]) -> bool:
+    """Whether a division by zero raises, under these options."""
+    return bool(options.get("error_model", "python") == "python")
+
+
+def _compiled(dispatcher: Any, signature: Signature) -> CompileResult | None:
+    """The code that a call would run with no compiling, which may be in the cache."""
+    for compiled in dispatcher.overloads.values():
+        if tuple(compiled.signature.args) == signature.args:
+            return compiled
+    cache = dispatcher._cache if isinstance(dispatcher, Dispatcher) else dispatcher.cache
+    return cache.load_overload(signature.args, cpu_target.target_context)
+
+
+def _options(
+    dispatcher: Any, compiled: CompileResult | None, inherited: dict[str, Any]
+) -> dict[str, Any]:
+    """A kernel's options. Some that it doesn't set come from the caller that first compiles it."""
+    if not isinstance(dispatcher, Dispatcher):
+        return {**dispatcher.targetoptions, "error_model": "numpy"}
+    if compiled and frozen.annotation_of(compiled):
+        context = compiled.target_context
+        inherited = (
+            {} if context.error_model.raise_on_fp_zero_division else {"error_model": "numpy"}
+        )
+        inherited |= {"fastmath": context.fastmath} if context.fastmath else {}
+    return {k: inherited[k] for k in _INHERITED if k in inherited} | dispatcher.targetoptions
+
+
+def _original_type(kind: types.Type) -> types.Type:
+    is_twin = isinstance(kind, types.Dispatcher) and type(kind.dispatcher) is _Twin
+    return types.Dispatcher(kind.dispatcher.original) if is_twin else kind
+
+
+def _is_typed_kernel(value: Any) -> bool:
+    return isinstance(value, Dispatcher) and not value.targetoptions.get("forceobj")
+
+
+def _name(dispatcher: Any) -> str:
+    return str(dispatcher.py_func.__name__)
