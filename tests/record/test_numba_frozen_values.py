@@ -161,8 +161,11 @@ def kernel(x):
         total += RATE * x[i]
     return total
 
+def f(x):
+    return numba.njit(lambda z: z)(kernel(x))
+
 try:
-    print(pyad.gradient(lambda x: numba.njit(lambda z: z)(kernel(x)), np.ones(2), backend="interpreted")[0])
+    print(pyad.gradient(f, np.ones(2), backend="interpreted")[0])
 except pyad.UnsupportedError as error:
     print(str(error).split(" since")[0])
 print(kernel(np.ones(2)) / 2)

@@ -172,7 +172,8 @@ def test_math_functions_do_not_raise():
         return (
             1 / (1 + math.exp(-z)) + z,
             math.sqrt(z), math.log(z + 800), math.asin(z), math.cosh(z), math.pow(z, 0.5),
-            z ** (1 / 3), 10**-3, math.lgamma(z), max(z, math.nan), min(math.nan, z), round(z / 7, 2),
+            z ** (1 / 3), 10**-3, math.lgamma(z), max(z, math.nan), min(math.nan, z),
+            round(z / 7, 2),
         )  # fmt: skip
 
     check(lambda x: np.array(tails(x)), np.array([-800.0]), slopes=False)

@@ -25,6 +25,7 @@ from numba.core.typing import Signature
 from pyad.record import attributes
 from pyad.record.adoption import Refused
 from pyad.record.changes import Slot
+from pyad.record.effects import Handle
 from pyad.record.numba import frozen
 from pyad.record.numba.frozen import Environment
 from pyad.record.numba.inference import CONTEXT, Typing, infer
@@ -259,6 +260,8 @@ class Kernels:
             return value.refuse() if value.real is None else value.real
         if type(value) is Scalar:
             return value.pytype(0)
+        if type(value) is Handle:
+            return value.sample
         if isinstance(value, tuple):
             return like(value, map(self._specimen, value))
         if type(value) is list and self.follower.hooks.call(len)(value):
@@ -286,7 +289,9 @@ class _Twin(CPUDispatcher):  # type: ignore[misc]
         typing = self._kernels.called(self.original, tuple(args)).typing
         name = typing.identity
         description = SimpleNamespace(modname=name.modname, qualname=name.func_qualname, uid=0)
-        self.overloads[tuple(args)] = SimpleNamespace(fndesc=description, entry_point=None)
+        self.overloads[tuple(args)] = SimpleNamespace(
+            signature=typing.signature, fndesc=description, entry_point=None, objectmode=False
+        )
         template = numba.core.typing.make_concrete_template(
             name.func_name, self, [typing.signature]
         )
