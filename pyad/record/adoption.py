@@ -236,9 +236,15 @@ class Adopter:
             self.adopt(member, self.row(Access.ITEM, row, k, f"{label}[{k}]"))
             for k, member in enumerate(tuple.__iter__(value))
         ]
+        has_attributes = hasattr(value, "__dict__")
+        if has_attributes:
+            self.adopt(vars(value), self.row(Access.ATTRIBUTE, row, "__dict__", label))
         if all(new is old for new, old in zip(members, tuple.__iter__(value), strict=True)):
             return value
-        return tuple.__new__(type(value), members)
+        twin = tuple.__new__(type(value), members)
+        if has_attributes:
+            object.__setattr__(twin, "__dict__", vars(value))
+        return twin
 
     def _sparse_matrix(self, value: Any, row: int) -> Any:
         from pyad.library.sparse import SparseMatrix

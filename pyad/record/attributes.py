@@ -15,7 +15,7 @@ from pyad.ownership import is_users_class, is_users_code, is_users_module
 from pyad.record import catalog, effects
 from pyad.record.changes import Slot
 from pyad.record.opaque import is_array_like, is_foreign_array
-from pyad.record.sources import ABSENT, NO_PARENT, Access, Test, take
+from pyad.record.sources import ABSENT, Access, Test, take
 from pyad.record.steps import TracedRange
 from pyad.record.templates import Target
 from pyad.record.text import Text
@@ -110,15 +110,40 @@ def bind(follower: Follower, member: Any, instance: Any, kind: type) -> Any:
         return member.__func__
     if type(member) is classmethod:
         return types.MethodType(member.__func__, kind)
+    if type(member) is functools.singledispatchmethod and follower.is_outside_class(kind):
+        dispatcher = follower.outside.member(member, Access.ATTRIBUTE, "dispatcher", "")
+        return functools.partial(_call_overload, follower, dispatcher, instance, kind)
     if getter := special(follower, member, "__get__"):
         return getter(instance, kind)
     if instance is None or isinstance(member, _METHODS):
         return member.__get__(instance, kind)
-    if isinstance(member, property) and _is_users(member.fget):
+    if isinstance(member, property | types.DynamicClassAttribute) and _is_users(member.fget):
         return follower.hooks.call(member.fget)(instance)
     if callable(member):
         return member.__get__(instance, kind)
     return ABSENT  # A library computes it.
+
+
+def overload(follower: Follower, generic: Any, value: Any) -> Any:
+    """The function that `functools.singledispatch` picks for `value`."""
+    hooks, dispatch = follower.hooks, generic.dispatch
+    return (hooks.call(dispatch) if generic in follower.outside else dispatch)(
+        hooks.call(type)(value)
+    )
+
+
+def _call_overload(
+    follower: Follower, generic: Any, instance: Any, kind: type, /, *args: Any, **kwargs: Any
+) -> Any:
+    method = bind(follower, overload(follower, generic, args[0]), instance, kind)
+    return follower.hooks.call(method)(*args, **kwargs)
+
+
+def get_each(follower: Follower, paths: tuple[str, ...], value: Any) -> Any:
+    """`operator.attrgetter(*paths)(value)`."""
+    step = functools.partial(get, follower)
+    found = tuple(functools.reduce(step, path.split("."), value) for path in paths)
+    return found if len(found) > 1 else found[0]
 
 
 def get(follower: Follower, value: Any, name: str) -> Any:
@@ -131,6 +156,8 @@ def get(follower: Follower, value: Any, name: str) -> Any:
         return value.pytype if name == "__class__" else getattr(value, name)
     if isinstance(value, types.ModuleType):
         return _of_module(follower, value, name)
+    if kind is types.MethodType and not hasattr(kind, name):
+        return get(follower, value.__func__, name)
     if kind is super:
         return _of_super(follower, value, name)
     if kind is effects.Handle:
@@ -162,8 +189,8 @@ def plain(follower: Follower, value: Any, name: str) -> Any:
     kind, outside = type(value), follower.outside
     if name == "__class__":
         return kind
-    if isinstance(value, enum.Enum) and (found := _of_enum(follower, value, name)) is not ABSENT:
-        return found
+    if isinstance(value, enum.Enum) and name in ("name", "value"):
+        name = f"_{name}_" if lookup(follower, kind, name) is vars(enum.Enum)[name] else name
     namespace = outside.namespace(value)
     if name == "__dict__" and namespace is not None:
         return namespace
@@ -266,27 +293,34 @@ def _of_module(follower: Follower, module: types.ModuleType, name: str) -> Any:
 
 
 def _of_class(follower: Follower, kind: type, name: str) -> Any:
+    outside, meta = follower.outside, take(Access.CLASS_ATTRIBUTE, type(kind), name)
+    if _is_data_descriptor(meta) and meta is vars(type).get(name):
+        if not follower.is_outside_class(kind):
+            return getattr(kind, name)
+        if name == "__dict__":
+            return _members_of_class(follower, kind)
+        found = outside.member(kind, Access.ATTRIBUTE, name, f".{name}")
+        return getattr(kind, name) if found is ABSENT else found
     member = lookup(follower, kind, name)
-    meta = take(Access.CLASS_ATTRIBUTE, type(kind), name)
     if member is ABSENT or _is_data_descriptor(meta):
-        if meta is not ABSENT and follower.is_users_class(type(kind)):
+        if follower.is_users_class(type(kind)):
             found = bind(follower, lookup(follower, type(kind), name), kind, type(kind))
             return getattr(kind, name) if found is ABSENT else found
         return getattr(kind, name)
     return bind(follower, member, None, kind)
 
 
-def _of_enum(follower: Follower, member: enum.Enum, name: str) -> Any:
-    """What a member holds, if that can change. The member itself is known by its identity."""
-    kind, outside = type(member), follower.outside
-    is_value = take(Access.CLASS_ATTRIBUTE, kind, name) is vars(enum.Enum)["value"]
-    key = "_value_" if is_value else name
-    found = vars(member).get(key, ABSENT)
-    if found is ABSENT or type(found) in catalog.ATOMS or not follower.is_outside_class(kind):
-        return ABSENT
-    label = f"{kind.__name__}.{member.name}"
-    parent = outside.row(Access.OBJECT, NO_PARENT, member, label)
-    return outside.adopt_once(found, outside.row(Access.ATTRIBUTE, parent, key, f"{label}.{name}"))
+def _members_of_class(follower: Follower, kind: type) -> Any:
+    outside = follower.outside
+    row = outside.row(Access.CALL, outside.row_of(kind), _names_in, f"vars({kind.__name__})")
+    with outside.restored():
+        outside.sources.guard(row, Test.EQUAL, _names_in(kind))
+    members = {name: lookup(follower, kind, name) for name in _names_in(kind)}
+    return types.MappingProxyType(follower.changes.born(members))
+
+
+def _names_in(kind: type) -> tuple[str, ...]:
+    return tuple(vars(kind))
 
 
 def _of_super(follower: Follower, view: Any, name: str) -> Any:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
 import gc
+import operator
 import os
 import pathlib
 import types
@@ -177,8 +179,10 @@ def _wrapper(follower: Follower, function: Any, is_dropped: bool) -> Callable[..
         return partial(pure.structural, follower, function)
     if kind is types.FunctionType and hasattr(function, "registry"):  # functools.singledispatch
         return lambda first, *args, **kwargs: follower.hooks.call(
-            function.dispatch(HANDLERS[type](follower, first))
+            attributes.overload(follower, function, first)
         )(first, *args, **kwargs)
+    if kind is operator.attrgetter:
+        return partial(attributes.get_each, follower, function.__reduce__()[1])
     if kind.__module__.startswith("numba.") or catalog.package(function) == "numba":
         from pyad.record.numba import calls
 
@@ -208,8 +212,26 @@ def _users_object(follower: Follower, function: Any) -> Callable[..., Any] | Non
             return None
         if type(function).__call__ is type.__call__:
             return partial(functions.construct, follower, function)
+        if type(function).__call__ is enum.EnumType.__call__:
+            return partial(_enum_member, follower, function)
         return partial(pure.structural, follower, function)
     return None
+
+
+def _enum_member(follower: Follower, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`kind(value)`, which asks the user's `_missing_` about a value that no member has."""
+    missing = attributes.get(follower, kind, "_missing_")
+    if (
+        len(args) == 1
+        and not kwargs
+        and not _is_library_function(getattr(missing, "__func__", missing))
+    ):
+        value = follower.hooks.key(args[0])
+        if not any(value is m or value == m.value for m in kind.__members__.values()):
+            if (found := follower.hooks.call(missing)(value)) is None:
+                raise ValueError(f"{value!r} is not a valid {kind.__qualname__}")
+            return found
+    return pure.structural(follower, kind, *args, **kwargs)
 
 
 def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> Callable[..., Any]:
@@ -223,11 +245,12 @@ def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> 
         return effect(drawing.draw if is_draw else effects.observe)
     if not hasattr(function, "__name__"):
         owner = function  # A callable object is its own state.
-    if isinstance(owner, types.ModuleType | type):
+    definer = catalog.definer(function)
+    if isinstance(owner, types.ModuleType) or (isinstance(owner, type) and definer is not type):
         owner = None
     package, name = catalog.package(function), catalog.full_name(function)
     short_name = name.partition(".")[2]
-    if handler := METHODS.get((catalog.definer(function), short_name)):
+    if handler := METHODS.get((definer, short_name)):
         return partial(handler, follower, *([] if owner is None else [owner]))
     if isinstance(owner, drawing.GENERATORS) or name in catalog.CLOCKS:
         return effect(drawing.draw)

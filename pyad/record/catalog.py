@@ -62,7 +62,13 @@ CLOCKS = {
     for unit in ("", "_ns")
 } | {"mpi4py.Wtime"}
 
-QUERIES = {"logging.getLogger", "logging.isEnabledFor", "logging.getEffectiveLevel", "os.getenv"}
+QUERIES = {
+    "logging.getLogger",
+    "logging.isEnabledFor",
+    "logging.getEffectiveLevel",
+    "os.getenv",
+    "functools.dispatch",
+}
 """They are cheap and change nothing, so that guards can repeat them."""
 
 COLUMNS = {"pandas.__getitem__", "pandas.to_numpy"}

@@ -126,8 +126,13 @@ class Hooks:
             self.follower.changes.born(cell)
 
     def imported(self, namespace: dict[str, Any], name: str, names: Any, level: int) -> Any:
-        with self.follower.real_world():
-            return __import__(name, namespace, None, names, level)
+        try:
+            with self.follower.real_world():
+                module = __import__(name, namespace, None, names, level)
+            name = getattr(module, "__name__", name)
+            return module
+        finally:
+            self.follower.outside.library_member(sys.modules, name, "sys.modules")
 
     # Attributes and items
 

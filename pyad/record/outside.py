@@ -8,7 +8,9 @@ and replaced in place by what stands for it.
 from __future__ import annotations
 
 import dis
+import enum
 import functools
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -63,18 +65,18 @@ class Outside(Adopter):
     def __contains__(self, thing: Any) -> bool:
         return id(thing) in self.rows
 
-    def globals(self, namespace: dict[str, Any]) -> dict[str, Any]:
+    def globals(self, namespace: dict[str, Any], label: str = "") -> dict[str, Any]:
         """Note that `namespace` is a module's."""
         if id(namespace) not in self._namespaces:
             self._namespaces[id(namespace)] = False
-            self.row_of(namespace, "")
+            self.row_of(namespace, label)
         return namespace
 
-    def library_member(self, namespace: dict[str, Any], name: str) -> None:
-        """Guard a function or a constant of a library, which a test or a plugin may replace."""
+    def library_member(self, namespace: dict[str, Any], name: str, owner: str = "") -> None:
+        """Guard a module, or a library's function or constant, which a plugin may replace."""
         if (id(namespace), name) not in self._library_members:
             self._library_members.add((id(namespace), name))
-            label = f"{namespace['__name__']}.{name}"
+            label = f"{owner or namespace['__name__']}.{name}"
             row = self.row(
                 Access.DICT_ITEM, self.row(Access.OBJECT, NO_PARENT, namespace, ""), name, label
             )
@@ -82,14 +84,19 @@ class Outside(Adopter):
 
     def namespace(self, thing: Any) -> dict[str, Any] | None:
         """The `__dict__` of an object, if it has one."""
-        found: dict[str, Any] = take(Access.ATTRIBUTE, thing, "__dict__")
+        is_local = isinstance(thing, threading.local)  # It has another for each thread.
+        access, key = (Access.CALL, vars) if is_local else (Access.ATTRIBUTE, "__dict__")
+        found: dict[str, Any] = take(access, thing, key)
         if not isinstance(found, dict):
             return None
-        if id(thing) not in self.rows:
+        if isinstance(thing, enum.Enum) and self.follower.is_outside_class(type(thing)):
+            # A member is known by its identity, so its attributes are as good as globals.
+            self.globals(found, f"{type(thing).__name__}.{thing._name_}")
+        elif id(thing) not in self.rows:
             self.follower.changes.born_with(found, thing)
         elif id(found) not in self._namespaces:
             self._namespaces[id(found)] = True
-            self.member(thing, Access.ATTRIBUTE, "__dict__", "")
+            self.member(thing, access, key, "")
             if id(thing) in self.twins:
                 self.twins.add(id(found))
         return found

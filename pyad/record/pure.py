@@ -16,6 +16,7 @@ import numpy as np
 from pyad.library.passive import call_on_real_values, concrete_tree
 from pyad.record import attributes, catalog, effects, items, lists, mixed
 from pyad.record.changes import NEW_KEY, Slot
+from pyad.record.introspection import guard_members
 from pyad.record.outside import contents_of, holds
 from pyad.record.sources import ABSENT, Access
 from pyad.record.templates import Target, put
@@ -171,6 +172,8 @@ def structural(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) 
     """A function of Python's own, with no effect but on its arguments. It runs on tracers."""
     follower.locate()
     name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
+    if catalog.package(function) == "inspect" and not name.startswith("is"):
+        guard_members(follower, args)
     if isinstance(function, _UNBOUND) and args and isinstance(args[0], catalog.CONTAINERS):
         return structural(follower, function.__get__(args[0]), *args[1:], **kwargs)
     if isinstance(owner, types.ModuleType | types.NoneType | type):

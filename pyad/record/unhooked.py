@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import dis
+import enum
 import functools
 import gc
 import types
@@ -66,6 +67,11 @@ class Exposure:
             value.refuse()
         self._seen.add(id(value))
         follower = self.follower
+        if isinstance(value, enum.Enum):
+            for name in [name for name in vars(value) if not name.startswith("_")]:
+                slot = Slot(Target.DICT_ITEM, follower.outside.namespace(value), name)
+                follower.outside.install(slot)
+                self.expose(slot.get())
         if isinstance(value, catalog.FIXED + catalog.VALUES) or kind in (slice, Text, Proxy):
             self.has_code |= isinstance(value, type) and is_users_class(value)
             return

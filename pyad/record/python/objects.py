@@ -1,51 +1,23 @@
-"""Types, attributes and identity."""
+"""Attributes and identity."""
 
 from __future__ import annotations
 
 import dataclasses
 import sys
+import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pyad.record import attributes, effects, functions, items, mixed
-from pyad.record.adoption import Refused
+from pyad.record import attributes, effects, functions, items
 from pyad.record.attributes import special
+from pyad.record.introspection import guard_members
 from pyad.record.python.registry import HANDLERS, METHODS, Handler, handles
 from pyad.record.sources import ABSENT
-from pyad.record.steps import TracedRange
-from pyad.record.text import Text
 from pyad.tracing import Array
-from pyad.tracing.mixed import is_mixed, settled
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
-
-
-@handles(type)
-def _type(follower: Follower, value: Any, *rest: Any) -> Any:
-    if rest:
-        return follower.hooks.defining(None)(type(value, *rest))
-    if type(value) is Refused:
-        value.refuse()
-    if isinstance(value, Traced):
-        follower.locate()
-        return settled(value).pytype
-    return {Text: str, TracedRange: range}.get(type(value), type(value))
-
-
-@handles(isinstance)
-def _isinstance(follower: Follower, value: Any, kinds: Any) -> Any:
-    if is_mixed(value):
-        follower.locate()
-        return mixed.any_kind(value, lambda kind: isinstance(kind(1), kinds))
-    kind = _type(follower, value)
-    if kind is type(value):
-        return isinstance(value, kinds)
-    try:
-        return issubclass(kind, kinds)
-    except TypeError:  # A protocol with data members can judge only an instance.
-        return isinstance(kind(1), kinds)
 
 
 @handles(getattr)
@@ -107,6 +79,19 @@ def _vars(follower: Follower, *args: Any) -> Any:
 @handles(globals)
 def _globals(follower: Follower) -> Any:
     return follower.outside.globals(sys._getframe(1).f_globals)
+
+
+@handles(dir)
+def _dir(follower: Follower, *args: Any) -> Any:
+    (value,) = args or _vars(follower)
+    if method := special(follower, value, "__dir__"):
+        return follower.hooks.call(sorted)(method())
+    guard_members(follower, args)
+    if isinstance(value, Traced):
+        value = value.pytype
+    elif not isinstance(value, types.ModuleType):
+        follower.outside.open(follower.outside.namespace(value))
+    return follower.changes.born(dir(value))
 
 
 @handles(dataclasses.replace)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import string
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pyad.record import items
 from pyad.record.attributes import special
+from pyad.record.introspection import guard_members
 from pyad.record.python.registry import METHODS, handles
 from pyad.record.text import joined, text
 
@@ -45,9 +47,13 @@ def _format(follower: Follower, value: Any, spec: Any = "") -> Any:
     return follower.hooks.text(format, value, spec)
 
 
-METHODS[str, "format"] = lambda follower, pattern, /, *args, **kwargs: follower.hooks.text(
-    lambda a, k: pattern.format(*a, **k), args, kwargs
-)
+def _fill_in(follower: Follower, pattern: str, /, *args: Any, **kwargs: Any) -> Any:
+    if any("." in (field or "") for _, field, _, _ in string.Formatter().parse(pattern)):
+        guard_members(follower, (*args, *kwargs.values()))
+    return follower.hooks.text(lambda a, k: pattern.format(*a, **k), args, kwargs)
+
+
+METHODS[str, "format"] = _fill_in
 METHODS[str, "join"] = lambda follower, separator, pieces: text(
     joined, separator, *items.iterate(follower, pieces)
 )
