@@ -9,6 +9,7 @@ import sys
 from dataclasses import dataclass, fields
 from typing import Any
 
+from pyad import cgroups
 from pyad.record.recording import DEFAULT_SIZE_LIMIT
 
 BACKENDS = ("compiled", "interpreted", "dynamic")
@@ -90,12 +91,9 @@ def _free_address_space() -> int:
 
 @functools.cache
 def _installed_memory() -> int:
-    limits = [sys.maxsize]
+    limits = [sys.maxsize, *cgroups.memory_limits()]
     with contextlib.suppress(AttributeError, OSError, ValueError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError), open(f"/sys/fs/cgroup/{name}") as file:
-            limits.append(int(file.read()))
     return min(limits)
 
 
@@ -140,4 +138,5 @@ def thread_count(threads: Any) -> int:
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if outermost.isdecimal() and int(outermost) > 0:
         return int(outermost)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([cores or 1, *cgroups.core_limits()])

@@ -1,6 +1,8 @@
 """The disk cache of compiled code is disposable: no fault in it costs more than a compile."""
 
 import os
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -65,3 +67,76 @@ def test_trimming_keeps_the_recently_used_and_whatever_is_not_ours(compiles):
     code_cache.trim(code_cache.folder(), 3000)
     assert [code_cache.load(key) is not None for key in keys] == [True, True, False, False, True]
     assert notes.exists()
+
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs owners and modes")
+
+
+@posix_only
+@pytest.mark.parametrize("mode", [0o777, 0o1777, 0o770])
+@pytest.mark.parametrize("part", ["folder", "entry"])
+def test_code_that_others_can_write_is_not_run(compiles, monkeypatch, part, mode):
+    monkeypatch.setattr(code_cache, "_is_private_group", lambda gid: False)
+    compiles()
+    (entry,) = code_cache.folder().iterdir()
+    (entry if part == "entry" else entry.parent).chmod(mode)
+    with pytest.warns(UserWarning, match="Another user") as caught:
+        assert [compiles(), compiles()] == [True, part == "folder"]
+    assert len(caught) == 1
+
+
+@posix_only
+def test_folder_of_another_user_is_neither_read_nor_written(compiles, monkeypatch):
+    compiles()
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    with pytest.warns(UserWarning, match="Another user"):
+        assert compiles()
+    code_cache.store(code_cache.key_for("other"), b"code")
+    assert len(list(code_cache.folder().iterdir())) == 1
+
+
+@posix_only
+def test_own_cache_from_an_ordinary_umask_is_used(compiles):
+    compiles()
+    (entry,) = code_cache.folder().iterdir()
+    entry.chmod(0o644)
+    entry.parent.chmod(0o755)
+    assert not compiles()
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("name", "members", "is_private"),
+    [("ann", [], True), ("ann", ["bob"], False), ("staff", [], False)],
+)
+def test_a_group_may_write_only_if_it_is_the_users_alone(monkeypatch, name, members, is_private):
+    monkeypatch.setattr("pwd.getpwuid", lambda _: SimpleNamespace(pw_name="ann", pw_gid=500))
+    monkeypatch.setattr("grp.getgrgid", lambda _: SimpleNamespace(gr_name=name, gr_mem=members))
+    assert code_cache._is_private_group(500) == is_private
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="follows the XDG conventions")
+@pytest.mark.parametrize(
+    ("settings", "wanted"),
+    [
+        ({}, None),
+        ({"PYAD_CACHE_DIR": "~/code"}, None),
+        ({"HOME": "relative"}, None),
+        ({"HOME": "{}", "XDG_CACHE_HOME": "cache"}, ".cache/pyad"),
+        ({"HOME": "{}", "PYAD_CACHE_DIR": "~/code"}, "code"),
+    ],
+)
+def test_cache_is_private_and_never_in_the_current_folder(settings, wanted, monkeypatch, tmp_path):
+    home, current = tmp_path / "home", tmp_path / "current"
+    for name in "HOME", "XDG_CACHE_HOME", "PYAD_CACHE_DIR":
+        monkeypatch.delenv(name, raising=False)
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value.format(home))
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    current.mkdir()
+    monkeypatch.chdir(current)
+    code_cache.store(key := code_cache.key_for("text"), b"code")
+    assert not list(current.iterdir())
+    assert code_cache.load(key) == (wanted and b"code")
+    assert code_cache.folder() == (wanted and home / wanted)
+    assert not any(path.stat().st_mode & 0o077 for path in home.rglob("*"))
