@@ -72,7 +72,7 @@ def cast(value: Expr, dtype: str) -> Expr: ...
 def apply(op: str, *operands: Expr) -> Expr:
     """A scalar operation on operands of one dtype, with NumPy's ufunc name and meaning.
 
-    Beside the ufuncs there are `erf`, `erfc`, `lgamma`, `polygamma(n, x)`, and:
+    Beside the ufuncs there are `erf`, `erfc`, `gamma`, `lgamma`, `polygamma(n, x)`, and:
 
     - `select(condition, a, b)`, whose derivative follows the chosen side alone;
     - `wrap(i, n)`: `i` modulo the constant `n`, for `0 <= i < 2 * n`, as in `np.roll`;

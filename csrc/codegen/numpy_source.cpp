@@ -19,8 +19,11 @@ const std::map<Op, std::string> kInfix = {
     {Op::Less, "<"},   {Op::LessEqual, "<="}, {Op::Greater, ">"},  {Op::GreaterEqual, ">="},
     {Op::Equal, "=="}, {Op::NotEqual, "!="},  {Op::And, "&"},      {Op::Or, "|"}};
 
-const std::map<Op, std::string> kFromSciPy = {
-    {Op::Erf, "erf"}, {Op::Erfc, "erfc"}, {Op::Lgamma, "gammaln"}, {Op::Polygamma, "polygamma"}};
+const std::map<Op, std::string> kFromSciPy = {{Op::Erf, "erf"},
+                                              {Op::Erfc, "erfc"},
+                                              {Op::Gamma, "gamma"},
+                                              {Op::Lgamma, "gammaln"},
+                                              {Op::Polygamma, "polygamma"}};
 
 constexpr const char* kMul0 = R"(def mul0(derivative, partial):
     """Their product, but zero wherever either is, even if the other is infinite."""

@@ -201,6 +201,7 @@ const OpInfo kOps[] = {
     binary<kFloat>(Op::Nextafter, "nextafter", kLibm, [](auto a, auto b) { return std::nextafter(a, b); }),
     PYAD_LIBM(Op::Erf, "erf", kLibm, std::erf),
     PYAD_LIBM(Op::Erfc, "erfc", kLibm, std::erfc),
+    PYAD_LIBM(Op::Gamma, "gamma", kLibm, gamma_function),
     PYAD_LIBM(Op::Lgamma, "lgamma", kLibm, std::lgamma),
     binary<kFloat>(Op::Polygamma, "polygamma", 10 * kLibm, [](auto n, auto x) { return polygamma(int(n), x); }),
     PYAD_LIBM(Op::Floor, "floor", 1, std::floor),

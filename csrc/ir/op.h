@@ -13,7 +13,7 @@ enum class Op : uint8_t {
   Negative, Absolute, Sign, Maximum, Minimum,
   Sqrt, Cbrt, Exp, Exp2, Expm1, Log, Log2, Log10, Log1p,
   Sin, Cos, Tan, Arcsin, Arccos, Arctan, Sinh, Cosh, Tanh, Arcsinh, Arccosh, Arctanh,
-  Arctan2, Hypot, Logaddexp, Copysign, Nextafter, Erf, Erfc, Lgamma, Polygamma,
+  Arctan2, Hypot, Logaddexp, Copysign, Nextafter, Erf, Erfc, Gamma, Lgamma, Polygamma,
   Floor, Ceil, Trunc, Rint,
   Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual, Isnan, Isinf, Isfinite, Signbit,
   And, Or, Xor, Invert, LeftShift, RightShift,

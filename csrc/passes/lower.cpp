@@ -22,7 +22,12 @@ Expr lower_power(const Expr& e) {
   const double size = std::abs(exponent);
   if (!(size <= kMaxExponent) || 2 * size != std::floor(2 * size)) return e;
   Expr power = whole_power(e[0], static_cast<int>(size));
-  if (size != std::floor(size)) power = power * apply(Op::Sqrt, {e[0]});
+  if (size != std::floor(size)) {
+    // Unlike a square root, a fractional power takes -0 and -inf for +0 and +inf.
+    const Expr infinity = constant(INFINITY, e->dtype);
+    const Expr root = apply(Op::Sqrt, {select(equal(e[0], -infinity), infinity, e[0])});
+    power = apply(Op::Absolute, {power * root});
+  }
   return exponent < 0 ? constant(1, e->dtype) / power : power;
 }
 

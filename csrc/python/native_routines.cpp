@@ -1,6 +1,5 @@
 // Library code (BLAS, LAPACK, FFTs) as routines that run by pointer, without the GIL.
 
-#include <cerrno>
 #include <cfenv>
 
 #include "ir/error.h"
@@ -160,6 +159,17 @@ void copy_operands(const Copies& copies, std::span<const Operand> layouts, void*
   }
 }
 
+/// Whether a loop has left an error on this thread, as it does if it gets no work space, or under
+/// `scipy.special.errstate`. Unlike `PyErr_Occurred`, this needs no GIL.
+bool has_python_error() {
+  const PyThreadState* thread = PyGILState_GetThisThreadState();
+#if PY_VERSION_HEX >= 0x030C0000
+  return thread && thread->current_exception;
+#else
+  return thread && thread->curexc_type;
+#endif
+}
+
 Routine numpy_loop(const py::object& ufunc, const std::string& types,
                    std::vector<Positions> core_axes, Positions operands, Copies copies,
                    bool reports) {
@@ -167,13 +177,11 @@ Routine numpy_loop(const py::object& ufunc, const std::string& types,
               reports](std::span<const Operand> layouts, void* const* data, size_t) {
     copy_operands(copies, layouts, data);
     std::feclearexcept(FE_INVALID);
-    errno = 0;
     gufunc.run(layouts, data);
     if (reports) *static_cast<bool*>(data[layouts.size() - 1]) = !std::fetestexcept(FE_INVALID);
-    // A loop that gets no work space leaves a Python error and returns, with its outputs unset.
-    if (errno != ENOMEM) return;
+    if (!has_python_error()) return;
     const py::gil_scoped_acquire gil;
-    if (PyErr_Occurred()) throw py::error_already_set();
+    throw py::error_already_set();
   };
   return {.run = std::move(run)};
 }

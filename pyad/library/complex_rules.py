@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.terms import apply, formula, pair, where
+from pyad.library.terms import apply, cast, formula, pair, where, with_derivative
 
 
 def _multiply(a: Any, b: Any) -> Any:
@@ -49,7 +49,9 @@ def _power(z: Any, p: Any) -> Any:
     n = p.real.value.constant if p.imag.is_zero else None
     if n is not None and abs(n) < 100 and n == int(n):
         return _whole_power(z, int(n)) if n >= 0 else 1 / _whole_power(z, -int(n))
-    at_zero = where(p == 0, 1, where(p == 1, z, where(p.real > 0, pair(z.real, 0) * 0, np.nan)))
+    at_zero = cast(where(p.real > 0, 0j, complex(math.nan, math.nan)), z.dtype)
+    for whole in range(5):  # whose derivatives at zero, up to the fourth, are not all zero
+        at_zero = where(p == whole, _whole_power(z, whole), at_zero)
     return where(z == 0, at_zero, np.exp(p * np.log(z)))
 
 
@@ -60,14 +62,26 @@ def _whole_power(z: Any, n: int) -> Any:
     return half * half * z if n % 2 else half * half
 
 
+def _times_sine(size: Any, angle: Any) -> Any:
+    """A function that is real on the real axis stays so where it overflows."""
+    return where((angle == 0) & np.isinf(size), angle, size * np.sin(angle))
+
+
 def _exp(z: Any) -> Any:
     size = np.exp(z.real)
-    return pair(size * np.cos(z.imag), size * np.sin(z.imag))
+    return pair(size * np.cos(z.imag), _times_sine(size, z.imag))
 
 
 def _expm1(z: Any) -> Any:
     real = np.expm1(z.real) * np.cos(z.imag) - 2 * np.square(np.sin(z.imag / 2))
-    return pair(real, np.exp(z.real) * np.sin(z.imag))
+    return pair(with_derivative(real, _exp(z).real), _exp(z).imag)
+
+
+def _log(x: Any, less_one: Any, y: Any) -> Any:
+    """Of `x + iy`, given `x - 1` too, which near 1 has the digits that the modulus loses."""
+    plain = np.log(np.hypot(x, y))
+    near = np.log1p(less_one * (x + 1) + y * y) / 2
+    return pair(with_derivative(where(abs(plain) < 0.25, near, plain), plain), np.arctan2(y, x))
 
 
 def _tanh(z: Any) -> Any:
@@ -95,7 +109,10 @@ def _arccosh(z: Any) -> Any:
 
 def _arctanh(z: Any) -> Any:
     x, y = z.real, z.imag
-    real = np.log1p(4 * x / (np.square(1 - x) + y * y)) / 4
+    # The real part is odd in x, and this form of it would cancel for a negative one.
+    side = np.copysign(1, x)
+    distance = np.hypot(1 - side * x, y)
+    real = side * np.log1p(4 * (side * x / distance) / distance) / 4
     return pair(real, np.arctan2(2 * y, (1 - x) * (1 + x) - y * y) / 2)
 
 
@@ -130,12 +147,12 @@ _FORMULAS: dict[str, Any] = {
     "exp": _exp,
     "exp2": lambda z: np.exp(z * math.log(2)),
     "expm1": _expm1,
-    "log": lambda z: pair(np.log(abs(z)), np.arctan2(z.imag, z.real)),
+    "log": lambda z: _log(z.real, z.real - 1, z.imag),
     "log2": lambda z: np.log(z) / math.log(2),
     "log10": lambda z: np.log(z) / math.log(10),
-    "log1p": lambda z: np.log(pair(1 + z.real, z.imag)),
-    "sinh": lambda z: pair(np.sinh(z.real) * np.cos(z.imag), np.cosh(z.real) * np.sin(z.imag)),
-    "cosh": lambda z: pair(np.cosh(z.real) * np.cos(z.imag), np.sinh(z.real) * np.sin(z.imag)),
+    "log1p": lambda z: _log(1 + z.real, z.real, z.imag),
+    "sinh": lambda z: pair(np.sinh(z.real) * np.cos(z.imag), _times_sine(np.cosh(z.real), z.imag)),
+    "cosh": lambda z: pair(np.cosh(z.real) * np.cos(z.imag), _times_sine(np.sinh(z.real), z.imag)),
     "tanh": _tanh,
     "sin": _turned(np.sinh),
     "cos": lambda z: np.cosh(pair(-z.imag, z.real)),

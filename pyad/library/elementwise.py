@@ -136,6 +136,8 @@ def _apply(ufunc: np.ufunc, loop: Loop, values: list[Element], dims: Sequence[Di
         current().require(
             allowed, ValueError, "Integers to negative integer powers are not allowed."
         )
+    if ufunc is np.power and dims and loop.output.kind == "f" and real(values[1]).constant == 0.5:
+        return op("sqrt", real(values[0]))  # as NumPy has it, which shows at -0 and -inf
     return loop.rule(*values)
 
 

@@ -21,7 +21,9 @@ from pyad.library.operands import (
     unwrapped,
 )
 from pyad.library.routines import routine
+from pyad.library.series import sine_ratio
 from pyad.tracing.arrays import constant
+from pyad.tracing.elements import FLOAT
 from pyad.tracing.registry import implements, method
 
 
@@ -68,16 +70,18 @@ def divmod_(a: Any, b: Any, /, *, out: Any = (None, None)) -> tuple[Any, ...]:
 @implements(np.modf)
 def modf(x: Any, /) -> tuple[Any, Any]:
     x = as_array(x, np.modf.resolve_dtypes((operand(x).dtype, None, None))[0])
-    return choose_where(np.isinf(x), 0, np.fmod(x, 1))[()], np.trunc(x)
+    return choose_where(np.isinf(x), 0 * np.sign(x), np.fmod(x, 1))[()], np.trunc(x)
 
 
 @implements(np.ldexp)
 def ldexp(x: Any, exponent: Any, /) -> Any:
     x, exponent = fixed(x), fixed(exponent)
     dtype = np.ldexp.resolve_dtypes((x.dtype, exponent.dtype, None))[-1]
-    # Two steps, since 2**exponent alone may overflow where the product doesn't.
-    half = exponent // 2
-    return x * np.exp2(half.astype(dtype)) * np.exp2((exponent - half).astype(dtype))
+    # In three steps, since 2**exponent alone may overflow where the product doesn't.
+    reach = 3 * (np.finfo(dtype).maxexp - 2)
+    whole = np.clip(exponent.astype(FLOAT), -reach, reach).astype(dtype)
+    third = np.trunc(whole / 3)
+    return x * np.exp2(whole - 2 * third) * np.exp2(third) * np.exp2(third)
 
 
 @implements(np.frexp)
@@ -114,10 +118,7 @@ def angle(z: Any, deg: bool = False) -> Any:
 @implements(np.sinc)
 def sinc(x: Any) -> Any:
     y = math.pi * as_array(x)
-    # Near zero the quotient's derivative cancels badly, and a few terms of the series are exact.
-    s = y * y
-    series = 1 - s / 6 * (1 - s / 20 * (1 - s / 42 * (1 - s / 72 * (1 - s / 110))))
-    return unwrapped(choose_where(abs(y) < 0.1, series, np.sin(y) / y))
+    return unwrapped(choose_where(abs(y) < 1, sine_ratio(y), np.sin(y) / y))
 
 
 @implements(np.nan_to_num)

@@ -92,8 +92,16 @@ def power(x: Any, y: Any, /) -> Any:
 
 @implements(math.hypot)
 def hypot(*coordinates: Any) -> Any:
-    first = _REAL["fabs"](coordinates[0]) if len(coordinates) == 1 else coordinates[0]
-    return functools.reduce(_function("hypot"), coordinates[1:], first)
+    if len(coordinates) < 2:
+        return _REAL["fabs"](*coordinates)
+    # With the largest first, no partial result is at its kink unless the whole is.
+    largest, second, *others = map(_number, coordinates)
+    rest = [second]
+    for x in others:
+        is_larger = abs(x) > abs(largest)
+        rest.append(np.where(is_larger, largest, x).item())
+        largest = np.where(is_larger, x, largest).item()
+    return functools.reduce(_function("hypot"), rest, largest)
 
 
 @implements(math.dist)
@@ -142,7 +150,8 @@ def remainder(x: Any, y: Any, /) -> Any:
     period = abs(_number(y))
     rest = _REAL["fmod"](x, 2 * period)
     periods = np.where(2 * (abs(rest) - period) >= period, 2, 2 * abs(rest) > period)
-    return np.where(periods == 0, rest, rest - np.sign(rest) * periods * period).item()
+    side = np.copysign(1, rest)  # which a zero keeps
+    return np.where(periods == 0, rest, side * (side * rest - periods * period)).item()
 
 
 @implements(math.isclose)
@@ -169,10 +178,16 @@ def _complex_function(ufunc: np.ufunc) -> Callable[[Any], Any]:
 
 
 for _name in (
-    "sqrt exp log log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh "
+    "sqrt exp log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh "
     "isnan isinf isfinite"
 ).split():
     implements(getattr(cmath, _name))(_complex_function(getattr(np, _ARC.get(_name, _name))))
+
+
+@implements(cmath.log)
+def complex_log(z: Any, /, *base: Any) -> Any:
+    natural = _complex_function(np.log)
+    return natural(z) / natural(*base) if base else natural(z)
 
 
 @implements(cmath.phase)

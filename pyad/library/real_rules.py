@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.terms import apply, cast, formula, primitive, where
+from pyad.library.terms import cast, formula, primitive, where, with_derivative
 
 _LOG_2 = math.log(2)
 
 for _name in (
     "divide sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan arctan2 "
     "sinh cosh tanh arcsinh arccosh arctanh hypot floor ceil trunc rint copysign isnan isinf "
-    "isfinite logaddexp nextafter erf erfc lgamma polygamma stop_gradient with_derivative mul0"
+    "isfinite logaddexp nextafter erf erfc gamma lgamma polygamma stop_gradient with_derivative "
+    "mul0"
 ).split():
     primitive(_name, "f")
 for _name in (
@@ -61,16 +62,12 @@ for _name in "deg2rad radians".split():
     formula(_name, "f", lambda x: x * (math.pi / 180))
 for _name in "rad2deg degrees".split():
     formula(_name, "f", lambda x: x * (180 / math.pi))
-formula("logaddexp2", "f", lambda a, b: np.logaddexp(a * _LOG_2, b * _LOG_2) / _LOG_2)
 
 
-def gamma_sign(x: Any) -> Any:
-    return 1 - 2 * cast((x < 0) & (np.floor(x) % 2 == 1), x.dtype)
+def _logaddexp2(a: Any, b: Any) -> Any:
+    larger, smaller = where(a > b, a, b), where(a > b, b, a)
+    value = where(a == b, a + 1, larger + np.log1p(np.exp2(smaller - larger)) / _LOG_2)
+    return with_derivative(value, np.logaddexp(a * _LOG_2, b * _LOG_2) / _LOG_2)
 
 
-def _gamma(x: Any) -> Any:
-    value = where(x == 0, 1 / x, gamma_sign(x) * np.exp(apply("lgamma", x)))
-    return where((x < 0) & (x == np.floor(x)), np.nan, value)
-
-
-formula("gamma", "f", _gamma)
+formula("logaddexp2", "f", _logaddexp2)

@@ -9,21 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pyad.library import scipy_special_loops  # noqa: F401
-from pyad.library.elementwise import choose_where, stop_gradient
-from pyad.library.operands import (
-    as_array,
-    element_as,
-    inexact,
-    known_int,
-    operand,
-    some_axes,
-)
+from pyad.library import scipy_softmax, scipy_special_loops  # noqa: F401
+from pyad.library.operands import as_array, element_as, inexact, known_int, operand
 from pyad.library.polynomials import basis
-from pyad.library.real_rules import gamma_sign
-from pyad.library.reductions import finish
-from pyad.library.shaping import broadcast_arrays
-from pyad.library.terms import Term, apply, formula, primitive, where
+from pyad.library.series import expm1_ratio, stirling_error
+from pyad.library.terms import Term, apply, formula, in_double, where, with_derivative
 from pyad.tracing.arrays import compute
 from pyad.tracing.elements import FLOAT
 from pyad.tracing.registry import implements
@@ -40,18 +30,80 @@ def _times_logarithm(x: Any, y: Any, logarithm: Any) -> Any:
     return where((x == 0) & (y == y) & ~np.isfinite(logarithm), 0, x * logarithm)
 
 
-def _betaln(a: Any, b: Any) -> Any:
-    return apply("lgamma", a) + apply("lgamma", b) - apply("lgamma", a + b)
+def _logit(p: Any) -> Any:
+    value = where(p < 0.25, np.log(p / (1 - p)), np.log1p((2 * p - 1) / (1 - p)))
+    return with_derivative(value, np.log(p) - np.log1p(-p))
+
+
+def _is_pole(x: Any) -> Any:
+    return (x <= 0) & (x == np.floor(x))
+
+
+def _gamma_sign(x: Any) -> Any:
+    return where((x < 0) & (np.floor(x) % 2 == 1), -1.0, 1.0)
+
+
+def _beta_arguments(a: Any, b: Any) -> tuple[Any, Any, Any]:
+    """Arguments for the same size of result, in order, and the sign that this takes away.
+
+    Where a pole above the bar meets one below it, SciPy gives the limit.
+    """
+    small, large = where(a < b, a, b), where(a < b, b, a)
+    cancels = _is_pole(small) & _is_pole(a + b) & (large > 0)
+    sign = where(cancels & (large % 2 == 1), -1.0, 1.0)
+    small = where(cancels, 1 - a - b, small)
+    return where(small < large, small, large), where(small < large, large, small), sign
+
+
+def _ordered_betaln(small: Any, large: Any) -> Any:
+    # Large arguments take Stirling's series, in which the leading terms cancel on paper.
+    total, first = small + large, apply("lgamma", small)
+    tail = (large - 0.5) * np.log1p(-small / total) + stirling_error(large) - stirling_error(total)
+    one_large = first + small * (1 - np.log(total))
+    both_large = (small - 0.5) * np.log(small / total) + np.log(2 * math.pi / total) / 2
+    series = where(small < 10, one_large, both_large + stirling_error(small)) + tail
+    plain = first + (apply("lgamma", large) - apply("lgamma", total))
+    value = where((large < 10) | (total < 10), plain, series)
+    # The binomial coefficient of a certain outcome comes from this, and has to be exact.
+    value = with_derivative(where(small == 1, -np.log(large), value), value)
+    at_infinity = where(large == math.inf, -small * math.inf, value)
+    return where(_is_pole(small) | _is_pole(large), math.inf, at_infinity)
+
+
+def _beta(a: Any, b: Any) -> Any:
+    a, b, sign = _beta_arguments(a, b)
+    total, whole = a + b, np.rint(a + b)
+    # By reflection, since 1 / gamma is smooth at the poles of gamma.
+    is_reflected = total < 0.5
+    below = apply("gamma", where(is_reflected, 1 - total, total))
+    sine = np.sin(math.pi * (total - whole)) * (1 - 2 * (whole % 2)) / math.pi
+    direct = apply("gamma", a) * where(is_reflected, below * sine, 1 / below) * apply("gamma", b)
+    signs = _gamma_sign(a) * _gamma_sign(b) * _gamma_sign(total)
+    value = where((a > -30) & (b < 30), direct, signs * np.exp(_ordered_betaln(a, b)))
+    return where(_is_pole(a) | _is_pole(b), math.inf, sign * value)
+
+
+def _log_ratio(x: Any, y: Any) -> Any:
+    """`log(x / y)`, though the ratio be near 1 or out of range."""
+    ratio, apart = x / y, np.log(x) - np.log(y)
+    is_normal = (ratio > np.finfo(x.dtype).tiny) & (ratio < math.inf)
+    is_near = (ratio > 0.5) & (ratio < 2)
+    value = where(is_near, np.log1p((x - y) / y), where(is_normal, np.log(ratio), apart))
+    return with_derivative(value, apart)
 
 
 def _rel_entr(x: Any, y: Any) -> Any:
-    return where((x < 0) | (y < 0), math.inf, where((x == 0) & (y == y), 0, x * np.log(x / y)))
+    value = where((x > 0) & (y > 0), x * _log_ratio(x, y), math.inf)
+    return where(np.isnan(x) | np.isnan(y), x + y, where((x == 0) & (y >= 0), 0, value))
+
+
+def _kl_div(x: Any, y: Any) -> Any:
+    is_outside = ((x < 0) | (y < 0) | ((y == 0) & (x > 0))) & (x == x) & (y == y)
+    return where(is_outside, math.inf, _rel_entr(x, y) + (y - x))
 
 
 def _exprel(x: Any) -> Any:
-    # Near zero the quotient's derivative cancels badly, and a few terms of the series are exact.
-    series = 1 + x / 2 * (1 + x / 3 * (1 + x / 4 * (1 + x / 5 * (1 + x / 6 * (1 + x / 7)))))
-    return where(abs(x) < 0.01, series, where(x == math.inf, x, np.expm1(x) / x))
+    return where(abs(x) < 0.25, expm1_ratio(x), where(x == math.inf, x, np.expm1(x) / x))
 
 
 def _huber(delta: Any, r: Any) -> Any:
@@ -61,14 +113,15 @@ def _huber(delta: Any, r: Any) -> Any:
 
 
 def _pseudo_huber(delta: Any, r: Any) -> Any:
-    value = r * r / (1 + np.hypot(1, r / delta))
-    return where(delta < 0, math.inf, where(delta == 0, 0, value))
+    value = delta * (r * (r / (delta + np.hypot(delta, r))))
+    value = where(np.isinf(r), delta * abs(r), value)
+    return where(delta < 0, math.inf, where(((delta == 0) | (r == 0)) & np.isnan(value), 0, value))
 
 
-primitive("gammaln", "f", "lgamma")
+formula("gammaln", "f", lambda x: where(x == -math.inf, x, apply("lgamma", x)))
 formula("psi", "f", lambda x: apply("polygamma", 0, x))
 formula("expit", "f", _expit)
-formula("logit", "f", lambda p: np.log(p / (1 - p)))
+formula("logit", "f", _logit)
 formula("log_expit", "f", lambda x: -np.logaddexp(0, -x))
 formula("xlogy", "f", lambda x, y: _times_logarithm(x, y, np.log(y)))
 formula("xlog1py", "f", lambda x, y: _times_logarithm(x, y, np.log1p(y)))
@@ -76,18 +129,14 @@ formula("entr", "f", lambda x: where(x < 0, -math.inf, -_times_logarithm(x, x, n
 formula("rel_entr", "f", _rel_entr)
 formula("ndtr", "f", lambda x: apply("erfc", -x * math.sqrt(0.5)) / 2)
 formula("exp10", "f", lambda x: np.power(10, x))
-formula("betaln", "f", _betaln)
-formula(
-    "beta",
-    "f",
-    lambda a, b: gamma_sign(a) * gamma_sign(b) * gamma_sign(a + b) * np.exp(_betaln(a, b)),
-)
+formula("betaln", "f", in_double(lambda a, b: _ordered_betaln(*_beta_arguments(a, b)[:2])))
+formula("beta", "f", in_double(_beta))
 formula("loggamma", "f", lambda x: where(x < 0, math.nan, apply("lgamma", x)))
 formula("exprel", "f", _exprel)
 formula("huber", "f", _huber)
 formula("pseudo_huber", "f", _pseudo_huber)
-formula("kl_div", "f", lambda x, y: _rel_entr(x, y) - x + y)
-formula("cosm1", "f", lambda x: -2 * np.square(np.sin(x / 2)))
+formula("kl_div", "f", in_double(_kl_div))
+formula("cosm1", "f", lambda x: 0 - 2 * np.square(np.sin(x / 2)))
 if hasattr(special, "softplus"):
     implements(special.softplus)(lambda x: np.logaddexp(0, as_array(x)))
 
@@ -111,44 +160,3 @@ implements(special.eval_legendre)(partial(_orthogonal, "legendre.legval"))
 implements(special.eval_hermite)(partial(_orthogonal, "hermite.hermval"))
 implements(special.eval_hermitenorm)(partial(_orthogonal, "hermite_e.hermeval"))
 implements(special.eval_laguerre)(partial(_orthogonal, "laguerre.lagval"))
-
-
-def _peak(x: Any, axis: Any) -> Any:
-    """What to subtract from `x` so that its exponential can't overflow."""
-    peak = stop_gradient(operand(x.max(axis, keepdims=True, initial=-math.inf)))
-    return choose_where(np.isfinite(peak), peak, 0)
-
-
-@implements(special.logsumexp)
-def logsumexp(
-    a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
-) -> Any:
-    x = as_array(a, inexact(operand(a).dtype))
-    if b is not None:
-        x, b = broadcast_arrays(x, b)
-    peak = _peak(x if b is None else choose_where(b == 0, -math.inf, x), axis)
-    terms = (
-        np.exp(x - peak)
-        if b is None
-        else choose_where((b == 0) & (x - peak > 80), 0, b * np.exp(x - peak))
-    )
-    axes = some_axes(axis, x.ndim)
-    total = terms.sum(axis)
-    value = finish(
-        np.log(abs(total) if return_sign else total) + peak.squeeze(axes), axes, keepdims, None
-    )
-    return (value, finish(np.sign(total), axes, keepdims, None)) if return_sign else value
-
-
-@implements(special.log_softmax)
-def log_softmax(x: Any, axis: Any = None) -> Any:
-    x = as_array(x, inexact(operand(x).dtype))
-    shifted = x - _peak(x, axis)
-    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
-
-
-@implements(special.softmax)
-def softmax(x: Any, axis: Any = None) -> Any:
-    x = as_array(x, inexact(operand(x).dtype))
-    weights = np.exp(x - _peak(x, axis))
-    return weights / weights.sum(axis, keepdims=True)

@@ -45,6 +45,11 @@ def formula(name: str, kinds: str, body: Callable[..., Any]) -> None:
     RULES.update({(name, kind): rule for kind in kinds})
 
 
+def in_double(body: Callable[..., Any]) -> Callable[..., Any]:
+    """A real formula, worked in double precision and then rounded, as SciPy's are."""
+    return lambda *terms: cast(body(*(cast(x, np.float64) for x in terms)), terms[0].dtype)
+
+
 class Term(NDArrayOperatorsMixin):
     """One element. Ufuncs and operators apply their rules; numbers adopt its dtype."""
 
@@ -89,6 +94,11 @@ def apply(name: str, *operands: Any) -> Any:
 
 def where(condition: Any, chosen: Any, otherwise: Any) -> Any:
     return Term(select(real(condition.value), *_unified((chosen, otherwise))[1]))
+
+
+def with_derivative(value: Any, smooth: Any) -> Any:
+    """`value`, with the derivatives of `smooth`: the same function, in a form that suits them."""
+    return apply("with_derivative", value, smooth)
 
 
 def pair(real_part: Any, imaginary_part: Any) -> Any:

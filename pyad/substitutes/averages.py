@@ -37,18 +37,20 @@ def fmean(data: Iterable[Any], weights: Iterable[Any] | None = None) -> Any:
 
 
 def geometric_mean(data: Iterable[Any]) -> Any:
-    return math.exp(np.log(_positive(data)).mean())
-
-
-def harmonic_mean(data: Iterable[Any], weights: Iterable[Any] | None = None) -> Any:
-    return 1 / fmean(1 / _positive(data), weights)
-
-
-def _positive(data: Iterable[Any]) -> Any:
     values = _sample(data)
     if (values <= 0).any():
         raise StatisticsError("the data must be positive")
-    return values
+    return math.exp(np.log(values).mean())
+
+
+def harmonic_mean(data: Iterable[Any], weights: Iterable[Any] | None = None) -> Any:
+    values = _sample(data)
+    if (values < 0).any():
+        raise StatisticsError("harmonic mean does not support negative values")
+    # Relative to the smallest value, so that it may be zero.
+    least = np.argmin(values)
+    is_least = (np.arange(len(values)) == least) | (values == 0)
+    return float(values[least]) / fmean(np.where(is_least, 1, values[least] / values), weights)
 
 
 def variance(data: Iterable[Any], xbar: Any = None) -> Any:
@@ -67,8 +69,14 @@ def pstdev(data: Iterable[Any], mu: Any = None) -> Any:
     return math.sqrt(pvariance(data, mu))
 
 
+def _centred(values: Any) -> Any:
+    """The deviations from the mean. As in exact arithmetic, those of equal values are zero."""
+    rough = values - values.mean()
+    return rough - rough.mean()
+
+
 def _spread(values: Any, centre: Any, fitted: int) -> Any:
-    deviations = values - (values.mean() if centre is None else centre)
+    deviations = _centred(values) if centre is None else values - centre
     return float(deviations @ deviations) / (len(values) - fitted)
 
 
@@ -77,4 +85,7 @@ def covariance(x: Iterable[Any], y: Iterable[Any], /) -> Any:
 
 
 def correlation(x: Iterable[Any], y: Iterable[Any], /) -> Any:
-    return covariance(x, y) / (stdev(x) * stdev(y))
+    spread = stdev(x) * stdev(y)
+    if spread == 0:
+        raise StatisticsError("at least one of the inputs is constant")
+    return covariance(x, y) / spread

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
-from scipy.special import betaln, gammaln, xlog1py, xlogy
+from scipy.special import betaln, xlog1py, xlogy
 
+from pyad.library.densities import beta_density, gamma_density, log_beta_density, log_gamma_density
 from pyad.substitutes import CannotSubstitute
 
 __all__ = ["kurtosis", "skew", "zscore"]
@@ -26,29 +27,32 @@ class Family(NamedTuple):
     sf: Formula | None = None
     accepts: Formula | None = None
     """Whether the shape parameters are valid. By default, they must be positive."""
+    density: Formula | None = None
+    """Where the exponential of `log_density` would lose the derivative at a zero."""
 
 
-def _exponential(log_density: Formula, hazard: Formula) -> Family:
+def _exponential(log_density: Formula, hazard: Formula, density: Formula | None = None) -> Family:
     """A family on the positive numbers, from its cumulative hazard."""
-    return Family(
-        _POSITIVE, log_density, lambda *z: -np.expm1(-hazard(*z)), lambda *z: np.exp(-hazard(*z))
-    )
+    cdf, sf = lambda *z: -np.expm1(-hazard(*z)), lambda *z: np.exp(-hazard(*z))
+    return Family(_POSITIVE, log_density, cdf, sf, density=density)
 
 
 def _symmetric(log_density: Formula, cdf: Formula | None) -> Family:
     return Family(_REAL, log_density, cdf, cdf and (lambda z, *shapes: cdf(-z, *shapes)))
 
 
-def _gamma(z: Any, a: Any) -> Any:
-    return xlogy(a - 1, z) - z - gammaln(a)
+def _normal(z: Any) -> Any:
+    return -(z * z + _LOG_2_PI) / 2
 
 
 def _student(z: Any, n: Any) -> Any:
-    return -betaln(0.5, n / 2) - np.log(n) / 2 - (n + 1) / 2 * np.log1p(z * z / n)
+    finite = -betaln(0.5, n / 2) - np.log(n) / 2 - (n + 1) / 2 * np.log1p(z * z / n)
+    return np.where(n == np.inf, _normal(z), finite)
 
 
-def _successes(k: Any, n: Any, p: Any) -> Any:
-    return xlogy(k, p) + xlog1py(n - k, -p)
+def _weibull(z: Any, c: Any) -> Any:
+    decay = np.exp(-(z**c))
+    return np.where(decay == 0, 0, c * z ** (c - 1) * decay)
 
 
 def _is_probability(*shapes: Any) -> Any:
@@ -57,9 +61,12 @@ def _is_probability(*shapes: Any) -> Any:
 
 _REAL, _POSITIVE, _UNIT = (-np.inf, np.inf), (0.0, np.inf), (0.0, 1.0)
 _FAMILIES = {
-    "norm": _symmetric(lambda z: -(z * z + _LOG_2_PI) / 2, special.ndtr),
+    "norm": _symmetric(_normal, special.ndtr),
     "t": _symmetric(_student, None),
-    "cauchy": _symmetric(lambda z: _student(z, 1.0), lambda z: np.arctan2(1.0, -z) / np.pi),
+    "cauchy": _symmetric(
+        lambda z: -math.log(math.pi) - 2 * np.log(np.hypot(1.0, z)),
+        lambda z: np.arctan2(1.0, -z) / np.pi,
+    ),
     "logistic": _symmetric(lambda z: special.log_expit(z) + special.log_expit(-z), special.expit),
     "laplace": _symmetric(
         lambda z: -np.abs(z) - math.log(2),
@@ -72,53 +79,75 @@ _FAMILIES = {
         lambda z: -np.expm1(-np.exp(-z)),
     ),
     "expon": _exponential(lambda z: -z, lambda z: z),
-    "rayleigh": _exponential(lambda z: np.log(z) - z * z / 2, lambda z: z * z / 2),
-    "weibull_min": _exponential(lambda z, c: np.log(c) + xlogy(c - 1, z) - z**c, lambda z, c: z**c),
+    "rayleigh": _exponential(
+        lambda z: np.log(z) - z * z / 2, lambda z: z * z / 2, lambda z: z * np.exp(-z * z / 2)
+    ),
+    "weibull_min": _exponential(
+        lambda z, c: np.log(c) + xlogy(c - 1, z) - z**c, lambda z, c: z**c, _weibull
+    ),
     "gompertz": _exponential(
         lambda z, c: np.log(c) + z - c * np.expm1(z), lambda z, c: c * np.expm1(z)
     ),
     "halfnorm": Family(
         _POSITIVE,
-        lambda z: math.log(2) - (z * z + _LOG_2_PI) / 2,
+        lambda z: math.log(2) + _normal(z),
         lambda z: special.erf(z / math.sqrt(2)),
         lambda z: 2 * special.ndtr(-z),
     ),
     "lognorm": Family(
         (math.ulp(0), np.inf),
-        lambda z, s: -((np.log(z) / s) ** 2 + _LOG_2_PI) / 2 - np.log(s * z),
+        lambda z, s: _normal(np.log(z) / s) - np.log(z) - np.log(s),
         lambda z, s: special.ndtr(np.log(z) / s),
         lambda z, s: special.ndtr(-np.log(z) / s),
     ),
     "gamma": Family(
-        _POSITIVE, _gamma, lambda z, a: special.gammainc(a, z), lambda z, a: special.gammaincc(a, z)
+        _POSITIVE,
+        lambda z, a: log_gamma_density(a, z),
+        lambda z, a: special.gammainc(a, z),
+        lambda z, a: special.gammaincc(a, z),
+        density=lambda z, a: gamma_density(a, z),
     ),
     "chi2": Family(
         _POSITIVE,
-        lambda z, n: _gamma(z / 2, n / 2) - math.log(2),
+        lambda z, n: log_gamma_density(n / 2, z / 2) - math.log(2),
         lambda z, n: special.gammainc(n / 2, z / 2),
         lambda z, n: special.gammaincc(n / 2, z / 2),
+        density=lambda z, n: gamma_density(n / 2, z / 2) / 2,
     ),
-    "invgamma": Family((math.ulp(0), np.inf), lambda z, a: _gamma(1 / z, a) - 2 * np.log(z)),
+    "invgamma": Family(
+        (math.ulp(0), np.inf), lambda z, a: log_gamma_density(a, 1 / z) - 2 * np.log(z)
+    ),
     "uniform": Family(_UNIT, lambda z: 0 * z, lambda z: z, lambda z: 1 - z),
     "beta": Family(
         _UNIT,
-        lambda z, a, b: xlogy(a - 1, z) + xlog1py(b - 1, -z) - betaln(a, b),
+        lambda z, a, b: log_beta_density(a, b, z),
         lambda z, a, b: special.betainc(a, b, z),
-        lambda z, a, b: special.betainc(b, a, 1 - z),
+        lambda z, a, b: special.betaincc(a, b, z),
+        density=lambda z, a, b: beta_density(a, b, z),
     ),
-    "poisson": Family(_POSITIVE, lambda k, mu: _gamma(mu, k + 1), accepts=lambda mu: mu >= 0),
-    "bernoulli": Family(_UNIT, lambda k, p: _successes(k, 1, p), accepts=_is_probability),
+    "poisson": Family(
+        _POSITIVE,
+        lambda k, mu: log_gamma_density(k + 1, mu),
+        accepts=lambda mu: mu >= 0,
+        density=lambda k, mu: gamma_density(k + 1, mu),
+    ),
+    "bernoulli": Family(
+        _UNIT,
+        lambda k, p: xlogy(k, p) + xlog1py(1 - k, -p),
+        accepts=_is_probability,
+        density=lambda k, p: k * p + (1 - k) * (1 - p),
+    ),
     "binom": Family(
         _POSITIVE,
-        lambda k, n, p: np.where(
-            k <= n, _successes(k, n, p) - np.log(n + 1) - betaln(k + 1, n - k + 1), -np.inf
-        ),
+        lambda k, n, p: np.where(k > n, -np.inf, log_beta_density(k + 1, n - k + 1, p, n + 1)),
         accepts=lambda n, p: _is_probability(n, p) & (n == np.floor(n)),
+        density=lambda k, n, p: np.where(k > n, 0, beta_density(k + 1, n - k + 1, p, n + 1)),
     ),
     "nbinom": Family(
         _POSITIVE,
-        lambda k, n, p: _successes(n, n + k, p) - np.log(n + k) - betaln(n, k + 1),
+        lambda k, n, p: log_beta_density(n, k + 1, p, n + k) + np.log(p),
         accepts=lambda n, p: (n > 0) & (p > 0) & (p <= 1),
+        density=lambda k, n, p: beta_density(n, k + 1, p, n + k) * p,
     ),
 }
 _SHAPES = {n: tuple((getattr(stats, n).shapes or "").replace(",", " ").split()) for n in _FAMILIES}
@@ -175,14 +204,19 @@ def _evaluate(name: str, method: str, /, *args: Any, **kwds: Any) -> Any:
         raise TypeError(f"`{name}.{method}` takes {', '.join(names)}")
     x, *shapes, loc, scale = (np.asarray(given[n], float) for n in dict.fromkeys([*names, "scale"]))
     z, (low, high) = (x - loc) / scale, family.support
+    is_outside = (z < low) | (z > high) | np.isinf(z) | (is_discrete & (z > np.floor(z)))
     if method in ("cdf", "sf"):
         formula = getattr(family, method)
         if formula is None:
             raise CannotSubstitute(f"`{name}.{method}` of differentiated data")
+        # A number stays one, as a nested derivative needs of a special function's parameter.
+        shapes = [np.float64(given[n]) for n in _SHAPES[name]]
         before = 0.0 if method == "cdf" else 1.0
-        value = np.where(z <= low, before, np.where(z >= high, 1 - before, formula(z, *shapes)))
+        value = np.where(z > 0, 1 - before, before)
+        value = np.where(is_outside, value, formula(z, *shapes))
+    elif family.density and not method.startswith("log"):
+        value = np.where(is_outside, 0, family.density(z, *shapes) / scale)
     else:
-        is_outside = (z < low) | (z > high) | np.isinf(z) | (is_discrete & (z > np.floor(z)))
         value = np.where(is_outside, -np.inf, family.log_density(z, *shapes) - np.log(scale))
         value = value if method.startswith("log") else np.exp(value)
     is_valid = scale > 0
@@ -203,7 +237,9 @@ def _joint_normal(method: str, x: Any, mean: Any = None, cov: Any = 1) -> Any:
 
 def zscore(a: Any, axis: Any = 0, ddof: Any = 0) -> Any:
     a = np.asarray(a)
-    return (a - a.mean(axis, keepdims=True)) / a.std(axis, ddof=ddof, keepdims=True)
+    mean, spread = a.mean(axis, keepdims=True), a.std(axis, ddof=ddof, keepdims=True)
+    is_constant = spread <= np.finfo(spread.dtype).eps * abs(mean)
+    return (a - mean) / np.where(is_constant, np.nan, spread)
 
 
 def skew(a: Any, axis: Any = 0) -> Any:

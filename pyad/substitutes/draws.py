@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+import pyad
+
 Draw = Callable[..., Any]
 
 
@@ -53,12 +55,35 @@ def _gamma(draw: Draw, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
 
 def _correlated(draw: Draw, mean: Any, cov: Any, size: Any = None, *, method: str = "svd") -> Any:
     standard, cov = draw(np.zeros(len(mean)), np.eye(len(mean)), size), np.asarray(cov, float)
-    if method == "cholesky":
-        factor = np.linalg.cholesky(cov)
-    else:
-        variances, axes = np.linalg.eigh(cov) if method == "eigh" else np.linalg.svd(cov)[1::-1]
-        factor = axes * np.sqrt(np.abs(variances))
+    factor = np.linalg.cholesky(cov) if method == "cholesky" else _principal_factor(cov, method)
     return np.asarray(mean, float) + standard @ factor.T
+
+
+def _principal_axes(cov: Any, method: str) -> tuple[Any, Any]:
+    variances, axes = np.linalg.eigh(cov) if method == "eigh" else np.linalg.svd(cov)[1::-1]
+    return np.sqrt(np.abs(variances)), axes
+
+
+def _principal_factor(cov: Any, method: str) -> Any:
+    """The principal axes, each scaled by its deviation."""
+    deviations, axes = _principal_axes(pyad.stop_gradient(cov), method)
+    rows, columns = deviations[:, None], deviations
+    is_tied = abs(rows - columns) <= 1e-8 * (rows + columns)
+    if is_tied.sum() == len(cov):
+        deviations, axes = _principal_axes(cov, method)
+        return axes * deviations
+    # Axes of equal variance have no derivative, so the factor stays symmetric among them. Each
+    # chord step towards `factor @ factor.T == target`, with the other columns orthogonal, changes
+    # no value and makes one more order of derivative right.
+    cov = np.tril(cov) + np.tril(cov, -1).T if method == "eigh" else (cov + cov.T) / 2
+    factor = np.diag(deviations)
+    target = factor * factor + axes.T @ (cov - pyad.stop_gradient(cov)) @ axes
+    for _ in range(4):
+        misfit = target - factor @ factor.T
+        apart = (columns * misfit + rows * (factor.T @ factor)) / (columns - rows)
+        step = np.where(is_tied, misfit, apart) / (rows + columns)
+        factor = factor + np.where(rows + columns > 0, step, 0)
+    return axes @ factor
 
 
 def _choice(draw: Draw, a: Any, *args: Any, **options: Any) -> Any:

@@ -13,7 +13,12 @@ from pyad import _core as core
 FLOATS = ["float32", "float64"]
 DTYPES = ["bool", "int8", "int32", "int64", "uint8", "uint16", "uint64", *FLOATS]
 BACKENDS = ["interpreted", "compiled", "128-bit"]
-OTHERS = {"erf": special.erf, "erfc": special.erfc, "lgamma": special.gammaln}
+OTHERS = {
+    "erf": special.erf,
+    "erfc": special.erfc,
+    "gamma": special.gamma,
+    "lgamma": special.gammaln,
+}
 UFUNCS = {op: OTHERS.get(op) or getattr(np, op, None) for op in core.OPS}
 UFUNCS = {op: ufunc for op, ufunc in UFUNCS.items() if isinstance(ufunc, np.ufunc)}
 
@@ -75,7 +80,7 @@ def test_values_at_awkward_operands(dtype, backend):
     for op, got in zip(ops, results, strict=True):
         # NumPy refuses negative integer powers, and SciPy overflows early near the poles.
         kept = b >= 0 if op == "power" and dtype not in FLOATS else np.full(a.shape, True)
-        if op == "lgamma":
+        if op in ("gamma", "lgamma"):
             kept = np.isfinite(a) & (abs(a) > 1e-30)
         with np.errstate(all="ignore"):
             want = UFUNCS[op](*(a[kept], b[kept])[: UFUNCS[op].nin])

@@ -1,6 +1,7 @@
 """Distributions, and random draws with differentiated parameters, against the real libraries."""
 
 import random
+import statistics
 
 import numpy as np
 import pytest
@@ -131,3 +132,52 @@ def test_a_generator_from_outside_advances_as_under_f():
         assert prep.gradient(2.0) == twin.standard_normal()
     with pytest.raises(ValueError, match="scale"):
         prep.gradient(-1.0)
+
+
+def _with_ties(p):
+    """Two axes of equal variance, and two that turn."""
+    cov = np.zeros((4, 4))
+    cov[:2, :2] = p[0] ** 2 * np.eye(2)
+    cov[2:, 2:] = np.outer(p[1:], p[1:]) + np.diag([3, 5])
+    return cov
+
+
+@pytest.mark.parametrize("method", ["svd", "eigh"])
+@pytest.mark.parametrize("cov", [lambda p: p[0] ** 2 * np.eye(4), _with_ties])
+def test_normal_draws_with_equal_variances(cov, method):
+    def f(p):
+        rng = np.random.default_rng(1)
+        return (rng.multivariate_normal(np.zeros(4), cov(p), 3, method=method) ** 3).sum()
+
+    p, steps = np.array([1.1, 0.9, 1.2]), 1e-4 * np.eye(3)
+    value, gradient = pyad.value_and_gradient(f, p, backend="interpreted")
+    assert value == pytest.approx(f(p), rel=1e-12)
+    np.testing.assert_allclose(gradient, [(f(p + h) - f(p - h)) / 2e-4 for h in steps], 1e-6)
+    second = [
+        [(f(p + h + k) - f(p + h - k) - f(p - h + k) + f(p - h - k)) / 4e-8 for h in steps]
+        for k in steps
+    ]
+    np.testing.assert_allclose(pyad.hessian(f, p, backend="interpreted"), second, 1e-5, 1e-4)
+
+
+@pytest.mark.parametrize("name", ["weibull_min", "gamma"])
+def test_a_time_grid_that_starts_where_the_density_is_infinite(name):
+    def total(scale, times):
+        return getattr(stats, name).cdf(times, 0.5, scale=scale[0]).sum()
+
+    for operator in (pyad.gradient, pyad.hessian):
+        found = [operator(total, np.ones(1), np.arange(k, 3.0)) for k in (0, 1)]
+        np.testing.assert_allclose(*found, equal_nan=False)
+
+
+@pytest.mark.parametrize("function", [stats.zscore, stats.skew, stats.kurtosis])
+def test_moments_of_a_constant_are_nan(function):
+    assert np.isnan(pyad.value_and_gradient(lambda x: function(x).sum(), np.full(3, 0.1))[0])
+
+
+def test_averages_at_equal_values_and_at_zero():
+    value, gradient = pyad.value_and_gradient(lambda x: statistics.stdev(x), np.full(3, 0.1))
+    assert (value, gradient.tolist()) == (0, [0, 0, 0])
+    x = np.array([2.0, 0.0, 5.0])
+    value, gradient = pyad.value_and_gradient(lambda x: statistics.harmonic_mean(x), x)
+    assert (value, gradient.tolist()) == (0, pytest.approx([0, 3, 0]))
