@@ -6,7 +6,7 @@ Reading order: `dispatch` (from a callable to its stand-in), `operands` (argumen
 `terms` and `elementwise` (ufuncs), `slicing` and `indexing`, then `reductions` and `products`.
 Those emit statements. Most other modules are plain NumPy on tracers. The rest make calls:
 `routines` has the means, `native` the compiled loops, and `passive` what is left to Python.
-`fourier`, `systems` and `factorisations` give those calls their derivatives.
+`fourier`, `systems`, `factorisations`, `spectra` and their kin give those calls their derivatives.
 
 An implementation takes the arguments of the function that it stands for, and has no docstring of
 its own. It takes arrays with `as_array` if it can work with run-time lengths, else with `fixed`.

@@ -37,6 +37,11 @@ def with_warning(x: Any, where: Any, cause: str, way_out: str) -> Any:
     return unwrapped(marked) if isinstance(x, Scalar) else marked
 
 
+def derivative_with_warning(change: Any, where: Any, cause: str, way_out: str) -> Array:
+    """As `with_warning`, for a rule that finds fault with the derivative that it is working out."""
+    return _marked(NativeRoutine.warning(f"{cause}\n{way_out}"), _Role.TANGENT, change, where)
+
+
 def _marked(warning: NativeRoutine, role: _Role, x: Any, where: Any) -> Array:
     def rule(of_change: _Role, _: Array, where: Array, __: Array, change: Array) -> Array:
         return _marked(warning, max(role, of_change), change, where)

@@ -37,8 +37,10 @@ from pyad.tracing.elements import (
     Pair,
     convert,
     core_name,
+    from_parts,
     literal,
     op,
+    parts,
     real,
     select,
 )
@@ -255,6 +257,16 @@ def times_partial(change: Any, partial: Any) -> Any:
     dtype = promoted(*operands)
     values = [element_as(x, dims, dtype) for x in operands]
     return result(dims, dtype, rule_for("mul0", dtype.kind)(*values), operands)
+
+
+def with_derivative(value: Any, source: Any) -> Any:
+    """`value`, with the derivative of `source`, which is another formula for it."""
+    dims, operands = broadcast(operand(value), operand(source))
+    dtype = promoted(*operands)
+    pairs = zip(*(parts(element_as(x, dims, dtype)) for x in operands), strict=True)
+    return result(
+        dims, dtype, from_parts([op("with_derivative", *pair) for pair in pairs]), operands
+    )
 
 
 def stop_gradient(value: Operand) -> Operand:

@@ -16,6 +16,7 @@ from numpy.linalg import LinAlgError
 
 from pyad.library.control import each_below
 from pyad.library.creation import counting, zeros
+from pyad.library.elementwise import with_derivative
 from pyad.library.operands import require_all
 from pyad.tracing.arrays import Array
 
@@ -39,9 +40,12 @@ def _in_double(function: Callable[..., Any]) -> Callable[..., Any]:
     return widened
 
 
+def require_regular(triangle: Any) -> None:
+    require_all(triangle.diagonal(0, -2, -1) != 0, LinAlgError, "Singular matrix")
+
+
 def substitute(triangle: Any, b: Any, *, lower: bool) -> Any:
     """Solve with one triangle of a matrix. The other is not read."""
-    require_all(triangle.diagonal(0, -2, -1) != 0, LinAlgError, "Singular matrix")
     if not lower:
         return substitute(triangle[..., ::-1, ::-1], b[..., ::-1, :], lower=True)[
             ..., ::-1, :
@@ -67,6 +71,7 @@ def solve(a: Any, b: Any) -> Any:
         system[:, k] = row
         factors = system[:, k + 1 :, k] / row[:, k, None]
         system[:, k + 1 :] -= factors[:, :, None] * row[:, None, :]
+    require_regular(system[..., :n])
     return substitute(system[..., :n], system[..., n:], lower=False).reshape(b.shape)
 
 
@@ -84,15 +89,31 @@ def cholesky(a: Any) -> Any:
     return lower
 
 
+def _expanded(rows: list[list[Any]]) -> Any:
+    """The determinant, by expansion along the first row."""
+    top, *rest = rows
+    if not rest:
+        return +top[0]
+    terms = [x * _expanded([row[:k] + row[k + 1 :] for row in rest]) for k, x in enumerate(top)]
+    return sum(terms[2::2], terms[0]) - sum(terms[3::2], terms[1])
+
+
+def _pivoted(rows: list[list[Any]]) -> Any:
+    """The determinant, after one step of elimination."""
+    top, *rest = rows
+    for k, row in enumerate(rest):
+        is_larger = abs(row[0]) > abs(top[0])
+        rest[k] = [np.where(is_larger, -x, y) for x, y in zip(top, row, strict=True)]
+        top = [np.where(is_larger, y, x) for x, y in zip(top, row, strict=True)]
+    pivot = np.where(top[0] == 0, 1, top[0])
+    reduced = [[row[k] - row[0] / pivot * top[k] for k in range(1, len(top))] for row in rest]
+    return top[0] * _expanded(reduced)
+
+
 @_in_double
 def determinant(a: Any) -> Any:
-    """By expansion along the first row."""
-
-    def minor(columns: list[int]) -> Any:
-        row = a[..., a.shape[-1] - len(columns), :]
-        if len(columns) == 1:
-            return +row[..., columns[0]]
-        terms = [row[..., k] * minor([j for j in columns if j != k]) for k in columns]
-        return sum(terms[2::2], terms[0]) - sum(terms[3::2], terms[1])
-
-    return minor(list(range(a.shape[-1])))
+    n = a.shape[-1]
+    rows = [[a[..., i, j] for j in range(n)] for i in range(n)]
+    # For three nearly parallel rows, the expansion loses twice the digits that LAPACK does. But
+    # only its derivatives, which are minors, hold where a pivot is zero.
+    return with_derivative(_pivoted(rows), _expanded(rows)) if n > 2 else _expanded(rows)

@@ -1,4 +1,4 @@
-"""`numpy.linalg`: its signatures and errors, over `systems`, `factorisations` and `elimination`."""
+"""`numpy.linalg`: its signatures and errors, over the modules that hold the rules."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from pyad.library import elimination, factorisations, systems
+from pyad.library import determinants, elimination, factorisations, spectra, systems
 from pyad.library.creation import zeros
 from pyad.library.diagonals import eye
 from pyad.library.elementwise import choose_where
+from pyad.library.least_squares import least_squares, pseudo_inverse
 from pyad.library.operands import (
-    as_array,
     fixed,
     inexact,
     known_int,
@@ -25,12 +25,9 @@ from pyad.library.operands import (
 from pyad.library.shaping import broadcast_to, moveaxis
 from pyad.library.systems import adjoint
 from pyad.tracing.arrays import Array
-from pyad.tracing.demand import concrete
 from pyad.tracing.elements import DType, real
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import current, unsupported
-
-_CUTOFF = "the cutoff of singular values"
 
 
 def _result_type(function: Any) -> Any:
@@ -92,12 +89,13 @@ def det(a: Any) -> Any:
     x = matrices(a)
     if 0 < x.shape[-1] <= elimination.LARGEST_EXPANDED_DETERMINANT:
         return elimination.determinant(x)
-    return unwrapped(systems.determinant(x))
+    return unwrapped(determinants.determinant(x))
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
-    return _result_type(np.linalg.slogdet)(*map(unwrapped, systems.log_determinant(matrices(a))))
+    found = determinants.log_determinant(matrices(a))
+    return _result_type(np.linalg.slogdet)(*map(unwrapped, found))
 
 
 @implements(np.linalg.cholesky)
@@ -112,7 +110,7 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
     if UPLO.upper() not in ("L", "U"):
         raise ValueError("UPLO argument must be 'L' or 'U'")
     lower = UPLO.upper() == "L"
-    found = factorisations.eigh(from_triangle(matrices(a), lower=lower), lower=lower)
+    found = spectra.eigh(from_triangle(matrices(a), lower=lower), lower=lower)
     return _result_type(np.linalg.eigh)(*found)
 
 
@@ -121,7 +119,7 @@ implements(np.linalg.eigvalsh)(lambda a, UPLO="L": eigh(a, UPLO)[0])
 
 @implements(np.linalg.svdvals)
 def svdvals(x: Any, /) -> Any:
-    return factorisations.svd(matrices(x, square=False), full_matrices=False)[1]
+    return spectra.svd(matrices(x, square=False), full_matrices=False)[1]
 
 
 @implements(np.linalg.svd)
@@ -138,7 +136,7 @@ def svd(
         found = u, abs(values), adjoint(u * np.copysign(1, values)[..., None, :])
     else:
         full = bool(full_matrices and compute_uv)
-        found = factorisations.svd(matrices(a, square=False), full_matrices=full)
+        found = spectra.svd(matrices(a, square=False), full_matrices=full)
     return _result_type(np.linalg.svd)(*found) if compute_uv else found[1]
 
 
@@ -165,27 +163,25 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...)
         rcond = max(x.shape[-2:]) * np.finfo(x.dtype).eps
     elif rcond is None:
         rcond = 1e-15 if rtol is ... else rtol
-    return factorisations.pseudo_inverse(x, float(concrete(rcond, _CUTOFF)))
+    return pseudo_inverse(x, rcond)[0]
 
 
 @implements(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     dtype = common_dtype(a, b)
-    left, right = matrices(a, dtype, square=False), fixed(b, dtype)
+    double, real_dtype = np.promote_types(dtype, float), np.finfo(dtype).dtype
+    left, right = matrices(a, double, square=False), fixed(b, double)
     if left.ndim != 2 or right.ndim not in (1, 2) or len(left) != len(right):
         raise LinAlgError("Incompatible dimensions")
-    m, n = left.shape
-    epsilon = float(np.finfo(dtype).eps)
-    cutoff = epsilon * max(m, n) if rcond is None else concrete(rcond, _CUTOFF)
-    cutoff = cutoff if cutoff > 0 else epsilon
-    solution, sizes = pinv(left, cutoff) @ right, svdvals(left)
-    rank = (sizes > cutoff * sizes.max(initial=0)).sum()
+    (m, n), columns = left.shape, right[:, None] if right.ndim == 1 else right
+    cutoff = float(np.finfo(double).eps) * max(m, n) if rcond is None else rcond
+    x, rank, sizes = least_squares(left, columns, cutoff)
+    residuals = zeros(0, real_dtype)
     if m > n and current().assume(real((rank == n).expr), "a least-squares matrix has full rank"):
-        misfit = right - left @ solution
-        residuals = (misfit * misfit.conj()).real.sum(axis=0).reshape(-1)
-    else:
-        residuals = zeros(0, sizes.dtype)
-    return solution, residuals, rank.astype(np.int32), sizes
+        misfit = columns - left @ x
+        residuals = (misfit * misfit.conj()).real.sum(axis=0).astype(real_dtype)
+    solution = x[:, 0] if right.ndim == 1 else x
+    return solution.astype(dtype), residuals, unwrapped(rank), sizes.astype(real_dtype)
 
 
 @implements(np.linalg.matrix_power)
@@ -201,10 +197,17 @@ def matrix_power(a: Any, n: Any) -> Any:
 
 @implements(np.linalg.cond)
 def cond(x: Any, p: Any = None) -> Any:
+    a = matrices(x, square=p not in (None, 2, -2))
+    if 0 in a.shape[-2:]:
+        raise LinAlgError("cond is not defined on empty arrays")
     if p in (None, 2, -2):
-        sizes = svdvals(x)
-        return sizes[..., -1] / sizes[..., 0] if p == -2 else sizes[..., 0] / sizes[..., -1]
-    return np.linalg.matrix_norm(as_array(x), ord=p) * np.linalg.matrix_norm(inv(x), ord=p)
+        sizes = svdvals(a)
+        ratio = sizes[..., -1] / sizes[..., 0] if p == -2 else sizes[..., 0] / sizes[..., -1]
+    else:
+        inverted = systems.inverse(a, raises=False)
+        ratio = np.linalg.matrix_norm(a, ord=p) * np.linalg.matrix_norm(inverted, ord=p)
+    is_singular = np.isnan(ratio) & ~np.isnan(a).any((-2, -1))
+    return unwrapped(choose_where(is_singular, np.inf, ratio))
 
 
 @implements(np.linalg.tensorinv)
@@ -239,7 +242,7 @@ _EIG_MAY_BE_REAL = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
 @implements(np.linalg.eig)
 def eig(a: Any) -> Any:
     x = _finite_matrices(a)
-    values, vectors = factorisations.eig(x)
+    values, vectors = spectra.eig(x)
     as_real = _EIG_MAY_BE_REAL and is_real(x, values)
     found = (values.real, vectors.real) if as_real else (values, vectors)
     return _result_type(np.linalg.eig)(*found)
@@ -248,5 +251,5 @@ def eig(a: Any) -> Any:
 @implements(np.linalg.eigvals)
 def eigvals(a: Any) -> Any:
     x = _finite_matrices(a)
-    values = factorisations.eigvals(x)
+    values = spectra.eigvals(x)
     return values.real if _EIG_MAY_BE_REAL and is_real(x, values) else values

@@ -38,6 +38,7 @@ _PRIVATE = {
         "eigvals": "(m,m)->(m)",
         "svd_s": "(m,n)->(m,p),(p),(p,n)",
         "svd_f": "(m,n)->(m,m),(p),(n,n)",
+        "lstsq": "(m,n),(m,nrhs),()->(n,nrhs),(nrhs),(),(p)",
         "qr_r_raw": "(m,n)->(p)",
         "qr_reduced": "(m,n),(k)->(m,k)",
         "qr_complete": "(m,n),(n)->(m,m)",
@@ -81,7 +82,7 @@ def _last_axes(ufunc: np.ufunc, ranks: Sequence[int]) -> list[list[int]]:
 
 
 def _in_double(dtype: Any) -> Any:
-    return np.promote_types(dtype, FLOAT)
+    return np.promote_types(dtype, FLOAT) if dtype.kind in "fc" else dtype
 
 
 def lapack(

@@ -78,14 +78,14 @@ def _by_matrix(solve: Callable[..., Any]) -> Callable[..., Any]:
             with each_below(count) as k:
                 solutions[k], worked = solve(datas[k], rights[k], transpose)
                 succeeded &= worked
-        # Inside a rule nothing checks the flag, and LAPACK would leave `b` as the answer.
+        # Not every caller checks the flag, and LAPACK would leave `b` as the answer.
         return np.where(succeeded, x, np.nan), succeeded
 
     return solve_each
 
 
 def triangular(*, lower: bool, unit_diagonal: bool) -> System:
-    """One triangle of a square array. The other is not read."""
+    """One triangle of a square array. The other is not read. If singular, it gives NaNs."""
 
     def solve(a: Any, b: Any, transpose: bool) -> Any:
         (n, count), flags = b.shape, ("LU"[lower], "TN"[transpose], "NU"[unit_diagonal])
@@ -95,7 +95,7 @@ def triangular(*, lower: bool, unit_diagonal: bool) -> System:
     def times(a: Any, x: Any) -> Any:
         return (np.tril(a, -unit_diagonal) if lower else np.triu(a, +unit_diagonal)) @ x
 
-    return System("solve_triangular", _by_matrix(solve), times)
+    return System("solve_triangular", _by_matrix(solve), times, fails=None)
 
 
 def _spans(below: int, above: int, n: int) -> Iterator[tuple[int, slice, slice]]:
@@ -174,13 +174,17 @@ def lu_factor(a: Any) -> Sequence[Array]:
         return packed.T, pivots - 1
 
     def pushforward(a: Any, packed: Any, pivots: Any, da: Any) -> Any:
+        lower, upper = np.tril(packed, -1) + eye(n, dtype=a.dtype), np.triu(packed)
         half = implicit_solve(
             triangular(lower=True, unit_diagonal=True), packed, da[row_order(pivots)]
         )
+        # Nothing is divided by the last pivot, so the factors are smooth where only that is zero.
+        divisor = packed.copy()
+        divisor[n - 1 :, n - 1 :] = 1
         change = implicit_solve(
-            triangular(lower=False, unit_diagonal=False), packed, half.T, transpose=True
+            triangular(lower=False, unit_diagonal=False), divisor, half.T, transpose=True
         ).T
-        lower = np.tril(packed, -1) + eye(n, dtype=a.dtype)
-        return lower @ np.tril(change, -1) + np.triu(change) @ np.triu(packed)
+        below = np.tril(change, -1)
+        return lower @ below + np.triu(half - below @ upper)
 
     return with_rules("lu_factor", factor, [a], pushforward)

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from pyad.library import factorisations, linalg, norms, scipy_matrix_functions  # noqa: F401
-from pyad.library.creation import full, zeros
+from pyad.errors import UnsupportedError
+from pyad.library import linalg, norms, scipy_matrix_functions, spectra, ties  # noqa: F401
+from pyad.library.control import when
+from pyad.library.creation import asarray_chkfinite, full, zeros
 from pyad.library.diagonals import eye
+from pyad.library.least_squares import pseudo_inverse
 from pyad.library.linalg import from_triangle, matrices
-from pyad.library.operands import as_array, fixed, known_ints, promoted
-from pyad.library.passive import concrete_tree
+from pyad.library.operands import as_array, fixed, known_ints, promoted, require_all
 from pyad.library.routines import routine
 from pyad.library.scipy_solve import checked, one_matrix, solve, solve_triangular
 from pyad.library.systems import adjoint
@@ -51,9 +53,17 @@ def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
 def norm(
     a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Any:
-    value = norms.norm(checked(check_finite, a)[0], ord, axis, keepdims)
-    by_blas = np.ndim(a) == 1 and ord in (None, 2) and axis is None and not keepdims
-    return value.item() if by_blas else value
+    x = as_array(asarray_chkfinite(a) if check_finite else a)
+    is_vector = x.ndim == 1 and x.dims != (0,) and x.dtype.kind in "fc"
+    if not is_vector or ord not in (None, 2) or axis is not None or keepdims:
+        return norms.norm(x, ord, axis, keepdims)
+    # SciPy calls BLAS, where the squares neither overflow nor underflow.
+    wide = x.astype(np.promote_types(x.dtype, float), copy=False)
+    size = as_array(norms.norm(wide)).copy()
+    with when((size < 2.0**-400) | (size > 2.0**400)):
+        scale = np.where(size < 1, 2.0**600, 2.0**-600)
+        size[...] = np.where(wide.any(), norms.norm(wide * scale) / scale, size)
+    return size.astype(x.real.dtype).item()
 
 
 @implements(scipy.linalg.cholesky)
@@ -73,15 +83,26 @@ def cho_factor(
     return linalg.cholesky(x, upper=not lower) + untouched, flag
 
 
-def _signed_like(driver: Callable[..., Any], vectors: Any, *arguments: Any) -> Any:
-    """NumPy's eigenvectors, with the signs that one of SciPy's drivers picks."""
+def _picked_by(
+    driver: Callable[..., Any], values: Any, vectors: Any, chosen: slice, *arguments: Any
+) -> Any:
+    """The `chosen` eigenvectors as a driver of SciPy's gives them, from all those of NumPy.
 
-    def signs(ours: Any, *given: Any) -> Any:
+    They differ in sign, and by a rotation where values are equal.
+    """
+
+    def mixing(ours: Any, are_equal: Any, *given: Any) -> Any:
         theirs = driver(*given, check_finite=False)[1]
-        return np.where((theirs.conj() * ours).real.sum(-2, keepdims=True) < 0, -1, 1)
+        is_generalised = len(given) == 2 and given[1].ndim > 1
+        overlap = adjoint(ours) @ (given[1] @ theirs if is_generalised else theirs)
+        is_simple = are_equal.sum(-2, keepdims=True) == 1
+        return are_equal * np.where(is_simple, np.where(overlap.real < 0, -1, 1), overlap)
 
-    spec = (vectors[..., :1, :].shape, np.dtype(np.int8))
-    return vectors * routine("eigh", signs, [vectors, *arguments], [spec])[0]
+    are_equal = ties.are_equal(values)[..., chosen]
+    if not are_equal.size:
+        return vectors[..., chosen]
+    spec = (are_equal.shape, vectors.dtype)
+    return vectors @ routine("eigh", mixing, [vectors, are_equal, *arguments], [spec])[0]
 
 
 def _subset(values: Any, by_index: Any, by_value: Any) -> slice:
@@ -116,6 +137,7 @@ def eigh(
     if type != 1:
         raise unsupported(f"a generalised eigenproblem of type {type}")
     arrays = checked(check_finite, *([a] if b is None else [a, b]))
+    scipy.linalg.eigh(*[np.eye(1)] * len(arrays), driver=driver)  # it may not suit the problem
     given, side = [from_triangle(matrices(x), lower=lower) for x in arrays], "L" if lower else "U"
     if b is None:
         values, vectors = linalg.eigh(given[0], side)
@@ -130,10 +152,8 @@ def eigh(
     options: dict[str, Any] = {"lower": lower, "driver": driver}
     if subset_by_index is not None or subset_by_value is not None:
         options["subset_by_index"] = chosen.start, chosen.stop - 1
-    vectors = vectors[..., chosen]
-    if vectors.size:
-        vectors = _signed_like(partial(scipy.linalg.eigh, **options), vectors, *given)
-    return values[..., chosen], vectors
+    scipys = partial(scipy.linalg.eigh, **options)
+    return values[..., chosen], _picked_by(scipys, values, vectors, chosen, *given)
 
 
 @implements(scipy.linalg.eigvalsh)
@@ -165,8 +185,7 @@ def eigh_tridiagonal(
         {"select": "i", "select_range": (chosen.start, chosen.stop - 1)} if select != "a" else {}
     )
     driver = partial(scipy.linalg.eigh_tridiagonal, lapack_driver=lapack_driver, **options)
-    vectors = vectors[:, chosen]
-    return values[chosen], _signed_like(driver, vectors, middle, side) if vectors.size else vectors
+    return values[chosen], _picked_by(driver, values, vectors, chosen, middle, side)
 
 
 @implements(scipy.linalg.eigvalsh_tridiagonal)
@@ -177,13 +196,13 @@ def eigvalsh_tridiagonal(d: Any, e: Any, *args: Any, **options: Any) -> Any:
 @implements(scipy.linalg.eig)
 def eig(a: Any, *, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     x = one_matrix(*checked(True, a))
-    values, vectors = factorisations.eig(x)
+    values, vectors = spectra.eig(x)
     return values, vectors.real.copy() if linalg.is_real(x, values) else vectors
 
 
 @implements(scipy.linalg.eigvals)
 def eigvals(a: Any, *, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    return factorisations.eigvals(matrices(*checked(True, a)))
+    return spectra.eigvals(matrices(*checked(True, a)))
 
 
 @implements(scipy.linalg.svd)
@@ -249,19 +268,34 @@ def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Any:
 
 
 @implements(scipy.linalg.pinv)
-def pinv(a: Any, *, atol: Any = None, rtol: Any = None, check_finite: bool = True) -> Any:
+def pinv(
+    a: Any,
+    *,
+    atol: Any = None,
+    rtol: Any = None,
+    return_rank: bool = False,
+    check_finite: bool = True,
+) -> Any:
     x = matrices(*checked(check_finite, a), square=False)
-    absolute, relative = concrete_tree((atol, rtol), "the cutoff of singular values")
-    relative = max(x.shape[-2:]) * np.finfo(x.dtype).eps if relative is None else relative
-    return factorisations.pseudo_inverse(x, float(relative), float(absolute or 0))
+    atol = 0.0 if atol is None else atol
+    rtol = max(x.shape[-2:]) * np.finfo(x.dtype).eps if rtol is None else rtol
+    require_all((atol >= 0) & (rtol >= 0), ValueError, "atol and rtol values must be positive.")
+    inverse, rank = pseudo_inverse(x, rtol, atol)
+    return (inverse, rank) if return_rank else inverse
 
 
 @implements(scipy.linalg.pinvh)
 def pinvh(
-    a: Any, atol: Any = None, rtol: Any = None, lower: bool = True, *, check_finite: bool = True
+    a: Any,
+    atol: Any = None,
+    rtol: Any = None,
+    lower: bool = True,
+    return_rank: bool = False,
+    check_finite: bool = True,
 ) -> Any:
-    x = matrices(*checked(check_finite, a))
-    return pinv(from_triangle(x, lower=lower), atol=atol, rtol=rtol, check_finite=False)
+    x = from_triangle(matrices(*checked(check_finite, a)), lower=lower)
+    inverse, rank = pinv(x, atol=atol, rtol=rtol, return_rank=True, check_finite=False)
+    return (inverse, rank if x.ndim > 2 else rank.item()) if return_rank else inverse
 
 
 @implements(scipy.linalg.qr)
@@ -290,7 +324,17 @@ def lstsq(
     lapack_driver: str | None = None,
 ) -> Any:
     left, right = checked(check_finite, a, b)
-    solution, residuals, rank, sizes = linalg.lstsq(left, right, -1 if cond is None else cond)
+    if lapack_driver not in (None, "gelsd", "gelsy", "gelss"):
+        raise ValueError(f'LAPACK driver "{lapack_driver}" is not found')
+    cutoff = float(np.finfo(left.dtype).eps) if cond is None else cond
+    solution, residuals, rank, sizes = linalg.lstsq(left, right, cutoff)
+    if lapack_driver == "gelsy":  # it truncates a QR factorisation, not the SVD
+        require_all(
+            (sizes > cutoff * sizes[:1]) | (sizes <= ties.rounding(left.dtype) * sizes[:1]),
+            UnsupportedError,
+            "pyad can't follow `lstsq` with the driver 'gelsy', where `cond` drops singular values "
+            "that are not zero.\nUse the default driver.",
+        )
     if _LSTSQ_IS_BATCHED:
         misfit = zeros(0, solution.dtype)
         if len(left) > len(solution) and lapack_driver != "gelsy":

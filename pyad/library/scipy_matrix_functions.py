@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,47 +12,70 @@ from numpy.linalg import LinAlgError
 
 from pyad.library import linalg
 from pyad.library.creation import zeros_like
-from pyad.library.diagonals import eye
 from pyad.library.elementwise import choose_where, stop_gradient
-from pyad.library.linalg import common_dtype, is_real, matrices
+from pyad.library.linalg import is_real, matrices
 from pyad.library.native import in_python
-from pyad.library.routines import routine, with_rules
+from pyad.library.routines import Rule, routine, with_rules
 from pyad.library.scipy_solve import checked, one_matrix
-from pyad.library.systems import adjoint
+from pyad.library.systems import SINGULAR, adjoint
 from pyad.tracing.registry import implements
 
 
-def _matrix_function(function: Callable[[Any], Any], a: Any, dtype: Any) -> Any:
-    """`function(a)`, as `dtype`."""
+def _matrix_function(function: Callable[[Any], Any], change: Rule, a: Any, dtype: Any) -> Any:
+    """`function(a)`, as `dtype`. `change(a, function(a), da)` is its pushforward."""
 
     def evaluate(a: Any) -> Any:
         return routine(function.__name__, function, [a], [(a.shape, dtype)])
 
-    def change(a: Any, da: Any) -> Any:
-        # The function of [[a, da], [0, a]] has the derivative in its corner. Scaling `da` keeps
-        # its size from steering the algorithm.
-        n, sizes = a.shape[-1], [abs(x).sum((-2, -1), keepdims=True) for x in (a, da)]
-        scale = stop_gradient(choose_where((sizes[0] > 0) & (sizes[1] > 0), sizes[1] / sizes[0], 1))
-        block = np.block([[a, da / scale], [zeros_like(a), a]])
-        return _matrix_function(function, block, dtype)[..., :n, n:] * scale
-
     def pullback(a: Any, y: Any, dy: Any) -> Any:
-        return change(a.mT, dy.conj()).conj()
+        return change(a.mT, y.mT, dy.conj()).conj()
 
-    return with_rules(function.__name__, evaluate, [a], lambda a, y, da: change(a, da), pullback)[0]
+    return with_rules(function.__name__, evaluate, [a], change, pullback)[0]
+
+
+def _change_by_blocks(function: Callable[[Any], Any], a: Any, da: Any) -> Any:
+    """The function of `[[a, da], [0, a]]` has the derivative in its corner."""
+    # Scaling `da` keeps its size from steering the algorithm.
+    n, sizes = a.shape[-1], [abs(x).sum((-2, -1), keepdims=True) for x in (a, da)]
+    is_moderate = (sizes[0] > np.finfo(a.dtype).tiny ** 0.5) & (sizes[1] > 0)
+    scale = stop_gradient(choose_where(is_moderate, sizes[1] / sizes[0], 1))
+    return function(np.block([[a, da / scale], [zeros_like(a), a]]))[..., :n, n:] * scale
 
 
 @implements(scipy.linalg.expm)
 def expm(A: Any) -> Any:
+    def change(a: Any, y: Any, da: Any) -> Any:
+        return _change_by_blocks(expm, a, da)
+
     x = matrices(A)
-    return _matrix_function(scipy.linalg.expm, x, x.dtype)
+    return _matrix_function(scipy.linalg.expm, change, x, x.dtype)
+
+
+def _root_change(a: Any, root: Any, da: Any) -> Any:
+    return _sylvester(root, root, da.astype(root.dtype))
 
 
 @implements(scipy.linalg.sqrtm)
 def sqrtm(A: Any) -> Any:
     x = one_matrix(matrices(A))
-    root = _matrix_function(scipy.linalg.sqrtm, x, np.result_type(x.dtype, 1j))
+    root = _matrix_function(scipy.linalg.sqrtm, _root_change, x, np.result_type(x.dtype, 1j))
     return root.real.copy() if is_real(x, root) else root
+
+
+def _logarithm(a: Any) -> Any:
+    def change(a: Any, y: Any, da: Any) -> Any:
+        # The root's eigenvalues are far from the branch cut, which might part the block's twins.
+        root = expm(y / 2)
+        return 2 * _change_by_blocks(_logarithm, root, _root_change(a, root, da))
+
+    return _matrix_function(scipy.linalg.logm, change, a, np.result_type(a.dtype, complex))
+
+
+@implements(scipy.linalg.logm)
+def logm(A: Any) -> Any:
+    x = one_matrix(matrices(A))
+    logarithm = _logarithm(x)
+    return logarithm.real.copy() if is_real(x, logarithm) else logarithm
 
 
 def _sylvester(a: Any, b: Any, q: Any) -> Any:
@@ -83,13 +107,29 @@ def solve_continuous_lyapunov(a: Any, q: Any) -> Any:
     return solve_sylvester(a, adjoint(matrices(a)), q)
 
 
+def _discrete_lyapunov(a: Any, q: Any, method: str | None = None) -> Any:
+    def solve(a: Any, q: Any) -> Any:
+        solver = partial(scipy.linalg.solve_discrete_lyapunov, method=method)
+        return in_python("solve_discrete_lyapunov", solver, [a, q], [(q.shape, q.dtype)])
+
+    def pushforward(a: Any, q: Any, x: Any, da: Any, dq: Any) -> Any:
+        return _discrete_lyapunov(a, dq + da @ x @ adjoint(a) + a @ x @ adjoint(da), method)
+
+    def pullback(a: Any, q: Any, x: Any, dx: Any) -> Any:
+        dq = _discrete_lyapunov(adjoint(a), dx, method)
+        return dq @ a @ adjoint(x) + adjoint(dq) @ a @ x, dq
+
+    return with_rules("solve_discrete_lyapunov", solve, [a, q], pushforward, pullback, SINGULAR)[0]
+
+
 @implements(scipy.linalg.solve_discrete_lyapunov)
 def solve_discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Any:
-    # The Cayley transform takes the discrete equation to the continuous one.
-    x = one_matrix(matrices(a, np.promote_types(common_dtype(a, q), float)))
-    identity = eye(len(x), dtype=x.dtype)
-    damping = linalg.inv(x + identity)
-    return solve_continuous_lyapunov(damping @ (x - identity), -2 * damping @ q @ adjoint(damping))
+    if method is not None and method.lower() not in ("direct", "bilinear"):
+        raise ValueError(f"Unknown solver {method}")
+    left, target = (x.astype(np.promote_types(x.dtype, float)) for x in checked(True, a, q))
+    if target.shape != one_matrix(left).shape:
+        raise ValueError("the shapes of a and q don't match")
+    return _discrete_lyapunov(left, target, method)
 
 
 def _riccati(solver: Callable[..., Any], *, is_discrete: bool) -> Callable[..., Any]:
@@ -105,7 +145,7 @@ def _riccati(solver: Callable[..., Any], *, is_discrete: bool) -> Callable[..., 
         half = (back @ x if is_discrete else x) @ (da - db @ gain)
         source = half + adjoint(half) + dq + adjoint(gain) @ dr @ gain
         if is_discrete:
-            return solve_discrete_lyapunov(back, source)
+            return _discrete_lyapunov(back, source)
         return solve_continuous_lyapunov(back, -source)
 
     def implementation(a: Any, b: Any, q: Any, r: Any) -> Any:

@@ -49,17 +49,9 @@ def _square(a: Any) -> Any:
     return a
 
 
-@implements(scipy.linalg.solve_triangular)
-def solve_triangular(
-    a: Any,
-    b: Any,
-    trans: Any = 0,
-    lower: bool = False,
-    unit_diagonal: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-) -> Any:
-    left, right = checked(check_finite, a, b)
+def _substituted(a: Any, b: Any, trans: Any, lower: bool, unit_diagonal: bool = False) -> Any:
+    """`solve_triangular`, with no error for a singular matrix, as in the solves with factors."""
+    left, right = checked(False, a, b)
     how, lower = _TRANSPOSITIONS.get(trans, trans), bool(lower)
     if how not in _TRANSPOSITIONS.values():
         raise ValueError(f"invalid value for `trans`: {trans!r}")
@@ -74,6 +66,23 @@ def solve_triangular(
         return elimination.substitute(left, columns, lower=lower).reshape(right.shape)
     system = scipy_lapack.triangular(lower=lower, unit_diagonal=bool(unit_diagonal))
     return _solved(system, left, right, transpose=transpose)
+
+
+@implements(scipy.linalg.solve_triangular)
+def solve_triangular(
+    a: Any,
+    b: Any,
+    trans: Any = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    left, right = checked(check_finite, a, b)
+    x = _substituted(left, right, trans, lower, unit_diagonal)
+    if not unit_diagonal and right.size:
+        elimination.require_regular(left)
+    return x
 
 
 def _diagonal_bands(a: Any) -> Any:
@@ -135,7 +144,7 @@ def cho_solve(
     lower = bool(np.all(c_and_lower[1]))  # for a stack, SciPy repeats the flag
     columns = right[:, None] if right.ndim == 1 else right
     for trans in "NC" if lower else "CN":
-        columns = solve_triangular(factor, columns, trans, lower, check_finite=False)
+        columns = _substituted(factor, columns, trans, lower)
     return columns[..., 0] if right.ndim == 1 else columns
 
 
@@ -174,10 +183,10 @@ def lu_solve(
     if right.ndim not in (1, 2) or len(right) != len(packed):
         raise ValueError(f"Shapes of lu {packed.shape} and b {right.shape} are incompatible")
     if not trans:
-        half = solve_triangular(packed, right[order], 0, True, True, check_finite=False)
-        return solve_triangular(packed, half, check_finite=False)
-    half = solve_triangular(packed, right, trans, check_finite=False)
-    half[order] = solve_triangular(packed, half, trans, True, True, check_finite=False)
+        half = _substituted(packed, right[order], 0, lower=True, unit_diagonal=True)
+        return _substituted(packed, half, 0, lower=False)
+    half = _substituted(packed, right, trans, lower=False)
+    half[order] = _substituted(packed, half, trans, lower=True, unit_diagonal=True)
     return half
 
 

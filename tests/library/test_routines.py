@@ -17,7 +17,7 @@ BY_NUMPY = [
     "fft.fft(L), fft.rfft(x), fft.irfft(L, 14), fft.rfft(L, 14)",
     "L += 2 * np.eye(14); la.solve(L, L[0] ** 2), la.inv(L), la.cholesky(L), la.slogdet(L)",
     "M += np.diag([1, 2, 4, 6]); la.eigh(M), la.eigh(M, 'U'), la.det(M), la.pinv(M)",
-    "la.svd(M), la.svd(C, False), la.qr(C), la.qr(C, 'complete')[1]",
+    "la.svd(M), la.svd(C, False), la.qr(C), la.qr(C, 'complete')[1], la.lstsq(C, v)",
 ]
 BY_OTHERS = [
     "fft.fftn(M), fft.irfft2(fft.rfft2(M)), scipy.fft.dctn(M), scipy.fft.dst(v, 1), sp.jv(1, p)",
@@ -47,7 +47,9 @@ def numpy_has_all_its_loops():
 @pytest.mark.parametrize("line", BY_NUMPY + BY_OTHERS)
 def test_no_python_runs(line, monkeypatch):
     # The refusal is a call under a branch, for a cotangent of vectors that have no derivative.
-    allowed = {"refusal"} | (set() if numpy_has_all_its_loops() else {"svd_s", "svd_f", "qr"})
+    allowed = {"refusal"} | (
+        set() if numpy_has_all_its_loops() else {"svd_s", "svd_f", "qr", "lstsq"}
+    )
     assert set(python_calls(line, monkeypatch)) <= allowed
 
 

@@ -328,6 +328,7 @@ TABLE = {
         L += 2 * np.eye(14)[::-1]; f = sl.lu_factor(L); sl.lu_solve(f, L[0] ** 2), sl.lu_solve(f, L[:, :2], 2)
         A[2] = A[2].real + 9; f = sl.cholesky_banded(A); f, sl.cho_solve_banded((f, False), v), sl.cholesky_banded(A[::-1], lower=True)
         M += 3 * np.eye(4); sl.sqrtm(M), sl.solve_sylvester(M, M[:2, :2], C), sl.solve_continuous_lyapunov(M, W[0])
+        sl.logm(M + 3 * np.eye(4)), sl.solve_discrete_lyapunov(M / 2, W[0], "bilinear"), sl.pinv(A, return_rank=True), sl.pinvh(M + 3 * np.eye(4), return_rank=True)
         sl.solve_discrete_lyapunov(M / 2, W[0]), sl.hankel(v, x), sl.solve_toeplitz(v + [9, 0, 0, 0], w), sl.pinvh(M + 3 * np.eye(4))
         Q, R = np.diag(p.real), np.eye(2) + C.conj().T @ C; sl.solve_continuous_are(M, C, Q, R), sl.solve_discrete_are(M, C, Q, R)
         sl.qr(M), sl.qr(C, mode="r"), sl.pinv(A, atol=1e-9), sl.lstsq(C, v, lapack_driver="gelsy")[0]
