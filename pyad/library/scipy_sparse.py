@@ -9,14 +9,15 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
 
-from pyad.library import scipy_sparse_solve  # noqa: F401
+from pyad.library import scipy_krylov, scipy_sparse_solve  # noqa: F401
 from pyad.library.linalg import common_dtype
 from pyad.library.norms import norm
 from pyad.library.operands import as_array, dtype_or, fixed, known_ints
-from pyad.library.sparse import SparseMatrix, as_sparse, from_dense
+from pyad.library.sparse import SparseMatrix, SparseVector, as_sparse, from_dense
 from pyad.library.sparse_entries import expanded, pattern
 from pyad.tracing.arrays import constant
 from pyad.tracing.registry import implements
+from pyad.tracing.trace import unsupported
 
 
 def _class(format: str | None, default: str, kind: str) -> Any:
@@ -31,7 +32,10 @@ def _construct(
     if isinstance(arg1, SparseMatrix):
         given = arg1.asformat(format)
     elif not isinstance(arg1, tuple):
-        given = from_dense(pytype, arg1)
+        dense = fixed(arg1)
+        if pytype(np.ones((1,) * dense.ndim)).ndim == 1:  # SciPy knows which formats allow that
+            return SparseVector(_construct(pytype, dense[None], dtype=dtype))
+        given = from_dense(pytype, dense)
     elif len(arg1) == 2 and not np.ndim(arg1[0]):
         given = SparseMatrix(pytype, known_ints(arg1), [], [], constant(np.zeros(0)))
     elif format == "dia":
@@ -40,6 +44,8 @@ def _construct(
         values, indices = fixed(arg1[0]), pattern(arg1[1:])
         # SciPy itself checks the indices, and finds the shape.
         shape = pytype((np.ones(values.shape), *indices), shape).shape
+        if len(shape) != 2:
+            raise unsupported("this way to make a sparse array that is not 2-D")
         if len(indices) == 2:
             rows, columns = expanded(format, *indices)
             given = SparseMatrix(pytype, shape, rows, columns, values, is_exact=True)
@@ -171,4 +177,4 @@ for _kind in ("matrix", "array"):
         implements(_pytype)(partial(_construct, _pytype))
 implements(scipy.sparse.diags)(partial(_diags, "matrix"))
 implements(scipy.sparse.diags_array)(partial(_diags, "array"))
-implements(scipy.sparse.issparse)(lambda x: isinstance(x, SparseMatrix))
+implements(scipy.sparse.issparse)(lambda x: isinstance(x, SparseMatrix | SparseVector))

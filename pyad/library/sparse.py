@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse
 
 from pyad.library.creation import ones
-from pyad.library.operands import SEQUENCES, as_array, fixed, known_int, operand
+from pyad.library.operands import SEQUENCES, as_array, fixed, known_int, operand, promoted
 from pyad.library.sparse_entries import DenseMatrix, SparseEntries, gathered, pattern, summed
 from pyad.tracing.arrays import Array, constant
+from pyad.tracing.registry import Traced
 from pyad.tracing.trace import unsupported
 
 _COO_GIVES_COLUMNS = (scipy.sparse.coo_array(np.eye(2)) @ np.eye(2)).flags.f_contiguous
@@ -99,9 +101,7 @@ class SparseMatrix(SparseEntries):
     def __truediv__(self, other: Any) -> Any:
         if isinstance(other, SparseMatrix):
             raise unsupported("dividing by a sparse matrix")
-        if _is_number(other):
-            return self._with(self.values / other)
-        return self.multiply(1.0 / as_array(other))
+        return self.multiply(1.0 / (other if _is_number(other) else as_array(other)))
 
     def __imul__(self, other: Any) -> Any:
         if not _is_number(other):
@@ -112,15 +112,28 @@ class SparseMatrix(SparseEntries):
     def __itruediv__(self, other: Any) -> Any:
         return self.__imul__(1.0 / other) if _is_number(other) else NotImplemented
 
+    def _met_by(self, values: Any, factors: Any) -> Any:
+        """The `factors` that multiply these `values` of ours.
+
+        A matrix that was made from a dense one has zeros which SciPy would not store, and which so
+        stay zero against an infinity or a NaN.
+        """
+        if self.is_exact or len(self.rows) != math.prod(self.shape):
+            return factors
+        wide = as_array(factors, promoted(values, operand(factors)))
+        return np.where((values == 0) & ~np.isfinite(wide), 0, wide)
+
     def multiply(self, other: Any) -> SparseMatrix:
         if _is_number(other):
-            return self._with(self.values * other)
+            return self._with(self.values * self._met_by(self.values, other))
         if isinstance(other, SparseMatrix) and other.shape == self.shape:
             weights = other._at(self.rows, self.columns)
-            return self._result(self.shape, self.rows, self.columns, self.values * weights)
-        dense = other.toarray() if isinstance(other, SparseMatrix) else as_array(other)
-        weights = np.broadcast_to(dense, self.shape)[constant(self.rows), constant(self.columns)]
-        return self._result(self.shape, self.rows, self.columns, self.values * weights)
+        else:
+            dense = other.toarray() if isinstance(other, SparseMatrix) else as_array(other)
+            places = constant(self.rows), constant(self.columns)
+            weights = np.broadcast_to(dense, self.shape)[places]
+        values = self.values * self._met_by(self.values, weights)
+        return self._result(self.shape, self.rows, self.columns, values)
 
     def __matmul__(self, other: Any) -> Any:
         right = other if isinstance(other, SparseMatrix) else fixed(other)
@@ -128,7 +141,8 @@ class SparseMatrix(SparseEntries):
             raise ValueError(f"matmul: dimension mismatch of {self.shape} and {right.shape}")
         if isinstance(right, Array):
             weights = self.values if right.ndim == 1 else self.values[:, None]
-            product = summed(weights * gathered(right, self.columns), self.rows, self.shape[0])
+            terms = weights * self._met_by(weights, gathered(right, self.columns))
+            product = summed(terms, self.rows, self.shape[0])
             return product.copy("F") if self.format == "coo" and _COO_GIVES_COLUMNS else product
         # Pair each of our entries with all those in the matching row of the other matrix.
         by_row = np.argsort(right.rows, kind="stable")
@@ -137,7 +151,8 @@ class SparseMatrix(SparseEntries):
         ours = np.repeat(np.arange(len(counts)), counts)
         within = np.arange(len(ours)) - np.repeat(counts.cumsum() - counts, counts)
         theirs = by_row[starts[self.columns[ours]] + within]
-        values = gathered(self.values, ours) * gathered(right.values, theirs)
+        first, second = gathered(self.values, ours), gathered(right.values, theirs)
+        values = right._met_by(second, first) * self._met_by(first, second)
         return self._result(
             (self.shape[0], right.shape[1]), self.rows[ours], right.columns[theirs], values
         )
@@ -238,9 +253,52 @@ def _is_number(value: Any) -> bool:
     return not isinstance(value, (SparseMatrix, *SEQUENCES)) and not operand(value).dims
 
 
+class SparseVector(Traced):
+    """A 1-D sparse array, as the one row of a matrix. It can be scaled, summed and multiplied."""
+
+    __array_ufunc__ = None
+    ndim = 1
+
+    def __init__(self, row: SparseMatrix) -> None:
+        self._row, self.pytype, self.format = row, row.pytype, row.format
+        self.shape, self.dtype = row.shape[1:], row.dtype
+
+    def toarray(self) -> Any:
+        return self._row.toarray()[0]
+
+    todense = toarray
+
+    def sum(self) -> Any:
+        return self._row.sum()
+
+    def __mul__(self, other: Any) -> SparseVector:
+        return SparseVector(self._row * other) if _is_number(other) else self._refuse()
+
+    __rmul__ = __mul__
+
+    def __matmul__(self, other: Any) -> Any:
+        return (self._row @ fixed(other))[0]
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return (fixed(other) @ self._row.T).sum(-1)
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise unsupported("this use of a 1-D sparse array", "Make it from a row, as `x[None]`.")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(scipy.sparse.csr_array((1, 1)), name):
+            raise AttributeError(name)
+        self._refuse()
+
+    __array__ = __getitem__ = __neg__ = __pow__ = __truediv__ = __eq__ = __ne__ = _refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = _refuse
+
+
 def from_dense(pytype: Any, dense: Any) -> SparseMatrix:
     # Zeros are kept as entries, since they too may have a derivative.
     x = np.atleast_2d(fixed(dense))
+    if x.ndim > 2:
+        raise unsupported("a sparse array with more than two dimensions")
     rows, columns = np.indices(x.shape).reshape(2, -1)
     return SparseMatrix(pytype, x.shape, rows, columns, x.flatten())
 
