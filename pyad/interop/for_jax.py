@@ -19,6 +19,7 @@ from jax.experimental import io_callback
 from pyad.call.point import Point, Setting
 from pyad.call.trees import Leaf
 from pyad.errors import PreparationMismatchError, UnsupportedError
+from pyad.interop.jax_once import run_once
 from pyad.interop.pure import PureFunction, mismatch, numeric_leaves, with_numeric_leaves
 from pyad.interop.sweeps import Sweep
 
@@ -26,6 +27,9 @@ MOST_SETTING_BYTES = 2**28
 """JAX never says when it is done with a token, so past this the oldest settings are dropped."""
 
 _TOKEN = jax.ShapeDtypeStruct((4,), np.uint32)  # two 64-bit numbers, whether or not JAX has those
+
+
+_pure_callback = functools.partial(jax.pure_callback, vmap_method="sequential")
 
 
 def as_numpy(argument: Any) -> Any:
@@ -129,26 +133,30 @@ class _Host:
 
 
 def _call(
-    routine: Callable[..., Any], likes: Sequence[Any], arrays: Sequence[Any], *, has_effects: bool
+    stage: Callable[..., Any],
+    routine: Callable[..., Any],
+    likes: Sequence[Any],
+    arrays: Sequence[Any],
 ) -> list[jax.Array]:
-    structs = [_struct(like) for like in likes]
+    """The results of `routine(*arrays)`. Under a transform, `stage` puts it in the program."""
+    structs = tuple(_struct(like) for like in likes)
 
-    def callback(*arrays: Any) -> list[np.ndarray]:
-        return [np.asarray(a, s.dtype) for a, s in zip(routine(*arrays), structs, strict=True)]
+    def callback(*arrays: Any) -> tuple[np.ndarray, ...]:
+        return tuple(np.asarray(a, s.dtype) for a, s in zip(routine(*arrays), structs, strict=True))
 
     # Where nothing is being traced, an exception can arrive as itself.
     if not any(isinstance(array, jax.core.Tracer) for array in (jax.lax.neg(0), *arrays)):
         return [jax.device_put(array, may_alias=True) for array in callback(*arrays)]
-    if has_effects:  # or XLA might drop a use, or merge two
-        return list(io_callback(callback, structs, *arrays))
-    return list(jax.pure_callback(callback, structs, *arrays, vmap_method="sequential"))
+    return list(stage(callback, structs, *arrays))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def _value(host: _Host, taped: bool, arrays: list[Any]) -> list[jax.Array]:
     """A token, and the numeric leaves of the outputs."""
     routine, likes = functools.partial(host.value, taped), [_TOKEN, *host.outputs.values()]
-    return _call(routine, likes, arrays, has_effects=host.pure.has_effects)
+    # Unless it knows of the effects, XLA might drop a use, or merge two.
+    stage = io_callback if host.pure.has_effects else _pure_callback
+    return _call(functools.partial(run_once, stage), routine, likes, arrays)
 
 
 def _value_forward(host: _Host, taped: bool, arrays: list[Any]) -> Any:
@@ -165,7 +173,7 @@ def _value_backward(host: _Host, taped: bool, kept: Any, cotangents: list[Any]) 
 def _sweep(host: _Host, sweep: Sweep, token: Any, operands: list[Any]) -> list[jax.Array]:
     z = [leaf.layout for leaf in host.pure.leaves] * 2**sweep.order
     likes = z if sweep.is_reverse else list(host.floats.values())
-    return _call(functools.partial(host.sweep, sweep), likes, [token, *operands], has_effects=False)
+    return _call(_pure_callback, functools.partial(host.sweep, sweep), likes, [token, *operands])
 
 
 def _sweep_forward(host: _Host, sweep: Sweep, token: Any, operands: list[Any]) -> Any:

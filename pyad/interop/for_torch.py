@@ -1,5 +1,6 @@
 """A pure function as PyTorch autograd functions: one for its value, and one for every sweep."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,18 +11,34 @@ from pyad.call.point import Point
 from pyad.call.trees import Leaf
 from pyad.errors import UnsupportedError
 from pyad.interop.pure import PureFunction, mismatch, numeric_leaves, with_numeric_leaves
-from pyad.interop.sweeps import Apply, Sweep
+from pyad.interop.sweeps import PUSHFORWARD, Apply, Sweep
+from pyad.interop.torch_modes import (
+    Passes,
+    as_one_operation,
+    is_in_backward,
+    is_tracing,
+    is_under_checkpoint,
+    uncompiled,
+)
 
 
 def as_numpy(argument: Any) -> Any:
     """A tensor's own memory as an array, and anything else as it is."""
-    return argument.numpy(force=True) if isinstance(argument, torch.Tensor) else argument
+    if not isinstance(argument, torch.Tensor):
+        return argument
+    if argument._is_zerotensor():  # Forward mode has tensors of zeros that own no memory.
+        argument = torch.zeros(argument.shape, dtype=argument.dtype)
+    return argument.numpy(force=True)
 
 
 def wrapped(pure: PureFunction) -> Callable[..., Any]:
+    passes = Passes(pure.task.parameters.function)
+
+    @uncompiled
     def function(*values: Any) -> Any:
         tensors = [_tensor(*operand) for operand in pure.operands(values)]
-        use = _Use(pure, torch.is_grad_enabled() and any(t.requires_grad for t in tensors))
+        taped = torch.is_grad_enabled() and any(t.requires_grad for t in tensors)
+        use = _Use(pure, taped, passes)
         _, *outputs = _Value.apply(use, *tensors)
         value, use.value = use.value, None
         return with_numeric_leaves(value, outputs)
@@ -48,13 +65,32 @@ class _Use:
     A *token* is a tensor that holds the number of a point, so that `vmap` batches it.
     """
 
-    def __init__(self, pure: PureFunction, taped: bool) -> None:
-        self.pure, self.taped = pure, taped
-        self.points: list[Point] = []
-        self.value: Any = None
+    def __init__(self, pure: PureFunction, taped: bool, passes: Passes) -> None:
+        self.pure, self.value = pure, None
+        self._taped, self._passes, self._is_traced = taped, passes, is_tracing()
+        self._points: list[Point] = []
 
     def at(self, token: torch.Tensor) -> Apply:
         return lambda sweep, operands: _Sweep.apply(self, sweep, token, *operands)
+
+    def run(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
+        inputs = list(map(as_numpy, tensors))
+        point, self.value = self.pure.run(inputs, taped=self._taped)
+        self._points.append(point)
+        outputs: list[np.ndarray] = []
+        for array in numeric_leaves(self.value).values():
+            # Autograd would not know that a write to one output changes another.
+            is_shared = any(np.may_share_memory(array, other) for other in outputs)
+            outputs.append(np.require(array.copy() if is_shared else array, None, ["C", "W"]))
+        if self._is_traced:
+            self._passes.check(inputs, outputs, is_repeat=len(self._points) > 1)
+        elif is_under_checkpoint():
+            self._passes.check(inputs, outputs, is_repeat=is_in_backward())
+        return [torch.tensor(len(self._points) - 1), *map(torch.from_numpy, outputs)]
+
+    def sweep(self, sweep: Sweep, token: torch.Tensor, *operands: Any) -> list[torch.Tensor]:
+        results = self.pure.sweep(sweep, self._points[int(token)], list(map(as_numpy, operands)))
+        return list(map(torch.from_numpy, results))
 
 
 class _Value(torch.autograd.Function):
@@ -62,10 +98,7 @@ class _Value(torch.autograd.Function):
 
     @staticmethod
     def forward(use: _Use, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        point, use.value = use.pure.run(list(map(as_numpy, tensors)), taped=use.taped)
-        use.points.append(point)
-        arrays = (np.require(a, None, ["C", "W"]) for a in numeric_leaves(use.value).values())
-        return torch.tensor(len(use.points) - 1), *map(torch.from_numpy, arrays)
+        return as_one_operation(use.run, tensors)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -83,7 +116,7 @@ class _Value(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Any, *given: Any) -> Any:
         token, *tensors = ctx.saved_tensors
-        tangents = iter(Sweep().tangents(ctx.use.at(token), tensors, given[1:], len(tensors)))
+        tangents = iter(ctx.use.at(token)(PUSHFORWARD, [*tensors, *given[1:]]))
         return tuple(next(tangents) if is_float else None for is_float in ctx.is_float)
 
     @staticmethod
@@ -96,8 +129,7 @@ class _Sweep(torch.autograd.Function):
 
     @staticmethod
     def forward(use: _Use, sweep: Sweep, token: Any, *operands: Any) -> tuple[torch.Tensor, ...]:
-        results = use.pure.sweep(sweep, use.points[int(token)], list(map(as_numpy, operands)))
-        return tuple(map(torch.from_numpy, results))
+        return as_one_operation(functools.partial(use.sweep, sweep), (token, *operands))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -114,11 +146,40 @@ class _Sweep(torch.autograd.Function):
     def jvp(ctx: Any, *given: Any) -> Any:
         token, *operands = ctx.saved_tensors
         leaves = len(ctx.use.pure.leaves)
-        return tuple(ctx.sweep.tangents(ctx.use.at(token), operands, given[3:], leaves))
+        return tuple(ctx.sweep.tangents(ctx.use.at(token), operands, given[3:], leaves, _Sum.apply))
 
     @staticmethod
     def vmap(info: Any, in_dims: Sequence[Any], *inputs: Any) -> Any:
         return _one_by_one(_Sweep, info.batch_size, in_dims, inputs)
+
+
+class _Sum(torch.autograd.Function):
+    """`a + b`, for a `jvp`, in which an outer level of forward mode would miss a plain sum."""
+
+    @staticmethod
+    def forward(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        return a + b
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        pass
+
+    @staticmethod
+    def backward(ctx: Any, *grads: torch.Tensor) -> Any:
+        return grads * 2
+
+    @staticmethod
+    def jvp(ctx: Any, *given: Any) -> Any:
+        return _Sum.apply(*given)
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Sequence[Any], *inputs: Any) -> Any:
+        pairs = zip(inputs, in_dims, strict=True)
+        rows = (
+            x.expand(info.batch_size, *x.shape) if dim is None else x.movedim(dim, 0)
+            for x, dim in pairs
+        )
+        return _Sum.apply(*rows), 0
 
 
 def _one_by_one(function: Any, count: int, dims: Sequence[Any], inputs: Sequence[Any]) -> Any:

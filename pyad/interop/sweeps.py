@@ -58,7 +58,12 @@ class Sweep:
         return [*curvature[: len(z)], *apply(Sweep(self.order + 1), [*z, *seeds])]
 
     def tangents(
-        self, apply: Apply, operands: Sequence[Any], tangents: Sequence[Any], leaves: int
+        self,
+        apply: Apply,
+        operands: Sequence[Any],
+        tangents: Sequence[Any],
+        leaves: int,
+        add: Callable[[Any, Any], Any],
     ) -> list[Any]:
         """The tangent of each result, given that of each operand. `wrt` has so many `leaves`."""
         if not self.is_reverse:
@@ -67,7 +72,7 @@ class Sweep:
         z, own_seeds = operands[:count], operands[count:]
         curvature = apply(Sweep(self.order + 1, True), [*z, *tangents[:count], *own_seeds])
         slopes = apply(self, [*z, *tangents[count:]])
-        return [a + b for a, b in zip(curvature[:count], slopes, strict=True)]
+        return [add(a, b) for a, b in zip(curvature[:count], slopes, strict=True)]
 
 
 PULLBACK, PUSHFORWARD = Sweep(0, True), Sweep(1)

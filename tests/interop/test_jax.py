@@ -166,3 +166,43 @@ def test_errors_name_their_cause():
     with pytest.raises(TypeError, match="forward-mode"):
         jax.jvp(g, (jnp.ones(2),), (jnp.ones(2),))
     assert g(jnp.ones(2)).tolist() == [1, 1]
+
+
+def scanned(h):
+    return lambda x: jax.lax.scan(lambda total, k: (total + h(k * x), None), 0 * x, jnp.ones(2))[0]
+
+
+REPEATERS = {
+    "checkpoint": jax.checkpoint,
+    "nested": lambda h: jax.checkpoint(lambda x: 2 * jax.checkpoint(jax.jit(h))(x)),
+    "in scan": lambda h: scanned(jax.checkpoint(h)),
+    "around vmap": lambda h: jax.checkpoint(lambda x: jax.vmap(h, 1)(jnp.stack([x, 2 * x], 1))),
+    "cond": lambda h: jax.checkpoint(lambda x: jax.lax.cond(x[0] > 0, h, jnp.zeros_like, x)),
+}
+
+
+@pytest.mark.parametrize("repeater", REPEATERS)
+def test_checkpoint_repeats_no_draw_and_no_effect(repeater):
+    rng, seen = np.random.default_rng(0), []
+
+    def noisy(x):
+        pyad.callback(seen.append, 1)
+        return x * rng.normal(size=3)
+
+    layer, x = to_jax(noisy, np.ones(3), outputs="return"), jnp.arange(1.0, 4.0)
+    loss = REPEATERS[repeater](lambda x: layer(x) ** 2)
+    value, slope = jax.jit(jax.value_and_grad(lambda x: loss(x).sum()))(x)
+    assert_allclose(slope @ x, 2 * value)
+    assert len(seen) == (2 if repeater in ("in scan", "around vmap") else 1)
+
+
+@pytest.mark.parametrize("repeater", ["checkpoint", "in scan"])
+def test_checkpoint_sees_the_context_of_its_forward_pass(repeater):
+    gain, x = np.ones(3), jnp.arange(1.0, 4.0)
+    layer = to_jax(lambda x: gain * x, np.ones(3), outputs="return")
+    # The second use has no derivative, but the first one's needs its value.
+    loss = REPEATERS[repeater](lambda x: layer(x) * layer(jnp.ones(3)))
+    value, back = jax.vjp(loss, x)
+    value.block_until_ready()
+    gain[:] = 5
+    assert_allclose(back(jnp.ones(3))[0], value / x)

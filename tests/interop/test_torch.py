@@ -13,6 +13,8 @@ from numpy.testing import assert_allclose
 import pyad
 
 torch = pytest.importorskip("torch")
+checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
+make_fx = pytest.importorskip("torch.fx.experimental.proxy_tensor").make_fx
 
 to_torch = functools.partial(pyad.to_torch, backend="interpreted")
 
@@ -232,3 +234,82 @@ def test_tensor_that_would_miss_a_write_to_its_array_is_refused():
 
     with pytest.raises(pyad.UnsupportedError, match="Tensor whose array"):
         pyad.gradient(f, np.zeros(2))
+
+
+def wave(x):
+    return np.sin(x) * x[::-1]
+
+
+def in_torch(x):
+    return torch.sin(x) * x.flip(0)
+
+
+def summed_back(loss):
+    x = tensor(1.0, 2.0)
+    loss(x).sum().backward()
+    return x.grad
+
+
+POINT, DIRECTION = tensor(1.0, 2.0).detach(), tensor(0.25, -7.0).detach()
+
+
+@pytest.mark.parametrize("modes", ["fff", "ffr", "frf", "rff", "rfr"])
+def test_nested_transforms_of_the_third_order(modes):
+    def third(h):
+        def g(x):
+            return h(x * x) ** 2
+
+        for mode in modes:
+            g = (torch.func.jacfwd if mode == "f" else torch.func.jacrev)(g)
+        return g(POINT)
+
+    assert_allclose(third(to_torch(wave, np.ones(2), outputs="return")), third(in_torch))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda h: torch.func.linearize(h, POINT)[1](DIRECTION),
+        lambda h: torch.func.linearize(torch.func.grad(lambda x: h(x).sum()), POINT)[1](DIRECTION),
+        lambda h: make_fx(lambda x: h(x))(POINT)(DIRECTION),
+        lambda h: summed_back(torch.compile(lambda x: h(2 * x) ** 2, backend="eager")),
+        lambda h: summed_back(lambda x: checkpoint(lambda x: h(x) ** 2, x, use_reentrant=True)),
+        lambda h: summed_back(lambda x: checkpoint(lambda x: h(x) ** 2, x, use_reentrant=False)),
+        lambda h: summed_back(lambda x: h(x).mul_(3)),
+    ],
+    ids=["linearize", "second", "make_fx", "compile", "reentrant", "checkpoint", "in place"],
+)
+def test_tracing_compiling_and_repeating(transform):
+    found = transform(to_torch(wave, np.ones(2), outputs="return"))
+    assert_allclose(found.detach(), transform(in_torch).detach())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("draws", [False, True])
+@pytest.mark.parametrize("repeater", ["reentrant", "checkpoint", "linearize"])
+def test_a_repeat_that_differs_is_refused(repeater, draws):
+    rng, gain = np.random.default_rng(0), np.ones(2)
+    layer = to_torch(lambda x: x * (rng.normal() if draws else gain), np.ones(2), outputs="return")
+    if repeater == "linearize":
+        finish = functools.partial(torch.func.linearize(layer, POINT)[1], DIRECTION)
+    else:
+        y = checkpoint(
+            lambda x: layer(x) ** 2, tensor(1.0, 2.0), use_reentrant=repeater == "reentrant"
+        )
+        finish = y.sum().backward
+    gain[:] = 5
+    with pytest.raises(pyad.UnsupportedError, match="gave other outputs"):
+        finish()
+
+
+def test_outputs_share_no_memory():
+    def last_and_best(x):
+        y = x * x
+        return y, y
+
+    x = tensor(1.0, 2.0)
+    last, best = to_torch(last_and_best, np.ones(2), outputs="return")(x)
+    last.mul_(3)
+    best.sum().backward()
+    assert (best.tolist(), x.grad.tolist()) == ([1, 4], [2, 4])
