@@ -20,13 +20,15 @@ _LARGE_SHAPE = 100
 
 def _log_ratio(x: Any, peak: Any, offset: Any) -> Any:
     """`log(x / peak)`, given `offset = x - peak`."""
-    return np.where(2 * x > peak, np.log1p(offset / peak), np.log(x / peak))
+    is_above = offset > 0
+    size = np.log1p(np.where(is_above, offset, -offset) / np.where(is_above, peak, x))
+    return np.where(is_above, size, -size)
 
 
 def log_gamma_density(a: Any, x: Any) -> Any:
     # For a large shape, the plain terms are far larger than their sum.
     deviance = a * _log_ratio(x, a, x - a) - (x - a)
-    central = deviance + np.log(a / (2 * math.pi)) / 2 - stirling_error(a) - np.log(x)
+    central = deviance + (np.log(a / (2 * math.pi)) / 2 - stirling_error(a)) - np.log(x)
     return np.where((a > _LARGE_SHAPE) & (x > 0), central, xlogy(a - 1, x) - x - gammaln(a))
 
 

@@ -30,9 +30,14 @@ def _times_logarithm(x: Any, y: Any, logarithm: Any) -> Any:
     return where((x == 0) & (y == y) & ~np.isfinite(logarithm), 0, x * logarithm)
 
 
-def _logit(p: Any) -> Any:
-    value = where(p < 0.25, np.log(p / (1 - p)), np.log1p((2 * p - 1) / (1 - p)))
-    return with_derivative(value, np.log(p) - np.log1p(-p))
+def _log_ratio(x: Any, y: Any, difference: Any) -> Any:
+    """`log(x / y)` with one logarithm, though the ratio be near 1 or out of range."""
+    small, large = where(x < y, x, y) + 0, where(x < y, y, x)  # adding 0 makes -0 positive
+    excess, tiny = abs(difference) / small, float(np.finfo(x.dtype).tiny)
+    overflows = excess == math.inf
+    size = np.log1p(where(overflows, large * tiny / small - 1, excess))
+    size = where(overflows, size - math.log(tiny), size)
+    return with_derivative(np.copysign(size, difference), np.log(x) - np.log(y))
 
 
 def _is_pole(x: Any) -> Any:
@@ -83,17 +88,8 @@ def _beta(a: Any, b: Any) -> Any:
     return where(_is_pole(a) | _is_pole(b), math.inf, sign * value)
 
 
-def _log_ratio(x: Any, y: Any) -> Any:
-    """`log(x / y)`, though the ratio be near 1 or out of range."""
-    ratio, apart = x / y, np.log(x) - np.log(y)
-    is_normal = (ratio > np.finfo(x.dtype).tiny) & (ratio < math.inf)
-    is_near = (ratio > 0.5) & (ratio < 2)
-    value = where(is_near, np.log1p((x - y) / y), where(is_normal, np.log(ratio), apart))
-    return with_derivative(value, apart)
-
-
 def _rel_entr(x: Any, y: Any) -> Any:
-    value = where((x > 0) & (y > 0), x * _log_ratio(x, y), math.inf)
+    value = where((x > 0) & (y > 0), x * _log_ratio(x, y, x - y), math.inf)
     return where(np.isnan(x) | np.isnan(y), x + y, where((x == 0) & (y >= 0), 0, value))
 
 
@@ -121,7 +117,7 @@ def _pseudo_huber(delta: Any, r: Any) -> Any:
 formula("gammaln", "f", lambda x: where(x == -math.inf, x, apply("lgamma", x)))
 formula("psi", "f", lambda x: apply("polygamma", 0, x))
 formula("expit", "f", _expit)
-formula("logit", "f", _logit)
+formula("logit", "f", lambda p: _log_ratio(p, 1 - p, 2 * p - 1))
 formula("log_expit", "f", lambda x: -np.logaddexp(0, -x))
 formula("xlogy", "f", lambda x, y: _times_logarithm(x, y, np.log(y)))
 formula("xlog1py", "f", lambda x, y: _times_logarithm(x, y, np.log1p(y)))

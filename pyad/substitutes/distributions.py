@@ -210,10 +210,10 @@ def _evaluate(name: str, method: str, /, *args: Any, **kwds: Any) -> Any:
         if formula is None:
             raise CannotSubstitute(f"`{name}.{method}` of differentiated data")
         # A number stays one, as a nested derivative needs of a special function's parameter.
-        shapes = [np.float64(given[n]) for n in _SHAPES[name]]
+        parameters = [np.float64(given[n]) for n in _SHAPES[name]]
         before = 0.0 if method == "cdf" else 1.0
         value = np.where(z > 0, 1 - before, before)
-        value = np.where(is_outside, value, formula(z, *shapes))
+        value = np.where(is_outside, value, formula(z, *parameters))
     elif family.density and not method.startswith("log"):
         value = np.where(is_outside, 0, family.density(z, *shapes) / scale)
     else:

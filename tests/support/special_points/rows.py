@@ -40,7 +40,9 @@ LINE = grid([*NEAR, *FAR, *signed(1e-300, 1e-100, 1 - 2**-30, 1 + 2**-20, 1e100,
 # mpmath is slow at the extremes for these, and libraries lose the phase of what oscillates.
 SHORT = grid(signed(0, 1e-16, 1e-5, 1, 2.5, 30))
 TAILS = SHORT + grid(signed(7.9, 8.1, 60, 1e4, 1e8, 1e16, INF))
-UNIT = grid([-1, 0, 1e-100, 1e-16, 2**-30, 2**-16, 0.25, 0.5, 0.5 + 2**-30, 0.75, 1 - 2**-30, 1, 2])
+UNIT = grid(
+    [-1, -0.0, 0, 1e-100, 1e-16, 2**-30, 2**-16, 0.25, 0.5, 0.5 + 2**-30, 0.75, 1 - 2**-30, 1, 2]
+)
 FEW = [*signed(0, 1e-9, 0.5, 1, 2, 3, 800, INF), NAN]
 PLANE = grid(FEW, FEW) + [(1e200, 1e200), (1e-200, 1e-200)]
 PLANE += [(1, 1 + 2**-30), (3, 2.0**40), (2.0**40, 2.0**40), (400, 0), (40, 0), (0, 40)]
