@@ -264,9 +264,8 @@ def with_derivative(value: Any, source: Any) -> Any:
     dims, operands = broadcast(operand(value), operand(source))
     dtype = promoted(*operands)
     pairs = zip(*(parts(element_as(x, dims, dtype)) for x in operands), strict=True)
-    return result(
-        dims, dtype, from_parts([op("with_derivative", *pair) for pair in pairs]), operands
-    )
+    combined = from_parts([op("with_derivative", *pair) for pair in pairs])
+    return result(dims, dtype, combined, operands)
 
 
 def stop_gradient(value: Operand) -> Operand:

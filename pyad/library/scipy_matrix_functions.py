@@ -12,6 +12,7 @@ from numpy.linalg import LinAlgError
 
 from pyad.library import linalg
 from pyad.library.creation import zeros_like
+from pyad.library.derivative_warnings import derivative_with_warning
 from pyad.library.elementwise import choose_where, stop_gradient
 from pyad.library.linalg import is_real, matrices
 from pyad.library.native import in_python
@@ -52,7 +53,11 @@ def expm(A: Any) -> Any:
 
 
 def _root_change(a: Any, root: Any, da: Any) -> Any:
-    return _sylvester(root, root, da.astype(root.dtype))
+    change = _sylvester(root, root, da.astype(root.dtype))
+    largest = [abs(x).max(initial=0) for x in (root, da)]
+    is_huge = abs(change) * largest[0] > np.finfo(root.dtype).eps ** (-2 / 3) * largest[1]
+    cause = "The matrix is singular, so its root or logarithm has no finite derivative."
+    return derivative_with_warning(change, is_huge, cause, "Add a small multiple of the identity.")
 
 
 @implements(scipy.linalg.sqrtm)

@@ -14,7 +14,7 @@ from numpy.linalg import LinAlgError
 
 from pyad.library import ties
 from pyad.library.control import when
-from pyad.library.creation import counting
+from pyad.library.creation import counting, zeros_like
 from pyad.library.derivative_warnings import derivative_with_warning, with_warning
 from pyad.library.diagonals import eye
 from pyad.library.elementwise import stop_gradient
@@ -90,6 +90,23 @@ def _is_defective(a: Any, values: Any, v: Any, w: Any) -> tuple[Any, Any]:
     return is_defective | (is_spoilt & ~is_left_vector), is_defective | is_spoilt
 
 
+def _bases(a: Any, values: Any, v: Any) -> tuple[Any, Any, Any, Any]:
+    """The right and left vectors for the rule to use, and what `_is_defective` says of them.
+
+    A warning is drawn only if perturbing what it marks changes a result. At a defect, that must be
+    hidden neither by NaNs, nor by huge terms that cancel just as exactly when scaled alike.
+    """
+    n, v, w = v.shape[-1], v.copy(), inverse(v)
+    in_value, in_vector = _is_defective(a, values, v, w)
+    is_singular = ~np.isfinite(w).all((-2, -1), keepdims=True)
+    with when(is_singular.any()):
+        v += is_singular * eye(n) * np.finfo(v.dtype).eps ** 0.5
+        w[...] = inverse(v)
+    zeros = with_warning(zeros_like(values.real), in_value, *_DEFECTIVE)
+    w += (zeros * (1 + counting(n)))[..., None] * (1 + abs(stop_gradient(w)))
+    return v, w, in_value, in_vector
+
+
 def _with_defects_marked(a: Any, values: Any) -> Any:
     """For equal values. The rule can't tell that their cotangents matter if all are zero."""
     is_doubtful = ties.is_tied(values)
@@ -101,14 +118,8 @@ def _with_defects_marked(a: Any, values: Any) -> Any:
 
 
 def _eig_change(a: Any, values: Any, v: Any, da: Any) -> Any:
-    tied, v, w = ties.is_tied(values), v.copy(), inverse(v)
-    in_value, in_vector = _is_defective(a, values, v, w)
-    # Neither NaNs nor huge terms that cancel may hide whether the warning bears on a result.
-    is_singular = ~np.isfinite(w).all((-2, -1), keepdims=True)
-    with when(is_singular.any()):
-        v += is_singular * eye(v.shape[-1]) * np.finfo(v.dtype).eps ** 0.5
-        w[...] = inverse(v)
-    w = with_warning(w, in_value[..., None], *_DEFECTIVE)
+    tied = ties.is_tied(values)
+    v, w, in_value, in_vector = _bases(a, values, v)
     image, values = da @ v, ties.held(values, tied)
     dv = v @ ties.over_gaps(w @ image, values)
     with when(tied.any()):

@@ -157,6 +157,7 @@ def test_rules_do_not_keep_their_recording_alive():
         *BY_NUMPY,
         *BY_OTHERS,
         "sl.expm(M), la.eigvals(M).sum(), sla.spsolve(ss.csc_array(M + np.eye(4)), v)",
+        "sla.gmres(ss.csr_array(M + 3 * np.eye(4)), v, rtol=1e-14, M=np.eye(4))[0]",
     ]
     cases = [Expectation(line, "float64") for line in lines]
     gc.collect()

@@ -345,6 +345,24 @@ def test_a_jordan_block_is_right_or_warns_whichever_element_changes(block, place
         assert caught or found == pytest.approx(expected)
 
 
+def test_a_simple_vector_beside_a_jordan_block_warns():
+    def f(t):
+        return abs(la.eig(np.diag([0, 0, t]) + np.eye(3, k=1))[1][0, 2])
+
+    with pytest.warns(pyad.DerivativeWarning, match="defective"):
+        pyad.gradient(f, 2.0, **QUICK)
+
+
+@pytest.mark.filterwarnings("ignore:Matrix is singular")
+def test_root_of_a_singular_matrix_warns_only_of_what_moves_its_null_space():
+    def f(d):
+        return np.trace(sl.sqrtm(np.diag(d) + 0j)).real
+
+    assert pyad.gradient(lambda t: f([t, 1, 0]), 4.0, **QUICK) == pytest.approx(0.25)
+    with pytest.warns(pyad.DerivativeWarning, match="singular"):
+        pyad.gradient(lambda t: f([4, 1, t]), 0.0, **QUICK)
+
+
 def test_pseudo_inverse_of_a_matrix_that_keeps_rank_one():
     a, b = np.array([2.0, 1, -0.5]), np.array([1.0, -2, 0.5, 3])
     gradient = pyad.gradient(lambda a: la.pinv(np.outer(a, b), 1e-10).sum(), a, **QUICK)
