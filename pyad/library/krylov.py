@@ -35,8 +35,8 @@ def _is_solved(matrix: Any, x: Any, b: Any, goal: float, size: float) -> bool:
 
 def _is_plainly_inconsistent(matrix: Any, b: Any, goal: float) -> bool:
     """Whether the columns sum to zero and `b` does not. A method would learn that at `maxiter`."""
-    rounding = ROUNDING * np.finfo(b.dtype).eps * abs(matrix).sum(0)
-    return bool(abs(b.sum()) > 2 * goal * len(b) ** 0.5 and all(abs(matrix.sum(0)) <= rounding))
+    rounding = 4 * np.finfo(b.dtype).eps * abs(matrix).sum(0)
+    return bool(abs(b.sum()) > 2 * goal * len(b) ** 0.5 and (abs(matrix.sum(0)) <= rounding).all())
 
 
 class _Hopeless(Exception):
