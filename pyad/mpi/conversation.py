@@ -75,8 +75,8 @@ class Conversation:
         """Whether the operator supplies its own seed, as `gradient` does."""
         self.requests: dict[int, Receive] = {}
         """The receives that `f` has started and not waited for, by their ids."""
-        self.freed: list[Any] = []
-        """The communicators that `f` has freed, which must last until the call is over."""
+        self.releases: list[Callable[[], None]] = []
+        """What `f` has called to free or disconnect communicators, which must outlast the call."""
         self.latest: Message | None = None
         """What the forward sweep last received."""
         self.spread_on: dict[Mailbox, None] = {}
@@ -112,8 +112,8 @@ class Conversation:
             finally:
                 for mailbox in () if self.is_preparing else self._tickets:
                     mailbox.in_use.release()
-                for comm in self.freed:
-                    comm.free()
+                for release in self.releases:
+                    release()
 
     def join(self, comm: Any) -> Mailbox:
         """The mailbox of a communicator that this call uses."""
@@ -146,12 +146,12 @@ class Conversation:
 
     # The messages of `f`
 
-    def send(self, comm: Any, dest: int, tag: int, data: Any) -> int:
+    def send(self, comm: Any, dest: int, tag: int, data: Any, form: bytes = b"") -> int:
         """Send without waiting. Gives the message's number on its link."""
         link = self.link(self.join(comm), dest)
         if tag == SPREAD:
             self.spread_on[link.mailbox] = None
-        link.send(Kind.VALUE, tag, data)
+        link.send(Kind.VALUE, tag, data, form)
         link.sent += 1
         if self._unopened:
             self._poll()
@@ -235,9 +235,9 @@ class Conversation:
             return
         self._unopened.remove(link)
 
-    def _sort(self, link: Link, kind: int, key: int, data: np.ndarray) -> None:
+    def _sort(self, link: Link, kind: int, key: int, data: np.ndarray, form: bytes) -> None:
         if kind == Kind.VALUE:
-            message = Message(link, link.received, key, data)
+            message = Message(link, link.received, key, data, form)
             link.received += 1
             for k, receive in enumerate(self._posted):
                 if receive.matches(message):

@@ -18,7 +18,7 @@ from pyad.mpi.tickets import Ticket
 if TYPE_CHECKING:
     from pyad.mpi.mailbox import Mailbox
 
-_HEADER = struct.Struct("=Bc6xq")
+_HEADER = struct.Struct("=Bc2xIq")
 
 
 class Greeting(NamedTuple):
@@ -46,6 +46,8 @@ class Message(NamedTuple):
     number: int
     tag: int
     data: np.ndarray
+    form: bytes
+    """What the sender says of the data, where the receiver can't know its type or shape."""
 
 
 class Link:
@@ -64,10 +66,10 @@ class Link:
         """Whether the peer has sent DONE, and END."""
         self._held: list[bytes] = []
 
-    def send(self, kind: Kind, key: int = 0, data: Any = b"") -> None:
+    def send(self, kind: Kind, key: int = 0, data: Any = b"", form: bytes = b"") -> None:
         """Send bytes or a dense array. It never waits, and `data` is free at once."""
         code = data.dtype.char.encode() if isinstance(data, np.ndarray) else b"B"
-        letter = b"".join((_HEADER.pack(kind, code, key), data))
+        letter = b"".join((_HEADER.pack(kind, code, len(form), key), data, form))
         if self.world_rank is None:
             self._held.append(letter)
         else:
@@ -81,7 +83,9 @@ class Link:
         self._held.clear()
 
 
-def read(letter: bytearray) -> tuple[int, int, np.ndarray]:
-    """A letter's kind, key and data."""
-    kind, code, key = _HEADER.unpack_from(letter)
-    return kind, key, np.frombuffer(letter, code.decode(), offset=_HEADER.size)
+def read(letter: bytearray) -> tuple[int, int, np.ndarray, bytes]:
+    """A letter's kind, key, data and form."""
+    kind, code, length, key = _HEADER.unpack_from(letter)
+    end = len(letter) - length
+    data = np.frombuffer(memoryview(letter)[_HEADER.size : end], code.decode())
+    return kind, key, data, bytes(letter[end:])

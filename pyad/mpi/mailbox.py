@@ -5,6 +5,9 @@ has failed, or that has nothing to send, would never join it.
 """
 
 import atexit
+import ctypes
+import functools
+import gc
 import pickle
 import sys
 import threading
@@ -155,6 +158,24 @@ def mailbox_of(comm: MPI.Comm) -> Mailbox:
     return mailbox
 
 
+def _close_before_disconnecting() -> None:
+    """`Disconnect` waits for every request, and so would wait for the listeners for ever.
+
+    MPI calls back only afterwards, and mpi4py's class is immutable, so its dict is changed.
+    """
+    disconnect = MPI.Comm.Disconnect
+
+    @functools.wraps(disconnect)
+    def closing(comm: MPI.Comm) -> None:
+        if mailbox := _mailboxes.pop(comm.handle, None):
+            mailbox.close()
+        disconnect(comm)
+
+    (members,) = gc.get_referents(vars(MPI.Comm))
+    members["Disconnect"] = closing
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(MPI.Comm))
+
+
 def _close_all(*_: object) -> None:
     error = getattr(sys, "last_value", None)
     while _mailboxes and not MPI.Is_finalized():
@@ -165,6 +186,7 @@ def _close_all(*_: object) -> None:
         mailbox.close()
 
 
+_close_before_disconnecting()
 # mpi4py finalizes MPI only once Python has gone. If the user does it, MPI calls the second.
 atexit.register(_close_all)
 MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=_close_all), True)

@@ -88,8 +88,8 @@ def wait(request: Any) -> Any:
     return pickle.loads(conversation.take(conversation.requests.pop(int(request))).data.data)
 
 
-def free(comm: MPI.Comm) -> None:
-    current_conversation().freed.append(comm)
+def release(comm: MPI.Comm, method: str) -> None:
+    current_conversation().releases.append(comm.Disconnect if method == "Disconnect" else comm.free)
 
 
 def rank_in(comm: MPI.Comm, rank: int) -> int:

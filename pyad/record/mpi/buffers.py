@@ -37,6 +37,16 @@ def whole(follower: Follower, spec: Any) -> Any:
     return _cut(follower, array, unit, start or 0, count)
 
 
+def reduced(follower: Follower, spec: Any, op: Any) -> Any:
+    """As `whole`, but flat, for a reduction. That combines items of the datatype, not elements."""
+    data = whole(follower, spec).reshape(-1)
+    is_bitwise = data.dtype.kind in "biu" and op in (MPI.BAND, MPI.BOR, MPI.BXOR)
+    if _parts(follower, spec, (tuple, list))[-1] > 1 and not is_bitwise:
+        cause = f"pyad can't follow a reduction of the bytes of an array of {data.dtype}."
+        raise follower.refusal(cause, "Reduce the array as its own type.")
+    return data
+
+
 def blocks(follower: Follower, spec: Any, size: int) -> list[Any]:
     """A flat view for each rank, of a buffer whose count is that of one block."""
     array, count, start, unit = _parts(follower, spec, (tuple, list))
@@ -89,7 +99,18 @@ def _parts(follower: Follower, spec: Any, pairs: tuple[type, ...]) -> tuple[Any,
             rest = list(follower.hooks.iterate(rest[0]))
         count, start = [*rest, None, None][:2]
     array = _in_memory_order(follower, spec)
-    return array, count, start, 1 if spec is None else _unit(follower, array.dtype, datatype)
+    if spec is None or datatype is None:
+        return array, count, start, 1
+    named = _dtype_of(datatype)
+    if array.dtype.kind == "c" and named == np.finfo(array.dtype).dtype:
+        array = array.reshape(-1).view(named)
+    elif named != array.dtype and datatype != MPI.BYTE:
+        what = "a derived datatype" if named.kind == "V" else f"a datatype of {named}"
+        raise follower.refusal(
+            f"pyad can't follow a message with {what}, in an array of {array.dtype}.",
+            "Copy the elements into a contiguous array, and send that as its own type.",
+        )
+    return array, count, start, array.dtype.itemsize // named.itemsize
 
 
 def _in_memory_order(follower: Follower, array: Any) -> Any:
@@ -111,23 +132,10 @@ def _in_memory_order(follower: Follower, array: Any) -> Any:
     return array if array.flags.c_contiguous else array.T
 
 
-def _unit(follower: Follower, dtype: np.dtype[Any], datatype: Any) -> int:
-    if datatype is None:
-        return 1
+def _dtype_of(datatype: Any) -> np.dtype[Any]:
     if isinstance(datatype, str):
-        named = np.dtype(datatype)
-    else:
-        named = np.dtype((datatype.is_predefined and datatype.typestr) or "V")
-    if named == dtype:
-        return 1
-    is_bytes = datatype == MPI.BYTE
-    if is_bytes or (dtype.kind == "c" and named == np.finfo(dtype).dtype):
-        return dtype.itemsize // named.itemsize
-    what = "a derived datatype" if named.kind == "V" else f"a datatype of {named}"
-    raise follower.refusal(
-        f"pyad can't follow a message with {what}, in an array of {dtype}.",
-        "Copy the elements into a contiguous array, and send that as its own type.",
-    )
+        return np.dtype(datatype)
+    return np.dtype((datatype.is_predefined and datatype.typestr) or "V")
 
 
 def _cut(follower: Follower, array: Any, unit: int, start: Any, count: Any) -> Any:

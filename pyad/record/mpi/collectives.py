@@ -22,7 +22,7 @@ def ufunc_of(op: Any) -> np.ufunc | None:
     return next((ufunc for known, ufunc in _UFUNCS if isinstance(op, MPI.Op) and known == op), None)
 
 
-def reduce(channel: Channel, data: Any, op: Any, root: int, *, converts: bool = False) -> Any:
+def reduce(channel: Channel, data: Any, op: Any, root: int) -> Any:
     """The combination of all ranks' data at `root`, and None elsewhere."""
     ufunc = ufunc_of(op)
     if ufunc is None:
@@ -30,41 +30,34 @@ def reduce(channel: Channel, data: Any, op: Any, root: int, *, converts: bool = 
             f"pyad can't follow `{channel.name}` with this operation.",
             "Gather the data, and reduce it with NumPy.",
         )
-    parent, children = _family(channel, root)
-    if ufunc in (np.maximum, np.minimum):  # In one step, so that ties share equally.
-        parent = None if parent is None else root
-        children = [rank for rank in range(channel.size) if rank != root and parent is None]
-    parts = [
-        data,
-        *(channel.receive_like(data, r, COLLECTIVE, converts=converts) for r in children),
-    ]
+    parent, children = family(channel, root, is_flat=ufunc in (np.maximum, np.minimum))
+    parts = [data, *(channel.receive_like(data, r, COLLECTIVE) for r in children)]
     total = data
     if children and ufunc in (np.maximum, np.minimum):
         total = ufunc.reduce(np.stack(parts), keepdims=True).reshape(data.shape)
     else:
         for part in parts[1:]:
-            total = ufunc(total, part)
-            total = total if converts else total.astype(data.dtype)
+            total = ufunc(total, part).astype(data.dtype)
     if parent is None:
         return total
     channel.send(total, parent, COLLECTIVE)
     return None
 
 
-def broadcast(channel: Channel, data: Any, root: int, *, converts: bool = False) -> Any:
+def broadcast(channel: Channel, data: Any, root: int) -> Any:
     """The root's data. Other ranks give an array like it."""
-    parent, children = _family(channel, root)
+    parent, children = family(channel, root)
     if parent is not None:
-        data = channel.receive_like(data, parent, SPREAD, converts=converts)
+        data = channel.receive_like(data, parent, SPREAD)
     for child in reversed(children):
         channel.send(data, child, SPREAD)
     return data
 
 
-def allreduce(channel: Channel, data: Any, op: Any, *, converts: bool = False) -> Any:
+def allreduce(channel: Channel, data: Any, op: Any) -> Any:
     """The combination of all ranks' data, bit for bit the same on each."""
-    total = reduce(channel, data, op, 0, converts=converts)
-    return broadcast(channel, data if total is None else total, 0, converts=converts)
+    total = reduce(channel, data, op, 0)
+    return broadcast(channel, data if total is None else total, 0)
 
 
 def gather(channel: Channel, data: Any, blocks: Sequence[Any] | None, root: int) -> None:
@@ -109,7 +102,7 @@ def exchange(channel: Channel, outgoing: dict[int, Any], incoming: dict[int, Any
 def barrier(channel: Channel) -> None:
     """Wait for all ranks."""
     token = channel.follower.hooks.result(np.zeros(1, np.int64))
-    parent, children = _family(channel, 0)
+    parent, children = family(channel, 0)
     for child in children:
         channel.receive_like(token, child, COLLECTIVE)
     if parent is not None:
@@ -126,9 +119,15 @@ def note_shared(channel: Channel, array: Any, *, is_combined: bool) -> None:
         shared[plain.storage.buffer] = is_combined or shared.get(plain.storage.buffer, False)
 
 
-def _family(channel: Channel, root: int) -> tuple[int | None, list[int]]:
-    """This rank's parent, and its children from the smallest subtree to the largest."""
+def family(channel: Channel, root: int, *, is_flat: bool = False) -> tuple[int | None, list[int]]:
+    """This rank's parent, and its children from the smallest subtree to the largest.
+
+    An extremum needs a flat tree, so that ties share equally.
+    """
     size = channel.size
+    if is_flat:
+        others = [rank for rank in range(size) if rank != root]
+        return (None, others) if channel.rank == root else (root, [])
     place = (channel.rank - root) % size
     span = place & -place or size
     steps = [1 << k for k in range(size.bit_length()) if 1 << k < min(span, size - place)]

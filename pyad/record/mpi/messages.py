@@ -33,7 +33,7 @@ _Routine = Callable[[Conversation, _Buffers, _Buffers], None]
 _Spec = tuple[Sequence[int], np.dtype[Any]]
 _ADDRESS: _Spec = (3,), INT
 _NO_DERIVATIVE = -1  # as a message's number
-_FLOATS = -1  # as its count: floats have come for a receive of ints
+_OTHER_FORM = -1  # as its count
 
 
 class Channel:
@@ -50,11 +50,11 @@ class Channel:
         follower.traffic.calls += 1
         current_conversation().join(comm)
 
-    def send(self, data: Any, dest: int, tag: Any) -> None:
+    def send(self, data: Any, dest: int, tag: Any, form: bytes = b"") -> None:
         comm, tag_of = self.comm, _reader(tag)
 
         def routine(conversation: Conversation, inputs: _Buffers, outputs: _Buffers) -> None:
-            send = partial(conversation.send, comm, dest, tag_of(inputs), inputs[0])
+            send = partial(conversation.send, comm, dest, tag_of(inputs), inputs[0], form)
             outputs[0][:] = dest, current_journal().once(send), inputs[0].size
 
         inputs = [data, *_traced(tag)]
@@ -86,15 +86,40 @@ class Channel:
         """Receive into a contiguous array. A shorter message fills its start."""
         self._fill(target, *self._receive(self._taker(source, tag), _traced(tag), target))
 
-    def receive_like(self, like: Any, source: int, tag: int, *, converts: bool = False) -> Any:
-        """A new array. If it `converts`, the peer may have another dtype, and ints give way."""
-        data, count = self._receive(self._taker(source, tag), [], like, converts=converts)
-        if converts and like.dtype.kind not in "fc":
-            if not self._assume(count != _FLOATS, "no other rank has a float here"):
-                return self._receive(None, [], like.astype(float), converts=True)[0]
-        if not self._assume(count == _reals(like), "the ranks' buffers have one size"):
+    def receive_like(self, like: Any, source: int, tag: int) -> Any:
+        """A new array."""
+        data, count = self._receive(self._taker(source, tag), [], like)
+        if not self.assume(count == _reals(like), "the ranks' buffers have one size"):
             raise CommunicationError(self._mismatch(f"Rank {source} has a shorter buffer."))
         return data
+
+    def receive_any(
+        self, guess: bytes, room: Callable[[bytes], np.ndarray], source: int, tag: int
+    ) -> tuple[bytes, Any]:
+        """A message's form, and its data in a new array like `room(form)`."""
+        seen, key = self.follower.lessons.samples, (self.follower.place, tag, guess)
+        # What one rank has sent here is the best guess for the next.
+        taker, form = self._taker(source, tag), seen.get((key, source), seen.get(key, guess))
+        error = self._mismatch(f"Rank {source} has given no number or array.")
+
+        def learn(message: Message) -> None:
+            if not message.form:
+                raise CommunicationError(error)
+            seen[key] = seen[key, source] = message.form
+
+        data, count = self._receive(taker, [], room(form), form, learn)
+        # Each form has a check of its own, so that a loop stays staged when one fails.
+        if not self.assume(count != _OTHER_FORM, f"rank {source} gives {form.decode()}"):
+            form = seen[key, source]
+            data, count = self._receive(None, [], room(form), form, learn)
+            self.assume(count != _OTHER_FORM, f"rank {source} still gives {form.decode()}")
+        return form, data
+
+    def assume(self, condition: Any, cause: str) -> bool:
+        """As `Trace.assume`, in a replay too."""
+        if isinstance(condition, Scalar):
+            return self.follower.trace.assume(real(condition.expr), cause)
+        return bool(condition)
 
     def _taker(self, source: int | None, tag: Any) -> Callable[[Conversation, _Buffers], Message]:
         comm, tag_of = self.comm, _reader(tag)
@@ -105,8 +130,8 @@ class Channel:
         take: Callable[[Conversation, _Buffers], Message] | None,
         inputs: list[Any],
         like: Any,
-        *,
-        converts: bool = False,
+        form: bytes = b"",
+        on_other_form: Callable[[Message], None] | None = None,
     ) -> tuple[Any, Any]:
         """The data, and its count of reals. With no `take`, the latest message is read again."""
         misfit = self._mismatch("Rank {} has sent {} {} values, where there is room for {} {}.")
@@ -115,14 +140,16 @@ class Channel:
             if take is not None:
                 conversation.latest = current_journal().once(partial(take, conversation, inputs))
             assert conversation.latest is not None
-            (link, number, _, data), room = conversation.latest, outputs[1].reshape(-1)
+            message, room = conversation.latest, outputs[1].reshape(-1)
+            link, number, data = message.link, message.number, message.data
             count, is_float = data.size, data.dtype.kind == "f"
-            if count > room.size or (count and data.dtype != room.dtype and not converts):
+            if on_other_form and message.form != form:
+                on_other_form(message)
+                count, data, is_float = _OTHER_FORM, data[:0], False
+            elif count > room.size or (count and data.dtype != room.dtype):
                 facts = link.peer, count, data.dtype, room.size, room.dtype
                 head, _, tail = misfit.partition("\n")
                 raise CommunicationError(f"{head.format(*facts)}\n{tail}")
-            if is_float and room.dtype.kind != "f":
-                count, data = _FLOATS if count else 0, data[:0]
             room[: data.size], room[data.size :] = data, 0
             outputs[0][:] = link.peer, number if is_float else _NO_DERIVATIVE, count
 
@@ -132,17 +159,12 @@ class Channel:
         return data, address[2]
 
     def _fill(self, target: Any, data: Any, count: Any) -> None:
-        if self._assume(count == _reals(target), "a message fills its buffer"):
+        if self.assume(count == _reals(target), "a message fills its buffer"):
             target[...] = data
         else:
             cause = "a message is shorter than its buffer"
             length = concrete(count, cause) // (1 + (target.dtype.kind == "c"))
             target.reshape(-1)[:length] = data.reshape(-1)[:length]
-
-    def _assume(self, condition: Any, cause: str) -> bool:
-        if isinstance(condition, Scalar):
-            return self.follower.trace.assume(real(condition.expr), cause)
-        return bool(condition)
 
     def _mismatch(self, cause: str) -> str:
         return self.follower.trace.explain(

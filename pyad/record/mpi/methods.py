@@ -7,21 +7,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from mpi4py import MPI
 
 from pyad.mpi import objects
 from pyad.record import effects
-from pyad.record.mpi import collectives, pickled
-from pyad.record.mpi.buffers import blocks, integer, varying_blocks, whole
+from pyad.record.mpi import collectives, pickled, reductions
+from pyad.record.mpi.buffers import blocks, integer, reduced, varying_blocks, whole
 from pyad.record.mpi.collectives import note_shared
 from pyad.record.mpi.discovery import is_communication
 from pyad.record.mpi.messages import Channel
 from pyad.record.mpi.requests import Request, refuse_status, unsupported_call
 from pyad.record.unhooked import Exposure
 from pyad.tracing import Array, Scalar, concrete, tracers_in
-from pyad.tracing.demand import fixed_shape, is_ever_active
-from pyad.tracing.scalars import DTYPES
+from pyad.tracing.demand import is_ever_active
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
@@ -44,8 +42,11 @@ def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[
     if owner == "Request" and name.lower() in ("wait", "waitall"):
         wait = partial(_wait_all if name.endswith("all") else _wait, follower)
         return wait if name.islower() else partial(_giving_true, wait)
-    if owner == "Comm" and name.lower() == "free":
-        return lambda comm: effects.perform(follower, objects.free, (comm,), {})
+    if owner == "Comm" and name in ("Disconnect", "Free", "free"):
+        bound = [function.__self__] if hasattr(function, "__self__") else []
+        return partial(
+            lambda comm: effects.perform(follower, objects.release, (comm, name), {}), *bound
+        )
     if owner.lower().endswith("comm") and not name.startswith("_") and hasattr(_Comm, name):
         return partial(_communicate, follower, name, is_dropped)
     if owner == "Request" or (owner.lower().endswith("comm") and is_communication(name)):
@@ -163,13 +164,13 @@ class _Comm:
 
     def Reduce(self, sendbuf: Any, recvbuf: Any, op: Any = MPI.SUM, root: Any = 0) -> None:
         if self._channel.rank != (root := self._rank(root)):
-            collectives.reduce(self._channel, self._whole(sendbuf).reshape(-1), op, root)
+            collectives.reduce(self._channel, reduced(self._follower, sendbuf, op), op, root)
         else:
-            data, target = self._operands(sendbuf, recvbuf)
+            data, target = self._operands(sendbuf, recvbuf, op)
             target[...] = collectives.reduce(self._channel, data, op, root)
 
     def Allreduce(self, sendbuf: Any, recvbuf: Any, op: Any = MPI.SUM) -> None:
-        data, target = self._operands(sendbuf, recvbuf)
+        data, target = self._operands(sendbuf, recvbuf, op)
         target[...] = collectives.allreduce(self._channel, data, op)
         note_shared(self._channel, target, is_combined=True)
 
@@ -199,17 +200,14 @@ class _Comm:
     # Python objects
 
     def reduce(self, sendobj: Any, op: Any = MPI.SUM, root: Any = 0) -> Any:
-        if (data := self._numbers(sendobj, op)) is None:
-            return self._with_objects(sendobj, op, root)
-        total = collectives.reduce(self._channel, data, op, self._rank(root), converts=True)
-        return None if total is None else _like(sendobj, total)
+        if reductions.is_numeric(sendobj, op):
+            return reductions.reduce(self._channel, sendobj, op, self._rank(root))
+        return self._with_objects(sendobj, op, root)
 
     def allreduce(self, sendobj: Any, op: Any = MPI.SUM) -> Any:
-        if (data := self._numbers(sendobj, op)) is None:
-            return self._with_objects(sendobj, op)
-        total = collectives.allreduce(self._channel, data, op, converts=True).copy()
-        note_shared(self._channel, total, is_combined=True)
-        return _like(sendobj, total)
+        if reductions.is_numeric(sendobj, op):
+            return reductions.allreduce(self._channel, sendobj, op)
+        return self._with_objects(sendobj, op)
 
     def isend(self, obj: Any, dest: Any, tag: Any = 0) -> Request:
         self._channel.name = "send"
@@ -242,17 +240,6 @@ class _Comm:
     send = recv = sendrecv = bcast = gather = scatter = _with_objects
     allgather = alltoall = scan = exscan = _with_objects
 
-    def _numbers(self, value: Any, op: Any) -> Any:
-        """`value` as an array, if it is a number or an array and NumPy can do `op`."""
-        ufunc = collectives.ufunc_of(op)
-        if ufunc is None or not (type(value) in DTYPES or isinstance(value, _NUMERIC)):
-            return None
-        data = self._follower.hooks.call(np.atleast_1d)(value)
-        counts = _pytype(value) is bool and ufunc in (np.add, np.multiply)
-        return (
-            data.astype(int) if counts else fixed_shape(data) if isinstance(data, Array) else data
-        )
-
     def _whole(self, spec: Any) -> Any:
         return whole(self._follower, spec)
 
@@ -260,9 +247,9 @@ class _Comm:
         split = varying_blocks if self._channel.name.endswith("v") else blocks
         return split(self._follower, spec, self._channel.size)
 
-    def _operands(self, sendbuf: Any, recvbuf: Any) -> tuple[Any, Any]:
-        target = self._whole(recvbuf).reshape(-1)
-        data = target if _is_in_place(sendbuf) else self._whole(sendbuf).reshape(-1)
+    def _operands(self, sendbuf: Any, recvbuf: Any, op: Any) -> tuple[Any, Any]:
+        target = reduced(self._follower, recvbuf, op)
+        data = target if _is_in_place(sendbuf) else reduced(self._follower, sendbuf, op)
         if (data.dtype, data.shape) != (target.dtype, target.shape):
             raise ValueError("mismatch in the datatypes or counts to send and to receive")
         return data, target
@@ -279,23 +266,9 @@ class _Comm:
         return rank, None if is_any else _tag(tag)
 
 
-_NUMERIC = Scalar | Array | np.ndarray
-
-
 def _tag(tag: Any) -> Any:
     return tag if type(tag) is Scalar else objects.users_tag(operator.index(concrete(tag)))
 
 
 def _is_in_place(spec: Any) -> bool:
     return spec is MPI.IN_PLACE or spec is None
-
-
-def _pytype(value: Any) -> type:
-    return getattr(value, "pytype", type(value))
-
-
-def _like(value: Any, total: Any) -> Any:
-    """The result of a reduction, as the kind of thing that `value` is."""
-    if _pytype(value) is np.ndarray and value.ndim:
-        return total.copy()
-    return total[0].item() if _pytype(value) in (bool, int, float, complex) else total[0]
