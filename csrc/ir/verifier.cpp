@@ -1,5 +1,7 @@
 #include "ir/verifier.h"
 
+#include <bit>
+
 #include "ir/access.h"
 #include "ir/error.h"
 #include "ir/printer.h"
@@ -18,7 +20,8 @@ const char* fault_in(const Assign& assign) {
   for (const auto& [target, mode, value] : assign.stores) {
     if (target->op != Op::Load) return "a target that is not a load";
     if (target->dtype != value->dtype) return "a value of another dtype than its target";
-    if ((target->axes | value->axes) >> assign.domain.size()) return "an axis outside the domain";
+    const size_t axes_used = std::bit_width(target->axes | value->axes);
+    if (axes_used > assign.domain.size()) return "an axis outside the domain";
     if (mode != Mode::Set && !info(combiner(mode)).function(value->dtype)) return "a bad mode";
     if (target->buffer->role == Role::Index) return "a store to a loop's counter";
   }

@@ -32,6 +32,7 @@ _CORE_NAMES |= {np.dtype(np.complex64): "float32", COMPLEX: "float64"}
 
 
 _ONLY_EXPRESSIONS = {Expr}
+_MOST_AXES = 64  # the core keeps a bit for each
 _AXES = [_core.axis(k) for k in range(8)]
 _AXIS_NUMBERS = {id(axis): k for k, axis in enumerate(_AXES)}
 
@@ -63,6 +64,8 @@ def from_parts(values: Sequence[Expr]) -> Element:
 def axes(rank: int, first: int = 0) -> list[Expr]:
     if first + rank <= len(_AXES):
         return _AXES[first : first + rank]
+    if first + rank > _MOST_AXES:
+        raise unsupported(f"an operation over more than {_MOST_AXES} axes", "Squeeze the arrays.")
     return [_core.axis(k) for k in range(first, first + rank)]
 
 
