@@ -1,15 +1,14 @@
-"""Differences, integrals, interpolation and convolution."""
+"""Differences and integrals of sampled data."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from pyad.library.control import when
 from pyad.library.creation import zeros_like
-from pyad.library.elementwise import choose_where
-from pyad.library.joining import concatenate
+from pyad.library.elementwise import choose_where, times_partial
 from pyad.library.operands import (
     as_array,
     copied,
@@ -18,17 +17,12 @@ from pyad.library.operands import (
     known_int,
     one_axis,
     operand,
-    require_all,
+    promoted,
     some_axes,
-    unwrapped,
 )
-from pyad.library.padding import pad
-from pyad.library.products import Factor, contract
-from pyad.library.shaping import moveaxis, stretched, windows
+from pyad.library.shaping import moveaxis, stretched
 from pyad.library.slicing import along
-from pyad.library.sorting import pick, searchsorted
-from pyad.tracing.arrays import Array
-from pyad.tracing.elements import BOOL, FLOAT
+from pyad.tracing.elements import BOOL
 from pyad.tracing.registry import implements
 
 
@@ -54,9 +48,22 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
 
 @implements(np.ediff1d)
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
-    steps = diff(as_array(ary).ravel())
-    pieces = [piece for piece in (to_begin, steps, to_end) if piece is not None]
-    return np.concatenate(pieces, axis=None, dtype=steps.dtype)
+    x = as_array(ary).ravel()
+    pieces = [as_array(piece) for piece in (to_begin, x[1:] - x[:-1], to_end) if piece is not None]
+    return np.concatenate(pieces, axis=None, dtype=x.dtype)
+
+
+def _store_central_differences(inner: Any, f: Any, h: Any) -> None:
+    """The slopes at the inner points, from the widths `h` of the intervals."""
+    a, b, is_even = h[:-1], h[1:], (h == h[0]).all()
+    with when(~is_even):
+        weights = -b / (a * (a + b)), (b - a) / (a * b), a / (b * (a + b))
+        inner[...] = weights[0] * f[:-2] + weights[1] * f[1:-1] + weights[2] * f[2:]
+    with when(is_even):
+        # NumPy leaves the middle point out. The same parabola gives it a term that is zero here,
+        # and that carries the derivative in the coordinates.
+        bend = (f[1:-1] - f[:-2]) / a - (f[2:] - f[1:-1]) / b
+        inner[...] = (f[2:] - f[:-2] + times_partial(b - a, bend)) / (a + b)
 
 
 def _derivative(f: Any, spacing: Any, edge_order: int) -> Any:
@@ -75,18 +82,16 @@ def _derivative(f: Any, spacing: Any, edge_order: int) -> Any:
         if points.shape != f.shape[:1]:
             raise ValueError("distances must be scalars, or match the length of their dimension")
         h = diff(as_array(points, inexact(points.dtype)))[(..., *[None] * (f.ndim - 1))]
-        a, b = h[:-1], h[1:]
-        slope[1:-1] = (
-            -b / (a * (a + b)) * f[:-2] + (b - a) / (a * b) * f[1:-1] + a / (b * (a + b)) * f[2:]
-        )
+        _store_central_differences(slope[1:-1], f, h)
     for end, inward in ((0, 1), (-1, -1)):
-        near = inward * h[end]
-        first = (f[end + inward] - f[end]) / near
-        if edge_order == 2:
-            far = inward * h[end + inward]
-            second = (f[end + 2 * inward] - f[end + inward]) / far
-            first = first - (second - first) * near / (near + far)
-        slope[end, ...] = first
+        near = h[end]
+        if edge_order == 1:
+            slope[end, ...] = (f[end + inward] - f[end]) / near * inward
+            continue
+        far = h[end + inward]
+        share = near / (1.0 * near + far)
+        weights = -(1 + share) / near, 1 / (share * far), -share / far
+        slope[end, ...] = inward * sum(w * f[end + k * inward] for k, w in enumerate(weights))
     return slope
 
 
@@ -108,8 +113,8 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
-@implements(np.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+def trapezoids(y: Any, x: Any, dx: Any, axis: Any) -> Any:
+    """The area over each interval."""
     values = as_array(y)
     k = one_axis(axis, values.ndim)
     if x is not None:
@@ -119,85 +124,23 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
             if points.ndim == 1
             else diff(points, axis=axis)
         )
-    return (dx * (along(values, k, 1) + along(values, k, None, -1)) / 2.0).sum(axis)
+    return dx * (along(values, k, 1) + along(values, k, None, -1)) / 2.0
 
 
-@implements(np.interp)
-def interp(
-    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
-) -> Any:
-    at, knots = unwrapped(as_array(x, FLOAT)), fixed(xp, FLOAT)
-    values = fixed(fp, np.result_type(operand(fp).dtype, FLOAT))
-    if knots.ndim != 1 or knots.shape != values.shape or not len(knots):
-        raise ValueError("xp and fp must be 1-D, of the same length, and not empty")
-    if period is not None:
-        require_all(period != 0, ValueError, "period must be a non-zero value")
-        period, left, right = abs(period), None, None
-        at, knots = at % period, knots % period
-        order = np.argsort(knots)
-        knots, values = knots[order], values[order]
-        knots = concatenate([knots[-1:] - period, knots, knots[:1] + period])
-        values = concatenate([values[-1:], values, values[:1]])
-    inside: Any = values[0]
-    if len(knots) > 1:
-        k = searchsorted(knots[1:-1], at, "right")
-        start, base = pick(knots, k), pick(values, k)
-        slope = (pick(values, k + 1) - base) / (pick(knots, k + 1) - start)
-        # On a knot the value is exact, even beside an infinite one.
-        on_knot = (at == start) & ~np.isfinite(slope)
-        inside = choose_where(on_knot, base, slope * (at - start) + base)
-        inside = choose_where((at == knots[-1]) & ~np.isfinite(inside), values[-1], inside)
-    inside = choose_where(at > knots[-1], values[-1] if right is None else right, inside)
-    return unwrapped(choose_where(at < knots[0], values[0] if left is None else left, inside))
-
-
-def multilinear(table: Any, cells: Sequence[tuple[Any, Any, Any]]) -> Any:
-    """A blend of a cell's corners. Each axis has two valid indices, and the second's share."""
-
-    def blend(corner: tuple[Any, ...]) -> Any:
-        if len(corner) == len(cells):
-            return pick(table, *corner)
-        low, high, share = cells[len(corner)]
-        return blend((*corner, low)) * (1 - share) + blend((*corner, high)) * share
-
-    return blend(())
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    return trapezoids(y, x, dx, axis).sum(axis)
 
 
 @implements(np.unwrap)
 def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Any:
-    x = as_array(p)
-    x = copied(x, inexact(x.dtype))
-    steps, half = diff(x, axis=axis), period / 2
-    wrapped = (steps + half) % period - half
-    wrapped = choose_where((wrapped == -half) & (steps > 0), wrapped + period, wrapped)
-    jumps = choose_where(abs(steps) < (half if discont is None else discont), 0, wrapped - steps)
+    steps = diff(p, axis=axis)
+    x = copied(as_array(p), promoted(steps, operand(period)))
+    half = period / 2 if x.dtype.kind in "fc" else period // 2
+    wrapped = (steps - -half) % period - half
+    is_tie = (wrapped == -half) & (steps > 0) & (2 * half == period)
+    jumps = choose_where(is_tie, wrapped + period, wrapped) - steps
+    jumps = choose_where(abs(steps) < (period / 2 if discont is None else discont), 0, jumps)
     later = along(x, one_axis(axis, x.ndim), 1)
-    later += jumps.cumsum(axis)
+    later[...] = later + jumps.cumsum(axis)
     return x
-
-
-def correlated(x: Array, kernel: Array) -> Array:
-    """The sums of `kernel` times each window of `x` that has its shape."""
-    places, offsets = list(range(x.ndim)), list(range(x.ndim, 2 * x.ndim))
-    factors = [Factor(windows(x, kernel.shape), places + offsets), Factor(kernel, offsets)]
-    return contract(factors, places, np.promote_types(x.dtype, kernel.dtype))
-
-
-@implements(np.convolve)
-def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
-    short, long = sorted((fixed(np.atleast_1d(as_array(x))) for x in (v, a)), key=len)
-    if short.ndim != 1 or long.ndim != 1 or not len(short):
-        raise ValueError("convolve needs two 1-D arrays that are not empty")
-    n, mode = len(short), {0: "valid", 1: "same", 2: "full"}.get(mode, mode)
-    margins = {"full": (n - 1, n - 1), "same": (n // 2, (n - 1) // 2), "valid": None}
-    if mode not in margins:
-        raise ValueError("mode must be one of 'valid', 'same', or 'full'")
-    return correlated(long if mode == "valid" else pad(long, margins[mode]), short[::-1])
-
-
-@implements(np.correlate)
-def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
-    x, kernel = fixed(a), fixed(v).conj()
-    if len(kernel) > len(x):
-        return convolve(kernel, x[::-1], mode)[::-1].copy()
-    return convolve(x, kernel[::-1], mode)

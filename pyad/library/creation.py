@@ -179,8 +179,8 @@ def array(
 
 
 def _has_order(x: Array, order: str | None) -> bool:
-    if order is None or order.upper() in ("K", "A"):
-        return True
+    if order is None or order.upper() not in ("C", "F"):
+        return order is None or order.upper() in ("K", "A")
     x = with_one_layout(x if len(x.dims) < 2 else fixed(x))
     return x.layout.is_contiguous(x.dtype.itemsize, fortran=order.upper() == "F")
 
@@ -225,6 +225,8 @@ def require(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
     flags = {flag[0].upper() for flag in requirements or ()}
     if not flags <= {"C", "F", "A", "E"}:
         raise unsupported("`require` of a writable array, or of one that owns its data")
+    if flags >= {"C", "F"}:
+        raise ValueError('Cannot specify both "C" and "F" order')
     return asarray(a, dtype, next(iter(flags & {"C", "F"}), None))
 
 

@@ -10,7 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.operands import as_array, copied, deliver, dtype_or, same_length, unwrapped
+from pyad.library.operands import (
+    as_array,
+    copied,
+    deliver,
+    destination,
+    dtype_or,
+    promoted,
+    same_length,
+    unwrapped,
+)
 from pyad.library.products import Factor, contract, label_lengths
 from pyad.tracing.elements import DType
 from pyad.tracing.registry import implements
@@ -104,13 +113,15 @@ def einsum(
     optimize: Any = False,
 ) -> Any:
     factors, output = _parse(operands)
-    dtype = dtype_or(dtype, np.result_type(*(factor.array.dtype for factor in factors)))
+    (array, labels), *others = factors
+    if not others and len(labels) == len(output) and out is None:  # a view, whatever `dtype` says
+        return unwrapped(array.transpose([labels.index(label) for label in output]))
+    involved = [factor.array for factor in factors] + ([] if out is None else [destination(out)])
+    dtype, order = dtype_or(dtype, promoted(*involved)), (order or "K").upper()
+    if order not in ("C", "F", "A", "K"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got '{order}')")
     if not all(np.can_cast(factor.array.dtype, dtype, casting) for factor in factors):
         raise TypeError(f"einsum can't cast an operand to {dtype} under the rule {casting!r}")
-    (array, labels), *others = factors
-    if not others and len(labels) == len(output) and out is None:
-        view = array.transpose([labels.index(label) for label in output])
-        return unwrapped(view if dtype == array.dtype else copied(view, dtype))
     while len(factors) > 2:
         _contract_cheapest_pair(factors, output, dtype)
     total = contract(factors, output, dtype)

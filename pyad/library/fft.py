@@ -19,7 +19,6 @@ from pyad.library.operands import (
     known_int,
     known_ints,
     one_axis,
-    some_axes,
 )
 from pyad.library.slicing import along
 from pyad.tracing.arrays import Array
@@ -35,43 +34,52 @@ def resized(x: Array, axis: int, n: int) -> Array:
     return fixed(np.pad(x, [(0, (k == axis) * (n - x.shape[k])) for k in range(x.ndim)]))
 
 
-def sizes_and_axes(x: Array, s: Any, axes: Any) -> tuple[list[int], list[int]]:
-    """The arguments of an n-dimensional transform. A size is -1 where it is left to the data."""
+def sizes_and_axes(x: Array, s: Any, axes: Any) -> tuple[list[int | None], list[int]]:
+    """The arguments of an n-dimensional transform. A size of `None` is the transform's default."""
     if axes is None:
         axes = range(-(x.ndim if s is None else len(s)), 0)
     chosen = [one_axis(k, x.ndim) for k in known_ints(axes)]
-    sizes = [-1] * len(chosen) if s is None else [-1 if n is None else known_int(n) for n in s]
-    if len(sizes) != len(chosen):
+    if s is None:
+        return [None] * len(chosen), chosen
+    if len(s) != len(chosen):
         raise ValueError("Shape and axes have different lengths.")
-    return sizes, chosen
+    sizes = [n if n is None else known_int(n) for n in s]
+    return [x.shape[k] if n == -1 else n for n, k in zip(sizes, chosen, strict=True)], chosen
+
+
+def length_for(x: Array, axis: int, size: Any) -> int:
+    return x.shape[axis] if size is None else known_int(size)
 
 
 def _as_complex(x: Array) -> Array:
     return fixed(x, np.result_type(inexact(x.dtype), 1j))
 
 
-def _complex(name: str, x: Array, sizes: Sequence[int], axes: Sequence[int], norm: Any) -> Array:
+def _complex(name: str, x: Array, sizes: Sequence[Any], axes: Sequence[int], norm: Any) -> Array:
     for size, axis in zip(sizes[::-1], axes[::-1], strict=True):
-        n = x.shape[axis] if size == -1 else size
+        n = length_for(x, axis, size)
         x = fourier.transform(name, _as_complex(resized(x, axis, n)), axis, n, norm)
     return x
 
 
-def _from_real(x: Array, sizes: Sequence[int], axes: Sequence[int], norm: Any) -> Array:
+def _from_real(x: Array, sizes: Sequence[Any], axes: Sequence[int], norm: Any) -> Array:
     if x.dtype.kind == "c":
         raise TypeError("a real transform needs real input")
-    axis = axes[-1]
-    n = x.shape[axis] if sizes[-1] == -1 else sizes[-1]
-    half = fourier.transform("rfft", fixed(resized(x, axis, n), inexact(x.dtype)), axis, n, norm)
-    return _complex("fft", half, sizes[:-1], axes[:-1], norm)
+    n = length_for(x, axes[-1], sizes[-1])
+    lengths = [length_for(x, k, size) for size, k in zip(sizes, axes[:-1], strict=False)]
+    rows = fixed(resized(x, axes[-1], n), inexact(x.dtype))
+    return _complex(
+        "fft", fourier.transform("rfft", rows, axes[-1], n, norm), lengths, axes[:-1], norm
+    )
 
 
-def _to_real(x: Array, sizes: Sequence[int], axes: Sequence[int], norm: Any) -> Array:
+def _to_real(x: Array, sizes: Sequence[Any], axes: Sequence[int], norm: Any) -> Array:
     axis = axes[-1]
-    n = 2 * (x.shape[axis] - 1) if sizes[-1] == -1 else sizes[-1]
+    n = 2 * (x.shape[axis] - 1) if sizes[-1] is None else known_int(sizes[-1])
     if n < 1:
         raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
-    half = resized(_complex("ifft", x, sizes[:-1], axes[:-1], norm), axis, n // 2 + 1)
+    # NumPy takes the other axes in order here, which shows if one is repeated.
+    half = resized(_complex("ifft", x, sizes[-2::-1], axes[-2::-1], norm), axis, n // 2 + 1)
     return fourier.transform("irfft", _as_complex(half), axis, n, norm)
 
 
@@ -88,7 +96,7 @@ TRANSFORMS: dict[str, Callable[..., Any]] = {
 def _along_one_axis(transform: Callable[..., Any]) -> Callable[..., Any]:
     def function(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
         x = fixed(a)
-        return deliver(transform(x, *sizes_and_axes(x, [n], [axis]), norm), out)
+        return deliver(transform(x, [n], [one_axis(axis, x.ndim)], norm), out)
 
     return function
 
@@ -112,7 +120,7 @@ for _name, _transform in TRANSFORMS.items():
 
 def _shift(direction: int, x: Any, axes: Any = None) -> Any:
     x = fixed(x)
-    chosen = some_axes(axes, x.ndim)
+    chosen = range(x.ndim) if axes is None else known_ints(axes)
     return np.roll(x, [direction * (x.shape[k] // 2) for k in chosen], chosen)
 
 

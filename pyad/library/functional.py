@@ -10,6 +10,7 @@ from pyad.library.creation import counting, zeros_like
 from pyad.library.operands import as_array, assemble, fixed, known_ints, one_axis, operand
 from pyad.library.shaping import broadcast_arrays, meshgrid, moveaxis
 from pyad.tracing.elements import BOOL
+from pyad.tracing.mixed import settled
 from pyad.tracing.registry import implements
 
 
@@ -38,13 +39,17 @@ def apply_over_axes(func: Any, a: Any, axes: Any) -> Any:
     for axis in known_ints(axes):
         reduced = as_array(func(x, one_axis(axis, x.ndim)))
         x = reduced if reduced.ndim == x.ndim else as_array(np.expand_dims(reduced, axis))
+        if x.ndim != np.ndim(a):
+            raise ValueError("function is not returning an array of the correct shape")
     return x
 
 
 @implements(np.piecewise, creates=True)
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Any:
     x = as_array(x)
-    is_single = not isinstance(condlist, (list, tuple)) and operand(condlist).dims == x.dims
+    is_listed = isinstance(condlist, (list, tuple))
+    rank = len(operand(condlist[0]).dims) + 1 if is_listed else len(operand(condlist).dims)
+    is_single = rank == 0 or (rank == 1 and x.ndim > 0)
     masks = [as_array(mask, BOOL) for mask in ([condlist] if is_single else condlist)]
     if len(funclist) == len(masks) + 1:
         masks.append(as_array(~assemble(masks).any(axis=0)))
@@ -61,16 +66,19 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
 def call_vectorized_as(otypes: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`np.vectorize(function, otypes)(*args, **kwargs)`, with a traced call for each element."""
     arrays = [fixed(x) for x in broadcast_arrays(*args, *kwargs.values())]
-    results = []
-    for index in np.ndindex(arrays[0].shape):
-        numbers = [x[index].item() for x in arrays]
-        results.append(
-            function(*numbers[: len(args)], **dict(zip(kwargs, numbers[len(args) :], strict=True)))
-        )
-    if not results and not otypes:
+
+    def outputs(numbers: list[Any]) -> tuple[Any, ...]:
+        named = dict(zip(kwargs, numbers[len(args) :], strict=True))
+        found = function(*numbers[: len(args)], **named)
+        return found if isinstance(found, tuple) else (found,)
+
+    if otypes:
+        dtypes = list(map(np.dtype, otypes))
+    elif arrays[0].size:  # NumPy makes one more call to find them, on scalars of its own types.
+        dtypes = [operand(settled(y)).dtype for y in outputs([x.flat[0] for x in arrays])]
+    else:
         raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
-    rows = [row if isinstance(row, tuple) else (row,) for row in results]
-    dtypes = list(map(np.dtype, otypes)) if otypes else [operand(x).dtype for x in rows[0]]
+    rows = [outputs([x[index].item() for x in arrays]) for index in np.ndindex(arrays[0].shape)]
     gathered = [
         assemble([row[k] for row in rows], dtype).reshape(arrays[0].shape)
         for k, dtype in enumerate(dtypes)

@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 
 from pyad.library.creation import zeros
-from pyad.library.elementwise import choose_where
 from pyad.library.operands import (
     SEQUENCES,
     as_array,
+    check_cast,
     fixed,
     inexact,
     known_int,
     operand,
     promoted,
     require_all,
-    unwrapped,
 )
 from pyad.library.ranges import linspace
 from pyad.library.scatter import ufunc_at
@@ -34,13 +33,19 @@ def _edges(x: Array, bins: Any, limits: Any) -> Any:
         raise unsupported(f"the rule {bins!r} for a histogram's bins")
     if operand(bins).dims:
         edges = fixed(bins)
-        require_all(edges[1:] >= edges[:-1], ValueError, "`bins` must increase monotonically")
+        if edges.ndim != 1:
+            raise ValueError("`bins` must be 1d, when an array")
+        require_all(~(edges[1:] < edges[:-1]), ValueError, "`bins` must increase monotonically")
         return edges
-    low, high = (x.min(), x.max()) if limits is None else map(operand, limits)
-    require_all(
-        (low <= high) & np.isfinite(high - low), ValueError, "range is not finite and ordered"
-    )
-    margin = unwrapped(choose_where(low == high, 0.5, 0.0))
+    if known_int(bins) < 1:
+        raise ValueError("`bins` must be positive, when an integer")
+    if limits is None:
+        limits = (x.min(), x.max()) if x.dims != (0,) else (0, 1)
+    low, high = map(operand, limits)
+    is_range = (low <= high) & np.isfinite(low) & np.isfinite(high)
+    require_all(is_range, ValueError, "range is not finite and ordered")
+    spaced_in = inexact(promoted(low, high))
+    margin = as_array(0.5 * (low == high), spaced_in)
     dtype = inexact(promoted(x, low, high))
     return linspace(low - margin, high + margin, known_int(bins) + 1, dtype=dtype)
 
@@ -58,15 +63,20 @@ def _binned(columns: Sequence[Any], edges: Sequence[Any], weights: Any) -> Any:
 
 @implements(np.histogram_bin_edges)
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
-    return _edges(as_array(a), bins, range)
+    x = as_array(a)
+    if weights is not None and as_array(weights).shape != x.shape:
+        raise ValueError("weights should have the same shape as a.")
+    edges = _edges(x.ravel(), bins, range)
+    if not operand(bins).dims:
+        require_all(edges[1:] > edges[:-1], ValueError, "Too many bins for data range.")
+    return edges
 
 
 @implements(np.histogram)
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
-    x = as_array(a).ravel()
-    edges = _edges(x, bins, range)
+    x, edges = as_array(a).ravel(), histogram_bin_edges(a, bins, range, weights)
     totals = _binned([x], [edges], 1 if weights is None else as_array(weights).ravel())
     return (totals / np.diff(edges).astype(FLOAT) / totals.sum() if density else totals), edges
 
@@ -75,13 +85,19 @@ def histogram(
 def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
-    columns = list(sample if isinstance(sample, SEQUENCES) else np.atleast_2d(fixed(sample).T))
+    columns = list(
+        np.atleast_2d(fixed(sample) if isinstance(sample, SEQUENCES) else fixed(sample).T)
+    )
     counts = list(bins) if isinstance(bins, (*SEQUENCES, Array)) else [bins] * len(columns)
     limits = [None] * len(columns) if range is None else range
     edges = [
         _edges(fixed(x, None if ends is None else FLOAT), n, ends)
         for x, n, ends in zip(columns, counts, limits, strict=True)
     ]
+    if weights is not None:
+        check_cast(operand(weights).dtype, FLOAT, "safe")
+        if fixed(weights).shape != columns[0].shape:
+            raise ValueError("The weights and list don't have the same length.")
     totals = _binned(columns, edges, 1.0 if weights is None else fixed(weights, FLOAT))
     if density:
         totals = totals / totals.sum()

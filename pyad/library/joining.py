@@ -34,7 +34,7 @@ from pyad.library.shaping import broadcast_to, expand_dims, meshgrid, moveaxis, 
 from pyad.library.slicing import Span, along, depth_of, extent, index_of, sliced
 from pyad.tracing.arrays import Array, allocate, compute, constant
 from pyad.tracing.demand import concrete
-from pyad.tracing.elements import Index, as_expr, axes, linear, op, simplest
+from pyad.tracing.elements import INT, Index, as_expr, axes, linear, op, simplest
 from pyad.tracing.registry import implements, method
 from pyad.tracing.scalars import Scalar
 from pyad.tracing.trace import current, unsupported
@@ -57,7 +57,10 @@ def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
     pieces = _members(arrays)
-    if axis is None:
+    if out is not None and dtype is not None:
+        raise TypeError("concatenate() only takes `out` or `dtype` as an argument, not both.")
+    if axis is None:  # only here may a piece be a Python number, which adapts to the others
+        dtype = dtype_or(dtype, promoted(*map(operand, arrays)))
         pieces, axis = [x.ravel() for x in pieces], 0
     dims = list(pieces[0].dims)
     if not dims:
@@ -115,6 +118,8 @@ def column_stack(tup: Any) -> Any:
 @implements(np.block)
 def block(arrays: Any) -> Any:
     def depth(member: Any) -> int:
+        if isinstance(member, tuple):
+            raise TypeError("Only lists can be used to arrange blocks, not tuples.")
         depths = set(map(depth, member)) if isinstance(member, list) else {-1}
         if len(depths) != 1:
             raise ValueError("List depths are mismatched, or a list is empty.")
@@ -134,7 +139,7 @@ def block(arrays: Any) -> Any:
 
 @implements(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
-    return concatenate([arr, values], axis)
+    return concatenate([as_array(arr), as_array(values)], axis)
 
 
 def _points(span: slice) -> Any:
@@ -148,9 +153,9 @@ def _grid(key: Any, *, sparse: bool) -> Any:
     if not isinstance(key, tuple):
         return _points(key)
     ranges = [_points(span) for span in key]
-    grids = meshgrid(
-        *(as_array(x, promoted(*ranges)) for x in ranges), indexing="ij", sparse=sparse
-    )
+    ends = [operand(x) for span in key for x in (span.start, span.stop, span.step) if x is not None]
+    dtype = promoted(*(operand(x.real) for x in ends))
+    grids = meshgrid(*(as_array(x, dtype) for x in ranges), indexing="ij", sparse=sparse)
     return grids if sparse else stack(grids)
 
 
@@ -190,7 +195,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array
     if isinstance(indices_or_sections, SEQUENCES) or np.ndim(indices_or_sections):
         cuts: Sequence[Any] = [0, *indices_or_sections, None]
     else:
-        count = known_int(indices_or_sections)
+        count = known_int(int(indices_or_sections))
         if count <= 0:
             raise ValueError("number sections must be larger than 0.")
         each, extra = divmod(x.shape[axis], count)
@@ -207,7 +212,13 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
     return pieces
 
 
-implements(np.vsplit)(lambda ary, indices_or_sections: split(ary, indices_or_sections, 0))
+@implements(np.vsplit)
+def vsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+    if np.ndim(ary) < 2:
+        raise ValueError("vsplit only works on arrays of 2 or more dimensions")
+    return split(ary, indices_or_sections, 0)
+
+
 implements(np.dsplit)(lambda ary, indices_or_sections: split(ary, indices_or_sections, 2))
 implements(np.hsplit)(
     lambda ary, indices_or_sections: split(ary, indices_or_sections, int(np.ndim(ary) > 1))
@@ -235,8 +246,8 @@ def tile(A: Any, reps: Any) -> Any:
 @implements(np.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     x = fixed(a)
-    x, axis = (x.ravel(), 0) if axis is None else (x, one_axis(axis, x.ndim))
-    counts = known_ints(repeats)
+    x, axis = (x.ravel(), 0) if axis is None or not x.dims else (x, one_axis(axis, x.ndim))
+    counts = known_ints(as_array(repeats, INT) if np.ndim(repeats) else repeats)
     if len(counts) != 1 or counts[0] < 0:
         return np.take(x, constant(np.repeat(np.arange(x.shape[axis]), counts)), axis)
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
@@ -247,6 +258,8 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
 @implements(np.resize)
 def resize(a: Any, new_shape: Any) -> Any:
     x, shape = fixed(a).ravel(), known_ints(new_shape)
+    if min(shape, default=0) < 0:
+        raise ValueError("all elements of `new_shape` must be non-negative")
     size = math.prod(shape)
     if not x.size:
         return zeros(shape, x.dtype)

@@ -332,10 +332,19 @@ def everywhere(dims: Sequence[Dim], condition: Expr) -> Expr:
     return real(holds.element(()))
 
 
+def _all(condition: Any) -> Expr:
+    x = operand(condition)
+    return everywhere(x.dims, real(element_as(x, x.dims, BOOL)))
+
+
 def require_all(condition: Any, error: type[Exception], message: str) -> None:
     """Raise `error` in any run where an element of `condition` is false."""
-    x = operand(condition)
-    current().require(everywhere(x.dims, real(element_as(x, x.dims, BOOL))), error, message)
+    current().require(_all(condition), error, message)
+
+
+def usually_all(condition: Any, cause: str) -> bool:
+    """Whether every element of `condition` is true, under a guard. Loops are staged for `True`."""
+    return current().assume(_all(condition), cause)
 
 
 # Results

@@ -99,7 +99,9 @@ def _pad_side(outward: Any, inward: Any, mode: str, value: Any) -> None:
     elif mode == "linear_ramp":
         outward[::-1] = linspace(value, inward[0], width, endpoint=False, dtype=outward.dtype)
     elif mode in _STATISTICS:
-        statistic = _STATISTICS[mode](inward[: None if value is None else known_int(value)], axis=0)
+        if (count := length if value is None else known_int(round(value))) < 0:
+            raise ValueError("index can't contain negative values")
+        statistic = _STATISTICS[mode](inward[:count], axis=0)
         outward[...] = np.round(statistic) if outward.dtype.kind in "iu" else statistic
     elif width < length:
         first = int(mode == "reflect")
@@ -116,6 +118,8 @@ def trim_zeros(filt: Any, trim: str = "fb") -> Any:
     x = fixed(filt)
     if x.ndim != 1 or isinstance(filt, SEQUENCES):
         raise unsupported("`trim_zeros` of anything but a 1-D array")
+    if trim.lower() not in ("f", "b", "fb", "bf"):
+        raise unsupported(f"`trim_zeros` with trim={trim!r}")
     kept = x != 0
     if not kept.any():
         return x[:0]

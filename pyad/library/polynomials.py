@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import polynomial
 
-from pyad.library.calculus import convolve
+from pyad.library.convolution import convolve
 from pyad.library.creation import counting, ones, ones_like, zeros, zeros_like
 from pyad.library.diagonals import eye
 from pyad.library.elementwise import stop_gradient
@@ -21,10 +21,12 @@ from pyad.library.operands import (
     fixed,
     inexact,
     known_int,
+    known_ints,
     operand,
     promoted,
     unwrapped,
 )
+from pyad.library.trimming import shortened, trimmed, untrimmed, vector, with_all_derivatives
 from pyad.tracing.registry import FUNCTIONS, implements
 from pyad.tracing.trace import unsupported
 
@@ -33,120 +35,172 @@ from pyad.tracing.trace import unsupported
 def polyval(p: Any, x: Any) -> Any:
     at = unwrapped(as_array(x))
     value = zeros_like(at)
-    for coefficient in fixed(p):
+    for coefficient in untrimmed(fixed(p)):
         value = value * at + coefficient
     return value
 
 
+def _rising(x: Any, c: Any, tensor: bool) -> tuple[Any, Any]:
+    """The points and the coefficients of a series, so that they broadcast together."""
+    coefficients = untrimmed(vector(c)[::-1])[::-1]
+    coefficients = as_array(coefficients, inexact(coefficients.dtype))
+    at = as_array(x) if isinstance(x, SEQUENCES) else operand(x)
+    return at, coefficients[(..., *[None] * len(at.dims))] if tensor else coefficients
+
+
 @implements(polynomial.polyval)
 def polyval_ascending(x: Any, c: Any, tensor: bool = True) -> Any:
-    coefficients = fixed(np.atleast_1d(as_array(c)), inexact(operand(c).dtype))
-    at = as_array(x) if isinstance(x, SEQUENCES) else operand(x)
-    if tensor:
-        coefficients = coefficients[(..., *[None] * len(at.dims))]
+    at, coefficients = _rising(x, c, tensor)
     value = coefficients[-1] + at * 0
     for coefficient in coefficients[-2::-1]:
         value = coefficient + value * at
     return value
 
 
-def _aligned(a1: Any, a2: Any) -> list[Any]:
-    pair = [fixed(np.atleast_1d(as_array(a))) for a in (a1, a2)]
-    return [np.pad(a, (max(map(len, pair)) - len(a), 0)) for a in pair]
+def _termwise(ufunc: np.ufunc, a1: Any, a2: Any) -> Any:
+    def combine(*pair: Any) -> Any:
+        return ufunc(*(np.pad(a, (max(map(len, pair)) - len(a), 0)) for a in pair))
+
+    return with_all_derivatives(combine, a1, a2)
 
 
-implements(np.polyadd)(lambda a1, a2: np.add(*_aligned(a1, a2)))
-implements(np.polysub)(lambda a1, a2: np.subtract(*_aligned(a1, a2)))
+implements(np.polyadd)(lambda a1, a2: _termwise(np.add, a1, a2))
+implements(np.polysub)(lambda a1, a2: _termwise(np.subtract, a1, a2))
+
+
+def _order(m: Any) -> int:
+    if (order := known_int(int(m))) < 0:
+        raise ValueError("An order or a degree must not be negative.")
+    return order
 
 
 @implements(np.polyder)
 def polyder(p: Any, m: Any = 1) -> Any:
-    coefficients = fixed(p)
-    for _ in range(known_int(m)):
-        coefficients = coefficients[:-1] * counting(len(coefficients))[:0:-1]
-    return coefficients
+    def differentiate(coefficients: Any) -> Any:
+        for _ in range(_order(m)):
+            coefficients = coefficients[:-1] * counting(len(coefficients))[:0:-1]
+        return coefficients
+
+    return with_all_derivatives(differentiate, p)
 
 
 @implements(np.polyint)
 def polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
-    coefficients: Any = fixed(p)
     starts = zeros(1) if k is None else fixed(k).ravel()
     if len(starts) != 1 and len(starts) < m:
         raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
-    for j in range(known_int(m)):
-        integral = coefficients / (counting(len(coefficients))[::-1] + 1)
-        coefficients = np.append(integral, starts[j % len(starts)])
-    return coefficients
 
-
-@implements(np.polydiv)
-def polydiv(u: Any, v: Any) -> Any:
-    top, bottom = (fixed(np.atleast_1d(as_array(a))) + 0.0 for a in (u, v))
-    rest, count = top.astype(promoted(top, bottom)), max(len(top) - len(bottom) + 1, 0)
-    quotient = zeros(max(count, 1), rest.dtype)
-    for k in range(count):
-        quotient[k] = rest[k] / bottom[0]
-        rest[k : k + len(bottom)] -= quotient[k] * bottom
-    while len(rest) > 1 and np.allclose(rest[0], 0, rtol=1e-14):
-        rest = rest[1:]
-    return quotient, rest
-
-
-@implements(np.polyfit)
-def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None, cov: Any = False) -> Any:
-    powers, values = np.vander(fixed(x) + 0.0, known_int(deg) + 1), fixed(y) + 0.0
-    column = (..., *[None] * (values.ndim - 1))
-    if w is not None:
-        powers, values = powers * fixed(w)[:, None], values * fixed(w)[column]
-    scale = stop_gradient(np.linalg.norm(powers, axis=0))
-    cutoff = float(len(powers) * np.finfo(powers.dtype).eps) if rcond is None else rcond
-    inverse = np.linalg.pinv(powers / scale, cutoff) / scale[:, None]
-    coefficients = inverse @ values
-    if not cov:
+    def integrate(coefficients: Any) -> Any:
+        for j in range(_order(m)):
+            integral = coefficients / (counting(len(coefficients))[::-1] + 1)
+            coefficients = np.append(integral, starts[j % len(starts)])
         return coefficients
-    freedom = len(powers) - len(coefficients)
-    if powers.dtype.kind == "c" or (cov != "unscaled" and freedom <= 0):
-        raise unsupported("the covariance of a fit at complex points, or at too few")
-    misfit = (abs(values - powers @ coefficients) ** 2).sum(0)
-    return coefficients, (inverse @ inverse.T)[column] * (
-        1 if cov == "unscaled" else misfit / freedom
-    )
+
+    return with_all_derivatives(integrate, p)
 
 
-@implements(polynomial.polyfit)
-def polyfit_ascending(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> Any:
-    if np.ndim(deg):
-        raise unsupported("a fit of chosen degrees")
-    found = polyfit(x, y, deg, rcond, w=w)[::-1]
-    return found.astype(inexact(promoted(fixed(x), fixed(y))))
+def _factor(p: Any) -> Any:
+    """`p` trimmed. A zero that is written out in a list has no derivative to keep."""
+    while isinstance(p, (list, tuple)) and len(p) > 1 and type(p[0]) in (int, float) and not p[0]:
+        p = p[1:]
+    return trimmed(p)
 
 
 @implements(np.polymul)
 def polymul(a1: Any, a2: Any) -> Any:
-    return convolve(_without_leading_zeros(a1), _without_leading_zeros(a2))
+    return with_all_derivatives(convolve, _factor(a1), _factor(a2))
 
 
-def _without_leading_zeros(p: Any) -> Any:
-    coefficients = fixed(np.atleast_1d(as_array(p)))
-    return coefficients[known_int((coefficients != 0).argmax()) :]
+def _long_division(top: Any, bottom: Any) -> tuple[Any, Any]:
+    """The quotient, and what is left in the place of each coefficient of `top`."""
+    rest, count = top.astype(promoted(top, bottom)), max(len(top) - len(bottom) + 1, 0)
+    quotient, scale = zeros(max(count, 1), rest.dtype), 1.0 / bottom[0]
+    for k in range(count):
+        quotient[k] = scale * rest[k]
+        rest[k : k + len(bottom)] -= quotient[k] * bottom
+    return quotient, rest
+
+
+@implements(np.polydiv)
+def polydiv(u: Any, v: Any) -> Any:
+    bottom = vector(v) + 0.0
+    quotient = with_all_derivatives(lambda top: _long_division(top + 0.0, bottom)[0], u)
+    rest = _long_division(untrimmed(vector(u)) + 0.0, bottom)[1]
+    length = min(len(rest), len(vector(u)))
+    while length > 1 and np.allclose(rest[-length], 0, rtol=1e-14):
+        length -= 1
+    # The terms that the division has cancelled are zero for any input. Smaller ones are just here.
+    rest = rest[-max(length, len(bottom) - 1) :]
+    rest[:-length] -= stop_gradient(rest[:-length])
+    return quotient, shortened(rest, length)
+
+
+def _fit(x: Any, y: Any, degrees: Any, rcond: Any, w: Any) -> tuple[Any, ...]:
+    """The coefficients of those powers, the rest of a `full` result, and the weighted terms."""
+    points, values = fixed(x) + 0.0, fixed(y) + 0.0
+    weights = ones_like(points.real) if w is None else fixed(w) + 0.0
+    is_paired = points.shape == weights.shape == values.shape[:1] and values.ndim <= 2
+    if points.ndim != 1 or not points.size or not is_paired:
+        raise TypeError("expected 1-D x and w, and 1-D or 2-D y, of one length that is not zero")
+    column = (..., *[None] * (values.ndim - 1))
+    terms = np.vander(points, max(degrees) + 1, increasing=True)[:, degrees] * weights[:, None]
+    scale = np.linalg.norm(terms, axis=0)
+    scale = np.where(scale == 0, 1, scale)
+    rcond = len(points) * np.finfo(points.dtype).eps if rcond is None else rcond
+    scaled, *report = np.linalg.lstsq(terms / scale, values * weights[column], rcond)
+    return scaled / scale[column], *report, rcond, terms
+
+
+@implements(np.polyfit)
+def polyfit(
+    x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: Any = None, cov: Any = False
+) -> Any:
+    coefficients, *report, terms = _fit(x, y, list(range(_order(deg), -1, -1)), rcond, w)
+    if full or not cov:
+        return (coefficients, *report) if full else coefficients
+    if (freedom := len(terms) - len(coefficients)) <= 0 and cov != "unscaled":
+        raise ValueError("the number of data points must exceed order to scale the covariance")
+    scale = stop_gradient(np.linalg.norm(terms, axis=0))
+    spread = np.linalg.inv((terms / scale).T @ (terms / scale)) / np.outer(scale, scale)
+    spread = spread[(..., *[None] * (coefficients.ndim - 1))]
+    return coefficients, spread * (1 if cov == "unscaled" else report[0] / freedom)
+
+
+@implements(polynomial.polyfit)
+def polyfit_ascending(
+    x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: Any = None
+) -> Any:
+    degrees = sorted(map(_order, known_ints(deg)))
+    degrees = degrees if np.ndim(deg) else list(range(degrees[0] + 1))
+    found, *report, _ = _fit(x, y, degrees, rcond, w)
+    given = [fixed(data) for data in (x, y, w) if data is not None]
+    coefficients = zeros((degrees[-1] + 1, *found.shape[1:]), inexact(promoted(*given)))
+    coefficients[degrees] = found
+    return (coefficients, report) if full else coefficients
 
 
 @implements(np.poly)
 def poly(seq_of_zeros: Any) -> Any:
-    roots = fixed(seq_of_zeros)
+    roots = vector(seq_of_zeros)
     if roots.ndim != 1 or roots.dtype.kind == "c":
         raise unsupported("`poly` of a matrix or of complex roots")
     coefficients = ones(1, inexact(roots.dtype))
     for root in roots:
         coefficients = convolve(coefficients, as_array([1, -root], coefficients.dtype))
-    return coefficients
+    return coefficients if len(roots) else 1.0
 
 
 @implements(np.roots)
 def roots(p: Any) -> Any:
-    coefficients = _without_leading_zeros(fixed(p, inexact(operand(p).dtype)))
-    if len(coefficients) < 2 or coefficients[-1] == 0:
-        raise unsupported("`roots` of a constant, or of a polynomial with a root at zero")
+    # A root that a leading zero has sent to infinity is no part of the result, nor is that zero.
+    coefficients = vector(as_array(p, inexact(operand(p).dtype)))
+    if coefficients.ndim != 1:
+        raise ValueError("Input must be a rank-1 array.")
+    coefficients = np.trim_zeros(coefficients, "f")
+    if len(coefficients) < 2:
+        return zeros(0)
+    if coefficients[-1] == 0:
+        raise unsupported("`roots` of a polynomial with a root at zero")
     companion = eye(len(coefficients) - 1, k=-1, dtype=coefficients.dtype)
     companion[0] = -coefficients[1:] / coefficients[0]
     values: Any = np.linalg.eigvals(companion)
@@ -154,7 +208,10 @@ def roots(p: Any) -> Any:
 
 
 def polyvalnd(pts: Any, c: Any) -> Any:
-    for k, x in enumerate(pts):
+    points = [fixed(x) for x in pts]
+    if len({x.shape for x in points}) > 1:
+        raise ValueError("ordinates are incompatible")
+    for k, x in enumerate(points):
         c = polyval_ascending(x, c, tensor=k == 0)
     return c
 
@@ -183,15 +240,14 @@ def basis(family: str, x: Any, degree: int) -> list[Any]:
     return values[1:]
 
 
-def _series(family: str, x: Any, c: Any) -> Any:
-    coefficients = fixed(np.atleast_1d(as_array(c)), inexact(operand(c).dtype))
-    at = as_array(x, inexact(promoted(operand(x), coefficients)))
-    terms = zip(
-        coefficients[(..., *[None] * at.ndim)],
-        basis(family, at, len(coefficients) - 1),
-        strict=True,
-    )
-    return unwrapped(operand(sum(coefficient * value for coefficient, value in terms)))
+def _series(family: str, x: Any, c: Any, tensor: bool = True) -> Any:
+    """Clenshaw's sum, which folds each highest term into the two below it."""
+    (at, coefficients), step = _rising(x, c, tensor), RECURRENCES[family]
+    at = as_array(at, promoted(at, coefficients))[()]
+    low, high = coefficients[-2:] if len(coefficients) > 1 else (coefficients[0], 0)
+    for n in range(len(coefficients) - 2, 0, -1):
+        low, high = coefficients[n - 1] + step(n, 0, 0, high), low + step(n, at, high, 0)
+    return low + step(0, at, high, 0)
 
 
 for _family in RECURRENCES:

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyad import _core
 from pyad.library.layouts import laid_out
 from pyad.library.operands import (
     as_array,
+    check_cast,
     deliver,
     destination,
     dtype_or,
@@ -27,7 +27,7 @@ from pyad.library.operands import (
 from pyad.library.shaping import moveaxis
 from pyad.library.terms import rule_for
 from pyad.tracing.arrays import Array, allocate
-from pyad.tracing.elements import DType, convert, literal, op, real
+from pyad.tracing.elements import DType, axes, convert, literal, op, real
 from pyad.tracing.registry import implements, method
 from pyad.tracing.trace import unsupported
 from pyad.tracing.views import Dim, Extent
@@ -65,7 +65,7 @@ def contract(
     """
     lengths = label_lengths(factors)
     domain = [*output, *(label for label in lengths if label not in output)]
-    at = {label: _core.axis(k) for k, label in enumerate(domain)}
+    at = dict(zip(domain, axes(len(domain)), strict=True))
     values = []
     for array, labels in factors:
         indices = [0 if n == 1 else at[label] for label, n in zip(labels, array.dims, strict=True)]
@@ -98,6 +98,8 @@ def _product(
     a: Factor, b: Factor, output: Sequence[Hashable], out: Any = None, dtype: Any = None
 ) -> Any:
     dtype = dtype_or(dtype, np.promote_types(a.array.dtype, b.array.dtype))
+    for factor in a, b:
+        check_cast(factor.array.dtype, dtype, "same_kind")
     target = None if out is None else destination(out)
     total = contract([a, b], output, dtype, target)
     if target is None:
@@ -160,15 +162,22 @@ def vdot(a: Any, b: Any, /) -> Any:
     return dot(as_array(a).ravel().conj(), as_array(b).ravel())
 
 
-@implements(np.outer, np.linalg.outer)
+@implements(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
     return np.multiply(as_array(a).ravel()[:, None], as_array(b).ravel(), out=out)
+
+
+@implements(np.linalg.outer)
+def outer_of_vectors(x1: Any, x2: Any, /) -> Any:
+    if as_array(x1).ndim != 1 or as_array(x2).ndim != 1:
+        raise ValueError("Input arrays must be one-dimensional")
+    return outer(x1, x2)
 
 
 @implements(np.tensordot, np.linalg.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     a, b = as_array(a), as_array(b)
-    if not isinstance(axes, (tuple, list)):
+    if not isinstance(axes, (tuple, list)) and not np.ndim(axes):
         (count,) = known_ints(axes)
         axes = range(-count, 0), range(count)
     left, right = some_axes(axes[0], len(a.dims)), some_axes(axes[1], len(b.dims))
@@ -218,8 +227,12 @@ def cross(
         raise ValueError("incompatible dimensions for cross product\n(dimension must be 2 or 3)")
     if len(u) == len(v) == 2:
         return as_array(u[0] * v[1] - u[1] * v[0])
-    x, y = [*u, 0][:3], [*v, 0][:3]
-    components = [x[k - 2] * y[k - 1] - x[k - 1] * y[k - 2] for k in range(3)]
+
+    def term(i: int, j: int) -> Any:
+        """A missing component adds nothing, even against an infinite one."""
+        return u[i % 3] * v[j % 3] if i % 3 < len(u) and j % 3 < len(v) else 0
+
+    components = [term(k + 1, k + 2) - term(k + 2, k + 1) for k in range(3)]
     return moveaxis(np.stack(components, axis=-1), -1, axisc)
 
 
@@ -235,6 +248,9 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
     chain = [fixed(array) for array in arrays]
     if len(chain) < 2:
         raise ValueError("Expecting at least two arrays.")
+    inner_ranks = {x.ndim for x in chain[1:-1]}
+    if inner_ranks and (inner_ranks != {2} or not {chain[0].ndim, chain[-1].ndim} <= {1, 2}):
+        raise np.linalg.LinAlgError("Array must be two-dimensional")
     while len(chain) > 2:
         sizes = [math.prod(a.shape[:-1] + b.shape[1:]) for a, b in itertools.pairwise(chain)]
         k = sizes.index(min(sizes))

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from pyad.library.creation import full
 from pyad.library.elementwise import choose_where
 from pyad.library.operands import (
+    as_array,
     fixed,
     inexact,
     operand,
@@ -22,20 +24,28 @@ from pyad.library.reductions import finish
 from pyad.library.scatter import take_along_axis
 from pyad.library.shaping import moveaxis
 from pyad.library.sorting import sort
-from pyad.tracing.elements import FLOAT, INT
+from pyad.tracing.elements import INT
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
 
 
 def _sorted_rows(a: Any, axis: Any) -> tuple[Any, tuple[int, ...]]:
-    """The data sorted along a first axis that merges those of `axis`, and those axes."""
+    """The data sorted along a first axis that merges those of `axis`, and those axes.
+
+    NaNs sort to the end. One row of them stands for no data.
+    """
     x = fixed(a)
     merged = some_axes(axis, x.ndim)
     rest = [n for k, n in enumerate(x.shape) if k not in merged]
     length = math.prod(x.shape[k] for k in merged)
     if not length:
-        raise unsupported("an order statistic of no elements")
+        return full((1, *rest), np.nan, inexact(x.dtype)), merged
     return sort(moveaxis(x, merged, range(len(merged))).reshape(length, *rest), 0), merged
+
+
+def _last_number(rows: Any) -> Any:
+    """The index of the last row that is not NaN, or 0."""
+    return np.maximum((rows == rows).sum(axis=0, keepdims=True) - 1, 0)
 
 
 @implements(np.median)
@@ -47,32 +57,33 @@ def median(
     return finish(choose_where(rows[-1] != rows[-1], np.nan, middle), merged, keepdims, out)
 
 
-# How far to go from one sorted value to the next, given the index and the share of the way.
-_BLENDS: dict[str, Callable[[Any, Any], Any]] = {
-    "linear": lambda below, share: share,
-    "lower": lambda below, share: np.floor(share),
-    "higher": lambda below, share: np.ceil(share),
-    "midpoint": lambda below, share: (np.floor(share) + np.ceil(share)) / 2,
-    "nearest": lambda below, share: np.rint(below + share) - below,
+@implements(np.nanmedian)
+def nanmedian(
+    a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
+) -> Any:
+    rows, merged = _sorted_rows(as_array(a, inexact(operand(a).dtype)), axis)
+    last = _last_number(rows)
+    low, high = (take_along_axis(rows, k // 2, 0) for k in (last, last + 1))
+    return finish(choose_where(last % 2, (low + high) / 2, low)[0], merged, keepdims, out)
+
+
+# The methods that pick one row, by how they round its index.
+_ROUNDINGS: dict[str, Callable[[Any], Any]] = {
+    "lower": np.floor,
+    "higher": np.ceil,
+    "nearest": np.rint,
 }
 
 
-def _interpolated(rows: Any, q: Any, last: Any, method: str) -> Any:
-    """The values at the shares `q` of the way from the first of the sorted rows to row `last`."""
-    if method not in _BLENDS or (method != "linear" and rows.dtype.kind != "f"):
-        raise unsupported(f"the quantile method {method!r} on {rows.dtype} data")
-    share = fixed(q, FLOAT)
-    require_all((share >= 0) & (share <= 1), ValueError, "Quantiles must be in the range [0, 1]")
-    place = share.reshape(-1, *[1] * (rows.ndim - 1)) * last
+def _interpolated(rows: Any, place: Any, last: Any, dtype: Any) -> Any:
+    """The values at the fractional indices `place`, which are at most `last`."""
+    # The last row counts as the end of an interval, which gives it a slope in `place`.
     below = np.minimum(place.astype(INT), np.maximum(last - 1, 0))
     low, high = (take_along_axis(rows, k, 0) for k in (below, np.minimum(below + 1, last)))
-    weight = _BLENDS[method](below, place - below)
-    value = low + (high - low) * weight
-    if method in ("linear", "midpoint"):
-        value = value.astype(inexact(promoted(rows, operand(q))))
-    else:
-        value = choose_where(weight == 0, low, high)
-    return value.reshape(share.shape + rows.shape[1:])
+    share = (place - below).astype(dtype)
+    rise = choose_where((share == 1) & np.isinf(low), high - high, high - low)
+    # Measuring from the nearer end makes both ends exact.
+    return choose_where(share < 0.5, low + rise * share, high - rise * (1 - share))
 
 
 def _quantile(
@@ -86,23 +97,29 @@ def _quantile(
     method: str = "linear",
     keepdims: bool = False,
 ) -> Any:
-    (rows, merged), share = _sorted_rows(a, axis), q if whole == 1 else operand(q) / whole
-    if skips_nans:  # they sort to the end
-        value = _interpolated(rows, share, np.maximum((rows == rows).sum(axis=0) - 1, 0), method)
+    (rows, merged), shares = _sorted_rows(a, axis), fixed(q) if whole == 1 else fixed(q) / whole
+    if rows.dtype.kind == "c":
+        raise TypeError("a must be an array of real numbers")
+    if method not in ("linear", "midpoint", *_ROUNDINGS):
+        raise unsupported(f"the quantile method {method!r}")
+    if shares.ndim > 2 or not (skips_nans or fixed(a).size or not rows.size):
+        raise unsupported("quantiles of no elements, or with more than two axes of their own")
+    require_all((shares >= 0) & (shares <= 1), ValueError, "Quantiles must be in the range [0, 1]")
+    last = _last_number(rows) if skips_nans else len(rows) - 1
+    scale = as_array(last, shares.dtype if shares.dtype.kind == "f" else INT)
+    place = shares.reshape(-1, *[1] * (rows.ndim - 1)) * scale
+    if method in _ROUNDINGS or (method == "linear" and place.dtype.kind != "f"):
+        value = take_along_axis(rows, _ROUNDINGS.get(method, np.floor)(place).astype(INT), 0)
     else:
-        value = _interpolated(rows, share, len(rows) - 1, method)
+        place = place if method == "linear" else (np.floor(place) + np.ceil(place)) / 2
+        value = _interpolated(rows, place, last, inexact(promoted(rows, operand(q))))
+    if not skips_nans and rows.dtype.kind == "f":
         value = choose_where(rows[-1] != rows[-1], np.nan, value)
-    return finish(value, [k + np.ndim(q) for k in merged], keepdims, out)
+    value = value.reshape(shares.shape + rows.shape[1:])
+    return finish(value, [k + shares.ndim for k in merged], keepdims, out)
 
 
 implements(np.quantile)(functools.partial(_quantile, False, 1))
 implements(np.percentile)(functools.partial(_quantile, False, 100))
 implements(np.nanquantile)(functools.partial(_quantile, True, 1))
 implements(np.nanpercentile)(functools.partial(_quantile, True, 100))
-
-
-@implements(np.nanmedian)
-def nanmedian(
-    a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
-) -> Any:
-    return _quantile(True, 1, a, 0.5, axis, out, keepdims=keepdims)

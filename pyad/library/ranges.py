@@ -24,7 +24,6 @@ from pyad.tracing.elements import (
     INT,
 )
 from pyad.tracing.registry import implements
-from pyad.tracing.trace import unsupported
 
 
 @implements(np.arange)
@@ -40,11 +39,13 @@ def arange(
     common = np.result_type(first.dtype, last.dtype, step.dtype, INT)
     if common.kind == "c" or np.dtype(dtype or common).kind not in (common.kind, "f"):
         return constant(np.arange(*map(concrete, (first, last, step)), dtype=dtype))
-    count = (
-        -((first - last) // step)
-        if common.kind == "i"
-        else np.ceil((last - first) / step).astype(INT)
-    )
+    require_all(step != 0, ZeroDivisionError, "division by zero")
+    if common.kind == "i":
+        count = -(-(last - first).astype(INT) // step.astype(INT))
+    else:
+        steps = (last - first) / step
+        require_all(np.isfinite(steps), ValueError, "arange: cannot compute length")
+        count = np.ceil(steps).astype(INT)
     (length,) = dims_of([np.maximum(count, 0)])
     dtype = dtype_or(dtype, common)
     # As in NumPy, the step that is really taken is the difference of the first two elements.
@@ -92,7 +93,10 @@ def logspace(
     axis: Any = 0,
 ) -> Any:
     if operand(base).dims:
-        raise unsupported("`logspace` with an array of bases")
+        start, stop, base = np.broadcast_arrays(
+            *(np.atleast_1d(as_array(x)) for x in (start, stop, base))
+        )
+        base = np.expand_dims(base, axis)
     points = np.power(base, linspace(start, stop, num, endpoint, axis=axis))
     return points.astype(dtype_or(dtype, points.dtype), copy=False)
 
@@ -101,7 +105,7 @@ def logspace(
 def geomspace(
     start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: Any = 0
 ) -> Any:
-    common = np.result_type(operand(start).dtype, operand(stop).dtype, FLOAT)
+    common = np.result_type(operand(start).dtype, operand(stop).dtype, dtype_or(dtype, FLOAT), 1.0)
     first, last = as_array(start, common), as_array(stop, common)
     require_all((first != 0) & (last != 0), ValueError, "Geometric sequence cannot include zero")
     sign = np.sign(first)

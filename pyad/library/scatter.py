@@ -14,6 +14,7 @@ from pyad.library.masks import nonzero
 from pyad.library.operands import (
     SEQUENCES,
     as_array,
+    check_cast,
     deliver,
     element_as,
     fit,
@@ -56,7 +57,7 @@ def _in_mode(indices: Any, length: Any, mode: str) -> Any:
 @implements(np.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
     x = as_array(a)
-    x, axis = (x.ravel(), 0) if axis is None else (x, one_axis(axis, x.ndim))
+    x, axis = (x.ravel(), 0) if axis is None or not x.dims else (x, one_axis(axis, x.ndim))
     taken = x[(slice(None),) * axis + (_in_mode(_indices(indices), x.shape[axis], mode),)]
     return deliver(ascontiguousarray(taken) if taken.dims else taken, out)
 
@@ -108,23 +109,31 @@ def ix_(*args: Any) -> tuple[Any, ...]:
     )
 
 
+def _direction(order: str) -> int:
+    """The step that takes axes from the slowest to the fastest."""
+    if order not in ("C", "c", "F", "f"):
+        raise ValueError("only 'C' or 'F' order is permitted")
+    return 1 if order in "Cc" else -1
+
+
 @implements(np.unravel_index)
 def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]:
-    rest, lengths = unwrapped(_indices(indices)), known_ints(shape)
+    rest, lengths, step = unwrapped(_indices(indices)), known_ints(shape), _direction(order)
     require_all((rest >= 0) & (rest < np.prod(lengths)), ValueError, "index is out of bounds")
     coordinates = []
-    for n in lengths[:: -1 if order == "C" else 1]:
+    for n in lengths[::-step]:
         rest, coordinate = rest // n, rest % n
         coordinates.append(coordinate)
-    return tuple(coordinates[:: -1 if order == "C" else 1])
+    return tuple(coordinates[::-step])
 
 
 @implements(np.ravel_multi_index)
-def ravel_multi_index(multi_index: Any, dims: Any, mode: str = "raise", order: str = "C") -> Any:
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Any:
     flat: Any = 0
-    pairs = list(zip(multi_index, known_ints(dims), strict=True))
-    for coordinate, n in pairs[:: 1 if order == "C" else -1]:
-        index = _in_mode(_indices(coordinate), n, mode)
+    modes = mode if isinstance(mode, SEQUENCES) else [mode] * len(multi_index)
+    by_axis = list(zip(multi_index, known_ints(dims), modes, strict=True))
+    for coordinate, n, how in by_axis[:: _direction(order)]:
+        index = _in_mode(_indices(coordinate), n, how)
         require_all((index >= 0) & (index < n), ValueError, "invalid entry in coordinates array")
         flat = flat * n + index
     return flat
@@ -157,7 +166,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Any:
     index = _in_mode(_indices(a), len(choices), mode)
     require_all((index >= 0) & (index < len(choices)), ValueError, "invalid entry in choice array")
-    options = [as_array(choice) for choice in choices]
+    options = [operand(choice) for choice in choices]
     return deliver(
         unwrapped(select([index == k for k in range(len(options))], options, False)), out
     )
@@ -174,18 +183,29 @@ method("compress")(lambda a, condition, axis=None, out=None: compress(condition,
 implements(np.extract)(lambda condition, arr: compress(as_array(condition).ravel(), arr))
 
 
+def _fillers(values: Any, target: Array) -> Any:
+    """The values for `putmask` and `place`, which cast an array only if that is safe."""
+    if isinstance(values, (Array, np.ndarray)):
+        check_cast(values.dtype, target.dtype, "safe")
+    return fixed(values, target.dtype).ravel()
+
+
 @implements(np.putmask)
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
     x = fixed(a)
-    new = np.resize(as_array(values, x.dtype), x.shape)
-    copyto(x, new, where=fixed(mask, BOOL).reshape(x.shape))
+    new, chosen = _fillers(values, x), fixed(mask, BOOL).reshape(x.shape)
+    if len(new):
+        copyto(x, np.resize(new, x.shape), where=chosen)
 
 
 @implements(np.place)
 def place(arr: Any, mask: Any, vals: Any) -> None:
-    x, values = fixed(arr), fixed(vals).ravel()
-    chosen = fixed(mask, BOOL).reshape(x.shape)
-    copyto(x, values[(chosen.cumsum() - 1) % len(values)].reshape(x.shape), "unsafe", chosen)
+    x = fixed(arr)
+    values, chosen = _fillers(vals, x), fixed(mask, BOOL).reshape(x.shape)
+    if len(values):
+        copyto(x, values[(chosen.cumsum() - 1) % len(values)].reshape(x.shape), where=chosen)
+    else:
+        require_all(~chosen, ValueError, "Cannot insert from an empty array!")
 
 
 # Accumulating
@@ -201,8 +221,10 @@ def ufunc_at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     dtype = source.dtype
     applied = loop_for(ufunc, [source, *others], dtype, casting="unsafe")
     mode = store_mode(np.add if ufunc is np.subtract else ufunc, dtype)
-    if mode is not None and applied.output.kind == dtype.kind:
-        values = -others[0] if ufunc is np.subtract else others[0]
+    # Casting first commutes with a sum, but not with a comparison of integers that it wraps.
+    wraps = mode != "add" and applied.output != dtype and dtype.kind != "f"
+    if mode is not None and applied.output.kind == dtype.kind and not wraps:
+        values = -as_array(others[0], dtype) if ufunc is np.subtract else others[0]
         source.store(dims, at, element_as(values, dims, dtype), mode)
         return
     # Each element sees the updates before it, which takes a loop.
@@ -243,8 +265,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     bins, length = _indices(x), known_int(minlength)
     if len(bins.dims) != 1:
         raise ValueError("object too deep for desired array, or of too small depth")
-    if weights is not None and same_length(as_array(weights).dims[0], bins.dims[0]) is None:
-        raise ValueError("The weights and list don't have the same length.")
+    if weights is not None:
+        weights = as_array(weights)
+        check_cast(weights.dtype, FLOAT, "safe")
+        if len(weights.dims) != 1 or same_length(weights.dims[0], bins.dims[0]) is None:
+            raise ValueError("The weights and list don't have the same length.")
     require_all(bins >= 0, ValueError, "'list' argument must have no negative elements")
     needed = operand(bins.max(initial=-1) + 1)
     fits = real(operand(needed <= length).element(()))

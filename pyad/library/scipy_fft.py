@@ -11,9 +11,9 @@ import scipy.fft
 
 from pyad.library.creation import counting, zeros_like
 from pyad.library.elementwise import choose_where, make_complex
-from pyad.library.fft import TRANSFORMS, fftfreq, resized, rfftfreq, sizes_and_axes
+from pyad.library.fft import TRANSFORMS, fftfreq, length_for, resized, rfftfreq, sizes_and_axes
 from pyad.library.fourier import opposite, valid
-from pyad.library.operands import fixed, inexact, known_int
+from pyad.library.operands import fixed, inexact, known_int, known_ints, one_axis
 from pyad.tracing.arrays import constant
 from pyad.tracing.registry import FUNCTIONS, implements
 from pyad.tracing.trace import unsupported
@@ -21,6 +21,13 @@ from pyad.tracing.trace import unsupported
 _TRANSPOSED_TYPE = {1: 1, 2: 3, 3: 2, 4: 4}
 # The input elements that an unnormalised transform weighs by 1, not 2.
 _HALVED = {("dct", 1): [0, -1], ("dct", 3): [0], ("dst", 3): [-1]}
+
+
+def _sizes_and_axes(x: Any, s: Any, axes: Any) -> tuple[list[int | None], list[int]]:
+    sizes, chosen = sizes_and_axes(x, s if s is None else known_ints(s), axes)
+    if len(set(chosen)) < len(chosen):
+        raise ValueError("all axes must be unique")
+    return sizes, chosen
 
 
 def _fourier(transform: Callable[..., Any], default_axes: Any) -> Callable[..., Any]:
@@ -33,7 +40,7 @@ def _fourier(transform: Callable[..., Any], default_axes: Any) -> Callable[..., 
         workers: Any = None,
     ) -> Any:
         x = fixed(x)
-        return transform(x, *sizes_and_axes(x, s, axes), norm)
+        return transform(x, *_sizes_and_axes(x, s, axes), norm)
 
     return function
 
@@ -47,7 +54,8 @@ def _fourier_1d(transform: Callable[..., Any]) -> Callable[..., Any]:
         overwrite_x: bool = False,
         workers: Any = None,
     ) -> Any:
-        return _fourier(transform, None)(x, [n], [axis], norm)
+        x = fixed(x)
+        return transform(x, [n], [one_axis(axis, x.ndim)], norm)
 
     return function
 
@@ -154,8 +162,8 @@ def _real_transforms(family: str, inverse: bool) -> tuple[Callable[..., Any], Ca
         kind, norm = (_TRANSPOSED_TYPE[kind], opposite(norm)) if inverse else (kind, valid(norm))
         orthogonalize = norm == "ortho" if orthogonalize is None else bool(orthogonalize)
         x = fixed(x, inexact(x.dtype))
-        for n, axis in zip(*sizes_and_axes(x, s, axes), strict=True):
-            rows = resized(x, axis, x.shape[axis] if n == -1 else n).swapaxes(axis, -1)
+        for n, axis in zip(*_sizes_and_axes(x, s, axes), strict=True):
+            rows = resized(x, axis, length_for(x, axis, n)).swapaxes(axis, -1)
             x = _trigonometric(family, kind, rows, norm, orthogonalize).swapaxes(axis, -1)
         return x.copy()
 
@@ -169,7 +177,9 @@ def _real_transforms(family: str, inverse: bool) -> tuple[Callable[..., Any], Ca
         workers: Any = None,
         orthogonalize: Any = None,
     ) -> Any:
-        return along_axes(x, type, [n], [axis], norm, orthogonalize=orthogonalize)
+        if n is not None and known_int(n) < 1:
+            raise ValueError(f"invalid number of data points ({n}) specified")
+        return along_axes(x, type, n, [axis], norm, orthogonalize=orthogonalize)
 
     return along_one_axis, along_axes
 

@@ -7,60 +7,88 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
-from pyad.library.calculus import trapezoid
-from pyad.library.creation import full
-from pyad.library.operands import fixed, inexact, operand
+from pyad.library.calculus import trapezoids
+from pyad.library.elementwise import choose_where
+from pyad.library.operands import as_array, fixed, inexact, one_axis, unwrapped
 from pyad.library.shaping import moveaxis
+from pyad.tracing.elements import FLOAT
 from pyad.tracing.registry import implements
 
+# Versions of SciPy differ in these.
 _SIMPSON_WIDENS = integrate.simpson(np.ones(3, "f"), x=np.arange(3, dtype="f")).dtype == float
+_TRAPEZOID_WIDENS = integrate.trapezoid(np.ones(2, "f"), np.ones(2)).dtype == float
 
-implements(integrate.trapezoid)(trapezoid)
+
+@implements(integrate.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    values = as_array(y)
+    if x is not None and as_array(x).ndim > 1:
+        x = np.broadcast_to(as_array(x), values.shape)
+    dtype = None if _TRAPEZOID_WIDENS else inexact(values.dtype)
+    return trapezoids(values, x, dx, axis).sum(axis, dtype)
 
 
-def _samples(y: Any, x: Any, dx: Any, axis: Any) -> tuple[Any, Any]:
-    """The values and the widths of the intervals, both along their last axis."""
-    values = moveaxis(fixed(y, inexact(operand(y).dtype)), axis, -1)
-    if not values.shape[-1]:
-        raise ValueError("At least one point is required along `axis`.")
-    if x is None:
-        return values, full(values.shape[-1] - 1, dx, np.result_type(values.real.dtype))
-    points = fixed(x)
-    points = points if points.ndim == 1 else moveaxis(points, axis, -1)
-    if points.shape[-1] != values.shape[-1]:
+def _check_points(values: Any, x: Any, axis: Any) -> None:
+    shape = fixed(x).shape
+    if len(shape) not in (1, values.ndim):
+        raise ValueError("If given, shape of x must be 1-D or the same as y.")
+    if shape[axis if len(shape) > 1 else 0] != values.shape[axis]:
         raise ValueError("If given, length of x along axis must be the same as y.")
-    return values, np.diff(points)
 
 
 @implements(integrate.cumulative_trapezoid)
 def cumulative_trapezoid(
     y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1, initial: Any = None
 ) -> Any:
-    values, widths = _samples(y, x, dx, axis)
-    totals = np.cumsum(widths * (values[..., 1:] + values[..., :-1]) / 2.0, axis=-1)
-    if initial is not None:
-        if initial != 0:
-            raise ValueError("`initial` must be `None` or `0`.")
-        totals = np.pad(totals, [(0, 0)] * (totals.ndim - 1) + [(1, 0)])
-    return moveaxis(totals, -1, axis)
+    values = fixed(y)
+    if not values.shape[axis]:
+        raise ValueError("At least one point is required along `axis`.")
+    if x is not None:
+        _check_points(values, x, axis)
+    totals = np.cumsum(trapezoids(values, x, dx, axis), axis)
+    if initial is None:
+        return totals
+    if initial != 0:
+        raise ValueError("`initial` must be `None` or `0`.")
+    return np.pad(totals, [(int(k == one_axis(axis, totals.ndim)), 0) for k in range(totals.ndim)])
+
+
+def _ratio(top: Any, bottom: Any) -> Any:
+    """The quotient, but zero where a repeated point leaves nothing to divide by."""
+    return unwrapped(choose_where(bottom != 0, top / bottom, 0))
+
+
+def _under_parabolas(f: Any, widths: Any, dx: Any) -> Any:
+    """The area over each whole pair of intervals along the last axis, added up."""
+    n = f.shape[-1]
+    left, middle, right = (f[..., k : max(n - 2 + k, 0) : 2] for k in range(3))
+    if widths is None:
+        total = (left + 4.0 * middle + right).sum(axis=-1)
+        total *= dx / 3.0
+        return total
+    widths = as_array(widths, FLOAT if _SIMPSON_WIDENS else inexact(widths.dtype))
+    a, b = widths[..., : n - 2 : 2], widths[..., 1::2]
+    span, skew = a + b, _ratio(a, b)
+    sides = left * (2 - _ratio(1, skew)) + right * (2 - skew)
+    return (span / 6 * (sides + middle * (span * _ratio(span, a * b)))).sum(axis=-1)
 
 
 @implements(integrate.simpson)
 def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: Any = -1) -> Any:
-    f, widths = _samples(y, x, dx, axis)
-    n = f.shape[-1]
-    if n < 3:
-        return (widths * (f[..., 1:] + f[..., :-1]) / 2.0).sum(axis=-1)
-    widths = widths.astype(float) if x is not None and _SIMPSON_WIDENS else widths
-    left, middle, right = (f[..., k : n - 2 + k : 2] for k in range(3))
-    a, b = widths[..., : n - 2 : 2], widths[..., 1::2]
-    weighted = left * (2 - b / a) + middle * ((a + b) ** 2 / (a * b)) + right * (2 - a / b)
-    total = ((a + b) / 6 * weighted).sum(axis=-1)
-    if n % 2:
-        return total
-    # The odd interval at the end lies under the parabola through the last three points.
-    a, b = widths[..., -2], widths[..., -1]
-    total = total + (2 * b * b + 3 * a * b) / (6 * (a + b)) * f[..., -1]
-    return (
-        total + (b * b + 3 * a * b) / (6 * a) * f[..., -2] - b**3 / (6 * a * (a + b)) * f[..., -3]
-    )
+    f, widths = moveaxis(fixed(y), axis, -1), None
+    if x is not None:
+        _check_points(fixed(y), x, axis)
+        widths = np.diff(fixed(x) if fixed(x).ndim == 1 else moveaxis(fixed(x), axis, -1))
+    first, *others = (f[..., k][()] for k in range(-min(max(f.shape[-1], 1), 3), 0))
+    if len(others) == 1:
+        return 0.5 * (dx if widths is None else widths[..., 0]) * (first + others[0])
+    total = _under_parabolas(f, widths, dx)
+    if f.shape[-1] % 2 == 0:
+        # The odd interval at the end lies under the parabola through the last three points.
+        a, b = (as_array(dx if widths is None else widths[..., k], FLOAT) for k in (-2, -1))
+        total += (
+            _ratio(2 * b * b + 3 * a * b, 6 * (a + b)) * others[1]
+            + _ratio(b * b + 3 * a * b, 6 * a) * others[0]
+            - _ratio(b**3, 6 * a * (a + b)) * first
+        )
+    return total

@@ -10,14 +10,22 @@ from typing import Any
 import numpy as np
 from scipy import interpolate
 
-from pyad.library.calculus import multilinear
 from pyad.library.elementwise import choose_where
-from pyad.library.operands import as_array, fixed, known_int, require_all, unwrapped
+from pyad.library.interpolation import interp, multilinear
+from pyad.library.operands import (
+    as_array,
+    fixed,
+    inexact,
+    known_int,
+    operand,
+    require_all,
+    unwrapped,
+)
 from pyad.library.passive import call_on_real_values, concrete_tree, leaves
 from pyad.library.shaping import moveaxis
 from pyad.library.sorting import pick, searchsorted
 from pyad.tracing.demand import is_active
-from pyad.tracing.elements import FLOAT
+from pyad.tracing.elements import FLOAT, INT
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
 
@@ -37,7 +45,15 @@ _MOST_KNOTS = 1000
 
 
 def _points(x: Any) -> Any:
+    if np.iscomplexobj(x):
+        raise unsupported("an interpolator at complex points")
     return unwrapped(as_array(x, FLOAT))
+
+
+def _order_of_derivative(nu: Any) -> int:
+    if known_int(nu) < 0:
+        raise ValueError("Order of derivative cannot be negative")
+    return known_int(nu)
 
 
 def _rows(table: Any, index: Any) -> Any:
@@ -57,12 +73,12 @@ def _along(axis: Any, curve: Callable[..., Any], /, x: Any, *args: Any, **option
     return np.moveaxis(value, range(count), range(axis, axis + count)) if axis else value
 
 
-def _beyond(points: Any, low: Any, high: Any, extrapolate: Any, value: Callable[[Any], Any]) -> Any:
-    """`value(points)`, continued outside [low, high] as SciPy's option `extrapolate` says."""
+def _beyond(points: Any, ends: Any, extrapolate: Any, value: Callable[[Any], Any]) -> Any:
+    """`value(points)`, continued past the two `ends` as SciPy's option `extrapolate` says."""
+    first, last = ends
     if extrapolate == "periodic":
-        return as_array(value(low + (points - low) % (high - low)))
-    if extrapolate:
-        return as_array(value(points))
+        points = first + (points - first) % (last - first)
+    low, high = (-np.inf, np.inf) if extrapolate else (np.minimum(*ends), np.maximum(*ends))
     values, inside = as_array(value(points)), (points >= low) & (points <= high)
     return choose_where(_across(inside, values.ndim - points.ndim), values, np.nan)
 
@@ -70,19 +86,20 @@ def _beyond(points: Any, low: Any, high: Any, extrapolate: Any, value: Callable[
 def _polynomial_pieces(
     c: Any, knots: Any, default: Any, /, x: Any, nu: Any = 0, extrapolate: Any = None
 ) -> Any:
-    c, knots, nu = fixed(c), fixed(knots), known_int(nu)
+    c, knots, nu = fixed(c), fixed(knots), _order_of_derivative(nu)
     sign = np.sign(knots[-1] - knots[0])  # the knots may descend
 
     def value(points: Any) -> Any:
         piece = searchsorted(sign * knots[1:-1], sign * points, "right")
         offset = _across(points - pick(knots, piece), c.ndim - 2)
-        total = np.zeros(c.shape[2:], c.dtype) * offset
-        for power in reversed(range(nu, len(c))):
-            total = total * offset + perm(power, nu) * _rows(c[len(c) - 1 - power], piece)
+        total, power = np.zeros_like(_rows(c[0], piece)), 1
+        for degree in range(nu, len(c)):
+            total = total + perm(degree, nu) * _rows(c[-1 - degree], piece) * power
+            power = power * offset
         return total
 
-    ends = np.minimum(knots[0], knots[-1]), np.maximum(knots[0], knots[-1])
-    return _beyond(_points(x), *ends, default if extrapolate is None else extrapolate, value)
+    ends = knots[0], knots[-1]
+    return _beyond(_points(x), ends, default if extrapolate is None else extrapolate, value)
 
 
 def _b_spline(
@@ -91,7 +108,7 @@ def _b_spline(
     """De Boor's algorithm."""
     t, c, k = fixed(t), fixed(c), known_int(k)
     c = c[: len(t) - k - 1]
-    for _ in range(known_int(nu)):
+    for _ in range(_order_of_derivative(nu)):
         if not k:
             c = 0 * c
             break
@@ -105,26 +122,35 @@ def _b_spline(
             for j in range(k, level - 1, -1):
                 left, right = pick(t, first + j), pick(t, first + (j + 1 + k - level))
                 share = _across((points - left) / (right - left), c.ndim - 1)
-                terms[j] = terms[j - 1] + share * (terms[j] - terms[j - 1])
-        return terms[k]
+                terms[j] = (1 - share) * terms[j - 1] + share * terms[j]
+        is_empty = pick(t, first + k) == pick(t, first + (k + 1))  # as between repeated last knots
+        return choose_where(_across(is_empty, c.ndim - 1), 0, terms[k])
 
     return _beyond(
-        _points(x), t[k], t[len(c)], default if extrapolate is None else extrapolate, value
+        _points(x), (t[k], t[len(c)]), default if extrapolate is None else extrapolate, value
     )
 
 
 def _line_pieces(knots: Any, values: Any, /, x: Any) -> Any:
-    knots, values, points = fixed(knots, FLOAT), fixed(values), _points(x)
+    knots, values, points = fixed(knots), fixed(values), _points(x)
     k = searchsorted(knots[1:-1], points, "left")
+    following = np.minimum(k + 1, len(knots) - 1)
     start, base = pick(knots, k), _rows(values, k)
-    slope = (_rows(values, k + 1) - base) / _across(pick(knots, k + 1) - start, values.ndim - 1)
-    return slope * _across(points - start, values.ndim - 1) + base
+    width = _across(pick(knots, following) - start, values.ndim - 1)
+    offset = _across(as_array(x, inexact(operand(x).dtype)) - start, values.ndim - 1)
+    return (_rows(values, following) - base) / width * offset + base
+
+
+def _lines(knots: Any, values: Any, uses_numpy: bool) -> Callable[[Any], Any]:
+    """SciPy leaves the simplest tables to NumPy, which differs at a step and beside a NaN."""
+    return (
+        partial(interp, xp=knots, fp=values) if uses_numpy else partial(_line_pieces, knots, values)
+    )
 
 
 def _table(read: Reader, table: Any, curve: Callable[[Any], Any], /, x: Any) -> Any:
     """An `interp1d`: `curve` between the ends of its knots, and its policy beyond them."""
-    points, knots = _points(x), fixed(read(table, "x"))
-    value = as_array(curve(points))
+    value, points, knots = as_array(curve(x)), _points(x), fixed(read(table, "x"))
     if read(table, "_extrapolate"):
         return value
     below, above = points < knots[0], points > knots[-1]
@@ -132,7 +158,7 @@ def _table(read: Reader, table: Any, curve: Callable[[Any], Any], /, x: Any) -> 
         require_all(~(below | above), ValueError, "A value in x_new is outside the range.")
         return value
     for side, is_beyond in ("below", below), ("above", above):
-        fill = fixed(read(table, f"_fill_value_{side}"))
+        fill = fixed(read(table, f"_fill_value_{side}"), value.dtype)
         fill = fill.flat[0] if fill.size == 1 else fill.reshape(value.shape[points.ndim :])
         value = as_array(choose_where(_across(is_beyond, value.ndim - points.ndim), fill, value))
     return value
@@ -155,11 +181,11 @@ def _on_grid(read: Reader, grid: Any, /, xi: Any) -> Any:
         cells.append((low, low + 1, (at - start) / (pick(knots, low + 1) - start)))
         outside = outside | (at < knots[0]) | (at > knots[-1])
     value = multilinear(fixed(read(grid, "values")), cells)
+    is_point = ~np.isnan(points).any(axis=-1)
     if read(grid, "bounds_error"):
-        proper = ~outside & ~np.isnan(points).any(axis=-1)
-        require_all(proper, ValueError, "One of the requested xi is out of bounds")
+        require_all(is_point & ~outside, ValueError, "One of the requested xi is out of bounds")
     elif (fill := read(grid, "fill_value")) is not None:
-        value = choose_where(outside, fill, value)
+        value = choose_where(is_point & outside, fill, value)
     return as_array(value)
 
 
@@ -180,7 +206,8 @@ def evaluator(interpolator: Any, read: Reader) -> Callable[..., Any] | None:
     axis = known_int(read(interpolator, "axis"))
     values = moveaxis(fixed(read(interpolator, "y")), axis, 0)
     if read(interpolator, "_kind") == "linear":
-        curve = partial(_line_pieces, read(interpolator, "x"), values)
+        uses_numpy = interpolator._call is not interpolate.interp1d._call_linear
+        curve = _lines(read(interpolator, "x"), values, uses_numpy)
     else:  # Its spline has the values of each point in one flat row.
         t, c, *rest = _spline_of(read(interpolator, "_spline"), read).args
         curve = partial(_b_spline, t, fixed(c).reshape(-1, *values.shape[1:]), *rest)
@@ -215,7 +242,7 @@ def _maker(kind: type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 def _samples(x: Any, y: Any, axis: Any) -> tuple[Any, Any, int]:
     """The knots, the values with a row for each, and the axis along which they came."""
-    knots, values = fixed(x, FLOAT), fixed(y)
+    knots, values = fixed(x), fixed(y)
     if values.dtype not in _DOUBLE:
         raise unsupported("an interpolator of differentiated data that is not in double precision")
     axis = range(values.ndim)[known_int(axis)]
@@ -224,11 +251,10 @@ def _samples(x: Any, y: Any, axis: Any) -> tuple[Any, Any, int]:
     return knots, moveaxis(values, axis, 0), axis
 
 
-def _unit_samples(knots: Any) -> tuple[Any, Any]:
-    """The real knots, and samples from which a spline's coefficients follow by linearity."""
+def _real_knots(knots: Any) -> Any:
     if len(knots) > _MOST_KNOTS:
         raise unsupported(f"a spline through more than {_MOST_KNOTS} differentiated values")
-    return concrete_tree(knots, "the knots of a spline"), np.eye(len(knots))
+    return concrete_tree(knots, "the knots of a spline")
 
 
 @_maker(interpolate.CubicSpline)
@@ -238,9 +264,13 @@ def _cubic_spline(
     knots, values, axis = _samples(x, y, axis)
     if not isinstance(bc_type, str) or bc_type == "periodic":
         raise unsupported(f"`CubicSpline` of differentiated data with bc_type={bc_type!r}")
-    units = interpolate.CubicSpline(*_unit_samples(knots), 0, bc_type, extrapolate)
-    c = np.tensordot(as_array(units.c), values, 1)
-    return Curve(axis, _polynomial_pieces, c, units.x, units.extrapolate)
+    # The spline is linear in the rises from knot to knot, in which a large offset has cancelled.
+    knots = _real_knots(knots)
+    steps = interpolate.CubicSpline(knots, np.tri(len(knots))[:, 1:], 0, bc_type, extrapolate)
+    require_all(np.isfinite(values), ValueError, "`y` must contain only finite values.")
+    slopes = np.tensordot(as_array(steps.c[:3]), np.diff(values, axis=0), 1)
+    c = np.concatenate([slopes, values[None, :-1]])
+    return Curve(axis, _polynomial_pieces, c, steps.x, steps.extrapolate)
 
 
 @_maker(interpolate.interp1d)
@@ -260,17 +290,28 @@ def _interp1d(
         raise unsupported(f"`interp1d` of differentiated data with kind={kind!r}, or with no copy")
     order = slice(None) if assume_sorted else np.argsort(knots, kind="stable")
     knots, values = knots[order].copy(), values[order].copy()
-    if degree == 1:
-        curve = partial(_line_pieces, knots, values)
-    else:
-        units = interpolate.make_interp_spline(*_unit_samples(knots), degree)
-        curve = partial(
-            _b_spline, units.t, np.tensordot(as_array(units.c), values, 1), degree, True
-        )
     extrapolates = isinstance(fill_value, str)
-    fills = fill_value if isinstance(fill_value, tuple) else (fill_value, fill_value)
-    table = {"x": knots, "_extrapolate": extrapolates, "bounds_error": bounds_error in (None, True)}
-    table |= {"_fill_value_below": fills[0], "_fill_value_above": fills[1]}
+    if extrapolates and (bounds_error or fill_value != "extrapolate"):
+        raise ValueError("A fill_value of text must be 'extrapolate', with no bounds_error.")
+    if kind == "linear":
+        is_simple = knots.dtype in (FLOAT, INT) and (values.ndim, values.dtype) == (1, FLOAT)
+        curve = _lines(knots, values, is_simple and not extrapolates)
+    elif degree == 1:
+        require_all(knots[1:] > knots[:-1], ValueError, "Expect x to be strictly increasing.")
+        curve = partial(_b_spline, np.pad(as_array(knots, FLOAT), 1, "edge"), values, 1, True)
+    else:
+        units = interpolate.make_interp_spline(_real_knots(knots), np.eye(len(knots)), degree)
+        c = np.tensordot(as_array(units.c), values, 1)
+        c = choose_where(np.isnan(values).any(), np.nan, c)  # in SciPy, one spoils every curve
+        curve = partial(_b_spline, units.t, c, degree, True)
+    raises = bounds_error is None or bool(bounds_error)
+    table = {"x": knots, "_extrapolate": extrapolates, "bounds_error": raises}
+    if not extrapolates:
+        is_pair = isinstance(fill_value, tuple) and len(fill_value) == 2
+        for side, fill in zip(
+            ("below", "above"), fill_value if is_pair else [fill_value] * 2, strict=True
+        ):
+            table[f"_fill_value_{side}"] = np.broadcast_to(fixed(fill), values.shape[1:] or 1)
     return Curve(axis, _table, dict.__getitem__, table, curve)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
-from pyad.library.calculus import correlated
 from pyad.library.control import each_below
+from pyad.library.convolution import convolved
 from pyad.library.creation import zeros
 from pyad.library.operands import as_array, fixed, inexact, known_int, promoted, require_all
 from pyad.library.padding import pad
@@ -17,47 +17,47 @@ from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
 
 
-def _normalised(b: Any, a: Any) -> list[Any]:
-    """The two polynomials at one length, with a leading 1 in the second."""
+def _normalised(b: Any, a: Any, *data: Any) -> list[Any]:
+    """The two polynomials in the dtype of the result, with a leading 1 in the second.
+
+    They have one length, unless there is no feedback: then the second is just that 1.
+    """
     pair = [fixed(np.atleast_1d(as_array(c))) for c in (b, a)]
     if any(c.ndim != 1 or not c.size for c in pair):
         raise ValueError("the coefficients of a filter must be 1-D, and not empty")
-    return [pad(c / pair[1][0], (0, max(map(len, pair)) - len(c))) for c in pair]
+    dtype = inexact(promoted(*pair, *map(as_array, data)))
+    forward, feedback = (c.astype(dtype) / pair[1][0].astype(dtype) for c in pair)
+    if len(feedback) == 1:
+        return [forward, feedback]
+    require_all(pair[1][0] != 0, ValueError, "the filter coefficient a[0] must not be zero")
+    return [pad(c, (0, max(map(len, pair)) - len(c))) for c in (forward, feedback)]
 
 
-def _spread(x: Any, weights: Any) -> Any:
-    """The full convolution of each row."""
-    margins = [(0, 0)] * (x.ndim - 1) + [(len(weights) - 1,) * 2]
-    return correlated(pad(x, margins), weights[::-1][(*[None] * (x.ndim - 1), ...)])
-
-
-def _recur(b: Any, a: Any, x: Any, state: Any, *, has_feedback: bool = True) -> tuple[Any, Any]:
+def _recur(b: Any, a: Any, x: Any, state: Any) -> tuple[Any, Any]:
     """The output and the last state, which is what the past adds to the coming samples."""
-    n, order, given = x.shape[-1], len(a) - 1, [] if state is None else [state]
-    drive = _spread(fixed(x, inexact(promoted(b, a, x, *given))), b) if n else x
+    n, order, given = x.shape[-1], len(b) - 1, [] if state is None else [state]
+    drive = convolved(fixed(x, inexact(promoted(b, a, x, *given))), b)
     if state is not None:
         drive[..., :order] += state
+    if len(a) == 1:
+        return drive[..., :n].copy(), drive[..., n:].copy()
     y = zeros((*x.shape[:-1], order + n), drive.dtype)
     y[..., order:] = drive[..., :n]
-    if x.size and order and has_feedback:
+    if x.size:
         with each_below(n) as k:
             y[..., k + order] -= y[..., k : k + order] @ a[:0:-1]
-    if state is None:
-        return y[..., order:].copy(), None
-    echoes = _spread(y[..., n:], a)[..., order:] if order else 0
-    return y[..., order:].copy(), drive[..., n:] - echoes
+    return y[..., order:].copy(), drive[..., n:] - convolved(y[..., n:], a)[..., order:]
 
 
 @implements(signal.lfilter)
 def lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
-    (forward, feedback), samples = _normalised(b, a), moveaxis(fixed(x), axis, -1)
-    state = None if zi is None else moveaxis(fixed(zi), axis, -1)
-    if state is not None and (state.shape[-1] != len(forward) - 1 or not samples.size):
-        raise unsupported("`lfilter` with a state of another length, or with no samples")
-    y, last = _recur(forward, feedback, samples, state, has_feedback=fixed(a).size > 1)
-    return (
-        moveaxis(y, -1, axis) if zi is None else (moveaxis(y, -1, axis), moveaxis(last, -1, axis))
-    )
+    samples = moveaxis(fixed(x), axis, -1)
+    if zi is None:
+        return moveaxis(_recur(*_normalised(b, a, x), samples, None)[0], -1, axis)
+    (forward, feedback), state = _normalised(b, a, x, zi), moveaxis(fixed(zi), axis, -1)
+    if state.ndim != samples.ndim or state.shape[-1] != len(forward) - 1 or not samples.size:
+        raise unsupported("`lfilter` with a state of another shape, or with no samples")
+    return tuple(moveaxis(y, -1, axis) for y in _recur(forward, feedback, samples, state))
 
 
 def _sections(sos: Any) -> list[list[Any]]:
@@ -70,9 +70,12 @@ def _sections(sos: Any) -> list[list[Any]]:
 
 @implements(signal.sosfilt)
 def sosfilt(sos: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
-    y = moveaxis(fixed(x), axis, -1)
+    y, sections = moveaxis(fixed(x), axis, -1), _sections(sos)
+    shape = len(sections), *moveaxis(zeros((*y.shape[:-1], 2)), -1, axis).shape
+    if zi is not None and fixed(zi).shape != shape:
+        raise ValueError(f"Invalid zi shape. It must be {shape}.")
     states: list[Any] = []
-    for k, (b, a) in enumerate(_sections(sos)):
+    for k, (b, a) in enumerate(sections):
         y, last = _recur(b, a, y, None if zi is None else moveaxis(fixed(zi)[k], axis, -1))
         states.append(None if zi is None else moveaxis(last, -1, axis))
     return moveaxis(y, -1, axis) if zi is None else (moveaxis(y, -1, axis), np.stack(states))
@@ -82,8 +85,10 @@ def _from_rest(sections: list[list[Any]], x: Any) -> Any:
     """Filter as if the first sample had always been there."""
     level = x[..., :1]
     for b, a in sections:
+        require_all(a.sum() != 0, np.linalg.LinAlgError, "the filter has no steady state")
         gain = b.sum() / a.sum()
-        x, _ = _recur(b, a, x, level * np.cumsum((b - gain * a)[:0:-1])[::-1])
+        tails = b[1:] - gain * a[1:] if len(a) > 1 else b[1:]
+        x, _ = _recur(b, a, x, level * np.cumsum(tails[::-1])[::-1])
         level = level * gain
     return x
 
@@ -113,7 +118,7 @@ def _both_ways(sections: list[list[Any]], x: Any, axis: Any, padtype: Any, padle
 def filtfilt(
     b: Any, a: Any, x: Any, axis: Any = -1, padtype: Any = "odd", padlen: Any = None
 ) -> Any:
-    section = _normalised(b, a)
+    section = _normalised(b, a, x)
     return _both_ways(
         [section], x, axis, padtype, 3 * len(section[0]) if padlen is None else padlen
     )

@@ -21,7 +21,7 @@ _METRICS: dict[Any, Callable[[Any], Any]] = {
     "euclidean": lambda offsets: norm(offsets, axis=-1),
     "sqeuclidean": lambda offsets: (offsets * offsets).sum(axis=-1),
     "cityblock": lambda offsets: norm(offsets, 1, axis=-1),
-    "chebyshev": lambda offsets: norm(offsets, math.inf, axis=-1),
+    "chebyshev": lambda offsets: norm(np.where(np.isnan(offsets), 0, offsets), math.inf, axis=-1),
 }
 
 

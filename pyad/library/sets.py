@@ -8,7 +8,6 @@ import numpy as np
 
 from pyad.library.operands import (
     fixed,
-    promoted,
 )
 from pyad.library.passive import call_passively
 from pyad.library.sorting import sort
@@ -44,25 +43,45 @@ def _unique_parts(function: Any, *flags: bool) -> None:
 _unique_parts(np.unique_all, True, True, True)
 _unique_parts(np.unique_inverse, False, True, False)
 _unique_parts(np.unique_counts, False, False, True)
-implements(np.unique_values)(lambda x: unique(x, equal_nan=False))
 implements(np.union1d)(lambda ar1, ar2: unique(np.concatenate([fixed(ar1), fixed(ar2)], None)))
 
 
-def _members(ar1: Any, ar2: Any, *, invert: bool) -> Any:
-    """Those of the vector `ar1` that are in `ar2`, or with `invert` those that are not."""
-    return fixed(ar1[np.isin(ar1, fixed(ar2), invert=invert)])
+def _unique_value_indices(x: Any) -> Any:
+    """For some dtypes the values come in the order of a hash table."""
+    order = np.argsort(x, stable=True)
+    return order[np.searchsorted(x, np.unique_values(x), sorter=order)]
 
 
-@implements(np.intersect1d)
-def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
-    return _members(unique(ar1), ar2, invert=False).astype(promoted(fixed(ar1), fixed(ar2)))
+@implements(np.unique_values)
+def unique_values(x: Any, /) -> Any:
+    values = fixed(x).ravel()
+    return values[call_passively(_unique_value_indices, (values,), {})]
+
+
+def _as_set(ar: Any, assume_unique: bool) -> Any:
+    return fixed(ar).ravel() if assume_unique else unique(ar)
 
 
 @implements(np.setdiff1d)
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
-    return _members(fixed(ar1).ravel() if assume_unique else unique(ar1), ar2, invert=True)
+    members = _as_set(ar1, assume_unique)
+    return fixed(members[np.isin(members, fixed(ar2), invert=True)])
+
+
+def _merged(ar1: Any, ar2: Any, assume_unique: bool) -> tuple[Any, Any]:
+    """The members of both in order, and whether each equals the next."""
+    both = sort(np.concatenate([_as_set(ar, assume_unique) for ar in (ar1, ar2)]))
+    return both, both[1:] == both[:-1]
+
+
+@implements(np.intersect1d)
+def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    both, repeats = _merged(ar1, ar2, assume_unique)
+    return fixed(both[:-1][repeats])
 
 
 @implements(np.setxor1d)
 def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
-    return sort(np.concatenate([setdiff1d(ar1, ar2), setdiff1d(ar2, ar1)]))
+    both, repeats = _merged(ar1, ar2, assume_unique)
+    is_shared = np.pad(repeats, (0, 1)) | np.pad(repeats, (1, 0))
+    return fixed(both[~is_shared[: len(both)]])

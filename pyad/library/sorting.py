@@ -43,6 +43,7 @@ def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> 
 
 @implements(np.sort)
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    np.sort([0], kind=kind, stable=stable)  # for its errors: every kind gives the same values
     return take_along_axis(fixed(a), argsort(a, axis, stable=True), axis)
 
 
@@ -52,9 +53,18 @@ def argpartition(a: Any, kth: Any, axis: Any = -1, kind: str = "introselect") ->
     return _ordering(np.argpartition, a, axis, kth=known_ints(kth), kind=kind)
 
 
+def partition_order(x: Any, axis: int, kth: Any, kind: Any) -> Any:
+    """Where each element of `np.partition`'s result is from. `argpartition` has another order."""
+    places = np.argsort(np.partition(x, kth, axis, kind), axis)
+    order = np.empty_like(places)
+    np.put_along_axis(order, places, np.argsort(x, axis), axis)
+    return order
+
+
 @implements(np.partition)
 def partition(a: Any, kth: Any, axis: Any = -1, kind: str = "introselect") -> Any:
-    return take_along_axis(fixed(a), argpartition(a, kth, axis, kind), axis)
+    order = _ordering(partition_order, a, axis, kth=known_ints(kth), kind=kind)
+    return take_along_axis(fixed(a), order, axis)
 
 
 method("sort")(lambda a, *args, **options: a.__setitem__(..., sort(a, *args, **options)))
@@ -67,6 +77,8 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     table, keys = fixed(a), unwrapped(as_array(v))
     if table.ndim != 1 or side not in ("left", "right"):
         raise ValueError("searchsorted needs a 1-D array, and a side of 'left' or 'right'")
+    if sorter is not None and fixed(sorter).shape != table.shape:
+        raise ValueError("sorter.size must equal a.size")
     table = table if sorter is None else table[sorter]
     # Bisection with the same number of steps for every key, so that it has no branch.
     count: Any = unwrapped(zeros_like(keys, INT))
@@ -94,7 +106,9 @@ def pick(table: Array, *indices: Any) -> Any:
 @implements(np.digitize)
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     edges, side = fixed(bins), "left" if right else "right"
-    rises, falls = np.all(edges[1:] >= edges[:-1]), np.all(edges[1:] <= edges[:-1])
+    if np.iscomplexobj(x):
+        raise TypeError("x may not be complex")
+    rises, falls = ~np.any(edges[1:] < edges[:-1]), ~np.any(edges[1:] > edges[:-1])
     require_all(rises | falls, ValueError, "bins must be monotonically increasing or decreasing")
     count = searchsorted(choose_where(rises, edges, edges[::-1]), x, side)
     return unwrapped(choose_where(rises, count, len(edges) - count))
@@ -103,4 +117,4 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
 @implements(np.sort_complex)
 def sort_complex(a: Any) -> Any:
     x = sort(a)
-    return x if x.dtype.kind == "c" else x.astype(complex)
+    return x.astype(np.sort_complex(np.zeros(0, x.dtype)).dtype, copy=False)

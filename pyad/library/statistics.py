@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pyad.library.creation import ones
-from pyad.library.elementwise import choose_where, mask_operand
+from pyad.library.elementwise import choose_where, mask_operand, stop_gradient
 from pyad.library.operands import (
     as_array,
     deliver,
@@ -19,6 +19,7 @@ from pyad.library.operands import (
     inexact,
     operand,
     require_all,
+    same_length,
     size_along,
     some_axes,
     unwrapped,
@@ -107,10 +108,15 @@ def average(
         return (value, total) if returned else value
     w = as_array(weights)
     w = as_array(w, np.result_type(inexact(x.dtype), w.dtype))
-    if w.ndim != x.ndim:
+    if w.ndim != x.ndim or any(
+        same_length(m, n) is None for m, n in zip(w.dims, x.dims, strict=True)
+    ):
         if axis is None:
             raise TypeError("Axis must be specified when shapes of a and weights differ.")
         chosen = some_axes(axis, x.ndim)
+        pairs = zip(w.dims, chosen, strict=False)
+        if w.ndim != len(chosen) or any(same_length(n, x.dims[k]) is None for n, k in pairs):
+            raise ValueError("Shape of weights must be consistent with a along specified axis.")
         w = expand_dims(
             w.transpose(np.argsort(chosen).tolist()), [k for k in range(x.ndim) if k not in chosen]
         )
@@ -157,9 +163,12 @@ def cov(
     sets = [fixed(data) for data in ([m] if y is None else [m, y])]
     if any(data.ndim > 2 for data in sets):
         raise ValueError("m and y must have no more than 2 dimensions")
-    x = np.vstack([data if rowvar else data.T for data in sets])
+    # Whatever `rowvar` says, NumPy takes a `y` of one row as one variable.
+    turned = [not rowvar and (k == 0 or data.shape[:1] != (1,)) for k, data in enumerate(sets)]
+    x = np.vstack([data.T if turn else data for data, turn in zip(sets, turned, strict=True)])
     x = x.astype(dtype_or(dtype, np.result_type(x.dtype, FLOAT)))
     lost = int(not bias) if ddof is None else ddof
+    require_all(lost % 1 == 0, ValueError, "ddof must be integer")
     if fweights is None and aweights is None:
         x = x - x.mean(axis=1, keepdims=True)
         return (x @ x.T.conj() / max(x.shape[1] - lost, 0)).squeeze()
@@ -169,7 +178,7 @@ def cov(
     if not counts.shape == trusts.shape == x.shape[1:]:
         raise RuntimeError("incompatible numbers of samples and weights")
     require_all(counts == np.rint(counts), TypeError, "fweights must be integer")
-    require_all((counts >= 0) & (trusts >= 0), ValueError, "weights cannot be negative")
+    require_all(~((counts < 0) | (trusts < 0)), ValueError, "weights cannot be negative")
     weights = counts * trusts
     x = x - average(x, 1, weights, keepdims=True)
     freedom = weights.sum() - lost * (weights @ trusts) / weights.sum()
@@ -182,7 +191,11 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
     if not c.dims:
         return c / c
     spread = np.sqrt(np.diagonal(c).real)
-    return c / spread[:, None] / spread
+    c = c / spread[:, None] / spread
+    # Only rounding takes a coefficient past 1, so clipping it leaves the derivative alone.
+    for part in (c.real, c.imag) if c.dtype.kind == "c" else (c,):
+        part -= stop_gradient(part - np.clip(part, -1, 1))
+    return c
 
 
 def _replacing_nans(function: Callable[..., Any], filler: float) -> Callable[..., Any]:
@@ -202,6 +215,34 @@ def _masking_nans(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(choose_where(present, x, False), *args, where=present & where, **options)
 
     return skipping
+
+
+@implements(np.nanvar)
+def nanvar(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
+) -> Any:
+    x, lost = as_array(a), ddof if correction is None else correction
+    value = _masking_nans(var)(x, axis, dtype, None, lost, keepdims, where=where, mean=mean)
+    if x.dtype.kind in "fc":  # With no degree of freedom it is NaN, where `var` is infinite.
+        count = _count(x, axis, keepdims, (x == x) & where)
+        value = unwrapped(choose_where(count > lost, value, np.nan))
+    return deliver(value, out, "unsafe")
+
+
+@implements(np.nanstd)
+def nanstd(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **options: Any
+) -> Any:
+    return deliver(root(nanvar(a, axis, dtype, None, *args, **options)), out, "unsafe")
 
 
 def _nan_extremum(function: Callable[..., Any], worst: float) -> Callable[..., Any]:
@@ -238,8 +279,6 @@ implements(np.nanprod)(_replacing_nans(np.prod, 1))
 implements(np.nancumsum)(_replacing_nans(np.cumsum, 0))
 implements(np.nancumprod)(_replacing_nans(np.cumprod, 1))
 implements(np.nanmean)(_masking_nans(mean))
-implements(np.nanvar)(_masking_nans(var))
-implements(np.nanstd)(_masking_nans(std))
 implements(np.nanmax)(_nan_extremum(np.max, -math.inf))
 implements(np.nanmin)(_nan_extremum(np.min, math.inf))
 implements(np.nanargmax)(_nan_location(np.argmax, -math.inf))

@@ -103,6 +103,9 @@ class _OnRealValues:
         hooks = self._hooks
         return _real(hooks.call(self._function)(*hooks.result(args), **hooks.result(kwargs)))
 
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError("only a substitute can take the coefficients of a traced polynomial")
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)

@@ -1,0 +1,72 @@
+"""Convolution by direct sums."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pyad.library.creation import zeros
+from pyad.library.operands import as_array, fixed
+from pyad.library.reductions import store_mode
+from pyad.library.shaping import windows
+from pyad.library.terms import rule_for
+from pyad.tracing.arrays import Array
+from pyad.tracing.elements import DType, Element, axes, convert, linear, op, real
+from pyad.tracing.registry import implements
+
+
+def _term(weight: Element, sample: Element, dtype: DType, *, skips_zeros: bool = False) -> Element:
+    weight, sample = convert(weight, dtype), convert(sample, dtype)
+    if dtype.kind == "f":
+        return op("mul0" if skips_zeros else "product", real(weight), real(sample))
+    return rule_for("multiply", dtype.kind)(weight, sample)
+
+
+def correlated(x: Array, kernel: Array, *, skips_zeros: bool = False) -> Array:
+    """The sums of `kernel` times each window of `x` that has its shape.
+
+    With `skips_zeros`, a weight of zero hides a NaN or an infinity in real data.
+    """
+    patches, dtype = windows(x, kernel.shape), np.promote_types(x.dtype, kernel.dtype)
+    total, at = zeros(patches.shape[: x.ndim], dtype), axes(patches.ndim)
+    term = _term(kernel.element(at[x.ndim :]), patches.element(at), dtype, skips_zeros=skips_zeros)
+    total.store(patches.dims, at[: x.ndim], term, store_mode(np.add, dtype) or "add")
+    return total
+
+
+def convolved(x: Array, kernel: Array) -> Array:
+    """The full convolution of each row of `x` with the vector `kernel`.
+
+    Each product is added where it belongs. Padding `x` with zeros instead would spread a NaN in
+    the kernel over the whole result.
+    """
+    (*stack, n), dtype = x.shape, np.promote_types(x.dtype, kernel.dtype)
+    total, (*row, tap, place) = zeros((*stack, n + len(kernel) - 1), dtype), axes(x.ndim + 1)
+    term = _term(kernel.element([tap]), x.element([*row, place]), dtype)
+    target = [*row, linear(0, (1, tap), (1, place))]
+    total.store((*stack, len(kernel), n), target, term, store_mode(np.add, dtype) or "add")
+    return total
+
+
+@implements(np.convolve)
+def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    short, long = sorted((fixed(np.atleast_1d(as_array(x))) for x in (v, a)), key=len)
+    if short.ndim != 1 or long.ndim != 1 or not len(short):
+        raise ValueError("convolve needs two 1-D arrays that are not empty")
+    if mode in ("valid", 0):
+        return correlated(long, short[::-1])
+    if mode not in ("same", 1, "full", 2):
+        raise ValueError("mode must be one of 'valid', 'same', or 'full'")
+    full, start = convolved(long, short), (len(short) - 1) // 2
+    return full if mode in ("full", 2) else full[start : start + len(long)].copy()
+
+
+@implements(np.correlate)
+def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    x, kernel = fixed(a), fixed(v).conj()
+    if x.ndim != 1 or kernel.ndim != 1:
+        raise ValueError("correlate needs two 1-D arrays")
+    if len(kernel) > len(x):
+        return convolve(kernel, x[::-1], mode)[::-1].copy()
+    return convolve(x, kernel[::-1], mode)
