@@ -22,6 +22,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+from awkward_table import AWKWARD
 from numpy.lib import NumpyVersion as Version
 from operation_table import IMPORTS, NEEDS, OTHERS, SAMPLES, TABLE
 
@@ -31,6 +32,7 @@ from pyad import jit
 VARIANTS = ("float64", "float32", "complex", "strided", "empty")
 BACKENDS = ("interpreted", "compiled", "dynamic")
 STEP, SECOND_STEP = 1e-5, 2e-4
+GIVEN = OTHERS | AWKWARD
 
 _HELPERS = """
 def flattened(value):
@@ -60,7 +62,7 @@ def lines_of(text):
 
 def names_in(line):
     used = {node.id for node in ast.walk(ast.parse(line)) if isinstance(node, ast.Name)}
-    return [name for name in SAMPLES | OTHERS if name in used]
+    return [name for name in SAMPLES | GIVEN if name in used]
 
 
 def _definition(name, line):
@@ -84,8 +86,8 @@ def functions_of(lines):
 
 
 def sample(name, variant):
-    if name in OTHERS:
-        return np.array(OTHERS[name]) if isinstance(OTHERS[name], list) else OTHERS[name]
+    if name in GIVEN:
+        return np.array(GIVEN[name]) if np.ndim(GIVEN[name]) else GIVEN[name]
     shape, low, high = SAMPLES[name]
     shape = [0 if n == 3 and variant == "empty" else n for n in shape]
     rng = np.random.default_rng(ord(name))
