@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pyad.call.containers import replacing, set_member
-from pyad.call.selection import Selector, by_root
+from pyad.call.selection import Default, Selector, by_root
 from pyad.call.task import Task, unwrapped
 from pyad.call.trees import Leaf, Tree, tree_of_selection
 from pyad.operators.pullbacks import PullbackPrep, derive_pullback
@@ -25,7 +25,7 @@ def check_pullback(
     f: Callable[..., Any],
     /,
     *args: Any,
-    outputs: Selector = 0,
+    outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
     **options: Any,
 ) -> None:
@@ -48,8 +48,8 @@ def check_pullback(
     """
     __tracebackhide__ = True
     task = Task.of(derive_pullback, f, args, outputs, wrt, options)
-    oracle = _Oracle(task, args)
     prep = PullbackPrep._prepared(task, args)
+    oracle = _Oracle(prep._engine.task, args)
     with _restoring(oracle.args):
         value, cotangent = prep.value_and_pullback(*args, seed=oracle.seed)
         oracle.check_value(value)

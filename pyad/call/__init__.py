@@ -2,7 +2,7 @@
 
 Reading order:
 
-- `selection`, `task`: `outputs` and `wrt`, and all else that is fixed for a prep's life.
+- `selection`, `task`, `default_outputs`: `outputs` and `wrt`, and all else that a prep holds fixed.
 - `signature`, `trees`, `containers`: the structure of arguments and of derivatives.
 - `variant`, `repertoire`: one recording, and all those of a task.
 - `derivations`, `plans`, `programs`: what an operator makes of a variant; fitting and compiling it.

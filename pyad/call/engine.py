@@ -48,7 +48,7 @@ class Engine(Dispatcher):
     """
 
     def __init__(self, task: Task, repertoire: Repertoire | None = None) -> None:
-        self.task = task
+        self._task = task
         self.repertoire = repertoire or Repertoire(task)
         self.workspace = Workspace()
         self.peers = Peers(task)
@@ -67,6 +67,10 @@ class Engine(Dispatcher):
         twin.latest, twin.prepare_seconds = self.latest, self.prepare_seconds
         twin.recipe = self.recipe
         return twin
+
+    @property
+    def task(self) -> Task:
+        return self.repertoire.task if self._task.guesses_outputs else self._task
 
     @property
     def cotangents(self) -> Any:

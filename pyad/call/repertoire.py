@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from pyad.call.containers import with_replaced
+from pyad.call.default_outputs import settled, writes_first_argument
+from pyad.call.outcome import specimens
 from pyad.call.selection import place_of
 from pyad.call.signature import Form, differences, form_of, ints_as_floats
 from pyad.call.task import Task
@@ -112,16 +114,32 @@ class Repertoire:
         """A new variant; or None if there is no `journal`, and `f` needs an effect's result."""
         wrt = self.task.wrt_tree(args)
         self.wrt = self.wrt or wrt
-        recording = record(self.task.request(wrt), args, self._lessons, journal)
-        if recording is None:
+        variant = self._variant(self.task, args, form, wrt, journal)
+        if variant is None:
             return None
-        variant = Variant(self.task, recording, args, form, wrt)
         self._require_params(variant)
+        if self.task.guesses_outputs and not self.task.is_one_shot:
+            self.task = variant.task
+            self.forms[-1] = form_of(self.task.arguments(args), self.task.selected)
         self.recordings += 1
         self.restructured |= variant.restructured
-        if self.task.options.backend != "dynamic" and recording.single_use is None:
+        if self.task.options.backend != "dynamic" and variant.recording.single_use is None:
             self.variants = [variant, *self.variants[: MAX_VARIANTS - 1]]
         return variant
+
+    def _variant(
+        self, task: Task, args: tuple[Any, ...], form: Form, wrt: Tree, journal: Journal | None
+    ) -> Variant | None:
+        recording = record(task.request(wrt), args, self._lessons, journal)
+        if recording is None:
+            return None
+        if task.guesses_outputs:
+            guess, returned = task.outputs, specimens(recording, args)[1]
+            task = settled(task, writes_first_argument(recording), returned)
+            if task.outputs != guess:
+                form = form_of(task.arguments(args), task.selected)
+                return self._variant(task, args, form, wrt, journal)
+        return Variant(task, recording, args, form, wrt)
 
     def resolve(
         self, args: tuple[Any, ...], journal: Journal, failures: dict[Variant, Failure]
@@ -133,7 +151,7 @@ class Repertoire:
             return isinstance(failure, Exception) or variant.recording.checks[failure].is_error
 
         variant = max(failures, key=is_error)
-        failure, request = failures[variant], self.task.request(variant.wrt)
+        failure, request = failures[variant], variant.task.request(variant.wrt)
         resolve(request, args, self._lessons, journal, variant.recording, failure)
         if isinstance(failure, Exception):
             return Miss(*place_of(self.task.f), f"a call raised {type(failure).__name__}")

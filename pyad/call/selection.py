@@ -1,6 +1,7 @@
 """`outputs` and `wrt`: from positions, names and paths to the parts of the arguments."""
 
 import ast
+import enum
 import functools
 import inspect
 import itertools
@@ -18,6 +19,15 @@ from pyad.structure import Path, Step, follow, members, spell
 RETURN: Final = "return"
 
 Selector: TypeAlias = int | str | tuple[int | str, ...]
+
+
+class Default(enum.Enum):
+    """An option that was not given."""
+
+    OUTPUTS = enum.auto()
+
+    def __repr__(self) -> str:
+        return "<default>"
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
-"""What a prep was asked to do. It is fixed for the prep's life, and shared by its copies."""
+"""What a prep was asked to do. Its first recording settles it, and its copies share it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from pyad.call.selection import RETURN, Parameters, Selection, Selector
+from pyad.call.selection import RETURN, Default, Parameters, Selection, Selector
 from pyad.call.signature import describe
 from pyad.call.trees import Nothing, ParamsBranch, Tree, tree_of_selection
 from pyad.errors import NotDifferentiableError, PreparationMismatchError
@@ -29,6 +29,8 @@ class Task:
     takes_function: bool = False
     """Whether each call passes the function too, last, so that an equal one made later will do."""
     is_one_shot: bool = False
+    guesses_outputs: bool = False
+    """Whether `outputs` was not given, and no recording has yet shown what it should be."""
     threads: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -40,7 +42,7 @@ class Task:
         derive: "Derive",
         f: Callable[..., Any],
         args: Sequence[Any],
-        outputs: Selector | None,
+        outputs: Selector | Default | None,
         wrt: Selector | Params | None,
         options: dict[str, Any],
     ) -> "Task":
@@ -50,10 +52,16 @@ class Task:
         parsed, parameters = parse_options(options), Parameters.of(f, len(args))
         if outputs is None:
             return cls(f, parameters, Selection((), True), Selection((), True), parsed, derive)
+        is_guess = outputs is Default.OUTPUTS
+        if isinstance(outputs, Default):
+            outputs = RETURN if not args or (len(args) == 1 and wrt is None) else 0
         selected = parameters.outputs(outputs)
         if wrt is None:
             wrt = 0 if selected.roots == [RETURN] else 1
-        return cls(f, parameters, selected, parameters.wrt(wrt, unwrapped(args)), parsed, derive)
+        inputs = parameters.wrt(wrt, unwrapped(args))
+        return cls(
+            f, parameters, selected, inputs, parsed, derive, guesses_outputs=is_guess and bool(args)
+        )
 
     def one_shot(self) -> "Task":
         options = replace(self.options, strict=False)

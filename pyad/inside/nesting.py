@@ -14,6 +14,7 @@ import numpy as np
 from pyad import _core
 from pyad.call import complaints
 from pyad.call.containers import map_leaves, replacing
+from pyad.call.default_outputs import settled
 from pyad.call.derivations import derive
 from pyad.call.plans import PRIMAL
 from pyad.call.selection import RETURN
@@ -166,7 +167,7 @@ class _Inner(Sides):
             block, _buffers(entries), _buffers(list(self._results.values())), since
         )
         self._require_no_aliases()
-        self.outputs = tree_of_selection(task.outputs, examples, self.returned)
+        self.outputs = tree_of_selection(self.task.outputs, examples, self.returned)
         positions = {path: k for k, path in enumerate(self._results)}
         self.derivation = derive(
             self, self.function, [positions[x.path] for x in self.outputs.leaves]
@@ -246,6 +247,8 @@ class _Inner(Sides):
             else:
                 self._copies[path] = as_type(entry, getattr(original, "pytype", type(original)))
         paths = [path for path in self.task.outputs.paths if path[0].key != RETURN]
+        if self.task.guesses_outputs:
+            paths = [(Step("item", 0),)]
         with replacing(self.args, self._copies) as args:
             before = {p: leaf for path in paths for p, leaf in walk(follow(args, path), path)}
             versions = {p: version_of(leaf) for p, leaf in before.items()}
@@ -258,6 +261,12 @@ class _Inner(Sides):
                     "Write into the arrays that they hold, or return the new values.",
                 )
             self._written = {p for p, leaf in after.items() if version_of(leaf) != versions[p]}
+            if self.task.guesses_outputs:
+                self.task = settled(
+                    self.task, bool(self._written), specimens(exposed(self.follower, returned))
+                )
+                if RETURN in self.task.outputs.roots:
+                    after.clear()
             self._value = None
             if RETURN in self.task.outputs.roots:
                 self._value = map_leaves(exposed(self.follower, returned), lambda _, leaf: leaf)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from pyad.call.selection import Selector
+from pyad.call.selection import Default, Selector
 from pyad.call.task import Task
 from pyad.extras import require
 from pyad.interop.pure import PureFunction
@@ -15,7 +15,7 @@ def to_torch(
     f: Callable[..., Any],
     /,
     *args: Any,
-    outputs: Selector = 0,
+    outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
     **options: Any,
 ) -> Callable[..., Any]:
@@ -45,7 +45,7 @@ def to_jax(
     f: Callable[..., Any],
     /,
     *args: Any,
-    outputs: Selector = 0,
+    outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
     **options: Any,
 ) -> Callable[..., Any]:

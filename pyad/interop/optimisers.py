@@ -11,7 +11,7 @@ from pyad.call.engine import Engine
 from pyad.call.plans import DERIVATIVE
 from pyad.call.point import Point, after_forward_sweep
 from pyad.call.recent import one_shot_engine
-from pyad.call.selection import RETURN, Selector
+from pyad.call.selection import RETURN, Default, Selector
 from pyad.call.task import Task
 from pyad.call.trees import Tree
 from pyad.errors import UnsupportedError
@@ -99,7 +99,7 @@ def linear_operator(
     f: Callable[..., Any],
     /,
     *args: Any,
-    outputs: Selector = 0,
+    outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
     **options: Any,
 ) -> Any:

@@ -47,7 +47,7 @@ class PureFunction:
     def _prepare(self, args: tuple[Any, ...]) -> None:
         self._engine.prepare(PULLBACK, args)
         if variant := self._engine.latest:
-            roots, outputs = by_root(*specimens(variant.recording, args)), self.task.outputs
+            roots, outputs = by_root(*specimens(variant.recording, args)), variant.task.outputs
             value = outputs.pack([follow(roots, path) for path in outputs.paths])
             self.specimen = map_leaves(value, lambda _, leaf: hollow(leaf))
             self.has_effects = variant.recording.has_effects

@@ -5,7 +5,7 @@ from typing import Any
 
 from pyad import _core
 from pyad.call.derivations import Derivation
-from pyad.call.selection import Selector
+from pyad.call.selection import Default, Selector
 from pyad.call.sparsity import Sparsity
 from pyad.call.task import Task
 from pyad.call.trees import Tree, tuple_of
@@ -75,7 +75,7 @@ def prepare_jacobian(
     f: Callable[..., Any],
     /,
     *args: Any,
-    outputs: Selector = 0,
+    outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
     sparse: bool = False,
     **options: Any,

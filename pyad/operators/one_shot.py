@@ -8,7 +8,7 @@ from pyad.call._fast import MISSING
 from pyad.call.derivations import Derive
 from pyad.call.engine import Engine
 from pyad.call.recent import one_shot_engine
-from pyad.call.selection import RETURN, Selector
+from pyad.call.selection import RETURN, Default, Selector
 from pyad.call.task import Task
 from pyad.inside.nesting import NestedEngine
 from pyad.operators.gradients import GradientPrep, derive_gradient, derive_gradient_with_aux
@@ -66,7 +66,7 @@ def value_and_pullback(
     seeds: Iterable[Any] | None = None,
     out: Any = None,
     args_to_zero: Sequence[bool] | None = None,
-    outputs: Selector = 0,
+    outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
     **options: Any,
 ) -> tuple[Any, Any]:
@@ -124,7 +124,7 @@ def pushforward(
     *args: Any,
     tangent: Any,
     out: Any = None,
-    outputs: Selector = 0,
+    outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
     **options: Any,
 ) -> Any:
@@ -138,7 +138,7 @@ def jacobian(
     /,
     *args: Any,
     out: Any = None,
-    outputs: Selector = 0,
+    outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
     sparse: bool = False,
     **options: Any,

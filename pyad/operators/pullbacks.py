@@ -7,7 +7,7 @@ from pyad import _core
 from pyad.call._fast import MISSING, PullbackCalls
 from pyad.call.derivations import Derivation
 from pyad.call.plans import DERIVATIVE
-from pyad.call.selection import Selector
+from pyad.call.selection import Default, Selector
 from pyad.call.task import Task
 from pyad.call.variant import Sides
 from pyad.errors import PreparationMismatchError
@@ -82,7 +82,7 @@ def prepare_pullback(
     f: Callable[..., Any],
     /,
     *args: Any,
-    outputs: Selector = 0,
+    outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
     **options: Any,
 ) -> PullbackPrep:
@@ -96,7 +96,8 @@ def prepare_pullback(
         Example arguments. Later calls may have other values, but the same shapes and dtypes.
     outputs
         The arguments whose final contents are the result: a position, a name, "return" for the
-        returned value, or a tuple of these.
+        returned value, or a tuple of these. By default it is the first argument; but if that is the
+        only one, and `f` doesn't write it, it is the returned value.
     wrt
         The inputs to differentiate with respect to: a position, a name, a path such as
         "model.viscosity", a tuple of these, or a `Params`. It is 1 by default, or 0 with

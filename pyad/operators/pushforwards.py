@@ -6,7 +6,7 @@ from typing import Any
 from pyad import _core
 from pyad.call.derivations import Derivation
 from pyad.call.plans import DERIVATIVE
-from pyad.call.selection import Selector
+from pyad.call.selection import Default, Selector
 from pyad.call.task import Task
 from pyad.call.variant import Sides
 from pyad.operators.prep import Prep
@@ -40,7 +40,7 @@ def prepare_pushforward(
     f: Callable[..., Any],
     /,
     *args: Any,
-    outputs: Selector = 0,
+    outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
     **options: Any,
 ) -> PushforwardPrep:

@@ -14,7 +14,7 @@ from pyad.call.engine import Engine
 from pyad.call.outcome import copy_of_value
 from pyad.call.plans import DERIVATIVE
 from pyad.call.point import Point, after_forward_sweep
-from pyad.call.selection import Selector
+from pyad.call.selection import Default, Selector
 from pyad.call.task import Task
 from pyad.call.variant import Sides
 from pyad.operators.prep import Prep, Stats
@@ -90,7 +90,7 @@ def prepare_pullback_same_point(
     f: Callable[..., Any],
     /,
     *args: Any,
-    outputs: Selector = 0,
+    outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
     **options: Any,
 ) -> SamePointPullbackPrep:

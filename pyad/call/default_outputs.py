@@ -1,0 +1,44 @@
+"""What `outputs` means when it is not given, which depends on what `f` turns out to write."""
+
+from dataclasses import replace
+from typing import Any
+
+from pyad.call.selection import RETURN
+from pyad.call.task import Task
+from pyad.errors import NotDifferentiableError
+from pyad.record.recording import Recording
+from pyad.record.sources import NO_PARENT, Access
+from pyad.structure import is_float, walk
+
+
+def settled(task: Task, writes_first: bool, returned: Any) -> Task:
+    """`task`, with certain outputs in place of its guess. `returned` may be a specimen."""
+    name, names = task.parameters.function, task.parameters.names
+    outputs = task.outputs
+    if outputs.roots == [RETURN]:
+        if writes_first:
+            raise ValueError(
+                f"`{name}` writes its one argument, so pyad can't tell what its result is.\n"
+                f'Pass outputs=0 and wrt=0 for `{names[0]}`, or outputs="return".'
+            )
+    elif not writes_first and any(is_float(leaf) for _, leaf in walk(returned)):
+        if len(names) > 1:
+            raise NotDifferentiableError(
+                f"`{name}` returns floats, and never writes `{names[0]}`, which is the output by "
+                'default.\nPass outputs="return" to differentiate the returned value.'
+            )
+        outputs = task.parameters.outputs(RETURN)
+    return replace(task, outputs=outputs, guesses_outputs=False)
+
+
+def writes_first_argument(recording: Recording) -> bool:
+    """Whether `f` writes to an array, or stores to an object, under its first argument."""
+    rows = recording.sources.rows
+
+    def is_under_it(row: int) -> bool:
+        while rows[row].parent != NO_PARENT:
+            row = rows[row].parent
+        return rows[row].access is Access.ARGUMENT and rows[row].key == 0
+
+    changes: list[Any] = [*recording.stores, *(a for a in recording.arrays if a.written)]
+    return any(change.is_output or is_under_it(change.row) for change in changes)
