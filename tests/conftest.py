@@ -1,6 +1,9 @@
 import gc
+import os
 
 import pytest
+
+os.environ["PYAD_RAISE_BUGS"] = "1"
 
 
 def pytest_addoption(parser):

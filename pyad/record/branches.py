@@ -14,7 +14,7 @@ from pyad.record.budget import SizeLimitError
 from pyad.record.carriers import NOTHING, Carrier, emit_moves
 from pyad.record.follower import Follower
 from pyad.record.planner import Planner
-from pyad.record.signals import DeadArm
+from pyad.record.signals import DeadArm, raise_if_bug
 from pyad.record.syntax import JUMP, NO_JUMP, Site
 from pyad.record.variables import Jump, Values, Variables, code_of, jump_among, options_of
 from pyad.tracing import Demand, Scalar, concrete
@@ -134,6 +134,7 @@ class _Branch:
                 self.trace.demand(error, 1, "pyad can't follow one of its arms")
             if isinstance(error, _core.InternalError):
                 raise
+            raise_if_bug(error)
             return None
         values, jump = self.variables.leave()
         return _Arm(block, {**values, _RESULT: result}, jump)

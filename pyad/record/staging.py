@@ -29,6 +29,7 @@ from pyad.record.follower import SELECT_ARRAYS, Follower
 from pyad.record.number_kinds import kind_of
 from pyad.record.planner import Planner
 from pyad.record.rotation import Rotation, find_rotation
+from pyad.record.signals import raise_if_bug
 from pyad.record.syntax import FINISH, NO_JUMP, Site
 from pyad.record.variables import Jump, Values, Variables, code_of, jump_among, options_of
 from pyad.tracing import Demand, Scalar
@@ -107,6 +108,7 @@ class StagedLoop:
             raise
         except Exception as error:
             self.follower.resume_interruption()
+            raise_if_bug(error)
             message = str(error).partition("\n")[0].rstrip(".")
             outcome, reason = Outcome.UNROLL, f"staging it raised {type(error).__name__}: {message}"
         self.variables.abandon(forget_verdicts=True)

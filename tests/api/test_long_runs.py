@@ -1,7 +1,9 @@
 """Checkpoints, the progress bar, Ctrl-C and the choice of threads."""
 
+import logging
 import re
 import signal
+import sys
 import threading
 
 import numpy as np
@@ -41,6 +43,39 @@ def test_loop_of_unknown_length_is_checkpointed_once_it_outgrows_the_limit(backe
         assert_allclose(prep.pullback(y, x, floor, seed=seed), slope_of_settle(x, floor))
         assert prep.stats.bytes <= 2 * 2**20
     assert backend == "dynamic" or prep.stats.recordings == 1
+
+
+def write_day(day):
+    sys.stdout.write(f"{day}\n")
+
+
+REPORTS = {
+    "print": print,
+    "text": write_day,
+    "log": lambda day: logging.getLogger("yeast").warning("%d", day),
+    "callback": lambda day: pyad.callback(print, day),
+}
+
+
+@pytest.mark.parametrize("days", [3, 200], ids=["unrolled by the core", "checkpointed"])
+@pytest.mark.parametrize("how", REPORTS)
+def test_a_loop_may_report_its_index(how, days, capsys, caplog):
+    report = REPORTS[how]
+
+    def ferment(yeast):
+        for day in range(days):
+            report(day)
+            yeast = yeast + 0.01 * np.sin(yeast)
+        return np.sum(yeast)
+
+    x = level = np.linspace(1, 2, 10_000) if days > 3 else 1.5
+    slope = 1.0
+    for _ in range(days):
+        level, slope = level + 0.01 * np.sin(level), slope * (1 + 0.01 * np.cos(level))
+    prep = pyad.prepare_gradient(ferment, x, memory_limit="4 MiB")
+    assert_allclose(prep.gradient(x), slope)
+    assert (caplog.messages or capsys.readouterr().out.split()) == list(map(str, range(days)))
+    assert ("Checkpoints: none" in prep.explain()) == (days == 3)
 
 
 def test_tape_that_no_checkpoints_fit_raises_and_leaves_the_prep_usable():

@@ -4,6 +4,8 @@ import pytest
 from check import check_case
 from programs import NAMES, load
 
+from pyad.call.programs import Programs
+
 RECORD_ONCE = {
     "model_economy",
     "model_glacier",
@@ -14,6 +16,7 @@ RECORD_ONCE = {
     "python_numba_argon",
     "python_shock_tube",
 }
+TAPE_NO_LOOP = {"library_heat_sink_topology", "library_truss_bridge", "library_xray_spectrum"}
 
 
 @pytest.mark.parametrize("backend", ["compiled", "interpreted", "dynamic"])
@@ -22,3 +25,16 @@ def test_unmodified(name, backend):
     prep = check_case(load(name), backend=backend)
     if backend != "dynamic" and (name.startswith("array_") or name in RECORD_ONCE):
         assert prep.stats.recordings == 1
+
+
+@pytest.mark.parametrize(
+    ("backend", "levels", "budget"), [("compiled", 1, 2**14), ("interpreted", 2, 0)]
+)
+@pytest.mark.parametrize("name", NAMES)
+def test_with_checkpoints_forced(name, backend, levels, budget, monkeypatch):
+    plan = Programs._plan
+    monkeypatch.setattr(
+        Programs, "_plan", lambda self, *_, **how: plan(self, levels, budget, **how)
+    )
+    prep = check_case(load(name), draws=(0, 1), backend=backend)
+    assert budget or ("Checkpoints: none" in prep.explain()) == (name in TAPE_NO_LOOP)

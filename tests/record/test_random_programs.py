@@ -3,7 +3,7 @@
 import collections
 
 import pytest
-from random_programs import check
+from random_programs import Setting, check
 
 from pyad.library import elementwise
 from pyad.library.terms import RULES
@@ -15,6 +15,12 @@ def test_each_in_its_own_setting(first):
     counts = sum(map(check, range(first, first + 50)), collections.Counter())
     assert counts["staged"] >= 25
     assert counts["derivatives"] >= 0.9 * counts["calls"]
+
+
+def test_checkpointed_with_effects():
+    seeds = [seed for seed in range(150, 600) if Setting.of(seed).is_limited]
+    counts = sum(map(check, seeds), collections.Counter())
+    assert counts["checkpointed"] >= len(seeds) / 3 and counts["effects"] >= len(seeds) / 2
 
 
 @pytest.mark.parametrize("seed", range(300, 308))

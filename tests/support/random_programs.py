@@ -13,8 +13,10 @@ import argparse
 import collections
 import copy
 import gc
+import io
 import linecache
 import multiprocessing
+import os
 import random
 import re
 import sys
@@ -95,6 +97,7 @@ class Program:
         given = random_statements.constants(self.setting.length, self.setting.dtype)
         names = {k: v.astype(dtype) if v.dtype.kind == "f" else v for k, v in given.items()}
         names |= {"__name__": "random_program", "SHARED": self.start.astype(dtype)}
+        names |= {"pyad": pyad, "LOG": io.StringIO()}
         exec(_HELPER_CODE, names)
         exec(self._code, names)
         return names["f"]
@@ -114,6 +117,14 @@ class Program:
         shared = self._plain.__globals__["SHARED"]
         shared[:], args = self.start, copy.deepcopy(args)
         return _everything(self._plain(*args), args, shared)
+
+    def reports(self):
+        """What `f` has reported since this was last asked, under pyad and under NumPy."""
+        logs = [f.__globals__["LOG"] for f in (self.f, self._plain)]
+        texts = [log.getvalue() for log in logs]
+        for log in logs:
+            log.seek(0), log.truncate()
+        return texts
 
     def outputs(self, args, direction, step):
         """`y` and the returned number, in double precision, at a step away from `args`."""
@@ -195,6 +206,7 @@ def _check_calls(program, prep):
 
     for _ in range(CALLS):
         args, direction = program.arguments(), (program.vector(), program.number())
+        program.reports()
         expected, given = program.run(args), copy.deepcopy(args)
         found = differences(partial(program.outputs, args, direction), 1 + (setting.mode == "hvp"))
         value, got, weights = _derivative(prep, program, given, direction)
@@ -206,6 +218,9 @@ def _check_calls(program, prep):
         counts["calls"] += 1
         if found is None and setting.dtype is np.float32:  # rounding may pick either side
             continue
+        reported, wanted = program.reports()
+        assert reported == wanted, "the effects differ"
+        counts["effects"] += bool(wanted)
         if value is not None:
             close(np.append(*value), expected[: setting.length + 1], "the value")
         if found is not None:
@@ -267,6 +282,7 @@ def main():
     parser.add_argument("--backend", help="use this one for every program")
     parser.add_argument("--show", action="store_true", help="print each program; stop at a fault")
     options = parser.parse_args()
+    os.environ["PYAD_RAISE_BUGS"] = "1"
     seeds = range(options.start, options.start + options.count)
     if options.show:
         for seed in seeds:

@@ -1,7 +1,8 @@
 """Writes random programs: their state, their control flow, and statements of plain NumPy.
 
 They rebind and swap names, write through views that overlap, let arrays escape into containers, and
-branch, loop and jump on data. All values stay moderate, and all tests are against odd numbers, so
+branch, loop and jump on data, and report their loops' indices.
+All values stay moderate, and all tests are against odd numbers, so
 that rounding decides nothing.
 """
 
@@ -25,6 +26,9 @@ def halved(v):
         return 0.5 * v
     except ArithmeticError:
         return np.sin(v)
+
+def note(v):
+    LOG.write(f"{v}, ")
 
 def either(v, w):
     if v[1] > 0.137:
@@ -65,6 +69,8 @@ class Writer:
 
     def __init__(self, seed, topics=(), long=False, has_short_vectors=True):
         self.random = random.Random(seed)
+        self.effects = random.Random(f"effects {seed}")
+        self.has_effects = self.effects.random() < (0.7 if long else 0.15)
         self.topics, self.long, self.has_short_vectors = topics, long, has_short_vectors
         self.indices = []
         self.loops = 0
@@ -213,6 +219,14 @@ class Writer:
         }
         return template.format(**{letter: fill() for letter, fill in fillers.items()})
 
+    def report(self, index):
+        """The lines of a loop's body, if any, that have an effect which takes its index."""
+        if not self.has_effects:
+            return []
+        effect = self.effects.choice(["print({}, file=LOG)", "note({})", "pyad.callback(note, {})"])
+        guard = self.effects.choice(["", "", f"if {index} % 3 == 1: "])
+        return [f"    {guard}{effect.format(index)}"]
+
     def block(self, depth, in_loop):
         lines = []
         for _ in range(self.random.randint(1, 4)):
@@ -254,7 +268,7 @@ class Writer:
             [f"{i} = -1", f"while {i} < 3 and ({self.test()}):", f"    {i} += 1"],
         )
         self.indices.append(i)
-        lines += self.indented(depth, True)
+        lines += self.report(i) + self.indented(depth, True)
         self.indices.pop()
         if self.random.random() < 0.1:
             lines += ["else:", "    " + self.pick(*self.kinds)()]
@@ -270,7 +284,7 @@ class Writer:
         # A nonlinear step makes sure that there is something to checkpoint.
         body = [*self.indented(1, True), "    a = np.tanh(0.5 * a + 0.2 * np.sin(b))"]
         self.indices.pop()
-        return head + body
+        return head + self.report("step") + body
 
     def program(self):
         before = [self.pick(*self.kinds)() for _ in range(self.random.randint(0, 2))]
