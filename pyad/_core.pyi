@@ -169,11 +169,15 @@ class Builder:
         target: Expr,
         value: Expr,
         mode: Literal["set", "add", "max", "min"] = "set",
+        run: int = 0,
     ) -> None:
         """Store `value` at the load `target`, for each point of `domain` in C order.
 
         All reads happen before any write. Where points share a target, "set" keeps the last,
         and the other modes combine all of them with the old contents.
+
+        A sum of floats may be reordered, unless it has a `run` and decides a branch. Each `run`
+        terms in a row are then summed pairwise, or by BLAS if they are a vector of "product".
         """
     def value(self, value: Expr) -> Expr:
         """Fix a scalar's present value, in a new register unless it can never change."""

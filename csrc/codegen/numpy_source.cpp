@@ -304,8 +304,13 @@ class SourceWriter {
       preamble_.insert(kReserve);
       line(name_of(reserve->tape) + " = reserve(" + name_of(reserve->tape) + ", " +
            expr(reserve->rows) + ")");
+    } else if (const Call& call = *s.as<Call>(); !call.routine->warning.empty()) {
+      preamble_.insert("import warnings\n");
+      line("if " + expr(call.inputs[0].element) + ":");
+      line("    warnings.warn(r'''" + call.routine->warning + "''')");
+      emit(define(call.outputs[0], boolean(false), s.source));
     } else {
-      throw autodiff::NoDerivative(s.as<Call>()->routine->name, s.source);
+      throw autodiff::NoDerivative(call.routine->name, s.source);
     }
   }
 

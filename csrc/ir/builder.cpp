@@ -67,7 +67,8 @@ void Builder::emit(Statement statement) {
   ++emitted_;
 }
 
-void Builder::assign(Domain domain, Expr target, Mode mode, Expr value) {
+void Builder::assign(Domain domain, Expr target, Mode mode, Expr value,
+                     std::optional<SumOrder> order) {
   for (Extent& extent : domain) {
     if (!extent.length) continue;
     // A length beyond its bound would write outside the memory that is planned for it.
@@ -78,6 +79,7 @@ void Builder::assign(Domain domain, Expr target, Mode mode, Expr value) {
   Statement statement = ir::assign(std::move(domain), std::move(target), mode, value, source_);
   verify(statement);
   canonicalise(*statement.as<Assign>());
+  statement.as<Assign>()->order = std::move(order);
   emit(std::move(statement));
 }
 

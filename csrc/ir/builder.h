@@ -20,7 +20,8 @@ class Builder {
   /// Sets the source line of the statements that follow.
   void at(const std::string& file, int line);
 
-  void assign(Domain domain, Expr target, Mode mode, Expr value);
+  void assign(Domain domain, Expr target, Mode mode, Expr value,
+              std::optional<SumOrder> order = {});
 
   /// The present value of a scalar, as an expression that later writes can't change.
   [[nodiscard]] Expr value(const Expr& e);

@@ -48,6 +48,14 @@ Expr substitute_axes(const Expr& e, const Exprs& axes, bool guard) {
   return visit(visit, e);
 }
 
+Expr value_at(const Expr& value, const Expr& use) {
+  Exprs axes;
+  for (size_t d = 0; d < use->operands.size(); ++d) {
+    if (use->buffer->shape[d] != 1) axes.push_back(use[d]);
+  }
+  return substitute_axes(value, axes, use->guarded);
+}
+
 Exprs post_order(const Exprs& roots, bool enter_indices) {
   Exprs order;
   std::unordered_set<const Node*> seen;

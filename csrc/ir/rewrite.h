@@ -40,6 +40,9 @@ template <class Wanted, class Replacement>
 /// was written for: the loads that move with them are then guarded.
 [[nodiscard]] Expr substitute_axes(const Expr& e, const Exprs& axes, bool guard = false);
 
+/// What `use` loads, given the `value` that defines its buffer over its whole domain.
+[[nodiscard]] Expr value_at(const Expr& value, const Expr& use);
+
 /// The distinct nodes of `roots`, each after its operands.
 [[nodiscard]] Exprs post_order(const Exprs& roots, bool enter_indices = true);
 

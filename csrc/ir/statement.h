@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <variant>
 
@@ -42,6 +43,14 @@ struct Store {
 
 [[nodiscard]] Exprs values_of(const std::vector<Store>& stores);
 
+struct Routine;
+
+/// How NumPy adds the terms of a sum. See `passes::order_sums`.
+struct SumOrder {
+  int64_t run = 1;  ///< each this many terms in a row are summed pairwise, then added to the total
+  std::shared_ptr<const Routine> dot;  ///< if set, it multiplies the two vectors, as in `Options`
+};
+
 /// Elementwise work, broadcasts, reductions, gathers and scatters; scalar code, at rank 0.
 ///
 /// All reads happen before any write, as in NumPy, and the writes go in C order. An Assign with
@@ -54,6 +63,7 @@ struct Assign {
   /// run as one, the statement is right with `part` at zero.
   int parts = 1;
   Buffer part;
+  std::optional<SumOrder> order;
 
   [[nodiscard]] const Store& store() const { return stores.front(); }
   [[nodiscard]] Store& store() { return stores.front(); }

@@ -44,15 +44,6 @@ const Store* definition(const Statement& statement, const Census& census) {
   return covers(assign->store().target, assign->domain) ? &assign->store() : nullptr;
 }
 
-/// What `use` loads, given the `value` that defines its buffer.
-Expr value_at(const Expr& value, const Expr& use) {
-  Exprs axes;
-  for (size_t d = 0; d < use->operands.size(); ++d) {
-    if (use->buffer->shape[d] != 1) axes.push_back(use[d]);
-  }
-  return substitute_axes(value, axes, use->guarded);
-}
-
 /// Applies `change` to a statement unless that gives it a hazard, and says whether it did.
 bool try_change(Statement& statement, auto&& change) {
   if (!statement.as<Assign>()) return change(statement), true;

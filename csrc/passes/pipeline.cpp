@@ -3,17 +3,20 @@
 #include "ir/liveness.h"
 #include "ir/verifier.h"
 #include "passes/align_domains.h"
+#include "passes/decisions.h"
 #include "passes/extrema.h"
 #include "passes/fuse.h"
 #include "passes/hazards.h"
 #include "passes/inline_temporaries.h"
 #include "passes/lower.h"
 #include "passes/moves.h"
+#include "passes/order_sums.h"
 #include "passes/parallelise.h"
 #include "passes/products.h"
 #include "passes/ragged.h"
 #include "passes/raise_loops.h"
 #include "passes/share_indices.h"
+#include "passes/smooth_squares.h"
 #include "passes/split_axes.h"
 #include "passes/unroll.h"
 #include "passes/versions.h"
@@ -32,10 +35,14 @@ Function tidy(Function function) {
 
 Function normalise(Function function) {
   remove_dead_code(function);
+  const BufferSet decisive = decisive_buffers(function);
+  order_sums(function, [&](const Buffer& sum) { return decisive.contains(sum); });
+  smooth_squares(function);
+  remove_dead_code(function);
   share_ties(function);
   if (!function.is_literal) {
     unroll_short_loops(function);
-    raise_loops(function);
+    raise_loops(function, decisive);
   }
   remove_hazards(function);
   if (!function.is_literal) split_short_axes(function, SmallArrays::Keep);
@@ -47,6 +54,11 @@ Function normalise(Function function) {
 }
 
 Function optimise(Function function, const Options& options) {
+  if (has_sum_orders(function)) {  // it runs as recorded, with no derivative
+    remove_dead_code(function);
+    const BufferSet decisive = decisive_buffers(function);
+    order_sums(function, [&](const Buffer& sum) { return decisive.contains(sum); });
+  }
   lower_operations(function);
   remove_dead_code(function);
   remove_hazards(function);

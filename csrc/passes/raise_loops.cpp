@@ -65,7 +65,7 @@ class Raiser {
     }
   }
 
-  [[nodiscard]] bool is_independent() {
+  [[nodiscard]] bool is_independent(const BufferSet& decisive) {
     varying_ = spread({loop_.index});
     for (const Buffer& sum : carried_) varying_.merge(spread({sum}));
     bool is_uniform = true;
@@ -74,7 +74,8 @@ class Raiser {
         for_each_operand(s, [&](const Expr& e) { is_uniform &= !mentions(e, varying_); });
     });
     return is_uniform &&
-           std::ranges::all_of(carried_, [&](const Buffer& b) { return is_sum(b); }) &&
+           std::ranges::all_of(
+               carried_, [&](const Buffer& b) { return is_sum(b) && !decisive.contains(b); }) &&
            std::ranges::all_of(
                written_, [&](const Buffer& b) { return b->rank() == 0 || is_partitioned(b); });
   }
@@ -197,7 +198,7 @@ bool is_candidate(const Statement& statement) {
 
 }  // namespace
 
-void raise_loops(Function& function) {
+void raise_loops(Function& function, const BufferSet& decisive) {
   const Census census(function);
   auto is_internal = [&](const Buffer& buffer, const Statement& branch) {
     return is_read_only_inside(buffer, branch, census);
@@ -207,7 +208,7 @@ void raise_loops(Function& function) {
     for (Statement& statement : std::exchange(block, {})) {
       if (auto body = is_candidate(statement) ? predicate(statement.as<Loop>()->body, is_internal)
                                               : std::nullopt) {
-        if (Raiser raiser(statement, std::move(*body), census); raiser.is_independent()) {
+        if (Raiser raiser(statement, std::move(*body), census); raiser.is_independent(decisive)) {
           raiser.emit(block);
           continue;
         }

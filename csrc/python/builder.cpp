@@ -37,6 +37,11 @@ Mode mode_named(std::string_view name) {
   return static_cast<Mode>(found - kNames);
 }
 
+std::optional<SumOrder> sum_order(const Expr& term, int64_t run) {
+  if (run == 0) return std::nullopt;
+  return SumOrder{run, term->op == Op::Product ? numpy_matmul() : nullptr};
+}
+
 Rule to_rule(py::object build) {
   if (build.is_none()) return {};
   return [build = hold(std::move(build))](const std::vector<bool>& inputs,
@@ -103,11 +108,13 @@ void bind_builder(py::module_& module) {
       .def("at", &Builder::at, "file"_a, "line"_a)
       .def(
           "assign",
-          [](Builder& b, const py::iterable& domain, Expr target, Expr value,
-             std::string_view mode) {
-            b.assign(to_domain(domain), std::move(target), mode_named(mode), std::move(value));
+          [](Builder& b, const py::iterable& domain, Expr target, Expr value, std::string_view mode,
+             int64_t run) {
+            const std::optional<SumOrder> order = sum_order(value, run);
+            b.assign(to_domain(domain), std::move(target), mode_named(mode), std::move(value),
+                     order);
           },
-          "domain"_a, "target"_a, "value"_a, "mode"_a = "set")
+          "domain"_a, "target"_a, "value"_a, "mode"_a = "set", "run"_a = 0)
       .def("value", &Builder::value, "value"_a)
       .def("check", &Builder::check, "condition"_a, "code"_a)
       .def("call", emit_call, "name"_a, "routine"_a, "inputs"_a, "outputs"_a, py::kw_only(),

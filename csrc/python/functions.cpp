@@ -8,6 +8,7 @@
 #include "ir/printer.h"
 #include "ir/verifier.h"
 #include "passes/lower.h"
+#include "passes/order_sums.h"
 #include "passes/progress.h"
 #include "passes/watch.h"
 #include "python/bindings.h"
@@ -91,8 +92,8 @@ py::array_t<int64_t> colour_columns(const Indices& row_starts, const Indices& co
   return to_array(autodiff::colour_columns({to_vector(row_starts), to_vector(columns)}, count));
 }
 
-std::string pullback_source(const Function& function, const Positions& wrt,
-                            const Positions& seeded) {
+std::string pullback_source(Function function, const Positions& wrt, const Positions& seeded) {
+  passes::order_sums(function, [](const Buffer&) { return false; });  // NumPy itself will add them
   Function both_sweeps = adjoint(function, wrt, seeded, 0, 0);
   passes::lower_operations(both_sweeps);
   return codegen::numpy_source(passes::tidy(std::move(both_sweeps)), seeded.size(), wrt.size());

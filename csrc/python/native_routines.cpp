@@ -244,7 +244,7 @@ std::shared_ptr<const Routine> numpy_matmul() {
     const UfuncLoop& loop = a.dtype == DType::F32 ? single : twice;
     loop.function(operands, dimensions, steps, loop.data);
   };
-  return std::make_shared<Routine>("matmul", run);
+  return std::make_shared<Routine>(Routine{.name = "matmul", .run = run, .is_observer = true});
 }
 
 }  // namespace pyad::python

@@ -4,6 +4,7 @@
 #include "ir/walk.h"
 #include "passes/hazards.h"
 #include "passes/lower.h"
+#include "passes/order_sums.h"
 #include "passes/products.h"
 
 namespace pyad::runtime {
@@ -56,6 +57,7 @@ int64_t Evaluator::advance() {
     block.insert(block.end(), from->begin() + static_cast<ptrdiff_t>(*done), from->end());
     *done = from->size();
   }
+  passes::order_sums(fresh, [](const Buffer&) { return true; });  // Python may branch on any
   passes::lower_operations(fresh);
   passes::remove_hazards(fresh);
   passes::select_matmuls(fresh, matmul_);

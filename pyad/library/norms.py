@@ -59,6 +59,8 @@ def _inexact(x: Any) -> Any:
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x, order = _inexact(x), concrete(ord, "the order of a norm")
     axes = some_axes(axis, x.ndim)
+    if axis is None and order in (None, 2) and x.ndim == 1 and x.dtype.kind == "f":
+        return finish(root(x @ x), axes, keepdims, None)  # as NumPy rounds it
     if len(axes) not in (1, 2) and not (axis is None and order is None):
         raise ValueError("Improper number of dimensions to norm.")
     return finish(

@@ -32,6 +32,9 @@ from pyad.tracing.registry import implements, method
 from pyad.tracing.trace import unsupported
 from pyad.tracing.views import Dim, Extent
 
+# Loops over pairs of points test such products all the time, and a call of BLAS would dominate.
+_LONGEST_INLINE_DOT = 4
+
 
 class Factor(NamedTuple):
     """An operand of a contraction, with a label for each axis."""
@@ -90,7 +93,12 @@ def contract(
         return out
     out.overwrite(literal(0, dtype))
     indices = [at[label] for label in output]
-    out.store([lengths[k] for k in domain], indices, value, "max" if dtype.kind == "b" else "add")
+    summed = [lengths[k] for k in domain]
+    is_dot = len(factors) == 2 and not output and len(summed) == 1 and dtype.kind == "f"
+    if is_dot and isinstance(summed[0], int) and summed[0] > _LONGEST_INLINE_DOT:
+        out.add_in_order(summed, indices, real(value), summed[0])
+    else:
+        out.store(summed, indices, value, "max" if dtype.kind == "b" else "add")
     return out
 
 

@@ -23,6 +23,7 @@ from pyad.library.operands import (
     size_along,
 )
 from pyad.library.operators import only_element, truth_of
+from pyad.library.reductions import sum_in_runs
 from pyad.library.routines import routine
 from pyad.tracing import mixed
 from pyad.tracing.arrays import Array
@@ -172,6 +173,8 @@ implements(min, creates=True)(_extremum(min, np.minimum, math.inf))
 @implements(sum, creates=True)
 def sum_(iterable: Any, /, start: Any = 0) -> Any:
     if isinstance(iterable, Array) and iterable.dims and iterable.dims[0] != 0:
+        if iterable.dtype.kind == "f" and type(start) in (int, float):
+            return sum_in_runs(iterable, [0], 1, start)
         return start + iterable.sum(axis=0, dtype=np.result_type(iterable.dtype, 0))
     return builtins.sum(iterable, start)
 

@@ -29,6 +29,7 @@ from pyad.library.operands import (
 from pyad.library.predicated import unpacked
 from pyad.library.shaping import expand_dims, moveaxis
 from pyad.library.slicing import along, at_position, minus
+from pyad.library.summation import pairwise_run
 from pyad.library.terms import rule_for
 from pyad.tracing.arrays import Array, compute
 from pyad.tracing.elements import (
@@ -89,14 +90,28 @@ def _accumulator(ufunc: np.ufunc, x: Array, dtype: Any, out: Any) -> DType:
 
 
 def reduce_into(
-    target: Array, x: Array, reduced: Sequence[int], value: Element, mode: Mode
+    target: Array, x: Array, reduced: Sequence[int], value: Element, mode: Mode, run: int = 0
 ) -> None:
-    """Combine `value`, an expression in the axes of `x`, into `target`, which lacks `reduced`."""
+    """Combine `value`, an expression in the axes of `x`, into `target`, which lacks `reduced`.
+
+    A sum of floats has a `run` if NumPy's order of additions is known: see `pairwise_run`.
+    """
     order = x.layout.memory_order()
     at = [_core.axis(order.index(k)) for k in range(len(order))]
     value = from_parts([_core.substitute_axes(part, at) for part in parts(value)])
     kept = [index for k, index in enumerate(at) if k not in reduced]
-    target.store([x.dims[k] for k in order], kept, value, mode)
+    dims = [x.dims[k] for k in order]
+    if run and reduced and mode == "add" and target.dtype.kind == "f":
+        target.add_in_order(dims, kept, real(value), run)
+    else:
+        target.store(dims, kept, value, mode)
+
+
+def sum_in_runs(x: Array, reduced: Sequence[int], run: int, start: Any = 0) -> Any:
+    """A sum of floats that is added in another order than that of `np.sum`, or with 0 in any."""
+    total = _filled(x, reduced, x.dtype, element_as(operand(start), (), x.dtype))
+    reduce_into(total, x, reduced, element_as(x, x.dims, x.dtype), "add", run)
+    return unwrapped(total)
 
 
 def _filled(x: Array, reduced: Sequence[int], dtype: DType, value: Element) -> Array:
@@ -141,6 +156,7 @@ def reduce(
             [x.dims[k] for k in reduced], f"zero-size array to {name} which has no identity"
         )
     asked = reduced
+    run = pairwise_run(x, reduced, dtype) if ufunc is np.add and dtype.kind == "f" else 0
     if (
         (form := unpacked(x)) is not None
         and reduced
@@ -159,7 +175,7 @@ def reduce(
         value = element_as(x, x.dims, dtype)
         if mask is not None:
             value = select(real(element_as(mask, x.dims, BOOL)), value, neutral(mode, dtype))
-        reduce_into(total, x, reduced, value, mode)
+        reduce_into(total, x, reduced, value, mode, run)
     return finish(total, asked, keepdims, out)
 
 

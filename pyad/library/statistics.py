@@ -14,11 +14,13 @@ from pyad.library.operands import (
     as_array,
     deliver,
     dtype_or,
+    element_as,
     fit,
     fixed,
     inexact,
     operand,
     require_all,
+    result,
     same_length,
     size_along,
     some_axes,
@@ -26,7 +28,7 @@ from pyad.library.operands import (
 )
 from pyad.library.shaping import expand_dims, stretched
 from pyad.tracing.arrays import Array
-from pyad.tracing.elements import BOOL, FLOAT
+from pyad.tracing.elements import BOOL, FLOAT, literal, op, real, select
 from pyad.tracing.registry import implements, method
 
 
@@ -49,7 +51,11 @@ def squared_size(x: Any) -> Any:
 
 def root(x: Any) -> Any:
     """The square root of a sum of squares, with a zero derivative where that is zero."""
-    return unwrapped(choose_where(x == 0, 0, np.sqrt(x)))
+    # As one formula, in which the core sees a root, and no decision of the user's.
+    x = operand(x)
+    square = real(element_as(x, x.dims, inexact(x.dtype)))
+    value = select(op("equal", square, 0), literal(0, inexact(x.dtype)), op("sqrt", square))
+    return result(x.dims, inexact(x.dtype), value, [x])
 
 
 @method("mean")

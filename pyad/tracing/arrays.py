@@ -137,6 +137,12 @@ class Array(Container):
         """Copy an array of the same dims."""
         self.overwrite(convert(source.element(axes(len(self.dims))), self.dtype))
 
+    def add_in_order(
+        self, dims: Sequence[Dim], indices: Sequence[Index], term: Expr, run: int
+    ) -> None:
+        """Sum real floats into new memory. `Builder.assign` says what `run` is."""
+        self.owner.assign(domain_of(dims), real(self._address(indices)), term, "add", run)
+
     def remembered(self, purpose: Hashable, make: Callable[[], _T]) -> _T:
         """`make()`, or what it last gave for this view, if nothing can have written it since."""
         value: _T | None = self.recalled(purpose)

@@ -164,9 +164,11 @@ class Trace:
             self.activity.activate(buffer)
         return buffer
 
-    def assign(self, domain: Domain, target: Expr, value: Expr, mode: Mode = "set") -> None:
+    def assign(
+        self, domain: Domain, target: Expr, value: Expr, mode: Mode = "set", run: int = 0
+    ) -> None:
         self._flows.append((target, value))
-        self.builder.assign(domain, target, value, mode)
+        self.builder.assign(domain, target, value, mode, run)
 
     def value(self, value: Expr) -> Expr:
         fixed = self.builder.value(value)

@@ -1,0 +1,175 @@
+#include "passes/order_sums.h"
+
+#include "ir/builder.h"
+#include "ir/walk.h"
+
+namespace pyad::passes {
+namespace {
+
+using namespace ir;
+
+constexpr int64_t kMaxInlineTerms = 16;
+
+/// The sum of `term(first)` and the `count - 1` after it, in the order of NumPy's pairwise loop.
+template <class T>
+T pairwise_sum(const auto& term, int64_t first, int64_t count) {
+  constexpr int64_t kLanes = 8, kBlock = 128;
+  if (count > kBlock) {
+    const int64_t half = count / 2 / kLanes * kLanes;
+    return pairwise_sum<T>(term, first, half) + pairwise_sum<T>(term, first + half, count - half);
+  }
+  T total = term(first);
+  int64_t done = 1;
+  if (count >= kLanes) {
+    T lane[kLanes];
+    for (int64_t k = 0; k < kLanes; ++k) lane[k] = term(first + k);
+    for (done = kLanes; done + kLanes <= count; done += kLanes) {
+      for (int64_t k = 0; k < kLanes; ++k) lane[k] = lane[k] + term(first + done + k);
+    }
+    total =
+        ((lane[0] + lane[1]) + (lane[2] + lane[3])) + ((lane[4] + lane[5]) + (lane[6] + lane[7]));
+  }
+  for (; done < count; ++done) total = total + term(first + done);
+  return total;
+}
+
+template <class T>
+T sum_in_runs(T total, const auto& term, int64_t count, int64_t run) {
+  for (int64_t first = 0; first < count; first += run)
+    total = total + pairwise_sum<T>(term, first, std::min(run, count - first));
+  return total;
+}
+
+/// (starts, terms) -> (sums), or (starts, terms, whether each is one) -> (sums, work space).
+/// All are dense, and each sum has `count` terms in a row.
+std::shared_ptr<const Routine> sum_routine(int64_t count, int64_t run) {
+  auto sum_rows = [=](std::span<const Operand> layouts, void* const* data, size_t inputs) {
+    const int64_t rows = element_count(layouts[0].shape);
+    auto sum_as = [&]<class T>(T) {
+      for (int64_t row = 0; row < rows; ++row) {
+        const T* terms = static_cast<const T*>(data[1]) + row * count;
+        int64_t length = count;
+        if (inputs == 3) {
+          const bool* is_term = static_cast<const bool*>(data[2]) + row * count;
+          T* packed = static_cast<T*>(data[4]);
+          length = 0;
+          for (int64_t k = 0; k < count; ++k) packed[length] = terms[k], length += is_term[k];
+          terms = packed;
+        }
+        static_cast<T*>(data[inputs])[row] = sum_in_runs(
+            static_cast<const T*>(data[0])[row], [=](int64_t k) { return terms[k]; }, length, run);
+      }
+    };
+    layouts[0].dtype == DType::F32 ? sum_as(0.f) : sum_as(0.);
+  };
+  return std::make_shared<Routine>(Routine{.name = "sum", .run = sum_rows, .is_observer = true});
+}
+
+class OrderedSum {
+ public:
+  OrderedSum(const Statement& statement, Block& out)
+      : statement_(statement), sum_(*statement.as<Assign>()), out_(out) {
+    Exprs axes(sum_.domain.size());
+    for (const bool is_kept : {true, false}) {
+      for (size_t k = 0; k < axes.size(); ++k) {
+        if ((sum_.store().target->axes >> k & 1) != is_kept) continue;
+        axes[k] = axis(domain_.size());
+        domain_.push_back(sum_.domain[k]);
+        (is_kept ? kept_ : reduced_).push_back(sum_.domain[k]);
+      }
+    }
+    target_ = substitute_axes(sum_.store().target, axes);
+    term_ = substitute_axes(sum_.store().value, axes);
+  }
+
+  void emit(const SumOrder& order) {
+    const bool is_packed = !is_static(reduced_) || term_->op == Op::Select;
+    if (!order.dot && !is_packed && point_count(reduced_) <= kMaxInlineTerms) {
+      auto term = [&](int64_t k) { return term_at(k); };
+      return set(kept_, target_, sum_in_runs(target_, term, point_count(reduced_), order.run));
+    }
+    const Expr exact = order.dot ? call_dot(order.dot) : call_sum(order.run, is_packed);
+    out_.push_back(statement_);  // for its derivative alone
+    set(kept_, target_, apply(Op::WithDerivative, {exact, target_}));
+  }
+
+ private:
+  void set(const Domain& domain, const Expr& target, const Expr& value) {
+    out_.push_back(assign(domain, target, Mode::Set, value, statement_.source));
+  }
+
+  Buffer held(const Expr& value, const Domain& domain) {
+    const Buffer buffer = temporary_for(value, domain);
+    if (!is_static(domain)) out_.push_back(define(buffer, zero(value->dtype), statement_.source));
+    set(domain, at_point(buffer), apply(Op::StopGradient, {value}));
+    return buffer;
+  }
+
+  [[nodiscard]] Expr term_at(int64_t position) const {
+    Exprs axes(domain_.size());
+    for (size_t k = axes.size(); k-- > 0;) {
+      axes[k] = k < kept_.size() ? axis(k) : integer(position % domain_[k].bound);
+      position /= domain_[k].bound;
+    }
+    return substitute_axes(term_, axes);
+  }
+
+  Expr call_sum(int64_t run, bool is_packed) {
+    const Buffer sums = temporary_for(term_, kept_);
+    Call call{sum_routine(point_count(reduced_), run),
+              {whole_view(held(target_, kept_)), whole_view(held(term_, domain_))},
+              {sums}};
+    if (is_packed) {
+      const Expr is_term = term_->op == Op::Select ? term_[0] : boolean(true);
+      const Buffer flags = temporary_for(is_term, domain_);
+      out_.push_back(define(flags, boolean(false), statement_.source));
+      set(domain_, at_point(flags), is_term);
+      call.inputs.push_back(whole_view(flags));
+      call.outputs.push_back(temporary_for(term_, reduced_));
+    }
+    out_.push_back({std::move(call), statement_.source});
+    return at_point(sums);
+  }
+
+  Expr call_dot(const std::shared_ptr<const Routine>& matmul) {
+    const int64_t length = point_count(reduced_);
+    const Buffer product = local("dot", term_->dtype, {1, 1});
+    Call call{matmul,
+              {{load(held(term_[0], domain_), {axis(1)}), {1, length}},
+               {load(held(term_[1], domain_), {axis(0)}), {length, 1}}},
+              {product}};
+    out_.push_back({std::move(call), statement_.source});
+    return each(product);
+  }
+
+  const Statement& statement_;
+  const Assign& sum_;
+  Block& out_;
+  Domain domain_, kept_, reduced_;  ///< the first is the other two, joined
+  Expr target_, term_;              ///< over `domain_`
+};
+
+}  // namespace
+
+bool has_sum_orders(const Function& function) {
+  bool found = false;
+  for_each_statement(function,
+                     [&](const Statement& s) { found |= s.as<Assign>() && s.as<Assign>()->order; });
+  return found;
+}
+
+void order_sums(Function& function, const std::function<bool(const Buffer&)>& is_decisive) {
+  for_each_block_upward(function, [&](Block& block) {
+    for (Statement& statement : std::exchange(block, {})) {
+      auto* sum = statement.as<Assign>();
+      const std::optional<SumOrder> order = sum ? std::exchange(sum->order, {}) : std::nullopt;
+      if (order && is_decisive(sum->store().buffer())) {
+        OrderedSum(statement, block).emit(*order);
+      } else {
+        block.push_back(std::move(statement));
+      }
+    }
+  });
+}
+
+}  // namespace pyad::passes
