@@ -125,15 +125,11 @@ def _dawsn(x: Any, y: Any) -> Any:
     return np.where((x * x).real > _FAR**2, -faddeeva_tail(0.5 / x / x), 1 - 2 * x * y)
 
 
-def _ellipk(m: Any, k: Any) -> Any:
-    # The quotients of K and E cancel near zero, and the series lose digits far from it.
-    quotient = (special.ellipe(m) / (1 - m) - k) / (2 * m)
-    return np.where(abs(m) < 0.5, math.pi / 8 * special.hyp2f1(1.5, 1.5, 2, m), quotient)
-
-
-def _ellipe(m: Any, e: Any) -> Any:
-    quotient = (e - special.ellipk(m)) / (2 * m)
-    return np.where(abs(m) < 0.5, -math.pi / 8 * special.hyp2f1(0.5, 1.5, 2, m), quotient)
+def _elliptic(m: Any, quotient: Any, first: float, sign: int) -> Any:
+    """The slope of K or E: a quotient of them, which cancels near zero, or else its series."""
+    is_near = abs(m) < 0.5
+    series = special.hyp2f1(first, 1.5, 2, np.where(is_near, m, 0))
+    return np.where(is_near, sign * math.pi / 8 * series, quotient)
 
 
 def _hypergeometric(function: np.ufunc, *arguments: Any) -> Any:
@@ -167,8 +163,8 @@ _REAL: dict[str, Callable[..., Any]] = {
     "gammaincc": lambda a, x, y: -gamma_density(a, x),
     "betainc": lambda a, b, x, y: beta_density(a, b, x),
     "betaincc": lambda a, b, x, y: -beta_density(a, b, x),
-    "ellipk": _ellipk,
-    "ellipe": _ellipe,
+    "ellipk": lambda m, k: _elliptic(m, (special.ellipe(m) / (1 - m) - k) / (2 * m), 1.5, 1),
+    "ellipe": lambda m, e: _elliptic(m, (e - special.ellipk(m)) / (2 * m), 0.5, -1),
     "sici": lambda x, *y: (np.sinc(x / math.pi), np.cos(x) / x),
 }
 _ANALYTIC: dict[str, Callable[..., Any]] = {

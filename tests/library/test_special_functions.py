@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 import pytest
+import scipy
 from numpy.testing import assert_allclose
 from scipy import special
 
 import pyad
 
 QUICK = {"backend": "interpreted"}
+IS_RECENT = np.lib.NumpyVersion(scipy.__version__) >= "1.17.0"
 
 
 def value_of(f, x):
@@ -70,12 +72,12 @@ def test_orders_that_wrap_or_that_scipy_truncates(name, order):
     ("a", "options"),
     [
         (np.float32([1, 2]), {"b": np.array([0.5, 2.0])}),
-        (np.float32([1, 2]), {"b": 2.0}),
-        (np.array(3.0), {"keepdims": True}),
         (np.array([1.0, 1.0, 0.0]), {"b": np.array([1.0, -1.0, -2.0]), "return_sign": True}),
         (np.array([1 + 4j, 2 - 7j]), {}),
         (np.array([1 + 4j, 2 - 7j]), {"return_sign": True}),
-    ],
+    ]
+    # Older releases give another dtype and another shape.
+    + [(np.float32([1, 2]), {"b": 2.0}), (np.array(3.0), {"keepdims": True})] * IS_RECENT,
 )
 def test_options_of_logsumexp(a, options):
     def f(a):

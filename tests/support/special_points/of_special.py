@@ -4,6 +4,7 @@ from functools import partial
 
 import mpmath as mp
 import numpy as np
+import scipy
 from scipy import special
 
 from special_points.of_numpy import UNARY
@@ -206,6 +207,11 @@ for name, (exact, given, points) in {
 }.items():
     function = of_complex(partial(getattr(special, name), *given))
     ROWS[f"special.{name} complex"] = Row(function, of_mpc(partial(exact, *given)), points)
+
+# Older releases have other conventions at the poles of one, and on the branch cut of the other.
+if np.lib.NumpyVersion(scipy.__version__) < "1.17.0":
+    ROWS["special.gamma"].points = [(x,) for (x,) in POLES if x > 0]
+    ROWS["special.log1p complex"].points = AXES
 
 SCORES = grid([0, 800, -INF], [0, 1, -40, -INF], [0, -40, -INF]) + [(INF, 0, 0), (NAN, 0, 0)]
 ROWS |= {
