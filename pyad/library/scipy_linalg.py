@@ -11,7 +11,6 @@ import scipy.linalg
 
 from pyad.errors import UnsupportedError
 from pyad.library import linalg, norms, scipy_matrix_functions, spectra, ties  # noqa: F401
-from pyad.library.control import when
 from pyad.library.creation import asarray_chkfinite, full, zeros
 from pyad.library.diagonals import eye
 from pyad.library.least_squares import pseudo_inverse
@@ -59,11 +58,10 @@ def norm(
         return norms.norm(x, ord, axis, keepdims)
     # SciPy calls BLAS, where the squares neither overflow nor underflow.
     wide = x.astype(np.promote_types(x.dtype, float), copy=False)
-    size = as_array(norms.norm(wide)).copy()
-    with when((size < 2.0**-400) | (size > 2.0**400)):
-        scale = np.where(size < 1, 2.0**600, 2.0**-600)
-        size[...] = np.where(wide.any(), norms.norm(wide * scale) / scale, size)
-    return size.astype(x.real.dtype).item()
+    rough = np.vdot(wide, wide).real
+    is_tiny = (rough < 2.0**-800) & wide.any()
+    scale = np.where(rough > 2.0**800, 2.0**-600, np.where(is_tiny, 2.0**600, 1.0))
+    return (norms.norm(wide * scale) / scale).astype(x.real.dtype, copy=False).item()
 
 
 @implements(scipy.linalg.cholesky)

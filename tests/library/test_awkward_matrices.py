@@ -20,7 +20,7 @@ NEARLY_SINGULAR = np.float32(np.diag([1, 1, 1e-8]))
 
 # A function, its argument, and the tolerances if they are not the usual ones.
 CASES = {
-    "scipy's norm of huge numbers": (sl.norm, [1e200, 1e200]),
+    "scipy's norm of huge numbers": (sl.norm, [1e200, 1e200 + 1e200j]),
     "scipy's norm of tiny numbers": (sl.norm, [3e-320, 4e-320j]),
     "scipy's norm of huge singles": (sl.norm, np.float32([1e20, 1e20])),
     "scipy's norm of tiny singles": (sl.norm, np.float32([1e-25, 1e-25])),
@@ -150,3 +150,8 @@ def test_scipy_norm_has_its_gradient_at_any_scale():
     prep = pyad.prepare_gradient(sl.norm, np.ones(2), backend="interpreted")
     for scale in (1e-200, 1, 1e200):
         assert_allclose(prep.gradient(scale * np.array([3.0, 4.0])), [0.6, 0.8])
+
+
+def test_square_of_scipys_norm_has_its_curvature_at_zero():
+    hessian = pyad.hessian(lambda r: sl.norm(r) ** 2, np.zeros(2), backend="interpreted")
+    assert_allclose(hessian, 2 * np.eye(2))
