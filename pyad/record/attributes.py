@@ -337,6 +337,9 @@ def _of_super(follower: Follower, view: Any, name: str) -> Any:
 
 def _of_library(follower: Follower, value: Any, name: str) -> Any:
     """An attribute that a library computes."""
+    jitclass = take(Access.CLASS_ATTRIBUTE, type(value), "_numba_type_")
+    if accessors := getattr(jitclass, "jit_props", {}).get(name):
+        return follower.hooks.call(accessors["get"])(value)
     if value in follower.outside:
         if is_array_like(value) and not follower.opaque.can_guard(value):
             return effects.run_now(follower, getattr, (value, name), {})

@@ -184,10 +184,15 @@ def _wrapper(follower: Follower, function: Any, is_dropped: bool) -> Callable[..
     if kind is operator.attrgetter:
         return partial(attributes.get_each, follower, function.__reduce__()[1])
     if kind.__module__.startswith("numba.") or catalog.package(function) == "numba":
-        from pyad.record.numba import calls
-
-        return calls.resolve(follower, function, is_dropped=is_dropped)
+        return _numba(follower, function, is_dropped)
     return None
+
+
+def _numba(follower: Follower, function: Any, is_dropped: bool) -> Callable[..., Any] | None:
+    from pyad.record.numba import calls
+
+    owner = getattr(function, "__self__", None)
+    return calls.resolve(follower, function, lambda: _beyond(follower, function, owner, is_dropped))
 
 
 def _part(follower: Follower, owner: Any, name: str) -> Any:
@@ -210,6 +215,9 @@ def _users_object(follower: Follower, function: Any) -> Callable[..., Any] | Non
     if isinstance(function, type) and follower.is_users_class(function):
         if catalog.full_name(function) in catalog.MADE_AT_RUN_TIME:
             return None
+        is_jitclass = type(function).__module__.startswith("numba.")
+        if is_jitclass and (found := _numba(follower, function, is_dropped=False)):
+            return found
         if type(function).__call__ is type.__call__:
             return partial(functions.construct, follower, function)
         if type(function).__call__ is enum.EnumType.__call__:

@@ -108,7 +108,8 @@ def _with_arrays(follower: Follower, values: Any, name: str) -> Any:
 
 def _followed(follower: Follower, value: Any) -> Any:
     """An argument of a library's function: if it is a function itself, the hooked one."""
-    if isinstance(value, _FUNCTIONS) or (catalog.is_record(value) and callable(value)):
+    is_kernel = hasattr(type(value), "__numba__")
+    if isinstance(value, _FUNCTIONS) or is_kernel or (catalog.is_record(value) and callable(value)):
         return follower.hooks.call(value)
     return value
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from kernel_checks import X, agrees, check, prepare
 from numba import njit
+from numba.experimental import jitclass
 from numba.extending import intrinsic, overload, overload_method, register_jitable
 from numpy.testing import assert_allclose
 
@@ -38,13 +39,16 @@ def test_an_overload_runs_in_place_of_the_python_body():
     check(lambda x: kernel(x, PIXELS) + law(x[2]))
 
 
-def test_an_intrinsic_is_refused():
+def test_an_intrinsic_and_a_c_callback_are_refused():
     @intrinsic
     def twice(context, z):
         return z(z), lambda context, builder, signature, args: builder.fadd(args[0], args[0])
 
     with pytest.raises(pyad.UnsupportedError, match="`twice`, an intrinsic"):
         prepare(njit(lambda x: twice(x[0])))
+    callback = numba.cfunc("float64(float64)")(lambda z: 2 * z)
+    with pytest.raises(pyad.UnsupportedError, match="a C callback"):
+        prepare(njit(lambda x: callback(x[0])))
 
 
 def test_a_kernel_that_numba_rejects_is_refused():
@@ -133,6 +137,60 @@ def test_the_function_may_define_a_ufunc():
         return x * numba.vectorize([numba.int64(numba.float64)])(lambda z: z * 3)(x)
 
     check(f)
+
+
+def test_a_stencil_leaves_a_border():
+    scale = 2.0
+
+    @numba.stencil(cval=1.5, standard_indexing=("weights",))
+    def sheared(a, weights):
+        return a[-1, 0] * a[0, 1] * weights[1] * scale
+
+    scale = 3.0
+    check(lambda x: sheared(x.reshape(2, 3), x))
+
+
+@jitclass([("total", numba.float64), ("count", numba.uint8), ("weights", numba.float64[:])])
+class Tally:
+    def __init__(self, total, weights):
+        self.total, self.count, self.weights = total, 0, weights
+
+    def add(self, z):
+        self.total += z * z
+        self.count += 100
+
+    def scaled(self, z):
+        return z * self.total * self.count
+
+    @property
+    def first(self):
+        return self.weights[0]
+
+
+def test_an_instance_of_a_jitclass_that_the_function_makes():
+    def f(x):
+        tally = Tally(x[0], x)
+        for i in range(len(x)):
+            tally.add(x[i])
+        return tally.scaled(tally.first)
+
+    check(f)
+
+
+def test_the_methods_and_properties_of_one_from_outside():
+    tally = Tally(2.0, np.ones(6))
+    tally.add(1.0)
+
+    def f(x):
+        tally.weights[:] = x
+        return tally.scaled(x[1]) * tally.first
+
+    agrees(prepare(f), f)
+
+
+def test_a_library_may_call_a_kernel():
+    kernel = njit(lambda row: row[0] * row[1])
+    check(lambda x: np.apply_along_axis(kernel, 0, x.reshape(2, 3)))
 
 
 @njit

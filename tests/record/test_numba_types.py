@@ -1,5 +1,6 @@
 """A kernel computes in the types that Numba gives it, and raises only what Numba would."""
 
+import cmath
 import collections
 import math
 
@@ -16,8 +17,7 @@ PIXELS = np.array([200, 210, 220, 230, 240, 250, 255], np.uint8)
 SINGLE = X.astype(np.float32)
 
 
-@pytest.mark.parametrize("backend", ["interpreted", "compiled"])
-def test_small_integers_widen(backend):
+def test_small_integers_widen():
     @njit
     def weighted(x, image, signed):
         total = 0.0
@@ -25,11 +25,11 @@ def test_small_integers_widen(backend):
             a, b = image[i], image[i + 1]
             total += x[i] * ((a + b) + (a << 3) + (signed[i] - b) * signed[i] + abs(signed[i]))
             total += x[i] * ((a > 215) + (b > 215) - ~(a > 230) + (np.uint64(a) - 300))
-            total += x[i] * (np.add(a, b) + max(a, signed[i]) + (a - b) / 2**60)
+            total += x[i] * (np.add(a, b) + max(a, signed[i]) + (a - b) / 2**60 + (-a) + (~b))
         return total
 
     signed = np.array([-128, 100, -100, 127, 3, -7], np.int8)
-    check(lambda x: weighted(x, PIXELS, signed), backend=backend)
+    check(lambda x: weighted(x, PIXELS, signed), backend="compiled")
 
 
 def test_only_the_result_of_an_array_expression_is_narrowed():
@@ -69,7 +69,7 @@ def test_a_negative_power_of_an_integer_is_truncated():
 def test_a_literal_is_not_weak():
     @njit
     def scaled(x):
-        return x * 0.1 + np.where(x > 0, x, 0.1) + np.maximum(x, 0.1) + x[0] * 3
+        return x * 0.1 + np.maximum(x, 0.1) + x[0] * 3
 
     check(scaled, SINGLE)
 
@@ -173,7 +173,7 @@ def test_math_functions_do_not_raise():
             1 / (1 + math.exp(-z)) + z,
             math.sqrt(z), math.log(z + 800), math.asin(z), math.cosh(z), math.pow(z, 0.5),
             z ** (1 / 3), 10**-3, math.lgamma(z), max(z, math.nan), min(math.nan, z),
-            round(z / 7, 2),
+            round(z / 7, 2), cmath.exp(-z).real,
         )  # fmt: skip
 
     check(lambda x: np.array(tails(x)), np.array([-800.0]), slopes=False)

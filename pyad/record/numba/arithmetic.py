@@ -40,6 +40,11 @@ def on_elements(operation: Operation, operands: Sequence[Any], *, raises: bool =
         return held(operation(*given), output)
 
 
+def keeps_dtype(operation: Operation, a: Any, b: Any) -> bool:
+    """Whether `operation` computes in the dtype of `a`."""
+    return bool(_loop(operation, (dtype_of(a), dtype_of(b)))[1] == a.dtype)
+
+
 def array_dtype(operation: Operation, operands: Sequence[Any]) -> DType | None:
     """The dtype of the array that `operation` gives, which may be narrower than for numbers."""
     return _array_dtype(operation, tuple((dtype_of(x), isinstance(x, ARRAYS)) for x in operands))
@@ -64,7 +69,8 @@ def _loop(operation: Operation, dtypes: tuple[DType, ...]) -> tuple[list[Any], A
     else:
         signature = CONTEXT.resolve_function_type(operation, kinds, {})
         inputs, output = [dtype_for(k) for k in signature.args], dtype_for(signature.return_type)
-        if output != BOOL and operation is not operator.pow:
+        is_widened_after = len(inputs) == 1 and inputs != [BOOL]  # so `-np.uint8(1)` is 255
+        if output != BOOL and operation is not operator.pow and not is_widened_after:
             inputs = [output] * len(inputs)
     if output == BOOL and len(set(inputs)) > 1:
         inputs = [FLOAT] * len(inputs)

@@ -9,27 +9,33 @@ from typing import TYPE_CHECKING, Any
 
 import numba
 from numba.core import config, sigutils, types
+from numba.core.ccallback import CFunc
 from numba.core.dispatcher import Dispatcher
 from numba.core.typing import Signature
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
+from numba.stencils.stencil import StencilFunc
+from numba.typed import List
 
 from pyad.record.calls import OVERRIDES
-from pyad.record.numba import ufuncs
+from pyad.record.numba import classes, stencils, ufuncs
+from pyad.record.numba.dispatch import parameters_of, selected
 from pyad.record.numba.hooks import run
-from pyad.record.numba.kernels import Kernels, kernels_of, parameters_of, selected
-from pyad.record.numba.values import boxed, dtype_of, in_numpy
+from pyad.record.numba.kernels import Kernels, kernels_of
+from pyad.record.numba.values import boxed, cast, dtype_of, in_numpy
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
 
+_Function = Callable[..., Any]
 _METHODS = {"accumulate": ufuncs.accumulate, "outer": ufuncs.outer, "reduce": ufuncs.reduce}
 
 
-def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[..., Any] | None:
-    """What to call for `function`, or None if it is unknown code like any other."""
-    plain = follower.hooks.perform if is_dropped else follower.hooks.call
-    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+def resolve(
+    follower: Follower, function: Any, unknown: Callable[[], _Function]
+) -> _Function | None:
+    """What to call for `function`, if anything. `unknown()` calls it as unknown code."""
+    plain, owner = follower.hooks.call, getattr(function, "__self__", None)
     if function is numba.prange:
         return plain(range)  # type: ignore[no-any-return]
     if isinstance(function, types.Type):
@@ -38,19 +44,29 @@ def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[
         return function  # type: ignore[no-any-return]
     if function in (numba.jit, numba.njit, numba.vectorize, numba.guvectorize):
         return partial(_decorate, follower, function)
-    if isinstance(function, Dispatcher | DUFunc | GUFunc):
-        dispatcher = getattr(function, "_dispatcher", function)
-        if dispatcher.py_func in OVERRIDES and dispatcher is function:
-            return plain(dispatcher.py_func)  # type: ignore[no-any-return]
-        if dispatcher is function and dispatcher.targetoptions.get("forceobj"):
-            return plain(dispatcher.py_func)  # type: ignore[no-any-return]
-        kernels = kernels_of(follower)
-        if dispatcher is function:
-            return partial(_call, kernels, dispatcher)
-        return partial(ufuncs.call, kernels, function, partial(partial, run, kernels), False)
-    if isinstance(owner, DUFunc) and name in _METHODS:
-        kernels = kernels_of(follower)
-        return partial(_METHODS[name], kernels, owner, partial(partial, run, kernels))
+    if isinstance(function, CFunc):
+        return plain(function._pyfunc)  # type: ignore[no-any-return]
+    if isinstance(function, Dispatcher):
+        if function.py_func in OVERRIDES or function.targetoptions.get("forceobj"):
+            return plain(function.py_func)  # type: ignore[no-any-return]
+    kernels = kernels_of(follower)
+    runner = partial(partial, run, kernels)
+    if isinstance(function, Dispatcher):
+        return partial(_call, kernels, function)
+    if isinstance(function, DUFunc | GUFunc):
+        return partial(ufuncs.call, kernels, function, runner, False)
+    if isinstance(owner, DUFunc) and function.__name__ in _METHODS:
+        return partial(_METHODS[function.__name__], kernels, owner, runner)
+    if isinstance(function, StencilFunc):
+        return partial(stencils.call, kernels, function, runner)
+    if classes.has_stand_in(function):
+        return partial(_construct, kernels, function)
+    if kernel := classes.kernel_of(function):
+        return partial(
+            classes.if_active, follower, partial(_call, kernels, kernel, owner), unknown()
+        )
+    if function is List:
+        return partial(classes.if_active, follower, partial(_typed_list, kernels), unknown())
     return None
 
 
@@ -66,6 +82,22 @@ def _call(kernels: Kernels, dispatcher: Dispatcher, /, *args: Any, **kwargs: Any
     kinds = tuple(kind(name, p.default) for name, p in given.signature.parameters.items())
     select = partial(selected, dispatcher, kernels.defined.get(dispatcher), kinds)
     return boxed(run(kernels, kernels.specialise(dispatcher, select), *args, **kwargs))
+
+
+def _construct(kernels: Kernels, jitclass: Any, /, *args: Any, **kwargs: Any) -> Any:
+    instance = classes.Instance(kernels.follower, jitclass)
+    _call(kernels, jitclass.class_type.jit_methods["__init__"], instance, *args, **kwargs)
+    return instance
+
+
+def _typed_list(kernels: Kernels, iterable: Any) -> list[Any]:
+    """A list that kernels take as a `numba.typed.List`, whose first item sets its type."""
+    hooks = kernels.follower.hooks
+    items = list(hooks.iterate(iterable))
+    kind = kernels.typeof(items[0])
+    made: list[Any] = hooks.new([boxed(cast(item, kind)) for item in items])
+    kernels.containers[id(made)] = made, types.ListType(kind)
+    return made
 
 
 def _number_or_signature(plain: Callable[..., Any], kind: types.Type, /, *args: Any) -> Any:
@@ -88,8 +120,7 @@ def _decorate(follower: Follower, decorator: Any, /, *args: Any, **options: Any)
         if is_jit and config.DISABLE_JIT:
             return function
         made = decorator(*layouts, **options)(function)
-        dispatcher = follower.changes.born(getattr(made, "_dispatcher", made))
-        kernels_of(follower).defined[dispatcher] = signatures
+        kernels_of(follower).define(getattr(made, "_dispatcher", made), signatures)
         return made
 
     follower.inner.add(define)

@@ -21,6 +21,7 @@ from numba.core import ir
 from numba.core.compiler import CompileResult
 from numba.core.dispatcher import Dispatcher
 from numba.parfors.parfor import Parfor
+from numba.stencils.stencil import StencilFunc
 
 from pyad.ownership import is_users_code, is_users_module
 from pyad.record import catalog
@@ -30,8 +31,8 @@ from pyad.record.sources import ABSENT, Access, take
 Environment: TypeAlias = dict[str, Any]
 """By name, what a function reads from outside."""
 
-_LARGEST_COPY = 10**6  # bytes
-_NAMES = re.compile(r'[%@!#](?:"[^"]*"|[-\w.$]+)|;.*|^\S+:', re.MULTILINE)
+LARGEST_COPY = 10**6  # bytes
+_NAMES = re.compile(r'[%@!#](?:"[^"]*"|[-\w.$]+)|;.*|^\S+:|.*@numba_unpickle.*', re.MULTILINE)
 
 
 class FrozenModule(ModuleType):
@@ -113,7 +114,7 @@ def is_same(a: Environment, b: Environment) -> bool:
 
 def is_copied(value: Any) -> bool:
     """Whether it is an array that Numba copies into its code. To any other it keeps a pointer."""
-    return isinstance(value, np.ndarray) and value.flags.forc and value.nbytes <= _LARGEST_COPY
+    return isinstance(value, np.ndarray) and value.flags.forc and value.nbytes <= LARGEST_COPY
 
 
 def function_in(code: CodeType, environment: Environment, model: FunctionType) -> FunctionType:
@@ -125,9 +126,18 @@ def function_in(code: CodeType, environment: Environment, model: FunctionType) -
     return function
 
 
+def function_of(stencil: StencilFunc) -> FunctionType:
+    """A stencil's function, with the globals that its decorator found."""
+    kernel = stencil.kernel_ir
+    code = kernel.func_id.code
+    return function_in(code, dict(_kept(kernel.blocks.values(), code)), kernel.func_id.func)
+
+
 def is_inlined(value: Any) -> bool:
     """Whether it is a kernel whose source, and not whose machine code, goes into its callers."""
-    return isinstance(value, Dispatcher) and value.targetoptions.get("inline") == "always"
+    if isinstance(value, Dispatcher):
+        return bool(value.targetoptions.get("inline") == "always")
+    return isinstance(value, StencilFunc)
 
 
 def annotation_of(compiled: CompileResult) -> Any:
@@ -157,14 +167,14 @@ def _find(dispatcher: Any, compiled: CompileResult, options: dict[str, Any]) -> 
     kept = dict(_kept(annotation.blocks.values(), code)) if annotation else {}
     found = environment_of(code, lambda name: kept.get(name, _present(function, name)))
     arrays = {label: value for label, value in leaves(found).items() if is_copied(value)}
+    copies, intact = _copies(arrays, compiled) if arrays else ({}, set())
+    environment = mapped(found, lambda value, label: copies.get(label, value))
     doubts = [
         label
         for label, value in leaves(found).items()
-        if value is not dispatcher
-        and not _is_certain(value, label.partition("[")[0] in kept, compiled)
+        if value is not dispatcher and label not in intact
+        if not _is_certain(value, label.partition("[")[0] in kept, compiled)
     ]
-    copies = _copies(arrays, compiled) if arrays else {}
-    environment = mapped(found, lambda value, label: copies.get(label, value))
     if doubts:
         again = _compiled_again(dispatcher, compiled, environment, options)
         if _fingerprint(again) != _fingerprint(compiled):
@@ -175,8 +185,13 @@ def _find(dispatcher: Any, compiled: CompileResult, options: dict[str, Any]) -> 
 def _compiled_again(
     dispatcher: Any, compiled: CompileResult, environment: Environment, options: dict[str, Any]
 ) -> CompileResult:
+    def unused(value: Any, _: str) -> Any:
+        """Numba can't compile a stencil with slices twice."""
+        is_stencil = isinstance(value, StencilFunc)
+        return StencilFunc(value.kernel_ir, value.mode, value.options) if is_stencil else value
+
     code = code_of(dispatcher, compiled)
-    function = function_in(code, environment, dispatcher.py_func)
+    function = function_in(code, mapped(environment, unused), dispatcher.py_func)
     again = type(dispatcher)(function, dispatcher.locals, options)
     for name in (name for name, value in environment.items() if value is dispatcher):
         function.__globals__[name] = again  # It recurses.
@@ -232,9 +247,9 @@ def _linked(library: Any) -> Iterator[Any]:
         yield from inner._linking_libraries
 
 
-def _inlined(kernel: Dispatcher) -> Environment:
+def _inlined(kernel: Any) -> Environment:
     """The leaves that inlining `kernel` would freeze now."""
-    function = kernel.py_func
+    function = function_of(kernel) if isinstance(kernel, StencilFunc) else kernel.py_func
     found = leaves(environment_of(function.__code__, lambda name: _present(function, name)))
     return {label: x.copy() if is_copied(x) else x for label, x in found.items()}
 
@@ -255,18 +270,22 @@ def _is_current(callee: tuple[Dispatcher, Any]) -> bool:
     return then is next(iter(kernel.overloads.values()), None)  # `recompile` replaces them all.
 
 
-def _copies(arrays: dict[str, np.ndarray], compiled: CompileResult) -> dict[str, np.ndarray]:
-    """The best guess at the contents that the code has for each array."""
+def _copies(
+    arrays: dict[str, np.ndarray], compiled: CompileResult
+) -> tuple[dict[str, np.ndarray], set[str]]:
+    """The best guess at the code's copy of each array, and the arrays that it plainly has as is."""
     texts = [str(v) for v in _llvm(compiled).global_variables if v.name.startswith(".const.array")]
     stored = {_unescaped(found[1]) for text in texts if (found := re.search(r' c"(.*)"', text))}
-    present = {label: array.tobytes("A") for label, array in arrays.items()}
-    copies = {}
-    for label, array in arrays.items():
-        others = [data for data in stored - {*present.values()} if len(data) == array.nbytes]
-        data = others[0] if present[label] not in stored and len(others) == 1 else present[label]
+    present = [array.tobytes("A") for array in arrays.values()]
+    copies, intact = {}, set()
+    for (label, array), data in zip(arrays.items(), present, strict=True):
+        others = [other for other in stored.difference(present) if len(other) == len(data)]
+        if data in stored and not others and present.count(data) == 1:
+            intact.add(label)
+        guess = others[0] if data not in stored and len(others) == 1 else data
         order: Any = "C" if array.flags.c_contiguous else "F"
-        copies[label] = np.frombuffer(data, array.dtype).reshape(array.shape, order=order)
-    return copies
+        copies[label] = np.frombuffer(guess, array.dtype).reshape(array.shape, order=order)
+    return copies, intact
 
 
 def _unescaped(text: str) -> bytes:

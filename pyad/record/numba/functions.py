@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 import operator
 from collections.abc import Callable
@@ -19,17 +20,19 @@ from numba.core.typing import Signature
 from numba.np.numpy_support import from_dtype
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
+from numba.stencils.stencil import StencilFunc
 from numba.typed import Dict, List
 
 from pyad.library.elementwise import scalar_result
 from pyad.library.terms import rule_for
 from pyad.ownership import is_users_code
 from pyad.record.calls import OVERRIDES
-from pyad.record.numba import draws, ufuncs
+from pyad.record.numba import classes, draws, stencils, ufuncs
 from pyad.record.numba.inference import CONTEXT, Call
 from pyad.record.numba.values import ARRAYS, boxed, cast, dtype_for, dtype_of, is_number, strong
 from pyad.record.operators import ARITHMETIC, BINARY
 from pyad.tracing import Scalar, implementation_of
+from pyad.tracing.demand import is_ever_active
 from pyad.tracing.scalars import DTYPES, PYTHON_DTYPES
 
 if TYPE_CHECKING:
@@ -51,11 +54,12 @@ def _gamma(name: str) -> Callable[[Any], Any]:
     return function
 
 
-_SAME_NAME = "sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh fabs fmod hypot"
+_ANALYTIC = {name: name for name in "sqrt exp log log10 sin cos tan sinh cosh tanh".split()}
+_ANALYTIC |= {f"a{name}": f"arc{name}" for name in "sin cos tan sinh cosh tanh".split()}
 _OF_NUMBERS: dict[Any, Callable[..., Any]] = {
-    **{getattr(math, name): getattr(np, name) for name in _SAME_NAME.split()},
-    math.asin: np.arcsin, math.acos: np.arccos, math.atan: np.arctan, math.atan2: np.arctan2,
-    math.asinh: np.arcsinh, math.acosh: np.arccosh, math.atanh: np.arctanh,
+    **{getattr(m, a): getattr(np, b) for m in (math, cmath) for a, b in _ANALYTIC.items()},
+    math.exp2: np.exp2, math.expm1: np.expm1, math.log2: np.log2, math.log1p: np.log1p,
+    math.fabs: np.fabs, math.fmod: np.fmod, math.hypot: np.hypot, math.atan2: np.arctan2,
     math.floor: np.floor, math.ceil: np.ceil, math.trunc: np.trunc, math.ldexp: np.ldexp,
     math.pow: lambda x, y: x ** strong(y, x.dtype),
     math.gamma: _gamma("gamma"), math.lgamma: _gamma("lgamma"),
@@ -80,8 +84,18 @@ def resolve(hooks: KernelHooks, function: Any, plain: _Plain) -> Callable[..., A
         return partial(_kernel, hooks, function)
     if isinstance(function, DUFunc | GUFunc):
         return partial(ufuncs.call, hooks.kernels, function, hooks.specialised, True)
+    if isinstance(function, StencilFunc):
+        return partial(stencils.call, hooks.kernels, function, hooks.specialised)
+    if classes.has_stand_in(function):
+        return partial(_construct, hooks, function)
+    if kernel := classes.kernel_of(function):
+        followed = partial(_kernel, hooks, kernel, function.__self__)
+        is_real = type(function.__self__) is not classes.Instance
+        return (
+            partial(classes.if_active, follower, followed, plain(function)) if is_real else followed
+        )
     if isinstance(function, CFunc):
-        return partial(_compiled, plain(function.ctypes))
+        return partial(_compiled, hooks, function, plain)
     if isinstance(function, _Intrinsic):
         cause = f"pyad can't follow `{function._name}`, an intrinsic, which emits LLVM's own IR."
         raise follower.refusal(cause, "Write it in Python, or give its caller a @pyad.rule.")
@@ -133,8 +147,17 @@ def _kernel(hooks: KernelHooks, dispatcher: Dispatcher, /, *args: Any, **kwargs:
     return hooks.specialised(hooks.kernels.called(dispatcher, tuple(folded)))(*args, **kwargs)
 
 
-def _compiled(function: Callable[..., Any], *args: Any) -> Any:
-    return function(*map(boxed, args))
+def _construct(hooks: KernelHooks, jitclass: Any, /, *args: Any, **kwargs: Any) -> Any:
+    instance = classes.Instance(hooks.follower, jitclass)
+    _kernel(hooks, jitclass.class_type.jit_methods["__init__"], instance, *args, **kwargs)
+    return instance
+
+
+def _compiled(hooks: KernelHooks, function: CFunc, plain: _Plain, /, *args: Any) -> Any:
+    if any(map(is_ever_active, args)):
+        cause = f"Differentiated data reaches `{function.__name__}`, which is a C callback."
+        raise hooks.follower.refusal(cause, "Make it a function under @numba.njit.")
+    return cast(plain(function.ctypes)(*map(boxed, args)), function._sig.return_type)
 
 
 def _call(hooks: KernelHooks, function: Any, plain: _Plain, /, *args: Any, **kwargs: Any) -> Any:
@@ -202,12 +225,13 @@ def _of_numbers(function: Any, call: Call | None, plain: _Plain, args: tuple[Any
         return None
     signature = call.signature if call else CONTEXT.resolve_function_type(function, kinds, {})
     given = [strong(x, dtype_for(kind)) for x, kind in zip(args, signature.args, strict=False)]
-    if function is math.log and len(given) == 2:
-        return cast(np.log(given[0]) / np.log(given[1]), signature.return_type)
-    if function is not abs and dtype_for(signature.return_type).kind == "f":  # type: ignore[union-attr]
-        given[0] = strong(given[0], dtype_for(signature.return_type))
+    result = signature.return_type
+    if function is not abs and isinstance(result, types.Float | types.Complex):
+        given[0] = cast(given[0], result)
     with np.errstate(all="ignore"):
-        return cast(_OF_NUMBERS[function](*given), signature.return_type)
+        if function in (math.log, cmath.log) and len(given) == 2:
+            return cast(np.log(given[0]) / np.log(cast(given[1], result)), result)
+        return cast(_OF_NUMBERS[function](*given), result)
 
 
 def _is_elementwise(function: Any) -> bool:

@@ -12,14 +12,16 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import config, types
+from numba.typed import Dict, List
 
 from pyad.record import items
 from pyad.record.hooks import Hooks, Subscripted
-from pyad.record.numba import arithmetic, frozen, functions
+from pyad.record.numba import arithmetic, classes, frozen, functions
 from pyad.record.numba.arithmetic import Operation
+from pyad.record.numba.dispatch import parameters_of, raises
 from pyad.record.numba.grids import for_each_index
 from pyad.record.numba.inference import Lines
-from pyad.record.numba.kernels import Kernels, Specialisation, parameters_of, raises
+from pyad.record.numba.kernels import Kernels, Specialisation
 from pyad.record.numba.syntax import KernelRewriter
 from pyad.record.numba.values import (
     ARRAYS,
@@ -125,7 +127,7 @@ class KernelHooks(Hooks):
         return in_numpy(environment[name]) if name in environment else getattr(builtins, name)
 
     def _noted(self, value: Any, kind: types.Type | None) -> Any:
-        if type(value) in (list, dict) and isinstance(kind, _CONTAINERS):
+        if isinstance(kind, _CONTAINERS) and isinstance(value, list | dict | List | Dict):
             self.kernels.containers[id(value)] = value, kind
         return value
 
@@ -134,6 +136,11 @@ class KernelHooks(Hooks):
     def attribute(self, value: Any, name: str) -> Any:
         if type(value) is frozen.FrozenModule:
             return in_numpy(getattr(value, name))
+        if (kind := classes.class_of(value)) and name in kind.jit_props:
+            getter = self.kernels.called(kind.jit_props[name]["get"], (kind,))
+            return self.specialised(getter)(value)
+        if kind:
+            return cast(super().attribute(value, name), kind.struct.get(name))
         if method := functions.method(self, value, name):
             return method
         try:
@@ -185,6 +192,8 @@ class KernelHooks(Hooks):
             return super().augmented(name, a, b)
         if not isinstance(a, ARRAYS):
             return self.elementwise(FUNCTIONS[name], a, b)
+        if name != "pow" and arithmetic.keeps_dtype(FUNCTIONS[name], a, b) and not _overlaps(a, b):
+            return super().augmented(name, a, strong(b, a.dtype))
         return self.elementwise_into(a, FUNCTIONS[name], a, b)
 
     def unary(self, name: str, a: Any) -> Any:

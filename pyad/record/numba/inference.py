@@ -104,6 +104,7 @@ class Typing:
         args += self.types[call.vararg.name] if call.vararg else ()
         if isinstance(callee, types.BoundFunction):
             key, args = _method_name(callee), [callee.this, *args]
+            key = getattr(callee.this, "jit_methods", {}).get(key, key)
         elif isinstance(callee, types.RecursiveCall | types.Dispatcher):
             key = getattr(callee, "dispatcher_type", callee).dispatcher
             key = getattr(key, "original", key)

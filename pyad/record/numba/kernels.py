@@ -6,12 +6,12 @@ freeze its globals earlier than the user's program does.
 
 from __future__ import annotations
 
-import inspect
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from types import CodeType, SimpleNamespace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numba
 import numpy as np
@@ -20,13 +20,21 @@ from numba.core.compiler import CompileResult
 from numba.core.dispatcher import Dispatcher
 from numba.core.errors import NumbaError
 from numba.core.registry import CPUDispatcher, cpu_target
-from numba.core.typing import Signature
+from numba.core.typing import Signature, make_concrete_template
 
 from pyad.record import attributes
 from pyad.record.adoption import Refused
 from pyad.record.changes import Slot
 from pyad.record.effects import Handle
 from pyad.record.numba import frozen
+from pyad.record.numba.dispatch import (
+    INHERITED,
+    Guard,
+    Selection,
+    compiled_for,
+    options_of,
+    selected,
+)
 from pyad.record.numba.frozen import Environment
 from pyad.record.numba.inference import CONTEXT, Typing, infer
 from pyad.record.numba.values import like
@@ -36,14 +44,11 @@ from pyad.record.templates import Target
 from pyad.tracing import Array, Scalar, concrete
 from pyad.tracing.arrays import version_of
 from pyad.tracing.demand import is_active
+from pyad.tracing.views import bound_of
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
 
-Selection: TypeAlias = Callable[[], Signature]
-"""Gives the signature that a call now runs. Its return type is None if it is to be inferred."""
-
-_INHERITED = ("error_model", "fastmath")
 _AS_ARGUMENT = "Pass it to the kernel as an argument."
 
 
@@ -98,6 +103,13 @@ class Kernels:
         select = partial(selected, dispatcher, declared, args)
         return self.specialise(dispatcher, select, is_inlined=is_inlined)
 
+    def define(self, dispatcher: Any, signatures: list[Signature]) -> None:
+        """Note a dispatcher that `f` has made. With signatures, Numba would compile it at once."""
+        self.defined[self.follower.changes.born(dispatcher)] = signatures
+        if signatures:
+            function = dispatcher.py_func
+            self._present(dispatcher, ORIGINS.get(function, function.__code__))
+
     def typeof(self, value: Any) -> types.Type:
         """The type that a dispatcher gives an argument from Python."""
         if id(value) in self.containers:
@@ -108,8 +120,8 @@ class Kernels:
         self, dispatcher: Any, signature: Signature, select: Selection, is_inlined: bool
     ) -> Specialisation:
         function, inherited = dispatcher.py_func, self._inheritance[-1]
-        compiled = None if is_inlined else _compiled(dispatcher, signature)
-        options = _options(dispatcher, compiled, inherited) | (inherited if is_inlined else {})
+        compiled = None if is_inlined else compiled_for(dispatcher, signature)
+        options = options_of(dispatcher, compiled, inherited) | (inherited if is_inlined else {})
         if compiled:
             code, signature = frozen.code_of(dispatcher, compiled), compiled.signature
             real = self._frozen(dispatcher, compiled, options)
@@ -124,7 +136,7 @@ class Kernels:
                 real = frozen.mapped(real, partial(self._concrete, dispatcher))
             environment = frozen.mapped(real, outside.root)
             if not is_inlined:
-                self._guard(_Guard(dispatcher, signature.args, select, compiled, options, real))
+                self._guard(Guard(dispatcher, signature.args, select, compiled, options, real))
         declared = {} if is_inlined else dispatcher.locals
         typing = self._infer(dispatcher, code, real, signature, options, declared)
         return Specialisation(dispatcher, code, options, environment, typing)
@@ -189,6 +201,7 @@ class Kernels:
         """A kernel that `f` defines is compiled anew in each call, and so may freeze tracers."""
         objects = {name: read(name) for name in found}
         leaves = frozen.leaves(found)
+        leaves = {k: x for k, x in leaves.items() if isinstance(x, Array) and _is_copied(x)}
         versions = {label: version_of(value) for label, value in leaves.items()}
 
         def changes() -> list[str]:
@@ -208,7 +221,7 @@ class Kernels:
         if self.follower.changes.regions_since(specialisation.dispatcher):
             self.follower.trace.presume(lambda: not changes())
 
-    def _guard(self, guard: _Guard) -> None:
+    def _guard(self, guard: Guard) -> None:
         outside, name = self.follower.outside, _name(guard.dispatcher)
         parent = outside.row(Access.OBJECT, NO_PARENT, guard.dispatcher, name)
         row = outside.row(Access.CALL, parent, guard, f"what Numba has compiled for {name}")
@@ -238,7 +251,7 @@ class Kernels:
         signature = signature.replace(args=tuple(map(twin_type, signature.args)))
         twin = self._twin(dispatcher)
         outer, twin.py_func = twin.py_func, function  # By this Numba knows a recursion.
-        self._inheritance.append({name: options[name] for name in _INHERITED if name in options})
+        self._inheritance.append({name: options[name] for name in INHERITED if name in options})
         try:
             with twin._compiling_counter:
                 return infer(function, signature, options, declared)
@@ -287,58 +300,18 @@ class _Twin(CPUDispatcher):  # type: ignore[misc]
     def get_call_template(self, args: Any, keywords: Any) -> Any:
         parameters, args = self._compiler.fold_argument_types(args, keywords)
         typing = self._kernels.called(self.original, tuple(args)).typing
-        name = typing.identity
+        pairs = zip(args, typing.signature.args, strict=True)
+        taken = [given if isinstance(given, types.Dispatcher) else kind for given, kind in pairs]
+        signature, name = typing.signature.replace(args=tuple(taken)), typing.identity
         description = SimpleNamespace(modname=name.modname, qualname=name.func_qualname, uid=0)
         self.overloads[tuple(args)] = SimpleNamespace(
-            signature=typing.signature, fndesc=description, entry_point=None, objectmode=False
+            signature=signature, fndesc=description, entry_point=None, objectmode=False
         )
-        template = numba.core.typing.make_concrete_template(
-            name.func_name, self, [typing.signature]
-        )
+        template = make_concrete_template(name.func_name, self, [signature])
         return template, parameters, args, {}
 
     def get_overload(self, signature: Any) -> None:
         return None
-
-
-@dataclass(unsafe_hash=True)
-class _Guard:
-    """Whether a call still means what was recorded, though Numba may have compiled since."""
-
-    dispatcher: Any
-    args: tuple[types.Type, ...]
-    select: Selection = field(compare=False)
-    compiled: CompileResult | None = field(compare=False)
-    options: dict[str, Any] = field(compare=False)
-    environment: Environment = field(compare=False)
-    _seen: tuple[Any, ...] = field(default=(-1, None), compare=False)
-
-    def __call__(self, dispatcher: Any) -> bool:
-        count, first = len(dispatcher.overloads), next(iter(dispatcher.overloads.values()), None)
-        if count != self._seen[0] or first is not self._seen[1]:
-            if not self._means_the_same():
-                return False
-            self._seen = count, first
-        return True
-
-    def _means_the_same(self) -> bool:
-        signature = self.select()
-        if signature.args != self.args:
-            return False
-        compiled = _compiled(self.dispatcher, signature)
-        if compiled is None or compiled is self.compiled:
-            return compiled is self.compiled
-        options = _options(self.dispatcher, compiled, self.options)
-        code = self.compiled and frozen.code_of(self.dispatcher, self.compiled)
-        if raises(options) != raises(self.options):
-            return False
-        if code and code is not frozen.code_of(self.dispatcher, compiled):
-            return False
-        try:
-            found = frozen.frozen_in(self.dispatcher, compiled, options)
-        except frozen.ChangedError:
-            return False
-        return frozen.is_same(found.environment, self.environment)
 
 
 def kernels_of(follower: Follower) -> Kernels:
@@ -348,53 +321,9 @@ def kernels_of(follower: Follower) -> Kernels:
     return follower.kernels
 
 
-def selected(
-    dispatcher: Dispatcher, declared: list[Signature] | None, args: tuple[types.Type, ...]
-) -> Signature:
-    """The signature that a dispatcher runs. `declared` stands in for its explicit ones."""
-    if declared is None and not dispatcher._can_compile:
-        declared = dispatcher.nopython_signatures
-    if not declared:
-        return Signature(None, args, None)
-    plain = [numba.typeof(a.value) if isinstance(a, types.Omitted) else a for a in args]
-    for given in args, plain:
-        if found := CONTEXT.resolve_overload(dispatcher.py_func, declared, given, {}):
-            return found
-    raise TypeError(f"No matching definition for argument type(s) {', '.join(map(str, args))}")
-
-
-def parameters_of(dispatcher: Any) -> inspect.Signature:
-    """The parameters of a kernel."""
-    return inspect.signature(dispatcher.py_func, follow_wrapped=False)
-
-
-def raises(options: dict[str, Any]) -> bool:
-    """Whether a division by zero raises, under these options."""
-    return bool(options.get("error_model", "python") == "python")
-
-
-def _compiled(dispatcher: Any, signature: Signature) -> CompileResult | None:
-    """The code that a call would run with no compiling, which may be in the cache."""
-    for compiled in dispatcher.overloads.values():
-        if tuple(compiled.signature.args) == signature.args:
-            return compiled
-    cache = dispatcher._cache if isinstance(dispatcher, Dispatcher) else dispatcher.cache
-    return cache.load_overload(signature.args, cpu_target.target_context)
-
-
-def _options(
-    dispatcher: Any, compiled: CompileResult | None, inherited: dict[str, Any]
-) -> dict[str, Any]:
-    """A kernel's options. Some that it doesn't set come from the caller that first compiles it."""
-    if not isinstance(dispatcher, Dispatcher):
-        return {**dispatcher.targetoptions, "error_model": "numpy"}
-    if compiled and frozen.annotation_of(compiled):
-        context = compiled.target_context
-        inherited = (
-            {} if context.error_model.raise_on_fp_zero_division else {"error_model": "numpy"}
-        )
-        inherited |= {"fastmath": context.fastmath} if context.fastmath else {}
-    return {k: inherited[k] for k in _INHERITED if k in inherited} | dispatcher.targetoptions
+def _is_copied(array: Array) -> bool:
+    size = math.prod(map(bound_of, array.dims)) * array.dtype.itemsize
+    return size <= frozen.LARGEST_COPY
 
 
 def _original_type(kind: types.Type) -> types.Type:

@@ -1,0 +1,79 @@
+"""Instances of a `jitclass`, whose methods are kernels and whose fields have types."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import MethodType, SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from numba.core import types
+
+from pyad.record.numba.values import cast
+from pyad.tracing import tracers_in
+from pyad.tracing.demand import is_ever_active
+from pyad.tracing.registry import Traced
+
+if TYPE_CHECKING:
+    from pyad.record.follower import Follower
+
+_Function = Callable[..., Any]
+
+
+class Instance(Traced):
+    """Stands for an instance that the function makes, and so can hold tracers."""
+
+    __slots__ = ("_fields", "_follower", "_numba_type_", "pytype")
+
+    def __init__(self, follower: Follower, jitclass: Any) -> None:
+        fields = follower.changes.born(SimpleNamespace())
+        values = fields, follower, jitclass.class_type.instance_type, jitclass
+        for name, value in zip(self.__slots__, values, strict=True):
+            object.__setattr__(self, name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        kind, hooks = self._numba_type_, self._follower.hooks
+        if name in kind.jit_methods:
+            return MethodType(kind.jit_methods[name], self)
+        if name in kind.jit_props:
+            return hooks.call(kind.jit_props[name]["get"])(self)
+        if name in kind.jit_static_methods:
+            return kind.jit_static_methods[name]
+        return hooks.attribute(self._fields, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        kind, hooks = self._numba_type_, self._follower.hooks
+        if name in kind.jit_props:
+            hooks.call(kind.jit_props[name]["set"])(self, value)
+        else:
+            hooks.attributes(self._fields)[name] = cast(value, kind.struct[name])
+
+
+def class_of(value: Any) -> types.ClassInstanceType | None:
+    """The type of an instance of a jitclass, real or not. None for anything else."""
+    kind = value._numba_type_ if type(value) is Instance else vars(type(value)).get("_numba_type_")
+    return kind if isinstance(kind, types.ClassInstanceType) else None
+
+
+def has_stand_in(function: Any) -> bool:
+    """Whether it is a jitclass that an `Instance` can stand for: one with no operators."""
+    kind = vars(function).get("class_type") if isinstance(function, type) else None
+    return isinstance(kind, types.ClassType) and all(
+        name == "__init__" or not name.startswith("__") for name in kind.jit_methods
+    )
+
+
+def kernel_of(method: Any) -> Any:
+    """The dispatcher behind a bound method of a jitclass. None for any other callable."""
+    kind = class_of(method.__self__) if type(method) is MethodType else None
+    return kind and kind.jit_methods.get(method.__name__)
+
+
+def if_active(
+    follower: Follower, followed: _Function, real: _Function, /, *args: Any, **kwargs: Any
+) -> Any:
+    """Follow a call only if it is given differentiated data, which Numba's objects can't hold."""
+    follower.locate()
+    call = follower.place, "numba"  # A replay must do the same, and has no tracers to go by.
+    if any(is_ever_active(x) or type(x) is Instance for x in tracers_in((args, kwargs))):
+        follower.lessons.substituted.add(call)
+    return (followed if call in follower.lessons.substituted else real)(*args, **kwargs)
