@@ -56,6 +56,18 @@ def test_a_kernel_that_numba_rejects_is_refused():
         prepare(njit(lambda x: x + "text"))
 
 
+def test_a_kernel_with_no_source_is_refused_where_python_would_differ():
+    kernel = njit(eval("lambda x, image: x[0] * (image[0] + image[1])"))
+    check(lambda x: kernel(x, PIXELS.astype(np.int64)))
+    with pytest.raises(pyad.UnsupportedError, match="can't find the source"):
+        prepare(lambda x: kernel(x, PIXELS))
+
+
+def test_a_typed_list_may_hold_differentiated_data():
+    kernel = njit(lambda rows: rows[0] * rows[1])
+    check(lambda x: kernel(numba.typed.List([x[0], 2])))
+
+
 def test_a_rule_stands_for_a_kernel_that_another_calls():
     inner = njit(lambda z: z * z)
     outer = njit(lambda x: inner(x[0]))

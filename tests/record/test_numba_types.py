@@ -255,6 +255,12 @@ def test_lists_and_dicts_hold_one_type():
     agrees(prepare(gathered), gathered)
 
 
+def test_a_kernel_may_ask_for_a_literal():
+    power = njit(lambda z, n: z ** numba.literally(n))
+    outer = njit(lambda x, n: power(x[0], n))
+    check(lambda x: outer(x, 3) + power(x[1], 2))
+
+
 Point = collections.namedtuple("Point", "x count")
 
 

@@ -11,6 +11,7 @@ import numba
 from numba.core import config, sigutils, types
 from numba.core.ccallback import CFunc
 from numba.core.dispatcher import Dispatcher
+from numba.core.errors import ForceLiteralArg
 from numba.core.typing import Signature
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
@@ -21,8 +22,9 @@ from pyad.record.calls import OVERRIDES
 from pyad.record.numba import classes, stencils, ufuncs
 from pyad.record.numba.dispatch import parameters_of, selected
 from pyad.record.numba.hooks import run
-from pyad.record.numba.kernels import Kernels, kernels_of
+from pyad.record.numba.kernels import Kernels, Specialisation, kernels_of
 from pyad.record.numba.values import boxed, cast, dtype_of, in_numpy
+from pyad.tracing import concrete
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
@@ -37,18 +39,18 @@ def resolve(
     """What to call for `function`, if anything. `unknown()` calls it as unknown code."""
     plain, owner = follower.hooks.call, getattr(function, "__self__", None)
     if function is numba.prange:
-        return plain(range)  # type: ignore[no-any-return]
+        return plain(range)
     if isinstance(function, types.Type):
         return partial(_number_or_signature, plain, function)
     if isinstance(owner, types.Type):
-        return function  # type: ignore[no-any-return]
+        return function
     if function in (numba.jit, numba.njit, numba.vectorize, numba.guvectorize):
         return partial(_decorate, follower, function)
     if isinstance(function, CFunc):
-        return plain(function._pyfunc)  # type: ignore[no-any-return]
+        return plain(function._pyfunc)
     if isinstance(function, Dispatcher):
         if function.py_func in OVERRIDES or function.targetoptions.get("forceobj"):
-            return plain(function.py_func)  # type: ignore[no-any-return]
+            return plain(function.py_func)
     kernels = kernels_of(follower)
     runner = partial(partial, run, kernels)
     if isinstance(function, Dispatcher):
@@ -80,8 +82,21 @@ def _call(kernels: Kernels, dispatcher: Dispatcher, /, *args: Any, **kwargs: Any
         return kernels.typeof(default) if dispatcher in kernels.defined else types.Omitted(default)
 
     kinds = tuple(kind(name, p.default) for name, p in given.signature.parameters.items())
-    select = partial(selected, dispatcher, kernels.defined.get(dispatcher), kinds)
-    return boxed(run(kernels, kernels.specialise(dispatcher, select), *args, **kwargs))
+
+    def specialise(kinds: tuple[types.Type, ...]) -> Specialisation:
+        select = partial(selected, dispatcher, kernels.defined.get(dispatcher), kinds)
+        try:
+            return kernels.specialise(dispatcher, select)
+        except ForceLiteralArg as error:
+            given.apply_defaults()
+            values = [*given.arguments.values()]
+            literals = {
+                k: types.literal(concrete(values[k], "the kernel takes it literally"))
+                for k in error.requested_args
+            }
+            return specialise(tuple(literals.get(k, kind) for k, kind in enumerate(kinds)))
+
+    return boxed(run(kernels, specialise(kinds), *args, **kwargs))
 
 
 def _construct(kernels: Kernels, jitclass: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -107,7 +122,7 @@ def _number_or_signature(plain: Callable[..., Any], kind: types.Type, /, *args: 
 
 def _decorate(follower: Follower, decorator: Any, /, *args: Any, **options: Any) -> Any:
     """One of Numba's decorators, inside `f`. It makes an object that has compiled nothing."""
-    if args and isinstance(args[0], FunctionType):
+    if args and isinstance(args[0], FunctionType | Dispatcher):
         return _decorate(follower, decorator, *args[1:], **options)(args[0])
     is_jit = decorator in (numba.jit, numba.njit)
     layouts = args[-1:] if decorator is numba.guvectorize else ()

@@ -11,7 +11,7 @@ import numba
 from numba.core import types
 from numba.core.compiler import CompileResult
 from numba.core.dispatcher import Dispatcher
-from numba.core.registry import cpu_target
+from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.typing import Signature
 
 from pyad.record.numba import frozen
@@ -78,6 +78,11 @@ def selected(
         if found := CONTEXT.resolve_overload(dispatcher.py_func, declared, given, {}):
             return found
     raise TypeError(f"No matching definition for argument type(s) {', '.join(map(str, args))}")
+
+
+def jitted(function: Any) -> Dispatcher:
+    """`numba.njit(function)`, even under NUMBA_DISABLE_JIT, which leaves ufuncs compiled."""
+    return CPUDispatcher(function, targetoptions={"nopython": True})
 
 
 def parameters_of(dispatcher: Any) -> inspect.Signature:

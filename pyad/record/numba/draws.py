@@ -8,24 +8,30 @@ import random
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import numba
 import numpy as np
 from numba import _helperlib
 from numba.core.registry import cpu_target
 from numba.cpython.randomimpl import rnd_state_t
 
 from pyad.record import drawing, effects
+from pyad.record.numba.dispatch import jitted
 from pyad.record.substitution import or_substitute
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
 
 
-def resolve(follower: Follower, function: Any) -> Callable[..., Any] | None:
-    """What to call for a function of `numpy.random` or `random`. None for any other."""
+def is_draw(function: Any) -> bool:
+    """Whether it is a function of `numpy.random` or `random`."""
     name = getattr(function, "__name__", "")
-    if not any(getattr(module, name, None) is function for module in (np.random, random)):
+    return any(getattr(module, name, None) is function for module in (np.random, random))
+
+
+def resolve(follower: Follower, function: Any) -> Callable[..., Any] | None:
+    """What to call for a draw. None for any other function."""
+    if not is_draw(function):
         return None
+    name = function.__name__
 
     def draw(source: Any, /, *args: Any, **kwargs: Any) -> Any:
         return drawing.draw(follower, _in_numba(source), args, kwargs, spare=_rehearsed)
@@ -69,11 +75,11 @@ def _in_numba(function: Any) -> Callable[..., Any]:
 @functools.cache
 def _kernel(function: Any, count: int, keywords: tuple[str, ...]) -> Any:
     if function is _python_order:
-        return numba.njit(function)
+        return jitted(function)
     positional = [f"a{k}" for k in range(count)]  # Numba has no `**kwargs` to pass them on with.
     parameters = ", ".join([*positional, *keywords])
     given = ", ".join([*positional, *(f"{name}={name}" for name in keywords)])
-    return numba.njit(eval(f"lambda {parameters}: function({given})", {"function": function}))
+    return jitted(eval(f"lambda {parameters}: function({given})", {"function": function}))
 
 
 def _rehearsed(draw: Callable[..., Any]) -> Callable[..., Any]:

@@ -37,6 +37,7 @@ from pyad.tracing.scalars import DTYPES, PYTHON_DTYPES
 
 if TYPE_CHECKING:
     from pyad.record.numba.hooks import KernelHooks
+    from pyad.record.numba.kernels import Specialisation
 
 _Plain = Callable[[Any], Callable[..., Any]]
 """Gives what a callable means outside a kernel."""
@@ -112,19 +113,29 @@ def method(hooks: KernelHooks, value: Any, name: str) -> _Method | None:
     if isinstance(value, type) and value in _CONTAINERS:  # as in `Dict.empty(key, value)`
         return _Method(lambda *_, **__: hooks.new(_CONTAINERS[value]()))
     is_data = dtype_of(value) is not None or isinstance(value, tuple | list | dict)
-    if not is_data or name not in hooks.typing.calls:
+    if not is_data or name not in hooks.typing.calls or name in getattr(value, "_fields", ()):
         return None
 
     def call(plain: _Plain, /, *args: Any, **kwargs: Any) -> Any:
         found = hooks.typing.call(name, (value, *args), kwargs)
         if found and (overload := _overload(hooks, found)):
-            return overload(value, *args, **kwargs)
+            return hooks.specialised(overload)(value, *args, **kwargs)
         if name in ("append", "insert", "setdefault"):
             args = (*args[:-1], cast(args[-1], hooks.item_type(value)))
         result = _library(plain(hooks.follower.hooks.attribute(strong(value), name)), args, kwargs)
         return cast(result, found and found.signature.return_type)
 
     return _Method(call)
+
+
+def differ_from_python(hooks: KernelHooks) -> bool:
+    """Whether any of a kernel's calls is a draw, or runs an overload in place of the function."""
+    return any(
+        draws.is_draw(key)
+        or ((found := _overload(hooks, call)) and found.dispatcher.py_func != key)
+        for key, calls in hooks.typing.calls.items()
+        for call in calls
+    )
 
 
 class _Method:
@@ -164,7 +175,7 @@ def _call(hooks: KernelHooks, function: Any, plain: _Plain, /, *args: Any, **kwa
     hooks.follower.locate()
     call = hooks.typing.call(function, args, kwargs)
     if call and (overload := _overload(hooks, call)):
-        return overload(*args, **kwargs)
+        return hooks.specialised(overload)(*args, **kwargs)
     if type(function) is FunctionType and is_users_code(function.__code__, function.__globals__):
         cause = f"pyad can't tell which overload of `{function.__name__}` Numba runs here."
         raise hooks.follower.refusal(cause, "Make it a function under @numba.njit.")
@@ -239,8 +250,8 @@ def _is_elementwise(function: Any) -> bool:
     return is_plain and getattr(np, function.__name__, None) is function
 
 
-def _overload(hooks: KernelHooks, call: Call) -> Callable[..., Any] | None:
-    """What follows the user's implementation that Numba has compiled for `call`, if it has."""
+def _overload(hooks: KernelHooks, call: Call) -> Specialisation | None:
+    """The user's implementation that Numba has compiled for `call`, if it has."""
     callee, args = call.callee, call.signature.args
     if isinstance(callee, types.BoundFunction):
         if not hasattr(callee.template, "_overload_func"):
@@ -260,4 +271,4 @@ def _overload(hooks: KernelHooks, call: Call) -> Callable[..., Any] | None:
     found = hooks.kernels.specialise(dispatcher, partial(Signature, None, args, None))
     # An overload that calls into C is how a kernel gets at a function of SciPy's.
     is_binding = any(isinstance(key, types.ExternalFunctionPointer) for key in found.typing.calls)
-    return None if is_binding and implementation_of(callee.typing_key) else hooks.specialised(found)
+    return None if is_binding and implementation_of(callee.typing_key) else found

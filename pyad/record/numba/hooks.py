@@ -39,6 +39,7 @@ from pyad.record.operators import FUNCTIONS
 from pyad.record.syntax import Site, rewritten
 from pyad.record.unhooked import without_source
 from pyad.tracing import Array
+from pyad.tracing.scalars import PYTHON_DTYPES
 
 _CONTAINERS = (types.List, types.ListType, types.DictType)
 
@@ -63,16 +64,17 @@ def run(kernels: Kernels, specialisation: Specialisation, /, *args: Any, **kwarg
 def _followed(kernels: Kernels, specialisation: Specialisation) -> Callable[..., Any]:
     follower, code = kernels.follower, specialisation.code
     function, environment = specialisation.dispatcher.py_func, specialisation.environment
-    if form := rewritten(
-        code, function.__globals__, staged=follower.is_traced, rewriter=KernelRewriter
-    ):
+    hooks = KernelHooks(kernels, specialisation)
+    form = rewritten(code, function.__globals__, staged=follower.is_traced, rewriter=KernelRewriter)
+    if form:
         cells = {name: CellType(in_numpy(environment.get(name))) for name in code.co_freevars}
-        return form.bind(function, cells, KernelHooks(kernels, specialisation).cell)
+        return form.bind(function, cells, hooks.cell)
     dtypes = {dtype_for(kind) for kind in specialisation.typing.types.values()} - {None}
-    if not dtypes <= {np.dtype(kind) for kind in (bool, int, float, complex)}:
+    is_narrow = not dtypes <= set(PYTHON_DTYPES.values())
+    if is_narrow or specialisation.dispatcher.locals or functions.differ_from_python(hooks):
         raise follower.refusal(
-            f"pyad can't give `{code.co_name}` Numba's types, as it can't find the source.",
-            "Define the kernel in a file, or compute in float64 and int64 only.",
+            f"pyad can't follow `{code.co_name}` as Numba runs it, for it can't find the source.",
+            "Define the kernel in a file.",
         )
     return without_source(follower, frozen.function_in(code, environment, function))
 
@@ -285,7 +287,7 @@ def _overlaps(out: Any, operand: Any) -> bool:
     """Whether an element of `out` may be another element of `operand`."""
     if operand is out or not isinstance(operand, ARRAYS):
         return False
-    if not isinstance(out, Array):
-        return np.may_share_memory(out, operand)
+    if not isinstance(out, Array) or not isinstance(operand, Array):
+        return type(out) is type(operand) and np.may_share_memory(out, operand)
     shared = {x.storage for x in out.alternatives} & {x.storage for x in operand.alternatives}
     return bool(shared) and out.identity != operand.identity

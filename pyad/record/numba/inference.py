@@ -126,7 +126,7 @@ class Typing:
 
 
 @register_pass(mutates_CFG=False, analysis_only=True)
-class _Collect(AnalysisPass):  # type: ignore[misc]
+class _Collect(AnalysisPass):
     _name = "pyad_collect_types"
 
     def __init__(self) -> None:
@@ -137,7 +137,7 @@ class _Collect(AnalysisPass):  # type: ignore[misc]
         return False
 
 
-class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
+class _Pipeline(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_untyped_pipeline(self.state)
         passes.add_pass(NopythonTypeInference)

@@ -18,7 +18,7 @@ import numpy as np
 from numba.core import types
 from numba.core.compiler import CompileResult
 from numba.core.dispatcher import Dispatcher
-from numba.core.errors import NumbaError
+from numba.core.errors import ForceLiteralArg, NumbaError, TypingError
 from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.typing import Signature, make_concrete_template
 
@@ -256,6 +256,8 @@ class Kernels:
             with twin._compiling_counter:
                 return infer(function, signature, options, declared)
         except NumbaError as error:
+            if len(self._inheritance) > 2 or isinstance(error, ForceLiteralArg):
+                raise  # The caller tries again with other types.
             cause = f"Numba can't compile `{_name(dispatcher)}` for {signature.args}."
             raise self.follower.refusal(cause, "See its own error, above.") from error
         finally:
@@ -282,7 +284,9 @@ class Kernels:
         if not isinstance(value, Array):
             return self.follower.hooks.plain(value)
         array = value.alternatives[0]
-        is_c, is_f = (array.layout.is_contiguous(array.dtype.itemsize, fortran=f) for f in (0, 1))
+        is_c, is_f = (
+            array.layout.is_contiguous(array.dtype.itemsize, fortran=f) for f in (False, True)
+        )
         specimen = np.zeros((2 + 2 * (not is_c and not is_f),) * array.ndim, array.dtype)
         specimen = specimen if is_c else specimen.T if is_f else specimen[::2]
         outside = self.follower.inputs.members.get(array.storage)
@@ -290,7 +294,7 @@ class Kernels:
         return specimen
 
 
-class _Twin(CPUDispatcher):  # type: ignore[misc]
+class _Twin(CPUDispatcher):
     """Stands for a dispatcher in the inference of its callers, and only ever infers types."""
 
     def __init__(self, original: Any, kernels: Kernels) -> None:
@@ -298,8 +302,14 @@ class _Twin(CPUDispatcher):  # type: ignore[misc]
         self.original, self._kernels = original, kernels
 
     def get_call_template(self, args: Any, keywords: Any) -> Any:
-        parameters, args = self._compiler.fold_argument_types(args, keywords)
-        typing = self._kernels.called(self.original, tuple(args)).typing
+        fold = self._compiler.fold_argument_types
+        parameters, args = fold(args, keywords)
+        try:
+            typing = self._kernels.called(self.original, tuple(args)).typing
+        except ForceLiteralArg as error:
+            raise error.bind_fold_arguments(lambda *given: fold(*given)[1]) from None
+        except TypeError as error:
+            raise TypingError(str(error)) from error
         pairs = zip(args, typing.signature.args, strict=True)
         taken = [given if isinstance(given, types.Dispatcher) else kind for given, kind in pairs]
         signature, name = typing.signature.replace(args=tuple(taken)), typing.identity

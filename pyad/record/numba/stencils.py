@@ -7,13 +7,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
 from numba.core import ir_utils
 from numba.core.typing import Signature
 from numba.stencils.stencil import StencilFunc
 
 from pyad.record.numba import frozen
+from pyad.record.numba.dispatch import jitted
 from pyad.record.numba.grids import for_each_index
 from pyad.record.numba.kernels import Kernels, Specialisation
 from pyad.record.numba.values import ARRAYS, dtype_for, strong
@@ -48,7 +48,7 @@ def call(
     follower, grid = kernels.follower, args[0]
     kinds = tuple(map(kernels.typeof, args))
     if stencil not in _KERNELS:
-        _KERNELS[stencil] = numba.njit(frozen.function_of(stencil))
+        _KERNELS[stencil] = jitted(frozen.function_of(stencil))
     found = kernels.specialise(_KERNELS[stencil], partial(Signature, None, kinds, None))
     absolute = stencil.options.get("standard_indexing", ())
     names, reach = stencil.kernel_ir.arg_names, _neighbourhood(stencil, kinds)

@@ -33,7 +33,7 @@ def call(
     is_general = isinstance(ufunc, GUFunc)
     cores = parse_signature(ufunc.gufunc_builder.signature) if is_general else None
     count = len(cores[0]) if cores else ufunc.nin
-    out, where = options.pop("out", args[count:]), options.pop("where", True)
+    out = options.pop("out", args[count:])
     if options:
         cause = f"pyad can't follow `{ufunc.__name__}` with `{next(iter(options))}=`."
         raise follower.refusal(cause, "Cast or transpose the arrays instead.")
@@ -56,7 +56,7 @@ def call(
     for_each_index(follower, result.shape, store)
     if not outs:
         return result if result.ndim else result[()]
-    numpy(np.copyto)(outs[0], result, casting="unsafe" if in_kernel else "same_kind", where=where)
+    numpy(np.copyto)(outs[0], result, casting="unsafe" if in_kernel else "same_kind")
     return outs[0]
 
 
