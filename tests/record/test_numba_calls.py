@@ -1,5 +1,7 @@
 """Numba's overloads, ufuncs and random state, and the rest of what a kernel may call."""
 
+import collections
+import operator
 import random
 
 import numba
@@ -37,6 +39,18 @@ def test_an_overload_runs_in_place_of_the_python_body():
         return law(x) + law(x[1]) * doubled(image[0]) + x.pyad_test_last()
 
     check(lambda x: kernel(x, PIXELS) + law(x[2]))
+
+
+Pair = collections.namedtuple("Pair", "first second")
+
+
+def test_an_operator_may_be_overloaded():
+    @overload(operator.mul)
+    def _(a, b):
+        if getattr(a, "instance_class", None) is Pair:
+            return lambda a, b: Pair(a.first * b, a.second * b)
+
+    check(njit(lambda x: (Pair(x[0], x[1]) * 2)[1]))
 
 
 def test_an_intrinsic_and_a_c_callback_are_refused():

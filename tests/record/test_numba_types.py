@@ -86,6 +86,10 @@ def test_single_precision_stays_where_numba_keeps_it():
     check(twice, SINGLE)
 
 
+def test_the_builtin_sum_adds_in_double_precision():
+    check(njit(lambda x: sum(x)), np.array([1e8, 1, -1e8], np.float32), slopes=False)
+
+
 def test_python_is_handed_its_own_numbers():
     @njit
     def first(x, image):

@@ -33,6 +33,7 @@ from pyad.record.numba.values import ARRAYS, boxed, cast, dtype_for, dtype_of, i
 from pyad.record.operators import ARITHMETIC, BINARY
 from pyad.tracing import Scalar, implementation_of
 from pyad.tracing.demand import is_ever_active
+from pyad.tracing.elements import FLOAT
 from pyad.tracing.scalars import DTYPES, PYTHON_DTYPES
 
 if TYPE_CHECKING:
@@ -128,6 +129,13 @@ def method(hooks: KernelHooks, value: Any, name: str) -> _Method | None:
     return _Method(call)
 
 
+def overloaded(hooks: KernelHooks, operation: Any, *operands: Any) -> Callable[..., Any] | None:
+    """What follows the user's overload of an operator, if Numba runs one for these operands."""
+    call = hooks.typing.call(operation, operands, {})
+    found = call and _overload(hooks, call)
+    return hooks.specialised(found) if found else None
+
+
 def differ_from_python(hooks: KernelHooks) -> bool:
     """Whether any of a kernel's calls is a draw, or runs an overload in place of the function."""
     return any(
@@ -207,6 +215,8 @@ def _call(hooks: KernelHooks, function: Any, plain: _Plain, /, *args: Any, **kwa
         if out is None:
             return hooks.elementwise(function, *operands)
         return hooks.elementwise_into(out[0] if type(out) is tuple else out, function, *operands)
+    if call and call.signature.return_type == types.float64:  # as `sum` of a float32 array does
+        args = tuple(strong(x, FLOAT) if dtype_of(x) == np.float32 else x for x in args)
     return cast(_library(plain(function), args, kwargs), call and call.signature.return_type)
 
 

@@ -186,12 +186,14 @@ class KernelHooks(Hooks):
 
     def binary(self, name: str, a: Any, b: Any) -> Any:
         if name == "matmul" or dtype_of(a) is None or dtype_of(b) is None:
-            return super().binary(name, a, b)
+            overload = functions.overloaded(self, FUNCTIONS[name], a, b)
+            return overload(a, b) if overload else super().binary(name, a, b)
         return self.elementwise(FUNCTIONS[name], a, b)
 
     def augmented(self, name: str, a: Any, b: Any) -> Any:
         if name == "matmul" or dtype_of(a) is None or dtype_of(b) is None:
-            return super().augmented(name, a, b)
+            overload = functions.overloaded(self, FUNCTIONS["i" + name], a, b)
+            return overload(a, b) if overload else super().augmented(name, a, b)
         if not isinstance(a, ARRAYS):
             return self.elementwise(FUNCTIONS[name], a, b)
         if name != "pow" and arithmetic.keeps_dtype(FUNCTIONS[name], a, b) and not _overlaps(a, b):
@@ -199,9 +201,10 @@ class KernelHooks(Hooks):
         return self.elementwise_into(a, FUNCTIONS[name], a, b)
 
     def unary(self, name: str, a: Any) -> Any:
-        return (
-            super().unary(name, a) if dtype_of(a) is None else self.elementwise(FUNCTIONS[name], a)
-        )
+        if dtype_of(a) is None:
+            overload = functions.overloaded(self, FUNCTIONS[name], a)
+            return overload(a) if overload else super().unary(name, a)
+        return self.elementwise(FUNCTIONS[name], a)
 
     def elementwise(self, operation: Operation, *operands: Any) -> Any:
         """An operator or a ufunc. Numba fuses those on arrays, and casts only the final result."""

@@ -13,7 +13,7 @@ from numba.core.registry import cpu_target
 from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing import Signature
 
-from pyad.record.numba.values import matches
+from pyad.record.numba.values import dtype_for, matches
 
 Lines: TypeAlias = tuple[int, int]
 """The first and the last line of a statement. Numba's IR has no columns."""
@@ -52,14 +52,16 @@ class Typing:
         self._merges: dict[int, list[Binding]] = defaultdict(list)
         statements = [s for block in state.func_ir.blocks.values() for s in block.body]
         self._phis: dict[str, list[str]] = defaultdict(list)
-        for statement in filter(_is_phi, statements):
+        for statement in (s for s in statements if _op(s) == "phi"):
             for incoming in statement.value.list_vars():
                 self._phis[incoming.name].append(statement.target.name)
         for statement in statements:
-            if not _is_phi(statement) and statement.loc.filename == state.func_id.filename:
+            if _op(statement) != "phi" and statement.loc.filename == state.func_id.filename:
                 self._note_variables(statement)
-            if isinstance(statement, ir.Assign) and getattr(statement.value, "op", "") == "call":
+            if _op(statement) == "call":
                 self._note_call(statement.value, state)
+            elif _op(statement) in ("binop", "inplace_binop", "unary"):
+                self._note_operator(statement.value, state)
 
     def read(self, name: str, lines: Lines) -> types.Type | None:
         """The type with which a statement reads a variable."""
@@ -112,6 +114,12 @@ class Typing:
             key = getattr(callee, "typing_key", callee)
         keywords = {name: self.types[value.name] for name, value in call.kws}
         self.calls[key].append(Call(callee, tuple(args), keywords, state.calltypes[call]))
+
+    def _note_operator(self, expression: Any, state: Any) -> None:
+        args = tuple(self.types[operand.name] for operand in expression.list_vars())
+        if any(dtype_for(kind) is None for kind in args):
+            callee = CONTEXT.resolve_value_type(expression.fn)
+            self.calls[expression.fn].append(Call(callee, args, {}, state.calltypes[expression]))
 
     def _type(self, variable: str) -> types.Type:
         return types.unliteral(self.types.get(variable, types.undefined))
@@ -168,8 +176,8 @@ def _method_name(method: types.BoundFunction) -> str:
     return str(key[-1] if isinstance(key, tuple) else key).rpartition(".")[2]
 
 
-def _is_phi(statement: Any) -> bool:
-    return isinstance(statement, ir.Assign) and getattr(statement.value, "op", "") == "phi"
+def _op(statement: Any) -> str:
+    return getattr(statement.value, "op", "") if isinstance(statement, ir.Assign) else ""
 
 
 def _each(lines: Lines) -> range:
