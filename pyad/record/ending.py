@@ -15,6 +15,7 @@ from pyad.record.follower import Follower
 from pyad.record.inputs import is_written
 from pyad.record.interference import conclude
 from pyad.record.journal import current_journal
+from pyad.record.mixed import with_real_types
 from pyad.record.mpi.losses import weighted
 from pyad.record.origins import Shared
 from pyad.record.outside import Change
@@ -26,7 +27,6 @@ from pyad.structure import is_float, walk
 from pyad.tracing import Array, Choice, Scalar, Storage, export
 from pyad.tracing.demand import fixed_shape
 from pyad.tracing.elements import Index
-from pyad.tracing.mixed import is_narrow, settled
 from pyad.tracing.views import dense_view
 
 
@@ -152,7 +152,8 @@ def finish(
     for tail in list(follower.tails.values()):
         if tail.owner in follower.outside:
             lists.settle(follower, tail.owner)
-    returned = _with_real_types(returned)
+    if type(returned) is not list:  # which may be an outside one
+        returned = with_real_types(returned)
     if follower.traffic.calls and "return" in follower.request.outputs:
         returned = weighted(follower, returned, wrt)
     values = {k: returned if k == "return" else args[k] for k in follower.request.outputs}
@@ -197,12 +198,6 @@ def finish(
         communicates=follower.traffic.calls > 0,
         single_use=follower.single_use,
     )
-
-
-def _with_real_types(value: Any) -> Any:
-    if type(value) is tuple and any(map(is_narrow, value)):
-        return tuple(map(_with_real_types, value))
-    return settled(value) if is_narrow(value) else value
 
 
 def _conclude(*_: Any) -> None:

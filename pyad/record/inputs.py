@@ -77,6 +77,14 @@ class Inputs:
             self._integers.update(dict.fromkeys(parts(scalar.expr)[0].buffers, row))
         return scalar
 
+    def real_number(self, value: Any) -> Any:
+        """The outside number that `value` stands for, if it stands for one. Else `value`."""
+        row = next((row for row, scalar in self._numbers.items() if scalar is value), None)
+        with self.follower.outside.restored():
+            return (
+                value if row is None else self.survey.sources.fetch(row, self.follower.journal.args)
+            )
+
     def steady_integers(self, value: Any) -> list[Any]:
         """The routes of the int inputs in an expression that have never been seen to change."""
         rows = [self._integers[buffer] for buffer in value.buffers if buffer in self._integers]

@@ -43,22 +43,18 @@ def operate(follower: Follower, function: Callable[..., Any], *operands: Any) ->
     return _by_kind(follower, functools.partial(operate, follower, function), operands, k)
 
 
-def for_each_kind(follower: Follower, function: Callable[..., Any], args: Any) -> Any:
-    """What to call for a numeric function, given that `args` may hold mixed numbers."""
-    if any(_holds_narrow(arg) or is_narrow(arg) for arg in args):
-        return functools.partial(call, follower, function)
-    return function
-
-
 def call(follower: Follower, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """`function(*args, **kwargs)`, where some of `args` may be mixed, or sequences of such."""
-    for k, arg in enumerate(args):
-        if is_narrow(arg):
-            again = functools.partial(call, follower, function, **kwargs)
-            return _by_kind(follower, again, args, k)
-        if _holds_narrow(arg):
-            args = (*args[:k], type(arg)(map(settled, arg)), *args[k + 1 :])
-    return function(*args, **kwargs)
+    """`function(*args, **kwargs)`, for a numeric function that may be given mixed numbers."""
+    if not (holds_narrow(args) or holds_narrow([*kwargs.values()])):
+        return function(*args, **kwargs)
+    names, values = [*kwargs], [*args, *kwargs.values()]
+
+    def again(*values: Any) -> Any:
+        keywords = dict(zip(names, values[len(args) :], strict=True))
+        return call(follower, function, *values[: len(args)], **keywords)
+
+    k = next((k for k, value in enumerate(values) if is_narrow(value)), None)
+    return again(*with_real_types(values)) if k is None else _by_kind(follower, again, values, k)
 
 
 def shows_in_promotion(operands: Sequence[Any]) -> bool:
@@ -78,8 +74,16 @@ def any_kind(value: Any, test: Callable[[type], bool]) -> Any:
     return functools.reduce(operator.or_, (has_kind(value, kind) for kind in passing), False)
 
 
-def _holds_narrow(value: Any) -> bool:
-    return type(value) in (list, tuple) and any(map(is_narrow, value))
+def holds_narrow(value: Any) -> bool:
+    """Whether `value` is a mixed number with a narrow type, or nested sequences with one."""
+    return any(map(holds_narrow, value)) if type(value) in (list, tuple) else is_narrow(value)
+
+
+def with_real_types(value: Any) -> Any:
+    """`value`, or a copy in which each such number has one type, under a check."""
+    if not holds_narrow(value):
+        return value
+    return settled(value) if is_narrow(value) else type(value)(map(with_real_types, value))
 
 
 def _is_strong(value: Any) -> bool:

@@ -34,7 +34,7 @@ def fits(value: Any, kind: type) -> bool:
     ):
         return False
     if wide in PYTHON_DTYPES.values():
-        return True
+        return type(value) is not int or wide.kind == "i" or float(value) == value
     try:
         with np.errstate(all="ignore"):
             return type(value) is not Scalar and bool(kind(value).item() == value)

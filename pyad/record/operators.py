@@ -13,11 +13,14 @@ import numpy as np
 from pyad.library.operators import truth_of
 from pyad.record import catalog, items, lists
 from pyad.record.attributes import array_in, special
+from pyad.record.mixed import with_real_types
+from pyad.record.signals import Restart
 from pyad.record.sources import ABSENT, Access, take
 from pyad.record.steps import TracedRange
 from pyad.record.text import Text
 from pyad.record.unhooked import Exposure, watching
 from pyad.tracing import Array, Choice, Scalar, Tracer
+from pyad.tracing.elements import real
 from pyad.tracing.mixed import has_kind, kinds_of
 from pyad.tracing.registry import Traced
 
@@ -178,7 +181,23 @@ def _same_number(follower: Follower, a: Any, b: Any) -> Any:
         if kind in kinds_of(a) and kind in kinds_of(b):
             same = has_kind(a, kind) & has_kind(b, kind) & condition(follower, a == b)
             found |= same & condition(follower, (a >= -5) & (a <= 256)) if kind is int else same
-    return found
+    if found is not False or {*kinds_of(a)}.isdisjoint({*kinds_of(b)} - {bool, np.bool_, int}):
+        return found
+    differ = condition(follower, (a != b) & ((a == a) | (b == b)))
+    if type(differ) is Scalar:
+        differ = follower.trace.assume(real(differ.expr), "two numbers under `is` differ")
+    return not differ and _is_one_object(follower, a, b)
+
+
+def _is_one_object(follower: Follower, a: Any, b: Any) -> bool:
+    """For equal numbers. A staged site would have made two tracers of one."""
+    if follower.lessons.stages:
+        follower.lessons.stages = False
+        follower.interrupt(Restart())
+    first, second = map(follower.inputs.real_number, (a, b))
+    if first is not a or second is not b:
+        follower.use_once("it asks whether two equal numbers are one object")
+    return first is second
 
 
 def _same_array(follower: Follower, a: Array, b: Array) -> Any:
@@ -203,7 +222,7 @@ def _same_array(follower: Follower, a: Array, b: Array) -> Any:
 
 def _native(follower: Follower, function: Callable[..., Any], *operands: Any) -> Any:
     if any(isinstance(operand, Array | np.ndarray) for operand in operands):
-        operands = tuple(array_in(follower, operand) for operand in operands)
+        operands = with_real_types(tuple(array_in(follower, operand) for operand in operands))
     exposure = Exposure(follower)
     is_sequence = function in (operator.add, operator.mul) and not any(
         isinstance(operand, Array | np.ndarray) for operand in operands

@@ -80,8 +80,10 @@ def of_library(
 ) -> Any:
     """A function or a method that takes tracers."""
     follower.locate()
-    if not isinstance(original, np.ufunc) or mixed.shows_in_promotion(args):
-        function = mixed.for_each_kind(follower, function, args)
+    if mixed.holds_narrow((args, *kwargs.values())):
+        is_plain_ufunc = isinstance(original, np.ufunc) and _SIMPLE.issuperset(map(type, args))
+        if not is_plain_ufunc or mixed.shows_in_promotion(args):
+            function = partial(mixed.call, follower, function)
     if not kwargs and _SIMPLE.issuperset(map(type, args)):
         return follower.escapes.parsed(function(*args), (args, getattr(function, "__self__", None)))
     if follower.tails and args and any(original is known for known in _TAKE_LISTS_AS_ARRAYS):

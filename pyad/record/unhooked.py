@@ -11,6 +11,7 @@ import dis
 import enum
 import functools
 import gc
+import itertools
 import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -32,6 +33,7 @@ from pyad.record.text import Text
 from pyad.record.unseen import require_current
 from pyad.structure import members
 from pyad.tracing.registry import Traced
+from pyad.tracing.tracer import with_real_bool
 
 _INSPECT_FRAMES = (super, locals, vars, globals, eval, exec)
 
@@ -136,6 +138,8 @@ class Proxy:
     def _give(self, value: Any) -> Any:
         exposure = Exposure(self._follower)
         exposure.expose(value)
+        if self._follower.trace.wants_real_bools:
+            value = with_real_bool(value)
         return str(value) if type(value) is Text else proxied(self._follower, value)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -225,6 +229,9 @@ def without_source(follower: Follower, function: types.FunctionType) -> Callable
     """Call a function that has no hooks, and whose cells and defaults are adopted already."""
     follower.unhooked.add(function.__code__)
 
+    def argument(value: Any) -> Any:
+        return proxied(follower, with_real_bool(value) if _uses_is(function.__code__) else value)
+
     def call(*args: Any, **kwargs: Any) -> Any:
         cells = [Slot(Target.CELL, cell) for cell in function.__closure__ or ()]
         closure = tuple(
@@ -235,9 +242,9 @@ def without_source(follower: Follower, function: types.FunctionType) -> Callable
         )
         copy = types.FunctionType(function.__code__, function.__globals__, None, None, closure)
         copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-        given = {name: proxied(follower, value) for name, value in kwargs.items()}
+        given = {name: argument(value) for name, value in kwargs.items()}
         with watching(follower):
-            return unproxied(copy(*(proxied(follower, value) for value in args), **given))
+            return unproxied(copy(*map(argument, args), **given))
 
     return call
 
@@ -250,6 +257,8 @@ def _enter(follower: Follower, frame: types.FrameType) -> None:
         _refuse_closure(follower, frame)
     elif is_inner:
         follower.unhooked.add(code)
+    if _uses_is(code):
+        follower.trace.wants_real_bools.add(code)
     exposure = Exposure(follower)
     for value in list(frame.f_locals.values()):
         exposure.expose(value)
@@ -305,3 +314,12 @@ def _globals_of(code: types.CodeType) -> tuple[frozenset[str], bool]:
         for i in instructions
     )
     return names, stores
+
+
+@functools.lru_cache(maxsize=256)
+def _uses_is(code: types.CodeType) -> bool:
+    """Whether `code` compares identities, as `case True` does, other than with None."""
+    return any(
+        this.opname == "IS_OP" and (last.opname, last.argval) != ("LOAD_CONST", None)
+        for last, this in itertools.pairwise(dis.get_instructions(code))
+    )

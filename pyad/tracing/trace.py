@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from types import CodeType
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol
 
 import numpy.typing as npt
@@ -118,6 +119,8 @@ class Trace:
         self.doubts: dict[Buffer, Doubt] = {}
         self.in_text: set[Buffer] = set()
         self.kept: dict[int, list[Any]] = {}
+        self.wants_real_bools: set[CodeType] = set()
+        """The code that runs with no hooks and uses `is`, which no tracer can answer."""
         self.presumptions: list[Callable[[], bool]] = []
         self._flows = self.activity.flows
         self._codes: dict[tuple[str, int, str, bool], int] = {}

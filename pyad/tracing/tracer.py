@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
@@ -19,6 +20,23 @@ def _forward(name: str) -> Callable[..., Any]:
 
     special.__name__ = name
     return special
+
+
+def _forward_test(name: str) -> Callable[..., Any]:
+    """As `_forward`, for an operation that may give a bool."""
+
+    def special(self: Tracer, *args: Any) -> Any:
+        result, wanting = METHODS[name](self, *args), self.owner.wants_real_bools
+        return with_real_bool(result) if wanting and sys._getframe(1).f_code in wanting else result
+
+    special.__name__ = name
+    return special
+
+
+def with_real_bool(value: Any) -> Any:
+    """`value`, or the real one under a guard if it is a traced bool."""
+    is_bool = isinstance(value, Number) and value.dtype.kind == "b"
+    return value.pytype(bool(value)) if is_bool else value
 
 
 class Tracer(Traced):
@@ -64,7 +82,7 @@ class Tracer(Traced):
     __deepcopy__ = _forward("__deepcopy__")
     __float__ = _forward("__float__")
     __format__ = _forward("__format__")
-    __getitem__ = _forward("__getitem__")
+    __getitem__ = _forward_test("__getitem__")
     __index__ = _forward("__index__")
     __int__ = _forward("__int__")
     __str__ = _forward("__str__")
@@ -74,12 +92,12 @@ class Tracer(Traced):
     __neg__ = _forward("__neg__")
     __pos__ = _forward("__pos__")
 
-    __eq__ = _forward("__eq__")
-    __ne__ = _forward("__ne__")
-    __lt__ = _forward("__lt__")
-    __le__ = _forward("__le__")
-    __gt__ = _forward("__gt__")
-    __ge__ = _forward("__ge__")
+    __eq__ = _forward_test("__eq__")
+    __ne__ = _forward_test("__ne__")
+    __lt__ = _forward_test("__lt__")
+    __le__ = _forward_test("__le__")
+    __gt__ = _forward_test("__gt__")
+    __ge__ = _forward_test("__ge__")
 
     __add__, __radd__ = _forward("__add__"), _forward("__radd__")
     __sub__, __rsub__ = _forward("__sub__"), _forward("__rsub__")

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import enum
+import math
 import operator
 import types
 
@@ -188,6 +189,14 @@ def part_that_raises_unless_an_earlier_one_fails(a, b):
     return a * b
 
 
+def float_that_a_branch_picks(a, b):
+    best = math.inf
+    for value in a, b:
+        if 0 < value < best:
+            best = value
+    return -a if best is math.inf else a**2 if best is a else a * b
+
+
 def agrees(f, backend="interpreted"):
     prep, h = pyad.prepare_gradient(f, *POINTS[0], backend=backend), 1e-6
     for a, b in POINTS:
@@ -203,10 +212,29 @@ def test_one_recording_takes_pythons_path(f):
 
 
 @pytest.mark.parametrize(
-    "f", [alternatives_that_capture, modes, part_that_raises_unless_an_earlier_one_fails]
+    "f",
+    [
+        alternatives_that_capture,
+        modes,
+        float_that_a_branch_picks,
+        part_that_raises_unless_an_earlier_one_fails,
+    ],
 )
 def test_patterns_that_need_a_guard(f):
     agrees(f)
+
+
+@pytest.mark.parametrize("f", [singletons, tuple_of_tests, two_bools, two_of_numpys, numpys_true])
+def test_with_no_source(f):
+    agrees(types.FunctionType(f.__code__.replace(co_filename="<gone>"), {"np": np}))
+
+
+def test_float_that_is_a_default():
+    default = 0.5
+    prep = pyad.prepare_gradient(
+        lambda x, rate: x if rate is default else x * rate, 1.0, 0.7, backend="interpreted"
+    )
+    assert [prep.gradient(1.0, rate) for rate in (0.7, default, default + 0)] == [0.7, 1.0, 0.5]
 
 
 def test_compiled():

@@ -57,6 +57,8 @@ USES = {
     "math": lambda v: math.sqrt(v / 7) + float(v * 0.1),
     "ufunc": lambda v: np.add(v, v) + np.exp(v / 700),
     "in an array": lambda v: (np.array([v, v]) * 2).sum() + (np.full(2, v) * 2)[0],
+    "nested": lambda v: (np.array([[v], [v]]) * 2).sum() + (PIXELS + [v, v]).sum(),
+    "keyword": lambda v: (np.full(2, fill_value=v) * 2)[0],
     "stored": stored,
     "isinstance": lambda v: 1 + isinstance(v, int | float),
     "type": lambda v: len(type(v).__name__),
