@@ -118,9 +118,9 @@ class NumberCarrier(Carrier):
         self.exact = NumberCarrier(mixed.SINGLES[self.kind]) if rounds else None
 
     def accepts(self, value: Any) -> bool:
-        if not fits(value, self.kind):
-            return False
-        return set(mixed.joint_kinds(self.kind, [value])) <= set(self.kinds)
+        is_tagged = self.code is not None
+        kinds = mixed.kinds_of(value) if is_tagged else mixed.joint_kinds(self.kind, [value])
+        return fits(value, self.kind) and set(kinds) <= set(self.kinds)
 
     def store(self, value: Any, moves: list[Move]) -> None:
         number = as_scalar(self.kind(0) if value is NOTHING else value)

@@ -152,8 +152,7 @@ def finish(
     for tail in list(follower.tails.values()):
         if tail.owner in follower.outside:
             lists.settle(follower, tail.owner)
-    if type(returned) is not list:  # which may be an outside one
-        returned = with_real_types(returned)
+    returned = with_real_types(returned, within=(tuple,))  # A list may be an outside one.
     if follower.traffic.calls and "return" in follower.request.outputs:
         returned = weighted(follower, returned, wrt)
     values = {k: returned if k == "return" else args[k] for k in follower.request.outputs}

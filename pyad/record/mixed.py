@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _COMPARISONS = {operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge}
 _LOGICAL = {operator.and_, operator.or_, operator.xor, operator.iand, operator.ior, operator.ixor}
+_SEQUENCES = (list, tuple)
 _RANKS = {"i": 0, "u": 0, "f": 1, "c": 2}
 
 
@@ -74,16 +75,20 @@ def any_kind(value: Any, test: Callable[[type], bool]) -> Any:
     return functools.reduce(operator.or_, (has_kind(value, kind) for kind in passing), False)
 
 
-def holds_narrow(value: Any) -> bool:
+def holds_narrow(value: Any, within: tuple[type, ...] = _SEQUENCES) -> bool:
     """Whether `value` is a mixed number with a narrow type, or nested sequences with one."""
-    return any(map(holds_narrow, value)) if type(value) in (list, tuple) else is_narrow(value)
+    if type(value) in within:
+        return any(holds_narrow(item, within) for item in value)
+    return is_narrow(value)
 
 
-def with_real_types(value: Any) -> Any:
+def with_real_types(value: Any, within: tuple[type, ...] = _SEQUENCES) -> Any:
     """`value`, or a copy in which each such number has one type, under a check."""
-    if not holds_narrow(value):
-        return value
-    return settled(value) if is_narrow(value) else type(value)(map(with_real_types, value))
+    if is_narrow(value):
+        return settled(value)
+    if holds_narrow(value, within):
+        return type(value)(with_real_types(item, within) for item in value)
+    return value
 
 
 def _is_strong(value: Any) -> bool:

@@ -222,7 +222,7 @@ def _same_array(follower: Follower, a: Array, b: Array) -> Any:
 
 def _native(follower: Follower, function: Callable[..., Any], *operands: Any) -> Any:
     if any(isinstance(operand, Array | np.ndarray) for operand in operands):
-        operands = with_real_types(tuple(array_in(follower, operand) for operand in operands))
+        operands = tuple(array_in(follower, operand) for operand in operands)
     exposure = Exposure(follower)
     is_sequence = function in (operator.add, operator.mul) and not any(
         isinstance(operand, Array | np.ndarray) for operand in operands
@@ -237,6 +237,8 @@ def _native(follower: Follower, function: Callable[..., Any], *operands: Any) ->
             follower.outside.pin(operand)
         plain.append(follower.hooks.plain(operand))
     follower.locate()
+    if any(isinstance(operand, Array) for operand in plain):
+        plain = with_real_types(plain)
     follower.opaque.before_reading(exposure.unguarded, "computes with")
     if exposure.has_code:
         with watching(follower):

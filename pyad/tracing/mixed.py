@@ -12,7 +12,7 @@ import numpy as np
 
 from pyad import _core
 from pyad._core import Expr
-from pyad.tracing.elements import convert, op, real
+from pyad.tracing.elements import INT, convert, op, real
 from pyad.tracing.scalars import DTYPES, PYTHON_DTYPES, Mix, Scalar, as_scalar
 
 KEEPS_ITS_TYPE = "a number has the same type on every path"
@@ -87,10 +87,9 @@ def traced_as(value: Any, kind: type) -> Scalar:
     """A number as one of a narrow type, which remembers what it really is."""
     x = as_scalar(value)
     if DTYPES[kind].kind in "iu":
-        back = convert(convert(x.expr, DTYPES[kind]), x.dtype)
-        if not x.owner.assume(
-            op("equal", real(back), real(x.expr)), f"an int fits {kind.__name__}"
-        ):
+        limits, number = np.iinfo(kind), real(convert(x.expr, INT))
+        nearest = op("minimum", op("maximum", number, limits.min), min(limits.max, 2**63 - 1))
+        if not x.owner.assume(op("equal", nearest, number), f"an int fits {kind.__name__}"):
             return x
     result = Scalar.derived(x.owner, convert(x.expr, DTYPES[kind]), kind, x.depth)
     wide = as_kind(exact(x), SINGLES[kind]) if kind in SINGLES else None

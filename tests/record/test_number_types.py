@@ -104,6 +104,17 @@ def test_an_int_that_is_a_float_on_another_path_is_still_an_int():
     assert (prep.gradient(1.0), prep.gradient(-1.0), prep.stats.recordings) == (3.0, 4.0, 1)
 
 
+def test_a_third_type_that_comes_on_a_later_trip():
+    def f(x, pixels):
+        level, total = pixels[0], 0.0
+        for k in range(50):
+            total += x * (level + level)
+            level = np.float64(k) if isinstance(level, np.uint8) else 200.5
+        return total
+
+    assert pyad.gradient(f, 1.0, PIXELS, **QUICK) == f(1.0, PIXELS)
+
+
 def test_max_with_an_int_out_of_range():
     def f(x, pixels):
         return x * (min(pixels[0], 256) + min(pixels[0], 256) + float(max(pixels[1], 300) * 2))
