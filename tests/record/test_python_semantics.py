@@ -368,7 +368,7 @@ def test_returned_objects_are_ordinary_and_fresh():
         return {"spring": spring, "same": spring, "y": y, "text": f"{x[1]:.2f}", "g": lambda: x[2]}
 
     y, x = draw(1)
-    result = prepare(f)(y, x)
+    result = prepare(f, outputs=0)(y, x)
     assert result["spring"] == Spring(x[0]) and result["same"] is result["spring"]
     assert result["y"] is y and result["text"] == f"{x[1]:.2f}" and result["g"]() == x[2]
 
