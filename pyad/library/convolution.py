@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,26 @@ import numpy as np
 from pyad.library.creation import zeros
 from pyad.library.operands import as_array, fixed
 from pyad.library.reductions import store_mode
-from pyad.library.shaping import windows
+from pyad.library.shaping import flip, windows
 from pyad.library.terms import rule_for
 from pyad.tracing.arrays import Array
-from pyad.tracing.elements import DType, Element, axes, convert, linear, op, real
+from pyad.tracing.demand import is_active
+from pyad.tracing.elements import DType, Element, Index, axes, convert, linear, op, real
 from pyad.tracing.registry import implements
 
+_LONGEST_STENCIL = 5
 
-def _term(weight: Element, sample: Element, dtype: DType, *, skips_zeros: bool = False) -> Element:
-    weight, sample = convert(weight, dtype), convert(sample, dtype)
-    if dtype.kind == "f":
-        return op("mul0" if skips_zeros else "product", real(weight), real(sample))
+
+def _term(kernel: Array, taps: Sequence[Index], sample: Element, dtype: DType) -> Element:
+    weight, sample = convert(kernel.element(taps), dtype), convert(sample, dtype)
+    # The adjoint of a `multiply` keeps a NaN that nothing uses out of the weights' derivatives.
+    # A fixed stencil has no need of that, and is quicker without.
+    if (
+        dtype.kind == "f"
+        and max(kernel.shape, default=1) <= _LONGEST_STENCIL
+        and not is_active(kernel)
+    ):
+        return op("product", real(weight), real(sample))
     return rule_for("multiply", dtype.kind)(weight, sample)
 
 
@@ -30,8 +40,26 @@ def correlated(x: Array, kernel: Array, *, skips_zeros: bool = False) -> Array:
     """
     patches, dtype = windows(x, kernel.shape), np.promote_types(x.dtype, kernel.dtype)
     total, at = zeros(patches.shape[: x.ndim], dtype), axes(patches.ndim)
-    term = _term(kernel.element(at[x.ndim :]), patches.element(at), dtype, skips_zeros=skips_zeros)
+    taps, sample = at[x.ndim :], patches.element(at)
+    if skips_zeros:
+        term = rule_for("mul0", "f")(convert(kernel.element(taps), dtype), convert(sample, dtype))
+    else:
+        term = _term(kernel, taps, sample, dtype)
     total.store(patches.dims, at[: x.ndim], term, store_mode(np.add, dtype) or "add")
+    return total
+
+
+def correlated_by_pairs(x: Array, kernel: Array) -> Array:
+    """As `correlated`, for a real kernel along one axis that changes sign when it is reversed.
+
+    The samples on either side are subtracted first, so that an offset in them cancels exactly.
+    """
+    patches, dtype = windows(x, kernel.shape), np.promote_types(x.dtype, kernel.dtype)
+    total, at = zeros(patches.shape[: x.ndim], dtype), axes(patches.ndim)
+    mirrored = flip(patches, range(x.ndim, patches.ndim))
+    rise = op("subtract", *(real(convert(side.element(at), dtype)) for side in (patches, mirrored)))
+    domain = (*total.shape, *((n + 1) // 2 for n in kernel.shape))
+    total.store(domain, at[: x.ndim], _term(kernel, at[x.ndim :], rise, dtype), "add")
     return total
 
 
@@ -43,7 +71,7 @@ def convolved(x: Array, kernel: Array) -> Array:
     """
     (*stack, n), dtype = x.shape, np.promote_types(x.dtype, kernel.dtype)
     total, (*row, tap, place) = zeros((*stack, n + len(kernel) - 1), dtype), axes(x.ndim + 1)
-    term = _term(kernel.element([tap]), x.element([*row, place]), dtype)
+    term = _term(kernel, [tap], x.element([*row, place]), dtype)
     target = [*row, linear(0, (1, tap), (1, place))]
     total.store((*stack, len(kernel), n), target, term, store_mode(np.add, dtype) or "add")
     return total

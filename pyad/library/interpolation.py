@@ -22,6 +22,7 @@ from pyad.library.operands import (
 from pyad.library.routines import routine
 from pyad.library.sorting import pick, searchsorted
 from pyad.tracing.arrays import Array, Choice
+from pyad.tracing.demand import known_contents
 from pyad.tracing.elements import FLOAT, INT
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import current
@@ -29,6 +30,8 @@ from pyad.tracing.trace import current
 
 def _are_sorted(knots: Array) -> bool:
     """Whether no knot is below the one before. Loops that only read them don't ask on each trip."""
+    if (known := known_contents(knots)) is not None:
+        return not (known[1:] < known[:-1]).any()
     trace, region = current(), knots.storage.enclosing_region()
     moves = isinstance(knots, Choice) or Expr in map(type, knots.layout.origin)
     is_steady = region is not None and region is not knots.storage.written_in and not moves
@@ -41,9 +44,9 @@ def _intervals_by_numpy(at: Any, knots: Any) -> Any:
     return np.clip(places.astype(INT), 0, len(knots) - 2)
 
 
-def _intervals(at: Any, knots: Array) -> Any:
+def _intervals(at: Any, knots: Array, *, are_sorted: bool) -> Any:
     """For each point, the index of the knot that starts its interval."""
-    if _are_sorted(knots):
+    if are_sorted:
         return searchsorted(knots[1:-1], at, "right")
     # Several intervals hold a point, and NumPy's choice depends on the point before.
     found = routine("interp", _intervals_by_numpy, [at, knots], [(fixed(at).shape, INT)])
@@ -85,7 +88,7 @@ def interp(
         values = concatenate([values[-1:], values, values[:1]])
     inside: Any = values[0]
     if len(knots) > 1:
-        k = _intervals(at, knots)
+        k = _intervals(at, knots, are_sorted=period is not None or _are_sorted(fixed(xp)))
         if dtype.kind == "c":
             inside = make_complex(*(_between(at, knots, y, k) for y in (values.real, values.imag)))
         else:

@@ -13,7 +13,7 @@ from numpy.polynomial import polynomial
 from pyad.library.convolution import convolve
 from pyad.library.creation import counting, ones, ones_like, zeros, zeros_like
 from pyad.library.diagonals import eye
-from pyad.library.elementwise import stop_gradient
+from pyad.library.elementwise import stop_gradient, times_partial
 from pyad.library.linalg import is_real
 from pyad.library.operands import (
     SEQUENCES,
@@ -25,6 +25,7 @@ from pyad.library.operands import (
     operand,
     promoted,
     unwrapped,
+    usually_all,
 )
 from pyad.library.trimming import shortened, trimmed, untrimmed, vector, with_all_derivatives
 from pyad.tracing.registry import FUNCTIONS, implements
@@ -190,21 +191,37 @@ def poly(seq_of_zeros: Any) -> Any:
     return coefficients if len(roots) else 1.0
 
 
-@implements(np.roots)
-def roots(p: Any) -> Any:
-    # A root that a leading zero has sent to infinity is no part of the result, nor is that zero.
-    coefficients = vector(as_array(p, inexact(operand(p).dtype)))
-    if coefficients.ndim != 1:
-        raise ValueError("Input must be a rank-1 array.")
-    coefficients = np.trim_zeros(coefficients, "f")
+def _companion_roots(coefficients: Any) -> Any:
     if len(coefficients) < 2:
         return zeros(0)
-    if coefficients[-1] == 0:
-        raise unsupported("`roots` of a polynomial with a root at zero")
     companion = eye(len(coefficients) - 1, k=-1, dtype=coefficients.dtype)
     companion[0] = -coefficients[1:] / coefficients[0]
     values: Any = np.linalg.eigvals(companion)
     return values.real if values.dtype.kind == "c" and is_real(companion, values) else values
+
+
+def _moving_with(coefficients: Any, roots: Any) -> Any:
+    """`roots`, with derivatives up to the seventh from Newton steps whose values are zero."""
+    slopes, moved = polyder(coefficients), roots
+    for _ in range(3):
+        residual = polyval(coefficients, moved)
+        step = times_partial(residual - stop_gradient(residual), 1 / polyval(slopes, moved))
+        moved = moved - step.astype(roots.dtype)
+    return moved
+
+
+@implements(np.roots)
+def roots(p: Any) -> Any:
+    full = untrimmed(vector(p))
+    if full.ndim != 1:
+        raise ValueError("Input must be a rank-1 array.")
+    full = as_array(full, inexact(full.dtype))
+    if len(full) < 2 or usually_all((full[0] != 0) & (full[-1] != 0), "no end coefficient is zero"):
+        return _companion_roots(full)
+    # NumPy drops the zeros at both ends, and adds a root at zero for each of the last ones.
+    shorter = np.trim_zeros(stop_gradient(full), "f")
+    shortest = np.trim_zeros(shorter, "b")
+    return _moving_with(full, np.pad(_companion_roots(shortest), (0, len(shorter) - len(shortest))))
 
 
 def polyvalnd(pts: Any, c: Any) -> Any:

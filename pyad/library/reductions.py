@@ -192,7 +192,9 @@ def _fold(
         raise ValueError(f"reduction operation '{ufunc.__name__}' is not reorderable")
 
     def in_rows(array: Array) -> Array:
-        moved = moveaxis(array, reduced, range(len(reduced)))
+        # NumPy goes through memory in order, which decides whether a product overflows.
+        in_order = [k for k in x.layout.memory_order() if k in reduced]
+        moved = moveaxis(array, in_order, range(len(reduced)))
         if len(reduced) == 1:
             return as_array(moved)
         shape = fixed(moved).shape

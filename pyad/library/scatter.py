@@ -130,7 +130,7 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]
 @implements(np.ravel_multi_index)
 def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Any:
     flat: Any = 0
-    modes = mode if isinstance(mode, SEQUENCES) else [mode] * len(multi_index)
+    modes: Any = mode if isinstance(mode, SEQUENCES) else [mode] * len(multi_index)
     by_axis = list(zip(multi_index, known_ints(dims), modes, strict=True))
     for coordinate, n, how in by_axis[:: _direction(order)]:
         index = _in_mode(_indices(coordinate), n, how)

@@ -53,9 +53,13 @@ def cumulative_trapezoid(
     return np.pad(totals, [(int(k == one_axis(axis, totals.ndim)), 0) for k in range(totals.ndim)])
 
 
-def _ratio(top: Any, bottom: Any) -> Any:
-    """The quotient, but zero where a repeated point leaves nothing to divide by."""
-    return unwrapped(choose_where(bottom != 0, top / bottom, 0))
+def _ratio(top: Any, bottom: Any, is_point: Any, even: Any) -> Any:
+    """The quotient, but zero where a repeated point leaves nothing to divide by.
+
+    Where three points are one, any weights give no area. Those of an `even` grid give the right
+    derivative, as of an integral from 0 to T at T = 0.
+    """
+    return unwrapped(choose_where(bottom != 0, top / bottom, choose_where(is_point, even, 0)))
 
 
 def _under_parabolas(f: Any, widths: Any, dx: Any) -> Any:
@@ -68,9 +72,10 @@ def _under_parabolas(f: Any, widths: Any, dx: Any) -> Any:
         return total
     widths = as_array(widths, FLOAT if _SIMPSON_WIDENS else inexact(widths.dtype))
     a, b = widths[..., : n - 2 : 2], widths[..., 1::2]
-    span, skew = a + b, _ratio(a, b)
-    sides = left * (2 - _ratio(1, skew)) + right * (2 - skew)
-    return (span / 6 * (sides + middle * (span * _ratio(span, a * b)))).sum(axis=-1)
+    span, is_point = a + b, (a == 0) & (b == 0)
+    skew = _ratio(a, b, is_point, 1)
+    sides = left * (2 - _ratio(1, skew, False, 0)) + right * (2 - skew)
+    return (span / 6 * (sides + middle * _ratio(span * span, a * b, is_point, 4))).sum(axis=-1)
 
 
 @implements(integrate.simpson)
@@ -86,9 +91,10 @@ def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: Any = -1) -> Any:
     if f.shape[-1] % 2 == 0:
         # The odd interval at the end lies under the parabola through the last three points.
         a, b = (as_array(dx if widths is None else widths[..., k], FLOAT) for k in (-2, -1))
+        is_point = (a == 0) & (b == 0)
         total += (
-            _ratio(2 * b * b + 3 * a * b, 6 * (a + b)) * others[1]
-            + _ratio(b * b + 3 * a * b, 6 * a) * others[0]
-            - _ratio(b**3, 6 * a * (a + b)) * first
+            _ratio(2 * b * b + 3 * a * b, 6 * (a + b), is_point, 5 * b / 12) * others[1]
+            + _ratio(b * b + 3 * a * b, 6 * a, is_point, 2 * b / 3) * others[0]
+            - _ratio(b**3, 6 * a * (a + b), is_point, b / 12) * first
         )
     return total

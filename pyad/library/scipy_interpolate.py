@@ -301,7 +301,7 @@ def _interp1d(
         curve = partial(_b_spline, np.pad(as_array(knots, FLOAT), 1, "edge"), values, 1, True)
     else:
         units = interpolate.make_interp_spline(_real_knots(knots), np.eye(len(knots)), degree)
-        c = np.tensordot(as_array(units.c), values, 1)
+        c: Any = np.tensordot(as_array(units.c), values, 1)
         c = choose_where(np.isnan(values).any(), np.nan, c)  # in SciPy, one spoils every curve
         curve = partial(_b_spline, units.t, c, degree, True)
     raises = bounds_error is None or bool(bounds_error)

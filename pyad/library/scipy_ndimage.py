@@ -6,145 +6,73 @@ Each pass of a filter works in double precision, and rounds to the dtype of the 
 from __future__ import annotations
 
 import functools
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from pyad.library.control import when
-from pyad.library.convolution import correlated
+from pyad.library.convolution import correlated, correlated_by_pairs
 from pyad.library.creation import counting, ones
 from pyad.library.elementwise import choose_where, make_complex, stop_gradient
 from pyad.library.interpolation import multilinear
 from pyad.library.operands import (
-    SEQUENCES,
     as_array,
-    deliver,
     fixed,
     known_int,
     one_axis,
-    operand,
-    promoted,
-    some_axes,
 )
-from pyad.library.passive import call_passively
 from pyad.library.polynomials import basis
+from pyad.library.scipy_ndimage_options import (
+    by_axis,
+    by_parts,
+    for_each_axis,
+    implements_filter,
+    with_margins,
+)
 from pyad.library.shaping import expand_dims
 from pyad.library.slicing import along
 from pyad.library.statistics import root
 from pyad.tracing.arrays import Array
 from pyad.tracing.demand import known_contents
-from pyad.tracing.elements import FLOAT, INT, DType
-from pyad.tracing.registry import Implementation, implements
+from pyad.tracing.elements import FLOAT, INT
+from pyad.tracing.registry import Implementation
 from pyad.tracing.trace import unsupported
 
-_PAD_MODES: dict[str, Any] = {
-    "reflect": "symmetric",
-    "grid-mirror": "symmetric",
-    "mirror": "reflect",
-    "nearest": "edge",
-    "wrap": "wrap",
-    "grid-wrap": "wrap",
-    "constant": "constant",
-    "grid-constant": "constant",
-}
 _NEGLIGIBLE_WEIGHT = np.finfo(FLOAT).eps
 
 
-def _output_dtype(x: Array, weights: Any, output: Any) -> DType:
-    is_array = isinstance(output, (Array, np.ndarray))
-    dtype = x.dtype if output is None else output.dtype if is_array else np.dtype(output)
-    is_complex = promoted(x, operand(weights)).kind == "c"
-    if is_complex and not is_array:
-        return np.promote_types(dtype, np.complex64)
-    if is_complex != (dtype.kind == "c"):
-        raise RuntimeError("output must have complex dtype if, and only if, the data have")
-    return dtype
-
-
-def _filter(function: Any) -> Callable[[Implementation], Implementation]:
-    """Register an implementation that takes `input` as an array, and `output` as a float dtype."""
-
-    def register(implementation: Implementation) -> Implementation:
-        @implements(function)
-        @functools.wraps(implementation)
-        def call(*args: Any, **options: Any) -> Any:
-            bound = inspect.signature(implementation).bind(*args, **options)
-            given = bound.arguments
-            x, output = fixed(given["input"]), given.get("output")
-            dtype = _output_dtype(x, given.get("weights", 1), output)
-            given.update(input=x, output=dtype)
-            if dtype.kind in "fc":
-                value = implementation(*bound.args, **bound.kwargs).astype(dtype)
-            else:  # No derivative is lost, and where an integer is cut turns on the last bit.
-                value = call_passively(function, bound.args, bound.kwargs)
-            is_array = isinstance(output, (Array, np.ndarray))
-            if is_array and output.shape != value.shape:
-                raise RuntimeError("output shape not correct")
-            return deliver(value, output if is_array else None)
-
-        return implementation
-
-    return register
-
-
-def _each(value: Any, rank: int) -> list[Any]:
-    values = list(value) if isinstance(value, SEQUENCES) or np.ndim(value) else [value] * rank
-    if len(values) != rank:
-        raise RuntimeError("sequence argument must have length equal to input rank")
-    return values
-
-
-def _by_axis(x: Array, axes: Any, *settings: Any) -> list[tuple[Any, ...]]:
-    """Each axis that a filter runs along, with its settings."""
-    chosen = some_axes(axes, x.ndim)
-    return list(zip(chosen, *(_each(value, len(chosen)) for value in settings), strict=True))
-
-
-def _by_parts(apply: Callable[[Any, Any], Any], x: Any, cval: Any) -> Any:
-    """`apply(x, cval)` for real arguments, so that a NaN in one part stays in that part."""
-    if x.dtype.kind == "c":
-        return make_complex(apply(x.real, np.real(cval)), apply(x.imag, np.imag(cval)))
-    if np.iscomplexobj(cval):
-        raise ValueError("Cannot provide a complex-valued cval when the input is real.")
-    return apply(x, cval)
-
-
-def _extended(x: Any, shape: Sequence[int], origins: Sequence[Any], mode: Any, cval: Any) -> Any:
-    """`x` with the margins that windows of `shape` reach into."""
-    if not isinstance(mode, str) or mode not in _PAD_MODES:
-        raise RuntimeError("boundary mode not supported")
-    before = [n // 2 + known_int(k) for n, k in zip(shape, origins, strict=True)]
-    widths = [(k, n - 1 - k) for n, k in zip(shape, before, strict=True)]
-    if _PAD_MODES[mode] == "constant":
-        return np.pad(as_array(x, FLOAT), widths, constant_values=cval)
-    return np.pad(x, widths, _PAD_MODES[mode])
-
-
 def _weighted_sums(
-    x: Any, kernel: Any, origins: Sequence[Any], mode: Any, cval: Any, *, skips: bool
+    sums: Callable[[Any, Any], Any], x: Any, kernel: Any, origins: Any, mode: Any, cval: Any
 ) -> Any:
-    """A correlation with no conjugate. With `skips`, negligible weights are left out."""
+    """A correlation with no conjugate, which `sums` takes of extended real data."""
     if kernel.ndim != x.ndim or not kernel.size:
         raise RuntimeError("filter weights array has incorrect shape")
     if kernel.dtype.kind == "c":
-        a, b = (
-            _weighted_sums(x, part, origins, mode, cval, skips=skips)
-            for part in (kernel.real, kernel.imag)
-        )
+        a, b = (_weighted_sums(sums, x, k, origins, mode, cval) for k in (kernel.real, kernel.imag))
         return make_complex(a.real - b.imag, a.imag + b.real)
-    known, kernel = known_contents(kernel), as_array(kernel, FLOAT)
-    if skips := skips and (known is None or not (abs(known) > _NEGLIGIBLE_WEIGHT).all()):
-        zero = choose_where(np.isnan(kernel), 0, kernel - stop_gradient(kernel))
-        kernel = choose_where(abs(kernel) > _NEGLIGIBLE_WEIGHT, kernel, zero)
 
     def of_real(part: Any, fill: Any) -> Any:
-        extended = _extended(part, kernel.shape, origins, mode, fill)
-        return correlated(extended, kernel, skips_zeros=skips)
+        return sums(with_margins(part, kernel.shape, origins, mode, fill), kernel)
 
-    return _by_parts(of_real, x, cval) if x.size else x
+    return by_parts(of_real, x, cval) if x.size else x
+
+
+def _sums_along_a_line(x: Array, kernel: Array) -> Array:
+    known = known_contents(kernel)
+    is_odd = known is not None and known.dtype.kind in "fi" and (known == -np.flip(known)).all()
+    return (correlated_by_pairs if is_odd else correlated)(x, as_array(kernel, FLOAT))
+
+
+def _sums_over_a_footprint(x: Array, kernel: Array) -> Array:
+    """SciPy leaves out negligible weights, and those that are NaN. They keep their derivatives."""
+    known, weights = known_contents(kernel), as_array(kernel, FLOAT)
+    if known is not None and (abs(known) > _NEGLIGIBLE_WEIGHT).all():
+        return correlated(x, weights)
+    zero = choose_where(np.isnan(weights), 0, weights - stop_gradient(weights))
+    weights = choose_where(abs(weights) > _NEGLIGIBLE_WEIGHT, weights, zero)
+    return correlated(x, weights, skips_zeros=True)
 
 
 def _along_only(x: Array, axis: int, value: Any, otherwise: int) -> list[Any]:
@@ -152,11 +80,11 @@ def _along_only(x: Array, axis: int, value: Any, otherwise: int) -> list[Any]:
 
 
 def _correlations(*, flips: bool) -> tuple[Implementation, Implementation]:
-    def apply(x: Array, weights: Any, origins: list[Any], *edges: Any, skips: bool) -> Any:
-        if flips:
-            pairs = zip(weights.shape, origins, strict=False)
-            weights, origins = np.flip(weights), [-k - (n + 1) % 2 for n, k in pairs]
-        return _weighted_sums(x, weights if flips else weights.conj(), origins, *edges, skips=skips)
+    def apply(sums: Any, x: Array, weights: Any, origins: list[Any], *edges: Any) -> Any:
+        if not flips:
+            return _weighted_sums(sums, x, weights.conj(), origins, *edges)
+        origins = [-k - (n + 1) % 2 for n, k in zip(weights.shape, origins, strict=False)]
+        return _weighted_sums(sums, x, np.flip(weights), origins, *edges)
 
     def along_one_axis(
         input: Any,
@@ -170,7 +98,9 @@ def _correlations(*, flips: bool) -> tuple[Implementation, Implementation]:
         axis = one_axis(axis, input.ndim)
         kernel = expand_dims(fixed(weights), [k for k in range(input.ndim) if k != axis])
         origins = _along_only(input, axis, origin, 0)
-        return apply(input, kernel, origins, mode, cval, skips=False).astype(output, copy=False)
+        return apply(_sums_along_a_line, input, kernel, origins, mode, cval).astype(
+            output, copy=False
+        )
 
     def along_axes(
         input: Any,
@@ -182,32 +112,33 @@ def _correlations(*, flips: bool) -> tuple[Implementation, Implementation]:
         *,
         axes: Any = None,
     ) -> Any:
-        shifts = dict(_by_axis(input, axes, origin))
+        shifts = dict(by_axis(input, axes, origin))
         others = [k for k in range(input.ndim) if k not in shifts]
         origins = [shifts.get(k, 0) for k in range(input.ndim)] if others else [*shifts.values()]
-        return apply(input, expand_dims(fixed(weights), others), origins, mode, cval, skips=True)
+        kernel = expand_dims(fixed(weights), others)
+        return apply(_sums_over_a_footprint, input, kernel, origins, mode, cval)
 
     return along_one_axis, along_axes
 
 
 correlate1d, _correlate = _correlations(flips=False)
 convolve1d, _convolve = _correlations(flips=True)
-_filter(ndimage.correlate1d)(correlate1d)
-_filter(ndimage.correlate)(_correlate)
-_filter(ndimage.convolve1d)(convolve1d)
-_filter(ndimage.convolve)(_convolve)
+implements_filter(ndimage.correlate1d)(correlate1d)
+implements_filter(ndimage.correlate)(_correlate)
+implements_filter(ndimage.convolve1d)(convolve1d)
+implements_filter(ndimage.convolve)(_convolve)
 
 
-@_filter(ndimage.laplace)
+@implements_filter(ndimage.laplace)
 def laplace(
     input: Any, output: Any = None, mode: Any = "reflect", cval: Any = 0.0, *, axes: Any = None
 ) -> Any:
-    modes = _by_axis(input, axes, mode)
+    modes = by_axis(input, axes, mode)
     parts = [correlate1d(input, [1, -2, 1], k, output, m, cval) for k, m in modes]
     return sum(parts) if parts else input
 
 
-@_filter(ndimage.uniform_filter1d)
+@implements_filter(ndimage.uniform_filter1d)
 def uniform_filter1d(
     input: Any,
     size: Any,
@@ -223,7 +154,7 @@ def uniform_filter1d(
     shape, origins = _along_only(input, axis, size, 1), _along_only(input, axis, origin, 0)
 
     def of_real(part: Any, fill: Any) -> Any:
-        extended = _extended(part, shape, origins, mode, fill)
+        extended = with_margins(part, shape, origins, mode, fill)
         means = correlated(extended, ones(shape)) / size
         # SciPy keeps a running sum, which is NaN once it has dropped a value that is not finite.
         with when(~np.isfinite(means).all()):
@@ -232,10 +163,10 @@ def uniform_filter1d(
             later += np.cumsum(0 * dropped, axis)
         return means
 
-    return (_by_parts(of_real, input, cval) if input.size else input).astype(output, copy=False)
+    return (by_parts(of_real, input, cval) if input.size else input).astype(output, copy=False)
 
 
-@_filter(ndimage.uniform_filter)
+@implements_filter(ndimage.uniform_filter)
 def uniform_filter(
     input: Any,
     size: Any = 3,
@@ -246,12 +177,12 @@ def uniform_filter(
     *,
     axes: Any = None,
 ) -> Any:
-    for k, n, m, shift in _by_axis(input, axes, size, mode, origin):
+    for k, n, m, shift in by_axis(input, axes, size, mode, origin):
         input = uniform_filter1d(input, int(n), k, output, m, cval, shift) if n > 1 else input
     return input
 
 
-@_filter(ndimage.gaussian_filter1d)
+@implements_filter(ndimage.gaussian_filter1d)
 def gaussian_filter1d(
     input: Any,
     sigma: Any,
@@ -270,10 +201,15 @@ def gaussian_filter1d(
     offsets = (counting(2 * reach + 1) - reach) / sigma
     bell = np.exp(-0.5 * offsets**2)
     slope = basis("hermite_e.hermeval", offsets, known_int(order))[-1] / sigma ** known_int(order)
-    return correlate1d(input, slope * bell / bell.sum(), axis, output, mode, cval)
+    kernel = (slope * bell / bell.sum()).reshape(
+        _along_only(input, one_axis(axis, input.ndim), -1, 1)
+    )
+    sums = correlated_by_pairs if order % 2 else correlated
+    value = _weighted_sums(sums, input, kernel, [0] * input.ndim, mode, cval)
+    return value.astype(output, copy=False)
 
 
-@_filter(ndimage.gaussian_filter)
+@implements_filter(ndimage.gaussian_filter)
 def gaussian_filter(
     input: Any,
     sigma: Any,
@@ -286,7 +222,7 @@ def gaussian_filter(
     radius: Any = None,
     axes: Any = None,
 ) -> Any:
-    for k, width, n, m, reach in _by_axis(input, axes, sigma, order, mode, radius):
+    for k, width, n, m, reach in by_axis(input, axes, sigma, order, mode, radius):
         if width > 1e-15:
             input = gaussian_filter1d(input, width, k, n, output, m, cval, truncate, radius=reach)
     return input
@@ -305,29 +241,32 @@ def _gaussian_derivatives(order: int, combine: Callable[[list[Any]], Any]) -> Im
         radius: Any = None,
     ) -> Any:
         if order == 2:  # The gradient's magnitude is smoothed along the other axes too.
-            widths = dict(_by_axis(input, axes, sigma))
+            widths = dict(by_axis(input, axes, sigma))
             sigma = [widths.get(k, 0) for k in range(input.ndim)]
         smooth = functools.partial(gaussian_filter, cval=cval, truncate=truncate, radius=radius)
         parts = [
             smooth(input, sigma, _along_only(input, k, order, 0), output, m).astype(output)
-            for k, m in _by_axis(input, axes, mode)
+            for k, m in by_axis(input, axes, mode)
         ]
         return combine(parts) if parts else input
 
     return combined
 
 
-_filter(ndimage.gaussian_laplace)(_gaussian_derivatives(2, sum))
-_filter(ndimage.gaussian_gradient_magnitude)(
-    _gaussian_derivatives(1, lambda slopes: root(sum(slope * slope for slope in slopes)))
-)
+def _magnitude(slopes: list[Any]) -> Any:
+    square: Any = sum(slope * slope for slope in slopes)
+    return np.sqrt(square) if square.dtype.kind == "c" else root(square)
+
+
+implements_filter(ndimage.gaussian_laplace)(_gaussian_derivatives(2, sum))
+implements_filter(ndimage.gaussian_gradient_magnitude)(_gaussian_derivatives(1, _magnitude))
 
 
 def _edge_filter(smoothing: list[int]) -> Implementation:
     def edges(
         input: Any, axis: Any = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0
     ) -> Any:
-        axis, modes = one_axis(axis, input.ndim), _each(mode, input.ndim)
+        axis, modes = one_axis(axis, input.ndim), for_each_axis(mode, input.ndim)
         for k in sorted(range(input.ndim), key=lambda k: k != axis):
             weights = [-1, 0, 1] if k == axis else smoothing
             input = correlate1d(input, weights, k, output, modes[k], cval)
@@ -336,11 +275,11 @@ def _edge_filter(smoothing: list[int]) -> Implementation:
     return edges
 
 
-_filter(ndimage.sobel)(_edge_filter([1, 2, 1]))
-_filter(ndimage.prewitt)(_edge_filter([1, 1, 1]))
+implements_filter(ndimage.sobel)(_edge_filter([1, 2, 1]))
+implements_filter(ndimage.prewitt)(_edge_filter([1, 1, 1]))
 
 
-@_filter(ndimage.map_coordinates)
+@implements_filter(ndimage.map_coordinates)
 def map_coordinates(
     input: Any,
     coordinates: Any,
@@ -372,4 +311,4 @@ def map_coordinates(
         value = multilinear(part, cells, hides_low=mode == "nearest")
         return choose_where(inside, value, fill) if mode == "constant" else value
 
-    return _by_parts(of_real, input, cval)
+    return by_parts(of_real, input, cval)

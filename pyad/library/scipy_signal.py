@@ -82,7 +82,7 @@ def _by_transforms(x: Any, kernel: Any, mode: str, axes: list[int]) -> Any:
     forward, inverse = (np.fft.rfftn, np.fft.irfftn) if is_real else (np.fft.fftn, np.fft.ifftn)
     sizes = [2 * fft.next_fast_len((n + 1) // 2, real=True) for n in lengths.values()]
     if axes:
-        full = inverse(forward(x, sizes, axes) * forward(kernel, sizes, axes), sizes, axes)
+        full: Any = inverse(forward(x, sizes, axes) * forward(kernel, sizes, axes), sizes, axes)
     else:
         full = x * kernel
     for k, (m, n) in enumerate(zip(x.shape, kernel.shape, strict=True)):
@@ -131,7 +131,7 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> An
         raise ValueError("Acceptable method flags are 'auto', 'direct', or 'fft'.")
     if not x.ndim:
         return x * kernel
-    if _must_swap(x, kernel, mode, range(x.ndim)):
+    if _must_swap(x, kernel, mode, range(x.ndim)) or (mode == "full" and kernel.size > x.size):
         x, kernel = kernel, x
     if method == "auto":
         shaped_alike = (np.broadcast_to(0.0, y.shape) for y in (x, kernel))

@@ -10,7 +10,15 @@ from scipy import signal
 from pyad.library.control import each_below
 from pyad.library.convolution import convolved
 from pyad.library.creation import zeros
-from pyad.library.operands import as_array, fixed, inexact, known_int, promoted, require_all
+from pyad.library.operands import (
+    as_array,
+    fixed,
+    inexact,
+    known_int,
+    one_axis,
+    promoted,
+    require_all,
+)
 from pyad.library.padding import pad
 from pyad.library.shaping import moveaxis
 from pyad.tracing.registry import implements
@@ -45,7 +53,7 @@ def _recur(b: Any, a: Any, x: Any, state: Any) -> tuple[Any, Any]:
     y[..., order:] = drive[..., :n]
     if x.size:
         with each_below(n) as k:
-            y[..., k + order] -= y[..., k : k + order] @ a[:0:-1]
+            y[..., k + order] -= (y[..., k : k + order] * a[:0:-1]).sum(axis=-1)
     return y[..., order:].copy(), drive[..., n:] - convolved(y[..., n:], a)[..., order:]
 
 
@@ -53,7 +61,8 @@ def _recur(b: Any, a: Any, x: Any, state: Any) -> tuple[Any, Any]:
 def lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
     samples = moveaxis(fixed(x), axis, -1)
     if zi is None:
-        return moveaxis(_recur(*_normalised(b, a, x), samples, None)[0], -1, axis)
+        forward, feedback = _normalised(b, a, x)
+        return moveaxis(_recur(forward, feedback, samples, None)[0], -1, axis)
     (forward, feedback), state = _normalised(b, a, x, zi), moveaxis(fixed(zi), axis, -1)
     if state.ndim != samples.ndim or state.shape[-1] != len(forward) - 1 or not samples.size:
         raise unsupported("`lfilter` with a state of another shape, or with no samples")
@@ -71,7 +80,8 @@ def _sections(sos: Any) -> list[list[Any]]:
 @implements(signal.sosfilt)
 def sosfilt(sos: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
     y, sections = moveaxis(fixed(x), axis, -1), _sections(sos)
-    shape = len(sections), *moveaxis(zeros((*y.shape[:-1], 2)), -1, axis).shape
+    axis = one_axis(axis, y.ndim)
+    shape = len(sections), *y.shape[:axis], 2, *y.shape[axis:-1]
     if zi is not None and fixed(zi).shape != shape:
         raise ValueError(f"Invalid zi shape. It must be {shape}.")
     states: list[Any] = []

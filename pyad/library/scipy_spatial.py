@@ -28,6 +28,8 @@ _METRICS: dict[Any, Callable[[Any], Any]] = {
 def _points(value: Any, metric: Any) -> Array:
     if metric not in _METRICS:
         raise unsupported(f"the metric {metric!r}")
+    if np.iscomplexobj(value):
+        raise unsupported("distances between complex points")
     points = fixed(value, FLOAT)
     if points.ndim != 2:
         raise ValueError("A 2-dimensional array must be passed.")

@@ -104,6 +104,7 @@ REFUSED = """
     sp.jv(p, 1.0)
     np.quantile(v, 0.3, method="hazen")
     np.pad(v, 5, "reflect", reflect_type="odd")
+    nd.laplace(M, M)
     np.add(v, w, signature="dd->d")
     v.view(np.int64)
     v.tobytes()

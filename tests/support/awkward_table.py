@@ -78,7 +78,7 @@ VALUES = {
         np.convolve(x, none), np.convolve(z, x), np.convolve(x, field), np.convolve(x, v, "other"), np.correlate(z, x), np.correlate(v, waves, "full"), np.convolve(single, one), np.convolve(x, v, 1)
         y = np.resize(field, (20, 20)); y[0, 0] = np.nan; k = np.ones((17, 17)); sg.convolve2d(y, k, "same"), sg.correlate2d(y, k, "valid"), sg.convolve(y, k, "same", "direct"), sg.correlate(y, k, "valid", "direct")
         y = np.exp(-np.arange(300.0)) * s; np.log(sg.convolve(y, y, method="direct")), np.log(sg.correlate(y, y, method="direct")), np.log(sg.convolve(y, y))
-        sg.convolve(gap, v), sg.convolve(x, gap[:4]), sg.convolve(gap, v, method="fft"), sg.correlate(gap, v, method="fft"), sg.convolve(x, v, method="other"), sg.convolve(field, holed[:3, :3], "same"), sg.convolve(v, gap, "same")
+        sg.convolve(gap, v), sg.convolve(x, gap[:4]), sg.convolve(gap, v, method="fft"), sg.correlate(gap, v, method="fft"), sg.convolve(x, v, method="other"), sg.convolve(field, holed[:3, :3], "same"), sg.convolve(v, gap, "same"), sg.convolve(cross, holed)
         sg.fftconvolve(gap, v), sg.fftconvolve(holed, cross, "same"), sg.fftconvolve(holed, v[None], axes=1), sg.fftconvolve(holed, v[None]), sg.fftconvolve(gap, one), sg.fftconvolve(x, none), sg.fftconvolve(z, z), sg.fftconvolve(field, cross, axes=0)
         sg.fftconvolve(single, single), sg.fftconvolve(small, x), sg.fftconvolve(long, long[:300], "same"), sg.fftconvolve(waves, long[:300], "valid"), sg.convolve(single, small, method="fft"), sg.fftconvolve(field, field[:1].T, "valid"), sg.fftconvolve(field, cross, axes=()), sg.fftconvolve(v[None], field, "same")
         y = np.resize(long, 6000); y[0] = np.nan; sg.oaconvolve(y, long[:300])[5000:], sg.oaconvolve(y, v)[5000:], sg.oaconvolve(x, none)
@@ -104,6 +104,7 @@ VALUES = {
         y = (1000 + field).astype("f"); nd.laplace(y, float), nd.gaussian_filter(y, 1, 1, float), nd.sobel(y, output=float), nd.correlate(y, cross.astype("f") / 3), nd.uniform_filter(y, output=float), nd.correlate1d(single, v, output=float, mode="constant", cval=0.1)
         nd.correlate(waves, v, float), nd.correlate(waves, v, x), nd.correlate(x, v, waves), nd.correlate(x, v, v), nd.correlate(x, waves[:2], cval=1j), nd.correlate(single, waves[:2]), nd.correlate(waves, v, mode="constant", cval=1j), nd.gaussian_gradient_magnitude(waves, 1)
         nd.correlate(x, v, origin=2), nd.convolve(x, v, origin=-2), nd.correlate(x, none), nd.correlate(field, v), nd.correlate1d(x, cross), nd.correlate1d(x, none), nd.correlate(x, v, mode="other"), nd.correlate(one, x, mode="mirror"), nd.correlate1d(v[:2], x), nd.correlate(none, v)
+        nd.gaussian_filter1d(far, 1, order=1), nd.correlate1d(far, [0.1, -0.7, 0, 0.7, -0.1]), nd.convolve1d(wild, [1, 0, -1]), nd.correlate1d(x, [-0.3, 0.3]), nd.gaussian_gradient_magnitude(flat, 1) == 0, nd.sobel(field, 0, field), nd.laplace(x, x)
         nd.uniform_filter1d(x, 0), nd.uniform_filter(x, 2.5), nd.uniform_filter(x, 0), nd.gaussian_filter(x, 0), nd.gaussian_filter1d(x, 1, radius=-1), nd.gaussian_filter1d(x, -1), nd.gaussian_filter1d(x, 0.1, order=1), nd.gaussian_filter(field, [1, 2, 3]), nd.gaussian_filter(z, 1), nd.laplace(z)
         nd.gaussian_laplace(field, [1, 0.5], mode=["wrap", "nearest"]), nd.gaussian_laplace(field, 1, radius=2), nd.gaussian_gradient_magnitude(field, 1, truncate=2), nd.gaussian_gradient_magnitude(field, 1, mode="constant", cval=s), nd.gaussian_laplace(field, 0)
         nd.correlate(field, v, axes=0, origin=1), nd.convolve(T, C, axes=(2, 0)), nd.gaussian_laplace(T, [1, 0.5], axes=(2, 0)), nd.laplace(field, axes=()), nd.gaussian_gradient_magnitude(field, 1, axes=1), nd.convolve(field, C, axes=(1, 0), origin=(1, 0))
@@ -126,7 +127,7 @@ VALUES = {
         np.cov(v[None], rowvar=False), np.cov(v, w[None], rowvar=False), np.cov(v[:, None], w[:, None], False), np.cov(field[:0]), np.cov(one), np.cov(x, ddof=0.5), np.cov(x, ddof=9), np.cov(far, x), np.cov(holed), np.cov(single), np.cov(single, dtype="f"), np.cov(waves, x), np.cov(T), np.cov(x, v), np.cov(z)
         np.cov(x, fweights=steps, aweights=even), np.cov(v, aweights=naught), np.cov(x, aweights=x), np.cov(x, fweights=flat), np.cov(x, aweights=p), np.cov(x, aweights=gap**2), np.cov(x, fweights=steps, bias=True)
         y = np.corrcoef(np.resize(long, (20, 8))); (abs(y) <= 1).all(), (abs(np.corrcoef(x[:, None] * x + 1)) <= 1).all(), np.corrcoef(x, even * 0), np.corrcoef(holed), np.corrcoef(waves, x), np.corrcoef(x), np.corrcoef(single, single**2, dtype="f"), np.corrcoef(field[:0])
-        np.prod(wild), np.prod(none), np.prod(small), np.cumprod(wild), np.cumsum(wild), np.cumprod(small), np.cumsum(none), np.cumsum(z), np.prod(single, dtype=float), np.prod(low, initial=np.inf), np.minimum.accumulate(gap), np.fmax.accumulate(gap), np.cumsum(m), np.trace(field, 9), np.count_nonzero(wild)
+        np.prod(wild), np.prod(s * np.array([[1e200, 1e-200]] * 2).T), np.prod(none), np.prod(small), np.cumprod(wild), np.cumsum(wild), np.cumprod(small), np.cumsum(none), np.cumsum(z), np.prod(single, dtype=float), np.prod(low, initial=np.inf), np.minimum.accumulate(gap), np.fmax.accumulate(gap), np.cumsum(m), np.trace(field, 9), np.count_nonzero(wild)
     """,
     "sorting and sets": """
         np.sort(wild), np.argsort(wild, stable=True), np.sort(waves + gap), np.sort(none), np.sort(z), np.sort(x, kind="other"), np.sort(x, kind="stable", stable=True), np.sort(holed, None), np.sort_complex(single), np.sort_complex(small)
@@ -144,7 +145,7 @@ VALUES = {
         np.polyder(x, -1), np.polyder(v, 5), np.polyder(single), np.polyder(v, 0), np.polyint(x, -1), np.polyint(single, 2, s), np.polyint(v, 3, [1, 2]), np.polyint(none), np.polyint(v, 1, 1j), np.polyder(v, 1.0)
         np.polymul(low, low), np.polymul(naught, v), np.polymul(none, v), np.polymul(gap, v), np.polymul(v, gap), np.polymul(low, peak), np.polymul(single, small), np.polymul(z, s), np.polymul(field, v), np.polymul([0, s], [0, 0, t, 1])
         np.polydiv(v, x), np.polydiv(x, low), np.polydiv(low, [1, 2]), np.polydiv(np.convolve(v, u), u), np.polydiv(1e12 * x, u), np.polydiv(single, single[:3]), np.polydiv(x, z), np.polydiv(gap, u), np.polydiv(naught, u)
-        np.poly(none), np.poly(single), np.poly(peak), np.poly(naught), np.roots(low), np.roots(naught), np.roots(one), np.roots(gap), np.roots(field), np.roots(single[:3]), np.roots(waves[:3]), np.roots(none)
+        np.poly(none), np.poly(single), np.poly(peak), np.poly(naught), np.roots(low), np.roots(low[::-1]), np.roots(low[1:3] * [1, 0] + [s, 0]), np.roots(np.r_[0, single[:3], 0]), np.roots(naught), np.roots(one), np.roots(gap), np.roots(field), np.roots(single[:3]), np.roots(waves[:3]), np.roots(none)
         np.polyfit(x, even, -1), np.polyfit(none, none, 1), np.polyfit(x, v, 1), np.polyfit(even, gap, 1), np.polyfit(flat, x, 1), np.polyfit(even, x, 2, w=steps), np.polyfit(single, single**2, 1), np.polyfit(even, x, 1, w=v), np.polyfit(u, u**2, 4), np.polyfit(even, x, 2, full=True)
         np.polyfit(even[:5], field, 1, cov=True), np.polyfit(even, x, 1, None, False, even, "unscaled"), np.polyfit(u, u, 2, cov=True), np.polyfit(even, waves, 1, cov=True), np.polyfit(waves, x, 1), np.polyfit(even, x, 3, 0.1), np.polyfit(even[:5], field, 1, cov="unscaled"), np.polyfit(even, x, 1.0)
         y = np.linspace(0, 1, 50); np.polyval(np.polyfit(y, np.exp(s * y), 14), y) - np.exp(s * y)
@@ -170,7 +171,7 @@ VALUES = {
     """,
     "distances": """
         [sd.cdist(y, field, metric) for y in (holed, field.astype("f"), field[:0], np.resize(wild, (2, 6))) for metric in ("euclidean", "sqeuclidean", "cityblock", "chebyshev")]
-        sd.pdist(field[:1]), sd.pdist(holed, "chebyshev"), sd.pdist(x), sd.cdist(field, C), sd.pdist(field[:, :0]), sd.pdist(field[:, :0], "chebyshev"), sd.pdist(1e200 * field), sd.cdist(single[None], single[None] / 3), sd.pdist(far[:, None])
+        sd.pdist(field[:1]), sd.pdist(holed, "chebyshev"), sd.pdist(x), sd.cdist(field * 1j, field), sd.cdist(field, C), sd.pdist(field[:, :0]), sd.pdist(field[:, :0], "chebyshev"), sd.pdist(1e200 * field), sd.cdist(single[None], single[None] / 3), sd.pdist(far[:, None])
         sd.squareform(none), sd.squareform(wild[:6]), sd.squareform(v), sd.squareform(M), sd.squareform(field), sd.squareform(0 * one[None]), sd.squareform(single[:3]), sd.squareform(T)
     """,
     "padding": """
@@ -224,7 +225,8 @@ SMOOTH = {
         np.convolve(low, naught), np.correlate(low, x, "same"), sg.convolve2d(field, cross), sg.fftconvolve(low, low), sg.lfilter(low, np.r_[1, naught], x), sg.filtfilt(low[:2], np.r_[1, naught[:1]], x)
         nd.correlate(field, cross), nd.convolve(x, naught), nd.correlate1d(x, low), nd.convolve(cross, cross, mode="constant", cval=naught[0]), nd.correlate(waves, low * (1 + 1j)), nd.uniform_filter(low)
         sg.sosfilt(np.r_[low[:3], 1, naught[:2]], x), sg.welch(naught), sg.hilbert(naught), sg.detrend(low), sd.cdist(cross, cross, "sqeuclidean"), sd.squareform(low[:3])
-        np.linspace(naught[0], naught[1], 4), np.logspace(low[0], low[1], 3), np.geomspace(flat[0], flat[1], 4), np.pad(naught, 2, "linear_ramp"), np.pad(v, 1, constant_values=low[0]), si.simpson(x, dx=low[0]), si.cumulative_trapezoid(x, steps)
+        np.linspace(naught[0], naught[1], 4), np.logspace(low[0], low[1], 3), np.geomspace(flat[0], flat[1], 4), np.pad(naught, 2, "linear_ramp"), np.pad(v, 1, constant_values=low[0]), si.simpson(x, dx=low[0]), si.simpson(v, dx=low[0]), si.cumulative_trapezoid(x, steps)
+        y = np.linspace(0, low[0], 6); si.simpson(np.exp(y), x=y), si.simpson(x[:5], x=y[:5]), si.simpson(np.cos(y), x=y * np.arange(6)), si.trapezoid(np.exp(y), y)
         fft.fft(waves, 5), fft.fft(waves, 11), fft.irfft(waves, 5), fft.irfft(waves, 15), fft.irfftn(field, (-1, -1), (0, 1)), fft.rfft(naught, 3), scipy.fft.dct(low, n=5)
     """,
     "leading zeros": """
@@ -232,8 +234,15 @@ SMOOTH = {
         np.polyval(np.polymul(low, u), x), np.polyval(np.polymul(np.polymul(low, naught), low), s), np.polyval(np.polyder(np.polymul(u, low)), s), np.polyval(np.polyint(np.polymul(u, low)), s)
         np.polyval(np.polyadd(np.polymul(low, low), u), s), np.polyval(np.polysub(u, np.polymul(low, low)), s), np.polyval(np.polydiv(np.polymul(low, low), u)[0], s), np.poly1d(np.polymul(low, u))(s)
         np.polynomial.polynomial.polyval(s, (np.polynomial.Polynomial(low[::-1]) * 2).coef), (np.poly1d(low) / np.poly1d(u))[0](s)
+        r = np.roots(low[1:]); r[abs(r).argmin()], np.sort(np.roots(np.r_[1, 3 * s, low[0]])), np.sort(np.roots(np.r_[1, s, 4, low[0]]).imag)
         f = np.poly1d(low); f(x), (f * f)(s), (f**2 - f)(s), f.deriv(2)(s), f.integ()(s), f(f)(s), f[3], np.polyval(f.c, s), np.poly1d(naught)(s)
         f = np.polynomial.Polynomial(low[::-1]); f(x), (f * f)(s), (f**2 - f)(s), f.deriv(2)(s), f.integ()(s), f.coef, (f / 2)(s)
+    """,
+    "beside a NaN": """
+        np.nansum(np.convolve(gap, u)), np.nansum(np.convolve(gap, u, "valid")), np.nansum(sg.convolve2d(holed, cross)), np.nansum(sg.lfilter(u, 1, gap)), sg.lfilter(u, [1, s], gap)[:2]
+        np.nansum(nd.correlate1d(gap, u)), np.nansum(nd.convolve(holed, C)), np.nansum(nd.gaussian_filter(holed, 0.3 * s)), np.nansum(nd.uniform_filter1d(gap[::-1], 2)), np.nansum(nd.map_coordinates(gap, 3 * p[None], order=1))
+        np.nansum(np.gradient(gap, even**2)), np.nansum(np.interp(3 * p, even, gap)), np.nansum(si.cumulative_trapezoid(gap, even)), np.nansum(ip.interp1d(even, gap)(3 * p)), np.nansum(sd.cdist(holed, field + 1))
+        np.nanmedian(gap), np.nanmedian(peak), np.median(peak), np.nanquantile(gap, s), np.quantile(peak, 0.3), np.nanvar(gap), np.nanstd(holed, 0), np.nanprod(gap), np.nanmax(gap), np.nansum(np.median(holed, 0))
     """,
     "grids and ties": """
         np.gradient(x, even), np.gradient(x, even, edge_order=2), np.gradient(flat, even), si.simpson(x, x=even), si.simpson(v, x=even[:4]), np.trapezoid(x, steps), np.unwrap(flat)
