@@ -14,8 +14,8 @@ from pyad.ownership import builtin_base
 from pyad.record import catalog, lists
 from pyad.record.adoption import Refused
 from pyad.record.changes import Slot
-from pyad.record.mpi.requests import Request
 from pyad.record.sources import ABSENT
+from pyad.record.stand_ins import StandIn
 from pyad.record.steps import TracedRange
 from pyad.record.syntax import ORIGINS
 from pyad.record.templates import (
@@ -122,7 +122,7 @@ class Capture:
             return Computed(copy.copy, [Known(value.copy())])
         if kind is Refused:
             value.refuse()
-        if isinstance(value, Request):
+        if isinstance(value, StandIn):
             return Known(value.left_behind())
         if isinstance(value, Deferred):
             return self.deferred(value)

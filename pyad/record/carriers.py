@@ -15,9 +15,9 @@ from pyad import _core
 from pyad.library.operands import size_along
 from pyad.record import catalog
 from pyad.record.aliases import Move, keeps_layout
-from pyad.record.mpi.requests import is_spent
 from pyad.record.number_kinds import fits
 from pyad.record.origins import Origins
+from pyad.record.stand_ins import is_done
 from pyad.record.syntax import Site
 from pyad.tracing import (
     Array,
@@ -70,7 +70,7 @@ class OneOf:
 
 def same(a: Any, b: Any) -> bool:
     """Whether nothing can tell `a` from `b`."""
-    if a is b or (is_spent(a) and is_spent(b)):
+    if a is b or (is_done(a) and is_done(b)):
         return True
     if isinstance(a, Array) and isinstance(b, Array):
         return a.identity == b.identity

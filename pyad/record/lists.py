@@ -16,10 +16,10 @@ import numpy as np
 
 from pyad.library.slicing import index_of, minus, position
 from pyad.record.changes import Region, Slot
-from pyad.record.mpi.requests import Request
 from pyad.record.number_kinds import fits, kind_of
 from pyad.record.planner import Planner
 from pyad.record.sources import ABSENT
+from pyad.record.stand_ins import Future
 from pyad.record.syntax import Site
 from pyad.record.templates import Target
 from pyad.tracing import Array, Extent, Scalar, allocate, as_scalar, choose, concrete, evaluate
@@ -119,7 +119,7 @@ class Row(NamedTuple):
 def append(follower: Follower, owner: list[Any], item: Any) -> None:
     """`owner.append(item)`."""
     regions = follower.changes.regions_since(owner)
-    if regions and type(item) is Request:
+    if regions and isinstance(item, Future):
         return _refill(follower, owner, lambda items: (*items, item))
     tail = follower.tails.get(id(owner))
     row = _taken_apart(follower, item, regions)
@@ -145,7 +145,7 @@ def append(follower: Follower, owner: list[Any], item: Any) -> None:
 def clear(follower: Follower, owner: list[Any]) -> None:
     """`owner.clear()`."""
     open_list(follower, owner)
-    if follower.changes.regions_since(owner) and all(type(item) is Request for item in owner):
+    if follower.changes.regions_since(owner) and all(isinstance(item, Future) for item in owner):
         return _refill(follower, owner, lambda items: ())
     follower.before_reshaping(owner, "it calls `clear` on a list")
     list.clear(owner)

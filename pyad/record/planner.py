@@ -28,9 +28,9 @@ from pyad.record.carriers import (
 )
 from pyad.record.changes import Slot
 from pyad.record.follower import SELECT_ARRAYS
-from pyad.record.mpi.requests import is_spent
 from pyad.record.number_kinds import common_kind
 from pyad.record.sources import ABSENT
+from pyad.record.stand_ins import is_done
 from pyad.record.syntax import Site
 from pyad.record.templates import Target
 from pyad.structure import slots_of
@@ -182,7 +182,7 @@ class Planner:
         if isinstance(value, Array):
             return self.is_older(value)
         is_constant = type(value) in catalog.ATOMS or isinstance(value, catalog.FIXED)
-        return is_constant or value is ABSENT or is_spent(value) or value in self.follower.outside
+        return is_constant or value is ABSENT or is_done(value) or value in self.follower.outside
 
     def _plan_array(self, values: list[Array], name: str) -> Carrier | None:
         if any(Extent in map(type, value.dims) for value in values):

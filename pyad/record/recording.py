@@ -91,7 +91,7 @@ class Lessons:
     varying: set[Hashable] = field(default_factory=set)
     """Routes of the numbers that have changed, and so are inputs."""
     fixed: set[Hashable] = field(default_factory=set)
-    """Routes of the ints whose values Python needs, and so are constants."""
+    """What Python needs the real value of: the routes of ints, and the names of Numba's classes."""
     setbacks: dict[Hashable, int] = field(default_factory=dict)
     """By site, how often staging it proved unsound."""
     reasons: dict[Hashable, str] = field(default_factory=dict)

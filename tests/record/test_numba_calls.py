@@ -203,6 +203,15 @@ def test_an_instance_of_a_jitclass_that_the_function_makes():
     check(f)
 
 
+def test_one_that_the_function_returns_is_real():
+    def f(x):
+        return np.sum(x * x), Tally(2.0, np.ones(6))
+
+    (_, tally), gradient = pyad.value_and_gradient(f, X, has_aux=True)
+    assert_allclose(gradient, 2 * X)
+    assert isinstance(tally, Tally) and tally.total == 2
+
+
 def test_the_methods_and_properties_of_one_from_outside():
     tally = Tally(2.0, np.ones(6))
     tally.add(1.0)

@@ -7,16 +7,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from pyad.errors import UnsupportedError
+from pyad.record.stand_ins import Future, is_done
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
 
 
-class Request:
-    """`finish` completes a receive. A send needs none, since its data is copied at once.
-
-    Requests with nothing left to do are all alike, so a loop can carry them from trip to trip.
-    """
+class Request(Future):
+    """`finish` completes a receive. A send needs none, since its data is copied at once."""
 
     def __init__(self, follower: Follower, finish: Callable[[], Any] | None = None) -> None:
         self._follower = follower
@@ -36,7 +34,6 @@ class Request:
         return True
 
     def left_behind(self) -> Any:
-        """What it is once the function has returned."""
         if self:
             cause = "pyad can't follow a pending request out of the function."
             raise self._follower.refusal(cause, "Wait for it inside the function.")
@@ -46,7 +43,7 @@ class Request:
         return self._finish is not None
 
     def __eq__(self, other: object) -> bool:
-        return other is self or (not self and (is_spent(other) or other is self.left_behind()))
+        return other is self or (not self and (is_done(other) or other is self.left_behind()))
 
     __hash__ = object.__hash__
 
@@ -54,11 +51,6 @@ class Request:
         if not name.startswith("_") and hasattr(sys.modules["mpi4py.MPI"].Request, name):
             raise unsupported_call(self._follower, name)
         raise AttributeError(name)
-
-
-def is_spent(value: Any) -> bool:
-    """Whether `value` is a request with nothing left to do."""
-    return type(value) is Request and not value
 
 
 def unsupported_call(follower: Follower, name: str) -> UnsupportedError:

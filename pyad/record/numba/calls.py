@@ -61,8 +61,10 @@ def resolve(
         return partial(_METHODS[function.__name__], kernels, owner, runner)
     if isinstance(function, StencilFunc):
         return partial(stencils.call, kernels, function, runner)
-    if classes.has_stand_in(function):
+    if classes.has_stand_in(follower, function):
         return partial(_construct, kernels, function)
+    if classes.is_jitclass(function):
+        return unknown()
     if kernel := classes.kernel_of(function):
         return partial(
             classes.if_active, follower, partial(_call, kernels, kernel, owner), unknown()

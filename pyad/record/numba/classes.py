@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from types import MethodType, SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from numba.core import types
 
 from pyad.record.numba.values import cast
+from pyad.record.signals import Restart
+from pyad.record.stand_ins import StandIn
 from pyad.tracing import tracers_in
 from pyad.tracing.demand import is_ever_active
 from pyad.tracing.registry import Traced
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 _Function = Callable[..., Any]
 
 
-class Instance(Traced):
+class Instance(Traced, StandIn):
     """Stands for an instance that the function makes, and so can hold tracers."""
 
     __slots__ = ("_fields", "_follower", "_numba_type_", "pytype")
@@ -47,6 +49,11 @@ class Instance(Traced):
         else:
             hooks.attributes(self._fields)[name] = cast(value, kind.struct[name])
 
+    def left_behind(self) -> NoReturn:
+        """Only Numba can make the real one, so record again with that."""
+        self._follower.lessons.fixed.add(self.pytype.__qualname__)
+        self._follower.interrupt(Restart())
+
 
 def class_of(value: Any) -> types.ClassInstanceType | None:
     """The type of an instance of a jitclass, real or not. None for anything else."""
@@ -54,11 +61,17 @@ def class_of(value: Any) -> types.ClassInstanceType | None:
     return kind if isinstance(kind, types.ClassInstanceType) else None
 
 
-def has_stand_in(function: Any) -> bool:
-    """Whether it is a jitclass that an `Instance` can stand for: one with no operators."""
+def is_jitclass(function: Any) -> bool:
     kind = vars(function).get("class_type") if isinstance(function, type) else None
-    return isinstance(kind, types.ClassType) and all(
-        name == "__init__" or not name.startswith("__") for name in kind.jit_methods
+    return isinstance(kind, types.ClassType)
+
+
+def has_stand_in(follower: Follower, function: Any) -> bool:
+    """Whether it is a jitclass with no operators, whose instances all stay inside the function."""
+    if not is_jitclass(function) or function.__qualname__ in follower.lessons.fixed:
+        return False
+    return all(
+        name == "__init__" or not name.startswith("__") for name in function.class_type.jit_methods
     )
 
 

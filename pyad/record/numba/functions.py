@@ -88,7 +88,7 @@ def resolve(hooks: KernelHooks, function: Any, plain: _Plain) -> Callable[..., A
         return partial(ufuncs.call, hooks.kernels, function, hooks.specialised, True)
     if isinstance(function, StencilFunc):
         return partial(stencils.call, hooks.kernels, function, hooks.specialised)
-    if classes.has_stand_in(function):
+    if classes.has_stand_in(hooks.follower, function):
         return partial(_construct, hooks, function)
     if kernel := classes.kernel_of(function):
         followed = partial(_kernel, hooks, kernel, function.__self__)
