@@ -78,6 +78,11 @@ class SquareSmoother {
             e[2]->op == Op::Sqrt && is_constant(e[1], 0) && e[0] == equal(e[2][0], e[1]);
         return is_masked ? root_of(e[2]) : std::nullopt;
       }
+      case Op::Cast: {
+        const std::optional<Root> root = is_float(e[0]->dtype) ? root_of(e[0]) : std::nullopt;
+        if (!root) return std::nullopt;
+        return Root{cast(root->factor, e->dtype), cast(root->square, e->dtype)};
+      }
       case Op::Load: {
         const auto found = roots_.find(e->buffer);
         if (found == roots_.end() || e->is_flat()) return std::nullopt;

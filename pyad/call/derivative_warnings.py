@@ -6,6 +6,8 @@ import contextlib
 import warnings
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from pyad import _core
 from pyad.errors import DerivativeWarning
 
@@ -39,6 +41,8 @@ def _reaches_a_result(runner: Runner, warning: _core.Warning, has_derivatives: b
     if has_derivatives and plan.derivatives is not None:
         wanted = wanted[count - len(plan.derivatives.leaves) :]
     elif plan.has_reverse:  # The reverse sweep's results are not there yet.
+        return True
+    if any(np.isnan(runner.result(k)).any() for k in wanted):  # That would hide any change.
         return True
     plain = [runner.result(k).tobytes() for k in wanted]
     cache.perturb(warning)

@@ -37,6 +37,7 @@ HESSIANS_AT_ZERO = {
     "norms of rows": (lambda r: np.sum(norm(np.stack([r, 2 * r]), axis=1) ** 2), 10 * EYE),
     "over sigma": (lambda r: (norm(r) / 0.5) ** 2, 8 * EYE),
     "scaled twice": (scaled_twice, 3 * EYE),
+    "cast": (lambda r: norm(r.astype(np.float32)).astype(float) ** 2, 2 * EYE),
     "gaussian": (lambda r: np.exp(-(norm(r) ** 2)), -2 * EYE),
     "fourth power": (lambda r: norm(r) ** 4, 0 * EYE),
     "by hand": (lambda r: np.sqrt(np.sum(r**2)) ** 2, 2 * EYE),
@@ -64,7 +65,7 @@ def test_squares_of_norms_at_zero(name):
         pyad.jacobian(lambda r: pyad.gradient(f, r), zero),
     ):
         assert_allclose(found, expected, atol=1e-14)
-    pyad.testing.check_pullback(f, np.array([0.3, -0.8]), outputs="return")
+    pyad.testing.check_pullback(f, np.array([0.3, -0.8], "f" if name == "cast" else "d"))
 
 
 def test_kinks_keep_their_conventions():
