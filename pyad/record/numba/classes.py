@@ -51,8 +51,9 @@ class Instance(Traced, StandIn):
 
     def left_behind(self) -> NoReturn:
         """Only Numba can make the real one, so record again with that."""
-        self._follower.lessons.fixed.add(self.pytype.__qualname__)
-        self._follower.interrupt(Restart())
+        follower: Follower = self._follower
+        follower.lessons.fixed.add(self.pytype.__qualname__)
+        follower.interrupt(Restart())
 
 
 def class_of(value: Any) -> types.ClassInstanceType | None:
