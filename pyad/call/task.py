@@ -17,6 +17,9 @@ from pyad.wrappers import unwrap
 if TYPE_CHECKING:
     from pyad.call.derivations import Derive
 
+SECOND_ORDER: set["Derive"] = set()
+"""The operators that take second derivatives."""
+
 
 @dataclass(frozen=True)
 class Task:
@@ -72,6 +75,10 @@ class Task:
         return unwrapped(args[:-1] if self.takes_function else args)
 
     @property
+    def order(self) -> int:
+        return 2 if self.derive in SECOND_ORDER else 1
+
+    @property
     def selected(self) -> tuple[Path, ...]:
         """The parts whose structure decides that of the derivatives."""
         return self.outputs.paths + (() if isinstance(self.wrt, Params) else self.wrt.paths)
@@ -101,9 +108,9 @@ class Task:
     def request(self, wrt: Tree) -> Request:
         f, limit = None if self.takes_function else self.f, self.options.size_limit
         if isinstance(self.wrt, Params):
-            return Request(f, (), self.outputs.roots, tuple(self.wrt), limit)
+            return Request(f, (), self.outputs.roots, tuple(self.wrt), limit, self.order)
         leaves = [(leaf.path[0].key, leaf.path[1:]) for leaf in wrt.leaves]
-        return Request(f, leaves, self.outputs.roots, (), limit)
+        return Request(f, leaves, self.outputs.roots, (), limit, self.order)
 
 
 def unwrapped(args: Sequence[Any]) -> tuple[Any, ...]:

@@ -58,7 +58,7 @@ class NestedEngine:
     ) -> tuple[Any, tuple[Any, ...]]:
         if args_to_zero is not None:
             complaints.check_args_to_zero(args_to_zero, len(args))
-        inner = _Inner(self.follower, self.task, args, sweeps=len(directions))
+        inner = Inner(self.follower, self.task, args, sweeps=len(directions))
         tree, role = inner.derivation.directions, inner.derivation.direction_name
         runs = [inner.run(self._leaves(tree, given, role)) for given in directions]
         value = inner.commit(runs[0][0] if runs else inner.run_primal())
@@ -68,7 +68,7 @@ class NestedEngine:
         return value, tuple(self._deliver(derivatives, r[1], o, args_to_zero) for r, o in pairs)
 
     def matrix(self, args: tuple[Any, ...], out: Any) -> tuple[Any, Any]:
-        inner, trace = _Inner(self.follower, self.task, args, sweeps=2), self.follower.trace
+        inner, trace = Inner(self.follower, self.task, args, sweeps=2), self.follower.trace
         directions, derivatives = inner.derivation.directions, inner.derivation.derivatives
         assert directions is not None and derivatives is not None
         if inner.derivation.sparsity is not None:
@@ -122,7 +122,7 @@ class NestedEngine:
         )
 
 
-class _Inner(Sides):
+class Inner(Sides):
     """The inner function, traced and transformed."""
 
     def __init__(self, follower: Follower, task: Task, args: tuple[Any, ...], sweeps: int) -> None:
@@ -146,8 +146,11 @@ class _Inner(Sides):
 
         had_effects, follower.has_effects = follower.has_effects, False
         self._results: dict[Path, Array] = {}
-        self._written: set[Path] = set()
+        self.written: set[Path] = set()
         since, messages = _core.local("since", "bool"), follower.traffic.calls
+        # A solver differentiates the user's function for its own ends, and holds what it finds.
+        order = follower.order
+        follower.order += 0 if follower.is_in_solver else task.order
         try:
             with self._detached() as block:
                 self._trace(entries)
@@ -163,7 +166,8 @@ class _Inner(Sides):
                 )
         finally:
             follower.has_effects |= had_effects
-        self.function, self._free = self.trace.builder.outline(
+            follower.order = order
+        self.function, self.free = self.trace.builder.outline(
             block, _buffers(entries), _buffers(list(self._results.values())), since
         )
         self._require_no_aliases()
@@ -200,7 +204,7 @@ class _Inner(Sides):
             for (path, like), buffer in zip(self._results.items(), results, strict=False)
         }
         for path in final:
-            if path in self._written:
+            if path in self.written:
                 follow(self.args, path)[...] = final[path]
 
         def traced(path: Path, leaf: Any) -> Any:
@@ -260,10 +264,10 @@ class _Inner(Sides):
                     "of its outputs.",
                     "Write into the arrays that they hold, or return the new values.",
                 )
-            self._written = {p for p, leaf in after.items() if version_of(leaf) != versions[p]}
+            self.written = {p for p, leaf in after.items() if version_of(leaf) != versions[p]}
             if self.task.guesses_outputs:
                 self.task = settled(
-                    self.task, bool(self._written), specimens(exposed(self.follower, returned))
+                    self.task, bool(self.written), specimens(exposed(self.follower, returned))
                 )
                 if RETURN in self.task.outputs.roots:
                     after.clear()
@@ -280,7 +284,7 @@ class _Inner(Sides):
         """A copy can't stand for an input that `f` writes, and also has another way to."""
         for path, original in self._originals.items():
             if isinstance(original, Array) and self._copies[path].storage.written:
-                if any(x.storage.buffer in self._free for x in original.alternatives):
+                if any(x.storage.buffer in self.free for x in original.alternatives):
                     raise self.follower.refusal(
                         f"In a nested derivative, `{self.task.parameters.spell(path)}` is written, "
                         "and the function also reaches its memory in another way.",
@@ -289,7 +293,7 @@ class _Inner(Sides):
 
     def _fix_trip_counts(self) -> None:
         """A tape that grows can't be differentiated again, so make constants of the ints in use."""
-        follower, registers = self.follower, [b for b in self._free if not b.shape]
+        follower, registers = self.follower, [b for b in self.free if not b.shape]
         routes = {r for b in registers for r in follower.inputs.steady_integers(_core.load(b))}
         if routes - follower.lessons.fixed:
             if any(grows for *_, grows in _core.Program(self.derivation.function).saves):
@@ -297,7 +301,7 @@ class _Inner(Sides):
                 follower.interrupt(Restart())
 
     def _inline(self, function: _core.Function, more: list[_core.Buffer]) -> list[_core.Buffer]:
-        inputs = self._free + more
+        inputs = self.free + more
         results = self.trace.builder.inline(function, inputs)
         self.trace.activity.flows += [(result, inputs) for result in results]
         return results

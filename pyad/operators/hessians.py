@@ -7,7 +7,7 @@ from pyad import _core
 from pyad.call.derivations import Derivation
 from pyad.call.plans import DERIVATIVE
 from pyad.call.selection import RETURN, Selector
-from pyad.call.task import Task
+from pyad.call.task import SECOND_ORDER, Task
 from pyad.call.variant import Sides
 from pyad.operators.gradients import scalar_output
 from pyad.operators.jacobians import for_matrix, sparse_derivation
@@ -51,6 +51,9 @@ def derive_sparse_hessian(sides: Sides, function: _core.Function, outputs: list[
         builder.assign(source.shape, _core.load(result, at), _core.load(source, at))
     gradients = list(range(len(function.results), len(results)))
     return sparse_derivation(builder.finish(), sides, sides.wrt, gradients)
+
+
+SECOND_ORDER.update((derive_hvp, derive_hessian, derive_sparse_hessian))
 
 
 class HVPPrep(Prep):

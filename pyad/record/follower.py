@@ -130,6 +130,8 @@ class Follower:
         self.has_effects = False
         self.is_in_solver = False
         """Whether a substitute is running, which calls the user's function as often as it likes."""
+        self.order = request.order
+        """The order of the derivatives that are taken of the code that is being traced."""
         self.traffic = Traffic()
         self.kernels: Any = None
         """See `numba.kernels`."""

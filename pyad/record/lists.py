@@ -36,6 +36,7 @@ MIXED_ITEMS = "it appends items that are not all numbers, or arrays of one shape
 _MOST_OLDER_ITEMS = 8
 _USUAL_ELEMENTS = 2**14
 _LEAST_ROOM = 16
+_USUAL_STEPS = 2**11  # of an integrator, for which recording again is slow
 
 
 class Column:
@@ -300,6 +301,8 @@ def _lay_out(follower: Follower, tail: Tail, row: Row, regions: list[Region]) ->
     tail.sample = row
     size = sum(math.prod(getattr(member, "dims", ())) for member in row.members)
     room = max(_LEAST_ROOM, _USUAL_ELEMENTS // max(size, 1))
+    if follower.is_in_solver:
+        room = max(room, min(_USUAL_STEPS, 16 * room))
     if all(region.trips is not None and not region.site.jumps for region in regions):
         room = max(room, math.prod(region.trips or 0 for region in regions))
     room *= follower.lessons.room

@@ -29,6 +29,8 @@ class Request:
     """Arrays that are differentiated wherever `f` reaches them, or a view of them."""
     size_limit: int = DEFAULT_SIZE_LIMIT
     """The most statements that a recording may have."""
+    order: int = 1
+    """The order of the derivatives that will be taken, for which an integrator picks its steps."""
 
 
 class ScalarInput(NamedTuple):

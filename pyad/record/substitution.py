@@ -95,13 +95,18 @@ class _OnRealValues:
     """The user's function as a solver sees it, with attributes such as an event's `terminal`."""
 
     def __init__(self, follower: Follower, function: Any) -> None:
-        self._hooks, self._function = follower.hooks, function
+        self._hooks, self._activity = follower.hooks, follower.trace.activity
+        self._function = function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # A tuple of functions may be `args`, which the solver hands back to the user's code.
         args = tuple(a._function if type(a) is _OnRealValues else a for a in args)
-        hooks = self._hooks
-        return _real(hooks.call(self._function)(*hooks.result(args), **hooks.result(kwargs)))
+        hooks, decisions = self._hooks, self._activity.decisions()
+        value = hooks.call(self._function)(*hooks.result(args), **hooks.result(kwargs))
+        if self._activity.decisions() > decisions:
+            # `1.0 if t < switch else 0.0` has no derivative, but its integral does.
+            raise CannotSubstitute("a function that compares differentiated data")
+        return _real(value)
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
         raise TypeError("only a substitute can take the coefficients of a traced polynomial")

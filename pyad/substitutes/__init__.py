@@ -3,7 +3,8 @@
 SciPy's solvers and distributions, random generators and `statistics` can't run on tracers. Once one
 of them meets differentiated data, `pyad.record.substitution` calls its counterpart here instead.
 The modules are written as a user would write them, on NumPy and pyad's public functions, so their
-loops are staged like any other. To add a function, name it in its module's `__all__`.
+loops are staged like any other. The solvers also use a few primitives, such as `trace_once` and
+`with_derivative`. To add a function, name it in its module's `__all__`.
 """
 
 import importlib

@@ -1,15 +1,19 @@
 """`solve_ivp` and `odeint`."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from pyad.substitutes import CannotSubstitute, Result, stacked
-from pyad.substitutes.radau import integrate_stiff_until
-from pyad.substitutes.runge_kutta import PAIRS, Control, Trajectory, integrate_until
-from pyad.substitutes.scalar_roots import brentq
+import pyad
+from pyad.substitutes import CannotSubstitute, Result
+from pyad.substitutes.events import Events
+from pyad.substitutes.probes import Probes
+from pyad.substitutes.radau import Radau
+from pyad.substitutes.runge_kutta import PAIRS, Control, integrate_until
+from pyad.substitutes.solutions import Solution, from_reals, to_reals
+from pyad.substitutes.stepping import choose_steps, take_steps
+from pyad.tracing.demand import is_ever_active
 
 __all__ = ["odeint", "solve_ivp"]
 
@@ -18,9 +22,13 @@ _MESSAGES = (
     "The solver successfully reached the end of the integration interval.",
     "A termination event occurred.",
 )
-# Near an equilibrium the error is zero whatever the step, but the derivative's error is not.
-_FEWEST_STEPS = 200
-_MOST_EXPLICIT_STEPS = 20_000
+# Where all is at rest, the error is zero whatever the step, and a long one could miss a pulse.
+_FEWEST_STEPS, _FEWEST_STEPS_BESIDE_SCIPYS = 200, 50
+# Errors add up over the steps, and an explicit pair's estimate is too low at a kink.
+_MARGIN = 100
+_MOST_EXPLICIT_STEPS, _MOST_STEPS_BEYOND_SCIPYS = 20_000, 200_000
+# Implicit steps are cheap for a small system, so there the pace of a few steps may decide.
+_SMALL_SYSTEM, _PACED_STEPS = 32, 1000
 _IMPLICIT = ("Radau", "BDF", "LSODA")
 _LOOSEST_RTOL = 1e-6
 
@@ -58,36 +66,35 @@ def solve_ivp(
         raise CannotSubstitute("`solve_ivp` with this `y0`, `max_step` or `t_span`")
 
     def rates(t: Any, y: Any) -> Any:
-        return np.asarray(fun(t, y[:, None] if vectorized else y, *args), y0.dtype).ravel()
+        found = np.asarray(fun(t, y[:, None] if vectorized else y, *args), y0.dtype)
+        return np.broadcast_to(found.ravel(), y0.shape)
 
-    watched = _Events([events] if callable(events) else events or (), args, start, y0)
-    control = Control(rtol, np.asarray(atol), max_step, first_step)
+    span = np.float64(start), np.float64(end)
+    watched = Events([events] if callable(events) else events or (), args, start, y0)
+    control = Control(*pyad.stop_gradient((rtol, np.asarray(atol), max_step, first_step)))
     if method in _IMPLICIT:
-        control.max_step = min(max_step, abs(end - start) / _FEWEST_STEPS)
-        path = integrate_stiff_until(watched.is_over, rates, (start, end), y0, control)
+        probes = _probes(rates, span, y0, spare=1)
+        solution, evaluations = _stiff(probes, span, y0, control, watched.is_over)
     else:
         is_dense = dense_output or t_eval is not None or events is not None
-        path = integrate_until(
-            watched.is_over, rates, (start, end), y0, PAIRS[method], control, is_dense=is_dense
-        )
-    t, y, status, t_events, y_events = path.times, path.states.T, 0, None, None
+        solution, evaluations = _explicit(method, rates, span, y0, control, watched, is_dense)
+    (t, y), status, t_events, y_events = solution.at_steps(), 0, None, None
     if events is not None:
-        t_events, stop = watched.times(path)
-        y_events = [path(times).T if len(times) else np.zeros(0) for times in t_events]
+        t_events, y_events, stop = watched.found(solution)
         if stop is not None:
-            t, y, status = t.copy(), y.copy(), 1
-            t[-1], y[:, -1] = stop, path(stop)
+            (t[-1], y[-1]), status = stop, 1
+    y = y.T
     if t_eval is not None:
         wanted = _in_order(np.array(t_eval), start, end)
         t = wanted[(t[-1] - wanted) * (end - start) >= 0] if status else wanted
-        y = path(t)
+        y = solution(t)
     return Result(
         t=t,
         y=y,
-        sol=path if dense_output else None,
+        sol=solution if dense_output else None,
         t_events=t_events,
         y_events=y_events,
-        nfev=path.evaluations,
+        nfev=evaluations,
         njev=0,
         nlu=0,
         status=status,
@@ -112,24 +119,104 @@ def odeint(
     """In place of LSODA: an explicit pair, or Radau's method if that takes too many steps."""
     t, y0 = np.asarray(t, float), np.array(y0, float, ndmin=1)
     _in_order(t, t[0], t[-1], strictly=False)
-    longest, steps = abs(t[-1] - t[0]) / _FEWEST_STEPS, np.zeros(1, int)
-    rtol, atol = (np.asarray(1.49012e-8 if x is None else x) / 100 for x in (rtol, atol))
+    rtol, atol = (np.asarray(1.49012e-8 if x is None else x) for x in (rtol, atol))
+    control = Control(*pyad.stop_gradient((rtol, atol, float(hmax) if hmax > 0 else np.inf)))
 
     def rates(t: Any, y: Any) -> Any:
-        return np.asarray(func(t, y, *args) if tfirst else func(y, t, *args), float).ravel()
+        found = np.asarray(func(t, y, *args) if tfirst else func(y, t, *args), float)
+        if found.ndim > 1 or found.size != len(y):
+            raise RuntimeError("The array returned by func does not have the size of y0.")
+        return found.ravel()
 
-    def seems_stiff(t: Any, y: Any) -> Any:
-        steps[0] += 1
-        return steps[0] >= _MOST_EXPLICIT_STEPS
+    if y0.ndim != 1:
+        raise ValueError("Initial condition y0 must be one-dimensional.")
+    return np.tile(y0, (len(t), 1)) if t[0] == t[-1] else _switching(rates, t, y0, control)
 
-    if t[0] == t[-1]:
-        return np.tile(y0, (len(t), 1))
-    control = Control(rtol, atol, min(longest, hmax) if hmax > 0 else longest, is_held=True)
-    span = t[0], t[-1]
-    path = integrate_until(seems_stiff, rates, span, y0, PAIRS["RK45"], control, is_dense=True)
-    if path.times[-1] != t[-1]:
-        path = integrate_stiff_until(lambda t, y: False, rates, span, y0, control)
-    return path(t).T
+
+def _switching(rates: Function, t: Any, y0: Any, control: Control) -> Any:
+    span, count, mark = (t[0], t[-1]), np.zeros(1, int), pyad.stop_gradient(t[:1])
+
+    def seems_stiff(now: Any, y: Any) -> Any:
+        count[0] += 1
+        is_slow = False
+        if len(y) <= _SMALL_SYSTEM and count[0] % _PACED_STEPS == 0:
+            is_slow = _MOST_EXPLICIT_STEPS * abs(now - mark[0]) < _PACED_STEPS * abs(span[1] - now)
+            mark[0] = now
+        return is_slow or count[0] >= _MOST_EXPLICIT_STEPS
+
+    probes, pair = _probes(rates, span, y0, spare=1), PAIRS["RK45"]
+    finer = _refined(control, y0, _MARGIN, span, _FEWEST_STEPS)
+    steps = choose_steps(pair, probes, _held(span), finer, seems_stiff)
+    if steps.times[-1] == t[-1]:
+        path = take_steps(pair, probes, steps, span, y0, is_dense=True)
+        states = Solution(probes, steps, path, y0, control).at(t, 0.0)
+    else:
+        states = _stiff(probes, span, y0, control, _never)[0].at(t, 0.0)
+    return states
+
+
+def _explicit(
+    method: str,
+    rates: Function,
+    span: Any,
+    y0: Any,
+    control: Control,
+    events: Events,
+    is_dense: bool,
+) -> tuple[Solution, Any]:
+    """The derivative's steps subdivide SciPy's, and so pass over nothing that those have found."""
+
+    def held_rates(t: Any, y: Any) -> Any:
+        return pyad.stop_gradient(rates(t, y))
+
+    probes = _probes(rates, span, y0)
+    first_rate, y = pyad.stop_gradient((rates(span[0], y0), y0))
+    scipys, evaluations = integrate_until(
+        events.is_over, held_rates, _held(span), y, first_rate, PAIRS[method], control, is_dense
+    )
+    pair, stops = PAIRS["RK45" if method == "RK23" else method], scipys.times
+    finer = _refined(control, y0, _MARGIN, stops, _FEWEST_STEPS_BESIDE_SCIPYS)
+    patience = _MOST_STEPS_BEYOND_SCIPYS + 10 * len(stops)
+    steps = choose_steps(pair, probes, stops, finer, _never, patience)
+    path = take_steps(pair, probes, steps, span, to_reals(y0), is_dense=is_dense)
+    return Solution(probes, steps, path, y0, control, scipys), evaluations
+
+
+def _stiff(
+    probes: Probes, span: Any, y0: Any, control: Control, is_over: Function
+) -> tuple[Solution, Any]:
+    """Radau's estimate of its error is two orders too cautious, so it needs no margin."""
+    finer = _refined(control, y0, 1, span, _FEWEST_STEPS)
+    finer.rtol = np.maximum(finer.rtol, 1e-11)
+    steps = choose_steps(
+        Radau(), probes, _held(span), finer, lambda t, x: is_over(t, from_reals(x, y0))
+    )
+    path = take_steps(Radau(), probes, steps, span, to_reals(y0), is_dense=True)
+    return Solution(probes, steps, path, y0, control), 3 * steps.iterations.sum()
+
+
+def _probes(rates: Function, span: Any, y0: Any, spare: int = 0) -> Probes:
+    def in_reals(t: Any, x: Any) -> Any:
+        return to_reals(rates(t, from_reals(x, y0)))
+
+    moves = is_ever_active(y0) or is_ever_active(span[0])
+    return Probes(in_reals, span[0], to_reals(y0), moves_y=moves, spare=spare)
+
+
+def _refined(control: Control, y0: Any, margin: float, times: Any, fewest: int) -> Control:
+    """Tighter limits, on the state in real numbers."""
+    parts = 2 if np.iscomplexobj(y0) else 1
+    rtol, atol = (np.tile(np.zeros(len(y0)) + x, parts) for x in (control.rtol, control.atol))
+    longest = min(control.max_step, pyad.stop_gradient(abs(times[-1] - times[0])) / fewest)
+    return Control(np.maximum(rtol / margin, 1e-13), atol / margin, longest)
+
+
+def _held(span: Any) -> Any:
+    return pyad.stop_gradient(np.array(span))
+
+
+def _never(t: Any, y: Any) -> bool:
+    return False
 
 
 def _in_order(times: Any, start: Any, end: Any, *, strictly: bool = True) -> Any:
@@ -137,52 +224,3 @@ def _in_order(times: Any, start: Any, end: Any, *, strictly: bool = True) -> Any
     if (gaps < 0).any() or (strictly and (gaps[1:-1] == 0).any()):
         raise CannotSubstitute("output times that are out of order, or outside the span")
     return times
-
-
-class _Events:
-    """Counts crossings during the steps, and finds their times afterwards."""
-
-    def __init__(self, events: Sequence[Function], args: Any, t: Any, y: Any) -> None:
-        self.events, self.args = events, args
-        if events:
-            self.directions = np.array([getattr(event, "direction", 0) for event in events])
-            self.limits = [int(getattr(event, "terminal", None) or 0) for event in events]
-            self.values = self._values_at(t, y)
-            self.counts = np.zeros(len(events), int)
-            self.crossings: list[Any] = []
-
-    def _values_at(self, t: Any, y: Any) -> Any:
-        return np.array([event(t, y, *self.args) for event in self.events], float).ravel()
-
-    def is_over(self, t: Any, y: Any) -> Any:
-        if not self.events:
-            return False
-        old, new = self.values, self._values_at(t, y)
-        rises = (old <= 0) & (new >= 0) & (self.directions >= 0)
-        crossed = rises | ((old >= 0) & (new <= 0) & (self.directions <= 0))
-        self.crossings.append(crossed)
-        self.counts += crossed
-        self.values[:] = new
-        limits = np.array(self.limits)
-        return ((limits > 0) & (self.counts >= limits)).any()
-
-    def times(self, path: Trajectory) -> tuple[list[Any], Any]:
-        """The times of each event, and that of the one that ended the run, if any did."""
-        crossings, sign = stacked(self.crossings), np.sign(path.times[-1] - path.times[0])
-        found, stops = [], []
-        for k, event in enumerate(self.events):
-            steps = np.nonzero(crossings[:, k])[0]
-            times = np.zeros(len(steps))
-            for j in range(len(steps)):
-                ends = path.times[steps[j]], path.times[steps[j] + 1]
-                along = partial(self._along, event, path, steps[j])
-                times[j] = brentq(along, *ends, xtol=4 * np.finfo(float).eps)
-            found.append(times)
-            if 0 < self.limits[k] <= len(times):
-                stops.append(sign * times[-1])
-        if not stops:
-            return found, None
-        return [times[sign * times <= min(stops)] for times in found], sign * min(stops)
-
-    def _along(self, event: Function, path: Trajectory, step: Any, t: Any) -> Any:
-        return event(t, path.within(step, t), *self.args)

@@ -1,23 +1,41 @@
-"""`quad`, by bisecting the interval whose error is largest."""
+"""`quad`: QUADPACK's bisection for the value, which then goes on until the probes are accurate."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.polynomial.legendre import leggauss
 
 import pyad
+from pyad.library.elementwise import with_derivative
 from pyad.substitutes import CannotSubstitute
 from pyad.substitutes.implicit import with_arguments
+from pyad.substitutes.kronrod import RULES, TERMS, estimates, extrapolation
+from pyad.substitutes.probes import UNROLLED, Probes, doubted
+from pyad.tracing.demand import is_ever_active
 
 __all__ = ["quad"]
 
-# Two Gauss rules on [0, 1]. The first row of weights gives the integral, and the second its error.
-(_FINE, _FINE_WEIGHTS), (_COARSE, _COARSE_WEIGHTS) = leggauss(21), leggauss(10)
-_NODES = (1 + np.concatenate([_FINE, _COARSE])) / 2
-_WEIGHTS = np.block([[_FINE_WEIGHTS, 0 * _COARSE], [_FINE_WEIGHTS, -_COARSE_WEIGHTS]]) / 2
-# Bisection alone needs more intervals at a singularity than QUADPACK's extrapolation does.
-_ROOM = 4
+_EPSILON = float(np.finfo(float).eps)
+# Only the ends are extrapolated, and the derivative may need more intervals than the value.
+_ROOM = 10
+# The share of an interval, at each end, that lies outside its nodes, and a little more.
+_UNSAMPLED = 0.005
+# After how many halvings an end may be extrapolated, and is taken to be truly singular.
+_LEAST_DEPTH, _SINGULAR_DEPTH = 4, 16
+
+_JUMP = (
+    "The integrand jumps at a place that moves with differentiated data, or between limits that "
+    "do, and the derivative lacks the term for that.",
+    "Pass that place in `points`, or split the integral there.",
+)
+_DIVERGES = (
+    "The integral of the derivative does not converge.",
+    "Pass any singular places in `points`, or raise `limit`. The derivative may be infinite.",
+)
+_MISSED = (
+    "`quad` misses part of this integral, which the derivative includes.",
+    "Pass the places of narrow peaks in `points`, or split the integral there.",
+)
 
 
 def quad(
@@ -29,38 +47,215 @@ def quad(
     epsabs: Any = 1.49e-8,
     epsrel: Any = 1.49e-8,
     limit: int = 50,
+    points: Any = None,
 ) -> tuple[Any, Any]:
-    integrand = _on_unit_interval(with_arguments(func, args), np.float64(a), np.float64(b))
-    starts, widths, parts, errors = np.zeros((4, _ROOM * limit))
-    widths[0], samples, worst = 1.0, np.zeros(len(_NODES)), 0
-    for newest in range(len(starts)):
-        if newest:
-            widths[worst] /= 2
-            starts[newest], widths[newest] = starts[worst] + widths[worst], widths[worst]
-        for half in range(2 if newest else 1):
-            k = worst if half else newest
-            for node in range(len(_NODES)):
-                samples[node] = integrand(starts[k] + widths[k] * _NODES[node])
-            part, error = widths[k] * (_WEIGHTS @ samples)
-            parts[k], errors[k] = part, pyad.stop_gradient(abs(error))
-        if errors.sum() <= max(epsabs, epsrel * abs(parts.sum())):
-            return float(parts.sum()), float(errors.sum())
-        worst = int(errors.argmax())
-    raise CannotSubstitute("an integral that does not converge")
+    pieces = _Pieces(with_arguments(func, args), np.float64(a), np.float64(b), points)
+    probes = Probes(pieces.integrand, 0.5, np.zeros(1))
+    partition = _Partition(pieces, probes, _ROOM * limit, *pyad.stop_gradient((epsabs, epsrel)))
+    value, error, has_value = np.float64(0), np.float64(0), False
+    while True:
+        excess = partition.excess()
+        if not has_value and excess[0] <= 1 and not (points is None and partition.is_unresolved()):
+            value, error, has_value = partition.total(), excess[0] * partition.tolerances[0], True
+        if (has_value and excess.max() <= 1) or not partition.bisect(for_probes=has_value):
+            break
+    if not has_value:
+        raise CannotSubstitute("an integral that does not converge")
+    exact = partition.integral()
+    found, link = np.reshape(with_derivative(value, exact), 1), probes.link(0.0, exact)
+    is_missed = abs(value - exact) > 100 * partition.tolerances[0] + 1e-3 * abs(exact)
+    found = doubted(found, link, partition.has_moving_jump(), _JUMP)
+    found = doubted(found, link, not excess.max() <= 30, _DIVERGES)
+    found = doubted(found, link, is_missed, _MISSED)
+    if probes.is_blind:
+        found = doubted(found, link, np.True_, UNROLLED)
+    return float(found[0]), float(error)
 
 
-def _on_unit_interval(f: Callable[[Any], Any], a: Any, b: Any) -> Callable[[Any], Any]:
-    """A function whose integral over [0, 1] is that of `f` from `a` to `b`."""
+class _Pieces:
+    """The range, cut at `points`. Each piece is mapped to [0, 1], so nodes move with its ends."""
 
-    def integrand(u: Any) -> Any:
-        if np.isfinite(a) and np.isfinite(b):
-            x, slope = a + (b - a) * u, b - a
-        elif np.isfinite(a):
-            x, slope = a + np.sign(b) * (1 - u) / u, np.sign(b) / u**2
-        elif np.isfinite(b):
-            x, slope = b + np.sign(a) * (1 - u) / u, -np.sign(a) / u**2
-        else:
-            x, slope = 1 / u - 1 / (1 - u), (np.sign(b) - np.sign(a)) / 2 * (u**-2 + (1 - u) ** -2)
-        return slope * float(f(float(x)))
+    def __init__(self, f: Callable[[Any], Any], a: Any, b: Any, points: Any) -> None:
+        self.f, self.a, self.b = f, a, b
+        self.is_infinite = not (np.isfinite(a) and np.isfinite(b))
+        self.most = 1 if points is None else 1 + len(points)
+        self.cuts, count = np.zeros(self.most), 1
+        if points is not None:
+            if self.is_infinite:
+                raise ValueError("Infinity inputs cannot be used with break points.")
+            sign, last = np.sign(b - a), a
+            for point in sign * np.sort(sign * np.array(points, float)):
+                if sign * last < sign * point < sign * b:
+                    self.cuts[count - 1], last = point, point
+                    count += 1
+        self.count = count
+        self.moves = np.array([is_ever_active(a), is_ever_active(self.cuts), is_ever_active(b)])
 
-    return integrand
+    def end_moves(self, piece: Any, side: Any) -> Any:
+        edge = piece + side
+        return self.moves[0 if edge == 0 else 2 if edge == self.count else 1]
+
+    def integrand(self, u: Any, piece: Any) -> Any:
+        """`piece` holds its number, since probes are for functions of a time and a vector."""
+        a, b, k = self.a, self.b, int(piece[0] + 0.5)
+        start, end = a if k == 0 else self.cuts[k - 1], b if k == self.count - 1 else self.cuts[k]
+        total = np.float64(0)
+        for side in range(1 if np.isfinite(a) or np.isfinite(b) else 2):
+            if not self.is_infinite:
+                x, slope = start + (end - start) * u, end - start
+            else:
+                bound = a if np.isfinite(a) else b if np.isfinite(b) else np.float64(0)
+                outwards = np.sign(a if np.isfinite(b) else b) * (1 - 2 * side)
+                x, slope = bound + outwards * (1 - u) / u, (int(a < b) - int(b < a)) / u**2
+            total = total + slope * float(self.f(float(x)))
+        return np.reshape(total, 1)
+
+
+class _Partition:
+    """Intervals of the pieces, with a column of estimates for the integral and for each probe."""
+
+    def __init__(
+        self, pieces: _Pieces, probes: Probes, room: int, epsabs: Any, epsrel: Any
+    ) -> None:
+        self.pieces, self.probes, self.epsabs, self.epsrel = pieces, probes, epsabs, epsrel
+        self.rule, self.nodes = RULES[int(pieces.is_infinite)], 15 if pieces.is_infinite else 21
+        room, columns = room + pieces.most, len(probes.start)
+        self.owners, self.starts, self.widths = np.zeros(room, int), np.zeros(room), np.ones(room)
+        self.parts, self.errors, self.magnitudes, self.deviations = np.zeros((4, room, columns))
+        self.tolerances = np.ones(columns)
+        # For each end of each piece: its halvings, what the last ones changed, and what is to come.
+        self.depths = np.zeros((pieces.most, 2), int)
+        self.changes = np.zeros((pieces.most, 2, 2 * TERMS, columns))
+        self.weights = np.zeros((pieces.most, 2, TERMS))
+        self.forecasts, self.revisions = np.zeros((2, pieces.most, 2, columns))
+        self.count = pieces.count
+        for k in range(pieces.count):
+            self.owners[k] = k
+            self._estimate(k)
+
+    def _totals(self) -> Any:
+        rest = self.weights[..., None] * self.changes[:, :, :TERMS]
+        return self.parts[: self.count].sum(0) + rest.sum((0, 1, 2))
+
+    def total(self) -> Any:
+        return self._totals()[0]
+
+    def excess(self) -> Any:
+        """The errors in tolerances, which it brings up to date."""
+        totals, sizes = np.abs(self._totals()), self.magnitudes[: self.count].sum(0)
+        # `epsabs` says little of a small derivative, which must still be more than rounding error.
+        floors = np.maximum(self.epsabs * np.minimum(sizes, 1.0), 1e-3 * self.epsrel * sizes)
+        floors = np.maximum(floors, 200 * _EPSILON * (sizes + sizes[0]))
+        floors[0] = self.epsabs
+        self.tolerances[:] = np.maximum(np.maximum(floors, self.epsrel * totals), 1e-300)
+        return self.errors[: self.count].sum(0) / self.tolerances
+
+    def is_unresolved(self) -> Any:
+        """QUADPACK distrusts a first rule whose error is as large as the integrand's variation."""
+        return self.count == 1 and self.errors[0, 0] == self.deviations[0, 0] != 0
+
+    def bisect(self, *, for_probes: Any) -> Any:
+        """Halve the worst interval, if there is room and the halves would be distinct."""
+        is_counted = for_probes | (np.arange(len(self.tolerances)) == 0)
+        excess = np.where(is_counted, self.errors[: self.count] / self.tolerances, 0)
+        worst, newest = int(excess.max(axis=1).argmax()), self.count
+        start, width, before = self.starts[worst], self.widths[worst] / 2, self.parts[worst].copy()
+        if newest == len(self.starts) or width < max(1e3 * _EPSILON * start, 1e-100):
+            return False
+        self.count += 1
+        self.owners[newest], self.starts[newest] = self.owners[worst], start + width
+        self.widths[worst] = self.widths[newest] = width
+        for half in range(2):
+            self._estimate(newest if half else worst)
+        if (start == 0) != (start + 2 * width == 1):
+            change = self.parts[worst] + self.parts[newest] - before
+            self._extrapolate(worst if start == 0 else newest, int(start != 0), change)
+        return True
+
+    def _estimate(self, k: Any) -> None:
+        samples, width = np.zeros((self.rule.shape[1], len(self.tolerances))), self.widths[k]
+        for node in range(self.nodes):
+            u = self.starts[k] + width * self.rule[0, node]
+            samples[node] = self.probes(u, self._jet(self.owners[k]))[:, 0]
+        mean, error, magnitude, deviation = estimates(self.rule, samples)
+        self.parts[k], self.errors[k] = width * mean, width * error
+        self.magnitudes[k], self.deviations[k] = width * magnitude, width * deviation
+
+    def _jet(self, piece: Any) -> Any:
+        jet = self.probes.start.copy()
+        jet[0] = piece
+        return jet
+
+    def _extrapolate(self, k: Any, side: Any, change: Any) -> None:
+        """Forecast what halving the end interval `k` for ever would add, if that is more exact."""
+        end = self.owners[k], side
+        changes, self.weights[end] = self.changes[end], 0
+        changes[1:], changes[0] = changes[:-1].copy(), change
+        self.depths[end] += 1
+        shrinks = np.abs(changes[0]) < 0.99 * np.abs(changes[1])
+        if self.depths[end] >= _SINGULAR_DEPTH and self.pieces.end_moves(*end):
+            # The derivative is finite only if the singularity moves with this end. A probe that
+            # moves one of the two alone diverges, and says nothing.
+            self.errors[k, 1:] = np.where(shrinks, self.errors[k], 0)[1:]
+        if shrinks.any():
+            weights = extrapolation(shrinks * changes / self.tolerances, self.depths[end])
+            forecast = weights @ changes[:TERMS]
+            revision = np.abs(self.forecasts[end] - change - forecast)
+            errors = revision + self.revisions[end]
+            self.forecasts[end], self.revisions[end] = forecast, revision
+            errors = np.where(
+                shrinks, errors, self.errors[k] + (self.errors[k] > 0) * np.abs(forecast)
+            )
+            gains = (shrinks * (self.errors[k] - errors) / self.tolerances).sum()
+            if self.depths[end] >= _LEAST_DEPTH and gains > 0:
+                self.errors[k], self.weights[end] = errors, weights
+
+    def integral(self) -> Any:
+        """The sum over the intervals and the forecasts, which alone has a derivative."""
+        total, forecast_terms = np.float64(0), 6 * TERMS * self.pieces.count * self.weights.any()
+        for k in range(self.count + forecast_terms):
+            if k < self.count:
+                piece, start, width, weight = self.owners[k], self.starts[k], self.widths[k], 1.0
+            else:
+                piece, start, width, weight = self._forecast_term(k - self.count)
+            for node in range(self.nodes if weight != 0 else 0):
+                sample = self.probes.function(
+                    start + width * self.rule[0, node], self._jet(piece)[0]
+                )
+                total = total + weight * width * self.rule[1, node] * sample[0]
+        return total
+
+    def _forecast_term(self, number: Any) -> tuple[Any, Any, Any, Any]:
+        """A change is two halves less their whole: one of those three intervals, and its weight."""
+        part, age = number % 3, number // 3 % TERMS
+        piece, side = number // (6 * TERMS), number // (3 * TERMS) % 2
+        width = 0.5 ** (self.depths[piece, side] + 1 - age - part // 2)
+        offset, weight = width * (part % 2), self.weights[piece, side, age]
+        return (
+            piece,
+            1 - offset - width if side else offset,
+            width,
+            -weight if part == 2 else weight,
+        )
+
+    def has_moving_jump(self) -> Any:
+        """Looks among the nodes of each interval, and from them to just past each end.
+
+        It leaves out the limits, and points that are singular or that can move with a jump.
+        """
+        is_found, pieces = False, self.pieces
+        for number in range(0 if self.probes.is_blind else 3 * self.count):
+            k, part, piece = number // 3, number % 3, self.owners[number // 3]
+            marks = np.array([-1e-7, _UNSAMPLED, 1 - _UNSAMPLED, 1 + 1e-7])
+            first, last = self.starts[k] + self.widths[k] * marks[part + np.arange(2)]
+            is_allowed = first > 0
+            if last > 1:
+                is_allowed = piece + 1 < pieces.count and not pieces.moves[1]
+                if is_allowed:
+                    is_allowed = (
+                        max(self.depths[piece, 1], self.depths[piece + 1, 0]) < _LEAST_DEPTH
+                    )
+            if is_allowed and not is_found:
+                jets, allowed = (self._jet(piece),) * 2, self.tolerances[:, None]
+                is_found = self.probes.has_moving_jump((first, last), jets, allowed)
+        return is_found

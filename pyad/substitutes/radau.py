@@ -6,60 +6,96 @@ from typing import Any
 import numpy as np
 
 import pyad
-from pyad.substitutes import stacked
-from pyad.substitutes.runge_kutta import Control, Rates, Trajectory, next_time, root_mean_square
+from pyad.substitutes.runge_kutta import Rates, root_mean_square
 
 _NODES = np.array([(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1.0])
 _POWERS = np.arange(1, 4)
 # From the changes of state at the nodes: the cubic through them, and its slopes at the nodes.
 _INTERPOLANT = np.linalg.inv(_NODES[:, None] ** _POWERS)
 _SLOPES = (_POWERS * _NODES[:, None] ** (_POWERS - 1)) @ _INTERPOLANT
-_REAL_EIGENVALUE = 3 + 3 ** (2 / 3) - 3 ** (1 / 3)  # of `_SLOPES`
+
+# In the eigenvectors of `_SLOPES`, Newton's system splits into a real one and a conjugate pair.
+_EIGENVALUES, _VECTORS = np.linalg.eig(_SLOPES)
+_REAL, _COMPLEX = np.argsort(_EIGENVALUES.imag)[1:]
+_REAL_SHIFT, _COMPLEX_SHIFT = float(_EIGENVALUES[_REAL].real), complex(_EIGENVALUES[_COMPLEX])
+_TO_REAL, _TO_COMPLEX = (
+    np.linalg.inv(_VECTORS)[_REAL].real.copy(),
+    np.linalg.inv(_VECTORS)[_COMPLEX],
+)
+_FROM_REAL, _FROM_COMPLEX = _VECTORS[:, _REAL].real.copy(), 2 * _VECTORS[:, _COMPLEX]
+
+# The error is how far the cubic misses the equation at these fractions of the step, with stiff
+# parts damped. Only the second shows whether it interpolates those parts well.
+_CHECKS = np.array([0.0, 0.4])
+_CHECKED_CHANGES = _CHECKS[:, None] ** _POWERS @ _INTERPOLANT
+_CHECKED_SLOPES = (_POWERS * _CHECKS[:, None] ** (_POWERS - 1)) @ _INTERPOLANT
 
 _MOST_ITERATIONS = 10
-# In tolerances. The derivative settles a little later than the value, hence so small a figure.
-_SETTLED = 1e-3
+_SETTLED = 0.01  # in tolerances
 
 
-def integrate_stiff_until(
-    is_over: Callable[[Any, Any], Any], rates: Rates, span: Any, y0: Any, control: Control
-) -> Trajectory:
-    """Step to the end of `span`, or until `is_over(t, y)` after a step."""
-    t, end, y, n = np.float64(span[0]), np.float64(span[1]), y0.copy(), len(y0)
-    size = pyad.stop_gradient(abs(end - t) * 1e-6)
-    rtol, evaluations = np.maximum(control.rtol, 1e-11), 0
-    times, states, coefficients = [t], [y.copy()], []
-    while True:
-        t_new = next_time(t, end, pyad.stop_gradient(min(size, control.max_step)))
-        h, scale = t_new - t, control.atol + rtol * np.abs(y)
-        # Newton's matrix needs no derivative, for the point that it converges to is the same.
-        jacobian = pyad.stop_gradient(pyad.jacobian(rates, t, y.copy(), outputs="return", wrt=1))
-        step, identity = pyad.stop_gradient(h), np.eye(n)
-        inverse = np.linalg.inv(np.kron(_SLOPES / step, identity) - np.kron(np.eye(3), jacobian))
-        changes, k, unsettled = np.zeros((3, n)), np.zeros((3, n)), np.float64(np.inf)
-        for iteration in range(_MOST_ITERATIONS):
-            for node in range(3):
-                k[node] = rates(t + _NODES[node] * h, y + changes[node])
-            update = (inverse @ (k - _SLOPES @ changes / h).ravel()).reshape(3, n)
+class Radau:
+    """Has the two kinds of step that a `Pair` has."""
+
+    error_order = 3
+
+    def attempt(self, probes: Any, t: Any, h: Any, jet: Any, scale_at: Any) -> tuple[Any, ...]:
+        """As `Pair.attempt`, and last the number of Newton iterations."""
+        newton = _Newton(probes.function, t, h, jet[0])
+
+        def rates(t: Any, flat: Any) -> Any:
+            return probes(t, flat.reshape(jet.shape)).ravel()
+
+        changes, unsettled, iterations = np.zeros((3, jet.size)), np.float64(np.inf), 0
+        scale = np.zeros(jet.shape)
+        while iterations < _MOST_ITERATIONS:
+            update = newton.update(rates, jet.ravel(), changes)
             changes += update
-            evaluations += 3
-            previous, unsettled = unsettled, root_mean_square((update / scale).ravel())
-            if iteration > 0 and not _SETTLED <= unsettled < previous:
+            iterations += 1
+            scale[:] = scale_at(jet + changes[2].reshape(jet.shape))
+            previous = unsettled
+            unsettled = root_mean_square(update.reshape(3, *jet.shape) / scale).max()
+            # Each order of derivative starts to settle one iteration after the order below it.
+            if iterations > probes.order and (
+                unsettled < _SETTLED or (iterations > probes.order + 1 and not unsettled < previous)
+            ):
                 break
-        # The error is how far the cubic misses the slope at the start, with stiff parts damped.
-        missed = rates(t, y.copy()) - _INTERPOLANT[0] @ changes / h
-        damping = _REAL_EIGENVALUE / step * identity - jacobian
-        error = np.linalg.solve(damping, pyad.stop_gradient(missed))
-        error = root_mean_square(error / np.maximum(scale, rtol * np.abs(y + changes[2])))
-        if not (unsettled < _SETTLED and error < 1):
-            size = abs(h) / 3
-            continue
-        size = abs(h) * min(0.9 * max(error, 1e-100) ** -0.25, 5.0)
-        t = t_new
-        y += changes[2]
-        times.append(t)
-        states.append(y.copy())
-        coefficients.append(_INTERPOLANT @ changes)
-        if is_over(t, y) or t == end:
-            break
-    return Trajectory(stacked(times), stacked(states), stacked(coefficients), evaluations)
+        missed = np.zeros((len(_CHECKS), jet.size))
+        for k in range(len(_CHECKS)):
+            point = jet.ravel() + _CHECKED_CHANGES[k] @ changes
+            missed[k] = rates(t + _CHECKS[k] * h, point) - _CHECKED_SLOPES[k] @ changes / h
+        estimates = _applied(newton.real, missed).reshape(-1, *jet.shape)
+        errors = root_mean_square(estimates / scale).max(axis=0)
+        if not unsettled < _SETTLED:
+            errors[:] = np.maximum(errors, 50.0)
+        return jet + changes[2].reshape(jet.shape), estimates[0], errors, iterations
+
+    def advance(self, rates: Rates, t: Any, h: Any, y: Any, iterations: Any, is_dense: bool) -> Any:
+        """The state after a step, and the coefficients of its interpolant."""
+        newton, changes = _Newton(rates, t, h, y), np.zeros((3, len(y)))
+        for _ in range(iterations):
+            changes += newton.update(rates, y, changes)
+        return y + changes[2], _INTERPOLANT @ changes
+
+
+class _Newton:
+    """The iteration for one step. Its matrices need no derivative: they don't move its limit."""
+
+    def __init__(self, rates: Rates, t: Any, h: Any, y: Any) -> None:
+        self.t, self.h = t, h
+        jacobian = pyad.jacobian(lambda y: rates(t, y), y.copy(), outputs="return")
+        jacobian, h = pyad.stop_gradient((np.where(np.isfinite(jacobian), jacobian, 0), h))
+        self.real = np.linalg.inv(_REAL_SHIFT / h * np.eye(len(y)) - jacobian)
+        self.complex = np.linalg.inv(_COMPLEX_SHIFT / h * np.eye(len(y)) - jacobian)
+
+    def update(self, rates: Callable[..., Any], y: Any, changes: Any) -> Any:
+        """The correction to the changes of `y` at the nodes. It may be several states in a row."""
+        residual = -(_SLOPES @ changes) / self.h
+        for node in range(3):
+            residual[node] += rates(self.t + _NODES[node] * self.h, y + changes[node])
+        real = np.outer(_FROM_REAL, _applied(self.real, _TO_REAL @ residual))
+        return real + np.outer(_FROM_COMPLEX, _applied(self.complex, _TO_COMPLEX @ residual)).real
+
+
+def _applied(matrix: Any, vectors: Any) -> Any:
+    return vectors.reshape(-1, len(matrix)) @ matrix.T

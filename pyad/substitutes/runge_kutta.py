@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
-import pyad
 from pyad.substitutes import CannotSubstitute, stacked
+from pyad.substitutes.trajectories import Trajectory
 
 Rates = Callable[[Any, Any], Any]
 
@@ -25,6 +25,25 @@ class Pair:
     error_order: int
     interpolant: Any
     """The coefficients of the first, second and higher powers of the fraction of the step."""
+
+    def attempt(self, probes: Any, t: Any, h: Any, jet: Any, scale_at: Any) -> tuple[Any, ...]:
+        """The jet after a step, an estimate of its error, that in tolerances by row, and 0."""
+        k, after = np.zeros((self.end + 1, jet.size)), jet.copy()
+        for stage in range(len(k)):
+            after[:] = jet + h * (self.stages[stage, : len(k)] @ k).reshape(jet.shape)
+            k[stage] = probes(t + self.nodes[stage] * h, after).ravel()
+        estimates = h * (self.errors[:, : len(k)] @ k).reshape(-1, *jet.shape)
+        return after, estimates[0], _error(estimates / scale_at(after)), 0
+
+    def advance(self, rates: Rates, t: Any, h: Any, y: Any, _: Any, is_dense: bool) -> Any:
+        """The state after a step, and the coefficients of its interpolant if they are wanted."""
+        k, after = np.zeros((len(self.nodes), len(y))), y.copy()
+        for stage in range(len(k) if is_dense else self.end + 1):
+            point = y + h * (self.stages[stage] @ k)
+            k[stage] = rates(t + self.nodes[stage] * h, point)
+            if stage == self.end:
+                after[:] = point
+        return after, h * (self.interpolant @ k) if is_dense else None
 
 
 def _pair(method: Any) -> Pair:
@@ -55,42 +74,10 @@ PAIRS = {name: _pair(getattr(integrate, name)) for name in ("RK23", "RK45", "DOP
 class Control:
     """What the steps must satisfy."""
 
-    rtol: Any = 1e-3
-    atol: Any = 1e-6
-    max_step: Any = np.inf
+    rtol: Any
+    atol: Any
+    max_step: Any
     first_step: Any = None
-    is_held: bool = False
-    """Whether the sizes of the steps have no derivative, as they are no part of the user's code."""
-
-
-@dataclass
-class Trajectory:
-    """The state at the ends of the steps, and between them if it has `coefficients`."""
-
-    times: Any
-    states: Any
-    coefficients: Any
-    evaluations: Any
-
-    def within(self, step: Any, t: Any) -> Any:
-        """The interpolant of one step at a time, or of several steps at a time each."""
-        start = self.times[step]
-        fraction = np.asarray((t - start) / (self.times[step + 1] - start))[..., None]
-        terms, change = self.coefficients[step], 0.0
-        for power in reversed(range(terms.shape[-2])):
-            change = (change + terms[..., power, :]) * fraction
-        return self.states[step] + change
-
-    def __call__(self, t: Any) -> Any:
-        """The state at a time, or a column for each of several."""
-        t, sign = np.asarray(t, float), np.sign(self.times[-1] - self.times[0])
-        # `np.searchsorted` would fix the number of steps, and so record again when that changes.
-        step, choices = np.zeros(t.shape, int), len(self.times) - 1
-        while choices > 1:
-            half = choices // 2
-            step += half * (sign * self.times[step + half] < sign * t)
-            choices -= half
-        return self.within(step[()], t).T
 
 
 def integrate_until(
@@ -98,16 +85,16 @@ def integrate_until(
     rates: Rates,
     span: Any,
     y0: Any,
+    first_rate: Any,
     pair: Pair,
     control: Control,
-    *,
     is_dense: bool,
-) -> Trajectory:
-    """Step to the end of `span`, or until `is_over(t, y)` after a step."""
+) -> tuple[Trajectory, Any]:
+    """SciPy's steps to the end of `span` or until `is_over(t, y)`, and its `nfev`."""
     t, end = np.float64(span[0]), np.float64(span[1])
     rtol = np.maximum(control.rtol, 100 * np.finfo(float).eps)
     k = np.zeros((len(pair.nodes), len(y0)), y0.dtype)
-    k[0] = rates(t, y0)
+    k[0] = first_rate
     y, y_new = y0.copy(), y0.copy()
     if control.first_step is None:
         scale = control.atol + rtol * np.abs(y)
@@ -116,8 +103,7 @@ def integrate_until(
         size, evaluations = np.float64(control.first_step), 1
     times, states, coefficients, was_rejected = [t], [y.copy()], [], False
     while True:
-        size = min(size, control.max_step)
-        t_new = next_time(t, end, pyad.stop_gradient(size) if control.is_held else size)
+        t_new = _next_time(t, end, min(size, control.max_step))
         h = t_new - t
         k[1:] = 0  # A rejected step may have left NaNs.
         for stage in range(1, pair.end + 1):
@@ -141,10 +127,10 @@ def integrate_until(
         states.append(y.copy())
         if is_over(t, y) or t == end:
             break
-    return Trajectory(stacked(times), stacked(states), stacked(coefficients), evaluations)
+    return Trajectory(stacked(times), stacked(states), stacked(coefficients)), evaluations
 
 
-def next_time(t: Any, end: Any, size: Any) -> Any:
+def _next_time(t: Any, end: Any, size: Any) -> Any:
     """Where a step of this size ends."""
     if not size > 10 * np.finfo(float).eps * abs(t) and not size >= abs(end - t) > 0:
         raise CannotSubstitute("an integration whose steps shrink to nothing")
@@ -152,7 +138,8 @@ def next_time(t: Any, end: Any, size: Any) -> Any:
 
 
 def root_mean_square(a: Any) -> Any:
-    return np.linalg.norm(a) / len(a) ** 0.5
+    """Along the last axis."""
+    return np.linalg.norm(a, axis=-1) / a.shape[-1] ** 0.5
 
 
 def _error(estimates: Any) -> Any:
@@ -161,7 +148,7 @@ def _error(estimates: Any) -> Any:
     if len(estimates) == 1:
         return error
     both = np.hypot(error, 0.1 * root_mean_square(estimates[1]))
-    return error if both == 0 else error**2 / both
+    return error * (error / np.maximum(both, np.finfo(float).tiny))
 
 
 def _first_step(rates: Rates, t: Any, end: Any, y: Any, rate: Any, scale: Any, order: int) -> Any:

@@ -116,16 +116,26 @@ def _holding(function: Function) -> Function:
 def _in_bracket(
     search: Function, residual: Function, a: Any, b: Any, xtol: Any, rtol: Any, maxiter: int
 ) -> Any:
+    x = _search_bracket(search, residual, a, b, xtol, rtol, maxiter)
+    return float(as_scalar_root(residual, x, xtol + rtol * abs(x)))
+
+
+def crossing(f: Function, a: Any, b: Any) -> Any:
+    """The root that `solve_ivp` finds for an event, with no derivative."""
+    return _search_bracket(_brent, f, a, b, _RTOL, _RTOL, 100)
+
+
+def _search_bracket(
+    search: Function, residual: Function, a: Any, b: Any, xtol: Any, rtol: Any, maxiter: int
+) -> Any:
     f, ends, values = _holding(residual), np.array([_held(a), _held(b)]), np.zeros(2)
     for k in range(2):
         values[k] = f(float(ends[k]))
     if not np.sign(values).prod() <= 0:
         raise ValueError("f(a) and f(b) must have different signs")
     if values[0] == 0 or values[1] == 0:
-        x = ends[0] if values[0] == 0 else ends[1]
-    else:
-        x = search(lambda x: np.float64(f(float(x))), *ends, *values, xtol, rtol, maxiter)
-    return float(as_scalar_root(residual, x, xtol + rtol * abs(x)))
+        return ends[0] if values[0] == 0 else ends[1]
+    return search(lambda x: np.float64(f(float(x))), *ends, *values, xtol, rtol, maxiter)
 
 
 def _halve(

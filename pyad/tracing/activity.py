@@ -19,6 +19,7 @@ class Activity:
     def __init__(self) -> None:
         self.flows: list[tuple[Expr | Buffer, Expr | Sequence[Buffer]]] = []
         self._active: set[Buffer] = set()
+        self._decisions = 0
         self._readers: defaultdict[Buffer, list[Buffer]] = defaultdict(list)
         self._sources: defaultdict[Buffer, list[Buffer]] = defaultdict(list)
 
@@ -42,6 +43,11 @@ class Activity:
         self._follow()
         return not self._active.isdisjoint(buffers)
 
+    def decisions(self) -> int:
+        """How many bools and ints have been computed from data that may carry a derivative."""
+        self._follow()
+        return self._decisions
+
     def sources(self, buffers: Iterable[Buffer], stops: Container[Buffer]) -> set[Buffer]:
         """`buffers` and all that flows into them, looking no further back than `stops`."""
         self._follow()
@@ -54,8 +60,11 @@ class Activity:
 
     def _follow(self) -> None:
         for targets, sources in self.flows:
-            for target in _floating(targets.buffers if isinstance(targets, Expr) else [targets]):
-                self._connect(target, sources.buffers if isinstance(sources, Expr) else sources)
+            read = sources.buffers if isinstance(sources, Expr) else sources
+            written = _floating(targets.buffers if isinstance(targets, Expr) else [targets])
+            self._decisions += not written and not self._active.isdisjoint(read)
+            for target in written:
+                self._connect(target, read)
         self.flows.clear()
 
     def _connect(self, target: Buffer, sources: Iterable[Buffer]) -> None:

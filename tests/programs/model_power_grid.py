@@ -63,8 +63,8 @@ def oscillation(impedances, inertia, damping):
         start,
         t_eval=times,
         args=(Yr, np.abs(V[:3]), mechanical, inertia, damping),
-        rtol=1e-6,
-        atol=1e-8,
+        rtol=1e-8,
+        atol=1e-10,
     )
     if not run.success:
         raise RuntimeError(run.message)

@@ -14,7 +14,7 @@ from scipy import integrate, optimize
 
 import pyad
 
-TIGHT = {"rtol": 1e-12, "atol": 1e-12}
+TIGHT, FINE = {"rtol": 1e-12, "atol": 1e-12}, {"rtol": 1e-8, "atol": 1e-9}
 
 
 def predators(t, y, p):
@@ -22,21 +22,21 @@ def predators(t, y, p):
 
 
 def last_state(p):
-    run = integrate.solve_ivp(predators, (0, 4 * p[0]), p[:2], args=(p,))
+    run = integrate.solve_ivp(predators, (0, 4 * p[0]), p[:2], args=(p,), **TIGHT)
     return run.y[:, -1] * run.t[-1]
 
 
 def sampled(method):
     def f(p):
         times = np.linspace(0, 3, 7)
-        return integrate.solve_ivp(predators, [0, 3], [1, 2], method, times, args=[p]).y
+        return integrate.solve_ivp(predators, [0, 3], [1, 2], method, times, args=[p], **FINE).y
 
     return f
 
 
 def backwards_and_complex(p):
     spin = lambda t, y: 1j * p[0] * y - 0.2 * p[1] * y[::-1] * abs(y)  # noqa: E731
-    run = integrate.solve_ivp(spin, (1, -0.5), [1j, p[2]], dense_output=True, max_step=0.2)
+    run = integrate.solve_ivp(spin, (1, -0.5), [1j, p[2]], dense_output=True, max_step=0.2, **TIGHT)
     return run.sol([0.9, 0.1 * p[0]]) + run.sol(0.3)[:, None]
 
 
@@ -46,7 +46,9 @@ def throw(p):
 
     lands.terminal, lands.direction = True, -1
     fall = lambda t, y: (y[1], -9.8 - 0.1 * p[0] * y[1] * abs(y[1]))  # noqa: E731
-    run = integrate.solve_ivp(fall, (0, 50), [0, 9 * p[1]], events=[lands, lambda t, y: y[1]])
+    run = integrate.solve_ivp(
+        fall, (0, 50), [0, 9 * p[1]], events=[lands, lambda t, y: y[1]], **TIGHT
+    )
     assert run.status == 1
     return np.hstack([*run.t_events, run.y_events[1][0], run.y[:, -1], run.t[-1]])
 
@@ -56,7 +58,9 @@ def clamps_its_state(p):
         y[y < 0.3] = 0.3
         return -p * y
 
-    return integrate.solve_ivp(drain, (0, 3), np.array([1.0, 9.0, 99.0]), first_step=0.1).y[:, -1]
+    return integrate.solve_ivp(
+        drain, (0, 3), np.array([1.0, 9.0, 99.0]), first_step=0.1, **TIGHT
+    ).y[:, -1]
 
 
 def by_odeint(p):
@@ -184,6 +188,32 @@ def test_fsolve_finds_the_root_that_minpack_does():
             np.testing.assert_allclose(found, root, atol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("f", "p", "slope"),
+    [
+        (lambda p: optimize.brentq(lambda x: x**3 - p, 0, 9, xtol=0.3), 8.0, 1 / 12),
+        (lambda p: optimize.newton(lambda x: x**3 - p, 2.0), 8.0, 1 / 12),
+        (lambda p: optimize.fsolve(lambda x: np.sin(x) - p, 0.0)[0], 0.0, 1.0),
+        (
+            lambda p: optimize.fsolve(lambda x: [x[0] - 1e3, x[1] ** 2 - p], [1e3, 1e-4])[1],
+            1e-10,
+            5e4,
+        ),
+    ],
+    ids=["loose search", "newton from the root", "fsolve from the root", "mixed scales"],
+)
+def test_the_derivative_is_that_of_the_exact_root(f, p, slope):
+    assert pyad.gradient(f, p, backend="interpreted") == pytest.approx(slope, rel=1e-7)
+
+
+def test_a_double_root_warns():
+    def f(p):
+        return optimize.newton(lambda x: (x - 1) ** 2 - p, 2.0, lambda x: 2 * (x - 1))
+
+    with pytest.warns(pyad.DerivativeWarning, match="multiple root"):
+        pyad.gradient(f, 0.0, backend="interpreted")
+
+
 def test_a_root_has_higher_derivatives():
     def cube_root(a):
         return optimize.brentq(lambda x: x**3 - a, 0.0, 9.0)
@@ -223,10 +253,14 @@ def test_with_no_derivative_an_event_still_ends_the_run(events):
     [
         (lambda a: integrate.solve_ivp(lambda t, y: a * y, (0, 1), [1], "BDF").y[0, -1], "'BDF'"),
         (lambda a: optimize.brentq(lambda x: x + 9 * np.sign(x - a), 0, 3), "a jump"),
+        (lambda a: optimize.brentq(lambda x: 1.0 if x > a else -1.0, 0, 3), "invertible"),
+        (lambda a: integrate.solve_ivp(lambda t, y: a * y * y, (0, 1), [1]).y[0, -1], "shrink"),
+        (lambda a: integrate.quad(lambda x: a / x, 0, 1)[0], "not converge"),
         (lambda a: optimize.fsolve(lambda x: x**2 + a, 1.0, full_output=1)[0][0], "root"),
         (lambda a: integrate.quad(lambda x: a * x, 0, 1, weight="sin", wvar=1)[0], "weight"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
 def test_refusals_name_the_users_line(f, words):
     with pytest.raises(pyad.UnsupportedError, match=f"(?s){words}.*test_solvers.py"):
         pyad.gradient(f, 2.0)

@@ -1,0 +1,131 @@
+"""A function that is traced once, inlined at each call, and may be run on shifted data.
+
+An integrator has to know how the user's function responds to all the differentiated data that it
+reads, and most of that is no argument. In the IR, that data is the block's free buffers.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pyad import _core
+from pyad._core import Buffer
+from pyad.call.derivations import primal
+from pyad.call.selection import RETURN
+from pyad.call.task import Task
+from pyad.errors import UnsupportedError
+from pyad.inside.nesting import Inner
+from pyad.library.elementwise import stop_gradient
+from pyad.library.operands import fixed
+from pyad.record import OVERRIDES
+from pyad.record.follower import Follower
+from pyad.tracing import Array, Storage, allocate
+from pyad.tracing.arrays import constant
+from pyad.tracing.subfunctions import buffer_of
+from pyad.tracing.trace import current
+
+_MOST_DIRECTIONS = 8
+_MOST_SEPARATE_ELEMENTS = 16
+
+
+def trace_once(f: Callable[..., Any], *args: Any) -> Any:
+    """The `Subroutine` for arguments like `args`, or None if Python must look at their values.
+
+    `f` takes floats and arrays of them, and returns an array. What it does to its last argument
+    is kept. Its other writes and stores are dropped, and its effects happen at each call.
+    """
+    raise AssertionError("only a recording runs a substitute")
+
+
+def irregular(shape: tuple[int, ...], seed: int = 0) -> Any:
+    """Fixed numbers near 1 or -1, with no pattern that a model could share."""
+    rng = np.random.default_rng(seed)
+    return constant(np.asarray(rng.uniform(0.5, 1.5, shape) * rng.choice([-1.0, 1.0], shape)))
+
+
+class Subroutine:
+    """What `trace_once` gives.
+
+    Attributes
+    ----------
+    order
+        The order of the derivatives that will be taken of its results.
+    directions
+        Among how many directions the differentiated data that it closes over is shared. Each
+        element of a small array has its own while they last, so that a large effect does not hide
+        a small one.
+    has_pushforward
+        False if it holds a rule that serves the reverse mode alone.
+    """
+
+    def __init__(self, follower: Follower, f: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        count, trace = len(args), follower.trace
+        task = Task.of(primal, f, args, (count - 1, RETURN), tuple(range(count)), {})
+        inner = Inner(follower, task, args, sweeps=1)
+        self._function, self._captured = inner.function, inner.free[count:]
+        self._writes = bool(inner.written)
+        self.order = follower.order
+        floats = [b for b in self._captured if b.dtype.startswith("float")]
+        self._active = [b for b in floats if trace.activity.reaches([b])]
+        passive = [b for b in floats if b not in self._active]
+        trace.presume(lambda: not trace.activity.reaches(passive))
+        self._groups: list[Any] = []
+        taken = 0
+        for size, shape in ((int(np.prod(b.shape)), b.shape) for b in self._active):
+            own = np.arange(size).reshape(shape) if size <= _MOST_SEPARATE_ELEMENTS else 0
+            self._groups.append((taken + own) % _MOST_DIRECTIONS)
+            taken += np.size(own)
+        self.directions = min(taken, _MOST_DIRECTIONS)
+        self._steps = [_step(_array(b), seed) for seed, b in enumerate(self._active, 1)]
+
+    @property
+    def has_pushforward(self) -> bool:
+        first = len(self._function.inputs) - len(self._captured)
+        varied = [first - 1, *(first + self._captured.index(b) for b in self._active)]
+        try:
+            self._function.tangent(varied, [0, 1])
+        except _core.NoDerivativeError:
+            return False
+        return True
+
+    def total(self) -> Any:
+        """A number that depends on each element of the differentiated data."""
+        return sum(np.sum(_array(b) * irregular(b.shape)) for b in self._active)
+
+    def __call__(self, *args: Any, offsets: Any = None) -> Array:
+        """`f(*args)`, with its differentiated data moved by an offset along each direction."""
+        trace, moved = current(), {}
+        if offsets is not None:
+            for buffer, group, step in zip(self._active, self._groups, self._steps, strict=True):
+                moved[buffer] = buffer_of(_array(buffer) + offsets[group] * step, step.dtype)
+        inputs = [buffer_of(fixed(x, np.dtype(float))) for x in args]
+        inputs += [moved.get(buffer, buffer) for buffer in self._captured]
+        results = trace.builder.inline(self._function, inputs)
+        trace.activity.flows += [(result, inputs) for result in results]
+        last, returned = map(_array, results)
+        if self._writes:
+            args[-1][...] = last
+        return returned
+
+
+def _array(buffer: Buffer) -> Array:
+    trace, dtype = current(), np.dtype(buffer.dtype)
+    layout = allocate(buffer.shape, dtype).layout
+    return Array(Storage(trace, buffer, buffer.name, trace.depth), layout, dtype)
+
+
+def _step(data: Any, seed: int) -> Any:
+    """How far an offset of one moves each element."""
+    size = np.where(np.isfinite(data), np.maximum(np.abs(stop_gradient(data)), 1), 0)
+    return fixed(size * irregular(data.shape, seed), data.dtype)
+
+
+def _trace_once(follower: Follower, f: Callable[..., Any], *args: Any) -> Subroutine | None:
+    try:
+        return Subroutine(follower, f, args)
+    except UnsupportedError:  # If nothing can follow `f`, the caller's own call of it says so.
+        return None
+
+
+OVERRIDES[trace_once] = _trace_once

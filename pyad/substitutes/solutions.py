@@ -1,0 +1,105 @@
+"""A solution as the caller sees it: SciPy's value, with the derivative of the exact solution."""
+
+from typing import Any
+
+import numpy as np
+
+import pyad
+from pyad.library.elementwise import with_derivative
+from pyad.substitutes import CannotSubstitute
+from pyad.substitutes.probes import UNROLLED, Probes, doubted
+from pyad.substitutes.runge_kutta import Control
+from pyad.substitutes.stepping import Steps
+from pyad.substitutes.trajectories import Trajectory
+
+_MOST_DRIFT = 0.02
+
+_JUMP = (
+    "The rate jumps at a place that moves with differentiated data, and the derivative lacks the "
+    "term for that.",
+    "Smooth the jump. Or end the run there, by `t_span` or an event, with a rate that is smooth up "
+    "to and past that point, and start another.",
+)
+_STALL = (
+    "No steps could be found that keep the derivative of this solution within the tolerances.",
+    "If the system is stiff, use an implicit method. Otherwise the derivative may be infinite.",
+)
+_INACCURATE = (
+    "At these tolerances the solution is far from the exact one, to which the derivative belongs.",
+    "Lower `rtol` and `atol`, or integrate over a shorter time.",
+)
+
+
+def to_reals(y: Any) -> Any:
+    return np.concatenate([y.real, y.imag]) if np.iscomplexobj(y) else y
+
+
+def from_reals(x: Any, like: Any) -> Any:
+    """Undoes `to_reals` along the last axis."""
+    return x[..., : len(like)] + 1j * x[..., len(like) :] if np.iscomplexobj(like) else x
+
+
+class Solution:
+    """`exact` is in real numbers. Without `scipys`, it gives the value too."""
+
+    def __init__(
+        self,
+        probes: Probes,
+        steps: Steps,
+        exact: Trajectory,
+        y0: Any,
+        control: Control,
+        scipys: Trajectory | None = None,
+    ) -> None:
+        if scipys is None and not steps.is_finished:
+            raise CannotSubstitute("an integration whose steps shrink to nothing")
+        self._probes, self._steps, self._exact, self._scipys = probes, steps, exact, scipys
+        self._y0 = y0
+        self._link = probes.link(exact.states[0].sum() + exact.times[0], exact.states[-1].sum())
+        self.times = steps.times if scipys is None else scipys.times
+        """The ends of the steps that the caller sees, with no derivative."""
+        peaks = np.abs(from_reals(pyad.stop_gradient(exact.states), y0)).max(axis=0)
+        self._far = np.maximum(100 * control.rtol, 1e-3) * peaks + 100 * control.atol
+
+    def __call__(self, t: Any) -> Any:
+        """The state at a time, or a column for each of several."""
+        return self.at(t, 0.0).T
+
+    def at(self, t: Any, lag: Any) -> Any:
+        """A row for each time, which the exact solution reaches later by `lag`."""
+        t = np.asarray(t, float)
+        value = None if self._scipys is None else self._scipys(pyad.stop_gradient(t))
+        return self._joined(t + lag, value, self.exact(t + lag))
+
+    def at_steps(self) -> tuple[Any, Any]:
+        """The times, and a row for the state at each."""
+        times, states, value = self._exact.times, self._exact.states, None
+        if self._scipys is not None:
+            landings, value = self._steps.landings, self._scipys.states
+            times, states = with_derivative(self.times, times[landings]), states[landings]
+        return times.copy(), self._joined(times, value, from_reals(states, self._y0))
+
+    def exact(self, t: Any) -> Any:
+        return from_reals(self._exact(t), self._y0)
+
+    def within(self, step: Any, t: Any) -> Any:
+        """The value that one of the steps in `times` interpolates."""
+        if self._scipys is None:
+            return from_reals(self._exact.within(step, t), self._y0)
+        return self._scipys.within(step, t)
+
+    def doubted(self, x: Any, t: Any, is_far: Any) -> Any:
+        """`x`, which has a row for each time, with the warnings that hold by then."""
+        steps, t = self._steps, pyad.stop_gradient(t)[..., None]
+        elapsed = np.abs(t - steps.times[0])
+        is_lost = ~self._exact.is_near(t) | (steps.drift > _MOST_DRIFT)
+        x = doubted(x, self._link, elapsed > steps.jump, _JUMP)
+        x = doubted(x, self._link, elapsed > steps.stall, _STALL)
+        x = doubted(x, self._link, is_far | is_lost, _INACCURATE)
+        return doubted(x, self._link, np.True_, UNROLLED) if self._probes.is_blind else x
+
+    def _joined(self, t: Any, value: Any, exact: Any) -> Any:
+        if value is None:
+            return self.doubted(exact, t, False)
+        is_far = ~(np.abs(value - exact) <= self._far)
+        return self.doubted(with_derivative(value, exact), t, is_far)

@@ -1,0 +1,152 @@
+"""Steps that suit a solution's derivative, and the solution at those steps.
+
+`choose_steps` controls the error of the solution and of its probes, and has no derivative.
+`take_steps` then takes the accepted steps again, and is all that the sweeps differentiate.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pyad.substitutes import CannotSubstitute, stacked
+from pyad.substitutes.probes import Probes
+from pyad.substitutes.runge_kutta import Control
+from pyad.substitutes.trajectories import Trajectory
+
+_EPSILON = float(np.finfo(float).eps)
+# To cross a jump, a few steps that are as short as the times allow may miss the tolerances.
+_MOST_SHORTEST_STEPS = 30
+# Once the derivative is in doubt, accuracy beyond the caller's is wasted.
+_RELAXED = 100.0
+_END_ITERATIONS = 4
+
+
+@dataclass
+class Steps:
+    times: Any
+    iterations: Any
+    landings: Any
+    """For each of the stops that was reached, its position in `times`."""
+    is_finished: Any
+    jump: Any
+    """How long after the start the rate first jumps at a moving place, or infinity."""
+    stall: Any
+    """How long after the start the error could first not be controlled, or infinity."""
+    drift: Any
+    """How large the errors of all steps may have grown by the end, beside the solution."""
+
+
+class _Tolerances:
+    """The error that each entry of a jet may have.
+
+    The caller's `atol` is for the solution, and says little of a tangent, which may be far smaller
+    or larger. So a tangent's is a fraction of the largest size that it has had.
+    """
+
+    def __init__(self, control: Control, probes: Probes) -> None:
+        self.rtol, self.atol = control.rtol, np.maximum(control.atol, 1e-100)
+        self.peaks = np.abs(probes.start)
+        self.slack = np.where(np.arange(len(self.peaks)) < probes.checked, 1.0, np.inf)[:, None]
+
+    def between(self, before: Any, after: Any) -> Any:
+        sizes = np.maximum(np.abs(before), np.abs(after))
+        peaks = np.maximum(self.peaks, sizes)
+        largest = peaks.max(axis=1, keepdims=True)
+        floor = 1e-3 * self.rtol * peaks + np.maximum(1e-6 * self.rtol, 1e-14) * largest
+        units = largest / np.where(largest[0] > 0, largest[0], 1.0)
+        floor = np.minimum(floor, self.atol * np.maximum(units, 1.0))
+        # Below this, a tangent may be the rounding error of terms that cancel.
+        floor = np.maximum(floor, 1e-6 * self.atol + 4 * _EPSILON * sizes[0])
+        floor[0] = self.atol
+        return self.slack * (floor + self.rtol * sizes)
+
+    def give_up_derivatives(self) -> None:
+        self.slack[0], self.slack[1:] = _RELAXED, np.inf
+
+
+def choose_steps(
+    method: Any,
+    probes: Probes,
+    stops: Any,
+    control: Control,
+    is_over: Callable[[Any, Any], Any],
+    patience: Any = np.inf,
+) -> Steps:
+    """Step from the first of `stops` through the others, or until `is_over(t, y)` after a step.
+
+    After `patience` steps, only the solution's own error is controlled.
+    """
+    t, sign = stops[0], np.sign(stops[-1] - stops[0])
+    jet, tolerances = probes.start.copy(), _Tolerances(control, probes)
+    size = np.float64(1e-6 * min(abs(stops[1] - t), control.max_step, 1e6))
+    times, efforts, landings, stop = [t], [], np.zeros_like(stops, int), 1
+    jump = stall = np.float64(np.inf)
+    suspect_until, was_rejected, is_finished, shortest_steps = t, False, False, 0
+    while shortest_steps < 2 * _MOST_SHORTEST_STEPS:
+        shortest = max(32 * _EPSILON * abs(t), 1e-200)
+        size, left = max(min(size, control.max_step), shortest), abs(stops[stop] - t)
+        # Two even steps, and not a sliver, lead up to a stop.
+        t_new = stops[stop] if size >= left else t + sign * min(size, left / 2)
+        h = t_new - t
+        after, estimate, errors, iterations = method.attempt(
+            probes, t, h, jet, lambda after: tolerances.between(jet, after)
+        )
+        error = np.maximum(errors[0], np.fmax.reduce(errors))
+        growth = 0.9 * max(error, 1e-100) ** (-1 / (method.error_order + 1))
+        is_shortest = size == shortest
+        shortest_steps = shortest_steps + 1 if size < 100 * shortest else 0
+        if shortest_steps == _MOST_SHORTEST_STEPS or len(times) > patience:
+            stall = min(stall, abs(t - stops[0]))
+            tolerances.give_up_derivatives()
+        if not (error < 1 or (is_shortest and errors[0] < 1e4)):
+            size, was_rejected, suspect_until = abs(h) * np.fmax(growth, 0.2), True, t_new
+            continue
+        # A jump that matters to the steps has had a longer one across it rejected.
+        if sign * (suspect_until - t) > 0 and jump == np.inf:
+            allowed = tolerances.between(jet, after) / abs(h) / 100
+            if probes.has_moving_jump((t, t_new), (jet, after), allowed):
+                jump = abs(t - stops[0])
+                tolerances.give_up_derivatives()
+        size = max(abs(h) * min(growth, 1.0 if was_rejected else 10.0), size * min(growth, 1.0))
+        t, jet[:], was_rejected = t_new, after, False
+        jet[probes.checked :] += estimate[0]
+        tolerances.peaks[:] = np.maximum(tolerances.peaks, np.abs(jet))
+        if t == stops[stop]:
+            landings[stop] = len(times)
+            stop += 1
+        times.append(t)
+        efforts.append(iterations)
+        is_finished = is_over(t, jet[0].copy()) or stop == len(stops)
+        if is_finished:
+            break
+    if len(times) == 1:
+        raise CannotSubstitute("an integration whose steps shrink to nothing")
+    if not is_finished:
+        stall = min(stall, abs(t - stops[0]))
+    reach = tolerances.peaks[0].max() + np.max(tolerances.atol)
+    drift = np.abs(jet[probes.checked :]).max(initial=0.0) / reach
+    return Steps(stacked(times), stacked(efforts), landings, is_finished, jump, stall, drift)
+
+
+def take_steps(
+    method: Any, probes: Probes, steps: Steps, span: Any, y0: Any, *, is_dense: bool
+) -> Trajectory:
+    """The times are no part of the user's model, so only the ends of `span` have a derivative."""
+    times = steps.times.copy()
+    times[0] = span[0]
+    if times[-1] == span[1]:
+        times[-1] = span[1]
+    y, states, coefficients = y0.copy(), [y0.copy()], []
+    for step in range(len(times) - 1):
+        t, iterations = times[step], steps.iterations[step]
+        if step == 0 or step == len(times) - 2:  # No probe has moved the ends.
+            iterations += _END_ITERATIONS
+        y[:], terms = method.advance(
+            probes.function, t, times[step + 1] - t, y, iterations, is_dense
+        )
+        states.append(y.copy())
+        if is_dense:
+            coefficients.append(terms)
+    return Trajectory(times, stacked(states), stacked(coefficients))
