@@ -362,11 +362,13 @@ Traffic add_reverse(Function& function, const std::vector<size_t>& wrt,
 Function adjoint(Function function, const std::vector<size_t>& wrt,
                  const std::vector<size_t>& seeded, const Checkpointing& checkpointing) {
   expect(function.entries.size() == 1, "the adjoint of a function with two entries");
+  expect(function.phase == Phase::Normalised, "the adjoint of a function that is not normalised");
   if (checkpointing.levels > 0) {
     Function plain = adjoint(function, wrt, seeded);
     remove_dead_code(plain);
     split_into_segments(function, plain, checkpointing);
   }
+  function.phase = Phase::Recorded;
   Function first_try = function;
   const UndoChoice undone = choose_undos(function, add_reverse(first_try, wrt, seeded, {}));
   if (undone.empty()) return first_try;

@@ -10,7 +10,7 @@ namespace pyad::autodiff {
 /// of each input in `wrt`. The reverse entry writes nothing that the forward one does, so it may
 /// run again with other seeds.
 ///
-/// Expects: the output of `passes::normalise`.
+/// Expects: Phase::Normalised, and so no kernels. Leaves Phase::Recorded.
 [[nodiscard]] ir::Function adjoint(ir::Function function, const std::vector<size_t>& wrt,
                                    const std::vector<size_t>& seeded,
                                    const Checkpointing& checkpointing = {});

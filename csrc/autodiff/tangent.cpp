@@ -148,6 +148,8 @@ class Tangent {
 
 Function tangent(Function function, const std::vector<size_t>& wrt, const std::vector<size_t>& of) {
   expect(function.entries.size() == 1, "the tangent of a function with two entries");
+  expect(function.phase == Phase::Normalised, "the tangent of a function that is not normalised");
+  function.phase = Phase::Recorded;
   const Activity active(function, wrt, of, Direction::Forward);
 
   Tangent transform(function, active);

@@ -9,7 +9,7 @@ namespace pyad::autodiff {
 /// Appends a dense input for the tangent of each input in `wrt`, and a result for the tangent of
 /// each result in `of`. The outcome is ordinary IR: its adjoint gives Hessian products.
 ///
-/// Expects: the output of `passes::normalise`.
+/// Expects: Phase::Normalised, and so no kernels. Leaves Phase::Recorded.
 [[nodiscard]] ir::Function tangent(ir::Function function, const std::vector<size_t>& wrt,
                                    const std::vector<size_t>& of);
 

@@ -171,10 +171,9 @@ class EntryWriter : Expressions {
   /// A copy or a zero fill of one run of memory needs no kernel to be compiled.
   bool emit_as_bytes(const Assign& assign) {
     const Assign nest = as_loop_nest(assign);
+    if (nest.parts > 1 || nest.stores.size() > 1 || nest.domain.size() > 1) return false;
     const auto& [target, mode, value] = nest.store();
-    if (nest.parts > 1 || nest.stores.size() > 1 || nest.domain.size() > 1 ||
-        nest.domain[0].length || mode != Mode::Set)
-      return false;
+    if (nest.domain[0].length || mode != Mode::Set) return false;
     auto is_run = [](const Expr& e) {
       const auto strided = e->op == Op::Load && !e->guarded ? as_strided(e, 0) : std::nullopt;
       return strided && strided->stride == 1;

@@ -7,8 +7,10 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <variant>
 
+#include "ir/error.h"
 #include "ir/expr.h"
 
 namespace pyad::ir {
@@ -65,8 +67,12 @@ struct Assign {
   Buffer part;
   std::optional<SumOrder> order;
 
-  [[nodiscard]] const Store& store() const { return stores.front(); }
-  [[nodiscard]] Store& store() { return stores.front(); }
+  /// The one store of an Assign that is not a kernel.
+  [[nodiscard]] const Store& store() const {
+    expect(stores.size() == 1, "a kernel was taken for one store");
+    return stores.front();
+  }
+  [[nodiscard]] Store& store() { return const_cast<Store&>(std::as_const(*this).store()); }
 };
 
 struct Statement;
@@ -167,6 +173,14 @@ struct Statement {
   }
 };
 
+/// What a function may hold. Each phase keeps the promises of those before it: see `verify_phase`.
+enum class Phase : uint8_t {
+  Recorded,    ///< as the builder and the derivative transforms leave it
+  Normalised,  ///< no hazard and no SumOrder, so it can be differentiated
+  Lowered,     ///< no StopGradient, no WithDerivative, and no call of a routine with a body
+  Scheduled,   ///< the only phase with kernels, Moves and parts
+};
+
 struct Function {
   std::string name;
   std::vector<Buffer> inputs;
@@ -175,6 +189,7 @@ struct Function {
   std::vector<Block> entries;
   /// Keeps the user's loops and shapes through the transforms, for reports that name them.
   bool is_literal = false;
+  Phase phase = Phase::Recorded;
 };
 
 [[nodiscard]] Domain domain_of(const Shape& shape);

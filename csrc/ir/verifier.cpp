@@ -68,6 +68,43 @@ const char* fault_in(const Statement& statement) {
   return fault;
 }
 
+bool steers_derivatives(const Statement& statement) {
+  Exprs roots;
+  for_each_operand(statement, [&](const Expr& e) { roots.push_back(e); });
+  if (const auto* assign = statement.as<Assign>()) {
+    for (const Store& store : assign->stores) roots.push_back(store.target);
+  }
+  return std::ranges::any_of(post_order(roots), [](const Expr& e) {
+    return e->op == Op::StopGradient || e->op == Op::WithDerivative;
+  });
+}
+
+const char* fault_in(const Statement& statement, Phase phase) {
+  const auto* assign = statement.as<Assign>();
+  const auto* call = statement.as<Call>();
+  const bool is_kernel = assign && assign->stores.size() > 1;
+  const bool has_parts = assign && assign->parts > 1;
+  if (phase < Phase::Scheduled) {
+    if (is_kernel) return "a kernel before scheduling";
+    if (has_parts) return "parts before scheduling";
+    if (statement.as<Move>()) return "a move before scheduling";
+  }
+  if (phase >= Phase::Normalised && assign) {
+    if (assign->order) return "a sum's order after normalising";
+    if (!is_kernel && !has_parts && has_hazard(*assign)) return "a hazard after normalising";
+  }
+  if (phase >= Phase::Lowered) {
+    if (call && call->routine->body) return "a call with a body after lowering";
+    if (steers_derivatives(statement)) return "a derivative's marker after lowering";
+  }
+  return nullptr;
+}
+
+void blame(std::string_view author, const char* fault, const Statement& statement) {
+  if (fault)
+    throw InternalError(std::string(author) + " left " + fault + " in " + print(statement));
+}
+
 void verify(const Block& block, BufferSet& in_scope, std::string_view author) {
   for (const Statement& statement : block) {
     const char* fault = fault_in(statement);
@@ -77,8 +114,7 @@ void verify(const Block& block, BufferSet& in_scope, std::string_view author) {
       if (has_scope && !is_part && !in_scope.contains(buffer))
         fault = "a counter or input out of its scope";
     });
-    if (fault)
-      throw InternalError(std::string(author) + " left " + fault + " in " + print(statement));
+    blame(author, fault, statement);
     const auto* loop = statement.as<Loop>();
     if (loop) in_scope.insert(loop->index);
     for_each_block(statement, [&](const Block& inner) { verify(inner, in_scope, author); });
@@ -96,6 +132,12 @@ void verify(const Statement& statement) {
 void verify(const Function& function, std::string_view author) {
   BufferSet in_scope(function.inputs.begin(), function.inputs.end());
   for (const Block& entry : function.entries) verify(entry, in_scope, author);
+}
+
+void verify_phase(const Function& function, std::string_view author) {
+  for_each_statement(function, [&](const Statement& statement) {
+    blame(author, fault_in(statement, function.phase), statement);
+  });
 }
 
 }  // namespace pyad::ir

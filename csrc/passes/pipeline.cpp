@@ -49,6 +49,7 @@ Function normalise(Function function) {
   name_versions(function, Versions::OfWholeWrites);
   share_indices(function);
   function = tidy(std::move(function));
+  function.phase = Phase::Normalised;
   verify(function, "normalising");
   return function;
 }
@@ -80,6 +81,7 @@ Function optimise(Function function, const Options& options) {
   }
   coalesce_moves(function);
   parallelise(function, options.threads, options.matmul.get());
+  function.phase = Phase::Scheduled;
   verify(function, "optimising");
   return function;
 }
