@@ -259,6 +259,10 @@ class Function:
     def inputs(self) -> list[Buffer]: ...
     @property
     def results(self) -> list[Buffer]: ...
+    @property
+    def phase(self) -> Literal["recorded", "normalised", "lowered", "scheduled"]: ...
+    def after(self, name: str, *, threads: int = 1) -> Function:
+        """Run one pass alone. It raises `InternalError` unless the function suits its phase."""
     def keeping(self, results: Sequence[int]) -> Function:
         """The same function with only these results, in this order."""
     def adjoint(
@@ -303,6 +307,17 @@ class Function:
         It defines `sweep(*inputs) -> (results, reverse)`, where `reverse(*seeds)` gives the tuple
         of cotangents. A failed check raises `ValueError`.
         """
+
+class PassLog:
+    """The passes that a thread has run since `exchange_pass_log` gave it this log."""
+
+    def __init__(self, *, verifies: bool, prints: bool) -> None: ...
+    @property
+    def entries(self) -> list[tuple[str, float, str]]:
+        """Each pass's name, its seconds, and the IR that it left if the log `prints`."""
+
+def exchange_pass_log(log: PassLog | None) -> PassLog | None:
+    """Give this thread a log, or none, and return the one that it had."""
 
 def colour_columns(
     row_starts: npt.NDArray[Any], columns: npt.NDArray[Any], count: int

@@ -5,6 +5,7 @@
 #include "ir/census.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
+#include "passes/extrema.h"
 
 namespace pyad::passes {
 namespace {
@@ -68,8 +69,13 @@ class Decisions {
       const auto* assign = statement.as<Assign>();
       // A formula's own guard, as against a zero, is no decision of the user's.
       const bool is_guard = e->op == Op::Select && e[0]->op == Op::Equal && assign;
-      for (const Expr& node : post_order(is_guard ? Exprs{e[1], e[2]} : Exprs{e})) {
-        if (!is_decision(node)) continue;
+      const Exprs nodes = post_order(is_guard ? Exprs{e[1], e[2]} : Exprs{e});
+      Exprs ties;  // nor is the sharing of an extremum's derivative
+      for (const Expr& node : nodes) {
+        if (is_tie_test(node)) ties.push_back(node[0]);
+      }
+      for (const Expr& node : nodes) {
+        if (!is_decision(node) || std::ranges::count(ties, node)) continue;
         for (const Expr& operand : node->operands) add_sources(operand, decided_);
       }
     });

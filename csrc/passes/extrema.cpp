@@ -35,6 +35,11 @@ void expand(const Assign& reduction, const SourceLine& source, Block& out) {
 
 }  // namespace
 
+bool is_tie_test(const Expr& e) {
+  return e->operands.size() == 2 && e[0]->op == Op::Equal && e[1]->op == Op::Isnan &&
+         e == ties(e[0][0], e[0][1]);
+}
+
 void share_ties(Function& function) {
   auto is_extremum = [](const Statement& statement) {
     const auto* assign = statement.as<Assign>();

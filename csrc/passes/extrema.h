@@ -10,4 +10,7 @@ namespace pyad::passes {
 /// It must precede any unrolling, for a chain of pairwise maxima shares a three-way tie unequally.
 void share_ties(ir::Function& function);
 
+/// Whether `e` is a test for a tie, as `share_ties` writes them.
+[[nodiscard]] bool is_tie_test(const ir::Expr& e);
+
 }  // namespace pyad::passes

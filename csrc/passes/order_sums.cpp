@@ -2,6 +2,7 @@
 
 #include "ir/builder.h"
 #include "ir/walk.h"
+#include "passes/decisions.h"
 
 namespace pyad::passes {
 namespace {
@@ -149,16 +150,7 @@ class OrderedSum {
   Expr target_, term_;              ///< over `domain_`
 };
 
-}  // namespace
-
-bool has_sum_orders(const Function& function) {
-  bool found = false;
-  for_each_statement(function,
-                     [&](const Statement& s) { found |= s.as<Assign>() && s.as<Assign>()->order; });
-  return found;
-}
-
-void order_sums(Function& function, const std::function<bool(const Buffer&)>& is_decisive) {
+void order_sums_into(Function& function, const std::function<bool(const Buffer&)>& is_decisive) {
   for_each_block_upward(function, [&](Block& block) {
     for (Statement& statement : std::exchange(block, {})) {
       auto* sum = statement.as<Assign>();
@@ -169,6 +161,31 @@ void order_sums(Function& function, const std::function<bool(const Buffer&)>& is
         block.push_back(std::move(statement));
       }
     }
+  });
+}
+
+}  // namespace
+
+bool has_sum_orders(const Function& function) {
+  bool found = false;
+  for_each_statement(function,
+                     [&](const Statement& s) { found |= s.as<Assign>() && s.as<Assign>()->order; });
+  return found;
+}
+
+void order_sums(Function& function) {
+  if (!has_sum_orders(function)) return;
+  const BufferSet decisive = decisive_buffers(function);
+  order_sums_into(function, [&](const Buffer& sum) { return decisive.contains(sum); });
+}
+
+void order_all_sums(Function& function) {
+  order_sums_into(function, [](const Buffer&) { return true; });
+}
+
+void drop_sum_orders(Function& function) {
+  for_each_statement(function, [](Statement& statement) {
+    if (auto* sum = statement.as<Assign>()) sum->order.reset();
   });
 }
 

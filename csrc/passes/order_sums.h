@@ -10,7 +10,13 @@ namespace pyad::passes {
 /// Other sums are faster in whatever order suits the vector lanes.
 ///
 /// Expects: the statements of a recording, before any pass has changed their domains.
-void order_sums(ir::Function& function, const std::function<bool(const ir::Buffer&)>& is_decisive);
+void order_sums(ir::Function& function);
+
+/// The same, with every buffer taken to be decisive.
+void order_all_sums(ir::Function& function);
+
+/// Frees every sum.
+void drop_sum_orders(ir::Function& function);
 
 /// Whether `order_sums` has anything to do.
 [[nodiscard]] bool has_sum_orders(const ir::Function& function);

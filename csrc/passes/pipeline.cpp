@@ -1,9 +1,10 @@
 #include "passes/pipeline.h"
 
+#include "autodiff/adjoint.h"
+#include "autodiff/tangent.h"
 #include "ir/liveness.h"
 #include "ir/verifier.h"
 #include "passes/align_domains.h"
-#include "passes/decisions.h"
 #include "passes/extrema.h"
 #include "passes/fuse.h"
 #include "passes/hazards.h"
@@ -13,6 +14,7 @@
 #include "passes/order_sums.h"
 #include "passes/parallelise.h"
 #include "passes/products.h"
+#include "passes/progress.h"
 #include "passes/ragged.h"
 #include "passes/raise_loops.h"
 #include "passes/share_indices.h"
@@ -25,65 +27,179 @@ namespace pyad::passes {
 
 using namespace ir;
 
-Function tidy(Function function) {
-  remove_dead_code(function);
-  mark_ragged(function);
-  forward_copies(function);
-  remove_dead_code(function);
-  return function;
+namespace tables {
+
+using enum Phase;
+
+template <auto pass, auto... arguments>
+void call(Function& function, const Options&) {
+  pass(function, arguments...);
 }
 
+constexpr auto prune = call<remove_dead_code, nullptr>;
+void use_blas(Function& f, const Options& options) { select_matmuls(f, options.matmul); }
+void use_threads(Function& f, const Options& options) {
+  parallelise(f, options.threads, options.matmul.get());
+}
+
+bool if_fusing(const Function&, const Options& options) { return options.fuse; }
+bool if_ordered(const Function& f, const Options&) { return has_sum_orders(f); }
+bool unless_literal(const Function& f, const Options&) { return !f.is_literal; }
+
+constexpr Pass kNormalise[] = {
+    {Recorded, "remove_dead_code", prune},
+    {Recorded, "order_sums", call<order_sums>},
+    {Recorded, "smooth_squares", call<smooth_squares>},
+    {Recorded, "remove_dead_code", prune},
+    {Recorded, "share_ties", call<share_ties>},
+    {Recorded, "unroll_short_loops", call<unroll_short_loops>, unless_literal},
+    {Recorded, "raise_loops", call<raise_loops>, unless_literal},
+    {Recorded, "remove_hazards", call<remove_hazards>},
+    {Normalised, "split_short_axes", call<split_short_axes, SmallArrays::Keep>, unless_literal},
+    {Normalised, "name_versions", call<name_versions, Versions::OfWholeWrites>},
+    {Normalised, "share_indices", call<share_indices>},
+    {Normalised, "remove_dead_code", prune},
+    {Normalised, "mark_ragged", call<mark_ragged>},
+    {Normalised, "forward_copies", call<forward_copies>},
+    {Normalised, "remove_dead_code", prune},
+};
+
+constexpr Pass kOptimise[] = {
+    // Sums still have orders if the function runs as recorded, with no derivative.
+    {Recorded, "remove_dead_code", prune, if_ordered},
+    {Recorded, "order_sums", call<order_sums>},
+    {Recorded, "lower_operations", call<lower_operations>},
+    {Recorded, "remove_dead_code", prune},
+    {Recorded, "remove_hazards", call<remove_hazards>},
+    {Lowered, "select_matmuls", use_blas},
+    {Lowered, "split_short_axes", call<split_short_axes, SmallArrays::Split>, if_fusing},
+    {Lowered, "name_versions", call<name_versions, Versions::OfLargeWrites>, if_fusing},
+    {Lowered, "remove_dead_code", prune, if_fusing},
+    {Lowered, "mark_ragged", call<mark_ragged>, if_fusing},
+    {Lowered, "inline_temporaries", call<inline_temporaries>, if_fusing},
+    {Lowered, "align_domains", call<align_domains>, if_fusing},
+    {Scheduled, "convert_moves", call<convert_moves>},
+    {Scheduled, "fuse", call<fuse>, if_fusing},
+    {Scheduled, "remove_dead_code", prune, if_fusing},
+    {Scheduled, "coalesce_moves", call<coalesce_moves>, if_fusing},
+    {Scheduled, "reuse_dying_operands", call<reuse_dying_operands>, if_fusing},
+    {Scheduled, "coalesce_moves", call<coalesce_moves>},
+    {Scheduled, "parallelise", use_threads},
+};
+
+constexpr Pass kLowerFragment[] = {
+    {Recorded, "order_all_sums", call<order_all_sums>},  // Python may branch on any
+    {Recorded, "lower_operations", call<lower_operations>},
+    {Recorded, "remove_hazards", call<remove_hazards>},
+    {Lowered, "select_matmuls", use_blas},
+};
+
+constexpr Pass kBeforeReadableAdjoint[] = {
+    {Recorded, "drop_sum_orders", call<drop_sum_orders>},  // NumPy itself will add them
+};
+
+constexpr Pass kAfterReadableAdjoint[] = {
+    {Recorded, "lower_operations", call<lower_operations>},
+    {Recorded, "remove_dead_code", prune},
+    {Recorded, "mark_ragged", call<mark_ragged>},
+    {Recorded, "forward_copies", call<forward_copies>},
+    {Recorded, "remove_dead_code", prune},
+};
+
+constexpr Pass kBeforeProgress[] = {
+    {Recorded, "remove_dead_code", prune},  // a report would keep a dead loop alive
+};
+
+constexpr Pass kBeforeFiniteChecks[] = {
+    {Recorded, "remove_dead_code", prune},
+    {Recorded, "lower_operations", call<lower_operations>},
+};
+
+}  // namespace tables
+
 Function normalise(Function function) {
-  remove_dead_code(function);
-  const BufferSet decisive = decisive_buffers(function);
-  order_sums(function, [&](const Buffer& sum) { return decisive.contains(sum); });
-  smooth_squares(function);
-  remove_dead_code(function);
-  share_ties(function);
-  if (!function.is_literal) {
-    unroll_short_loops(function);
-    raise_loops(function, decisive);
-  }
-  remove_hazards(function);
-  if (!function.is_literal) split_short_axes(function, SmallArrays::Keep);
-  name_versions(function, Versions::OfWholeWrites);
-  share_indices(function);
-  function = tidy(std::move(function));
-  function.phase = Phase::Normalised;
+  run_pipeline(function, tables::kNormalise);
   verify(function, "normalising");
   return function;
 }
 
+namespace {
+
+Function transformed(Function function, std::string_view name, auto transform,
+                     const auto&... arguments) {
+  function = normalise(std::move(function));
+  run_pass(function, name, [&] { function = transform(std::move(function), arguments...); });
+  verify(function, name);
+  return function;
+}
+
+}  // namespace
+
+Function tangent(Function function, const Positions& wrt, const Positions& of) {
+  return transformed(std::move(function), "tangent", autodiff::tangent, wrt, of);
+}
+
+Function adjoint(Function function, const Positions& wrt, const Positions& seeded,
+                 const autodiff::Checkpointing& checkpointing) {
+  return transformed(std::move(function), "adjoint", autodiff::adjoint, wrt, seeded, checkpointing);
+}
+
+Function add_fingerprint(Function function, const Positions& wrt, const Positions& of) {
+  return transformed(std::move(function), "add_fingerprint", autodiff::add_fingerprint, wrt, of);
+}
+
+autodiff::PatternProbe probe_pattern(Function function, const Positions& wrt, const Positions& of) {
+  function = normalise(std::move(function));
+  autodiff::PatternProbe probe;
+  run_pass(probe.function, "probe_pattern",
+           [&] { probe = autodiff::probe_pattern(std::move(function), wrt, of); });
+  return probe;
+}
+
+Function readable_adjoint(Function function, const Positions& wrt, const Positions& seeded) {
+  run_pipeline(function, tables::kBeforeReadableAdjoint);
+  function = adjoint(std::move(function), wrt, seeded, {});
+  run_pipeline(function, tables::kAfterReadableAdjoint);
+  return function;
+}
+
+Function with_progress(Function function, const std::shared_ptr<const Routine>& report) {
+  run_pipeline(function, tables::kBeforeProgress);
+  run_pass(function, "report_progress", [&] { report_progress(function, report); });
+  return function;
+}
+
+std::pair<Function, std::vector<WatchedSite>> with_finite_checks(Function function,
+                                                                 const Positions& results) {
+  run_pipeline(function, tables::kBeforeFiniteChecks);
+  std::vector<WatchedSite> sites;
+  run_pass(function, "watch_finiteness", [&] { sites = watch_finiteness(function, results); });
+  verify(function, "watch_finiteness");
+  return {std::move(function), std::move(sites)};
+}
+
 Function optimise(Function function, const Options& options) {
-  if (has_sum_orders(function)) {  // it runs as recorded, with no derivative
-    remove_dead_code(function);
-    const BufferSet decisive = decisive_buffers(function);
-    order_sums(function, [&](const Buffer& sum) { return decisive.contains(sum); });
-  }
-  lower_operations(function);
-  remove_dead_code(function);
-  remove_hazards(function);
-  select_matmuls(function, options.matmul);
-  if (options.fuse) {
-    split_short_axes(function, SmallArrays::Split);
-    name_versions(function, Versions::OfLargeWrites);
-    remove_dead_code(function);
-    mark_ragged(function);
-    inline_temporaries(function);
-    align_domains(function);
-  }
-  convert_moves(function);
-  if (options.fuse) {
-    fuse(function);
-    remove_dead_code(function);
-    coalesce_moves(function);
-    reuse_dying_operands(function);
-  }
-  coalesce_moves(function);
-  parallelise(function, options.threads, options.matmul.get());
-  function.phase = Phase::Scheduled;
+  run_pipeline(function, tables::kOptimise, options);
   verify(function, "optimising");
   return function;
+}
+
+void lower_fragment(Function& fragment, const Options& options) {
+  run_pipeline(fragment, tables::kLowerFragment, options);
+}
+
+const Pass& find_pass(std::string_view name, Phase phase) {
+  const std::span<const Pass> pipelines[] = {tables::kNormalise, tables::kOptimise,
+                                             tables::kLowerFragment,
+                                             tables::kBeforeReadableAdjoint};
+  const Pass* found = nullptr;
+  for (const std::span<const Pass> pipeline : pipelines) {
+    for (const Pass& pass : pipeline) {
+      if (pass.name == name && (!found || found->phase < phase)) found = &pass;
+    }
+  }
+  if (!found) throw std::invalid_argument("There is no pass named " + std::string(name) + ".");
+  return *found;
 }
 
 }  // namespace pyad::passes

@@ -1,28 +1,52 @@
 #pragma once
 
-// The order of the passes. Each is one function on a Function, in a file of its own.
+// Every sequence of passes. Each pass is one function on a Function, in a file of its own.
 
-#include "ir/statement.h"
+#include "autodiff/checkpoints.h"
+#include "autodiff/sparsity.h"
+#include "passes/runner.h"
+#include "passes/watch.h"
 
 namespace pyad::passes {
+
+using Positions = std::vector<size_t>;
 
 /// Before differentiation: gives each value a buffer of its own, so that activity is exact and the
 /// choice of what to save has every intermediate to choose from.
 [[nodiscard]] ir::Function normalise(ir::Function function);
 
-/// Removes copies and dead code, and nothing that a reader would miss.
-[[nodiscard]] ir::Function tidy(ir::Function function);
+// These normalise a function, and then apply their namesake in `autodiff`.
+[[nodiscard]] ir::Function tangent(ir::Function function, const Positions& wrt,
+                                   const Positions& of);
+[[nodiscard]] ir::Function adjoint(ir::Function function, const Positions& wrt,
+                                   const Positions& seeded,
+                                   const autodiff::Checkpointing& checkpointing);
+[[nodiscard]] ir::Function add_fingerprint(ir::Function function, const Positions& wrt,
+                                           const Positions& of);
+[[nodiscard]] autodiff::PatternProbe probe_pattern(ir::Function function, const Positions& wrt,
+                                                   const Positions& of);
 
-struct Options {
-  bool fuse = false;
-  int threads = 1;
-  /// Computes `outputs[0] = inputs[0] @ inputs[1]` on 2-D operands. Without one, products are
-  /// loops.
-  std::shared_ptr<const ir::Routine> matmul;
-};
+/// The adjoint for `codegen::numpy_source`: lowered, and without copies and dead code.
+[[nodiscard]] ir::Function readable_adjoint(ir::Function function, const Positions& wrt,
+                                            const Positions& seeded);
 
-/// After differentiation: leaves a function whose every Assign is free of hazards, ready for a
-/// backend. Unfused, it stays close to what was recorded, as the reference for the fused form.
+/// Applies `report_progress` to the loops that are live.
+[[nodiscard]] ir::Function with_progress(ir::Function function,
+                                         const std::shared_ptr<const ir::Routine>& report);
+
+/// Applies `watch_finiteness` to the statements that will run.
+[[nodiscard]] std::pair<ir::Function, std::vector<WatchedSite>> with_finite_checks(
+    ir::Function function, const Positions& results);
+
+/// Leaves a function whose every Assign is free of hazards, ready for a backend. Unfused, it stays
+/// close to what was recorded, as the reference for the fused form.
 [[nodiscard]] ir::Function optimise(ir::Function function, const Options& options);
+
+/// Readies part of an unfinished recording for the interpreter. All that it writes counts as live.
+void lower_fragment(ir::Function& fragment, const Options& options);
+
+/// The row of that name for a function in `phase`: the first that is in no earlier phase, or else
+/// the last. Throws `std::invalid_argument` if there is none.
+[[nodiscard]] const Pass& find_pass(std::string_view name, ir::Phase phase);
 
 }  // namespace pyad::passes

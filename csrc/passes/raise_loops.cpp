@@ -3,6 +3,7 @@
 #include "ir/census.h"
 #include "ir/linear.h"
 #include "ir/walk.h"
+#include "passes/decisions.h"
 #include "passes/predicate.h"
 
 namespace pyad::passes {
@@ -198,7 +199,11 @@ bool is_candidate(const Statement& statement) {
 
 }  // namespace
 
-void raise_loops(Function& function, const BufferSet& decisive) {
+void raise_loops(Function& function) {
+  bool has_candidate = false;
+  for_each_statement(function, [&](const Statement& s) { has_candidate |= is_candidate(s); });
+  if (!has_candidate) return;
+  const BufferSet decisive = decisive_buffers(function);
   const Census census(function);
   auto is_internal = [&](const Buffer& buffer, const Statement& branch) {
     return is_read_only_inside(buffer, branch, census);

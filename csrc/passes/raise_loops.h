@@ -8,7 +8,7 @@ namespace pyad::passes {
 ///
 /// Its registers become arrays and its branches selects. Loops inside it stay, and so end up
 /// outside: `for cell: for time:` runs as `for time:` over all cells, a vector at a time.
-/// A loop that sums into one of `decisive` stays, to keep the order of its additions.
-void raise_loops(ir::Function& function, const ir::BufferSet& decisive);
+/// A loop that sums into one of the `decisive_buffers` stays, to keep the order of its additions.
+void raise_loops(ir::Function& function);
 
 }  // namespace pyad::passes

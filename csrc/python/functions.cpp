@@ -1,16 +1,8 @@
 // Functions, and the transforms from one to another.
 
-#include "autodiff/adjoint.h"
-#include "autodiff/sparsity.h"
-#include "autodiff/tangent.h"
 #include "codegen/numpy_source.h"
-#include "ir/liveness.h"
 #include "ir/printer.h"
-#include "ir/verifier.h"
-#include "passes/lower.h"
-#include "passes/order_sums.h"
-#include "passes/progress.h"
-#include "passes/watch.h"
+#include "passes/pipeline.h"
 #include "python/bindings.h"
 #include "runtime/cache.h"
 
@@ -19,8 +11,11 @@ namespace {
 
 using namespace ir;
 using namespace py::literals;
-using Positions = std::vector<size_t>;
+using passes::PassLog;
+using passes::Positions;
 using Indices = py::array_t<int64_t, py::array::c_style | py::array::forcecast>;
+
+constexpr const char* kPhaseNames[] = {"recorded", "normalised", "lowered", "scheduled"};
 
 Function keeping(Function function, const Positions& results) {
   const std::vector<Buffer> all = std::exchange(function.results, {});
@@ -28,27 +23,21 @@ Function keeping(Function function, const Positions& results) {
   return function;
 }
 
-Function verified(Function function) {
-  verify(function, "differentiating");
+Function adjoint(Function function, const Positions& wrt, const Positions& seeded, int levels,
+                 int64_t budget) {
+  return passes::adjoint(std::move(function), wrt, seeded, {levels, budget});
+}
+
+Function after(Function function, std::string_view name, int threads) {
+  passes::run_alone(function, passes::find_pass(name, function.phase),
+                    {.threads = threads, .matmul = numpy_matmul()});
   return function;
-}
-
-Function adjoint(const Function& function, const Positions& wrt, const Positions& seeded,
-                 int levels, int64_t budget) {
-  return verified(autodiff::adjoint(passes::normalise(function), wrt, seeded, {levels, budget}));
-}
-
-template <Function (*transform)(Function, const Positions&, const Positions&)>
-Function transformed(const Function& function, const Positions& wrt, const Positions& of) {
-  return verified(transform(passes::normalise(function), wrt, of));
 }
 
 Function reporting(Function function, py::object callable) {
   auto report = std::make_shared<Routine>(python_routine("progress", std::move(callable)));
   report->has_effect = report->is_observer = true;
-  remove_dead_code(function);  // a report would keep a dead loop alive
-  passes::report_progress(function, report);
-  return function;
+  return passes::with_progress(std::move(function), report);
 }
 
 Function literal(Function function) {
@@ -57,16 +46,15 @@ Function literal(Function function) {
 }
 
 py::tuple watched(Function function, const Positions& results) {
-  remove_dead_code(function);
-  passes::lower_operations(function);
+  auto [checked, found] = passes::with_finite_checks(std::move(function), results);
   py::list sites;
-  for (const auto& [source, entry, target, loops] : passes::watch_finiteness(function, results)) {
+  for (const auto& [source, entry, target, loops] : found) {
     const py::tuple shape = py::cast(target->shape);
     py::list places;
     for (const SourceLine& loop : loops) places.append(file_and_line(loop));
     sites.append(file_and_line(source) + py::make_tuple(entry, target->relaxed, shape, places));
   }
-  return py::make_tuple(verified(std::move(function)), sites);
+  return py::make_tuple(std::move(checked), sites);
 }
 
 py::array_t<int64_t> to_array(const std::vector<int64_t>& values) {
@@ -75,8 +63,7 @@ py::array_t<int64_t> to_array(const std::vector<int64_t>& values) {
 
 py::object pattern(const Function& function, const Positions& wrt, const Positions& of,
                    const std::vector<std::optional<py::array>>& inputs) {
-  const autodiff::PatternProbe probe =
-      autodiff::probe_pattern(passes::normalise(function), wrt, of);
+  const autodiff::PatternProbe probe = passes::probe_pattern(function, wrt, of);
   const passes::Options options{.matmul = numpy_matmul()};
   runtime::Cache cache(
       std::make_shared<runtime::Program>(probe.function, options, passes::Fences::None));
@@ -93,10 +80,8 @@ py::array_t<int64_t> colour_columns(const Indices& row_starts, const Indices& co
 }
 
 std::string pullback_source(Function function, const Positions& wrt, const Positions& seeded) {
-  passes::order_sums(function, [](const Buffer&) { return false; });  // NumPy itself will add them
-  Function both_sweeps = adjoint(function, wrt, seeded, 0, 0);
-  passes::lower_operations(both_sweeps);
-  return codegen::numpy_source(passes::tidy(std::move(both_sweeps)), seeded.size(), wrt.size());
+  return codegen::numpy_source(passes::readable_adjoint(std::move(function), wrt, seeded),
+                               seeded.size(), wrt.size());
 }
 
 }  // namespace
@@ -105,17 +90,31 @@ void bind_functions(py::module_& module) {
   py::class_<Function>(module, "Function")
       .def_readonly("inputs", &Function::inputs, py::return_value_policy::copy)
       .def_readonly("results", &Function::results, py::return_value_policy::copy)
+      .def_property_readonly(
+          "phase", [](const Function& f) { return kPhaseNames[static_cast<size_t>(f.phase)]; })
+      .def("after", after, "name"_a, py::kw_only(), "threads"_a = 1)
       .def("keeping", keeping, "results"_a)
       .def("adjoint", adjoint, "wrt"_a, "seeded"_a, py::kw_only(), "levels"_a = 0, "budget"_a = 0)
       .def("reporting", reporting, "routine"_a)
       .def("literal", literal)
       .def("watched", watched, "results"_a)
-      .def("tangent", transformed<autodiff::tangent>, "wrt"_a, "of"_a)
-      .def("fingerprinted", transformed<autodiff::add_fingerprint>, "wrt"_a, "of"_a)
+      .def("tangent", passes::tangent, "wrt"_a, "of"_a)
+      .def("fingerprinted", passes::add_fingerprint, "wrt"_a, "of"_a)
       .def("pattern", pattern, "wrt"_a, "of"_a, "inputs"_a)
       .def("pullback_source", pullback_source, "wrt"_a, "seeded"_a)
       .def("__str__", [](const Function& function) { return print(function); });
 
+  py::class_<PassLog, std::shared_ptr<PassLog>>(module, "PassLog")
+      .def(py::init([](bool verifies, bool prints) { return PassLog{verifies, prints}; }),
+           py::kw_only(), "verifies"_a, "prints"_a)
+      .def_property_readonly("entries", [](const PassLog& log) {
+        py::list rows;
+        for (const auto& [name, seconds, ir] : log.entries)
+          rows.append(py::make_tuple(name, seconds, ir));
+        return rows;
+      });
+
+  module.def("exchange_pass_log", passes::exchange_log, "log"_a);
   module.def("colour_columns", colour_columns, "row_starts"_a, "columns"_a, "count"_a);
 }
 

@@ -2,10 +2,7 @@
 
 #include "ir/error.h"
 #include "ir/walk.h"
-#include "passes/hazards.h"
-#include "passes/lower.h"
-#include "passes/order_sums.h"
-#include "passes/products.h"
+#include "passes/pipeline.h"
 
 namespace pyad::runtime {
 
@@ -26,7 +23,7 @@ size_t Evaluator::number(const Buffer& buffer) {
 
 void Evaluator::bind(const Buffer& input, const void* data) {
   const auto [entry, is_new] = numbers_.try_emplace(input, storage_.size());
-  if (is_new) storage_.emplace_back();
+  if (is_new) storage_.emplace_back(), fragment_.inputs.push_back(input);
   frame_.resize(storage_.size());
   frame_.pointers[entry->second] = const_cast<void*>(data);
 }
@@ -49,18 +46,17 @@ int64_t Evaluator::run(const Statement& statement) {
 
 int64_t Evaluator::advance() {
   const uint64_t first_of_ours = local("", DType::Bool)->id;
-  Function fresh;
-  Block& block = fresh.entries.emplace_back();
+  Block block;
   for (auto [from, done] :
        {std::pair<const Block*, size_t*>{builder_.prologue().get(), &prologue_done_},
         {&builder_.body(), &body_done_}}) {
     block.insert(block.end(), from->begin() + static_cast<ptrdiff_t>(*done), from->end());
     *done = from->size();
   }
-  passes::order_sums(fresh, [](const Buffer&) { return true; });  // Python may branch on any
-  passes::lower_operations(fresh);
-  passes::remove_hazards(fresh);
-  passes::select_matmuls(fresh, matmul_);
+  fragment_.entries.resize(1);
+  fragment_.entries[0] = std::move(block);
+  passes::lower_fragment(fragment_, options_);
+  block = std::move(fragment_.entries[0]);
 
   // Arrays are freed as soon as they can be, for an unrolled program has a great many.
   BufferMap<size_t> last_use;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/builder.h"
+#include "passes/runner.h"
 #include "runtime/interpreter.h"
 
 namespace pyad::runtime {
@@ -10,7 +11,7 @@ namespace pyad::runtime {
 class Evaluator {
  public:
   Evaluator(const ir::Builder& builder, std::shared_ptr<const ir::Routine> matmul)
-      : builder_(builder), matmul_(std::move(matmul)) {}
+      : builder_(builder), options_{.matmul = std::move(matmul)} {}
 
   [[nodiscard]] Frame& frame() { return frame_; }
 
@@ -34,7 +35,9 @@ class Evaluator {
   void free(const ir::Buffer& buffer);
 
   const ir::Builder& builder_;
-  std::shared_ptr<const ir::Routine> matmul_;
+  const passes::Options options_;
+  ir::Function
+      fragment_;  ///< has the inputs that are bound, and each batch of new statements in turn
   size_t prologue_done_ = 0, body_done_ = 0;
   int64_t status_ = PYAD_OK;
   Frame frame_;
