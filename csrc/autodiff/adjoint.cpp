@@ -25,8 +25,8 @@ class Adjoint {
         trips_(std::move(trips)),
         effects_(effects),
         undos_(undos),
-        census_(function),
-        saves_(top_, census_) {
+        use_def_(function),
+        saves_(top_, use_def_) {
     for_each_statement(function, [&](const Statement& statement) {
       bool reads_active = false;
       for_each_read(statement, [&](const Buffer& buffer) { reads_active |= active(buffer); });
@@ -80,14 +80,14 @@ class Adjoint {
 
   /// The block that knows at compile time whether the buffer's cotangent is still zero.
   [[nodiscard]] const Block* owner(const Buffer& buffer) const {
-    return census_[buffer].is_scoped ? census_[buffer].home : &top_;
+    return use_def_[buffer].is_scoped ? use_def_[buffer].home : &top_;
   }
 
   /// Makes a cotangent that is only known to be zero hold zeros.
   void materialise(const Buffer& primal, const SourceLine& source, Block& out) {
     if (!nonzero_.insert(primal).second) return;
     out.push_back(define(cotangent(primal), zero(primal->dtype), source));
-    if (primal->is_ragged) out.back().as<Assign>()->domain = census_[primal].extents;
+    if (primal->is_ragged) out.back().as<Assign>()->domain = use_def_[primal].extents;
   }
 
   void accumulate(const Domain& domain, const Expr& element, const Expr& value,
@@ -162,7 +162,7 @@ class Adjoint {
       out.push_back(ir::assign(assign.domain, cotangent(target), mode, zero(value->dtype), source));
     }
 
-    const Expr& stored = census_[buffer].is_temporary() ? target : value;
+    const Expr& stored = use_def_[buffer].is_temporary() ? target : value;
     for (const auto& [element, share] : backpropagate(value, stored, incoming, active_)) {
       accumulate(assign.domain, element, share, source, out);
     }
@@ -262,7 +262,7 @@ class Adjoint {
       if (buffer->role == Role::Local && !copies.contains(buffer))
         copies[buffer] = local_like(buffer);
     });
-    for (const Buffer& buffer : census_.state_of(statement)) {
+    for (const Buffer& buffer : use_def_.state_of(statement)) {
       if (copies.contains(buffer))
         out.push_back(define(copies[buffer], each(buffer), statement.source));
     }
@@ -337,7 +337,7 @@ class Adjoint {
   const BufferMap<Trips> trips_;
   const EffectLog& effects_;
   const UndoLog& undos_;
-  const Census census_;
+  const UseDef use_def_;
   Saves saves_;
   BufferMap<int> active_writes_;
   BufferMap<Buffer> cotangents_;

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ir/census.h"
+#include "ir/use_def.h"
 #include "ir/walk.h"
 
 namespace pyad::autodiff {
@@ -60,7 +60,7 @@ void segment(Statement& statement, int64_t length) {
 class Segmenter {
  public:
   Segmenter(const Function& function, const Function& adjoint, const Checkpointing& options)
-      : census_(function), tape_bytes_(tape_bytes_per_trip(adjoint)), options_(options) {}
+      : use_def_(function), tape_bytes_(tape_bytes_per_trip(adjoint)), options_(options) {}
 
   void run(Block& block) {
     for (Statement& statement : block) {
@@ -80,7 +80,7 @@ class Segmenter {
       for_each_read(s, [&](const Buffer& buffer) { read.insert(buffer); });
     });
     double bytes = 8;
-    for (const Buffer& buffer : census_.state_of(loop)) {
+    for (const Buffer& buffer : use_def_.state_of(loop)) {
       if (read.contains(buffer)) bytes += static_cast<double>(buffer->bytes());
     }
     return bytes;
@@ -120,7 +120,7 @@ class Segmenter {
     }
   }
 
-  const Census census_;
+  const UseDef use_def_;
   const BufferMap<double> tape_bytes_;
   const Checkpointing& options_;
 };

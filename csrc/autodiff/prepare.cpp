@@ -1,7 +1,7 @@
 #include "autodiff/prepare.h"
 
 #include "autodiff/box.h"
-#include "ir/census.h"
+#include "ir/use_def.h"
 #include "ir/walk.h"
 
 namespace pyad::autodiff {
@@ -42,10 +42,10 @@ void gather_sparse_operands(Statement statement, Block& out) {
 }
 
 /// A pullback reads its call's outputs, and only a temporary is read as its statement left it.
-void make_outputs_temporary(Statement statement, const Census& census, Block& out) {
+void make_outputs_temporary(Statement statement, const UseDef& use_def, Block& out) {
   Block copies;
   for (Buffer& output : statement.as<Call>()->outputs) {
-    if (census[output].is_temporary()) continue;
+    if (use_def[output].is_temporary()) continue;
     const Buffer named = std::exchange(output, local_like(output));
     copies.push_back(define(named, each(output), statement.source));
   }
@@ -56,7 +56,7 @@ void make_outputs_temporary(Statement statement, const Census& census, Block& ou
 }  // namespace
 
 BufferMap<Trips> prepare_for_reverse(Function& function) {
-  const Census census(function);
+  const UseDef use_def(function);
   BufferMap<Trips> trips;
   for_each_block_upward(function, [&](Block& block) {
     for (Statement& statement : std::exchange(block, {})) {
@@ -66,7 +66,7 @@ BufferMap<Trips> prepare_for_reverse(Function& function) {
       } else if (statement.as<Assign>()) {
         gather_sparse_operands(std::move(statement), block);
       } else if (const auto* call = statement.as<Call>(); call && call->routine->pullback) {
-        make_outputs_temporary(std::move(statement), census, block);
+        make_outputs_temporary(std::move(statement), use_def, block);
       } else {
         block.push_back(std::move(statement));
       }

@@ -185,7 +185,7 @@ class Saves::BlockSaves {
     auto marked = [&](size_t v, Exprs indices) {
       return std::pair(std::optional(v), load(values_[v].marker, std::move(indices)));
     };
-    const Usage& usage = saves_.census_[buffer];
+    const Usage& usage = saves_.use_def_[buffer];
     if (usage.is_temporary() && usage.home == &forward_)
       return marked(temporary(buffer), read->operands);
 
@@ -249,7 +249,7 @@ class Saves::BlockSaves {
       for (size_t q = forward_.size(); q-- > 0;) {
         size_t& last = last_demands_[q] = q;
         const auto* assign = forward_[q].as<Assign>();
-        if (assign && saves_.census_[assign->store().buffer()].is_temporary()) {
+        if (assign && saves_.use_def_[assign->store().buffer()].is_temporary()) {
           // One that no statement reads was made for the reverse sweep, which may want it anywhere.
           const auto found = demands.find(assign->store().buffer());
           last = found == demands.end() ? forward_.size() : found->second;
@@ -279,7 +279,7 @@ class Saves::BlockSaves {
     if (!definition) return;
     // Outside loops, keeping a value costs no copy. Recomputing pays only if it fuses away.
     auto would_be_stored = [&](const Node* read) {
-      return saves_.census_[read->buffer].is_temporary() &&
+      return saves_.use_def_[read->buffer].is_temporary() &&
              read->buffer->size() >= values_[v].buffer->size() &&
              !is_whole(Expr(read), definition->domain);
     };
@@ -391,7 +391,7 @@ class Saves::BlockSaves {
 
   Statement save(const Value& value) const {
     Domain domain = domain_of(value.box.shape());
-    const Domain& extents = saves_.census_[value.buffer].extents;
+    const Domain& extents = saves_.use_def_[value.buffer].extents;
     for (size_t d = 0, k = 0; k < extents.size(); ++d) {
       if (value.buffer->shape[d] != 1 && extents[k++].length) domain[d] = extents[k - 1];
     }
@@ -436,7 +436,7 @@ class Saves::BlockSaves {
   std::map<std::pair<Buffer, size_t>, std::vector<size_t>> boxes_;
 };
 
-Saves::Saves(const Block& forward_entry, const Census& census) : census_(census) {
+Saves::Saves(const Block& forward_entry, const UseDef& use_def) : use_def_(use_def) {
   for (size_t p = 0; p < forward_entry.size(); ++p) {
     for_each_nested_write(forward_entry[p], [&](const Buffer& b) { last_top_write_[b] = p; });
   }

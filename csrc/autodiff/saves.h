@@ -11,7 +11,7 @@
 // A minimum cut chooses between the last two. The tape is only ever read, so the sweep can repeat.
 
 #include "autodiff/undo.h"
-#include "ir/census.h"
+#include "ir/use_def.h"
 
 namespace pyad::autodiff {
 
@@ -31,7 +31,7 @@ struct Scope {
 
 class Saves {
  public:
-  Saves(const ir::Block& forward_entry, const ir::Census& census);
+  Saves(const ir::Block& forward_entry, const ir::UseDef& use_def);
 
   /// Inserts saves into `forward`, and joins `steps`, the reverse code of each of its statements,
   /// into the block's reverse. Blocks inside those statements must have been done already.
@@ -51,7 +51,7 @@ class Saves {
  private:
   class BlockSaves;
 
-  const ir::Census& census_;
+  const ir::UseDef& use_def_;
   ir::BufferMap<size_t> last_top_write_;  ///< holds every buffer that the forward sweep writes
   ir::BufferMap<ir::Buffer> placeholders_, originals_;
   Traffic traffic_;

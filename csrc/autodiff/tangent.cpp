@@ -3,9 +3,9 @@
 #include "autodiff/activity.h"
 #include "autodiff/rules.h"
 #include "ir/builder.h"
-#include "ir/census.h"
 #include "ir/error.h"
 #include "ir/inline.h"
+#include "ir/use_def.h"
 #include "ir/walk.h"
 
 namespace pyad::autodiff {
@@ -15,7 +15,7 @@ using namespace ir;
 
 class Tangent {
  public:
-  Tangent(const Function& function, const Activity& active) : active_(active), census_(function) {}
+  Tangent(const Function& function, const Activity& active) : active_(active), use_def_(function) {}
 
   Buffer add_input(const Buffer& primal) {
     return tangents_[primal] = Buffer({.name = "v_" + primal->name,
@@ -85,7 +85,7 @@ class Tangent {
       out.push_back(assign(original.domain, tangent_or_zero(target), mode, term, source));
     };
     // A temporary overwrites nothing, so it can go first and lend its value to the partials.
-    if (census_[target->buffer].is_temporary()) {
+    if (use_def_[target->buffer].is_temporary()) {
       out.push_back(std::move(statement));
       return emit(push_forward(value, target));
     }
@@ -140,7 +140,7 @@ class Tangent {
   }
 
   const Activity& active_;
-  const Census census_;
+  const UseDef use_def_;
   BufferMap<Buffer> tangents_;
 };
 

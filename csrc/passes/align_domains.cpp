@@ -1,7 +1,7 @@
 #include "passes/align_domains.h"
 
 #include "ir/access.h"
-#include "ir/census.h"
+#include "ir/use_def.h"
 #include "ir/walk.h"
 
 namespace pyad::passes {
@@ -72,7 +72,7 @@ bool align(Assign& assign, const Domain& grid) {
 }  // namespace
 
 void align_domains(Function& function) {
-  const Census census(function);
+  const UseDef use_def(function);
   for_each_block_upward(function, [&](Block& block) {
     // The domains of the largest statements that read each buffer.
     BufferMap<Domain> grids;
@@ -90,7 +90,7 @@ void align_domains(Function& function) {
       // A temporary of the interior's own shape stays in a register only on that domain.
       bool uses_temporary = false;
       for_each_nested_buffer(statement, [&](const Buffer& buffer) {
-        const Usage& usage = census[buffer];
+        const Usage& usage = use_def[buffer];
         uses_temporary |=
             usage.is_scoped && usage.home == &block && whole_domain(buffer) == assign->domain;
       });

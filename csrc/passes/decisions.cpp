@@ -2,8 +2,8 @@
 
 #include <unordered_set>
 
-#include "ir/census.h"
 #include "ir/rewrite.h"
+#include "ir/use_def.h"
 #include "ir/walk.h"
 #include "passes/extrema.h"
 
@@ -46,7 +46,7 @@ BufferSet reached_from(const Flows& flows, std::vector<Buffer> pending,
 
 class Decisions {
  public:
-  explicit Decisions(const Function& function) : census_(function) {
+  explicit Decisions(const Function& function) : use_def_(function) {
     for_each_statement(function, [&](const Statement& statement) { visit(statement); });
   }
 
@@ -93,7 +93,7 @@ class Decisions {
       });
     });
     if (!statement.as<Loop>()) return;
-    const BufferSet state = census_.state_of(statement);
+    const BufferSet state = use_def_.state_of(statement);
     for_each_nested(statement, [&](const Statement& s) {
       for_each_read(s, [&](const Buffer& read) {
         if (state.contains(read)) state_.insert(read);
@@ -114,7 +114,7 @@ class Decisions {
     add(add, value);
   }
 
-  const Census census_;
+  const UseDef use_def_;
   Flows sources_, readers_;
   std::vector<Buffer> decided_;  ///< what decisions read
   BufferSet state_;              ///< what some loop carries from trip to trip

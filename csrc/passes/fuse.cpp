@@ -1,8 +1,8 @@
 #include "passes/fuse.h"
 
 #include "ir/access.h"
-#include "ir/census.h"
 #include "ir/dependence.h"
+#include "ir/use_def.h"
 #include "ir/walk.h"
 
 namespace pyad::passes {
@@ -26,10 +26,10 @@ bool is_scatter(const Assign& assign) {
 }
 
 /// Turns `y[i] = t[roll(i)]` into `y[unroll(i)] = t[i]`, which can fuse with the definition of `t`.
-void scatter_rolled_copy(Assign& assign, const Block& block, const Census& census) {
+void scatter_rolled_copy(Assign& assign, const Block& block, const UseDef& use_def) {
   auto& [target, mode, value] = assign.store();
   if (value->op != Op::Load || value->guarded || !is_whole(target, assign.domain)) return;
-  const Usage& source = census[value->buffer];
+  const Usage& source = use_def[value->buffer];
   if (!source.is_temporary() || source.home != &block || source.reads != 1) return;
   const auto inverse = invert(value, assign.domain);
   if (!inverse || !is_constant(inverse->is_reached, 1)) return;
@@ -160,11 +160,11 @@ class Scheduler {
 }  // namespace
 
 void fuse(Function& function) {
-  const Census census(function);
+  const UseDef use_def(function);
   for_each_block_upward(function, [&](Block& block) {
     if (std::ranges::count_if(block, array_assign) < 2) return;
     for (Statement& statement : block) {
-      if (array_assign(statement)) scatter_rolled_copy(*statement.as<Assign>(), block, census);
+      if (array_assign(statement)) scatter_rolled_copy(*statement.as<Assign>(), block, use_def);
     }
     Block scheduled;
     for (size_t begin = 0; begin < block.size(); begin += kWindow) {

@@ -1,8 +1,8 @@
 #include "passes/inline_temporaries.h"
 
 #include "ir/access.h"
-#include "ir/census.h"
 #include "ir/liveness.h"
+#include "ir/use_def.h"
 #include "ir/walk.h"
 
 namespace pyad::passes {
@@ -38,9 +38,9 @@ class Writes {
 };
 
 /// The store that gives a temporary its value element by element, if the statement is one.
-const Store* definition(const Statement& statement, const Census& census) {
+const Store* definition(const Statement& statement, const UseDef& use_def) {
   const auto* assign = statement.as<Assign>();
-  if (!assign || !census[assign->store().buffer()].is_temporary()) return nullptr;
+  if (!assign || !use_def[assign->store().buffer()].is_temporary()) return nullptr;
   return covers(assign->store().target, assign->domain) ? &assign->store() : nullptr;
 }
 
@@ -61,15 +61,15 @@ bool try_change(Statement& statement, auto&& change) {
 
 class CopyForwarder {
  public:
-  CopyForwarder(Block& block, const Census& census) : writes_(block) {
+  CopyForwarder(Block& block, const UseDef& use_def) : writes_(block) {
     for (size_t p = 0; p < block.size(); ++p) {
       bool reads_a_copy = false;
       for_each_nested(block[p], [&](const Statement& s) {
         for_each_read(s, [&](const Buffer& buffer) { reads_a_copy |= copies_.contains(buffer); });
       });
       if (reads_a_copy) try_change(block[p], [&](Statement& user) { forward_into(user, p); });
-      for_each_block(block[p], [&](Block& inner) { CopyForwarder(inner, census); });
-      if (const Store* store = definition(block[p], census); store && is_copy(*store)) {
+      for_each_block(block[p], [&](Block& inner) { CopyForwarder(inner, use_def); });
+      if (const Store* store = definition(block[p], use_def); store && is_copy(*store)) {
         copies_[store->buffer()] = {store->value, p, copy_source(block[p])};
       }
     }
@@ -134,7 +134,7 @@ class CopyForwarder {
 
 class Inliner {
  public:
-  Inliner(Block& block, const Census& census) : block_(block), census_(census), writes_(block) {
+  Inliner(Block& block, const UseDef& use_def) : block_(block), use_def_(use_def), writes_(block) {
     for (size_t p = 0; p < block.size(); ++p) {
       for_each_nested(block[p], [&](const Statement& s) {
         for_each_read(s, [&](const Buffer& buffer) { readers_[buffer].insert(p); });
@@ -183,7 +183,7 @@ class Inliner {
   }
 
   void consider(size_t p, bool may_repeat) {
-    const Store* store = definition(block_[p], census_);
+    const Store* store = definition(block_[p], use_def_);
     if (!store || block_[p].as<Assign>()->domain.empty()) return;
     const Buffer buffer = store->buffer();
     const Expr value = store->value;
@@ -238,7 +238,7 @@ class Inliner {
   }
 
   Block& block_;
-  const Census& census_;
+  const UseDef& use_def_;
   Writes writes_;
   BufferMap<std::set<size_t>> readers_;
 };
@@ -246,15 +246,15 @@ class Inliner {
 }  // namespace
 
 void forward_copies(Function& function) {
-  const Census census(function);
-  for (Block& entry : function.entries) CopyForwarder(entry, census);
+  const UseDef use_def(function);
+  for (Block& entry : function.entries) CopyForwarder(entry, use_def);
 }
 
 void inline_temporaries(Function& function) {
   forward_copies(function);
   remove_dead_code(function);
-  const Census census(function);
-  for_each_block_upward(function, [&](Block& block) { Inliner(block, census).run(); });
+  const UseDef use_def(function);
+  for_each_block_upward(function, [&](Block& block) { Inliner(block, use_def).run(); });
   remove_dead_code(function);
 }
 

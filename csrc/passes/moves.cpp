@@ -1,8 +1,8 @@
 #include "passes/moves.h"
 
 #include "ir/access.h"
-#include "ir/census.h"
 #include "ir/liveness.h"
+#include "ir/use_def.h"
 #include "ir/walk.h"
 
 namespace pyad::passes {
@@ -12,7 +12,7 @@ using namespace ir;
 
 class Coalescer {
  public:
-  Coalescer(Block& block, const Census& census) : block_(block), census_(census) {
+  Coalescer(Block& block, const UseDef& use_def) : block_(block), use_def_(use_def) {
     for (size_t p = 0; p < block.size(); ++p) {
       for_each_nested_buffer(block[p], [&](const Buffer& buffer) { uses_[buffer].insert(p); });
     }
@@ -37,7 +37,7 @@ class Coalescer {
 
  private:
   [[nodiscard]] bool is_local(const Buffer& buffer) const {
-    return census_[buffer].is_scoped && census_[buffer].home == &block_;
+    return use_def_[buffer].is_scoped && use_def_[buffer].home == &block_;
   }
 
   [[nodiscard]] bool is_used_between(const Buffer& buffer, size_t after, size_t before) {
@@ -79,7 +79,7 @@ class Coalescer {
   }
 
   Block& block_;
-  const Census& census_;
+  const UseDef& use_def_;
   BufferMap<std::set<size_t>> uses_;
 };
 
@@ -148,10 +148,10 @@ void convert_moves(Function& function) {
 }
 
 void coalesce_moves(Function& function) {
-  const Census census(function);
+  const UseDef use_def(function);
   for_each_block_upward(function, [&](Block& block) {
     if (std::ranges::any_of(block, [](const Statement& s) { return s.as<Move>(); })) {
-      Coalescer(block, census).run();
+      Coalescer(block, use_def).run();
     }
   });
 }

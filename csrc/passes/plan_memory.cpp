@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ir/census.h"
+#include "ir/use_def.h"
 #include "ir/walk.h"
 
 namespace pyad::passes {
@@ -24,7 +24,7 @@ struct Slot {
 
 class Planner {
  public:
-  explicit Planner(const Function& function) : census_(function) {
+  explicit Planner(const Function& function) : use_def_(function) {
     for (const Buffer& input : function.inputs) number(input);
     for (size_t k = 0; k < function.entries.size(); ++k) {
       const int64_t begin = time_;
@@ -54,7 +54,7 @@ class Planner {
         arrays.push_back(n);
       } else {
         placement.offset = std::exchange(plan_.arena_bytes, plan_.arena_bytes + 8);
-        placement.is_private_register = buffer->role == Role::Index || census_[buffer].home;
+        placement.is_private_register = buffer->role == Role::Index || use_def_[buffer].home;
       }
     }
     std::ranges::stable_sort(arrays, {}, [&](size_t n) { return lifetimes_[group(n)].begin; });
@@ -85,7 +85,7 @@ class Planner {
       for_each_block(statement, [&](const Block& inner) { visit(inner, false); });
       for_each_nested_buffer(statement, [&](const Buffer& buffer) {
         const size_t n = number(buffer);
-        const Usage& usage = census_[buffer];
+        const Usage& usage = use_def_[buffer];
         if (usage.is_scoped ? usage.home == &block : is_entry)
           lifetimes_[n].include({begin, time_});
       });
@@ -157,7 +157,7 @@ class Planner {
     }
   }
 
-  const Census census_;
+  const UseDef use_def_;
   MemoryPlan plan_;
   std::vector<Span> lifetimes_;
   std::vector<size_t> groups_;  ///< a union-find forest over buffer numbers

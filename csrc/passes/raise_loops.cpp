@@ -1,7 +1,7 @@
 #include "passes/raise_loops.h"
 
-#include "ir/census.h"
 #include "ir/linear.h"
+#include "ir/use_def.h"
 #include "ir/walk.h"
 #include "passes/decisions.h"
 #include "passes/predicate.h"
@@ -23,15 +23,15 @@ bool mentions(const Expr& e, const BufferSet& buffers) {
                              [&](const Node* load) { return buffers.contains(load->buffer); });
 }
 
-/// Whether the census counts no read of the register outside `statement`.
-bool is_read_only_inside(const Buffer& buffer, const Statement& statement, const Census& census) {
+/// Whether `use_def` counts no read of the register outside `statement`.
+bool is_read_only_inside(const Buffer& buffer, const Statement& statement, const UseDef& use_def) {
   int reads = 0;
   for_each_nested(statement, [&](const Statement& s) {
     bool found = false;
     for_each_read(s, [&](const Buffer& read) { found |= read == buffer; });
     reads += found;
   });
-  return reads >= census[buffer].reads;
+  return reads >= use_def[buffer].reads;
 }
 
 /// Whether `e` is one of `sums` plus terms that depend on none of them.
@@ -53,7 +53,7 @@ bool adds_to(const Expr& e, const BufferSet& sums) {
 
 class Raiser {
  public:
-  Raiser(const Statement& statement, Block body, const Census& census)
+  Raiser(const Statement& statement, Block body, const UseDef& use_def)
       : statement_(statement), loop_(*statement.as<Loop>()), body_(std::move(body)) {
     const BufferSet exposed = exposed_registers(body_);
     for_each_in(body_, [&](const Statement& s) {
@@ -61,7 +61,7 @@ class Raiser {
     });
     for (const Buffer& buffer : written_) {
       if (buffer->rank() > 0 || buffer->role == Role::Index) continue;
-      if (exposed.contains(buffer) || !is_read_only_inside(buffer, statement, census))
+      if (exposed.contains(buffer) || !is_read_only_inside(buffer, statement, use_def))
         carried_.insert(buffer);
     }
   }
@@ -204,16 +204,16 @@ void raise_loops(Function& function) {
   for_each_statement(function, [&](const Statement& s) { has_candidate |= is_candidate(s); });
   if (!has_candidate) return;
   const BufferSet decisive = decisive_buffers(function);
-  const Census census(function);
+  const UseDef use_def(function);
   auto is_internal = [&](const Buffer& buffer, const Statement& branch) {
-    return is_read_only_inside(buffer, branch, census);
+    return is_read_only_inside(buffer, branch, use_def);
   };
   for_each_block_upward(function, [&](Block& block) {
     if (std::ranges::none_of(block, is_candidate)) return;
     for (Statement& statement : std::exchange(block, {})) {
       if (auto body = is_candidate(statement) ? predicate(statement.as<Loop>()->body, is_internal)
                                               : std::nullopt) {
-        if (Raiser raiser(statement, std::move(*body), census); raiser.is_independent(decisive)) {
+        if (Raiser raiser(statement, std::move(*body), use_def); raiser.is_independent(decisive)) {
           raiser.emit(block);
           continue;
         }

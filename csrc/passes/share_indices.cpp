@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ir/census.h"
+#include "ir/use_def.h"
 #include "ir/walk.h"
 
 namespace pyad::passes {
@@ -12,7 +12,7 @@ using namespace ir;
 
 class Sharer {
  public:
-  explicit Sharer(const Function& function) : census_(function) {}
+  explicit Sharer(const Function& function) : use_def_(function) {}
 
   void run(Block& block) {
     std::vector<Key> added;
@@ -46,11 +46,11 @@ class Sharer {
     if (!assign) return nullptr;
     const Buffer& target = assign->store().buffer();
     const bool is_index =
-        target->rank() == 0 && !is_float(target->dtype) && census_[target].is_temporary();
+        target->rank() == 0 && !is_float(target->dtype) && use_def_[target].is_temporary();
     return is_index ? &assign->store() : nullptr;
   }
 
-  const Census census_;
+  const UseDef use_def_;
   BufferMap<int64_t> writes_;
   std::map<Key, Buffer> holders_;
   BufferMap<Buffer> twins_;

@@ -1,8 +1,8 @@
 #include "passes/smooth_squares.h"
 
 #include "ir/access.h"
-#include "ir/census.h"
 #include "ir/rewrite.h"
+#include "ir/use_def.h"
 #include "ir/walk.h"
 
 namespace pyad::passes {
@@ -17,7 +17,7 @@ struct Root {
 
 class SquareSmoother {
  public:
-  explicit SquareSmoother(const Function& function) : census_(function) {}
+  explicit SquareSmoother(const Function& function) : use_def_(function) {}
 
   void run(Block& block) {
     for (Statement& statement : std::exchange(block, {})) {
@@ -35,7 +35,7 @@ class SquareSmoother {
       value = apply(Op::WithDerivative, {value, smooth});
       return;
     }
-    if (!census_[target->buffer].is_temporary() || !covers(target, assign.domain)) return;
+    if (!use_def_[target->buffer].is_temporary() || !covers(target, assign.domain)) return;
     const std::optional<Root> root = root_of(value);
     if (!root) return;
     // What the parts read may be overwritten before the root is used. Unused, these are dead code.
@@ -109,7 +109,7 @@ class SquareSmoother {
     return smooth ? smooth : e * e;
   }
 
-  const Census census_;
+  const UseDef use_def_;
   BufferMap<Root> roots_;  ///< by temporary, over its whole domain
   BufferSet parts_;
 };

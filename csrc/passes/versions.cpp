@@ -3,7 +3,7 @@
 #include <map>
 
 #include "ir/access.h"
-#include "ir/census.h"
+#include "ir/use_def.h"
 #include "ir/walk.h"
 
 namespace pyad::passes {
@@ -40,7 +40,7 @@ bool widen(Assign& assign, Versions which) {
 
 class Versioner {
  public:
-  Versioner(const Function& function, Versions which) : census_(function), which_(which) {}
+  Versioner(const Function& function, Versions which) : use_def_(function), which_(which) {}
 
   void run(Block& block) {
     BufferMap<Buffer> current;
@@ -79,7 +79,7 @@ class Versioner {
       }
     }
     for (const auto& [original, source] : renamed) {
-      const Usage& usage = census_[original];
+      const Usage& usage = use_def_[original];
       if (usage.is_scoped && usage.home == &block) continue;
       block.push_back(define(original, each(current.at(original)), source));
     }
@@ -87,10 +87,10 @@ class Versioner {
 
  private:
   [[nodiscard]] bool has_versions(const Buffer& buffer) const {
-    return buffer->role == Role::Local && !census_[buffer].is_temporary();
+    return buffer->role == Role::Local && !use_def_[buffer].is_temporary();
   }
 
-  const Census census_;
+  const UseDef use_def_;
   Versions which_;
 };
 

@@ -1,23 +1,23 @@
-#include "ir/census.h"
+#include "ir/use_def.h"
 
 #include "ir/access.h"
 #include "ir/walk.h"
 
 namespace pyad::ir {
 
-Census::Census(const Function& function) {
+UseDef::UseDef(const Function& function) {
   open_.emplace_back(nullptr, 0);
   for (const Block& entry : function.entries) visit(entry);
   for (const Buffer& result : function.results) ++touch(result).reads;
 }
 
-const Usage& Census::operator[](const Buffer& buffer) const {
+const Usage& UseDef::operator[](const Buffer& buffer) const {
   static const Usage kUnused;
   const auto found = records_.find(buffer);
   return found == records_.end() ? kUnused : found->second;
 }
 
-BufferSet Census::state_of(const Statement& loop) const {
+BufferSet UseDef::state_of(const Statement& loop) const {
   BufferMap<int> writes;
   for_each_nested_write(loop, [&](const Buffer& buffer) { ++writes[buffer]; });
   BufferSet state;
@@ -29,7 +29,7 @@ BufferSet Census::state_of(const Statement& loop) const {
   return state;
 }
 
-Census::Record& Census::touch(const Buffer& buffer) {
+UseDef::Record& UseDef::touch(const Buffer& buffer) {
   Record& record = records_[buffer];
   if (record.first_time < 0) record.first_time = time_;
   auto common = open_.rbegin();
@@ -39,7 +39,7 @@ Census::Record& Census::touch(const Buffer& buffer) {
   return record;
 }
 
-void Census::visit(const Block& block) {
+void UseDef::visit(const Block& block) {
   open_.emplace_back(&block, ++time_);
   for (const Statement& statement : block) {
     ++time_;

@@ -22,11 +22,11 @@ struct Usage {
 
 /// The usage of every buffer. It names blocks by address, so a pass that holds one must edit
 /// inner blocks in place before it moves the statements around them.
-class Census {
+class UseDef {
  public:
-  explicit Census(const Function& function);
+  explicit UseDef(const Function& function);
 
-  /// Buffers made since the census count as used nowhere, and as not scoped.
+  /// Buffers made since the analysis count as used nowhere, and as not scoped.
   const Usage& operator[](const Buffer& buffer) const;
 
   /// The buffers that `loop` writes, and whose values may pass between trips or beyond it.
