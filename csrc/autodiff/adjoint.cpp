@@ -2,7 +2,7 @@
 
 #include "autodiff/backpropagate.h"
 #include "autodiff/prepare.h"
-#include "autodiff/saves.h"
+#include "autodiff/residuals.h"
 #include "ir/access.h"
 #include "ir/builder.h"
 #include "ir/error.h"
@@ -26,7 +26,7 @@ class Adjoint {
         effects_(effects),
         undos_(undos),
         use_def_(function),
-        saves_(top_, use_def_) {
+        residuals_(top_, use_def_) {
     for_each_statement(function, [&](const Statement& statement) {
       bool reads_active = false;
       for_each_read(statement, [&](const Buffer& buffer) { reads_active |= active(buffer); });
@@ -56,10 +56,10 @@ class Adjoint {
       reverse.push_back(define(result, value, {}));
       function_.results.push_back(result);
     }
-    saves_.finish(reverse);
+    residuals_.finish(reverse);
     append(forward_setup_, std::move(top_));
     function_.entries = {std::move(forward_setup_), std::move(reverse)};
-    return saves_.traffic();
+    return residuals_.traffic();
   }
 
  private:
@@ -255,7 +255,7 @@ class Adjoint {
         .counters = scope.counters, .is_top = false, .top_position = scope.top_position};
     reverse_loop(*statement.as<Loop>(), own, statement.source, unused, reverse);
     Statement taped = std::exchange(statement, std::move(plain));
-    effects_.replay(taped, [&](const Buffer& log) { return saves_.final_contents(log); });
+    effects_.replay(taped, [&](const Buffer& log) { return residuals_.final_contents(log); });
 
     BufferMap<Buffer> copies;
     for_each_nested_write(statement, [&](const Buffer& buffer) {
@@ -322,7 +322,7 @@ class Adjoint {
       }
       UndoLog::adapt(steps[p], block, p, scope.rolled);
     }
-    Block reverse = saves_.resolve(block, std::move(steps), scope);
+    Block reverse = residuals_.resolve(block, std::move(steps), scope);
     for (Statement& statement : std::exchange(block, {})) {
       if (const auto* loop = statement.as<Loop>())
         append(block, std::exchange(claims_[loop->index], {}));
@@ -338,7 +338,7 @@ class Adjoint {
   const EffectLog& effects_;
   const UndoLog& undos_;
   const UseDef use_def_;
-  Saves saves_;
+  Residuals residuals_;
   BufferMap<int> active_writes_;
   BufferMap<Buffer> cotangents_;
   /// The buffers whose cotangents exist in memory, at this point of the reverse sweep.

@@ -20,8 +20,8 @@
 #include "passes/share_indices.h"
 #include "passes/smooth_squares.h"
 #include "passes/split_axes.h"
+#include "passes/ssa_names.h"
 #include "passes/unroll.h"
-#include "passes/versions.h"
 
 namespace pyad::passes {
 
@@ -56,7 +56,7 @@ constexpr Pass kNormalise[] = {
     {Recorded, "raise_loops", call<raise_loops>, unless_literal},
     {Recorded, "remove_hazards", call<remove_hazards>},
     {Normalised, "split_short_axes", call<split_short_axes, SmallArrays::Keep>, unless_literal},
-    {Normalised, "name_versions", call<name_versions, Versions::OfWholeWrites>},
+    {Normalised, "assign_ssa_names", call<assign_ssa_names, SsaNames::OfWholeWrites>},
     {Normalised, "share_indices", call<share_indices>},
     {Normalised, "remove_dead_code", prune},
     {Normalised, "mark_ragged", call<mark_ragged>},
@@ -73,7 +73,7 @@ constexpr Pass kOptimise[] = {
     {Recorded, "remove_hazards", call<remove_hazards>},
     {Lowered, "select_matmuls", use_blas},
     {Lowered, "split_short_axes", call<split_short_axes, SmallArrays::Split>, if_fusing},
-    {Lowered, "name_versions", call<name_versions, Versions::OfLargeWrites>, if_fusing},
+    {Lowered, "assign_ssa_names", call<assign_ssa_names, SsaNames::OfLargeWrites>, if_fusing},
     {Lowered, "remove_dead_code", prune, if_fusing},
     {Lowered, "mark_ragged", call<mark_ragged>, if_fusing},
     {Lowered, "inline_temporaries", call<inline_temporaries>, if_fusing},
@@ -169,12 +169,12 @@ Function with_progress(Function function, const std::shared_ptr<const Routine>& 
   return function;
 }
 
-std::pair<Function, std::vector<WatchedSite>> with_finite_checks(Function function,
-                                                                 const Positions& results) {
+std::pair<Function, std::vector<FiniteCheckSite>> with_finite_checks(Function function,
+                                                                     const Positions& results) {
   run_pipeline(function, tables::kBeforeFiniteChecks);
-  std::vector<WatchedSite> sites;
-  run_pass(function, "watch_finiteness", [&] { sites = watch_finiteness(function, results); });
-  verify(function, "watch_finiteness");
+  std::vector<FiniteCheckSite> sites;
+  run_pass(function, "check_finite", [&] { sites = check_finite(function, results); });
+  verify(function, "check_finite");
   return {std::move(function), std::move(sites)};
 }
 

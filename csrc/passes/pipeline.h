@@ -4,8 +4,8 @@
 
 #include "autodiff/checkpoints.h"
 #include "autodiff/sparsity.h"
+#include "passes/check_finite.h"
 #include "passes/runner.h"
-#include "passes/watch.h"
 
 namespace pyad::passes {
 
@@ -34,8 +34,8 @@ using Positions = std::vector<size_t>;
 [[nodiscard]] ir::Function with_progress(ir::Function function,
                                          const std::shared_ptr<const ir::Routine>& report);
 
-/// Applies `watch_finiteness` to the statements that will run.
-[[nodiscard]] std::pair<ir::Function, std::vector<WatchedSite>> with_finite_checks(
+/// Applies `check_finite` to the statements that will run.
+[[nodiscard]] std::pair<ir::Function, std::vector<FiniteCheckSite>> with_finite_checks(
     ir::Function function, const Positions& results);
 
 /// Leaves a function whose every Assign is free of hazards, ready for a backend. Unfused, it stays

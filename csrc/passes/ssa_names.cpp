@@ -1,4 +1,4 @@
-#include "passes/versions.h"
+#include "passes/ssa_names.h"
 
 #include <map>
 
@@ -12,12 +12,12 @@ namespace {
 using namespace ir;
 
 /// Rewrites the statement, if it can, as a Set of its whole buffer.
-bool widen(Assign& assign, Versions which) {
+bool widen(Assign& assign, SsaNames which) {
   auto& [target, mode, value] = assign.store();
   Expr inside = boolean(true);
   if (!is_whole(target, assign.domain)) {
     const Buffer buffer = target->buffer;
-    if (which != Versions::OfLargeWrites || buffer->role != Role::Local) return false;
+    if (which != SsaNames::OfLargeWrites || buffer->role != Role::Local) return false;
     if (2 * point_count(assign.domain) <= buffer->size()) return false;
     const auto inverse = invert(target, assign.domain);
     if (!inverse) return false;
@@ -38,9 +38,9 @@ bool widen(Assign& assign, Versions which) {
   return true;
 }
 
-class Versioner {
+class SsaNamer {
  public:
-  Versioner(const Function& function, Versions which) : use_def_(function), which_(which) {}
+  SsaNamer(const Function& function, SsaNames which) : use_def_(function), which_(which) {}
 
   void run(Block& block) {
     BufferMap<Buffer> current;
@@ -91,13 +91,13 @@ class Versioner {
   }
 
   const UseDef use_def_;
-  Versions which_;
+  SsaNames which_;
 };
 
 }  // namespace
 
-void name_versions(Function& function, Versions which) {
-  Versioner versioner(function, which);
+void assign_ssa_names(Function& function, SsaNames which) {
+  SsaNamer versioner(function, which);
   for (Block& entry : function.entries) versioner.run(entry);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the reverse sweep reads of the forward one, and how it gets it.
+// Residuals: what the reverse sweep reads of the forward one, and how it gets it.
 //
 // The adjoint transform writes each statement's reverse code as if the forward buffers still held
 // what they held at that statement. Block by block, from the inside out, each such read is then
@@ -29,9 +29,9 @@ struct Scope {
       nullptr;  ///< collects them, if the first of `rows` grows
 };
 
-class Saves {
+class Residuals {
  public:
-  Saves(const ir::Block& forward_entry, const ir::UseDef& use_def);
+  Residuals(const ir::Block& forward_entry, const ir::UseDef& use_def);
 
   /// Inserts saves into `forward`, and joins `steps`, the reverse code of each of its statements,
   /// into the block's reverse. Blocks inside those statements must have been done already.
@@ -49,7 +49,7 @@ class Saves {
   [[nodiscard]] const Traffic& traffic() const { return traffic_; }
 
  private:
-  class BlockSaves;
+  class BlockResiduals;
 
   const ir::UseDef& use_def_;
   ir::BufferMap<size_t> last_top_write_;  ///< holds every buffer that the forward sweep writes

@@ -1,4 +1,4 @@
-#include "autodiff/saves.h"
+#include "autodiff/residuals.h"
 
 #include <map>
 
@@ -37,10 +37,10 @@ void map_nested_reads(Statement& statement, auto&& f) {
 
 }  // namespace
 
-class Saves::BlockSaves {
+class Residuals::BlockResiduals {
  public:
-  BlockSaves(Saves& saves, Block& forward, const Scope& scope)
-      : saves_(saves), forward_(forward), scope_(scope) {
+  BlockResiduals(Residuals& residuals, Block& forward, const Scope& scope)
+      : residuals_(residuals), forward_(forward), scope_(scope) {
     for (size_t p = 0; p < forward.size(); ++p) {
       for_each_nested_write(forward[p], [&](const Buffer& buffer) {
         std::vector<size_t>& positions = writes_[buffer];
@@ -92,11 +92,11 @@ class Saves::BlockSaves {
   }
 
   [[nodiscard]] bool is_forward(const Buffer& buffer) const {
-    return saves_.last_top_write_.contains(buffer) && buffer->role != Role::Index;
+    return residuals_.last_top_write_.contains(buffer) && buffer->role != Role::Index;
   }
 
   [[nodiscard]] bool is_overwritten_outside(const Buffer& buffer) const {
-    return !scope_.is_top && saves_.last_top_write_.at(buffer) >= scope_.top_position;
+    return !scope_.is_top && residuals_.last_top_write_.at(buffer) >= scope_.top_position;
   }
 
   [[nodiscard]] double cost_of_saving(int64_t elements, DType dtype) const {
@@ -176,7 +176,7 @@ class Saves::BlockSaves {
   }
 
   [[nodiscard]] bool is_original(const Buffer& buffer) const {
-    return buffer->is_read_only() || saves_.last_top_write_.contains(buffer);
+    return buffer->is_read_only() || residuals_.last_top_write_.contains(buffer);
   }
 
   /// The value behind a load of a forward buffer, and the indices into it.
@@ -185,7 +185,7 @@ class Saves::BlockSaves {
     auto marked = [&](size_t v, Exprs indices) {
       return std::pair(std::optional(v), load(values_[v].marker, std::move(indices)));
     };
-    const Usage& usage = saves_.use_def_[buffer];
+    const Usage& usage = residuals_.use_def_[buffer];
     if (usage.is_temporary() && usage.home == &forward_)
       return marked(temporary(buffer), read->operands);
 
@@ -193,7 +193,7 @@ class Saves::BlockSaves {
     if (!is_overwritten_outside(buffer)) {
       if (written == writes_.end()) return {std::nullopt, read};
       if (written->second.back() < p) {
-        return {std::nullopt, load(saves_.final_contents(buffer), read->operands)};
+        return {std::nullopt, load(residuals_.final_contents(buffer), read->operands)};
       }
     }
 
@@ -249,7 +249,7 @@ class Saves::BlockSaves {
       for (size_t q = forward_.size(); q-- > 0;) {
         size_t& last = last_demands_[q] = q;
         const auto* assign = forward_[q].as<Assign>();
-        if (assign && saves_.use_def_[assign->store().buffer()].is_temporary()) {
+        if (assign && residuals_.use_def_[assign->store().buffer()].is_temporary()) {
           // One that no statement reads was made for the reverse sweep, which may want it anywhere.
           const auto found = demands.find(assign->store().buffer());
           last = found == demands.end() ? forward_.size() : found->second;
@@ -279,7 +279,7 @@ class Saves::BlockSaves {
     if (!definition) return;
     // Outside loops, keeping a value costs no copy. Recomputing pays only if it fuses away.
     auto would_be_stored = [&](const Node* read) {
-      return saves_.use_def_[read->buffer].is_temporary() &&
+      return residuals_.use_def_[read->buffer].is_temporary() &&
              read->buffer->size() >= values_[v].buffer->size() &&
              !is_whole(Expr(read), definition->domain);
     };
@@ -345,7 +345,7 @@ class Saves::BlockSaves {
                        .role = scope_.growing_tapes ? Role::GrowingTape : Role::Tape,
                        .bounds = value.buffer->bounds});
     if (scope_.growing_tapes) scope_.growing_tapes->push_back(tape);
-    saves_.traffic_.add(scope_.counters, value.buffer, value.box.size());
+    residuals_.traffic_.add(scope_.counters, value.buffer, value.box.size());
     return tape;
   }
 
@@ -391,7 +391,7 @@ class Saves::BlockSaves {
 
   Statement save(const Value& value) const {
     Domain domain = domain_of(value.box.shape());
-    const Domain& extents = saves_.use_def_[value.buffer].extents;
+    const Domain& extents = residuals_.use_def_[value.buffer].extents;
     for (size_t d = 0, k = 0; k < extents.size(); ++d) {
       if (value.buffer->shape[d] != 1 && extents[k++].length) domain[d] = extents[k - 1];
     }
@@ -426,7 +426,7 @@ class Saves::BlockSaves {
     }
   }
 
-  Saves& saves_;
+  Residuals& residuals_;
   Block& forward_;
   const Scope& scope_;
   BufferMap<std::vector<size_t>> writes_;  ///< the positions in this block that change each buffer
@@ -436,23 +436,23 @@ class Saves::BlockSaves {
   std::map<std::pair<Buffer, size_t>, std::vector<size_t>> boxes_;
 };
 
-Saves::Saves(const Block& forward_entry, const UseDef& use_def) : use_def_(use_def) {
+Residuals::Residuals(const Block& forward_entry, const UseDef& use_def) : use_def_(use_def) {
   for (size_t p = 0; p < forward_entry.size(); ++p) {
     for_each_nested_write(forward_entry[p], [&](const Buffer& b) { last_top_write_[b] = p; });
   }
 }
 
-Block Saves::resolve(Block& forward, std::vector<Block> steps, const Scope& scope) {
-  return BlockSaves(*this, forward, scope).resolve(std::move(steps));
+Block Residuals::resolve(Block& forward, std::vector<Block> steps, const Scope& scope) {
+  return BlockResiduals(*this, forward, scope).resolve(std::move(steps));
 }
 
-Buffer Saves::final_contents(const Buffer& buffer) {
+Buffer Residuals::final_contents(const Buffer& buffer) {
   Buffer& placeholder = placeholders_[buffer];
   if (!placeholder) originals_[placeholder = local_like(buffer)] = buffer;
   return placeholder;
 }
 
-void Saves::finish(Block& reverse_entry) const {
+void Residuals::finish(Block& reverse_entry) const {
   for (Statement& statement : reverse_entry) rename(statement, originals_);
 }
 

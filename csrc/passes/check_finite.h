@@ -5,7 +5,7 @@
 namespace pyad::passes {
 
 /// A statement that may be where a NaN or an infinity begins.
-struct WatchedSite {
+struct FiniteCheckSite {
   ir::SourceLine source;
   size_t entry;
   ir::Buffer target;
@@ -19,7 +19,7 @@ struct WatchedSite {
 ///
 /// The result is int64: the number of the site, or -1 if all is finite; the flat index in its
 /// target; whether the value was read from an input; and the trip of each loop, outermost first.
-[[nodiscard]] std::vector<WatchedSite> watch_finiteness(ir::Function& function,
+[[nodiscard]] std::vector<FiniteCheckSite> check_finite(ir::Function& function,
                                                         const std::vector<size_t>& results);
 
 }  // namespace pyad::passes

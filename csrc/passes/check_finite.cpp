@@ -1,4 +1,4 @@
-#include "passes/watch.h"
+#include "passes/check_finite.h"
 
 #include "ir/linear.h"
 #include "ir/walk.h"
@@ -28,9 +28,9 @@ size_t loop_depth(const Block& block) {
   return depth;
 }
 
-class Watch {
+class FiniteChecker {
  public:
-  explicit Watch(const Function& function) {
+  explicit FiniteChecker(const Function& function) {
     size_t depth = 0;
     for (const Block& entry : function.entries) depth = std::max(depth, loop_depth(entry));
     log_ = Buffer({.name = "events",
@@ -39,9 +39,9 @@ class Watch {
                    .role = Role::GrowingTape});
   }
 
-  std::vector<WatchedSite> run(Function& function, const std::vector<size_t>& results) {
+  std::vector<FiniteCheckSite> run(Function& function, const std::vector<size_t>& results) {
     for (entry_ = 0; entry_ < function.entries.size(); ++entry_)
-      watch(function.entries[entry_], {});
+      instrument(function.entries[entry_], {});
     Block& first_entry = function.entries.front();
     first_entry.insert(first_entry.begin(), define(row_, integer(0), {}));
 
@@ -121,7 +121,7 @@ class Watch {
     out.push_back({If{less(integer(0), load(is_origin)), std::move(write), {}}, source});
   }
 
-  void watch_assign(const Statement& statement, const Exprs& trips, Block& out) {
+  void instrument_assign(const Statement& statement, const Exprs& trips, Block& out) {
     const Domain& domain = statement.as<Assign>()->domain;
     const auto& [target, mode, value] = statement.as<Assign>()->store();
     const SourceLine& source = statement.source;
@@ -137,7 +137,7 @@ class Watch {
     log_event(domain, target, trips, source, out);
   }
 
-  void watch_call(const Statement& statement, const Exprs& trips, Block& out) {
+  void instrument_call(const Statement& statement, const Exprs& trips, Block& out) {
     const SourceLine& source = statement.source;
     const Buffer inherited = local("inherited", DType::I64);
     out.push_back(define(inherited, integer(kNoOrigin), source));
@@ -154,15 +154,15 @@ class Watch {
     }
   }
 
-  void watch(Block& block, const Exprs& trips) {
+  void instrument(Block& block, const Exprs& trips) {
     for (Statement& statement : std::exchange(block, {})) {
       if (const auto* store = statement.as<Assign>();
           store && is_float(store->store().value->dtype)) {
-        watch_assign(statement, trips, block);
+        instrument_assign(statement, trips, block);
         continue;
       }
       if (statement.as<Call>()) {
-        watch_call(statement, trips, block);
+        instrument_call(statement, trips, block);
         continue;
       }
       Exprs inner_trips = trips;
@@ -175,7 +175,7 @@ class Watch {
       } else if (const auto* room = statement.as<Reserve>(); room && is_float(room->tape->dtype)) {
         block.push_back({Reserve{shadow(room->tape), room->rows}, statement.source});
       }
-      for_each_block(statement, [&](Block& inner) { watch(inner, inner_trips); });
+      for_each_block(statement, [&](Block& inner) { instrument(inner, inner_trips); });
       loops_.resize(trips.size());
       block.push_back(std::move(statement));
     }
@@ -202,15 +202,15 @@ class Watch {
   Buffer log_;  ///< a row for each event: its site, and the trips of the loops around it
   const Buffer row_{{.name = "event", .dtype = DType::I64, .bounds = {0, kLastRow}}};
   BufferMap<Buffer> shadows_;
-  std::vector<WatchedSite> sites_;
+  std::vector<FiniteCheckSite> sites_;
   std::vector<SourceLine> loops_;
   size_t entry_ = 0;
 };
 
 }  // namespace
 
-std::vector<WatchedSite> watch_finiteness(Function& function, const std::vector<size_t>& results) {
-  return Watch(function).run(function, results);
+std::vector<FiniteCheckSite> check_finite(Function& function, const std::vector<size_t>& results) {
+  return FiniteChecker(function).run(function, results);
 }
 
 }  // namespace pyad::passes
