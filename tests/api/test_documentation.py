@@ -15,7 +15,7 @@ import pyad
 ROOT = Path(__file__).parents[2]
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
 PUBLIC = {name: getattr(pyad, name) for name in pyad.__all__ if name != "testing"}
 PUBLIC["check_pullback"] = pyad.testing.check_pullback

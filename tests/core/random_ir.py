@@ -14,7 +14,7 @@ import numpy as np
 from fences import SIDES, fenced
 
 from pyad import _core as core
-from pyad import jit
+from pyad import debug, jit
 
 STEP = 1e-100
 SMOOTH = {
@@ -493,6 +493,7 @@ CONFIGURATIONS = {
 }
 
 
+@debug.passes(verify=True)
 def check(seed, configuration, forward_mode=False, levels=0):
     """Raise AssertionError if the core is wrong on this program; return how many runs compared."""
     program = Generator(seed, large=configuration == "threaded")
