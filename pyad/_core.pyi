@@ -7,6 +7,7 @@ A broken invariant (mixed dtypes, a write to an input) raises `InternalError`.
 from collections.abc import Callable, Sequence
 from typing import Any, Final, Literal, TypeAlias
 
+import numpy as np
 import numpy.typing as npt
 
 _Index: TypeAlias = Expr | int
@@ -23,6 +24,8 @@ same whatever they are: the derivatives of the others arrive as zeros, or are ig
 
 api: Final[object]
 """A capsule named "pyad._core.api" that holds the `pyad_api` of `include/pyad.h`."""
+call_api: Final[object]
+"""A capsule named "pyad._core.call_api" that holds the table of `runtime/call_api.h`."""
 OPS: Final[tuple[str, ...]]
 """The names that `apply` takes."""
 FORWARD: Final[int]
@@ -410,3 +413,54 @@ class Cache:
         """
     def raise_pending(self) -> None:
         """Raise the exception behind a `PYAD_RAISED` status from the C API."""
+
+class CotangentBuffers:
+    """The preallocated cotangents of a prep: zeroed memory of each of these sizes, in bytes."""
+
+    def __init__(self, sizes: Sequence[int]) -> None: ...
+    def view(self, k: int, shape: Sequence[int], dtype: np.dtype[Any]) -> npt.NDArray[Any]:
+        """Buffer `k` as an array, which keeps it alive."""
+
+class PreparedCall:
+    """A cache, and where its results go: see `runtime/call.h`."""
+
+    def __init__(
+        self,
+        cache: Cache,
+        leaves: Sequence[tuple[int, int | None]],
+        outputs: Sequence[tuple[int, int]],
+        buffers: CotangentBuffers | None = None,
+    ) -> None:
+        """A leaf is a result and its position in `args_to_zero`.
+
+        An output is a result and the argument that it is written back to.
+        """
+    @property
+    def handle(self) -> int:
+        """The `pyad_call*` for `call_api`."""
+    @property
+    def staged_bytes(self) -> int:
+        """The memory that keeps derivatives between the sweeps of one call."""
+
+class EmbeddedPrep:
+    """The `pyad_prep` of `include/pyad.h`. `runtime/embedded.h` describes its parameters."""
+
+    def __init__(
+        self,
+        call: PreparedCall,
+        inputs: Sequence[tuple[int | None, npt.NDArray[Any], int | None, bool]],
+        fixed: Sequence[tuple[int, npt.NDArray[Any] | None, int]],
+        unit_seed: npt.NDArray[Any] | None,
+        *,
+        slot_count: int,
+        returned_count: int,
+        seed_count: int,
+        has_reverse: bool,
+        messages: Sequence[bytes],
+    ) -> None: ...
+    @property
+    def address(self) -> int: ...
+    @property
+    def capsule(self) -> object: ...
+    def close(self) -> None:
+        """Wait for the call in progress, refuse all later ones, and let go of the memory."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from pyad import _core
 from pyad.call import derivative_warnings
-from pyad.call._fast import Binding, Entry, Runner
+from pyad.call._fast import Binding, Runner
 from pyad.call.engine import Engine
 from pyad.call.plans import Plan
 from pyad.call.repertoire import Failure, Repertoire
@@ -83,7 +83,7 @@ class Embedded:
         wiring = repertoire.in_turn(args, lambda args: Wiring(plan, args, self._inputs))
         self._errors, self._summary = errors_of(plan, wiring), _summary(plan, wiring)
         self._cache = plan.programs.new_cache(program, interruptible=False)
-        self._entry = Entry(self._cache, wiring, [message for _, message in self._errors.values()])
+        self._entry = wiring.prep(self._cache, (message for _, message in self._errors.values()))
 
     @property
     def capsule(self) -> object:
@@ -179,5 +179,4 @@ def _summary(plan: Plan, wiring: Wiring) -> str:
 
     spell = plan.variant.task.parameters.spell
     slots = ", ".join(f"{spell(path)}: {brief(leaf)}" for path, leaf in wiring.slots)
-    counts = len(wiring.returned), len(wiring.seeds), len(wiring.outs)
-    return "args ({}), {} returned, {} seed, {} out".format(slots, *counts)
+    return "args ({}), {} returned, {} seed, {} out".format(slots, *wiring.counts)

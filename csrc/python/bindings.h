@@ -19,6 +19,7 @@ void bind_builder(py::module_& module);
 void bind_native_routines(py::module_& module);
 void bind_functions(py::module_& module);
 void bind_programs(py::module_& module);
+void bind_calls(py::module_& module);
 
 [[nodiscard]] ir::DType dtype_named(std::string_view name);
 [[nodiscard]] py::dtype numpy_dtype(ir::DType dtype);

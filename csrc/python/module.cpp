@@ -34,4 +34,5 @@ PYBIND11_MODULE(_core, module) {
   python::bind_native_routines(module);
   python::bind_functions(module);
   python::bind_programs(module);
+  python::bind_calls(module);
 }

@@ -169,10 +169,10 @@ void bind_programs(py::module_& module) {
       .def_property_readonly("place",
                              [](const runtime::Warning& w) { return file_and_line(w.source); });
 
-  py::class_<Cache>(module, "Cache")
+  py::class_<Cache, std::shared_ptr<Cache>>(module, "Cache")
       .def(py::init([](std::shared_ptr<TargetedProgram> program, std::optional<int64_t> limit,
                        bool interruptible) {
-             auto cache = std::make_unique<Cache>(std::move(program));
+             auto cache = std::make_shared<Cache>(std::move(program));
              if (interruptible) cache->frame().check_interrupt = check_signals;
              if (limit) cache->frame().tape_limit = *limit - cache->program().plan().arena_bytes;
              return cache;

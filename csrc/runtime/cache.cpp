@@ -53,7 +53,7 @@ Cache::Cache(std::shared_ptr<const Program> program)
     if (buffer->role == Role::Table) pointer = const_cast<std::byte*>(buffer->contents.data());
   }
   for (const Buffer& result : program_->function().results) {
-    results_.push_back({plan.placements.at(result).number, result->size()});
+    results_.push_back({plan.placements.at(result).number, result->bytes()});
   }
 }
 
@@ -64,16 +64,16 @@ int64_t Cache::run(size_t entry, const void* const* inputs) {
   return program_->run(entry, frame_, arena_.data(), scratch_.data());
 }
 
-void Cache::deliver(size_t k, void* to, const intptr_t* byte_strides, bool zero_first) const {
+void Cache::deliver_elements(size_t k, const void* source, void* to, const intptr_t* byte_strides,
+                             bool zero_first) const {
   const Buffer& buffer = program_->function().results[k];
-  if (results_[k].size == 0) return;
   with_type(buffer->dtype, [&]<class T>(T) {
-    const T* from = static_cast<const T*>(result(k));
+    const T* from = static_cast<const T*>(source);
     auto* first = static_cast<std::byte*>(to);
     if (byte_strides && buffer->rank() > 0) {
       deliver_strided(from, first, buffer->shape, byte_strides, zero_first);
     } else {
-      deliver_row(from, first, results_[k].size, sizeof(T), zero_first);
+      deliver_row(from, first, results_[k].bytes / int64_t{sizeof(T)}, sizeof(T), zero_first);
     }
   });
 }

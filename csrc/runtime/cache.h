@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstring>
+
 #include "runtime/program.h"
 
 /// The C API's name for a cache.
@@ -22,13 +24,28 @@ class Cache : public pyad_cache {
   // These three are as `pyad.h` describes them.
   int64_t run(size_t entry, const void* const* inputs);
   [[nodiscard]] const void* result(size_t k) const { return frame_.pointers[results_[k].number]; }
-  void deliver(size_t k, void* to, const intptr_t* byte_strides, bool zero_first) const;
+  void deliver(size_t k, void* to, const intptr_t* byte_strides, bool zero_first) const {
+    deliver(k, result(k), to, byte_strides, zero_first);
+  }
+
+  /// As above, from a copy of the result.
+  void deliver(size_t k, const void* from, void* to, const intptr_t* byte_strides,
+               bool zero_first) const {
+    if (results_[k].bytes == 0) return;
+    if (byte_strides || !zero_first) return deliver_elements(k, from, to, byte_strides, zero_first);
+    std::memcpy(to, from, static_cast<size_t>(results_[k].bytes));
+  }
+
+  [[nodiscard]] int64_t result_bytes(size_t k) const { return results_[k].bytes; }
 
  private:
   struct Result {
     size_t number;
-    int64_t size;
+    int64_t bytes;
   };
+
+  void deliver_elements(size_t k, const void* source, void* to, const intptr_t* byte_strides,
+                        bool zero_first) const;
 
   std::shared_ptr<const Program> program_;
   Allocation arena_, scratch_;

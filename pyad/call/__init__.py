@@ -7,7 +7,7 @@ Reading order:
 - `variant`, `repertoire`: one recording, and all those of a task.
 - `derivations`, `plans`, `programs`: what an operator makes of a variant; fitting and compiling it.
 - `engine`, `workspace`, `turns`: finding a variant that holds; its memory; the lock for recording.
-- `_fast`, `stores`, `complaints`: the call itself, in Cython, and its commit.
+- `_fast`, `stores`, `complaints`: Python's side of a call, in Cython; the core has the rest.
 - `matrices`, `sparsity`, `point`, `outcome`: calls of many sweeps, and sweeps after the call.
 - `finite`, `derivative_warnings`: what is amiss in a result.
 - `progress`, `explain`, `peers`: the progress bar, descriptions, and MPI.

@@ -7,7 +7,7 @@ import numpy.typing as npt
 from pyad import _core
 from pyad.call.plans import Plan
 from pyad.call.variant import Variant
-from pyad.call.wiring import Wiring
+from pyad.call.workspace import Cotangents
 from pyad.record.journal import Journal
 
 _T = TypeVar("_T")
@@ -53,9 +53,7 @@ class Runner:
     point: object
     warned: set[tuple[str, tuple[str, int]]]
     bytes: int
-    def __init__(
-        self, plan: Plan, program: _core.Program, buffers: list[npt.NDArray[Any]] | None
-    ) -> None: ...
+    def __init__(self, plan: Plan, program: _core.Program, buffers: Cotangents | None) -> None: ...
     def attempt(
         self,
         directions: tuple[Any, ...],
@@ -65,7 +63,7 @@ class Runner:
     ) -> int | Exception | None: ...
     def repeat(self, cache: _core.Cache, reverse: bool) -> int | Exception | None: ...
     def derivative(self, which: int, out: Any) -> Any: ...
-    def deliver(self) -> int: ...
+    def deliver(self) -> None: ...
     def commit(
         self, args: tuple[Any, ...], last_steps: Iterable[Callable[[], object]] = ()
     ) -> Any: ...
@@ -93,12 +91,6 @@ class Dispatcher:
         args_to_zero: Sequence[bool] | None,
     ) -> tuple[Any, tuple[Any, ...]]: ...
     def exclusively(self, job: Callable[[Self], _T]) -> _T: ...
-
-class Entry:
-    capsule: object
-    address: int
-    def __init__(self, cache: _core.Cache, wiring: Wiring, messages: Sequence[str]) -> None: ...
-    def close(self) -> None: ...
 
 MISSING: Any
 """No seed at all, whereas None is a seed of zero."""

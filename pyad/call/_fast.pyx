@@ -1,11 +1,11 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 # cython: auto_pickle=False, binding=False
-"""The steady-state call, over the core's C API.
+"""The steady-state call: what Python adds to the core's call.
 
-Reading order: `layout` (what an array must look like), `table` (the guards), `binding` (from
-arguments to inputs), `tree` (seeds and cotangents), `runner` (the sweeps and the commit),
-`dispatcher` (the lock), `embedded` (the same call, from C). Whatever is rare is left to the Python
-modules beside this one.
+Reading order: `call_api` (the core's checks, sweeps and commit), `layout` (what an array must look
+like), `table` (the guards), `binding` (from arguments to inputs), `tree` (seeds and cotangents),
+`runner` (a call's steps, and the values that it returns), `dispatcher` (the lock). Whatever is rare
+is left to the Python modules beside this one.
 """
 
 cimport cython
@@ -23,14 +23,10 @@ include "../include/pyad.pxd"
 
 cnp.import_array()
 
-cdef const pyad_api* api = <const pyad_api*>PyCapsule_GetPointer(_core.api, "pyad._core.api")
-if api.version != PYAD_API_VERSION:
-    raise ImportError("pyad's extensions come from different builds. Install it again.")
-
+include "call_api.pxi"
 include "layout.pxi"
 include "table.pxi"
 include "binding.pxi"
 include "tree.pxi"
 include "runner.pxi"
 include "dispatcher.pxi"
-include "embedded.pxi"

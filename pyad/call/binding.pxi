@@ -13,11 +13,6 @@ cdef struct ArrayPort:
     PyObject* layout
     int input  # -1 for an array that `f` never reads
     bint written
-    bint exclusive  # whether it must share no element with another group
-    ArrayPort* leader
-    cnp.npy_intp offset
-    char* data
-    Span span
 
 
 @cython.final
@@ -31,6 +26,7 @@ cdef class Binding:
     cdef Py_ssize_t argument_count, scalar_count, read_count, array_count
     cdef ScalarPort* scalars
     cdef ArrayPort* arrays  # those that are read come first
+    cdef pyad_argument* arguments  # the same arrays, as the core sees them
     cdef list owned  # all that the structs point to
     cdef list loaded
     cdef tuple aligned_copies  # a linked list
@@ -48,6 +44,7 @@ cdef class Binding:
         PyMem_Free(self.inputs)
         PyMem_Free(self.scalars)
         PyMem_Free(self.arrays)
+        PyMem_Free(self.arguments)
 
     cdef PyObject* own(self, thing) except NULL:
         self.owned.append(thing)
@@ -64,15 +61,20 @@ cdef class Binding:
 
     cdef add_arrays(self, arrays, unread):
         cdef ArrayPort* port
+        cdef pyad_argument* argument
         self.read_count, self.array_count = len(arrays), len(arrays) + len(unread)
         port = self.arrays = <ArrayPort*>allocate(self.array_count, sizeof(ArrayPort))
+        self.arguments = <pyad_argument*>allocate(self.array_count, sizeof(pyad_argument))
+        argument = self.arguments
         for array in arrays:
             port.source, port.input = self.table.source(array.row), array.input
             port.layout = self.own(Layout(array.shape, array.dtype, array.byte_strides))
-            port.leader, port.offset = &self.arrays[<Py_ssize_t>array.group], array.offset
+            port.written = array.written
+            argument.leader, argument.offset = array.group, array.offset
             # An array that has come to overlap a parameter would carry a part of its derivative.
-            port.written, port.exclusive = array.written, array.written or array.is_param
+            argument.is_exclusive = array.written or array.is_param
             port += 1
+            argument += 1
         for row, (shape, dtype) in unread.items():
             port.source, port.input = self.table.source(row), -1
             port.layout = self.own(Layout(shape, dtype))
@@ -106,12 +108,11 @@ cdef class Binding:
                 return self.miss(port.source, "is not an array")
             if not (<Layout>port.layout).fits(<cnp.ndarray>array):
                 return self.miss(port.source, "has another shape, dtype or strides")
-            port.data = cnp.PyArray_BYTES(<cnp.ndarray>array)
-            port.span = span_of(<cnp.ndarray>array)
+            describe(<cnp.ndarray>array, &self.arguments[k].array)
             if port.input >= 0:
                 if port.written and not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>array):
                     return self.miss(port.source, "is read-only")
-                self.inputs[port.input] = port.data
+                self.inputs[port.input] = cnp.PyArray_DATA(<cnp.ndarray>array)
                 if not cnp.PyArray_ISALIGNED(<cnp.ndarray>array):
                     self.realign(port)
         return True
@@ -123,34 +124,20 @@ cdef class Binding:
         return 0
 
     cdef inline bint overlap_is_as_recorded(self) except -1:
-        cdef ArrayPort* port
-        cdef ArrayPort* other
-        cdef Py_ssize_t i, j
-        for i in range(self.read_count):
-            port = &self.arrays[i]
-            if port.data - port.leader.data != port.offset:
-                return self.miss(port.source, "has stopped overlapping as it did")
-            for j in range(self.read_count if port.exclusive else 0):
-                other = &self.arrays[j]
-                if other.leader != port.leader and shares(
-                    other.source.value, other.span, port.source.value, port.span
-                ):
-                    return self.miss(port.source, "now overlaps another array")
-        return True
+        cdef pyad_conflict conflict
+        if not core.find_argument_conflict(self.arguments, self.read_count, shares, &conflict):
+            return True
+        if conflict.problem == PYAD_LEFT_ITS_GROUP:
+            return self.miss(self.arrays[conflict.at].source, "has stopped overlapping as it did")
+        return self.miss(self.arrays[conflict.at].source, "now overlaps another array")
 
     cdef bint miss(self, Source* source, str problem) except -1:
         self.missed = (source - self.table.sources, problem)
         self.release()
         return False
 
-    cdef inline Py_ssize_t row_sharing(self, PyObject* array, Span span) except -2:
-        cdef ArrayPort* port
-        cdef Py_ssize_t k
-        for k in range(self.array_count):
-            port = &self.arrays[k]
-            if shares(port.source.value, port.span, array, span):
-                return port.source - self.table.sources
-        return -1
+    cdef inline Py_ssize_t row_of_array(self, Py_ssize_t k) noexcept:
+        return self.arrays[k].source - self.table.sources
 
     cpdef void release(self) noexcept:
         """Let go of the call's objects."""
@@ -163,14 +150,17 @@ cdef class Binding:
         self.loaded = inputs
         for k in range(self.read_count + self.scalar_count):
             self.inputs[k] = cnp.PyArray_DATA(<cnp.ndarray?>inputs[k])
-        for k in range(self.array_count):
-            self.arrays[k].span = Span(0, 0)  # nothing of the caller's is in the way of an `out`
+        for k in range(self.array_count):  # nothing of the caller's is in the way of an `out`
+            describe_no_array(&self.arguments[k].array, False)
 
     # The rest need a `bind` that has succeeded, and has not been released.
 
     def row_overlapping(self, cnp.ndarray array not None):
         """The row of a bound array that shares elements with `array`, or -1."""
-        return self.row_sharing(<PyObject*>array, span_of(array))
+        cdef pyad_array described
+        describe(array, &described)
+        k = core.argument_sharing(self.arguments, self.array_count, &described, shares)
+        return -1 if k < 0 else self.row_of_array(k)
 
     def input_arrays(self):
         """The recording's inputs, in order."""

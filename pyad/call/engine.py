@@ -75,7 +75,7 @@ class Engine(Dispatcher):
     @property
     def cotangents(self) -> Any:
         assert self.repertoire.wrt is not None
-        return self.workspace.buffers(self.repertoire.wrt)[0]
+        return self.workspace.buffers(self.repertoire.wrt).structured
 
     def prepare(self, mode: Mode, args: tuple[Any, ...]) -> None:
         start = perf_counter()

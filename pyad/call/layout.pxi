@@ -1,8 +1,5 @@
 # What an array must look like, where it lies in memory, and numbers as 0-d arrays.
 
-cdef enum:
-    MAX_RANK = 64
-
 cdef object shares_memory = np.shares_memory
 
 
@@ -47,31 +44,34 @@ cdef class Layout:
         return cnp.PyArray_EquivTypes(<cnp.dtype>dtype, self.dtype)
 
 
-cdef struct Span:
-    uintptr_t low
-    uintptr_t high
-
-
-cdef inline Span span_of(cnp.ndarray array) noexcept:
-    """The addresses that the elements lie between."""
-    cdef uintptr_t start = <uintptr_t>cnp.PyArray_DATA(array)
-    cdef Span span = Span(start, start + cnp.PyArray_ITEMSIZE(array))
+cdef inline void describe(cnp.ndarray array, pyad_array* to) noexcept:
+    """Fill in the core's description of an array, which borrows from it."""
+    cdef const cnp.npy_intp* shape = cnp.PyArray_DIMS(array)
+    cdef const cnp.npy_intp* strides = cnp.PyArray_STRIDES(array)
+    cdef uintptr_t low = <uintptr_t>cnp.PyArray_DATA(array), size = cnp.PyArray_ITEMSIZE(array)
     cdef cnp.npy_intp reach
-    cdef int k
-    for k in range(cnp.PyArray_NDIM(array)):
-        if cnp.PyArray_DIM(array, k) == 0:
-            return Span(0, 0)
-        reach = (cnp.PyArray_DIM(array, k) - 1) * cnp.PyArray_STRIDE(array, k)
-        if reach < 0:
-            span.low += reach
-        else:
-            span.high += reach
-    return span
+    cdef int k, rank = cnp.PyArray_NDIM(array)
+    if cnp.PyArray_IS_C_CONTIGUOUS(array):  # as every empty array is
+        strides = NULL
+        for k in range(rank):
+            size *= shape[k]
+    else:
+        for k in range(rank):
+            reach = (shape[k] - 1) * strides[k]
+            low += min(reach, 0)
+            size += max(reach, -reach)
+    to[0] = pyad_array(
+        cnp.PyArray_DATA(array), <const intptr_t*>strides, rank, False, low, low + size,
+        <void*>array,
+    )
 
 
-cdef inline bint shares(PyObject* a, Span of_a, PyObject* b, Span of_b) except -1:
-    """Whether two values have an element in common. Anything but an array has an empty span."""
-    return of_a.low < of_b.high and of_b.low < of_a.high and shares_memory(<object>a, <object>b)
+cdef inline void describe_no_array(pyad_array* to, bint is_absent) noexcept:
+    to[0] = pyad_array(NULL, NULL, 0, is_absent, 0, 0, NULL)
+
+
+cdef int shares(const pyad_array* a, const pyad_array* b) except -1:
+    return <bint>shares_memory(<object>a.identity, <object>b.identity)
 
 
 cdef inline bint repeats_elements(cnp.ndarray array) noexcept:

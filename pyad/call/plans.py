@@ -59,6 +59,10 @@ class Plan:
         self.directions, self.direction_name = derivation.directions, derivation.direction_name
         self.derivatives, self.uses_buffers = derivation.derivatives, derivation.uses_buffers
         self.has_reverse, self.unit_seed = derivation.has_reverse, derivation.unit_seed
+        leaves = [] if self.derivatives is None else self.derivatives.leaves
+        first = len(self.function.results) - len(leaves)
+        self.derivative_results = [(k, leaf.argument) for k, leaf in enumerate(leaves, first)]
+        """The result of each leaf of the derivatives, and its position in `args_to_zero`."""
 
         self.writes = [
             (array.row, self._kept[array.result])

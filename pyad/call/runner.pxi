@@ -1,17 +1,13 @@
-# One program with its arena: the sweeps of a call, and the commit that follows them.
+# One program with its arena. The core checks, sweeps and commits; this gives it a call's arrays,
+# raises for what it finds, and builds the values that the call returns.
 #
-# Nothing of the caller's is written until `commit` has built all that the call returns. Its stores
-# to objects run Python code, where Ctrl-C can land, so they come first and can be undone. Its
+# Nothing of the caller's is written until `commit` has built all those values. Its stores to
+# objects run Python code, where Ctrl-C can land, so they come first and can be undone. The core's
 # writes to arrays then run none, and allocate nothing.
 
 from pyad.call import complaints, derivative_warnings
 from pyad.call.stores import store_all_or_none
 from pyad.errors import PreparationMismatchError
-
-
-cdef struct Write:
-    Source* source
-    int result
 
 
 @cython.final
@@ -22,6 +18,8 @@ cdef class Runner:
     cdef readonly Binding binding
     cdef public object journal
     cdef public object point  # whose forward sweep the arena holds, if anyone has said
+    cdef object prepared
+    cdef pyad_call* call  # the handle of `prepared`
     cdef pyad_cache* handle
     cdef bint has_reverse, has_checks, takes_seeds
     cdef Py_ssize_t argument_count
@@ -36,14 +34,12 @@ cdef class Runner:
     cdef Py_ssize_t first_direction, direction_count
     cdef list direction_leaves, spares
 
-    # Cotangents or tangents: for each leaf its argument and its default buffer.
+    # Cotangents or tangents, and the views of their default buffers.
     cdef Node derivative_tree
-    cdef Py_ssize_t first_derivative, derivative_count
-    cdef list derivative_leaves, owners, buffers, staged
+    cdef Py_ssize_t derivative_count
+    cdef list derivative_leaves, buffers
 
-    # What `commit` does.
-    cdef Write* writes
-    cdef Py_ssize_t write_count
+    # What `commit` returns.
     cdef list output_positions, result_layouts
     cdef bint packs_outputs, rebuilds
     cdef int returned_result
@@ -51,7 +47,8 @@ cdef class Runner:
 
     # The call in progress: the leaves of all its directions, of all its outs, and of one result.
     cdef Leaves directions, targets, made
-    cdef object args_to_zero
+    cdef pyad_request request
+    cdef int* args_to_zero
 
     def __cinit__(self, plan, program, buffers):
         self.plan, self.program, self.warned = plan, program, set()
@@ -73,14 +70,17 @@ cdef class Runner:
         self.derivative_tree = plan.derivatives
         self.derivative_leaves = [] if plan.derivatives is None else plan.derivatives.leaves
         self.derivative_count = len(self.derivative_leaves)
-        self.first_derivative = len(plan.function.results) - self.derivative_count
-        self.owners = [leaf.argument for leaf in self.derivative_leaves]
-        self.buffers, self.staged = buffers, []
+        self.buffers = None if buffers is None else buffers.views
 
-        self.writes = <Write*>allocate(len(plan.writes), sizeof(Write))
-        for row, result in plan.writes:
-            self.writes[self.write_count] = Write(self.binding.table.source(row), result)
-            self.write_count += 1
+        positions = {array.row: k for k, array in enumerate(plan.recording.arrays)}
+        outputs = [(result, positions[row]) for row, result in plan.writes]
+        memory = None if buffers is None else buffers.memory
+        self.prepared = _core.PreparedCall(self.cache, plan.derivative_results, outputs, memory)
+        self.call = <pyad_call*><uintptr_t>self.prepared.handle
+        self.request.arguments, self.request.shares = self.binding.arguments, shares
+        self.request.argument_count = self.binding.array_count
+        self.args_to_zero = <int*>allocate(self.argument_count, sizeof(int))
+
         self.output_positions, self.packs_outputs = plan.output_positions, plan.packs_outputs
         self.rebuilds = plan.rebuilds
         self.returned_result, self.returned_type, self.returned_value = plan.simple_return
@@ -88,12 +88,12 @@ cdef class Runner:
         self.directions, self.targets, self.made = Leaves(), Leaves(), Leaves()
 
     def __dealloc__(self):
-        PyMem_Free(self.writes)
+        PyMem_Free(self.args_to_zero)
 
     @property
     def bytes(self):
-        arrays = [a for a in self.spares if a is not None] + [a for row in self.staged for a in row]
-        return self.cache.bytes - self.register_bytes + sum([array.nbytes for array in arrays])
+        spares = sum([array.nbytes for array in self.spares if array is not None])
+        return self.cache.bytes - self.register_bytes + self.prepared.staged_bytes + spares
 
     # Sweeps
 
@@ -126,16 +126,18 @@ cdef class Runner:
                 self.review(False)
             return failure
         for k in range(count):
-            if k:
-                self.stage(k - 1)
-            self.aim(k)
+            if k and not core.stage(self.call, k - 1):
+                raise MemoryError()
+            if self.direction_count:
+                self.aim(k)
             if (failure := self.sweep(forward, self.has_reverse)) is not None:
                 return failure
-            self.review(True)
+            if self.has_warnings[0] or self.watch is not None:
+                self.review(True)
             forward = not self.takes_seeds
         return None
 
-    cdef inline int review(self, bint has_derivatives) except -1:
+    cdef int review(self, bint has_derivatives) except -1:
         """Warn of, or raise for, what is amiss in the results of sweeps that have succeeded."""
         if self.has_warnings[0]:
             derivative_warnings.report(self, has_derivatives)
@@ -169,20 +171,18 @@ cdef class Runner:
     cdef object sweep(self, bint forward, bint reverse):
         cdef int64_t status = PYAD_OK
         cdef const void** inputs = self.binding.inputs
+        cdef flag in_reverse = False
         if forward:
             self.point = None
         if forward and self.journal is not None:
             with self.journal:
                 with nogil:
-                    status = api.run(self.handle, PYAD_FORWARD, inputs)
+                    status = core.sweep(self.handle, inputs, True, False, &in_reverse)
             forward = False
-        with nogil:
-            if forward:
-                status = api.run(self.handle, PYAD_FORWARD, inputs)
-            reverse = reverse and status == PYAD_OK
-            if reverse:
-                status = api.run(self.handle, PYAD_REVERSE, inputs)
-        return None if status == PYAD_OK else self.failure(status, reverse)
+        if status == PYAD_OK:
+            with nogil:
+                status = core.sweep(self.handle, inputs, forward, reverse, &in_reverse)
+        return None if status == PYAD_OK else self.failure(status, in_reverse)
 
     cdef object failure(self, int64_t status, bint in_reverse):
         if status == PYAD_RAISED:
@@ -218,14 +218,6 @@ cdef class Runner:
             self.spares[k][...] = given
         return self.spares[k]
 
-    cdef int stage(self, Py_ssize_t which) except -1:
-        """Keep the derivatives that the next sweep is about to overwrite."""
-        if which == len(self.staged):
-            self.staged.append([empty((<Node>leaf).layout) for leaf in self.derivative_leaves])
-        for k, array in enumerate(self.staged[which]):
-            self.write(self.first_derivative + k, array, True)
-        return 0
-
     # Checking what the caller gave
 
     cdef inline int accept(
@@ -233,11 +225,13 @@ cdef class Runner:
     ) except -1:
         cdef Py_ssize_t k
         self.directions.clear()
-        self.targets.clear()
-        self.args_to_zero = args_to_zero
+        self.forget_targets()
+        self.request.args_to_zero = NULL
         if args_to_zero is not None:
             complaints.check_args_to_zero(args_to_zero, self.argument_count)
-            self.args_to_zero = tuple(args_to_zero)
+            for k in range(self.argument_count):
+                self.args_to_zero[k] = <bint>args_to_zero[k]
+            self.request.args_to_zero = self.args_to_zero
         for k in range(count):
             if self.direction_tree is not None:
                 self.direction_tree.flatten(
@@ -245,42 +239,54 @@ cdef class Runner:
                 )
             if self.derivative_tree is not None:
                 self.derivative_tree.flatten(<object>outs[k], self.targets, "out")
-        for k in range(self.targets.count):
-            if self.targets.spans[k].high:
-                self.check_target(k, self.targets.items[k], self.targets.spans[k])
-            elif self.targets.items[k] == <PyObject*>None and self.buffers is not None:
-                self.check_buffer(k)
-        return 0
+        if not self.targets.count:
+            return 0
+        self.request.directions = self.directions.describe()
+        self.request.direction_count = self.directions.count
+        self.request.targets = self.targets.describe()
+        self.request.target_count = self.targets.count
+        return self.check_targets()
 
-    cdef inline bint adds(self, Py_ssize_t target) except -1:
-        if self.args_to_zero is None:
-            return False
-        owner = self.owners[target % self.derivative_count]
-        return owner is not None and not self.args_to_zero[owner]
+    cdef inline void forget_targets(self) noexcept:
+        self.request.target_count = 0
+        self.targets.clear()
+
+    cdef inline int check_targets(self) except -1:
+        """Raise for the first target that NumPy would not write, or that is in conflict."""
+        cdef pyad_conflict conflict
+        cdef Py_ssize_t k
+        cdef bint has_conflict = core.find_target_conflict(self.call, &self.request, &conflict)
+        for k in range(conflict.at + 1 if has_conflict else self.targets.count):
+            if self.targets.arrays[k].low < self.targets.arrays[k].high:
+                self.check_writable(k, <cnp.ndarray>self.targets.items[k])
+            elif self.targets.arrays[k].is_absent and self.buffers is not None:
+                self.check_buffer(k)
+        if has_conflict:
+            raise self.error_for(conflict)
+        return 0
 
     cdef int check_buffer(self, Py_ssize_t k) except -1:
         cdef Node leaf = <Node>self.derivative_leaves[k % self.derivative_count]
         buffer = self.buffers[k % self.derivative_count]
-        if self.targets.count > self.derivative_count and self.adds(k):
-            raise complaints.one_buffer_for_several_seeds()
         if not leaf.takes(buffer):
             leaf.check_leaf(buffer, "prep.cotangents")
-        return self.check_target(k, <PyObject*>buffer, span_of(<cnp.ndarray>buffer))
+        return self.check_writable(k, <cnp.ndarray>buffer)
 
-    cdef inline int check_target(self, Py_ssize_t k, PyObject* array, Span span) except -1:
-        cdef Py_ssize_t j
-        if not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>array) or repeats_elements(<cnp.ndarray>array):
-            raise complaints.unwritable(self.name_of_target(k), <object>array)
-        if (j := self.binding.row_sharing(array, span)) >= 0:
-            raise complaints.overlap(self.name_of_target(k), self.plan.variant.label(j))
-        for j in range(self.directions.count):
-            if shares(self.directions.items[j], self.directions.spans[j], array, span):
-                raise complaints.overlap(self.name_of_target(k), self.direction_name)
-        for j in range(self.targets.count):
-            if j != k and shares(self.targets.items[j], self.targets.spans[j], array, span):
-                if not (self.adds(j) and self.adds(k)):
-                    raise complaints.overlap(self.name_of_target(k), self.name_of_target(j))
+    cdef inline int check_writable(self, Py_ssize_t k, cnp.ndarray array) except -1:
+        if not cnp.PyArray_ISWRITEABLE(array) or repeats_elements(array):
+            raise complaints.unwritable(self.name_of_target(k), array)
         return 0
+
+    cdef object error_for(self, pyad_conflict conflict):
+        if conflict.problem == PYAD_NEEDS_OWN_BUFFER:
+            return complaints.one_buffer_for_several_seeds()
+        if conflict.problem == PYAD_SHARES_ARGUMENT:
+            other = self.plan.variant.label(self.binding.row_of_array(conflict.other))
+        elif conflict.problem == PYAD_SHARES_DIRECTION:
+            other = self.direction_name
+        else:
+            other = self.name_of_target(conflict.other)
+        return complaints.overlap(self.name_of_target(conflict.at), other)
 
     cdef str name_of_target(self, Py_ssize_t k):
         root = "out"
@@ -312,38 +318,19 @@ cdef class Runner:
         cdef cnp.ndarray array = empty(leaf.layout)
         if given is not None:
             store_number(array, given)
-        elif self.adds(k):
-            cnp.PyArray_CopyInto(array, self.buffers[k])
-        self.put(which, k, array)
+        core.read_derivative(self.call, &self.request, which, k, cnp.PyArray_DATA(array))
         return array if leaf.scalar is None else number(array, leaf.scalar)
 
-    cpdef int deliver(self) except -1:
+    def deliver(self):
         """Write every derivative to its `out`, or else to the prep's buffers."""
-        cdef Py_ssize_t j, k
-        for j in range(self.targets.count):
-            k, target = j % self.derivative_count, <object>self.targets.items[j]
-            if target is None and self.buffers is not None:
-                target = self.buffers[k]
-            if cnp.PyArray_Check(target):
-                self.put(j // self.derivative_count, k, <cnp.ndarray>target)
-        self.targets.clear()
-        return 0
-
-    cdef inline int put(self, Py_ssize_t which, Py_ssize_t k, cnp.ndarray target) except -1:
-        if (which + 1) * self.derivative_count == self.targets.count:  # the last is not staged
-            self.write(self.first_derivative + k, target, not self.adds(k))
-        elif self.adds(k):
-            np.add(target, self.staged[which][k], target)
-        else:
-            cnp.PyArray_CopyInto(target, self.staged[which][k])
-        return 0
+        core.deliver(self.call, &self.request)
+        self.forget_targets()
 
     cpdef object commit(self, tuple args, last_steps=()):
         """Deliver, leave what `f` would have left in the outputs, and give the call's value.
 
         `last_steps` are more writes, as calls that run no Python code and can't fail.
         """
-        cdef Py_ssize_t k
         stores = None
         if self.rebuilds:
             returned, stores = self.plan.rebuild(args, self.result)
@@ -359,9 +346,7 @@ cdef class Runner:
             value = output_at(self.output_positions[0], args, returned)
         if stores:
             store_all_or_none(stores)
-        self.deliver()
-        for k in range(self.write_count):
-            self.write(self.writes[k].result, <cnp.ndarray>self.writes[k].source.value, True)
+        core.commit(self.call, &self.request)
         for step in last_steps:
             step()
         return value
@@ -369,27 +354,16 @@ cdef class Runner:
     cpdef object result(self, int k):
         """A new array with result `k`."""
         cdef cnp.ndarray array = empty(self.result_layouts[k])
-        self.write(k, array, True)
+        core.read_result(self.call, k, cnp.PyArray_DATA(array))
         return array
-
-    cdef inline void write(self, int result, cnp.ndarray array, bint zero_first) noexcept:
-        cdef intptr_t strides[MAX_RANK + 1]
-        cdef int k, rank = cnp.PyArray_NDIM(array)
-        if cnp.PyArray_IS_C_CONTIGUOUS(array):
-            api.deliver(self.handle, result, cnp.PyArray_DATA(array), NULL, zero_first)
-            return
-        for k in range(rank):
-            strides[k] = cnp.PyArray_STRIDE(array, k)
-        strides[rank] = cnp.PyArray_ITEMSIZE(array) // 2  # the core holds a complex as two reals
-        api.deliver(self.handle, result, cnp.PyArray_DATA(array), strides, zero_first)
 
     cpdef void release(self) noexcept:
         """Let go of the call's objects."""
         self.binding.release()
         self.directions.clear()
-        self.targets.clear()
+        self.forget_targets()
         self.made.clear()
-        self.args_to_zero = self.journal = None
+        self.journal = None
         if self.warned:
             self.warned.clear()
 

@@ -12,7 +12,9 @@ def errors_of(plan: Plan, wiring: Wiring) -> dict[int, tuple[type[Exception], st
     parameters, checks = plan.variant.task.parameters, plan.recording.checks
     name = f"`{parameters.function}`"
     fixed = ", ".join(
-        f"`{parameters.spell(wiring.slots[x.slot][0])}`" for x in wiring.fixed if x.given
+        f"`{parameters.spell(wiring.slots[x.slot][0])}`"
+        for x in wiring.fixed
+        if x.given is not None
     )
     errors: dict[int, tuple[type[Exception], str]] = {
         _TOO_OLD: (

@@ -6,39 +6,42 @@ from cpython.sequence cimport PySequence_Fast_ITEMS as items
 
 @cython.final
 cdef class Leaves:
-    """A list of a call's arrays and numbers with their spans, whose memory serves the next call."""
+    """A list of a call's arrays and numbers, whose memory serves the next call."""
 
     cdef PyObject** items
-    cdef Span* spans
+    cdef pyad_array* arrays  # set by `describe`
     cdef Py_ssize_t count, room
 
     def __dealloc__(self):
         self.clear()
         PyMem_Free(self.items)
-        PyMem_Free(self.spans)
+        PyMem_Free(self.arrays)
 
     cdef inline int append(self, leaf) except -1:
         if self.count == self.room:
             self.grow()
         Py_XINCREF(<PyObject*>leaf)
         self.items[self.count] = <PyObject*>leaf
-        self.spans[self.count] = Span(0, 0)
-        if cnp.PyArray_Check(leaf):
-            self.spans[self.count] = span_of(<cnp.ndarray>leaf)
         self.count += 1
         return 0
 
     cdef int grow(self) except -1:
         cdef Py_ssize_t room = 2 * self.room + 4
         self.items = <PyObject**>reallocate(self.items, room * sizeof(PyObject*))
-        self.spans = <Span*>reallocate(self.spans, room * sizeof(Span))
+        self.arrays = <pyad_array*>reallocate(self.arrays, room * sizeof(pyad_array))
         self.room = room
         return 0
 
-    cdef void replace(self, Py_ssize_t k, leaf) noexcept:
-        Py_XINCREF(<PyObject*>leaf)
-        Py_XDECREF(self.items[k])
-        self.items[k] = <PyObject*>leaf
+    cdef inline const pyad_array* describe(self) noexcept:
+        cdef PyObject* leaf
+        cdef Py_ssize_t k
+        for k in range(self.count):
+            leaf = self.items[k]
+            if leaf != <PyObject*>None and cnp.PyArray_Check(<object>leaf):
+                describe(<cnp.ndarray>leaf, &self.arrays[k])
+            else:
+                describe_no_array(&self.arrays[k], leaf == <PyObject*>None)
+        return self.arrays
 
     cdef inline void clear(self) noexcept:
         while self.count:

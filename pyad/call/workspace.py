@@ -1,9 +1,6 @@
 """The memory of one prep: an arena for each plan in recent use, and the cotangent buffers."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
-
-import numpy as np
 
 from pyad import _core
 from pyad.call._fast import Runner
@@ -16,17 +13,29 @@ _IDLE_BYTES = 2**30
 """The most that arenas other than the one in use may hold."""
 
 
+class Cotangents:
+    """The core's cotangent buffers, viewed as a list of arrays and in the structure of `wrt`."""
+
+    def __init__(self, wrt: Tree) -> None:
+        self.memory = _core.CotangentBuffers([leaf.nbytes for leaf in wrt.leaves])
+        self.views = [
+            self.memory.view(k, leaf.layout.shape, leaf.layout.dtype)
+            for k, leaf in enumerate(wrt.leaves)
+        ]
+        self.structured = wrt.holding(self.views)
+
+
 class Workspace:
     """`runners` has the most recently used last."""
 
     def __init__(self) -> None:
         self.runners: dict[Plan, Runner] = {}
         self._assembly: Assembly | None = None
-        self._buffers: dict[Hashable, tuple[Any, list[np.ndarray]]] = {}
+        self._buffers: dict[Hashable, Cotangents] = {}
 
     @property
     def bytes(self) -> int:
-        buffers = sum(a.nbytes for _, arrays in list(self._buffers.values()) for a in arrays)
+        buffers = sum(a.nbytes for held in list(self._buffers.values()) for a in held.views)
         buffers += self._assembly.bytes if self._assembly else 0
         return buffers + sum(runner.bytes for runner in list(self.runners.values()))
 
@@ -37,7 +46,7 @@ class Workspace:
         if runner is None or runner.program is not program:
             del runner
             self._make_room(plan, program, kept)
-            buffers = self.buffers(plan.variant.wrt)[1] if plan.uses_buffers else None
+            buffers = self.buffers(plan.variant.wrt) if plan.uses_buffers else None
             runner = Runner(plan, program, buffers)
         self.runners[plan] = runner
         return runner
@@ -47,11 +56,9 @@ class Workspace:
             self._assembly = Assembly(plan)
         return self._assembly
 
-    def buffers(self, wrt: Tree) -> tuple[Any, list[np.ndarray]]:
-        """The cotangent buffers, in their structure and as a list."""
+    def buffers(self, wrt: Tree) -> Cotangents:
         if wrt.key not in self._buffers:
-            arrays = [leaf.zeros() for leaf in wrt.leaves]
-            self._buffers[wrt.key] = wrt.holding(arrays), arrays
+            self._buffers[wrt.key] = Cotangents(wrt)
         return self._buffers[wrt.key]
 
     def drop_arenas(self) -> None:

@@ -85,6 +85,25 @@ def test_several_seeds_may_add_into_one_array_but_not_overwrite_it():
         prep.pullback(y, x, seeds=[dy, dy], args_to_zero=(True, False))
 
 
+def test_several_seeds_add_to_strided_complex_outs():
+    z, table = np.array([1 + 2j, 3j]), np.ones((2, 4), complex)
+    prep, outs = prepare(lambda z: 2 * z, z), [table[0, ::2], table[1, ::-2]]
+    prep.pullback(z, seeds=[z, 1j * z], out=outs, args_to_zero=(False,))
+    assert_array_equal(table, [[3 + 4j, 1, 1 + 6j, 1], [1, -5, 1, -3 + 2j]])
+
+
+def test_view_of_the_cotangent_buffers_outlives_its_prep():
+    y, x, dy = arrays()
+    prep = prepare(square, y, x)
+    prep.pullback(y, x, seed=dy)
+    view = prep.cotangents
+    with pytest.raises(pyad.MutationError, match=r"`prep.cotangents` shares elements with `seed`"):
+        prep.pullback(y, x, seed=view[::-1])
+    del prep
+    gc.collect()
+    assert_array_equal(view, [2, 40, 600])
+
+
 def test_no_seeds_runs_f_and_rows_of_a_matrix_are_seeds():
     y, x, _ = arrays()
     prep, out = prepare(square, y, x), np.empty((3, 3))

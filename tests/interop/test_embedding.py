@@ -178,6 +178,14 @@ def test_overlap_and_bad_pointers(c):
         assert other.tolist() == [[2, 1]] * 3
 
 
+def test_outs_may_not_overlap_even_if_both_are_added_to(c):
+    _, x, w, total = arrays()
+    prep = pyad.prepare_gradient(lambda x, w: x @ w, x, w, wrt=(0, 1))
+    with pyad.embed(prep, x, w) as embedded:
+        assert c.pullback(embedded, out=[total, total], to_zero=[0, 0]) == OVERLAP
+    assert not total.any()
+
+
 def test_array_contents_are_live_and_other_changes_raise(c):
     model = SimpleNamespace(w=np.ones(3), k=2.0, mode="a")
 

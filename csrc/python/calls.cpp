@@ -1,0 +1,89 @@
+// What a call needs beyond its cache: the cotangent buffers, its plan, and the prep for C.
+
+#include "ir/error.h"
+#include "python/bindings.h"
+#include "runtime/embedded.h"
+
+namespace pyad::python {
+namespace {
+
+using namespace py::literals;
+using runtime::CotangentBuffers;
+using runtime::EmbeddedPrep;
+using runtime::PreparedCall;
+
+using MaybeIndex = std::optional<size_t>;
+using MaybeArray = std::optional<py::array>;
+
+const void* data_or_null(const MaybeArray& array) { return array ? array->data() : nullptr; }
+
+py::array view_of_cotangent(const py::object& buffers, size_t k, const ir::Shape& shape,
+                            const py::dtype& dtype) {
+  const runtime::Allocation& leaf = buffers.cast<const CotangentBuffers&>().leaves().at(k);
+  ir::expect(ir::element_count(shape) * dtype.itemsize() == leaf.bytes(),
+             "a view of a cotangent has another size");
+  return py::array(dtype, shape, leaf.data(), buffers);
+}
+
+std::shared_ptr<PreparedCall> make_call(std::shared_ptr<runtime::Cache> cache,
+                                        const std::vector<std::pair<size_t, MaybeIndex>>& leaves,
+                                        const std::vector<std::pair<size_t, size_t>>& outputs,
+                                        std::shared_ptr<CotangentBuffers> buffers) {
+  std::vector<PreparedCall::Leaf> core_leaves;
+  std::vector<PreparedCall::Output> core_outputs;
+  for (const auto& [result, flag] : leaves) core_leaves.push_back({result, flag});
+  for (const auto& [result, argument] : outputs) core_outputs.push_back({result, argument});
+  return std::make_shared<PreparedCall>(std::move(cache), std::move(core_leaves),
+                                        std::move(core_outputs), std::move(buffers));
+}
+
+std::unique_ptr<EmbeddedPrep> make_embedded(
+    std::shared_ptr<PreparedCall> call,
+    const std::vector<std::tuple<MaybeIndex, py::array, MaybeIndex, bool>>& inputs,
+    const std::vector<std::tuple<size_t, MaybeArray, size_t>>& fixed, const MaybeArray& unit_seed,
+    int slot_count, int returned_count, int seed_count, bool has_reverse,
+    std::vector<std::string> messages) {
+  EmbeddedPrep::Signature signature{.slot_count = slot_count,
+                                    .returned_count = returned_count,
+                                    .seed_count = seed_count,
+                                    .has_reverse = has_reverse,
+                                    .unit_seed = data_or_null(unit_seed),
+                                    .messages = std::move(messages)};
+  for (const auto& [slot, given, leader, is_exclusive] : inputs)
+    signature.inputs.push_back({slot, given.data(), leader, is_exclusive});
+  for (const auto& [slot, given, bytes] : fixed)
+    signature.fixed.push_back({slot, data_or_null(given), bytes});
+  return std::make_unique<EmbeddedPrep>(std::move(call), std::move(signature),
+                                        hold(py::make_tuple(inputs, fixed, unit_seed)));
+}
+
+}  // namespace
+
+void bind_calls(py::module_& module) {
+  module.attr("call_api") = py::capsule(&runtime::call_api(), "pyad._core.call_api");
+
+  py::class_<CotangentBuffers, std::shared_ptr<CotangentBuffers>>(module, "CotangentBuffers")
+      .def(py::init<const std::vector<int64_t>&>(), "sizes"_a)
+      .def("view", view_of_cotangent, "k"_a, "shape"_a, "dtype"_a);
+
+  py::class_<PreparedCall, std::shared_ptr<PreparedCall>>(module, "PreparedCall")
+      .def(py::init(&make_call), "cache"_a, "leaves"_a, "outputs"_a, "buffers"_a = py::none())
+      .def_property_readonly(
+          "handle",
+          [](PreparedCall& c) { return reinterpret_cast<uintptr_t>(static_cast<pyad_call*>(&c)); })
+      .def_property_readonly("staged_bytes", &PreparedCall::staged_bytes);
+
+  py::class_<EmbeddedPrep>(module, "EmbeddedPrep")
+      .def(py::init(&make_embedded), "call"_a, "inputs"_a, "fixed"_a, "unit_seed"_a, py::kw_only(),
+           "slot_count"_a, "returned_count"_a, "seed_count"_a, "has_reverse"_a, "messages"_a)
+      .def_property_readonly(
+          "address",
+          [](EmbeddedPrep& p) { return reinterpret_cast<uintptr_t>(static_cast<pyad_prep*>(&p)); })
+      .def_property_readonly("capsule",
+                             [](EmbeddedPrep& p) {
+                               return py::capsule(static_cast<pyad_prep*>(&p), PYAD_PREP_CAPSULE);
+                             })
+      .def("close", &EmbeddedPrep::close, py::call_guard<py::gil_scoped_release>());
+}
+
+}  // namespace pyad::python

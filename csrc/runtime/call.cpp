@@ -1,0 +1,206 @@
+#include "runtime/call.h"
+
+#include "ir/error.h"
+
+namespace pyad::runtime {
+namespace {
+
+/// NumPy's limit, an axis for the parts of a complex number, and one that is always appended.
+constexpr size_t kMostAxes = 66;
+
+bool overlap(const pyad_array& a, const pyad_array& b, pyad_shares shares) {
+  if (std::max(a.low, b.low) >= std::min(a.high, b.high)) return false;
+  return !a.identity || !b.identity || shares(&a, &b);
+}
+
+intptr_t address_of(const pyad_argument& argument) {
+  return reinterpret_cast<intptr_t>(argument.array.data);
+}
+
+}  // namespace
+
+bool find_argument_conflict(std::span<const pyad_argument> arguments, pyad_shares shares,
+                            pyad_conflict& conflict) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const pyad_argument& argument = arguments[i];
+    if (address_of(argument) - address_of(arguments[argument.leader]) != argument.offset) {
+      conflict = {PYAD_LEFT_ITS_GROUP, i, argument.leader};
+      return true;
+    }
+    if (!argument.is_exclusive) continue;
+    for (size_t j = 0; j < arguments.size(); ++j) {
+      const pyad_argument& other = arguments[j];
+      if (other.leader != argument.leader && overlap(other.array, argument.array, shares)) {
+        conflict = {PYAD_SHARES_ARGUMENT, i, j};
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+ptrdiff_t argument_sharing(std::span<const pyad_argument> arguments, const pyad_array& array,
+                           pyad_shares shares) {
+  for (const pyad_argument& argument : arguments) {
+    if (overlap(argument.array, array, shares)) return &argument - arguments.data();
+  }
+  return -1;
+}
+
+int64_t sweep(Cache& cache, const void* const* inputs, bool forward, bool reverse,
+              bool& reached_reverse) {
+  const int64_t status = forward ? cache.run(PYAD_FORWARD, inputs) : int64_t{PYAD_OK};
+  reached_reverse = reverse && status == PYAD_OK;
+  return reached_reverse ? cache.run(PYAD_REVERSE, inputs) : status;
+}
+
+PreparedCall::PreparedCall(std::shared_ptr<Cache> cache, std::vector<Leaf> leaves,
+                           std::vector<Output> outputs,
+                           std::shared_ptr<const CotangentBuffers> buffers)
+    : cache_(std::move(cache)),
+      leaves_(std::move(leaves)),
+      outputs_(std::move(outputs)),
+      buffers_(std::move(buffers)) {
+  if (!buffers_) return;
+  ir::expect(buffers_->leaves().size() == leaves_.size(), "each cotangent needs one buffer");
+  for (size_t k = 0; k < leaves_.size(); ++k) {
+    const Allocation& buffer = buffers_->leaves()[k];
+    ir::expect(buffer.bytes() == cache_->result_bytes(leaves_[k].result),
+               "a cotangent's buffer has another size");
+    buffer_arrays_.push_back(dense_array(buffer.data(), buffer.bytes()));
+  }
+}
+
+int64_t PreparedCall::staged_bytes() const {
+  int64_t total = 0;
+  for (const Allocation& derivative : staged_) total += derivative.bytes();
+  return total;
+}
+
+bool PreparedCall::find_target_conflict(const pyad_request& request,
+                                        pyad_conflict& conflict) const {
+  const std::span arguments(request.arguments, request.argument_count);
+  const size_t count = leaves_.size();
+  for (size_t k = 0; k < request.target_count; ++k) {
+    const auto found = [&](pyad_problem problem, size_t other) {
+      conflict = {problem, k, other};
+      return true;
+    };
+    const size_t leaf = k % count;
+    const pyad_array& target = or_buffer(request.targets[k], leaf);
+    if (&target != &request.targets[k] && request.target_count > count && adds(request, leaf))
+      return found(PYAD_NEEDS_OWN_BUFFER, k);
+    if (const ptrdiff_t j = argument_sharing(arguments, target, request.shares); j >= 0)
+      return found(PYAD_SHARES_ARGUMENT, static_cast<size_t>(j));
+    for (size_t j = 0; j < request.direction_count; ++j) {
+      if (overlap(request.directions[j], target, request.shares))
+        return found(PYAD_SHARES_DIRECTION, j);
+    }
+    for (size_t j = 0; j < request.target_count; ++j) {
+      if (j == k || (adds(request, leaf) && adds(request, j % count))) continue;
+      if (overlap(request.targets[j], target, request.shares)) return found(PYAD_SHARES_TARGET, j);
+    }
+  }
+  return false;
+}
+
+void PreparedCall::stage(size_t which) {
+  for (size_t leaf = 0, k = which * leaves_.size(); leaf < leaves_.size(); ++leaf, ++k) {
+    const size_t result = leaves_[leaf].result;
+    if (k == staged_.size()) staged_.emplace_back(cache_->result_bytes(result));
+    cache_->deliver(result, staged_[k].data(), nullptr, true);
+  }
+}
+
+void PreparedCall::read_derivative(const pyad_request& request, size_t which, size_t leaf,
+                                   void* to) const {
+  if (request.targets[which * leaves_.size() + leaf].is_absent && buffers_ && adds(request, leaf))
+    write(leaves_[leaf].result, buffer_arrays_[leaf].data, {.data = to}, true);
+  put(request, which, leaf, {.data = to});
+}
+
+void PreparedCall::deliver(const pyad_request& request) const {
+  for (size_t which = 0, k = 0; k < request.target_count; ++which) {
+    for (size_t leaf = 0; leaf < leaves_.size(); ++leaf, ++k) {
+      const pyad_array& target = or_buffer(request.targets[k], leaf);
+      if (target.data) put(request, which, leaf, target);
+    }
+  }
+}
+
+void PreparedCall::commit(const pyad_request& request) const {
+  if (request.target_count) deliver(request);
+  for (const auto& [result, argument] : outputs_)
+    write(result, cache_->result(result), request.arguments[argument].array, true);
+}
+
+bool PreparedCall::adds(const pyad_request& request, size_t leaf) const {
+  return request.args_to_zero && leaves_[leaf].flag && !request.args_to_zero[*leaves_[leaf].flag];
+}
+
+const pyad_array& PreparedCall::or_buffer(const pyad_array& target, size_t leaf) const {
+  return target.is_absent && buffers_ ? buffer_arrays_[leaf] : target;
+}
+
+inline void PreparedCall::put(const pyad_request& request, size_t which, size_t leaf,
+                              const pyad_array& to) const {
+  const size_t result = leaves_[leaf].result, first = which * leaves_.size();
+  const bool is_last = first + leaves_.size() == request.target_count;
+  const void* from = is_last ? cache_->result(result) : staged_[first + leaf].data();
+  write(result, from, to, !adds(request, leaf));
+}
+
+inline void PreparedCall::write(size_t result, const void* from, const pyad_array& to,
+                                bool zero_first) const {
+  if (to.strides) return write_strided(result, from, to, zero_first);
+  cache_->deliver(result, from, to.data, nullptr, zero_first);
+}
+
+void PreparedCall::write_strided(size_t result, const void* from, const pyad_array& to,
+                                 bool zero_first) const {
+  // The core holds a complex number as two reals, along one more axis.
+  intptr_t strides[kMostAxes];
+  *std::copy_n(to.strides, to.rank, strides) =
+      ir::size_of(cache_->program().function().results[result]->dtype);
+  cache_->deliver(result, from, to.data, strides, zero_first);
+}
+
+const pyad_call_api& call_api() {
+  using Self = const PreparedCall*;
+  static const pyad_call_api kApi = {
+      PYAD_CALL_API_VERSION,
+      [](const pyad_argument* arguments, size_t count, pyad_shares shares, pyad_conflict* found) {
+        return find_argument_conflict({arguments, count}, shares, *found);
+      },
+      [](const pyad_argument* arguments, size_t count, const pyad_array* array,
+         pyad_shares shares) { return argument_sharing({arguments, count}, *array, shares); },
+      [](const pyad_call* call, const pyad_request* request, pyad_conflict* found) {
+        return static_cast<Self>(call)->find_target_conflict(*request, *found);
+      },
+      [](pyad_cache* cache, const void* const* inputs, bool forward, bool reverse, bool* reached) {
+        return sweep(*static_cast<Cache*>(cache), inputs, forward, reverse, *reached);
+      },
+      [](pyad_call* call, size_t which) {
+        try {
+          static_cast<PreparedCall*>(call)->stage(which);
+          return true;
+        } catch (const std::bad_alloc&) {
+          return false;
+        }
+      },
+      [](const pyad_call* call, size_t result, void* to) {
+        static_cast<Self>(call)->cache().deliver(result, to, nullptr, true);
+      },
+      [](const pyad_call* call, const pyad_request* request, size_t which, size_t leaf, void* to) {
+        static_cast<Self>(call)->read_derivative(*request, which, leaf, to);
+      },
+      [](const pyad_call* call, const pyad_request* request) {
+        static_cast<Self>(call)->deliver(*request);
+      },
+      [](const pyad_call* call, const pyad_request* request) {
+        static_cast<Self>(call)->commit(*request);
+      }};
+  return kApi;
+}
+
+}  // namespace pyad::runtime

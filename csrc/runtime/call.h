@@ -1,0 +1,108 @@
+// One call of a prep, from Python or from C: check, sweep, zero or add, commit.
+//
+// The checks and the sweeps write nothing of the caller's, and the commit can't fail. So a call
+// that stops early has changed nothing. Only `stage` allocates, the first time that it is needed.
+
+#pragma once
+
+#include "runtime/cache.h"
+#include "runtime/call_api.h"
+
+/// The C API's name for a `PreparedCall`.
+struct pyad_call {};
+
+namespace pyad::runtime {
+
+/// Whether the arguments overlap otherwise than when they were recorded; if so, sets `conflict`.
+[[nodiscard]] bool find_argument_conflict(std::span<const pyad_argument> arguments,
+                                          pyad_shares shares, pyad_conflict& conflict);
+
+/// The first argument that shares an element with `array`, or -1.
+[[nodiscard]] ptrdiff_t argument_sharing(std::span<const pyad_argument> arguments,
+                                         const pyad_array& array, pyad_shares shares);
+
+/// Runs the chosen sweeps until one fails, and gives a status of `pyad.h`.
+[[nodiscard]] int64_t sweep(Cache& cache, const void* const* inputs, bool forward, bool reverse,
+                            bool& reached_reverse);
+
+/// The preallocated cotangents, which take each derivative for which a call has no target.
+/// They start as zeros, and serve every program of a prep whose `wrt` has the same structure.
+class CotangentBuffers {
+ public:
+  explicit CotangentBuffers(std::span<const int64_t> bytes) : leaves_(bytes.begin(), bytes.end()) {}
+
+  [[nodiscard]] const std::vector<Allocation>& leaves() const { return leaves_; }
+
+ private:
+  std::vector<Allocation> leaves_;
+};
+
+/// A cache, and where its results go. One thread uses it at a time.
+class PreparedCall : public pyad_call {
+ public:
+  /// A result that each sweep has a target for. It is added to the target if `args_to_zero` has
+  /// a zero at `flag`, and otherwise replaces it.
+  struct Leaf {
+    size_t result;
+    std::optional<size_t> flag;
+  };
+
+  /// A result that is the final contents of an argument.
+  struct Output {
+    size_t result, argument;
+  };
+
+  /// With no `buffers`, the derivative for an absent target is dropped.
+  PreparedCall(std::shared_ptr<Cache> cache, std::vector<Leaf> leaves, std::vector<Output> outputs,
+               std::shared_ptr<const CotangentBuffers> buffers);
+
+  [[nodiscard]] Cache& cache() const { return *cache_; }
+  [[nodiscard]] const std::vector<Leaf>& leaves() const { return leaves_; }
+  [[nodiscard]] int64_t staged_bytes() const;
+
+  /// Whether writing a target would change anything else in the request; if so, sets `conflict`.
+  /// Targets may share elements with each other if both are added to.
+  [[nodiscard]] bool find_target_conflict(const pyad_request& request,
+                                          pyad_conflict& conflict) const;
+
+  /// Keeps the derivatives of sweep `which`, which the next would overwrite. Every sweep but the
+  /// last needs this, in order. Throws std::bad_alloc.
+  void stage(size_t which);
+
+  /// Gives dense memory what `deliver` would leave in the target for `leaf` in sweep `which`.
+  /// Unless that target is absent, `to` must hold its present value.
+  void read_derivative(const pyad_request& request, size_t which, size_t leaf, void* to) const;
+
+  /// Writes or adds each derivative to its target, or else to its buffer.
+  void deliver(const pyad_request& request) const;
+
+  /// Delivers, and leaves in the outputs what `f` would have left there.
+  void commit(const pyad_request& request) const;
+
+ private:
+  [[nodiscard]] bool adds(const pyad_request& request, size_t leaf) const;
+  [[nodiscard]] const pyad_array& or_buffer(const pyad_array& target, size_t leaf) const;
+  void put(const pyad_request& request, size_t which, size_t leaf, const pyad_array& to) const;
+  void write(size_t result, const void* from, const pyad_array& to, bool zero_first) const;
+  void write_strided(size_t result, const void* from, const pyad_array& to, bool zero_first) const;
+
+  std::shared_ptr<Cache> cache_;
+  std::vector<Leaf> leaves_;
+  std::vector<Output> outputs_;
+  std::shared_ptr<const CotangentBuffers> buffers_;
+  std::vector<pyad_array> buffer_arrays_;
+  std::vector<Allocation> staged_;  ///< in the order of a request's targets
+};
+
+/// `bytes` of dense memory, or no array if `data` is null.
+[[nodiscard]] inline pyad_array dense_array(const void* data, int64_t bytes) {
+  const auto low = reinterpret_cast<uintptr_t>(data);
+  return {.data = const_cast<void*>(data),
+          .is_absent = !data,
+          .low = low,
+          .high = data ? low + static_cast<uintptr_t>(bytes) : low};
+}
+
+[[nodiscard]] const pyad_call_api& call_api();
+
+}  // namespace pyad::runtime
