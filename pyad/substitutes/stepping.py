@@ -80,7 +80,9 @@ def choose_steps(
     """
     t, sign = stops[0], np.sign(stops[-1] - stops[0])
     jet, tolerances = probes.start.copy(), _Tolerances(control, probes)
-    size = np.float64(1e-6 * min(abs(stops[1] - t), control.max_step, 1e6))
+    reach = min(abs(stops[-1] - t), control.max_step, 1e6)
+    size = last_h = np.float64(1e-6 * min(abs(stops[1] - t), reach))
+    last_errors = np.zeros(len(jet))
     times, efforts, landings, stop = [t], [], np.zeros_like(stops, int), 1
     jump = stall = np.float64(np.inf)
     suspect_until, was_rejected, is_finished, shortest_steps = t, False, False, 0
@@ -103,9 +105,11 @@ def choose_steps(
         if not (error < 1 or (is_shortest and errors[0] < 1e4)):
             size, was_rejected, suspect_until = abs(h) * np.fmax(growth, 0.2), True, t_new
             continue
-        # A jump that matters to the steps has had a longer one across it rejected.
-        if sign * (suspect_until - t) > 0 and jump == np.inf:
-            allowed = tolerances.between(jet, after) / abs(h) / 100
+        # A jump has had a longer step across it rejected, or makes the error leap.
+        is_leap = (errors > 5 * last_errors * abs(h / last_h) ** (method.error_order + 1)).any()
+        last_errors[:], last_h = errors, h
+        if (is_leap or sign * (suspect_until - t) > 0) and jump == np.inf:
+            allowed = tolerances.between(jet, after) / (100 * (abs(t_new - stops[0]) + reach))
             if probes.has_moving_jump((t, t_new), (jet, after), allowed):
                 jump = abs(t - stops[0])
                 tolerances.give_up_derivatives()
@@ -125,8 +129,8 @@ def choose_steps(
         raise CannotSubstitute("an integration whose steps shrink to nothing")
     if not is_finished:
         stall = min(stall, abs(t - stops[0]))
-    reach = tolerances.peaks[0].max() + np.max(tolerances.atol)
-    drift = np.abs(jet[probes.checked :]).max(initial=0.0) / reach
+    peak = tolerances.peaks[0].max() + np.max(tolerances.atol)
+    drift = np.abs(jet[probes.checked :]).max(initial=0.0) / peak
     return Steps(stacked(times), stacked(efforts), landings, is_finished, jump, stall, drift)
 
 
