@@ -54,8 +54,9 @@ __all__ = sorted([*_MODULE_OF, "testing"])
 
 def __getattr__(name: str) -> object:
     if name in _MODULE_OF:
-        module = importlib.import_module(f"pyad.{_MODULE_OF[name]}")
-        return globals().setdefault(name, getattr(module, name))
+        public = getattr(importlib.import_module(f"pyad.{_MODULE_OF[name]}"), name)
+        public.__module__ = __name__  # so that a pickle doesn't name the file that defines it
+        return globals().setdefault(name, public)
     if name.isidentifier() and not name.startswith("__"):
         if importlib.util.find_spec(f"pyad.{name}"):
             return importlib.import_module(f"pyad.{name}")

@@ -66,6 +66,8 @@ class Params(Sequence[npt.NDArray[Any]]):
 class Grads:
     """One array for each of the `Params`, looked up by the parameter's identity: `grads[W]`."""
 
+    __module__ = "pyad"
+
     def __init__(self, params: Params, arrays: Iterable[Any]) -> None:
         self.params = params
         self._arrays = tuple(arrays)

@@ -99,7 +99,7 @@ def slots_of(kind: type) -> tuple[str, ...] | None:
     if issubclass(kind, type | enum.Enum | np.ndarray | np.generic | float | int | str | bytes):
         return None
     is_open = is_users_class(kind) or dataclasses.is_dataclass(kind)
-    if not is_open or kind.__module__.startswith("pyad."):
+    if not is_open or kind.__module__.partition(".")[0] == "pyad":
         return None
     slots = tuple(
         name

@@ -40,6 +40,10 @@ def weighted(x):
     return np.sum(WEIGHTS["w"] ** 2 * x)
 
 
+def weighted_by(x, weights):
+    return np.sum(weights * x**2)
+
+
 def structured(m, g):
     return g(m.pair.scale * m.tables["a"][0] + m.pair.shift)
 

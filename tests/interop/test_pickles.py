@@ -4,6 +4,8 @@ import copy
 import functools
 import pickle
 import pickletools
+import pkgutil
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -89,6 +91,36 @@ def test_every_kind_of_prep(trips):
 def test_stored_pickles_still_open(version):
     pytest.importorskip("scipy")
     check_every_kind(pickle.loads((STORED / f"format_{version}.pickle").read_bytes()))
+
+
+def stored(name):
+    return pickle.loads((STORED / f"format_1_{name}.pickle").read_bytes())
+
+
+def test_stored_pickle_finds_each_public_name_where_it_was_defined():
+    names = stored("names")
+    assert len(names) == 44
+    assert all(thing is getattr(pyad, name) for name, thing in names.items())
+
+
+def test_stored_objective_keeps_its_constant():
+    value, gradient = stored("constant").fun(X)
+    assert value == 1 + 40 + 900 and gradient.tolist() == [2, 40, 600]
+
+
+def test_stored_closure_finds_the_public_names_that_it_uses():
+    pytest.importorskip("cloudpickle")
+    if sys.version_info[:2] == (3, 11):  # Its bytecode is this version's.
+        assert_array_equal(stored("closure").gradient(X), 3 * X)
+    else:
+        operations = pickletools.genops((STORED / "format_1_closure.pickle").read_bytes())
+        named = [name for op, name, _ in operations if op.name == "GLOBAL" and "pyad." in name]
+        assert named and all(pkgutil.resolve_name(name.replace(" ", ":")) for name in named)
+
+
+@pytest.mark.parametrize("name", [name for name in pyad.__all__ if name != "testing"])
+def test_a_public_name_is_pickled_as_such(name):
+    assert pickle.dumps(getattr(pyad, name), 0).startswith(f"cpyad\n{name}\n".encode())
 
 
 def test_pickle_names_two_functions_of_pyad_and_holds_no_contents():
