@@ -44,7 +44,7 @@ _NAMES_BY_MODULE = {
     "options": ["check_available", "inplace_support"],
     "params": ["Grads", "Params"],
     "record": ["callback"],
-    "rule_table": ["RuleConfig"],
+    "support.rule_table": ["RuleConfig"],
     "wrappers": ["Cache", "Constant"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

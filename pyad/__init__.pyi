@@ -42,7 +42,7 @@ from pyad.options import inplace_support as inplace_support
 from pyad.params import Grads as Grads
 from pyad.params import Params as Params
 from pyad.record import callback as callback
-from pyad.rule_table import RuleConfig as RuleConfig
+from pyad.support.rule_table import RuleConfig as RuleConfig
 from pyad.wrappers import Cache as Cache
 from pyad.wrappers import Constant as Constant
 

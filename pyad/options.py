@@ -9,8 +9,8 @@ import sys
 from dataclasses import dataclass, fields
 from typing import Any
 
-from pyad import cgroups
 from pyad.record.recording import DEFAULT_SIZE_LIMIT
+from pyad.support import cgroups
 
 BACKENDS = ("compiled", "interpreted", "dynamic")
 

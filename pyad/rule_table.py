@@ -1,11 +1,7 @@
-"""The registered rules."""
+"""Where stored pickles look for `RuleConfig`."""
 
-import functools
-import types
-from collections.abc import Callable
-from typing import Any, NamedTuple
-
-from pyad.identity import ByCallable
+from pyad.support.callable_map import ByCallable
+from pyad.support.rule_table import RuleConfig
 
 
 class RuleConfig:

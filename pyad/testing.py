@@ -14,7 +14,7 @@ from pyad.call.trees import Leaf, Tree, tree_of_selection
 from pyad.operators.pullbacks import PullbackPrep, derive_pullback
 from pyad.params import Params
 from pyad.record.sources import ABSENT
-from pyad.structure import Step, follow, members
+from pyad.support.pytree import Step, follow, members
 
 __all__ = ["check_pullback"]
 

@@ -1,6 +1,6 @@
 # From a call's arguments to a program's inputs.
 
-from pyad.relocation import aligned
+from pyad.support.array_copies import aligned
 
 
 cdef struct ScalarPort:

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pyad.cleanup import with_cleanup
-from pyad.ownership import builtin_base
 from pyad.record.templates import Target, put
-from pyad.structure import Path, Step, members
+from pyad.support.interrupts import with_cleanup
+from pyad.support.ownership import builtin_base
+from pyad.support.pytree import Path, Step, members
 from pyad.wrappers import unwrap
 
 _T = TypeVar("_T")

@@ -8,7 +8,7 @@ from pyad.call.task import Task
 from pyad.errors import NotDifferentiableError
 from pyad.record.recording import Recording
 from pyad.record.sources import NO_PARENT, Access
-from pyad.structure import is_float, walk
+from pyad.support.pytree import is_float, walk
 
 
 def settled(task: Task, writes_first: bool, returned: Any) -> Task:

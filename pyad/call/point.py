@@ -18,7 +18,7 @@ from pyad.call.plans import Mode
 from pyad.call.repertoire import Failure
 from pyad.call.variant import Variant
 from pyad.record.journal import Journal
-from pyad.relocation import relocated
+from pyad.support.array_copies import relocated
 from pyad.tracing.arrays import real_form
 
 _T = TypeVar("_T")

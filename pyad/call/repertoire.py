@@ -17,7 +17,7 @@ from pyad.errors import PreparationMismatchError
 from pyad.record import record, resolve
 from pyad.record.journal import Journal
 from pyad.record.recording import Lessons
-from pyad.structure import Path
+from pyad.support.pytree import Path
 
 _T = TypeVar("_T")
 MAX_VARIANTS = 8

@@ -14,7 +14,7 @@ from pyad.errors import PreparationMismatchError
 from pyad.options import is_integer
 from pyad.params import Params
 from pyad.record.sources import Place
-from pyad.structure import Path, Step, follow, members, spell
+from pyad.support.pytree import Path, Step, follow, members, spell
 
 RETURN: Final = "return"
 

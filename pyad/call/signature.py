@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyad.options import is_integer
-from pyad.structure import Path, Step, is_float, members
+from pyad.support.pytree import Path, Step, is_float, members
 
 _DEEPEST = 32
 

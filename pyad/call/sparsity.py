@@ -8,7 +8,7 @@ import numpy as np
 
 from pyad import _core
 from pyad.call._fast import Runner
-from pyad.relocation import aligned
+from pyad.support.array_copies import aligned
 from pyad.tracing.arrays import real_form
 
 BATCH = 16

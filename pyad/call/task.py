@@ -11,7 +11,7 @@ from pyad.errors import NotDifferentiableError, PreparationMismatchError
 from pyad.options import Options, parse_options, thread_count
 from pyad.params import Params
 from pyad.record.recording import Request
-from pyad.structure import Path, follow
+from pyad.support.pytree import Path, follow
 from pyad.wrappers import unwrap
 
 if TYPE_CHECKING:

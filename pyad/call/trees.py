@@ -15,7 +15,7 @@ from pyad.call.selection import Selection, by_root
 from pyad.call.signature import describe
 from pyad.errors import PreparationMismatchError
 from pyad.params import Grads, Params
-from pyad.structure import Path, follow, is_float, members
+from pyad.support.pytree import Path, follow, is_float, members
 
 
 class Tree(Node):

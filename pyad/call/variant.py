@@ -12,8 +12,8 @@ from pyad.call.trees import Tree, tree_of_selection
 from pyad.errors import NotDifferentiableError, UnsupportedError
 from pyad.record.recording import Recording
 from pyad.record.sources import NO_PARENT, Access, Test
-from pyad.rule_table import EDITION
-from pyad.structure import Path
+from pyad.support.pytree import Path
+from pyad.support.rule_table import EDITION
 from pyad.wrappers import Wrapper
 
 if TYPE_CHECKING:

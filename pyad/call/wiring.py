@@ -12,7 +12,7 @@ from pyad import _core
 from pyad.call.plans import Plan
 from pyad.call.selection import RETURN
 from pyad.record.sources import NO_PARENT, Access, Sources, Test
-from pyad.structure import Path, walk
+from pyad.support.pytree import Path, walk
 
 
 class Input(NamedTuple):

@@ -6,13 +6,13 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from pyad.record import catalog
 from pyad.record.capture import Capture
 from pyad.record.changes import Slot
 from pyad.record.follower import Follower
 from pyad.record.syntax import ORIGINS
 from pyad.record.templates import Computed, Known, Target, Template
 from pyad.record.unseen import require_unchanged
+from pyad.support import trace_rules
 
 
 class Closures(Capture):
@@ -25,9 +25,9 @@ class Closures(Capture):
         """What the rule gets as it is, and not as `f` has left it."""
 
     def template(self, value: Any) -> Template:
-        if isinstance(value, catalog.FIXED):
+        if isinstance(value, trace_rules.FIXED):
             self._roots.append(value)
-        elif catalog.is_record(value):
+        elif trace_rules.is_record(value):
             self._roots.append(type(value))
         sparse = sys.modules.get("pyad.library.sparse")  # it imports SciPy
         if sparse is not None and isinstance(value, sparse.SparseMatrix):

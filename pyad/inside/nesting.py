@@ -28,7 +28,7 @@ from pyad.params import Params
 from pyad.record.follower import Follower
 from pyad.record.signals import Restart
 from pyad.record.syntax import Site
-from pyad.structure import Path, Step, follow, is_float, walk
+from pyad.support.pytree import Path, Step, follow, is_float, walk
 from pyad.tracing import Array, Demand, Scalar, Storage, Tracer, allocate, allocate_like
 from pyad.tracing.arrays import version_of
 from pyad.tracing.elements import axes

@@ -21,8 +21,8 @@ from pyad.library.routines import Failure, routine
 from pyad.record.follower import Follower
 from pyad.record.signals import Restart
 from pyad.record.templates import Rebuilder, Template
-from pyad.rule_table import RULES, RuleConfig, Rules
-from pyad.structure import Path, Step, follow, is_float, spell, walk
+from pyad.support.pytree import Path, Step, follow, is_float, spell, walk
+from pyad.support.rule_table import RULES, RuleConfig, Rules
 from pyad.tracing import Array, Scalar, allocate, evaluate, shown
 from pyad.tracing.elements import is_supported
 from pyad.tracing.scalars import DTYPES

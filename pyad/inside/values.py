@@ -8,7 +8,7 @@ from pyad.call.containers import map_leaves
 from pyad.library.operands import fixed
 from pyad.record.follower import Follower
 from pyad.record.unhooked import Exposure
-from pyad.structure import Path, members
+from pyad.support.pytree import Path, members
 from pyad.tracing import Array, Scalar, Tracer
 
 

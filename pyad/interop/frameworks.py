@@ -5,10 +5,10 @@ from typing import Any
 
 from pyad.call.selection import Default, Selector
 from pyad.call.task import Task
-from pyad.extras import require
 from pyad.interop.pure import PureFunction
 from pyad.interop.sweeps import PULLBACK
 from pyad.params import Params
+from pyad.support.extras import require
 
 
 def to_torch(

@@ -10,10 +10,10 @@ import numpy as np
 
 from pyad.call.containers import map_leaves, with_replaced
 from pyad.call.task import Task, unwrapped
-from pyad.cleanup import with_cleanup
 from pyad.errors import UnsupportedError
 from pyad.params import Params
-from pyad.structure import Path, follow, walk
+from pyad.support.interrupts import with_cleanup
+from pyad.support.pytree import Path, follow, walk
 
 _T = TypeVar("_T")
 

@@ -15,7 +15,6 @@ from pyad.call.selection import RETURN, Default, Selector
 from pyad.call.task import Task
 from pyad.call.trees import Tree
 from pyad.errors import UnsupportedError
-from pyad.extras import require
 from pyad.interop.inputs import Inputs
 from pyad.interop.sweeps import PULLBACK, PUSHFORWARD, Sweep
 from pyad.interop.vectors import flattened, split
@@ -23,6 +22,7 @@ from pyad.operators.gradients import derive_gradient
 from pyad.operators.hessians import derive_hvp
 from pyad.operators.prep import Prepared
 from pyad.params import Params
+from pyad.support.extras import require
 
 
 class Objective(Prepared):

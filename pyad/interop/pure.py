@@ -17,7 +17,7 @@ from pyad.errors import PreparationMismatchError, UnsupportedError
 from pyad.interop.inputs import Inputs
 from pyad.interop.sweeps import PULLBACK, PUSHFORWARD, Sweep
 from pyad.params import Params
-from pyad.structure import follow, spell, walk
+from pyad.support.pytree import follow, spell, walk
 
 
 class PureFunction:

@@ -11,11 +11,11 @@ from pyad.call.task import Task
 from pyad.call.trees import Tree, tuple_of
 from pyad.call.variant import Sides
 from pyad.errors import UnsupportedError
-from pyad.extras import require
 from pyad.operators.prep import Prep
 from pyad.operators.pullbacks import derive_pullback
 from pyad.operators.pushforwards import derive_pushforward
 from pyad.params import Params
+from pyad.support.extras import require
 
 
 def for_matrix(derivation: Derivation) -> Derivation:

@@ -18,7 +18,7 @@ from pyad.operators.pullbacks import reverse
 from pyad.options import is_integer
 from pyad.params import Params
 from pyad.record import OVERRIDES
-from pyad.rule_table import EDITION, RULES, RuleConfig, Rules
+from pyad.support.rule_table import EDITION, RULES, RuleConfig, Rules
 from pyad.wrappers import Constant, Wrapper, unwrap
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])

@@ -17,7 +17,7 @@ from pyad.call.variant import Variant
 from pyad.errors import UnsupportedError
 from pyad.operators.rules import protected, rule_task
 from pyad.record.sources import ABSENT, Access, Test
-from pyad.structure import Path, Step, is_float, members
+from pyad.support.pytree import Path, Step, is_float, members
 
 _HELPERS = '''
 def _take(value, shape, dtype):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pyad.call.signature import Form
-from pyad.structure import Path, Step
+from pyad.support.pytree import Path, Step
 
 _NUMBERS: dict[str, type] = {"float": float, "complex": complex}
 

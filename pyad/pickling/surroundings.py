@@ -24,7 +24,7 @@ from pyad.record.functions import is_module_namespace
 from pyad.record.reach import Reach
 from pyad.record.sources import ABSENT, NO_PARENT, Access, Test, take
 from pyad.record.syntax.source import texts_defining
-from pyad.rule_table import RULES
+from pyad.support.rule_table import RULES
 
 _STEPS = {
     Access.DICT_ITEM: "key",

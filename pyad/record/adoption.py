@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from pyad.errors import UnsupportedError
-from pyad.ownership import is_users_class, is_users_code
-from pyad.record import catalog
 from pyad.record.sources import ABSENT, NO_PARENT, Access, Sources, Test, take
-from pyad.rule_table import resembles_one_with_rules
+from pyad.support import trace_rules
+from pyad.support.ownership import is_users_class, is_users_code
+from pyad.support.rule_table import resembles_one_with_rules
 from pyad.tracing.registry import Traced
 from pyad.tracing.scalars import DTYPES
 
@@ -132,9 +132,13 @@ class Adopter:
         _, position, k = self.follower.journal.copies.get(id(value), (None, None, 0))
         if position in self.follower.originals:
             return self.follower.originals[position][k]
-        if value is ABSENT or isinstance(value, catalog.FIXED):
+        if value is ABSENT or isinstance(value, trace_rules.FIXED):
             self._guard(row, Test.IS, value)
-        elif kind in catalog.ATOMS or isinstance(value, catalog.VALUES) or _is_plain_slice(value):
+        elif (
+            kind in trace_rules.ATOMS
+            or isinstance(value, trace_rules.VALUES)
+            or _is_plain_slice(value)
+        ):
             self._guard(row, Test.EQUAL, value)
         elif kind is np.ndarray and value.dtype.names and self.follower.is_traced:
             return self._structured(value, row)
@@ -302,7 +306,7 @@ def _contents_of_void(value: np.void) -> str:
 
 def _is_plain_slice(value: Any) -> bool:
     return type(value) is slice and all(
-        type(bound) in catalog.ATOMS for bound in (value.start, value.stop, value.step)
+        type(bound) in trace_rules.ATOMS for bound in (value.start, value.stop, value.step)
     )
 
 

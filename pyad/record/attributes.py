@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.ownership import is_users_class, is_users_code, is_users_module
-from pyad.record import catalog, effects
+from pyad.record import effects
 from pyad.record.changes import Slot
 from pyad.record.opaque import is_array_like, is_foreign_array
 from pyad.record.sources import ABSENT, Access, Test, take
@@ -20,12 +19,14 @@ from pyad.record.steps import TracedRange
 from pyad.record.templates import Target
 from pyad.record.text import Text
 from pyad.record.unhooked import unproxied
+from pyad.support import trace_rules
+from pyad.support.ownership import is_users_class, is_users_code, is_users_module
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
 
-_BUILTIN = catalog.ATOMS | {tuple, list, dict, set, slice}
+_BUILTIN = trace_rules.ATOMS | {tuple, list, dict, set, slice}
 _HAVE_PARTS = (types.FunctionType, functools.partial)
 _METHODS = (
     types.MethodDescriptorType,
@@ -66,7 +67,7 @@ def special(follower: Follower, value: Any, name: str) -> Callable[..., Any] | N
         return None
     member = lookup(follower, kind, name)
     if type(member) is types.FunctionType:
-        if not is_users_code(member.__code__, member.__globals__) or catalog.is_generated(
+        if not is_users_code(member.__code__, member.__globals__) or trace_rules.is_generated(
             member.__code__
         ):
             return None
@@ -202,16 +203,16 @@ def plain(follower: Follower, value: Any, name: str) -> Any:
     if namespace is not None and not overrides:
         slot = Slot(Target.DICT_ITEM, namespace, name)
         if (found := outside.read(slot)) is not ABSENT:
-            is_borrowed = type(found) is np.ndarray and not catalog.is_record(value)
+            is_borrowed = type(found) is np.ndarray and not trace_rules.is_record(value)
             return follower.borrowed.take(value, found) if is_borrowed else found
         if type(member) is functools.cached_property:
-            if isinstance(value, catalog.FIXED) and not follower.is_users_class(kind):
+            if isinstance(value, trace_rules.FIXED) and not follower.is_users_class(kind):
                 return getattr(value, name)  # A constant, such as `np.finfo(float).tiny`.
             found = follower.hooks.call(member.func)(value)
             if not follower.inputs.is_constant(outside.rows.get(id(value))):
                 follower.store(slot, found)
             return found
-    if member is ABSENT and (catalog.is_record(value) or follower.is_users_class(kind)):
+    if member is ABSENT and (trace_rules.is_record(value) or follower.is_users_class(kind)):
         return _missing(value, name)
     found = ABSENT if member is ABSENT else bind(follower, member, value, kind)
     return _of_library(follower, value, name) if found is ABSENT else found
@@ -259,7 +260,7 @@ def put_plain(follower: Follower, value: Any, name: str, new: Any) -> None:
         _store(follower, Slot(Target.DICT_ITEM, outside.globals(vars(value)), name), new)
     elif not _is_data_descriptor(member) and (namespace := outside.namespace(value)) is not None:
         _store(follower, Slot(Target.DICT_ITEM, namespace, name), new)
-    elif value in outside and not catalog.is_record(value):
+    elif value in outside and not trace_rules.is_record(value):
         effects.perform(follower, delattr if new is ABSENT else setattr, (value, name, *args), {})
     elif value in outside and hasattr(member, "__set__") and not isinstance(member, property):
         cause = f"pyad can't follow a store to `{name}`, which is implemented in C."
@@ -284,7 +285,7 @@ def _of_module(follower: Follower, module: types.ModuleType, name: str) -> Any:
     if not is_users_module(module):
         if value is ABSENT:
             value = getattr(module, name)  # It may be imported on demand.
-        is_number = type(value) in catalog.ATOMS and module.__name__ in ("math", "numpy")
+        is_number = type(value) in trace_rules.ATOMS and module.__name__ in ("math", "numpy")
         if is_number or callable(value) or isinstance(value, types.ModuleType):
             follower.outside.library_member(namespace, name)
             return value

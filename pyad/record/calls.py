@@ -17,28 +17,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.identity import ByCallable
 from pyad.library.dispatch import implementation_of_object
 from pyad.library.functional import call_vectorized_as
 from pyad.library.passive import replaced
-from pyad.ownership import is_users_code
-from pyad.record import (
-    attributes,
-    catalog,
-    drawing,
-    effects,
-    functions,
-    memoized,
-    operators,
-    progress,
-    pure,
-)
+from pyad.record import attributes, drawing, effects, functions, memoized, operators, progress, pure
 from pyad.record.python import HANDLERS, METHODS
 from pyad.record.sources import Access, take
 from pyad.record.steps import Walk
 from pyad.record.substitution import or_substitute
 from pyad.record.unhooked import Proxy, unproxied
 from pyad.record.unseen import require_current
+from pyad.support import trace_rules
+from pyad.support.callable_map import ByCallable
+from pyad.support.ownership import is_users_code
 from pyad.tracing import implementation_of
 from pyad.tracing.registry import FUNCTIONS, Traced
 
@@ -99,7 +90,7 @@ def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[
     if is_hashable and (implementation := implementation_of(function)) is not None:
         if function in FUNCTIONS:
             follower.outside.pin(owner)  # The library knows this very object, so it has no state.
-        elif owner in follower.outside and not isinstance(owner, catalog.FIXED):
+        elif owner in follower.outside and not isinstance(owner, trace_rules.FIXED):
             require_current(follower, owner)
             follower.use_once(f"it computes with a {type(owner).__name__}")
         return partial(
@@ -135,13 +126,13 @@ def _is_followed(function: types.FunctionType) -> bool:
     code, inner = function.__code__, getattr(function, "__wrapped__", None)
     if function.__globals__ is vars(contextlib) and inner and _is_library_function(inner):
         return False
-    return is_users_code(code, function.__globals__) and not catalog.is_generated(code)
+    return is_users_code(code, function.__globals__) and not trace_rules.is_generated(code)
 
 
 def _is_library_function(function: Any) -> bool:
     if isinstance(function, types.FunctionType):
         return not is_users_code(function.__code__, function.__globals__)
-    return catalog.package(function) in ("numpy", "scipy")
+    return trace_rules.package(function) in ("numpy", "scipy")
 
 
 def _located(follower: Follower, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -173,7 +164,7 @@ def _wrapper(follower: Follower, function: Any, is_dropped: bool) -> Callable[..
         return partial(_located, follower, found)
     if kind is _MEMOIZED:
         return partial(memoized.call, follower, function)
-    if kind is types.FunctionType and catalog.is_generated(function.__code__):
+    if kind is types.FunctionType and trace_rules.is_generated(function.__code__):
         if function.__name__ == "__init__":
             return partial(functions.initialize_dataclass, follower, function)
         return partial(pure.structural, follower, function)
@@ -183,7 +174,7 @@ def _wrapper(follower: Follower, function: Any, is_dropped: bool) -> Callable[..
         )(first, *args, **kwargs)
     if kind is operator.attrgetter:
         return partial(attributes.get_each, follower, function.__reduce__()[1])
-    if kind.__module__.startswith("numba.") or catalog.package(function) == "numba":
+    if kind.__module__.startswith("numba.") or trace_rules.package(function) == "numba":
         return _numba(follower, function, is_dropped)
     return None
 
@@ -213,7 +204,7 @@ def _users_object(follower: Follower, function: Any) -> Callable[..., Any] | Non
     if method := attributes.special(follower, function, "__call__"):
         return method
     if isinstance(function, type) and follower.is_users_class(function):
-        if catalog.full_name(function) in catalog.MADE_AT_RUN_TIME:
+        if trace_rules.full_name(function) in trace_rules.MADE_AT_RUN_TIME:
             return None
         is_jitclass = type(function).__module__.startswith("numba.")
         if is_jitclass and (found := _numba(follower, function, is_dropped=False)):
@@ -253,14 +244,14 @@ def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> 
         return effect(drawing.draw if is_draw else effects.observe)
     if not hasattr(function, "__name__"):
         owner = function  # A callable object is its own state.
-    definer = catalog.definer(function)
+    definer = trace_rules.definer(function)
     if isinstance(owner, types.ModuleType) or (isinstance(owner, type) and definer is not type):
         owner = None
-    package, name = catalog.package(function), catalog.full_name(function)
+    package, name = trace_rules.package(function), trace_rules.full_name(function)
     short_name = name.partition(".")[2]
     if handler := METHODS.get((definer, short_name)):
         return partial(handler, follower, *([] if owner is None else [owner]))
-    if isinstance(owner, drawing.GENERATORS) or name in catalog.CLOCKS:
+    if isinstance(owner, drawing.GENERATORS) or name in trace_rules.CLOCKS:
         return effect(drawing.draw)
     if package == "mpi4py":
         from pyad.record.mpi import methods
@@ -272,38 +263,38 @@ def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> 
         if owner not in follower.outside or mapping in follower.outside:
             return follower.hooks.call(follower.hooks.attribute(mapping, short_name))
         follower.trace.presume(lambda: mapping not in follower.outside)
-    if name in catalog.QUERIES or (isinstance(owner, _VIEWS) and short_name in _LOOKUPS):
+    if name in trace_rules.QUERIES or (isinstance(owner, _VIEWS) and short_name in _LOOKUPS):
         return partial(pure.query, follower, function)
-    if name in catalog.COLUMNS and owner in follower.outside:
+    if name in trace_rules.COLUMNS and owner in follower.outside:
         return partial(pure.of_table, follower, function)
-    if name in catalog.MADE_AT_RUN_TIME:
-        return effect(effects.make, harmless=catalog.MADE_AT_RUN_TIME[name])
+    if name in trace_rules.MADE_AT_RUN_TIME:
+        return effect(effects.make, harmless=trace_rules.MADE_AT_RUN_TIME[name])
     if package == "tqdm" and (isinstance(function, type) or short_name.endswith("range")):
         return partial(progress.start, follower, function)
-    if name in catalog.OBSERVERS or (package in catalog.OBSERVER_MODULES and is_dropped):
+    if name in trace_rules.OBSERVERS or (package in trace_rules.OBSERVER_MODULES and is_dropped):
         return effect(effects.observe)
 
-    has_state = owner in follower.outside and not catalog.is_record(owner)
-    has_state = has_state and not isinstance(owner, catalog.CONTAINERS + catalog.FIXED)
+    has_state = owner in follower.outside and not trace_rules.is_record(owner)
+    has_state = has_state and not isinstance(owner, trace_rules.CONTAINERS + trace_rules.FIXED)
     is_pure_path = package == "pathlib" and hasattr(pathlib.PurePath, short_name)
-    if name in catalog.IMPURE:
+    if name in trace_rules.IMPURE:
         pass
-    elif (package in catalog.EXACT_MODULES or name in catalog.EXACT) and not has_state:
+    elif (package in trace_rules.EXACT_MODULES or name in trace_rules.EXACT) and not has_state:
         return partial(pure.on_real_values, follower, function, None)
-    elif package in catalog.STRUCTURAL_MODULES or name in catalog.PURE or is_pure_path:
+    elif package in trace_rules.STRUCTURAL_MODULES or name in trace_rules.PURE or is_pure_path:
         if not has_state or package in ("operator", "_operator"):
             return partial(pure.structural, follower, function)
     elif type(owner) is Walk:
         return partial(pure.structural, follower, function)
     elif package == "pyad":
-        if follower.is_traced and catalog.module_of(function).startswith(_PUBLIC_LAYER):
+        if follower.is_traced and trace_rules.module_of(function).startswith(_PUBLIC_LAYER):
             raise follower.refusal(
                 f"pyad can't follow a call of `{short_name}` inside a function that it records.",
                 "Call it outside the function, or use a one-shot form such as pyad.gradient.",
             )
         return partial(_located, follower, function)
-    elif package in ("numpy", "scipy") and catalog.is_pure_science(function, has_state):
-        if isinstance(owner, catalog.VALUES + catalog.FIXED + _INDEX_TRICKS):
+    elif package in ("numpy", "scipy") and trace_rules.is_pure_science(function, has_state):
+        if isinstance(owner, trace_rules.VALUES + trace_rules.FIXED + _INDEX_TRICKS):
             owner = None
         return partial(pure.on_real_values, follower, function, owner)
     return effect(effects.perform if is_dropped else effects.run_now)

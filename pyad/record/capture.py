@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.ownership import builtin_base
-from pyad.record import catalog, lists
+from pyad.record import lists
 from pyad.record.adoption import Refused
 from pyad.record.changes import Slot
 from pyad.record.sources import ABSENT
@@ -30,7 +29,9 @@ from pyad.record.templates import (
     put,
 )
 from pyad.record.text import Text
-from pyad.structure import members
+from pyad.support import trace_rules
+from pyad.support.ownership import builtin_base
+from pyad.support.pytree import members
 from pyad.tracing import Array, Scalar, Tracer
 from pyad.tracing.registry import METHODS, Traced
 
@@ -56,7 +57,7 @@ class Capture:
 
     def template(self, value: Any) -> Template:
         """The template of `value`. One object gets one template."""
-        if type(value) in catalog.ATOMS or value is ABSENT:
+        if type(value) in trace_rules.ATOMS or value is ABSENT:
             return Known(value)
         if id(value) not in self._made:
             self._made[id(value)] = value, self._new(self.follower.hooks.use(value))
@@ -126,11 +127,11 @@ class Capture:
             return Known(value.left_behind())
         if isinstance(value, Deferred):
             return self.deferred(value)
-        if kind in catalog.ATOMS or isinstance(value, catalog.FIXED + catalog.VALUES):
+        if kind in trace_rules.ATOMS or isinstance(value, trace_rules.FIXED + trace_rules.VALUES):
             return Known(value)
         if value in self.follower.outside:
             return self.outside(value)
-        if isinstance(value, catalog.CONTAINERS):
+        if isinstance(value, trace_rules.CONTAINERS):
             return self.container(value)
         if recipe := _recipe(value):
             return Computed(recipe[0], [self.template(part) for part in recipe[1]])
@@ -138,7 +139,7 @@ class Capture:
             return self._function(value)
         if kind is types.CellType:
             return self._cell(value)
-        if catalog.is_record(value):
+        if trace_rules.is_record(value):
             return self.record(value)
         if isinstance(value, Iterator | Traced):
             name = getattr(value, "pytype", kind).__name__

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 from pyad import _core
 from pyad.library.operands import size_along
-from pyad.record import catalog
 from pyad.record.aliases import Move, keeps_layout
 from pyad.record.number_kinds import fits
 from pyad.record.origins import Origins
 from pyad.record.stand_ins import is_done
 from pyad.record.syntax import Site
+from pyad.support import trace_rules
 from pyad.tracing import (
     Array,
     Choice,
@@ -80,7 +80,7 @@ def same(a: Any, b: Any) -> bool:
         return bool(a.pytype is b.pytype and a.expr == b.expr and a.mix is b.mix)
     if type(a) is slice:
         return same(a.start, b.start) and same(a.stop, b.stop) and same(a.step, b.step)
-    return type(a) in catalog.ATOMS and repr(a) == repr(b)
+    return type(a) in trace_rules.ATOMS and repr(a) == repr(b)
 
 
 class Carrier:

@@ -18,7 +18,7 @@ from pyad.library.passive import leaves
 from pyad.record.changes import Slot
 from pyad.record.journal import Journal
 from pyad.record.templates import Contents, Filled, Rebuilder, Target, Template
-from pyad.structure import members
+from pyad.support.pytree import members
 
 
 class Watch:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.errors import UnsupportedError
-from pyad.record import catalog
 from pyad.record.effects import HandleMethod, passive_effect, perform, placeholder_for, run_now
 from pyad.record.journal import Journal, current_journal
+from pyad.support import trace_rules
 from pyad.tracing import Array, Scalar, allocate
 from pyad.tracing.arrays import real_form
 from pyad.tracing.elements import is_supported
@@ -109,7 +109,7 @@ def _picks_objects(
     members = list(follower.hooks.iterate(items))
     if isinstance(owner, random.Random):
         return any(type(member) not in DTYPES and type(member) is not Scalar for member in members)
-    return not rest and options.get("size") is None and any(map(catalog.is_record, members))
+    return not rest and options.get("size") is None and any(map(trace_rules.is_record, members))
 
 
 def _shuffle(follower: Follower, function: Any, owner: Any, items: Any) -> None:

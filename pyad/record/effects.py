@@ -17,7 +17,7 @@ import numpy as np
 from pyad._core import Buffer
 from pyad.library.keeping import keep
 from pyad.library.passive import leaves
-from pyad.record import catalog, copies, interference
+from pyad.record import copies, interference
 from pyad.record.capture import Capture, Deferred
 from pyad.record.journal import Journal, current_journal
 from pyad.record.signals import Postponed
@@ -25,6 +25,7 @@ from pyad.record.templates import Computed, Rebuilder, Template
 from pyad.record.text import Text
 from pyad.record.unhooked import Exposure
 from pyad.record.unseen import require_current
+from pyad.support import trace_rules
 from pyad.tracing import Array, Scalar, allocate, concrete, running
 from pyad.tracing.demand import fixed_shape, is_ever_active
 from pyad.tracing.elements import axes
@@ -114,10 +115,10 @@ class _Arguments(Capture):
 
     def outside(self, value: Any) -> Template:
         self.follower.borrowed.require_unwritten(value)
-        if self.by_value and isinstance(value, catalog.CONTAINERS):
+        if self.by_value and isinstance(value, trace_rules.CONTAINERS):
             if not (self.keeps_logs and self.follower.outside.is_untouched(value)):
                 return self.container(value)
-        elif self.by_value and catalog.is_record(value):
+        elif self.by_value and trace_rules.is_record(value):
             Exposure(self.follower).expose(value)
             return self.record(value)
         return super().outside(value)
@@ -268,7 +269,7 @@ def run_now(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     effect = passive_effect(follower, function, args, kwargs)
     owner = getattr(function, "__self__", None)
     for thing in _objects_of(function, args, kwargs):
-        if thing in follower.outside and catalog.is_science_object(thing):
+        if thing in follower.outside and trace_rules.is_science_object(thing):
             require_current(follower, thing)
         elif thing in follower.outside:
             follower.opaque.require_unwritten(thing)
@@ -296,7 +297,7 @@ def run_now(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
         follower.escapes.taken(result, effect.holders, effect.buffers)
         follower.escapes.parsed(result, (args, kwargs))
     found = follower.outside.root(result, f"the result of {effect.name}")
-    if type(result) not in catalog.ATOMS and isinstance(owner, type | types.ModuleType | None):
+    if type(result) not in trace_rules.ATOMS and isinstance(owner, type | types.ModuleType | None):
         # Nothing but the result can be what holds them. A later recording only replays the call.
         kept = follower.journal.objects.setdefault(("kept", id(result)), dict(effect.copies))
         for k, real in kept.items():

@@ -23,7 +23,7 @@ from pyad.record.recording import Check, Leaf, Recording, Unrolled
 from pyad.record.sources import Place
 from pyad.record.templates import Computed, Fetched, Known, Store, Target, Template, Undelivered
 from pyad.record.unhooked import Exposure
-from pyad.structure import is_float, walk
+from pyad.support.pytree import is_float, walk
 from pyad.tracing import Array, Choice, Scalar, Storage, export
 from pyad.tracing.demand import fixed_shape
 from pyad.tracing.elements import Index

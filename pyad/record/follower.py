@@ -14,7 +14,6 @@ from weakref import WeakSet
 from pyad import substitutes
 from pyad._core import Block, Expr
 from pyad.errors import MutationError, UnsupportedError
-from pyad.ownership import is_users_class
 from pyad.record.aliases import Aliases
 from pyad.record.borrowed import Borrowed
 from pyad.record.budget import Budget
@@ -30,6 +29,7 @@ from pyad.record.recording import Check, Lessons, Request, Traffic
 from pyad.record.signals import Restart
 from pyad.record.sources import Place
 from pyad.record.syntax import Site, is_rewritten
+from pyad.support.ownership import is_users_class
 from pyad.tracing import Array, Trace
 from pyad.wrappers import unwrap
 

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from pyad.errors import UnsupportedError
-from pyad.record import catalog
 from pyad.record.journal import Journal
 from pyad.record.sources import NO_PARENT, Access, Sources, Test, take
+from pyad.support import trace_rules
 
 # What may be compared for each effect, on average. All is compared at the end of the sweep.
 _ROWS_FOR_EACH, _BYTES_FOR_EACH = 100, 20_000
@@ -143,7 +143,7 @@ def _is_equivalent(a: Any, b: Any, *, is_fresh: bool) -> bool:
     """`is_fresh` tells that each read may make a new object, whose parts have their own rows."""
     if a is b or type(a) is not type(b):
         return a is b
-    if type(a) in catalog.ATOMS:
+    if type(a) in trace_rules.ATOMS:
         return repr(a) == repr(b)
     if isinstance(a, tuple):
         pairs = zip(a, b, strict=False)

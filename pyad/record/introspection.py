@@ -7,8 +7,8 @@ import types
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from pyad.ownership import is_users_class, is_users_module
 from pyad.record.sources import Access, Test
+from pyad.support.ownership import is_users_class, is_users_module
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower

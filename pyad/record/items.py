@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.record import catalog, effects, lists, tables
+from pyad.record import effects, lists, tables
 from pyad.record.adoption import Refused
 from pyad.record.attributes import array_in, array_of_table, special
 from pyad.record.changes import NEW_KEY, Slot
@@ -18,6 +18,7 @@ from pyad.record.steps import TracedRange, Walk
 from pyad.record.templates import Target
 from pyad.record.text import Text
 from pyad.record.unhooked import Exposure
+from pyad.support import trace_rules
 from pyad.tracing import PARAMETER, Array, Scalar, concrete
 from pyad.tracing.elements import real
 from pyad.tracing.registry import Traced
@@ -32,7 +33,7 @@ _LONG = 1000  # items
 
 def key(follower: Follower, value: Any) -> Any:
     """`value` as the key of a dict or the member of a set."""
-    if type(value) in catalog.ATOMS:
+    if type(value) in trace_rules.ATOMS:
         return value
     if type(value) is Scalar:
         follower.locate()
@@ -41,7 +42,7 @@ def key(follower: Follower, value: Any) -> Any:
         return tuple.__new__(type(value), [key(follower, member) for member in value])
     if type(value) is Text:
         return str(value)
-    if catalog.is_record(value) and type(value).__hash__ is not object.__hash__:
+    if trace_rules.is_record(value) and type(value).__hash__ is not object.__hash__:
         Exposure(follower).expose(value)
     follower.outside.pin(value)
     return value
@@ -141,7 +142,7 @@ def iterate(follower: Follower, iterable: Any) -> Iterable[Any]:
         return advancing(follower, advance) if advance else iterate(follower, iterator)
     if isinstance(iterable, list):
         return follower.changes.born(_listed(follower, iterable))
-    if isinstance(iterable, catalog.CONTAINERS):
+    if isinstance(iterable, trace_rules.CONTAINERS):
         follower.outside.open(iterable)
     elif kind is Text:
         return str(iterable)

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.library.keeping import arrays_in
-from pyad.ownership import is_users_class
-from pyad.record import catalog
 from pyad.record.signals import Postponed
 from pyad.record.sources import NO_PARENT, Access
+from pyad.support import trace_rules
+from pyad.support.ownership import is_users_class
 from pyad.tracing import Array, Storage
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Opaque:
             is_queue = _library(thing) in ("queue", "_queue")  # A thread may be going to fill it.
             if (is_queue or is_foreign_array(thing)) and thing not in follower.outside:
                 self._adopt(thing)
-            if thing in follower.outside and not catalog.is_record(thing):
+            if thing in follower.outside and not trace_rules.is_record(thing):
                 changes.note(self._reached, _library(thing), True)
                 self._latest[_library(thing)] = changes.born(object())
 
@@ -173,13 +173,13 @@ def is_array_like(thing: Any) -> bool:
 def is_foreign_array(thing: Any) -> bool:
     """Whether it is like an array, and from a library that pyad knows nothing of."""
     kind = type(thing)
-    if kind in catalog.ATOMS or kind in (list, tuple) or not is_array_like(thing):
+    if kind in trace_rules.ATOMS or kind in (list, tuple) or not is_array_like(thing):
         return False
     return _library(thing) not in ("numpy", "pyad", "scipy") and not is_users_class(kind)
 
 
 def _library(thing: Any) -> str:
-    return catalog.package(type(thing))
+    return trace_rules.package(type(thing))
 
 
 def _memory_of(thing: Any) -> list[np.ndarray]:

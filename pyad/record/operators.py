@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.library.operators import truth_of
-from pyad.record import catalog, items, lists
+from pyad.record import items, lists
 from pyad.record.attributes import array_in, special
 from pyad.record.mixed import with_real_types
 from pyad.record.signals import Restart
@@ -19,6 +19,7 @@ from pyad.record.sources import ABSENT, Access, take
 from pyad.record.steps import TracedRange
 from pyad.record.text import Text
 from pyad.record.unhooked import Exposure, watching
+from pyad.support import trace_rules
 from pyad.tracing import Array, Choice, Scalar, Tracer
 from pyad.tracing.elements import real
 from pyad.tracing.mixed import has_kind, kinds_of
@@ -27,7 +28,7 @@ from pyad.tracing.registry import Traced
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
 
-NUMERIC = (catalog.ATOMS - {str, bytes, range}) | {Scalar, Array, Choice}
+NUMERIC = (trace_rules.ATOMS - {str, bytes, range}) | {Scalar, Array, Choice}
 """The types whose operators need no help."""
 
 _SEARCHED = (list, tuple, deque, range, TracedRange, np.ndarray, KeysView, ItemsView)
@@ -82,7 +83,7 @@ def augmented(follower: Follower, name: str, a: Any, b: Any) -> Any:
         return a
     if method or take(Access.CLASS_ATTRIBUTE, type(a), f"__i{name}__") is ABSENT:
         return binary(follower, name, a, b)
-    if isinstance(a, catalog.CONTAINERS):
+    if isinstance(a, trace_rules.CONTAINERS):
         follower.before_reshaping(a, f"it changes a {type(a).__name__} in place")
     elif isinstance(a, np.ndarray):
         follower.inputs.met_unhooked(a, is_write=True)
@@ -108,11 +109,11 @@ def condition(follower: Follower, value: Any) -> Any:
         return condition(follower, lists.length(follower, value))
     if type(value) is TracedRange:
         return condition(follower, value.count)
-    if isinstance(value, catalog.CONTAINERS):
+    if isinstance(value, trace_rules.CONTAINERS):
         if isinstance(value, list):
             lists.open_list(follower, value)
         follower.outside.open(value)
-    elif value in follower.outside and not catalog.is_record(value):
+    elif value in follower.outside and not trace_rules.is_record(value):
         if hasattr(type(value), "__bool__") or hasattr(type(value), "__len__"):
             follower.opaque.before_reading([value], "asks for the truth of")
     return bool(str(value) if type(value) is Text else value)

@@ -17,11 +17,11 @@ from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pyad.ownership import builtin_base
 from pyad.record.adoption import Adopter
 from pyad.record.changes import Slot
 from pyad.record.sources import ABSENT, NO_PARENT, Access, Place, Sources, Test, take
 from pyad.record.templates import Target, put
+from pyad.support.ownership import builtin_base
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower

@@ -6,9 +6,10 @@ import ast
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pyad.record import attributes, catalog, operators
+from pyad.record import attributes, operators
 from pyad.record.sources import ABSENT
 from pyad.record.syntax.scopes import bound_names
+from pyad.support import trace_rules
 from pyad.tracing import Scalar, concrete
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ _SEQUENCE, _MAPPING, _MATCHES_SELF = 1 << 5, 1 << 6, 1 << 22
 
 def _is_inert(value: Any) -> bool:
     """Whether looking at `value` can't fail or show, so that it may be done on every path."""
-    return type(value) in catalog.ATOMS or isinstance(value, Scalar | tuple | list | dict)
+    return type(value) in trace_rules.ATOMS or isinstance(value, Scalar | tuple | list | dict)
 
 
 class Matcher:

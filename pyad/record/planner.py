@@ -6,8 +6,6 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pyad.ownership import builtin_base
-from pyad.record import catalog
 from pyad.record.aliases import Move, have_one_order, is_fixed
 from pyad.record.carriers import (
     NOTHING,
@@ -33,7 +31,9 @@ from pyad.record.sources import ABSENT
 from pyad.record.stand_ins import is_done
 from pyad.record.syntax import Site
 from pyad.record.templates import Target
-from pyad.structure import slots_of
+from pyad.support import trace_rules
+from pyad.support.ownership import builtin_base
+from pyad.support.pytree import slots_of
 from pyad.tracing import (
     Array,
     Extent,
@@ -126,7 +126,7 @@ class Planner:
         if type(value) is dict:
             self.follower.outside.open(value)
             return value
-        if not catalog.is_record(value) or hasattr(type(value), "__del__"):
+        if not trace_rules.is_record(value) or hasattr(type(value), "__del__"):
             return None
         kind: type = type(value)
         outside, names = self.follower.outside, slots_of(kind) or ()
@@ -181,7 +181,7 @@ class Planner:
     def _is_steady(self, value: Any) -> bool:
         if isinstance(value, Array):
             return self.is_older(value)
-        is_constant = type(value) in catalog.ATOMS or isinstance(value, catalog.FIXED)
+        is_constant = type(value) in trace_rules.ATOMS or isinstance(value, trace_rules.FIXED)
         return is_constant or value is ABSENT or is_done(value) or value in self.follower.outside
 
     def _plan_array(self, values: list[Array], name: str) -> Carrier | None:

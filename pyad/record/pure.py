@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.library.passive import call_on_real_values, concrete_tree
-from pyad.record import attributes, catalog, effects, items, lists, mixed
+from pyad.record import attributes, effects, items, lists, mixed
 from pyad.record.changes import NEW_KEY, Slot
 from pyad.record.introspection import guard_members
 from pyad.record.outside import contents_of, holds
@@ -22,13 +22,14 @@ from pyad.record.sources import ABSENT, Access
 from pyad.record.templates import Target, put
 from pyad.record.unhooked import Exposure, watching
 from pyad.record.unseen import require_current
+from pyad.support import trace_rules
 from pyad.tracing import Array, Choice, Scalar
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
 
-_SIMPLE = (catalog.ATOMS - {range}) | {Scalar, Array, Choice}
+_SIMPLE = (trace_rules.ATOMS - {range}) | {Scalar, Array, Choice}
 _TAKE_LISTS_AS_ARRAYS = {np.array, np.asarray, np.stack, np.sum, np.mean, np.max, np.min}
 _CONVERTERS = ("array", "asanyarray", "asarray", "ascontiguousarray")
 _TAKE_TABLES_AS_ARRAYS = {
@@ -90,7 +91,7 @@ def of_library(
         if found := lists.gathered(follower, args[0]):
             args = (lists.as_new_array(follower, found[0]), *args[1:])
     passes_them_on = any(isinstance(arg, _FUNCTIONS) for arg in args)
-    if not passes_them_on and catalog.package(original) not in ("builtins", "cmath", "math"):
+    if not passes_them_on and trace_rules.package(original) not in ("builtins", "cmath", "math"):
         args = _with_arrays(follower, args, getattr(original, "__name__", ""))
     return _exposed(follower, function, args, kwargs, wrap=_followed)
 
@@ -111,7 +112,11 @@ def _with_arrays(follower: Follower, values: Any, name: str) -> Any:
 def _followed(follower: Follower, value: Any) -> Any:
     """An argument of a library's function: if it is a function itself, the hooked one."""
     is_kernel = hasattr(type(value), "__numba__")
-    if isinstance(value, _FUNCTIONS) or is_kernel or (catalog.is_record(value) and callable(value)):
+    if (
+        isinstance(value, _FUNCTIONS)
+        or is_kernel
+        or (trace_rules.is_record(value) and callable(value))
+    ):
         return follower.hooks.call(value)
     return value
 
@@ -139,7 +144,7 @@ def _exposed(
     args, kwargs = [given(value) for value in args], {k: given(v) for k, v in kwargs.items()}
     follower.opaque.before_reading(exposure.unguarded, "computes with")
     own = getattr(function, "__self__", None)
-    within_reach = exposure.containers + [own] * isinstance(own, catalog.CONTAINERS)
+    within_reach = exposure.containers + [own] * isinstance(own, trace_rules.CONTAINERS)
     with _denying_changes(follower, within_reach), _lending(follower, exposure.array_likes):
         with watching(follower) if exposure.has_code else nullcontext():
             result = function(*args, **kwargs)
@@ -175,17 +180,17 @@ def structural(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) 
     """A function of Python's own, with no effect but on its arguments. It runs on tracers."""
     follower.locate()
     name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
-    if catalog.package(function) == "inspect" and not name.startswith("is"):
+    if trace_rules.package(function) == "inspect" and not name.startswith("is"):
         guard_members(follower, args)
-    if isinstance(function, _UNBOUND) and args and isinstance(args[0], catalog.CONTAINERS):
+    if isinstance(function, _UNBOUND) and args and isinstance(args[0], trace_rules.CONTAINERS):
         return structural(follower, function.__get__(args[0]), *args[1:], **kwargs)
     if isinstance(owner, types.ModuleType | types.NoneType | type):
         owner = args[0] if args else None
     elif isinstance(owner, list):
         lists.open_list(follower, owner)
-    elif isinstance(owner, catalog.CONTAINERS):
+    elif isinstance(owner, trace_rules.CONTAINERS):
         follower.outside.open(owner)
-        if isinstance(owner, dict | set) and args and name in catalog.TAKE_A_KEY:
+        if isinstance(owner, dict | set) and args and name in trace_rules.TAKE_A_KEY:
             args = (items.key(follower, args[0]), *args[1:])
             if name == "setdefault" and isinstance(owner, dict):
                 if args[0] in owner:
@@ -193,29 +198,31 @@ def structural(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) 
                 follower.before_reshaping(owner, NEW_KEY)
     elif isinstance(owner, Iterator):
         follower.deny("it takes items from an iterator that was made before it", owner)
-    elif not isinstance(owner, (*catalog.ATOMS, *catalog.VALUES, *catalog.FIXED, tuple, slice)):
-        if name not in catalog.READERS or not isinstance(owner, collections.abc.Collection):
+    elif not isinstance(
+        owner, (*trace_rules.ATOMS, *trace_rules.VALUES, *trace_rules.FIXED, tuple, slice)
+    ):
+        if name not in trace_rules.READERS or not isinstance(owner, collections.abc.Collection):
             follower.deny(f"it calls `{name}` on a {type(owner).__name__}", owner)
         return _exposed(follower, function, args, kwargs, _unchanged, owner)
-    if name in catalog.MUTATORS and type(owner) is collections.deque and follower.regions:
+    if name in trace_rules.MUTATORS and type(owner) is collections.deque and follower.regions:
         if getattr(function, "__self__", None) is owner and name in _KEEP_A_WINDOW:
             # A deque that keeps its length is carried as the tuple of its items.
             twin: Any = copy.copy(owner)
             result = getattr(twin, name)(*args, **kwargs)
             follower.store(Slot(Target.CONTENTS, owner), tuple(twin))
             return result
-    if name in catalog.MUTATORS and isinstance(owner, catalog.CONTAINERS):
+    if name in trace_rules.MUTATORS and isinstance(owner, trace_rules.CONTAINERS):
         if isinstance(owner, list):
             lists.open_list(follower, owner)
         follower.before_reshaping(owner, f"it calls `{name}` on a {type(owner).__name__}")
     if "key" in kwargs and callable(kwargs["key"]):
         kwargs["key"] = follower.hooks.call(kwargs["key"])
-    if name in catalog.KEEP_THEIR_ARGUMENTS:
+    if name in trace_rules.KEEP_THEIR_ARGUMENTS:
         result = function(*args, **kwargs)
     else:
-        wrap = _iterated if name in catalog.TAKE_ITERABLES else _unchanged
+        wrap = _iterated if name in trace_rules.TAKE_ITERABLES else _unchanged
         result = _exposed(follower, function, args, kwargs, wrap)
-    if isinstance(function, type) or name in catalog.MAKE_CONTAINERS:
+    if isinstance(function, type) or name in trace_rules.MAKE_CONTAINERS:
         follower.changes.born(result)
     return result
 
@@ -235,7 +242,7 @@ def _iterated(follower: Follower, value: Any) -> Any:
     def opened(item: Any) -> Any:
         if isinstance(item, list):
             lists.open_list(follower, item)
-        elif isinstance(item, catalog.CONTAINERS):
+        elif isinstance(item, trace_rules.CONTAINERS):
             follower.outside.open(item)
         return item
 
@@ -246,7 +253,7 @@ def on_real_values(
     follower: Follower, function: Any, owner: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
     """A pure function that needs real values."""
-    cause = f"`{catalog.full_name(function)}` needs real values"
+    cause = f"`{trace_rules.full_name(function)}` needs real values"
     follower.locate()
     follower.borrowed.require_unwritten(owner)
     if owner in follower.outside:

@@ -7,11 +7,11 @@ import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pyad.ownership import is_users_class, is_users_code, is_users_module
-from pyad.record import catalog
 from pyad.record.changes import Slot
 from pyad.record.templates import Target
-from pyad.structure import members
+from pyad.support import trace_rules
+from pyad.support.ownership import is_users_class, is_users_code, is_users_module
+from pyad.support.pytree import members
 
 
 class Reach:
@@ -70,10 +70,10 @@ class Reach:
             return []
         if issubclass(kind, type):
             return self._of_class(thing)
-        if issubclass(kind, catalog.CONTAINERS + (tuple,)):
+        if issubclass(kind, trace_rules.CONTAINERS + (tuple,)):
             items = dict.values(thing) if issubclass(kind, dict) else thing
             return [kind, *itertools.islice(items, self._most_items)]
-        if self._whole_objects and catalog.is_science_object(thing):
+        if self._whole_objects and trace_rules.is_science_object(thing):
             return gc.get_referents(thing)
         if (inside := members(thing)) is None:
             return []

@@ -8,7 +8,6 @@ from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 from pyad import _core
-from pyad.cleanup import with_cleanup
 from pyad.errors import PyadError, UnsupportedError
 from pyad.record import lists
 from pyad.record.adoption import Refused
@@ -24,7 +23,8 @@ from pyad.record.signals import Postponed, Restart
 from pyad.record.sources import NO_PARENT, Access, Place
 from pyad.record.syntax import is_rewritten
 from pyad.record.templates import Target
-from pyad.structure import Path, members
+from pyad.support.interrupts import with_cleanup
+from pyad.support.pytree import Path, members
 from pyad.tracing import Array, CheckFailed
 from pyad.tracing.trace import escaped
 from pyad.wrappers import Constant, unwrap

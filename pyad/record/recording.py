@@ -9,7 +9,7 @@ import numpy as np
 from pyad import _core
 from pyad.record.sources import Place, Sources
 from pyad.record.templates import Store, Template
-from pyad.structure import Path
+from pyad.support.pytree import Path
 
 Leaf: TypeAlias = tuple[int | Literal["return"], Path]
 """A position among the arguments, or "return", and the path from there."""

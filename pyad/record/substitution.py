@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.library.passive import replaced
-from pyad.record import catalog, lists
+from pyad.record import lists
 from pyad.record.drawing import GENERATORS
 from pyad.record.effects import HandleMethod
 from pyad.record.signals import Restart
 from pyad.substitutes import CannotSubstitute, draws, stacked, substitute_for
+from pyad.support import trace_rules
 from pyad.tracing import concrete
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def or_substitute(
 
 
 def _name(function: Any) -> str:
-    return function.name if type(function) is HandleMethod else catalog.full_name(function)
+    return function.name if type(function) is HandleMethod else trace_rules.full_name(function)
 
 
 def _for_a_draw(function: Any, original: Any) -> Any:
@@ -87,7 +88,7 @@ def _given(follower: Follower, value: Any) -> Any:
 
 def _is_users_callable(value: Any) -> bool:
     return isinstance(value, FunctionType | MethodType | partial) or (
-        callable(value) and catalog.is_record(value)
+        callable(value) and trace_rules.is_record(value)
     )
 
 

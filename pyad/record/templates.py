@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyad.ownership import builtin_base
 from pyad.record.sources import ABSENT
+from pyad.support.ownership import builtin_base
 
 
 class Template:

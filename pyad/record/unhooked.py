@@ -19,8 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from pyad.ownership import is_users_class, is_users_code
-from pyad.record import catalog, lists
+from pyad.record import lists
 from pyad.record.adoption import Refused
 from pyad.record.capture import Deferred
 from pyad.record.changes import Slot
@@ -31,7 +30,9 @@ from pyad.record.syntax import is_rewritten
 from pyad.record.templates import Target
 from pyad.record.text import Text
 from pyad.record.unseen import require_current
-from pyad.structure import members
+from pyad.support import trace_rules
+from pyad.support.ownership import is_users_class, is_users_code
+from pyad.support.pytree import members
 from pyad.tracing.registry import Traced
 from pyad.tracing.tracer import with_real_bool
 
@@ -60,7 +61,7 @@ class Exposure:
         kind = type(value)
         if kind is np.ndarray:
             self.follower.inputs.met_unhooked(value)
-        if kind in catalog.ATOMS or isinstance(value, Traced) or id(value) in self._seen:
+        if kind in trace_rules.ATOMS or isinstance(value, Traced) or id(value) in self._seen:
             return
         self.follower.borrowed.require_unwritten(value)
         if isinstance(value, np.ndarray):
@@ -74,10 +75,14 @@ class Exposure:
                 slot = Slot(Target.DICT_ITEM, follower.outside.namespace(value), name)
                 follower.outside.install(slot)
                 self.expose(slot.get())
-        if isinstance(value, catalog.FIXED + catalog.VALUES) or kind in (slice, Text, Proxy):
+        if isinstance(value, trace_rules.FIXED + trace_rules.VALUES) or kind in (
+            slice,
+            Text,
+            Proxy,
+        ):
             self.has_code |= isinstance(value, type) and is_users_class(value)
             return
-        if isinstance(value, (tuple, *catalog.CONTAINERS)):
+        if isinstance(value, (tuple, *trace_rules.CONTAINERS)):
             if not isinstance(value, tuple):
                 self.has_state = True
                 self.containers.append(value)
@@ -91,10 +96,10 @@ class Exposure:
         elif isinstance(value, types.FunctionType | types.MethodType | functools.partial):
             self.has_code = True
             follower.outside.pin(value)
-        elif catalog.is_record(value):
+        elif trace_rules.is_record(value):
             self.has_state = self.has_code = True
             self._expose_record(value)
-        elif value in follower.outside and catalog.is_science_object(value):
+        elif value in follower.outside and trace_rules.is_science_object(value):
             require_current(follower, value)
             self.has_state = True
             self.unguarded.append(value)
@@ -183,12 +188,12 @@ def proxied(follower: Follower, value: Any) -> Any:
     """`value`, behind a proxy if using it directly would go round the hooks."""
     if isinstance(value, type):
         is_plain = issubclass(value, BaseException) or value is super
-    elif isinstance(value, Traced | Proxy | Refused) or catalog.is_record(value):
+    elif isinstance(value, Traced | Proxy | Refused) or trace_rules.is_record(value):
         is_plain = True
     elif callable(value):
         is_plain = any(value is function for function in _INSPECT_FRAMES)
     else:
-        is_library = value in follower.outside and not isinstance(value, catalog.CONTAINERS)
+        is_library = value in follower.outside and not isinstance(value, trace_rules.CONTAINERS)
         is_plain = not (is_library or isinstance(value, types.ModuleType | Deferred))
     if is_plain:
         return value
@@ -209,7 +214,7 @@ def watching(follower: Follower) -> Iterator[None]:
     def on_event(frame: types.FrameType, event: str, _: Any) -> None:
         code = frame.f_code
         if event == "call" and not is_rewritten(code) and code.co_name != "<module>":
-            is_plumbing = catalog.is_generated(code) or frame.f_globals is vars(contextlib)
+            is_plumbing = trace_rules.is_generated(code) or frame.f_globals is vars(contextlib)
             if not is_plumbing and is_users_code(code, frame.f_globals):
                 _enter(follower, frame)
 
@@ -284,7 +289,7 @@ def _refuse_closure(follower: Follower, frame: types.FrameType) -> None:
     """The cells of a function that was entered unseen are the real ones."""
     for name in frame.f_code.co_freevars:
         value = frame.f_locals.get(name)
-        if not (type(value) in catalog.ATOMS or isinstance(value, type | types.FunctionType)):
+        if not (type(value) in trace_rules.ATOMS or isinstance(value, type | types.FunctionType)):
             raise follower.refusal(
                 f"pyad can't follow `{frame.f_code.co_name}`, which is called from code that it "
                 f"doesn't see, and uses the variable `{name}` of an enclosing function.",
@@ -296,7 +301,7 @@ def _refuse_closure(follower: Follower, frame: types.FrameType) -> None:
 
 def _lend_class_arrays(follower: Follower, frame: types.FrameType) -> None:
     for thing in list(follower.outside.objects.values()):
-        for base in type(thing).__mro__ if catalog.is_record(thing) else ():
+        for base in type(thing).__mro__ if trace_rules.is_record(thing) else ():
             for name, value in list(vars(base).items()):
                 if isinstance(value, np.ndarray):
                     follower.outside.row_of(base)

@@ -14,7 +14,7 @@ import numpy.typing as npt
 from numpy.lib.array_utils import byte_bounds
 
 from pyad import _core
-from pyad.relocation import aligned
+from pyad.support.array_copies import aligned
 from pyad.tracing.arrays import Array, allocate, real_form
 from pyad.tracing.demand import fixed_shape
 from pyad.tracing.elements import Element, Pair, axes, core_name, parts

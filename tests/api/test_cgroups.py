@@ -5,7 +5,8 @@ import os
 
 import pytest
 
-from pyad import cgroups, options
+from pyad import options
+from pyad.support import cgroups
 
 JOB = "system.slice/slurmstepd.scope/job_7"
 

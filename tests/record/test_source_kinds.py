@@ -14,7 +14,7 @@ import pytest
 from recording_checks import agrees, check, check_staged, draw, prepare, unrolled_loops
 
 import pyad
-from pyad.ownership import is_users_module
+from pyad.support.ownership import is_users_module
 
 MODEL = """
 import math

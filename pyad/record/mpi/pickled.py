@@ -10,10 +10,10 @@ import numpy as np
 
 from pyad import _core
 from pyad.library.passive import leaves
-from pyad.record import catalog
 from pyad.record.effects import Effect
 from pyad.record.journal import Journal
 from pyad.record.signals import Postponed
+from pyad.support import trace_rules
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
@@ -42,7 +42,7 @@ def receive(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     follower.trace.check(_core.load(is_same), f"`{effect.name}` gives the same object")
     follower.trace.evaluator()
     value = pickle.loads(recorded[0])
-    if all(type(leaf) in catalog.ATOMS or type(leaf) is np.ndarray for leaf in leaves(value)):
+    if all(type(leaf) in trace_rules.ATOMS or type(leaf) is np.ndarray for leaf in leaves(value)):
         return follower.hooks.result(value)
     follower.use_once(f"`{effect.name}` gives objects that pyad can't take as constants")
     return follower.outside.root(value, f"the result of {effect.name}")

@@ -23,10 +23,10 @@ from numba.core.dispatcher import Dispatcher
 from numba.parfors.parfor import Parfor
 from numba.stencils.stencil import StencilFunc
 
-from pyad.ownership import is_users_code, is_users_module
-from pyad.record import catalog
 from pyad.record.numba.values import like
 from pyad.record.sources import ABSENT, Access, take
+from pyad.support import trace_rules
+from pyad.support.ownership import is_users_code, is_users_module
 
 Environment: TypeAlias = dict[str, Any]
 """By name, what a function reads from outside."""
@@ -106,7 +106,7 @@ def is_same(a: Environment, b: Environment) -> bool:
     def key(value: Any) -> Any:
         if is_copied(value):
             return value.dtype, value.shape, value.tobytes()
-        return (type(value), repr(value)) if type(value) in catalog.ATOMS else id(value)
+        return (type(value), repr(value)) if type(value) in trace_rules.ATOMS else id(value)
 
     first, second = ({label: key(x) for label, x in leaves(e).items()} for e in (a, b))
     return first == second
@@ -237,7 +237,7 @@ def _is_certain(value: Any, is_kept: bool, compiled: CompileResult) -> bool:
 
 
 def _is_data(value: Any) -> bool:
-    return type(value) in catalog.ATOMS or isinstance(value, np.ndarray)
+    return type(value) in trace_rules.ATOMS or isinstance(value, np.ndarray)
 
 
 def _linked(library: Any) -> Iterator[Any]:

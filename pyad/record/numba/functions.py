@@ -25,12 +25,12 @@ from numba.typed import Dict, List
 
 from pyad.library.elementwise import scalar_result
 from pyad.library.terms import rule_for
-from pyad.ownership import is_users_code
 from pyad.record.calls import OVERRIDES
 from pyad.record.numba import classes, draws, stencils, ufuncs
 from pyad.record.numba.inference import CONTEXT, Call
 from pyad.record.numba.values import ARRAYS, boxed, cast, dtype_for, dtype_of, is_number, strong
 from pyad.record.operators import ARITHMETIC, BINARY
+from pyad.support.ownership import is_users_code
 from pyad.tracing import Scalar, implementation_of
 from pyad.tracing.demand import is_ever_active
 from pyad.tracing.elements import FLOAT

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.record import catalog, items, lists, steps
+from pyad.record import items, lists, steps
 from pyad.record.attributes import special
 from pyad.record.python.registry import handles, numeric
 from pyad.record.steps import Steps, TracedRange, Walk
+from pyad.support import trace_rules
 from pyad.tracing import Array
 from pyad.tracing.registry import Traced
 
@@ -28,7 +29,7 @@ def _len(follower: Follower, value: Any) -> Any:
         return method()
     if isinstance(value, list):
         return lists.length(follower, value)
-    if isinstance(value, catalog.CONTAINERS):
+    if isinstance(value, trace_rules.CONTAINERS):
         follower.outside.open(value, ordered=True)
     elif value in follower.outside and not isinstance(value, type) and hasattr(value, "__len__"):
         return follower.hooks.call(value.__len__)()
@@ -60,8 +61,8 @@ def _enumerate(follower: Follower, iterable: Any, start: Any = 0) -> Any:
 
 
 @handles(zip)
-def _zip(follower: Follower, *iterables: Any, strict: bool = False) -> Any:
-    return _walk(follower, iterables, partial(steps.zipped, strict), partial(zip, strict=strict))
+def _zip(follower: Follower, *given: Any, strict: bool = False) -> Any:
+    return _walk(follower, given, partial(steps.zipped, strict), partial(zip, strict=strict))
 
 
 @handles(reversed)
@@ -78,10 +79,10 @@ def _reversed(follower: Follower, sequence: Any) -> Any:
 
 
 @handles(itertools.product)
-def _product(follower: Follower, *iterables: Any, repeat: int = 1) -> Any:
-    if all(type(iterable) is range for iterable in iterables):
-        return _walk(follower, iterables * repeat, steps.multiplied, itertools.product)
-    pools = [items.iterate(follower, iterable) for iterable in iterables]
+def _product(follower: Follower, *given: Any, repeat: int = 1) -> Any:
+    if all(type(iterable) is range for iterable in given):
+        return _walk(follower, given * repeat, steps.multiplied, itertools.product)
+    pools = [items.iterate(follower, iterable) for iterable in given]
     return follower.changes.born(itertools.product(*pools, repeat=repeat))
 
 

@@ -13,7 +13,7 @@ _LIBRARIES = {
     "IPython": "terminal", "_pytest": "fixtures", "dask": "delayed", "h5py": "h5f",
     "ipykernel": "kernelapp", "jax": "lax", "llvmlite": "binding", "matplotlib": "pyplot",
     "mpi4py": "futures", "numba": "cpython", "numpy": "ma", "pandas": "tseries",
-    "pyad": "ownership", "rich": "console", "scipy": "ndimage", "torch": "autograd", "tqdm": "std",
+    "pyad": "tracing", "rich": "console", "scipy": "ndimage", "torch": "autograd", "tqdm": "std",
 }  # fmt: skip
 """The packages that pyad knows, each with a submodule that tells it from a user's namesake."""
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from pyad.ownership import is_users_class
+from pyad.support.ownership import is_users_class
 
 
 class Step(NamedTuple):

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 import pyad
-from pyad.ownership import builtin_base, is_users_class
-from pyad.structure import is_namespace
+from pyad.support.ownership import builtin_base, is_users_class
+from pyad.support.pytree import is_namespace
 
 STRUCTURAL_MODULES = {
     "_bisect", "_collections", "_functools", "_heapq", "_operator", "_queue", "_struct",

@@ -1,0 +1,42 @@
+"""The registered rules."""
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pyad.support.callable_map import ByCallable
+
+
+class RuleConfig:
+    """The first argument of every rule, which passes it on to `rrule_via_ad`."""
+
+    def __repr__(self) -> str:
+        return "RuleConfig()"
+
+
+class Rules(NamedTuple):
+    """What is known about one callable."""
+
+    reverse: Callable[..., Any] | None = None
+    forward: Callable[..., Any] | None = None
+    mutates: tuple[int, ...] = ()
+
+
+RULES: ByCallable[Rules] = ByCallable()
+
+EDITION: list[object] = [object()]
+"""Its one item is replaced whenever a rule is registered. Every variant guards it."""
+
+
+def resembles_one_with_rules(function: Any) -> bool:
+    """Whether only its identity tells whether `function` has rules, and which."""
+    return any(_definition(other) == _definition(function) for other in RULES)
+
+
+def _definition(function: Any) -> Any:
+    if type(function) is types.MethodType:
+        return (_definition(function.__func__),)
+    if type(function) is functools.partial:
+        return functools.partial, _definition(function.func)
+    return function.__code__ if type(function) is types.FunctionType else type(function)
