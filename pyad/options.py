@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass, fields
 from typing import Any
 
-from pyad.record.recording import DEFAULT_SIZE_LIMIT
+from pyad.recording.recording import DEFAULT_SIZE_LIMIT
 from pyad.support import cgroups
 
 BACKENDS = ("compiled", "interpreted", "dynamic")

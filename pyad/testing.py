@@ -13,7 +13,7 @@ from pyad.call.task import Task, unwrapped
 from pyad.call.trees import Leaf, Tree, tree_of_selection
 from pyad.operators.pullbacks import PullbackPrep, derive_pullback
 from pyad.params import Params
-from pyad.record.sources import ABSENT
+from pyad.recording.sources import ABSENT
 from pyad.support.pytree import Step, follow, members
 
 __all__ = ["check_pullback"]

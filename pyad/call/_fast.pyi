@@ -8,7 +8,7 @@ from pyad import _core
 from pyad.call.plans import Plan
 from pyad.call.variant import Variant
 from pyad.call.workspace import Cotangents
-from pyad.record.journal import Journal
+from pyad.recording.journal import Journal
 
 _T = TypeVar("_T")
 

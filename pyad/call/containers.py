@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pyad.record.templates import Target, put
+from pyad.recording.reconstruct import Target, put
 from pyad.support.interrupts import with_cleanup
 from pyad.support.ownership import builtin_base
 from pyad.support.pytree import Path, Step, members

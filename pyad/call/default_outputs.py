@@ -6,8 +6,8 @@ from typing import Any
 from pyad.call.selection import RETURN
 from pyad.call.task import Task
 from pyad.errors import NotDifferentiableError
-from pyad.record.recording import Recording
-from pyad.record.sources import NO_PARENT, Access
+from pyad.recording.recording import Recording
+from pyad.recording.sources import NO_PARENT, Access
 from pyad.support.pytree import is_float, walk
 
 

@@ -19,7 +19,7 @@ from pyad.call.turns import RECORDING
 from pyad.call.variant import Variant
 from pyad.call.workspace import Workspace
 from pyad.errors import UnsupportedError
-from pyad.record.journal import Journal
+from pyad.recording.journal import Journal
 
 _FREQUENT_MISSES, _IN_CALLS = 8, 32
 

@@ -8,8 +8,8 @@ import numpy as np
 from pyad.call._fast import Runner
 from pyad.call.containers import Copier
 from pyad.call.selection import RETURN
-from pyad.record.recording import Recording
-from pyad.record.templates import Rebuilder
+from pyad.recording.reconstruct import Rebuilder
+from pyad.recording.recording import Recording
 from pyad.wrappers import unwrap
 
 

@@ -13,7 +13,7 @@ from pyad.call.programs import Programs
 from pyad.call.selection import RETURN
 from pyad.call.turns import RECORDING
 from pyad.call.variant import Variant
-from pyad.record.templates import Contents, Known, Number, Rebuilder, Store
+from pyad.recording.reconstruct import Contents, Known, Number, Rebuilder, Store
 
 PRIMAL, DERIVATIVE = 0, 1
 

@@ -17,7 +17,7 @@ from pyad.call.engine import Engine
 from pyad.call.plans import Mode
 from pyad.call.repertoire import Failure
 from pyad.call.variant import Variant
-from pyad.record.journal import Journal
+from pyad.recording.journal import Journal
 from pyad.support.array_copies import relocated
 from pyad.tracing.arrays import real_form
 

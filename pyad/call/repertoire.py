@@ -15,8 +15,8 @@ from pyad.call.turns import RECORDING
 from pyad.call.variant import Variant
 from pyad.errors import PreparationMismatchError
 from pyad.record import record, resolve
-from pyad.record.journal import Journal
-from pyad.record.recording import Lessons
+from pyad.recording.journal import Journal
+from pyad.recording.recording import Lessons
 from pyad.support.pytree import Path
 
 _T = TypeVar("_T")

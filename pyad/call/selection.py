@@ -13,7 +13,7 @@ from typing import Any, Final, TypeAlias
 from pyad.errors import PreparationMismatchError
 from pyad.options import is_integer
 from pyad.params import Params
-from pyad.record.sources import Place
+from pyad.recording.sources import Place
 from pyad.support.pytree import Path, Step, follow, members, spell
 
 RETURN: Final = "return"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pyad.record.changes import Slot
-from pyad.record.templates import Store, Target, put
+from pyad.recording.reconstruct import Store, Target, put
 
 
 def store_all_or_none(stores: Sequence[tuple[Store, Any, Any]]) -> None:

@@ -1,11 +1,11 @@
-# The source table of a recording, with its guards. `pyad.record.sources` says what they mean.
+# The source table of a recording, with its guards. `pyad.recording.sources` says what they mean.
 
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.object cimport Py_TYPE, PyObject_GenericGetAttr, PyTypeObject
 from cpython.ref cimport Py_XDECREF, Py_XINCREF
 from libc.string cimport memcmp
 
-from pyad.record import sources
+from pyad.recording import sources
 from pyad.wrappers import Wrapper
 
 

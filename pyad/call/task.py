@@ -10,7 +10,7 @@ from pyad.call.trees import Nothing, ParamsBranch, Tree, tree_of_selection
 from pyad.errors import NotDifferentiableError, PreparationMismatchError
 from pyad.options import Options, parse_options, thread_count
 from pyad.params import Params
-from pyad.record.recording import Request
+from pyad.recording.recording import Request
 from pyad.support.pytree import Path, follow
 from pyad.wrappers import unwrap
 

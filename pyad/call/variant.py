@@ -10,8 +10,8 @@ from pyad.call.signature import Form, differences, form_of, touches
 from pyad.call.task import Task
 from pyad.call.trees import Tree, tree_of_selection
 from pyad.errors import NotDifferentiableError, UnsupportedError
-from pyad.record.recording import Recording
-from pyad.record.sources import NO_PARENT, Access, Test
+from pyad.recording.recording import Recording
+from pyad.recording.sources import NO_PARENT, Access, Test
 from pyad.support.pytree import Path
 from pyad.support.rule_table import EDITION
 from pyad.wrappers import Wrapper

@@ -11,7 +11,7 @@ import numpy as np
 from pyad import _core
 from pyad.call.plans import Plan
 from pyad.call.selection import RETURN
-from pyad.record.sources import NO_PARENT, Access, Sources, Test
+from pyad.recording.sources import NO_PARENT, Access, Sources, Test
 from pyad.support.pytree import Path, walk
 
 

@@ -10,8 +10,8 @@ from pyad.record.capture import Capture
 from pyad.record.changes import Slot
 from pyad.record.follower import Follower
 from pyad.record.syntax import ORIGINS
-from pyad.record.templates import Computed, Known, Target, Template
 from pyad.record.unseen import require_unchanged
+from pyad.recording.reconstruct import Computed, Known, Target, Template
 from pyad.support import trace_rules
 
 

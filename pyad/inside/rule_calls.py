@@ -20,7 +20,7 @@ from pyad.library.operands import copied, fixed
 from pyad.library.routines import Failure, routine
 from pyad.record.follower import Follower
 from pyad.record.signals import Restart
-from pyad.record.templates import Rebuilder, Template
+from pyad.recording.reconstruct import Rebuilder, Template
 from pyad.support.pytree import Path, Step, follow, is_float, spell, walk
 from pyad.support.rule_table import RULES, RuleConfig, Rules
 from pyad.tracing import Array, Scalar, allocate, evaluate, shown

@@ -20,7 +20,7 @@ from pyad.call.variant import Sides
 from pyad.operators.prep import Prep, Stats
 from pyad.operators.pullbacks import derive_pullback, several_seeds
 from pyad.params import Params
-from pyad.record.journal import Journal
+from pyad.recording.journal import Journal
 
 
 class Visit(NamedTuple):

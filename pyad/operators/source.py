@@ -16,7 +16,7 @@ from pyad.call.turns import RECORDING
 from pyad.call.variant import Variant
 from pyad.errors import UnsupportedError
 from pyad.operators.rules import protected, rule_task
-from pyad.record.sources import ABSENT, Access, Test
+from pyad.recording.sources import ABSENT, Access, Test
 from pyad.support.pytree import Path, Step, is_float, members
 
 _HELPERS = '''

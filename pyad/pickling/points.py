@@ -10,7 +10,7 @@ from pyad.call.engine import Engine
 from pyad.call.plans import DERIVATIVE
 from pyad.operators.same_point import Visit, visit
 from pyad.params import Params
-from pyad.record.journal import Journal
+from pyad.recording.journal import Journal
 
 
 def point_of(engine: Engine, visited: Visit) -> dict[str, Any]:

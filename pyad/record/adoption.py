@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from pyad.errors import UnsupportedError
-from pyad.record.sources import ABSENT, NO_PARENT, Access, Sources, Test, take
+from pyad.recording.sources import ABSENT, NO_PARENT, Access, Sources, Test, take
 from pyad.support import trace_rules
 from pyad.support.ownership import is_users_class, is_users_code
 from pyad.support.rule_table import resembles_one_with_rules

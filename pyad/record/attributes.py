@@ -14,11 +14,11 @@ import numpy as np
 from pyad.record import effects
 from pyad.record.changes import Slot
 from pyad.record.opaque import is_array_like, is_foreign_array
-from pyad.record.sources import ABSENT, Access, Test, take
 from pyad.record.steps import TracedRange
-from pyad.record.templates import Target
 from pyad.record.text import Text
 from pyad.record.unhooked import unproxied
+from pyad.recording.reconstruct import Target
+from pyad.recording.sources import ABSENT, Access, Test, take
 from pyad.support import trace_rules
 from pyad.support.ownership import is_users_class, is_users_code, is_users_module
 from pyad.tracing.registry import Traced

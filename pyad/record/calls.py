@@ -22,11 +22,11 @@ from pyad.library.functional import call_vectorized_as
 from pyad.library.passive import replaced
 from pyad.record import attributes, drawing, effects, functions, memoized, operators, progress, pure
 from pyad.record.python import HANDLERS, METHODS
-from pyad.record.sources import Access, take
 from pyad.record.steps import Walk
 from pyad.record.substitution import or_substitute
 from pyad.record.unhooked import Proxy, unproxied
 from pyad.record.unseen import require_current
+from pyad.recording.sources import Access, take
 from pyad.support import trace_rules
 from pyad.support.callable_map import ByCallable
 from pyad.support.ownership import is_users_code

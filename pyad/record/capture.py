@@ -13,11 +13,11 @@ import numpy as np
 from pyad.record import lists
 from pyad.record.adoption import Refused
 from pyad.record.changes import Slot
-from pyad.record.sources import ABSENT
 from pyad.record.stand_ins import StandIn
 from pyad.record.steps import TracedRange
 from pyad.record.syntax import ORIGINS
-from pyad.record.templates import (
+from pyad.record.text import Text
+from pyad.recording.reconstruct import (
     Computed,
     Contents,
     Fetched,
@@ -28,7 +28,7 @@ from pyad.record.templates import (
     Template,
     put,
 )
-from pyad.record.text import Text
+from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
 from pyad.support.ownership import builtin_base
 from pyad.support.pytree import members

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from types import GeneratorType
 from typing import Any, NamedTuple
 
-from pyad.record.sources import ABSENT, Access, take
 from pyad.record.syntax import Site
-from pyad.record.templates import Target, put
+from pyad.recording.reconstruct import Target, put
+from pyad.recording.sources import ABSENT, Access, take
 
 NEW_KEY = "it adds a key to a dict"
 """A cause not to stage a loop, which often holds for its first trip alone."""

@@ -16,8 +16,8 @@ from pyad.errors import UnsupportedError
 from pyad.library.keeping import parts_of
 from pyad.library.passive import leaves
 from pyad.record.changes import Slot
-from pyad.record.journal import Journal
-from pyad.record.templates import Contents, Filled, Rebuilder, Target, Template
+from pyad.recording.journal import Journal
+from pyad.recording.reconstruct import Contents, Filled, Rebuilder, Target, Template
 from pyad.support.pytree import members
 
 

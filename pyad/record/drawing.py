@@ -12,7 +12,7 @@ import numpy as np
 
 from pyad.errors import UnsupportedError
 from pyad.record.effects import HandleMethod, passive_effect, perform, placeholder_for, run_now
-from pyad.record.journal import Journal, current_journal
+from pyad.recording.journal import Journal, current_journal
 from pyad.support import trace_rules
 from pyad.tracing import Array, Scalar, allocate
 from pyad.tracing.arrays import real_form

@@ -19,12 +19,12 @@ from pyad.library.keeping import keep
 from pyad.library.passive import leaves
 from pyad.record import copies, interference
 from pyad.record.capture import Capture, Deferred
-from pyad.record.journal import Journal, current_journal
 from pyad.record.signals import Postponed
-from pyad.record.templates import Computed, Rebuilder, Template
 from pyad.record.text import Text
 from pyad.record.unhooked import Exposure
 from pyad.record.unseen import require_current
+from pyad.recording.journal import Journal, current_journal
+from pyad.recording.reconstruct import Computed, Rebuilder, Template
 from pyad.support import trace_rules
 from pyad.tracing import Array, Scalar, allocate, concrete, running
 from pyad.tracing.demand import fixed_shape, is_ever_active

@@ -14,15 +14,23 @@ from pyad.record.capture import Capture, Deferred
 from pyad.record.follower import Follower
 from pyad.record.inputs import is_written
 from pyad.record.interference import conclude
-from pyad.record.journal import current_journal
 from pyad.record.mixed import with_real_types
 from pyad.record.mpi.losses import weighted
 from pyad.record.origins import Shared
 from pyad.record.outside import Change
-from pyad.record.recording import Check, Leaf, Recording, Unrolled
-from pyad.record.sources import Place
-from pyad.record.templates import Computed, Fetched, Known, Store, Target, Template, Undelivered
 from pyad.record.unhooked import Exposure
+from pyad.recording.journal import current_journal
+from pyad.recording.reconstruct import (
+    Computed,
+    Fetched,
+    Known,
+    Store,
+    Target,
+    Template,
+    Undelivered,
+)
+from pyad.recording.recording import Check, Leaf, Recording, Unrolled
+from pyad.recording.sources import Place
 from pyad.support.pytree import is_float, walk
 from pyad.tracing import Array, Choice, Scalar, Storage, export
 from pyad.tracing.demand import fixed_shape

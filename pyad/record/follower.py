@@ -21,14 +21,14 @@ from pyad.record.changes import Changes, Mark, Region, Slot
 from pyad.record.escapes import Escapes
 from pyad.record.inputs import Inputs, Survey
 from pyad.record.interference import Reads
-from pyad.record.journal import Journal
 from pyad.record.opaque import Opaque
 from pyad.record.origins import Origins
 from pyad.record.outside import Outside
-from pyad.record.recording import Check, Lessons, Request, Traffic
 from pyad.record.signals import Restart
-from pyad.record.sources import Place
 from pyad.record.syntax import Site, is_rewritten
+from pyad.recording.journal import Journal
+from pyad.recording.recording import Check, Lessons, Request, Traffic
+from pyad.recording.sources import Place
 from pyad.support.ownership import is_users_class
 from pyad.tracing import Array, Trace
 from pyad.wrappers import unwrap

@@ -11,10 +11,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from pyad.record import attributes
-from pyad.record.sources import Access, Test
 from pyad.record.syntax import ORIGINS, rewritten
 from pyad.record.syntax.source import lend_source
 from pyad.record.unhooked import without_source
+from pyad.recording.sources import Access, Test
 from pyad.support.ownership import is_users_code
 
 if TYPE_CHECKING:

@@ -31,13 +31,13 @@ from pyad.record.loops import Loop
 from pyad.record.operators import FUNCTIONS, NUMERIC
 from pyad.record.patterns import Matcher
 from pyad.record.signals import SIGNALS, UNCATCHABLE, DeadArm
-from pyad.record.sources import ABSENT
 from pyad.record.steps import TracedRange, steps_of
 from pyad.record.syntax import ORIGINS, Site
-from pyad.record.templates import Target
 from pyad.record.text import Text, converted, joined, text
 from pyad.record.unhooked import Exposure, Proxy, unproxied, watching
 from pyad.record.variables import cells_of
+from pyad.recording.reconstruct import Target
+from pyad.recording.sources import ABSENT
 from pyad.tracing import Array, Scalar, concrete
 from pyad.tracing.elements import real
 from pyad.tracing.mixed import is_mixed

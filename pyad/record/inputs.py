@@ -11,9 +11,9 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from pyad.errors import MutationError
-from pyad.record.recording import ArrayInput, ScalarInput
 from pyad.record.signals import Restart
-from pyad.record.sources import Sources
+from pyad.recording.recording import ArrayInput, ScalarInput
+from pyad.recording.sources import Sources
 from pyad.tracing import Array, Scalar, Storage, import_array, import_number, import_overlapping
 from pyad.tracing.elements import is_supported, parts
 

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from pyad.errors import UnsupportedError
-from pyad.record.journal import Journal
-from pyad.record.sources import NO_PARENT, Access, Sources, Test, take
+from pyad.recording.journal import Journal
+from pyad.recording.sources import NO_PARENT, Access, Sources, Test, take
 from pyad.support import trace_rules
 
 # What may be compared for each effect, on average. All is compared at the end of the sweep.

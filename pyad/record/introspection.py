@@ -7,7 +7,7 @@ import types
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from pyad.record.sources import Access, Test
+from pyad.recording.sources import Access, Test
 from pyad.support.ownership import is_users_class, is_users_module
 
 if TYPE_CHECKING:

@@ -13,11 +13,11 @@ from pyad.record import effects, lists, tables
 from pyad.record.adoption import Refused
 from pyad.record.attributes import array_in, array_of_table, special
 from pyad.record.changes import NEW_KEY, Slot
-from pyad.record.sources import ABSENT
 from pyad.record.steps import TracedRange, Walk
-from pyad.record.templates import Target
 from pyad.record.text import Text
 from pyad.record.unhooked import Exposure
+from pyad.recording.reconstruct import Target
+from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
 from pyad.tracing import PARAMETER, Array, Scalar, concrete
 from pyad.tracing.elements import real

@@ -18,10 +18,10 @@ from pyad.library.slicing import index_of, minus, position
 from pyad.record.changes import Region, Slot
 from pyad.record.number_kinds import fits, kind_of
 from pyad.record.planner import Planner
-from pyad.record.sources import ABSENT
 from pyad.record.stand_ins import Future
 from pyad.record.syntax import Site
-from pyad.record.templates import Target
+from pyad.recording.reconstruct import Target
+from pyad.recording.sources import ABSENT
 from pyad.tracing import Array, Extent, Scalar, allocate, as_scalar, choose, concrete, evaluate
 from pyad.tracing.demand import fixed_shape
 from pyad.tracing.elements import INT, Index, as_expr, axes, convert, literal, op, real, select

@@ -28,7 +28,7 @@ from pyad.tracing.scalars import DTYPES
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower
-    from pyad.record.sources import Place
+    from pyad.recording.sources import Place
 
 _COMPARISONS = {operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge}
 _LOGICAL = {operator.and_, operator.or_, operator.xor, operator.iand, operator.ior, operator.ixor}

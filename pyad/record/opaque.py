@@ -16,7 +16,7 @@ import numpy as np
 
 from pyad.library.keeping import arrays_in
 from pyad.record.signals import Postponed
-from pyad.record.sources import NO_PARENT, Access
+from pyad.recording.sources import NO_PARENT, Access
 from pyad.support import trace_rules
 from pyad.support.ownership import is_users_class
 from pyad.tracing import Array, Storage

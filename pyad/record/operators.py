@@ -15,10 +15,10 @@ from pyad.record import items, lists
 from pyad.record.attributes import array_in, special
 from pyad.record.mixed import with_real_types
 from pyad.record.signals import Restart
-from pyad.record.sources import ABSENT, Access, take
 from pyad.record.steps import TracedRange
 from pyad.record.text import Text
 from pyad.record.unhooked import Exposure, watching
+from pyad.recording.sources import ABSENT, Access, take
 from pyad.support import trace_rules
 from pyad.tracing import Array, Choice, Scalar, Tracer
 from pyad.tracing.elements import real

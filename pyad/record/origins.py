@@ -18,7 +18,7 @@ from pyad import _core
 from pyad._core import Expr
 from pyad.record.aliases import Move, is_fixed
 from pyad.record.inputs import is_written
-from pyad.record.templates import Rebuilder, Template
+from pyad.recording.reconstruct import Rebuilder, Template
 from pyad.tracing import Array, Choice, Storage
 from pyad.tracing.elements import as_expr, op, real
 

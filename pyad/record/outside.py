@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyad.record.adoption import Adopter
 from pyad.record.changes import Slot
-from pyad.record.sources import ABSENT, NO_PARENT, Access, Place, Sources, Test, take
-from pyad.record.templates import Target, put
+from pyad.recording.reconstruct import Target, put
+from pyad.recording.sources import ABSENT, NO_PARENT, Access, Place, Sources, Test, take
 from pyad.support.ownership import builtin_base
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pyad.record import attributes, operators
-from pyad.record.sources import ABSENT
 from pyad.record.syntax.scopes import bound_names
+from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
 from pyad.tracing import Scalar, concrete
 

@@ -27,10 +27,10 @@ from pyad.record.carriers import (
 from pyad.record.changes import Slot
 from pyad.record.follower import SELECT_ARRAYS
 from pyad.record.number_kinds import common_kind
-from pyad.record.sources import ABSENT
 from pyad.record.stand_ins import is_done
 from pyad.record.syntax import Site
-from pyad.record.templates import Target
+from pyad.recording.reconstruct import Target
+from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
 from pyad.support.ownership import builtin_base
 from pyad.support.pytree import slots_of

@@ -18,10 +18,10 @@ from pyad.record import attributes, effects, items, lists, mixed
 from pyad.record.changes import NEW_KEY, Slot
 from pyad.record.introspection import guard_members
 from pyad.record.outside import contents_of, holds
-from pyad.record.sources import ABSENT, Access
-from pyad.record.templates import Target, put
 from pyad.record.unhooked import Exposure, watching
 from pyad.record.unseen import require_current
+from pyad.recording.reconstruct import Target, put
+from pyad.recording.sources import ABSENT, Access
 from pyad.support import trace_rules
 from pyad.tracing import Array, Choice, Scalar
 from pyad.tracing.registry import Traced

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pyad.record.changes import Slot
-from pyad.record.templates import Target
+from pyad.recording.reconstruct import Target
 from pyad.support import trace_rules
 from pyad.support.ownership import is_users_class, is_users_code, is_users_module
 from pyad.support.pytree import members

@@ -17,12 +17,12 @@ from pyad.record.ending import finish
 from pyad.record.follower import Follower, set_profile
 from pyad.record.hooks import Hooks
 from pyad.record.inputs import Survey
-from pyad.record.journal import Journal
-from pyad.record.recording import Check, Lessons, Recording, Request
 from pyad.record.signals import Postponed, Restart
-from pyad.record.sources import NO_PARENT, Access, Place
 from pyad.record.syntax import is_rewritten
-from pyad.record.templates import Target
+from pyad.recording.journal import Journal
+from pyad.recording.reconstruct import Target
+from pyad.recording.recording import Check, Lessons, Recording, Request
+from pyad.recording.sources import NO_PARENT, Access, Place
 from pyad.support.interrupts import with_cleanup
 from pyad.support.pytree import Path, members
 from pyad.tracing import Array, CheckFailed

@@ -25,11 +25,11 @@ from pyad.record.capture import Deferred
 from pyad.record.changes import Slot
 from pyad.record.follower import Follower, profiling
 from pyad.record.opaque import is_array_like
-from pyad.record.sources import ABSENT
 from pyad.record.syntax import is_rewritten
-from pyad.record.templates import Target
 from pyad.record.text import Text
 from pyad.record.unseen import require_current
+from pyad.recording.reconstruct import Target
+from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
 from pyad.support.ownership import is_users_class, is_users_code
 from pyad.support.pytree import members

@@ -10,7 +10,7 @@ import numpy as np
 
 from pyad.record.outside import Change
 from pyad.record.reach import Reach
-from pyad.record.templates import Target
+from pyad.recording.reconstruct import Target
 from pyad.tracing import Tracer
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from pyad.record.carriers import NOTHING, Lost
 from pyad.record.changes import Slot
 from pyad.record.follower import Follower
 from pyad.record.syntax import JUMP, NO_JUMP, Site
-from pyad.record.templates import Target
+from pyad.recording.reconstruct import Target
 from pyad.tracing import Scalar, current
 from pyad.tracing.elements import op
 

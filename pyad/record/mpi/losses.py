@@ -18,7 +18,7 @@ import numpy as np
 from pyad import _core
 from pyad.errors import UnsupportedError
 from pyad.mpi.conversation import current_conversation
-from pyad.record.journal import current_journal
+from pyad.recording.journal import current_journal
 from pyad.tracing import Array, Scalar
 from pyad.tracing.arrays import compute
 from pyad.tracing.elements import op, real

@@ -18,9 +18,9 @@ from pyad.errors import CommunicationError
 from pyad.mpi.conversation import Conversation, current_conversation
 from pyad.mpi.links import Kind, Message
 from pyad.mpi.objects import users_tag
-from pyad.record.journal import current_journal
 from pyad.record.signals import Postponed
-from pyad.record.sources import Place
+from pyad.recording.journal import current_journal
+from pyad.recording.sources import Place
 from pyad.tracing import Scalar, allocate, concrete
 from pyad.tracing.arrays import compute, real_form
 from pyad.tracing.elements import INT, axes, real

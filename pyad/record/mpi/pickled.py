@@ -11,8 +11,8 @@ import numpy as np
 from pyad import _core
 from pyad.library.passive import leaves
 from pyad.record.effects import Effect
-from pyad.record.journal import Journal
 from pyad.record.signals import Postponed
+from pyad.recording.journal import Journal
 from pyad.support import trace_rules
 
 if TYPE_CHECKING:

@@ -24,7 +24,7 @@ from numba.parfors.parfor import Parfor
 from numba.stencils.stencil import StencilFunc
 
 from pyad.record.numba.values import like
-from pyad.record.sources import ABSENT, Access, take
+from pyad.recording.sources import ABSENT, Access, take
 from pyad.support import trace_rules
 from pyad.support.ownership import is_users_code, is_users_module
 

@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pyad.record.sources import Place
 from pyad.record.syntax import Site
+from pyad.recording.sources import Place
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower

@@ -38,9 +38,9 @@ from pyad.record.numba.dispatch import (
 from pyad.record.numba.frozen import Environment
 from pyad.record.numba.inference import CONTEXT, Typing, infer
 from pyad.record.numba.values import like
-from pyad.record.sources import NO_PARENT, Access, Test
 from pyad.record.syntax import ORIGINS
-from pyad.record.templates import Target
+from pyad.recording.reconstruct import Target
+from pyad.recording.sources import NO_PARENT, Access, Test
 from pyad.tracing import Array, Scalar, concrete
 from pyad.tracing.arrays import version_of
 from pyad.tracing.demand import is_active

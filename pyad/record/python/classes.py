@@ -12,10 +12,10 @@ from pyad.record import attributes, mixed, operators, pure
 from pyad.record.adoption import Refused
 from pyad.record.changes import Slot
 from pyad.record.python.registry import METHODS, handles
-from pyad.record.sources import Access, Test
 from pyad.record.steps import TracedRange
-from pyad.record.templates import Target
 from pyad.record.text import Text
+from pyad.recording.reconstruct import Target
+from pyad.recording.sources import Access, Test
 from pyad.tracing.mixed import is_mixed, settled
 from pyad.tracing.registry import Traced
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from pyad.record import items, lists
 from pyad.record.changes import Slot
 from pyad.record.python.registry import METHODS
-from pyad.record.sources import ABSENT
-from pyad.record.templates import Target
+from pyad.recording.reconstruct import Target
+from pyad.recording.sources import ABSENT
 
 if TYPE_CHECKING:
     from pyad.record.follower import Follower

@@ -12,7 +12,7 @@ from pyad.record import attributes, effects, functions, items
 from pyad.record.attributes import special
 from pyad.record.introspection import guard_members
 from pyad.record.python.registry import HANDLERS, METHODS, Handler, handles
-from pyad.record.sources import ABSENT
+from pyad.recording.sources import ABSENT
 from pyad.tracing import Array
 from pyad.tracing.registry import Traced
 

@@ -7,7 +7,6 @@ So unpacking, `del`, `with ... as` and augmented assignment keep their order of 
 import ast
 from typing import Any
 
-from pyad.record.sources import Place
 from pyad.record.syntax.desugar import Trial
 from pyad.record.syntax.scopes import (
     COMPREHENSIONS,
@@ -18,6 +17,7 @@ from pyad.record.syntax.scopes import (
     scope_of,
 )
 from pyad.record.syntax.sites import GLOBALS, HOOKS, SITES, Site
+from pyad.recording.sources import Place
 
 OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from pyad.record.sources import Place
+from pyad.recording.sources import Place
 
 # `break`, `continue` and `return` store one of these in the variable JUMP, and what follows them
 # runs only while it holds NO_JUMP. FINISH is the failed test of a `while`.

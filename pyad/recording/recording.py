@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from pyad import _core
-from pyad.record.sources import Place, Sources
-from pyad.record.templates import Store, Template
+from pyad.recording.reconstruct import Store, Template
+from pyad.recording.sources import Place, Sources
 from pyad.support.pytree import Path
 
 Leaf: TypeAlias = tuple[int | Literal["return"], Path]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyad.record.sources import ABSENT
+from pyad.recording.sources import ABSENT
 from pyad.support.ownership import builtin_base
 
 

@@ -1,0 +1,1 @@
+"""What the recorder hands to the call layer."""
