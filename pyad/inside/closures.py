@@ -29,7 +29,7 @@ class Closures(Capture):
             self._roots.append(value)
         elif trace_rules.is_record(value):
             self._roots.append(type(value))
-        sparse = sys.modules.get("pyad.library.sparse")  # it imports SciPy
+        sparse = sys.modules.get("pyad.library.scipy.sparse_matrix")  # it imports SciPy
         if sparse is not None and isinstance(value, sparse.SparseMatrix):
             make = functools.partial(
                 _sparse_matrix, value.pytype, value.rows, value.columns, value.shape

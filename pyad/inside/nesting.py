@@ -23,7 +23,7 @@ from pyad.call.trees import Leaf, Tree, tree_of_selection
 from pyad.call.variant import Sides
 from pyad.errors import UnsupportedError
 from pyad.inside.values import as_type, exposed, specimens
-from pyad.library.operands import copied, fixed
+from pyad.library.base.operands import copied, fixed
 from pyad.params import Params
 from pyad.record.follower import Follower
 from pyad.record.signals import Restart

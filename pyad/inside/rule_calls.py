@@ -16,8 +16,8 @@ from pyad.call.trees import Nothing, Tree, tree_of
 from pyad.errors import MutationError, PreparationMismatchError, PyadError, UnsupportedError
 from pyad.inside.closures import Closures
 from pyad.inside.values import as_type, exposed, specimens
-from pyad.library.operands import copied, fixed
-from pyad.library.routines import Failure, routine
+from pyad.library.base.custom_calls import Failure, routine
+from pyad.library.base.operands import copied, fixed
 from pyad.record.follower import Follower
 from pyad.record.signals import Restart
 from pyad.recording.reconstruct import Rebuilder, Template

@@ -16,8 +16,8 @@ from pyad.call.selection import RETURN
 from pyad.call.task import Task
 from pyad.errors import UnsupportedError
 from pyad.inside.nesting import Inner
-from pyad.library.elementwise import stop_gradient
-from pyad.library.operands import fixed
+from pyad.library.base.elementwise import stop_gradient
+from pyad.library.base.operands import fixed
 from pyad.record import OVERRIDES
 from pyad.record.follower import Follower
 from pyad.tracing import Array, Storage, allocate

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pyad.call.containers import map_leaves
-from pyad.library.operands import fixed
+from pyad.library.base.operands import fixed
 from pyad.record.follower import Follower
 from pyad.record.unhooked import Exposure
 from pyad.support.pytree import Path, members

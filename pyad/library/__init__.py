@@ -12,37 +12,33 @@ An implementation takes the arguments of the function that it stands for, and ha
 its own. It takes arrays with `as_array` if it can work with run-time lengths, else with `fixed`.
 """
 
-from pyad.library import (  # noqa: F401
+from pyad.library import dispatch
+from pyad.library.base import complex_rules, real_rules
+from pyad.library.base.elementwise import stop_gradient
+from pyad.library.linalg import functions, norms
+from pyad.library.numpy import (
     attributes,
     calculus,
-    complex_rules,
     convolution,
     creation,
     diagonals,
-    dispatch,
     einsum,
     fft,
     functional,
     histograms,
     interpolation,
     joining,
-    linalg,
     memory,
-    norms,
-    operators,
     padding,
     pointwise,
     polynomials,
-    python_builtins,
-    python_math,
     quantiles,
     ranges,
-    real_rules,
     sets,
     sorting,
     statistics,
 )
-from pyad.library.elementwise import stop_gradient
+from pyad.library.python import builtin_functions, math_functions, operators
 
 __all__ = ["stop_gradient"]
 

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from pyad.errors import UnsupportedError
-from pyad.library import polynomials
-from pyad.library.elementwise import call_ufunc
-from pyad.library.layouts import laid_out
-from pyad.library.overwriting import honouring_overwrites
-from pyad.library.passive import as_constants, call_passively, name_of
-from pyad.library.reductions import accumulate, reduce
-from pyad.library.scatter import ufunc_at, ufunc_outer, ufunc_reduceat
-from pyad.library.terms import RULES
+from pyad.library.base.elementwise import call_ufunc
+from pyad.library.base.fallback import as_constants, call_passively, name_of
+from pyad.library.base.layouts import laid_out
+from pyad.library.base.overwriting import honouring_overwrites
+from pyad.library.base.terms import RULES
+from pyad.library.numpy import polynomials
+from pyad.library.numpy.reductions import accumulate, reduce
+from pyad.library.numpy.scatter import ufunc_at, ufunc_outer, ufunc_reduceat
 from pyad.tracing.registry import (
     CREATORS,
     FUNCTIONS,
@@ -97,7 +97,7 @@ def _registered(function: Any) -> Implementation | None:
     if module == "scipy._lib._sparse":  # where `issparse` is defined
         package = "sparse"
     if top == "scipy" and package in _SCIPY_PACKAGES:
-        importlib.import_module(f"pyad.library.scipy_{package}")
+        importlib.import_module(f"pyad.library.scipy.{package}")
     if function in FUNCTIONS:
         return FUNCTIONS[function]
     if isinstance(function, np.ufunc) and _has_rule(function):
@@ -225,7 +225,7 @@ def implementation_of_object(thing: Any, read: Callable[[Any, str], Any]) -> Imp
     """What to call in place of a library's callable object, whose attributes `read` gives."""
     module = type(thing).__module__
     if module.startswith("scipy.interpolate"):
-        found = importlib.import_module("pyad.library.scipy_interpolate").evaluator(thing, read)
+        found = importlib.import_module("pyad.library.scipy.interpolate").evaluator(thing, read)
     else:
         found = polynomials.evaluator(thing, read) if module.startswith("numpy") else None
     return found and checking_options(type(thing).__name__, found)

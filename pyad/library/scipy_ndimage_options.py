@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from pyad.library.elementwise import make_complex
-from pyad.library.operands import (
+from pyad.library.base.elementwise import make_complex
+from pyad.library.base.fallback import call_passively
+from pyad.library.base.operands import (
     SEQUENCES,
     as_array,
     deliver,
@@ -21,7 +22,6 @@ from pyad.library.operands import (
     promoted,
     some_axes,
 )
-from pyad.library.passive import call_passively
 from pyad.tracing.arrays import Array
 from pyad.tracing.elements import FLOAT, DType
 from pyad.tracing.registry import Implementation, implements

@@ -251,7 +251,7 @@ class Adopter:
         return twin
 
     def _sparse_matrix(self, value: Any, row: int) -> Any:
-        from pyad.library.sparse import SparseMatrix
+        from pyad.library.scipy.sparse_matrix import SparseMatrix
 
         self._guard(row, Test.TYPE, type(value))
         self._guard(

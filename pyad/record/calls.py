@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyad.library.base.fallback import replaced
 from pyad.library.dispatch import implementation_of_object
-from pyad.library.functional import call_vectorized_as
-from pyad.library.passive import replaced
+from pyad.library.numpy.functional import call_vectorized_as
 from pyad.record import attributes, drawing, effects, functions, memoized, operators, progress, pure
 from pyad.record.python import HANDLERS, METHODS
 from pyad.record.steps import Walk

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pyad import _core
-from pyad.library.operands import size_along
+from pyad.library.base.operands import size_along
 from pyad.record.aliases import Move, keeps_layout
 from pyad.record.number_kinds import fits
 from pyad.record.origins import Origins

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from pyad.errors import UnsupportedError
-from pyad.library.keeping import parts_of
-from pyad.library.passive import leaves
+from pyad.library.base.fallback import leaves
+from pyad.library.base.keeping import parts_of
 from pyad.record.changes import Slot
 from pyad.recording.journal import Journal
 from pyad.recording.reconstruct import Contents, Filled, Rebuilder, Target, Template

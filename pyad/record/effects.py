@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from pyad._core import Buffer
-from pyad.library.keeping import keep
-from pyad.library.passive import leaves
+from pyad.library.base.fallback import leaves
+from pyad.library.base.keeping import keep
 from pyad.record import copies, interference
 from pyad.record.capture import Capture, Deferred
 from pyad.record.signals import Postponed

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad._core import Buffer
-from pyad.library.passive import leaves
+from pyad.library.base.fallback import leaves
 from pyad.record.text import Text
 from pyad.tracing import Tracer
 

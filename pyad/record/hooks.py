@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.passive import as_constants
+from pyad.library.base.fallback import as_constants
 from pyad.record import (
     attributes,
     branches,

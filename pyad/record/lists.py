@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pyad.library.slicing import index_of, minus, position
+from pyad.library.base.slicing import index_of, minus, position
 from pyad.record.changes import Region, Slot
 from pyad.record.number_kinds import fits, kind_of
 from pyad.record.planner import Planner

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.library.keeping import arrays_in
+from pyad.library.base.keeping import arrays_in
 from pyad.record.signals import Postponed
 from pyad.recording.sources import NO_PARENT, Access
 from pyad.support import trace_rules

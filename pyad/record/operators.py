@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.library.operators import truth_of
+from pyad.library.python.operators import truth_of
 from pyad.record import items, lists
 from pyad.record.attributes import array_in, special
 from pyad.record.mixed import with_real_types

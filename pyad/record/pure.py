@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.library.passive import call_on_real_values, concrete_tree
+from pyad.library.base.fallback import call_on_real_values, concrete_tree
 from pyad.record import attributes, effects, items, lists, mixed
 from pyad.record.changes import NEW_KEY, Slot
 from pyad.record.introspection import guard_members

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.library.passive import replaced
+from pyad.library.base.fallback import replaced
 from pyad.record import lists
 from pyad.record.drawing import GENERATORS
 from pyad.record.effects import HandleMethod

@@ -9,7 +9,12 @@ import numpy as np
 from scipy import special, stats
 from scipy.special import betaln, xlog1py, xlogy
 
-from pyad.library.densities import beta_density, gamma_density, log_beta_density, log_gamma_density
+from pyad.library.scipy.densities import (
+    beta_density,
+    gamma_density,
+    log_beta_density,
+    log_gamma_density,
+)
 from pyad.substitutes import CannotSubstitute
 
 __all__ = ["kurtosis", "skew", "zscore"]

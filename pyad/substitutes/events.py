@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import pyad
-from pyad.library.elementwise import with_derivative
+from pyad.library.base.elementwise import with_derivative
 from pyad.substitutes import stacked
 from pyad.substitutes.implicit import exact_root
 from pyad.substitutes.scalar_roots import crossing

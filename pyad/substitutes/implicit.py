@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import pyad
-from pyad.library.derivative_warnings import with_warning
-from pyad.library.elementwise import with_derivative
+from pyad.library.base.derivative_warnings import with_warning
+from pyad.library.base.elementwise import with_derivative
 from pyad.substitutes import CannotSubstitute
 
 ORDERS = 4

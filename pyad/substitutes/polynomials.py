@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.trimming import trimmed, untrimmed
+from pyad.library.numpy.trimming import trimmed, untrimmed
 
 __all__ = ["Polynomial", "poly1d"]
 

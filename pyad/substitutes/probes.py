@@ -12,8 +12,8 @@ import numpy as np
 
 import pyad
 from pyad.inside.subroutines import irregular, trace_once
-from pyad.library.derivative_warnings import with_warning
-from pyad.library.elementwise import with_derivative
+from pyad.library.base.derivative_warnings import with_warning
+from pyad.library.base.elementwise import with_derivative
 
 # Each level of the search for a jump keeps a quarter of the bracket.
 _LEVELS = 19

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import pyad
-from pyad.library.elementwise import with_derivative
+from pyad.library.base.elementwise import with_derivative
 from pyad.substitutes import CannotSubstitute
 from pyad.substitutes.implicit import with_arguments
 from pyad.substitutes.kronrod import RULES, TERMS, estimates, extrapolation

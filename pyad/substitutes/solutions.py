@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import pyad
-from pyad.library.elementwise import with_derivative
+from pyad.library.base.elementwise import with_derivative
 from pyad.substitutes import CannotSubstitute
 from pyad.substitutes.probes import UNROLLED, Probes, doubted
 from pyad.substitutes.runge_kutta import Control

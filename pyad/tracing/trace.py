@@ -92,7 +92,7 @@ class Trace:
     in_text
         The buffers whose contents Python has been given as text.
     kept
-        By the id of a library's object, the arrays that it keeps. See `pyad.library.keeping`.
+        By the id of a library's object, the arrays that it keeps. See `pyad.library.base.keeping`.
     presumptions
         Tests of what the open regions have relied on, and a later trip of a loop may find changed.
     on_access

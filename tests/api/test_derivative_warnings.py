@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import pyad
-from pyad.library.derivative_warnings import with_warning
+from pyad.library.base.derivative_warnings import with_warning
 
 BACKENDS = ["compiled", "interpreted", "dynamic"]
 PLAIN, MARKED = np.array([1.0, 2.0, 3.0]), np.array([1.0, 2.0, -3.0])

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import pyad
+from pyad.library.base.fallback import replaced
 from pyad.library.dispatch import is_implemented
-from pyad.library.passive import replaced
 from pyad.tracing import Trace, evaluate, implementation_of, import_array, import_number
 
 

@@ -10,7 +10,7 @@ from operation_checker import Expectation, check_lines
 
 import pyad
 from pyad import jit
-from pyad.library import native
+from pyad.library.base import native
 from pyad.tracing import Trace
 
 BY_NUMPY = [

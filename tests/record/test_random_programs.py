@@ -5,8 +5,8 @@ import collections
 import pytest
 from random_programs import Setting, check
 
-from pyad.library import elementwise
-from pyad.library.terms import RULES
+from pyad.library.base import elementwise
+from pyad.library.base.terms import RULES
 from pyad.tracing.elements import op
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad import _core
-from pyad.library.passive import leaves
+from pyad.library.base.fallback import leaves
 from pyad.record.effects import Effect
 from pyad.record.signals import Postponed
 from pyad.recording.journal import Journal

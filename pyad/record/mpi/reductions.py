@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from pyad.library.operands import shape_of
+from pyad.library.base.operands import shape_of
 from pyad.mpi.conversation import COLLECTIVE, SPREAD
 from pyad.record.mpi.collectives import family, note_shared, ufunc_of
 from pyad.record.mpi.messages import Channel

@@ -23,8 +23,8 @@ from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
 from numba.typed import Dict, List
 
-from pyad.library.elementwise import scalar_result
-from pyad.library.terms import rule_for
+from pyad.library.base.elementwise import scalar_result
+from pyad.library.base.terms import rule_for
 from pyad.record.calls import OVERRIDES
 from pyad.record.numba import classes, draws, stencils, ufuncs
 from pyad.record.numba.inference import CONTEXT, Call

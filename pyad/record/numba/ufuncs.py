@@ -14,7 +14,7 @@ from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 from numba.np.ufunc.sigparse import parse_signature
 
-from pyad.library.operands import check_cast
+from pyad.library.base.operands import check_cast
 from pyad.record.numba.grids import for_each_index
 from pyad.record.numba.kernels import Kernels, Specialisation
 from pyad.record.numba.values import ARRAYS, dtype_for, dtype_of, is_number, strong

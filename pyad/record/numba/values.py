@@ -10,7 +10,7 @@ import numpy as np
 from numba.core import types
 from numba.np.numpy_support import as_dtype
 
-from pyad.library.elementwise import scalar_result
+from pyad.library.base.elementwise import scalar_result
 from pyad.tracing import Array, Scalar
 from pyad.tracing.elements import BOOL, FLOAT, INT, DType, convert
 from pyad.tracing.scalars import DTYPES

@@ -1,0 +1,1 @@
+"""What every implementation is made of: operands, element rules, indexing and calls."""

@@ -1,0 +1,203 @@
+"""Calling any pure function of NumPy or SciPy, where no derivative can be lost."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from pyad.library.base.custom_calls import Failure, routine
+from pyad.library.base.keeping import note_kept
+from pyad.library.base.operands import operand
+from pyad.tracing.arrays import Array, constant
+from pyad.tracing.demand import concrete, evaluate, is_ever_active, known_contents, shown
+from pyad.tracing.elements import is_supported
+from pyad.tracing.scalars import DTYPES, Scalar
+from pyad.tracing.subfunctions import Spec
+from pyad.tracing.trace import current, running, unsupported
+from pyad.tracing.tracer import Tracer
+
+_OPEN = object()
+
+
+def replaced(value: Any, change: Callable[[Any], Any]) -> Any:
+    """`value` with `change` applied to all that its tuples, lists, dicts and slices hold."""
+    if isinstance(value, (tuple, list)):
+        members = [replaced(member, change) for member in value]
+        if hasattr(value, "_make"):
+            return value._make(members)
+        return type(value)(members) if type(value) in (tuple, list) else change(value)
+    if type(value) is dict:
+        return {key: replaced(member, change) for key, member in value.items()}
+    if isinstance(value, slice):
+        return slice(change(value.start), change(value.stop), change(value.step))
+    return change(value)
+
+
+def leaves(value: Any) -> list[Any]:
+    found: list[Any] = []
+    replaced(value, found.append)
+    return found
+
+
+def concrete_tree(value: Any, cause: str) -> Any:
+    """`concrete`, for all the tracers that `value` holds."""
+    return replaced(value, lambda x: concrete(x, cause))
+
+
+def call_on_real_values(function: Any, cause: str, /, *args: Any, **kwargs: Any) -> Any:
+    """`function(*args, **kwargs)`, under guards on all the tracers among those."""
+    real_args, real_kwargs = real = concrete_tree((args, kwargs), cause)
+    result = function(*real_args, **real_kwargs)
+    if not running():
+        return result
+    given = list(zip(leaves((args, kwargs)), leaves(real), strict=True))
+    note_kept(leaves(result), given)
+
+    def twinned(value: Any) -> Any:
+        """A view of an argument, as a copy that goes out of use when either is written."""
+        copies = [pair for pair in given if isinstance(pair[0], Array) and _is_array(value)]
+        viewed = [tracer for tracer, copy in copies if np.may_share_memory(value, copy)]
+        view = constant(value) if viewed else value
+        for plain in (plain for tracer in viewed for plain in tracer.alternatives):
+            view.storage.twin_with(plain.storage)
+        return view
+
+    return replaced(result, twinned)
+
+
+def _is_array(value: Any) -> bool:
+    return type(value) is np.ndarray and is_supported(value.dtype)
+
+
+def as_constants(value: Any) -> Any:
+    """A result that is the same in every run, with its arrays as tracers."""
+    return replaced(value, _as_constant)
+
+
+def _as_constant(value: Any) -> Any:
+    if type(value).__module__.startswith("scipy.sparse") and hasattr(value, "tocoo"):
+        return importlib.import_module(
+            "pyad.library.scipy.sparse_matrix"
+        ).SparseMatrix.standing_for(value)
+    if not _is_array(value):
+        return value
+    array = constant(value)
+    low, high = byte_bounds(value)
+    if high - low < value.nbytes:
+        array.storage.protection = "repeats elements of its memory"
+    if on_result := array.owner.on_result:
+        on_result(value, array)
+    return array
+
+
+def name_of(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    name = getattr(function, "__name__", repr(function))
+    if isinstance(owner, np.ufunc):
+        return f"{owner.__name__}.{name}"
+    module = getattr(function, "__module__", None)
+    return f"{module.partition('._')[0]}.{name}" if module else name
+
+
+def _as_argument(value: Any) -> Any:
+    if hasattr(type(value), "real_matrix"):
+        return value.real_matrix()
+    return operand(value) if _is_array(value) else value
+
+
+def _no_rule(name: str) -> Exception:
+    return unsupported(
+        f"`{name}` on differentiated data",
+        "Give it a rule:\n\n"
+        f"    @pyad.rule({name})\n"
+        "    def rule(config, *args):\n"
+        f"        return {name}(*args), lambda cotangent: (...)  # one for each argument\n\n"
+        "or pass it pyad.stop_gradient(value) if its result should have no derivative.",
+    )
+
+
+class _Call:
+    """A call whose traced arguments are left open."""
+
+    def __init__(self, function: Any, arguments: Any) -> None:
+        self.function = function
+        self.name = name_of(function)
+        self._pytypes = [x.pytype for x in leaves(arguments) if isinstance(x, Tracer)]
+        self._arguments = replaced(arguments, lambda x: _OPEN if isinstance(x, Tracer) else x)
+
+    def __call__(self, values: Sequence[Any]) -> Any:
+        typed = (x if t is np.ndarray else t(x) for x, t in zip(values, self._pytypes, strict=True))
+        args, kwargs = replaced(self._arguments, lambda x: next(typed) if x is _OPEN else x)
+        return self.function(*args, **kwargs)
+
+
+def _try_out(call: _Call, tracers: Sequence[Any]) -> Any:
+    """What `call` gives for the values in this recording, if it leaves its arguments alone."""
+    cause = f"`{call.name}` needs the values to find its result's shape"
+    before = [evaluate(x, cause) for x in tracers]
+    given = [x.copy("K") if isinstance(x, np.ndarray) else x for x in before]
+    try:
+        sample = call(given)
+    except Exception:
+        for x in tracers:  # the error belongs to these values
+            shown(x, f"`{call.name}` raised an error")
+        raise
+    arrays = [(old, new) for old, new in zip(before, given, strict=True) if old is not new]
+    if sample is None or any(old.tobytes() != new.tobytes() for old, new in arrays):
+        raise unsupported(f"`{call.name}`, which writes to an argument")
+    results = [x for x in leaves(sample) if isinstance(x, np.ndarray)]
+    if any(np.may_share_memory(x, argument) for x in results for _, argument in arrays):
+        raise unsupported(f"`{call.name}`, whose result shares memory with an argument")
+    note_kept(leaves(sample), zip(tracers, given, strict=True))
+    return sample
+
+
+def _specs(results: Sequence[Any]) -> list[Spec]:
+    return [(np.shape(x), np.asarray(x).dtype) for x in results]
+
+
+def call_passively(function: Any, args: Any, kwargs: Any) -> Any:
+    """`function(*args, **kwargs)` as a call that runs each time, and has no derivative.
+
+    Differentiated arguments are refused, unless all the results are integers and bools.
+    """
+    arguments = replaced((args, kwargs), _as_argument)
+    tracers = [x for x in leaves(arguments) if isinstance(x, (Array, Scalar))]
+    call = _Call(function, arguments)
+    if any(callable(x) and not isinstance(x, type) for x in leaves(arguments)):
+        raise unsupported(f"`{call.name}` with a function as an argument")
+    sample = _try_out(call, tracers)
+    results = leaves(sample)
+    is_numeric = bool(results) and all(_is_array(x) or type(x) in DTYPES for x in results)
+    specs = _specs(results) if is_numeric else []
+    is_discrete = is_numeric and all(dtype.kind in "biu" for _, dtype in specs)
+    if not is_discrete and any(map(is_ever_active, tracers)):
+        raise _no_rule(call.name)
+    if not is_numeric or all(map(_is_known, tracers)):
+        for x in tracers:
+            shown(x, f"`{call.name}` needs the values")
+        return as_constants(sample)
+
+    def run(*values: Any) -> tuple[Any, ...]:
+        found = leaves(call([x.copy() for x in values]))
+        if _specs(found) != specs:
+            raise Failure
+        return tuple(found)
+
+    fails = (None, f"the shape that `{call.name}` gives")
+    made = iter(routine(call.name, run, tracers, specs, fails=fails))
+    return replaced(sample, lambda x: _like(next(made), x))
+
+
+def _is_known(x: Array | Scalar) -> bool:
+    return (x.known if isinstance(x, Scalar) else known_contents(x)) is not None
+
+
+def _like(array: Array, sample: Any) -> Any:
+    if isinstance(sample, np.ndarray):
+        return array
+    return Scalar.fixed(current(), array.element(()), type(sample))

@@ -1,0 +1,120 @@
+"""Sorting and searching. The order is found anew on each run."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from pyad.library.base.custom_calls import routine
+from pyad.library.base.elementwise import choose_where
+from pyad.library.base.operands import (
+    as_array,
+    broadcast,
+    element_as,
+    fixed,
+    known_ints,
+    one_axis,
+    operand,
+    require_all,
+    result,
+    unwrapped,
+)
+from pyad.library.numpy.creation import zeros_like
+from pyad.library.numpy.scatter import take_along_axis
+from pyad.tracing.arrays import Array
+from pyad.tracing.elements import INT, real
+from pyad.tracing.registry import implements, method
+
+
+def _ordering(function: Any, a: Any, axis: Any, **options: Any) -> Array:
+    x = fixed(a)
+    x, axis = (x.ravel(), 0) if axis is None or not x.dims else (x, one_axis(axis, x.ndim))
+    call = functools.partial(function, axis=axis, **options)
+    return routine(function.__name__, call, [x], [(x.shape, INT)])[0]
+
+
+@method("argsort")
+@implements(np.argsort)
+def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
+    return _ordering(np.argsort, a, axis, kind=kind, stable=stable)
+
+
+@implements(np.sort)
+def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    np.sort([0], kind=kind, stable=stable)  # for its errors: every kind gives the same values
+    return take_along_axis(fixed(a), argsort(a, axis, stable=True), axis)
+
+
+@method("argpartition")
+@implements(np.argpartition)
+def argpartition(a: Any, kth: Any, axis: Any = -1, kind: str = "introselect") -> Array:
+    return _ordering(np.argpartition, a, axis, kth=known_ints(kth), kind=kind)
+
+
+def partition_order(x: Any, axis: int, kth: Any, kind: Any) -> Any:
+    """Where each element of `np.partition`'s result is from. `argpartition` has another order."""
+    places = np.argsort(np.partition(x, kth, axis, kind), axis)
+    order = np.empty_like(places)
+    np.put_along_axis(order, places, np.argsort(x, axis), axis)
+    return order
+
+
+@implements(np.partition)
+def partition(a: Any, kth: Any, axis: Any = -1, kind: str = "introselect") -> Any:
+    order = _ordering(partition_order, a, axis, kth=known_ints(kth), kind=kind)
+    return take_along_axis(fixed(a), order, axis)
+
+
+method("sort")(lambda a, *args, **options: a.__setitem__(..., sort(a, *args, **options)))
+method("partition")(lambda a, *args, **options: a.__setitem__(..., partition(a, *args, **options)))
+
+
+@method("searchsorted")
+@implements(np.searchsorted)
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
+    table, keys = fixed(a), unwrapped(as_array(v))
+    if table.ndim != 1 or side not in ("left", "right"):
+        raise ValueError("searchsorted needs a 1-D array, and a side of 'left' or 'right'")
+    if sorter is not None and fixed(sorter).shape != table.shape:
+        raise ValueError("sorter.size must equal a.size")
+    table = table if sorter is None else table[sorter]
+    # Bisection with the same number of steps for every key, so that it has no branch.
+    count: Any = unwrapped(zeros_like(keys, INT))
+    left = len(table)
+    while left:
+        half = (left + 1) // 2
+        probe = pick(table, count + (half - 1))
+        passed = _sorts_before(probe, keys) if side == "left" else ~_sorts_before(keys, probe)
+        count = count + passed * (left - half if left > 1 else 1)
+        left = half if left > 1 else 0
+    return count
+
+
+def _sorts_before(a: Any, b: Any) -> Any:
+    return np.less(a, b) | (np.not_equal(b, b) & np.equal(a, a))
+
+
+def pick(table: Array, *indices: Any) -> Any:
+    """`table[indices]`, with an index for each axis, all of which are known to be in range."""
+    dims, fitted = broadcast(*map(operand, indices))
+    at = [real(element_as(x, dims, INT)) for x in fitted]
+    return result(dims, table.dtype, table.element(at), fitted)
+
+
+@implements(np.digitize)
+def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    edges, side = fixed(bins), "left" if right else "right"
+    if np.iscomplexobj(x):
+        raise TypeError("x may not be complex")
+    rises, falls = ~np.any(edges[1:] < edges[:-1]), ~np.any(edges[1:] > edges[:-1])
+    require_all(rises | falls, ValueError, "bins must be monotonically increasing or decreasing")
+    count = searchsorted(choose_where(rises, edges, edges[::-1]), x, side)
+    return unwrapped(choose_where(rises, count, len(edges) - count))
+
+
+@implements(np.sort_complex)
+def sort_complex(a: Any) -> Any:
+    x = sort(a)
+    return x.astype(np.sort_complex(np.zeros(0, x.dtype)).dtype, copy=False)

@@ -1,0 +1,1 @@
+"""Python's operators, builtins and `math`, on tracers."""

@@ -1,0 +1,190 @@
+"""Triangular, banded and LU systems, through the LAPACK that SciPy offers to compiled code."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from scipy.linalg import cython_lapack
+
+from pyad._core import NativeRoutine
+from pyad.library.base.control import each_below
+from pyad.library.base.custom_calls import emit_call, with_rules
+from pyad.library.base.operands import fixed
+from pyad.library.linalg.solves import System, implicit_solve
+from pyad.library.numpy.creation import counting, ones, zeros, zeros_like
+from pyad.library.numpy.diagonals import eye
+from pyad.tracing.arrays import Array, constant
+from pyad.tracing.trace import unsupported
+
+_INT = np.dtype(np.intc)
+_PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _Overwritten(NamedTuple):
+    """An argument in which the routine works."""
+
+    contents: Any
+
+
+def _call(name: str, dtype: Any, *arguments: Any) -> list[Any]:
+    """The final contents of the `_Overwritten` arguments, and whether `info` is zero.
+
+    LAPACK reads an array by columns, and so sees the transpose of ours.
+    """
+    capsule = cython_lapack.__pyx_capi__[_PREFIXES[dtype.char] + name]
+    signature = _capsule_name(capsule)
+    if not signature.endswith(b", int *)"):
+        raise unsupported("SciPy's LAPACK where its integers are not C's `int`")
+
+    def as_input(x: Any) -> Array:
+        if isinstance(x, (str, int)):
+            return constant(np.array(ord(x), np.int8) if isinstance(x, str) else np.array(x, _INT))
+        return fixed(x.contents if isinstance(x, _Overwritten) else x)
+
+    inputs = list(map(as_input, arguments))
+    worked_in = [k for k, x in enumerate(arguments) if isinstance(x, _Overwritten)]
+    places = {k: len(inputs) + j for j, k in enumerate(worked_in)}
+    operands = [places.get(k, k) for k in range(len(inputs))] + [len(inputs) + len(places)]
+    address = _capsule_pointer(capsule, signature)
+    routine = NativeRoutine.c_function(address, operands, copies=list(places.items()))
+    specs = [(inputs[k].shape, inputs[k].dtype) for k in worked_in]
+    *found, info = emit_call(name, routine, inputs, [*specs, ((), _INT)])
+    return [*found, info == 0]
+
+
+def _by_matrix(solve: Callable[..., Any]) -> Callable[..., Any]:
+    """A `System.solve` for stacks, from one for a single system that is not empty."""
+
+    def solve_each(data: Any, b: Any, transpose: bool) -> Any:
+        if not b.size:
+            x, succeeded = b, ones((), bool)
+        elif b.ndim == 2:
+            x, succeeded = solve(data, b, transpose)
+        else:
+            count, x, succeeded = math.prod(b.shape[:-2]), zeros(b.shape, b.dtype), ones((), bool)
+            datas, rights, solutions = (a.reshape(count, *a.shape[-2:]) for a in (data, b, x))
+            with each_below(count) as k:
+                solutions[k], worked = solve(datas[k], rights[k], transpose)
+                succeeded &= worked
+        # Not every caller checks the flag, and LAPACK would leave `b` as the answer.
+        return np.where(succeeded, x, np.nan), succeeded
+
+    return solve_each
+
+
+def triangular(*, lower: bool, unit_diagonal: bool) -> System:
+    """One triangle of a square array. The other is not read. If singular, it gives NaNs."""
+
+    def solve(a: Any, b: Any, transpose: bool) -> Any:
+        (n, count), flags = b.shape, ("LU"[lower], "TN"[transpose], "NU"[unit_diagonal])
+        x, succeeded = _call("trtrs", b.dtype, *flags, n, count, a, n, _Overwritten(b.T), n)
+        return x.T, succeeded
+
+    def times(a: Any, x: Any) -> Any:
+        return (np.tril(a, -unit_diagonal) if lower else np.triu(a, +unit_diagonal)) @ x
+
+    return System("solve_triangular", _by_matrix(solve), times, fails=None)
+
+
+def _spans(below: int, above: int, n: int) -> Iterator[tuple[int, slice, slice]]:
+    """For each band, the rows and the columns of the matrix that it reaches."""
+    for k in range(max(above - n + 1, 0), above + min(below, n - 1) + 1):
+        down, right = max(k - above, 0), max(above - k, 0)
+        yield k, slice(down, n - right), slice(right, n - down)
+
+
+def _banded_times(below: int, above: int, bands: Any, x: Any) -> Any:
+    product = zeros_like(x)
+    for k, rows, columns in _spans(below, above, x.shape[-2]):
+        product[..., rows, :] += bands[..., k, columns, None] * x[..., columns, :]
+    return product
+
+
+def banded(below: int, above: int) -> System:
+    """The diagonals as rows, aligned by column, as `solve_banded` takes them."""
+
+    def solve(bands: Any, b: Any, transpose: bool) -> Any:
+        (n, count), right = b.shape, _Overwritten(b.T)
+        if below == above == 1 < n:
+            diagonals = [bands[2, :-1], bands[1], bands[0, 1:]][:: -1 if transpose else 1]
+            *_, x, succeeded = _call(
+                "gtsv", b.dtype, n, count, *map(_Overwritten, diagonals), right, n
+            )
+            return x.T, succeeded
+        # Pivoting fills as many more diagonals above as there are below.
+        widths = (above, below) if transpose else (below, above)
+        work = zeros((n, widths[0] + len(bands)), b.dtype)
+        for k, rows, columns in _spans(below, above, n):
+            work[(rows, -1 - k) if transpose else (columns, below + k)] = bands[k, columns]
+        matrix = _Overwritten(work), work.shape[1], _Overwritten(zeros(n, _INT))
+        *_, x, succeeded = _call("gbsv", b.dtype, n, *widths, count, *matrix, right, n)
+        return x.T, succeeded
+
+    return System("solve_banded", _by_matrix(solve), partial(_banded_times, below, above))
+
+
+def positive_banded(width: int) -> System:
+    """The diagonal and the `width` bands below it, of a positive definite matrix."""
+
+    def solve(bands: Any, b: Any, transpose: bool) -> Any:
+        (n, count), half = b.shape, _Overwritten((bands.conj() if transpose else bands).T)
+        _, x, succeeded = _call(
+            "pbsv", b.dtype, "L", n, width, count, half, width + 1, _Overwritten(b.T), n
+        )
+        return x.T, succeeded
+
+    def times(bands: Any, x: Any) -> Any:
+        product = bands[..., 0, :, None].real * x
+        for k in range(1, min(width, x.shape[-2] - 1) + 1):
+            product[..., k:, :] += bands[..., k, :-k, None] * x[..., :-k, :]
+            product[..., :-k, :] += bands[..., k, :-k, None].conj() * x[..., k:, :]
+        return product
+
+    return System("solveh_banded", _by_matrix(solve), times, (LinAlgError, "not positive definite"))
+
+
+def row_order(pivots: Any) -> Any:
+    """The permutation that LAPACK's row swaps amount to."""
+    order = counting(len(pivots))
+    with each_below(len(pivots)) as k:
+        order[k], order[pivots[k]] = order[pivots[k]], order[k]
+    return order
+
+
+def lu_factor(a: Any) -> Sequence[Array]:
+    """L and U in one square array, and the pivots."""
+    n = len(a)
+
+    def factor(a: Any) -> Any:
+        packed, pivots, _ = _call(
+            "getrf", a.dtype, n, n, _Overwritten(a.T), max(n, 1), _Overwritten(zeros(n, _INT))
+        )
+        return packed.T, pivots - 1
+
+    def pushforward(a: Any, packed: Any, pivots: Any, da: Any) -> Any:
+        lower, upper = np.tril(packed, -1) + eye(n, dtype=a.dtype), np.triu(packed)
+        half = implicit_solve(
+            triangular(lower=True, unit_diagonal=True), packed, da[row_order(pivots)]
+        )
+        # Nothing is divided by the last pivot, so the factors are smooth where only that is zero.
+        divisor = packed.copy()
+        divisor[n - 1 :, n - 1 :] = 1
+        change = implicit_solve(
+            triangular(lower=False, unit_diagonal=False), divisor, half.T, transpose=True
+        ).T
+        below = np.tril(change, -1)
+        return lower @ below + np.triu(half - below @ upper)
+
+    return with_rules("lu_factor", factor, [a], pushforward)
