@@ -11,7 +11,7 @@ from types import CellType, CodeType, FunctionType
 from typing import Any, NoReturn
 from weakref import WeakSet
 
-from pyad import substitutes
+from pyad import polyfills
 from pyad._core import Block, Expr
 from pyad.errors import MutationError, UnsupportedError
 from pyad.record.aliases import Aliases
@@ -59,7 +59,7 @@ class _Trace(Trace):
 
 def _is_users(code: CodeType) -> bool:
     """What a substitute does is put down to the user's line that calls it."""
-    return is_rewritten(code) and not code.co_filename.startswith(substitutes.FOLDER)
+    return is_rewritten(code) and not code.co_filename.startswith(polyfills.FOLDER)
 
 
 @contextmanager

@@ -28,7 +28,7 @@ UNCATCHABLE = (*SIGNALS, PyadError, InternalError, KeyboardInterrupt, MemoryErro
 
 _RUN_USERS_OPERATIONS = (
     *(f"pyad.record.{name}" for name in "attributes hooks items operators pure python".split()),
-    "pyad.substitutes",
+    "pyad.polyfills",
 )
 
 

@@ -1,4 +1,4 @@
-"""Changing over from a library's callable to its substitute in `pyad.substitutes`."""
+"""Changing over from a library's callable to its substitute in `pyad.polyfills`."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.library.base.fallback import replaced
+from pyad.polyfills import CannotSubstitute, draws, stacked, substitute_for
 from pyad.record import lists
 from pyad.record.drawing import GENERATORS
 from pyad.record.effects import HandleMethod
 from pyad.record.signals import Restart
-from pyad.substitutes import CannotSubstitute, draws, stacked, substitute_for
 from pyad.support import trace_rules
 from pyad.tracing import concrete
 

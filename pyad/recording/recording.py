@@ -101,7 +101,7 @@ class Lessons:
     samples: dict[Hashable, Any] = field(default_factory=dict)
     """For overrides: the form of a result that could only be learned by evaluating."""
     substituted: set[Hashable] = field(default_factory=set)
-    """The calls, by place, that need a function of `pyad.substitutes`."""
+    """The calls, by place, that need a function of `pyad.polyfills`."""
     lengths: dict[Place, int | None] = field(default_factory=dict)
     """By place, the length of a list that became an array there. None once it has changed."""
     room: int = 1

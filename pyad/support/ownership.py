@@ -61,7 +61,7 @@ def is_users_class(kind: type) -> bool:
 def _is_users_file(path: str, module: str) -> bool:
     if module == "contextlib":
         return True  # It only passes control between the user's functions.
-    if module.startswith("pyad.substitutes."):
+    if module.startswith("pyad.polyfills."):
         return True
     top = module.partition(".")[0]
     if top.startswith("namedtuple_") or (f"{os.sep}{top}{os.sep}" in path and _is_library(top)):

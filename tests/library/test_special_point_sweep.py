@@ -11,7 +11,7 @@ from scipy import special
 from special_points import ROWS
 from special_points.judging import faults
 
-from pyad.substitutes.distributions import _FAMILIES
+from pyad.polyfills.distributions import _FAMILIES
 
 # They give bools or integers, are not elementwise, or have their rows in `math` and `special`.
 WITHOUT_A_ROW = re.compile(

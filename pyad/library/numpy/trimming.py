@@ -73,6 +73,6 @@ def with_all_derivatives(function: Callable[..., Any], *polynomials: Any) -> Any
     return short if is_whole else _standing_for(short.copy(), function(*full))
 
 
-# `pyad.substitutes.polynomials` calls these.
+# `pyad.polyfills.polynomials` calls these.
 implements(trimmed, creates=True)(trimmed)
 implements(untrimmed, creates=True)(untrimmed)

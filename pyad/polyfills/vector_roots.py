@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import pyad
-from pyad.substitutes import CannotSubstitute, Result
-from pyad.substitutes.implicit import as_root, with_arguments
+from pyad.polyfills import CannotSubstitute, Result
+from pyad.polyfills.implicit import as_root, with_arguments
 
 __all__ = ["fsolve", "root"]
 

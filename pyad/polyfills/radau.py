@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import pyad
-from pyad.substitutes.runge_kutta import Rates, root_mean_square
+from pyad.polyfills.runge_kutta import Rates, root_mean_square
 
 _NODES = np.array([(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1.0])
 _POWERS = np.arange(1, 4)

@@ -6,11 +6,11 @@ import numpy as np
 
 import pyad
 from pyad.library.base.elementwise import with_derivative
-from pyad.substitutes import CannotSubstitute
-from pyad.substitutes.probes import UNROLLED, Probes, doubted
-from pyad.substitutes.runge_kutta import Control
-from pyad.substitutes.stepping import Steps
-from pyad.substitutes.trajectories import Trajectory
+from pyad.polyfills import CannotSubstitute
+from pyad.polyfills.probes import UNROLLED, Probes, doubted
+from pyad.polyfills.runge_kutta import Control
+from pyad.polyfills.stepping import Steps
+from pyad.polyfills.trajectories import Trajectory
 
 _MOST_DRIFT = 0.02
 

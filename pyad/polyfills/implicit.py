@@ -8,7 +8,7 @@ import numpy as np
 import pyad
 from pyad.library.base.derivative_warnings import with_warning
 from pyad.library.base.elementwise import with_derivative
-from pyad.substitutes import CannotSubstitute
+from pyad.polyfills import CannotSubstitute
 
 ORDERS = 4
 """Derivatives of a root are exact up to this order: a Hessian inside a Hessian."""

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from pyad.substitutes import CannotSubstitute, stacked
-from pyad.substitutes.probes import Probes
-from pyad.substitutes.runge_kutta import Control
-from pyad.substitutes.trajectories import Trajectory
+from pyad.polyfills import CannotSubstitute, stacked
+from pyad.polyfills.probes import Probes
+from pyad.polyfills.runge_kutta import Control
+from pyad.polyfills.trajectories import Trajectory
 
 _EPSILON = float(np.finfo(float).eps)
 # To cross a jump, a few steps that are as short as the times allow may miss the tolerances.

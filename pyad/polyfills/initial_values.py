@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 import pyad
-from pyad.substitutes import CannotSubstitute, Result
-from pyad.substitutes.events import Events
-from pyad.substitutes.probes import Probes
-from pyad.substitutes.radau import Radau
-from pyad.substitutes.runge_kutta import PAIRS, Control, integrate_until
-from pyad.substitutes.solutions import Solution, from_reals, to_reals
-from pyad.substitutes.stepping import choose_steps, take_steps
+from pyad.polyfills import CannotSubstitute, Result
+from pyad.polyfills.events import Events
+from pyad.polyfills.probes import Probes
+from pyad.polyfills.radau import Radau
+from pyad.polyfills.runge_kutta import PAIRS, Control, integrate_until
+from pyad.polyfills.solutions import Solution, from_reals, to_reals
+from pyad.polyfills.stepping import choose_steps, take_steps
 from pyad.tracing.demand import is_ever_active
 
 __all__ = ["odeint", "solve_ivp"]

@@ -7,10 +7,10 @@ import numpy as np
 
 import pyad
 from pyad.library.base.elementwise import with_derivative
-from pyad.substitutes import stacked
-from pyad.substitutes.implicit import exact_root
-from pyad.substitutes.scalar_roots import crossing
-from pyad.substitutes.solutions import Solution
+from pyad.polyfills import stacked
+from pyad.polyfills.implicit import exact_root
+from pyad.polyfills.scalar_roots import crossing
+from pyad.polyfills.solutions import Solution
 
 Event = Callable[..., Any]
 

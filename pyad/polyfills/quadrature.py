@@ -7,10 +7,10 @@ import numpy as np
 
 import pyad
 from pyad.library.base.elementwise import with_derivative
-from pyad.substitutes import CannotSubstitute
-from pyad.substitutes.implicit import with_arguments
-from pyad.substitutes.kronrod import RULES, TERMS, estimates, extrapolation
-from pyad.substitutes.probes import UNROLLED, Probes, doubted
+from pyad.polyfills import CannotSubstitute
+from pyad.polyfills.implicit import with_arguments
+from pyad.polyfills.kronrod import RULES, TERMS, estimates, extrapolation
+from pyad.polyfills.probes import UNROLLED, Probes, doubted
 from pyad.tracing.demand import is_ever_active
 
 __all__ = ["quad"]

@@ -15,7 +15,7 @@ from pyad.library.scipy.densities import (
     log_beta_density,
     log_gamma_density,
 )
-from pyad.substitutes import CannotSubstitute
+from pyad.polyfills import CannotSubstitute
 
 __all__ = ["kurtosis", "skew", "zscore"]
 

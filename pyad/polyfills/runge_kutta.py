@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
-from pyad.substitutes import CannotSubstitute, stacked
-from pyad.substitutes.trajectories import Trajectory
+from pyad.polyfills import CannotSubstitute, stacked
+from pyad.polyfills.trajectories import Trajectory
 
 Rates = Callable[[Any, Any], Any]
 
