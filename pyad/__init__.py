@@ -43,7 +43,7 @@ _NAMES_BY_MODULE = {
     "operators.stopping": ["stop_gradient"],
     "options": ["check_available", "inplace_support"],
     "params": ["Grads", "Params"],
-    "record": ["callback"],
+    "record.effects": ["callback"],
     "support.rule_table": ["RuleConfig"],
     "wrappers": ["Cache", "Constant"],
 }

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pyad.record.changes import Slot
+from pyad.record.state.undo_log import Slot
 from pyad.recording.reconstruct import Store, Target, put
 
 

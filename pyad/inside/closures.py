@@ -6,11 +6,11 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from pyad.record.capture import Capture
-from pyad.record.changes import Slot
-from pyad.record.follower import Follower
+from pyad.record.foreign.describe import Capture
+from pyad.record.foreign.unseen import require_unchanged
+from pyad.record.state.context import Follower
+from pyad.record.state.undo_log import Slot
 from pyad.record.syntax import ORIGINS
-from pyad.record.unseen import require_unchanged
 from pyad.recording.reconstruct import Computed, Known, Target, Template
 from pyad.support import trace_rules
 

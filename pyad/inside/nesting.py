@@ -25,8 +25,8 @@ from pyad.errors import UnsupportedError
 from pyad.inside.values import as_type, exposed, specimens
 from pyad.library.base.operands import copied, fixed
 from pyad.params import Params
-from pyad.record.follower import Follower
-from pyad.record.signals import Restart
+from pyad.record.state.context import Follower
+from pyad.record.state.signals import Restart
 from pyad.record.syntax import Site
 from pyad.support.pytree import Path, Step, follow, is_float, walk
 from pyad.tracing import Array, Demand, Scalar, Storage, Tracer, allocate, allocate_like

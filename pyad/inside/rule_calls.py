@@ -18,8 +18,8 @@ from pyad.inside.closures import Closures
 from pyad.inside.values import as_type, exposed, specimens
 from pyad.library.base.custom_calls import Failure, routine
 from pyad.library.base.operands import copied, fixed
-from pyad.record.follower import Follower
-from pyad.record.signals import Restart
+from pyad.record.state.context import Follower
+from pyad.record.state.signals import Restart
 from pyad.recording.reconstruct import Rebuilder, Template
 from pyad.support.pytree import Path, Step, follow, is_float, spell, walk
 from pyad.support.rule_table import RULES, RuleConfig, Rules

@@ -19,7 +19,7 @@ from pyad.inside.nesting import Inner
 from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.operands import fixed
 from pyad.record import OVERRIDES
-from pyad.record.follower import Follower
+from pyad.record.state.context import Follower
 from pyad.tracing import Array, Storage, allocate
 from pyad.tracing.arrays import constant
 from pyad.tracing.subfunctions import buffer_of

@@ -6,8 +6,8 @@ import numpy as np
 
 from pyad.call.containers import map_leaves
 from pyad.library.base.operands import fixed
-from pyad.record.follower import Follower
-from pyad.record.unhooked import Exposure
+from pyad.record.foreign.untraced_frames import Exposure
+from pyad.record.state.context import Follower
 from pyad.support.pytree import Path, members
 from pyad.tracing import Array, Scalar, Tracer
 

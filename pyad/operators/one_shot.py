@@ -24,7 +24,7 @@ from pyad.operators.pullbacks import PullbackPrep, derive_pullback
 from pyad.operators.pushforwards import PushforwardPrep, derive_pushforward
 from pyad.params import Params
 from pyad.record import OVERRIDES
-from pyad.record.follower import Follower
+from pyad.record.state.context import Follower
 
 
 class _WithFunction:

@@ -12,7 +12,7 @@ from pyad.call.repertoire import Miss
 from pyad.call.task import Task
 from pyad.inside.nesting import NestedEngine
 from pyad.record import OVERRIDES
-from pyad.record.follower import Follower
+from pyad.record.state.context import Follower
 
 
 @dataclass(frozen=True)

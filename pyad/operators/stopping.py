@@ -6,7 +6,7 @@ from pyad import library
 from pyad.call.containers import map_leaves
 from pyad.inside.values import exposed
 from pyad.record import OVERRIDES
-from pyad.record.follower import Follower
+from pyad.record.state.context import Follower
 from pyad.tracing import Array, Scalar
 
 _T = TypeVar("_T")

@@ -20,8 +20,8 @@ from pyad.call.selection import name_of
 from pyad.call.variant import Variant
 from pyad.operators.rules import forward_rule, rule
 from pyad.params import Params
-from pyad.record.functions import is_module_namespace
-from pyad.record.reach import Reach
+from pyad.record.foreign.reachability import Reach
+from pyad.record.python.functions import is_module_namespace
 from pyad.record.syntax.source import texts_defining
 from pyad.recording.sources import ABSENT, NO_PARENT, Access, Test, take
 from pyad.support.rule_table import RULES

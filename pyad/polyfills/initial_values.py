@@ -13,7 +13,7 @@ from pyad.polyfills.radau import Radau
 from pyad.polyfills.runge_kutta import PAIRS, Control, integrate_until
 from pyad.polyfills.solutions import Solution, from_reals, to_reals
 from pyad.polyfills.stepping import choose_steps, take_steps
-from pyad.tracing.demand import is_ever_active
+from pyad.tracing.concretisation import is_ever_active
 
 __all__ = ["odeint", "solve_ivp"]
 

@@ -11,7 +11,7 @@ from pyad.polyfills import CannotSubstitute
 from pyad.polyfills.implicit import with_arguments
 from pyad.polyfills.kronrod import RULES, TERMS, estimates, extrapolation
 from pyad.polyfills.probes import UNROLLED, Probes, doubted
-from pyad.tracing.demand import is_ever_active
+from pyad.tracing.concretisation import is_ever_active
 
 __all__ = ["quad"]
 

@@ -17,8 +17,8 @@ Reading order:
   code that acts on the world.
 """
 
-from pyad.record.calls import OVERRIDES
-from pyad.record.effects import callback
+from pyad.record.effects.effect_calls import callback
+from pyad.record.python.calls import OVERRIDES
 from pyad.record.recorder import follow, record, resolve
 
 __all__ = ["OVERRIDES", "callback", "follow", "record", "resolve"]

@@ -11,31 +11,22 @@ from typing import Any
 import numpy as np
 
 from pyad.library.base.fallback import as_constants
-from pyad.record import (
-    attributes,
-    branches,
-    calls,
-    effects,
-    items,
-    lists,
-    mixed,
-    operators,
-    progress,
-    tables,
-)
-from pyad.record.carriers import Lost, Maybe, OneOf, modes_of
-from pyad.record.changes import Slot
-from pyad.record.contexts import Context, Handling
-from pyad.record.follower import Follower
-from pyad.record.loops import Loop
-from pyad.record.operators import FUNCTIONS, NUMERIC
-from pyad.record.patterns import Matcher
-from pyad.record.signals import SIGNALS, UNCATCHABLE, DeadArm
-from pyad.record.steps import TracedRange, steps_of
+from pyad.record.control_flow import appends, branches, dynamic_index
+from pyad.record.control_flow.carry import Lost, Maybe, OneOf, modes_of
+from pyad.record.control_flow.iterables import TracedRange, steps_of
+from pyad.record.control_flow.loops import Loop
+from pyad.record.control_flow.variables import cells_of
+from pyad.record.effects import effect_calls
+from pyad.record.foreign.text import Text, converted, joined, text
+from pyad.record.foreign.untraced_frames import Exposure, Proxy, unproxied, watching
+from pyad.record.python import attributes, calls, items, mixed_numbers, operators, progress
+from pyad.record.python.contexts import Context, Handling
+from pyad.record.python.operators import FUNCTIONS, NUMERIC
+from pyad.record.python.patterns import Matcher
+from pyad.record.state.context import Follower
+from pyad.record.state.signals import SIGNALS, UNCATCHABLE, DeadArm
+from pyad.record.state.undo_log import Slot
 from pyad.record.syntax import ORIGINS, Site
-from pyad.record.text import Text, converted, joined, text
-from pyad.record.unhooked import Exposure, Proxy, unproxied, watching
-from pyad.record.variables import cells_of
 from pyad.recording.reconstruct import Target
 from pyad.recording.sources import ABSENT
 from pyad.tracing import Array, Scalar, concrete
@@ -174,7 +165,7 @@ class Hooks:
         if type(a) in self._numeric and type(b) in self._numeric:
             self.follower.locate()
             if is_mixed(a) or is_mixed(b):
-                return mixed.operate(self.follower, FUNCTIONS[name], a, b)
+                return mixed_numbers.operate(self.follower, FUNCTIONS[name], a, b)
             return FUNCTIONS[name](a, b)
         return operators.binary(self.follower, name, a, b)
 
@@ -182,14 +173,14 @@ class Hooks:
         if type(a) in self._numeric and type(b) in self._numeric:
             self.follower.locate()
             if is_mixed(a) or is_mixed(b):
-                return mixed.operate(self.follower, FUNCTIONS["i" + name], a, b)
+                return mixed_numbers.operate(self.follower, FUNCTIONS["i" + name], a, b)
             return FUNCTIONS["i" + name](a, b)
         return operators.augmented(self.follower, name, a, b)
 
     def unary(self, name: str, a: Any) -> Any:
         if type(a) in self._numeric:
             self.follower.locate()
-            return mixed.operate(self.follower, FUNCTIONS[name], a)
+            return mixed_numbers.operate(self.follower, FUNCTIONS[name], a)
         return operators.unary(self.follower, name, a)
 
     def compare(self, name: str, a: Any, b: Any) -> Any:
@@ -268,10 +259,12 @@ class Hooks:
 
     def source(self, iterable: Any) -> Any:
         """What a loop over `iterable` runs over."""
-        if type(iterable) is effects.Handle:
+        if type(iterable) is effect_calls.Handle:
             return progress.walk(self.follower, iterable)
         if type(iterable) in (list, tuple):
-            return tables.walk(self.follower, iterable, partial(items.iterate, self.follower))
+            return dynamic_index.walk(
+                self.follower, iterable, partial(items.iterate, self.follower)
+            )
         return iterable
 
     def for_loop(self, site: Site, iterable: Any, body: Callable[[Any], None]) -> Any:
@@ -289,7 +282,7 @@ class Hooks:
         """`function(terms, *start)`, where `loops(add)` calls `add` on each of the terms."""
         if function is not sum:
             terms = self.new([])
-            loops(partial(lists.append, self.follower, terms))
+            loops(partial(appends.append, self.follower, terms))
             return self.call(function)(terms, *start)
         total = Slot(Target.CELL, self.new(types.CellType(start[0] if start else 0)))
         loops(lambda term: self.follower.store(total, self.binary("add", total.get(), term)))
@@ -306,14 +299,14 @@ class Hooks:
 
         iterable = self.source(iterable)
         steps = steps_of(iterable)
-        if steps is None or (type(steps.count) is int and steps.count <= tables.SHORT):
+        if steps is None or (type(steps.count) is int and steps.count <= dynamic_index.SHORT):
             for item in self.iterate(iterable):
                 trip(item)
         else:
             self.for_loop(site, iterable, trip)
 
     def iterate(self, iterable: Any, shape: Any = None) -> Iterable[Any]:
-        is_bar = type(iterable) is effects.Handle
+        is_bar = type(iterable) is effect_calls.Handle
         found = items.iterate(self.follower, self.source(iterable) if is_bar else iterable)
         return self.new(self.unpack(item, shape) for item in found) if shape else found
 

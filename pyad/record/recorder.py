@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 
 from pyad import _core
 from pyad.errors import PyadError, UnsupportedError
-from pyad.record import lists
-from pyad.record.adoption import Refused
-from pyad.record.budget import SizeLimitError
-from pyad.record.changes import Slot
-from pyad.record.ending import finish
-from pyad.record.follower import Follower, set_profile
+from pyad.record.control_flow import appends
 from pyad.record.hooks import Hooks
-from pyad.record.inputs import Survey
-from pyad.record.signals import Postponed, Restart
+from pyad.record.outputs import finish
+from pyad.record.state.budget import SizeLimitError
+from pyad.record.state.context import Follower, set_profile
+from pyad.record.state.inputs import Survey
+from pyad.record.state.signals import Postponed, Restart
+from pyad.record.state.undo_log import Slot
+from pyad.record.state.wrapping import Refused
 from pyad.record.syntax import is_rewritten
 from pyad.recording.journal import Journal
 from pyad.recording.reconstruct import Target
@@ -125,7 +125,7 @@ def _learn(
             f'  File "{failure.place.file}", line {failure.place.line}\n'
             "Make it depend only on its arguments and on state that it reads in Python."
         )
-    elif failure.cause == lists.OUTGROWN:
+    elif failure.cause == appends.OUTGROWN:
         lessons.room *= 8
     else:
         lessons.eager = True

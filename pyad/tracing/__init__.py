@@ -8,7 +8,7 @@ out), `demand` (when Python needs a real value), `subfunctions` (the bodies and 
 
 from pyad.tracing.arrays import Array, Choice, allocate, allocate_like, choose, constant
 from pyad.tracing.boundary import export, import_array, import_number, import_overlapping
-from pyad.tracing.demand import concrete, evaluate, shown
+from pyad.tracing.concretisation import concrete, evaluate, shown
 from pyad.tracing.registry import implementation_of, tracers_in
 from pyad.tracing.scalars import PARAMETER, Scalar, as_scalar
 from pyad.tracing.storage import Storage

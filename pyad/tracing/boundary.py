@@ -16,7 +16,7 @@ from numpy.lib.array_utils import byte_bounds
 from pyad import _core
 from pyad.support.array_copies import aligned
 from pyad.tracing.arrays import Array, allocate, real_form
-from pyad.tracing.demand import fixed_shape
+from pyad.tracing.concretisation import fixed_shape
 from pyad.tracing.elements import Element, Pair, axes, core_name, parts
 from pyad.tracing.scalars import DTYPES, PARAMETER, Scalar, as_scalar, number_type
 from pyad.tracing.storage import Storage

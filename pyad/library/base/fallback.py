@@ -13,7 +13,7 @@ from pyad.library.base.custom_calls import Failure, routine
 from pyad.library.base.keeping import note_kept
 from pyad.library.base.operands import operand
 from pyad.tracing.arrays import Array, constant
-from pyad.tracing.demand import concrete, evaluate, is_ever_active, known_contents, shown
+from pyad.tracing.concretisation import concrete, evaluate, is_ever_active, known_contents, shown
 from pyad.tracing.elements import is_supported
 from pyad.tracing.scalars import DTYPES, Scalar
 from pyad.tracing.subfunctions import Spec

@@ -38,7 +38,7 @@ from pyad.library.base.slicing import (
     resolve,
 )
 from pyad.tracing.arrays import Array, compute
-from pyad.tracing.demand import fixed_length, known_contents
+from pyad.tracing.concretisation import fixed_length, known_contents
 from pyad.tracing.elements import BOOL, INT, Index, axes, convert, real
 from pyad.tracing.registry import method
 from pyad.tracing.scalars import Scalar

@@ -13,7 +13,7 @@ from pyad.library.base.control import loop
 from pyad.library.base.operands import as_array, element_as, fixed, shape_of
 from pyad.library.base.slicing import Span, extent, sliced
 from pyad.tracing.arrays import Array, allocate, compute, constant
-from pyad.tracing.demand import known_contents
+from pyad.tracing.concretisation import known_contents
 from pyad.tracing.elements import BOOL, INT, convert, literal, op, real, truth
 from pyad.tracing.registry import implements, method
 from pyad.tracing.trace import current

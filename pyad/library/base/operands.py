@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from pyad import _core
 from pyad._core import Expr
 from pyad.tracing.arrays import Array, allocate, compute, constant
-from pyad.tracing.demand import concrete, fixed_length, fixed_shape, with_one_layout
+from pyad.tracing.concretisation import concrete, fixed_length, fixed_shape, with_one_layout
 from pyad.tracing.elements import (
     BOOL,
     FLOAT,

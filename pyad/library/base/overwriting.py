@@ -15,7 +15,7 @@ import numpy as np
 from pyad.library.base.fallback import leaves, replaced
 from pyad.library.base.operands import as_array, fixed
 from pyad.tracing.arrays import Array
-from pyad.tracing.demand import concrete
+from pyad.tracing.concretisation import concrete
 from pyad.tracing.registry import Implementation
 
 _LARGEST_SPECIMEN = 4

@@ -11,7 +11,7 @@ from pyad.library.base.elementwise import choose_where
 from pyad.library.base.operands import as_array, inexact, some_axes, unwrapped
 from pyad.library.numpy.reductions import finish
 from pyad.library.numpy.statistics import root, squared_size
-from pyad.tracing.demand import concrete
+from pyad.tracing.concretisation import concrete
 from pyad.tracing.registry import implements
 
 

@@ -24,7 +24,7 @@ from pyad.library.base.operands import (
     some_axes,
 )
 from pyad.tracing.arrays import Array, compute
-from pyad.tracing.demand import concrete, is_active
+from pyad.tracing.concretisation import concrete, is_active
 from pyad.tracing.elements import Pair, literal
 from pyad.tracing.registry import Traced, attribute, implements, method, setter
 from pyad.tracing.scalars import Scalar

@@ -13,7 +13,7 @@ from pyad.library.numpy.creation import zeros
 from pyad.library.numpy.reductions import store_mode
 from pyad.library.numpy.shaping import flip, windows
 from pyad.tracing.arrays import Array
-from pyad.tracing.demand import is_active
+from pyad.tracing.concretisation import is_active
 from pyad.tracing.elements import DType, Element, Index, axes, convert, linear, op, real
 from pyad.tracing.registry import implements
 

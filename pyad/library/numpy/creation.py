@@ -34,7 +34,7 @@ from pyad.library.base.operands import (
 from pyad.library.base.slicing import extent
 from pyad.library.numpy.shaping import expand_dims
 from pyad.tracing.arrays import Array, allocate, compute
-from pyad.tracing.demand import concrete, is_active, with_one_layout
+from pyad.tracing.concretisation import concrete, is_active, with_one_layout
 from pyad.tracing.elements import (
     BOOL,
     FLOAT,

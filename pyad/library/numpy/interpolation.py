@@ -22,7 +22,7 @@ from pyad.library.base.operands import (
 from pyad.library.numpy.joining import concatenate
 from pyad.library.numpy.sorting import pick, searchsorted
 from pyad.tracing.arrays import Array, Choice
-from pyad.tracing.demand import known_contents
+from pyad.tracing.concretisation import known_contents
 from pyad.tracing.elements import FLOAT, INT
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import current

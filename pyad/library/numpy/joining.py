@@ -33,7 +33,7 @@ from pyad.library.numpy.creation import zeros
 from pyad.library.numpy.ranges import arange, linspace
 from pyad.library.numpy.shaping import broadcast_to, expand_dims, meshgrid, moveaxis, stretched
 from pyad.tracing.arrays import Array, allocate, compute, constant
-from pyad.tracing.demand import concrete
+from pyad.tracing.concretisation import concrete
 from pyad.tracing.elements import INT, Index, as_expr, axes, linear, op, simplest
 from pyad.tracing.registry import implements, method
 from pyad.tracing.scalars import Scalar

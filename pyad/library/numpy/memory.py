@@ -13,7 +13,7 @@ from pyad._core import Expr
 from pyad.library.base.operands import Operand, fixed, known_ints
 from pyad.library.numpy.shaping import reshape
 from pyad.tracing.arrays import Array, Choice
-from pyad.tracing.demand import decided, through, with_one_layout
+from pyad.tracing.concretisation import decided, through, with_one_layout
 from pyad.tracing.elements import DType, axes
 from pyad.tracing.registry import attribute, implements, method, setter
 from pyad.tracing.storage import Storage

@@ -16,7 +16,7 @@ from pyad.library.base.operands import (
 from pyad.library.numpy.ranges import linspace
 from pyad.library.numpy.shaping import moveaxis
 from pyad.tracing.arrays import allocate, constant
-from pyad.tracing.demand import concrete
+from pyad.tracing.concretisation import concrete
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
 

@@ -18,7 +18,7 @@ from pyad.library.base.operands import (
 )
 from pyad.library.numpy.creation import counting, dims_of
 from pyad.tracing.arrays import constant
-from pyad.tracing.demand import concrete
+from pyad.tracing.concretisation import concrete
 from pyad.tracing.elements import (
     FLOAT,
     INT,

@@ -28,7 +28,7 @@ from pyad.library.base.operands import (
 )
 from pyad.library.base.slicing import along
 from pyad.tracing.arrays import Array, Choice
-from pyad.tracing.demand import fixed_length, with_one_layout
+from pyad.tracing.concretisation import fixed_length, with_one_layout
 from pyad.tracing.registry import attribute, implements, method
 from pyad.tracing.scalars import Scalar
 from pyad.tracing.trace import unsupported

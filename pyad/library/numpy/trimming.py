@@ -14,7 +14,7 @@ import numpy as np
 from pyad.library.base.derivative_warnings import with_warning
 from pyad.library.base.operands import as_array, fixed, known_int, usually_all
 from pyad.tracing.arrays import Array
-from pyad.tracing.demand import is_active
+from pyad.tracing.concretisation import is_active
 from pyad.tracing.registry import implements
 
 _PURPOSE = "untrimmed"

@@ -15,7 +15,7 @@ from pyad.library.base.elementwise import call_ufunc, elementwise, operands_of, 
 from pyad.library.base.operands import SEQUENCES, Operand, copied, operand, shape_of
 from pyad.library.numpy.products import matmul
 from pyad.tracing.arrays import Array
-from pyad.tracing.demand import concrete, fixed_length, for_text
+from pyad.tracing.concretisation import concrete, fixed_length, for_text
 from pyad.tracing.registry import METHODS, method
 from pyad.tracing.scalars import PYTHON_DTYPES, Scalar, number_type
 from pyad.tracing.trace import escaped, running, unsupported

@@ -24,7 +24,7 @@ from pyad.library.base.operands import (
 from pyad.library.numpy.interpolation import interp, multilinear
 from pyad.library.numpy.shaping import moveaxis
 from pyad.library.numpy.sorting import pick, searchsorted
-from pyad.tracing.demand import is_active
+from pyad.tracing.concretisation import is_active
 from pyad.tracing.elements import FLOAT, INT
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported

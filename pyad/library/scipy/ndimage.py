@@ -35,7 +35,7 @@ from pyad.library.scipy_ndimage_options import (
     with_margins,
 )
 from pyad.tracing.arrays import Array
-from pyad.tracing.demand import known_contents
+from pyad.tracing.concretisation import known_contents
 from pyad.tracing.elements import FLOAT, INT
 from pyad.tracing.registry import Implementation
 from pyad.tracing.trace import unsupported

@@ -17,7 +17,7 @@ from pyad.library.base.operands import as_array, fixed, operand
 from pyad.library.numpy.creation import zeros
 from pyad.library.numpy.scatter import ufunc_at
 from pyad.tracing.arrays import Array, constant
-from pyad.tracing.demand import concrete
+from pyad.tracing.concretisation import concrete
 from pyad.tracing.registry import Traced
 from pyad.tracing.trace import current, unsupported
 

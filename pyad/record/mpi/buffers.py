@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from mpi4py import MPI
 
-from pyad.record import lists
-from pyad.record.adoption import Refused
+from pyad.record.control_flow import appends
+from pyad.record.state.wrapping import Refused
 from pyad.tracing import PARAMETER, Array, Scalar, concrete
-from pyad.tracing.demand import fixed_shape
+from pyad.tracing.concretisation import fixed_shape
 from pyad.tracing.elements import real
 
 if TYPE_CHECKING:
-    from pyad.record.follower import Follower
+    from pyad.record.state.context import Follower
 
 _NOTHING = np.empty(0, np.uint8)
 
@@ -89,7 +89,7 @@ def _parts(follower: Follower, spec: Any, pairs: tuple[type, ...]) -> tuple[Any,
     count = start = datatype = None
     if isinstance(spec, list | tuple):
         if isinstance(spec, list):
-            lists.open_list(follower, spec)
+            appends.open_list(follower, spec)
         if not 2 <= len(spec) <= 4:
             raise ValueError("message: expecting 2 to 4 items")
         spec, *rest = spec

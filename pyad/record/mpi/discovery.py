@@ -7,7 +7,7 @@ import re
 import sys
 from typing import Any
 
-from pyad.record.reach import Reach
+from pyad.record.foreign.reachability import Reach
 from pyad.wrappers import unwrap
 
 _MOST_OBJECTS, _MOST_ITEMS = 20_000, 100

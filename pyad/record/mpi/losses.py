@@ -24,7 +24,7 @@ from pyad.tracing.arrays import compute
 from pyad.tracing.elements import op, real
 
 if TYPE_CHECKING:
-    from pyad.record.follower import Follower
+    from pyad.record.state.context import Follower
 
 
 class _Origin(enum.Enum):

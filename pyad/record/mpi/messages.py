@@ -18,7 +18,7 @@ from pyad.errors import CommunicationError
 from pyad.mpi.conversation import Conversation, current_conversation
 from pyad.mpi.links import Kind, Message
 from pyad.mpi.objects import users_tag
-from pyad.record.signals import Postponed
+from pyad.record.state.signals import Postponed
 from pyad.recording.journal import current_journal
 from pyad.recording.sources import Place
 from pyad.tracing import Scalar, allocate, concrete
@@ -26,7 +26,7 @@ from pyad.tracing.arrays import compute, real_form
 from pyad.tracing.elements import INT, axes, real
 
 if TYPE_CHECKING:
-    from pyad.record.follower import Follower
+    from pyad.record.state.context import Follower
 
 _Buffers = Sequence[np.ndarray]
 _Routine = Callable[[Conversation, _Buffers, _Buffers], None]

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 from mpi4py import MPI
 
 from pyad.mpi import objects
-from pyad.record import effects
+from pyad.record.effects import effect_calls
+from pyad.record.foreign.untraced_frames import Exposure
 from pyad.record.mpi import collectives, pickled, reductions
 from pyad.record.mpi.buffers import blocks, integer, reduced, varying_blocks, whole
 from pyad.record.mpi.collectives import note_shared
 from pyad.record.mpi.discovery import is_communication
 from pyad.record.mpi.messages import Channel
 from pyad.record.mpi.requests import Request, refuse_status, unsupported_call
-from pyad.record.unhooked import Exposure
 from pyad.tracing import Array, Scalar, concrete, tracers_in
-from pyad.tracing.demand import is_ever_active
+from pyad.tracing.concretisation import is_ever_active
 
 if TYPE_CHECKING:
-    from pyad.record.follower import Follower
+    from pyad.record.state.context import Follower
 
 _QUERIES = {
     "Compute_dims", "Get_cart_rank", "Get_coords", "Get_dim", "Get_dims_neighbors", "Get_extent",
@@ -45,7 +45,7 @@ def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[
     if owner == "Comm" and name in ("Disconnect", "Free", "free"):
         bound = [function.__self__] if hasattr(function, "__self__") else []
         return partial(
-            lambda comm: effects.perform(follower, objects.release, (comm, name), {}), *bound
+            lambda comm: effect_calls.perform(follower, objects.release, (comm, name), {}), *bound
         )
     if owner.lower().endswith("comm") and not name.startswith("_") and hasattr(_Comm, name):
         return partial(_communicate, follower, name, is_dropped)
@@ -234,7 +234,7 @@ class _Comm:
                 f"Put it in an array and use `{name.capitalize()}`, or pass it through "
                 "pyad.stop_gradient if it needs no derivative.",
             )
-        how = effects.perform if self._is_dropped or name == "send" else pickled.receive
+        how = effect_calls.perform if self._is_dropped or name == "send" else pickled.receive
         return how(follower, getattr(objects, name), (self._channel.comm, *args), kwargs)
 
     send = recv = sendrecv = bcast = gather = scatter = _with_objects

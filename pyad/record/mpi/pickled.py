@@ -10,13 +10,13 @@ import numpy as np
 
 from pyad import _core
 from pyad.library.base.fallback import leaves
-from pyad.record.effects import Effect
-from pyad.record.signals import Postponed
+from pyad.record.effects.effect_calls import Effect
+from pyad.record.state.signals import Postponed
 from pyad.recording.journal import Journal
 from pyad.support import trace_rules
 
 if TYPE_CHECKING:
-    from pyad.record.follower import Follower
+    from pyad.record.state.context import Follower
 
 
 def receive(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:

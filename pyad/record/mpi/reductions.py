@@ -14,9 +14,9 @@ from pyad.library.base.operands import shape_of
 from pyad.mpi.conversation import COLLECTIVE, SPREAD
 from pyad.record.mpi.collectives import family, note_shared, ufunc_of
 from pyad.record.mpi.messages import Channel
-from pyad.record.operators import condition
+from pyad.record.python.operators import condition
 from pyad.tracing import Array, Scalar, concrete
-from pyad.tracing.demand import fixed_shape
+from pyad.tracing.concretisation import fixed_shape
 from pyad.tracing.scalars import DTYPES, PYTHON_DTYPES
 
 _INT_LIMIT = 2**62

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from pyad.errors import UnsupportedError
-from pyad.record.stand_ins import Future, is_done
+from pyad.record.state.stand_ins import Future, is_done
 
 if TYPE_CHECKING:
-    from pyad.record.follower import Follower
+    from pyad.record.state.context import Follower
 
 
 class Request(Future):

@@ -18,16 +18,16 @@ from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
 from numba.typed import List
 
-from pyad.record.calls import OVERRIDES
 from pyad.record.numba import classes, stencils, ufuncs
 from pyad.record.numba.dispatch import parameters_of, selected
 from pyad.record.numba.hooks import run
 from pyad.record.numba.kernels import Kernels, Specialisation, kernels_of
 from pyad.record.numba.values import boxed, cast, dtype_of, in_numpy
+from pyad.record.python.calls import OVERRIDES
 from pyad.tracing import concrete
 
 if TYPE_CHECKING:
-    from pyad.record.follower import Follower
+    from pyad.record.state.context import Follower
 
 _Function = Callable[..., Any]
 _METHODS = {"accumulate": ufuncs.accumulate, "outer": ufuncs.outer, "reduce": ufuncs.reduce}

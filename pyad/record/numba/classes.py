@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from numba.core import types
 
 from pyad.record.numba.values import cast
-from pyad.record.signals import Restart
-from pyad.record.stand_ins import StandIn
+from pyad.record.state.signals import Restart
+from pyad.record.state.stand_ins import StandIn
 from pyad.tracing import tracers_in
-from pyad.tracing.demand import is_ever_active
+from pyad.tracing.concretisation import is_ever_active
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
-    from pyad.record.follower import Follower
+    from pyad.record.state.context import Follower
 
 _Function = Callable[..., Any]
 

@@ -13,12 +13,12 @@ from numba import _helperlib
 from numba.core.registry import cpu_target
 from numba.cpython.randomimpl import rnd_state_t
 
-from pyad.record import drawing, effects
+from pyad.record.effects import effect_calls, random_draws
 from pyad.record.numba.dispatch import jitted
-from pyad.record.substitution import or_substitute
+from pyad.record.python.polyfill_calls import or_substitute
 
 if TYPE_CHECKING:
-    from pyad.record.follower import Follower
+    from pyad.record.state.context import Follower
 
 
 def is_draw(function: Any) -> bool:
@@ -34,13 +34,13 @@ def resolve(follower: Follower, function: Any) -> Callable[..., Any] | None:
     name = function.__name__
 
     def draw(source: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return drawing.draw(follower, _in_numba(source), args, kwargs, spare=_rehearsed)
+        return random_draws.draw(follower, _in_numba(source), args, kwargs, spare=_rehearsed)
 
     def shuffle(items: Any) -> None:
         items[...] = items[draw(_ORDERS[function], len(items))]
 
     def seed(value: Any) -> None:
-        effects.observe(follower, _in_numba(function), (value,), {})
+        effect_calls.observe(follower, _in_numba(function), (value,), {})
 
     if name in ("seed", "shuffle"):
         return seed if name == "seed" else shuffle

@@ -25,14 +25,14 @@ from numba.typed import Dict, List
 
 from pyad.library.base.elementwise import scalar_result
 from pyad.library.base.terms import rule_for
-from pyad.record.calls import OVERRIDES
 from pyad.record.numba import classes, draws, stencils, ufuncs
 from pyad.record.numba.inference import CONTEXT, Call
 from pyad.record.numba.values import ARRAYS, boxed, cast, dtype_for, dtype_of, is_number, strong
-from pyad.record.operators import ARITHMETIC, BINARY
+from pyad.record.python.calls import OVERRIDES
+from pyad.record.python.operators import ARITHMETIC, BINARY
 from pyad.support.ownership import is_users_code
 from pyad.tracing import Scalar, implementation_of
-from pyad.tracing.demand import is_ever_active
+from pyad.tracing.concretisation import is_ever_active
 from pyad.tracing.elements import FLOAT
 from pyad.tracing.scalars import DTYPES, PYTHON_DTYPES
 

@@ -10,7 +10,7 @@ from pyad.record.syntax import Site
 from pyad.recording.sources import Place
 
 if TYPE_CHECKING:
-    from pyad.record.follower import Follower
+    from pyad.record.state.context import Follower
 
 
 def for_each_index(

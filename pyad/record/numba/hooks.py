@@ -14,7 +14,7 @@ import numpy as np
 from numba.core import config, types
 from numba.typed import Dict, List
 
-from pyad.record import items
+from pyad.record.foreign.untraced_frames import without_source
 from pyad.record.hooks import Hooks, Subscripted
 from pyad.record.numba import arithmetic, classes, frozen, functions
 from pyad.record.numba.arithmetic import Operation
@@ -35,9 +35,9 @@ from pyad.record.numba.values import (
     strong,
     widened,
 )
-from pyad.record.operators import FUNCTIONS
+from pyad.record.python import items
+from pyad.record.python.operators import FUNCTIONS
 from pyad.record.syntax import Site, rewritten
-from pyad.record.unhooked import without_source
 from pyad.tracing import Array
 from pyad.tracing.scalars import PYTHON_DTYPES
 

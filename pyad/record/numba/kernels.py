@@ -22,10 +22,7 @@ from numba.core.errors import ForceLiteralArg, NumbaError, TypingError
 from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.typing import Signature, make_concrete_template
 
-from pyad.record import attributes
-from pyad.record.adoption import Refused
-from pyad.record.changes import Slot
-from pyad.record.effects import Handle
+from pyad.record.effects.effect_calls import Handle
 from pyad.record.numba import frozen
 from pyad.record.numba.dispatch import (
     INHERITED,
@@ -38,16 +35,19 @@ from pyad.record.numba.dispatch import (
 from pyad.record.numba.frozen import Environment
 from pyad.record.numba.inference import CONTEXT, Typing, infer
 from pyad.record.numba.values import like
+from pyad.record.python import attributes
+from pyad.record.state.undo_log import Slot
+from pyad.record.state.wrapping import Refused
 from pyad.record.syntax import ORIGINS
 from pyad.recording.reconstruct import Target
 from pyad.recording.sources import NO_PARENT, Access, Test
 from pyad.tracing import Array, Scalar, concrete
 from pyad.tracing.arrays import version_of
-from pyad.tracing.demand import is_active
+from pyad.tracing.concretisation import is_active
 from pyad.tracing.views import bound_of
 
 if TYPE_CHECKING:
-    from pyad.record.follower import Follower
+    from pyad.record.state.context import Follower
 
 _AS_ARGUMENT = "Pass it to the kernel as an argument."
 

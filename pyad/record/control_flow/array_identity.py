@@ -1,0 +1,141 @@
+"""Which of Python's array objects a carrier stands for, as an int that the program works out.
+
+Staging copies arrays where Python would share them. Inside the program `aliases` keeps that from
+showing. Origins do the same for what `f` leaves behind: two attributes that Python would leave as
+one array get one, and so does an attribute that would be one of the caller's arrays. A slice of one
+of those has an origin for its shape and strides, and a *start* for its place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyad import _core
+from pyad._core import Expr
+from pyad.record.control_flow.aliases import Move, is_fixed
+from pyad.record.state.inputs import is_written
+from pyad.recording.reconstruct import Rebuilder, Template
+from pyad.tracing import Array, Choice, Storage
+from pyad.tracing.elements import as_expr, op, real
+
+if TYPE_CHECKING:
+    from pyad.record.state.context import Follower
+
+UNKNOWN = 0
+
+
+class Origins:
+    """Arrays that are made once have negative origins, and those made in a region count upwards."""
+
+    def __init__(self, follower: Follower) -> None:
+        self._follower = follower
+        self._registers: dict[Storage, tuple[Expr, Expr]] = {}
+        self._carried: set[Hashable] = set()
+        self._known: dict[Hashable, Expr] = {}
+        self._counter: Expr | None = None
+        self._outside: dict[int, Array] = {}
+        self.slices: dict[int, Array] = {}
+        """By origin, a slice of an outside array that stands for all those of its form."""
+
+    def add(self, carrier: Array) -> None:
+        """Note what a carrier holds. Its storage has registers for the origin and the start."""
+        self._carried.add(carrier.identity)
+        if carrier.storage not in self._registers:
+            origin, start = (_core.load(_core.local(name, "int64")) for name in ("origin", "start"))
+            for register in origin, start:
+                self._follower.trace.builder.assign((), register, _number(UNKNOWN))
+            self._registers[carrier.storage] = origin, start
+
+    def move(self, moves: Sequence[Move]) -> None:
+        """Emit what goes with copying arrays to their carriers, all at once."""
+        builder = self._follower.trace.builder
+        values = [[builder.value(part) for part in self.of(source)] for _, source in moves]
+        for (target, _), pair in zip(moves, values, strict=True):
+            for register, value in zip(self._registers[target.storage], pair, strict=True):
+                builder.assign((), register, value)
+
+    def of(self, array: Array) -> tuple[Expr, Expr]:
+        """The origin and the start of `array` at this point of the program."""
+        storage, inputs = array.storage, self._follower.inputs
+        origin = start = _number(UNKNOWN)
+        if isinstance(array, Choice):
+            selector = _core.cast(real(array.selector.expr), "int64")
+            for k, (own_origin, own_start) in enumerate(map(self.of, array.options)):
+                origin = op("select", op("equal", selector, k), own_origin, origin)
+                start = op("select", op("equal", selector, k), own_start, start)
+        elif array.identity in self._carried:
+            origin, start = self._registers[storage]
+        elif storage in inputs.members and not inputs.imported(array):
+            (place,), axes = array.layout.flat(storage.buffer.shape)
+            form = storage, axes, array.dtype
+            if form not in self._known and 0 not in array.dims:
+                self.slices[-1 - len(self._known)] = array
+            origin = self._known.setdefault(form, _number(-1 - len(self._known)))
+            start = as_expr(place)
+        elif storage not in self._follower.aliases.births and is_fixed(array):
+            origin = self._of_fixed(array)
+        return origin, start
+
+    def _of_fixed(self, array: Array) -> Expr:
+        if array.identity not in self._known:
+            origin = _number(-1 - len(self._known))
+            if array.storage.depth:
+                with self._follower.trace.outside(array.storage.depth):
+                    origin = self._next()
+            elif self._follower.inputs.imported(array):
+                self._outside[-1 - len(self._known)] = array
+            self._known[array.identity] = origin
+        return self._known[array.identity]
+
+    def is_in_question(self, array: Array) -> bool:
+        """Whether `array` is a carrier's, or has been copied to one."""
+        return any(
+            plain.storage in self._registers or plain.identity in self._known
+            for plain in array.alternatives
+        )
+
+    def callers_arrays(self) -> dict[int, tuple[int, bool]]:
+        """By origin, an outside array's row, and whether every operator leaves it up to date."""
+        found = {k: self._follower.inputs.imported(array) for k, array in self._outside.items()}
+        return {k: (x.row, x.is_output or not is_written(x)) for k, x in found.items() if x}
+
+    def _next(self) -> Expr:
+        trace = self._follower.trace
+        if self._counter is None:
+            self._counter = _core.load(_core.local("births", "int64"))
+            with trace.prologue():
+                trace.builder.assign((), self._counter, _number(0))
+        trace.builder.assign((), self._counter, op("add", self._counter, 1))
+        return trace.builder.value(self._counter)
+
+
+@dataclass(eq=False)
+class Shared(Template):
+    """An array, which is one object with all others of its origin."""
+
+    origin: Template
+    start: Template
+    contents: Template
+    callers_arrays: dict[int, tuple[int, bool]]
+    slices: dict[int, Template]
+
+    def make(self, rebuilder: Rebuilder) -> Any:
+        origin = rebuilder.build(self.origin)
+        row, is_up_to_date = self.callers_arrays.get(origin, (None, False))
+        if row is not None and (is_up_to_date or rebuilder.everything):
+            return rebuilder.fetch(row)
+        own: np.ndarray = rebuilder.build(self.slices.get(origin, self.contents))
+        key = origin, rebuilder.build(self.start)
+        return own if origin == UNKNOWN else rebuilder.by_origin.setdefault(key, own)
+
+    def results(self) -> Iterator[int]:
+        for part in self.origin, self.start, self.contents, *self.slices.values():
+            yield from part.results()
+
+
+def _number(value: int) -> Expr:
+    return _core.constant(value, "int64")

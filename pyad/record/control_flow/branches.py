@@ -1,0 +1,188 @@
+"""Branches on data. Both arms are traced and their results merged, or else the test is guarded."""
+
+from collections.abc import Callable
+from functools import partial
+from types import CellType
+from typing import Any, NamedTuple
+
+from pyad import _core
+from pyad._core import Block
+from pyad.errors import PyadError
+from pyad.record.control_flow import appends
+from pyad.record.control_flow.aliases import Move
+from pyad.record.control_flow.carry import NOTHING, Carrier, emit_moves
+from pyad.record.control_flow.carry_types import Planner
+from pyad.record.control_flow.variables import (
+    Jump,
+    Values,
+    Variables,
+    code_of,
+    jump_among,
+    options_of,
+)
+from pyad.record.state.budget import SizeLimitError
+from pyad.record.state.context import Follower
+from pyad.record.state.signals import DeadArm, raise_if_bug
+from pyad.record.syntax import JUMP, NO_JUMP, Site
+from pyad.tracing import Demand, Scalar, concrete
+from pyad.tracing.elements import op, real
+
+_RESULT = "result"
+UNSTAGED: Any = object()
+
+
+class _Arm(NamedTuple):
+    block: Block
+    values: Values
+    jump: Jump | int
+
+
+def branch(
+    follower: Follower,
+    site: Site,
+    condition: Scalar,
+    cells: dict[str, CellType],
+    then: Callable[[], Any],
+    otherwise: Callable[[], Any],
+) -> Any:
+    """The result of `then() if condition else otherwise()`. The arms may bind `cells`."""
+    result = staged(follower, site, condition, cells, then, otherwise)
+    if result is not UNSTAGED:
+        return result
+    reason = follower.why_not(site)
+    taken = concrete(condition, f"a branch on data is not staged, as {reason}")
+    return then() if taken else otherwise()
+
+
+def staged(
+    follower: Follower,
+    site: Site,
+    condition: Scalar,
+    cells: dict[str, CellType],
+    then: Callable[[], Any],
+    otherwise: Callable[[], Any],
+) -> Any:
+    """As `branch`, but it gives UNSTAGED and changes nothing, rather than guard the test."""
+    follower.trace.at(*site.place)
+    if not follower.can_stage(site):
+        return UNSTAGED
+    result = _Branch(follower, site, condition, cells).stage(then, otherwise)
+    follower.trace.at(*site.place)
+    return result
+
+
+def unless_jumped(
+    follower: Follower, site: Site, cells: dict[str, CellType], block: Callable[[], Any]
+) -> None:
+    """Run `block` where no jump is under way."""
+    cell = cells[JUMP]
+    jump = cell.cell_contents
+    if not isinstance(jump, Jump):
+        if jump == NO_JUMP:
+            block()
+    elif NO_JUMP in jump.options:
+
+        def go_on() -> None:
+            cell.cell_contents = NO_JUMP
+            block()
+
+        def skip() -> None:
+            cell.cell_contents = jump.among(jump.options - {NO_JUMP})
+
+        branch(follower, site, jump.test(NO_JUMP), cells, go_on, skip)
+
+
+class _Branch:
+    """One attempt to stage a branch."""
+
+    def __init__(
+        self, follower: Follower, site: Site, condition: Scalar, cells: dict[str, CellType]
+    ) -> None:
+        self.follower = follower
+        self.trace = follower.trace
+        self.site = site
+        self.condition = real(condition.expr)
+        self.variables = Variables(follower, site, cells)
+
+    def stage(self, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        try:
+            first = self._trace(then)
+            second = first and self._trace(otherwise)
+            if first and second:
+                return self._merge([first, second])
+        except Demand as demand:
+            if demand.depth <= self.trace.depth:
+                self.variables.abandon()
+                raise
+            self.trace.interruption = None
+            return self._give_up(f"{demand.cause} (at {demand.file}:{demand.line})")
+        self.variables.abandon()
+        self.trace.at(*self.site.place)
+        # One arm raises, so the program goes on only by the other.
+        usual, raising = (then, otherwise) if first else (otherwise, then)
+        holds = self.condition if first else op("invert", self.condition)
+        is_usual = self.trace.assume(holds, "the function raises an exception here", Exception)
+        return usual() if is_usual else raising()
+
+    def _trace(self, arm: Callable[[], Any]) -> _Arm | None:
+        """The traced arm, or None if it raises."""
+        follower = self.follower
+        try:
+            with follower.region(self.site, self.variables.mark) as block:
+                result = arm()
+        except DeadArm:
+            follower.interruption = None
+            return None
+        except SizeLimitError:
+            raise
+        except Exception as error:
+            follower.resume_interruption()
+            if isinstance(error, PyadError | RecursionError) and not self.trace.depth:
+                self.trace.demand(error, 1, "pyad can't follow one of its arms")
+            if isinstance(error, _core.InternalError):
+                raise
+            raise_if_bug(error)
+            return None
+        values, jump = self.variables.leave()
+        return _Arm(block, {**values, _RESULT: result}, jump)
+
+    def _give_up(self, reason: str) -> Any:
+        self.variables.abandon(forget_verdicts=True)
+        self.follower.verdicts[self.site] = reason
+        return UNSTAGED
+
+    def _merge(self, arms: list[_Arm]) -> Any:
+        variables, trace = self.variables, self.trace
+        trace.at(*self.site.place)
+        planner = Planner(self.follower, self.site, partial(appends.open_list, self.follower))
+        carriers: dict[Any, Carrier] = {}
+        for key in (*variables.slots, _RESULT):
+            entry = variables.entry.get(key, NOTHING)
+            name = "the result" if key == _RESULT else variables.describe(key)
+            carrier = planner.plan([arm.values.setdefault(key, entry) for arm in arms], entry, name)
+            if key not in variables.names and (not carrier or carrier.is_for_variables):
+                return self._give_up(f"its arms give {name} values of different kinds")
+            carriers[key] = carrier or Carrier()
+
+        jumps = options_of(arms[0].jump) | options_of(arms[1].jump)
+        jump = _core.load(_core.local("jump", "int64"))
+        alternatives: list[list[Move]] = []
+        for arm in arms:
+            alternatives.append([])
+            with trace.region(arm.block):
+                for key, carrier in carriers.items():
+                    carrier.store(arm.values[key], alternatives[-1])
+                emit_moves(self.follower, alternatives[-1])
+                if len(jumps) > 1:
+                    trace.assign((), jump, code_of(arm.jump))
+        if planner.copies_changed(slot.owner for slot in variables.slots.values()):
+            return self._give_up("an object that it rebinds is also changed in place")
+        self.follower.aliases.copied(self.site, alternatives)
+        trace.builder.branch(self.condition, arms[0].block, arms[1].block)
+
+        variables.jump.cell_contents = jump_among(
+            jumps, trace.value(jump) if len(jumps) > 1 else jump
+        )
+        for key in variables.slots:
+            variables.set(key, carriers[key].load())
+        return carriers[_RESULT].load()

@@ -1,0 +1,201 @@
+"""`for` and `while`: staged if they can be, else after a trip or two, else unrolled."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from pyad import _core
+from pyad.record.control_flow.branches import unless_jumped
+from pyad.record.control_flow.dynamic_index import SHORT
+from pyad.record.control_flow.iterables import Steps, Walk, combination, steps_of
+from pyad.record.control_flow.loop_fixpoint import Outcome, StagedLoop
+from pyad.record.control_flow.variables import Jump, cells_of, options_of, replacing
+from pyad.record.state.context import PEEL_FIRST, Follower
+from pyad.record.syntax import BREAK, CONTINUE, FINISH, JUMP, NO_JUMP, Site
+from pyad.tracing import Scalar, concrete
+from pyad.tracing.elements import op, real
+
+_MOST_PEELS = 2
+_SAMPLE = 256  # trips that are unrolled before their size is extrapolated
+
+
+class Loop:
+    """One execution of a loop statement. Running it gives the condition for its `else`."""
+
+    def __init__(self, follower: Follower, site: Site, *blocks: Callable[..., Any]) -> None:
+        self.follower = follower
+        self.site = site
+        self.cells = cells_of(site, *blocks)
+        self.cell = self.cells[JUMP]
+        self.done = 0
+        """The trips that have been unrolled."""
+        self.walks: list[Walk] = []
+        """The iterator that it runs over, then those that this draws on."""
+
+    def over(self, iterable: Any, body: Callable[[Any], None]) -> Any:
+        """Run a `for` loop."""
+        follower, site = self.follower, self.site
+
+        def trip(item: Any) -> None:
+            body(item)
+            self._continue()
+
+        steps = steps_of(iterable)
+        if steps is None:
+            kind = (
+                "an iterator" if isinstance(iterable, Iterator) else f"a {type(iterable).__name__}"
+            )
+            follower.unrolled.setdefault(
+                site.place, f"it runs over {kind}, not a range or an array"
+            )
+            is_short = isinstance(iterable, tuple | list) and len(iterable) <= SHORT
+            self._unroll(follower.hooks.iterate(iterable), trip, may_branch=is_short)
+            return self._finish()
+        self.walks = iterable.family() if type(iterable) is Walk else []
+        for walk in self.walks:
+            follower.deny("it takes items from an iterator that was made before it", walk)
+            walk.staged_by = site
+        self._step_through(steps, trip)
+        return self._finish()
+
+    def while_(self, test: Callable[[], Any], body: Callable[[], None]) -> Any:
+        """Run a `while` loop."""
+
+        def retest() -> None:
+            condition = test()
+            if isinstance(condition, Scalar):
+                codes = [_core.constant(jump, "int64") for jump in (NO_JUMP, FINISH)]
+                code = op("select", real(condition.expr), *codes)
+                self.cell.cell_contents = Jump(frozenset([NO_JUMP, FINISH]), code)
+            elif not condition:
+                self.cell.cell_contents = FINISH
+
+        def trip(_: Any) -> None:
+            body()
+            self._continue()
+            unless_jumped(self.follower, self.site.between_trips, self.cells, retest)
+
+        retest()
+        self._step_through(Steps(None, lambda k: None), trip)
+        return self._finish()
+
+    def _step_through(self, steps: Steps, trip: Callable[[Any], None]) -> None:
+        follower, site = self.follower, self.site
+        peels = 0
+        outcome = Outcome.PEEL if follower.level(site) == PEEL_FIRST else None
+        while NO_JUMP in options_of(self.cell.cell_contents):
+            follower.trace.at(*site.place)
+            left = None if steps.count is None else combination(steps.count, (-1, self.done))
+            if type(left) is int and left <= 1:
+                outcome = Outcome.UNROLL
+            elif outcome is None or (outcome is Outcome.BOOKKEEPING and self.done >= SHORT):
+                outcome = self._stage(steps, left, trip, may_peel=peels < _MOST_PEELS)
+            if outcome is Outcome.STAGED:
+                follower.loops_seen += 1
+                follower.unstaged_trips[site.place] = self.done
+                return
+            if outcome is Outcome.UNROLL:
+                self._unroll_rest(steps, left, trip)
+                return
+            if not self._goes_round(left):
+                return
+            trip(steps.item(self.done))
+            self.done += 1
+            if outcome is Outcome.PEEL or isinstance(self.cell.cell_contents, Jump):
+                outcome, peels = None, peels + 1
+
+    def _stage(
+        self, steps: Steps, left: Any, trip: Callable[[Any], None], *, may_peel: bool
+    ) -> Outcome:
+        if not self.follower.can_stage(self.site):
+            return Outcome.UNROLL
+        is_short = self.done == 0 and (left is None or (type(left) is int and left <= SHORT))
+        return StagedLoop(
+            self.follower,
+            self.site,
+            self.cells,
+            left,
+            lambda k: trip(steps.item(combination(self.done, (1, k)))),
+            may_peel=may_peel,
+            is_short=is_short,
+        ).stage()
+
+    def _goes_round(self, left: Any) -> bool:
+        """Assume that there is another trip, unless it is known that there is none."""
+        trace, jump, cause = self.follower.trace, self.cell.cell_contents, "a loop goes round"
+        if isinstance(jump, Jump):
+            if not trace.assume(op("equal", jump.code, NO_JUMP), cause):
+                self.cell.cell_contents = jump.among(jump.options - {NO_JUMP})
+                return False
+            self.cell.cell_contents = NO_JUMP
+        return not isinstance(left, Scalar) or trace.assume(
+            op("greater", real(left.expr), 0), cause
+        )
+
+    def _unroll_rest(self, steps: Steps, left: Any, trip: Callable[[Any], None]) -> None:
+        follower, site = self.follower, self.site
+        reason = follower.why_not(site)
+        if type(left) is not int or left > 1:
+            follower.unrolled.setdefault(site.place, reason)
+        if self.walks and not (self.done and type(left) is int and left <= 1):
+            if self.done:
+                follower.setback(site, reason, final=True)
+            # The iterator really advances, for other code may go on from where the loop stops.
+            for walk in self.walks:
+                walk.staged_by = None
+            self._unroll(self.walks[0], trip, may_branch=type(left) is int and left <= SHORT)
+            return
+        count = concrete(left, f"the loop at {site.place} is unrolled, as {reason}")
+        indices = (
+            itertools.count(self.done) if count is None else range(self.done, self.done + count)
+        )
+        is_short = count is not None and count <= SHORT
+        self._unroll(map(steps.item, indices), trip, may_branch=is_short, count=count)
+
+    def _unroll(
+        self,
+        items: Iterable[Any],
+        trip: Callable[[Any], None],
+        *,
+        may_branch: bool,
+        count: int | None = None,
+    ) -> None:
+        """With `may_branch`, a jump on data inside a region puts the later trips under branches."""
+        follower, site = self.follower, self.site
+        may_branch = may_branch and bool(follower.regions)
+        follower.loops_seen += 1
+        budget = follower.budget
+        budget.unrolling.append(site)
+        try:
+            start = budget.size
+            if not self._goes_on(may_branch):
+                return
+            for k, item in enumerate(items):
+                is_sample = k == _SAMPLE and count is not None and not site.jumps
+                budget.step((budget.size - start) * (count - k) // k if is_sample else 0)  # type: ignore[operator]
+                unless_jumped(follower, site.between_trips, self.cells, partial(trip, item))
+                if not self._goes_on(may_branch):
+                    return
+                budget.end_trip()
+        finally:
+            budget.unrolling.pop()
+
+    def _goes_on(self, may_branch: bool) -> bool:
+        jump = self.cell.cell_contents
+        if isinstance(jump, Jump) and NO_JUMP in jump.options and not may_branch:
+            self.follower.trace.at(*self.site.place)
+            cause = f"the unrolled loop at {self.site.place} ends on data"
+            goes_on = concrete(jump.test(NO_JUMP), cause)
+            self.cell.cell_contents = NO_JUMP if goes_on else jump.among(jump.options - {NO_JUMP})
+        return NO_JUMP in options_of(self.cell.cell_contents)
+
+    def _continue(self) -> None:
+        self.cell.cell_contents = replacing(self.cell.cell_contents, CONTINUE, NO_JUMP)
+
+    def _finish(self) -> Any:
+        jump = replacing(self.cell.cell_contents, FINISH, NO_JUMP)
+        self.cell.cell_contents = replacing(jump, BREAK, NO_JUMP)
+        if isinstance(jump, Jump) and NO_JUMP in jump.options:
+            return jump.test(NO_JUMP)
+        return jump == NO_JUMP

@@ -1,0 +1,367 @@
+"""Calls with effects outside NumPy. Each happens once in each call, through its journal.
+
+An effect whose result is of a known kind (none, a random draw, a progress bar) becomes a call in
+the IR, and leaves its loop staged. Any other runs while recording, which then serves one call.
+"""
+
+from __future__ import annotations
+
+import types
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from pyad._core import Buffer
+from pyad.library.base.fallback import leaves
+from pyad.library.base.keeping import keep
+from pyad.record.foreign import copies, read_set
+from pyad.record.foreign.describe import Capture, Deferred
+from pyad.record.foreign.text import Text
+from pyad.record.foreign.unseen import require_current
+from pyad.record.foreign.untraced_frames import Exposure
+from pyad.record.state.signals import Postponed
+from pyad.recording.journal import Journal, current_journal
+from pyad.recording.reconstruct import Computed, Rebuilder, Template
+from pyad.support import trace_rules
+from pyad.tracing import Array, Scalar, allocate, concrete, running
+from pyad.tracing.concretisation import fixed_shape, is_ever_active
+from pyad.tracing.elements import axes
+from pyad.tracing.trace import unsupported
+
+if TYPE_CHECKING:
+    from pyad.record.state.context import Follower
+
+
+def callback(function: Callable[..., Any], *values: Any) -> None:
+    """Call ``function(*values)`` once in each forward sweep, with ordinary numbers and arrays.
+
+    A loop around it stays a loop. `function` gets copies, must not change them, and has no
+    derivative. Pass it all that it needs from the simulation: while a prep runs, the
+    arguments of `f` still hold their old contents. If it changes anything that `f` reads, the
+    call raises `UnsupportedError`.
+
+    Examples
+    --------
+    >>> seen = []
+    >>> def f(x):
+    ...     pyad.callback(seen.append, x.sum())
+    ...     return np.sum(x * x)
+    >>> pyad.gradient(f, np.array([1.0, 2.0]))
+    array([2., 4.])
+    >>> seen
+    [np.float64(3.0)]
+    """
+    function(*values)
+
+
+class Handle(Deferred):
+    """An object that an effect makes in each call. `sample` is one like it, if that is harmless."""
+
+    def __init__(self, sample: Any) -> None:
+        self.sample = sample
+        self.key = object()
+        self.iterable: Any = None
+        """What a progress bar runs over."""
+
+    def __reduce__(self) -> NoReturn:
+        raise unsupported(
+            f"a copy of a {type(self.sample).__name__} that the function makes",
+            "Make another in the same way, or make it outside the function.",
+        )
+
+    def template(self) -> Template:
+        key = self.key
+        return Computed(lambda: current_journal().objects.get(key), [])
+
+
+class HandleMethod(Deferred):
+    """A method of a handle."""
+
+    def __init__(self, handle: Handle, name: str) -> None:
+        self.handle = handle
+        self.name = name
+
+    def template(self) -> Template:
+        name = self.name
+        return Computed(lambda found: getattr(found, name), [self.handle.template()])
+
+
+class _Arguments(Capture):
+    """With `by_value`, outside objects are given as `f` now sees them, and not as they are."""
+
+    by_value = False
+    keeps_logs = False
+    """Whether a container that `f` hasn't touched is given itself all the same."""
+    in_text = False
+
+    def __init__(self, follower: Follower, export: Callable[[Any], int]) -> None:
+        super().__init__(follower, export)
+        self.shared: list[Any] = []
+        """The objects that `f` has made, and that are given themselves."""
+
+    def opaque(self, value: Any) -> Template:
+        self.shared.append(value)
+        return super().opaque(value)
+
+    def template(self, value: Any) -> Template:
+        outer, self.in_text = self.in_text, self.in_text or type(value) is Text
+        try:
+            return super().template(value)
+        finally:
+            self.in_text = outer
+
+    def outside(self, value: Any) -> Template:
+        self.follower.borrowed.require_unwritten(value)
+        if self.by_value and isinstance(value, trace_rules.CONTAINERS):
+            if not (self.keeps_logs and self.follower.outside.is_untouched(value)):
+                return self.container(value)
+        elif self.by_value and trace_rules.is_record(value):
+            Exposure(self.follower).expose(value)
+            return self.record(value)
+        return super().outside(value)
+
+
+class Effect:
+    """One call, with its arguments as they are at this point of the program.
+
+    Code that `is_unknown` might change what `f` reads, and so is watched.
+    """
+
+    def __init__(
+        self,
+        follower: Follower,
+        function: Any,
+        args: Any,
+        kwargs: Any,
+        *,
+        shows: bool = False,
+        is_callback: bool = False,
+        is_unknown: bool = False,
+    ) -> None:
+        follower.locate()
+        self.name = str(getattr(function, "__name__", getattr(function, "name", "effect")))
+        self.buffers: list[Buffer] = []
+        self.tracers: list[Any] = []
+        """What was copied to `buffers`. Emitting forgets them, as the program keeps this object."""
+        self._orders: list[Sequence[int]] = []
+        """Of their axes in memory, on which it depends whether a routine works in place."""
+        self.is_active = False
+        self.copies: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
+        """By position among `buffers`, the arrays given to the last call that are still alive."""
+        self.holders: set[Hashable] = set()
+        """See `Escapes`. They are known once the recording has run the call."""
+        self._follower = weakref.ref(follower)
+        self._sources = follower.outside.sources
+        self._reads = follower.reads if is_unknown else None
+        self._suspect = f"`{self.name}` (called at {follower.place})"
+        follower.reads.is_watched |= is_unknown
+        self._shows = shows
+        self._error = follower.trace.explain(
+            f"`{self.name}` changes a value that it is given, and pyad can't follow that.",
+            "Let it return its result, or keep what it changes outside the function.",
+        )
+        capture = self._capture = _Arguments(follower, self._export)
+        self._function = capture.template(function)
+        capture.by_value, capture.keeps_logs = True, is_callback
+        self._arguments = capture.template((args, kwargs))
+        given = [*_objects_of(function, args, kwargs), *capture.shared]
+        self._may_change = given if is_unknown else []
+        # In a staged region, one original stands for the copies of many trips.
+        is_followed = is_unknown and not is_callback and not follower.regions
+        copied = capture.copied() if is_followed else []
+        self._made, self._key = [template for _, template in copied], object()
+        if copied:
+            follower.originals[self._key] = [original for original, _ in copied]
+        del self._capture  # The program keeps this object, and must not keep the follower.
+
+    def emit(
+        self,
+        follower: Follower,
+        routine: Callable[[Journal, Callable[..., Any], Sequence[np.ndarray]], object],
+        outputs: Sequence[Buffer] = (),
+    ) -> None:
+        """Have `routine(journal, call, outputs)` run here. `call()` makes the call itself."""
+
+        def run(inputs: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
+            journal = current_journal()
+            if running() and not journal.rehearsal and (recorder := self._follower()):
+                rebuilt = self._rebuilt(journal, inputs)[1:]
+                self.holders = recorder.escapes.given(self.buffers, *rebuilt)
+                if self._made:
+                    recorder.originals[journal.position] = recorder.originals[self._key]
+            routine(journal, partial(self._call, journal, inputs), results)
+
+        follower.has_effects = True
+        follower.opaque.given(self._may_change)
+        self.tracers.clear()
+        self._may_change.clear()
+        if follower.is_traced:
+            follower.trace.call(self.name, run, self.buffers, outputs, effect=True, observer=True)
+        else:
+            run([], [])
+
+    def _export(self, tracer: Any) -> int:
+        source = fixed_shape(tracer) if isinstance(tracer, Array) else tracer
+        dense = allocate(source.dims, source.dtype).initialize(
+            source.element(axes(len(source.dims)))
+        )
+        if not (self._shows or self._capture.in_text):
+            self.is_active = self.is_active or is_ever_active(tracer)
+        self.buffers.append(dense.storage.buffer)
+        self.tracers.append(tracer)
+        self._orders.append(source.layout.memory_order() if isinstance(source, Array) else ())
+        return len(self.buffers) - 1
+
+    def _rebuilt(self, journal: Journal, inputs: Sequence[np.ndarray]) -> tuple[Any, ...]:
+        """A rebuilder, and the function, arguments and keywords that it has made."""
+        fetch = partial(self._sources.fetch, args=journal.args)
+
+        def copy_of(k: int) -> np.ndarray:
+            order = [*self._orders[k], *range(len(self._orders[k]), inputs[k].ndim)]
+            self.copies[k] = copy = inputs[k].transpose(order).copy().transpose(np.argsort(order))
+            return copy
+
+        rebuilder = Rebuilder(fetch, copy_of)
+        return rebuilder, rebuilder.build(self._function), *rebuilder.build(self._arguments)
+
+    def _call(
+        self,
+        journal: Journal,
+        inputs: Sequence[np.ndarray],
+        swap: Callable[[Any], Any] | None = None,
+    ) -> Any:
+        rebuilder, function, args, kwargs = self._rebuilt(journal, inputs)
+        templates = () if self._shows else (self._function, self._arguments)
+        watch = copies.Watch(rebuilder, templates, self._error)
+        call = partial(swap(function) if swap else function, *args, **kwargs)
+        if self._reads is None:
+            result = call()
+        else:
+            result = read_set.watched(journal, self._reads, self._suspect, call)
+        watch.require_unchanged()
+        if self._made:
+            made = [rebuilder.build(template) for template in self._made]
+            copies.note(journal, made, watch, getattr(function, "__self__", None), result)
+        return result
+
+
+def observe(follower: Follower, function: Any, args: Any, kwargs: Any) -> None:
+    """A call that only shows what it is given."""
+    Effect(follower, function, args, kwargs, shows=True).emit(follower, _without_result)
+
+
+def call_back(follower: Follower, function: Any, /, *values: Any) -> None:
+    """What `callback` does while recording."""
+    effect = Effect(follower, function, values, {}, is_callback=True, is_unknown=True)
+    effect.emit(follower, _without_result)
+
+
+def perform(follower: Follower, function: Any, args: Any, kwargs: Any) -> None:
+    """A call of unknown code, whose result is dropped."""
+    passive_effect(follower, function, args, kwargs).emit(follower, _without_result)
+
+
+def run_now(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
+    """A call of unknown code, whose result Python needs."""
+    effect = passive_effect(follower, function, args, kwargs)
+    owner = getattr(function, "__self__", None)
+    for thing in _objects_of(function, args, kwargs):
+        if thing in follower.outside and trace_rules.is_science_object(thing):
+            require_current(follower, thing)
+        elif thing in follower.outside:
+            follower.opaque.require_unwritten(thing)
+    cause = f"it uses the result of `{effect.name}`, which pyad can't follow"
+    follower.deny(cause)
+    if follower.journal.rehearsal:
+        follower.interrupt(Postponed())
+    follower.use_once(cause)
+    tracers = list(effect.tracers)
+    outcome: list[Any] = []
+
+    def routine(journal: Journal, call: Callable[[], Any], _: Any) -> None:
+        try:
+            outcome[:] = journal.once(call), None
+        except Exception as error:  # It is raised in `f`, which may catch it.
+            outcome[:] = None, error
+
+    effect.emit(follower, routine)
+    if follower.is_traced:
+        follower.trace.evaluator()
+    result, error = outcome
+    if error is not None:
+        raise error
+    if id(result) not in follower.journal.copies:  # An original has its derivative still.
+        follower.escapes.taken(result, effect.holders, effect.buffers)
+        follower.escapes.parsed(result, (args, kwargs))
+    found = follower.outside.root(result, f"the result of {effect.name}")
+    if type(result) not in trace_rules.ATOMS and isinstance(owner, type | types.ModuleType | None):
+        # Nothing but the result can be what holds them. A later recording only replays the call.
+        kept = follower.journal.objects.setdefault(("kept", id(result)), dict(effect.copies))
+        for k, real in kept.items():
+            if not isinstance(tracer := tracers[k], Array) or found is tracer:
+                continue
+            if isinstance(found, Array) and np.may_share_memory(result, real):
+                found.storage.twin_with(tracer.storage)
+            keep(result, real, tracer)
+            follower.opaque.mirror(result, real, tracer)
+    return found
+
+
+def make(follower: Follower, function: Any, args: Any, kwargs: Any, *, harmless: bool) -> Handle:
+    """A call that makes an object for later effects. A `harmless` one may run at any time."""
+
+    def placeholder(value: Any) -> Any:
+        return value.sample if type(value) is Handle else placeholder_for(value, exact=False)
+
+    options = {name: placeholder(value) for name, value in kwargs.items()}
+    handle = Handle(function(*map(placeholder, args), **options) if harmless else None)
+    key = handle.key
+
+    def routine(journal: Journal, call: Callable[[], Any], _: Any) -> None:
+        if harmless or not journal.rehearsal:
+            journal.objects[key] = call() if journal.rehearsal else journal.once(call)
+
+    Effect(follower, function, args, kwargs, shows=True).emit(follower, routine)
+    return handle
+
+
+def _objects_of(function: Any, args: Any, kwargs: Any) -> list[Any]:
+    return leaves((function, getattr(function, "__self__", None), args, kwargs))
+
+
+def _without_result(journal: Journal, call: Callable[[], Any], _: Any) -> None:
+    def discard() -> None:
+        call()
+
+    if not journal.rehearsal:
+        journal.once(discard)
+
+
+def passive_effect(
+    follower: Follower, function: Any, args: Any, kwargs: Any, *, is_unknown: bool = True
+) -> Effect:
+    """An effect that may be given no differentiated data."""
+    effect = Effect(follower, function, args, kwargs, is_unknown=is_unknown)
+    if effect.is_active:
+        raise follower.refusal(
+            f"Differentiated data reaches `{effect.name}`, which pyad can't follow.",
+            "Give it a rule with @pyad.rule. If it only looks at the data, call it through "
+            "pyad.callback, or pass it pyad.stop_gradient(value).",
+        )
+    return effect
+
+
+def placeholder_for(value: Any, *, exact: bool = True) -> Any:
+    """A real value that gives a draw the same shape. Ints may be sizes, so they are `exact`."""
+    if type(value) in (tuple, list):
+        return type(value)(placeholder_for(member, exact=exact) for member in value)
+    if isinstance(value, Array):
+        ones = np.ones(fixed_shape(value).shape, value.dtype)
+        return ones / ones.size if value.dtype.kind == "f" else ones  # so that it can be `p=`
+    if isinstance(value, Scalar):
+        is_size = exact and value.dtype.kind != "f"
+        return concrete(value, "the size of a random draw") if is_size else value.pytype(1)
+    return value

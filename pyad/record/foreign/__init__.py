@@ -1,0 +1,1 @@
+"""Code and objects that pyad can't see into."""

@@ -1,0 +1,53 @@
+"""Guards for code behind the hooks that looks into a class, a module or a function."""
+
+from __future__ import annotations
+
+import operator
+import types
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from pyad.recording.sources import Access, Test
+from pyad.support.ownership import is_users_class, is_users_module
+
+if TYPE_CHECKING:
+    from pyad.record.state.context import Follower
+
+
+class _Members:
+    """All that a class, a module or a function holds. Two are equal if they hold the very same."""
+
+    def __init__(self, thing: Any) -> None:
+        self.parts: list[Any] = []
+        if isinstance(thing, types.FunctionType):
+            self.parts += thing.__code__, thing.__defaults__, thing.__kwdefaults__
+        for owner in filter(is_users_class, thing.__mro__) if isinstance(thing, type) else [thing]:
+            self.parts += *vars(owner), *vars(owner).values()
+
+    def __eq__(self, other: Any) -> bool:
+        return len(self.parts) == len(other.parts) and all(
+            map(operator.is_, self.parts, other.parts)
+        )
+
+    def __repr__(self) -> str:
+        return "<its members>"
+
+
+def guard_members(follower: Follower, things: Iterable[Any]) -> None:
+    """Assume that none of these, or of their classes, gains, loses or rebinds a member."""
+    outside = follower.outside
+    for thing in things:
+        if isinstance(thing, types.MethodType):
+            thing = thing.__func__
+        if isinstance(thing, types.ModuleType):
+            is_older = is_users_module(thing)
+        elif isinstance(thing, types.FunctionType):
+            is_older = thing in outside
+        else:
+            thing = thing if isinstance(thing, type) else type(thing)
+            is_older = follower.is_outside_class(thing)
+        if is_older:
+            parent = outside.row_of(thing)
+            row = outside.row(Access.CALL, parent, _Members, f"a member of {outside.label(parent)}")
+            with outside.restored():
+                outside.sources.guard(row, Test.EQUAL, _Members(thing))

@@ -1,0 +1,330 @@
+"""Code that runs behind the hooks: Python's own, a library's, and the user's that has no source.
+
+Whatever such code can reach is first guarded as a whole and made to hold tracers. A profile
+function sees the user's frames start, and gives them globals that lead back to the hooks.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import enum
+import functools
+import gc
+import itertools
+import types
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from pyad.record.control_flow import appends
+from pyad.record.foreign.describe import Deferred
+from pyad.record.foreign.opaque import is_array_like
+from pyad.record.foreign.text import Text
+from pyad.record.foreign.unseen import require_current
+from pyad.record.state.context import Follower, profiling
+from pyad.record.state.undo_log import Slot
+from pyad.record.state.wrapping import Refused
+from pyad.record.syntax import is_rewritten
+from pyad.recording.reconstruct import Target
+from pyad.recording.sources import ABSENT
+from pyad.support import trace_rules
+from pyad.support.ownership import is_users_class, is_users_code
+from pyad.support.pytree import members
+from pyad.tracing.registry import Traced
+from pyad.tracing.tracer import with_real_bool
+
+_INSPECT_FRAMES = (super, locals, vars, globals, eval, exec)
+
+
+class Exposure:
+    """Prepares values for code behind the hooks, and notes what is among them."""
+
+    def __init__(self, follower: Follower) -> None:
+        self.follower = follower
+        self.has_state = False
+        """Whether that code could change Python's state."""
+        self.has_code = False
+        """Whether it could run the user's code."""
+        self.unguarded: list[Any] = []
+        """The outside objects that it could read behind the guards."""
+        self.array_likes: list[Any] = []
+        """The objects other than arrays whose memory it could give a view of."""
+        self.containers: list[Any] = []
+        """The lists, dicts, sets and deques that it could change."""
+        self._seen: set[int] = set()
+
+    def expose(self, value: Any) -> None:
+        """Make `value`, and all that it holds, what `f` sees."""
+        kind = type(value)
+        if kind is np.ndarray:
+            self.follower.inputs.met_unhooked(value)
+        if kind in trace_rules.ATOMS or isinstance(value, Traced) or id(value) in self._seen:
+            return
+        self.follower.borrowed.require_unwritten(value)
+        if isinstance(value, np.ndarray):
+            return
+        if kind is Refused:
+            value.refuse()
+        self._seen.add(id(value))
+        follower = self.follower
+        if isinstance(value, enum.Enum):
+            for name in [name for name in vars(value) if not name.startswith("_")]:
+                slot = Slot(Target.DICT_ITEM, follower.outside.namespace(value), name)
+                follower.outside.install(slot)
+                self.expose(slot.get())
+        if isinstance(value, trace_rules.FIXED + trace_rules.VALUES) or kind in (
+            slice,
+            Text,
+            Proxy,
+        ):
+            self.has_code |= isinstance(value, type) and is_users_class(value)
+            return
+        if isinstance(value, (tuple, *trace_rules.CONTAINERS)):
+            if not isinstance(value, tuple):
+                self.has_state = True
+                self.containers.append(value)
+            self.has_code |= kind not in (tuple, list, dict) and is_users_class(kind)
+            if isinstance(value, list):
+                appends.open_list(follower, value)
+            elif not isinstance(value, tuple):
+                follower.outside.open(value)
+            for member in list(dict.values(value) if isinstance(value, dict) else value):
+                self.expose(member)
+        elif isinstance(value, types.FunctionType | types.MethodType | functools.partial):
+            self.has_code = True
+            follower.outside.pin(value)
+        elif trace_rules.is_record(value):
+            self.has_state = self.has_code = True
+            self._expose_record(value)
+        elif value in follower.outside and trace_rules.is_science_object(value):
+            require_current(follower, value)
+            self.has_state = True
+            self.unguarded.append(value)
+        elif not callable(value) or value not in follower.outside:
+            self.has_state |= not callable(value)
+            if is_array_like(value):
+                self.array_likes.append(value)
+            if value in follower.outside:
+                self.unguarded.append(value)
+            elif isinstance(value, Iterator):
+                self.has_code = True  # It may yield anything.
+                follower.deny("it takes items from an iterator that was made before it", value)
+
+    def exposing(self, function: Callable[..., Any], *args: Any) -> Any:
+        """`function(*args)`, whose result code behind the hooks is going to look at."""
+        result = function(*args)
+        self.expose(result)
+        return result
+
+    def _expose_record(self, record: Any) -> None:
+        outside = self.follower.outside
+        namespace = outside.namespace(record)
+        if namespace is not None:
+            outside.open(namespace)
+        for step, _ in members(record) or ():
+            if namespace is None or step.key not in namespace:
+                outside.install(Slot(Target.ATTRIBUTE, record, step.key))
+        for _, member in members(record) or ():
+            self.expose(member)
+
+
+class Proxy:
+    """A module, a function or a library's object, as code with no hooks sees it."""
+
+    __slots__ = ("_follower", "_target")
+
+    def __init__(self, follower: Follower, target: Any) -> None:
+        object.__setattr__(self, "_follower", follower)
+        object.__setattr__(self, "_target", target)
+
+    def _give(self, value: Any) -> Any:
+        exposure = Exposure(self._follower)
+        exposure.expose(value)
+        if self._follower.trace.wants_real_bools:
+            value = with_real_bool(value)
+        return str(value) if type(value) is Text else proxied(self._follower, value)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self._follower.budget.step()
+        function = self._follower.hooks.call(self._target)
+        return self._give(
+            function(*map(unproxied, args), **{k: unproxied(v) for k, v in kwargs.items()})
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "dtype" and isinstance(self._target, type):
+            return np.dtype(self._target)  # so that it serves as one
+        return self._give(self._follower.hooks.attribute(self._target, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._follower.hooks.attributes(self._target)[name] = unproxied(value)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._give(self._follower.hooks.item(self._target, key))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._follower.hooks.iterate(self._target))
+
+    def __enter__(self) -> Any:
+        return self._give(self._follower.hooks.context(self._target).__enter__())
+
+    def __exit__(self, *exception: Any) -> Any:
+        return self._follower.hooks.context(self._target).__exit__(*exception)
+
+    def __eq__(self, other: object) -> Any:
+        return self._target == unproxied(other)
+
+    def __hash__(self) -> int:
+        return hash(self._target)
+
+    def __mro_entries__(self, bases: Any) -> tuple[Any, ...]:
+        return (self._target,)
+
+
+def proxied(follower: Follower, value: Any) -> Any:
+    """`value`, behind a proxy if using it directly would go round the hooks."""
+    if isinstance(value, type):
+        is_plain = issubclass(value, BaseException) or value is super
+    elif isinstance(value, Traced | Proxy | Refused) or trace_rules.is_record(value):
+        is_plain = True
+    elif callable(value):
+        is_plain = any(value is function for function in _INSPECT_FRAMES)
+    else:
+        is_library = value in follower.outside and not isinstance(value, trace_rules.CONTAINERS)
+        is_plain = not (is_library or isinstance(value, types.ModuleType | Deferred))
+    if is_plain:
+        return value
+    return follower.proxies.setdefault(id(value), Proxy(follower, value))
+
+
+def unproxied(value: Any) -> Any:
+    """What a proxy stands for."""
+    if type(value) is tuple:
+        return tuple(map(unproxied, value)) if Proxy in map(type, value) else value
+    return value._target if type(value) is Proxy else value
+
+
+@contextmanager
+def watching(follower: Follower) -> Iterator[None]:
+    """See any of the user's functions that is entered with no hooks."""
+
+    def on_event(frame: types.FrameType, event: str, _: Any) -> None:
+        code = frame.f_code
+        if event == "call" and not is_rewritten(code) and code.co_name != "<module>":
+            is_plumbing = trace_rules.is_generated(code) or frame.f_globals is vars(contextlib)
+            if not is_plumbing and is_users_code(code, frame.f_globals):
+                _enter(follower, frame)
+
+    # A collection would run the finalizers of unrelated objects, which would be seen as well.
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        with profiling(on_event):
+            yield
+    finally:
+        if collects:
+            gc.enable()
+    follower.resume_interruption()
+
+
+def without_source(follower: Follower, function: types.FunctionType) -> Callable[..., Any]:
+    """Call a function that has no hooks, and whose cells and defaults are adopted already."""
+    follower.unhooked.add(function.__code__)
+
+    def argument(value: Any) -> Any:
+        return proxied(follower, with_real_bool(value) if _uses_is(function.__code__) else value)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        cells = [Slot(Target.CELL, cell) for cell in function.__closure__ or ()]
+        closure = tuple(
+            slot.owner
+            if (seen := proxied(follower, slot.get())) is slot.get()
+            else types.CellType(seen)
+            for slot in cells
+        )
+        copy = types.FunctionType(function.__code__, function.__globals__, None, None, closure)
+        copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        given = {name: argument(value) for name, value in kwargs.items()}
+        with watching(follower):
+            return unproxied(copy(*map(argument, args), **given))
+
+    return call
+
+
+def _enter(follower: Follower, frame: types.FrameType) -> None:
+    """Make all that a frame with no hooks can name be what `f` sees."""
+    code, outside = frame.f_code, follower.outside
+    is_inner = any(code in outer.co_consts for outer in follower.unhooked)
+    if code not in follower.unhooked and not is_inner:
+        _refuse_closure(follower, frame)
+    elif is_inner:
+        follower.unhooked.add(code)
+    if _uses_is(code):
+        follower.trace.wants_real_bools.add(code)
+    exposure = Exposure(follower)
+    for value in list(frame.f_locals.values()):
+        exposure.expose(value)
+    names, stores = _globals_of(code)
+    namespace = outside.globals(frame.f_globals)
+    for name in names:
+        slot = Slot(Target.DICT_ITEM, namespace, name)
+        value = unproxied(outside.read(slot))
+        exposure.expose(value)
+        found = frame.f_builtins.get(name, ABSENT) if value is ABSENT else value
+        seen = proxied(follower, found)
+        outside.lend(slot, value if seen is found else seen)
+    cause = f"`{code.co_name}` runs with no hooks, for its source can't be had or C code calls it"
+    if stores or exposure.has_state:
+        follower.deny(cause)
+    if exposure.unguarded or (exposure.has_code and exposure.has_state):
+        follower.use_once(cause)
+        follower.opaque.before_reading(exposure.unguarded, "computes with")
+        _lend_class_arrays(follower, frame)
+
+
+def _refuse_closure(follower: Follower, frame: types.FrameType) -> None:
+    """The cells of a function that was entered unseen are the real ones."""
+    for name in frame.f_code.co_freevars:
+        value = frame.f_locals.get(name)
+        if not (type(value) in trace_rules.ATOMS or isinstance(value, type | types.FunctionType)):
+            raise follower.refusal(
+                f"pyad can't follow `{frame.f_code.co_name}`, which is called from code that it "
+                f"doesn't see, and uses the variable `{name}` of an enclosing function.",
+                "Call it directly, or pass that value as an argument.",
+            )
+        if name != "__class__":
+            follower.use_once(f"`{frame.f_code.co_name}` reads `{name}` behind the hooks")
+
+
+def _lend_class_arrays(follower: Follower, frame: types.FrameType) -> None:
+    for thing in list(follower.outside.objects.values()):
+        for base in type(thing).__mro__ if trace_rules.is_record(thing) else ():
+            for name, value in list(vars(base).items()):
+                if isinstance(value, np.ndarray):
+                    follower.outside.row_of(base)
+                    follower.outside.install(Slot(Target.ATTRIBUTE, base, name))
+
+
+@functools.lru_cache(maxsize=256)
+def _globals_of(code: types.CodeType) -> tuple[frozenset[str], bool]:
+    """The globals that `code` names, and whether it stores to any outer variable."""
+    instructions = list(dis.get_instructions(code))
+    names = frozenset(i.argval for i in instructions if i.opname.endswith("_GLOBAL"))
+    stores = any(
+        i.opname in ("STORE_GLOBAL", "DELETE_GLOBAL")
+        or (i.opname == "STORE_DEREF" and i.argval in code.co_freevars)
+        for i in instructions
+    )
+    return names, stores
+
+
+@functools.lru_cache(maxsize=256)
+def _uses_is(code: types.CodeType) -> bool:
+    """Whether `code` compares identities, as `case True` does, other than with None."""
+    return any(
+        this.opname == "IS_OP" and (last.opname, last.argval) != ("LOAD_CONST", None)
+        for last, this in itertools.pairwise(dis.get_instructions(code))
+    )

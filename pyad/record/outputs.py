@@ -1,0 +1,237 @@
+"""The end of a recording: the results, the stores and the template of the return value."""
+
+from __future__ import annotations
+
+import types
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pyad.record.control_flow import appends
+from pyad.record.control_flow.aliases import is_fixed
+from pyad.record.control_flow.array_identity import Shared
+from pyad.record.foreign.describe import Capture, Deferred
+from pyad.record.foreign.read_set import conclude
+from pyad.record.foreign.untraced_frames import Exposure
+from pyad.record.mpi.losses import weighted
+from pyad.record.python.mixed_numbers import with_real_types
+from pyad.record.state.context import Follower
+from pyad.record.state.external import Change
+from pyad.record.state.inputs import is_written
+from pyad.recording.journal import current_journal
+from pyad.recording.reconstruct import (
+    Computed,
+    Fetched,
+    Known,
+    Store,
+    Target,
+    Template,
+    Undelivered,
+)
+from pyad.recording.recording import Check, Leaf, Recording, Unrolled
+from pyad.recording.sources import Place
+from pyad.support.pytree import is_float, walk
+from pyad.tracing import Array, Choice, Scalar, Storage, export
+from pyad.tracing.concretisation import fixed_shape
+from pyad.tracing.elements import Index
+from pyad.tracing.views import dense_view
+
+
+class _Final(Capture):
+    """Templates for what outlives the call. Stored arrays that share memory go on sharing it."""
+
+    def __init__(self, follower: Follower) -> None:
+        super().__init__(follower, self._export)
+        self.keeps_views = False
+        self._results: dict[Any, tuple[Any, int]] = {}
+        self._wholes: dict[Storage, Template] = {}
+
+    def _export(self, value: Any) -> int:
+        key = value.identity if isinstance(value, Array) else id(value)
+        if key not in self._results:
+            self._results[key] = value, export(value, "result")
+        return self._results[key][1]
+
+    def array(self, value: Array) -> Template:
+        origins, contents = self.follower.origins, self._array(value)
+        if not (self.keeps_views and origins.is_in_question(value)):
+            return contents
+        if any(plain.storage in self.follower.inputs.members for plain in value.alternatives):
+            return contents
+        origin, start = map(self._integer, origins.of(value))
+        slices = {
+            k: self._view(like, start)
+            for k, like in origins.slices.items()
+            if (like.dims, like.dtype) == (value.dims, value.dtype)
+        }
+        return Shared(origin, start, contents, origins.callers_arrays(), slices)
+
+    def _integer(self, index: Index) -> Template:
+        if isinstance(index, int):
+            return Known(index)
+        return self.template(Scalar.fixed(self.follower.trace, index, int))
+
+    def _array(self, value: Array) -> Template:
+        inputs = self.follower.inputs
+        if isinstance(value, Choice):
+            if any(plain.storage in inputs.members for plain in value.alternatives):
+                options = [self.template(option) for option in value.options]
+                return Computed(lambda k, *each: each[k], [self.template(value.selector), *options])
+        elif imported := inputs.imported(value):
+            if imported.is_output or (self.keeps_views and not is_written(imported)):
+                return Fetched(imported.row)
+            return Undelivered(imported.row, super().array(value))
+        elif self.keeps_views and (is_fixed(value) or value.storage in inputs.members):
+            if 0 not in (value := fixed_shape(value)).dims:
+                (start,), _ = value.layout.flat(value.storage.buffer.shape)
+                return self._view(value, self._integer(start))
+        return super().array(value)
+
+    def deferred(self, value: Deferred) -> Template:
+        raise self.follower.refusal(
+            "pyad can't follow a random generator or a progress bar out of the function.",
+            "Make it outside the function, and pass it in.",
+        )
+
+    def opaque(self, value: Any) -> Template:
+        self.follower.use_once(f"it leaves behind a new {type(value).__name__}")
+        return Known(value)
+
+    def _view(self, value: Array, start: Template) -> Template:
+        """A part of an array, as a view of what the whole becomes. `start` is in its buffer."""
+        storage = value.storage
+        shape, unit = storage.buffer.shape, np.dtype(storage.buffer.dtype)
+        _, axes = value.layout.flat(shape)
+        if members := self.follower.inputs.members.get(storage):
+            whole, base = members[0].tracer, self.template(members[0].tracer)
+            strides = [axis.stride for axis in axes]
+        else:
+            layout = dense_view(shape, range(len(shape)), unit.itemsize, pairs=False)
+            whole = Array(storage, layout, unit)
+            base = self._wholes.setdefault(storage, super().array(whole))
+            strides = [axis.steps[0] * unit.itemsize for axis in axes]
+            if whole.identity == value.identity:
+                return base
+        sizes = [
+            next((a.stride // a.steps[d] for a in whole.layout.axes if a.steps[d]), unit.itemsize)
+            for d in range(len(shape))
+        ]
+        offset = Computed(
+            partial(_offset, shape, sizes, whole.layout.flat(shape).origin[0]), [start]
+        )
+        whole_strides = tuple(axis.stride for axis in whole.layout.axes)
+        make = partial(_view_of, whole_strides, value.dims, value.dtype, strides)
+        return Computed(make, [offset, base])
+
+
+def _offset(shape: Any, sizes: list[int], first: Any, start: int) -> int:
+    """The bytes from one element of a buffer to another, whose dimensions have these `sizes`."""
+    places = np.unravel_index([start, first], shape or (1,))
+    return sum(int(a - b) * size for (a, b), size in zip(places, sizes, strict=False))
+
+
+def _view_of(
+    expected: tuple[int, ...], shape: Any, dtype: Any, strides: Any, offset: int, base: np.ndarray
+) -> np.ndarray:
+    """A view that starts `offset` bytes from the first element of an array with those strides."""
+    if any(n > 1 and a != b for n, a, b in zip(base.shape, base.strides, expected, strict=True)):
+        # A dense copy stands for the array, so it is first laid out as the array is.
+        reach = sum(abs(stride) * n for stride, n in zip(expected, base.shape, strict=True))
+        spread = np.ndarray(base.shape, base.dtype, np.zeros(2 * reach, np.uint8), reach, expected)
+        spread[...] = base
+        base = spread
+    address, is_read_only = base.__array_interface__["data"]
+    interface = {
+        "version": 3,
+        "typestr": dtype.str,
+        "shape": shape,
+        "strides": tuple(strides),
+        "data": (address + offset, is_read_only),
+    }
+    return np.asarray(types.SimpleNamespace(__array_interface__=interface, base=base))
+
+
+def finish(
+    follower: Follower, args: list[Any], returned: Any, wrt: list[int], under_outputs: set[int]
+) -> Recording:
+    """The recording, once `f` has returned. `under_outputs` has the ids of output containers."""
+    trace, inputs, capture = follower.trace, follower.inputs, _Final(follower)
+    for tail in list(follower.tails.values()):
+        if tail.owner in follower.outside:
+            appends.settle(follower, tail.owner)
+    returned = with_real_types(returned, within=(tuple,))  # A list may be an outside one.
+    if follower.traffic.calls and "return" in follower.request.outputs:
+        returned = weighted(follower, returned, wrt)
+    values = {k: returned if k == "return" else args[k] for k in follower.request.outputs}
+    Exposure(follower).expose(tuple(values.values()))
+
+    template = capture.template(returned)
+    outputs: dict[Leaf, int] = {}
+    for position, value in values.items():
+        for path, leaf in walk(value):
+            if leaf.dtype.kind in "fc" if isinstance(leaf, Array | Scalar) else is_float(leaf):
+                result = capture.export(leaf)
+                is_taken = result in outputs.values()
+                outputs[position, path] = export(leaf, "result") if is_taken else result
+
+    capture.keeps_views = True
+    stores = _stores(follower, capture, under_outputs)
+    for imported in list(inputs.arrays.values()):
+        if is_written(imported) or imported.tracer.storage in follower.aliases.stale:
+            imported.result = capture.export(imported.tracer)
+    if follower.reads.is_watched:
+        follower.reads.close()
+        trace.call("effects", _conclude, [], [], effect=True, observer=True)
+    follower.resume_interruption()
+    inputs.fix_demanded_integers()
+
+    return Recording(
+        function=trace.builder.finish(),
+        sources=follower.outside.sources,
+        scalars=list(inputs.scalars.values()),
+        arrays=inputs.describe(),
+        wrt=wrt,
+        outputs=outputs,
+        stores=stores,
+        returned=template,
+        checks={
+            code: Check(Place(check.file, check.line), check.cause, check.error is not None)
+            for code, check in trace.checks.items()
+        },
+        unrolled=[Unrolled(place, reason) for place, reason in follower.unrolled.items()],
+        unstaged_trips=follower.unstaged_trips,
+        has_effects=follower.has_effects,
+        communicates=follower.traffic.calls > 0,
+        single_use=follower.single_use,
+    )
+
+
+def _conclude(*_: Any) -> None:
+    conclude(current_journal())
+
+
+def _stores(follower: Follower, capture: _Final, under_outputs: set[int]) -> list[Store]:
+    outside = follower.outside
+    changes = [*outside.changes()]
+    changes += [
+        Change(owner, Target.END, None, items) for owner, items in outside.appended.values()
+    ]
+    owners = list({id(change[0]): change[0] for change in changes}.values())
+    if any(id(owner) in outside.twins for owner in owners):
+        raise follower.refusal(
+            "The function changes an object that it is passed twice, once under `wrt`.",
+            "Pass a copy for one of the two arguments.",
+        )
+    stores = [
+        Store(
+            outside.rows[id(owner)],
+            target,
+            key,
+            capture.template(value),
+            id(owner) in under_outputs,
+        )
+        for owner, target, key, value in changes
+    ]
+    outside.keep_apart(owners)
+    return stores

@@ -1,0 +1,400 @@
+"""Python's attribute protocol, step by step, so that each step is guarded or followed."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import operator
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyad.record.control_flow.iterables import TracedRange
+from pyad.record.effects import effect_calls
+from pyad.record.foreign.opaque import is_array_like, is_foreign_array
+from pyad.record.foreign.text import Text
+from pyad.record.foreign.untraced_frames import unproxied
+from pyad.record.state.undo_log import Slot
+from pyad.recording.reconstruct import Target
+from pyad.recording.sources import ABSENT, Access, Test, take
+from pyad.support import trace_rules
+from pyad.support.ownership import is_users_class, is_users_code, is_users_module
+from pyad.tracing.registry import Traced
+
+if TYPE_CHECKING:
+    from pyad.record.state.context import Follower
+
+_BUILTIN = trace_rules.ATOMS | {tuple, list, dict, set, slice}
+_HAVE_PARTS = (types.FunctionType, functools.partial)
+_METHODS = (
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+    types.ClassMethodDescriptorType,
+)
+
+
+def lookup(follower: Follower, kind: type, name: str) -> Any:
+    """What a class or one of its bases holds under `name`, or ABSENT."""
+    base = next((base for base in kind.__mro__ if name in vars(base)), None)
+    if not follower.is_outside_class(kind):
+        if base is None or base is kind or not follower.is_outside_class(base):
+            return ABSENT if base is None else vars(base)[name]
+        return lookup(follower, base, name)
+    outside = follower.outside
+    slot = Slot(Target.ATTRIBUTE, base, name)
+    is_users = base is not None and is_users_class(base)
+    if is_users:
+        outside.row_of(base)
+    if (kind, name) not in follower.lookups and not outside.is_replaced(slot):
+        follower.lookups.add((kind, name))
+        label = f"{kind.__name__}.{name}"
+        row = outside.row(Access.CLASS_ATTRIBUTE, outside.row_of(kind), name, label)
+        if is_users:
+            outside.relate(row, outside.slot_row(slot), same=True)
+        else:
+            outside.sources.guard(row, Test.IS, take(Access.CLASS_ATTRIBUTE, kind, name))
+    if base is None:
+        return ABSENT
+    return outside.read(slot) if is_users else vars(base)[name]
+
+
+def special(follower: Follower, value: Any, name: str) -> Callable[..., Any] | None:
+    """The special method that the user's code gives `value`, bound and hooked, if there is one."""
+    kind = type(value)
+    if kind in _BUILTIN or not follower.is_users_class(kind):
+        return None
+    member = lookup(follower, kind, name)
+    if type(member) is types.FunctionType:
+        if not is_users_code(member.__code__, member.__globals__) or trace_rules.is_generated(
+            member.__code__
+        ):
+            return None
+    elif not callable(member) or isinstance(member, types.BuiltinFunctionType):
+        return None
+    elif isinstance(member, _METHODS) and member.__name__ == name:
+        return None  # It is inherited, unlike that of `__getattr__ = dict.get`.
+    return follower.hooks.call(bind(follower, member, value, kind))
+
+
+def array_in(follower: Follower, value: Any, unless: str = "") -> Any:
+    """What the user's `__array__` gives, if NumPy would ask for nothing else. Otherwise `value`.
+
+    Many of NumPy's functions first try a method of their own name, which `unless` gives.
+    """
+    if not (offer := special(follower, value, "__array__")):
+        return value
+    asked_first = "__array_ufunc__", "__array_function__", "__array_wrap__", unless
+    has_a_say = any(lookup(follower, type(value), name) is not ABSENT for name in asked_first)
+    return value if has_a_say else offer()
+
+
+def array_of_table(follower: Follower, value: Any) -> Any:
+    """The array in an object such as a Series, where NumPy only converts. Otherwise `value`."""
+    if offer := special(follower, value, "__array__"):
+        return offer()
+    return follower.hooks.call(np.array)(value) if is_foreign_array(value) else value
+
+
+def bind(follower: Follower, member: Any, instance: Any, kind: type) -> Any:
+    """`member.__get__(instance, kind)`, or `member` if it is no descriptor."""
+    if type(member) is types.FunctionType:
+        return member if instance is None else types.MethodType(member, instance)
+    if (
+        type(member) in _BUILTIN
+        or isinstance(member, Traced)
+        or not hasattr(type(member), "__get__")
+    ):
+        return member
+    if type(member) is staticmethod:
+        return member.__func__
+    if type(member) is classmethod:
+        return types.MethodType(member.__func__, kind)
+    if type(member) is functools.singledispatchmethod and follower.is_outside_class(kind):
+        dispatcher = follower.outside.member(member, Access.ATTRIBUTE, "dispatcher", "")
+        return functools.partial(_call_overload, follower, dispatcher, instance, kind)
+    if getter := special(follower, member, "__get__"):
+        return getter(instance, kind)
+    if instance is None or isinstance(member, _METHODS):
+        return member.__get__(instance, kind)
+    if isinstance(member, property | types.DynamicClassAttribute) and _is_users(member.fget):
+        return follower.hooks.call(member.fget)(instance)
+    if callable(member):
+        return member.__get__(instance, kind)
+    return ABSENT  # A library computes it.
+
+
+def overload(follower: Follower, generic: Any, value: Any) -> Any:
+    """The function that `functools.singledispatch` picks for `value`."""
+    hooks, dispatch = follower.hooks, generic.dispatch
+    return (hooks.call(dispatch) if generic in follower.outside else dispatch)(
+        hooks.call(type)(value)
+    )
+
+
+def _call_overload(
+    follower: Follower, generic: Any, instance: Any, kind: type, /, *args: Any, **kwargs: Any
+) -> Any:
+    method = bind(follower, overload(follower, generic, args[0]), instance, kind)
+    return follower.hooks.call(method)(*args, **kwargs)
+
+
+def get_each(follower: Follower, paths: tuple[str, ...], value: Any) -> Any:
+    """`operator.attrgetter(*paths)(value)`."""
+    step = functools.partial(get, follower)
+    found = tuple(functools.reduce(step, path.split("."), value) for path in paths)
+    return found if len(found) > 1 else found[0]
+
+
+def get(follower: Follower, value: Any, name: str) -> Any:
+    """`getattr(value, name)`."""
+    kind = type(value)
+    if kind in _BUILTIN:
+        return getattr(value, name)
+    if isinstance(value, Traced):
+        follower.locate()
+        return value.pytype if name == "__class__" else getattr(value, name)
+    if isinstance(value, types.ModuleType):
+        return _of_module(follower, value, name)
+    if kind is types.MethodType and not hasattr(kind, name):
+        return get(follower, value.__func__, name)
+    if kind is super:
+        return _of_super(follower, value, name)
+    if kind is effect_calls.Handle:
+        return effect_calls.HandleMethod(value, name)
+    if kind is effect_calls.HandleMethod:
+        cause = f"pyad can't follow `.{value.name}.{name}` of an object that the function makes."
+        raise follower.refusal(cause, "Make the object outside the function, and pass it in.")
+    if kind is types.FrameType and name == "f_locals":
+        cause = "pyad can't follow code that looks up its caller's variables by name."
+        raise follower.refusal(cause, "Pass it the values, or write the expression in NumPy.")
+    if kind is Text or kind is TracedRange:
+        return getattr(str(value) if kind is Text else value.real(), name)
+    try:
+        if custom := special(follower, value, "__getattribute__"):
+            return custom(name)
+        return (
+            _of_class(follower, value, name)
+            if isinstance(value, type)
+            else plain(follower, value, name)
+        )
+    except AttributeError:
+        if fallback := special(follower, value, "__getattr__"):
+            return fallback(name)
+        raise
+
+
+def plain(follower: Follower, value: Any, name: str) -> Any:
+    """`object.__getattribute__(value, name)`."""
+    kind, outside = type(value), follower.outside
+    if name == "__class__":
+        return kind
+    if isinstance(value, enum.Enum) and name in ("name", "value"):
+        name = f"_{name}_" if lookup(follower, kind, name) is vars(enum.Enum)[name] else name
+    namespace = outside.namespace(value)
+    if name == "__dict__" and namespace is not None:
+        return namespace
+    member = lookup(follower, kind, name)
+    if type(member) is types.MemberDescriptorType and follower.is_users_class(member.__objclass__):
+        found = outside.read(Slot(Target.ATTRIBUTE, value, name))
+        return _missing(value, name) if found is ABSENT else found
+    overrides = _is_data_descriptor(member) and hasattr(type(member), "__get__")
+    if namespace is not None and not overrides:
+        slot = Slot(Target.DICT_ITEM, namespace, name)
+        if (found := outside.read(slot)) is not ABSENT:
+            is_borrowed = type(found) is np.ndarray and not trace_rules.is_record(value)
+            return follower.borrowed.take(value, found) if is_borrowed else found
+        if type(member) is functools.cached_property:
+            if isinstance(value, trace_rules.FIXED) and not follower.is_users_class(kind):
+                return getattr(value, name)  # A constant, such as `np.finfo(float).tiny`.
+            found = follower.hooks.call(member.func)(value)
+            if not follower.inputs.is_constant(outside.rows.get(id(value))):
+                follower.store(slot, found)
+            return found
+    if member is ABSENT and (trace_rules.is_record(value) or follower.is_users_class(kind)):
+        return _missing(value, name)
+    found = ABSENT if member is ABSENT else bind(follower, member, value, kind)
+    return _of_library(follower, value, name) if found is ABSENT else found
+
+
+def put(follower: Follower, value: Any, name: str, new: Any) -> None:
+    """`setattr(value, name, new)`, or `delattr` if `new` is ABSENT."""
+    if isinstance(value, Traced):
+        follower.locate()
+        return setattr(value, name, new)
+    custom, args = ("__delattr__", ()) if new is ABSENT else ("__setattr__", (new,))
+    if method := special(follower, value, custom):
+        return method(name, *args)
+    if getattr(take(Access.CLASS_ATTRIBUTE, type(value), "__dataclass_params__"), "frozen", False):
+        return getattr(value, custom)(name, *args)
+    return put_plain(follower, value, name, new)
+
+
+def put_plain(follower: Follower, value: Any, name: str, new: Any) -> None:
+    """`object.__setattr__(value, name, new)`."""
+    kind, outside = type(value), follower.outside
+    member = lookup(follower, kind, name)
+    accessor, args = ("__delete__", ()) if new is ABSENT else ("__set__", (new,))
+    function = (
+        getattr(member, "fdel" if new is ABSENT else "fset")
+        if isinstance(member, property)
+        else None
+    )
+    if method := special(follower, member, accessor):
+        method(value, *args)
+    elif _is_users(function):
+        follower.hooks.call(function)(value, *args)
+    elif isinstance(value, type):
+        if follower.is_outside_class(value):
+            lookup(follower, value, name)
+        _store(follower, Slot(Target.ATTRIBUTE, value, name), new)
+    elif type(member) is types.MemberDescriptorType and follower.is_users_class(
+        member.__objclass__
+    ):
+        _store(follower, Slot(Target.ATTRIBUTE, value, name), new)
+    elif isinstance(value, types.ModuleType):
+        if not is_users_module(value):
+            cause = f"pyad can't follow a store to `{value.__name__}.{name}`."
+            raise follower.refusal(cause, "Make the change outside the function.")
+        _store(follower, Slot(Target.DICT_ITEM, outside.globals(vars(value)), name), new)
+    elif not _is_data_descriptor(member) and (namespace := outside.namespace(value)) is not None:
+        _store(follower, Slot(Target.DICT_ITEM, namespace, name), new)
+    elif value in outside and not trace_rules.is_record(value):
+        effect_calls.perform(
+            follower, delattr if new is ABSENT else setattr, (value, name, *args), {}
+        )
+    elif value in outside and hasattr(member, "__set__") and not isinstance(member, property):
+        cause = f"pyad can't follow a store to `{name}`, which is implemented in C."
+        raise follower.refusal(cause, "Make the change outside the function.")
+    else:
+        follower.deny(f"it sets `{name}` of a library's object", value)
+        (object.__delattr__ if new is ABSENT else object.__setattr__)(value, name, *args)
+
+
+def _store(follower: Follower, slot: Slot, new: Any) -> None:
+    if new is ABSENT:
+        if follower.outside.read(slot) is ABSENT:
+            raise AttributeError(slot.key)
+        if slot.target is Target.DICT_ITEM:
+            follower.before_reshaping(slot.owner, f"it deletes `{slot.key}`")
+    follower.store(slot, new)
+
+
+def _of_module(follower: Follower, module: types.ModuleType, name: str) -> Any:
+    namespace = vars(module)
+    value = namespace.get(name, ABSENT)
+    if not is_users_module(module):
+        if value is ABSENT:
+            value = getattr(module, name)  # It may be imported on demand.
+        is_number = type(value) in trace_rules.ATOMS and module.__name__ in ("math", "numpy")
+        if is_number or callable(value) or isinstance(value, types.ModuleType):
+            follower.outside.library_member(namespace, name)
+            return value
+    found = follower.outside.read(Slot(Target.DICT_ITEM, follower.outside.globals(namespace), name))
+    return asked(follower, module, name) if found is ABSENT else unproxied(found)
+
+
+def _of_class(follower: Follower, kind: type, name: str) -> Any:
+    outside, meta = follower.outside, take(Access.CLASS_ATTRIBUTE, type(kind), name)
+    if _is_data_descriptor(meta) and meta is vars(type).get(name):
+        if not follower.is_outside_class(kind):
+            return getattr(kind, name)
+        if name == "__dict__":
+            return _members_of_class(follower, kind)
+        found = outside.member(kind, Access.ATTRIBUTE, name, f".{name}")
+        return getattr(kind, name) if found is ABSENT else found
+    member = lookup(follower, kind, name)
+    if member is ABSENT or _is_data_descriptor(meta):
+        if follower.is_users_class(type(kind)):
+            found = bind(follower, lookup(follower, type(kind), name), kind, type(kind))
+            return getattr(kind, name) if found is ABSENT else found
+        return getattr(kind, name)
+    return bind(follower, member, None, kind)
+
+
+def _members_of_class(follower: Follower, kind: type) -> Any:
+    outside = follower.outside
+    row = outside.row(Access.CALL, outside.row_of(kind), _names_in, f"vars({kind.__name__})")
+    with outside.restored():
+        outside.sources.guard(row, Test.EQUAL, _names_in(kind))
+    members = {name: lookup(follower, kind, name) for name in _names_in(kind)}
+    return types.MappingProxyType(follower.changes.born(members))
+
+
+def _names_in(kind: type) -> tuple[str, ...]:
+    return tuple(vars(kind))
+
+
+def _of_super(follower: Follower, view: Any, name: str) -> Any:
+    instance, kind = view.__self__, view.__self_class__
+    later = kind.__mro__[kind.__mro__.index(view.__thisclass__) + 1 :]
+    base = next((base for base in later if name in vars(base)), None)
+    if base is not None:
+        member = lookup(follower, base, name)
+        found = bind(follower, member, None if instance is kind else instance, kind)
+        if found is not ABSENT:
+            return found
+    return getattr(view, name)
+
+
+def _of_library(follower: Follower, value: Any, name: str) -> Any:
+    """An attribute that a library computes."""
+    jitclass = take(Access.CLASS_ATTRIBUTE, type(value), "_numba_type_")
+    if accessors := getattr(jitclass, "jit_props", {}).get(name):
+        return follower.hooks.call(accessors["get"])(value)
+    if value in follower.outside:
+        if is_array_like(value) and not follower.opaque.can_guard(value):
+            return effect_calls.run_now(follower, getattr, (value, name), {})
+        return asked(follower, value, name)
+    found = getattr(value, name)
+    return found if isinstance(value, tuple) else follower.borrowed.take(value, found)
+
+
+def asked(follower: Follower, value: Any, name: str, args: tuple[Any, ...] | None = None) -> Any:
+    """An attribute of an outside object, or its method's result, that each call asks for again."""
+    outside, ask = follower.outside, _getter(name, args)
+    with outside.restored():
+        found = ask(value)
+        is_new_each_time = callable(found) and _is_new(found, ask(value))
+    if is_new_each_time and args is None:  # as an indexer is, which no guard would know again
+        return effect_calls.run_now(follower, getattr, (value, name), {})
+    if is_array_like(value):
+        follower.opaque.require_as_first_seen(value, ask, found)
+    parent = outside.row_of(value)
+    label = f"{outside.label(parent)}.{name}"
+    label += "" if args is None else f"({', '.join(map(repr, args))})"
+    found = outside.adopt_once(found, outside.row(Access.CALL, parent, ask, label))
+    if found is ABSENT and args is not None:
+        with outside.restored():
+            getattr(value, name)(*args)  # so that it raises
+    return _missing(value, name) if found is ABSENT else found
+
+
+def _is_new(a: Any, b: Any) -> bool:
+    return a is not b and type(a).__eq__ is object.__eq__ and not isinstance(a, _HAVE_PARTS)
+
+
+@functools.cache
+def _getter(name: str, args: tuple[Any, ...] | None) -> Callable[[Any], Any]:
+    def call(value: Any) -> Any:
+        try:
+            return getattr(value, name)(*args or ())
+        except Exception:
+            return ABSENT
+
+    return (lambda value: getattr(value, name, ABSENT)) if args is None else call
+
+
+def _missing(value: Any, name: str) -> Any:
+    raise AttributeError(f"{type(value).__name__!r} object has no attribute {name!r}")
+
+
+def _is_data_descriptor(member: Any) -> bool:
+    return hasattr(type(member), "__set__") or hasattr(type(member), "__delete__")
+
+
+def _is_users(function: Any) -> bool:
+    if isinstance(function, types.FunctionType):
+        return is_users_code(function.__code__, function.__globals__)
+    return isinstance(function, operator.attrgetter | functools.partial)

@@ -1,0 +1,114 @@
+"""The user's functions and classes, as they are called while recording."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import linecache
+import sys
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from pyad.record.foreign.untraced_frames import without_source
+from pyad.record.python import attributes
+from pyad.record.syntax import ORIGINS, rewritten
+from pyad.record.syntax.source import lend_source
+from pyad.recording.sources import Access, Test
+from pyad.support.ownership import is_users_code
+
+if TYPE_CHECKING:
+    from pyad.record.state.context import Follower
+
+
+def hooked(follower: Follower, function: types.FunctionType) -> Callable[..., Any]:
+    """The stand-in for an outside function: its code rewritten, its cells and defaults adopted."""
+    outside = follower.outside
+    row = outside.row_of(function)
+    label = outside.label(row)
+    # cloudpickle makes equal code and new globals each time that it loads a function.
+    definition = f"the definition of {label}"
+    part = outside.row(Access.ATTRIBUTE, row, "__code__", definition)
+    outside.sources.guard(part, Test.EQUAL, function.__code__)
+    if outside.sources.rows[row].access is not Access.OBJECT:
+        if is_module_namespace(function.__globals__):
+            part = outside.row(Access.ATTRIBUTE, row, "__globals__", definition)
+            outside.sources.guard(part, Test.IS, function.__globals__)
+        else:
+            outside.adopt(
+                function.__globals__, outside.row(Access.ATTRIBUTE, row, "__globals__", "")
+            )
+    outside.globals(function.__globals__)
+    # A function that was defined under other hooks runs from its own source under these.
+    code = ORIGINS.get(function, function.__code__)
+    free = function.__code__.co_freevars
+    cells = {name: outside.cell(function, free.index(name), name) for name in code.co_freevars}
+    if code.co_filename.startswith("<") and not is_module_namespace(function.__globals__):
+        # cloudpickle hides the file's name in the code, and keeps it in the globals.
+        lend_source("".join(linecache.getlines(str(function.__globals__.get("__file__", "")))))
+    form = rewritten(code, function.__globals__, staged=follower.is_traced)
+    if form is None:
+        made = types.FunctionType(code, function.__globals__, None, None, tuple(cells.values()))
+    else:
+        made = form.bind(function, cells, follower.hooks_cell)
+    if function.__defaults__:
+        made.__defaults__ = outside.member(function, Access.ATTRIBUTE, "__defaults__", " defaults")
+    if function.__kwdefaults__:
+        keywords = outside.member(function, Access.ATTRIBUTE, "__kwdefaults__", " defaults")
+        outside.open(keywords, ordered=False)
+        made.__kwdefaults__ = keywords
+    follower.inner.add(made)
+    return made if form else without_source(follower, made)
+
+
+def is_module_namespace(namespace: dict[str, Any]) -> bool:
+    """Whether a function's globals are those of an imported module."""
+    return getattr(sys.modules.get(namespace.get("__name__", "")), "__dict__", None) is namespace
+
+
+def construct(follower: Follower, kind: type, /, *args: Any, **kwargs: Any) -> Any:
+    """`type.__call__(kind, ...)`."""
+    hooks = follower.hooks
+    new = attributes.bind(follower, attributes.lookup(follower, kind, "__new__"), None, kind)
+    if new is object.__new__:
+        instance = follower.changes.born(object.__new__(kind))
+    elif isinstance(new, types.FunctionType) and is_users_code(new.__code__, new.__globals__):
+        instance = hooks.call(new)(kind, *args, **kwargs)
+    else:
+        given = map(hooks.plain, args) if issubclass(kind, BaseException) else args
+        instance = follower.changes.born(new(kind, *given, **kwargs))
+    if isinstance(instance, kind):
+        initializer = attributes.lookup(follower, type(instance), "__init__")
+        if initializer is not object.__init__:
+            hooks.call(initializer)(instance, *args, **kwargs)
+        elif new is object.__new__ and (args or kwargs):
+            raise TypeError(f"{kind.__name__}() takes no arguments")
+    return instance
+
+
+def initialize_dataclass(
+    follower: Follower, initializer: types.FunctionType, instance: Any, /, *args: Any, **kwargs: Any
+) -> None:
+    """What the `__init__` that `dataclasses` wrote does. It has no source to rewrite."""
+    hooks = follower.hooks
+    owner: Any = next(c for c in type(instance).__mro__ if vars(c).get("__init__") is initializer)
+    given = inspect.signature(initializer).bind(instance, *args, **kwargs).arguments
+    stored = {field.name for field in dataclasses.fields(owner)}
+    store = attributes.put_plain if owner.__dataclass_params__.frozen else attributes.put
+    extras = []
+    for name, field in owner.__dataclass_fields__.items():
+        if name in given:
+            value = given[name]
+        elif field.default_factory is not dataclasses.MISSING:
+            value = hooks.call(field.default_factory)()
+        elif field.default is not dataclasses.MISSING:
+            is_outside = follower.is_outside_class(owner)
+            value = follower.outside.root(field.default, name) if is_outside else field.default
+        else:
+            continue
+        if name in stored:
+            store(follower, instance, name, value)
+        elif name in initializer.__code__.co_varnames:
+            extras.append(value)
+    if hasattr(owner, "__post_init__"):
+        hooks.call(hooks.attribute(instance, "__post_init__"))(*extras)

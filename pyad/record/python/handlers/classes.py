@@ -1,0 +1,127 @@
+"""Questions about classes, whose answers a later subclass, base or registration may change."""
+
+from __future__ import annotations
+
+import abc
+import types
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from pyad.record.control_flow.iterables import TracedRange
+from pyad.record.foreign.text import Text
+from pyad.record.python import attributes, library_calls, mixed_numbers, operators
+from pyad.record.python.handlers.registry import METHODS, handles
+from pyad.record.state.undo_log import Slot
+from pyad.record.state.wrapping import Refused
+from pyad.recording.reconstruct import Target
+from pyad.recording.sources import Access, Test
+from pyad.tracing.mixed import is_mixed, settled
+from pyad.tracing.registry import Traced
+
+if TYPE_CHECKING:
+    from pyad.record.state.context import Follower
+
+
+@handles(type)
+def _type(follower: Follower, value: Any, *rest: Any) -> Any:
+    if rest:
+        return follower.hooks.defining(None)(type(value, *rest))
+    if type(value) is Refused:
+        value.refuse()
+    if isinstance(value, Traced):
+        follower.locate()
+        return settled(value).pytype
+    return {Text: str, TracedRange: range}.get(type(value), type(value))
+
+
+@handles(isinstance)
+def _isinstance(follower: Follower, value: Any, kinds: Any) -> Any:
+    if is_mixed(value):
+        follower.locate()
+        return mixed_numbers.any_kind(value, lambda kind: _isinstance(follower, kind(1), kinds))
+    kind = _type(follower, value)
+    return any(_is_instance_of(follower, value, kind, base) for base in _each_class(kinds))
+
+
+@handles(issubclass)
+def _issubclass(follower: Follower, kind: Any, kinds: Any) -> bool:
+    return any(_is_subclass_of(follower, kind, base) for base in _each_class(kinds))
+
+
+def _each_class(kinds: Any) -> Iterator[Any]:
+    if isinstance(kinds, tuple | types.UnionType):
+        for member in kinds if isinstance(kinds, tuple) else kinds.__args__:
+            yield from _each_class(member)
+    else:
+        yield kinds
+
+
+def _is_instance_of(follower: Follower, value: Any, kind: type, base: Any) -> bool:
+    if kind is base:
+        return True
+    if check := attributes.special(follower, base, "__instancecheck__"):
+        return bool(operators.condition(follower, check(value)))
+    if getattr(base, "_is_runtime_protocol", False):
+        _guard_protocol(follower, value, base)
+        return _implements(value, kind, base)
+    found = isinstance(value, base) if kind is type(value) else issubclass(kind, base)
+    return _guarded(follower, kind, base, found)
+
+
+def _is_subclass_of(follower: Follower, kind: Any, base: Any) -> bool:
+    if check := attributes.special(follower, base, "__subclasscheck__"):
+        return bool(operators.condition(follower, check(kind)))
+    return _guarded(follower, kind, base, issubclass(kind, base))
+
+
+def _guarded(follower: Follower, kind: Any, base: Any, found: bool) -> bool:
+    """`found`, which says whether `kind` derives from `base`, under guards that it still does."""
+    outside = follower.outside
+    if not isinstance(kind, type) or kind in follower.inner:
+        return found
+    if is_users := follower.is_users_class(kind):
+        label = f"the bases of {kind.__name__}"
+        row = outside.row(Access.ATTRIBUTE, outside.row_of(kind), "__mro__", label)
+        outside.sources.guard(row, Test.IS, kind.__mro__)
+    if not found and isinstance(base, abc.ABCMeta) and base not in follower.inner:
+        if is_users or follower.is_users_class(base):  # `base.register(kind)` may yet be called.
+            library_calls.query(follower, issubclass, kind, base)
+    return found
+
+
+def _guard_protocol(follower: Follower, value: Any, protocol: type) -> None:
+    namespace = follower.outside.namespace(value)
+    for base in protocol.__mro__:
+        for name in (*vars(base), *vars(base).get("__annotations__", ())):
+            if not name.startswith("_"):
+                attributes.lookup(follower, type(value), name)
+                if namespace is not None:
+                    follower.outside.read(Slot(Target.DICT_ITEM, namespace, name))
+
+
+def _implements(value: Any, kind: type, protocol: type) -> bool:
+    if kind is type(value):
+        return isinstance(value, protocol)
+    try:
+        return issubclass(kind, protocol)
+    except TypeError:  # A protocol with data members can judge only an instance.
+        return isinstance(kind(1), protocol)
+
+
+def _subclasses(kind: type) -> tuple[type, ...]:
+    return tuple(type.__subclasses__(kind))
+
+
+def _bases(kind: type) -> tuple[type, ...]:
+    return tuple(type.mro(kind))
+
+
+def _listing(question: Any, follower: Follower, kind: type) -> list[type]:
+    is_older = kind not in follower.inner
+    found = library_calls.query(follower, question, kind) if is_older else question(kind)
+    return follower.changes.born(list(found))
+
+
+METHODS[type, "__subclasses__"] = partial(_listing, _subclasses)
+METHODS[type, "mro"] = partial(_listing, _bases)

@@ -1,0 +1,41 @@
+"""The methods of lists and dicts that a staged loop or branch can use."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from pyad.record.control_flow import appends
+from pyad.record.python import items
+from pyad.record.python.handlers.registry import METHODS
+from pyad.record.state.undo_log import Slot
+from pyad.recording.reconstruct import Target
+from pyad.recording.sources import ABSENT
+
+if TYPE_CHECKING:
+    from pyad.record.state.context import Follower
+
+
+def _reverse(follower: Follower, owner: list[Any]) -> None:
+    appends.open_list(follower, owner)
+    for k, item in enumerate(list.copy(owner)[::-1]):
+        follower.store(Slot(Target.ITEM, owner, k), item)
+
+
+METHODS[list, "append"] = appends.append
+METHODS[list, "clear"] = appends.clear
+METHODS[list, "reverse"] = _reverse
+
+
+def _dict_get(follower: Follower, container: Any, key: Any, default: Any = None) -> Any:
+    found = follower.outside.read(Slot(Target.DICT_ITEM, container, items.key(follower, key)))
+    return default if found is ABSENT else found
+
+
+def _dict_update(follower: Follower, container: Any, /, *args: Any, **kwargs: Any) -> None:
+    for key, value in follower.hooks.call(dict)(*args, **kwargs).items():
+        items.put_in_dict(follower, container, key, value)
+
+
+METHODS[dict, "__setitem__"] = items.put_in_dict
+METHODS[dict, "get"] = _dict_get
+METHODS[dict, "update"] = _dict_update

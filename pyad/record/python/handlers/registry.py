@@ -1,0 +1,36 @@
+"""The tables of handlers. Each takes the follower, then the arguments of what it stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from pyad.record.python import mixed_numbers
+from pyad.tracing import implementation_of
+
+if TYPE_CHECKING:
+    from pyad.record.state.context import Follower
+
+Handler = Callable[..., Any]
+HANDLERS: dict[Any, Handler] = {}
+METHODS: dict[tuple[Any, str], Handler] = {}
+"""By the class that defines a method, and its name. These get `self` after the follower."""
+
+
+def handles(*callables: Any) -> Callable[[Handler], Handler]:
+    """Let the decorated handler stand in for these."""
+
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(callables, handler))
+        return handler
+
+    return register
+
+
+def numeric(follower: Follower, function: Any) -> Callable[..., Any]:
+    """A builtin as the library has it for tracers, if it does."""
+    follower.locate()
+    if follower.is_traced and (implementation := implementation_of(function)):
+        return partial(mixed_numbers.call, follower, implementation)
+    return function

@@ -1,0 +1,41 @@
+"""Calls of a function under `functools.cache`, which may hold what it would no longer give."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from pyad import _core
+from pyad.record.python import items, library_calls
+from pyad.record.state.undo_log import NEW_KEY
+from pyad.tracing import Array, tracers_in
+
+if TYPE_CHECKING:
+    from pyad.record.state.context import Follower
+
+
+def call(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Ask the cache, unless the key is data that the program computes."""
+    if not any(t.dtype.kind in "fc" or t.ndim for t in tracers_in((args, kwargs))):
+        if function in follower.outside:
+            return library_calls.query(follower, function, *args, **kwargs)
+        if function.__wrapped__ in follower.inner:
+            return _from_own(follower, function, *items.key(follower, (args, (*kwargs.items(),))))
+    since = hash(_core.local("", "bool"))  # Buffers are numbered as they are made.
+    result = follower.hooks.call(function.__wrapped__)(*args, **kwargs)
+    for storage in (x.storage for x in tracers_in(result) if isinstance(x, Array)):
+        if hash(storage.buffer) > since and not storage.is_outside:
+            storage.protection = "a `functools` cache keeps"
+    return result
+
+
+def _from_own(follower: Follower, function: Any, args: Any, pairs: Any) -> Any:
+    """A cache that `f` has made. It must not come to hold values from a staged region."""
+    if (function, args, pairs) not in follower.memoized:
+        follower.deny(NEW_KEY, function)
+        follower.memoized.add((function, args, pairs))
+    misses = function.cache_info().misses
+    result = function(*args, **dict(pairs))
+    regions = follower.changes.regions_since(function)
+    if regions and function.cache_info().misses != misses:
+        follower.setback(regions[0].site, "it fills a cache", final=True)
+    return result

@@ -1,0 +1,253 @@
+"""Operators, comparisons and truth, for operands that are more than numbers and arrays."""
+
+from __future__ import annotations
+
+import operator
+from collections import deque
+from collections.abc import Callable, ItemsView, KeysView
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyad.library.python.operators import truth_of
+from pyad.record.control_flow import appends
+from pyad.record.control_flow.iterables import TracedRange
+from pyad.record.foreign.text import Text
+from pyad.record.foreign.untraced_frames import Exposure, watching
+from pyad.record.python import items
+from pyad.record.python.attributes import array_in, special
+from pyad.record.python.mixed_numbers import with_real_types
+from pyad.record.state.signals import Restart
+from pyad.recording.sources import ABSENT, Access, take
+from pyad.support import trace_rules
+from pyad.tracing import Array, Choice, Scalar, Tracer
+from pyad.tracing.elements import real
+from pyad.tracing.mixed import has_kind, kinds_of
+from pyad.tracing.registry import Traced
+
+if TYPE_CHECKING:
+    from pyad.record.state.context import Follower
+
+NUMERIC = (trace_rules.ATOMS - {str, bytes, range}) | {Scalar, Array, Choice}
+"""The types whose operators need no help."""
+
+_SEARCHED = (list, tuple, deque, range, TracedRange, np.ndarray, KeysView, ItemsView)
+"""Where `in` compares with each member in turn."""
+ARITHMETIC = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()
+_MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+BINARY = (*ARITHMETIC, *_MIRRORS)
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    name: getattr(operator, f"__{name}__")
+    for name in (*BINARY, *(f"i{n}" for n in ARITHMETIC), "neg", "pos", "invert")
+}
+
+
+def binary(follower: Follower, name: str, a: Any, b: Any) -> Any:
+    """An arithmetic operator or a rich comparison."""
+    if isinstance(a, str | Text) and (
+        name == "mod" or (name == "add" and isinstance(b, str | Text))
+    ):
+        return follower.hooks.text(FUNCTIONS[name], a, b)
+    mirror = f"__{_MIRRORS.get(name, 'r' + name)}__"
+    own, other = special(follower, a, f"__{name}__"), special(follower, b, mirror)
+    if name == "ne" and not own and not other:
+        if special(follower, a, "__eq__") or special(follower, b, "__eq__"):
+            return negate(condition(follower, binary(follower, "eq", a, b)))
+    if not own and not other:
+        return _native(follower, FUNCTIONS[name], a, b)
+    if isinstance(a, Tracer | np.ndarray) and getattr(a, "pytype", np.ndarray) is np.ndarray:
+        defers = getattr(type(b), "__array_ufunc__", True) is None or hasattr(
+            b, "__array_priority__"
+        )
+        if not defers:
+            return _native(follower, FUNCTIONS[name], a, b)
+    attempts = [(own, b), (other if type(a) is not type(b) or name in _MIRRORS else None, a)]
+    if type(a) is not type(b) and isinstance(b, type(a)):
+        inherited = take(Access.CLASS_ATTRIBUTE, type(a), mirror)
+        if name in _MIRRORS or take(Access.CLASS_ATTRIBUTE, type(b), mirror) is not inherited:
+            attempts.reverse()
+    for method, operand in attempts:
+        if method and (result := method(operand)) is not NotImplemented:
+            return result
+    return _native(follower, FUNCTIONS[name], a, b)
+
+
+def augmented(follower: Follower, name: str, a: Any, b: Any) -> Any:
+    """The new value of `a` after `a op= b`."""
+    method = special(follower, a, f"__i{name}__")
+    if method and (result := method(b)) is not NotImplemented:
+        return result
+    if type(a) is list and name == "add":
+        for item in list(items.iterate(follower, b)):
+            appends.append(follower, a, item)
+        return a
+    if method or take(Access.CLASS_ATTRIBUTE, type(a), f"__i{name}__") is ABSENT:
+        return binary(follower, name, a, b)
+    if isinstance(a, trace_rules.CONTAINERS):
+        follower.before_reshaping(a, f"it changes a {type(a).__name__} in place")
+    elif isinstance(a, np.ndarray):
+        follower.inputs.met_unhooked(a, is_write=True)
+    elif not isinstance(a, Traced):
+        return follower.hooks.call(getattr(a, f"__i{name}__"))(b)
+    return _native(follower, FUNCTIONS["i" + name], a, b)
+
+
+def unary(follower: Follower, name: str, a: Any) -> Any:
+    """`-a`, `+a` or `~a`."""
+    method = special(follower, a, f"__{name}__")
+    return method() if method else _native(follower, FUNCTIONS[name], a)
+
+
+def condition(follower: Follower, value: Any) -> Any:
+    """The truth of `value`: a bool, or a traced one."""
+    if isinstance(value, Tracer):
+        follower.locate()
+        return truth_of(value)  # type: ignore[arg-type]
+    if method := special(follower, value, "__bool__") or special(follower, value, "__len__"):
+        return condition(follower, method())
+    if type(value) is list:
+        return condition(follower, appends.length(follower, value))
+    if type(value) is TracedRange:
+        return condition(follower, value.count)
+    if isinstance(value, trace_rules.CONTAINERS):
+        if isinstance(value, list):
+            appends.open_list(follower, value)
+        follower.outside.open(value)
+    elif value in follower.outside and not trace_rules.is_record(value):
+        if hasattr(type(value), "__bool__") or hasattr(type(value), "__len__"):
+            follower.opaque.before_reading([value], "asks for the truth of")
+    return bool(str(value) if type(value) is Text else value)
+
+
+def negate(truth: Any) -> Any:
+    """`not truth`, for the result of `condition`."""
+    return truth ^ True if type(truth) is Scalar else not truth
+
+
+def identical(follower: Follower, a: Any, b: Any) -> Any:
+    """`a is b`."""
+    if a is None or b is None:
+        return a is b
+    if isinstance(a, Array) and isinstance(b, Array):
+        return _same_array(follower, a, b)
+    if a is not b and Scalar in (type(a), type(b)):
+        return _same_number(follower, a, b)
+    outside, frozen = follower.outside, follower.changes.frozen
+    if a is not b and type(a) is type(b):
+        for copied in frozen.keys() & {id(a), id(b)}:
+            follower.setback(
+                frozen[copied][1], "it rebinds an object whose identity matters", final=True
+            )
+        if a in outside and b in outside:
+            outside.relate(outside.rows[id(a)], outside.rows[id(b)], same=False)
+    return a is b
+
+
+def contains(follower: Follower, container: Any, item: Any) -> Any:
+    """`item in container`."""
+    if method := special(follower, container, "__contains__"):
+        return condition(follower, method(item))
+    if type(container) is dict:
+        return follower.hooks.has_key(container, item)
+    if isinstance(container, dict | set | frozenset):
+        follower.outside.open(container)
+        return items.key(follower, item) in container
+    if isinstance(container, Array):
+        return condition(follower, np.any(binary(follower, "eq", container, item)))
+    if isinstance(container, str | Text):
+        return (str(item) if type(item) is Text else item) in str(container)
+    if type(container) in (range, TracedRange) and type(item) is not Scalar:
+        return item in (container if type(container) is range else container.real())
+    if hasattr(type(container), "__contains__") and not isinstance(container, _SEARCHED):
+        return follower.hooks.call(container.__contains__)(item)
+    tests = []
+    for member in items.iterate(follower, container):
+        is_itself = (
+            member is item
+            if Scalar in (type(member), type(item))
+            else identical(follower, member, item)
+        )
+        found = is_itself is True or condition(follower, follower.hooks.compare("eq", member, item))
+        if found is True:
+            return True
+        tests.append(found)
+    return reduce(operator.or_, tests, False)
+
+
+def _same_number(follower: Follower, a: Any, b: Any) -> Any:
+    """There is one object for each bool, Python's and NumPy's, and for each small int."""
+    follower.locate()
+    found: Any = False
+    for kind in bool, np.bool_, int:
+        if kind in kinds_of(a) and kind in kinds_of(b):
+            same = has_kind(a, kind) & has_kind(b, kind) & condition(follower, a == b)
+            found |= same & condition(follower, (a >= -5) & (a <= 256)) if kind is int else same
+    if found is not False or {*kinds_of(a)}.isdisjoint({*kinds_of(b)} - {bool, np.bool_, int}):
+        return found
+    differ = condition(follower, (a != b) & ((a == a) | (b == b)))
+    if type(differ) is Scalar:
+        differ = follower.trace.assume(real(differ.expr), "two numbers under `is` differ")
+    return not differ and _is_one_object(follower, a, b)
+
+
+def _is_one_object(follower: Follower, a: Any, b: Any) -> bool:
+    """For equal numbers. A staged site would have made two tracers of one."""
+    if follower.lessons.stages:
+        follower.lessons.stages = False
+        follower.interrupt(Restart())
+    first, second = map(follower.inputs.real_number, (a, b))
+    if first is not a or second is not b:
+        follower.use_once("it asks whether two equal numbers are one object")
+    return first is second
+
+
+def _same_array(follower: Follower, a: Array, b: Array) -> Any:
+    if a is b:
+        return True
+    follower.locate()
+    for choice, other in (a, b), (b, a):
+        if isinstance(choice, Choice):
+            cases = [
+                (choice.selector == k) & _same_array(follower, option, other)
+                for k, option in enumerate(choice.options)
+            ]
+            return reduce(operator.or_, cases)
+    if site := follower.aliases.linking_site(a, b):
+        follower.setback(site, "it rebinds an array whose identity matters")
+    first, second = follower.inputs.imported(a), follower.inputs.imported(b)
+    if first and second and first.tracer is a and second.tracer is b:
+        follower.outside.relate(first.row, second.row, same=first.real is second.real)
+        return first.real is second.real
+    return a is b
+
+
+def _native(follower: Follower, function: Callable[..., Any], *operands: Any) -> Any:
+    if any(isinstance(operand, Array | np.ndarray) for operand in operands):
+        operands = tuple(array_in(follower, operand) for operand in operands)
+    exposure = Exposure(follower)
+    is_sequence = function in (operator.add, operator.mul) and not any(
+        isinstance(operand, Array | np.ndarray) for operand in operands
+    )
+    plain = []
+    for operand in operands:
+        if is_sequence and type(operand) is list:
+            appends.open_list(follower, operand)
+        elif not (is_sequence and type(operand) is tuple):
+            exposure.expose(operand)
+        if function in (operator.eq, operator.ne) and type(operand).__eq__ is object.__eq__:
+            follower.outside.pin(operand)
+        plain.append(follower.hooks.plain(operand))
+    follower.locate()
+    if any(isinstance(operand, Array) for operand in plain):
+        plain = with_real_types(plain)
+    follower.opaque.before_reading(exposure.unguarded, "computes with")
+    if exposure.has_code:
+        with watching(follower):
+            return follower.hooks.result(function(*plain))
+    result = function(*plain)
+    return (
+        follower.changes.born(result)
+        if type(result) in (list, dict, set) and result is not plain[0]
+        else follower.hooks.result(result)
+    )

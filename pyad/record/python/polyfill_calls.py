@@ -1,0 +1,132 @@
+"""Changing over from a library's callable to its substitute in `pyad.polyfills`."""
+
+from __future__ import annotations
+
+import inspect
+import random
+from collections.abc import Callable
+from functools import partial
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyad.library.base.fallback import replaced
+from pyad.polyfills import CannotSubstitute, draws, stacked, substitute_for
+from pyad.record.control_flow import appends
+from pyad.record.effects.effect_calls import HandleMethod
+from pyad.record.effects.random_draws import GENERATORS
+from pyad.record.state.signals import Restart
+from pyad.support import trace_rules
+from pyad.tracing import concrete
+
+if TYPE_CHECKING:
+    from pyad.record.state.context import Follower
+
+
+def or_substitute(
+    follower: Follower, function: Any, original: Callable[..., Any]
+) -> Callable[..., Any]:
+    """`original`, which calls `function`, for as long as that can do without a substitute."""
+    if not follower.is_traced:
+        return original
+    if function is stacked:
+        return partial(_stacked, follower)
+    substitute = _for_a_draw(function, original) or substitute_for(function)
+    return partial(_call, follower, function, original, substitute) if substitute else original
+
+
+def _name(function: Any) -> str:
+    return function.name if type(function) is HandleMethod else trace_rules.full_name(function)
+
+
+def _for_a_draw(function: Any, original: Any) -> Any:
+    is_handle = type(function) is HandleMethod
+    generator = function.handle.sample if is_handle else getattr(function, "__self__", None)
+    if not isinstance(generator, GENERATORS):
+        return None
+    table = draws.OF_PYTHON if isinstance(generator, random.Random) else draws.OF_NUMPY
+    found = table.get(_name(function).rpartition(".")[2])
+    return found and partial(found, original)
+
+
+def _call(
+    follower: Follower, function: Any, original: Any, substitute: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    follower.locate()
+    call = follower.place, _name(function)
+    if call not in follower.lessons.substituted:
+        try:
+            given = partial(_given, follower)
+            return original(*map(given, args), **{k: given(v) for k, v in kwargs.items()})
+        except Exception:
+            # Compiled code may report a refusal as any error. And it has already run some of the
+            # user's code, so the substitute can't just take over from here.
+            follower.lessons.substituted.add(call)
+            follower.interrupt(Restart())
+    try:
+        inspect.signature(substitute).bind(*args, **kwargs)
+    except TypeError as error:
+        raise _refusal(follower, f"`{call[1]}` with these arguments ({error})") from None
+    was_in_solver, follower.is_in_solver = follower.is_in_solver, True
+    try:
+        return follower.hooks.call(substitute)(*args, **kwargs)
+    except CannotSubstitute as error:
+        raise _refusal(follower, str(error)) from None
+    finally:
+        follower.is_in_solver = was_in_solver
+
+
+def _given(follower: Follower, value: Any) -> Any:
+    """An argument of the original. `solve_ivp` takes a list of functions as its events."""
+    if type(value) in (list, tuple):
+        members = list(follower.hooks.iterate(value))
+        if members and all(map(_is_users_callable, members)):
+            return type(value)(_OnRealValues(follower, member) for member in members)
+    return _OnRealValues(follower, value) if _is_users_callable(value) else value
+
+
+def _is_users_callable(value: Any) -> bool:
+    return isinstance(value, FunctionType | MethodType | partial) or (
+        callable(value) and trace_rules.is_record(value)
+    )
+
+
+class _OnRealValues:
+    """The user's function as a solver sees it, with attributes such as an event's `terminal`."""
+
+    def __init__(self, follower: Follower, function: Any) -> None:
+        self._hooks, self._activity = follower.hooks, follower.trace.activity
+        self._function = function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # A tuple of functions may be `args`, which the solver hands back to the user's code.
+        args = tuple(a._function if type(a) is _OnRealValues else a for a in args)
+        hooks, decisions = self._hooks, self._activity.decisions()
+        value = hooks.call(self._function)(*hooks.result(args), **hooks.result(kwargs))
+        if self._activity.decisions() > decisions:
+            # `1.0 if t < switch else 0.0` has no derivative, but its integral does.
+            raise CannotSubstitute("a function that compares differentiated data")
+        return _real(value)
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError("only a substitute can take the coefficients of a traced polynomial")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _real(self._hooks.attribute(self._function, name))
+
+
+def _real(value: Any) -> Any:
+    return replaced(value, lambda leaf: concrete(leaf, "a solver needs real values"))
+
+
+def _refusal(follower: Follower, what: str) -> Exception:
+    way_out = "Change the call, or move it into a function and give that a rule with @pyad.rule."
+    return follower.refusal(f"pyad can't follow {what}.", way_out)
+
+
+def _stacked(follower: Follower, items: list[Any]) -> Any:
+    found = appends.gathered(follower, items)
+    return found[0] if found else follower.hooks.call(np.array)(items)

@@ -1,0 +1,256 @@
+"""Outside arrays and numbers as inputs of the IR, and the memory that those arrays share."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from pyad.errors import MutationError
+from pyad.record.state.signals import Restart
+from pyad.recording.recording import ArrayInput, ScalarInput
+from pyad.recording.sources import Sources
+from pyad.tracing import Array, Scalar, Storage, import_array, import_number, import_overlapping
+from pyad.tracing.elements import is_supported, parts
+
+if TYPE_CHECKING:
+    from pyad.record.state.context import Follower
+
+
+@dataclass
+class Survey:
+    """What the attempts at one recording have found out about this call."""
+
+    sources: Sources = field(default_factory=Sources)
+    groups: list[dict[int, np.ndarray]] = field(default_factory=list)
+    """The arrays, by row, that must be views of one storage."""
+
+
+@dataclass
+class Imported:
+    """An outside array."""
+
+    row: int
+    real: np.ndarray
+    tracer: Array
+    input: int
+    is_output: bool = False
+    result: int | None = None
+
+
+class Inputs:
+    """The arrays and numbers that one follower has taken in."""
+
+    def __init__(self, follower: Follower, survey: Survey) -> None:
+        self.follower = follower
+        self.survey = survey
+        self.active: set[int] = set()
+        """The rows that are differentiated."""
+        self.params: set[int] = set()
+        self.constants: set[int] = set()
+        """The positions of the arguments that were passed as Constant."""
+        self.arrays: dict[int, Imported] = {}
+        self.scalars: dict[int, ScalarInput] = {}
+        self.members: dict[Storage, list[Imported]] = {}
+        self._used: set[Storage] = set()
+        self._safe_to_write: set[Storage] = set()
+        self._numbers: dict[int, Scalar] = {}
+        self._integers: dict[Any, int] = {}  # the row behind each buffer that holds an int
+        self._clones: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+    # Numbers
+
+    def number(self, value: Any, row: int) -> Scalar:
+        """A number that may differ from call to call."""
+        if row in self._numbers:
+            return self._numbers[row]
+        position = len(self.follower.trace.inputs)
+        scalar = self._numbers[row] = import_number(
+            value, self._label(row), active=row in self.active
+        )
+        self.scalars[row] = ScalarInput(row, position, scalar.dtype)
+        if scalar.dtype.kind in "iu":
+            self._integers.update(dict.fromkeys(parts(scalar.expr)[0].buffers, row))
+        return scalar
+
+    def real_number(self, value: Any) -> Any:
+        """The outside number that `value` stands for, if it stands for one. Else `value`."""
+        row = next((row for row, scalar in self._numbers.items() if scalar is value), None)
+        with self.follower.outside.restored():
+            return (
+                value if row is None else self.survey.sources.fetch(row, self.follower.journal.args)
+            )
+
+    def steady_integers(self, value: Any) -> list[Any]:
+        """The routes of the int inputs in an expression that have never been seen to change."""
+        rows = [self._integers[buffer] for buffer in value.buffers if buffer in self._integers]
+        routes = map(self.survey.sources.route, rows)
+        return [route for route in routes if route not in self.follower.lessons.varying]
+
+    def fix_demanded_integers(self) -> None:
+        """Ints that Python needed are sizes, most likely, and compile better as constants."""
+        self.fix_integers(self.follower.trace.guarded)
+
+    def fix_integers(self, values: Iterable[Any]) -> None:
+        """Restart, with the steady ints in these expressions as constants."""
+        routes = {route for value in values for route in self.steady_integers(value)}
+        if routes - self.follower.lessons.fixed:
+            self.follower.lessons.fixed |= routes
+            self.follower.interrupt(Restart())
+
+    # Arrays
+
+    def array(self, real: np.ndarray, row: int) -> Any:
+        """What stands for an outside array."""
+        if not self.follower.is_traced:
+            return self._clone(real)
+        if row not in self.arrays:
+            group = next((group for group in self.survey.groups if row in group), None)
+            if group:
+                self._import_group(group)
+            else:
+                position = len(self.follower.trace.inputs)
+                protection = "was passed as Constant" if self.is_constant(row) else None
+                tracer = import_array(
+                    real, self._label(row), active=row in self.active, protection=protection
+                )
+                self._add(Imported(row, real, tracer, position))
+            self._separate(self.members[self.arrays[row].tracer.storage], only_from_written=True)
+        return self.arrays[row].tracer
+
+    def met_unhooked(self, real: np.ndarray, *, is_write: bool = False) -> None:
+        """A real array has come round the hooks, so no guard watches it and no write is undone."""
+        if not self.follower.is_traced or not is_supported(real.dtype):
+            return
+        if is_write or any(np.may_share_memory(real, other.real) for other in self.arrays.values()):
+            raise self.follower.refusal(
+                "pyad can't follow an array that comes out of a library's object.",
+                "Pass the array to the function as an argument.",
+            )
+        self.follower.use_once("it uses an array that comes out of a library's object")
+
+    def imported(self, tracer: Array) -> Imported | None:
+        """The outside array that `tracer` is the whole of."""
+        members = self.members.get(tracer.storage, ())
+        same = [member for member in members if member.tracer.identity == tracer.identity]
+        return next((m for m in same if m.tracer is tracer), same[0] if same else None)
+
+    def use(self, storage: Storage) -> None:
+        """`storage` is being read or written."""
+        if storage not in self._used:
+            self._used.add(storage)
+            self.follower.reads.arrays += [member.row for member in self.members.get(storage, ())]
+
+    def before_write(self, storage: Storage) -> None:
+        """`storage` is about to be written, so its sharing with other arrays starts to matter."""
+        members = self.members.get(storage)
+        if members is None or storage in self._safe_to_write:
+            return
+        self._separate(members, only_from_written=False)
+        for member in members:
+            if member.tracer.layout.may_repeat_elements():
+                self._share_with_itself(member)
+        for a, b in itertools.combinations([m for m in members if m.row in self.active], 2):
+            if np.shares_memory(a.real, b.real):
+                cause = f"`{self._label(a.row)}` and `{self._label(b.row)}` are both in `wrt`, "
+                cause += "and share memory that the function writes."
+                raise MutationError(self.follower.trace.explain(cause, "Pass a copy of one."))
+        # Only now: a loop that an error above has cut short is tried again, unrolled.
+        self._safe_to_write.add(storage)
+
+    def describe(self) -> list[ArrayInput]:
+        """The table of arrays for the recording."""
+        table: list[ArrayInput] = []
+        for members in self.members.values():
+            leader, base = len(table), _address(members[0].real)
+            table += [
+                ArrayInput(
+                    m.row, m.input, m.real.dtype, m.real.shape, m.real.strides, leader,
+                    _address(m.real) - base, is_written(m), m.result if is_written(m) else None,
+                    m.is_output, m.row in self.params,
+                )
+                for m in members
+            ]  # fmt: skip
+        return table
+
+    def _import_group(self, group: dict[int, np.ndarray]) -> None:
+        rows = sorted(group, key=lambda row: row in self.active)  # The last one gets the partials.
+        first = len(self.follower.trace.inputs)
+        tracers = import_overlapping(
+            [group[row] for row in rows],
+            [self._label(row) for row in rows],
+            [row in self.active for row in rows],
+        )
+        for k, (row, tracer) in enumerate(zip(rows, tracers, strict=True)):
+            if self.is_constant(row):
+                tracer = tracer.viewed(lambda view: view, writable=False)
+            self._add(Imported(row, group[row], tracer, first + k))
+
+    def _add(self, imported: Imported) -> None:
+        self.arrays[imported.row] = imported
+        self.members.setdefault(imported.tracer.storage, []).append(imported)
+
+    def _separate(self, members: list[Imported], *, only_from_written: bool) -> None:
+        """Restart with a larger group if `members` share elements with an array outside theirs."""
+        storage = members[0].tracer.storage
+        is_param = any(member.row in self.params for member in members)
+        sharing = [
+            other.tracer.storage
+            for other in self.arrays.values()
+            if other.tracer.storage is not storage
+            if not only_from_written
+            or other.tracer.storage.written
+            or (other.row in self.params) != is_param
+            if any(np.shares_memory(other.real, member.real) for member in members)
+        ]
+        if sharing:
+            merged = {m.row: m.real for s in (storage, *sharing) for m in self.members[s]}
+            others = [group for group in self.survey.groups if merged.keys().isdisjoint(group)]
+            self.survey.groups = [*others, merged]
+            self.follower.interrupt(Restart())
+
+    def _share_with_itself(self, member: Imported) -> None:
+        """Restart with `member` laid out as it is in memory, so that one write shows everywhere."""
+        if member.row in self.active:
+            cause = f"`{self._label(member.row)}` is in `wrt`, and repeats elements of memory "
+            cause += "that the function writes."
+            raise MutationError(self.follower.trace.explain(cause, "Pass a copy of it."))
+        if not any(member.row in group for group in self.survey.groups):
+            self.survey.groups.append({member.row: member.real})
+            self.follower.interrupt(Restart())
+
+    def is_constant(self, row: int | None) -> bool:
+        """Whether a row lies under an argument that was passed as Constant."""
+        return row is not None and self.survey.sources.argument_of(row) in self.constants
+
+    def _label(self, row: int) -> str:
+        return self.survey.sources.rows[row].label
+
+    def _clone(self, real: np.ndarray) -> np.ndarray:
+        """A copy for a replay, which shares memory with other copies as the originals do."""
+        root = real
+        base: Any = real.base
+        while base is not None:
+            root = base if isinstance(base, np.ndarray) else root
+            base = getattr(base, "base", None)
+        if type(real) is not np.ndarray or real.dtype.hasobject or not root.flags.forc:
+            return real.copy()
+        if id(root) not in self._clones:
+            self._clones[id(root)] = root, root.flatten("A")
+        offset = _address(real) - byte_bounds(root)[0] if real.size else 0
+        clone = np.ndarray(real.shape, real.dtype, self._clones[id(root)][1], offset, real.strides)
+        clone.flags.writeable = real.flags.writeable
+        return clone
+
+
+def is_written(imported: Imported) -> bool:
+    """Whether the final contents of an outside array go back to it."""
+    return imported.tracer.storage.written and imported.tracer.writable
+
+
+def _address(array: np.ndarray) -> int:
+    return int(array.__array_interface__["data"][0])
