@@ -8,8 +8,8 @@ import contextlib
 from collections.abc import Iterator
 
 from pyad import _core, jit
-from pyad.call.engine import Engine
-from pyad.call.plans import Plan, plan_of
+from pyad.call.plan.plans import Plan, plan_of
+from pyad.call.run.engine import Engine
 from pyad.operators.prep import Prepared
 
 __all__ = ["assembly", "differentiated", "llvm_ir", "optimised", "passes", "recorded"]

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pyad.call.containers import replacing, set_member
-from pyad.call.selection import Default, Selector, by_root
-from pyad.call.task import Task, unwrapped
-from pyad.call.trees import Leaf, Tree, tree_of_selection
+from pyad.call.arguments.containers import replacing, set_member
+from pyad.call.arguments.selection import Default, Selector, by_root
+from pyad.call.plan.prep_spec import Task, unwrapped
+from pyad.call.plan.trees import Leaf, Tree, tree_of_selection
 from pyad.operators.pullbacks import PullbackPrep, derive_pullback
 from pyad.params import Params
 from pyad.recording.sources import ABSENT

@@ -5,9 +5,9 @@ import numpy as np
 import numpy.typing as npt
 
 from pyad import _core
-from pyad.call.plans import Plan
-from pyad.call.variant import Variant
-from pyad.call.workspace import Cotangents
+from pyad.call.plan.plans import Plan
+from pyad.call.plan.variant import Variant
+from pyad.call.run.workspace import Cotangents
 from pyad.recording.journal import Journal
 
 _T = TypeVar("_T")

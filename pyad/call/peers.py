@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from pyad.call._fast import Runner
-from pyad.call.repertoire import Failure
-from pyad.call.task import Task
+from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.variant_cache import Failure
 from pyad.errors import UnsupportedError
 from pyad.mpi.conversation import Conversation, current_conversation
 from pyad.mpi.tickets import Caller

@@ -5,8 +5,9 @@
 # objects run Python code, where Ctrl-C can land, so they come first and can be undone. The core's
 # writes to arrays then run none, and allocate nothing.
 
-from pyad.call import complaints, derivative_warnings
-from pyad.call.stores import store_all_or_none
+from pyad.call.arguments import argument_errors
+from pyad.call.plan import derivative_warnings
+from pyad.call.arguments.stores import store_all_or_none
 from pyad.errors import PreparationMismatchError
 
 

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from pyad import _core
-from pyad.call import complaints
-from pyad.call.containers import map_leaves, replacing
-from pyad.call.default_outputs import settled
-from pyad.call.derivations import derive
-from pyad.call.plans import PRIMAL
-from pyad.call.selection import RETURN
-from pyad.call.task import Task, unwrapped
-from pyad.call.trees import Leaf, Tree, tree_of_selection
-from pyad.call.variant import Sides
+from pyad.call.arguments import argument_errors
+from pyad.call.arguments.containers import map_leaves, replacing
+from pyad.call.arguments.selection import RETURN
+from pyad.call.plan.default_outputs import settled
+from pyad.call.plan.derivations import derive
+from pyad.call.plan.plans import PRIMAL
+from pyad.call.plan.prep_spec import Task, unwrapped
+from pyad.call.plan.trees import Leaf, Tree, tree_of_selection
+from pyad.call.plan.variant import Sides
 from pyad.errors import UnsupportedError
 from pyad.inside.values import as_type, exposed, specimens
 from pyad.library.base.operands import copied, fixed

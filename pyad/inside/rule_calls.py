@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyad.call.containers import map_leaves
-from pyad.call.selection import name_of
-from pyad.call.signature import describe
-from pyad.call.trees import Nothing, Tree, tree_of
+from pyad.call.arguments.containers import map_leaves
+from pyad.call.arguments.selection import name_of
+from pyad.call.arguments.signature import describe
+from pyad.call.plan.trees import Nothing, Tree, tree_of
 from pyad.errors import MutationError, PreparationMismatchError, PyadError, UnsupportedError
 from pyad.inside.closures import Closures
 from pyad.inside.values import as_type, exposed, specimens

@@ -11,9 +11,9 @@ import numpy as np
 
 from pyad import _core
 from pyad._core import Buffer
-from pyad.call.derivations import primal
-from pyad.call.selection import RETURN
-from pyad.call.task import Task
+from pyad.call.arguments.selection import RETURN
+from pyad.call.plan.derivations import primal
+from pyad.call.plan.prep_spec import Task
 from pyad.errors import UnsupportedError
 from pyad.inside.nesting import Inner
 from pyad.library.base.elementwise import stop_gradient

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pyad.call.containers import map_leaves
+from pyad.call.arguments.containers import map_leaves
 from pyad.library.base.operands import fixed
 from pyad.record.foreign.untraced_frames import Exposure
 from pyad.record.state.context import Follower

@@ -16,8 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental import io_callback
 
-from pyad.call.point import Point, Setting
-from pyad.call.trees import Leaf
+from pyad.call.plan.trees import Leaf
+from pyad.call.run.saved_forward import Point, Setting
 from pyad.errors import PreparationMismatchError, UnsupportedError
 from pyad.interop.jax_once import run_once
 from pyad.interop.pure import PureFunction, mismatch, numeric_leaves, with_numeric_leaves

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from pyad.call.point import Point
-from pyad.call.trees import Leaf
+from pyad.call.plan.trees import Leaf
+from pyad.call.run.saved_forward import Point
 from pyad.errors import UnsupportedError
 from pyad.interop.pure import PureFunction, mismatch, numeric_leaves, with_numeric_leaves
 from pyad.interop.sweeps import PUSHFORWARD, Apply, Sweep

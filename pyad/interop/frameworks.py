@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from pyad.call.selection import Default, Selector
-from pyad.call.task import Task
+from pyad.call.arguments.selection import Default, Selector
+from pyad.call.plan.prep_spec import Task
 from pyad.interop.pure import PureFunction
 from pyad.interop.sweeps import PULLBACK
 from pyad.params import Params

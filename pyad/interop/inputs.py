@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pyad.call.containers import map_leaves, with_replaced
-from pyad.call.task import Task, unwrapped
+from pyad.call.arguments.containers import map_leaves, with_replaced
+from pyad.call.plan.prep_spec import Task, unwrapped
 from pyad.errors import UnsupportedError
 from pyad.params import Params
 from pyad.support.interrupts import with_cleanup

@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from pyad.call.engine import Engine
-from pyad.call.plans import DERIVATIVE
-from pyad.call.point import Point, after_forward_sweep
-from pyad.call.recent import one_shot_engine
-from pyad.call.selection import RETURN, Default, Selector
-from pyad.call.task import Task
-from pyad.call.trees import Tree
+from pyad.call.arguments.selection import RETURN, Default, Selector
+from pyad.call.plan.plans import DERIVATIVE
+from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.trees import Tree
+from pyad.call.run.engine import Engine
+from pyad.call.run.engine_cache import one_shot_engine
+from pyad.call.run.saved_forward import Point, after_forward_sweep
 from pyad.errors import UnsupportedError
 from pyad.interop.inputs import Inputs
 from pyad.interop.sweeps import PULLBACK, PUSHFORWARD, Sweep

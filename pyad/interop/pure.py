@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from pyad.call._fast import Runner
-from pyad.call.containers import hollow, map_leaves
-from pyad.call.engine import Engine
-from pyad.call.outcome import copy_of_value, specimens
-from pyad.call.point import Point, Setting, after_forward_sweep
-from pyad.call.selection import by_root
-from pyad.call.task import Task
-from pyad.call.trees import Branch, Leaf, Tree
+from pyad.call.arguments.containers import hollow, map_leaves
+from pyad.call.arguments.selection import by_root
+from pyad.call.plan.outcome import copy_of_value, specimens
+from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.trees import Branch, Leaf, Tree
+from pyad.call.run.engine import Engine
+from pyad.call.run.saved_forward import Point, Setting, after_forward_sweep
 from pyad.errors import PreparationMismatchError, UnsupportedError
 from pyad.interop.inputs import Inputs
 from pyad.interop.sweeps import PULLBACK, PUSHFORWARD, Sweep

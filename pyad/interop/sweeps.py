@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from pyad import _core
-from pyad.call.derivations import Derivation
-from pyad.call.trees import tuple_of
-from pyad.call.variant import Sides
+from pyad.call.plan.derivations import Derivation
+from pyad.call.plan.trees import tuple_of
+from pyad.call.plan.variant import Sides
 
 Apply: TypeAlias = Callable[["Sweep", Sequence[Any]], Sequence[Any]]
 """Runs a sweep on its operands, in a way that the framework can differentiate again."""

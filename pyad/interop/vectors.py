@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pyad.call.signature import describe
-from pyad.call.trees import Tree
+from pyad.call.arguments.signature import describe
+from pyad.call.plan.trees import Tree
 from pyad.errors import PreparationMismatchError
 
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from pyad import _core
-from pyad.call.derivations import Derivation
-from pyad.call.plans import DERIVATIVE
-from pyad.call.selection import RETURN, Selector
-from pyad.call.signature import describe
-from pyad.call.task import Task
-from pyad.call.variant import Sides
+from pyad.call.arguments.selection import RETURN, Selector
+from pyad.call.arguments.signature import describe
+from pyad.call.plan.derivations import Derivation
+from pyad.call.plan.plans import DERIVATIVE
+from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.variant import Sides
 from pyad.errors import NotDifferentiableError
 from pyad.operators.prep import Prep
 from pyad.params import Params

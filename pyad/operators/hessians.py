@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from pyad import _core
-from pyad.call.derivations import Derivation
-from pyad.call.plans import DERIVATIVE
-from pyad.call.selection import RETURN, Selector
-from pyad.call.task import SECOND_ORDER, Task
-from pyad.call.variant import Sides
+from pyad.call.arguments.selection import RETURN, Selector
+from pyad.call.plan.derivations import Derivation
+from pyad.call.plan.plans import DERIVATIVE
+from pyad.call.plan.prep_spec import SECOND_ORDER, Task
+from pyad.call.plan.variant import Sides
 from pyad.operators.gradients import scalar_output
 from pyad.operators.jacobians import for_matrix, sparse_derivation
 from pyad.operators.prep import Prep

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from pyad import _core
-from pyad.call.derivations import Derivation
-from pyad.call.selection import Default, Selector
-from pyad.call.sparsity import Sparsity
-from pyad.call.task import Task
-from pyad.call.trees import Tree, tuple_of
-from pyad.call.variant import Sides
+from pyad.call.arguments.selection import Default, Selector
+from pyad.call.plan.derivations import Derivation
+from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.sparsity import Sparsity
+from pyad.call.plan.trees import Tree, tuple_of
+from pyad.call.plan.variant import Sides
 from pyad.errors import UnsupportedError
 from pyad.operators.prep import Prep
 from pyad.operators.pullbacks import derive_pullback

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from pyad.call._fast import MISSING
-from pyad.call.derivations import Derive
-from pyad.call.engine import Engine
-from pyad.call.recent import one_shot_engine
-from pyad.call.selection import RETURN, Default, Selector
-from pyad.call.task import Task
+from pyad.call.arguments.selection import RETURN, Default, Selector
+from pyad.call.plan.derivations import Derive
+from pyad.call.plan.prep_spec import Task
+from pyad.call.run.engine import Engine
+from pyad.call.run.engine_cache import one_shot_engine
 from pyad.inside.nesting import NestedEngine
 from pyad.operators.gradients import GradientPrep, derive_gradient, derive_gradient_with_aux
 from pyad.operators.hessians import (

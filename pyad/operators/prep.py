@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from pyad import pickling
-from pyad.call.engine import Engine
-from pyad.call.explain import explain, summary
-from pyad.call.plans import DERIVATIVE, PRIMAL
-from pyad.call.repertoire import Miss
-from pyad.call.task import Task
+from pyad.call.plan.plans import DERIVATIVE, PRIMAL
+from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.variant_cache import Miss
+from pyad.call.run.engine import Engine
+from pyad.call.run.explain import explain, summary
 from pyad.inside.nesting import NestedEngine
 from pyad.record import OVERRIDES
 from pyad.record.state.context import Follower

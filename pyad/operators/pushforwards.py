@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from pyad import _core
-from pyad.call.derivations import Derivation
-from pyad.call.plans import DERIVATIVE
-from pyad.call.selection import Default, Selector
-from pyad.call.task import Task
-from pyad.call.variant import Sides
+from pyad.call.arguments.selection import Default, Selector
+from pyad.call.plan.derivations import Derivation
+from pyad.call.plan.plans import DERIVATIVE
+from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.variant import Sides
 from pyad.operators.prep import Prep
 from pyad.params import Params
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from pyad.call.derivations import primal
-from pyad.call.plans import PRIMAL
-from pyad.call.task import Task
+from pyad.call.plan.derivations import primal
+from pyad.call.plan.plans import PRIMAL
+from pyad.call.plan.prep_spec import Task
 from pyad.operators.prep import Prep
 
 

@@ -5,14 +5,14 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from pyad.call.engine import Engine
-from pyad.call.plans import DERIVATIVE
-from pyad.call.point import Point, after_forward_sweep
-from pyad.call.recent import recent_engine
-from pyad.call.selection import RETURN, name_of
-from pyad.call.signature import describe
-from pyad.call.task import Task
-from pyad.call.trees import tree_of
+from pyad.call.arguments.selection import RETURN, name_of
+from pyad.call.arguments.signature import describe
+from pyad.call.plan.plans import DERIVATIVE
+from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.trees import tree_of
+from pyad.call.run.engine import Engine
+from pyad.call.run.engine_cache import recent_engine
+from pyad.call.run.saved_forward import Point, after_forward_sweep
 from pyad.inside.rule_calls import trace_rule
 from pyad.operators.pullbacks import reverse
 from pyad.options import is_integer

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, Self
 
 from pyad import _core
 from pyad.call._fast import MISSING, Runner
-from pyad.call.containers import Copier, hollow
-from pyad.call.derivations import Derivation
-from pyad.call.engine import Engine
-from pyad.call.outcome import copy_of_value
-from pyad.call.plans import DERIVATIVE
-from pyad.call.point import Point, after_forward_sweep
-from pyad.call.selection import Default, Selector
-from pyad.call.task import Task
-from pyad.call.variant import Sides
+from pyad.call.arguments.containers import Copier, hollow
+from pyad.call.arguments.selection import Default, Selector
+from pyad.call.plan.derivations import Derivation
+from pyad.call.plan.outcome import copy_of_value
+from pyad.call.plan.plans import DERIVATIVE
+from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.variant import Sides
+from pyad.call.run.engine import Engine
+from pyad.call.run.saved_forward import Point, after_forward_sweep
 from pyad.operators.prep import Prep, Stats
 from pyad.operators.pullbacks import derive_pullback, several_seeds
 from pyad.params import Params

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from pyad import _core
+from pyad.call.arguments.selection import RETURN
+from pyad.call.arguments.signature import describe, form_of
 from pyad.call.peers import Peers
-from pyad.call.repertoire import Repertoire
-from pyad.call.selection import RETURN
-from pyad.call.signature import describe, form_of
-from pyad.call.trees import Leaf, Tree
-from pyad.call.turns import RECORDING
-from pyad.call.variant import Variant
+from pyad.call.plan.lock import RECORDING
+from pyad.call.plan.trees import Leaf, Tree
+from pyad.call.plan.variant import Variant
+from pyad.call.plan.variant_cache import Repertoire
 from pyad.errors import UnsupportedError
 from pyad.operators.rules import protected, rule_task
 from pyad.recording.sources import ABSENT, Access, Test

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pyad.call.containers import Copier
-from pyad.call.engine import Engine
-from pyad.call.plans import DERIVATIVE
+from pyad.call.arguments.containers import Copier
+from pyad.call.plan.plans import DERIVATIVE
+from pyad.call.run.engine import Engine
 from pyad.operators.same_point import Visit, visit
 from pyad.params import Params
 from pyad.recording.journal import Journal

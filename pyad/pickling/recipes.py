@@ -5,13 +5,13 @@ import functools
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from pyad.call.derivations import Derive, primal
-from pyad.call.engine import Engine
-from pyad.call.recent import recent_repertoire
-from pyad.call.repertoire import Repertoire
-from pyad.call.selection import Parameters, Selection, place_of
-from pyad.call.signature import form_of
-from pyad.call.task import Task
+from pyad.call.arguments.selection import Parameters, Selection, place_of
+from pyad.call.arguments.signature import form_of
+from pyad.call.plan.derivations import Derive, primal
+from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.variant_cache import Repertoire
+from pyad.call.run.engine import Engine
+from pyad.call.run.engine_cache import recent_repertoire
 from pyad.interop.optimisers import Objective
 from pyad.operators import gradients, hessians, jacobians, pullbacks, pushforwards, same_point
 from pyad.operators.replay import Preallocated

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyad.call.signature import Form
+from pyad.call.arguments.signature import Form
 from pyad.support.pytree import Path, Step
 
 _NUMBERS: dict[str, type] = {"float": float, "complex": complex}

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from pyad.call.selection import name_of
-from pyad.call.variant import Variant
+from pyad.call.arguments.selection import name_of
+from pyad.call.plan.variant import Variant
 from pyad.operators.rules import forward_rule, rule
 from pyad.params import Params
 from pyad.record.foreign.reachability import Reach

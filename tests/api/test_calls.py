@@ -16,7 +16,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pyad
-from pyad.call.repertoire import MAX_VARIANTS
+from pyad.call.plan.variant_cache import MAX_VARIANTS
 
 prepare = functools.partial(pyad.prepare_pullback, backend="interpreted")
 
@@ -229,7 +229,7 @@ def test_new_variant_is_interpreted_until_compiling_pays(monkeypatch):
     assert ": compiled" in prep.explain()
     prep.pullback(y, x, "bb", seed=dy)
     assert "interpreted until" in prep.explain()
-    monkeypatch.setattr("pyad.call.engine.perf_counter", iter(range(0, 10**6, 1000)).__next__)
+    monkeypatch.setattr("pyad.call.run.engine.perf_counter", iter(range(0, 10**6, 1000)).__next__)
     for _ in range(3):
         assert_array_equal(prep.pullback(y, x, "bb", seed=dy), 2 * dy)
     assert ": compiled" in prep.explain() and prep.stats.recordings == 2

@@ -125,10 +125,10 @@ def test_second_derivatives_and_same_point_pullbacks_are_checkpointed_too():
 def test_progress_bar_rises_through_both_sweeps_of_a_long_call_only(capsys, monkeypatch):
     x = np.linspace(0, 1, 100)
     prep = pyad.prepare_gradient(swing, x, progress=True)
-    monkeypatch.setattr("pyad.call.progress._QUIET_SECONDS", np.inf)
+    monkeypatch.setattr("pyad.call.plan.progress._QUIET_SECONDS", np.inf)
     assert_allclose(prep.gradient(x), pyad.gradient(swing, x))
     assert capsys.readouterr() == ("", "")
-    monkeypatch.setattr("pyad.call.progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("pyad.call.plan.progress._QUIET_SECONDS", 0)
     prep.gradient(x)
     shown = capsys.readouterr().err
     percents = [int(n) for n in re.findall(r"(\d+)%", shown)]

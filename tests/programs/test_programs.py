@@ -4,7 +4,7 @@ import pytest
 from check import check_case
 from programs import NAMES, load
 
-from pyad.call.programs import Programs
+from pyad.call.plan.compiler import Programs
 
 RECORD_ONCE = {
     "model_economy",

@@ -8,9 +8,9 @@ import numpy as np
 
 from pyad import _core
 from pyad.call._fast import Runner
-from pyad.call.derivations import Derivation
-from pyad.call.programs import Programs
-from pyad.call.variant import Variant
+from pyad.call.plan.compiler import Programs
+from pyad.call.plan.derivations import Derivation
+from pyad.call.plan.variant import Variant
 from pyad.errors import MemoryLimitError
 
 

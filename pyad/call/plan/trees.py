@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from pyad.call._fast import Layout, Node
-from pyad.call.selection import Selection, by_root
-from pyad.call.signature import describe
+from pyad.call.arguments.selection import Selection, by_root
+from pyad.call.arguments.signature import describe
 from pyad.errors import PreparationMismatchError
 from pyad.params import Grads, Params
 from pyad.support.pytree import Path, follow, is_float, members

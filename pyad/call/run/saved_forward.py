@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from pyad.call._fast import Runner
-from pyad.call.engine import Engine
-from pyad.call.plans import Mode
-from pyad.call.repertoire import Failure
-from pyad.call.variant import Variant
+from pyad.call.plan.plans import Mode
+from pyad.call.plan.variant import Variant
+from pyad.call.plan.variant_cache import Failure
+from pyad.call.run.engine import Engine
 from pyad.recording.journal import Journal
 from pyad.support.array_copies import relocated
 from pyad.tracing.arrays import real_form

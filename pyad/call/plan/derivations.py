@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from pyad import _core
-from pyad.call.sparsity import Sparsity
-from pyad.call.trees import Tree
-from pyad.call.variant import Sides
+from pyad.call.plan.sparsity import Sparsity
+from pyad.call.plan.trees import Tree
+from pyad.call.plan.variant import Sides
 from pyad.errors import UnsupportedError
 
 

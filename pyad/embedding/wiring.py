@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyad import _core
-from pyad.call.plans import Plan
-from pyad.call.selection import RETURN
+from pyad.call.arguments.selection import RETURN
+from pyad.call.plan.plans import Plan
 from pyad.recording.sources import NO_PARENT, Access, Sources, Test
 from pyad.support.pytree import Path, walk
 

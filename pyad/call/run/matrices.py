@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pyad.call import complaints
 from pyad.call._fast import Runner
-from pyad.call.plans import Plan
-from pyad.call.signature import describe
-from pyad.call.sparsity import Pattern, Sparsity
-from pyad.call.trees import Leaf
+from pyad.call.arguments import argument_errors
+from pyad.call.arguments.signature import describe
+from pyad.call.plan.plans import Plan
+from pyad.call.plan.sparsity import Pattern, Sparsity
+from pyad.call.plan.trees import Leaf
 from pyad.errors import PreparationMismatchError
 
 _Failure: TypeAlias = int | Exception | None
@@ -155,6 +155,6 @@ class Assembly:
 
 def _check_writable(runner: Runner, out: np.ndarray) -> None:
     if not out.flags.writeable:
-        raise complaints.unwritable("out", out)
+        raise argument_errors.unwritable("out", out)
     if (row := runner.binding.row_overlapping(out)) >= 0:
-        raise complaints.overlap("out", runner.plan.variant.label(row))
+        raise argument_errors.overlap("out", runner.plan.variant.label(row))

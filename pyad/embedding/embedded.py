@@ -1,4 +1,4 @@
-"""A prep for compiled code, which calls it through `include/pyad.h`."""
+"""`embed`, and the handle that it gives."""
 
 import contextlib
 from collections.abc import Iterator
@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from pyad import _core
-from pyad.call import derivative_warnings
 from pyad.call._fast import Binding, Runner
-from pyad.call.engine import Engine
-from pyad.call.plans import Plan
-from pyad.call.repertoire import Failure, Repertoire
-from pyad.call.signature import describe
-from pyad.call.statuses import errors_of
-from pyad.call.wiring import Wiring, as_pointee
+from pyad.call.arguments.signature import describe
+from pyad.call.plan import derivative_warnings
+from pyad.call.plan.plans import Plan
+from pyad.call.plan.variant_cache import Failure, Repertoire
+from pyad.call.run.engine import Engine
+from pyad.embedding.statuses import errors_of
+from pyad.embedding.wiring import Wiring, as_pointee
 from pyad.errors import PreparationMismatchError, UnsupportedError
 from pyad.operators.gradients import GradientPrep
 from pyad.operators.pullbacks import PullbackPrep
@@ -31,7 +31,7 @@ def get_include() -> str:
     >>> sorted(os.listdir(pyad.get_include()))
     ['pyad.h', 'pyad.pxd']
     """
-    return str(Path(__file__).with_name("include"))
+    return str(Path(__file__).parents[1] / "include")
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """What each status of a call from C means."""
 
-from pyad.call.plans import Plan
-from pyad.call.wiring import Wiring
+from pyad.call.plan.plans import Plan
+from pyad.embedding.wiring import Wiring
 from pyad.errors import MemoryLimitError, MutationError, PreparationMismatchError, PyadError
 
 _TOO_OLD, _CLOSED, _BUSY, _BAD_POINTER, _OVERLAP, _STALE, _RAISED, _OK = range(-7, 1)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from pyad.call.selection import RETURN, Default, Parameters, Selection, Selector
-from pyad.call.signature import describe
-from pyad.call.trees import Nothing, ParamsBranch, Tree, tree_of_selection
+from pyad.call.arguments.selection import RETURN, Default, Parameters, Selection, Selector
+from pyad.call.arguments.signature import describe
+from pyad.call.plan.trees import Nothing, ParamsBranch, Tree, tree_of_selection
 from pyad.errors import NotDifferentiableError, PreparationMismatchError
 from pyad.options import Options, parse_options, thread_count
 from pyad.params import Params
@@ -15,7 +15,7 @@ from pyad.support.pytree import Path, follow
 from pyad.wrappers import unwrap
 
 if TYPE_CHECKING:
-    from pyad.call.derivations import Derive
+    from pyad.call.plan.derivations import Derive
 
 SECOND_ORDER: set["Derive"] = set()
 """The operators that take second derivatives."""

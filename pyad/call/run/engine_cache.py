@@ -5,10 +5,10 @@ import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from pyad.call.derivations import Derive
-from pyad.call.engine import Engine
-from pyad.call.repertoire import Repertoire
-from pyad.call.task import Task
+from pyad.call.plan.derivations import Derive
+from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.variant_cache import Repertoire
+from pyad.call.run.engine import Engine
 from pyad.params import Params
 
 _T = TypeVar("_T")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pyad.call._fast import Runner
-from pyad.call.containers import Copier
-from pyad.call.selection import RETURN
+from pyad.call.arguments.containers import Copier
+from pyad.call.arguments.selection import RETURN
 from pyad.recording.reconstruct import Rebuilder
 from pyad.recording.recording import Recording
 from pyad.wrappers import unwrap

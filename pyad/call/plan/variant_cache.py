@@ -4,15 +4,15 @@ import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from pyad.call.containers import with_replaced
-from pyad.call.default_outputs import settled, writes_first_argument
-from pyad.call.outcome import specimens
-from pyad.call.selection import place_of
-from pyad.call.signature import Form, differences, form_of, ints_as_floats
-from pyad.call.task import Task
-from pyad.call.trees import Tree
-from pyad.call.turns import RECORDING
-from pyad.call.variant import Variant
+from pyad.call.arguments.containers import with_replaced
+from pyad.call.arguments.selection import place_of
+from pyad.call.arguments.signature import Form, differences, form_of, ints_as_floats
+from pyad.call.plan.default_outputs import settled, writes_first_argument
+from pyad.call.plan.lock import RECORDING
+from pyad.call.plan.outcome import specimens
+from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.trees import Tree
+from pyad.call.plan.variant import Variant
 from pyad.errors import PreparationMismatchError
 from pyad.record import record, resolve
 from pyad.recording.journal import Journal

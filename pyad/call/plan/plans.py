@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pyad.call.derivations import Derive, derive, primal
-from pyad.call.finite import Watch
-from pyad.call.programs import Programs
-from pyad.call.selection import RETURN
-from pyad.call.turns import RECORDING
-from pyad.call.variant import Variant
+from pyad.call.arguments.selection import RETURN
+from pyad.call.plan.check_finite import Watch
+from pyad.call.plan.compiler import Programs
+from pyad.call.plan.derivations import Derive, derive, primal
+from pyad.call.plan.lock import RECORDING
+from pyad.call.plan.variant import Variant
 from pyad.recording.reconstruct import Contents, Known, Number, Rebuilder, Store
 
 PRIMAL, DERIVATIVE = 0, 1

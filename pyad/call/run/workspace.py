@@ -4,10 +4,10 @@ from collections.abc import Hashable, Sequence
 
 from pyad import _core
 from pyad.call._fast import Runner
-from pyad.call.matrices import Assembly
-from pyad.call.plans import Plan
-from pyad.call.trees import Tree
-from pyad.call.variant import Variant
+from pyad.call.plan.plans import Plan
+from pyad.call.plan.trees import Tree
+from pyad.call.plan.variant import Variant
+from pyad.call.run.matrices import Assembly
 
 _IDLE_BYTES = 2**30
 """The most that arenas other than the one in use may hold."""

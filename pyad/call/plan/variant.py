@@ -4,11 +4,11 @@ import numbers
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from pyad.call.outcome import specimens
-from pyad.call.selection import place_of
-from pyad.call.signature import Form, differences, form_of, touches
-from pyad.call.task import Task
-from pyad.call.trees import Tree, tree_of_selection
+from pyad.call.arguments.selection import place_of
+from pyad.call.arguments.signature import Form, differences, form_of, touches
+from pyad.call.plan.outcome import specimens
+from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.trees import Tree, tree_of_selection
 from pyad.errors import NotDifferentiableError, UnsupportedError
 from pyad.recording.recording import Recording
 from pyad.recording.sources import NO_PARENT, Access, Test
@@ -17,7 +17,7 @@ from pyad.support.rule_table import EDITION
 from pyad.wrappers import Wrapper
 
 if TYPE_CHECKING:
-    from pyad.call.plans import Mode, Plan
+    from pyad.call.plan.plans import Mode, Plan
 
 _MEMBER_ACCESS = {
     "tuple": Access.ITEM,

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from pyad import _core
-from pyad.call.engine import Engine
-from pyad.call.plans import plan_of
-from pyad.call.repertoire import Repertoire
-from pyad.call.signature import Form
+from pyad.call.arguments.signature import Form
+from pyad.call.plan.plans import plan_of
+from pyad.call.plan.variant_cache import Repertoire
+from pyad.call.run.engine import Engine
 from pyad.options import Options, format_bytes
 from pyad.params import Params
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from pyad import _core, jit
-from pyad.call.derivations import Derivation
-from pyad.call.progress import ProgressBar
-from pyad.call.turns import RECORDING
-from pyad.call.variant import Variant
+from pyad.call.plan.derivations import Derivation
+from pyad.call.plan.lock import RECORDING
+from pyad.call.plan.progress import ProgressBar
+from pyad.call.plan.variant import Variant
 from pyad.errors import MemoryLimitError
 from pyad.options import default_memory_limit, format_bytes
 

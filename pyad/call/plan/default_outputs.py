@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from pyad.call.selection import RETURN
-from pyad.call.task import Task
+from pyad.call.arguments.selection import RETURN
+from pyad.call.plan.prep_spec import Task
 from pyad.errors import NotDifferentiableError
 from pyad.recording.recording import Recording
 from pyad.recording.sources import NO_PARENT, Access

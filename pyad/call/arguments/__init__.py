@@ -1,0 +1,1 @@
+"""The arguments of a call: which are selected, and their structure."""

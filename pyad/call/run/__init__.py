@@ -1,0 +1,1 @@
+"""Finding the variant that holds, and running it."""
