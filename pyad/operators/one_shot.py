@@ -10,7 +10,6 @@ from pyad.call.plan.derivations import Derive
 from pyad.call.plan.prep_spec import Task
 from pyad.call.run.engine import Engine
 from pyad.call.run.engine_cache import one_shot_engine
-from pyad.inside.nesting import NestedEngine
 from pyad.operators.gradients import GradientPrep, derive_gradient, derive_gradient_with_aux
 from pyad.operators.hessians import (
     HessianPrep,
@@ -20,6 +19,7 @@ from pyad.operators.hessians import (
     derive_sparse_hessian,
 )
 from pyad.operators.jacobians import JacobianPrep, derive_jacobian, derive_sparse_jacobian
+from pyad.operators.nested.nesting import NestedEngine
 from pyad.operators.pullbacks import PullbackPrep, derive_pullback
 from pyad.operators.pushforwards import PushforwardPrep, derive_pushforward
 from pyad.params import Params

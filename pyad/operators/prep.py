@@ -10,7 +10,7 @@ from pyad.call.plan.prep_spec import Task
 from pyad.call.plan.variant_cache import Miss
 from pyad.call.run.engine import Engine
 from pyad.call.run.explain import explain, summary
-from pyad.inside.nesting import NestedEngine
+from pyad.operators.nested.nesting import NestedEngine
 from pyad.record import OVERRIDES
 from pyad.record.state.context import Follower
 

@@ -13,7 +13,7 @@ from pyad.call.plan.trees import tree_of
 from pyad.call.run.engine import Engine
 from pyad.call.run.engine_cache import recent_engine
 from pyad.call.run.saved_forward import Point, after_forward_sweep
-from pyad.inside.rule_calls import trace_rule
+from pyad.operators.nested.rule_calls import trace_rule
 from pyad.operators.pullbacks import reverse
 from pyad.options import is_integer
 from pyad.params import Params

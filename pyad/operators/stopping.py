@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 from pyad import library
 from pyad.call.arguments.containers import map_leaves
-from pyad.inside.values import exposed
+from pyad.operators.nested.values import exposed
 from pyad.record import OVERRIDES
 from pyad.record.state.context import Follower
 from pyad.tracing import Array, Scalar

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 import pyad
-from pyad.inside.subroutines import irregular, trace_once
 from pyad.library.base.derivative_warnings import with_warning
 from pyad.library.base.elementwise import with_derivative
+from pyad.operators.nested.subroutines import irregular, trace_once
 
 # Each level of the search for a jump keeps a quarter of the bracket.
 _LEVELS = 19

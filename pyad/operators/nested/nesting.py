@@ -22,8 +22,8 @@ from pyad.call.plan.prep_spec import Task, unwrapped
 from pyad.call.plan.trees import Leaf, Tree, tree_of_selection
 from pyad.call.plan.variant import Sides
 from pyad.errors import UnsupportedError
-from pyad.inside.values import as_type, exposed, specimens
 from pyad.library.base.operands import copied, fixed
+from pyad.operators.nested.values import as_type, exposed, specimens
 from pyad.params import Params
 from pyad.record.state.context import Follower
 from pyad.record.state.signals import Restart

@@ -15,9 +15,9 @@ from pyad.call.arguments.selection import RETURN
 from pyad.call.plan.derivations import primal
 from pyad.call.plan.prep_spec import Task
 from pyad.errors import UnsupportedError
-from pyad.inside.nesting import Inner
 from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.operands import fixed
+from pyad.operators.nested.nesting import Inner
 from pyad.record import OVERRIDES
 from pyad.record.state.context import Follower
 from pyad.tracing import Array, Storage, allocate

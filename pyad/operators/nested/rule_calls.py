@@ -14,10 +14,10 @@ from pyad.call.arguments.selection import name_of
 from pyad.call.arguments.signature import describe
 from pyad.call.plan.trees import Nothing, Tree, tree_of
 from pyad.errors import MutationError, PreparationMismatchError, PyadError, UnsupportedError
-from pyad.inside.closures import Closures
-from pyad.inside.values import as_type, exposed, specimens
 from pyad.library.base.custom_calls import Failure, routine
 from pyad.library.base.operands import copied, fixed
+from pyad.operators.nested.closures import Closures
+from pyad.operators.nested.values import as_type, exposed, specimens
 from pyad.record.state.context import Follower
 from pyad.record.state.signals import Restart
 from pyad.recording.reconstruct import Rebuilder, Template
