@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from pyad.mpi.tracing.losses import weighted
 from pyad.record.control_flow import appends
 from pyad.record.control_flow.aliases import is_fixed
 from pyad.record.control_flow.array_identity import Shared
 from pyad.record.foreign.describe import Capture, Deferred
 from pyad.record.foreign.read_set import conclude
 from pyad.record.foreign.untraced_frames import Exposure
-from pyad.record.mpi.losses import weighted
 from pyad.record.python.mixed_numbers import with_real_types
 from pyad.record.state.context import Follower
 from pyad.record.state.external import Change

@@ -258,7 +258,7 @@ def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> 
     if isinstance(owner, random_draws.GENERATORS) or name in trace_rules.CLOCKS:
         return effect(random_draws.draw)
     if package == "mpi4py":
-        from pyad.record.mpi import methods
+        from pyad.mpi.tracing import methods
 
         if found := methods.resolve(follower, function, is_dropped=is_dropped):
             return found

@@ -17,7 +17,7 @@ import numpy as np
 
 from pyad import _core
 from pyad.errors import UnsupportedError
-from pyad.mpi.conversation import current_conversation
+from pyad.mpi.transport.call_scope import current_conversation
 from pyad.recording.journal import current_journal
 from pyad.tracing import Array, Scalar
 from pyad.tracing.arrays import compute
@@ -90,7 +90,7 @@ def _routine(origin: _Origin, inputs: Sequence[np.ndarray], outputs: Sequence[np
 
 def _sharers(origin: _Origin, value: float) -> int | None:
     """The number of ranks whose loss is this one, if that can be told."""
-    from pyad.mpi.objects import allgather
+    from pyad.mpi.transport.objects import allgather
 
     mailboxes = list(current_conversation().spread_on)
     ranks, is_clear = {mailbox.world_rank for mailbox in mailboxes}, True

@@ -11,9 +11,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from pyad.library.base.operands import shape_of
-from pyad.mpi.conversation import COLLECTIVE, SPREAD
-from pyad.record.mpi.collectives import family, note_shared, ufunc_of
-from pyad.record.mpi.messages import Channel
+from pyad.mpi.tracing.collectives import family, note_shared, ufunc_of
+from pyad.mpi.tracing.messages import Channel
+from pyad.mpi.transport.call_scope import COLLECTIVE, SPREAD
 from pyad.record.python.operators import condition
 from pyad.tracing import Array, Scalar, concrete
 from pyad.tracing.concretisation import fixed_shape

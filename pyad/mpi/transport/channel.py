@@ -16,8 +16,8 @@ from typing import cast
 
 from mpi4py import MPI
 
-from pyad.mpi.links import Greeting
-from pyad.mpi.tickets import Ticket
+from pyad.mpi.transport.call_ids import Ticket
+from pyad.mpi.transport.links import Greeting
 
 _NOTE_BYTES = 2048
 _LONGEST_TEXT = 400  # characters, of up to four bytes each

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def receive(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
-    """The result of one of `pyad.mpi.objects`, as a constant that each call checks."""
+    """The result of one of `pyad.mpi.transport.objects`, as a constant that each call checks."""
     effect = Effect(follower, function, args, kwargs)
     follower.deny(f"it uses the result of `{effect.name}`, which may be any object")
     if follower.journal.rehearsal:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from pyad.mpi.mailbox import Mailbox
+    from pyad.mpi.transport.channel import Mailbox
 
 
 class Ticket(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from pyad.mpi.conversation import COLLECTIVE, SPREAD
-from pyad.record.mpi.messages import Channel
+from pyad.mpi.tracing.messages import Channel
+from pyad.mpi.transport.call_scope import COLLECTIVE, SPREAD
 from pyad.tracing import Array
 
 _UFUNCS = [

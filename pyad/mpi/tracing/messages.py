@@ -15,9 +15,9 @@ import numpy as np
 
 from pyad import _core
 from pyad.errors import CommunicationError
-from pyad.mpi.conversation import Conversation, current_conversation
-from pyad.mpi.links import Kind, Message
-from pyad.mpi.objects import users_tag
+from pyad.mpi.transport.call_scope import Conversation, current_conversation
+from pyad.mpi.transport.links import Kind, Message
+from pyad.mpi.transport.objects import users_tag
 from pyad.record.state.signals import Postponed
 from pyad.recording.journal import current_journal
 from pyad.recording.sources import Place

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.mpi.links import Kind
+from pyad.mpi.transport.links import Kind
 
 if TYPE_CHECKING:
-    from pyad.mpi.conversation import Conversation
+    from pyad.mpi.transport.call_scope import Conversation
 
 
 class Derivatives:

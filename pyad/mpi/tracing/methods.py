@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from mpi4py import MPI
 
-from pyad.mpi import objects
+from pyad.mpi.tracing import collectives, pickled, reductions
+from pyad.mpi.tracing.buffers import blocks, integer, reduced, varying_blocks, whole
+from pyad.mpi.tracing.collectives import note_shared
+from pyad.mpi.tracing.discovery import is_communication
+from pyad.mpi.tracing.messages import Channel
+from pyad.mpi.tracing.requests import Request, refuse_status, unsupported_call
+from pyad.mpi.transport import objects
 from pyad.record.effects import effect_calls
 from pyad.record.foreign.untraced_frames import Exposure
-from pyad.record.mpi import collectives, pickled, reductions
-from pyad.record.mpi.buffers import blocks, integer, reduced, varying_blocks, whole
-from pyad.record.mpi.collectives import note_shared
-from pyad.record.mpi.discovery import is_communication
-from pyad.record.mpi.messages import Channel
-from pyad.record.mpi.requests import Request, refuse_status, unsupported_call
 from pyad.tracing import Array, Scalar, concrete, tracers_in
 from pyad.tracing.concretisation import is_ever_active
 

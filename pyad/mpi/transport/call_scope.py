@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pyad.errors import CommunicationError
-from pyad.mpi.derivatives import Derivatives
-from pyad.mpi.links import Kind, Link, Message, read
-from pyad.mpi.tickets import Caller, Ticket
+from pyad.mpi.transport.call_ids import Caller, Ticket
+from pyad.mpi.transport.derivatives import Derivatives
+from pyad.mpi.transport.links import Kind, Link, Message, read
 
 if TYPE_CHECKING:
-    from pyad.mpi.mailbox import Mailbox
+    from pyad.mpi.transport.channel import Mailbox
 
 # The tags of collectives, which no tag of the user's matches. SPREAD goes to all ranks alike.
 COLLECTIVE, SPREAD = -1, -2
@@ -120,7 +120,7 @@ class Conversation:
         for mailbox in self._tickets:
             if mailbox.comm is comm:
                 return mailbox
-        from pyad.mpi.mailbox import mailbox_of
+        from pyad.mpi.transport.channel import mailbox_of
 
         mailbox = mailbox_of(comm)
         if mailbox not in self._tickets:

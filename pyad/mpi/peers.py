@@ -8,9 +8,9 @@ from pyad.call._fast import Runner
 from pyad.call.plan.prep_spec import Task
 from pyad.call.plan.variant_cache import Failure
 from pyad.errors import UnsupportedError
-from pyad.mpi.conversation import Conversation, current_conversation
-from pyad.mpi.tickets import Caller
-from pyad.record.mpi.discovery import communicators
+from pyad.mpi.tracing.discovery import communicators
+from pyad.mpi.transport.call_ids import Caller
+from pyad.mpi.transport.call_scope import Conversation, current_conversation
 
 
 class Peers:

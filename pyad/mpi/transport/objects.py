@@ -7,7 +7,7 @@ from typing import Any
 
 from mpi4py import MPI
 
-from pyad.mpi.conversation import COLLECTIVE, current_conversation
+from pyad.mpi.transport.call_scope import COLLECTIVE, current_conversation
 
 
 def send(comm: MPI.Comm, obj: Any, dest: int, tag: int = 0) -> None:

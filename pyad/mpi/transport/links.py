@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pyad.mpi.tickets import Ticket
+from pyad.mpi.transport.call_ids import Ticket
 
 if TYPE_CHECKING:
-    from pyad.mpi.mailbox import Mailbox
+    from pyad.mpi.transport.channel import Mailbox
 
 _HEADER = struct.Struct("=Bc2xIq")
 
