@@ -1,40 +1,5 @@
 """Where stored pickles look for `RuleConfig`."""
 
-from pyad.support.callable_map import ByCallable
 from pyad.support.rule_table import RuleConfig
 
-
-class RuleConfig:
-    """The first argument of every rule, which passes it on to `rrule_via_ad`."""
-
-    __module__ = "pyad"
-
-    def __repr__(self) -> str:
-        return "RuleConfig()"
-
-
-class Rules(NamedTuple):
-    """What is known about one callable."""
-
-    reverse: Callable[..., Any] | None = None
-    forward: Callable[..., Any] | None = None
-    mutates: tuple[int, ...] = ()
-
-
-RULES: ByCallable[Rules] = ByCallable()
-
-EDITION: list[object] = [object()]
-"""Its one item is replaced whenever a rule is registered. Every variant guards it."""
-
-
-def resembles_one_with_rules(function: Any) -> bool:
-    """Whether only its identity tells whether `function` has rules, and which."""
-    return any(_definition(other) == _definition(function) for other in RULES)
-
-
-def _definition(function: Any) -> Any:
-    if type(function) is types.MethodType:
-        return (_definition(function.__func__),)
-    if type(function) is functools.partial:
-        return functools.partial, _definition(function.func)
-    return function.__code__ if type(function) is types.FunctionType else type(function)
+__all__ = ["RuleConfig"]

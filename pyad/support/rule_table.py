@@ -11,6 +11,8 @@ from pyad.support.callable_map import ByCallable
 class RuleConfig:
     """The first argument of every rule, which passes it on to `rrule_via_ad`."""
 
+    __module__ = "pyad"
+
     def __repr__(self) -> str:
         return "RuleConfig()"
 

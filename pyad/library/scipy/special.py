@@ -13,7 +13,7 @@ from pyad.library.base.operands import as_array, element_as, inexact, known_int,
 from pyad.library.base.series import expm1_ratio, stirling_error
 from pyad.library.base.terms import Term, apply, formula, in_double, where, with_derivative
 from pyad.library.numpy.polynomials import basis
-from pyad.library.scipy import softmax, special_loops
+from pyad.library.scipy import softmax, special_loops  # noqa: F401 (they register)
 from pyad.tracing.arrays import compute
 from pyad.tracing.elements import FLOAT
 from pyad.tracing.registry import implements

@@ -57,7 +57,7 @@ class NestedEngine:
         args_to_zero: Any,
     ) -> tuple[Any, tuple[Any, ...]]:
         if args_to_zero is not None:
-            complaints.check_args_to_zero(args_to_zero, len(args))
+            argument_errors.check_args_to_zero(args_to_zero, len(args))
         inner = Inner(self.follower, self.task, args, sweeps=len(directions))
         tree, role = inner.derivation.directions, inner.derivation.direction_name
         runs = [inner.run(self._leaves(tree, given, role)) for given in directions]
