@@ -21,10 +21,10 @@ cdef extern from "Python.h":
 cdef object ABSENT = sources.ABSENT
 cdef type WRAPPER = Wrapper
 
-cdef enum Access:
+cdef enum Accessor:
     ARGUMENT, OBJECT, DICT_ITEM, ITEM, ATTRIBUTE, CLASS_ATTRIBUTE, CELL, CALL
 
-cdef enum Test:
+cdef enum GuardKind:
     IS, EQUAL, TYPE, LENGTH, SAME, DISTINCT
 
 cdef dict ACCESSES = {
@@ -37,7 +37,7 @@ cdef dict TESTS = {
 
 
 cdef struct Source:
-    Access access
+    Accessor access
     Source* parent
     PyObject* key  # for an argument, the type of its wrapper, or null
     Py_ssize_t position
@@ -45,7 +45,7 @@ cdef struct Source:
     PyObject* value  # owned, during a call
 
 cdef struct Guard:
-    Test test
+    GuardKind test
     PyObject* expected
     Source* other
     Guard* next

@@ -151,8 +151,8 @@ def _require_embeddable(plan: Plan) -> None:
     recording, options = plan.recording, plan.variant.task.options
     if options.backend == "dynamic" or options.check_finite or options.progress:
         raise _refusal(plan, 'backend="dynamic", `check_finite` and `progress` all need Python')
-    if recording.single_use:
-        raise _refusal(plan, f"{recording.single_use.cause} ({recording.single_use.place})")
+    if recording.uncacheable:
+        raise _refusal(plan, f"{recording.uncacheable.cause} ({recording.uncacheable.place})")
     if recording.has_effects:
         raise _refusal(plan, "it has effects, such as printing, callbacks or random draws")
     for store in recording.stores:

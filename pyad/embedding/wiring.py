@@ -89,7 +89,9 @@ class Wiring:
     def _fixed(self) -> list[Fixed]:
         """The slots that feed no input, unless `f` reads them by no route at all."""
         recording, sources = self._recording, self._recording.sources
-        rows = [guard.row for guard in sources.guards if guard.test in (Test.IS, Test.EQUAL)]
+        rows = [
+            guard.row for guard in sources.guards if guard.test in (GuardKind.IS, GuardKind.EQUAL)
+        ]
         rows += [port.row for ports in (recording.arrays, recording.scalars) for port in ports]
         values = [sources.fetch(row, self._args) for row in rows]
         read, fed, fixed = set(map(id, values)), {port.slot for port in self.inputs}, []
@@ -111,15 +113,15 @@ def as_pointee(leaf: Any) -> np.ndarray | None:
     return array if array.dtype.kind in "biufc" else None
 
 
-def _keys(sources: Sources, row: int) -> tuple[Any, ...] | None:
+def _keys(sources: SourceTable, row: int) -> tuple[Any, ...] | None:
     """The keys that lead to a row, from the arguments and through their members alone."""
     access, parent, key = sources.rows[row][:3]
     if parent == NO_PARENT:
-        return (key,) if access is Access.ARGUMENT else None
+        return (key,) if access is Accessor.ARGUMENT else None
     keys = _keys(sources, parent)
-    if keys is None or access not in (Access.ITEM, Access.DICT_ITEM, Access.ATTRIBUTE):
+    if keys is None or access not in (Accessor.ITEM, Accessor.DICT_ITEM, Accessor.ATTRIBUTE):
         return None
-    return keys if access is Access.ATTRIBUTE and key == "__dict__" else (*keys, key)
+    return keys if access is Accessor.ATTRIBUTE and key == "__dict__" else (*keys, key)
 
 
 def _returned_results(plan: Plan) -> list[int]:

@@ -38,7 +38,7 @@ def as_numpy(argument: Any) -> Any:
 
 
 def wrapped(pure: PureFunction) -> Callable[..., Any]:
-    if pure.specimen is None:
+    if pure.example_value is None:
         raise UnsupportedError(
             f"JAX needs the shapes of the outputs in advance, and `{pure.task.parameters.function}`"
             " uses the result of an effect.\nRead such data outside the function, and pass it in."
@@ -48,7 +48,7 @@ def wrapped(pure: PureFunction) -> Callable[..., Any]:
     def function(*values: Any) -> Any:
         arrays = [_array(*operand) for operand in pure.operands(values)]
         _, *outputs = _value(host, False, arrays)
-        return with_numeric_leaves(pure.specimen, outputs)
+        return with_numeric_leaves(pure.example_value, outputs)
 
     function.__name__ = function.__qualname__ = pure.task.parameters.function
     return function
@@ -102,7 +102,7 @@ class _Host:
 
     def __init__(self, pure: PureFunction) -> None:
         self.pure, self._tokens = pure, _Tokens()
-        self.outputs = numeric_leaves(pure.specimen)
+        self.outputs = numeric_leaves(pure.example_value)
         self.floats = {k: a for k, a in self.outputs.items() if a.dtype.kind in "fc"}
 
     def value(self, taped: bool, *arrays: Any) -> list[np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 from pyad.call._fast import Runner
 from pyad.call.arguments.containers import hollow, map_leaves
 from pyad.call.arguments.selection import by_root
-from pyad.call.plan.outcome import copy_of_value, specimens
+from pyad.call.plan.outcome import copy_of_value, example_values
 from pyad.call.plan.prep_spec import Task
 from pyad.call.plan.trees import Branch, Leaf, Tree
 from pyad.call.run.engine import Engine
@@ -27,7 +27,7 @@ class PureFunction:
     ----------
     names
         How the user spells each of its arguments.
-    specimen
+    example value
         A value with the structure of the outputs, unless `f` can't be recorded before it runs.
     """
 
@@ -41,15 +41,15 @@ class PureFunction:
             self._parts = tree.children if wrt.several else (tree,)
             self.names = [task.parameters.spell(path) for path in wrt.paths]
         self._latest: Setting | None = None
-        self.specimen, self.has_effects = None, True
+        self.example_value, self.has_effects = None, True
         self._inputs.call(self._prepare, self._inputs.given)
 
     def _prepare(self, args: tuple[Any, ...]) -> None:
         self._engine.prepare(PULLBACK, args)
         if variant := self._engine.latest:
-            roots, outputs = by_root(*specimens(variant.recording, args)), variant.task.outputs
+            roots, outputs = by_root(*example_values(variant.recording, args)), variant.task.outputs
             value = outputs.pack([follow(roots, path) for path in outputs.paths])
-            self.specimen = map_leaves(value, lambda _, leaf: hollow(leaf))
+            self.example_value = map_leaves(value, lambda _, leaf: hollow(leaf))
             self.has_effects = variant.recording.has_effects
 
     def operands(self, values: Sequence[Any]) -> list[tuple[Any, Leaf, str]]:

@@ -24,7 +24,7 @@ from pyad.operators.pullbacks import PullbackPrep, derive_pullback
 from pyad.operators.pushforwards import PushforwardPrep, derive_pushforward
 from pyad.params import Params
 from pyad.record import OVERRIDES
-from pyad.record.state.context import Follower
+from pyad.record.state.context import RecordingContext
 
 
 class _WithFunction:
@@ -46,7 +46,7 @@ class _WithFunction:
 class _Nested(NamedTuple):
     """A function that the function being recorded has passed to a one-shot form."""
 
-    follower: Follower
+    context: RecordingContext
     f: Any
 
 
@@ -54,7 +54,7 @@ def _engine(
     derive: Derive, f: Any, args: Sequence[Any], outputs: Any, wrt: Any, options: dict[str, Any]
 ) -> Any:
     if isinstance(f, _Nested):
-        return NestedEngine(f.follower, Task.of(derive, f.f, args, outputs, wrt, options))
+        return NestedEngine(f.context, Task.of(derive, f.f, args, outputs, wrt, options))
     return _WithFunction(one_shot_engine(derive, f, args, outputs, wrt, options), f)
 
 
@@ -178,8 +178,10 @@ def hessian(
     return prep.hessian(*args, out=out)
 
 
-def _trace_form(form: Any, follower: Follower, f: Any, /, *args: Any, **keywords: Any) -> Any:
-    return form(_Nested(follower, f), *args, **keywords)
+def _trace_form(
+    form: Any, context: RecordingContext, f: Any, /, *args: Any, **keywords: Any
+) -> Any:
+    return form(_Nested(context, f), *args, **keywords)
 
 
 _FORMS = (

@@ -12,7 +12,7 @@ from pyad.call.run.engine import Engine
 from pyad.call.run.explain import explain, summary
 from pyad.operators.nested.nesting import NestedEngine
 from pyad.record import OVERRIDES
-from pyad.record.state.context import Follower
+from pyad.record.state.context import RecordingContext
 
 
 @dataclass(frozen=True)
@@ -92,10 +92,10 @@ class Prep(Prepared):
 
 
 def _trace_method(
-    method: Any, follower: Follower, prep: Prep, /, *args: Any, **keywords: Any
+    method: Any, context: RecordingContext, prep: Prep, /, *args: Any, **keywords: Any
 ) -> Any:
-    follower.outside.pin(prep)
-    engine: Any = NestedEngine(follower, prep._engine.task)
+    context.external.pin(prep)
+    engine: Any = NestedEngine(context, prep._engine.task)
     nested = type(prep).__new__(type(prep))
     Prep.__init__(nested, engine)
     return method(nested, *args, **keywords)

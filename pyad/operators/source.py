@@ -16,7 +16,7 @@ from pyad.call.plan.variant_cache import Repertoire
 from pyad.errors import UnsupportedError
 from pyad.mpi.peers import Peers
 from pyad.operators.rules import protected, rule_task
-from pyad.recording.sources import ABSENT, Access, Test
+from pyad.recording.sources import ABSENT, Accessor, GuardKind
 from pyad.support.pytree import Path, Step, is_float, members
 
 _HELPERS = '''
@@ -61,7 +61,7 @@ def to_rrule_source(f: Callable[..., Any], /, *args: Any) -> str:
     task = rule_task(f, args, (), {})
     with Peers(task).conversation(args, is_preparing=True), RECORDING:
         variant = Repertoire(task).record(protected(args, ()), form_of(args, task.selected), None)
-    if variant is None or variant.recording.single_use or variant.recording.has_effects:
+    if variant is None or variant.recording.uncacheable or variant.recording.has_effects:
         raise _refusal(
             f"`{task.parameters.function}` has effects, or reads what no guard can watch"
         )
@@ -122,24 +122,24 @@ class _Writer:
         for row, test, expected in self.recording.sources.guards:
             if (value := self._expression(row)) is None:
                 continue
-            if test is Test.LENGTH:
+            if test is GuardKind.LENGTH:
                 yield f"len({value}) == {expected}"
-            elif test is Test.EQUAL or (test is Test.IS and expected is not ABSENT):
+            elif test is GuardKind.EQUAL or (test is GuardKind.IS and expected is not ABSENT):
                 yield f"{value} {'is' if expected is None else '=='} {_literal(expected)}"
-            elif test is Test.IS:
+            elif test is GuardKind.IS:
                 source = self.recording.sources.rows[row]
-                if source.access is Access.DICT_ITEM:
+                if source.access is Accessor.DICT_ITEM:
                     yield f"{_literal(source.key)} not in {self._expression(source.parent)}"
 
     def _expression(self, row: int) -> str | None:
         """How to reach a row from `args`, or None if it comes from elsewhere."""
         access, parent, key = self.recording.sources.rows[row][:3]
-        if access is Access.ARGUMENT:
+        if access is Accessor.ARGUMENT:
             return f"args[{key}]"
-        if access not in (Access.ITEM, Access.DICT_ITEM, Access.ATTRIBUTE):
+        if access not in (Accessor.ITEM, Accessor.DICT_ITEM, Accessor.ATTRIBUTE):
             return None
         owner = self._expression(parent)
-        step = Step("attribute" if access is Access.ATTRIBUTE else "item", key)
+        step = Step("attribute" if access is Accessor.ATTRIBUTE else "item", key)
         return owner and _spell(owner, (step,))
 
     def _cotangent(self, tree: Tree | None) -> str:

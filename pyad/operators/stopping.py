@@ -6,7 +6,7 @@ from pyad import library
 from pyad.call.arguments.containers import map_leaves
 from pyad.operators.nested.values import exposed
 from pyad.record import OVERRIDES
-from pyad.record.state.context import Follower
+from pyad.record.state.context import RecordingContext
 from pyad.tracing import Array, Scalar
 
 _T = TypeVar("_T")
@@ -26,9 +26,9 @@ def stop_gradient(a: _T) -> _T:
     return a
 
 
-def _trace_stop_gradient(follower: Follower, a: Any) -> Any:
+def _trace_stop_gradient(context: RecordingContext, a: Any) -> Any:
     return map_leaves(
-        exposed(follower, a),
+        exposed(context, a),
         lambda _, leaf: library.stop_gradient(leaf) if isinstance(leaf, Array | Scalar) else leaf,
     )
 

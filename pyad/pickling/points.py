@@ -23,7 +23,7 @@ def point_of(engine: Engine, visited: Visit) -> dict[str, Any]:
         return _View(array, blocks) if is_plain and not is_param else array
 
     outcomes = setting.journal.outcomes if setting.journal else []
-    if setting.variant.recording.single_use is None:  # then only the draws are ever read again
+    if setting.variant.recording.uncacheable is None:  # then only the draws are ever read again
         outcomes = [(_if_numeric(result), error) for result, error in outcomes]
     return {
         "arguments": Copier(portable, keeps=Visit.is_kept)(visited.arguments),

@@ -18,7 +18,7 @@ from pyad.operators.replay import Preallocated
 from pyad.options import Options, parse_options
 from pyad.params import Params
 from pyad.pickling import points, surroundings
-from pyad.pickling.signatures import free_paths, path_from, plain_path, signature_of, specimen_of
+from pyad.pickling.signatures import example_of, free_paths, path_from, plain_path, signature_of
 from pyad.record.syntax.source import lend_source
 
 
@@ -106,11 +106,11 @@ def follow_recipe(prep: Any, recipe: dict[str, Any]) -> None:
 
 
 def _repertoire(task: Task, recipe: dict[str, Any]) -> Repertoire:
-    specimens = tuple(map(specimen_of, recipe["signature"]))
+    example_values = tuple(map(example_of, recipe["signature"]))
     repertoire = Repertoire(task)
-    repertoire.forms.append(form_of(specimens, task.selected))
+    repertoire.forms.append(form_of(example_values, task.selected))
     repertoire.restructured.update(map(path_from, recipe["unfixed"]))
-    repertoire.wrt = task.wrt_tree(specimens)
+    repertoire.wrt = task.wrt_tree(example_values)
     repertoire.must_reach = [
         k for k, entry in enumerate(recipe["params"] or ()) if entry["reached"]
     ]

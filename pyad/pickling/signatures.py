@@ -34,7 +34,7 @@ def signature_of(form: Form) -> tuple[Any, ...]:
     return "other", name
 
 
-def specimen_of(signature: tuple[Any, ...]) -> Any:
+def example_of(signature: tuple[Any, ...]) -> Any:
     """A value with this signature. It holds no memory, and its classes are stand-ins."""
     match signature:
         case "array", dtype, shape:
@@ -42,18 +42,18 @@ def specimen_of(signature: tuple[Any, ...]) -> Any:
         case "number", name:
             return (_NUMBERS.get(name) or np.dtype(name).type)()
         case ("tuple" | "list") as kind, members:
-            return (tuple if kind == "tuple" else list)(map(specimen_of, members))
+            return (tuple if kind == "tuple" else list)(map(example_of, members))
         case "dict", pairs:
-            return {key: specimen_of(member) for key, member in pairs}
+            return {key: example_of(member) for key, member in pairs}
         case "namedtuple", name, pairs:
-            fields = specimen_of(("dict", pairs))
+            fields = example_of(("dict", pairs))
             named = collections.namedtuple("named", fields, rename=True)  # type: ignore[misc]
             named.__name__ = name
             return named(*fields.values())
         case ("object" | "callable") as kind, name, pairs:
             methods = {"__call__": None} if kind == "callable" else {}
             value = type(name, (), {"__module__": "signature", **methods})()
-            vars(value).update(specimen_of(("dict", pairs)))
+            vars(value).update(example_of(("dict", pairs)))
             return value
         case "other", name:
             return None if name == "NoneType" else type(name, (str,), {})()

@@ -23,15 +23,15 @@ from pyad.params import Params
 from pyad.record.foreign.reachability import Reach
 from pyad.record.python.functions import is_module_namespace
 from pyad.record.syntax.source import texts_defining
-from pyad.recording.sources import ABSENT, NO_PARENT, Access, Test, take
+from pyad.recording.sources import ABSENT, NO_PARENT, Accessor, GuardKind, take
 from pyad.support.rule_table import RULES
 
 _STEPS = {
-    Access.DICT_ITEM: "key",
-    Access.ITEM: "position",
-    Access.ATTRIBUTE: "attribute",
-    Access.CLASS_ATTRIBUTE: "class attribute",
-    Access.CELL: "cell",
+    Accessor.DICT_ITEM: "key",
+    Accessor.ITEM: "position",
+    Accessor.ATTRIBUTE: "attribute",
+    Accessor.CLASS_ATTRIBUTE: "class attribute",
+    Accessor.CELL: "cell",
 }
 
 
@@ -52,7 +52,9 @@ def _importable_files() -> set[Any]:
     cloudpickle = sys.modules.get("cloudpickle")
     by_value = cloudpickle.list_registry_pickle_by_value() if cloudpickle else ()
     prefixes = tuple(f"{name}." for name in ("__main__", "__mp_main__", *by_value))
-    spaces = (take(Access.ATTRIBUTE, module, "__dict__") for module in sys.modules.copy().values())
+    spaces = (
+        take(Accessor.ATTRIBUTE, module, "__dict__") for module in sys.modules.copy().values()
+    )
     return {
         space.get("__file__")
         for space in spaces
@@ -61,7 +63,7 @@ def _importable_files() -> set[Any]:
 
 
 def _followed_code(f: Any, variants: Sequence[Variant]) -> list[types.CodeType]:
-    found = [getattr(_plain_function(f), "__code__", None), *_guarded(variants, Test.EQUAL)]
+    found = [getattr(_plain_function(f), "__code__", None), *_guarded(variants, GuardKind.EQUAL)]
     return [code for code in found if isinstance(code, types.CodeType)]
 
 
@@ -88,7 +90,7 @@ def _excerpt(text: str, wanted: set[int]) -> str:
 
 def rules_of(f: Any, variants: Sequence[Variant]) -> list[dict[str, Any]]:
     """The rules that `f` has used, or might on another path."""
-    reach = Reach(f, *_guarded(variants, Test.IS), *_guarded(variants, Test.TYPE))
+    reach = Reach(f, *_guarded(variants, GuardKind.IS), *_guarded(variants, GuardKind.TYPE))
     names = reach.names.union(*(code.co_names for code in _followed_code(f, variants)))
     is_by_value = not _has_name(_plain_function(f))
     entries = []
@@ -175,7 +177,7 @@ def params_from(entries: list[dict[str, Any]], f: Any) -> Params:
 def _route(variant: Variant, array: np.ndarray) -> tuple[str, list[tuple[str, Any]]] | None:
     sources = variant.recording.sources
     for number, test, expected in sources.guards:
-        if test is Test.IS and expected is array:
+        if test is GuardKind.IS and expected is array:
             row, steps = sources.rows[number], []
             while row.parent != NO_PARENT and row.access in _STEPS:
                 steps.append((_STEPS[row.access], row.key))
@@ -185,7 +187,7 @@ def _route(variant: Variant, array: np.ndarray) -> tuple[str, list[tuple[str, An
     return None
 
 
-def _guarded(variants: Sequence[Variant], test: Test) -> list[Any]:
+def _guarded(variants: Sequence[Variant], test: GuardKind) -> list[Any]:
     guards = (guard for variant in variants for guard in variant.recording.sources.guards)
     return [guard.expected for guard in guards if guard.test is test]
 
@@ -194,5 +196,5 @@ def _plain_function(f: Any) -> Any:
     """The function that a partial, a method or a callable object runs."""
     while isinstance(f, functools.partial | types.MethodType):
         f = f.func if isinstance(f, functools.partial) else f.__func__
-    method = take(Access.CLASS_ATTRIBUTE, type(f), "__call__")
+    method = take(Accessor.CLASS_ATTRIBUTE, type(f), "__call__")
     return method if isinstance(method, types.FunctionType) else f

@@ -29,8 +29,8 @@ _MODULES = {
 }
 
 
-class CannotSubstitute(Exception):
-    """A substitute can't give what the original would. Its text ends "pyad can't follow ..."."""
+class CannotPolyfill(Exception):
+    """A polyfill can't give what the original would. Its text ends "pyad can't follow ..."."""
 
 
 class Result(SimpleNamespace):
@@ -40,13 +40,13 @@ class Result(SimpleNamespace):
         return getattr(self, name)
 
 
-def substitute_for(function: Any) -> Callable[..., Any] | None:
+def polyfill_for(function: Any) -> Callable[..., Any] | None:
     """What may take the place of a library's function, class or distribution's method."""
     name = getattr(function, "__name__", "")
     owner = getattr(function, "__self__", function)
     if type(owner).__module__.startswith("scipy.stats."):
         distributions = importlib.import_module(f"{__name__}.distributions")
-        return distributions.substitute_for_method(owner, name or "__call__")
+        return distributions.polyfill_for_method(owner, name or "__call__")
     for package, modules in _MODULES.items():
         if getattr(sys.modules.get(package), "__dict__", {}).get(name) is function:
             for here in modules:

@@ -15,7 +15,7 @@ from pyad.library.scipy.densities import (
     log_beta_density,
     log_gamma_density,
 )
-from pyad.polyfills import CannotSubstitute
+from pyad.polyfills import CannotPolyfill
 
 __all__ = ["kurtosis", "skew", "zscore"]
 
@@ -162,7 +162,7 @@ _METHODS = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "sf")
 _PASSED_ON = ("logcdf", "logsf", "ppf", "isf", "mean", "median", "std", "var")
 
 
-def substitute_for_method(owner: Any, method: str) -> Formula | None:
+def polyfill_for_method(owner: Any, method: str) -> Formula | None:
     """For a method of a distribution, frozen or not. Calling a distribution freezes it."""
     if owner is stats.multivariate_normal:
         if method in ("pdf", "logpdf"):
@@ -209,20 +209,20 @@ def _evaluate(name: str, method: str, /, *args: Any, **kwds: Any) -> Any:
         raise TypeError(f"`{name}.{method}` takes {', '.join(names)}")
     x, *shapes, loc, scale = (np.asarray(given[n], float) for n in dict.fromkeys([*names, "scale"]))
     z, (low, high) = (x - loc) / scale, family.support
-    is_outside = (z < low) | (z > high) | np.isinf(z) | (is_discrete & (z > np.floor(z)))
+    is_external = (z < low) | (z > high) | np.isinf(z) | (is_discrete & (z > np.floor(z)))
     if method in ("cdf", "sf"):
         formula = getattr(family, method)
         if formula is None:
-            raise CannotSubstitute(f"`{name}.{method}` of differentiated data")
+            raise CannotPolyfill(f"`{name}.{method}` of differentiated data")
         # A number stays one, as a nested derivative needs of a special function's parameter.
         parameters = [np.float64(given[n]) for n in _SHAPES[name]]
         before = 0.0 if method == "cdf" else 1.0
         value = np.where(z > 0, 1 - before, before)
-        value = np.where(is_outside, value, formula(z, *parameters))
+        value = np.where(is_external, value, formula(z, *parameters))
     elif family.density and not method.startswith("log"):
-        value = np.where(is_outside, 0, family.density(z, *shapes) / scale)
+        value = np.where(is_external, 0, family.density(z, *shapes) / scale)
     else:
-        value = np.where(is_outside, -np.inf, family.log_density(z, *shapes) - np.log(scale))
+        value = np.where(is_external, -np.inf, family.log_density(z, *shapes) - np.log(scale))
         value = value if method.startswith("log") else np.exp(value)
     is_valid = scale > 0
     for condition in [family.accepts(*shapes)] if family.accepts else [s > 0 for s in shapes]:

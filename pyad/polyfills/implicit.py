@@ -8,7 +8,7 @@ import numpy as np
 import pyad
 from pyad.library.base.derivative_warnings import with_warning
 from pyad.library.base.elementwise import with_derivative
-from pyad.polyfills import CannotSubstitute
+from pyad.polyfills import CannotPolyfill
 
 ORDERS = 4
 """Derivatives of a root are exact up to this order: a Hessian inside a Hessian."""
@@ -31,7 +31,7 @@ def exact_root(residual: Callable[[Any], Any], x: Any, tolerance: Any) -> Any:
     for refinement in range(_MOST_REFINEMENTS):
         slopes = pyad.stop_gradient(pyad.jacobian(residual, x, outputs="return"))
         if not np.isfinite(slopes).all() or np.linalg.slogdet(slopes)[0] == 0:
-            raise CannotSubstitute(
+            raise CannotPolyfill(
                 "a root at which the function has no finite, invertible derivative"
             )
         value = pyad.stop_gradient(residual(x.copy()))
@@ -40,7 +40,7 @@ def exact_root(residual: Callable[[Any], Any], x: Any, tolerance: Any) -> Any:
         step = inverse @ value
         length, size = np.abs(step).max(), np.abs(x).max()
         if refinement == 0 and not length <= _SLACK * (tolerance + 1e-12 * size):
-            raise CannotSubstitute("a search that ends at a jump, a pole or no root at all")
+            raise CannotPolyfill("a search that ends at a jump, a pole or no root at all")
         # Towards a multiple root the slope keeps falling, by half or more with each step.
         is_singular = refinement > 1 and np.abs(step - chord_step).max() > length / 4
         if (

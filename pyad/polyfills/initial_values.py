@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import pyad
-from pyad.polyfills import CannotSubstitute, Result
+from pyad.polyfills import CannotPolyfill, Result
 from pyad.polyfills.events import Events
 from pyad.polyfills.probes import Probes
 from pyad.polyfills.radau import Radau
@@ -53,9 +53,9 @@ def solve_ivp(
 ) -> Any:
     """An explicit method takes SciPy's own steps, so that the result agrees up to rounding."""
     if method not in PAIRS and method not in _IMPLICIT:
-        raise CannotSubstitute(f"`solve_ivp` with the method {method!r}")
+        raise CannotPolyfill(f"`solve_ivp` with the method {method!r}")
     if method in _IMPLICIT and np.any(rtol > _LOOSEST_RTOL):
-        raise CannotSubstitute(
+        raise CannotPolyfill(
             f"`solve_ivp` with the method {method!r} and an `rtol` above {_LOOSEST_RTOL}. It takes "
             "other steps than SciPy does, so the two agree only as far as both are accurate"
         )
@@ -63,7 +63,7 @@ def solve_ivp(
     y0 = np.asarray(y0, complex if np.iscomplexobj(y0) else float)
     start, end = t_span
     if y0.ndim != 1 or not max_step > 0 or start == end:
-        raise CannotSubstitute("`solve_ivp` with this `y0`, `max_step` or `t_span`")
+        raise CannotPolyfill("`solve_ivp` with this `y0`, `max_step` or `t_span`")
 
     def rates(t: Any, y: Any) -> Any:
         found = np.asarray(fun(t, y[:, None] if vectorized else y, *args), y0.dtype)
@@ -222,5 +222,5 @@ def _never(t: Any, y: Any) -> bool:
 def _in_order(times: Any, start: Any, end: Any, *, strictly: bool = True) -> Any:
     gaps = np.sign(end - start) * np.diff(np.concatenate([[start], times, [end]]))
     if (gaps < 0).any() or (strictly and (gaps[1:-1] == 0).any()):
-        raise CannotSubstitute("output times that are out of order, or outside the span")
+        raise CannotPolyfill("output times that are out of order, or outside the span")
     return times

@@ -7,7 +7,7 @@ import numpy as np
 
 import pyad
 from pyad.library.base.elementwise import with_derivative
-from pyad.polyfills import CannotSubstitute
+from pyad.polyfills import CannotPolyfill
 from pyad.polyfills.implicit import with_arguments
 from pyad.polyfills.kronrod import RULES, TERMS, estimates, extrapolation
 from pyad.polyfills.probes import UNROLLED, Probes, doubted
@@ -60,7 +60,7 @@ def quad(
         if (has_value and excess.max() <= 1) or not partition.bisect(for_probes=has_value):
             break
     if not has_value:
-        raise CannotSubstitute("an integral that does not converge")
+        raise CannotPolyfill("an integral that does not converge")
     exact = partition.integral()
     found, link = np.reshape(with_derivative(value, exact), 1), probes.link(0.0, exact)
     is_missed = abs(value - exact) > 100 * partition.tolerances[0] + 1e-3 * abs(exact)

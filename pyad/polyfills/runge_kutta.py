@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
-from pyad.polyfills import CannotSubstitute, stacked
+from pyad.polyfills import CannotPolyfill, stacked
 from pyad.polyfills.trajectories import Trajectory
 
 Rates = Callable[[Any, Any], Any]
@@ -133,7 +133,7 @@ def integrate_until(
 def _next_time(t: Any, end: Any, size: Any) -> Any:
     """Where a step of this size ends."""
     if not size > 10 * np.finfo(float).eps * abs(t) and not size >= abs(end - t) > 0:
-        raise CannotSubstitute("an integration whose steps shrink to nothing")
+        raise CannotPolyfill("an integration whose steps shrink to nothing")
     return end if size > abs(end - t) else t + np.sign(end - t) * size
 
 

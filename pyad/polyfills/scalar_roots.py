@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import pyad
-from pyad.polyfills import CannotSubstitute, Result
+from pyad.polyfills import CannotPolyfill, Result
 from pyad.polyfills.implicit import as_scalar_root, with_arguments
 
 __all__ = ["bisect", "brentq", "newton", "root_scalar"]
@@ -58,7 +58,7 @@ def newton(
     disp: bool = True,
 ) -> Any:
     if np.ndim(x0) or np.iscomplexobj(x0):
-        raise CannotSubstitute("`newton` from an array or a complex number")
+        raise CannotPolyfill("`newton` from an array or a complex number")
     residual, start = with_arguments(func, tuple(args)), _held(x0)
     if fprime is None:
         if x1 is None:
@@ -100,7 +100,7 @@ def root_scalar(
         options |= {name.replace("xtol", "tol"): limit for name, limit in limits.items()}
         root = newton(residual, x0, x1=x1, **options)
     else:
-        raise CannotSubstitute(f"`root_scalar` with the method {method!r} and these options")
+        raise CannotPolyfill(f"`root_scalar` with the method {method!r} and these options")
     return Result(root=root, converged=True, flag="converged", method=method)
 
 
@@ -150,7 +150,7 @@ def _halve(
             return middle
         if (value < 0) == (fa < 0):
             a = middle
-    raise CannotSubstitute(_STALLED)
+    raise CannotPolyfill(_STALLED)
 
 
 def _brent(
@@ -181,7 +181,7 @@ def _brent(
         last, f_last = x, fx
         x = x + (step if abs(step) > least else np.copysign(least, half))
         fx = f(x)
-    raise CannotSubstitute(_STALLED)
+    raise CannotPolyfill(_STALLED)
 
 
 def _secant(f: Function, last: Any, x: Any, tol: Any, rtol: Any, maxiter: int) -> Any:
@@ -196,7 +196,7 @@ def _secant(f: Function, last: Any, x: Any, tol: Any, rtol: Any, maxiter: int) -
             return following
         last, f_last, x = x, fx, following
         fx = f(x)
-    raise CannotSubstitute(_STALLED)
+    raise CannotPolyfill(_STALLED)
 
 
 def _halley(f: Function, slopes: list[Function], x: Any, tol: Any, rtol: Any, maxiter: int) -> Any:
@@ -216,4 +216,4 @@ def _halley(f: Function, slopes: list[Function], x: Any, tol: Any, rtol: Any, ma
         if abs(step) <= tol + rtol * abs(x):
             return x - step
         x = x - step
-    raise CannotSubstitute(_STALLED)
+    raise CannotPolyfill(_STALLED)

@@ -6,7 +6,7 @@ import numpy as np
 
 import pyad
 from pyad.library.base.elementwise import with_derivative
-from pyad.polyfills import CannotSubstitute
+from pyad.polyfills import CannotPolyfill
 from pyad.polyfills.probes import UNROLLED, Probes, doubted
 from pyad.polyfills.runge_kutta import Control
 from pyad.polyfills.stepping import Steps
@@ -52,7 +52,7 @@ class Solution:
         scipys: Trajectory | None = None,
     ) -> None:
         if scipys is None and not steps.is_finished:
-            raise CannotSubstitute("an integration whose steps shrink to nothing")
+            raise CannotPolyfill("an integration whose steps shrink to nothing")
         self._probes, self._steps, self._exact, self._scipys = probes, steps, exact, scipys
         self._y0 = y0
         self._link = probes.link(exact.states[0].sum() + exact.times[0], exact.states[-1].sum())

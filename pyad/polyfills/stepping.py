@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pyad.polyfills import CannotSubstitute, stacked
+from pyad.polyfills import CannotPolyfill, stacked
 from pyad.polyfills.probes import Probes
 from pyad.polyfills.runge_kutta import Control
 from pyad.polyfills.trajectories import Trajectory
@@ -126,7 +126,7 @@ def choose_steps(
         if is_finished:
             break
     if len(times) == 1:
-        raise CannotSubstitute("an integration whose steps shrink to nothing")
+        raise CannotPolyfill("an integration whose steps shrink to nothing")
     if not is_finished:
         stall = min(stall, abs(t - stops[0]))
     peak = tolerances.peaks[0].max() + np.max(tolerances.atol)

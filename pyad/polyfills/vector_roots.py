@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import pyad
-from pyad.polyfills import CannotSubstitute, Result
+from pyad.polyfills import CannotPolyfill, Result
 from pyad.polyfills.implicit import as_root, with_arguments
 
 __all__ = ["fsolve", "root"]
@@ -59,7 +59,7 @@ def root(
     options: dict[str, Any] | None = None,
 ) -> Any:
     if method.lower() != "hybr":
-        raise CannotSubstitute(f"`root` with the method {method!r}")
+        raise CannotPolyfill(f"`root` with the method {method!r}")
     func, fprime = fun, jac or None
     if jac and not callable(jac):  # `fun` gives both
         func, fprime = lambda *args: fun(*args)[0], lambda *args: fun(*args)[1]
@@ -83,7 +83,7 @@ def _search(f: Function, slopes_at: Function, x: Any, xtol: Any, steps: int, fac
     norm = np.linalg.norm
     value, slopes, scale = f(x.copy()), np.zeros((len(x), len(x))), np.zeros(len(x))
     if value.shape != x.shape:
-        raise CannotSubstitute("a system with more or fewer equations than unknowns")
+        raise CannotPolyfill("a system with more or fewer equations than unknowns")
     radius: Any = np.float64(0)
     has_moved, failures, successes, slow_steps = False, 0, 0, 0
     for attempt in range(steps):
@@ -120,7 +120,7 @@ def _search(f: Function, slopes_at: Function, x: Any, xtol: Any, steps: int, fac
         if slow_steps == 10:
             return x  # Rounding may be all that is left. `as_root` refuses it if it is no root.
         slopes += np.outer((trial - expected) / length, scale**2 * step / length)
-    raise CannotSubstitute("a search for a root that does not converge")
+    raise CannotPolyfill("a search for a root that does not converge")
 
 
 def _dogleg(slopes: Any, value: Any, radius: Any) -> Any:

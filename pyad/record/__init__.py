@@ -3,12 +3,12 @@
 Reading order:
 
 - `recording`, `sources`, `templates`, `journal`: what a recording is, for the call layer.
-- `recorder`, `follower`, `ending`, with `budget` and `signals`: one recording from start to end.
+- `recorder`, `context`, `ending`, with `budget` and `signals`: one recording from start to end.
 - `syntax`, `hooks`: how each step of the user's code comes here.
 - `adoption`, `outside`, `inputs`: what the code reads and changes, and the guards on it.
 - `attributes`, `items`, `operators`, `calls`, `functions`, `memoized`, `python`, `contexts`:
   Python's rules.
-- `branches`, `loops`, `staging`, with `variables`, `carriers`, `planner`, `number_kinds`,
+- `branches`, `loops`, `staging`, with `variables`, `carries`, `carry_types`, `number_kinds`,
   `aliases`, `origins`, `rotation`, `lists`, `steps`, `tables` and `changes`: control flow that
   stays in the program.
 - `catalog`, `pure`, `substitution`, `unhooked`, `borrowed`, `opaque`, `reach`, `unseen`: code

@@ -18,12 +18,12 @@ from pyad.record.control_flow.loops import Loop
 from pyad.record.control_flow.variables import cells_of
 from pyad.record.effects import effect_calls
 from pyad.record.foreign.text import Text, converted, joined, text
-from pyad.record.foreign.untraced_frames import Exposure, Proxy, unproxied, watching
+from pyad.record.foreign.untraced_frames import Escape, Proxy, unproxied, watching
 from pyad.record.python import attributes, calls, items, mixed_numbers, operators, progress
 from pyad.record.python.contexts import Context, Handling
 from pyad.record.python.operators import FUNCTIONS, NUMERIC
 from pyad.record.python.patterns import Matcher
-from pyad.record.state.context import Follower
+from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import SIGNALS, UNCATCHABLE, DeadArm
 from pyad.record.state.undo_log import Slot
 from pyad.record.syntax import ORIGINS, Site
@@ -40,27 +40,27 @@ _COMPARED_WITH_MODES = (int, tuple, list, set, frozenset, dict)
 class Subscripted:
     """What a store is rewritten to go through."""
 
-    __slots__ = ("_get", "_owner", "_put", "_follower")
+    __slots__ = ("_get", "_owner", "_put", "_context")
 
-    def __init__(self, follower: Follower, owner: Any, get: Any, put: Any) -> None:
-        self._follower, self._owner, self._get, self._put = follower, owner, get, put
+    def __init__(self, context: RecordingContext, owner: Any, get: Any, put: Any) -> None:
+        self._context, self._owner, self._get, self._put = context, owner, get, put
 
     def __getitem__(self, key: Any) -> Any:
-        return self._get(self._follower, self._owner, key)
+        return self._get(self._context, self._owner, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._put(self._follower, self._owner, key, value)
+        self._put(self._context, self._owner, key, value)
 
     def __delitem__(self, key: Any) -> None:
-        self._put(self._follower, self._owner, key, ABSENT)
+        self._put(self._context, self._owner, key, ABSENT)
 
 
 class Hooks:
-    """The hooks of one follower."""
+    """The hooks of one context."""
 
-    def __init__(self, follower: Follower) -> None:
-        self.follower = follower
-        self._numeric = NUMERIC if follower.is_traced else NUMERIC | {np.ndarray}
+    def __init__(self, context: RecordingContext) -> None:
+        self.context = context
+        self._numeric = NUMERIC if context.is_traced else NUMERIC | {np.ndarray}
         self._stopped_at: Any = None
 
     # Variables
@@ -69,17 +69,17 @@ class Hooks:
         """A read of a variable that a staged site may have bound."""
         if type(value) is Lost:
             reason = f"{value.name} can't be given one type and shape after it"
-            self.follower.setback(value.site, reason, final=True)
+            self.context.restart_with(value.site, reason, final=True)
         if type(value) is Maybe:
-            self.follower.locate()
-            trace, is_bound = self.follower.trace, real(value.is_bound.expr)
+            self.context.locate()
+            trace, is_bound = self.context.trace, real(value.is_bound.expr)
             if value.otherwise is None:
                 return value.value if trace.assume(is_bound, f"{value.name} is not None") else None
             message = f"cannot access local variable {value.name}, which has no value"
             trace.require(is_bound, UnboundLocalError, message)
             return value.value
         if type(value) is OneOf:
-            self.follower.locate()
+            self.context.locate()
             return value.options[concrete(value.selector, f"Python needs to know {value.name}")]
         return value
 
@@ -95,49 +95,49 @@ class Hooks:
         return self.compare(name, self.use(value), other)
 
     def load_global(self, namespace: dict[str, Any], name: str) -> Any:
-        value = self.follower.outside.read(Slot(Target.DICT_ITEM, namespace, name))
+        value = self.context.external.read(Slot(Target.DICT_ITEM, namespace, name))
         if value is ABSENT:
             value = vars(builtins).get(name, ABSENT)
             if value is ABSENT:
                 raise NameError(f"name {name!r} is not defined")
-            self.follower.outside.library_member(vars(builtins), name)
+            self.context.external.library_member(vars(builtins), name)
         return unproxied(value) if type(value) is Proxy else value
 
     def globals(self, namespace: dict[str, Any]) -> Subscripted:
         return Subscripted(
-            self.follower, namespace, lambda _, g, n: self.load_global(g, n), _put_global
+            self.context, namespace, lambda _, g, n: self.load_global(g, n), _put_global
         )
 
     def cells(self, reader: types.FunctionType) -> Subscripted:
         assert reader.__closure__
-        return Subscripted(self.follower, reader.__closure__[0], None, _put_cell)
+        return Subscripted(self.context, reader.__closure__[0], None, _put_cell)
 
     def new_cells(self, reader: types.FunctionType) -> None:
         for cell in reader.__closure__ or ():
-            self.follower.changes.born(cell)
+            self.context.undo_log.born(cell)
 
     def imported(self, namespace: dict[str, Any], name: str, names: Any, level: int) -> Any:
         try:
-            with self.follower.real_world():
+            with self.context.untraced():
                 module = __import__(name, namespace, None, names, level)
             name = getattr(module, "__name__", name)
             return module
         finally:
-            self.follower.outside.library_member(sys.modules, name, "sys.modules")
+            self.context.external.library_member(sys.modules, name, "sys.modules")
 
     # Attributes and items
 
     def attribute(self, value: Any, name: str) -> Any:
-        return attributes.get(self.follower, value, name)
+        return attributes.get(self.context, value, name)
 
     def attributes(self, value: Any) -> Subscripted:
-        return Subscripted(self.follower, value, attributes.get, attributes.put)
+        return Subscripted(self.context, value, attributes.get, attributes.put)
 
     def item(self, container: Any, index: Any) -> Any:
-        return items.get(self.follower, container, index)
+        return items.get(self.context, container, index)
 
     def items(self, container: Any) -> Subscripted:
-        return Subscripted(self.follower, container, items.get, items.put)
+        return Subscripted(self.context, container, items.get, items.put)
 
     def augmenting(self, target: Subscripted, key: Any, name: str) -> Callable[[Any], None]:
         """`target[key] op= value`, which reads the old value before it evaluates the new."""
@@ -153,43 +153,43 @@ class Hooks:
         return finish
 
     def key(self, value: Any) -> Any:
-        return items.key(self.follower, value)
+        return items.key(self.context, value)
 
     def has_key(self, container: dict[Any, Any], key: Any) -> bool:
         slot = Slot(Target.DICT_ITEM, container, self.key(key))
-        return self.follower.outside.read(slot) is not ABSENT
+        return self.context.external.read(slot) is not ABSENT
 
     # Operators
 
     def binary(self, name: str, a: Any, b: Any) -> Any:
         if type(a) in self._numeric and type(b) in self._numeric:
-            self.follower.locate()
+            self.context.locate()
             if is_mixed(a) or is_mixed(b):
-                return mixed_numbers.operate(self.follower, FUNCTIONS[name], a, b)
+                return mixed_numbers.operate(self.context, FUNCTIONS[name], a, b)
             return FUNCTIONS[name](a, b)
-        return operators.binary(self.follower, name, a, b)
+        return operators.binary(self.context, name, a, b)
 
     def augmented(self, name: str, a: Any, b: Any) -> Any:
         if type(a) in self._numeric and type(b) in self._numeric:
-            self.follower.locate()
+            self.context.locate()
             if is_mixed(a) or is_mixed(b):
-                return mixed_numbers.operate(self.follower, FUNCTIONS["i" + name], a, b)
+                return mixed_numbers.operate(self.context, FUNCTIONS["i" + name], a, b)
             return FUNCTIONS["i" + name](a, b)
-        return operators.augmented(self.follower, name, a, b)
+        return operators.augmented(self.context, name, a, b)
 
     def unary(self, name: str, a: Any) -> Any:
         if type(a) in self._numeric:
-            self.follower.locate()
-            return mixed_numbers.operate(self.follower, FUNCTIONS[name], a)
-        return operators.unary(self.follower, name, a)
+            self.context.locate()
+            return mixed_numbers.operate(self.context, FUNCTIONS[name], a)
+        return operators.unary(self.context, name, a)
 
     def compare(self, name: str, a: Any, b: Any) -> Any:
         if name in FUNCTIONS:
             return self.binary(name, a, b)
         if name.startswith("is"):
-            truth = operators.identical(self.follower, a, b)
+            truth = operators.identical(self.context, a, b)
         else:
-            truth = operators.contains(self.follower, b, a)
+            truth = operators.contains(self.context, b, a)
         return operators.negate(truth) if "not" in name else truth
 
     def chain(
@@ -206,7 +206,7 @@ class Hooks:
     # Truth and branches
 
     def condition(self, value: Any) -> Any:
-        return value if type(value) is bool else operators.condition(self.follower, value)
+        return value if type(value) is bool else operators.condition(self.context, value)
 
     def decide(self, condition: Any) -> bool:
         """For a branch that can't be staged where it stands."""
@@ -232,27 +232,27 @@ class Hooks:
     def choose(self, site: Site, condition: Any, then: _Block, otherwise: _Block) -> Any:
         if type(condition) is not Scalar:
             return then() if condition else otherwise()
-        return branches.branch(self.follower, site, condition, cells_of(site), then, otherwise)
+        return branches.branch(self.context, site, condition, cells_of(site), then, otherwise)
 
     def branch(
         self, site: Site, condition: Any, then: _Block, otherwise: _Block = lambda: None
     ) -> None:
         if type(condition) is Scalar:
             cells = cells_of(site, then, otherwise)
-            branches.branch(self.follower, site, condition, cells, then, otherwise)
+            branches.branch(self.context, site, condition, cells, then, otherwise)
         elif condition:
             then()
         else:
             otherwise()
 
     def unless_jumped(self, site: Site, block: _Block) -> None:
-        branches.unless_jumped(self.follower, site, cells_of(site, block), block)
+        branches.unless_jumped(self.context, site, cells_of(site, block), block)
 
     def match(
         self, subject: Any, pattern: Any, captures: tuple[str, ...], *values: _Block
     ) -> tuple[Any, tuple[Any, ...]]:
         """Whether `subject` matches, and the values that it then gives to those names."""
-        matcher = Matcher(self.follower, values)
+        matcher = Matcher(self.context, values)
         return matcher.matches(pattern, subject), tuple(map(matcher.captured.get, captures))
 
     # Loops
@@ -260,32 +260,30 @@ class Hooks:
     def source(self, iterable: Any) -> Any:
         """What a loop over `iterable` runs over."""
         if type(iterable) is effect_calls.Handle:
-            return progress.walk(self.follower, iterable)
+            return progress.walk(self.context, iterable)
         if type(iterable) in (list, tuple):
-            return dynamic_index.walk(
-                self.follower, iterable, partial(items.iterate, self.follower)
-            )
+            return dynamic_index.walk(self.context, iterable, partial(items.iterate, self.context))
         return iterable
 
     def for_loop(self, site: Site, iterable: Any, body: Callable[[Any], None]) -> Any:
-        return Loop(self.follower, site, body).over(self.source(iterable), body)
+        return Loop(self.context, site, body).over(self.source(iterable), body)
 
     def while_loop(self, site: Site, test: _Block, body: _Block) -> Any:
-        return Loop(self.follower, site, test, body).while_(test, body)
+        return Loop(self.context, site, test, body).while_(test, body)
 
     def goes_round(self, truth: bool) -> bool:
         """The test of a `while` that stays Python's own."""
-        self.follower.budget.trips()
+        self.context.budget.trips()
         return truth
 
     def summed(self, function: Any, loops: Callable[[Any], None], *start: Any) -> Any:
         """`function(terms, *start)`, where `loops(add)` calls `add` on each of the terms."""
         if function is not sum:
             terms = self.new([])
-            loops(partial(appends.append, self.follower, terms))
+            loops(partial(appends.append, self.context, terms))
             return self.call(function)(terms, *start)
         total = Slot(Target.CELL, self.new(types.CellType(start[0] if start else 0)))
-        loops(lambda term: self.follower.store(total, self.binary("add", total.get(), term)))
+        loops(lambda term: self.context.store(total, self.binary("add", total.get(), term)))
         return total.get()
 
     def each(self, site: Site, iterable: Any, shape: Any, body: Callable[..., None]) -> None:
@@ -307,30 +305,30 @@ class Hooks:
 
     def iterate(self, iterable: Any, shape: Any = None) -> Iterable[Any]:
         is_bar = type(iterable) is effect_calls.Handle
-        found = items.iterate(self.follower, self.source(iterable) if is_bar else iterable)
+        found = items.iterate(self.context, self.source(iterable) if is_bar else iterable)
         return self.new(self.unpack(item, shape) for item in found) if shape else found
 
     def unpack(self, value: Any, shape: tuple[Any, ...]) -> Any:
-        return items.unpack(self.follower, value, shape)
+        return items.unpack(self.context, value, shape)
 
     # Calls and new objects
 
     def call(self, function: Any) -> Callable[..., Any]:
-        return calls.resolve(self.follower, function, is_dropped=False)
+        return calls.resolve(self.context, function, is_dropped=False)
 
     def perform(self, function: Any) -> Callable[..., Any]:
         """As `call`, where the result is dropped."""
-        return calls.resolve(self.follower, function, is_dropped=True)
+        return calls.resolve(self.context, function, is_dropped=True)
 
     def mapping(self, value: Any) -> Any:
         if isinstance(value, dict):
-            self.follower.outside.open(value)
+            self.context.external.open(value)
             return value
         keys = self.iterate(self.call(self.attribute(value, "keys"))())
         return {key: self.item(value, key) for key in keys}
 
     def new(self, value: Any) -> Any:
-        return self.follower.changes.born(value)
+        return self.context.undo_log.born(value)
 
     def new_set(self, members: list[Any]) -> Any:
         return self.new(set(map(self.key, members)))
@@ -339,7 +337,7 @@ class Hooks:
         """The innermost decorator of a function whose untouched code is `origin`, or of a class."""
 
         def define(definition: Any) -> Any:
-            self.follower.inner.add(definition)
+            self.context.inner.add(definition)
             if origin is not None:
                 ORIGINS[definition] = origin
             return self.new(definition)
@@ -354,7 +352,7 @@ class Hooks:
 
     def result(self, value: Any) -> Any:
         """What a library has computed from constants."""
-        if self.follower.is_traced and isinstance(value, np.ndarray | tuple | list | dict):
+        if self.context.is_traced and isinstance(value, np.ndarray | tuple | list | dict):
             return as_constants(value)
         return value
 
@@ -362,13 +360,13 @@ class Hooks:
 
     def text(self, function: Callable[..., str], *parts: Any) -> Any:
         """`function(*parts)`, which gives a string."""
-        exposure = Exposure(self.follower)
-        exposure.expose(parts)
-        self.follower.locate()
-        self.follower.opaque.before_reading(exposure.unguarded, "makes text from")
-        if not exposure.has_code:
+        escape = Escape(self.context)
+        escape.expose(parts)
+        self.context.locate()
+        self.context.opaque.before_reading(escape.unguarded, "makes text from")
+        if not escape.has_code:
             return text(function, *parts)
-        with watching(self.follower):
+        with watching(self.context):
             return str(text(function, *parts))
 
     def join(self, *pieces: Any) -> Any:
@@ -387,15 +385,15 @@ class Hooks:
 
     def raising(self) -> None:
         """A `raise` in a staged arm becomes a check, and its message is never built."""
-        regions = self.follower.regions
+        regions = self.context.regions
         if regions and not regions[-1].is_loop and not regions[-1].handlers:
-            self.follower.interrupt(DeadArm())
+            self.context.interrupt(DeadArm())
 
     def trying(self) -> Handling:
-        return Handling(self.follower)
+        return Handling(self.context)
 
-    def context(self, manager: Any, is_dropped: bool = False) -> Context:
-        return Context(self.follower, manager, is_dropped)
+    def entering(self, manager: Any, is_dropped: bool = False) -> Context:
+        return Context(self.context, manager, is_dropped)
 
     def caught(self) -> None:
         """No handler may run for what pyad raised, or for what befell the recording."""
@@ -406,13 +404,15 @@ class Hooks:
     def finishing(self) -> None:
         """Nor may a `finally`, while the recorder unwinds code that it has given up."""
         error = sys.exception()
-        if isinstance(error, SIGNALS) or (error and self.follower.changes.is_unwinding):
+        if isinstance(error, SIGNALS) or (error and self.context.undo_log.is_unwinding):
             raise error
 
 
-def _put_global(follower: Follower, namespace: dict[str, Any], name: str, value: Any) -> None:
-    follower.store(Slot(Target.DICT_ITEM, namespace, name), value)
+def _put_global(
+    context: RecordingContext, namespace: dict[str, Any], name: str, value: Any
+) -> None:
+    context.store(Slot(Target.DICT_ITEM, namespace, name), value)
 
 
-def _put_cell(follower: Follower, cell: types.CellType, _: Any, value: Any) -> None:
-    follower.store(Slot(Target.CELL, cell), value)
+def _put_cell(context: RecordingContext, cell: types.CellType, _: Any, value: Any) -> None:
+    context.store(Slot(Target.CELL, cell), value)

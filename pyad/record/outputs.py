@@ -12,11 +12,11 @@ from pyad.mpi.tracing.losses import weighted
 from pyad.record.control_flow import appends
 from pyad.record.control_flow.aliases import is_fixed
 from pyad.record.control_flow.array_identity import Shared
-from pyad.record.foreign.describe import Capture, Deferred
+from pyad.record.foreign.describe import Deferred, Describer
 from pyad.record.foreign.read_set import conclude
-from pyad.record.foreign.untraced_frames import Exposure
+from pyad.record.foreign.untraced_frames import Escape
 from pyad.record.python.mixed_numbers import with_real_types
-from pyad.record.state.context import Follower
+from pyad.record.state.context import RecordingContext
 from pyad.record.state.external import Change
 from pyad.record.state.inputs import is_written
 from pyad.recording.journal import current_journal
@@ -30,7 +30,7 @@ from pyad.recording.reconstruct import (
     Undelivered,
 )
 from pyad.recording.recording import Check, Leaf, Recording, Unrolled
-from pyad.recording.sources import Place
+from pyad.recording.sources import SourceLine
 from pyad.support.pytree import is_float, walk
 from pyad.tracing import Array, Choice, Scalar, Storage, export
 from pyad.tracing.concretisation import fixed_shape
@@ -38,11 +38,11 @@ from pyad.tracing.elements import Index
 from pyad.tracing.views import dense_view
 
 
-class _Final(Capture):
+class _Final(Describer):
     """Templates for what outlives the call. Stored arrays that share memory go on sharing it."""
 
-    def __init__(self, follower: Follower) -> None:
-        super().__init__(follower, self._export)
+    def __init__(self, context: RecordingContext) -> None:
+        super().__init__(context, self._export)
         self.keeps_views = False
         self._results: dict[Any, tuple[Any, int]] = {}
         self._wholes: dict[Storage, Template] = {}
@@ -54,10 +54,10 @@ class _Final(Capture):
         return self._results[key][1]
 
     def array(self, value: Array) -> Template:
-        origins, contents = self.follower.origins, self._array(value)
+        origins, contents = self.context.identities, self._array(value)
         if not (self.keeps_views and origins.is_in_question(value)):
             return contents
-        if any(plain.storage in self.follower.inputs.members for plain in value.alternatives):
+        if any(plain.storage in self.context.inputs.members for plain in value.alternatives):
             return contents
         origin, start = map(self._integer, origins.of(value))
         slices = {
@@ -70,10 +70,10 @@ class _Final(Capture):
     def _integer(self, index: Index) -> Template:
         if isinstance(index, int):
             return Known(index)
-        return self.template(Scalar.fixed(self.follower.trace, index, int))
+        return self.template(Scalar.fixed(self.context.trace, index, int))
 
     def _array(self, value: Array) -> Template:
-        inputs = self.follower.inputs
+        inputs = self.context.inputs
         if isinstance(value, Choice):
             if any(plain.storage in inputs.members for plain in value.alternatives):
                 options = [self.template(option) for option in value.options]
@@ -89,13 +89,13 @@ class _Final(Capture):
         return super().array(value)
 
     def deferred(self, value: Deferred) -> Template:
-        raise self.follower.refusal(
+        raise self.context.refusal(
             "pyad can't follow a random generator or a progress bar out of the function.",
             "Make it outside the function, and pass it in.",
         )
 
     def opaque(self, value: Any) -> Template:
-        self.follower.use_once(f"it leaves behind a new {type(value).__name__}")
+        self.context.mark_uncacheable(f"it leaves behind a new {type(value).__name__}")
         return Known(value)
 
     def _view(self, value: Array, start: Template) -> Template:
@@ -103,7 +103,7 @@ class _Final(Capture):
         storage = value.storage
         shape, unit = storage.buffer.shape, np.dtype(storage.buffer.dtype)
         _, axes = value.layout.flat(shape)
-        if members := self.follower.inputs.members.get(storage):
+        if members := self.context.inputs.members.get(storage):
             whole, base = members[0].tracer, self.template(members[0].tracer)
             strides = [axis.stride for axis in axes]
         else:
@@ -153,42 +153,46 @@ def _view_of(
 
 
 def finish(
-    follower: Follower, args: list[Any], returned: Any, wrt: list[int], under_outputs: set[int]
+    context: RecordingContext,
+    args: list[Any],
+    returned: Any,
+    wrt: list[int],
+    under_outputs: set[int],
 ) -> Recording:
     """The recording, once `f` has returned. `under_outputs` has the ids of output containers."""
-    trace, inputs, capture = follower.trace, follower.inputs, _Final(follower)
-    for tail in list(follower.tails.values()):
-        if tail.owner in follower.outside:
-            appends.settle(follower, tail.owner)
-    returned = with_real_types(returned, within=(tuple,))  # A list may be an outside one.
-    if follower.traffic.calls and "return" in follower.request.outputs:
-        returned = weighted(follower, returned, wrt)
-    values = {k: returned if k == "return" else args[k] for k in follower.request.outputs}
-    Exposure(follower).expose(tuple(values.values()))
+    trace, inputs, describer = context.trace, context.inputs, _Final(context)
+    for tail in list(context.append_buffers.values()):
+        if tail.owner in context.external:
+            appends.settle(context, tail.owner)
+    returned = with_real_types(returned, within=(tuple,))  # A list may be an external one.
+    if context.traffic.calls and "return" in context.request.outputs:
+        returned = weighted(context, returned, wrt)
+    values = {k: returned if k == "return" else args[k] for k in context.request.outputs}
+    Escape(context).expose(tuple(values.values()))
 
-    template = capture.template(returned)
+    template = describer.template(returned)
     outputs: dict[Leaf, int] = {}
     for position, value in values.items():
         for path, leaf in walk(value):
             if leaf.dtype.kind in "fc" if isinstance(leaf, Array | Scalar) else is_float(leaf):
-                result = capture.export(leaf)
+                result = describer.export(leaf)
                 is_taken = result in outputs.values()
                 outputs[position, path] = export(leaf, "result") if is_taken else result
 
-    capture.keeps_views = True
-    stores = _stores(follower, capture, under_outputs)
+    describer.keeps_views = True
+    stores = _stores(context, describer, under_outputs)
     for imported in list(inputs.arrays.values()):
-        if is_written(imported) or imported.tracer.storage in follower.aliases.stale:
-            imported.result = capture.export(imported.tracer)
-    if follower.reads.is_watched:
-        follower.reads.close()
+        if is_written(imported) or imported.tracer.storage in context.aliases.stale:
+            imported.result = describer.export(imported.tracer)
+    if context.read_set.is_watched:
+        context.read_set.close()
         trace.call("effects", _conclude, [], [], effect=True, observer=True)
-    follower.resume_interruption()
+    context.resume_interruption()
     inputs.fix_demanded_integers()
 
     return Recording(
         function=trace.builder.finish(),
-        sources=follower.outside.sources,
+        sources=context.external.sources,
         scalars=list(inputs.scalars.values()),
         arrays=inputs.describe(),
         wrt=wrt,
@@ -196,14 +200,14 @@ def finish(
         stores=stores,
         returned=template,
         checks={
-            code: Check(Place(check.file, check.line), check.cause, check.error is not None)
+            code: Check(SourceLine(check.file, check.line), check.cause, check.error is not None)
             for code, check in trace.checks.items()
         },
-        unrolled=[Unrolled(place, reason) for place, reason in follower.unrolled.items()],
-        unstaged_trips=follower.unstaged_trips,
-        has_effects=follower.has_effects,
-        communicates=follower.traffic.calls > 0,
-        single_use=follower.single_use,
+        unrolled=[Unrolled(place, reason) for place, reason in context.unrolled.items()],
+        unstaged_trips=context.unstaged_trips,
+        has_effects=context.has_effects,
+        communicates=context.traffic.calls > 0,
+        uncacheable=context.uncacheable,
     )
 
 
@@ -211,27 +215,27 @@ def _conclude(*_: Any) -> None:
     conclude(current_journal())
 
 
-def _stores(follower: Follower, capture: _Final, under_outputs: set[int]) -> list[Store]:
-    outside = follower.outside
-    changes = [*outside.changes()]
+def _stores(context: RecordingContext, describer: _Final, under_outputs: set[int]) -> list[Store]:
+    external = context.external
+    changes = [*external.changes()]
     changes += [
-        Change(owner, Target.END, None, items) for owner, items in outside.appended.values()
+        Change(owner, Target.END, None, items) for owner, items in external.appended.values()
     ]
     owners = list({id(change[0]): change[0] for change in changes}.values())
-    if any(id(owner) in outside.twins for owner in owners):
-        raise follower.refusal(
+    if any(id(owner) in external.twins for owner in owners):
+        raise context.refusal(
             "The function changes an object that it is passed twice, once under `wrt`.",
             "Pass a copy for one of the two arguments.",
         )
     stores = [
         Store(
-            outside.rows[id(owner)],
+            external.rows[id(owner)],
             target,
             key,
-            capture.template(value),
+            describer.template(value),
             id(owner) in under_outputs,
         )
         for owner, target, key, value in changes
     ]
-    outside.keep_apart(owners)
+    external.keep_apart(owners)
     return stores

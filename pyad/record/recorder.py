@@ -13,16 +13,16 @@ from pyad.record.control_flow import appends
 from pyad.record.hooks import Hooks
 from pyad.record.outputs import finish
 from pyad.record.state.budget import SizeLimitError
-from pyad.record.state.context import Follower, set_profile
-from pyad.record.state.inputs import Survey
+from pyad.record.state.context import RecordingContext, set_profile
+from pyad.record.state.inputs import AliasGroups
 from pyad.record.state.signals import Postponed, Restart
 from pyad.record.state.undo_log import Slot
 from pyad.record.state.wrapping import Refused
 from pyad.record.syntax import is_rewritten
 from pyad.recording.journal import Journal
 from pyad.recording.reconstruct import Target
-from pyad.recording.recording import Check, Lessons, Recording, Request
-from pyad.recording.sources import NO_PARENT, Access, Place
+from pyad.recording.recording import Check, Recording, Request, SpeculationLog
+from pyad.recording.sources import NO_PARENT, Accessor, SourceLine
 from pyad.support.interrupts import with_cleanup
 from pyad.support.pytree import Path, members
 from pyad.tracing import Array, CheckFailed
@@ -33,45 +33,47 @@ _T = TypeVar("_T")
 _MOST_FAILURES = 50
 _FRAMES_FOR_EACH = 8  # The hooks' frames for each one of the user's, with some to spare.
 
-# Outside objects hold tracers while a follower runs, so followers take turns.
+# External objects hold tracers while a context runs, so contexts take turns.
 _TURN = threading.RLock()
-_FOLLOWER: ContextVar[Follower] = ContextVar("pyad_follower")
+_CONTEXT: ContextVar[RecordingContext] = ContextVar("pyad_context")
 
 
 def record(
-    request: Request, args: Sequence[Any], lessons: Lessons, journal: Journal | None
+    request: Request, args: Sequence[Any], speculation: SpeculationLog, journal: Journal | None
 ) -> Recording | None:
     """Record `request.f` at `args`, and leave them and all else as they were.
 
     With no `journal` this prepares, so no effect happens, and the result is None if `f` can't get
     on without one. If `f` raises for these arguments, and that is noticed, so does this.
     """
-    journal = journal or Journal(args, rehearsal=True)
-    survey = Survey()
+    journal = journal or Journal(args, dry_run=True)
+    alias_groups = AliasGroups()
     failure: Check | Exception | None = None
     while True:
         try:
-            return _trace(request, args, lessons, journal, survey)
+            return _trace(request, args, speculation, journal, alias_groups)
         except Restart:
             continue
         except Postponed:
             return None
         except CheckFailed as failed:
             found = failed.check
-            failure = Check(Place(found.file, found.line), found.cause, found.error is not None)
+            failure = Check(
+                SourceLine(found.file, found.line), found.cause, found.error is not None
+            )
         except SizeLimitError as error:
             if isinstance(failure, Exception):  # It is only unrolling to get past that.
-                lessons.stages = True
+                speculation.stages = True
                 raise _cannot_follow(failure) from failure
             raise UnsupportedError(*error.args) from None
         except (PyadError, _core.InternalError):
             raise
         except Exception as error:
-            if isinstance(error, RecursionError) and _FOLLOWER.get(None) is not None:
+            if isinstance(error, RecursionError) and _CONTEXT.get(None) is not None:
                 raise  # Or each level of a recursion through pyad would replay all the others.
             failure = error
         try:
-            _learn(request, args, lessons, journal, failure)
+            _learn(request, args, speculation, journal, failure)
         except Postponed:
             return None
 
@@ -79,7 +81,7 @@ def record(
 def resolve(
     request: Request,
     args: Sequence[Any],
-    lessons: Lessons,
+    speculation: SpeculationLog,
     journal: Journal,
     recording: Recording,
     status: int | Exception,
@@ -88,9 +90,9 @@ def resolve(
     if isinstance(status, PyadError):
         raise status
     if isinstance(status, int):
-        _learn(request, args, lessons, journal, recording.checks[status])
+        _learn(request, args, speculation, journal, recording.checks[status])
         return
-    _replay(request, args, lessons, journal)
+    _replay(request, args, speculation, journal)
     raise UnsupportedError(
         f"A call that the function makes raised {status!r}, and the function catches that. "
         "pyad can't follow it.\nCatch the exception inside a function given to pyad.callback."
@@ -99,13 +101,13 @@ def resolve(
 
 def follow(function: Any) -> Any:
     """What the function that is being recorded would call, where its source calls `function`."""
-    return _FOLLOWER.get().hooks.call(function)
+    return _CONTEXT.get().hooks.call(function)
 
 
 def _learn(
     request: Request,
     args: Sequence[Any],
-    lessons: Lessons,
+    speculation: SpeculationLog,
     journal: Journal,
     failure: Check | Exception,
 ) -> None:
@@ -113,12 +115,12 @@ def _learn(
     site = None if isinstance(failure, Exception) else (failure.place, failure.cause)
     journal.failures[site] += 1
     if isinstance(failure, Exception) or failure.is_error:
-        _replay(request, args, lessons, journal)
+        _replay(request, args, speculation, journal)
     if isinstance(failure, Exception):
-        if not lessons.stages:
-            lessons.stages = True
+        if not speculation.stages:
+            speculation.stages = True
             raise _cannot_follow(failure) from failure
-        lessons.stages = False
+        speculation.stages = False
     elif journal.failures.total() > _MOST_FAILURES:
         raise UnsupportedError(
             f"The function behaves differently each time that it is recorded ({failure.cause}).\n"
@@ -126,59 +128,65 @@ def _learn(
             "Make it depend only on its arguments and on state that it reads in Python."
         )
     elif failure.cause == appends.OUTGROWN:
-        lessons.room *= 8
+        speculation.room *= 8
     else:
-        lessons.eager = True
-        lessons.unstaged_checks.add((failure.place, failure.cause))
+        speculation.eager = True
+        speculation.unstaged_checks.add((failure.place, failure.cause))
         if journal.failures[site] > 1:
-            lessons.unsteady_guards.add((failure.place, failure.cause))
+            speculation.unsteady_guards.add((failure.place, failure.cause))
 
 
 def _trace(
-    request: Request, args: Sequence[Any], lessons: Lessons, journal: Journal, survey: Survey
+    request: Request,
+    args: Sequence[Any],
+    speculation: SpeculationLog,
+    journal: Journal,
+    alias_groups: AliasGroups,
 ) -> Recording:
-    follower = Follower(request, lessons, journal, survey, traced=True)
+    context = RecordingContext(request, speculation, journal, alias_groups, traced=True)
 
     def trace() -> Recording:
-        with follower.trace:
-            values, wrt, under_outputs = _enter(follower, args)
-            returned = _call(follower, values)
-            return finish(follower, values, returned, wrt, under_outputs)
+        with context.trace:
+            values, wrt, under_outputs = _enter(context, args)
+            returned = _call(context, values)
+            return finish(context, values, returned, wrt, under_outputs)
 
-    return _run(follower, trace)
+    return _run(context, trace)
 
 
-def _replay(request: Request, args: Sequence[Any], lessons: Lessons, journal: Journal) -> None:
+def _replay(
+    request: Request, args: Sequence[Any], speculation: SpeculationLog, journal: Journal
+) -> None:
     """Run `f` on ordinary copies, for the sake of what it raises."""
-    follower = Follower(request, lessons, journal, Survey(), traced=False)
+    context = RecordingContext(request, speculation, journal, AliasGroups(), traced=False)
     try:
-        _run(follower, lambda: _call(follower, _arguments(follower, args)))
+        _run(context, lambda: _call(context, _arguments(context, args)))
     except Exception as error:
         error.__traceback__ = _users_part(error.__traceback__)
         raise
 
 
-def _run(follower: Follower, job: Callable[[], _T]) -> _T:
-    """Give `job()`, with the follower at work. Wherever Ctrl-C lands, it leaves nothing behind."""
-    follower.hooks = follower.hooks_cell.cell_contents = Hooks(follower)
-    code = getattr(follower.function, "__code__", None)
+def _run(context: RecordingContext, job: Callable[[], _T]) -> _T:
+    """Give `job()`, with the context at work. Wherever Ctrl-C lands, it leaves nothing behind."""
+    context.hooks = context.hooks_cell.cell_contents = Hooks(context)
+    code = getattr(context.function, "__code__", None)
     if code is not None:
-        follower.trace.at(code.co_filename, code.co_firstlineno)
-    journal, outer, profile = follower.journal, follower.journal.real_world, sys.getprofile()
+        context.trace.at(code.co_filename, code.co_firstlineno)
+    journal, outer, profile = context.journal, context.journal.untraced, sys.getprofile()
 
     def start() -> _T:
-        journal.real_world = follower.real_world
-        if _FOLLOWER.get(None) is None and limit <= 1000:
+        journal.untraced = context.untraced
+        if _CONTEXT.get(None) is None and limit <= 1000:
             sys.setrecursionlimit(limit * _FRAMES_FOR_EACH)
-        _FOLLOWER.set(follower)
+        _CONTEXT.set(context)
         return job()
 
     def clean() -> None:
         if sys.getprofile() is not profile:
             set_profile(profile)
-        follower.outside.restore()
-        follower.hooks_cell.cell_contents = _Finished()
-        journal.real_world = outer
+        context.external.restore()
+        context.hooks_cell.cell_contents = _Finished()
+        journal.untraced = outer
         sys.setrecursionlimit(limit)
 
     with _TURN, journal:
@@ -187,7 +195,7 @@ def _run(follower: Follower, job: Callable[[], _T]) -> _T:
 
 
 class _Finished:
-    """The hooks of code that has outlived its follower."""
+    """The hooks of code that has outlived its context."""
 
     def finishing(self) -> None:
         raise GeneratorExit  # A generator that was left halfway is being collected.
@@ -198,84 +206,85 @@ class _Finished:
         raise escaped()
 
 
-def _call(follower: Follower, values: list[Any]) -> Any:
-    if follower.request.f is None:
+def _call(context: RecordingContext, values: list[Any]) -> Any:
+    if context.request.f is None:
         *values, function = values
     else:
-        function = follower.outside.root(
-            follower.function, getattr(follower.function, "__name__", "f")
+        function = context.external.root(
+            context.function, getattr(context.function, "__name__", "f")
         )
     try:
-        return follower.hooks.call(function)(*values)
+        return context.hooks.call(function)(*values)
     finally:
-        follower.resume_interruption()
+        context.resume_interruption()
 
 
-def _argument_row(follower: Follower, position: int) -> int:
-    f = getattr(follower.function, "func", follower.function)
-    code, skipped = getattr(f, "__code__", None), len(getattr(follower.function, "args", ()))
+def _argument_row(context: RecordingContext, position: int) -> int:
+    f = getattr(context.function, "func", context.function)
+    code, skipped = getattr(f, "__code__", None), len(getattr(context.function, "args", ()))
     names = code.co_varnames[: code.co_argcount] if code else ()
     names = names[skipped + isinstance(f, types.MethodType) :]
     label = names[position] if position < len(names) else f"argument {position}"
-    return follower.outside.row(Access.ARGUMENT, NO_PARENT, position, label)
+    return context.external.row(Accessor.ARGUMENT, NO_PARENT, position, label)
 
 
-def _arguments(follower: Follower, args: Sequence[Any]) -> list[Any]:
-    if follower.request.f is None:
-        follower.outside.sources.callee = len(args) - 1
-    return [
-        follower.outside.adopt(unwrap(a), _argument_row(follower, k)) for k, a in enumerate(args)
-    ]
+def _arguments(context: RecordingContext, args: Sequence[Any]) -> list[Any]:
+    if context.request.f is None:
+        context.external.sources.callee = len(args) - 1
+    return [context.external.wrap(unwrap(a), _argument_row(context, k)) for k, a in enumerate(args)]
 
 
-def _enter(follower: Follower, args: Sequence[Any]) -> tuple[list[Any], list[int], set[int]]:
+def _enter(context: RecordingContext, args: Sequence[Any]) -> tuple[list[Any], list[int], set[int]]:
     """Take in the arguments. Gives them, the inputs of `wrt`, and the ids of output containers."""
-    request, inputs, outside = follower.request, follower.inputs, follower.outside
+    request, inputs, external = context.request, context.inputs, context.external
     inputs.constants = {k for k, arg in enumerate(args) if isinstance(arg, Constant)}
     leaves = [(position, path) for position, path in request.wrt if position != "return"]
-    rows = [_planned_row(follower, args, *leaf) for leaf in leaves]
+    rows = [_planned_row(context, args, *leaf) for leaf in leaves]
     params = [
-        outside.row(Access.OBJECT, NO_PARENT, p, f"parameter {k}")
+        external.row(Accessor.OBJECT, NO_PARENT, p, f"parameter {k}")
         for k, p in enumerate(request.params)
     ]
     inputs.active, inputs.params = {*rows, *params}, set(params)
     for row, param in zip(params, request.params, strict=True):
         inputs.array(param, row)
 
-    values = _arguments(follower, args)
+    values = _arguments(context, args)
     wrt = []
     for (position, path), row in zip(leaves, rows, strict=True):
-        _reach(follower, values[position], path)
+        _reach(context, values[position], path)
         if row not in inputs.arrays and row not in inputs.scalars:
             # An earlier path in `wrt` leads through the same container, and gets all the partials.
-            outside.adopt(outside.sources.fetch(row, args), row)
+            external.wrap(external.sources.fetch(row, args), row)
         wrt.append((inputs.arrays.get(row) or inputs.scalars[row]).input)
     wrt += [inputs.arrays[row].input for row in params]
 
     under_outputs: set[int] = set()
     for output in request.outputs:
         if output != "return":
-            _mark_output(follower, values[output], under_outputs)
+            _mark_output(context, values[output], under_outputs)
     return values, wrt, under_outputs
 
 
-def _planned_row(follower: Follower, args: Sequence[Any], position: int, path: Path) -> int:
+def _planned_row(context: RecordingContext, args: Sequence[Any], position: int, path: Path) -> int:
     """The row that the leaf at `path` is going to have."""
-    outside, value, row = (
-        follower.outside,
+    external, value, row = (
+        context.external,
         unwrap(args[position]),
-        _argument_row(follower, position),
+        _argument_row(context, position),
     )
     for step in path:
-        outside.differentiated.add(id(value))
-        label, access = outside.label(row), Access.ITEM
+        external.differentiated.add(id(value))
+        label, access = external.label(row), Accessor.ITEM
         if step.kind == "attribute" and _is_slot(value, step.key):
-            access = Access.ATTRIBUTE
+            access = Accessor.ATTRIBUTE
         elif step.kind == "attribute":
-            row, access = outside.row(Access.ATTRIBUTE, row, "__dict__", label), Access.DICT_ITEM
+            row, access = (
+                external.row(Accessor.ATTRIBUTE, row, "__dict__", label),
+                Accessor.DICT_ITEM,
+            )
         elif isinstance(value, dict):
-            access = Access.DICT_ITEM
-        row, value = outside.row(access, row, step.key, f"{label}{step}"), step.take(value)
+            access = Accessor.DICT_ITEM
+        row, value = external.row(access, row, step.key, f"{label}{step}"), step.take(value)
     return row
 
 
@@ -283,37 +292,37 @@ def _is_slot(value: Any, name: str) -> bool:
     return name not in getattr(value, "__dict__", ())
 
 
-def _member(follower: Follower, value: Any, kind: str, key: Any) -> Any:
+def _member(context: RecordingContext, value: Any, kind: str, key: Any) -> Any:
     if kind == "attribute":
-        namespace = follower.outside.namespace(value)
+        namespace = context.external.namespace(value)
         if namespace is None or key not in namespace:
-            return follower.outside.read(Slot(Target.ATTRIBUTE, value, key))
+            return context.external.read(Slot(Target.ATTRIBUTE, value, key))
         value = namespace
     if isinstance(value, dict):
-        return follower.outside.read(Slot(Target.DICT_ITEM, value, key))
+        return context.external.read(Slot(Target.DICT_ITEM, value, key))
     if isinstance(value, list):
-        follower.outside.open(value)
+        context.external.open(value)
     return (list if isinstance(value, list) else tuple).__getitem__(value, key)
 
 
-def _reach(follower: Follower, value: Any, path: Path) -> None:
-    """Adopt all along `path`, before `f` can come to it by another way."""
+def _reach(context: RecordingContext, value: Any, path: Path) -> None:
+    """Wrap all along `path`, before `f` can come to it by another way."""
     for step in path:
-        value = _member(follower, value, *step)
+        value = _member(context, value, *step)
 
 
-def _mark_output(follower: Follower, value: Any, containers: set[int]) -> None:
+def _mark_output(context: RecordingContext, value: Any, containers: set[int]) -> None:
     if type(value) is Refused:
         value.refuse()
     if isinstance(value, Array):
-        if imported := follower.inputs.imported(value):
+        if imported := context.inputs.imported(value):
             imported.is_output = True
     elif id(value) not in containers and (inside := members(value)) is not None:
         containers.add(id(value))
-        if namespace := follower.outside.namespace(value):
+        if namespace := context.external.namespace(value):
             containers.add(id(namespace))
         for step, _ in inside:
-            _mark_output(follower, _member(follower, value, *step), containers)
+            _mark_output(context, _member(context, value, *step), containers)
 
 
 def _users_part(traceback: types.TracebackType | None) -> types.TracebackType | None:

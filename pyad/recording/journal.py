@@ -12,18 +12,18 @@ _running = threading.local()
 class Journal:
     """Make one for each call. Every forward sweep of that call runs inside `with journal:`.
 
-    A `rehearsal` stands in for the journal while preparing, when no effect may happen.
+    A `dry_run` stands in for the journal while preparing, when no effect may happen.
     """
 
-    def __init__(self, args: Sequence[Any], *, rehearsal: bool = False) -> None:
+    def __init__(self, args: Sequence[Any], *, dry_run: bool = False) -> None:
         self.args = args
-        self.rehearsal = rehearsal
+        self.dry_run = dry_run
         self.failures: Counter[Any] = Counter()
         """How often each check has failed in this call."""
         self.objects: dict[Any, Any] = {}
         """What effects have made for later effects to use: progress bars, generators."""
-        self.real_world: Callable[[], AbstractContextManager[Any]] = nullcontext
-        """A context in which outside objects hold none of the recorder's stand-ins."""
+        self.untraced: Callable[[], AbstractContextManager[Any]] = nullcontext
+        """A context in which external objects hold none of the recorder's stand-ins."""
         self.outcomes: list[tuple[Any, Exception | None]] = []
         """What each effect so far has returned or raised."""
         self.baselines: dict[Any, Any] = {}
@@ -65,7 +65,7 @@ class Journal:
         if self.position == len(self.outcomes):
             if self._is_sealed:
                 raise RuntimeError("a sweep has come to an effect that the call doesn't have")
-            with self.real_world():
+            with self.untraced():
                 try:
                     self.outcomes.append((effect(), None))
                 except Exception as error:

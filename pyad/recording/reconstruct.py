@@ -14,7 +14,7 @@ from pyad.support.ownership import builtin_base
 class Template:
     """How to make one value from a run's results. Shared templates give shared values."""
 
-    def make(self, rebuilder: "Rebuilder") -> Any:
+    def make(self, reconstructor: "Reconstructor") -> Any:
         """A new value."""
         raise NotImplementedError
 
@@ -23,7 +23,7 @@ class Template:
         return iter(())
 
 
-class Rebuilder:
+class Reconstructor:
     """Makes the values of one call, each once."""
 
     def __init__(
@@ -51,18 +51,18 @@ class Known(Template):
 
     value: Any
 
-    def make(self, rebuilder: Rebuilder) -> Any:
+    def make(self, reconstructor: Reconstructor) -> Any:
         return self.value
 
 
 @dataclass(eq=False)
 class Fetched(Template):
-    """An outside object."""
+    """An external object."""
 
     row: int
 
-    def make(self, rebuilder: Rebuilder) -> Any:
-        return rebuilder.fetch(self.row)
+    def make(self, reconstructor: Reconstructor) -> Any:
+        return reconstructor.fetch(self.row)
 
 
 @dataclass(eq=False)
@@ -72,8 +72,8 @@ class Number(Template):
     result: int
     kind: type
 
-    def make(self, rebuilder: Rebuilder) -> Any:
-        return self.kind(rebuilder.result(self.result)[()])
+    def make(self, reconstructor: Reconstructor) -> Any:
+        return self.kind(reconstructor.result(self.result)[()])
 
     def results(self) -> Iterator[int]:
         yield self.result
@@ -85,8 +85,8 @@ class Contents(Template):
 
     result: int
 
-    def make(self, rebuilder: Rebuilder) -> Any:
-        return rebuilder.result(self.result)
+    def make(self, reconstructor: Reconstructor) -> Any:
+        return reconstructor.result(self.result)
 
     def results(self) -> Iterator[int]:
         yield self.result
@@ -94,13 +94,17 @@ class Contents(Template):
 
 @dataclass(eq=False)
 class Undelivered(Template):
-    """An outside array that is no output: itself if all writes reach it, else a new array."""
+    """An external array that is no output: itself if all writes reach it, else a new array."""
 
     row: int
     contents: Template
 
-    def make(self, rebuilder: Rebuilder) -> Any:
-        return rebuilder.fetch(self.row) if rebuilder.everything else rebuilder.build(self.contents)
+    def make(self, reconstructor: Reconstructor) -> Any:
+        return (
+            reconstructor.fetch(self.row)
+            if reconstructor.everything
+            else reconstructor.build(self.contents)
+        )
 
     def results(self) -> Iterator[int]:
         return self.contents.results()
@@ -113,8 +117,8 @@ class Computed(Template):
     function: Callable[..., Any]
     parts: list[Template]
 
-    def make(self, rebuilder: Rebuilder) -> Any:
-        return self.function(*map(rebuilder.build, self.parts))
+    def make(self, reconstructor: Reconstructor) -> Any:
+        return self.function(*map(reconstructor.build, self.parts))
 
     def results(self) -> Iterator[int]:
         for part in self.parts:
@@ -130,9 +134,9 @@ class Filled(Template):
     parts: list[Template] = field(default_factory=list)
     _visiting: bool = False
 
-    def make(self, rebuilder: Rebuilder) -> Any:
-        container = rebuilder.made[id(self)] = self.empty()
-        self.fill(container, [rebuilder.build(part) for part in self.parts])
+    def make(self, reconstructor: Reconstructor) -> Any:
+        container = reconstructor.made[id(self)] = self.empty()
+        self.fill(container, [reconstructor.build(part) for part in self.parts])
         return container
 
     def results(self) -> Iterator[int]:
@@ -146,7 +150,7 @@ class Filled(Template):
 
 
 class Target(enum.Enum):
-    """The part of an outside object that a store replaces."""
+    """The part of an external object that a store replaces."""
 
     DICT_ITEM = enum.auto()
     ITEM = enum.auto()
@@ -157,7 +161,7 @@ class Target(enum.Enum):
 
 
 class Store(NamedTuple):
-    """A change that `f` made to the outside object in `row`. A value of ABSENT deletes."""
+    """A change that `f` made to the external object in `row`. A value of ABSENT deletes."""
 
     row: int
     target: Target

@@ -8,7 +8,7 @@ import numpy as np
 
 from pyad import _core
 from pyad.recording.reconstruct import Store, Template
-from pyad.recording.sources import Place, Sources
+from pyad.recording.sources import SourceLine, SourceTable
 from pyad.support.pytree import Path
 
 Leaf: TypeAlias = tuple[int | Literal["return"], Path]
@@ -45,7 +45,7 @@ class ScalarInput(NamedTuple):
 
 
 class ArrayInput(NamedTuple):
-    """An outside array that feeds an input. It must be an exact ndarray with this layout.
+    """An external array that feeds an input. It must be an exact ndarray with this layout.
 
     Arrays with one `group` (the number of its first member) must lie at these `offset`s, in bytes,
     from that member. Across groups, a written array must share no element with any other.
@@ -71,7 +71,7 @@ class ArrayInput(NamedTuple):
 class Check(NamedTuple):
     """The meaning of a status code. Hand it to `resolve`, then record again."""
 
-    place: Place
+    place: SourceLine
     cause: str
     is_error: bool
     """True if `f` itself would raise here; false if the recording assumed something."""
@@ -80,12 +80,12 @@ class Check(NamedTuple):
 class Unrolled(NamedTuple):
     """A loop that is not a loop in the IR."""
 
-    place: Place
+    place: SourceLine
     reason: str
 
 
 @dataclass
-class Lessons:
+class SpeculationLog:
     """What the recordings of one prep have learned. Only the recorder looks inside."""
 
     numbers: dict[Hashable, Any] = field(default_factory=dict)
@@ -94,21 +94,21 @@ class Lessons:
     """Routes of the numbers that have changed, and so are inputs."""
     fixed: set[Hashable] = field(default_factory=set)
     """What Python needs the real value of: the routes of ints, and the names of Numba's classes."""
-    setbacks: dict[Hashable, int] = field(default_factory=dict)
+    restarts: dict[Hashable, int] = field(default_factory=dict)
     """By site, how often staging it proved unsound."""
     reasons: dict[Hashable, str] = field(default_factory=dict)
-    """By site, the cause of the latest setback."""
+    """By site, the cause of the latest restart."""
     samples: dict[Hashable, Any] = field(default_factory=dict)
     """For overrides: the form of a result that could only be learned by evaluating."""
-    substituted: set[Hashable] = field(default_factory=set)
+    polyfilled: set[Hashable] = field(default_factory=set)
     """The calls, by place, that need a function of `pyad.polyfills`."""
-    lengths: dict[Place, int | None] = field(default_factory=dict)
+    lengths: dict[SourceLine, int | None] = field(default_factory=dict)
     """By place, the length of a list that became an array there. None once it has changed."""
     room: int = 1
     """How many times the usual room a list gets that grows in a staged loop."""
-    unstaged_checks: set[tuple[Place, str]] = field(default_factory=set)
+    unstaged_checks: set[tuple[SourceLine, str]] = field(default_factory=set)
     """The checks that have failed in a staged region, though `f` didn't raise."""
-    unsteady_guards: set[tuple[Place, str]] = field(default_factory=set)
+    unsteady_guards: set[tuple[SourceLine, str]] = field(default_factory=set)
     """The guards that fail even in the call that made them, since a program reorders sums."""
     eager: bool = False
     """Whether a check has failed, so that checks are now evaluated as they are recorded."""
@@ -132,7 +132,7 @@ class Recording:
     """One variant of `f`, valid while its guards, layouts and checks hold."""
 
     function: _core.Function
-    sources: Sources
+    sources: SourceTable
     scalars: list[ScalarInput]
     arrays: list[ArrayInput]
     wrt: list[int]
@@ -143,13 +143,13 @@ class Recording:
     returned: Template
     checks: dict[int, Check]
     unrolled: list[Unrolled]
-    unstaged_trips: dict[Place, int]
+    unstaged_trips: dict[SourceLine, int]
     """For each staged loop, how many of its first trips are unrolled ahead of it."""
     has_effects: bool
     """Whether the forward sweep must run inside `with journal:`."""
     communicates: bool
     """Whether it sends or receives MPI messages."""
-    single_use: Check | None
+    uncacheable: Check | None
     """Why this recording serves only the call that made it, or None if it can be kept."""
 
     def results_needed(self, *, everything: bool) -> list[int]:

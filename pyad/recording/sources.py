@@ -20,7 +20,7 @@ ABSENT: Any = _Absent()
 """The value of a missing item, attribute or cell, and of every row below one."""
 
 
-class Access(enum.IntEnum):
+class Accessor(enum.IntEnum):
     """How a row's value comes from its parent's. None of these runs the user's code."""
 
     ARGUMENT = 0  # argument `key`, out of its wrapper; no parent
@@ -33,7 +33,7 @@ class Access(enum.IntEnum):
     CALL = 7  # `key(parent)`, where `key` is pyad's own and cheap
 
 
-class Test(enum.IntEnum):
+class GuardKind(enum.IntEnum):
     """What a guard asks of a row's value."""
 
     IS = 0  # `value is expected`, which may be ABSENT
@@ -44,7 +44,7 @@ class Test(enum.IntEnum):
     DISTINCT = 5  # it is not the value of the earlier row `expected`
 
 
-class Place(NamedTuple):
+class SourceLine(NamedTuple):
     """A line of the user's code."""
 
     file: str
@@ -54,49 +54,49 @@ class Place(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-class Row(NamedTuple):
+class Source(NamedTuple):
     """One value. `label` spells it as the user would, and `place` is where `f` first read it."""
 
-    access: Access
+    access: Accessor
     parent: int
     key: Any
     label: str
-    place: Place
+    place: SourceLine
 
 
 class Guard(NamedTuple):
     """One assumption."""
 
     row: int
-    test: Test
+    test: GuardKind
     expected: Any
 
 
 NO_PARENT = -1
 
 
-class Sources:
+class SourceTable:
     """Rows and guards, each held once."""
 
     def __init__(self) -> None:
-        self.rows: list[Row] = []
+        self.rows: list[Source] = []
         self.guards: list[Guard] = []
         self.callee: int | None = None
         """The position of the function itself, if each call passes it after its arguments."""
         self._row_numbers: dict[Hashable, int] = {}
         self._guarded: set[Hashable] = set()
 
-    def row(self, access: Access, parent: int, key: Any, label: str, place: Place) -> int:
+    def row(self, access: Accessor, parent: int, key: Any, label: str, place: SourceLine) -> int:
         """The number of this row, which is added if it is new."""
-        name = (access, parent, id(key) if access is Access.OBJECT else key)
+        name = (access, parent, id(key) if access is Accessor.OBJECT else key)
         number = self._row_numbers.setdefault(name, len(self.rows))
         if number == len(self.rows):
-            self.rows.append(Row(access, parent, key, label, place))
+            self.rows.append(Source(access, parent, key, label, place))
         return number
 
-    def guard(self, row: int, test: Test, expected: Any) -> None:
+    def guard(self, row: int, test: GuardKind, expected: Any) -> None:
         """Add an assumption about `row`, unless it is there."""
-        name = (row, test, expected if test >= Test.SAME else None)
+        name = (row, test, expected if test >= GuardKind.SAME else None)
         if name not in self._guarded:
             self._guarded.add(name)
             self.guards.append(Guard(row, test, expected))
@@ -104,44 +104,44 @@ class Sources:
     def route(self, row: int) -> Hashable:
         """A name for `row` that is the same in every recording of one function."""
         access, parent, key = self.rows[row][:3]
-        if access is Access.OBJECT:
+        if access is Accessor.OBJECT:
             return id(key)
         return (None if parent == NO_PARENT else self.route(parent), access, key)
 
     def argument_of(self, row: int) -> int | None:
         """The position of the argument that `row` lies under, if it lies under one."""
         access, parent, key = self.rows[row][:3]
-        while parent != NO_PARENT and not (access is Access.ATTRIBUTE and key == "__globals__"):
+        while parent != NO_PARENT and not (access is Accessor.ATTRIBUTE and key == "__globals__"):
             access, parent, key = self.rows[parent][:3]
-        return key if access is Access.ARGUMENT and key != self.callee else None
+        return key if access is Accessor.ARGUMENT and key != self.callee else None
 
     def fetch(self, row: int, args: Sequence[Any]) -> Any:
         """The present value of one row, for a call with these arguments."""
         access, parent, key = self.rows[row][:3]
-        if access is Access.ARGUMENT:
+        if access is Accessor.ARGUMENT:
             return unwrap(args[key])
-        if access is Access.OBJECT:
+        if access is Accessor.OBJECT:
             return key
         return take(access, self.fetch(parent, args), key)
 
 
-def take(access: Access, parent: Any, key: Any) -> Any:
+def take(access: Accessor, parent: Any, key: Any) -> Any:
     """One step from a parent's value."""
     if parent is ABSENT:
         return ABSENT
-    if access is Access.DICT_ITEM:
+    if access is Accessor.DICT_ITEM:
         return dict.get(parent, key, ABSENT)
-    if access is Access.CLASS_ATTRIBUTE:
+    if access is Accessor.CLASS_ATTRIBUTE:
         for base in parent.__mro__:
             if key in base.__dict__:
                 return base.__dict__[key]
         return ABSENT
-    if access is Access.CALL:
+    if access is Accessor.CALL:
         return key(parent)
     try:
-        if access is Access.ITEM:
+        if access is Accessor.ITEM:
             return (tuple if isinstance(parent, tuple) else list).__getitem__(parent, key)
-        if access is Access.ATTRIBUTE:
+        if access is Accessor.ATTRIBUTE:
             return object.__getattribute__(parent, key)
         return parent.__closure__[key].cell_contents
     except (IndexError, AttributeError, ValueError):

@@ -189,10 +189,10 @@ def full_name(function: Any) -> str:
     return f"{package(function)}.{getattr(function, '__name__', type(function).__name__)}"
 
 
-def is_pure_science(function: Any, on_outside_object: bool) -> bool:
+def is_pure_science(function: Any, on_external_object: bool) -> bool:
     """Whether a callable of NumPy or SciPy gives the same result each time, and does no more."""
     parts = {*module_of(function).split("."), getattr(function, "__name__", "")}
-    if parts & _UNSTEADY or (on_outside_object and not parts & _STATELESS):
+    if parts & _UNSTEADY or (on_external_object and not parts & _STATELESS):
         return False
     try:
         return _UNSTEADY.isdisjoint(inspect.signature(function).parameters)

@@ -8,11 +8,11 @@ out), `demand` (when Python needs a real value), `subfunctions` (the bodies and 
 
 from pyad.tracing.arrays import Array, Choice, allocate, allocate_like, choose, constant
 from pyad.tracing.boundary import export, import_array, import_number, import_overlapping
-from pyad.tracing.concretisation import concrete, evaluate, shown
+from pyad.tracing.concretisation import concrete, evaluate, specialise
 from pyad.tracing.registry import implementation_of, tracers_in
 from pyad.tracing.scalars import PARAMETER, Scalar, as_scalar
 from pyad.tracing.storage import Storage
-from pyad.tracing.trace import Check, CheckFailed, Demand, Trace, current, running
+from pyad.tracing.trace import Check, CheckFailed, NeedsConcrete, Trace, current, running
 from pyad.tracing.tracer import Tracer
 from pyad.tracing.views import Extent, View
 
@@ -22,7 +22,7 @@ __all__ = [
     "Check",
     "CheckFailed",
     "Choice",
-    "Demand",
+    "NeedsConcrete",
     "Extent",
     "Scalar",
     "Storage",
@@ -43,6 +43,6 @@ __all__ = [
     "import_number",
     "import_overlapping",
     "running",
-    "shown",
+    "specialise",
     "tracers_in",
 ]

@@ -29,7 +29,7 @@ from pyad.tracing.elements import (
 from pyad.tracing.registry import SETTERS
 from pyad.tracing.scalars import Scalar
 from pyad.tracing.storage import Storage
-from pyad.tracing.trace import Doubt, Mode, current, unsupported
+from pyad.tracing.trace import Mode, UnknownLayout, current, unsupported
 from pyad.tracing.tracer import Container
 from pyad.tracing.views import Dim, Extent, View, bound_of, dense_view, domain_of
 
@@ -72,18 +72,20 @@ class Array(Container):
         return (self,)
 
     @property
-    def doubt(self) -> Doubt | None:
+    def doubt(self) -> UnknownLayout | None:
         """Why NumPy's strides may differ from those in `layout`, if they may."""
-        doubts = self.owner.doubts
-        found = (doubts.get(plain.storage.buffer) for plain in self.alternatives)
-        return next(filter(None, found), None) if doubts else None
+        unknown_layouts = self.owner.unknown_layouts
+        found = (unknown_layouts.get(plain.storage.buffer) for plain in self.alternatives)
+        return next(filter(None, found), None) if unknown_layouts else None
 
-    def inherit_doubt(self, sources: Iterable[_core.Buffer]) -> None:
+    def inherit_unknown_layout(self, sources: Iterable[_core.Buffer]) -> None:
         """NumPy may give this new array the order of axes that one of those has."""
-        doubts = self.owner.doubts
-        doubt = next((doubts[source] for source in sources if source in doubts), None)
+        unknown_layouts = self.owner.unknown_layouts
+        doubt = next(
+            (unknown_layouts[source] for source in sources if source in unknown_layouts), None
+        )
         if doubt and len(self.layout.long_axes()) > 1:
-            doubts[self.storage.buffer] = doubt
+            unknown_layouts[self.storage.buffer] = doubt
 
     def viewed(
         self,
@@ -277,8 +279,8 @@ def compute(
 ) -> Array:
     """A new array that holds `value`, an expression of that dtype in the array's axes."""
     array = allocate(dims, dtype, order).initialize(value)
-    if array.owner.doubts:
-        array.inherit_doubt(buffer for part in parts(value) for buffer in part.buffers)
+    if array.owner.unknown_layouts:
+        array.inherit_unknown_layout(buffer for part in parts(value) for buffer in part.buffers)
     return array
 
 

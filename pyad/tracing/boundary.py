@@ -116,7 +116,7 @@ def _check_importable(contents: npt.NDArray[Any], name: str) -> None:
 
 def _copy_in(array: Array, contents: npt.NDArray[Any], name: str, active: bool) -> None:
     source = array.owner.input(name, real_form(aligned(contents)), active=active)
-    array.storage.is_outside = True
+    array.storage.is_external = True
     array.storage.originals += (array,)
     with array.owner.prologue():
         array.initialize(_element(source, contents.ndim))

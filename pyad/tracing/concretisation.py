@@ -1,7 +1,7 @@
 """Real values for Python, in the middle of a recording.
 
 Inside a region only what doesn't depend on the region has a value. Asking for anything else
-raises `Demand`.
+raises `NeedsConcrete`.
 """
 
 from __future__ import annotations
@@ -33,21 +33,21 @@ def concrete(value: Any, cause: str = _NEEDED) -> Any:
             "Use NumPy or `math` operations on it, give the code a rule with @pyad.rule, or pass "
             "pyad.stop_gradient(value) if it should have no derivative.",
         )
-    return shown(value, cause)
+    return specialise(value, cause)
 
 
 def for_text(value: Any, cause: str = "the value is turned into text") -> Any:
     """As `shown`, for a value that is about to become a string in the user's hands."""
-    plain = shown(value, cause)
+    plain = specialise(value, cause)
     current().in_text.update(_float_buffers(value))
     return plain
 
 
-def shown(value: Any, cause: str = _NEEDED) -> Any:
+def specialise(value: Any, cause: str = _NEEDED) -> Any:
     """As `concrete`, where no derivative can be lost."""
     if isinstance(value, Scalar):
         plain = evaluate(value, cause)
-        with value.owner.outside():
+        with value.owner.hoisted():
             for part, number in zip(parts(value.expr), (plain.real, plain.imag), strict=False):
                 _guard(part, np.array(number, part.dtype).item(), cause)
         return plain
@@ -57,7 +57,7 @@ def shown(value: Any, cause: str = _NEEDED) -> Any:
     contents = evaluate(array, cause)
     array.storage.assumed_in = array.storage.enclosing_region()
     if array.storage.known is None:
-        with array.owner.outside():
+        with array.owner.hoisted():
             _guard_contents(array, contents, cause)
     return contents
 
@@ -74,7 +74,7 @@ def evaluate(value: Any, cause: str = _NEEDED) -> Any:
     if (known := value.known) is not None:
         return known
     if trace.depth and value.depth > 0:
-        trace.demand(value, min(value.depth, trace.depth), cause)
+        trace.need_concrete(value, min(value.depth, trace.depth), cause)
     numbers = [
         trace.guarded[part] if part in trace.guarded else trace.evaluator().scalar(part)
         for part in parts(value.expr)
@@ -98,7 +98,7 @@ def is_ever_active(value: Any) -> bool:
     is_steady = isinstance(value, Scalar) and value.depth <= 0
     if not is_steady and (buffers := _float_buffers(value)):
         activity = value.owner.activity
-        value.owner.presume(lambda: not activity.reaches(buffers))
+        value.owner.assume_invariant(lambda: not activity.reaches(buffers))
     return False
 
 
@@ -115,7 +115,7 @@ def _float_buffers(value: Any) -> list[_core.Buffer]:
 def decided(array: Array) -> Array:
     """The plain array that `array` is, under a guard if it is a choice."""
     while isinstance(array, Choice):
-        array = array.options[int(shown(array.selector, "which array a name holds"))]
+        array = array.options[int(specialise(array.selector, "which array a name holds"))]
     return array
 
 
@@ -130,7 +130,9 @@ def with_one_layout(array: Array) -> Array:
 def fixed_length(dim: Dim) -> int:
     """A length as a constant, under a guard if it is not one."""
     if isinstance(dim, Extent):
-        return int(shown(Scalar(current(), dim.length, int, dim.depth), "the length of an array"))
+        return int(
+            specialise(Scalar(current(), dim.length, int, dim.depth), "the length of an array")
+        )
     return dim
 
 
@@ -164,7 +166,7 @@ def _contents(array: Array, cause: str) -> npt.NDArray[Any]:
     region = storage.enclosing_region()
     is_steady = storage.depth == 0 and region is not storage.written_in
     if trace.depth and (moving or not (storage.known is not None or is_steady)):
-        trace.demand(array, trace.depth, cause)
+        trace.need_concrete(array, trace.depth, cause)
     if moving:
         lengths = [_number(d.length) if isinstance(d, Extent) else d for d in array.dims]
         along = [axis.scaled(1, n) for axis, n in zip(layout.axes, lengths, strict=True)]

@@ -26,7 +26,7 @@ class Storage:
         The number of regions that were open when it was made.
     version
         The number of writes so far, not counting the one that filled it.
-    is_outside
+    is_external
         Whether it stands for memory of the caller's.
     originals
         The tracers that stand for the caller's own array objects.
@@ -51,7 +51,7 @@ class Storage:
         "buffer",
         "depth",
         "has_slack",
-        "is_outside",
+        "is_external",
         "known",
         "moved",
         "name",
@@ -71,7 +71,7 @@ class Storage:
         self.depth = depth
         self._born_in = owner.regions[:depth]
         self.version = 0
-        self.is_outside = False
+        self.is_external = False
         self.originals: tuple[Array, ...] = ()
         self.protection: str | None = None
         self.moved: Callable[[], NoReturn] | None = None
@@ -105,7 +105,7 @@ class Storage:
     def before_write(self) -> None:
         self.before_read()
         if self.protection is not None:
-            what = f"`{self.name}`" if self.is_outside else "an array"
+            what = f"`{self.name}`" if self.is_external else "an array"
             cause = f"The function writes to {what}, which {self.protection}."
             way_out = (
                 "Write to a copy, or pass a writable array: bare, or as Cache(...) for scratch."
@@ -114,7 +114,7 @@ class Storage:
         region = self.enclosing_region()
         if region is not None and region is self.assumed_in:
             cause = "an array whose contents Python needs is also written"
-            self.owner.demand(self, self.owner.regions.index(region) + 1, cause)
+            self.owner.need_concrete(self, self.owner.regions.index(region) + 1, cause)
         for twin in self.twins:
             if region is not None and twin.enclosing_region() is not None:
                 _out_of_step()  # the next trip may read it

@@ -43,7 +43,7 @@ class Check:
     staged: bool
 
 
-class Demand(BaseException):
+class NeedsConcrete(BaseException):
     """Python needs a value that only exists when the open region at `depth` (from 1) runs."""
 
     def __init__(self, value: object, depth: int, cause: str, file: str, line: int) -> None:
@@ -63,7 +63,7 @@ class CheckFailed(BaseException):
         self.check = check
 
 
-class Doubt(Protocol):
+class UnknownLayout(Protocol):
     """Whatever has put arrays of several layouts in one buffer."""
 
     def settle(self) -> NoReturn:
@@ -85,15 +85,15 @@ class Trace:
         Whether a check outside any region is evaluated at once, so that a failure raises the
         error of `f` on the line where `f` would. Otherwise it is found by a later evaluation.
     interruption
-        The last `Demand` or `CheckFailed` raised. User code may swallow the exception itself,
+        The last `NeedsConcrete` or `CheckFailed` raised. User code may swallow the exception itself,
         so this stays set until whoever handles it clears it.
-    doubts
+    unknown_layouts
         The buffers of arrays to which NumPy gives other strides on some paths than pyad does.
     in_text
         The buffers whose contents Python has been given as text.
     kept
         By the id of a library's object, the arrays that it keeps. See `pyad.library.base.keeping`.
-    presumptions
+    invariants
         Tests of what the open regions have relied on, and a later trip of a loop may find changed.
     on_access
         Called with an array and whether it is being written, before each read and write.
@@ -111,17 +111,17 @@ class Trace:
         self.inputs: list[tuple[Buffer, npt.NDArray[Any]]] = []
         self.result_count = 0
         self.checks: dict[int, Check] = {}
-        self.interruption: Demand | CheckFailed | None = None
+        self.interruption: NeedsConcrete | CheckFailed | None = None
         self.on_access: Callable[[Array, bool], None] | None = None
         self.on_result: Callable[[npt.NDArray[Any], Array], None] | None = None
         self.activity = Activity()
         self.guarded: dict[Expr, bool | int | float] = {}
-        self.doubts: dict[Buffer, Doubt] = {}
+        self.unknown_layouts: dict[Buffer, UnknownLayout] = {}
         self.in_text: set[Buffer] = set()
         self.kept: dict[int, list[Any]] = {}
         self.wants_real_bools: set[CodeType] = set()
         """The code that runs with no hooks and uses `is`, which no tracer can answer."""
-        self.presumptions: list[Callable[[], bool]] = []
+        self.invariants: list[Callable[[], bool]] = []
         self._flows = self.activity.flows
         self._codes: dict[tuple[str, int, str, bool], int] = {}
         self.released: list[Buffer] = []
@@ -151,9 +151,9 @@ class Trace:
         place = f'  File "{self.file}", line {self.line}' + (f"\n    {text}" if text else "")
         return f"{cause}\n{place}\n{way_out}"
 
-    def demand(self, value: object, depth: int, cause: str) -> NoReturn:
+    def need_concrete(self, value: object, depth: int, cause: str) -> NoReturn:
         """Give up staging the region at `depth`."""
-        self.interruption = Demand(value, depth, cause, self.file, self.line)
+        self.interruption = NeedsConcrete(value, depth, cause, self.file, self.line)
         raise self.interruption
 
     # Statements
@@ -208,7 +208,7 @@ class Trace:
             self.builder.pop()
 
     @contextmanager
-    def outside(self, depth: int = 0) -> Iterator[None]:
+    def hoisted(self, depth: int = 0) -> Iterator[None]:
         """Emit ahead of the open regions that are deeper than `depth`."""
         suspended = self.regions[depth:]
         for _ in suspended:
@@ -232,10 +232,10 @@ class Trace:
         finally:
             self.builder.pop()
 
-    def presume(self, holds: Callable[[], bool]) -> None:
+    def assume_invariant(self, holds: Callable[[], bool]) -> None:
         """Let each loop around this point be staged only if `holds()` at the end of its body."""
         if self.depth:
-            self.presumptions.append(holds)
+            self.invariants.append(holds)
 
     # Checks
 

@@ -13,7 +13,7 @@ from typing import Any, Final, TypeAlias
 from pyad.errors import PreparationMismatchError
 from pyad.options import is_integer
 from pyad.params import Params
-from pyad.recording.sources import Place
+from pyad.recording.sources import SourceLine
 from pyad.support.pytree import Path, Step, follow, members, spell
 
 RETURN: Final = "return"
@@ -137,12 +137,12 @@ def name_of(f: Any) -> str:
     return str(getattr(f, "__name__", type(f).__name__))
 
 
-def place_of(f: Any) -> Place:
+def place_of(f: Any) -> SourceLine:
     """Where `f` is defined."""
     while isinstance(f, functools.partial):
         f = f.func
     code = getattr(f, "__code__", None) or getattr(type(f).__call__, "__code__", None)
-    return Place(code.co_filename, code.co_firstlineno) if code else Place("<unknown>", 0)
+    return SourceLine(code.co_filename, code.co_firstlineno) if code else SourceLine("<unknown>", 0)
 
 
 _STEP = re.compile(r"""\.(?P<name>\w+)|\[(?P<key>-?\d+|'[^'\\]*'|"[^"\\]*")\]""")

@@ -7,12 +7,12 @@ from pyad.call.arguments.selection import RETURN
 from pyad.call.plan.prep_spec import Task
 from pyad.errors import NotDifferentiableError
 from pyad.recording.recording import Recording
-from pyad.recording.sources import NO_PARENT, Access
+from pyad.recording.sources import NO_PARENT, Accessor
 from pyad.support.pytree import is_float, walk
 
 
 def settled(task: Task, writes_first: bool, returned: Any) -> Task:
-    """`task`, with certain outputs in place of its guess. `returned` may be a specimen."""
+    """`task`, with certain outputs in place of its guess. `returned` may be an example value."""
     name, names = task.parameters.function, task.parameters.names
     outputs = task.outputs
     if outputs.roots == [RETURN]:
@@ -38,7 +38,7 @@ def writes_first_argument(recording: Recording) -> bool:
     def is_under_it(row: int) -> bool:
         while rows[row].parent != NO_PARENT:
             row = rows[row].parent
-        return rows[row].access is Access.ARGUMENT and rows[row].key == 0
+        return rows[row].access is Accessor.ARGUMENT and rows[row].key == 0
 
     changes: list[Any] = [*recording.stores, *(a for a in recording.arrays if a.written)]
     return any(change.is_output or is_under_it(change.row) for change in changes)

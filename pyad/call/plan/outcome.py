@@ -8,7 +8,7 @@ import numpy as np
 from pyad.call._fast import Runner
 from pyad.call.arguments.containers import Copier
 from pyad.call.arguments.selection import RETURN
-from pyad.recording.reconstruct import Rebuilder
+from pyad.recording.reconstruct import Reconstructor
 from pyad.recording.recording import Recording
 from pyad.wrappers import unwrap
 
@@ -27,7 +27,7 @@ def copy_of_value(runner: Runner, args: Sequence[Any]) -> Any:
     return outputs.pack([copies.get(root, returned) for root in outputs.roots])
 
 
-def specimens(recording: Recording, args: Sequence[Any]) -> tuple[tuple[Any, ...], Any]:
+def example_values(recording: Recording, args: Sequence[Any]) -> tuple[tuple[Any, ...], Any]:
     """Values with the structure that a call gives to the arguments and to the returned value."""
     results = recording.function.results
 
@@ -48,10 +48,10 @@ def _replay(
     everything: bool,
 ) -> Any:
     """As `Plan.rebuild`, with the stores made, to copies alone."""
-    rebuilder = Rebuilder(
+    reconstructor = Reconstructor(
         lambda row: copier(recording.sources.fetch(row, args)), result, everything
     )
-    returned = rebuilder.build(recording.returned)
+    returned = reconstructor.build(recording.returned)
     waiting = [
         (store, id(recording.sources.fetch(store.row, args)))
         for store in recording.stores
@@ -61,5 +61,5 @@ def _replay(
     while ready := [pair for pair in waiting if pair[1] in copier.copies]:
         waiting = [pair for pair in waiting if pair[1] not in copier.copies]
         for store, owner in ready:
-            store.apply(copier.copies[owner], rebuilder.build(store.value))
+            store.apply(copier.copies[owner], reconstructor.build(store.value))
     return returned

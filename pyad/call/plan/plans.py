@@ -13,7 +13,7 @@ from pyad.call.plan.compiler import Programs
 from pyad.call.plan.derivations import Derive, derive, primal
 from pyad.call.plan.lock import RECORDING
 from pyad.call.plan.variant import Variant
-from pyad.recording.reconstruct import Contents, Known, Number, Rebuilder, Store
+from pyad.recording.reconstruct import Contents, Known, Number, Reconstructor, Store
 
 PRIMAL, DERIVATIVE = 0, 1
 
@@ -115,10 +115,10 @@ class Plan:
         """The returned value, and each store to make with its owner and value."""
         recording, everything = self.recording, self._everything
         fetch = functools.partial(recording.sources.fetch, args=args)
-        rebuilder = Rebuilder(fetch, self.results_by(result), everything)
+        reconstructor = Reconstructor(fetch, self.results_by(result), everything)
         stores = [
-            (store, fetch(store.row), rebuilder.build(store.value))
+            (store, fetch(store.row), reconstructor.build(store.value))
             for store in recording.stores
             if everything or store.is_output
         ]
-        return rebuilder.build(recording.returned), stores
+        return reconstructor.build(recording.returned), stores

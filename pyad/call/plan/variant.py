@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from pyad.call.arguments.selection import place_of
 from pyad.call.arguments.signature import Form, differences, form_of, touches
-from pyad.call.plan.outcome import specimens
+from pyad.call.plan.outcome import example_values
 from pyad.call.plan.prep_spec import Task
 from pyad.call.plan.trees import Tree, tree_of_selection
 from pyad.errors import NotDifferentiableError, UnsupportedError
 from pyad.recording.recording import Recording
-from pyad.recording.sources import NO_PARENT, Access, Test
+from pyad.recording.sources import NO_PARENT, Accessor, GuardKind
 from pyad.support.pytree import Path
 from pyad.support.rule_table import EDITION
 from pyad.wrappers import Wrapper
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from pyad.call.plan.plans import Mode, Plan
 
 _MEMBER_ACCESS = {
-    "tuple": Access.ITEM,
-    "list": Access.ITEM,
-    "dict": Access.DICT_ITEM,
-    "object": Access.ATTRIBUTE,
+    "tuple": Accessor.ITEM,
+    "list": Accessor.ITEM,
+    "dict": Accessor.DICT_ITEM,
+    "object": Accessor.ATTRIBUTE,
 }
 
 
@@ -36,7 +36,7 @@ class Sides:
     """The function's input for each leaf of `wrt`."""
     outputs: Tree
     returned: Any
-    """A specimen of the returned value."""
+    """An example value of the returned value."""
 
     def require_float_outputs(self) -> None:
         # A branch that gives the int 0 is a function with a zero derivative, not a mistake.
@@ -77,7 +77,7 @@ class Variant(Sides):
         self.plans: dict[Mode, Plan] = {}
         self.is_hot = False
 
-        after, self.returned = specimens(recording, args)
+        after, self.returned = example_values(recording, args)
         self.outputs = tree_of_selection(task.outputs, after, self.returned)
         self.output_results = self._output_results()
         self.restructured: set[Path] = set()
@@ -119,33 +119,35 @@ class Variant(Sides):
         sources, place = self.recording.sources, place_of(self.task.f)
         read = {array.row for array in self.recording.arrays}
         for row in read:
-            sources.guard(row, Test.TYPE, type(sources.fetch(row, args)))
-        rules = sources.row(Access.OBJECT, NO_PARENT, EDITION, "the rules", place)
-        sources.guard(sources.row(Access.ITEM, rules, 0, "the rules", place), Test.IS, EDITION[0])
+            sources.guard(row, GuardKind.TYPE, type(sources.fetch(row, args)))
+        rules = sources.row(Accessor.OBJECT, NO_PARENT, EDITION, "the rules", place)
+        sources.guard(
+            sources.row(Accessor.ITEM, rules, 0, "the rules", place), GuardKind.IS, EDITION[0]
+        )
 
-        def hold(form: Form, parent: int, access: Access, path: Path) -> None:
+        def hold(form: Form, parent: int, access: Accessor, path: Path) -> None:
             is_free = path in self.restructured and not touches(path, self.task.selected)
             if is_free and len(path) > 1:
                 return
             label = self.task.parameters.spell(path)
             row = sources.row(access, parent, path[-1].key, label, place)
-            sources.guard(row, Test.TYPE, form.type)
+            sources.guard(row, GuardKind.TYPE, form.type)
             if is_free:
                 return
             if form.kind == "array" and row not in read:
                 self.unread_arrays[row] = form.layout
             elif form.kind in ("tuple", "list", "dict"):
-                sources.guard(row, Test.LENGTH, len(form.members))
+                sources.guard(row, GuardKind.LENGTH, len(form.members))
             fields, stored = NO_PARENT, {}
             if form.kind == "object" and form.type.__dictoffset__:
-                fields = sources.row(Access.ATTRIBUTE, row, "__dict__", label, place)
+                fields = sources.row(Accessor.ATTRIBUTE, row, "__dict__", label, place)
                 stored = sources.fetch(fields, args)
-                sources.guard(fields, Test.LENGTH, len(stored))
+                sources.guard(fields, GuardKind.LENGTH, len(stored))
             for step, member in form.members.items():  # by the same rows as the recorder's
                 if step.key in stored:
-                    hold(member, fields, Access.DICT_ITEM, (*path, step))
+                    hold(member, fields, Accessor.DICT_ITEM, (*path, step))
                 else:
                     hold(member, row, _MEMBER_ACCESS[form.kind], (*path, step))
 
         for step, argument in form.members.items():
-            hold(argument, NO_PARENT, Access.ARGUMENT, (step,))
+            hold(argument, NO_PARENT, Accessor.ARGUMENT, (step,))

@@ -9,14 +9,14 @@ from pyad.call.arguments.selection import place_of
 from pyad.call.arguments.signature import Form, differences, form_of, ints_as_floats
 from pyad.call.plan.default_outputs import settled, writes_first_argument
 from pyad.call.plan.lock import RECORDING
-from pyad.call.plan.outcome import specimens
+from pyad.call.plan.outcome import example_values
 from pyad.call.plan.prep_spec import Task
 from pyad.call.plan.trees import Tree
 from pyad.call.plan.variant import Variant
 from pyad.errors import PreparationMismatchError
 from pyad.record import record, resolve
 from pyad.recording.journal import Journal
-from pyad.recording.recording import Lessons
+from pyad.recording.recording import SpeculationLog
 from pyad.support.pytree import Path
 
 _T = TypeVar("_T")
@@ -63,13 +63,15 @@ class Repertoire:
         self.must_reach: list[int] = []
         self.recordings = 0
         self.last_miss: Miss | None = None
-        self._lessons = Lessons()
+        self._speculation = SpeculationLog()
 
     def copy(self) -> "Repertoire":
         with RECORDING:
             twin = copy.copy(self)
             twin.forms, twin.restructured = list(self.forms), set(self.restructured)
-            twin._lessons = Lessons(**{k: copy.copy(v) for k, v in vars(self._lessons).items()})
+            twin._speculation = SpeculationLog(
+                **{k: copy.copy(v) for k, v in vars(self._speculation).items()}
+            )
         return twin
 
     def promote(self, variant: Variant) -> bool:
@@ -123,18 +125,18 @@ class Repertoire:
             self.forms[-1] = form_of(self.task.arguments(args), self.task.selected)
         self.recordings += 1
         self.restructured |= variant.restructured
-        if self.task.options.backend != "dynamic" and variant.recording.single_use is None:
+        if self.task.options.backend != "dynamic" and variant.recording.uncacheable is None:
             self.variants = [variant, *self.variants[: MAX_VARIANTS - 1]]
         return variant
 
     def _variant(
         self, task: Task, args: tuple[Any, ...], form: Form, wrt: Tree, journal: Journal | None
     ) -> Variant | None:
-        recording = record(task.request(wrt), args, self._lessons, journal)
+        recording = record(task.request(wrt), args, self._speculation, journal)
         if recording is None:
             return None
         if task.guesses_outputs:
-            guess, returned = task.outputs, specimens(recording, args)[1]
+            guess, returned = task.outputs, example_values(recording, args)[1]
             task = settled(task, writes_first_argument(recording), returned)
             if task.outputs != guess:
                 form = form_of(task.arguments(args), task.selected)
@@ -152,7 +154,7 @@ class Repertoire:
 
         variant = max(failures, key=is_error)
         failure, request = failures[variant], variant.task.request(variant.wrt)
-        resolve(request, args, self._lessons, journal, variant.recording, failure)
+        resolve(request, args, self._speculation, journal, variant.recording, failure)
         if isinstance(failure, Exception):
             return Miss(*place_of(self.task.f), f"a call raised {type(failure).__name__}")
         check = variant.recording.checks[failure]

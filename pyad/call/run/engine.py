@@ -254,8 +254,8 @@ class Engine(Dispatcher):
             self.steady[mode] = runner if is_kept and not needs_python else None
 
     def _note_miss(self, miss: Miss | None, variant: Variant, *, expected: bool) -> None:
-        if single_use := variant.recording.single_use:
-            miss = Miss(*single_use.place, single_use.cause)
+        if uncacheable := variant.recording.uncacheable:
+            miss = Miss(*uncacheable.place, uncacheable.cause)
         self.repertoire.last_miss = miss or self.repertoire.last_miss
         calls = self._missed_calls
         if calls is None or miss is None or expected or self.task.options.backend == "dynamic":

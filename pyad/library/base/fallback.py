@@ -13,7 +13,13 @@ from pyad.library.base.custom_calls import Failure, routine
 from pyad.library.base.keeping import note_kept
 from pyad.library.base.operands import operand
 from pyad.tracing.arrays import Array, constant
-from pyad.tracing.concretisation import concrete, evaluate, is_ever_active, known_contents, shown
+from pyad.tracing.concretisation import (
+    concrete,
+    evaluate,
+    is_ever_active,
+    known_contents,
+    specialise,
+)
 from pyad.tracing.elements import is_supported
 from pyad.tracing.scalars import DTYPES, Scalar
 from pyad.tracing.subfunctions import Spec
@@ -144,7 +150,7 @@ def _try_out(call: _Call, tracers: Sequence[Any]) -> Any:
         sample = call(given)
     except Exception:
         for x in tracers:  # the error belongs to these values
-            shown(x, f"`{call.name}` raised an error")
+            specialise(x, f"`{call.name}` raised an error")
         raise
     arrays = [(old, new) for old, new in zip(before, given, strict=True) if old is not new]
     if sample is None or any(old.tobytes() != new.tobytes() for old, new in arrays):
@@ -179,7 +185,7 @@ def call_passively(function: Any, args: Any, kwargs: Any) -> Any:
         raise _no_rule(call.name)
     if not is_numeric or all(map(_is_known, tracers)):
         for x in tracers:
-            shown(x, f"`{call.name}` needs the values")
+            specialise(x, f"`{call.name}` needs the values")
         return as_constants(sample)
 
     def run(*values: Any) -> tuple[Any, ...]:

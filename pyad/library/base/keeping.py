@@ -35,7 +35,7 @@ class Kept(NamedTuple):
                 f"a {type(self.owner).__name__} whose array has been written to",
                 "Make a new one from the changed array.",
             )
-        tracer.owner.presume(lambda: version_of(tracer) == version)
+        tracer.owner.assume_invariant(lambda: version_of(tracer) == version)
 
 
 def note_kept(results: Iterable[Any], given: Iterable[tuple[Any, Any]]) -> None:

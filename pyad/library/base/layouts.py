@@ -37,7 +37,7 @@ def laid_out(result: Any, function: Any, args: Any, kwargs: Any) -> Any:
     is_new = [_has_an_order(x) and x.storage not in used for x in leaves(result)]
     if any(x.doubt for x in arrays):
         for x in itertools.compress(leaves(result), is_new):
-            x.inherit_doubt(storage.buffer for storage in used)
+            x.inherit_unknown_layout(storage.buffer for storage in used)
         return result
     module = getattr(function, "__module__", None) or ""
     uses_lapack = module.startswith("scipy.linalg") and module != "scipy.linalg._solvers"
@@ -48,7 +48,9 @@ def laid_out(result: Any, function: Any, args: Any, kwargs: Any) -> Any:
         return result
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            real = leaves(function(*replaced(args, _specimen), **replaced(kwargs, _specimen)))
+            real = leaves(
+                function(*replaced(args, _example_value), **replaced(kwargs, _example_value))
+            )
     except Exception:  # the made-up contents don't suit it
         real = [
             np.empty(x.dims, bool, "F") if uses_lapack and new else None
@@ -81,7 +83,7 @@ def _has_a_specimen(x: Any) -> bool:
     return isinstance(x, (Scalar, type)) or not (isinstance(x, Traced) or callable(x))
 
 
-def _specimen(x: Any) -> Any:
+def _example_value(x: Any) -> Any:
     """A real value with the strides of a tracer. Indices are valid, and matrices regular."""
     if isinstance(x, Scalar):
         guarded = x.owner.guarded.get(x.expr, 1) if x.dtype.kind != "c" else 1  # type: ignore[arg-type]
@@ -92,12 +94,12 @@ def _specimen(x: Any) -> Any:
     reaches = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)]
     memory = np.zeros(sum(map(abs, reaches)) + x.dtype.itemsize, np.uint8)
     start = -sum(reach for reach in reaches if reach < 0)
-    specimen: npt.NDArray[Any] = np.ndarray(shape, x.dtype, memory, start, strides)
+    example_value: npt.NDArray[Any] = np.ndarray(shape, x.dtype, memory, start, strides)
     if x.dtype.kind in "fc":
-        specimen[...] = 1
+        example_value[...] = 1
         if len(shape) > 1:
-            specimen += np.eye(*shape[-2:], dtype=x.dtype)
-    return specimen
+            example_value += np.eye(*shape[-2:], dtype=x.dtype)
+    return example_value
 
 
 def _ordered_like(x: Any, model: Any) -> Any:

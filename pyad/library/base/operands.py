@@ -83,7 +83,7 @@ def copied(x: Operand, dtype: DType | None = None, order: str | None = "K") -> A
     dtype = x.dtype if dtype is None else dtype
     copy = compute(x.dims, dtype, element_as(x, x.dims, dtype), axis_order(order, x))
     if order in ("C", "F"):
-        copy.owner.doubts.pop(copy.storage.buffer, None)
+        copy.owner.unknown_layouts.pop(copy.storage.buffer, None)
     return copy
 
 

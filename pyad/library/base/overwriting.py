@@ -35,7 +35,7 @@ def honouring_overwrites(function: Any, implementation: Implementation) -> Imple
         if not targets:
             return results
         # A target has the shape of a result, so the lengths of a transform say nothing new.
-        trial = {n: _specimen(x, n, given) for n, x in given.items() if n not in ("n", "s")}
+        trial = {n: _example_value(x, n, given) for n, x in given.items() if n not in ("n", "s")}
         outcomes = iter(leaves(function(**trial)))
 
         def placed(value: Any) -> Any:
@@ -58,10 +58,10 @@ def _may_hold(argument: Any, results: Any) -> bool:
     return (argument.dtype, argument.dims) in kinds
 
 
-def _specimen(value: Any, name: str, given: dict[str, Any]) -> Any:
+def _example_value(value: Any, name: str, given: dict[str, Any]) -> Any:
     """A small array, laid out like `value`, on which the routine succeeds."""
     if isinstance(value, tuple):
-        return tuple(_specimen(member, name, given) for member in value)
+        return tuple(_example_value(member, name, given) for member in value)
     if isinstance(value, list) and name in ("a", "ab", "b"):
         value = as_array(value)
     if not isinstance(value, Array):

@@ -182,17 +182,17 @@ setter("flat")(lambda a, values: FlatIterator(a).__setitem__(..., values))
 # Questions about types, which any value of the same type answers.
 
 
-def specimen(value: Any) -> Any:
+def example_value(value: Any) -> Any:
     """A real value with the type, dtype and number of axes that a tracer has."""
     if isinstance(value, Array):
         return np.zeros((1,) * len(value.dims), value.dtype)
     if isinstance(value, (list, tuple)):
-        return [specimen(member) for member in value]
+        return [example_value(member) for member in value]
     return value.pytype(0) if isinstance(value, Scalar) else value
 
 
 def _ask_of_specimens(function: Any, *args: Any, **kwargs: Any) -> Any:
-    return function(*map(specimen, args), **kwargs)
+    return function(*map(example_value, args), **kwargs)
 
 
 for _function in (

@@ -35,7 +35,7 @@ def _are_sorted(knots: Array) -> bool:
     trace, region = current(), knots.storage.enclosing_region()
     moves = isinstance(knots, Choice) or Expr in map(type, knots.layout.origin)
     is_steady = region is not None and region is not knots.storage.written_in and not moves
-    with trace.outside(trace.regions.index(region) if region and is_steady else trace.depth):
+    with trace.hoisted(trace.regions.index(region) if region and is_steady else trace.depth):
         return usually_all(~(knots[1:] < knots[:-1]), "the knots of `interp` are sorted")
 
 

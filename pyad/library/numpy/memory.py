@@ -34,14 +34,16 @@ def _own(a: Array, what: str) -> Array:
             "Do it to a view, as from `a.view()`, or use `reshape`.",
         )
     if (region := a.storage.enclosing_region()) is not None:
-        a.owner.demand(a, a.owner.regions.index(region) + 1, f"it involves {what} of an array")
+        a.owner.need_concrete(
+            a, a.owner.regions.index(region) + 1, f"it involves {what} of an array"
+        )
     _as_if_written(a)  # The change must reach every name that the array has.
     return a
 
 
 def _as_if_written(a: Array) -> None:
     """Put out of use any copy that stands for `a` under another name."""
-    if not a.storage.is_outside and a.owner.on_access is not None:
+    if not a.storage.is_external and a.owner.on_access is not None:
         a.owner.on_access(a, True)
 
 
@@ -153,7 +155,7 @@ def _regrouped(x: Array, dtype: DType) -> Array:
 
 
 def _keep_apart(first: Storage, second: Storage) -> bool:
-    """Make the recording hold only while two outside arrays share nothing, if that can be done.
+    """Make the recording hold only while two external arrays share nothing, if that can be done.
 
     Arrays that overlap become views of one storage as soon as one of them counts as written.
     """
@@ -173,7 +175,9 @@ def _overlap(function: Callable[..., Any], a: Any, b: Any, /) -> bool:
         for one, other in (x, y), (y, x):
             _as_if_written(one)
             other.element(axes(len(other.dims)))
-        if not (x.storage.is_outside and y.storage.is_outside) or _keep_apart(x.storage, y.storage):
+        if not (x.storage.is_external and y.storage.is_external) or _keep_apart(
+            x.storage, y.storage
+        ):
             return False
         raise unsupported(f"`{function.__name__}` of two read-only arrays from outside")
     if Expr in map(type, x.layout.origin + y.layout.origin):

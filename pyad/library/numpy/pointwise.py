@@ -176,12 +176,12 @@ def real_if_close(a: Any, tol: Any = 100) -> Any:
     return x.real if (abs(x.imag) < limit).all() else x
 
 
-def _complex_if_needed(ufunc: np.ufunc, is_outside: Callable[[Any], Any]) -> Callable[..., Any]:
+def _complex_if_needed(ufunc: np.ufunc, is_external: Callable[[Any], Any]) -> Callable[..., Any]:
     """A function of `np.emath`, whose result is complex if any element needs that."""
 
     def function(x: Any) -> Any:
         x = as_array(x)
-        return ufunc(x + 0j if x.dtype.kind != "c" and is_outside(x).any() else x)
+        return ufunc(x + 0j if x.dtype.kind != "c" and is_external(x).any() else x)
 
     return function
 

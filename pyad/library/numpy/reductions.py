@@ -119,7 +119,7 @@ def _filled(x: Array, reduced: Sequence[int], dtype: DType, value: Element) -> A
     kept = [k for k in range(len(x.dims)) if k not in reduced]
     order = [kept.index(k) for k in x.layout.memory_order() if k in kept]
     total = compute([x.dims[k] for k in kept], dtype, value, order)
-    total.inherit_doubt(plain.storage.buffer for plain in x.alternatives)
+    total.inherit_unknown_layout(plain.storage.buffer for plain in x.alternatives)
     return total
 
 

@@ -22,7 +22,7 @@ from pyad.library.base.operands import (
     scalar_as,
     size_along,
 )
-from pyad.library.numpy.attributes import specimen
+from pyad.library.numpy.attributes import example_value
 from pyad.library.numpy.reductions import sum_in_runs
 from pyad.library.python.operators import only_element, truth_of
 from pyad.tracing import mixed
@@ -52,7 +52,7 @@ def _on_tracer(
 _on_tracer(float)(lambda x: arithmetic.converted(only_element(operand(x)), float))
 _on_tracer(int)(lambda x: arithmetic.converted(only_element(operand(x)), int))
 _on_tracer(bool)(truth_of)
-_on_tracer(len)(lambda x: size_along(x.dims[0]) if x.dims else len(specimen(x)))
+_on_tracer(len)(lambda x: size_along(x.dims[0]) if x.dims else len(example_value(x)))
 _on_tracer(isinstance, Traced)(lambda x, kinds: issubclass(x.pytype, kinds))
 _on_tracer(hasattr)(lambda x, name: hasattr(x.pytype, name))
 _on_tracer(type, Traced)(lambda x: x.pytype)

@@ -97,8 +97,8 @@ def _from_rest(sections: list[list[Any]], x: Any) -> Any:
     for b, a in sections:
         require_all(a.sum() != 0, np.linalg.LinAlgError, "the filter has no steady state")
         gain = b.sum() / a.sum()
-        tails = b[1:] - gain * a[1:] if len(a) > 1 else b[1:]
-        x, _ = _recur(b, a, x, level * np.cumsum(tails[::-1])[::-1])
+        append_buffers = b[1:] - gain * a[1:] if len(a) > 1 else b[1:]
+        x, _ = _recur(b, a, x, level * np.cumsum(append_buffers[::-1])[::-1])
         level = level * gain
     return x
 

@@ -164,7 +164,7 @@ class SparseEntries(Traced):
         if self.depth is None:
             raise unsupported("changing the entries of an outside sparse matrix", "Use a copy.")
         if self.depth < trace.depth:
-            trace.demand(self, self.depth + 1, "entries of a sparse matrix are assigned")
+            trace.need_concrete(self, self.depth + 1, "entries of a sparse matrix are assigned")
         vars(self).update(parts)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
@@ -348,7 +348,7 @@ class SparseEntries(Traced):
             )
 
         self._become(values=self.values.copy(), is_exact=False)
-        if storage.is_outside or storage.enclosing_region() is not None:
+        if storage.is_external or storage.enclosing_region() is not None:
             refuse()
         storage.moved = refuse
 

@@ -94,8 +94,8 @@ def _rel_entr(x: Any, y: Any) -> Any:
 
 
 def _kl_div(x: Any, y: Any) -> Any:
-    is_outside = ((x < 0) | (y < 0) | ((y == 0) & (x > 0))) & (x == x) & (y == y)
-    return where(is_outside, math.inf, _rel_entr(x, y) + (y - x))
+    is_external = ((x < 0) | (y < 0) | ((y == 0) & (x > 0))) & (x == x) & (y == y)
+    return where(is_external, math.inf, _rel_entr(x, y) + (y - x))
 
 
 def _exprel(x: Any) -> Any:

@@ -26,7 +26,7 @@ def reduce(channel: Channel, data: Any, op: Any, root: int) -> Any:
     """The combination of all ranks' data at `root`, and None elsewhere."""
     ufunc = ufunc_of(op)
     if ufunc is None:
-        raise channel.follower.refusal(
+        raise channel.context.refusal(
             f"pyad can't follow `{channel.name}` with this operation.",
             "Gather the data, and reduce it with NumPy.",
         )
@@ -101,7 +101,7 @@ def exchange(channel: Channel, outgoing: dict[int, Any], incoming: dict[int, Any
 
 def barrier(channel: Channel) -> None:
     """Wait for all ranks."""
-    token = channel.follower.hooks.result(np.zeros(1, np.int64))
+    token = channel.context.hooks.result(np.zeros(1, np.int64))
     parent, children = family(channel, 0)
     for child in children:
         channel.receive_like(token, child, COLLECTIVE)
@@ -114,7 +114,7 @@ def barrier(channel: Channel) -> None:
 
 def note_shared(channel: Channel, array: Any, *, is_combined: bool) -> None:
     """All ranks now hold the same in `array`: one rank's data, or a combination of them all."""
-    shared = channel.follower.traffic.shared
+    shared = channel.context.traffic.shared
     for plain in array.alternatives if isinstance(array, Array) else ():
         shared[plain.storage.buffer] = is_combined or shared.get(plain.storage.buffer, False)
 

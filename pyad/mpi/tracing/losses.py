@@ -24,7 +24,7 @@ from pyad.tracing.arrays import compute
 from pyad.tracing.elements import op, real
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
 class _Origin(enum.Enum):
@@ -35,7 +35,7 @@ class _Origin(enum.Enum):
     MIXED = enum.auto()
 
 
-def weighted(follower: Follower, returned: Any, wrt: Sequence[int]) -> Any:
+def weighted(context: RecordingContext, returned: Any, wrt: Sequence[int]) -> Any:
     """`returned`, where the derivative of its loss is this rank's share.
 
     Every rank that communicates must come here, whatever it returns.
@@ -43,11 +43,11 @@ def weighted(follower: Follower, returned: Any, wrt: Sequence[int]) -> Any:
     is_pair = type(returned) in (tuple, list) and len(returned) == 2
     loss = returned[0] if is_pair else returned
     is_loss = isinstance(loss, Scalar | Array) and not loss.dims and loss.dtype.kind == "f"
-    trace, origin = follower.trace, _Origin.OWN
+    trace, origin = context.trace, _Origin.OWN
     value, share = _core.local("loss", "float64"), _core.local("share", "float64")
     number = real(loss.element(())) if is_loss else _core.constant(0.0, "float64")
     if is_loss:
-        origin = _origin(follower, number, wrt)
+        origin = _origin(context, number, wrt)
     trace.assign((), _core.load(value), _core.cast(number, "float64"))
     trace.call("share", partial(_routine, origin), [value], [share], effect=True, observer=True)
     if origin is _Origin.OWN:
@@ -61,9 +61,9 @@ def weighted(follower: Follower, returned: Any, wrt: Sequence[int]) -> Any:
     return type(returned)((loss, returned[1])) if is_pair else loss
 
 
-def _origin(follower: Follower, loss: _core.Expr, wrt: Sequence[int]) -> _Origin:
-    traffic, inputs = follower.traffic, [buffer for buffer, _ in follower.trace.inputs]
-    sources = follower.trace.activity.sources(loss.buffers, stops=traffic.shared)
+def _origin(context: RecordingContext, loss: _core.Expr, wrt: Sequence[int]) -> _Origin:
+    traffic, inputs = context.traffic, [buffer for buffer, _ in context.trace.inputs]
+    sources = context.trace.activity.sources(loss.buffers, stops=traffic.shared)
     combined = [traffic.shared[buffer] for buffer in sources if buffer in traffic.shared]
     own = traffic.received | {inputs[k] for k in wrt}
     if not any(combined):  # Parameters are often broadcast to ranks that have different data.

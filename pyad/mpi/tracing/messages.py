@@ -20,13 +20,13 @@ from pyad.mpi.transport.links import Kind, Message
 from pyad.mpi.transport.objects import users_tag
 from pyad.record.state.signals import Postponed
 from pyad.recording.journal import current_journal
-from pyad.recording.sources import Place
+from pyad.recording.sources import SourceLine
 from pyad.tracing import Scalar, allocate, concrete
 from pyad.tracing.arrays import compute, real_form
 from pyad.tracing.elements import INT, axes, real
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 _Buffers = Sequence[np.ndarray]
 _Routine = Callable[[Conversation, _Buffers, _Buffers], None]
@@ -39,15 +39,15 @@ _OTHER_FORM = -1  # as its count
 class Channel:
     """A communicator, in the middle of a recording or a replay. Data is arrays of either."""
 
-    def __init__(self, follower: Follower, comm: Any, name: str) -> None:
-        self.follower = follower
+    def __init__(self, context: RecordingContext, comm: Any, name: str) -> None:
+        self.context = context
         self.comm = comm
         self.name = name
         """That of the user's call."""
         self.rank, self.size = comm.Get_rank(), comm.Get_size()
-        follower.locate()
-        follower.has_effects = True
-        follower.traffic.calls += 1
+        context.locate()
+        context.has_effects = True
+        context.traffic.calls += 1
         current_conversation().join(comm)
 
     def send(self, data: Any, dest: int, tag: Any, form: bytes = b"") -> None:
@@ -97,7 +97,7 @@ class Channel:
         self, guess: bytes, room: Callable[[bytes], np.ndarray], source: int, tag: int
     ) -> tuple[bytes, Any]:
         """A message's form, and its data in a new array like `room(form)`."""
-        seen, key = self.follower.lessons.samples, (self.follower.place, tag, guess)
+        seen, key = self.context.speculation.samples, (self.context.place, tag, guess)
         # What one rank has sent here is the best guess for the next.
         taker, form = self._taker(source, tag), seen.get((key, source), seen.get(key, guess))
         error = self._mismatch(f"Rank {source} has given no number or array.")
@@ -118,7 +118,7 @@ class Channel:
     def assume(self, condition: Any, cause: str) -> bool:
         """As `Trace.assume`, in a replay too."""
         if isinstance(condition, Scalar):
-            return self.follower.trace.assume(real(condition.expr), cause)
+            return self.context.trace.assume(real(condition.expr), cause)
         return bool(condition)
 
     def _taker(self, source: int | None, tag: Any) -> Callable[[Conversation, _Buffers], Message]:
@@ -167,7 +167,7 @@ class Channel:
             target.reshape(-1)[:length] = data.reshape(-1)[:length]
 
     def _mismatch(self, cause: str) -> str:
-        return self.follower.trace.explain(
+        return self.context.trace.explain(
             cause, f"Give `{self.name}` buffers of one dtype and size on both ranks."
         )
 
@@ -189,8 +189,8 @@ class Channel:
             else:
                 results[0][...] = 0
 
-        follower = self.follower
-        if not follower.is_traced:
+        context = self.context
+        if not context.is_traced:
             made = [np.empty(*spec) for spec in outputs]
             run([real_form(np.array(x, order="C")) for x in inputs], list(map(real_form, made)))
             return made
@@ -198,13 +198,13 @@ class Channel:
         traced = [allocate(*spec, name=self.name) for spec in outputs]
         ins, outs = ([x.storage.buffer for x in arrays] for arrays in (given, traced))
         if sends is None:
-            follower.trace.call(self.name, run, ins, outs, effect=True, observer=True)
+            context.trace.call(self.name, run, ins, outs, effect=True, observer=True)
             return traced
-        rules = _Rules(_Origin(self.name, follower.place, self.comm), ins, outs, outs[0], sends)
-        follower.trace.call(self.name, run, ins, outs, exchange=True, **rules.options())
-        if not sends and (follower.request.wrt or follower.request.params):
-            follower.trace.activity.activate(outs[1])  # The sender's data may be differentiated.
-            follower.traffic.received.add(outs[1])
+        rules = _Rules(_Origin(self.name, context.place, self.comm), ins, outs, outs[0], sends)
+        context.trace.call(self.name, run, ins, outs, exchange=True, **rules.options())
+        if not sends and (context.request.wrt or context.request.params):
+            context.trace.activity.activate(outs[1])  # The sender's data may be differentiated.
+            context.traffic.received.add(outs[1])
         return traced
 
 
@@ -212,7 +212,7 @@ class _Origin(NamedTuple):
     """The user's call."""
 
     name: str
-    place: Place
+    place: SourceLine
     comm: Any
 
 

@@ -17,12 +17,12 @@ from pyad.mpi.tracing.messages import Channel
 from pyad.mpi.tracing.requests import Request, refuse_status, unsupported_call
 from pyad.mpi.transport import objects
 from pyad.record.effects import effect_calls
-from pyad.record.foreign.untraced_frames import Exposure
+from pyad.record.foreign.untraced_frames import Escape
 from pyad.tracing import Array, Scalar, concrete, tracers_in
 from pyad.tracing.concretisation import is_ever_active
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 _QUERIES = {
     "Compute_dims", "Get_cart_rank", "Get_coords", "Get_dim", "Get_dims_neighbors", "Get_extent",
@@ -32,59 +32,61 @@ _QUERIES = {
 """Their answers are the same for the whole life of what they ask about."""
 
 
-def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[..., Any] | None:
+def resolve(
+    context: RecordingContext, function: Any, *, is_dropped: bool
+) -> Callable[..., Any] | None:
     """What to call for one of mpi4py's functions, or None if it is an effect like any other."""
     owner, _, name = function.__qualname__.rpartition(".")
     if name in _QUERIES:
-        return partial(_query, follower, function)
+        return partial(_query, context, function)
     if function is MPI.Request:
-        return lambda request=None: request or Request(follower)
+        return lambda request=None: request or Request(context)
     if owner == "Request" and name.lower() in ("wait", "waitall"):
-        wait = partial(_wait_all if name.endswith("all") else _wait, follower)
+        wait = partial(_wait_all if name.endswith("all") else _wait, context)
         return wait if name.islower() else partial(_giving_true, wait)
     if owner == "Comm" and name in ("Disconnect", "Free", "free"):
         bound = [function.__self__] if hasattr(function, "__self__") else []
         return partial(
-            lambda comm: effect_calls.perform(follower, objects.release, (comm, name), {}), *bound
+            lambda comm: effect_calls.perform(context, objects.release, (comm, name), {}), *bound
         )
     if owner.lower().endswith("comm") and not name.startswith("_") and hasattr(_Comm, name):
-        return partial(_communicate, follower, name, is_dropped)
+        return partial(_communicate, context, name, is_dropped)
     if owner == "Request" or (owner.lower().endswith("comm") and is_communication(name)):
-        raise unsupported_call(follower, name)
+        raise unsupported_call(context, name)
     return None
 
 
-def _query(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _query(context: RecordingContext, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     def real(value: Any) -> Any:
         if isinstance(value, list | tuple | Array):
-            return [real(item) for item in follower.hooks.iterate(value)]
-        return integer(follower, value, "a rank") if type(value) is Scalar else value
+            return [real(item) for item in context.hooks.iterate(value)]
+        return integer(context, value, "a rank") if type(value) is Scalar else value
 
     answer = function(*map(real, args), **{name: real(value) for name, value in kwargs.items()})
-    return follower.changes.born(answer)
+    return context.undo_log.born(answer)
 
 
 def _communicate(
-    follower: Follower, name: str, is_dropped: bool, comm: Any, /, *args: Any, **kwargs: Any
+    context: RecordingContext, name: str, is_dropped: bool, comm: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
     if comm.Is_inter():
-        raise unsupported_call(follower, f"{name}` on an `Intercomm")
-    return getattr(_Comm(Channel(follower, comm, name), is_dropped), name)(*args, **kwargs)
+        raise unsupported_call(context, f"{name}` on an `Intercomm")
+    return getattr(_Comm(Channel(context, comm, name), is_dropped), name)(*args, **kwargs)
 
 
-def _wait(follower: Follower, request: Any, status: Any = None) -> Any:
+def _wait(context: RecordingContext, request: Any, status: Any = None) -> Any:
     if request is MPI.REQUEST_NULL:
-        follower.outside.pin(request)
-        request = Request(follower)
+        context.external.pin(request)
+        request = Request(context)
     elif not isinstance(request, Request):
         cause = "pyad can't follow a request that was made outside the function."
-        raise follower.refusal(cause, "Start it and wait for it inside the function.")
+        raise context.refusal(cause, "Start it and wait for it inside the function.")
     return request.wait(status)
 
 
-def _wait_all(follower: Follower, _: type, requests: Any, statuses: Any = None) -> list[Any]:
-    pending = list(follower.hooks.iterate(requests))
-    return follower.changes.born([_wait(follower, request, statuses) for request in pending])
+def _wait_all(context: RecordingContext, _: type, requests: Any, statuses: Any = None) -> list[Any]:
+    pending = list(context.hooks.iterate(requests))
+    return context.undo_log.born([_wait(context, request, statuses) for request in pending])
 
 
 def _giving_true(wait: Callable[..., Any], /, *args: Any, **kwargs: Any) -> bool:
@@ -96,17 +98,17 @@ class _Comm:
     """One call of a communicator's method."""
 
     def __init__(self, channel: Channel, is_dropped: bool) -> None:
-        self._channel, self._follower, self._is_dropped = channel, channel.follower, is_dropped
+        self._channel, self._context, self._is_dropped = channel, channel.context, is_dropped
 
     # Between two ranks
 
     def Send(self, buf: Any, dest: Any, tag: Any = 0) -> None:
-        if (dest := integer(self._follower, dest, "a rank")) != MPI.PROC_NULL:
+        if (dest := integer(self._context, dest, "a rank")) != MPI.PROC_NULL:
             self._channel.send(self._whole(buf), self._rank(dest), _tag(tag))
 
     def Isend(self, buf: Any, dest: Any, tag: Any = 0) -> Request:
         self.Send(buf, dest, tag)
-        return Request(self._follower)
+        return Request(self._context)
 
     Bsend = Rsend = Ssend = Send
     Ibsend = Irsend = Issend = Isend
@@ -114,15 +116,15 @@ class _Comm:
     def Recv(
         self, buf: Any, source: Any = MPI.ANY_SOURCE, tag: Any = MPI.ANY_TAG, status: Any = None
     ) -> None:
-        refuse_status(self._follower, status)
+        refuse_status(self._context, status)
         if envelope := self._envelope(source, tag):
             self._channel.receive_into(self._whole(buf), *envelope)
 
     def Irecv(self, buf: Any, source: Any = MPI.ANY_SOURCE, tag: Any = MPI.ANY_TAG) -> Any:
         if not (envelope := self._envelope(source, tag)):
-            return Request(self._follower)
+            return Request(self._context)
         target, channel = self._whole(buf), self._channel
-        return Request(self._follower, partial(channel.wait, channel.post(*envelope), target))
+        return Request(self._context, partial(channel.wait, channel.post(*envelope), target))
 
     def Sendrecv(
         self,
@@ -164,7 +166,7 @@ class _Comm:
 
     def Reduce(self, sendbuf: Any, recvbuf: Any, op: Any = MPI.SUM, root: Any = 0) -> None:
         if self._channel.rank != (root := self._rank(root)):
-            collectives.reduce(self._channel, reduced(self._follower, sendbuf, op), op, root)
+            collectives.reduce(self._channel, reduced(self._context, sendbuf, op), op, root)
         else:
             data, target = self._operands(sendbuf, recvbuf, op)
             target[...] = collectives.reduce(self._channel, data, op, root)
@@ -212,54 +214,54 @@ class _Comm:
     def isend(self, obj: Any, dest: Any, tag: Any = 0) -> Request:
         self._channel.name = "send"
         self._with_objects(obj, dest, tag)
-        return Request(self._follower)
+        return Request(self._context)
 
     def irecv(
         self, buf: Any = None, source: Any = MPI.ANY_SOURCE, tag: Any = MPI.ANY_TAG
     ) -> Request:
         if not (envelope := self._envelope(source, tag)):
-            return Request(self._follower)
+            return Request(self._context)
         posted = (self._channel.post(*envelope),)
         return Request(
-            self._follower, partial(pickled.receive, self._follower, objects.wait, posted, {})
+            self._context, partial(pickled.receive, self._context, objects.wait, posted, {})
         )
 
     def _with_objects(self, *args: Any, **kwargs: Any) -> Any:
-        follower, name = self._follower, self._channel.name
-        refuse_status(follower, kwargs.pop("status", None))
-        Exposure(follower).expose((args, kwargs))
+        context, name = self._context, self._channel.name
+        refuse_status(context, kwargs.pop("status", None))
+        Escape(context).expose((args, kwargs))
         if any(map(is_ever_active, tracers_in((args, kwargs)))):
-            raise follower.refusal(
+            raise context.refusal(
                 f"pyad can't follow differentiated data through `{name}`, which pickles it.",
                 f"Put it in an array and use `{name.capitalize()}`, or pass it through "
                 "pyad.stop_gradient if it needs no derivative.",
             )
         how = effect_calls.perform if self._is_dropped or name == "send" else pickled.receive
-        return how(follower, getattr(objects, name), (self._channel.comm, *args), kwargs)
+        return how(context, getattr(objects, name), (self._channel.comm, *args), kwargs)
 
     send = recv = sendrecv = bcast = gather = scatter = _with_objects
     allgather = alltoall = scan = exscan = _with_objects
 
     def _whole(self, spec: Any) -> Any:
-        return whole(self._follower, spec)
+        return whole(self._context, spec)
 
     def _blocks(self, spec: Any) -> list[Any]:
         split = varying_blocks if self._channel.name.endswith("v") else blocks
-        return split(self._follower, spec, self._channel.size)
+        return split(self._context, spec, self._channel.size)
 
     def _operands(self, sendbuf: Any, recvbuf: Any, op: Any) -> tuple[Any, Any]:
-        target = reduced(self._follower, recvbuf, op)
-        data = target if _is_in_place(sendbuf) else reduced(self._follower, sendbuf, op)
+        target = reduced(self._context, recvbuf, op)
+        data = target if _is_in_place(sendbuf) else reduced(self._context, sendbuf, op)
         if (data.dtype, data.shape) != (target.dtype, target.shape):
             raise ValueError("mismatch in the datatypes or counts to send and to receive")
         return data, target
 
     def _rank(self, rank: Any) -> int:
-        return objects.rank_in(self._channel.comm, integer(self._follower, rank, "a rank"))
+        return objects.rank_in(self._channel.comm, integer(self._context, rank, "a rank"))
 
     def _envelope(self, source: Any, tag: Any) -> tuple[int | None, Any] | None:
         """The source and tag of a receive, with None for any. None if there is no source."""
-        if (source := integer(self._follower, source, "a rank")) == MPI.PROC_NULL:
+        if (source := integer(self._context, source, "a rank")) == MPI.PROC_NULL:
             return None
         is_any = type(tag) is not Scalar and tag == MPI.ANY_TAG
         rank = None if source == MPI.ANY_SOURCE else self._rank(source)

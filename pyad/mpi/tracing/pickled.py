@@ -16,15 +16,15 @@ from pyad.recording.journal import Journal
 from pyad.support import trace_rules
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
-def receive(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
+def receive(context: RecordingContext, function: Any, args: Any, kwargs: Any) -> Any:
     """The result of one of `pyad.mpi.transport.objects`, as a constant that each call checks."""
-    effect = Effect(follower, function, args, kwargs)
-    follower.deny(f"it uses the result of `{effect.name}`, which may be any object")
-    if follower.journal.rehearsal:
-        follower.interrupt(Postponed())
+    effect = Effect(context, function, args, kwargs)
+    context.abort_staging(f"it uses the result of `{effect.name}`, which may be any object")
+    if context.journal.dry_run:
+        context.interrupt(Postponed())
     recorded: list[bytes] = []
 
     def routine(journal: Journal, call: Callable[[], Any], outputs: Sequence[np.ndarray]) -> None:
@@ -34,15 +34,15 @@ def receive(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
         for output in outputs:
             output[...] = found == recorded[0]
 
-    if not follower.is_traced:
-        effect.emit(follower, routine)
+    if not context.is_traced:
+        effect.emit(context, routine)
         return pickle.loads(recorded[0])
     is_same = _core.local("same", "bool")
-    effect.emit(follower, routine, [is_same])
-    follower.trace.check(_core.load(is_same), f"`{effect.name}` gives the same object")
-    follower.trace.evaluator()
+    effect.emit(context, routine, [is_same])
+    context.trace.check(_core.load(is_same), f"`{effect.name}` gives the same object")
+    context.trace.evaluator()
     value = pickle.loads(recorded[0])
     if all(type(leaf) in trace_rules.ATOMS or type(leaf) is np.ndarray for leaf in leaves(value)):
-        return follower.hooks.result(value)
-    follower.use_once(f"`{effect.name}` gives objects that pyad can't take as constants")
-    return follower.outside.root(value, f"the result of {effect.name}")
+        return context.hooks.result(value)
+    context.mark_uncacheable(f"`{effect.name}` gives objects that pyad can't take as constants")
+    return context.external.root(value, f"the result of {effect.name}")

@@ -93,14 +93,14 @@ def _extremum(channel: Channel, ufunc: np.ufunc, values: list[Any]) -> Any:
         return ufunc.reduce(np.stack(np.broadcast_arrays(*values)))
     if any(map(_is_huge, values)):
         values = [concrete(value, "it meets a large int") for value in values]
-    return channel.follower.hooks.call(_EXTREMA[ufunc])(*values)
+    return channel.context.hooks.call(_EXTREMA[ufunc])(*values)
 
 
 def _combined(channel: Channel, ufunc: np.ufunc, a: Any, b: Any) -> Any:
-    follower, hooks = channel.follower, channel.follower.hooks
+    context, hooks = channel.context, channel.context.hooks
     if ufunc not in _OPERATORS:
         truth = hooks.call(ufunc)(a, b)
-        return truth if _kind(truth) is np.ndarray else condition(follower, truth)
+        return truth if _kind(truth) is np.ndarray else condition(context, truth)
     operate = partial(hooks.binary, _OPERATORS[ufunc])
     if _kind(a) is int is _kind(b) and Scalar in (type(a), type(b)):
         fits = not (_is_huge(a) or _is_huge(b))
@@ -123,7 +123,7 @@ def _form_of(value: Any) -> _Form:
 def _packed(channel: Channel, value: Any) -> tuple[_Form, Any]:
     """The form, and the elements in a new array."""
     form = _form_of(value)
-    data = channel.follower.hooks.call(np.array)(0 if form.huge else value, order="C", ndmin=1)
+    data = channel.context.hooks.call(np.array)(0 if form.huge else value, order="C", ndmin=1)
     return form, fixed_shape(data) if isinstance(data, Array) else data
 
 

@@ -10,22 +10,22 @@ from pyad.errors import UnsupportedError
 from pyad.record.state.stand_ins import Future, is_done
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
 class Request(Future):
     """`finish` completes a receive. A send needs none, since its data is copied at once."""
 
-    def __init__(self, follower: Follower, finish: Callable[[], Any] | None = None) -> None:
-        self._follower = follower
+    def __init__(self, context: RecordingContext, finish: Callable[[], Any] | None = None) -> None:
+        self._context = context
         self._finish = finish
-        follower.changes.born(self)
+        context.undo_log.born(self)
 
     def wait(self, status: Any = None) -> Any:
-        refuse_status(self._follower, status)
+        refuse_status(self._context, status)
         if self._finish is None:
             return None
-        self._follower.deny("it waits for a request that was made before it", self)
+        self._context.abort_staging("it waits for a request that was made before it", self)
         finish, self._finish = self._finish, None
         return finish()
 
@@ -36,7 +36,7 @@ class Request(Future):
     def left_behind(self) -> Any:
         if self:
             cause = "pyad can't follow a pending request out of the function."
-            raise self._follower.refusal(cause, "Wait for it inside the function.")
+            raise self._context.refusal(cause, "Wait for it inside the function.")
         return sys.modules["mpi4py.MPI"].REQUEST_NULL
 
     def __bool__(self) -> bool:
@@ -49,20 +49,20 @@ class Request(Future):
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and hasattr(sys.modules["mpi4py.MPI"].Request, name):
-            raise unsupported_call(self._follower, name)
+            raise unsupported_call(self._context, name)
         raise AttributeError(name)
 
 
-def unsupported_call(follower: Follower, name: str) -> UnsupportedError:
+def unsupported_call(context: RecordingContext, name: str) -> UnsupportedError:
     """The error for one of MPI's calls."""
-    return follower.refusal(
+    return context.refusal(
         f"pyad can't follow MPI's `{name}`.",
         "Write it with the calls that docs/mpi.md lists, or move it out of the function.",
     )
 
 
-def refuse_status(follower: Follower, status: Any) -> None:
+def refuse_status(context: RecordingContext, status: Any) -> None:
     """Raise unless `status` is None."""
     if status is not None:
         cause = "pyad can't follow an MPI.Status."
-        raise follower.refusal(cause, "Name the source, or send what you need in the message.")
+        raise context.refusal(cause, "Name the source, or send what you need in the message.")

@@ -6,20 +6,20 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from pyad.record.foreign.describe import Capture
+from pyad.record.foreign.describe import Describer
 from pyad.record.foreign.unseen import require_unchanged
-from pyad.record.state.context import Follower
+from pyad.record.state.context import RecordingContext
 from pyad.record.state.undo_log import Slot
 from pyad.record.syntax import ORIGINS
 from pyad.recording.reconstruct import Computed, Known, Target, Template
 from pyad.support import trace_rules
 
 
-class Closures(Capture):
+class Closures(Describer):
     """Takes what `f` made by value, and what is from outside as the object that it is."""
 
-    def __init__(self, follower: Follower, export: Callable[[Any], int], name: str) -> None:
-        super().__init__(follower, export)
+    def __init__(self, context: RecordingContext, export: Callable[[Any], int], name: str) -> None:
+        super().__init__(context, export)
         self._name = name
         self._roots: list[Any] = []
         """What the rule gets as it is, and not as `f` has left it."""
@@ -37,15 +37,15 @@ class Closures(Capture):
             return Computed(make, [self.template(value.values)])
         return super().template(value)
 
-    def outside(self, value: Any) -> Template:
-        self.follower.outside.pin(value)
+    def external(self, value: Any) -> Template:
+        self.context.external.pin(value)
         self._roots.append(value)
         return Known(value)
 
     def require_unchanged(self, *roots: Any) -> None:
-        """A rule sees outside objects as they were before the call, and with no derivative."""
+        """A rule sees external objects as they were before the call, and with no derivative."""
         require_unchanged(
-            self.follower,
+            self.context,
             [*roots, *self._roots],
             f"`{self._name}` has a rule, and it or a callable that it is given closes over data "
             "that is differentiated or overwritten.",

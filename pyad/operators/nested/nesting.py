@@ -1,6 +1,6 @@
 """An operator inside a function that is being recorded.
 
-The inner function is traced, in the same follower, into a detached block. That becomes a function
+The inner function is traced, in the same context, into a detached block. That becomes a function
 of its own, which the operator transforms as it would a recording, and which is then inlined. The
 result is ordinary IR, so the outer operator differentiates it like any other.
 """
@@ -23,13 +23,13 @@ from pyad.call.plan.trees import Leaf, Tree, tree_of_selection
 from pyad.call.plan.variant import Sides
 from pyad.errors import UnsupportedError
 from pyad.library.base.operands import copied, fixed
-from pyad.operators.nested.values import as_type, exposed, specimens
+from pyad.operators.nested.values import as_type, example_values, exposed
 from pyad.params import Params
-from pyad.record.state.context import Follower
+from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import Restart
 from pyad.record.syntax import Site
 from pyad.support.pytree import Path, Step, follow, is_float, walk
-from pyad.tracing import Array, Demand, Scalar, Storage, Tracer, allocate, allocate_like
+from pyad.tracing import Array, NeedsConcrete, Scalar, Storage, Tracer, allocate, allocate_like
 from pyad.tracing.arrays import version_of
 from pyad.tracing.elements import axes
 
@@ -37,14 +37,14 @@ from pyad.tracing.elements import axes
 class NestedEngine:
     """Stands in for a prep's `Engine`. The outer prep's options apply."""
 
-    def __init__(self, follower: Follower, task: Task) -> None:
-        self.follower, self.task = follower, task
+    def __init__(self, context: RecordingContext, task: Task) -> None:
+        self.context, self.task = context, task
 
     def call(
         self, mode: int, args: tuple[Any, ...], direction: Any, out: Any, args_to_zero: Any
     ) -> tuple[Any, Any]:
         if mode == PRIMAL:
-            return self.follower.hooks.call(self.task.f)(*unwrapped(args)), None
+            return self.context.hooks.call(self.task.f)(*unwrapped(args)), None
         value, (derivative,) = self.call_each(mode, args, (direction,), (out,), args_to_zero)
         return value, derivative
 
@@ -58,7 +58,7 @@ class NestedEngine:
     ) -> tuple[Any, tuple[Any, ...]]:
         if args_to_zero is not None:
             argument_errors.check_args_to_zero(args_to_zero, len(args))
-        inner = Inner(self.follower, self.task, args, sweeps=len(directions))
+        inner = Inner(self.context, self.task, args, sweeps=len(directions))
         tree, role = inner.derivation.directions, inner.derivation.direction_name
         runs = [inner.run(self._leaves(tree, given, role)) for given in directions]
         value = inner.commit(runs[0][0] if runs else inner.run_primal())
@@ -68,18 +68,18 @@ class NestedEngine:
         return value, tuple(self._deliver(derivatives, r[1], o, args_to_zero) for r, o in pairs)
 
     def matrix(self, args: tuple[Any, ...], out: Any) -> tuple[Any, Any]:
-        inner, trace = Inner(self.follower, self.task, args, sweeps=2), self.follower.trace
+        inner, trace = Inner(self.context, self.task, args, sweeps=2), self.context.trace
         directions, derivatives = inner.derivation.directions, inner.derivation.derivatives
         assert directions is not None and derivatives is not None
         if inner.derivation.sparsity is not None:
             cause = "pyad can't follow a sparse Jacobian or Hessian inside a recording."
-            raise self.follower.refusal(cause, "Use the dense one.")
+            raise self.context.refusal(cause, "Use the dense one.")
         dtype = np.result_type(
             np.float32, *(x.layout.dtype for x in directions.leaves + derivatives.leaves)
         )
         rows: Any = allocate((directions.size, derivatives.size), dtype)
         rows[...] = 0
-        positions = self.follower.hooks.call(np.arange)(directions.size)
+        positions = self.context.hooks.call(np.arange)(directions.size)
         index = _core.loop_index(directions.size)
         with trace.region() as body:
             k = Scalar(trace, _core.load(index), int, trace.depth)
@@ -93,13 +93,13 @@ class NestedEngine:
         trace.builder.loop(index, directions.size, body)
         value = inner.commit(inner.run_primal())
         matrix = rows if inner.derivation.direction_name == "seed" else rows.T.copy()
-        return value, self._deliver(Leaf(specimens(matrix), (), ""), [matrix], out, None)
+        return value, self._deliver(Leaf(example_values(matrix), (), ""), [matrix], out, None)
 
     def _leaves(self, tree: Tree | None, given: Any, role: str) -> list[Any]:
         if tree is None:
             return []
         found: dict[int, tuple[Any, Any]] = {}
-        leaves = tree.leaves_of(specimens(exposed(self.follower, given), found), role)
+        leaves = tree.leaves_of(example_values(exposed(self.context, given), found), role)
         return [found.get(id(leaf), (None, leaf))[1] for leaf in leaves]
 
     def _deliver(self, tree: Tree, arrays: Sequence[Array], out: Any, args_to_zero: Any) -> Any:
@@ -125,10 +125,12 @@ class NestedEngine:
 class Inner(Sides):
     """The inner function, traced and transformed."""
 
-    def __init__(self, follower: Follower, task: Task, args: tuple[Any, ...], sweeps: int) -> None:
-        self.follower, self.task, self.trace = follower, task, follower.trace
+    def __init__(
+        self, context: RecordingContext, task: Task, args: tuple[Any, ...], sweeps: int
+    ) -> None:
+        self.context, self.task, self.trace = context, task, context.trace
         if isinstance(task.wrt, Params):
-            raise follower.refusal(
+            raise context.refusal(
                 "pyad can't differentiate with respect to Params inside a recording.",
                 "Pass those arrays as arguments.",
             )
@@ -136,7 +138,7 @@ class Inner(Sides):
         self.args = unwrapped(args)
         selected = {path[0].key for path in task.selected}
         examples = [
-            specimens(exposed(follower, a)) if k in selected else None
+            example_values(exposed(context, a)) if k in selected else None
             for k, a in enumerate(self.args)
         ]
         self.wrt = task.wrt_tree(examples)
@@ -144,29 +146,29 @@ class Inner(Sides):
         entries = [_dense(value) for value in self._originals.values()]
         self.wrt_inputs = list(range(len(entries)))
 
-        had_effects, follower.has_effects = follower.has_effects, False
+        had_effects, context.has_effects = context.has_effects, False
         self._results: dict[Path, Array] = {}
         self.written: set[Path] = set()
-        since, messages = _core.local("since", "bool"), follower.traffic.calls
+        since, messages = _core.local("since", "bool"), context.traffic.calls
         # A solver differentiates the user's function for its own ends, and holds what it finds.
-        order = follower.order
-        follower.order += 0 if follower.is_in_solver else task.order
+        order = context.order
+        context.order += 0 if context.is_in_solver else task.order
         try:
             with self._detached() as block:
                 self._trace(entries)
-            if follower.traffic.calls > messages:
-                raise follower.refusal(
+            if context.traffic.calls > messages:
+                raise context.refusal(
                     "pyad can't follow MPI calls in a nested derivative.",
                     "Communicate in the outer function.",
                 )
-            if follower.has_effects and sweeps > 1 and not follower.is_in_solver:
-                raise follower.refusal(
+            if context.has_effects and sweeps > 1 and not context.is_in_solver:
+                raise context.refusal(
                     f"`{task.parameters.function}` has effects, which several sweeps would repeat.",
                     "Move them out of the inner function.",
                 )
         finally:
-            follower.has_effects |= had_effects
-            follower.order = order
+            context.has_effects |= had_effects
+            context.order = order
         self.function, self.free = self.trace.builder.outline(
             block, _buffers(entries), _buffers(list(self._results.values())), since
         )
@@ -221,24 +223,24 @@ class Inner(Sides):
     @contextlib.contextmanager
     def _detached(self) -> Iterator[_core.Block]:
         """Trace into a block, and afterwards undo all that was stored to Python's objects."""
-        follower, depth = self.follower, self.trace.depth
-        mark = follower.changes.mark()
+        context, depth = self.context, self.trace.depth
+        mark = context.undo_log.mark()
         try:
-            with follower.region(Site(follower.place), mark, trips=1) as block:
+            with context.region(Site(context.place), mark, trips=1) as block:
                 yield block
-        except Demand as demand:
-            if demand.depth <= depth:
+        except NeedsConcrete as need:
+            if need.depth <= depth:
                 raise
             self.trace.interruption = None
-            self.trace.at(demand.file, demand.line)
+            self.trace.at(need.file, need.line)
             raise UnsupportedError(
                 self.trace.explain(
-                    f"pyad can't follow this in a nested derivative: {demand.cause}.",
+                    f"pyad can't follow this in a nested derivative: {need.cause}.",
                     "Keep the inner function to array operations, loops and branches.",
                 )
             ) from None
         finally:
-            follower.changes.abandon(mark)
+            context.undo_log.abandon(mark)
 
     def _trace(self, entries: Sequence[Array]) -> None:
         """Run `f` with inputs of its own, so that only these carry the inner derivative."""
@@ -256,10 +258,10 @@ class Inner(Sides):
         with replacing(self.args, self._copies) as args:
             before = {p: leaf for path in paths for p, leaf in walk(follow(args, path), path)}
             versions = {p: version_of(leaf) for p, leaf in before.items()}
-            returned = self.follower.hooks.call(self.task.f)(*args)
+            returned = self.context.hooks.call(self.task.f)(*args)
             after = {p: leaf for path in paths for p, leaf in walk(follow(args, path), path)}
             if before.keys() != after.keys() or any(after[p] is not before[p] for p in after):
-                raise self.follower.refusal(
+                raise self.context.refusal(
                     "In a nested derivative, pyad can't follow a function that rebinds a member "
                     "of its outputs.",
                     "Write into the arrays that they hold, or return the new values.",
@@ -267,15 +269,15 @@ class Inner(Sides):
             self.written = {p for p, leaf in after.items() if version_of(leaf) != versions[p]}
             if self.task.guesses_outputs:
                 self.task = settled(
-                    self.task, bool(self.written), specimens(exposed(self.follower, returned))
+                    self.task, bool(self.written), specimens(exposed(self.context, returned))
                 )
                 if RETURN in self.task.outputs.roots:
                     after.clear()
             self._value = None
             if RETURN in self.task.outputs.roots:
-                self._value = map_leaves(exposed(self.follower, returned), lambda _, leaf: leaf)
+                self._value = map_leaves(exposed(self.context, returned), lambda _, leaf: leaf)
                 after |= dict(walk(self._value, (Step("item", RETURN),)))
-            self.returned = specimens(self._value)
+            self.returned = example_values(self._value)
             for path, leaf in after.items():
                 if isinstance(leaf, Tracer) or is_float(leaf):
                     self._results[path] = _dense(leaf)
@@ -285,7 +287,7 @@ class Inner(Sides):
         for path, original in self._originals.items():
             if isinstance(original, Array) and self._copies[path].storage.written:
                 if any(x.storage.buffer in self.free for x in original.alternatives):
-                    raise self.follower.refusal(
+                    raise self.context.refusal(
                         f"In a nested derivative, `{self.task.parameters.spell(path)}` is written, "
                         "and the function also reaches its memory in another way.",
                         "Pass a copy of it.",
@@ -293,12 +295,12 @@ class Inner(Sides):
 
     def _fix_trip_counts(self) -> None:
         """A tape that grows can't be differentiated again, so make constants of the ints in use."""
-        follower, registers = self.follower, [b for b in self.free if not b.shape]
-        routes = {r for b in registers for r in follower.inputs.steady_integers(_core.load(b))}
-        if routes - follower.lessons.fixed:
+        context, registers = self.context, [b for b in self.free if not b.shape]
+        routes = {r for b in registers for r in context.inputs.steady_integers(_core.load(b))}
+        if routes - context.lessons.fixed:
             if any(grows for *_, grows in _core.Program(self.derivation.function).saves):
-                follower.lessons.fixed |= routes
-                follower.interrupt(Restart())
+                context.speculation.fixed |= routes
+                context.interrupt(Restart())
 
     def _inline(self, function: _core.Function, more: list[_core.Buffer]) -> list[_core.Buffer]:
         inputs = self.free + more

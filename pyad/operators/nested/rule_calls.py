@@ -17,13 +17,13 @@ from pyad.errors import MutationError, PreparationMismatchError, PyadError, Unsu
 from pyad.library.base.custom_calls import Failure, routine
 from pyad.library.base.operands import copied, fixed
 from pyad.operators.nested.closures import Closures
-from pyad.operators.nested.values import as_type, exposed, specimens
-from pyad.record.state.context import Follower
+from pyad.operators.nested.values import as_type, example_values, exposed
+from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import Restart
-from pyad.recording.reconstruct import Rebuilder, Template
+from pyad.recording.reconstruct import Reconstructor, Template
 from pyad.support.pytree import Path, Step, follow, is_float, spell, walk
 from pyad.support.rule_table import RULES, RuleConfig, Rules
-from pyad.tracing import Array, Scalar, allocate, evaluate, shown
+from pyad.tracing import Array, Scalar, allocate, evaluate, specialise
 from pyad.tracing.elements import is_supported
 from pyad.tracing.scalars import DTYPES
 
@@ -54,7 +54,7 @@ class _Outcome(NamedTuple):
 
 
 class _RuleCall:
-    """What runs in the sweeps. It holds no tracer, and no part of the follower."""
+    """What runs in the sweeps. It holds no tracer, and no part of the context."""
 
     outcome: _Outcome
 
@@ -73,12 +73,12 @@ class _RuleCall:
 
     def arguments(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         made = [form.make(value) for form, value in zip(self.inputs, values, strict=False)]
-        rebuilder = Rebuilder(_no_rows, lambda k: np.asarray(made[k]), False)
+        reconstructor = Reconstructor(_no_rows, lambda k: np.asarray(made[k]), False)
 
         def fill(path: Path, leaf: Any) -> Any:
-            return made[self.data[path]] if path in self.data else rebuilder.build(leaf)
+            return made[self.data[path]] if path in self.data else reconstructor.build(leaf)
 
-        return map_leaves(self.skeleton, fill), rebuilder.build(self.keywords)
+        return map_leaves(self.skeleton, fill), reconstructor.build(self.keywords)
 
     def apply(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], Any, Any]:
         """The arguments as the rule leaves them, its value and its pullback."""
@@ -178,15 +178,15 @@ class _RuleCall:
         return {leaf.path: value for leaf, value in zip(tree.leaves, found, strict=True)}
 
 
-def trace_rule(function: Any, follower: Follower, /, *args: Any, **keywords: Any) -> Any:
+def trace_rule(function: Any, context: RecordingContext, /, *args: Any, **keywords: Any) -> Any:
     """What a recording does in place of `function(*args, **keywords)`."""
-    trace = follower.trace
+    trace = context.trace
     call = _RuleCall(function, RULES[function], trace.explain("", "").rstrip())
     args, keywords = _by_position(function, args, keywords)
     if missing := [k for k in call.rules.mutates if k >= len(args)]:
         raise call.mismatch(f"mutates argument {missing[0]}, which this call doesn't have")
-    tracers = _take_arguments(follower, call, args, keywords)
-    outcome = call.outcome = _outcome(follower, call, tracers)
+    tracers = _take_arguments(context, call, args, keywords)
+    outcome = call.outcome = _outcome(context, call, tracers)
 
     targets = [follow(args, path) for path in call.mutated]
     samples = [np.asarray(follow(outcome.value, path)) for path in outcome.results]
@@ -194,7 +194,7 @@ def trace_rule(function: Any, follower: Follower, /, *args: Any, **keywords: Any
         call.name,
         call.run,
         tracers,
-        [(x.shape, x.dtype) for x in samples + specimens(targets)],
+        [(x.shape, x.dtype) for x in samples + example_values(targets)],
         pullback=call.rules.reverse and call.pull_back,
         pushforward=call.rules.forward and call.push_forward,
         fails=(None, f"the shapes that the rule for `{call.name}` gives"),
@@ -214,7 +214,7 @@ def trace_rule(function: Any, follower: Follower, /, *args: Any, **keywords: Any
 
 
 def _take_arguments(
-    follower: Follower, call: _RuleCall, args: tuple[Any, ...], keywords: dict[str, Any]
+    context: RecordingContext, call: _RuleCall, args: tuple[Any, ...], keywords: dict[str, Any]
 ) -> list[Any]:
     """Fill in how `call` makes its arguments, and give the tracers that are its inputs."""
     tracers: list[Any] = []
@@ -233,11 +233,11 @@ def _take_arguments(
             tracers[k] = _without_derivative(call.name, tracer)
         return k
 
-    closures = Closures(follower, add_hidden, call.name)
+    closures = Closures(context, add_hidden, call.name)
 
     def take(path: Path, leaf: Any) -> Any:
         if isinstance(leaf, Array | Scalar) or _is_data(leaf):
-            call.signature.append((path, _form(specimens(leaf))))
+            call.signature.append((path, _form(example_values(leaf))))
         else:
             call.signature.append((path, leaf if type(leaf) is str else None))
         if not isinstance(leaf, Array | Scalar):
@@ -246,7 +246,7 @@ def _take_arguments(
         return None
 
     call.skeleton = map_leaves(
-        tuple(a if callable(a) else exposed(follower, a) for a in args), take, is_leaf=callable
+        tuple(a if callable(a) else exposed(context, a) for a in args), take, is_leaf=callable
     )
     call.keywords = closures.template(keywords)
     closures.require_unchanged(call.function, call.rules.reverse, call.rules.forward)
@@ -255,7 +255,7 @@ def _take_arguments(
     for path in call.mutated:
         for other in arrays.keys() - {path}:
             if _overlap(arrays[path], arrays[other]):
-                raise follower.refusal(
+                raise context.refusal(
                     f"`{call.name}` has a rule and writes to `{spell('args', path)}`, which shares "
                     f"memory with `{spell('args', other)}`.",
                     "Pass a copy of the one that it only reads.",
@@ -263,31 +263,31 @@ def _take_arguments(
     return tracers
 
 
-def _outcome(follower: Follower, call: _RuleCall, tracers: list[Any]) -> _Outcome:
+def _outcome(context: RecordingContext, call: _RuleCall, tracers: list[Any]) -> _Outcome:
     """Run the rule on real values, which are the only ones that are safe to give it.
 
     A loop's body has none. There the demand for them unrolls the loop as far as this call, whose
     outcome is then noted, and the recording starts again.
     """
-    samples = follower.lessons.samples
-    key = follower.place, call.rules, tuple(call.signature)
-    if follower.trace.depth:
+    samples = context.speculation.samples
+    key = context.place, call.rules, tuple(call.signature)
+    if context.trace.depth:
         if (known := samples.setdefault(key, None)) is not None:
             return known
     values = [evaluate(x, f"the rule for `{call.name}` needs real values") for x in tracers]
     try:
-        with follower.real_world():
+        with context.untraced():
             outcome = call.learn(values)
     except PyadError:
         raise
     except Exception:
         for tracer in tracers:  # The error belongs to these values.
-            shown(tracer, f"the rule for `{call.name}` raised an error")
+            specialise(tracer, f"the rule for `{call.name}` raised an error")
         raise
     was_demanded = key in samples and samples[key] is None
     samples[key] = outcome
-    if was_demanded and not follower.trace.depth:
-        follower.interrupt(Restart())
+    if was_demanded and not context.trace.depth:
+        context.interrupt(Restart())
     return outcome
 
 
@@ -365,4 +365,4 @@ def _or_zero(derivative: Any) -> Any:
 
 
 def _no_rows(row: int) -> Any:
-    raise AssertionError("a rule's outside objects are pinned, not fetched")
+    raise AssertionError("a rule's external objects are pinned, not fetched")

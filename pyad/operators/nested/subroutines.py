@@ -19,7 +19,7 @@ from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.operands import fixed
 from pyad.operators.nested.nesting import Inner
 from pyad.record import OVERRIDES
-from pyad.record.state.context import Follower
+from pyad.record.state.context import RecordingContext
 from pyad.tracing import Array, Storage, allocate
 from pyad.tracing.arrays import constant
 from pyad.tracing.subfunctions import buffer_of
@@ -59,17 +59,19 @@ class Subroutine:
         False if it holds a rule that serves the reverse mode alone.
     """
 
-    def __init__(self, follower: Follower, f: Callable[..., Any], args: tuple[Any, ...]) -> None:
-        count, trace = len(args), follower.trace
+    def __init__(
+        self, context: RecordingContext, f: Callable[..., Any], args: tuple[Any, ...]
+    ) -> None:
+        count, trace = len(args), context.trace
         task = Task.of(primal, f, args, (count - 1, RETURN), tuple(range(count)), {})
-        inner = Inner(follower, task, args, sweeps=1)
+        inner = Inner(context, task, args, sweeps=1)
         self._function, self._captured = inner.function, inner.free[count:]
         self._writes = bool(inner.written)
-        self.order = follower.order
+        self.order = context.order
         floats = [b for b in self._captured if b.dtype.startswith("float")]
         self._active = [b for b in floats if trace.activity.reaches([b])]
         passive = [b for b in floats if b not in self._active]
-        trace.presume(lambda: not trace.activity.reaches(passive))
+        trace.assume_invariant(lambda: not trace.activity.reaches(passive))
         self._groups: list[Any] = []
         taken = 0
         for size, shape in ((int(np.prod(b.shape)), b.shape) for b in self._active):
@@ -121,9 +123,9 @@ def _step(data: Any, seed: int) -> Any:
     return fixed(size * irregular(data.shape, seed), data.dtype)
 
 
-def _trace_once(follower: Follower, f: Callable[..., Any], *args: Any) -> Subroutine | None:
+def _trace_once(context: RecordingContext, f: Callable[..., Any], *args: Any) -> Subroutine | None:
     try:
-        return Subroutine(follower, f, args)
+        return Subroutine(context, f, args)
     except UnsupportedError:  # If nothing can follow `f`, the caller's own call of it says so.
         return None
 

@@ -6,33 +6,33 @@ import numpy as np
 
 from pyad.call.arguments.containers import map_leaves
 from pyad.library.base.operands import fixed
-from pyad.record.foreign.untraced_frames import Exposure
-from pyad.record.state.context import Follower
+from pyad.record.foreign.untraced_frames import Escape
+from pyad.record.state.context import RecordingContext
 from pyad.support.pytree import Path, members
 from pyad.tracing import Array, Scalar, Tracer
 
 
-def exposed(follower: Follower, value: Any) -> Any:
+def exposed(context: RecordingContext, value: Any) -> Any:
     """`value`, once its containers hold what `f` sees in them, so that they can be walked."""
     if members(value) is not None:
-        Exposure(follower).expose(value)
+        Escape(context).expose(value)
     return value
 
 
-def specimen(tracer: Any) -> Any:
+def example_value(tracer: Any) -> Any:
     """A new ordinary value of a tracer's type and shape."""
     if isinstance(tracer, Scalar):
         return tracer.dtype.type(0) if tracer.pytype is int else tracer.pytype(0)
     return np.broadcast_to(tracer.dtype.type(0), fixed(tracer).shape)
 
 
-def specimens(value: Any, found: dict[int, tuple[Any, Any]] | None = None) -> Any:
-    """A copy of `value` with specimens for its tracers, which are noted in `found` by their ids."""
+def example_values(value: Any, found: dict[int, tuple[Any, Any]] | None = None) -> Any:
+    """A copy of `value` with example values for its tracers, which are noted in `found` by their ids."""
 
     def stand_in(path: Path, leaf: Any) -> Any:
         if not isinstance(leaf, Tracer):
             return leaf
-        made = specimen(leaf)
+        made = example_value(leaf)
         if found is not None:
             found[id(made)] = made, leaf
         return made

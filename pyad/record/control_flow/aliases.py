@@ -2,7 +2,7 @@
 
 After `a = b if c else d`, or from one trip of a loop to the next, a name holds a copy of the array
 that it really refers to. Such storages are *linked*. The copy is as good as the real thing until
-one of them is written: then the other is *stale*, and any use of it is a setback for the site.
+one of them is written: then the other is *stale*, and any use of it is a restart for the site.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from pyad.record.syntax import Site
 from pyad.tracing import Array, Storage
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 Move: TypeAlias = tuple[Array, Array]
 """A copy's target and its source."""
@@ -39,23 +39,23 @@ class _Copying(NamedTuple):
 
 
 class MixedLayouts(NamedTuple):
-    """A `Doubt`: `site` has copied arrays of several layouts to one place."""
+    """A `UnknownLayout`: `site` has copied arrays of several layouts to one place."""
 
-    follower: Follower
+    context: RecordingContext
     site: Site
 
     def settle(self) -> NoReturn:
-        self.follower.setback(self.site, "it rebinds an array whose order in memory matters")
+        self.context.restart_with(self.site, "it rebinds an array whose order in memory matters")
 
     def link(self, copy: Array, original: Array) -> None:
-        self.follower.aliases.copied(self.site, [[(copy, original)]])
+        self.context.aliases.copied(self.site, [[(copy, original)]])
 
 
 class Aliases:
     """The links among storages, and the accesses that may break them."""
 
-    def __init__(self, follower: Follower) -> None:
-        self.follower = follower
+    def __init__(self, context: RecordingContext) -> None:
+        self.context = context
         self.clock = 0
         """The number of accesses so far."""
         self.stale: WeakKeyDictionary[Storage, Site] = WeakKeyDictionary()
@@ -74,20 +74,20 @@ class Aliases:
         """Called before each read and write."""
         storage = array.storage
         self.clock += 1
-        if self.follower.trace.depth:
+        if self.context.trace.depth:
             self._used[storage] = self.clock
             if is_write:
                 self._written[storage] = self.clock
         if not self._in_play:
             return
         if storage in self.stale:
-            self.follower.setback(self.stale[storage], _CONFLICT)
+            self.context.restart_with(self.stale[storage], _CONFLICT)
         for view, site in self.withheld.get(storage, ()):
             if is_write if view is None else overlap(view, array):
-                self.follower.setback(site, _CONFLICT)
+                self.context.restart_with(site, _CONFLICT)
         if is_write and storage in self._links:
             for other, site in self._links[storage].items():
-                self.follower.changes.note(self.stale, other, site)
+                self.context.undo_log.note(self.stale, other, site)
 
     def forget_accesses(self) -> None:
         """No region is open, so no loop will ask what its body did."""
@@ -108,14 +108,14 @@ class Aliases:
     def will_hold(self, target: Array, source: Array, site: Site) -> None:
         """Put the layout of `target` in doubt, unless it is sure to be that of `source`."""
         if not keeps_layout(target, source):
-            doubt = source.doubt or MixedLayouts(self.follower, site)
-            self.follower.trace.doubts[target.storage.buffer] = doubt
+            doubt = source.doubt or MixedLayouts(self.context, site)
+            self.context.trace.unknown_layouts[target.storage.buffer] = doubt
 
     def appended(self, site: Site, rows: Array, item: Array) -> None:
         """Link the tail of a list to an array that has been copied into it."""
         record = _Copying(self.clock, site, [(rows, item)], math.inf, is_append=True)
         self._apply(record)
-        if self.follower.regions:
+        if self.context.regions:
             self._log.append(record)
 
     def linking_site(self, a: Array, b: Array) -> Site | None:
@@ -140,7 +140,7 @@ class Aliases:
         records = [_Copying(self.clock, site, moves, math.inf) for moves in alternatives if moves]
         for record in records:
             self._apply(record)
-        if self.follower.regions:
+        if self.context.regions:
             self._log += records
 
     def close_loop(self, site: Site, since: int, depth: int, moves: Sequence[Move]) -> None:
@@ -166,14 +166,14 @@ class Aliases:
             for written, other in (a, b), (b, a):
                 if self.was_written(written, since):
                     if self._used.get(other, 0) > since:
-                        self.follower.setback(cause, _CONFLICT)
-                    self.follower.changes.note(self.stale, other, cause)
+                        self.context.restart_with(cause, _CONFLICT)
+                    self.context.undo_log.note(self.stale, other, cause)
         for target, source in moves:
             if source.identity != target.identity:
                 self.stale.pop(target.storage, None)  # The end of the trip fills it again.
         for storage, cause in list(self.stale.items()):
             if storage.depth < depth and self._used.get(storage, 0) > since:
-                self.follower.setback(cause, _CONFLICT)
+                self.context.restart_with(cause, _CONFLICT)
 
     def was_written(self, storage: Storage, since: int) -> bool:
         """Whether an open or just closed region has written `storage` since that time."""

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pyad.library.base.slicing import index_of, minus, position
-from pyad.record.control_flow.carry_types import Planner
+from pyad.record.control_flow.carry_types import CarryTypes
 from pyad.record.control_flow.promotion import fits, kind_of
 from pyad.record.state.stand_ins import Future
 from pyad.record.state.undo_log import Region, Slot
@@ -29,7 +29,7 @@ from pyad.tracing.mixed import kinds_of
 from pyad.tracing.scalars import DTYPES
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 OUTGROWN = "a list has outgrown the room that was planned for it"
 MIXED_ITEMS = "it appends items that are not all numbers, or arrays of one shape"
@@ -55,10 +55,10 @@ class Column:
         rows = self.rows
         return isinstance(value, Array) and (value.dims, value.dtype) == (rows.dims[1:], rows.dtype)
 
-    def expect(self, follower: Follower, value: Any, site: Site) -> None:
+    def expect(self, context: RecordingContext, value: Any, site: Site) -> None:
         """Note that a row will stand for `value`, which may be laid out in another way."""
         if not self.kind:
-            follower.aliases.will_hold(self._row(0), value, site)
+            context.aliases.will_hold(self._row(0), value, site)
 
     def put(self, index: Any, value: Any) -> None:
         """Fill one row. In Python's eyes this is no write to an array."""
@@ -87,7 +87,7 @@ class Column:
         return self.rows.viewed(lambda view: view.moved(start, view.axes[1:]))
 
 
-class Tail:
+class AppendBuffer:
     """What has been appended to `owner` and is not yet in it."""
 
     def __init__(self, owner: list[Any]) -> None:
@@ -117,101 +117,103 @@ class Row(NamedTuple):
     members: tuple[Any, ...]
 
 
-def append(follower: Follower, owner: list[Any], item: Any) -> None:
+def append(context: RecordingContext, owner: list[Any], item: Any) -> None:
     """`owner.append(item)`."""
-    regions = follower.changes.regions_since(owner)
+    regions = context.undo_log.regions_since(owner)
     if regions and isinstance(item, Future):
-        return _refill(follower, owner, lambda items: (*items, item))
-    tail = follower.tails.get(id(owner))
-    row = _taken_apart(follower, item, regions)
+        return _refill(context, owner, lambda items: (*items, item))
+    tail = context.append_buffers.get(id(owner))
+    row = _taken_apart(context, item, regions)
     if regions and all(map(_is_storable, row.members)):
-        tail = tail or follower.tails.setdefault(id(owner), Tail(owner))
-        follower.changes.born_with(tail.count.owner, owner)
+        tail = tail or context.append_buffers.setdefault(id(owner), AppendBuffer(owner))
+        context.undo_log.born_with(tail.count.owner, owner)
         if not tail.layout:
-            _lay_out(follower, tail, row, regions)
-    follower.before_change(owner)
+            _lay_out(context, tail, row, regions)
+    context.before_change(owner)
     if tail and tail.accepts(row) and (regions or not _is_empty(tail)):
         if row.form:
-            _planner(follower, tail.layout["site"]).freeze(item)
-        _push(follower, tail, row, regions)
+            _carry_types(context, tail.layout["site"]).freeze(item)
+        _push(context, tail, row, regions)
         return
-    follower.deny(MIXED_ITEMS, owner)
-    settle(follower, owner)
-    if follower.outside.is_closed(owner):
-        follower.outside.appended.setdefault(id(owner), (owner, []))[1].append(item)
+    context.abort_staging(MIXED_ITEMS, owner)
+    settle(context, owner)
+    if context.external.is_closed(owner):
+        context.external.appended.setdefault(id(owner), (owner, []))[1].append(item)
     else:
         list.append(owner, item)
 
 
-def clear(follower: Follower, owner: list[Any]) -> None:
+def clear(context: RecordingContext, owner: list[Any]) -> None:
     """`owner.clear()`."""
-    open_list(follower, owner)
-    if follower.changes.regions_since(owner) and all(isinstance(item, Future) for item in owner):
-        return _refill(follower, owner, lambda items: ())
-    follower.before_reshaping(owner, "it calls `clear` on a list")
+    open_list(context, owner)
+    if context.undo_log.regions_since(owner) and all(isinstance(item, Future) for item in owner):
+        return _refill(context, owner, lambda items: ())
+    context.before_reshaping(owner, "it calls `clear` on a list")
     list.clear(owner)
 
 
-def _refill(follower: Follower, owner: list[Any], change: Callable[[Any], Any]) -> None:
+def _refill(context: RecordingContext, owner: list[Any], change: Callable[[Any], Any]) -> None:
     """A list of MPI requests, which each trip fills and empties, is carried as a tuple."""
-    open_list(follower, owner)
+    open_list(context, owner)
     slot = Slot(Target.CONTENTS, owner)
-    follower.store(slot, change(slot.get()))
+    context.store(slot, change(slot.get()))
 
 
-def open_list(follower: Follower, owner: list[Any]) -> None:
+def open_list(context: RecordingContext, owner: list[Any]) -> None:
     """Make a list hold all that `f` sees in it."""
-    if follower.tails:
-        settle(follower, owner)
-    follower.outside.open(owner)
+    if context.append_buffers:
+        settle(context, owner)
+    context.external.open(owner)
 
 
-def settle(follower: Follower, owner: list[Any]) -> None:
+def settle(context: RecordingContext, owner: list[Any]) -> None:
     """Move the items of a list's tail, if it has one, into the list."""
-    tail = follower.tails.get(id(owner))
+    tail = context.append_buffers.get(id(owner))
     if tail is None or _is_empty(tail):
         return
     cause = "it reads a list that it also appends to"
-    regions = follower.changes.regions_since(owner)
-    if follower.changes.is_pending(tail.count.owner):
-        follower.deny(cause, owner)
+    regions = context.undo_log.regions_since(owner)
+    if context.undo_log.is_pending(tail.count.owner):
+        context.abort_staging(cause, owner)
     count = int(concrete(tail.count.get(), "the length of a list depends on the data"))
-    with follower.trace.outside(regions[0].depth - 1 if regions else follower.trace.depth):
+    with context.trace.hoisted(regions[0].depth - 1 if regions else context.trace.depth):
         rows = [[column.get(k) for column in tail.columns] for k in range(count)]
-    new = [_put_together(follower, tail, row) for row in rows]
-    if follower.outside.is_closed(owner):
-        follower.outside.appended.setdefault(id(owner), (owner, []))[1].extend(new)
+    new = [_put_together(context, tail, row) for row in rows]
+    if context.external.is_closed(owner):
+        context.external.appended.setdefault(id(owner), (owner, []))[1].extend(new)
     else:
         list.extend(owner, new)
-    del follower.tails[id(owner)]
+    del context.append_buffers[id(owner)]
 
 
-def item(follower: Follower, owner: list[Any], index: int | Scalar) -> Any:
+def item(context: RecordingContext, owner: list[Any], index: int | Scalar) -> Any:
     """`owner[index]`, for a list that keeps its tail. ABSENT if it has none, or has to settle."""
-    tail = follower.tails.get(id(owner))
+    tail = context.append_buffers.get(id(owner))
     if tail is None or tail.sample is None or _is_empty(tail):
         return ABSENT
-    follower.locate()
-    follower.outside.open(owner)
+    context.locate()
+    context.external.open(owner)
     known = len(owner)
     if isinstance(index, int) and 0 <= index < known:
         return owner[index]
     if not tail.layout:
-        _lay_out(follower, tail, tail.sample, follower.changes.regions_since(owner))
+        _lay_out(context, tail, tail.sample, context.undo_log.regions_since(owner))
     reachable = owner if isinstance(index, Scalar) else owner[index:]
     if len(reachable) > _MOST_OLDER_ITEMS:
         return ABSENT
-    planner = _planner(follower, tail.layout["site"])
-    older = [_row_of(x, tail.layout["form"] and planner.members(x)) for x in reversed(reachable)]
+    carry_types = _carry_types(context, tail.layout["site"])
+    older = [
+        _row_of(x, tail.layout["form"] and carry_types.members(x)) for x in reversed(reachable)
+    ]
     if not all(map(tail.accepts, older)):
         return ABSENT
     for original in reachable if tail.layout["form"] else ():
-        planner.freeze(original)
+        carry_types.freeze(original)
     for other in older:
         for column, member in zip(tail.columns, other.members, strict=True):
-            column.expect(follower, member, tail.layout["site"])
+            column.expect(context, member, tail.layout["site"])
 
-    trace, count = follower.trace, as_scalar(known + tail.count.get())
+    trace, count = context.trace, as_scalar(known + tail.count.get())
     length = Extent(real(count.expr), known + tail.layout["room"], count.depth)
     place = as_expr(minus(position(index_of(as_scalar(index)), length, 0), known))
     row = trace.value(op("maximum", place, 0))
@@ -220,22 +222,22 @@ def item(follower: Follower, owner: list[Any], index: int | Scalar) -> Any:
         column.choose(steps_back, [column.get(row), *(other.members[k] for other in older)])
         for k, column in enumerate(tail.columns)
     ]
-    return _put_together(follower, tail, members)
+    return _put_together(context, tail, members)
 
 
-def length(follower: Follower, owner: list[Any]) -> Any:
+def length(context: RecordingContext, owner: list[Any]) -> Any:
     """`len(owner)`, which may be traced."""
-    follower.outside.open(owner)
-    tail = follower.tails.get(id(owner))
+    context.external.open(owner)
+    tail = context.append_buffers.get(id(owner))
     return len(owner) + (tail.count.get() if tail else 0)
 
 
-def gathered(follower: Follower, owner: Any) -> tuple[Array, type | None] | None:
+def gathered(context: RecordingContext, owner: Any) -> tuple[Array, type | None] | None:
     """A list that has a tail, as one array of run-time length, with the type of its numbers."""
-    tail = follower.tails.get(id(owner))
+    tail = context.append_buffers.get(id(owner))
     if tail is None or _is_empty(tail) or tail.layout.get("form", True):
         return None
-    follower.outside.open(owner)
+    context.external.open(owner)
     (column,), count = tail.columns, tail.count.get()
     if not all(map(column.accepts, owner)):
         return None
@@ -245,9 +247,9 @@ def gathered(follower: Follower, owner: Any) -> tuple[Array, type | None] | None
     return rows[: len(owner) + count], column.kind
 
 
-def as_new_array(follower: Follower, rows: Array) -> Any:
+def as_new_array(context: RecordingContext, rows: Array) -> Any:
     """A copy of gathered rows. Constant lengths run faster, so it has one until that changes."""
-    lengths, place, first = follower.lessons.lengths, follower.place, rows.dims[0]
+    lengths, place, first = context.speculation.lengths, context.place, rows.dims[0]
     if isinstance(first, Extent) and lengths.get(place, 0) is not None:
         length = evaluate(Scalar(rows.owner, first.length, int, first.depth), "an array's length")
         if lengths.setdefault(place, length) == length:
@@ -256,22 +258,22 @@ def as_new_array(follower: Follower, rows: Array) -> Any:
     return rows.copy()
 
 
-def _is_empty(tail: Tail) -> bool:
+def _is_empty(tail: AppendBuffer) -> bool:
     count = tail.count.get()
     return type(count) is int and count == 0
 
 
-def _planner(follower: Follower, site: Site) -> Planner:
-    return Planner(follower, site, partial(open_list, follower))
+def _carry_types(context: RecordingContext, site: Site) -> CarryTypes:
+    return CarryTypes(context, site, partial(open_list, context))
 
 
-def _taken_apart(follower: Follower, item: Any, regions: list[Region]) -> Row:
+def _taken_apart(context: RecordingContext, item: Any, regions: list[Region]) -> Row:
     """The list gets a copy of an item that can change, so that must be one that this trip made."""
-    is_new = not any(region.is_loop for region in follower.changes.regions_since(item))
+    is_new = not any(region.is_loop for region in context.undo_log.regions_since(item))
     if type(item) is tuple:
         members: Any = dict(enumerate(item))
-    elif regions and (is_new or isinstance(item, tuple)) and item not in follower.outside:
-        members = _planner(follower, regions[0].site).members(item)
+    elif regions and (is_new or isinstance(item, tuple)) and item not in context.external:
+        members = _carry_types(context, regions[0].site).members(item)
     else:
         members = None
     return _row_of(item, members)
@@ -283,11 +285,11 @@ def _row_of(item: Any, members: dict[Any, Any] | None) -> Row:
     return Row((type(item), tuple(members)), tuple(members.values()))
 
 
-def _put_together(follower: Follower, tail: Tail, members: Sequence[Any]) -> Any:
+def _put_together(context: RecordingContext, tail: AppendBuffer, members: Sequence[Any]) -> Any:
     if not tail.layout["form"]:
         return members[0]
-    (kind, keys), planner = tail.layout["form"], _planner(follower, tail.layout["site"])
-    return planner.build(kind, dict(zip(keys, members, strict=True)))
+    (kind, keys), carry_types = tail.layout["form"], _carry_types(context, tail.layout["site"])
+    return carry_types.build(kind, dict(zip(keys, members, strict=True)))
 
 
 def _is_storable(value: Any) -> bool:
@@ -296,35 +298,37 @@ def _is_storable(value: Any) -> bool:
     return kind_of(value) is not None
 
 
-def _lay_out(follower: Follower, tail: Tail, row: Row, regions: list[Region]) -> None:
-    follower.locate()
+def _lay_out(
+    context: RecordingContext, tail: AppendBuffer, row: Row, regions: list[Region]
+) -> None:
+    context.locate()
     tail.sample = row
     size = sum(math.prod(getattr(member, "dims", ())) for member in row.members)
     room = max(_LEAST_ROOM, _USUAL_ELEMENTS // max(size, 1))
-    if follower.is_in_solver:
+    if context.is_in_solver:
         room = max(room, min(_USUAL_STEPS, 16 * room))
     if all(region.trips is not None and not region.site.jumps for region in regions):
         room = max(room, math.prod(region.trips or 0 for region in regions))
-    room *= follower.lessons.room
-    with follower.trace.outside(regions[0].depth - 1):
+    room *= context.speculation.room
+    with context.trace.hoisted(regions[0].depth - 1):
         columns = [Column(member, room) for member in row.members]
     for column, member in zip(columns, row.members, strict=True):
-        follower.aliases.withhold(column.rows.storage, None, regions[0].site)
-        column.expect(follower, member, regions[0].site)
+        context.aliases.withhold(column.rows.storage, None, regions[0].site)
+        column.expect(context, member, regions[0].site)
     for key, value in ("columns", columns), ("room", room), ("form", row.form):
-        follower.changes.note(tail.layout, key, value)
-    follower.changes.note(tail.layout, "site", regions[0].site)
+        context.undo_log.note(tail.layout, key, value)
+    context.undo_log.note(tail.layout, "site", regions[0].site)
 
 
-def _push(follower: Follower, tail: Tail, row: Row, regions: list[Region]) -> None:
-    follower.locate()
+def _push(context: RecordingContext, tail: AppendBuffer, row: Row, regions: list[Region]) -> None:
+    context.locate()
     count = tail.count.get()
     index = real(as_scalar(count).expr)
-    follower.trace.check(op("less", index, tail.layout["room"]), OUTGROWN)
+    context.trace.check(op("less", index, tail.layout["room"]), OUTGROWN)
     for column, member in zip(tail.columns, row.members, strict=True):
-        follower.aliases.access(column.rows, False)
+        context.aliases.access(column.rows, False)
         column.put(index, member)
         if isinstance(member, Array):
-            column.expect(follower, member, tail.layout["site"])
-            follower.aliases.appended(tail.layout["site"], column.rows, member)
-    follower.changes.store(tail.count, count + 1)
+            column.expect(context, member, tail.layout["site"])
+            context.aliases.appended(tail.layout["site"], column.rows, member)
+    context.undo_log.store(tail.count, count + 1)

@@ -1,7 +1,7 @@
-"""Which of Python's array objects a carrier stands for, as an int that the program works out.
+"""Which of Python's array objects a carry stands for, as an int that the program works out.
 
 Staging copies arrays where Python would share them. Inside the program `aliases` keeps that from
-showing. Origins do the same for what `f` leaves behind: two attributes that Python would leave as
+showing. ArrayIdentities do the same for what `f` leaves behind: two attributes that Python would leave as
 one array get one, and so does an attribute that would be one of the caller's arrays. A slice of one
 of those has an origin for its shape and strides, and a *start* for its place.
 """
@@ -18,41 +18,41 @@ from pyad import _core
 from pyad._core import Expr
 from pyad.record.control_flow.aliases import Move, is_fixed
 from pyad.record.state.inputs import is_written
-from pyad.recording.reconstruct import Rebuilder, Template
+from pyad.recording.reconstruct import Reconstructor, Template
 from pyad.tracing import Array, Choice, Storage
 from pyad.tracing.elements import as_expr, op, real
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 UNKNOWN = 0
 
 
-class Origins:
+class ArrayIdentities:
     """Arrays that are made once have negative origins, and those made in a region count upwards."""
 
-    def __init__(self, follower: Follower) -> None:
-        self._follower = follower
+    def __init__(self, context: RecordingContext) -> None:
+        self._context = context
         self._registers: dict[Storage, tuple[Expr, Expr]] = {}
         self._carried: set[Hashable] = set()
         self._known: dict[Hashable, Expr] = {}
         self._counter: Expr | None = None
-        self._outside: dict[int, Array] = {}
+        self._external: dict[int, Array] = {}
         self.slices: dict[int, Array] = {}
-        """By origin, a slice of an outside array that stands for all those of its form."""
+        """By origin, a slice of an external array that stands for all those of its form."""
 
-    def add(self, carrier: Array) -> None:
-        """Note what a carrier holds. Its storage has registers for the origin and the start."""
-        self._carried.add(carrier.identity)
-        if carrier.storage not in self._registers:
+    def add(self, carry: Array) -> None:
+        """Note what a carry holds. Its storage has registers for the origin and the start."""
+        self._carried.add(carry.identity)
+        if carry.storage not in self._registers:
             origin, start = (_core.load(_core.local(name, "int64")) for name in ("origin", "start"))
             for register in origin, start:
-                self._follower.trace.builder.assign((), register, _number(UNKNOWN))
-            self._registers[carrier.storage] = origin, start
+                self._context.trace.builder.assign((), register, _number(UNKNOWN))
+            self._registers[carry.storage] = origin, start
 
     def move(self, moves: Sequence[Move]) -> None:
-        """Emit what goes with copying arrays to their carriers, all at once."""
-        builder = self._follower.trace.builder
+        """Emit what goes with copying arrays to their carries, all at once."""
+        builder = self._context.trace.builder
         values = [[builder.value(part) for part in self.of(source)] for _, source in moves]
         for (target, _), pair in zip(moves, values, strict=True):
             for register, value in zip(self._registers[target.storage], pair, strict=True):
@@ -60,7 +60,7 @@ class Origins:
 
     def of(self, array: Array) -> tuple[Expr, Expr]:
         """The origin and the start of `array` at this point of the program."""
-        storage, inputs = array.storage, self._follower.inputs
+        storage, inputs = array.storage, self._context.inputs
         origin = start = _number(UNKNOWN)
         if isinstance(array, Choice):
             selector = _core.cast(real(array.selector.expr), "int64")
@@ -76,7 +76,7 @@ class Origins:
                 self.slices[-1 - len(self._known)] = array
             origin = self._known.setdefault(form, _number(-1 - len(self._known)))
             start = as_expr(place)
-        elif storage not in self._follower.aliases.births and is_fixed(array):
+        elif storage not in self._context.aliases.births and is_fixed(array):
             origin = self._of_fixed(array)
         return origin, start
 
@@ -84,27 +84,27 @@ class Origins:
         if array.identity not in self._known:
             origin = _number(-1 - len(self._known))
             if array.storage.depth:
-                with self._follower.trace.outside(array.storage.depth):
+                with self._context.trace.hoisted(array.storage.depth):
                     origin = self._next()
-            elif self._follower.inputs.imported(array):
-                self._outside[-1 - len(self._known)] = array
+            elif self._context.inputs.imported(array):
+                self._external[-1 - len(self._known)] = array
             self._known[array.identity] = origin
         return self._known[array.identity]
 
     def is_in_question(self, array: Array) -> bool:
-        """Whether `array` is a carrier's, or has been copied to one."""
+        """Whether `array` is a carry's, or has been copied to one."""
         return any(
             plain.storage in self._registers or plain.identity in self._known
             for plain in array.alternatives
         )
 
     def callers_arrays(self) -> dict[int, tuple[int, bool]]:
-        """By origin, an outside array's row, and whether every operator leaves it up to date."""
-        found = {k: self._follower.inputs.imported(array) for k, array in self._outside.items()}
+        """By origin, an external array's row, and whether every operator leaves it up to date."""
+        found = {k: self._context.inputs.imported(array) for k, array in self._external.items()}
         return {k: (x.row, x.is_output or not is_written(x)) for k, x in found.items() if x}
 
     def _next(self) -> Expr:
-        trace = self._follower.trace
+        trace = self._context.trace
         if self._counter is None:
             self._counter = _core.load(_core.local("births", "int64"))
             with trace.prologue():
@@ -123,14 +123,14 @@ class Shared(Template):
     callers_arrays: dict[int, tuple[int, bool]]
     slices: dict[int, Template]
 
-    def make(self, rebuilder: Rebuilder) -> Any:
-        origin = rebuilder.build(self.origin)
+    def make(self, reconstructor: Reconstructor) -> Any:
+        origin = reconstructor.build(self.origin)
         row, is_up_to_date = self.callers_arrays.get(origin, (None, False))
-        if row is not None and (is_up_to_date or rebuilder.everything):
-            return rebuilder.fetch(row)
-        own: np.ndarray = rebuilder.build(self.slices.get(origin, self.contents))
-        key = origin, rebuilder.build(self.start)
-        return own if origin == UNKNOWN else rebuilder.by_origin.setdefault(key, own)
+        if row is not None and (is_up_to_date or reconstructor.everything):
+            return reconstructor.fetch(row)
+        own: np.ndarray = reconstructor.build(self.slices.get(origin, self.contents))
+        key = origin, reconstructor.build(self.start)
+        return own if origin == UNKNOWN else reconstructor.by_origin.setdefault(key, own)
 
     def results(self) -> Iterator[int]:
         for part in self.origin, self.start, self.contents, *self.slices.values():

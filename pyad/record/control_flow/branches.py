@@ -10,8 +10,8 @@ from pyad._core import Block
 from pyad.errors import PyadError
 from pyad.record.control_flow import appends
 from pyad.record.control_flow.aliases import Move
-from pyad.record.control_flow.carry import NOTHING, Carrier, emit_moves
-from pyad.record.control_flow.carry_types import Planner
+from pyad.record.control_flow.carry import NOTHING, Carry, emit_moves
+from pyad.record.control_flow.carry_types import CarryTypes
 from pyad.record.control_flow.variables import (
     Jump,
     Values,
@@ -21,10 +21,10 @@ from pyad.record.control_flow.variables import (
     options_of,
 )
 from pyad.record.state.budget import SizeLimitError
-from pyad.record.state.context import Follower
+from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import DeadArm, raise_if_bug
 from pyad.record.syntax import JUMP, NO_JUMP, Site
-from pyad.tracing import Demand, Scalar, concrete
+from pyad.tracing import NeedsConcrete, Scalar, concrete
 from pyad.tracing.elements import op, real
 
 _RESULT = "result"
@@ -38,7 +38,7 @@ class _Arm(NamedTuple):
 
 
 def branch(
-    follower: Follower,
+    context: RecordingContext,
     site: Site,
     condition: Scalar,
     cells: dict[str, CellType],
@@ -46,16 +46,16 @@ def branch(
     otherwise: Callable[[], Any],
 ) -> Any:
     """The result of `then() if condition else otherwise()`. The arms may bind `cells`."""
-    result = staged(follower, site, condition, cells, then, otherwise)
+    result = staged(context, site, condition, cells, then, otherwise)
     if result is not UNSTAGED:
         return result
-    reason = follower.why_not(site)
+    reason = context.why_not(site)
     taken = concrete(condition, f"a branch on data is not staged, as {reason}")
     return then() if taken else otherwise()
 
 
 def staged(
-    follower: Follower,
+    context: RecordingContext,
     site: Site,
     condition: Scalar,
     cells: dict[str, CellType],
@@ -63,16 +63,16 @@ def staged(
     otherwise: Callable[[], Any],
 ) -> Any:
     """As `branch`, but it gives UNSTAGED and changes nothing, rather than guard the test."""
-    follower.trace.at(*site.place)
-    if not follower.can_stage(site):
+    context.trace.at(*site.place)
+    if not context.can_stage(site):
         return UNSTAGED
-    result = _Branch(follower, site, condition, cells).stage(then, otherwise)
-    follower.trace.at(*site.place)
+    result = _Branch(context, site, condition, cells).stage(then, otherwise)
+    context.trace.at(*site.place)
     return result
 
 
 def unless_jumped(
-    follower: Follower, site: Site, cells: dict[str, CellType], block: Callable[[], Any]
+    context: RecordingContext, site: Site, cells: dict[str, CellType], block: Callable[[], Any]
 ) -> None:
     """Run `block` where no jump is under way."""
     cell = cells[JUMP]
@@ -89,20 +89,20 @@ def unless_jumped(
         def skip() -> None:
             cell.cell_contents = jump.among(jump.options - {NO_JUMP})
 
-        branch(follower, site, jump.test(NO_JUMP), cells, go_on, skip)
+        branch(context, site, jump.test(NO_JUMP), cells, go_on, skip)
 
 
 class _Branch:
     """One attempt to stage a branch."""
 
     def __init__(
-        self, follower: Follower, site: Site, condition: Scalar, cells: dict[str, CellType]
+        self, context: RecordingContext, site: Site, condition: Scalar, cells: dict[str, CellType]
     ) -> None:
-        self.follower = follower
-        self.trace = follower.trace
+        self.context = context
+        self.trace = context.trace
         self.site = site
         self.condition = real(condition.expr)
-        self.variables = Variables(follower, site, cells)
+        self.variables = Variables(context, site, cells)
 
     def stage(self, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         try:
@@ -110,12 +110,12 @@ class _Branch:
             second = first and self._trace(otherwise)
             if first and second:
                 return self._merge([first, second])
-        except Demand as demand:
-            if demand.depth <= self.trace.depth:
+        except NeedsConcrete as need:
+            if need.depth <= self.trace.depth:
                 self.variables.abandon()
                 raise
             self.trace.interruption = None
-            return self._give_up(f"{demand.cause} (at {demand.file}:{demand.line})")
+            return self._give_up(f"{need.cause} (at {need.file}:{need.line})")
         self.variables.abandon()
         self.trace.at(*self.site.place)
         # One arm raises, so the program goes on only by the other.
@@ -126,19 +126,19 @@ class _Branch:
 
     def _trace(self, arm: Callable[[], Any]) -> _Arm | None:
         """The traced arm, or None if it raises."""
-        follower = self.follower
+        context = self.context
         try:
-            with follower.region(self.site, self.variables.mark) as block:
+            with context.region(self.site, self.variables.mark) as block:
                 result = arm()
         except DeadArm:
-            follower.interruption = None
+            context.interruption = None
             return None
         except SizeLimitError:
             raise
         except Exception as error:
-            follower.resume_interruption()
+            context.resume_interruption()
             if isinstance(error, PyadError | RecursionError) and not self.trace.depth:
-                self.trace.demand(error, 1, "pyad can't follow one of its arms")
+                self.trace.need_concrete(error, 1, "pyad can't follow one of its arms")
             if isinstance(error, _core.InternalError):
                 raise
             raise_if_bug(error)
@@ -148,21 +148,23 @@ class _Branch:
 
     def _give_up(self, reason: str) -> Any:
         self.variables.abandon(forget_verdicts=True)
-        self.follower.verdicts[self.site] = reason
+        self.context.verdicts[self.site] = reason
         return UNSTAGED
 
     def _merge(self, arms: list[_Arm]) -> Any:
         variables, trace = self.variables, self.trace
         trace.at(*self.site.place)
-        planner = Planner(self.follower, self.site, partial(appends.open_list, self.follower))
-        carriers: dict[Any, Carrier] = {}
+        carry_types = CarryTypes(self.context, self.site, partial(appends.open_list, self.context))
+        carries: dict[Any, Carry] = {}
         for key in (*variables.slots, _RESULT):
             entry = variables.entry.get(key, NOTHING)
             name = "the result" if key == _RESULT else variables.describe(key)
-            carrier = planner.plan([arm.values.setdefault(key, entry) for arm in arms], entry, name)
-            if key not in variables.names and (not carrier or carrier.is_for_variables):
+            carry = carry_types.plan(
+                [arm.values.setdefault(key, entry) for arm in arms], entry, name
+            )
+            if key not in variables.names and (not carry or carry.is_for_variables):
                 return self._give_up(f"its arms give {name} values of different kinds")
-            carriers[key] = carrier or Carrier()
+            carries[key] = carry or Carry()
 
         jumps = options_of(arms[0].jump) | options_of(arms[1].jump)
         jump = _core.load(_core.local("jump", "int64"))
@@ -170,19 +172,19 @@ class _Branch:
         for arm in arms:
             alternatives.append([])
             with trace.region(arm.block):
-                for key, carrier in carriers.items():
-                    carrier.store(arm.values[key], alternatives[-1])
-                emit_moves(self.follower, alternatives[-1])
+                for key, carry in carries.items():
+                    carry.store(arm.values[key], alternatives[-1])
+                emit_moves(self.context, alternatives[-1])
                 if len(jumps) > 1:
                     trace.assign((), jump, code_of(arm.jump))
-        if planner.copies_changed(slot.owner for slot in variables.slots.values()):
+        if carry_types.copies_changed(slot.owner for slot in variables.slots.values()):
             return self._give_up("an object that it rebinds is also changed in place")
-        self.follower.aliases.copied(self.site, alternatives)
+        self.context.aliases.copied(self.site, alternatives)
         trace.builder.branch(self.condition, arms[0].block, arms[1].block)
 
         variables.jump.cell_contents = jump_among(
             jumps, trace.value(jump) if len(jumps) > 1 else jump
         )
         for key in variables.slots:
-            variables.set(key, carriers[key].load())
-        return carriers[_RESULT].load()
+            variables.set(key, carries[key].load())
+        return carries[_RESULT].load()

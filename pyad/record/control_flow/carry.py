@@ -1,4 +1,4 @@
-"""Carriers: the registers and buffers that hold a variable whose value depends on the path taken.
+"""Carries: the registers and buffers that hold a variable whose value depends on the path taken.
 
 Each path stores its value there, and the code that follows loads it.
 """
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from pyad import _core
 from pyad.library.base.operands import size_along
 from pyad.record.control_flow.aliases import Move, keeps_layout
-from pyad.record.control_flow.array_identity import Origins
+from pyad.record.control_flow.array_identity import ArrayIdentities
 from pyad.record.control_flow.promotion import fits
 from pyad.record.state.stand_ins import is_done
 from pyad.record.syntax import Site
@@ -35,7 +35,7 @@ from pyad.tracing.scalars import DTYPES, Mix
 from pyad.tracing.views import Dim, bound_of
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 NOTHING: Any = type("Nothing", (), {})()
 """In place of a value that will not be read on this path."""
@@ -83,7 +83,7 @@ def same(a: Any, b: Any) -> bool:
     return type(a) in trace_rules.ATOMS and repr(a) == repr(b)
 
 
-class Carrier:
+class Carry:
     """The base carries nothing: the variable keeps one `value`."""
 
     is_for_variables = False
@@ -104,7 +104,7 @@ class Carrier:
         return self.value
 
 
-class NumberCarrier(Carrier):
+class NumberCarry(Carry):
     """A number that is traced as the first of `kinds`, and may really be any of them."""
 
     def __init__(self, *kinds: type) -> None:
@@ -115,7 +115,7 @@ class NumberCarrier(Carrier):
         ]
         self.code = _core.load(_core.local("type", "int8")) if len(kinds) > 1 else None
         rounds = len(kinds) > 1 and self.kind in mixed.SINGLES
-        self.exact = NumberCarrier(mixed.SINGLES[self.kind]) if rounds else None
+        self.exact = NumberCarry(mixed.SINGLES[self.kind]) if rounds else None
 
     def accepts(self, value: Any) -> bool:
         is_tagged = self.code is not None
@@ -138,7 +138,7 @@ class NumberCarrier(Carrier):
         return number
 
 
-class ArrayCarrier(Carrier):
+class ArrayCarry(Carry):
     """A copy of an array."""
 
     def accepts(self, value: Any) -> bool:
@@ -152,13 +152,13 @@ class ArrayCarrier(Carrier):
             moves.append((self.value, value))
 
 
-class RaggedCarrier(Carrier):
+class RaggedCarry(Carry):
     """A copy of an array whose lengths along some axes vary, up to those of `room`."""
 
-    def __init__(self, origins: Origins, room: Array, varying: Iterable[int]) -> None:
+    def __init__(self, origins: ArrayIdentities, room: Array, varying: Iterable[int]) -> None:
         self.origins = origins
         self.room = room
-        self.lengths = {k: NumberCarrier(int) for k in varying}
+        self.lengths = {k: NumberCarry(int) for k in varying}
         room.storage.has_slack = not self.lengths.keys() <= {room.layout.memory_order()[0]}
 
     def accepts(self, value: Any) -> bool:
@@ -180,8 +180,8 @@ class RaggedCarrier(Carrier):
 
     def load(self) -> Array:
         dims = list(self.room.dims)
-        for k, carrier in self.lengths.items():
-            length = carrier.load()
+        for k, carry in self.lengths.items():
+            length = carry.load()
             dims[k] = Extent(real(length.expr), bound_of(dims[k]), length.depth)
         self.origins.add(part := self._part(dims))
         return part
@@ -191,13 +191,13 @@ class RaggedCarrier(Carrier):
         return self.room.viewed(lambda view: view.with_axes([a.scaled(1, n) for a, n in along]))
 
 
-class ChoiceCarrier(Carrier):
+class ChoiceCarry(Carry):
     """One of some arrays that exist already."""
 
     def __init__(self, options: Sequence[Array]) -> None:
         self.options = list({option.identity: option for option in options}.values())
         self.numbers = {option.identity: k for k, option in enumerate(self.options)}
-        self.selector = NumberCarrier(int)
+        self.selector = NumberCarry(int)
 
     def accepts(self, value: Any) -> bool:
         return isinstance(value, Array) and all(
@@ -220,16 +220,16 @@ class ChoiceCarrier(Carrier):
         return number
 
 
-class MaybeCarrier(Carrier):
+class MaybeCarry(Carry):
     """A variable that some paths leave unbound, or None."""
 
     is_for_variables = True
 
-    def __init__(self, inner: Carrier, otherwise: Any, name: str) -> None:
+    def __init__(self, inner: Carry, otherwise: Any, name: str) -> None:
         self.inner = inner
         self.otherwise = otherwise
         self.name = name
-        self.flag = NumberCarrier(bool)
+        self.flag = NumberCarry(bool)
 
     def accepts(self, value: Any) -> bool:
         return value is self.otherwise or self.inner.accepts(present(value, self.otherwise))
@@ -243,7 +243,7 @@ class MaybeCarrier(Carrier):
         return Maybe(self.inner.load(), self.flag.load(), self.otherwise, self.name)
 
 
-class OneOfCarrier(Carrier):
+class OneOfCarry(Carry):
     """The mode of a state machine."""
 
     is_for_variables = True
@@ -251,7 +251,7 @@ class OneOfCarrier(Carrier):
     def __init__(self, samples: Iterable[Any], name: str) -> None:
         self.options: list[Any] = []
         self.name = name
-        self.selector = NumberCarrier(int)
+        self.selector = NumberCarry(int)
         for option in itertools.chain.from_iterable(map(modes_of, samples)):
             if self._number(option) is None:
                 self.options.append(option)
@@ -272,10 +272,10 @@ class OneOfCarrier(Carrier):
         return next((k for k, option in enumerate(self.options) if same(option, mode)), None)
 
 
-def emit_moves(follower: Follower, moves: Sequence[Move]) -> None:
-    """Copy arrays to their carriers as if all at once."""
+def emit_moves(context: RecordingContext, moves: Sequence[Move]) -> None:
+    """Copy arrays to their carries as if all at once."""
     pending = [(target, source) for target, source in moves if not same(target, source)]
-    follower.origins.move(pending)
+    context.identities.move(pending)
     while pending:
         for k, (target, source) in enumerate(pending):
             others = [

@@ -1,4 +1,4 @@
-"""Choosing a carrier from samples of what a variable may hold, member by member if need be."""
+"""Choosing a carry from samples of what a variable may hold, member by member if need be."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 from pyad.record.control_flow.aliases import Move, have_one_order, is_fixed
 from pyad.record.control_flow.carry import (
     NOTHING,
-    ArrayCarrier,
-    Carrier,
-    ChoiceCarrier,
+    ArrayCarry,
+    Carry,
+    ChoiceCarry,
     Lost,
     Maybe,
-    MaybeCarrier,
-    NumberCarrier,
+    MaybeCarry,
+    NumberCarry,
     OneOf,
-    OneOfCarrier,
-    RaggedCarrier,
+    OneOfCarry,
+    RaggedCarry,
     are_alike,
     modes_of,
     present,
@@ -45,22 +45,22 @@ from pyad.tracing.mixed import joint_kinds
 from pyad.tracing.views import bound_of
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 _DEEPEST = 4
 _TIMES = itertools.count(1)
 
 
-class StructureCarrier(Carrier):
+class StructureCarry(Carry):
     """A tuple, or a copy of a list, dict or object. Neither copy nor original may then change."""
 
-    def __init__(self, planner: Planner, like: Any, parts: dict[Any, Carrier]) -> None:
-        self.planner = planner
+    def __init__(self, carry_types: CarryTypes, like: Any, parts: dict[Any, Carry]) -> None:
+        self.carry_types = carry_types
         self.kind = type(like)
         self.parts = parts
 
     def accepts(self, value: Any) -> bool:
-        members = self.planner.members(value) if type(value) is self.kind else None
+        members = self.carry_types.members(value) if type(value) is self.kind else None
         return (
             members is not None
             and list(members) == list(self.parts)
@@ -68,48 +68,54 @@ class StructureCarrier(Carrier):
         )
 
     def store(self, value: Any, moves: list[Move]) -> None:
-        members = {} if value is NOTHING else self.planner.members(self.planner.freeze(value))
+        members = (
+            {} if value is NOTHING else self.carry_types.members(self.carry_types.freeze(value))
+        )
         assert members is not None
         for key, part in self.parts.items():
             part.store(members.get(key, NOTHING), moves)
 
     def load(self) -> Any:
-        return self.planner.build(self.kind, {key: part.load() for key, part in self.parts.items()})
+        return self.carry_types.build(
+            self.kind, {key: part.load() for key, part in self.parts.items()}
+        )
 
 
-class Planner:
-    """Chooses the carriers of one site."""
+class CarryTypes:
+    """Chooses the carries of one site."""
 
-    def __init__(self, follower: Follower, site: Site, open_list: Callable[[Any], None]) -> None:
-        self.follower = follower
+    def __init__(
+        self, context: RecordingContext, site: Site, open_list: Callable[[Any], None]
+    ) -> None:
+        self.context = context
         self.site = site
-        self.depth = follower.trace.depth
+        self.depth = context.trace.depth
         self.frozen: list[Any] = []
         self._open_list = open_list
         self._time = next(_TIMES)
         self.storages: set[Storage] = set()
-        """Those of its carriers."""
+        """Those of its carries."""
 
-    def plan(self, samples: Sequence[Any], entry: Any, name: str, level: int = 0) -> Carrier | None:
-        """A carrier for all of `samples`, if there is one. `entry` predates the site."""
+    def plan(self, samples: Sequence[Any], entry: Any, name: str, level: int = 0) -> Carry | None:
+        """A carry for all of `samples`, if there is one. `entry` predates the site."""
         values = [value for value in samples if value is not NOTHING]
         if not values:
-            return Carrier()
+            return Carry()
         first = values[0]
         if all(same(first, value) for value in values):
             if len(values) > 1 or same(first, entry) or self._is_steady(first):
-                return Carrier(first)
+                return Carry(first)
         if any(type(v) is Lost or (level and type(v) in (Maybe, OneOf)) for v in values):
             return None
         for otherwise in (ABSENT, None) if level == 0 else ():
             bound = [present(value, otherwise) for value in values]
             if any(new is not old for new, old in zip(bound, values, strict=True)):
                 inner = self.plan(bound, entry, name, level + 1)
-                return inner and MaybeCarrier(inner, otherwise, name)
+                return inner and MaybeCarry(inner, otherwise, name)
         if level == 0 and all(map(modes_of, values)):
-            return OneOfCarrier(values, name)
+            return OneOfCarry(values, name)
         if kind := common_kind(values):
-            return NumberCarrier(*joint_kinds(kind, values))
+            return NumberCarry(*joint_kinds(kind, values))
         if all(isinstance(value, Array) for value in values):
             return self._plan_array(values, name)
         if level < _DEEPEST and all(type(value) is type(first) for value in values):
@@ -124,14 +130,14 @@ class Planner:
             self._open_list(value)
             return dict(enumerate(value))
         if type(value) is dict:
-            self.follower.outside.open(value)
+            self.context.external.open(value)
             return value
         if not trace_rules.is_record(value) or hasattr(type(value), "__del__"):
             return None
         kind: type = type(value)
-        outside, names = self.follower.outside, slots_of(kind) or ()
-        slots = {name: outside.read(Slot(Target.ATTRIBUTE, value, name)) for name in names}
-        return slots | (self.members(outside.namespace(value)) or {})
+        external, names = self.context.external, slots_of(kind) or ()
+        slots = {name: external.read(Slot(Target.ATTRIBUTE, value, name)) for name in names}
+        return slots | (self.members(external.namespace(value)) or {})
 
     def build(self, kind: type, members: dict[Any, Any]) -> Any:
         """A frozen value of that kind with these members."""
@@ -151,7 +157,7 @@ class Planner:
     def freeze(self, value: Any) -> Any:
         """Forbid changes to a container that is being copied, and give it back."""
         if not isinstance(value, tuple):
-            changes = self.follower.changes
+            changes = self.context.undo_log
             for part in value, getattr(value, "__dict__", value):
                 changes.note(changes.frozen, id(part), (part, self.site))
                 self.frozen.append(part)
@@ -166,36 +172,36 @@ class Planner:
         storage = array.storage
         return is_fixed(array) and storage.depth <= self.depth and storage not in self.storages
 
-    def copy_of(self, samples: Sequence[Array], name: str) -> ArrayCarrier:
-        """A new carrier for arrays like these, laid out as the last one."""
-        return ArrayCarrier(self._own(allocate_like(samples[-1], name), samples))
+    def copy_of(self, samples: Sequence[Array], name: str) -> ArrayCarry:
+        """A new carry for arrays like these, laid out as the last one."""
+        return ArrayCarry(self._own(allocate_like(samples[-1], name), samples))
 
     def _own(self, array: Array, samples: Sequence[Array]) -> Array:
         for sample in samples:
-            self.follower.aliases.will_hold(array, sample, self.site)
+            self.context.aliases.will_hold(array, sample, self.site)
         self.storages.add(array.storage)
-        self.follower.origins.add(array)
-        self.follower.aliases.births[array.storage] = self._time
+        self.context.identities.add(array)
+        self.context.aliases.births[array.storage] = self._time
         return array
 
     def _is_steady(self, value: Any) -> bool:
         if isinstance(value, Array):
             return self.is_older(value)
         is_constant = type(value) in trace_rules.ATOMS or isinstance(value, trace_rules.FIXED)
-        return is_constant or value is ABSENT or is_done(value) or value in self.follower.outside
+        return is_constant or value is ABSENT or is_done(value) or value in self.context.external
 
-    def _plan_array(self, values: list[Array], name: str) -> Carrier | None:
+    def _plan_array(self, values: list[Array], name: str) -> Carry | None:
         if any(Extent in map(type, value.dims) for value in values):
             return self._plan_ragged(values, name)
         if not all(are_alike(value, values[0]) for value in values):
             return None
         options = [plain for value in values for plain in value.alternatives]
-        may_select = self.follower.level(self.site) >= SELECT_ARRAYS and have_one_order(options)
+        may_select = self.context.level(self.site) >= SELECT_ARRAYS and have_one_order(options)
         if may_select and all(map(self.is_older, options)):
-            return ChoiceCarrier(options)
+            return ChoiceCarry(options)
         return self.copy_of(values, name)
 
-    def _plan_ragged(self, values: list[Array], name: str) -> Carrier | None:
+    def _plan_ragged(self, values: list[Array], name: str) -> Carry | None:
         last = values[-1]
         if any((value.ndim, value.dtype) != (last.ndim, last.dtype) for value in values):
             return None
@@ -205,9 +211,9 @@ class Planner:
             return None
         bounds = [max(map(bound_of, dims)) for dims in along]
         room = allocate(bounds, last.dtype, last.layout.memory_order(), name)
-        return RaggedCarrier(self.follower.origins, self._own(room, values), varying)
+        return RaggedCarry(self.context.identities, self._own(room, values), varying)
 
-    def _plan_structure(self, values: list[Any], name: str, level: int) -> Carrier | None:
+    def _plan_structure(self, values: list[Any], name: str, level: int) -> Carry | None:
         members = [found for value in values if (found := self.members(value)) is not None]
         if len(members) < len(values) or any(list(m) != list(members[0]) for m in members):
             return None
@@ -217,4 +223,4 @@ class Planner:
             if part is None:
                 return None
             parts[key] = part
-        return StructureCarrier(self, values[0], parts)
+        return StructureCarry(self, values[0], parts)

@@ -10,46 +10,46 @@ import numpy as np
 
 from pyad.record.control_flow import appends
 from pyad.record.control_flow.aliases import have_one_order
-from pyad.record.control_flow.iterables import Steps, Walk
+from pyad.record.control_flow.iterables import StagedIterator, Steps
 from pyad.record.control_flow.promotion import common_kind
 from pyad.tracing import Array, Extent, Scalar, choose
 from pyad.tracing.scalars import DTYPES
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 SHORT = 32
 """The most trips that are better unrolled than given a run-time index into a sequence."""
 _MOST_ARRAYS = 8
 
 
-def select(follower: Follower, sequence: Sequence[Any], index: Scalar) -> Any:
+def select(context: RecordingContext, sequence: Sequence[Any], index: Scalar) -> Any:
     """`sequence[index]` with no guard on the index, or None if that is impossible or unwise."""
-    if index.depth <= 0 or not sequence or not follower.regions:
+    if index.depth <= 0 or not sequence or not context.regions:
         return None
-    region = next((r for r in follower.regions if r.depth >= index.depth), follower.regions[-1])
+    region = next((r for r in context.regions if r.depth >= index.depth), context.regions[-1])
     if region.trips is not None and region.trips <= SHORT:
         return None
     first, count = sequence[0], len(sequence)
     if kind := _kind(sequence):
-        return Scalar.fixed(follower.trace, _table(follower, sequence, kind)[index].expr, kind)
+        return Scalar.fixed(context.trace, _table(context, sequence, kind)[index].expr, kind)
     if count > _MOST_ARRAYS or not all(_is_like(first, member) for member in sequence):
         return None
     if not have_one_order(sequence):
         return None
-    return choose(_table(follower, range(count), int)[index], sequence)
+    return choose(_table(context, range(count), int)[index], sequence)
 
 
-def walk(follower: Follower, sequence: Sequence[Any], iterate: Callable[[Any], Any]) -> Any:
+def walk(context: RecordingContext, sequence: Sequence[Any], iterate: Callable[[Any], Any]) -> Any:
     """An iterator that a loop can step through, for a long sequence of numbers. Else `sequence`."""
-    if len(sequence) <= SHORT or not follower.is_traced:
+    if len(sequence) <= SHORT or not context.is_traced:
         return sequence
     if type(sequence) is list:
-        appends.open_list(follower, sequence)
+        appends.open_list(context, sequence)
     if not _kind(sequence):
         return sequence
-    steps = Steps(len(sequence), partial(follower.hooks.item, sequence))
-    return Walk(follower, [], lambda: steps, lambda: iter(iterate(sequence)))
+    steps = Steps(len(sequence), partial(context.hooks.item, sequence))
+    return StagedIterator(context, [], lambda: steps, lambda: iter(iterate(sequence)))
 
 
 def _kind(sequence: Sequence[Any]) -> type | None:
@@ -64,8 +64,8 @@ def _is_like(a: Any, b: Any) -> bool:
     return are_arrays and (a.dims, a.dtype) == (b.dims, b.dtype) and Extent not in map(type, a.dims)
 
 
-def _table(follower: Follower, numbers: Sequence[Any], kind: type) -> Any:
+def _table(context: RecordingContext, numbers: Sequence[Any], kind: type) -> Any:
     """The numbers as an array, which is made as far out as they allow."""
-    depth = min(max(0, *(getattr(x, "depth", 0) for x in numbers)), follower.trace.depth)
-    with follower.trace.outside(depth):
-        return follower.hooks.call(np.array)(list(numbers), DTYPES[kind])
+    depth = min(max(0, *(getattr(x, "depth", 0) for x in numbers)), context.trace.depth)
+    with context.trace.hoisted(depth):
+        return context.hooks.call(np.array)(list(numbers), DTYPES[kind])

@@ -14,7 +14,7 @@ from pyad.tracing.elements import INT, Index, as_expr, convert, linear, op, real
 from pyad.tracing.scalars import PARAMETER, integer
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
 @dataclass(frozen=True)
@@ -77,36 +77,36 @@ def make_range(*args: Any) -> range | TracedRange:
     return TracedRange(start, stop, checked.step)
 
 
-class Walk:
+class StagedIterator:
     """An iterator, such as `zip(a, b)`, that a loop can instead take step by step while unused."""
 
     def __init__(
         self,
-        follower: Follower,
+        context: RecordingContext,
         sources: Sequence[Any],
         combine: Callable[..., Steps | None],
         native: Callable[[], Iterator[Any]],
     ) -> None:
-        self.follower = follower
+        self.context = context
         self.sources = sources
         self.combine = combine
         self.staged_by: Site | None = None
         self._native = native
         self._iterator: Iterator[Any] | None = None
-        follower.changes.born(self)
+        context.undo_log.born(self)
 
-    def __iter__(self) -> Walk:
+    def __iter__(self) -> StagedIterator:
         return self
 
     def __next__(self) -> Any:
         if self.staged_by:
             reason = "its iterator is used again afterwards"
-            self.follower.setback(self.staged_by, reason, final=True)
+            self.context.restart_with(self.staged_by, reason, final=True)
         if self._iterator is None:
             self._iterator = self._native()
         return next(self._iterator)
 
-    def family(self) -> list[Walk]:
+    def family(self) -> list[StagedIterator]:
         """This iterator and those that it draws on."""
         return [self, *(w for s in self.sources if type(s) is Walk for w in s.family())]
 
@@ -128,7 +128,7 @@ def steps_of(iterable: Any) -> Steps | None:
         dim = iterable.dims[0]
         count = Scalar(current(), dim.length, int, dim.depth) if isinstance(dim, Extent) else dim
         return Steps(count, iterable.__getitem__)
-    if type(iterable) is Walk:
+    if type(iterable) is StagedIterator:
         family = iterable.family()
         if len(set(family)) == len(family) and all(walk.is_unused for walk in family):
             inner = [steps_of(source) for source in iterable.sources]

@@ -1,8 +1,8 @@
 """Staging one loop: tracing its body with a symbolic index until the state is stable.
 
 The first trace starts from the real state, and shows what a trip changes. Each such slot then gets
-a carrier, and the body is traced again from what the carriers hold. That repeats until every
-carrier accepts what the trip leaves in its slot.
+a carry, and the body is traced again from what the carries hold. That repeats until every
+carry accepts what the trip leaves in its slot.
 """
 
 import enum
@@ -17,13 +17,13 @@ from pyad.record.control_flow import appends
 from pyad.record.control_flow.aliases import Move
 from pyad.record.control_flow.carry import (
     NOTHING,
-    Carrier,
+    Carry,
     Maybe,
-    NumberCarrier,
+    NumberCarry,
     emit_moves,
     same,
 )
-from pyad.record.control_flow.carry_types import Planner
+from pyad.record.control_flow.carry_types import CarryTypes
 from pyad.record.control_flow.promotion import kind_of
 from pyad.record.control_flow.rotation import Rotation, find_rotation
 from pyad.record.control_flow.variables import (
@@ -35,11 +35,11 @@ from pyad.record.control_flow.variables import (
     options_of,
 )
 from pyad.record.state.budget import SizeLimitError
-from pyad.record.state.context import SELECT_ARRAYS, Follower
+from pyad.record.state.context import SELECT_ARRAYS, RecordingContext
 from pyad.record.state.signals import raise_if_bug
 from pyad.record.state.undo_log import NEW_KEY
 from pyad.record.syntax import FINISH, NO_JUMP, Site
-from pyad.tracing import Demand, Scalar
+from pyad.tracing import NeedsConcrete, Scalar
 from pyad.tracing.elements import op, real
 from pyad.tracing.mixed import KEEPS_ITS_TYPE, as_kind, is_mixed, kinds_of
 from pyad.tracing.scalars import DTYPES
@@ -67,7 +67,7 @@ class StagedLoop:
 
     def __init__(
         self,
-        follower: Follower,
+        context: RecordingContext,
         site: Site,
         cells: dict[str, CellType],
         count: Scalar | int | None,
@@ -76,18 +76,18 @@ class StagedLoop:
         may_peel: bool,
         is_short: bool,
     ) -> None:
-        self.follower = follower
-        self.trace = follower.trace
+        self.context = context
+        self.trace = context.trace
         self.site = site
         self.count = count
         self.trip = trip
         self.may_peel = may_peel
         self.is_short = is_short
-        self.variables = Variables(follower, site, cells)
-        self.planner = Planner(follower, site, partial(appends.open_list, follower))
+        self.variables = Variables(context, site, cells)
+        self.carry_types = CarryTypes(context, site, partial(appends.open_list, context))
         self.always_runs = type(count) is not Scalar and self.variables.entry_jump == NO_JUMP
         self.samples: dict[Hashable, list[Any]] = {}
-        self.carriers: dict[Hashable, Carrier] = {}
+        self.carries: dict[Hashable, Carry] = {}
         self.lost: set[Hashable] = set()
         self.rotation: Rotation | None = None
 
@@ -101,36 +101,36 @@ class StagedLoop:
             outcome, reason = Outcome.PEEL, "its variables keep changing in kind"
         except _Abandoned as abandoned:
             outcome, reason = abandoned.outcome, abandoned.reason
-        except Demand as demand:
-            if demand.depth <= self.trace.depth:
+        except NeedsConcrete as need:
+            if need.depth <= self.trace.depth:
                 self.variables.abandon()
                 raise
             self.trace.interruption = None
-            may_pass = demand.cause in (NEW_KEY, appends.MIXED_ITEMS)
-            may_pass |= demand.cause.endswith(KEEPS_ITS_TYPE)
+            may_pass = need.cause in (NEW_KEY, appends.MIXED_ITEMS)
+            may_pass |= need.cause.endswith(KEEPS_ITS_TYPE)
             outcome = Outcome.PEEL if may_pass else Outcome.UNROLL
-            reason = f"{demand.cause} (at {demand.file}:{demand.line})"
+            reason = f"{need.cause} (at {need.file}:{need.line})"
         except (SizeLimitError, _core.InternalError):
             self.variables.abandon()
             raise
         except Exception as error:
-            self.follower.resume_interruption()
+            self.context.resume_interruption()
             raise_if_bug(error)
             message = str(error).partition("\n")[0].rstrip(".")
             outcome, reason = Outcome.UNROLL, f"staging it raised {type(error).__name__}: {message}"
         self.variables.abandon(forget_verdicts=True)
         if outcome is Outcome.UNROLL or (outcome is Outcome.PEEL and not self.may_peel):
-            self.follower.verdicts[self.site] = reason
+            self.context.verdicts[self.site] = reason
             return Outcome.UNROLL
         return outcome
 
     def _attempt(self, *, is_first: bool) -> bool:
-        follower, variables = self.follower, self.variables
+        context, variables = self.context, self.variables
         self.trace.at(*self.site.place)
-        self.planner.frozen.clear()
+        self.carry_types.frozen.clear()
         self._enter()
-        since, loops = follower.aliases.clock, follower.loops_seen
-        presumed = len(self.trace.presumptions)
+        since, loops = context.aliases.clock, context.loops_seen
+        assumed = len(self.trace.invariants)
         index = _core.loop_index(self._count())
         try:
             body = self._trace_trip(index)
@@ -139,13 +139,13 @@ class StagedLoop:
             if NO_JUMP not in options_of(jump):
                 raise _Abandoned(Outcome.PEEL, "it never goes round")
             misfits = self._misfits(exits)
-            if is_first and since == follower.aliases.clock and loops == follower.loops_seen:
+            if is_first and since == context.aliases.clock and loops == context.loops_seen:
                 self._refuse_bookkeeping(exits, jump, misfits)
             if self.rotation and not self.rotation.holds(exits):
                 misfits += self.rotation.successor
             elif not misfits:
                 running, final_jump = self._end_trip(body, exits, jump, since)
-                if not all(holds() for holds in self.trace.presumptions[presumed:]):
+                if not all(holds() for holds in self.trace.invariants[assumed:]):
                     raise _Abandoned(Outcome.PEEL, "a trip changes what an earlier call in it sees")
         finally:
             if self.rotation:
@@ -168,48 +168,48 @@ class StagedLoop:
         exits = options_of(self.variables.entry_jump) - {NO_JUMP} | {FINISH}
         return entry if not self.always_runs and self.variables.is_live(key, exits) else NOTHING
 
-    def _plan(self, key: Hashable) -> Carrier:
+    def _plan(self, key: Hashable) -> Carry:
         entry, name = self._entry(key), self.variables.describe(key)
         samples = self.samples.setdefault(key, [entry])
         kind = kind_of(entry) if key in self.variables.names else None
         if len(samples) == 1 and kind and DTYPES[kind].kind == "f":
             # A float that the body binds will change: save a trace.
-            return NumberCarrier(*kinds_of(entry))
-        carrier = self.planner.plan(samples, entry, name)
+            return NumberCarry(*kinds_of(entry))
+        carry = self.carry_types.plan(samples, entry, name)
         is_variable = key in self.variables.names
-        if carrier and carrier.is_for_variables:
+        if carry and carry.is_for_variables:
             # A variable that is None only before the first trip is best dealt with by peeling.
             starts_none = entry is None and Maybe not in map(type, samples) and self.may_peel
-            carrier = carrier if is_variable and not (starts_none and self.always_runs) else None
-        if carrier:
-            return carrier
+            carry = carry if is_variable and not (starts_none and self.always_runs) else None
+        if carry:
+            return carry
         if self.may_peel or not is_variable:
             raise _Abandoned(Outcome.PEEL, f"{name} changes in type or shape from trip to trip")
         self.lost.add(key)
-        return Carrier()
+        return Carry()
 
     def _enter(self) -> None:
-        """Plan the carriers, and emit what comes before the loop."""
+        """Plan the carries, and emit what comes before the loop."""
         rotating = self.rotation.successor if self.rotation else {}
-        self.carriers = {k: self._plan(k) for k in self.variables.slots if k not in rotating}
+        self.carries = {k: self._plan(k) for k in self.variables.slots if k not in rotating}
         moves: list[Move] = []
-        for key, carrier in self.carriers.items():
-            carrier.store(self._entry(key), moves)
-        emit_moves(self.follower, moves)
-        self.follower.aliases.copied(self.site, [moves])
+        for key, carry in self.carries.items():
+            carry.store(self._entry(key), moves)
+        emit_moves(self.context, moves)
+        self.context.aliases.copied(self.site, [moves])
         if self.rotation:
             self.rotation.enter()
 
     def _trace_trip(self, index: Buffer) -> Block:
         variables = self.variables
         trips = self.count if type(self.count) is int else None
-        with self.follower.region(self.site, variables.mark, is_loop=True, trips=trips) as body:
-            for storage in self.planner.storages:
+        with self.context.region(self.site, variables.mark, is_loop=True, trips=trips) as body:
+            for storage in self.carry_types.storages:
                 storage.written_in = storage.enclosing_region()
-            for key, carrier in self.carriers.items():
+            for key, carry in self.carries.items():
                 is_read = variables.names.get(key) in self.site.live_at_head
                 variables.set(
-                    key, carrier.load() if is_read or key not in variables.names else NOTHING
+                    key, carry.load() if is_read or key not in variables.names else NOTHING
                 )
             for key, copy in self.rotation.copies.items() if self.rotation else ():
                 variables.set(key, copy)
@@ -218,7 +218,7 @@ class StagedLoop:
         return body
 
     def _misfits(self, exits: Values) -> list[Hashable]:
-        """The slots whose carriers can't take what the trip has left there."""
+        """The slots whose carries can't take what the trip has left there."""
         misfits = []
         for key, value in exits.items():
             if (
@@ -227,14 +227,14 @@ class StagedLoop:
                 or (self.rotation and key in self.rotation.copies)
             ):
                 continue
-            if key in self.carriers and self.carriers[key].accepts(value):
+            if key in self.carries and self.carries[key].accepts(value):
                 continue
             if self._entry(key) is NOTHING:
-                # The trip never read it, so a new carrier needs no new trace.
-                carrier = self.planner.plan([value], NOTHING, self.variables.describe(key))
-                self.carriers[key] = carrier or Carrier()
-                self.carriers[key].store(NOTHING, [])
-            elif key in self.carriers or not same(self.variables.entry[key], value):
+                # The trip never read it, so a new carry needs no new trace.
+                carry = self.carry_types.plan([value], NOTHING, self.variables.describe(key))
+                self.carries[key] = carry or Carry()
+                self.carries[key].store(NOTHING, [])
+            elif key in self.carries or not same(self.variables.entry[key], value):
                 misfits.append(key)
         return misfits
 
@@ -250,8 +250,8 @@ class StagedLoop:
     def _learn(self, exits: Values, misfits: list[Hashable], since: int, is_first: bool) -> None:
         if self.rotation and not self.rotation.holds(exits):
             self.rotation = None
-        elif is_first and self.follower.level(self.site) < SELECT_ARRAYS:
-            self.rotation = find_rotation(self.planner, self.variables.entry, exits, since)
+        elif is_first and self.context.level(self.site) < SELECT_ARRAYS:
+            self.rotation = find_rotation(self.carry_types, self.variables.entry, exits, since)
         for key in misfits:
             self.samples.setdefault(key, [self._entry(key)]).append(exits[key])
 
@@ -266,19 +266,21 @@ class StagedLoop:
             self._set_jump(running, final_jump, entry_jump)
         with trace.region(body):
             moves: list[Move] = []
-            for key, carrier in self.carriers.items():
+            for key, carry in self.carries.items():
                 if exits[key] is not NOTHING:
-                    carrier.store(exits[key], moves)
+                    carry.store(exits[key], moves)
             if self.rotation:
                 moves += [(copy, exits[key]) for key, copy in self.rotation.copies.items()]
                 if running or type(self.count) is not int:
                     self.rotation.count_trip()
-            emit_moves(self.follower, moves)
+            emit_moves(self.context, moves)
             if running and final_jump:
                 self._set_jump(running, final_jump, jump)
-            self.follower.aliases.close_loop(self.site, since, trace.depth, moves)
-        if self.planner.copies_changed(slot.owner for slot in self.variables.slots.values()):
-            self.follower.setback(self.site, "an object that it rebinds is also changed in place")
+            self.context.aliases.close_loop(self.site, since, trace.depth, moves)
+        if self.carry_types.copies_changed(slot.owner for slot in self.variables.slots.values()):
+            self.context.restart_with(
+                self.site, "an object that it rebinds is also changed in place"
+            )
         return running, final_jump
 
     def _set_jump(self, running: Buffer, final_jump: Buffer, jump: Jump | int) -> None:
@@ -288,10 +290,10 @@ class StagedLoop:
     def _leave(self, exits: Values, jump: Jump | int, final_jump: Buffer | None) -> None:
         """Set the state that follows the loop."""
         variables = self.variables
-        for key, carrier in self.carriers.items():
-            value = carrier.load()
+        for key, carry in self.carries.items():
+            value = carry.load()
             if type(value) is Maybe and self.always_runs and exits[key] is not NOTHING:
-                value = value.value if carrier.inner.accepts(exits[key]) else value  # type: ignore[attr-defined]
+                value = value.value if carry.inner.accepts(exits[key]) else value  # type: ignore[attr-defined]
             if is_mixed(value) and self.always_runs and kinds_of(exits[key]) == (value.pytype,):
                 value = as_kind(value, value.pytype)
             variables.set(key, value)

@@ -8,10 +8,10 @@ from typing import Any
 from pyad import _core
 from pyad.record.control_flow.branches import unless_jumped
 from pyad.record.control_flow.dynamic_index import SHORT
-from pyad.record.control_flow.iterables import Steps, Walk, combination, steps_of
+from pyad.record.control_flow.iterables import StagedIterator, Steps, combination, steps_of
 from pyad.record.control_flow.loop_fixpoint import Outcome, StagedLoop
 from pyad.record.control_flow.variables import Jump, cells_of, options_of, replacing
-from pyad.record.state.context import PEEL_FIRST, Follower
+from pyad.record.state.context import PEEL_FIRST, RecordingContext
 from pyad.record.syntax import BREAK, CONTINUE, FINISH, JUMP, NO_JUMP, Site
 from pyad.tracing import Scalar, concrete
 from pyad.tracing.elements import op, real
@@ -23,19 +23,19 @@ _SAMPLE = 256  # trips that are unrolled before their size is extrapolated
 class Loop:
     """One execution of a loop statement. Running it gives the condition for its `else`."""
 
-    def __init__(self, follower: Follower, site: Site, *blocks: Callable[..., Any]) -> None:
-        self.follower = follower
+    def __init__(self, context: RecordingContext, site: Site, *blocks: Callable[..., Any]) -> None:
+        self.context = context
         self.site = site
         self.cells = cells_of(site, *blocks)
         self.cell = self.cells[JUMP]
         self.done = 0
         """The trips that have been unrolled."""
-        self.walks: list[Walk] = []
+        self.walks: list[StagedIterator] = []
         """The iterator that it runs over, then those that this draws on."""
 
     def over(self, iterable: Any, body: Callable[[Any], None]) -> Any:
         """Run a `for` loop."""
-        follower, site = self.follower, self.site
+        context, site = self.context, self.site
 
         def trip(item: Any) -> None:
             body(item)
@@ -46,15 +46,13 @@ class Loop:
             kind = (
                 "an iterator" if isinstance(iterable, Iterator) else f"a {type(iterable).__name__}"
             )
-            follower.unrolled.setdefault(
-                site.place, f"it runs over {kind}, not a range or an array"
-            )
+            context.unrolled.setdefault(site.place, f"it runs over {kind}, not a range or an array")
             is_short = isinstance(iterable, tuple | list) and len(iterable) <= SHORT
-            self._unroll(follower.hooks.iterate(iterable), trip, may_branch=is_short)
+            self._unroll(context.hooks.iterate(iterable), trip, may_branch=is_short)
             return self._finish()
         self.walks = iterable.family() if type(iterable) is Walk else []
         for walk in self.walks:
-            follower.deny("it takes items from an iterator that was made before it", walk)
+            context.abort_staging("it takes items from an iterator that was made before it", walk)
             walk.staged_by = site
         self._step_through(steps, trip)
         return self._finish()
@@ -74,26 +72,26 @@ class Loop:
         def trip(_: Any) -> None:
             body()
             self._continue()
-            unless_jumped(self.follower, self.site.between_trips, self.cells, retest)
+            unless_jumped(self.context, self.site.between_trips, self.cells, retest)
 
         retest()
         self._step_through(Steps(None, lambda k: None), trip)
         return self._finish()
 
     def _step_through(self, steps: Steps, trip: Callable[[Any], None]) -> None:
-        follower, site = self.follower, self.site
+        context, site = self.context, self.site
         peels = 0
-        outcome = Outcome.PEEL if follower.level(site) == PEEL_FIRST else None
+        outcome = Outcome.PEEL if context.level(site) == PEEL_FIRST else None
         while NO_JUMP in options_of(self.cell.cell_contents):
-            follower.trace.at(*site.place)
+            context.trace.at(*site.place)
             left = None if steps.count is None else combination(steps.count, (-1, self.done))
             if type(left) is int and left <= 1:
                 outcome = Outcome.UNROLL
             elif outcome is None or (outcome is Outcome.BOOKKEEPING and self.done >= SHORT):
                 outcome = self._stage(steps, left, trip, may_peel=peels < _MOST_PEELS)
             if outcome is Outcome.STAGED:
-                follower.loops_seen += 1
-                follower.unstaged_trips[site.place] = self.done
+                context.loops_seen += 1
+                context.unstaged_trips[site.place] = self.done
                 return
             if outcome is Outcome.UNROLL:
                 self._unroll_rest(steps, left, trip)
@@ -108,11 +106,11 @@ class Loop:
     def _stage(
         self, steps: Steps, left: Any, trip: Callable[[Any], None], *, may_peel: bool
     ) -> Outcome:
-        if not self.follower.can_stage(self.site):
+        if not self.context.can_stage(self.site):
             return Outcome.UNROLL
         is_short = self.done == 0 and (left is None or (type(left) is int and left <= SHORT))
         return StagedLoop(
-            self.follower,
+            self.context,
             self.site,
             self.cells,
             left,
@@ -123,7 +121,7 @@ class Loop:
 
     def _goes_round(self, left: Any) -> bool:
         """Assume that there is another trip, unless it is known that there is none."""
-        trace, jump, cause = self.follower.trace, self.cell.cell_contents, "a loop goes round"
+        trace, jump, cause = self.context.trace, self.cell.cell_contents, "a loop goes round"
         if isinstance(jump, Jump):
             if not trace.assume(op("equal", jump.code, NO_JUMP), cause):
                 self.cell.cell_contents = jump.among(jump.options - {NO_JUMP})
@@ -134,13 +132,13 @@ class Loop:
         )
 
     def _unroll_rest(self, steps: Steps, left: Any, trip: Callable[[Any], None]) -> None:
-        follower, site = self.follower, self.site
-        reason = follower.why_not(site)
+        context, site = self.context, self.site
+        reason = context.why_not(site)
         if type(left) is not int or left > 1:
-            follower.unrolled.setdefault(site.place, reason)
+            context.unrolled.setdefault(site.place, reason)
         if self.walks and not (self.done and type(left) is int and left <= 1):
             if self.done:
-                follower.setback(site, reason, final=True)
+                context.restart_with(site, reason, final=True)
             # The iterator really advances, for other code may go on from where the loop stops.
             for walk in self.walks:
                 walk.staged_by = None
@@ -162,10 +160,10 @@ class Loop:
         count: int | None = None,
     ) -> None:
         """With `may_branch`, a jump on data inside a region puts the later trips under branches."""
-        follower, site = self.follower, self.site
-        may_branch = may_branch and bool(follower.regions)
-        follower.loops_seen += 1
-        budget = follower.budget
+        context, site = self.context, self.site
+        may_branch = may_branch and bool(context.regions)
+        context.loops_seen += 1
+        budget = context.budget
         budget.unrolling.append(site)
         try:
             start = budget.size
@@ -174,7 +172,7 @@ class Loop:
             for k, item in enumerate(items):
                 is_sample = k == _SAMPLE and count is not None and not site.jumps
                 budget.step((budget.size - start) * (count - k) // k if is_sample else 0)  # type: ignore[operator]
-                unless_jumped(follower, site.between_trips, self.cells, partial(trip, item))
+                unless_jumped(context, site.between_trips, self.cells, partial(trip, item))
                 if not self._goes_on(may_branch):
                     return
                 budget.end_trip()
@@ -184,7 +182,7 @@ class Loop:
     def _goes_on(self, may_branch: bool) -> bool:
         jump = self.cell.cell_contents
         if isinstance(jump, Jump) and NO_JUMP in jump.options and not may_branch:
-            self.follower.trace.at(*self.site.place)
+            self.context.trace.at(*self.site.place)
             cause = f"the unrolled loop at {self.site.place} ends on data"
             goes_on = concrete(jump.test(NO_JUMP), cause)
             self.cell.cell_contents = NO_JUMP if goes_on else jump.among(jump.options - {NO_JUMP})

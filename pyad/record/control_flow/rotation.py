@@ -9,8 +9,8 @@ from collections.abc import Hashable
 
 from pyad._core import Block
 from pyad.record.control_flow.aliases import overlap
-from pyad.record.control_flow.carry import NumberCarrier, emit_moves, same
-from pyad.record.control_flow.carry_types import Planner
+from pyad.record.control_flow.carry import NumberCarry, emit_moves, same
+from pyad.record.control_flow.carry_types import CarryTypes
 from pyad.record.control_flow.variables import Values
 from pyad.tracing import Array, choose
 from pyad.tracing.elements import op, real
@@ -22,9 +22,9 @@ class Rotation:
     """`successor[name]` is the name whose array `name` holds after a trip."""
 
     def __init__(
-        self, planner: Planner, entry: Values, successor: dict[Hashable, Hashable]
+        self, carry_types: CarryTypes, entry: Values, successor: dict[Hashable, Hashable]
     ) -> None:
-        self.planner = planner
+        self.carry_types = carry_types
         self.successor = successor
         self.originals: dict[Hashable, Array] = {key: entry[key] for key in successor}
         self.turns = [{key: key for key in successor}]
@@ -33,28 +33,28 @@ class Rotation:
             self.turns.append({key: self.turns[-1][successor[key]] for key in successor})
         self.turns.pop()
         self.copies: dict[Hashable, Array] = {}
-        self.turn = NumberCarrier(int)
+        self.turn = NumberCarry(int)
 
     def enter(self) -> None:
         """Emit what comes before the loop."""
-        aliases = self.planner.follower.aliases
+        aliases = self.carry_types.context.aliases
         for key in self.originals:
             held = [self.originals[turn[key]] for turn in reversed(self.turns)]
-            self.copies[key] = self.planner.copy_of(held, "rotating").value
+            self.copies[key] = self.carry_types.copy_of(held, "rotating").value
         emit_moves(
-            self.planner.follower,
+            self.carry_types.context,
             [(self.copies[key], array) for key, array in self.originals.items()],
         )
         self.turn.store(0, [])
         for array in self.originals.values():
             aliases.access(array, True)
         for array in self.originals.values():
-            aliases.withhold(array.storage, array, self.planner.site)
+            aliases.withhold(array.storage, array, self.carry_types.site)
 
     def release(self) -> None:
         """Let the originals be used again."""
         for array in self.originals.values():
-            self.planner.follower.aliases.withheld[array.storage].pop()
+            self.carry_types.context.aliases.withheld[array.storage].pop()
 
     def holds(self, exits: Values) -> bool:
         """Whether a trip that started from the copies has permuted them in the same way."""
@@ -66,20 +66,20 @@ class Rotation:
 
     def finish(self, trips: int | None) -> Values:
         """Emit what comes after the loop, and give each name's value."""
-        follower = self.planner.follower
-        partners = set().union(*map(follower.aliases.reach, self.copies.values()))
+        context = self.carry_types.context
+        partners = set().union(*map(context.aliases.reach, self.copies.values()))
         if trips is not None:
             values = self._copy_back(self.turns[trips % len(self.turns)])
         else:
             turn, outcomes = self.turn.load(), []
             for k, holders in enumerate(self.turns):
-                with follower.trace.region() as block:
+                with context.trace.region() as block:
                     outcomes.append(self._copy_back(holders))
-                follower.trace.builder.branch(op("equal", real(turn.expr), k), block, Block())
+                context.trace.builder.branch(op("equal", real(turn.expr), k), block, Block())
             values = {key: choose(turn, [each[key] for each in outcomes]) for key in self.successor}
         for partner in partners - {copy.storage for copy in self.copies.values()}:
             for array in self.originals.values():
-                follower.aliases.link(partner, array.storage, self.planner.site)
+                context.aliases.link(partner, array.storage, self.carry_types.site)
         return values
 
     def _copy_back(self, holders: dict[Hashable, Hashable]) -> Values:
@@ -88,25 +88,27 @@ class Rotation:
         return {key: self.originals[holder] for key, holder in holders.items()}
 
 
-def find_rotation(planner: Planner, entry: Values, exits: Values, since: int) -> Rotation | None:
+def find_rotation(
+    carry_types: CarryTypes, entry: Values, exits: Values, since: int
+) -> Rotation | None:
     """The rotation that a trip from `entry` to `exits` made, of arrays that it also wrote."""
     moved = {
         key: array
         for key, array in entry.items()
         if isinstance(array, Array) and isinstance(exits[key], Array)
-        if planner.is_older(array) and not same(array, exits[key]) and _is_plain_memory(array)
+        if carry_types.is_older(array) and not same(array, exits[key]) and _is_plain_memory(array)
     }
     holder = {array.identity: key for key, array in moved.items()}
     successor = {key: holder.get(exits[key].identity) for key in moved}
     successor = {key: other for key, other in successor.items() if _comes_back(successor, key)}
     arrays = [moved[key] for key in successor]
     if (
-        not any(planner.follower.aliases.was_written(array.storage, since) for array in arrays)
+        not any(carry_types.context.aliases.was_written(array.storage, since) for array in arrays)
         or any(overlap(a, b) for a, b in itertools.combinations(arrays, 2))
         or any(_form(moved[key]) != _form(moved[other]) for key, other in successor.items())
     ):
         return None
-    rotation = Rotation(planner, entry, successor)
+    rotation = Rotation(carry_types, entry, successor)
     return rotation if len(rotation.turns) <= _LONGEST_PERIOD else None
 
 

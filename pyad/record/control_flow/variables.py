@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from pyad import _core
 from pyad._core import Expr
 from pyad.record.control_flow.carry import NOTHING, Lost
-from pyad.record.state.context import Follower
+from pyad.record.state.context import RecordingContext
 from pyad.record.state.undo_log import Slot
 from pyad.record.syntax import JUMP, NO_JUMP, Site
 from pyad.recording.reconstruct import Target
@@ -79,8 +79,8 @@ def cells_of(site: Site, *blocks: Callable[..., Any]) -> dict[str, CellType]:
 class Variables:
     """The state as a site was entered. Other slots join the variables when stored to."""
 
-    def __init__(self, follower: Follower, site: Site, cells: dict[str, CellType]) -> None:
-        self.follower = follower
+    def __init__(self, context: RecordingContext, site: Site, cells: dict[str, CellType]) -> None:
+        self.context = context
         self.site = site
         self.jump = cells[JUMP]
         self.entry_jump: Jump | int = self.jump.cell_contents
@@ -88,11 +88,11 @@ class Variables:
         self.names: dict[Hashable, str] = {slot.name: name for name, slot in own.items()}
         self.slots: dict[Hashable, Slot] = {slot.name: slot for slot in own.values()}
         self.entry: Values = {key: slot.get() for key, slot in self.slots.items()}
-        if not follower.regions:
-            follower.aliases.forget_accesses()
-            follower.trace.presumptions.clear()
-        self.mark = follower.changes.mark()
-        self._verdicts = dict(follower.verdicts), dict(follower.unrolled)
+        if not context.regions:
+            context.aliases.forget_accesses()
+            context.trace.invariants.clear()
+        self.mark = context.undo_log.mark()
+        self._verdicts = dict(context.verdicts), dict(context.unrolled)
 
     def describe(self, key: Hashable) -> str:
         """A slot's name, for the user."""
@@ -107,7 +107,7 @@ class Variables:
 
     def leave(self) -> tuple[Values, Jump | int]:
         """The state as a block has left it, which goes back to that on entry."""
-        for slot, old in self.follower.changes.stores_since(self.mark):
+        for slot, old in self.context.undo_log.stores_since(self.mark):
             if slot.name not in self.slots:
                 self.slots[slot.name], self.entry[slot.name] = slot, old
         jump = self.jump.cell_contents
@@ -116,7 +116,7 @@ class Variables:
             key: slot.get() if self.is_live(key, jumps) else NOTHING
             for key, slot in self.slots.items()
         }
-        self.follower.changes.undo_stores(self.mark)
+        self.context.undo_log.undo_stores(self.mark)
         self._reset()
         return values, jump
 
@@ -125,18 +125,18 @@ class Variables:
 
         A site inside may have failed only for this one's being staged, so its verdict can go too.
         """
-        follower = self.follower
-        follower.changes.abandon(self.mark)
+        context = self.context
+        context.undo_log.abandon(self.mark)
         self._reset()
         if forget_verdicts:
-            follower.verdicts, follower.unrolled = self._verdicts
+            context.verdicts, context.unrolled = self._verdicts
 
     def set(self, key: Hashable, value: Any) -> None:
         """Give a slot its value from here on."""
         if key in self.names:
             self.slots[key].put(Lost(self.site, self.describe(key)) if value is NOTHING else value)
         elif self.slots[key].get() is not value:
-            self.follower.changes.store(self.slots[key], value)
+            self.context.undo_log.store(self.slots[key], value)
 
     def _reset(self) -> None:
         for key in self.names:

@@ -18,13 +18,13 @@ from pyad._core import Buffer
 from pyad.library.base.fallback import leaves
 from pyad.library.base.keeping import keep
 from pyad.record.foreign import copies, read_set
-from pyad.record.foreign.describe import Capture, Deferred
+from pyad.record.foreign.describe import Deferred, Describer
 from pyad.record.foreign.text import Text
 from pyad.record.foreign.unseen import require_current
-from pyad.record.foreign.untraced_frames import Exposure
+from pyad.record.foreign.untraced_frames import Escape
 from pyad.record.state.signals import Postponed
 from pyad.recording.journal import Journal, current_journal
-from pyad.recording.reconstruct import Computed, Rebuilder, Template
+from pyad.recording.reconstruct import Computed, Reconstructor, Template
 from pyad.support import trace_rules
 from pyad.tracing import Array, Scalar, allocate, concrete, running
 from pyad.tracing.concretisation import fixed_shape, is_ever_active
@@ -32,7 +32,7 @@ from pyad.tracing.elements import axes
 from pyad.tracing.trace import unsupported
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
 def callback(function: Callable[..., Any], *values: Any) -> None:
@@ -89,16 +89,16 @@ class HandleMethod(Deferred):
         return Computed(lambda found: getattr(found, name), [self.handle.template()])
 
 
-class _Arguments(Capture):
-    """With `by_value`, outside objects are given as `f` now sees them, and not as they are."""
+class _Arguments(Describer):
+    """With `by_value`, external objects are given as `f` now sees them, and not as they are."""
 
     by_value = False
     keeps_logs = False
     """Whether a container that `f` hasn't touched is given itself all the same."""
     in_text = False
 
-    def __init__(self, follower: Follower, export: Callable[[Any], int]) -> None:
-        super().__init__(follower, export)
+    def __init__(self, context: RecordingContext, export: Callable[[Any], int]) -> None:
+        super().__init__(context, export)
         self.shared: list[Any] = []
         """The objects that `f` has made, and that are given themselves."""
 
@@ -113,15 +113,15 @@ class _Arguments(Capture):
         finally:
             self.in_text = outer
 
-    def outside(self, value: Any) -> Template:
-        self.follower.borrowed.require_unwritten(value)
+    def external(self, value: Any) -> Template:
+        self.context.borrowed.require_unwritten(value)
         if self.by_value and isinstance(value, trace_rules.CONTAINERS):
-            if not (self.keeps_logs and self.follower.outside.is_untouched(value)):
+            if not (self.keeps_logs and self.context.external.is_untouched(value)):
                 return self.container(value)
         elif self.by_value and trace_rules.is_record(value):
-            Exposure(self.follower).expose(value)
+            Escape(self.context).expose(value)
             return self.record(value)
-        return super().outside(value)
+        return super().external(value)
 
 
 class Effect:
@@ -132,7 +132,7 @@ class Effect:
 
     def __init__(
         self,
-        follower: Follower,
+        context: RecordingContext,
         function: Any,
         args: Any,
         kwargs: Any,
@@ -141,7 +141,7 @@ class Effect:
         is_callback: bool = False,
         is_unknown: bool = False,
     ) -> None:
-        follower.locate()
+        context.locate()
         self.name = str(getattr(function, "__name__", getattr(function, "name", "effect")))
         self.buffers: list[Buffer] = []
         self.tracers: list[Any] = []
@@ -152,34 +152,34 @@ class Effect:
         self.copies: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
         """By position among `buffers`, the arrays given to the last call that are still alive."""
         self.holders: set[Hashable] = set()
-        """See `Escapes`. They are known once the recording has run the call."""
-        self._follower = weakref.ref(follower)
-        self._sources = follower.outside.sources
-        self._reads = follower.reads if is_unknown else None
-        self._suspect = f"`{self.name}` (called at {follower.place})"
-        follower.reads.is_watched |= is_unknown
+        """See `TextTaint`. They are known once the recording has run the call."""
+        self._context = weakref.ref(context)
+        self._sources = context.external.sources
+        self._reads = context.read_set if is_unknown else None
+        self._suspect = f"`{self.name}` (called at {context.place})"
+        context.read_set.is_watched |= is_unknown
         self._shows = shows
-        self._error = follower.trace.explain(
+        self._error = context.trace.explain(
             f"`{self.name}` changes a value that it is given, and pyad can't follow that.",
             "Let it return its result, or keep what it changes outside the function.",
         )
-        capture = self._capture = _Arguments(follower, self._export)
-        self._function = capture.template(function)
-        capture.by_value, capture.keeps_logs = True, is_callback
-        self._arguments = capture.template((args, kwargs))
-        given = [*_objects_of(function, args, kwargs), *capture.shared]
+        describer = self._describer = _Arguments(context, self._export)
+        self._function = describer.template(function)
+        describer.by_value, describer.keeps_logs = True, is_callback
+        self._arguments = describer.template((args, kwargs))
+        given = [*_objects_of(function, args, kwargs), *describer.shared]
         self._may_change = given if is_unknown else []
         # In a staged region, one original stands for the copies of many trips.
-        is_followed = is_unknown and not is_callback and not follower.regions
-        copied = capture.copied() if is_followed else []
+        is_followed = is_unknown and not is_callback and not context.regions
+        copied = describer.copied() if is_followed else []
         self._made, self._key = [template for _, template in copied], object()
         if copied:
-            follower.originals[self._key] = [original for original, _ in copied]
-        del self._capture  # The program keeps this object, and must not keep the follower.
+            context.originals[self._key] = [original for original, _ in copied]
+        del self._describer  # The program keeps this object, and must not keep the context.
 
     def emit(
         self,
-        follower: Follower,
+        context: RecordingContext,
         routine: Callable[[Journal, Callable[..., Any], Sequence[np.ndarray]], object],
         outputs: Sequence[Buffer] = (),
     ) -> None:
@@ -187,19 +187,19 @@ class Effect:
 
         def run(inputs: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
             journal = current_journal()
-            if running() and not journal.rehearsal and (recorder := self._follower()):
+            if running() and not journal.dry_run and (recorder := self._context()):
                 rebuilt = self._rebuilt(journal, inputs)[1:]
-                self.holders = recorder.escapes.given(self.buffers, *rebuilt)
+                self.holders = recorder.text_taint.given(self.buffers, *rebuilt)
                 if self._made:
                     recorder.originals[journal.position] = recorder.originals[self._key]
             routine(journal, partial(self._call, journal, inputs), results)
 
-        follower.has_effects = True
-        follower.opaque.given(self._may_change)
+        context.has_effects = True
+        context.opaque.given(self._may_change)
         self.tracers.clear()
         self._may_change.clear()
-        if follower.is_traced:
-            follower.trace.call(self.name, run, self.buffers, outputs, effect=True, observer=True)
+        if context.is_traced:
+            context.trace.call(self.name, run, self.buffers, outputs, effect=True, observer=True)
         else:
             run([], [])
 
@@ -208,7 +208,7 @@ class Effect:
         dense = allocate(source.dims, source.dtype).initialize(
             source.element(axes(len(source.dims)))
         )
-        if not (self._shows or self._capture.in_text):
+        if not (self._shows or self._describer.in_text):
             self.is_active = self.is_active or is_ever_active(tracer)
         self.buffers.append(dense.storage.buffer)
         self.tracers.append(tracer)
@@ -216,7 +216,7 @@ class Effect:
         return len(self.buffers) - 1
 
     def _rebuilt(self, journal: Journal, inputs: Sequence[np.ndarray]) -> tuple[Any, ...]:
-        """A rebuilder, and the function, arguments and keywords that it has made."""
+        """A reconstructor, and the function, arguments and keywords that it has made."""
         fetch = partial(self._sources.fetch, args=journal.args)
 
         def copy_of(k: int) -> np.ndarray:
@@ -224,8 +224,12 @@ class Effect:
             self.copies[k] = copy = inputs[k].transpose(order).copy().transpose(np.argsort(order))
             return copy
 
-        rebuilder = Rebuilder(fetch, copy_of)
-        return rebuilder, rebuilder.build(self._function), *rebuilder.build(self._arguments)
+        reconstructor = Reconstructor(fetch, copy_of)
+        return (
+            reconstructor,
+            reconstructor.build(self._function),
+            *reconstructor.build(self._arguments),
+        )
 
     def _call(
         self,
@@ -233,9 +237,9 @@ class Effect:
         inputs: Sequence[np.ndarray],
         swap: Callable[[Any], Any] | None = None,
     ) -> Any:
-        rebuilder, function, args, kwargs = self._rebuilt(journal, inputs)
+        reconstructor, function, args, kwargs = self._rebuilt(journal, inputs)
         templates = () if self._shows else (self._function, self._arguments)
-        watch = copies.Watch(rebuilder, templates, self._error)
+        watch = copies.Watch(reconstructor, templates, self._error)
         call = partial(swap(function) if swap else function, *args, **kwargs)
         if self._reads is None:
             result = call()
@@ -243,41 +247,41 @@ class Effect:
             result = read_set.watched(journal, self._reads, self._suspect, call)
         watch.require_unchanged()
         if self._made:
-            made = [rebuilder.build(template) for template in self._made]
+            made = [reconstructor.build(template) for template in self._made]
             copies.note(journal, made, watch, getattr(function, "__self__", None), result)
         return result
 
 
-def observe(follower: Follower, function: Any, args: Any, kwargs: Any) -> None:
+def observe(context: RecordingContext, function: Any, args: Any, kwargs: Any) -> None:
     """A call that only shows what it is given."""
-    Effect(follower, function, args, kwargs, shows=True).emit(follower, _without_result)
+    Effect(context, function, args, kwargs, shows=True).emit(context, _without_result)
 
 
-def call_back(follower: Follower, function: Any, /, *values: Any) -> None:
+def call_back(context: RecordingContext, function: Any, /, *values: Any) -> None:
     """What `callback` does while recording."""
-    effect = Effect(follower, function, values, {}, is_callback=True, is_unknown=True)
-    effect.emit(follower, _without_result)
+    effect = Effect(context, function, values, {}, is_callback=True, is_unknown=True)
+    effect.emit(context, _without_result)
 
 
-def perform(follower: Follower, function: Any, args: Any, kwargs: Any) -> None:
+def perform(context: RecordingContext, function: Any, args: Any, kwargs: Any) -> None:
     """A call of unknown code, whose result is dropped."""
-    passive_effect(follower, function, args, kwargs).emit(follower, _without_result)
+    passive_effect(context, function, args, kwargs).emit(context, _without_result)
 
 
-def run_now(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
+def run_now(context: RecordingContext, function: Any, args: Any, kwargs: Any) -> Any:
     """A call of unknown code, whose result Python needs."""
-    effect = passive_effect(follower, function, args, kwargs)
+    effect = passive_effect(context, function, args, kwargs)
     owner = getattr(function, "__self__", None)
     for thing in _objects_of(function, args, kwargs):
-        if thing in follower.outside and trace_rules.is_science_object(thing):
-            require_current(follower, thing)
-        elif thing in follower.outside:
-            follower.opaque.require_unwritten(thing)
+        if thing in context.external and trace_rules.is_science_object(thing):
+            require_current(context, thing)
+        elif thing in context.external:
+            context.opaque.require_unwritten(thing)
     cause = f"it uses the result of `{effect.name}`, which pyad can't follow"
-    follower.deny(cause)
-    if follower.journal.rehearsal:
-        follower.interrupt(Postponed())
-    follower.use_once(cause)
+    context.abort_staging(cause)
+    if context.journal.dry_run:
+        context.interrupt(Postponed())
+    context.mark_uncacheable(cause)
     tracers = list(effect.tracers)
     outcome: list[Any] = []
 
@@ -287,30 +291,32 @@ def run_now(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
         except Exception as error:  # It is raised in `f`, which may catch it.
             outcome[:] = None, error
 
-    effect.emit(follower, routine)
-    if follower.is_traced:
-        follower.trace.evaluator()
+    effect.emit(context, routine)
+    if context.is_traced:
+        context.trace.evaluator()
     result, error = outcome
     if error is not None:
         raise error
-    if id(result) not in follower.journal.copies:  # An original has its derivative still.
-        follower.escapes.taken(result, effect.holders, effect.buffers)
-        follower.escapes.parsed(result, (args, kwargs))
-    found = follower.outside.root(result, f"the result of {effect.name}")
+    if id(result) not in context.journal.copies:  # An original has its derivative still.
+        context.text_taint.taken(result, effect.holders, effect.buffers)
+        context.text_taint.parsed(result, (args, kwargs))
+    found = context.external.root(result, f"the result of {effect.name}")
     if type(result) not in trace_rules.ATOMS and isinstance(owner, type | types.ModuleType | None):
         # Nothing but the result can be what holds them. A later recording only replays the call.
-        kept = follower.journal.objects.setdefault(("kept", id(result)), dict(effect.copies))
+        kept = context.journal.objects.setdefault(("kept", id(result)), dict(effect.copies))
         for k, real in kept.items():
             if not isinstance(tracer := tracers[k], Array) or found is tracer:
                 continue
             if isinstance(found, Array) and np.may_share_memory(result, real):
                 found.storage.twin_with(tracer.storage)
             keep(result, real, tracer)
-            follower.opaque.mirror(result, real, tracer)
+            context.opaque.mirror(result, real, tracer)
     return found
 
 
-def make(follower: Follower, function: Any, args: Any, kwargs: Any, *, harmless: bool) -> Handle:
+def make(
+    context: RecordingContext, function: Any, args: Any, kwargs: Any, *, harmless: bool
+) -> Handle:
     """A call that makes an object for later effects. A `harmless` one may run at any time."""
 
     def placeholder(value: Any) -> Any:
@@ -321,10 +327,10 @@ def make(follower: Follower, function: Any, args: Any, kwargs: Any, *, harmless:
     key = handle.key
 
     def routine(journal: Journal, call: Callable[[], Any], _: Any) -> None:
-        if harmless or not journal.rehearsal:
-            journal.objects[key] = call() if journal.rehearsal else journal.once(call)
+        if harmless or not journal.dry_run:
+            journal.objects[key] = call() if journal.dry_run else journal.once(call)
 
-    Effect(follower, function, args, kwargs, shows=True).emit(follower, routine)
+    Effect(context, function, args, kwargs, shows=True).emit(context, routine)
     return handle
 
 
@@ -336,17 +342,17 @@ def _without_result(journal: Journal, call: Callable[[], Any], _: Any) -> None:
     def discard() -> None:
         call()
 
-    if not journal.rehearsal:
+    if not journal.dry_run:
         journal.once(discard)
 
 
 def passive_effect(
-    follower: Follower, function: Any, args: Any, kwargs: Any, *, is_unknown: bool = True
+    context: RecordingContext, function: Any, args: Any, kwargs: Any, *, is_unknown: bool = True
 ) -> Effect:
     """An effect that may be given no differentiated data."""
-    effect = Effect(follower, function, args, kwargs, is_unknown=is_unknown)
+    effect = Effect(context, function, args, kwargs, is_unknown=is_unknown)
     if effect.is_active:
-        raise follower.refusal(
+        raise context.refusal(
             f"Differentiated data reaches `{effect.name}`, which pyad can't follow.",
             "Give it a rule with @pyad.rule. If it only looks at the data, call it through "
             "pyad.callback, or pass it pyad.stop_gradient(value).",

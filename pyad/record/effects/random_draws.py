@@ -26,13 +26,13 @@ from pyad.tracing.elements import is_supported
 from pyad.tracing.scalars import DTYPES
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
 def draw(
-    follower: Follower,
+    context: RecordingContext,
     function: Any,
     args: Any,
     kwargs: Any,
@@ -48,19 +48,19 @@ def draw(
     kwargs = dict(kwargs)
     if (out := kwargs.pop("out", None)) is not None:
         if name == "permuted":
-            out[...] = draw(follower, function, args, kwargs)
+            out[...] = draw(context, function, args, kwargs)
         else:  # A generator fills memory from its start.
             target = out.T if out.flags.f_contiguous else out
-            target[...] = draw(follower, function, args, {**kwargs, "size": target.shape})
+            target[...] = draw(context, function, args, {**kwargs, "size": target.shape})
         return out
     if name == "shuffle" and len(args) == 1 and not kwargs:
-        return _shuffle(follower, function, owner, args[0])
-    if args and _picks_objects(follower, name, owner, *args, **kwargs):
-        picked = run_now(follower, function, (range(len(args[0])), *args[1:]), kwargs)
-        item = partial(follower.hooks.item, args[0])
+        return _shuffle(context, function, owner, args[0])
+    if args and _picks_objects(context, name, owner, *args, **kwargs):
+        picked = run_now(context, function, (range(len(args[0])), *args[1:]), kwargs)
+        item = partial(context.hooks.item, args[0])
         if type(picked) is not list:
             return item(picked)
-        return follower.changes.born([item(k) for k in follower.hooks.iterate(picked)])
+        return context.undo_log.born([item(k) for k in context.hooks.iterate(picked)])
 
     def of_copy(found: Any) -> Any:
         """While preparing, the same method of a copy of the generator."""
@@ -69,28 +69,28 @@ def draw(
         objects, generator = current_journal().objects, found.__self__
         return getattr(objects.setdefault(id(generator), copy.deepcopy(generator)), name)
 
-    effect = passive_effect(follower, function, args, kwargs, is_unknown=False)
+    effect = passive_effect(context, function, args, kwargs, is_unknown=False)
     try:
         method = getattr(copy.deepcopy(owner), name) if isinstance(owner, GENERATORS) else function
         options = {key: placeholder_for(value) for key, value in kwargs.items()}
         sample = (spare(method) if spare else method)(*map(placeholder_for, args), **options)
     except Exception:
-        return run_now(follower, function, args, kwargs)
+        return run_now(context, function, args, kwargs)
     if sample is None:
-        return perform(follower, function, args, kwargs)
+        return perform(context, function, args, kwargs)
     is_array = type(sample) is np.ndarray and is_supported(sample.dtype)
     if not is_array and type(sample) not in DTYPES:
-        return run_now(follower, function, args, kwargs)
+        return run_now(context, function, args, kwargs)
 
     dtype, shape = np.asarray(sample).dtype, np.shape(sample)
     drawn: list[Any] = []
-    error = follower.trace.explain(
+    error = context.trace.explain(
         f"`{name}` gives results of different shapes or types, which pyad can't follow.",
         "Draw numbers of one type and shape, and choose with them.",
     )
 
     def routine(journal: Journal, call: Callable[..., Any], outputs: Sequence[np.ndarray]) -> None:
-        value = call(spare or of_copy) if journal.rehearsal else journal.once(call)
+        value = call(spare or of_copy) if journal.dry_run else journal.once(call)
         if not outputs:
             drawn.append(copy.copy(value))
         elif (np.asarray(value).dtype, np.shape(value)) != (dtype, shape):
@@ -98,36 +98,36 @@ def draw(
         else:
             outputs[0][...] = real_form(np.asarray(value))
 
-    if not follower.is_traced:
-        effect.emit(follower, routine)
+    if not context.is_traced:
+        effect.emit(context, routine)
         return drawn[0]
     result = allocate(shape, dtype, name=name)
-    effect.emit(follower, routine, [result.storage.buffer])
-    return result if is_array else Scalar.fixed(follower.trace, result.element(()), type(sample))
+    effect.emit(context, routine, [result.storage.buffer])
+    return result if is_array else Scalar.fixed(context.trace, result.element(()), type(sample))
 
 
 def _picks_objects(
-    follower: Follower, name: str, owner: Any, items: Any, /, *rest: Any, **options: Any
+    context: RecordingContext, name: str, owner: Any, items: Any, /, *rest: Any, **options: Any
 ) -> bool:
     """Whether the draw gives some of `items` themselves. It takes the same ones from a range."""
     if name not in ("choice", "choices", "sample") or type(items) not in (list, tuple):
         return False
-    members = list(follower.hooks.iterate(items))
+    members = list(context.hooks.iterate(items))
     if isinstance(owner, random.Random):
         return any(type(member) not in DTYPES and type(member) is not Scalar for member in members)
     return not rest and options.get("size") is None and any(map(trace_rules.is_record, members))
 
 
-def _shuffle(follower: Follower, function: Any, owner: Any, items: Any) -> None:
+def _shuffle(context: RecordingContext, function: Any, owner: Any, items: Any) -> None:
     """The generator only draws the order, so the items may be anything."""
-    hooks = follower.hooks
+    hooks = context.hooks
     if isinstance(items, Array | np.ndarray) and not isinstance(owner, random.Random):
         generator = function.handle if type(function) is HandleMethod else owner
         permutation = hooks.attribute(generator, "permutation")
-        items[...] = items[draw(follower, permutation, (len(items),), {})]
+        items[...] = items[draw(context, permutation, (len(items),), {})]
         return
     old = list(hooks.iterate(items.copy() if isinstance(items, Array | np.ndarray) else items))
-    order = run_now(follower, shuffled_range, (function, len(old)), {})
+    order = run_now(context, shuffled_range, (function, len(old)), {})
     for place, k in enumerate(order):
         hooks.items(items)[place] = old[k]
 

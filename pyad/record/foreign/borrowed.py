@@ -14,7 +14,7 @@ import numpy as np
 from pyad.tracing import Array
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
 class _Loan(NamedTuple):
@@ -27,15 +27,15 @@ class _Loan(NamedTuple):
 class Borrowed:
     """One tracer for each such array, so that a write shows wherever `f` reads it again."""
 
-    def __init__(self, follower: Follower) -> None:
-        self._follower = follower
+    def __init__(self, context: RecordingContext) -> None:
+        self._context = context
         self._loans: defaultdict[int, dict[Hashable, _Loan]] = defaultdict(dict)
 
     def take(self, owner: Any, value: Any) -> Any:
         """What stands for `value`, an attribute of `owner`."""
-        follower, trace = self._follower, self._follower.trace
-        if type(value) is not np.ndarray or not follower.is_traced:
-            return follower.hooks.result(value)
+        context, trace = self._context, self._context.trace
+        if type(value) is not np.ndarray or not context.is_traced:
+            return context.hooks.result(value)
         place = _place(value)
         for kept in trace.kept.get(id(owner), ()):
             if _place(kept.real) == place:
@@ -43,24 +43,24 @@ class Borrowed:
             if np.may_share_memory(kept.real, value):
                 kept.require_current()
         loans, contents = self._loans[id(owner)], value.tobytes()
-        regions = follower.changes.regions_since(owner)
+        regions = context.undo_log.regions_since(owner)
         if place not in loans or loans[place].contents != contents:
-            with trace.outside(regions[0].depth - 1 if regions else trace.depth):
-                if not isinstance(tracer := follower.hooks.result(value), Array):
+            with trace.hoisted(regions[0].depth - 1 if regions else trace.depth):
+                if not isinstance(tracer := context.hooks.result(value), Array):
                     return tracer
             loans[place] = _Loan(owner, value, contents, tracer)
         storage = loans[place].tracer.storage
         version = storage.version
         # An owner that seems older than a loop may be a part of what each trip makes afresh.
-        trace.presume(lambda: not regions or storage.version == version)
+        trace.assume_invariant(lambda: not regions or storage.version == version)
         return loans[place].tracer
 
     def require_unwritten(self, owner: Any) -> None:
         """The library is about to compute with `owner`."""
-        for kept in self._follower.trace.kept.get(id(owner), ()):
+        for kept in self._context.trace.kept.get(id(owner), ()):
             kept.require_current()
         if any(loan.tracer.storage.written for loan in self._loans.get(id(owner), {}).values()):
-            raise self._follower.refusal(
+            raise self._context.refusal(
                 f"pyad can't follow a {type(owner).__name__} whose array has been written to.",
                 "Make a new one from the changed array.",
             )

@@ -17,14 +17,16 @@ from pyad.library.base.fallback import leaves
 from pyad.library.base.keeping import parts_of
 from pyad.record.state.undo_log import Slot
 from pyad.recording.journal import Journal
-from pyad.recording.reconstruct import Contents, Filled, Rebuilder, Target, Template
+from pyad.recording.reconstruct import Contents, Filled, Reconstructor, Target, Template
 from pyad.support.pytree import members
 
 
 class Watch:
     """The mutable values that were made for one call, and that `f` will never see again."""
 
-    def __init__(self, rebuilder: Rebuilder, templates: Iterable[Template], error: str) -> None:
+    def __init__(
+        self, reconstructor: Reconstructor, templates: Iterable[Template], error: str
+    ) -> None:
         self._error = error
         self._fingerprints: list[tuple[Any, Any]] = []
         seen, pending = set(), list(templates)
@@ -33,7 +35,7 @@ class Watch:
             if id(template) not in seen:
                 seen.add(id(template))
                 if isinstance(template, Contents | Filled):
-                    value = rebuilder.build(template)
+                    value = reconstructor.build(template)
                     self._fingerprints.append((value, _fingerprint(value)))
                 pending.extend(getattr(template, "parts", ()))
 

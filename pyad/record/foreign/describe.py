@@ -36,7 +36,7 @@ from pyad.tracing import Array, Scalar, Tracer
 from pyad.tracing.registry import METHODS, Traced
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
 class Deferred:
@@ -47,11 +47,11 @@ class Deferred:
         raise NotImplementedError
 
 
-class Capture:
+class Describer:
     """`export` saves a tracer's present value, and gives the number under which it is found."""
 
-    def __init__(self, follower: Follower, export: Callable[[Any], int]) -> None:
-        self.follower = follower
+    def __init__(self, context: RecordingContext, export: Callable[[Any], int]) -> None:
+        self.context = context
         self.export = export
         self._made: dict[int, tuple[Any, Template]] = {}
 
@@ -60,7 +60,7 @@ class Capture:
         if type(value) in trace_rules.ATOMS or value is ABSENT:
             return Known(value)
         if id(value) not in self._made:
-            self._made[id(value)] = value, self._new(self.follower.hooks.use(value))
+            self._made[id(value)] = value, self._new(self.context.hooks.use(value))
         return self._made[id(value)][1]
 
     def copied(self) -> list[tuple[Any, Template]]:
@@ -79,9 +79,9 @@ class Capture:
             return contents
         return Computed(functools.partial(_complex, value.dtype), [contents])
 
-    def outside(self, value: Any) -> Template:
-        """The template of an outside object."""
-        return Fetched(self.follower.outside.rows[id(value)])
+    def external(self, value: Any) -> Template:
+        """The template of an external object."""
+        return Fetched(self.context.external.rows[id(value)])
 
     def deferred(self, value: Deferred) -> Template:
         """The template of an object that an effect makes."""
@@ -94,8 +94,8 @@ class Capture:
     def container(self, value: Any) -> Template:
         """The template of a list, dict, set or deque, by its contents."""
         if isinstance(value, list):
-            appends.open_list(self.follower, value)
-        self.follower.outside.open(value)
+            appends.open_list(self.context, value)
+        self.context.external.open(value)
         blank = copy.copy(value) if type(value) not in (list, dict, set) else type(value)()
         builtin_base(type(value)).clear(blank)
         items = list(dict.items(value) if isinstance(value, dict) else value)
@@ -129,8 +129,8 @@ class Capture:
             return self.deferred(value)
         if kind in trace_rules.ATOMS or isinstance(value, trace_rules.FIXED + trace_rules.VALUES):
             return Known(value)
-        if value in self.follower.outside:
-            return self.outside(value)
+        if value in self.context.external:
+            return self.external(value)
         if isinstance(value, trace_rules.CONTAINERS):
             return self.container(value)
         if recipe := _recipe(value):
@@ -144,7 +144,7 @@ class Capture:
         if isinstance(value, Iterator | Traced):
             name = getattr(value, "pytype", kind).__name__
             cause = f"pyad can't follow a value of type {name} out of the function."
-            raise self.follower.refusal(cause, "Make a list or an array of it first.")
+            raise self.context.refusal(cause, "Make a list or an array of it first.")
         return (
             Known(value)
             if callable(value) and not hasattr(value, "__dict__")
@@ -160,7 +160,7 @@ class Capture:
     def _function(self, function: types.FunctionType) -> Template:
         """A function that `f` defined, with its own code in place of the hooked one."""
         code, namespace = ORIGINS[function], function.__globals__
-        self.follower.outside.pin(namespace)
+        self.context.external.pin(namespace)
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
         def make(defaults: Any, keywords: Any, *closure: Any) -> types.FunctionType:
@@ -172,9 +172,9 @@ class Capture:
         return Computed(make, [self.template(part) for part in parts])
 
     def _cell(self, cell: types.CellType) -> Template:
-        if holder := self.follower.outside.holder_of(cell):
+        if holder := self.context.external.holder_of(cell):
             function, k = holder
-            return Computed(lambda found: found.__closure__[k], [self.outside(function)])
+            return Computed(lambda found: found.__closure__[k], [self.external(function)])
         return self._filled(cell, types.CellType, _fill_cell, [Slot(Target.CELL, cell).get()])
 
 

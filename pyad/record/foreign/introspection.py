@@ -7,11 +7,11 @@ import types
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from pyad.recording.sources import Access, Test
+from pyad.recording.sources import Accessor, GuardKind
 from pyad.support.ownership import is_users_class, is_users_module
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
 class _Members:
@@ -33,21 +33,23 @@ class _Members:
         return "<its members>"
 
 
-def guard_members(follower: Follower, things: Iterable[Any]) -> None:
+def guard_members(context: RecordingContext, things: Iterable[Any]) -> None:
     """Assume that none of these, or of their classes, gains, loses or rebinds a member."""
-    outside = follower.outside
+    external = context.external
     for thing in things:
         if isinstance(thing, types.MethodType):
             thing = thing.__func__
         if isinstance(thing, types.ModuleType):
             is_older = is_users_module(thing)
         elif isinstance(thing, types.FunctionType):
-            is_older = thing in outside
+            is_older = thing in external
         else:
             thing = thing if isinstance(thing, type) else type(thing)
-            is_older = follower.is_outside_class(thing)
+            is_older = context.is_external_class(thing)
         if is_older:
-            parent = outside.row_of(thing)
-            row = outside.row(Access.CALL, parent, _Members, f"a member of {outside.label(parent)}")
-            with outside.restored():
-                outside.sources.guard(row, Test.EQUAL, _Members(thing))
+            parent = external.row_of(thing)
+            row = external.row(
+                Accessor.CALL, parent, _Members, f"a member of {external.label(parent)}"
+            )
+            with external.restored():
+                external.sources.guard(row, GuardKind.EQUAL, _Members(thing))

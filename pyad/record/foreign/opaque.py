@@ -16,13 +16,13 @@ import numpy as np
 
 from pyad.library.base.keeping import arrays_in
 from pyad.record.state.signals import Postponed
-from pyad.recording.sources import NO_PARENT, Access
+from pyad.recording.sources import NO_PARENT, Accessor
 from pyad.support import trace_rules
 from pyad.support.ownership import is_users_class
 from pyad.tracing import Array, Storage
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 _COPY_IT = "Work on a copy, as `np.array` gives, or on a plain array that you pass in."
 
@@ -40,8 +40,8 @@ class _Mirror:
 class Opaque:
     """Objects of one library may be views of each other, so an effect on one counts for all."""
 
-    def __init__(self, follower: Follower) -> None:
-        self._follower = follower
+    def __init__(self, context: RecordingContext) -> None:
+        self._context = context
         self._reached: dict[str, bool] = {}
         self._latest: dict[str, object] = {}
         """By library, a token as old as the last effect that was given one of its objects."""
@@ -52,21 +52,21 @@ class Opaque:
 
     def given(self, things: Iterable[Any]) -> None:
         """An effect is given these, and may change them."""
-        follower, changes = self._follower, self._follower.changes
+        context, changes = self._context, self._context.undo_log
         for thing in things:
             is_queue = _library(thing) in ("queue", "_queue")  # A thread may be going to fill it.
-            if (is_queue or is_foreign_array(thing)) and thing not in follower.outside:
+            if (is_queue or is_foreign_array(thing)) and thing not in context.external:
                 self._adopt(thing)
-            if thing in follower.outside and not trace_rules.is_record(thing):
+            if thing in context.external and not trace_rules.is_record(thing):
                 changes.note(self._reached, _library(thing), True)
                 self._latest[_library(thing)] = changes.born(object())
 
     def _adopt(self, thing: Any) -> None:
         """`f` has made it with no effect, as by `series * 2`, and so makes it in each recording."""
-        follower = self._follower
-        follower.outside.row_of(thing)
-        earlier = follower.journal.objects.setdefault(("made", follower.place), [])
-        if follower.journal.is_ahead:
+        context = self._context
+        context.external.row_of(thing)
+        earlier = context.journal.objects.setdefault(("made", context.place), [])
+        if context.journal.is_ahead:
             self._twins[id(thing)] = earlier
         else:
             earlier.append(thing)
@@ -76,49 +76,49 @@ class Opaque:
         library = _library(thing)
         if library in self._reached:
             return False
-        self._follower.trace.presume(lambda: library not in self._reached)
+        self._context.trace.assume_invariant(lambda: library not in self._reached)
         return True
 
     def before_reading(self, things: Iterable[Any], verb: str) -> None:
-        """Code that runs while recording is about to look into these outside objects."""
+        """Code that runs while recording is about to look into these external objects."""
         for thing in things:
-            self._follower.use_once(f"it {verb} a {type(thing).__name__}")
+            self._context.mark_uncacheable(f"it {verb} a {type(thing).__name__}")
             self._catch_up(thing)
             self.require_unwritten(thing)
             self.require_as_first_seen(thing, None, thing)
 
     def _catch_up(self, thing: Any) -> None:
         """Run the effects so far that may change `thing`, and unroll the loops that have any."""
-        follower, library = self._follower, _library(thing)
+        context, library = self._context, _library(thing)
         latest = self._latest.get(library)
-        follower.trace.presume(lambda: self._latest.get(library) is latest)
-        if follower.is_traced and self._caught_up.get(library) is not latest:
-            if len(follower.changes.regions_since(latest)) < len(follower.regions):
-                follower.deny(f"it reads a {type(thing).__name__} that it may have changed")
-            if follower.journal.rehearsal:
-                follower.interrupt(Postponed())
-            follower.trace.evaluator()
+        context.trace.assume_invariant(lambda: self._latest.get(library) is latest)
+        if context.is_traced and self._caught_up.get(library) is not latest:
+            if len(context.undo_log.regions_since(latest)) < len(context.regions):
+                context.abort_staging(f"it reads a {type(thing).__name__} that it may have changed")
+            if context.journal.dry_run:
+                context.interrupt(Postponed())
+            context.trace.evaluator()
             self._caught_up[library] = latest
 
     def require_unwritten(self, thing: Any) -> None:
         """Its library is about to compute with `thing`, and would miss what `f` has written."""
-        arrays = self._follower.inputs.arrays.values()
+        arrays = self._context.inputs.arrays.values()
         written = [array.real for array in arrays if array.tracer.storage.written]
         if written and is_array_like(thing) and _shares_memory(thing, written):
             cause = f"pyad can't follow a {type(thing).__name__} whose array has been written to."
-            raise self._follower.refusal(cause, _COPY_IT)
+            raise self._context.refusal(cause, _COPY_IT)
 
     def require_as_first_seen(self, thing: Any, name: Hashable, part: Any) -> None:
         """A second recording in one call finds `thing` as the effects of the first have left it."""
-        follower = self._follower
-        follower.locate()
-        journal, checksum = follower.journal, _checksum(part)
-        key = "read", id(thing), follower.place, name
+        context = self._context
+        context.locate()
+        journal, checksum = context.journal, _checksum(part)
+        key = "read", id(thing), context.place, name
         _, first = journal.objects.setdefault(key, (thing, checksum))
         twins = self._twins.get(id(thing))
         has_missed_effects = twins and _checksum(thing) not in map(_checksum, twins)
         if has_missed_effects or (journal.is_ahead and checksum != first):
-            raise follower.refusal(
+            raise context.refusal(
                 f"pyad can't follow a {type(thing).__name__} that is both read and changed.",
                 _COPY_IT,
             )
@@ -130,14 +130,14 @@ class Opaque:
                 tracer.storage.protection = f"shares its memory with a `{type(thing).__name__}`"
                 self.mirror(thing, real, tracer)
                 label = f"{type(thing).__name__}'s memory"
-                row = self._follower.outside.row(Access.OBJECT, NO_PARENT, real, label)
-                self._follower.reads.arrays.append(row)  # A callback is given nothing to go by.
+                row = self._context.external.row(Accessor.OBJECT, NO_PARENT, real, label)
+                self._context.read_set.arrays.append(row)  # A callback is given nothing to go by.
                 return
 
     def mirror(self, holder: Any, real: np.ndarray, tracer: Array) -> None:
         """Refuse to use `tracer` once `holder` has changed `real`, which has the same contents."""
         # A second recording in this call may find it changed already.
-        first = self._follower.journal.objects.setdefault(
+        first = self._context.journal.objects.setdefault(
             ("mirror", id(real)), (real, real.tobytes())
         )
         for plain in tracer.alternatives:
@@ -148,14 +148,14 @@ class Opaque:
         for mirror in self._mirrors.get(storage, ()):
             self._catch_up(mirror.holder)
             latest = self._latest.get(_library(mirror.holder))
-            # Only effects change an outside object, but Python's own methods run at once.
-            if mirror.holder in self._follower.outside and mirror.compared_after is latest:
+            # Only effects change an external object, but Python's own methods run at once.
+            if mirror.holder in self._context.external and mirror.compared_after is latest:
                 continue
             mirror.compared_after = latest
             if mirror.real.tobytes() != mirror.contents:
                 kind = type(mirror.holder).__name__
                 cause = f"pyad can't follow an array whose memory a {kind} has changed."
-                raise self._follower.refusal(cause, _COPY_IT)
+                raise self._context.refusal(cause, _COPY_IT)
 
 
 def is_array_like(thing: Any) -> bool:

@@ -16,7 +16,7 @@ import numpy as np
 
 from pyad.errors import UnsupportedError
 from pyad.recording.journal import Journal
-from pyad.recording.sources import NO_PARENT, Access, Sources, Test, take
+from pyad.recording.sources import NO_PARENT, Accessor, GuardKind, SourceTable, take
 from pyad.support import trace_rules
 
 # What may be compared for each effect, on average. All is compared at the end of the sweep.
@@ -24,10 +24,10 @@ _ROWS_FOR_EACH, _BYTES_FOR_EACH = 100, 20_000
 
 
 @dataclass(eq=False)
-class Reads:
+class ReadSet:
     """What one recording reads from outside. It grows until `close`."""
 
-    sources: Sources
+    sources: SourceTable
     arrays: list[int] = field(default_factory=list)
     """The rows of the arrays whose contents it uses."""
     passed_on: set[int] = field(default_factory=set)
@@ -41,7 +41,7 @@ class Reads:
         self.sources.rows, self.sources.guards = self.sources.rows[:], self.sources.guards[:]
 
 
-def watched(journal: Journal, reads: Reads, suspect: str, call: Callable[[], Any]) -> Any:
+def watched(journal: Journal, reads: ReadSet, suspect: str, call: Callable[[], Any]) -> Any:
     """`call()`, for an effect that is really happening. `suspect` is its name and place."""
     if reads not in journal.baselines:
         journal.baselines[reads] = _Baseline(reads, journal.args)
@@ -58,7 +58,7 @@ def conclude(journal: Journal) -> None:
     for require_unchanged in journal.watches:
         require_unchanged()
     if journal.baselines:
-        with journal.real_world():
+        with journal.untraced():
             for baseline in journal.baselines.values():
                 baseline.compare(everything=True)
         journal.baselines.clear()
@@ -67,7 +67,7 @@ def conclude(journal: Journal) -> None:
 class _Baseline:
     """What was read, as it stood before the first effect that could change it."""
 
-    def __init__(self, reads: Reads, args: Sequence[Any]) -> None:
+    def __init__(self, reads: ReadSet, args: Sequence[Any]) -> None:
         self.suspects: dict[str, None] = {}
         self._reads = reads
         self._args = args
@@ -90,7 +90,7 @@ class _Baseline:
             elif parent != NO_PARENT:
                 self._watched.append(row)
         for row, test, _ in reads.sources.guards[self._guards :]:
-            if test is Test.LENGTH and row not in self._skipped:
+            if test is GuardKind.LENGTH and row not in self._skipped:
                 self._lengths[row] = len(values[row])
         self._guards = len(reads.sources.guards)
         for row in reads.arrays[len(self._checksums) :]:
@@ -115,7 +115,7 @@ class _Baseline:
         for row in self._watched:
             now = self._fetch(row)
             if now is not values[row]:
-                is_fresh = rows[row].access is Access.CALL or rows[row].parent in renewed
+                is_fresh = rows[row].access is Accessor.CALL or rows[row].parent in renewed
                 if not _is_equivalent(now, values[row], is_fresh=is_fresh):
                     raise self._error(row)
                 renewed.add(row)

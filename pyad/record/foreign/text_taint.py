@@ -23,17 +23,17 @@ from pyad.record.foreign.text import Text
 from pyad.tracing import Tracer
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 _FRACTIONAL = re.compile(r"\d\.|\.\d|\de[-+]?\d", re.IGNORECASE)
 _INEXACT = (float, complex, np.inexact, decimal.Decimal, fractions.Fraction)
 
 
-class Escapes:
-    """A *holder* is a path, or the id of an outside object such as a stream."""
+class TextTaint:
+    """A *holder* is a path, or the id of an external object such as a stream."""
 
-    def __init__(self, follower: Follower) -> None:
-        self._follower = follower
+    def __init__(self, context: RecordingContext) -> None:
+        self._context = context
         self._held: defaultdict[Hashable, set[Buffer]] = defaultdict(set)
         self._behind: dict[int, set[Hashable]] = {}
         """For an object that an effect has made, such as an open file, the holders it leads to."""
@@ -44,7 +44,7 @@ class Escapes:
         paths = [owner, *args[:1], kwargs.get("file"), kwargs.get("fname")]
         holders: set[Hashable] = set()
         for thing in (owner, *args, *kwargs.values()):
-            if thing in self._follower.outside and not isinstance(thing, types.ModuleType | type):
+            if thing in self._context.external and not isinstance(thing, types.ModuleType | type):
                 holders |= {id(thing), *self._behind.get(id(thing), ())}
                 paths += [getattr(thing, "name", None)] if isinstance(thing, io.IOBase) else []
         holders.update(_spelling(path) for path in paths if isinstance(path, str | os.PathLike))
@@ -58,22 +58,22 @@ class Escapes:
         if _has_floats(result):
             self._refuse_if_active(held, "a file, a stream or text")
         elif _texts_in(result):
-            self._follower.trace.in_text.update(held)
+            self._context.trace.in_text.update(held)
         elif not isinstance(result, types.NoneType | int):
             self._behind[id(result)] = set(holders)
-            self._follower.trace.in_text.update(() if isinstance(result, io.IOBase) else data)
+            self._context.trace.in_text.update(() if isinstance(result, io.IOBase) else data)
 
     def parsed(self, result: Any, arguments: Any) -> Any:
         """`result`, unless it has floats that may come from text that differentiated data made."""
-        in_text = self._follower.trace.in_text
+        in_text = self._context.trace.in_text
         if in_text and _has_floats(result):
             if any(_FRACTIONAL.search(text) for text in _texts_in(arguments)):
                 self._refuse_if_active(in_text, "text")
         return result
 
     def _refuse_if_active(self, buffers: set[Buffer], medium: str) -> None:
-        if self._follower.trace.activity.reaches(buffers):
-            raise self._follower.refusal(
+        if self._context.trace.activity.reaches(buffers):
+            raise self._context.refusal(
                 f"pyad can't follow differentiated data through {medium} and back.",
                 "Keep the numbers themselves, or pass them through pyad.stop_gradient first.",
             )

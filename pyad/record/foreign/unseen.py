@@ -1,4 +1,4 @@
-"""Code that runs for real sees outside objects as they were before the call, with no derivative."""
+"""Code that runs for real sees external objects as they were before the call, with no derivative."""
 
 from __future__ import annotations
 
@@ -14,22 +14,24 @@ from pyad.recording.reconstruct import Target
 from pyad.tracing import Tracer
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
-def require_unchanged(follower: Follower, roots: Iterable[Any], cause: str, way_out: str) -> None:
+def require_unchanged(
+    context: RecordingContext, roots: Iterable[Any], cause: str, way_out: str
+) -> None:
     """Refuse, if that could show in what `roots` hold or name, now or on a later trip of a loop."""
     reach = Reach(*roots, whole_objects=True)
-    if _sees_changes(follower, reach):
-        raise follower.refusal(cause, way_out)
-    follower.trace.presume(lambda: not _sees_changes(follower, reach))
+    if _sees_changes(context, reach):
+        raise context.refusal(cause, way_out)
+    context.trace.assume_invariant(lambda: not _sees_changes(context, reach))
 
 
-def require_current(follower: Follower, owner: Any) -> None:
+def require_current(context: RecordingContext, owner: Any) -> None:
     """A library is about to compute with one of its own objects, which is from outside."""
-    if follower.is_traced:
+    if context.is_traced:
         require_unchanged(
-            follower,
+            context,
             [owner],
             f"pyad can't follow a {type(owner).__name__} that holds data which is differentiated "
             "or overwritten.",
@@ -37,9 +39,9 @@ def require_current(follower: Follower, owner: Any) -> None:
         )
 
 
-def _sees_changes(follower: Follower, reach: Reach) -> bool:
+def _sees_changes(context: RecordingContext, reach: Reach) -> bool:
     """Whether anything within reach is differentiated, or is no longer as the call found it."""
-    inputs, outside = follower.inputs, follower.outside
+    inputs, external = context.inputs, context.external
     watched = [
         array.real
         for array in inputs.arrays.values()
@@ -49,11 +51,11 @@ def _sees_changes(follower: Follower, reach: Reach) -> bool:
         if isinstance(thing, np.ndarray):
             if any(np.shares_memory(thing, array) for array in watched):
                 return True
-        elif isinstance(thing, Tracer) or id(thing) in outside.differentiated:
+        elif isinstance(thing, Tracer) or id(thing) in external.differentiated:
             return True
-    if not reach.things.keys().isdisjoint([*outside.appended, *follower.tails]):
+    if not reach.things.keys().isdisjoint([*external.appended, *context.append_buffers]):
         return True
-    return any(_is_within(reach, change) for change in outside.changes())
+    return any(_is_within(reach, change) for change in external.changes())
 
 
 def _is_within(reach: Reach, change: Change) -> bool:

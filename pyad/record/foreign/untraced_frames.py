@@ -24,7 +24,7 @@ from pyad.record.foreign.describe import Deferred
 from pyad.record.foreign.opaque import is_array_like
 from pyad.record.foreign.text import Text
 from pyad.record.foreign.unseen import require_current
-from pyad.record.state.context import Follower, profiling
+from pyad.record.state.context import RecordingContext, profiling
 from pyad.record.state.undo_log import Slot
 from pyad.record.state.wrapping import Refused
 from pyad.record.syntax import is_rewritten
@@ -39,17 +39,17 @@ from pyad.tracing.tracer import with_real_bool
 _INSPECT_FRAMES = (super, locals, vars, globals, eval, exec)
 
 
-class Exposure:
+class Escape:
     """Prepares values for code behind the hooks, and notes what is among them."""
 
-    def __init__(self, follower: Follower) -> None:
-        self.follower = follower
+    def __init__(self, context: RecordingContext) -> None:
+        self.context = context
         self.has_state = False
         """Whether that code could change Python's state."""
         self.has_code = False
         """Whether it could run the user's code."""
         self.unguarded: list[Any] = []
-        """The outside objects that it could read behind the guards."""
+        """The external objects that it could read behind the guards."""
         self.array_likes: list[Any] = []
         """The objects other than arrays whose memory it could give a view of."""
         self.containers: list[Any] = []
@@ -60,20 +60,20 @@ class Exposure:
         """Make `value`, and all that it holds, what `f` sees."""
         kind = type(value)
         if kind is np.ndarray:
-            self.follower.inputs.met_unhooked(value)
+            self.context.inputs.met_unhooked(value)
         if kind in trace_rules.ATOMS or isinstance(value, Traced) or id(value) in self._seen:
             return
-        self.follower.borrowed.require_unwritten(value)
+        self.context.borrowed.require_unwritten(value)
         if isinstance(value, np.ndarray):
             return
         if kind is Refused:
             value.refuse()
         self._seen.add(id(value))
-        follower = self.follower
+        context = self.context
         if isinstance(value, enum.Enum):
             for name in [name for name in vars(value) if not name.startswith("_")]:
-                slot = Slot(Target.DICT_ITEM, follower.outside.namespace(value), name)
-                follower.outside.install(slot)
+                slot = Slot(Target.DICT_ITEM, context.external.namespace(value), name)
+                context.external.install(slot)
                 self.expose(slot.get())
         if isinstance(value, trace_rules.FIXED + trace_rules.VALUES) or kind in (
             slice,
@@ -88,30 +88,32 @@ class Exposure:
                 self.containers.append(value)
             self.has_code |= kind not in (tuple, list, dict) and is_users_class(kind)
             if isinstance(value, list):
-                appends.open_list(follower, value)
+                appends.open_list(context, value)
             elif not isinstance(value, tuple):
-                follower.outside.open(value)
+                context.external.open(value)
             for member in list(dict.values(value) if isinstance(value, dict) else value):
                 self.expose(member)
         elif isinstance(value, types.FunctionType | types.MethodType | functools.partial):
             self.has_code = True
-            follower.outside.pin(value)
+            context.external.pin(value)
         elif trace_rules.is_record(value):
             self.has_state = self.has_code = True
             self._expose_record(value)
-        elif value in follower.outside and trace_rules.is_science_object(value):
-            require_current(follower, value)
+        elif value in context.external and trace_rules.is_science_object(value):
+            require_current(context, value)
             self.has_state = True
             self.unguarded.append(value)
-        elif not callable(value) or value not in follower.outside:
+        elif not callable(value) or value not in context.external:
             self.has_state |= not callable(value)
             if is_array_like(value):
                 self.array_likes.append(value)
-            if value in follower.outside:
+            if value in context.external:
                 self.unguarded.append(value)
             elif isinstance(value, Iterator):
                 self.has_code = True  # It may yield anything.
-                follower.deny("it takes items from an iterator that was made before it", value)
+                context.abort_staging(
+                    "it takes items from an iterator that was made before it", value
+                )
 
     def exposing(self, function: Callable[..., Any], *args: Any) -> Any:
         """`function(*args)`, whose result code behind the hooks is going to look at."""
@@ -120,13 +122,13 @@ class Exposure:
         return result
 
     def _expose_record(self, record: Any) -> None:
-        outside = self.follower.outside
-        namespace = outside.namespace(record)
+        external = self.context.external
+        namespace = external.namespace(record)
         if namespace is not None:
-            outside.open(namespace)
+            external.open(namespace)
         for step, _ in members(record) or ():
             if namespace is None or step.key not in namespace:
-                outside.install(Slot(Target.ATTRIBUTE, record, step.key))
+                external.install(Slot(Target.ATTRIBUTE, record, step.key))
         for _, member in members(record) or ():
             self.expose(member)
 
@@ -134,22 +136,22 @@ class Exposure:
 class Proxy:
     """A module, a function or a library's object, as code with no hooks sees it."""
 
-    __slots__ = ("_follower", "_target")
+    __slots__ = ("_context", "_target")
 
-    def __init__(self, follower: Follower, target: Any) -> None:
-        object.__setattr__(self, "_follower", follower)
+    def __init__(self, context: RecordingContext, target: Any) -> None:
+        object.__setattr__(self, "_context", context)
         object.__setattr__(self, "_target", target)
 
     def _give(self, value: Any) -> Any:
-        exposure = Exposure(self._follower)
-        exposure.expose(value)
-        if self._follower.trace.wants_real_bools:
+        escape = Escape(self._context)
+        escape.expose(value)
+        if self._context.trace.wants_real_bools:
             value = with_real_bool(value)
-        return str(value) if type(value) is Text else proxied(self._follower, value)
+        return str(value) if type(value) is Text else proxied(self._context, value)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        self._follower.budget.step()
-        function = self._follower.hooks.call(self._target)
+        self._context.budget.step()
+        function = self._context.hooks.call(self._target)
         return self._give(
             function(*map(unproxied, args), **{k: unproxied(v) for k, v in kwargs.items()})
         )
@@ -157,22 +159,22 @@ class Proxy:
     def __getattr__(self, name: str) -> Any:
         if name == "dtype" and isinstance(self._target, type):
             return np.dtype(self._target)  # so that it serves as one
-        return self._give(self._follower.hooks.attribute(self._target, name))
+        return self._give(self._context.hooks.attribute(self._target, name))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self._follower.hooks.attributes(self._target)[name] = unproxied(value)
+        self._context.hooks.attributes(self._target)[name] = unproxied(value)
 
     def __getitem__(self, key: Any) -> Any:
-        return self._give(self._follower.hooks.item(self._target, key))
+        return self._give(self._context.hooks.item(self._target, key))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._follower.hooks.iterate(self._target))
+        return iter(self._context.hooks.iterate(self._target))
 
     def __enter__(self) -> Any:
-        return self._give(self._follower.hooks.context(self._target).__enter__())
+        return self._give(self._context.hooks.context(self._target).__enter__())
 
     def __exit__(self, *exception: Any) -> Any:
-        return self._follower.hooks.context(self._target).__exit__(*exception)
+        return self._context.hooks.context(self._target).__exit__(*exception)
 
     def __eq__(self, other: object) -> Any:
         return self._target == unproxied(other)
@@ -184,7 +186,7 @@ class Proxy:
         return (self._target,)
 
 
-def proxied(follower: Follower, value: Any) -> Any:
+def proxied(context: RecordingContext, value: Any) -> Any:
     """`value`, behind a proxy if using it directly would go round the hooks."""
     if isinstance(value, type):
         is_plain = issubclass(value, BaseException) or value is super
@@ -193,11 +195,11 @@ def proxied(follower: Follower, value: Any) -> Any:
     elif callable(value):
         is_plain = any(value is function for function in _INSPECT_FRAMES)
     else:
-        is_library = value in follower.outside and not isinstance(value, trace_rules.CONTAINERS)
+        is_library = value in context.external and not isinstance(value, trace_rules.CONTAINERS)
         is_plain = not (is_library or isinstance(value, types.ModuleType | Deferred))
     if is_plain:
         return value
-    return follower.proxies.setdefault(id(value), Proxy(follower, value))
+    return context.proxies.setdefault(id(value), Proxy(context, value))
 
 
 def unproxied(value: Any) -> Any:
@@ -208,7 +210,7 @@ def unproxied(value: Any) -> Any:
 
 
 @contextmanager
-def watching(follower: Follower) -> Iterator[None]:
+def watching(context: RecordingContext) -> Iterator[None]:
     """See any of the user's functions that is entered with no hooks."""
 
     def on_event(frame: types.FrameType, event: str, _: Any) -> None:
@@ -216,7 +218,7 @@ def watching(follower: Follower) -> Iterator[None]:
         if event == "call" and not is_rewritten(code) and code.co_name != "<module>":
             is_plumbing = trace_rules.is_generated(code) or frame.f_globals is vars(contextlib)
             if not is_plumbing and is_users_code(code, frame.f_globals):
-                _enter(follower, frame)
+                _enter(context, frame)
 
     # A collection would run the finalizers of unrelated objects, which would be seen as well.
     collects = gc.isenabled()
@@ -227,85 +229,85 @@ def watching(follower: Follower) -> Iterator[None]:
     finally:
         if collects:
             gc.enable()
-    follower.resume_interruption()
+    context.resume_interruption()
 
 
-def without_source(follower: Follower, function: types.FunctionType) -> Callable[..., Any]:
-    """Call a function that has no hooks, and whose cells and defaults are adopted already."""
-    follower.unhooked.add(function.__code__)
+def without_source(context: RecordingContext, function: types.FunctionType) -> Callable[..., Any]:
+    """Call a function that has no hooks, and whose cells and defaults are wrapped already."""
+    context.unhooked.add(function.__code__)
 
     def argument(value: Any) -> Any:
-        return proxied(follower, with_real_bool(value) if _uses_is(function.__code__) else value)
+        return proxied(context, with_real_bool(value) if _uses_is(function.__code__) else value)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         cells = [Slot(Target.CELL, cell) for cell in function.__closure__ or ()]
         closure = tuple(
             slot.owner
-            if (seen := proxied(follower, slot.get())) is slot.get()
+            if (seen := proxied(context, slot.get())) is slot.get()
             else types.CellType(seen)
             for slot in cells
         )
         copy = types.FunctionType(function.__code__, function.__globals__, None, None, closure)
         copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         given = {name: argument(value) for name, value in kwargs.items()}
-        with watching(follower):
+        with watching(context):
             return unproxied(copy(*map(argument, args), **given))
 
     return call
 
 
-def _enter(follower: Follower, frame: types.FrameType) -> None:
+def _enter(context: RecordingContext, frame: types.FrameType) -> None:
     """Make all that a frame with no hooks can name be what `f` sees."""
-    code, outside = frame.f_code, follower.outside
-    is_inner = any(code in outer.co_consts for outer in follower.unhooked)
-    if code not in follower.unhooked and not is_inner:
-        _refuse_closure(follower, frame)
+    code, external = frame.f_code, context.external
+    is_inner = any(code in outer.co_consts for outer in context.unhooked)
+    if code not in context.unhooked and not is_inner:
+        _refuse_closure(context, frame)
     elif is_inner:
-        follower.unhooked.add(code)
+        context.unhooked.add(code)
     if _uses_is(code):
-        follower.trace.wants_real_bools.add(code)
-    exposure = Exposure(follower)
+        context.trace.wants_real_bools.add(code)
+    escape = Escape(context)
     for value in list(frame.f_locals.values()):
-        exposure.expose(value)
+        escape.expose(value)
     names, stores = _globals_of(code)
-    namespace = outside.globals(frame.f_globals)
+    namespace = external.globals(frame.f_globals)
     for name in names:
         slot = Slot(Target.DICT_ITEM, namespace, name)
-        value = unproxied(outside.read(slot))
-        exposure.expose(value)
+        value = unproxied(external.read(slot))
+        escape.expose(value)
         found = frame.f_builtins.get(name, ABSENT) if value is ABSENT else value
-        seen = proxied(follower, found)
-        outside.lend(slot, value if seen is found else seen)
+        seen = proxied(context, found)
+        external.lend(slot, value if seen is found else seen)
     cause = f"`{code.co_name}` runs with no hooks, for its source can't be had or C code calls it"
-    if stores or exposure.has_state:
-        follower.deny(cause)
-    if exposure.unguarded or (exposure.has_code and exposure.has_state):
-        follower.use_once(cause)
-        follower.opaque.before_reading(exposure.unguarded, "computes with")
-        _lend_class_arrays(follower, frame)
+    if stores or escape.has_state:
+        context.abort_staging(cause)
+    if escape.unguarded or (escape.has_code and escape.has_state):
+        context.mark_uncacheable(cause)
+        context.opaque.before_reading(escape.unguarded, "computes with")
+        _lend_class_arrays(context, frame)
 
 
-def _refuse_closure(follower: Follower, frame: types.FrameType) -> None:
+def _refuse_closure(context: RecordingContext, frame: types.FrameType) -> None:
     """The cells of a function that was entered unseen are the real ones."""
     for name in frame.f_code.co_freevars:
         value = frame.f_locals.get(name)
         if not (type(value) in trace_rules.ATOMS or isinstance(value, type | types.FunctionType)):
-            raise follower.refusal(
+            raise context.refusal(
                 f"pyad can't follow `{frame.f_code.co_name}`, which is called from code that it "
                 f"doesn't see, and uses the variable `{name}` of an enclosing function.",
                 "Call it directly, or pass that value as an argument.",
             )
         if name != "__class__":
-            follower.use_once(f"`{frame.f_code.co_name}` reads `{name}` behind the hooks")
+            context.mark_uncacheable(f"`{frame.f_code.co_name}` reads `{name}` behind the hooks")
 
 
-def _lend_class_arrays(follower: Follower, frame: types.FrameType) -> None:
-    for thing in list(follower.outside.objects.values()):
+def _lend_class_arrays(context: RecordingContext, frame: types.FrameType) -> None:
+    for thing in list(context.external.objects.values()):
         for base in type(thing).__mro__ if trace_rules.is_record(thing) else ():
             for name, value in list(vars(base).items()):
                 if isinstance(value, np.ndarray):
-                    follower.outside.row_of(base)
-                    follower.outside.install(Slot(Target.ATTRIBUTE, base, name))
+                    context.external.row_of(base)
+                    context.external.install(Slot(Target.ATTRIBUTE, base, name))
 
 
 @functools.lru_cache(maxsize=256)

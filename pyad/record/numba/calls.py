@@ -27,17 +27,17 @@ from pyad.record.python.calls import OVERRIDES
 from pyad.tracing import concrete
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 _Function = Callable[..., Any]
 _METHODS = {"accumulate": ufuncs.accumulate, "outer": ufuncs.outer, "reduce": ufuncs.reduce}
 
 
 def resolve(
-    follower: Follower, function: Any, unknown: Callable[[], _Function]
+    context: RecordingContext, function: Any, unknown: Callable[[], _Function]
 ) -> _Function | None:
     """What to call for `function`, if anything. `unknown()` calls it as unknown code."""
-    plain, owner = follower.hooks.call, getattr(function, "__self__", None)
+    plain, owner = context.hooks.call, getattr(function, "__self__", None)
     if function is numba.prange:
         return plain(range)
     if isinstance(function, types.Type):
@@ -45,13 +45,13 @@ def resolve(
     if isinstance(owner, types.Type):
         return function
     if function in (numba.jit, numba.njit, numba.vectorize, numba.guvectorize):
-        return partial(_decorate, follower, function)
+        return partial(_decorate, context, function)
     if isinstance(function, CFunc):
         return plain(function._pyfunc)
     if isinstance(function, Dispatcher):
         if function.py_func in OVERRIDES or function.targetoptions.get("forceobj"):
             return plain(function.py_func)
-    kernels = kernels_of(follower)
+    kernels = kernels_of(context)
     runner = partial(partial, run, kernels)
     if isinstance(function, Dispatcher):
         return partial(_call, kernels, function)
@@ -61,21 +61,21 @@ def resolve(
         return partial(_METHODS[function.__name__], kernels, owner, runner)
     if isinstance(function, StencilFunc):
         return partial(stencils.call, kernels, function, runner)
-    if classes.has_stand_in(follower, function):
+    if classes.has_stand_in(context, function):
         return partial(_construct, kernels, function)
     if classes.is_jitclass(function):
         return unknown()
     if kernel := classes.kernel_of(function):
         return partial(
-            classes.if_active, follower, partial(_call, kernels, kernel, owner), unknown()
+            classes.if_active, context, partial(_call, kernels, kernel, owner), unknown()
         )
     if function is List:
-        return partial(classes.if_active, follower, partial(_typed_list, kernels), unknown())
+        return partial(classes.if_active, context, partial(_typed_list, kernels), unknown())
     return None
 
 
 def _call(kernels: Kernels, dispatcher: Dispatcher, /, *args: Any, **kwargs: Any) -> Any:
-    kernels.follower.locate()
+    kernels.context.locate()
     given = parameters_of(dispatcher).bind(*args, **kwargs)
 
     def kind(name: str, default: Any) -> types.Type:
@@ -102,14 +102,14 @@ def _call(kernels: Kernels, dispatcher: Dispatcher, /, *args: Any, **kwargs: Any
 
 
 def _construct(kernels: Kernels, jitclass: Any, /, *args: Any, **kwargs: Any) -> Any:
-    instance = classes.Instance(kernels.follower, jitclass)
+    instance = classes.Instance(kernels.context, jitclass)
     _call(kernels, jitclass.class_type.jit_methods["__init__"], instance, *args, **kwargs)
     return instance
 
 
 def _typed_list(kernels: Kernels, iterable: Any) -> list[Any]:
     """A list that kernels take as a `numba.typed.List`, whose first item sets its type."""
-    hooks = kernels.follower.hooks
+    hooks = kernels.context.hooks
     items = list(hooks.iterate(iterable))
     kind = kernels.typeof(items[0])
     made: list[Any] = hooks.new([boxed(cast(item, kind)) for item in items])
@@ -122,14 +122,14 @@ def _number_or_signature(plain: Callable[..., Any], kind: types.Type, /, *args: 
     return plain(in_numpy(kind))(*args) if is_cast else kind(*args)
 
 
-def _decorate(follower: Follower, decorator: Any, /, *args: Any, **options: Any) -> Any:
+def _decorate(context: RecordingContext, decorator: Any, /, *args: Any, **options: Any) -> Any:
     """One of Numba's decorators, inside `f`. It makes an object that has compiled nothing."""
     if args and isinstance(args[0], FunctionType | Dispatcher):
-        return _decorate(follower, decorator, *args[1:], **options)(args[0])
+        return _decorate(context, decorator, *args[1:], **options)(args[0])
     is_jit = decorator in (numba.jit, numba.njit)
     layouts = args[-1:] if decorator is numba.guvectorize else ()
     given = args[0] if len(args) > len(layouts) else options.pop("signature_or_function", None)
-    listed = follower.hooks.iterate(given) if isinstance(given, list) else [given] * bool(given)
+    listed = context.hooks.iterate(given) if isinstance(given, list) else [given] * bool(given)
     signatures = [Signature(*sigutils.normalize_signature(s)[::-1], None) for s in listed]
     options = {name: value for name, value in options.items() if name not in ("cache", "target")}
 
@@ -137,8 +137,8 @@ def _decorate(follower: Follower, decorator: Any, /, *args: Any, **options: Any)
         if is_jit and config.DISABLE_JIT:
             return function
         made = decorator(*layouts, **options)(function)
-        kernels_of(follower).define(getattr(made, "_dispatcher", made), signatures)
+        kernels_of(context).define(getattr(made, "_dispatcher", made), signatures)
         return made
 
-    follower.inner.add(define)
+    context.inner.add(define)
     return define

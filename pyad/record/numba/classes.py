@@ -16,7 +16,7 @@ from pyad.tracing.concretisation import is_ever_active
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 _Function = Callable[..., Any]
 
@@ -24,16 +24,16 @@ _Function = Callable[..., Any]
 class Instance(Traced, StandIn):
     """Stands for an instance that the function makes, and so can hold tracers."""
 
-    __slots__ = ("_fields", "_follower", "_numba_type_", "pytype")
+    __slots__ = ("_fields", "_context", "_numba_type_", "pytype")
 
-    def __init__(self, follower: Follower, jitclass: Any) -> None:
-        fields = follower.changes.born(SimpleNamespace())
-        values = fields, follower, jitclass.class_type.instance_type, jitclass
+    def __init__(self, context: RecordingContext, jitclass: Any) -> None:
+        fields = context.undo_log.born(SimpleNamespace())
+        values = fields, context, jitclass.class_type.instance_type, jitclass
         for name, value in zip(self.__slots__, values, strict=True):
             object.__setattr__(self, name, value)
 
     def __getattr__(self, name: str) -> Any:
-        kind, hooks = self._numba_type_, self._follower.hooks
+        kind, hooks = self._numba_type_, self._context.hooks
         if name in kind.jit_methods:
             return MethodType(kind.jit_methods[name], self)
         if name in kind.jit_props:
@@ -43,7 +43,7 @@ class Instance(Traced, StandIn):
         return hooks.attribute(self._fields, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        kind, hooks = self._numba_type_, self._follower.hooks
+        kind, hooks = self._numba_type_, self._context.hooks
         if name in kind.jit_props:
             hooks.call(kind.jit_props[name]["set"])(self, value)
         else:
@@ -51,9 +51,9 @@ class Instance(Traced, StandIn):
 
     def left_behind(self) -> NoReturn:
         """Only Numba can make the real one, so record again with that."""
-        follower: Follower = self._follower
-        follower.lessons.fixed.add(self.pytype.__qualname__)
-        follower.interrupt(Restart())
+        context: RecordingContext = self._context
+        context.speculation.fixed.add(self.pytype.__qualname__)
+        context.interrupt(Restart())
 
 
 def class_of(value: Any) -> types.ClassInstanceType | None:
@@ -67,9 +67,9 @@ def is_jitclass(function: Any) -> bool:
     return isinstance(kind, types.ClassType)
 
 
-def has_stand_in(follower: Follower, function: Any) -> bool:
+def has_stand_in(context: RecordingContext, function: Any) -> bool:
     """Whether it is a jitclass with no operators, whose instances all stay inside the function."""
-    if not is_jitclass(function) or function.__qualname__ in follower.lessons.fixed:
+    if not is_jitclass(function) or function.__qualname__ in context.speculation.fixed:
         return False
     return all(
         name == "__init__" or not name.startswith("__") for name in function.class_type.jit_methods
@@ -83,11 +83,11 @@ def kernel_of(method: Any) -> Any:
 
 
 def if_active(
-    follower: Follower, followed: _Function, real: _Function, /, *args: Any, **kwargs: Any
+    context: RecordingContext, followed: _Function, real: _Function, /, *args: Any, **kwargs: Any
 ) -> Any:
     """Follow a call only if it is given differentiated data, which Numba's objects can't hold."""
-    follower.locate()
-    call = follower.place, "numba"  # A replay must do the same, and has no tracers to go by.
+    context.locate()
+    call = context.place, "numba"  # A replay must do the same, and has no tracers to go by.
     if any(is_ever_active(x) or type(x) is Instance for x in tracers_in((args, kwargs))):
-        follower.lessons.substituted.add(call)
-    return (followed if call in follower.lessons.substituted else real)(*args, **kwargs)
+        context.speculation.polyfilled.add(call)
+    return (followed if call in context.speculation.polyfilled else real)(*args, **kwargs)

@@ -15,10 +15,10 @@ from numba.cpython.randomimpl import rnd_state_t
 
 from pyad.record.effects import effect_calls, random_draws
 from pyad.record.numba.dispatch import jitted
-from pyad.record.python.polyfill_calls import or_substitute
+from pyad.record.python.polyfill_calls import or_polyfill
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
 def is_draw(function: Any) -> bool:
@@ -27,26 +27,26 @@ def is_draw(function: Any) -> bool:
     return any(getattr(module, name, None) is function for module in (np.random, random))
 
 
-def resolve(follower: Follower, function: Any) -> Callable[..., Any] | None:
+def resolve(context: RecordingContext, function: Any) -> Callable[..., Any] | None:
     """What to call for a draw. None for any other function."""
     if not is_draw(function):
         return None
     name = function.__name__
 
     def draw(source: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return random_draws.draw(follower, _in_numba(source), args, kwargs, spare=_rehearsed)
+        return random_draws.draw(context, _in_numba(source), args, kwargs, spare=_rehearsed)
 
     def shuffle(items: Any) -> None:
         items[...] = items[draw(_ORDERS[function], len(items))]
 
     def seed(value: Any) -> None:
-        effect_calls.observe(follower, _in_numba(function), (value,), {})
+        effect_calls.observe(context, _in_numba(function), (value,), {})
 
     if name in ("seed", "shuffle"):
         return seed if name == "seed" else shuffle
     if name == "permutation":
         return lambda x: x[draw(function, len(x))] if np.ndim(x) else draw(function, x)
-    return or_substitute(follower, function, functools.partial(draw, function))
+    return or_polyfill(context, function, functools.partial(draw, function))
 
 
 def _python_order(length: int) -> np.ndarray:

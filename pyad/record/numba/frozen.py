@@ -24,7 +24,7 @@ from numba.parfors.parfor import Parfor
 from numba.stencils.stencil import StencilFunc
 
 from pyad.record.numba.values import like
-from pyad.recording.sources import ABSENT, Access, take
+from pyad.recording.sources import ABSENT, Accessor, take
 from pyad.support import trace_rules
 from pyad.support.ownership import is_users_code, is_users_module
 
@@ -169,16 +169,16 @@ def _find(dispatcher: Any, compiled: CompileResult, options: dict[str, Any]) -> 
     arrays = {label: value for label, value in leaves(found).items() if is_copied(value)}
     copies, intact = _copies(arrays, compiled) if arrays else ({}, set())
     environment = mapped(found, lambda value, label: copies.get(label, value))
-    doubts = [
+    unknown_layouts = [
         label
         for label, value in leaves(found).items()
         if value is not dispatcher and label not in intact
         if not _is_certain(value, label.partition("[")[0] in kept, compiled)
     ]
-    if doubts:
+    if unknown_layouts:
         again = _compiled_again(dispatcher, compiled, environment, options)
         if _fingerprint(again) != _fingerprint(compiled):
-            raise ChangedError(*doubts)
+            raise ChangedError(*unknown_layouts)
     return Frozen(environment, arrays, [*_callees(environment)])
 
 
@@ -204,7 +204,7 @@ def _compiled_again(
 def _present(function: FunctionType, name: str) -> Any:
     free = function.__code__.co_freevars
     if name in free:
-        return take(Access.CELL, function, free.index(name))
+        return take(Accessor.CELL, function, free.index(name))
     return function.__globals__.get(name, ABSENT)
 
 

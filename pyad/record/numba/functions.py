@@ -77,7 +77,7 @@ _CONTAINERS = {List: list, Dict: dict}
 
 def resolve(hooks: KernelHooks, function: Any, plain: _Plain) -> Callable[..., Any]:
     """What to call for `function`."""
-    follower = hooks.follower
+    context = hooks.context
     if type(function) is _Method:
         return partial(function, plain)
     if function in OVERRIDES or getattr(function, "py_func", None) in OVERRIDES:
@@ -88,23 +88,23 @@ def resolve(hooks: KernelHooks, function: Any, plain: _Plain) -> Callable[..., A
         return partial(ufuncs.call, hooks.kernels, function, hooks.specialised, True)
     if isinstance(function, StencilFunc):
         return partial(stencils.call, hooks.kernels, function, hooks.specialised)
-    if classes.has_stand_in(hooks.follower, function):
+    if classes.has_stand_in(hooks.context, function):
         return partial(_construct, hooks, function)
     if kernel := classes.kernel_of(function):
         followed = partial(_kernel, hooks, kernel, function.__self__)
         is_real = type(function.__self__) is not classes.Instance
         return (
-            partial(classes.if_active, follower, followed, plain(function)) if is_real else followed
+            partial(classes.if_active, context, followed, plain(function)) if is_real else followed
         )
     if isinstance(function, CFunc):
         return partial(_compiled, hooks, function, plain)
     if isinstance(function, _Intrinsic):
         cause = f"pyad can't follow `{function._name}`, an intrinsic, which emits LLVM's own IR."
-        raise follower.refusal(cause, "Write it in Python, or give its caller a @pyad.rule.")
-    if type(function) is FunctionType and function in follower.inner:
+        raise context.refusal(cause, "Write it in Python, or give its caller a @pyad.rule.")
+    if type(function) is FunctionType and function in context.inner:
         if function not in hooks.typing.calls:
             return plain(function)
-    if found := draws.resolve(follower, function):
+    if found := draws.resolve(context, function):
         return partial(_typed, hooks, function, found)
     return partial(_call, hooks, function, plain)
 
@@ -123,7 +123,7 @@ def method(hooks: KernelHooks, value: Any, name: str) -> _Method | None:
             return hooks.specialised(overload)(value, *args, **kwargs)
         if name in ("append", "insert", "setdefault"):
             args = (*args[:-1], cast(args[-1], hooks.item_type(value)))
-        result = _library(plain(hooks.follower.hooks.attribute(strong(value), name)), args, kwargs)
+        result = _library(plain(hooks.context.hooks.attribute(strong(value), name)), args, kwargs)
         return cast(result, found and found.signature.return_type)
 
     return _Method(call)
@@ -167,7 +167,7 @@ def _kernel(hooks: KernelHooks, dispatcher: Dispatcher, /, *args: Any, **kwargs:
 
 
 def _construct(hooks: KernelHooks, jitclass: Any, /, *args: Any, **kwargs: Any) -> Any:
-    instance = classes.Instance(hooks.follower, jitclass)
+    instance = classes.Instance(hooks.context, jitclass)
     _kernel(hooks, jitclass.class_type.jit_methods["__init__"], instance, *args, **kwargs)
     return instance
 
@@ -175,18 +175,18 @@ def _construct(hooks: KernelHooks, jitclass: Any, /, *args: Any, **kwargs: Any) 
 def _compiled(hooks: KernelHooks, function: CFunc, plain: _Plain, /, *args: Any) -> Any:
     if any(map(is_ever_active, args)):
         cause = f"Differentiated data reaches `{function.__name__}`, which is a C callback."
-        raise hooks.follower.refusal(cause, "Make it a function under @numba.njit.")
+        raise hooks.context.refusal(cause, "Make it a function under @numba.njit.")
     return cast(plain(function.ctypes)(*map(boxed, args)), function._sig.return_type)
 
 
 def _call(hooks: KernelHooks, function: Any, plain: _Plain, /, *args: Any, **kwargs: Any) -> Any:
-    hooks.follower.locate()
+    hooks.context.locate()
     call = hooks.typing.call(function, args, kwargs)
     if call and (overload := _overload(hooks, call)):
         return hooks.specialised(overload)(*args, **kwargs)
     if type(function) is FunctionType and is_users_code(function.__code__, function.__globals__):
         cause = f"pyad can't tell which overload of `{function.__name__}` Numba runs here."
-        raise hooks.follower.refusal(cause, "Make it a function under @numba.njit.")
+        raise hooks.context.refusal(cause, "Make it a function under @numba.njit.")
     if function is numba.prange:
         steps = plain(range)(*args)
         hooks.parallel_range = steps if hooks.specialisation.options.get("parallel") else None

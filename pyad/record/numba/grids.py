@@ -7,27 +7,25 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pyad.record.syntax import Site
-from pyad.recording.sources import Place
+from pyad.recording.sources import SourceLine
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
 def for_each_index(
-    follower: Follower, shape: Sequence[Any], body: Callable[[tuple[Any, ...]], None]
+    context: RecordingContext, shape: Sequence[Any], body: Callable[[tuple[Any, ...]], None]
 ) -> None:
     """Call `body` with each index of an array of that shape, in C's order."""
-    follower.locate()
-    place = follower.place
+    context.locate()
+    place = context.place
 
     def loop(*index: Any) -> None:
         if len(index) == len(shape):
             return body(index)
-        steps = follower.hooks.call(range)(shape[len(index)])
-        if follower.is_traced:
-            follower.hooks.for_loop(
-                _site(place, len(index)), steps, functools.partial(loop, *index)
-            )
+        steps = context.hooks.call(range)(shape[len(index)])
+        if context.is_traced:
+            context.hooks.for_loop(_site(place, len(index)), steps, functools.partial(loop, *index))
         else:
             for k in steps:
                 loop(*index, k)
@@ -37,6 +35,6 @@ def for_each_index(
 
 
 @functools.cache
-def _site(place: Place, axis: int) -> Site:
-    """Lessons are kept by site, so each attempt must find the same one."""
+def _site(place: SourceLine, axis: int) -> Site:
+    """SpeculationLog are kept by site, so each attempt must find the same one."""
     return Site(place)

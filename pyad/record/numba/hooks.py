@@ -46,8 +46,8 @@ _CONTAINERS = (types.List, types.ListType, types.DictType)
 
 def run(kernels: Kernels, specialisation: Specialisation, /, *args: Any, **kwargs: Any) -> Any:
     """Follow one call of a specialisation."""
-    follower, signature = kernels.follower, specialisation.typing.signature
-    follower.budget.call()
+    context, signature = kernels.context, specialisation.typing.signature
+    context.budget.call()
     if specialisation.followed is None:
         specialisation.followed = _followed(kernels, specialisation)
     given = parameters_of(specialisation.dispatcher).bind(*args, **kwargs)
@@ -55,28 +55,28 @@ def run(kernels: Kernels, specialisation: Specialisation, /, *args: Any, **kwarg
         given.signature.parameters.items(), signature.args, strict=True
     ):
         if name not in given.arguments and parameter.default is not parameter.empty:
-            given.arguments[name] = follower.outside.root(parameter.default, name)
+            given.arguments[name] = context.external.root(parameter.default, name)
         if name in given.arguments:
             given.arguments[name] = cast(given.arguments[name], kind)
     return cast(specialisation.followed(*given.args, **given.kwargs), signature.return_type)
 
 
 def _followed(kernels: Kernels, specialisation: Specialisation) -> Callable[..., Any]:
-    follower, code = kernels.follower, specialisation.code
+    context, code = kernels.context, specialisation.code
     function, environment = specialisation.dispatcher.py_func, specialisation.environment
     hooks = KernelHooks(kernels, specialisation)
-    form = rewritten(code, function.__globals__, staged=follower.is_traced, rewriter=KernelRewriter)
+    form = rewritten(code, function.__globals__, staged=context.is_traced, rewriter=KernelRewriter)
     if form:
         cells = {name: CellType(in_numpy(environment.get(name))) for name in code.co_freevars}
         return form.bind(function, cells, hooks.cell)
     dtypes = {dtype_for(kind) for kind in specialisation.typing.types.values()} - {None}
     is_narrow = not dtypes <= set(PYTHON_DTYPES.values())
     if is_narrow or specialisation.dispatcher.locals or functions.differ_from_python(hooks):
-        raise follower.refusal(
+        raise context.refusal(
             f"pyad can't follow `{code.co_name}` as Numba runs it, for it can't find the source.",
             "Define the kernel in a file.",
         )
-    return without_source(follower, frozen.function_in(code, environment, function))
+    return without_source(context, frozen.function_in(code, environment, function))
 
 
 class KernelHooks(Hooks):
@@ -86,7 +86,7 @@ class KernelHooks(Hooks):
     """
 
     def __init__(self, kernels: Kernels, specialisation: Specialisation) -> None:
-        super().__init__(kernels.follower)
+        super().__init__(kernels.context)
         self.kernels = kernels
         self.specialisation = specialisation
         self.typing = specialisation.typing
@@ -149,20 +149,20 @@ class KernelHooks(Hooks):
             return in_numpy(super().attribute(strong(value), name))
         except AttributeError:
             cause = f"pyad can't follow `.{name}`, which only Numba gives this value."
-            raise self.follower.refusal(cause, "Write it as a function.") from None
+            raise self.context.refusal(cause, "Write it as a function.") from None
 
     def item(self, container: Any, index: Any) -> Any:
         with self._within_bounds(container):
             return cast(super().item(container, index), self.item_type(container))
 
     def items(self, container: Any) -> Subscripted:
-        def put(follower: Any, _: Any, index: Any, value: Any) -> None:
+        def put(context: Any, _: Any, index: Any, value: Any) -> None:
             if isinstance(container, ARRAYS) and is_number(value):
                 value = strong(value, container.dtype)
             with self._within_bounds(container):
-                items.put(follower, container, index, cast(value, self.item_type(container)))
+                items.put(context, container, index, cast(value, self.item_type(container)))
 
-        return Subscripted(self.follower, container, lambda _, c, k: self.item(c, k), put)
+        return Subscripted(self.context, container, lambda _, c, k: self.item(c, k), put)
 
     def item_type(self, container: Any) -> types.Type | None:
         """The type of the items of a list, or of the values of a dict."""
@@ -180,7 +180,7 @@ class KernelHooks(Hooks):
             if is_checked or type(container) is not np.ndarray:
                 raise
             cause = f"Numba does not check bounds, and here {error}."
-            raise self.follower.refusal(cause, "Keep the index within the array.") from None
+            raise self.context.refusal(cause, "Keep the index within the array.") from None
 
     # Operators
 
@@ -208,7 +208,7 @@ class KernelHooks(Hooks):
 
     def elementwise(self, operation: Operation, *operands: Any) -> Any:
         """An operator or a ufunc. Numba fuses those on arrays, and casts only the final result."""
-        self.follower.locate()
+        self.context.locate()
         if not any(isinstance(x, ARRAYS) for x in operands):
             return arithmetic.on_elements(operation, operands, raises=self._raises)
         fused = [self._unrounded.pop(id(x), (x, x))[1] for x in operands]
@@ -220,7 +220,7 @@ class KernelHooks(Hooks):
 
     def elementwise_into(self, out: Any, operation: Operation, *operands: Any) -> Any:
         """The same with an `out`. Unlike NumPy, Numba makes no copy of an operand that overlaps."""
-        self.follower.locate()
+        self.context.locate()
         if not any(_overlaps(out, x) for x in operands):
             out[...] = strong(arithmetic.on_elements(operation, operands), out.dtype)
             return out
@@ -230,7 +230,7 @@ class KernelHooks(Hooks):
             elements = [x[index] if isinstance(x, ARRAYS) else x for x in arrays]
             out[index] = strong(arithmetic.on_elements(operation, elements), out.dtype)
 
-        for_each_index(self.follower, out.shape, store)
+        for_each_index(self.context, out.shape, store)
         return out
 
     # Loops, calls and contexts
@@ -265,10 +265,10 @@ class KernelHooks(Hooks):
         return functions.resolve(self, function, super().perform)
 
     @contextmanager
-    def context(self, manager: Any, is_dropped: bool = False) -> Iterator[None]:  # type: ignore[override]
+    def entering(self, manager: Any, is_dropped: bool = False) -> Iterator[None]:  # type: ignore[override]
         """The code under `objmode` is Python's. Numba's other contexts only tune."""
         if manager is numba.objmode:
-            self.cell.cell_contents = _ObjectModeHooks(self.follower)
+            self.cell.cell_contents = _ObjectModeHooks(self.context)
         try:
             yield
         finally:

@@ -40,14 +40,14 @@ from pyad.record.state.undo_log import Slot
 from pyad.record.state.wrapping import Refused
 from pyad.record.syntax import ORIGINS
 from pyad.recording.reconstruct import Target
-from pyad.recording.sources import NO_PARENT, Access, Test
+from pyad.recording.sources import NO_PARENT, Accessor, GuardKind
 from pyad.tracing import Array, Scalar, concrete
 from pyad.tracing.arrays import version_of
 from pyad.tracing.concretisation import is_active
 from pyad.tracing.views import bound_of
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 _AS_ARGUMENT = "Pass it to the kernel as an argument."
 
@@ -65,10 +65,10 @@ class Specialisation:
 
 
 class Kernels:
-    """What one follower knows of Numba's objects."""
+    """What one context knows of Numba's objects."""
 
-    def __init__(self, follower: Follower) -> None:
-        self.follower = follower
+    def __init__(self, context: RecordingContext) -> None:
+        self.context = context
         self.defined: dict[Any, list[Signature]] = {}
         """The dispatchers that `f` has made, with their explicit signatures."""
         self.loops: dict[Any, list[Signature]] = {}
@@ -105,7 +105,7 @@ class Kernels:
 
     def define(self, dispatcher: Any, signatures: list[Signature]) -> None:
         """Note a dispatcher that `f` has made. With signatures, Numba would compile it at once."""
-        self.defined[self.follower.changes.born(dispatcher)] = signatures
+        self.defined[self.context.undo_log.born(dispatcher)] = signatures
         if signatures:
             function = dispatcher.py_func
             self._present(dispatcher, ORIGINS.get(function, function.__code__))
@@ -114,7 +114,7 @@ class Kernels:
         """The type that a dispatcher gives an argument from Python."""
         if id(value) in self.containers:
             return self.containers[id(value)][1]
-        return numba.typeof(self._specimen(value))
+        return numba.typeof(self._example_value(value))
 
     def _made(
         self, dispatcher: Any, signature: Signature, select: Selection, is_inlined: bool
@@ -128,13 +128,13 @@ class Kernels:
         else:
             code = ORIGINS.get(function, function.__code__)
             real = self._present(dispatcher, code)
-        outside = self.follower.outside
+        external = self.context.external
         if dispatcher in self.defined:
             environment = real
         else:
             if not compiled:
                 real = frozen.mapped(real, partial(self._concrete, dispatcher))
-            environment = frozen.mapped(real, outside.root)
+            environment = frozen.mapped(real, external.root)
             if not is_inlined:
                 self._guard(Guard(dispatcher, signature.args, select, compiled, options, real))
         declared = {} if is_inlined else dispatcher.locals
@@ -144,49 +144,49 @@ class Kernels:
     # Values from outside
 
     def _frozen(self, dispatcher: Any, compiled: CompileResult, options: Any) -> Environment:
-        follower = self.follower
+        context = self.context
         try:
-            with follower.real_world():
+            with context.untraced():
                 found = frozen.frozen_in(dispatcher, compiled, options)
         except frozen.ChangedError as error:
             names = " or ".join(f"`{label}`" for label in error.args)
-            raise follower.refusal(
+            raise context.refusal(
                 f"{names} has changed since Numba compiled `{_name(dispatcher)}`, which keeps the "
                 "old value. pyad can't tell what that was.",
                 f"{_AS_ARGUMENT} Or have Numba compile the kernel again, with `recompile()`.",
             ) from None
         for label, array in found.arrays.items():
-            if any(np.shares_memory(array, param) for param in follower.request.params):
+            if any(np.shares_memory(array, param) for param in context.request.params):
                 raise self._differentiated(dispatcher, label)
         return found.environment
 
     def _present(self, dispatcher: Any, code: CodeType) -> Environment:
         """What `f` now sees in the names that the kernel reads."""
-        follower, function = self.follower, dispatcher.py_func
-        is_inner, free = function in follower.inner, function.__code__.co_freevars
-        follower.hooks.call(function)  # This guards its definition.
+        context, function = self.context, dispatcher.py_func
+        is_inner, free = function in context.inner, function.__code__.co_freevars
+        context.hooks.call(function)  # This guards its definition.
 
         def read(name: str) -> Any:
             if name not in code.co_freevars:
-                namespace = follower.outside.globals(function.__globals__)
-                return follower.outside.read(Slot(Target.DICT_ITEM, namespace, name))
+                namespace = context.external.globals(function.__globals__)
+                return context.external.read(Slot(Target.DICT_ITEM, namespace, name))
             k = free.index(name)
-            cell = function.__closure__[k] if is_inner else follower.outside.cell(function, k, name)
-            return follower.hooks.use(Slot(Target.CELL, cell).get())
+            cell = function.__closure__[k] if is_inner else context.external.cell(function, k, name)
+            return context.hooks.use(Slot(Target.CELL, cell).get())
 
-        found = frozen.environment_of(code, read, partial(attributes.get, follower))
+        found = frozen.environment_of(code, read, partial(attributes.get, context))
         if dispatcher in self.defined:
             self._watch(dispatcher, found, read)
         return found
 
     def _concrete(self, dispatcher: Any, value: Any, label: str) -> Any:
         """What Numba would freeze for `value`, were it to compile the kernel now."""
-        follower = self.follower
+        context = self.context
         if type(value) is Refused and value.real is not None:
             return value.real
-        imported = follower.inputs.imported(value) if isinstance(value, Array) else None
+        imported = context.inputs.imported(value) if isinstance(value, Array) else None
         if imported and not frozen.is_copied(imported.real):
-            follower.outside.sources.guard(imported.row, Test.IS, imported.real)
+            context.external.sources.guard(imported.row, GuardKind.IS, imported.real)
             return imported.real
         if is_active(value):
             raise self._differentiated(dispatcher, label)
@@ -195,7 +195,7 @@ class Kernels:
 
     def _differentiated(self, dispatcher: Any, label: str) -> Exception:
         cause = f"`{label}` is differentiated, but Numba freezes it in `{_name(dispatcher)}`."
-        return self.follower.refusal(cause, _AS_ARGUMENT)
+        return self.context.refusal(cause, _AS_ARGUMENT)
 
     def _watch(self, dispatcher: Any, found: Environment, read: Callable[[str], Any]) -> None:
         """A kernel that `f` defines is compiled anew in each call, and so may freeze tracers."""
@@ -213,19 +213,19 @@ class Kernels:
     def _require_unchanged(self, specialisation: Specialisation) -> None:
         changes = self._changes[specialisation.dispatcher]
         if changed := changes():
-            raise self.follower.refusal(
+            raise self.context.refusal(
                 f"`{changed[0]}` changes between the calls of `{_name(specialisation.dispatcher)}`,"
                 " though Numba has frozen it there.",
                 _AS_ARGUMENT,
             )
-        if self.follower.changes.regions_since(specialisation.dispatcher):
-            self.follower.trace.presume(lambda: not changes())
+        if self.context.undo_log.regions_since(specialisation.dispatcher):
+            self.context.trace.assume_invariant(lambda: not changes())
 
     def _guard(self, guard: Guard) -> None:
-        outside, name = self.follower.outside, _name(guard.dispatcher)
-        parent = outside.row(Access.OBJECT, NO_PARENT, guard.dispatcher, name)
-        row = outside.row(Access.CALL, parent, guard, f"what Numba has compiled for {name}")
-        outside.sources.guard(row, Test.IS, True)
+        external, name = self.context.external, _name(guard.dispatcher)
+        parent = external.row(Accessor.OBJECT, NO_PARENT, guard.dispatcher, name)
+        row = external.row(Accessor.CALL, parent, guard, f"what Numba has compiled for {name}")
+        external.sources.guard(row, GuardKind.IS, True)
 
     # Types
 
@@ -239,7 +239,7 @@ class Kernels:
         declared: Any,
     ) -> Typing:
         def stand_in(value: Any, _: str) -> Any:
-            return self._twin(value) if _is_typed_kernel(value) else self._specimen(value)
+            return self._twin(value) if _is_typed_kernel(value) else self._example_value(value)
 
         def twin_type(kind: types.Type) -> types.Type:
             is_kernel = isinstance(kind, types.Dispatcher) and _is_typed_kernel(kind.dispatcher)
@@ -259,7 +259,7 @@ class Kernels:
             if len(self._inheritance) > 2 or isinstance(error, ForceLiteralArg):
                 raise  # The caller tries again with other types.
             cause = f"Numba can't compile `{_name(dispatcher)}` for {signature.args}."
-            raise self.follower.refusal(cause, "See its own error, above.") from error
+            raise self.context.refusal(cause, "See its own error, above.") from error
         finally:
             self._inheritance.pop()
             twin.py_func = outer
@@ -269,7 +269,7 @@ class Kernels:
             self._twins[dispatcher] = _Twin(dispatcher, self)
         return self._twins[dispatcher]
 
-    def _specimen(self, value: Any) -> Any:
+    def _example_value(self, value: Any) -> Any:
         """An ordinary value of the same type, to Numba, as `value`."""
         if type(value) is Refused:
             return value.refuse() if value.real is None else value.real
@@ -278,20 +278,22 @@ class Kernels:
         if type(value) is Handle:
             return value.sample
         if isinstance(value, tuple):
-            return like(value, map(self._specimen, value))
-        if type(value) is list and self.follower.hooks.call(len)(value):
-            return [self._specimen(self.follower.hooks.item(value, 0))]
+            return like(value, map(self._example_value, value))
+        if type(value) is list and self.context.hooks.call(len)(value):
+            return [self._example_value(self.context.hooks.item(value, 0))]
         if not isinstance(value, Array):
-            return self.follower.hooks.plain(value)
+            return self.context.hooks.plain(value)
         array = value.alternatives[0]
         is_c, is_f = (
             array.layout.is_contiguous(array.dtype.itemsize, fortran=f) for f in (False, True)
         )
-        specimen = np.zeros((2 + 2 * (not is_c and not is_f),) * array.ndim, array.dtype)
-        specimen = specimen if is_c else specimen.T if is_f else specimen[::2]
-        outside = self.follower.inputs.members.get(array.storage)
-        specimen.flags.writeable = outside[0].real.flags.writeable if outside else array.writable
-        return specimen
+        example_value = np.zeros((2 + 2 * (not is_c and not is_f),) * array.ndim, array.dtype)
+        example_value = example_value if is_c else example_value.T if is_f else example_value[::2]
+        external = self.context.inputs.members.get(array.storage)
+        example_value.flags.writeable = (
+            external[0].real.flags.writeable if external else array.writable
+        )
+        return example_value
 
 
 class _Twin(CPUDispatcher):
@@ -324,11 +326,11 @@ class _Twin(CPUDispatcher):
         return None
 
 
-def kernels_of(follower: Follower) -> Kernels:
-    """What `follower` knows."""
-    if follower.kernels is None:
-        follower.kernels = Kernels(follower)
-    return follower.kernels
+def kernels_of(context: RecordingContext) -> Kernels:
+    """What `context` knows."""
+    if context.kernels is None:
+        context.kernels = Kernels(context)
+    return context.kernels
 
 
 def _is_copied(array: Array) -> bool:

@@ -45,7 +45,7 @@ def call(
     out: Any = None,
 ) -> Any:
     """`stencil(*args, out=out)`."""
-    follower, grid = kernels.follower, args[0]
+    context, grid = kernels.context, args[0]
     kinds = tuple(map(kernels.typeof, args))
     if stencil not in _KERNELS:
         _KERNELS[stencil] = jitted(frozen.function_of(stencil))
@@ -55,7 +55,7 @@ def call(
     border = stencil.options.get("cval")
     if out is None:
         dtype = dtype_for(found.typing.signature.return_type)
-        out = follower.hooks.call(np.full)(grid.shape, border or 0, dtype)
+        out = context.hooks.call(np.full)(grid.shape, border or 0, dtype)
     elif border is not None:
         out[...] = border
     starts = [max(-low, 0) for low, _ in reach]
@@ -72,7 +72,7 @@ def call(
         ]
         out[origin] = strong(kernel(*given), out.dtype)
 
-    for_each_index(follower, inner, store)
+    for_each_index(context, inner, store)
     return out
 
 

@@ -28,15 +28,15 @@ def call(
     kernels: Kernels, ufunc: Any, runner: Runner, in_kernel: bool, /, *args: Any, **options: Any
 ) -> Any:
     """`ufunc(*args, **options)`."""
-    follower, numpy = kernels.follower, kernels.follower.hooks.call
-    follower.locate()
+    context, numpy = kernels.context, kernels.context.hooks.call
+    context.locate()
     is_general = isinstance(ufunc, GUFunc)
     cores = parse_signature(ufunc.gufunc_builder.signature) if is_general else None
     count = len(cores[0]) if cores else ufunc.nin
     out = options.pop("out", args[count:])
     if options:
         cause = f"pyad can't follow `{ufunc.__name__}` with `{next(iter(options))}=`."
-        raise follower.refusal(cause, "Cast or transpose the arrays instead.")
+        raise context.refusal(cause, "Cast or transpose the arrays instead.")
     outs = [x for x in (out if type(out) is tuple else (out,)) if x is not None]
     inputs = [x if dtype_of(x) is not None else numpy(np.asarray)(x) for x in args[:count]]
     if cores:
@@ -53,7 +53,7 @@ def call(
     def store(index: tuple[Any, ...]) -> None:
         result[index] = element(*(x[index] for x in arrays))
 
-    for_each_index(follower, result.shape, store)
+    for_each_index(context, result.shape, store)
     if not outs:
         return result if result.ndim else result[()]
     numpy(np.copyto)(outs[0], result, casting="unsafe" if in_kernel else "same_kind")
@@ -64,7 +64,7 @@ def accumulate(
     kernels: Kernels, ufunc: DUFunc, runner: Runner, /, array: Any, axis: Any = 0
 ) -> Any:
     """`ufunc.accumulate(array, axis)`."""
-    numpy = kernels.follower.hooks.call
+    numpy = kernels.context.hooks.call
     array = numpy(np.asarray)(array)
     found = _loop(kernels, ufunc, [array, array], in_kernel=False)
     element, result = runner(found), array.astype(dtype_for(found.typing.signature.return_type))
@@ -74,7 +74,7 @@ def accumulate(
     def store(index: tuple[Any, ...]) -> None:
         later[index] = element(earlier[index], later[index])
 
-    for_each_index(kernels.follower, later.shape, store)
+    for_each_index(kernels.context, later.shape, store)
     return result
 
 
@@ -90,7 +90,7 @@ def reduce(
     initial: Any = None,
 ) -> Any:
     """`ufunc.reduce(array, axis)`."""
-    numpy = kernels.follower.hooks.call
+    numpy = kernels.context.hooks.call
     array = numpy(np.asarray)(array)
     rows = array.ravel("K") if axis is None else numpy(np.moveaxis)(array, axis, 0)
     if (start := ufunc.identity if initial is None else initial) is not None:
@@ -103,14 +103,14 @@ def reduce(
 
 def outer(kernels: Kernels, ufunc: DUFunc, runner: Runner, /, a: Any, b: Any) -> Any:
     """`ufunc.outer(a, b)`."""
-    a, b = map(kernels.follower.hooks.call(np.asarray), (a, b))
+    a, b = map(kernels.context.hooks.call(np.asarray), (a, b))
     return call(kernels, ufunc, runner, False, a[(..., *[None] * b.ndim)], b)
 
 
 def _general(
     kernels: Kernels, ufunc: GUFunc, runner: Runner, cores: Any, inputs: list[Any], outs: list[Any]
 ) -> Any:
-    numpy = kernels.follower.hooks.call
+    numpy = kernels.context.hooks.call
     found = _loop(kernels, ufunc, [*inputs, *outs * ufunc.is_dynamic], in_kernel=False)
     kinds = found.typing.signature.args
     arrays = [
@@ -141,7 +141,7 @@ def _general(
         for x, kind in zip([*arrays, *results], kinds, strict=True)
     ]
     kernel = runner(found)
-    for_each_index(kernels.follower, batch, lambda index: kernel(*(x[index] for x in operands)))
+    for_each_index(kernels.context, batch, lambda index: kernel(*(x[index] for x in operands)))
     for target, result in zip(outs, results, strict=False):
         if target is not result:
             check_cast(result.dtype, target.dtype, "same_kind")

@@ -18,13 +18,13 @@ from pyad.record.foreign.text import Text
 from pyad.record.foreign.untraced_frames import unproxied
 from pyad.record.state.undo_log import Slot
 from pyad.recording.reconstruct import Target
-from pyad.recording.sources import ABSENT, Access, Test, take
+from pyad.recording.sources import ABSENT, Accessor, GuardKind, take
 from pyad.support import trace_rules
 from pyad.support.ownership import is_users_class, is_users_code, is_users_module
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 _BUILTIN = trace_rules.ATOMS | {tuple, list, dict, set, slice}
 _HAVE_PARTS = (types.FunctionType, functools.partial)
@@ -35,37 +35,37 @@ _METHODS = (
 )
 
 
-def lookup(follower: Follower, kind: type, name: str) -> Any:
+def lookup(context: RecordingContext, kind: type, name: str) -> Any:
     """What a class or one of its bases holds under `name`, or ABSENT."""
     base = next((base for base in kind.__mro__ if name in vars(base)), None)
-    if not follower.is_outside_class(kind):
-        if base is None or base is kind or not follower.is_outside_class(base):
+    if not context.is_external_class(kind):
+        if base is None or base is kind or not context.is_external_class(base):
             return ABSENT if base is None else vars(base)[name]
-        return lookup(follower, base, name)
-    outside = follower.outside
+        return lookup(context, base, name)
+    external = context.external
     slot = Slot(Target.ATTRIBUTE, base, name)
     is_users = base is not None and is_users_class(base)
     if is_users:
-        outside.row_of(base)
-    if (kind, name) not in follower.lookups and not outside.is_replaced(slot):
-        follower.lookups.add((kind, name))
+        external.row_of(base)
+    if (kind, name) not in context.lookups and not external.is_replaced(slot):
+        context.lookups.add((kind, name))
         label = f"{kind.__name__}.{name}"
-        row = outside.row(Access.CLASS_ATTRIBUTE, outside.row_of(kind), name, label)
+        row = external.row(Accessor.CLASS_ATTRIBUTE, external.row_of(kind), name, label)
         if is_users:
-            outside.relate(row, outside.slot_row(slot), same=True)
+            external.relate(row, external.slot_row(slot), same=True)
         else:
-            outside.sources.guard(row, Test.IS, take(Access.CLASS_ATTRIBUTE, kind, name))
+            external.sources.guard(row, GuardKind.IS, take(Accessor.CLASS_ATTRIBUTE, kind, name))
     if base is None:
         return ABSENT
-    return outside.read(slot) if is_users else vars(base)[name]
+    return external.read(slot) if is_users else vars(base)[name]
 
 
-def special(follower: Follower, value: Any, name: str) -> Callable[..., Any] | None:
+def special(context: RecordingContext, value: Any, name: str) -> Callable[..., Any] | None:
     """The special method that the user's code gives `value`, bound and hooked, if there is one."""
     kind = type(value)
-    if kind in _BUILTIN or not follower.is_users_class(kind):
+    if kind in _BUILTIN or not context.is_users_class(kind):
         return None
-    member = lookup(follower, kind, name)
+    member = lookup(context, kind, name)
     if type(member) is types.FunctionType:
         if not is_users_code(member.__code__, member.__globals__) or trace_rules.is_generated(
             member.__code__
@@ -75,29 +75,29 @@ def special(follower: Follower, value: Any, name: str) -> Callable[..., Any] | N
         return None
     elif isinstance(member, _METHODS) and member.__name__ == name:
         return None  # It is inherited, unlike that of `__getattr__ = dict.get`.
-    return follower.hooks.call(bind(follower, member, value, kind))
+    return context.hooks.call(bind(context, member, value, kind))
 
 
-def array_in(follower: Follower, value: Any, unless: str = "") -> Any:
+def array_in(context: RecordingContext, value: Any, unless: str = "") -> Any:
     """What the user's `__array__` gives, if NumPy would ask for nothing else. Otherwise `value`.
 
     Many of NumPy's functions first try a method of their own name, which `unless` gives.
     """
-    if not (offer := special(follower, value, "__array__")):
+    if not (offer := special(context, value, "__array__")):
         return value
     asked_first = "__array_ufunc__", "__array_function__", "__array_wrap__", unless
-    has_a_say = any(lookup(follower, type(value), name) is not ABSENT for name in asked_first)
+    has_a_say = any(lookup(context, type(value), name) is not ABSENT for name in asked_first)
     return value if has_a_say else offer()
 
 
-def array_of_table(follower: Follower, value: Any) -> Any:
+def array_of_table(context: RecordingContext, value: Any) -> Any:
     """The array in an object such as a Series, where NumPy only converts. Otherwise `value`."""
-    if offer := special(follower, value, "__array__"):
+    if offer := special(context, value, "__array__"):
         return offer()
-    return follower.hooks.call(np.array)(value) if is_foreign_array(value) else value
+    return context.hooks.call(np.array)(value) if is_foreign_array(value) else value
 
 
-def bind(follower: Follower, member: Any, instance: Any, kind: type) -> Any:
+def bind(context: RecordingContext, member: Any, instance: Any, kind: type) -> Any:
     """`member.__get__(instance, kind)`, or `member` if it is no descriptor."""
     if type(member) is types.FunctionType:
         return member if instance is None else types.MethodType(member, instance)
@@ -111,177 +111,177 @@ def bind(follower: Follower, member: Any, instance: Any, kind: type) -> Any:
         return member.__func__
     if type(member) is classmethod:
         return types.MethodType(member.__func__, kind)
-    if type(member) is functools.singledispatchmethod and follower.is_outside_class(kind):
-        dispatcher = follower.outside.member(member, Access.ATTRIBUTE, "dispatcher", "")
-        return functools.partial(_call_overload, follower, dispatcher, instance, kind)
-    if getter := special(follower, member, "__get__"):
+    if type(member) is functools.singledispatchmethod and context.is_external_class(kind):
+        dispatcher = context.external.member(member, Accessor.ATTRIBUTE, "dispatcher", "")
+        return functools.partial(_call_overload, context, dispatcher, instance, kind)
+    if getter := special(context, member, "__get__"):
         return getter(instance, kind)
     if instance is None or isinstance(member, _METHODS):
         return member.__get__(instance, kind)
     if isinstance(member, property | types.DynamicClassAttribute) and _is_users(member.fget):
-        return follower.hooks.call(member.fget)(instance)
+        return context.hooks.call(member.fget)(instance)
     if callable(member):
         return member.__get__(instance, kind)
     return ABSENT  # A library computes it.
 
 
-def overload(follower: Follower, generic: Any, value: Any) -> Any:
+def overload(context: RecordingContext, generic: Any, value: Any) -> Any:
     """The function that `functools.singledispatch` picks for `value`."""
-    hooks, dispatch = follower.hooks, generic.dispatch
-    return (hooks.call(dispatch) if generic in follower.outside else dispatch)(
+    hooks, dispatch = context.hooks, generic.dispatch
+    return (hooks.call(dispatch) if generic in context.external else dispatch)(
         hooks.call(type)(value)
     )
 
 
 def _call_overload(
-    follower: Follower, generic: Any, instance: Any, kind: type, /, *args: Any, **kwargs: Any
+    context: RecordingContext, generic: Any, instance: Any, kind: type, /, *args: Any, **kwargs: Any
 ) -> Any:
-    method = bind(follower, overload(follower, generic, args[0]), instance, kind)
-    return follower.hooks.call(method)(*args, **kwargs)
+    method = bind(context, overload(context, generic, args[0]), instance, kind)
+    return context.hooks.call(method)(*args, **kwargs)
 
 
-def get_each(follower: Follower, paths: tuple[str, ...], value: Any) -> Any:
+def get_each(context: RecordingContext, paths: tuple[str, ...], value: Any) -> Any:
     """`operator.attrgetter(*paths)(value)`."""
-    step = functools.partial(get, follower)
+    step = functools.partial(get, context)
     found = tuple(functools.reduce(step, path.split("."), value) for path in paths)
     return found if len(found) > 1 else found[0]
 
 
-def get(follower: Follower, value: Any, name: str) -> Any:
+def get(context: RecordingContext, value: Any, name: str) -> Any:
     """`getattr(value, name)`."""
     kind = type(value)
     if kind in _BUILTIN:
         return getattr(value, name)
     if isinstance(value, Traced):
-        follower.locate()
+        context.locate()
         return value.pytype if name == "__class__" else getattr(value, name)
     if isinstance(value, types.ModuleType):
-        return _of_module(follower, value, name)
+        return _of_module(context, value, name)
     if kind is types.MethodType and not hasattr(kind, name):
-        return get(follower, value.__func__, name)
+        return get(context, value.__func__, name)
     if kind is super:
-        return _of_super(follower, value, name)
+        return _of_super(context, value, name)
     if kind is effect_calls.Handle:
         return effect_calls.HandleMethod(value, name)
     if kind is effect_calls.HandleMethod:
         cause = f"pyad can't follow `.{value.name}.{name}` of an object that the function makes."
-        raise follower.refusal(cause, "Make the object outside the function, and pass it in.")
+        raise context.refusal(cause, "Make the object outside the function, and pass it in.")
     if kind is types.FrameType and name == "f_locals":
         cause = "pyad can't follow code that looks up its caller's variables by name."
-        raise follower.refusal(cause, "Pass it the values, or write the expression in NumPy.")
+        raise context.refusal(cause, "Pass it the values, or write the expression in NumPy.")
     if kind is Text or kind is TracedRange:
         return getattr(str(value) if kind is Text else value.real(), name)
     try:
-        if custom := special(follower, value, "__getattribute__"):
+        if custom := special(context, value, "__getattribute__"):
             return custom(name)
         return (
-            _of_class(follower, value, name)
+            _of_class(context, value, name)
             if isinstance(value, type)
-            else plain(follower, value, name)
+            else plain(context, value, name)
         )
     except AttributeError:
-        if fallback := special(follower, value, "__getattr__"):
+        if fallback := special(context, value, "__getattr__"):
             return fallback(name)
         raise
 
 
-def plain(follower: Follower, value: Any, name: str) -> Any:
+def plain(context: RecordingContext, value: Any, name: str) -> Any:
     """`object.__getattribute__(value, name)`."""
-    kind, outside = type(value), follower.outside
+    kind, external = type(value), context.external
     if name == "__class__":
         return kind
     if isinstance(value, enum.Enum) and name in ("name", "value"):
-        name = f"_{name}_" if lookup(follower, kind, name) is vars(enum.Enum)[name] else name
-    namespace = outside.namespace(value)
+        name = f"_{name}_" if lookup(context, kind, name) is vars(enum.Enum)[name] else name
+    namespace = external.namespace(value)
     if name == "__dict__" and namespace is not None:
         return namespace
-    member = lookup(follower, kind, name)
-    if type(member) is types.MemberDescriptorType and follower.is_users_class(member.__objclass__):
-        found = outside.read(Slot(Target.ATTRIBUTE, value, name))
+    member = lookup(context, kind, name)
+    if type(member) is types.MemberDescriptorType and context.is_users_class(member.__objclass__):
+        found = external.read(Slot(Target.ATTRIBUTE, value, name))
         return _missing(value, name) if found is ABSENT else found
     overrides = _is_data_descriptor(member) and hasattr(type(member), "__get__")
     if namespace is not None and not overrides:
         slot = Slot(Target.DICT_ITEM, namespace, name)
-        if (found := outside.read(slot)) is not ABSENT:
+        if (found := external.read(slot)) is not ABSENT:
             is_borrowed = type(found) is np.ndarray and not trace_rules.is_record(value)
-            return follower.borrowed.take(value, found) if is_borrowed else found
+            return context.borrowed.take(value, found) if is_borrowed else found
         if type(member) is functools.cached_property:
-            if isinstance(value, trace_rules.FIXED) and not follower.is_users_class(kind):
+            if isinstance(value, trace_rules.FIXED) and not context.is_users_class(kind):
                 return getattr(value, name)  # A constant, such as `np.finfo(float).tiny`.
-            found = follower.hooks.call(member.func)(value)
-            if not follower.inputs.is_constant(outside.rows.get(id(value))):
-                follower.store(slot, found)
+            found = context.hooks.call(member.func)(value)
+            if not context.inputs.is_constant(external.rows.get(id(value))):
+                context.store(slot, found)
             return found
-    if member is ABSENT and (trace_rules.is_record(value) or follower.is_users_class(kind)):
+    if member is ABSENT and (trace_rules.is_record(value) or context.is_users_class(kind)):
         return _missing(value, name)
-    found = ABSENT if member is ABSENT else bind(follower, member, value, kind)
-    return _of_library(follower, value, name) if found is ABSENT else found
+    found = ABSENT if member is ABSENT else bind(context, member, value, kind)
+    return _of_library(context, value, name) if found is ABSENT else found
 
 
-def put(follower: Follower, value: Any, name: str, new: Any) -> None:
+def put(context: RecordingContext, value: Any, name: str, new: Any) -> None:
     """`setattr(value, name, new)`, or `delattr` if `new` is ABSENT."""
     if isinstance(value, Traced):
-        follower.locate()
+        context.locate()
         return setattr(value, name, new)
     custom, args = ("__delattr__", ()) if new is ABSENT else ("__setattr__", (new,))
-    if method := special(follower, value, custom):
+    if method := special(context, value, custom):
         return method(name, *args)
-    if getattr(take(Access.CLASS_ATTRIBUTE, type(value), "__dataclass_params__"), "frozen", False):
+    if getattr(
+        take(Accessor.CLASS_ATTRIBUTE, type(value), "__dataclass_params__"), "frozen", False
+    ):
         return getattr(value, custom)(name, *args)
-    return put_plain(follower, value, name, new)
+    return put_plain(context, value, name, new)
 
 
-def put_plain(follower: Follower, value: Any, name: str, new: Any) -> None:
+def put_plain(context: RecordingContext, value: Any, name: str, new: Any) -> None:
     """`object.__setattr__(value, name, new)`."""
-    kind, outside = type(value), follower.outside
-    member = lookup(follower, kind, name)
+    kind, external = type(value), context.external
+    member = lookup(context, kind, name)
     accessor, args = ("__delete__", ()) if new is ABSENT else ("__set__", (new,))
     function = (
         getattr(member, "fdel" if new is ABSENT else "fset")
         if isinstance(member, property)
         else None
     )
-    if method := special(follower, member, accessor):
+    if method := special(context, member, accessor):
         method(value, *args)
     elif _is_users(function):
-        follower.hooks.call(function)(value, *args)
+        context.hooks.call(function)(value, *args)
     elif isinstance(value, type):
-        if follower.is_outside_class(value):
-            lookup(follower, value, name)
-        _store(follower, Slot(Target.ATTRIBUTE, value, name), new)
-    elif type(member) is types.MemberDescriptorType and follower.is_users_class(
-        member.__objclass__
-    ):
-        _store(follower, Slot(Target.ATTRIBUTE, value, name), new)
+        if context.is_external_class(value):
+            lookup(context, value, name)
+        _store(context, Slot(Target.ATTRIBUTE, value, name), new)
+    elif type(member) is types.MemberDescriptorType and context.is_users_class(member.__objclass__):
+        _store(context, Slot(Target.ATTRIBUTE, value, name), new)
     elif isinstance(value, types.ModuleType):
         if not is_users_module(value):
             cause = f"pyad can't follow a store to `{value.__name__}.{name}`."
-            raise follower.refusal(cause, "Make the change outside the function.")
-        _store(follower, Slot(Target.DICT_ITEM, outside.globals(vars(value)), name), new)
-    elif not _is_data_descriptor(member) and (namespace := outside.namespace(value)) is not None:
-        _store(follower, Slot(Target.DICT_ITEM, namespace, name), new)
-    elif value in outside and not trace_rules.is_record(value):
+            raise context.refusal(cause, "Make the change outside the function.")
+        _store(context, Slot(Target.DICT_ITEM, external.globals(vars(value)), name), new)
+    elif not _is_data_descriptor(member) and (namespace := external.namespace(value)) is not None:
+        _store(context, Slot(Target.DICT_ITEM, namespace, name), new)
+    elif value in external and not trace_rules.is_record(value):
         effect_calls.perform(
-            follower, delattr if new is ABSENT else setattr, (value, name, *args), {}
+            context, delattr if new is ABSENT else setattr, (value, name, *args), {}
         )
-    elif value in outside and hasattr(member, "__set__") and not isinstance(member, property):
+    elif value in external and hasattr(member, "__set__") and not isinstance(member, property):
         cause = f"pyad can't follow a store to `{name}`, which is implemented in C."
-        raise follower.refusal(cause, "Make the change outside the function.")
+        raise context.refusal(cause, "Make the change outside the function.")
     else:
-        follower.deny(f"it sets `{name}` of a library's object", value)
+        context.abort_staging(f"it sets `{name}` of a library's object", value)
         (object.__delattr__ if new is ABSENT else object.__setattr__)(value, name, *args)
 
 
-def _store(follower: Follower, slot: Slot, new: Any) -> None:
+def _store(context: RecordingContext, slot: Slot, new: Any) -> None:
     if new is ABSENT:
-        if follower.outside.read(slot) is ABSENT:
+        if context.external.read(slot) is ABSENT:
             raise AttributeError(slot.key)
         if slot.target is Target.DICT_ITEM:
-            follower.before_reshaping(slot.owner, f"it deletes `{slot.key}`")
-    follower.store(slot, new)
+            context.before_reshaping(slot.owner, f"it deletes `{slot.key}`")
+    context.store(slot, new)
 
 
-def _of_module(follower: Follower, module: types.ModuleType, name: str) -> Any:
+def _of_module(context: RecordingContext, module: types.ModuleType, name: str) -> Any:
     namespace = vars(module)
     value = namespace.get(name, ABSENT)
     if not is_users_module(module):
@@ -289,84 +289,86 @@ def _of_module(follower: Follower, module: types.ModuleType, name: str) -> Any:
             value = getattr(module, name)  # It may be imported on demand.
         is_number = type(value) in trace_rules.ATOMS and module.__name__ in ("math", "numpy")
         if is_number or callable(value) or isinstance(value, types.ModuleType):
-            follower.outside.library_member(namespace, name)
+            context.external.library_member(namespace, name)
             return value
-    found = follower.outside.read(Slot(Target.DICT_ITEM, follower.outside.globals(namespace), name))
-    return asked(follower, module, name) if found is ABSENT else unproxied(found)
+    found = context.external.read(Slot(Target.DICT_ITEM, context.external.globals(namespace), name))
+    return asked(context, module, name) if found is ABSENT else unproxied(found)
 
 
-def _of_class(follower: Follower, kind: type, name: str) -> Any:
-    outside, meta = follower.outside, take(Access.CLASS_ATTRIBUTE, type(kind), name)
+def _of_class(context: RecordingContext, kind: type, name: str) -> Any:
+    external, meta = context.external, take(Accessor.CLASS_ATTRIBUTE, type(kind), name)
     if _is_data_descriptor(meta) and meta is vars(type).get(name):
-        if not follower.is_outside_class(kind):
+        if not context.is_external_class(kind):
             return getattr(kind, name)
         if name == "__dict__":
-            return _members_of_class(follower, kind)
-        found = outside.member(kind, Access.ATTRIBUTE, name, f".{name}")
+            return _members_of_class(context, kind)
+        found = external.member(kind, Accessor.ATTRIBUTE, name, f".{name}")
         return getattr(kind, name) if found is ABSENT else found
-    member = lookup(follower, kind, name)
+    member = lookup(context, kind, name)
     if member is ABSENT or _is_data_descriptor(meta):
-        if follower.is_users_class(type(kind)):
-            found = bind(follower, lookup(follower, type(kind), name), kind, type(kind))
+        if context.is_users_class(type(kind)):
+            found = bind(context, lookup(context, type(kind), name), kind, type(kind))
             return getattr(kind, name) if found is ABSENT else found
         return getattr(kind, name)
-    return bind(follower, member, None, kind)
+    return bind(context, member, None, kind)
 
 
-def _members_of_class(follower: Follower, kind: type) -> Any:
-    outside = follower.outside
-    row = outside.row(Access.CALL, outside.row_of(kind), _names_in, f"vars({kind.__name__})")
-    with outside.restored():
-        outside.sources.guard(row, Test.EQUAL, _names_in(kind))
-    members = {name: lookup(follower, kind, name) for name in _names_in(kind)}
-    return types.MappingProxyType(follower.changes.born(members))
+def _members_of_class(context: RecordingContext, kind: type) -> Any:
+    external = context.external
+    row = external.row(Accessor.CALL, external.row_of(kind), _names_in, f"vars({kind.__name__})")
+    with external.restored():
+        external.sources.guard(row, GuardKind.EQUAL, _names_in(kind))
+    members = {name: lookup(context, kind, name) for name in _names_in(kind)}
+    return types.MappingProxyType(context.undo_log.born(members))
 
 
 def _names_in(kind: type) -> tuple[str, ...]:
     return tuple(vars(kind))
 
 
-def _of_super(follower: Follower, view: Any, name: str) -> Any:
+def _of_super(context: RecordingContext, view: Any, name: str) -> Any:
     instance, kind = view.__self__, view.__self_class__
     later = kind.__mro__[kind.__mro__.index(view.__thisclass__) + 1 :]
     base = next((base for base in later if name in vars(base)), None)
     if base is not None:
-        member = lookup(follower, base, name)
-        found = bind(follower, member, None if instance is kind else instance, kind)
+        member = lookup(context, base, name)
+        found = bind(context, member, None if instance is kind else instance, kind)
         if found is not ABSENT:
             return found
     return getattr(view, name)
 
 
-def _of_library(follower: Follower, value: Any, name: str) -> Any:
+def _of_library(context: RecordingContext, value: Any, name: str) -> Any:
     """An attribute that a library computes."""
-    jitclass = take(Access.CLASS_ATTRIBUTE, type(value), "_numba_type_")
+    jitclass = take(Accessor.CLASS_ATTRIBUTE, type(value), "_numba_type_")
     if accessors := getattr(jitclass, "jit_props", {}).get(name):
-        return follower.hooks.call(accessors["get"])(value)
-    if value in follower.outside:
-        if is_array_like(value) and not follower.opaque.can_guard(value):
-            return effect_calls.run_now(follower, getattr, (value, name), {})
-        return asked(follower, value, name)
+        return context.hooks.call(accessors["get"])(value)
+    if value in context.external:
+        if is_array_like(value) and not context.opaque.can_guard(value):
+            return effect_calls.run_now(context, getattr, (value, name), {})
+        return asked(context, value, name)
     found = getattr(value, name)
-    return found if isinstance(value, tuple) else follower.borrowed.take(value, found)
+    return found if isinstance(value, tuple) else context.borrowed.take(value, found)
 
 
-def asked(follower: Follower, value: Any, name: str, args: tuple[Any, ...] | None = None) -> Any:
-    """An attribute of an outside object, or its method's result, that each call asks for again."""
-    outside, ask = follower.outside, _getter(name, args)
-    with outside.restored():
+def asked(
+    context: RecordingContext, value: Any, name: str, args: tuple[Any, ...] | None = None
+) -> Any:
+    """An attribute of an external object, or its method's result, that each call asks for again."""
+    external, ask = context.external, _getter(name, args)
+    with external.restored():
         found = ask(value)
         is_new_each_time = callable(found) and _is_new(found, ask(value))
     if is_new_each_time and args is None:  # as an indexer is, which no guard would know again
-        return effect_calls.run_now(follower, getattr, (value, name), {})
+        return effect_calls.run_now(context, getattr, (value, name), {})
     if is_array_like(value):
-        follower.opaque.require_as_first_seen(value, ask, found)
-    parent = outside.row_of(value)
-    label = f"{outside.label(parent)}.{name}"
+        context.opaque.require_as_first_seen(value, ask, found)
+    parent = external.row_of(value)
+    label = f"{external.label(parent)}.{name}"
     label += "" if args is None else f"({', '.join(map(repr, args))})"
-    found = outside.adopt_once(found, outside.row(Access.CALL, parent, ask, label))
+    found = external.wrap_once(found, external.row(Accessor.CALL, parent, ask, label))
     if found is ABSENT and args is not None:
-        with outside.restored():
+        with external.restored():
             getattr(value, name)(*args)  # so that it raises
     return _missing(value, name) if found is ABSENT else found
 

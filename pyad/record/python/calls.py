@@ -20,14 +20,14 @@ import numpy as np
 from pyad.library.base.fallback import replaced
 from pyad.library.dispatch import implementation_of_object
 from pyad.library.numpy.functional import call_vectorized_as
-from pyad.record.control_flow.iterables import Walk
+from pyad.record.control_flow.iterables import StagedIterator
 from pyad.record.effects import effect_calls, random_draws
 from pyad.record.foreign.unseen import require_current
 from pyad.record.foreign.untraced_frames import Proxy, unproxied
 from pyad.record.python import attributes, functions, library_calls, memoized, operators, progress
 from pyad.record.python.handlers import HANDLERS, METHODS
-from pyad.record.python.polyfill_calls import or_substitute
-from pyad.recording.sources import Access, take
+from pyad.record.python.polyfill_calls import or_polyfill
+from pyad.recording.sources import Accessor, take
 from pyad.support import trace_rules
 from pyad.support.callable_map import ByCallable
 from pyad.support.ownership import is_users_code
@@ -35,10 +35,10 @@ from pyad.tracing import implementation_of
 from pyad.tracing.registry import FUNCTIONS, Traced
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 OVERRIDES: ByCallable[Callable[..., Any]] = ByCallable()
-"""By callable, what to call in its place while recording, with the follower as a first argument.
+"""By callable, what to call in its place while recording, with the context as a first argument.
 
 It is consulted before all else.
 """
@@ -56,53 +56,53 @@ _WRITE_THEIR_ARRAY = {"fill", "partition", "put", "resize", "sort", "__setitem__
 )
 
 
-def resolve(follower: Follower, function: Any, *, is_dropped: bool) -> Callable[..., Any]:
+def resolve(context: RecordingContext, function: Any, *, is_dropped: bool) -> Callable[..., Any]:
     """What to call for `function`. `is_dropped` tells that nothing uses the result."""
     kind = type(function)
     is_hashable = kind in (types.FunctionType, types.BuiltinFunctionType, type) or _hashes(function)
     if function in OVERRIDES:
-        override = partial(_located, follower, OVERRIDES[function], follower)
-        return override if follower.is_traced else function
-    if follower.is_traced and (method := _overridden_method(function)):
-        return partial(_located, follower, OVERRIDES[method.__func__], follower, method.__self__)
+        override = partial(_located, context, OVERRIDES[function], context)
+        return override if context.is_traced else function
+    if context.is_traced and (method := _overridden_method(function)):
+        return partial(_located, context, OVERRIDES[method.__func__], context, method.__self__)
     if kind is types.FunctionType:
-        if function in follower.inner:
-            follower.budget.call()
+        if function in context.inner:
+            context.budget.call()
             return function
-        if function not in follower.functions and _is_followed(function):
-            follower.functions[function] = functions.hooked(follower, function)
-        if function in follower.functions:
-            follower.budget.call()
-            return follower.functions[function]
+        if function not in context.functions and _is_followed(function):
+            context.functions[function] = functions.hooked(context, function)
+        if function in context.functions:
+            context.budget.call()
+            return context.functions[function]
     if is_hashable and function in HANDLERS:
-        return partial(HANDLERS[function], follower)
+        return partial(HANDLERS[function], context)
     if kind is types.MethodType and not _is_library_function(function.__func__):
         return partial(
-            resolve(follower, function.__func__, is_dropped=is_dropped), function.__self__
+            resolve(context, function.__func__, is_dropped=is_dropped), function.__self__
         )
-    if found := _users_object(follower, function) or _wrapper(follower, function, is_dropped):
+    if found := _users_object(context, function) or _wrapper(context, function, is_dropped):
         return found
     owner = getattr(function, "__self__", None)
-    follower.borrowed.require_unwritten(owner)
+    context.borrowed.require_unwritten(owner)
     if type(owner) is np.ndarray:
-        follower.inputs.met_unhooked(owner, is_write=function.__name__ in _WRITE_THEIR_ARRAY)
+        context.inputs.met_unhooked(owner, is_write=function.__name__ in _WRITE_THEIR_ARRAY)
     if isinstance(owner, Traced | np.ndarray | np.generic):
-        return partial(library_calls.of_library, follower, function, function)
+        return partial(library_calls.of_library, context, function, function)
     if is_hashable and (implementation := implementation_of(function)) is not None:
         if function in FUNCTIONS:
-            follower.outside.pin(owner)  # The library knows this very object, so it has no state.
-        elif owner in follower.outside and not isinstance(owner, trace_rules.FIXED):
-            require_current(follower, owner)
-            follower.use_once(f"it computes with a {type(owner).__name__}")
+            context.external.pin(owner)  # The library knows this very object, so it has no state.
+        elif owner in context.external and not isinstance(owner, trace_rules.FIXED):
+            require_current(context, owner)
+            context.mark_uncacheable(f"it computes with a {type(owner).__name__}")
         return partial(
             library_calls.of_library,
-            follower,
+            context,
             function,
-            implementation if follower.is_traced else function,
+            implementation if context.is_traced else function,
         )
     if not callable(function) and kind is not effect_calls.HandleMethod:
         return function
-    return or_substitute(follower, function, _beyond(follower, function, owner, is_dropped))
+    return or_polyfill(context, function, _beyond(context, function, owner, is_dropped))
 
 
 def _hashes(function: Any) -> bool:
@@ -121,7 +121,7 @@ def _overridden_method(function: Any) -> types.MethodType | None:
     else:
         is_bound = type(function) is types.BuiltinMethodType
         owner, name = (function.__self__, function.__name__) if is_bound else (function, "__call__")
-        method = take(Access.CLASS_ATTRIBUTE, type(owner), name)
+        method = take(Accessor.CLASS_ATTRIBUTE, type(owner), name)
     is_found = type(method) in _UNBOUND and method in OVERRIDES
     return types.MethodType(method, owner) if is_found else None
 
@@ -139,109 +139,113 @@ def _is_library_function(function: Any) -> bool:
     return trace_rules.package(function) in ("numpy", "scipy")
 
 
-def _located(follower: Follower, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    follower.locate()
+def _located(
+    context: RecordingContext, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    context.locate()
     return function(*args, **kwargs)
 
 
-def _wrapper(follower: Follower, function: Any, is_dropped: bool) -> Callable[..., Any] | None:
+def _wrapper(
+    context: RecordingContext, function: Any, is_dropped: bool
+) -> Callable[..., Any] | None:
     """For a callable that only passes its arguments on, what to call."""
-    kind, outside = type(function), follower.outside
+    kind, external = type(function), context.external
     if kind is Proxy:
-        return resolve(follower, unproxied(function), is_dropped=is_dropped)
-    if isinstance(origin := typing.get_origin(function), type) and follower.is_users_class(origin):
-        return resolve(follower, origin, is_dropped=is_dropped)  # `Box[float](...)`
+        return resolve(context, unproxied(function), is_dropped=is_dropped)
+    if isinstance(origin := typing.get_origin(function), type) and context.is_users_class(origin):
+        return resolve(context, origin, is_dropped=is_dropped)  # `Box[float](...)`
     if kind is partial:
         parts = [getattr(function, name) for name in ("func", "args", "keywords")]
-        if function in outside:
+        if function in external:
             parts = [
-                outside.member(function, Access.ATTRIBUTE, n, "")
+                external.member(function, Accessor.ATTRIBUTE, n, "")
                 for n in ("func", "args", "keywords")
             ]
-        outside.open(parts[2], ordered=False)
-        return partial(resolve(follower, parts[0], is_dropped=is_dropped), *parts[1], **parts[2])
+        external.open(parts[2], ordered=False)
+        return partial(resolve(context, parts[0], is_dropped=is_dropped), *parts[1], **parts[2])
     if kind is np.vectorize and not (function.excluded or function.signature):
-        return _vectorized(follower, follower.hooks.attribute(function, "pyfunc"), function.otypes)
-    if follower.is_traced and (
-        found := implementation_of_object(function, partial(_part, follower))
-    ):
-        return partial(_located, follower, found)
+        return _vectorized(context, context.hooks.attribute(function, "pyfunc"), function.otypes)
+    if context.is_traced and (found := implementation_of_object(function, partial(_part, context))):
+        return partial(_located, context, found)
     if kind is _MEMOIZED:
-        return partial(memoized.call, follower, function)
+        return partial(memoized.call, context, function)
     if kind is types.FunctionType and trace_rules.is_generated(function.__code__):
         if function.__name__ == "__init__":
-            return partial(functions.initialize_dataclass, follower, function)
-        return partial(library_calls.structural, follower, function)
+            return partial(functions.initialize_dataclass, context, function)
+        return partial(library_calls.structural, context, function)
     if kind is types.FunctionType and hasattr(function, "registry"):  # functools.singledispatch
-        return lambda first, *args, **kwargs: follower.hooks.call(
-            attributes.overload(follower, function, first)
+        return lambda first, *args, **kwargs: context.hooks.call(
+            attributes.overload(context, function, first)
         )(first, *args, **kwargs)
     if kind is operator.attrgetter:
-        return partial(attributes.get_each, follower, function.__reduce__()[1])
+        return partial(attributes.get_each, context, function.__reduce__()[1])
     if kind.__module__.startswith("numba.") or trace_rules.package(function) == "numba":
-        return _numba(follower, function, is_dropped)
+        return _numba(context, function, is_dropped)
     return None
 
 
-def _numba(follower: Follower, function: Any, is_dropped: bool) -> Callable[..., Any] | None:
+def _numba(context: RecordingContext, function: Any, is_dropped: bool) -> Callable[..., Any] | None:
     from pyad.record.numba import calls
 
     owner = getattr(function, "__self__", None)
-    return calls.resolve(follower, function, lambda: _beyond(follower, function, owner, is_dropped))
+    return calls.resolve(context, function, lambda: _beyond(context, function, owner, is_dropped))
 
 
-def _part(follower: Follower, owner: Any, name: str) -> Any:
+def _part(context: RecordingContext, owner: Any, name: str) -> Any:
     """An attribute of a library's object, which the library computes with."""
-    if owner in follower.outside:
-        return follower.outside.member(owner, Access.ATTRIBUTE, name, f".{name}")
-    return replaced(getattr(owner, name), partial(follower.borrowed.take, owner))
+    if owner in context.external:
+        return context.external.member(owner, Accessor.ATTRIBUTE, name, f".{name}")
+    return replaced(getattr(owner, name), partial(context.borrowed.take, owner))
 
 
-def _vectorized(follower: Follower, function: Any, otypes: Any) -> Callable[..., Any]:
-    element = follower.hooks.call(function)
-    if follower.is_traced:
-        return partial(_located, follower, call_vectorized_as, otypes, element)
+def _vectorized(context: RecordingContext, function: Any, otypes: Any) -> Callable[..., Any]:
+    element = context.hooks.call(function)
+    if context.is_traced:
+        return partial(_located, context, call_vectorized_as, otypes, element)
     return np.vectorize(element, otypes)
 
 
-def _users_object(follower: Follower, function: Any) -> Callable[..., Any] | None:
-    if method := attributes.special(follower, function, "__call__"):
+def _users_object(context: RecordingContext, function: Any) -> Callable[..., Any] | None:
+    if method := attributes.special(context, function, "__call__"):
         return method
-    if isinstance(function, type) and follower.is_users_class(function):
+    if isinstance(function, type) and context.is_users_class(function):
         if trace_rules.full_name(function) in trace_rules.MADE_AT_RUN_TIME:
             return None
         is_jitclass = type(function).__module__.startswith("numba.")
-        if is_jitclass and (found := _numba(follower, function, is_dropped=False)):
+        if is_jitclass and (found := _numba(context, function, is_dropped=False)):
             return found
         if type(function).__call__ is type.__call__:
-            return partial(functions.construct, follower, function)
+            return partial(functions.construct, context, function)
         if type(function).__call__ is enum.EnumType.__call__:
-            return partial(_enum_member, follower, function)
-        return partial(library_calls.structural, follower, function)
+            return partial(_enum_member, context, function)
+        return partial(library_calls.structural, context, function)
     return None
 
 
-def _enum_member(follower: Follower, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _enum_member(context: RecordingContext, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`kind(value)`, which asks the user's `_missing_` about a value that no member has."""
-    missing = attributes.get(follower, kind, "_missing_")
+    missing = attributes.get(context, kind, "_missing_")
     if (
         len(args) == 1
         and not kwargs
         and not _is_library_function(getattr(missing, "__func__", missing))
     ):
-        value = follower.hooks.key(args[0])
+        value = context.hooks.key(args[0])
         if not any(value is m or value == m.value for m in kind.__members__.values()):
-            if (found := follower.hooks.call(missing)(value)) is None:
+            if (found := context.hooks.call(missing)(value)) is None:
                 raise ValueError(f"{value!r} is not a valid {kind.__qualname__}")
             return found
-    return library_calls.structural(follower, kind, *args, **kwargs)
+    return library_calls.structural(context, kind, *args, **kwargs)
 
 
-def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> Callable[..., Any]:
+def _beyond(
+    context: RecordingContext, function: Any, owner: Any, is_dropped: bool
+) -> Callable[..., Any]:
     """What to call for code that is neither the user's nor the library's."""
 
     def effect(how: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-        return lambda *args, **kwargs: how(follower, function, args, kwargs, **options)
+        return lambda *args, **kwargs: how(context, function, args, kwargs, **options)
 
     if type(function) is effect_calls.HandleMethod:
         is_draw = isinstance(function.handle.sample, random_draws.GENERATORS)
@@ -254,51 +258,51 @@ def _beyond(follower: Follower, function: Any, owner: Any, is_dropped: bool) -> 
     package, name = trace_rules.package(function), trace_rules.full_name(function)
     short_name = name.partition(".")[2]
     if handler := METHODS.get((definer, short_name)):
-        return partial(handler, follower, *([] if owner is None else [owner]))
+        return partial(handler, context, *([] if owner is None else [owner]))
     if isinstance(owner, random_draws.GENERATORS) or name in trace_rules.CLOCKS:
         return effect(random_draws.draw)
     if package == "mpi4py":
         from pyad.mpi.tracing import methods
 
-        if found := methods.resolve(follower, function, is_dropped=is_dropped):
+        if found := methods.resolve(context, function, is_dropped=is_dropped):
             return found
     if type(owner) is types.MappingProxyType and short_name in _LOOKUPS:
         (mapping,) = gc.get_referents(owner)
-        if owner not in follower.outside or mapping in follower.outside:
-            return follower.hooks.call(follower.hooks.attribute(mapping, short_name))
-        follower.trace.presume(lambda: mapping not in follower.outside)
+        if owner not in context.external or mapping in context.external:
+            return context.hooks.call(context.hooks.attribute(mapping, short_name))
+        context.trace.assume_invariant(lambda: mapping not in context.external)
     if name in trace_rules.QUERIES or (isinstance(owner, _VIEWS) and short_name in _LOOKUPS):
-        return partial(library_calls.query, follower, function)
-    if name in trace_rules.COLUMNS and owner in follower.outside:
-        return partial(library_calls.of_table, follower, function)
+        return partial(library_calls.query, context, function)
+    if name in trace_rules.COLUMNS and owner in context.external:
+        return partial(library_calls.of_table, context, function)
     if name in trace_rules.MADE_AT_RUN_TIME:
         return effect(effect_calls.make, harmless=trace_rules.MADE_AT_RUN_TIME[name])
     if package == "tqdm" and (isinstance(function, type) or short_name.endswith("range")):
-        return partial(progress.start, follower, function)
+        return partial(progress.start, context, function)
     if name in trace_rules.OBSERVERS or (package in trace_rules.OBSERVER_MODULES and is_dropped):
         return effect(effect_calls.observe)
 
-    has_state = owner in follower.outside and not trace_rules.is_record(owner)
+    has_state = owner in context.external and not trace_rules.is_record(owner)
     has_state = has_state and not isinstance(owner, trace_rules.CONTAINERS + trace_rules.FIXED)
     is_pure_path = package == "pathlib" and hasattr(pathlib.PurePath, short_name)
     if name in trace_rules.IMPURE:
         pass
     elif (package in trace_rules.EXACT_MODULES or name in trace_rules.EXACT) and not has_state:
-        return partial(library_calls.on_real_values, follower, function, None)
+        return partial(library_calls.on_real_values, context, function, None)
     elif package in trace_rules.STRUCTURAL_MODULES or name in trace_rules.PURE or is_pure_path:
         if not has_state or package in ("operator", "_operator"):
-            return partial(library_calls.structural, follower, function)
-    elif type(owner) is Walk:
-        return partial(library_calls.structural, follower, function)
+            return partial(library_calls.structural, context, function)
+    elif type(owner) is StagedIterator:
+        return partial(library_calls.structural, context, function)
     elif package == "pyad":
-        if follower.is_traced and trace_rules.module_of(function).startswith(_PUBLIC_LAYER):
-            raise follower.refusal(
+        if context.is_traced and trace_rules.module_of(function).startswith(_PUBLIC_LAYER):
+            raise context.refusal(
                 f"pyad can't follow a call of `{short_name}` inside a function that it records.",
                 "Call it outside the function, or use a one-shot form such as pyad.gradient.",
             )
-        return partial(_located, follower, function)
+        return partial(_located, context, function)
     elif package in ("numpy", "scipy") and trace_rules.is_pure_science(function, has_state):
         if isinstance(owner, trace_rules.VALUES + trace_rules.FIXED + _INDEX_TRICKS):
             owner = None
-        return partial(library_calls.on_real_values, follower, function, owner)
+        return partial(library_calls.on_real_values, context, function, owner)
     return effect(effect_calls.perform if is_dropped else effect_calls.run_now)

@@ -14,51 +14,53 @@ from pyad.record.foreign.untraced_frames import without_source
 from pyad.record.python import attributes
 from pyad.record.syntax import ORIGINS, rewritten
 from pyad.record.syntax.source import lend_source
-from pyad.recording.sources import Access, Test
+from pyad.recording.sources import Accessor, GuardKind
 from pyad.support.ownership import is_users_code
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
-def hooked(follower: Follower, function: types.FunctionType) -> Callable[..., Any]:
-    """The stand-in for an outside function: its code rewritten, its cells and defaults adopted."""
-    outside = follower.outside
-    row = outside.row_of(function)
-    label = outside.label(row)
+def hooked(context: RecordingContext, function: types.FunctionType) -> Callable[..., Any]:
+    """The stand-in for an external function: its code rewritten, its cells and defaults wrapped."""
+    external = context.external
+    row = external.row_of(function)
+    label = external.label(row)
     # cloudpickle makes equal code and new globals each time that it loads a function.
     definition = f"the definition of {label}"
-    part = outside.row(Access.ATTRIBUTE, row, "__code__", definition)
-    outside.sources.guard(part, Test.EQUAL, function.__code__)
-    if outside.sources.rows[row].access is not Access.OBJECT:
+    part = external.row(Accessor.ATTRIBUTE, row, "__code__", definition)
+    external.sources.guard(part, GuardKind.EQUAL, function.__code__)
+    if external.sources.rows[row].access is not Accessor.OBJECT:
         if is_module_namespace(function.__globals__):
-            part = outside.row(Access.ATTRIBUTE, row, "__globals__", definition)
-            outside.sources.guard(part, Test.IS, function.__globals__)
+            part = external.row(Accessor.ATTRIBUTE, row, "__globals__", definition)
+            external.sources.guard(part, GuardKind.IS, function.__globals__)
         else:
-            outside.adopt(
-                function.__globals__, outside.row(Access.ATTRIBUTE, row, "__globals__", "")
+            external.wrap(
+                function.__globals__, external.row(Accessor.ATTRIBUTE, row, "__globals__", "")
             )
-    outside.globals(function.__globals__)
+    external.globals(function.__globals__)
     # A function that was defined under other hooks runs from its own source under these.
     code = ORIGINS.get(function, function.__code__)
     free = function.__code__.co_freevars
-    cells = {name: outside.cell(function, free.index(name), name) for name in code.co_freevars}
+    cells = {name: external.cell(function, free.index(name), name) for name in code.co_freevars}
     if code.co_filename.startswith("<") and not is_module_namespace(function.__globals__):
         # cloudpickle hides the file's name in the code, and keeps it in the globals.
         lend_source("".join(linecache.getlines(str(function.__globals__.get("__file__", "")))))
-    form = rewritten(code, function.__globals__, staged=follower.is_traced)
+    form = rewritten(code, function.__globals__, staged=context.is_traced)
     if form is None:
         made = types.FunctionType(code, function.__globals__, None, None, tuple(cells.values()))
     else:
-        made = form.bind(function, cells, follower.hooks_cell)
+        made = form.bind(function, cells, context.hooks_cell)
     if function.__defaults__:
-        made.__defaults__ = outside.member(function, Access.ATTRIBUTE, "__defaults__", " defaults")
+        made.__defaults__ = external.member(
+            function, Accessor.ATTRIBUTE, "__defaults__", " defaults"
+        )
     if function.__kwdefaults__:
-        keywords = outside.member(function, Access.ATTRIBUTE, "__kwdefaults__", " defaults")
-        outside.open(keywords, ordered=False)
+        keywords = external.member(function, Accessor.ATTRIBUTE, "__kwdefaults__", " defaults")
+        external.open(keywords, ordered=False)
         made.__kwdefaults__ = keywords
-    follower.inner.add(made)
-    return made if form else without_source(follower, made)
+    context.inner.add(made)
+    return made if form else without_source(context, made)
 
 
 def is_module_namespace(namespace: dict[str, Any]) -> bool:
@@ -66,19 +68,19 @@ def is_module_namespace(namespace: dict[str, Any]) -> bool:
     return getattr(sys.modules.get(namespace.get("__name__", "")), "__dict__", None) is namespace
 
 
-def construct(follower: Follower, kind: type, /, *args: Any, **kwargs: Any) -> Any:
+def construct(context: RecordingContext, kind: type, /, *args: Any, **kwargs: Any) -> Any:
     """`type.__call__(kind, ...)`."""
-    hooks = follower.hooks
-    new = attributes.bind(follower, attributes.lookup(follower, kind, "__new__"), None, kind)
+    hooks = context.hooks
+    new = attributes.bind(context, attributes.lookup(context, kind, "__new__"), None, kind)
     if new is object.__new__:
-        instance = follower.changes.born(object.__new__(kind))
+        instance = context.undo_log.born(object.__new__(kind))
     elif isinstance(new, types.FunctionType) and is_users_code(new.__code__, new.__globals__):
         instance = hooks.call(new)(kind, *args, **kwargs)
     else:
         given = map(hooks.plain, args) if issubclass(kind, BaseException) else args
-        instance = follower.changes.born(new(kind, *given, **kwargs))
+        instance = context.undo_log.born(new(kind, *given, **kwargs))
     if isinstance(instance, kind):
-        initializer = attributes.lookup(follower, type(instance), "__init__")
+        initializer = attributes.lookup(context, type(instance), "__init__")
         if initializer is not object.__init__:
             hooks.call(initializer)(instance, *args, **kwargs)
         elif new is object.__new__ and (args or kwargs):
@@ -87,10 +89,15 @@ def construct(follower: Follower, kind: type, /, *args: Any, **kwargs: Any) -> A
 
 
 def initialize_dataclass(
-    follower: Follower, initializer: types.FunctionType, instance: Any, /, *args: Any, **kwargs: Any
+    context: RecordingContext,
+    initializer: types.FunctionType,
+    instance: Any,
+    /,
+    *args: Any,
+    **kwargs: Any,
 ) -> None:
     """What the `__init__` that `dataclasses` wrote does. It has no source to rewrite."""
-    hooks = follower.hooks
+    hooks = context.hooks
     owner: Any = next(c for c in type(instance).__mro__ if vars(c).get("__init__") is initializer)
     given = inspect.signature(initializer).bind(instance, *args, **kwargs).arguments
     stored = {field.name for field in dataclasses.fields(owner)}
@@ -102,12 +109,12 @@ def initialize_dataclass(
         elif field.default_factory is not dataclasses.MISSING:
             value = hooks.call(field.default_factory)()
         elif field.default is not dataclasses.MISSING:
-            is_outside = follower.is_outside_class(owner)
-            value = follower.outside.root(field.default, name) if is_outside else field.default
+            is_external = context.is_external_class(owner)
+            value = context.external.root(field.default, name) if is_external else field.default
         else:
             continue
         if name in stored:
-            store(follower, instance, name, value)
+            store(context, instance, name, value)
         elif name in initializer.__code__.co_varnames:
             extras.append(value)
     if hasattr(owner, "__post_init__"):

@@ -10,32 +10,32 @@ from pyad.record.state.undo_log import NEW_KEY
 from pyad.tracing import Array, tracers_in
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
-def call(follower: Follower, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call(context: RecordingContext, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Ask the cache, unless the key is data that the program computes."""
     if not any(t.dtype.kind in "fc" or t.ndim for t in tracers_in((args, kwargs))):
-        if function in follower.outside:
-            return library_calls.query(follower, function, *args, **kwargs)
-        if function.__wrapped__ in follower.inner:
-            return _from_own(follower, function, *items.key(follower, (args, (*kwargs.items(),))))
+        if function in context.external:
+            return library_calls.query(context, function, *args, **kwargs)
+        if function.__wrapped__ in context.inner:
+            return _from_own(context, function, *items.key(context, (args, (*kwargs.items(),))))
     since = hash(_core.local("", "bool"))  # Buffers are numbered as they are made.
-    result = follower.hooks.call(function.__wrapped__)(*args, **kwargs)
+    result = context.hooks.call(function.__wrapped__)(*args, **kwargs)
     for storage in (x.storage for x in tracers_in(result) if isinstance(x, Array)):
-        if hash(storage.buffer) > since and not storage.is_outside:
+        if hash(storage.buffer) > since and not storage.is_external:
             storage.protection = "a `functools` cache keeps"
     return result
 
 
-def _from_own(follower: Follower, function: Any, args: Any, pairs: Any) -> Any:
+def _from_own(context: RecordingContext, function: Any, args: Any, pairs: Any) -> Any:
     """A cache that `f` has made. It must not come to hold values from a staged region."""
-    if (function, args, pairs) not in follower.memoized:
-        follower.deny(NEW_KEY, function)
-        follower.memoized.add((function, args, pairs))
+    if (function, args, pairs) not in context.memoized:
+        context.abort_staging(NEW_KEY, function)
+        context.memoized.add((function, args, pairs))
     misses = function.cache_info().misses
     result = function(*args, **dict(pairs))
-    regions = follower.changes.regions_since(function)
+    regions = context.undo_log.regions_since(function)
     if regions and function.cache_info().misses != misses:
-        follower.setback(regions[0].site, "it fills a cache", final=True)
+        context.restart_with(regions[0].site, "it fills a cache", final=True)
     return result

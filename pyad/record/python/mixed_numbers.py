@@ -27,8 +27,8 @@ from pyad.tracing.mixed import (
 from pyad.tracing.scalars import DTYPES
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
-    from pyad.recording.sources import Place
+    from pyad.record.state.context import RecordingContext
+    from pyad.recording.sources import SourceLine
 
 _COMPARISONS = {operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge}
 _LOGICAL = {operator.and_, operator.or_, operator.xor, operator.iand, operator.ior, operator.ixor}
@@ -36,15 +36,17 @@ _SEQUENCES = (list, tuple)
 _RANKS = {"i": 0, "u": 0, "f": 1, "c": 2}
 
 
-def operate(follower: Follower, function: Callable[..., Any], *operands: Any) -> Any:
+def operate(context: RecordingContext, function: Callable[..., Any], *operands: Any) -> Any:
     """One of Python's operators, on numbers and arrays."""
     k = next((k for k, x in enumerate(operands) if is_mixed(x)), None)
     if k is None or not _shows_in_operator(function, operands):
         return function(*operands)
-    return _by_kind(follower, functools.partial(operate, follower, function), operands, k)
+    return _by_kind(context, functools.partial(operate, context, function), operands, k)
 
 
-def call(follower: Follower, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def call(
+    context: RecordingContext, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
     """`function(*args, **kwargs)`, for a numeric function that may be given mixed numbers."""
     if not (holds_narrow(args) or holds_narrow([*kwargs.values()])):
         return function(*args, **kwargs)
@@ -52,10 +54,10 @@ def call(follower: Follower, function: Callable[..., Any], /, *args: Any, **kwar
 
     def again(*values: Any) -> Any:
         keywords = dict(zip(names, values[len(args) :], strict=True))
-        return call(follower, function, *values[: len(args)], **keywords)
+        return call(context, function, *values[: len(args)], **keywords)
 
     k = next((k for k, value in enumerate(values) if is_narrow(value)), None)
-    return again(*with_real_types(values)) if k is None else _by_kind(follower, again, values, k)
+    return again(*with_real_types(values)) if k is None else _by_kind(context, again, values, k)
 
 
 def shows_in_promotion(operands: Sequence[Any]) -> bool:
@@ -105,7 +107,7 @@ def _shows_in_operator(function: Any, operands: tuple[Any, ...]) -> bool:
     return not is_exact and shows_in_promotion(operands)
 
 
-def _by_kind(follower: Follower, function: Callable[..., Any], args: Any, k: int) -> Any:
+def _by_kind(context: RecordingContext, function: Callable[..., Any], args: Any, k: int) -> Any:
     """`function(*args)`, with each type that argument `k` may have."""
     value, results = args[k], []
 
@@ -119,22 +121,22 @@ def _by_kind(follower: Follower, function: Callable[..., Any], args: Any, k: int
     def among(first: type, *others: type) -> Any:
         if not others:
             return arm(first)
-        follower.locate()
-        site = _site(follower.place, len(follower.regions))
+        context.locate()
+        site = _site(context.place, len(context.regions))
         arms = lambda: arm(first), lambda: among(*others)
-        result = branches.staged(follower, site, has_kind(value, first), cells_of(site), *arms)
+        result = branches.staged(context, site, has_kind(value, first), cells_of(site), *arms)
         return given(settled(value)) if result is branches.UNSTAGED else result
 
     return among(*kinds_of(value))
 
 
 @functools.lru_cache(maxsize=4096)
-def _site(place: Place, depth: int) -> Site:
+def _site(place: SourceLine, depth: int) -> Site:
     return Site(place)
 
 
 def _like(value: Any, other: Any) -> Any:
-    """A number in a form that one carrier can hold together with `other`, if that is narrower."""
+    """A number in a form that one carry can hold together with `other`, if that is narrower."""
     kind, narrow = kind_of(value), kind_of(other)
     if not kind or not narrow or kind is narrow or narrow not in NARROW:
         return value

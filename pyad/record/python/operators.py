@@ -14,12 +14,12 @@ from pyad.library.python.operators import truth_of
 from pyad.record.control_flow import appends
 from pyad.record.control_flow.iterables import TracedRange
 from pyad.record.foreign.text import Text
-from pyad.record.foreign.untraced_frames import Exposure, watching
+from pyad.record.foreign.untraced_frames import Escape, watching
 from pyad.record.python import items
 from pyad.record.python.attributes import array_in, special
 from pyad.record.python.mixed_numbers import with_real_types
 from pyad.record.state.signals import Restart
-from pyad.recording.sources import ABSENT, Access, take
+from pyad.recording.sources import ABSENT, Accessor, take
 from pyad.support import trace_rules
 from pyad.tracing import Array, Choice, Scalar, Tracer
 from pyad.tracing.elements import real
@@ -27,7 +27,7 @@ from pyad.tracing.mixed import has_kind, kinds_of
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 NUMERIC = (trace_rules.ATOMS - {str, bytes, range}) | {Scalar, Array, Choice}
 """The types whose operators need no help."""
@@ -43,80 +43,80 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def binary(follower: Follower, name: str, a: Any, b: Any) -> Any:
+def binary(context: RecordingContext, name: str, a: Any, b: Any) -> Any:
     """An arithmetic operator or a rich comparison."""
     if isinstance(a, str | Text) and (
         name == "mod" or (name == "add" and isinstance(b, str | Text))
     ):
-        return follower.hooks.text(FUNCTIONS[name], a, b)
+        return context.hooks.text(FUNCTIONS[name], a, b)
     mirror = f"__{_MIRRORS.get(name, 'r' + name)}__"
-    own, other = special(follower, a, f"__{name}__"), special(follower, b, mirror)
+    own, other = special(context, a, f"__{name}__"), special(context, b, mirror)
     if name == "ne" and not own and not other:
-        if special(follower, a, "__eq__") or special(follower, b, "__eq__"):
-            return negate(condition(follower, binary(follower, "eq", a, b)))
+        if special(context, a, "__eq__") or special(context, b, "__eq__"):
+            return negate(condition(context, binary(context, "eq", a, b)))
     if not own and not other:
-        return _native(follower, FUNCTIONS[name], a, b)
+        return _native(context, FUNCTIONS[name], a, b)
     if isinstance(a, Tracer | np.ndarray) and getattr(a, "pytype", np.ndarray) is np.ndarray:
         defers = getattr(type(b), "__array_ufunc__", True) is None or hasattr(
             b, "__array_priority__"
         )
         if not defers:
-            return _native(follower, FUNCTIONS[name], a, b)
+            return _native(context, FUNCTIONS[name], a, b)
     attempts = [(own, b), (other if type(a) is not type(b) or name in _MIRRORS else None, a)]
     if type(a) is not type(b) and isinstance(b, type(a)):
-        inherited = take(Access.CLASS_ATTRIBUTE, type(a), mirror)
-        if name in _MIRRORS or take(Access.CLASS_ATTRIBUTE, type(b), mirror) is not inherited:
+        inherited = take(Accessor.CLASS_ATTRIBUTE, type(a), mirror)
+        if name in _MIRRORS or take(Accessor.CLASS_ATTRIBUTE, type(b), mirror) is not inherited:
             attempts.reverse()
     for method, operand in attempts:
         if method and (result := method(operand)) is not NotImplemented:
             return result
-    return _native(follower, FUNCTIONS[name], a, b)
+    return _native(context, FUNCTIONS[name], a, b)
 
 
-def augmented(follower: Follower, name: str, a: Any, b: Any) -> Any:
+def augmented(context: RecordingContext, name: str, a: Any, b: Any) -> Any:
     """The new value of `a` after `a op= b`."""
-    method = special(follower, a, f"__i{name}__")
+    method = special(context, a, f"__i{name}__")
     if method and (result := method(b)) is not NotImplemented:
         return result
     if type(a) is list and name == "add":
-        for item in list(items.iterate(follower, b)):
-            appends.append(follower, a, item)
+        for item in list(items.iterate(context, b)):
+            appends.append(context, a, item)
         return a
-    if method or take(Access.CLASS_ATTRIBUTE, type(a), f"__i{name}__") is ABSENT:
-        return binary(follower, name, a, b)
+    if method or take(Accessor.CLASS_ATTRIBUTE, type(a), f"__i{name}__") is ABSENT:
+        return binary(context, name, a, b)
     if isinstance(a, trace_rules.CONTAINERS):
-        follower.before_reshaping(a, f"it changes a {type(a).__name__} in place")
+        context.before_reshaping(a, f"it changes a {type(a).__name__} in place")
     elif isinstance(a, np.ndarray):
-        follower.inputs.met_unhooked(a, is_write=True)
+        context.inputs.met_unhooked(a, is_write=True)
     elif not isinstance(a, Traced):
-        return follower.hooks.call(getattr(a, f"__i{name}__"))(b)
-    return _native(follower, FUNCTIONS["i" + name], a, b)
+        return context.hooks.call(getattr(a, f"__i{name}__"))(b)
+    return _native(context, FUNCTIONS["i" + name], a, b)
 
 
-def unary(follower: Follower, name: str, a: Any) -> Any:
+def unary(context: RecordingContext, name: str, a: Any) -> Any:
     """`-a`, `+a` or `~a`."""
-    method = special(follower, a, f"__{name}__")
-    return method() if method else _native(follower, FUNCTIONS[name], a)
+    method = special(context, a, f"__{name}__")
+    return method() if method else _native(context, FUNCTIONS[name], a)
 
 
-def condition(follower: Follower, value: Any) -> Any:
+def condition(context: RecordingContext, value: Any) -> Any:
     """The truth of `value`: a bool, or a traced one."""
     if isinstance(value, Tracer):
-        follower.locate()
+        context.locate()
         return truth_of(value)  # type: ignore[arg-type]
-    if method := special(follower, value, "__bool__") or special(follower, value, "__len__"):
-        return condition(follower, method())
+    if method := special(context, value, "__bool__") or special(context, value, "__len__"):
+        return condition(context, method())
     if type(value) is list:
-        return condition(follower, appends.length(follower, value))
+        return condition(context, appends.length(context, value))
     if type(value) is TracedRange:
-        return condition(follower, value.count)
+        return condition(context, value.count)
     if isinstance(value, trace_rules.CONTAINERS):
         if isinstance(value, list):
-            appends.open_list(follower, value)
-        follower.outside.open(value)
-    elif value in follower.outside and not trace_rules.is_record(value):
+            appends.open_list(context, value)
+        context.external.open(value)
+    elif value in context.external and not trace_rules.is_record(value):
         if hasattr(type(value), "__bool__") or hasattr(type(value), "__len__"):
-            follower.opaque.before_reading([value], "asks for the truth of")
+            context.opaque.before_reading([value], "asks for the truth of")
     return bool(str(value) if type(value) is Text else value)
 
 
@@ -125,129 +125,129 @@ def negate(truth: Any) -> Any:
     return truth ^ True if type(truth) is Scalar else not truth
 
 
-def identical(follower: Follower, a: Any, b: Any) -> Any:
+def identical(context: RecordingContext, a: Any, b: Any) -> Any:
     """`a is b`."""
     if a is None or b is None:
         return a is b
     if isinstance(a, Array) and isinstance(b, Array):
-        return _same_array(follower, a, b)
+        return _same_array(context, a, b)
     if a is not b and Scalar in (type(a), type(b)):
-        return _same_number(follower, a, b)
-    outside, frozen = follower.outside, follower.changes.frozen
+        return _same_number(context, a, b)
+    external, frozen = context.external, context.undo_log.frozen
     if a is not b and type(a) is type(b):
         for copied in frozen.keys() & {id(a), id(b)}:
-            follower.setback(
+            context.restart_with(
                 frozen[copied][1], "it rebinds an object whose identity matters", final=True
             )
-        if a in outside and b in outside:
-            outside.relate(outside.rows[id(a)], outside.rows[id(b)], same=False)
+        if a in external and b in external:
+            external.relate(external.rows[id(a)], external.rows[id(b)], same=False)
     return a is b
 
 
-def contains(follower: Follower, container: Any, item: Any) -> Any:
+def contains(context: RecordingContext, container: Any, item: Any) -> Any:
     """`item in container`."""
-    if method := special(follower, container, "__contains__"):
-        return condition(follower, method(item))
+    if method := special(context, container, "__contains__"):
+        return condition(context, method(item))
     if type(container) is dict:
-        return follower.hooks.has_key(container, item)
+        return context.hooks.has_key(container, item)
     if isinstance(container, dict | set | frozenset):
-        follower.outside.open(container)
-        return items.key(follower, item) in container
+        context.external.open(container)
+        return items.key(context, item) in container
     if isinstance(container, Array):
-        return condition(follower, np.any(binary(follower, "eq", container, item)))
+        return condition(context, np.any(binary(context, "eq", container, item)))
     if isinstance(container, str | Text):
         return (str(item) if type(item) is Text else item) in str(container)
     if type(container) in (range, TracedRange) and type(item) is not Scalar:
         return item in (container if type(container) is range else container.real())
     if hasattr(type(container), "__contains__") and not isinstance(container, _SEARCHED):
-        return follower.hooks.call(container.__contains__)(item)
+        return context.hooks.call(container.__contains__)(item)
     tests = []
-    for member in items.iterate(follower, container):
+    for member in items.iterate(context, container):
         is_itself = (
             member is item
             if Scalar in (type(member), type(item))
-            else identical(follower, member, item)
+            else identical(context, member, item)
         )
-        found = is_itself is True or condition(follower, follower.hooks.compare("eq", member, item))
+        found = is_itself is True or condition(context, context.hooks.compare("eq", member, item))
         if found is True:
             return True
         tests.append(found)
     return reduce(operator.or_, tests, False)
 
 
-def _same_number(follower: Follower, a: Any, b: Any) -> Any:
+def _same_number(context: RecordingContext, a: Any, b: Any) -> Any:
     """There is one object for each bool, Python's and NumPy's, and for each small int."""
-    follower.locate()
+    context.locate()
     found: Any = False
     for kind in bool, np.bool_, int:
         if kind in kinds_of(a) and kind in kinds_of(b):
-            same = has_kind(a, kind) & has_kind(b, kind) & condition(follower, a == b)
-            found |= same & condition(follower, (a >= -5) & (a <= 256)) if kind is int else same
+            same = has_kind(a, kind) & has_kind(b, kind) & condition(context, a == b)
+            found |= same & condition(context, (a >= -5) & (a <= 256)) if kind is int else same
     if found is not False or {*kinds_of(a)}.isdisjoint({*kinds_of(b)} - {bool, np.bool_, int}):
         return found
-    differ = condition(follower, (a != b) & ((a == a) | (b == b)))
+    differ = condition(context, (a != b) & ((a == a) | (b == b)))
     if type(differ) is Scalar:
-        differ = follower.trace.assume(real(differ.expr), "two numbers under `is` differ")
-    return not differ and _is_one_object(follower, a, b)
+        differ = context.trace.assume(real(differ.expr), "two numbers under `is` differ")
+    return not differ and _is_one_object(context, a, b)
 
 
-def _is_one_object(follower: Follower, a: Any, b: Any) -> bool:
+def _is_one_object(context: RecordingContext, a: Any, b: Any) -> bool:
     """For equal numbers. A staged site would have made two tracers of one."""
-    if follower.lessons.stages:
-        follower.lessons.stages = False
-        follower.interrupt(Restart())
-    first, second = map(follower.inputs.real_number, (a, b))
+    if context.speculation.stages:
+        context.speculation.stages = False
+        context.interrupt(Restart())
+    first, second = map(context.inputs.real_number, (a, b))
     if first is not a or second is not b:
-        follower.use_once("it asks whether two equal numbers are one object")
+        context.mark_uncacheable("it asks whether two equal numbers are one object")
     return first is second
 
 
-def _same_array(follower: Follower, a: Array, b: Array) -> Any:
+def _same_array(context: RecordingContext, a: Array, b: Array) -> Any:
     if a is b:
         return True
-    follower.locate()
+    context.locate()
     for choice, other in (a, b), (b, a):
         if isinstance(choice, Choice):
             cases = [
-                (choice.selector == k) & _same_array(follower, option, other)
+                (choice.selector == k) & _same_array(context, option, other)
                 for k, option in enumerate(choice.options)
             ]
             return reduce(operator.or_, cases)
-    if site := follower.aliases.linking_site(a, b):
-        follower.setback(site, "it rebinds an array whose identity matters")
-    first, second = follower.inputs.imported(a), follower.inputs.imported(b)
+    if site := context.aliases.linking_site(a, b):
+        context.restart_with(site, "it rebinds an array whose identity matters")
+    first, second = context.inputs.imported(a), context.inputs.imported(b)
     if first and second and first.tracer is a and second.tracer is b:
-        follower.outside.relate(first.row, second.row, same=first.real is second.real)
+        context.external.relate(first.row, second.row, same=first.real is second.real)
         return first.real is second.real
     return a is b
 
 
-def _native(follower: Follower, function: Callable[..., Any], *operands: Any) -> Any:
+def _native(context: RecordingContext, function: Callable[..., Any], *operands: Any) -> Any:
     if any(isinstance(operand, Array | np.ndarray) for operand in operands):
-        operands = tuple(array_in(follower, operand) for operand in operands)
-    exposure = Exposure(follower)
+        operands = tuple(array_in(context, operand) for operand in operands)
+    escape = Escape(context)
     is_sequence = function in (operator.add, operator.mul) and not any(
         isinstance(operand, Array | np.ndarray) for operand in operands
     )
     plain = []
     for operand in operands:
         if is_sequence and type(operand) is list:
-            appends.open_list(follower, operand)
+            appends.open_list(context, operand)
         elif not (is_sequence and type(operand) is tuple):
-            exposure.expose(operand)
+            escape.expose(operand)
         if function in (operator.eq, operator.ne) and type(operand).__eq__ is object.__eq__:
-            follower.outside.pin(operand)
-        plain.append(follower.hooks.plain(operand))
-    follower.locate()
+            context.external.pin(operand)
+        plain.append(context.hooks.plain(operand))
+    context.locate()
     if any(isinstance(operand, Array) for operand in plain):
         plain = with_real_types(plain)
-    follower.opaque.before_reading(exposure.unguarded, "computes with")
-    if exposure.has_code:
-        with watching(follower):
-            return follower.hooks.result(function(*plain))
+    context.opaque.before_reading(escape.unguarded, "computes with")
+    if escape.has_code:
+        with watching(context):
+            return context.hooks.result(function(*plain))
     result = function(*plain)
     return (
-        follower.changes.born(result)
+        context.undo_log.born(result)
         if type(result) in (list, dict, set) and result is not plain[0]
-        else follower.hooks.result(result)
+        else context.hooks.result(result)
     )

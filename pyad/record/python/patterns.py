@@ -13,7 +13,7 @@ from pyad.support import trace_rules
 from pyad.tracing import Scalar, concrete
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 # The flags of a class by which Python matches.
 _SEQUENCE, _MAPPING, _MATCHES_SELF = 1 << 5, 1 << 6, 1 << 22
@@ -27,9 +27,9 @@ def _is_inert(value: Any) -> bool:
 class Matcher:
     """One trial of a pattern, whose expressions are the positions of their thunks in `values`."""
 
-    def __init__(self, follower: Follower, values: Sequence[Callable[[], Any]]) -> None:
-        self.follower = follower
-        self.hooks = follower.hooks
+    def __init__(self, context: RecordingContext, values: Sequence[Callable[[], Any]]) -> None:
+        self.context = context
+        self.hooks = context.hooks
         self.values = values
         self.captured: dict[str | None, Any] = {}
 
@@ -56,10 +56,10 @@ class Matcher:
         return self.values[position]()
 
     def _compare(self, name: str, a: Any, b: Any) -> Any:
-        return operators.condition(self.follower, self.hooks.compare(name, a, b))
+        return operators.condition(self.context, self.hooks.compare(name, a, b))
 
     def _decided(self, holds: Any) -> bool:
-        self.follower.locate()
+        self.context.locate()
         return bool(concrete(holds, "the rest of a pattern depends on whether this part matches"))
 
     def _has_flag(self, subject: Any, flag: int) -> bool:
@@ -129,7 +129,7 @@ class Matcher:
         holds = self.hooks.call(isinstance)(subject, kind)
         if holds is False:
             return False
-        items, names = [], attributes.lookup(self.follower, kind, "__match_args__") if count else ()
+        items, names = [], attributes.lookup(self.context, kind, "__match_args__") if count else ()
         if names is ABSENT:
             items, names = [subject] * bool(kind.__flags__ & _MATCHES_SELF), ()
         if count > (most := len(items) + len(names)):

@@ -1,4 +1,4 @@
-"""Changing over from a library's callable to its substitute in `pyad.polyfills`."""
+"""Changing over from a library's callable to its polyfill in `pyad.polyfills`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.library.base.fallback import replaced
-from pyad.polyfills import CannotSubstitute, draws, stacked, substitute_for
+from pyad.polyfills import CannotPolyfill, draws, polyfill_for, stacked
 from pyad.record.control_flow import appends
 from pyad.record.effects.effect_calls import HandleMethod
 from pyad.record.effects.random_draws import GENERATORS
@@ -21,19 +21,19 @@ from pyad.support import trace_rules
 from pyad.tracing import concrete
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
-def or_substitute(
-    follower: Follower, function: Any, original: Callable[..., Any]
+def or_polyfill(
+    context: RecordingContext, function: Any, original: Callable[..., Any]
 ) -> Callable[..., Any]:
-    """`original`, which calls `function`, for as long as that can do without a substitute."""
-    if not follower.is_traced:
+    """`original`, which calls `function`, for as long as that can do without a polyfill."""
+    if not context.is_traced:
         return original
     if function is stacked:
-        return partial(_stacked, follower)
-    substitute = _for_a_draw(function, original) or substitute_for(function)
-    return partial(_call, follower, function, original, substitute) if substitute else original
+        return partial(_stacked, context)
+    polyfill = _for_a_draw(function, original) or polyfill_for(function)
+    return partial(_call, context, function, original, polyfill) if polyfill else original
 
 
 def _name(function: Any) -> str:
@@ -51,39 +51,45 @@ def _for_a_draw(function: Any, original: Any) -> Any:
 
 
 def _call(
-    follower: Follower, function: Any, original: Any, substitute: Any, /, *args: Any, **kwargs: Any
+    context: RecordingContext,
+    function: Any,
+    original: Any,
+    polyfill: Any,
+    /,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
-    follower.locate()
-    call = follower.place, _name(function)
-    if call not in follower.lessons.substituted:
+    context.locate()
+    call = context.place, _name(function)
+    if call not in context.speculation.polyfilled:
         try:
-            given = partial(_given, follower)
+            given = partial(_given, context)
             return original(*map(given, args), **{k: given(v) for k, v in kwargs.items()})
         except Exception:
             # Compiled code may report a refusal as any error. And it has already run some of the
-            # user's code, so the substitute can't just take over from here.
-            follower.lessons.substituted.add(call)
-            follower.interrupt(Restart())
+            # user's code, so the polyfill can't just take over from here.
+            context.speculation.polyfilled.add(call)
+            context.interrupt(Restart())
     try:
-        inspect.signature(substitute).bind(*args, **kwargs)
+        inspect.signature(polyfill).bind(*args, **kwargs)
     except TypeError as error:
-        raise _refusal(follower, f"`{call[1]}` with these arguments ({error})") from None
-    was_in_solver, follower.is_in_solver = follower.is_in_solver, True
+        raise _refusal(context, f"`{call[1]}` with these arguments ({error})") from None
+    was_in_solver, context.is_in_solver = context.is_in_solver, True
     try:
-        return follower.hooks.call(substitute)(*args, **kwargs)
-    except CannotSubstitute as error:
-        raise _refusal(follower, str(error)) from None
+        return context.hooks.call(polyfill)(*args, **kwargs)
+    except CannotPolyfill as error:
+        raise _refusal(context, str(error)) from None
     finally:
-        follower.is_in_solver = was_in_solver
+        context.is_in_solver = was_in_solver
 
 
-def _given(follower: Follower, value: Any) -> Any:
+def _given(context: RecordingContext, value: Any) -> Any:
     """An argument of the original. `solve_ivp` takes a list of functions as its events."""
     if type(value) in (list, tuple):
-        members = list(follower.hooks.iterate(value))
+        members = list(context.hooks.iterate(value))
         if members and all(map(_is_users_callable, members)):
-            return type(value)(_OnRealValues(follower, member) for member in members)
-    return _OnRealValues(follower, value) if _is_users_callable(value) else value
+            return type(value)(_OnRealValues(context, member) for member in members)
+    return _OnRealValues(context, value) if _is_users_callable(value) else value
 
 
 def _is_users_callable(value: Any) -> bool:
@@ -95,8 +101,8 @@ def _is_users_callable(value: Any) -> bool:
 class _OnRealValues:
     """The user's function as a solver sees it, with attributes such as an event's `terminal`."""
 
-    def __init__(self, follower: Follower, function: Any) -> None:
-        self._hooks, self._activity = follower.hooks, follower.trace.activity
+    def __init__(self, context: RecordingContext, function: Any) -> None:
+        self._hooks, self._activity = context.hooks, context.trace.activity
         self._function = function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -106,11 +112,11 @@ class _OnRealValues:
         value = hooks.call(self._function)(*hooks.result(args), **hooks.result(kwargs))
         if self._activity.decisions() > decisions:
             # `1.0 if t < switch else 0.0` has no derivative, but its integral does.
-            raise CannotSubstitute("a function that compares differentiated data")
+            raise CannotPolyfill("a function that compares differentiated data")
         return _real(value)
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
-        raise TypeError("only a substitute can take the coefficients of a traced polynomial")
+        raise TypeError("only a polyfill can take the coefficients of a traced polynomial")
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -122,11 +128,11 @@ def _real(value: Any) -> Any:
     return replaced(value, lambda leaf: concrete(leaf, "a solver needs real values"))
 
 
-def _refusal(follower: Follower, what: str) -> Exception:
+def _refusal(context: RecordingContext, what: str) -> Exception:
     way_out = "Change the call, or move it into a function and give that a rule with @pyad.rule."
-    return follower.refusal(f"pyad can't follow {what}.", way_out)
+    return context.refusal(f"pyad can't follow {what}.", way_out)
 
 
-def _stacked(follower: Follower, items: list[Any]) -> Any:
-    found = appends.gathered(follower, items)
-    return found[0] if found else follower.hooks.call(np.array)(items)
+def _stacked(context: RecordingContext, items: list[Any]) -> Any:
+    found = appends.gathered(context, items)
+    return found[0] if found else context.hooks.call(np.array)(items)

@@ -6,41 +6,43 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from pyad.record.control_flow.iterables import Steps, TracedRange, Walk, make_range
+from pyad.record.control_flow.iterables import StagedIterator, Steps, TracedRange, make_range
 from pyad.record.effects import effect_calls
 from pyad.record.python import items
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
-def start(follower: Follower, function: Any, /, *args: Any, **options: Any) -> effect_calls.Handle:
+def start(
+    context: RecordingContext, function: Any, /, *args: Any, **options: Any
+) -> effect_calls.Handle:
     """`tqdm(...)` or `trange(...)`."""
     if not isinstance(function, type):
         function, args = sys.modules[function.__module__].tqdm, (make_range(*args),)
     iterable = args[0] if args else options.pop("iterable", None)
     if "total" not in options and len(args) < 3:
         if type(iterable) is TracedRange or hasattr(iterable, "__len__"):
-            options["total"] = follower.hooks.call(len)(iterable)
-    bar = effect_calls.make(follower, function, (None, *args[1:]), options, harmless=False)
+            options["total"] = context.hooks.call(len)(iterable)
+    bar = effect_calls.make(context, function, (None, *args[1:]), options, harmless=False)
     bar.iterable = iterable
     return bar
 
 
-def walk(follower: Follower, bar: effect_calls.Handle) -> Walk:
+def walk(context: RecordingContext, bar: effect_calls.Handle) -> StagedIterator:
     """An iterator over what a bar was given, which advances it."""
 
     def shown(item: Any) -> Any:
-        effect_calls.observe(follower, _advance, (bar,), {})
+        effect_calls.observe(context, _advance, (bar,), {})
         return item
 
     def stepped(inner: Steps) -> Steps:
         return Steps(inner.count, lambda k: shown(inner.item(k)))
 
     def native() -> Iterator[Any]:
-        return map(shown, items.iterate(follower, bar.iterable))
+        return map(shown, items.iterate(context, bar.iterable))
 
-    return Walk(follower, [bar.iterable], stepped, native)
+    return StagedIterator(context, [bar.iterable], stepped, native)
 
 
 def _advance(bar: Any) -> None:

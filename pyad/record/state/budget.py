@@ -20,7 +20,7 @@ from pyad.tracing import Array
 from pyad.tracing.views import bound_of
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 # For each statement of the limit. A call or a trip that emits nothing still takes time.
 _CALLS, _TRIPS = 2, 10
@@ -35,11 +35,11 @@ class SizeLimitError(UnsupportedError):
 
 
 class Budget:
-    """The costs of one follower. A replay has no limit but that on recursion."""
+    """The costs of one context. A replay has no limit but that on recursion."""
 
-    def __init__(self, follower: Follower) -> None:
-        self._follower = follower
-        self._limit = follower.request.size_limit if follower.is_traced else math.inf
+    def __init__(self, context: RecordingContext) -> None:
+        self._context = context
+        self._limit = context.request.size_limit if context.is_traced else math.inf
         self._recursion_limit = sys.getrecursionlimit()
         self.unrolling: list[Site] = []
         """The unrolled loops that are running, outermost first."""
@@ -52,7 +52,7 @@ class Budget:
     @property
     def size(self) -> int:
         """The statements so far, with one for each unrolled trip."""
-        return self._follower.trace.builder.size + self._steps
+        return self._context.trace.builder.size + self._steps
 
     def step(self, still_to_come: int = 0) -> None:
         """Count one trip of an unrolled loop."""
@@ -84,16 +84,16 @@ class Budget:
     def access(self, array: Array) -> None:
         """Count a read or a write in an unrolled loop."""
         storage, itemsize = array.storage, array.dtype.itemsize
-        repeats = math.prod(region.trips or 1 for region in self._follower.regions)
+        repeats = math.prod(region.trips or 1 for region in self._context.regions)
         self._touched += repeats * itemsize * math.prod(map(bound_of, array.dims))
         if id(storage) not in self._alive or self._alive[id(storage)][0]() is None:
             size = itemsize * math.prod(storage.buffer.shape)
-            if size >= _LARGE and not storage.is_outside:
+            if size >= _LARGE and not storage.is_external:
                 self._note_new(storage, size)
 
     def end_trip(self) -> None:
         """Between the trips of an unrolled loop, no expression holds on to a dead array."""
-        trace = self._follower.trace
+        trace = self._context.trace
         if not trace.depth:
             while self._dead:
                 size, buffer = self._dead.pop()
@@ -115,21 +115,21 @@ class Budget:
             self._constant_bytes += 2 * size  # as a table, and again in the compiled code
 
     def _refuse(self, what: str, *, is_call: bool = False) -> NoReturn:
-        follower = self._follower
-        follower.locate()
+        context = self._context
+        context.locate()
         cause = f"The recording passes its limit of {what}. "
         if is_call and not self.unrolling:
             cause += "Every call is recorded, and a recursion is unrolled."
         else:
-            place = self.unrolling[0].place if self.unrolling else follower.place
-            reason = follower.unrolled.get(place, "it is a comprehension, or inside a generator")
-            follower.trace.at(*place)
+            place = self.unrolling[0].place if self.unrolling else context.place
+            reason = context.unrolled.get(place, "it is a comprehension, or inside a generator")
+            context.trace.at(*place)
             cause += f"The loop at {place} is unrolled because {reason}."
             for site in self.unrolling[1:]:
-                if reason := follower.unrolled.get(site.place, ""):
+                if reason := context.unrolled.get(site.place, ""):
                     cause += f"\nSo is the one at {site.place}, because {reason}."
         way_out = "Remove that cause, or prepare with a larger `size_limit`."
-        follower.interrupt(SizeLimitError(follower.trace.explain(cause, way_out)))
+        context.interrupt(SizeLimitError(context.trace.explain(cause, way_out)))
 
 
 def _bury(dead: list[tuple[int, Buffer]], size: int, buffer: Buffer, _: object) -> None:

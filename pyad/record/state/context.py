@@ -1,7 +1,7 @@
 """One run of the user's function under the hooks.
 
 A run with a trace records. A run without one is a *replay*: the same hooks on ordinary values
-(copies of the outside arrays), which is how an exception of `f` comes to be raised by `f` itself.
+(copies of the external arrays), which is how an exception of `f` comes to be raised by `f` itself.
 """
 
 import sys
@@ -15,50 +15,54 @@ from pyad import polyfills
 from pyad._core import Block, Expr
 from pyad.errors import MutationError, UnsupportedError
 from pyad.record.control_flow.aliases import Aliases
-from pyad.record.control_flow.array_identity import Origins
+from pyad.record.control_flow.array_identity import ArrayIdentities
 from pyad.record.foreign.borrowed import Borrowed
 from pyad.record.foreign.opaque import Opaque
-from pyad.record.foreign.read_set import Reads
-from pyad.record.foreign.text_taint import Escapes
+from pyad.record.foreign.read_set import ReadSet
+from pyad.record.foreign.text_taint import TextTaint
 from pyad.record.state.budget import Budget
-from pyad.record.state.external import Outside
-from pyad.record.state.inputs import Inputs, Survey
+from pyad.record.state.external import ExternalState
+from pyad.record.state.inputs import AliasGroups, Inputs
 from pyad.record.state.signals import Restart
-from pyad.record.state.undo_log import Changes, Mark, Region, Slot
+from pyad.record.state.undo_log import Mark, Region, Slot, UndoLog
 from pyad.record.syntax import Site, is_rewritten
 from pyad.recording.journal import Journal
-from pyad.recording.recording import Check, Lessons, Request, Traffic
-from pyad.recording.sources import Place
+from pyad.recording.recording import Check, Request, SpeculationLog, Traffic
+from pyad.recording.sources import SourceLine
 from pyad.support.ownership import is_users_class
 from pyad.tracing import Array, Trace
 from pyad.wrappers import unwrap
 
-# What a site does after so many setbacks.
+# What a site does after so many restarts.
 SELECT_ARRAYS, PEEL_FIRST, GIVE_UP = 1, 2, 3
 
 
 class _Trace(Trace):
     """A trace that does without the checks which have proved too strict."""
 
-    def __init__(self, name: str, lessons: Lessons, use_once: Callable[[str], None]) -> None:
-        super().__init__(name, eager=lessons.eager)
-        self._unstaged, self._unsteady = lessons.unstaged_checks, lessons.unsteady_guards
-        self._use_once = use_once
+    def __init__(
+        self, name: str, speculation: SpeculationLog, mark_uncacheable: Callable[[str], None]
+    ) -> None:
+        super().__init__(name, eager=speculation.eager)
+        self._unstaged, self._unsteady = speculation.unstaged_checks, speculation.unsteady_guards
+        self._mark_uncacheable = mark_uncacheable
 
     def guard(self, condition: Expr, cause: str) -> None:
-        if (Place(self.file, self.line), cause) in self._unsteady:
-            self._use_once(f"{cause}, and rounding decides that value")
+        if (SourceLine(self.file, self.line), cause) in self._unsteady:
+            self._mark_uncacheable(f"{cause}, and rounding decides that value")
         else:
             super().guard(condition, cause)
 
     def check(self, condition: Expr, cause: str, error: type[Exception] | None = None) -> None:
-        if self.depth and (Place(self.file, self.line), cause) in self._unstaged:
-            self.demand(condition, self.depth, f"what is assumed here does not hold: {cause}")
+        if self.depth and (SourceLine(self.file, self.line), cause) in self._unstaged:
+            self.need_concrete(
+                condition, self.depth, f"what is assumed here does not hold: {cause}"
+            )
         super().check(condition, cause, error)
 
 
 def _is_users(code: CodeType) -> bool:
-    """What a substitute does is put down to the user's line that calls it."""
+    """What a polyfill does is put down to the user's line that calls it."""
     return is_rewritten(code) and not code.co_filename.startswith(polyfills.FOLDER)
 
 
@@ -81,32 +85,40 @@ def set_profile(profile: Any) -> None:
         profile.enable()  # cProfile
 
 
-class Follower:
+class RecordingContext:
     """The state that the hooks share."""
 
     hooks: Any
 
     def __init__(
-        self, request: Request, lessons: Lessons, journal: Journal, survey: Survey, *, traced: bool
+        self,
+        request: Request,
+        speculation: SpeculationLog,
+        journal: Journal,
+        alias_groups: AliasGroups,
+        *,
+        traced: bool,
     ) -> None:
         self.request = request
         self.function = unwrap(journal.args[-1]) if request.f is None else request.f
-        self.lessons = lessons
+        self.speculation = speculation
         self.journal = journal
         self.is_traced = traced
-        self.trace = _Trace(getattr(self.function, "__name__", "f"), lessons, self.use_once)
-        self.changes = Changes()
-        self.regions = self.changes.regions
-        self.inputs = Inputs(self, survey)
-        self.outside = Outside(self, survey.sources)
-        self.reads = Reads(survey.sources)
-        self.escapes = Escapes(self)
+        self.trace = _Trace(
+            getattr(self.function, "__name__", "f"), speculation, self.mark_uncacheable
+        )
+        self.undo_log = UndoLog()
+        self.regions = self.undo_log.regions
+        self.inputs = Inputs(self, alias_groups)
+        self.external = ExternalState(self, alias_groups.sources)
+        self.read_set = ReadSet(alias_groups.sources)
+        self.text_taint = TextTaint(self)
         self.borrowed = Borrowed(self)
         self.opaque = Opaque(self)
         self.aliases = Aliases(self)
-        self.origins = Origins(self)
+        self.identities = ArrayIdentities(self)
         self.functions: dict[FunctionType, Callable[..., Any]] = {}
-        """The hooked function that stands for each outside one."""
+        """The hooked function that stands for each external one."""
         self.inner: WeakSet[Any] = WeakSet()
         """The hooked functions, and the classes that `f` has defined."""
         self.hooks_cell = CellType()
@@ -118,15 +130,15 @@ class Follower:
         """What each effect was given copies of: by its key, and once it has run, its position."""
         self.proxies: dict[int, Any] = {}
         self.unhooked: set[CodeType] = set()
-        """The code that runs with no hooks, but with adopted cells."""
+        """The code that runs with no hooks, but with wrapped cells."""
         self._users_classes: dict[type, bool] = {}
-        self.tails: dict[int, Any] = {}
+        self.append_buffers: dict[int, Any] = {}
         """By the id of a list, the items that staged regions have appended to it."""
         self.verdicts: dict[Site, str] = {}
         """The sites that could not be staged, and why."""
-        self.unrolled: dict[Place, str] = {}
-        self.unstaged_trips: dict[Place, int] = {}
-        self.single_use: Check | None = None
+        self.unrolled: dict[SourceLine, str] = {}
+        self.unstaged_trips: dict[SourceLine, int] = {}
+        self.uncacheable: Check | None = None
         self.has_effects = False
         self.is_in_solver = False
         """Whether a substitute is running, which calls the user's function as often as it likes."""
@@ -143,9 +155,9 @@ class Follower:
     # Where the user's code is
 
     @property
-    def place(self) -> Place:
+    def place(self) -> SourceLine:
         """The line that was last located."""
-        return Place(self.trace.file, self.trace.line)
+        return SourceLine(self.trace.file, self.trace.line)
 
     def locate(self) -> None:
         """Tell the trace which of the user's lines is running."""
@@ -170,14 +182,14 @@ class Follower:
             self._users_classes[kind] = is_users_class(kind)
         return self._users_classes[kind]
 
-    def is_outside_class(self, kind: type) -> bool:
+    def is_external_class(self, kind: type) -> bool:
         """Whether `kind` is the user's, and older than the call."""
         return self.is_users_class(kind) and kind not in self.inner
 
     @contextmanager
-    def real_world(self) -> Iterator[None]:
+    def untraced(self) -> Iterator[None]:
         """Run code that is no part of the recording, and must see none of it."""
-        with profiling(None), self.outside.restored():
+        with profiling(None), self.external.restored():
             yield
 
     # Giving up, in part or whole
@@ -192,35 +204,35 @@ class Follower:
         if (signal := self.interruption or self.trace.interruption) is not None:
             raise signal
 
-    def setback(self, site: Site, reason: str, *, final: bool = False) -> NoReturn:
+    def restart_with(self, site: Site, reason: str, *, final: bool = False) -> NoReturn:
         """What `site` staged has proved unsound: record again, and be more careful there."""
         self.locate()
-        level = self.lessons.setbacks.get(site, 0) + 1
-        self.lessons.setbacks[site] = max(level, GIVE_UP) if final else level
-        self.lessons.reasons[site] = f"{reason} (at {self.place})"
+        level = self.speculation.restarts.get(site, 0) + 1
+        self.speculation.restarts[site] = max(level, GIVE_UP) if final else level
+        self.speculation.reasons[site] = f"{reason} (at {self.place})"
         if level > GIVE_UP + 1:
             raise self.refusal(f"pyad can't follow this: {reason}.", "Copy the value explicitly.")
         self.interrupt(Restart())
 
-    def deny(self, cause: str, thing: Any = None) -> None:
+    def abort_staging(self, cause: str, thing: Any = None) -> None:
         """Give up the regions that `thing` is older than, before something that can't be undone."""
-        if regions := self.changes.regions_since(thing):
+        if regions := self.undo_log.regions_since(thing):
             self.locate()
-            self.trace.demand(thing, regions[0].depth, cause)
+            self.trace.need_concrete(thing, regions[0].depth, cause)
 
-    def use_once(self, cause: str) -> None:
+    def mark_uncacheable(self, cause: str) -> None:
         """The recording depends on something that no guard can watch."""
-        if self.single_use is None:
+        if self.uncacheable is None:
             self.locate()
-            self.single_use = Check(self.place, cause, is_error=False)
+            self.uncacheable = Check(self.place, cause, is_error=False)
 
     # Regions
 
     def can_stage(self, site: Site) -> bool:
         """Whether staging `site` is worth an attempt."""
-        if self.lessons.setbacks.get(site, 0) >= GIVE_UP:
-            self.verdicts.setdefault(site, self.lessons.reasons[site])
-        elif not self.lessons.stages:
+        if self.speculation.restarts.get(site, 0) >= GIVE_UP:
+            self.verdicts.setdefault(site, self.speculation.reasons[site])
+        elif not self.speculation.stages:
             self.verdicts.setdefault(site, "staging changed what the function does")
         # A recursion that ends on data would never end with both arms taken.
         return site not in self.verdicts and all(r.site is not site for r in self.regions)
@@ -247,39 +259,39 @@ class Follower:
     def store(self, slot: Slot, value: Any) -> None:
         """Change an item, an attribute or a cell."""
         if self.regions:
-            self.outside.install(slot)
-        if self.outside.peek(slot) is not value or self.outside.is_unread(slot):
+            self.external.install(slot)
+        if self.external.peek(slot) is not value or self.external.is_unread(slot):
             self.before_change(slot.owner)
-            self.outside.before_store(slot)
-            self.changes.store(slot, value)
+            self.external.before_store(slot)
+            self.undo_log.store(slot, value)
 
     def before_reshaping(self, container: Any, cause: str) -> None:
         """A container is about to change in a way that no slot describes."""
-        self.deny(cause, container)
+        self.abort_staging(cause, container)
         self.before_change(container)
-        self.outside.open(container)
+        self.external.open(container)
 
     def before_change(self, container: Any) -> None:
         """Refuse a change to a Constant, and to a container that a site has copied."""
-        row = self.outside.rows.get(id(container))
+        row = self.external.rows.get(id(container))
         if row is not None and self.inputs.is_constant(row):
             self.locate()
             cause = (
-                f"The function changes `{self.outside.label(row)}`, which was passed as Constant."
+                f"The function changes `{self.external.label(row)}`, which was passed as Constant."
             )
             raise MutationError(self.trace.explain(cause, "Pass it without the wrapper."))
-        if id(container) in self.changes.frozen:
-            site = self.changes.frozen[id(container)][1]
-            self.setback(site, "an object that it rebinds is also changed in place")
+        if id(container) in self.undo_log.frozen:
+            site = self.undo_log.frozen[id(container)][1]
+            self.restart_with(site, "an object that it rebinds is also changed in place")
 
     def level(self, site: Hashable) -> int:
-        """The number of setbacks at `site`."""
-        return self.lessons.setbacks.get(site, 0)
+        """The number of restarts at `site`."""
+        return self.speculation.restarts.get(site, 0)
 
     def _on_access(self, array: Array, is_write: bool) -> None:
         if is_write:
             self.inputs.before_write(array.storage)
-        if array.storage.is_outside:
+        if array.storage.is_external:
             self.inputs.use(array.storage)
         self.opaque.before_access(array.storage)
         self.aliases.access(array, is_write)

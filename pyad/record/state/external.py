@@ -18,13 +18,21 @@ from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyad.record.state.undo_log import Slot
-from pyad.record.state.wrapping import Adopter
+from pyad.record.state.wrapping import ValueWrapper
 from pyad.recording.reconstruct import Target, put
-from pyad.recording.sources import ABSENT, NO_PARENT, Access, Place, Sources, Test, take
+from pyad.recording.sources import (
+    ABSENT,
+    NO_PARENT,
+    Accessor,
+    GuardKind,
+    SourceLine,
+    SourceTable,
+    take,
+)
 from pyad.support.ownership import builtin_base
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 _UNREAD: Any = object()
 
@@ -35,11 +43,11 @@ class _Replaced:
 
     owner: Any
     real: Any
-    adopted: Any
+    wrapped: Any
 
 
 class Change(NamedTuple):
-    """A difference between an outside object as `f` found it and as it left it."""
+    """A difference between an external object as `f` found it and as it left it."""
 
     owner: Any
     target: Target
@@ -47,11 +55,11 @@ class Change(NamedTuple):
     value: Any
 
 
-class Outside(Adopter):
-    """Reads and stores of the slots of outside objects."""
+class ExternalState(ValueWrapper):
+    """Reads and stores of the slots of external objects."""
 
-    def __init__(self, follower: Follower, sources: Sources) -> None:
-        super().__init__(follower, sources)
+    def __init__(self, context: RecordingContext, sources: SourceTable) -> None:
+        super().__init__(context, sources)
         self.appended: dict[int, tuple[list[Any], list[Any]]] = {}
         """By id, each list that has only been appended to, with the new items."""
         self._library_members: set[tuple[int, str]] = set()
@@ -78,22 +86,22 @@ class Outside(Adopter):
             self._library_members.add((id(namespace), name))
             label = f"{owner or namespace['__name__']}.{name}"
             row = self.row(
-                Access.DICT_ITEM, self.row(Access.OBJECT, NO_PARENT, namespace, ""), name, label
+                Accessor.DICT_ITEM, self.row(Accessor.OBJECT, NO_PARENT, namespace, ""), name, label
             )
-            self.sources.guard(row, Test.IS, namespace.get(name, ABSENT))
+            self.sources.guard(row, GuardKind.IS, namespace.get(name, ABSENT))
 
     def namespace(self, thing: Any) -> dict[str, Any] | None:
         """The `__dict__` of an object, if it has one."""
         is_local = isinstance(thing, threading.local)  # It has another for each thread.
-        access, key = (Access.CALL, vars) if is_local else (Access.ATTRIBUTE, "__dict__")
+        access, key = (Accessor.CALL, vars) if is_local else (Accessor.ATTRIBUTE, "__dict__")
         found: dict[str, Any] = take(access, thing, key)
         if not isinstance(found, dict):
             return None
-        if isinstance(thing, enum.Enum) and self.follower.is_outside_class(type(thing)):
+        if isinstance(thing, enum.Enum) and self.context.is_external_class(type(thing)):
             # A member is known by its identity, so its attributes are as good as globals.
             self.globals(found, f"{type(thing).__name__}.{thing._name_}")
         elif id(thing) not in self.rows:
-            self.follower.changes.born_with(found, thing)
+            self.context.undo_log.born_with(found, thing)
         elif id(found) not in self._namespaces:
             self._namespaces[id(found)] = True
             self.member(thing, access, key, "")
@@ -102,13 +110,13 @@ class Outside(Adopter):
         return found
 
     def slot_row(self, slot: Slot) -> int:
-        """The row of a slot of an outside object."""
+        """The row of a slot of an external object."""
         parent = self.rows[id(slot.owner)]
         label = self.label(parent)
         if slot.target is Target.DICT_ITEM and id(slot.owner) not in self._namespaces:
-            return self.row(Access.DICT_ITEM, parent, slot.key, f"{label}[{slot.key!r}]")
-        access = Access.CLASS_ATTRIBUTE if isinstance(slot.owner, type) else Access.ATTRIBUTE
-        access = Access.DICT_ITEM if slot.target is Target.DICT_ITEM else access
+            return self.row(Accessor.DICT_ITEM, parent, slot.key, f"{label}[{slot.key!r}]")
+        access = Accessor.CLASS_ATTRIBUTE if isinstance(slot.owner, type) else Accessor.ATTRIBUTE
+        access = Accessor.DICT_ITEM if slot.target is Target.DICT_ITEM else access
         return self.row(access, parent, slot.key, f"{label}.{slot.key}" if label else slot.key)
 
     def read(self, slot: Slot) -> Any:
@@ -121,7 +129,7 @@ class Outside(Adopter):
                 return value  # The row would find what a base has; the lookup guards that.
             is_state = self._namespaces.get(id(slot.owner), slot.target is Target.ATTRIBUTE)
             is_state = is_state and not isinstance(slot.owner, type)
-            self._read[slot.name] = self.adopt(value, self.slot_row(slot), is_state=is_state)
+            self._read[slot.name] = self.wrap(value, self.slot_row(slot), is_state=is_state)
         return self._read[slot.name]
 
     def peek(self, slot: Slot) -> Any:
@@ -146,31 +154,31 @@ class Outside(Adopter):
         """Make the slot hold `value`, which is just another form of what it holds."""
         self.install(slot)
         replaced = self._slots.get(slot.name, (None, None))[1]
-        if replaced and slot.get() is replaced.adopted:
-            replaced.adopted = value
+        if replaced and slot.get() is replaced.wrapped:
+            replaced.wrapped = value
         if replaced:
             slot.put(value)
 
-    def adopt_once(self, value: Any, row: int) -> Any:
-        """As `adopt`, for a row that may be read again."""
+    def wrap_once(self, value: Any, row: int) -> Any:
+        """As `wrap`, for a row that may be read again."""
         if row not in self._answers:
-            self._answers[row] = self.adopt(value, row)
+            self._answers[row] = self.wrap(value, row)
         return self._answers[row]
 
     def before_store(self, slot: Slot) -> None:
         """Keep the real contents of a slot, to put back later."""
         if not self._is_current(slot):
-            adopted = self._read.get(slot.name, _UNREAD)
-            self._slots[slot.name] = slot, _Replaced(slot.owner, slot.get(), adopted)
-            if adopted is not _UNREAD:
-                slot.put(adopted)
+            wrapped = self._read.get(slot.name, _UNREAD)
+            self._slots[slot.name] = slot, _Replaced(slot.owner, slot.get(), wrapped)
+            if wrapped is not _UNREAD:
+                slot.put(wrapped)
 
     def is_closed(self, container: Any) -> bool:
         """Whether `container` is from outside, and still holds its real contents."""
         return id(container) in self.rows and id(container) not in self._opened
 
     def is_untouched(self, container: Any) -> bool:
-        """Whether `f` has neither read from an outside container nor stored to it."""
+        """Whether `f` has neither read from an external container nor stored to it."""
         owners = {name[0] for name in (*self._slots, *self._read)}
         return self.is_closed(container) and id(container) not in {*owners, *self.appended}
 
@@ -180,58 +188,58 @@ class Outside(Adopter):
             return
         row = self.rows[id(container)]
         if isinstance(container, dict):
-            real, adopted, current, replaced_slots = self._open_dict(container)
+            real, wrapped, current, replaced_slots = self._open_dict(container)
             if ordered:
-                keys = self.row(Access.CALL, row, _keys, f"the keys of {self.label(row)}")
-                self.sources.guard(keys, Test.EQUAL, tuple(key for key, _ in real))
+                keys = self.row(Accessor.CALL, row, _keys, f"the keys of {self.label(row)}")
+                self.sources.guard(keys, GuardKind.EQUAL, tuple(key for key, _ in real))
         else:
             real, replaced_slots = contents_of(container), []
             if not isinstance(container, list):
-                row = self.row(Access.CALL, row, contents_of, self.label(row))
+                row = self.row(Accessor.CALL, row, contents_of, self.label(row))
             label = self.label(row)
-            adopted = [
-                self.adopt(item, self.row(Access.ITEM, row, k, f"{label}[{k}]"))
+            wrapped = [
+                self.wrap(item, self.row(Accessor.ITEM, row, k, f"{label}[{k}]"))
                 for k, item in enumerate(real)
             ]
-            current = adopted + self.appended.pop(id(container), (None, []))[1]
-        self.sources.guard(row, Test.LENGTH, len(real))
-        self._opened[id(container)] = _Replaced(container, real, adopted)
+            current = wrapped + self.appended.pop(id(container), (None, []))[1]
+        self.sources.guard(row, GuardKind.LENGTH, len(real))
+        self._opened[id(container)] = _Replaced(container, real, wrapped)
         for name in replaced_slots:  # only now, so that `restore` works at every moment
             del self._slots[name]
         _refill(container, current)
 
     def cell(self, function: FunctionType, k: int, name: str) -> CellType:
-        """The cell that stands for cell `k` of an outside function."""
+        """The cell that stands for cell `k` of an external function."""
         assert function.__closure__
         real = function.__closure__[k]
-        place = _first_reads(function.__code__).get(name, self.follower.place)
-        row = self.sources.row(Access.CELL, self.row_of(function), k, name, place)
+        place = _first_reads(function.__code__).get(name, self.context.place)
+        row = self.sources.row(Accessor.CELL, self.row_of(function), k, name, place)
         if not _is_read(function.__code__, name):
-            self.follower.reads.passed_on.add(row)
+            self.context.read_set.passed_on.add(row)
         if id(real) in self._cells:
             shadow, _, holders = self._cells[id(real)]
-            first = self.row(Access.CELL, self.row_of(holders[0][0]), holders[0][1], name)
+            first = self.row(Accessor.CELL, self.row_of(holders[0][0]), holders[0][1], name)
             self.relate(first, row, same=True)
             holders.append((function, k))
             return shadow
-        value = self.adopt(take(Access.CELL, function, k), row, is_state=True)
+        value = self.wrap(take(Accessor.CELL, function, k), row, is_state=True)
         shadow = CellType() if value is ABSENT else CellType(value)
         self._cells[id(real)] = shadow, value, [(function, k)]
         return shadow
 
     def holder_of(self, shadow: CellType) -> tuple[FunctionType, int] | None:
-        """An outside function, and the place in its closure of the cell behind `shadow`."""
+        """An external function, and the place in its closure of the cell behind `shadow`."""
         return next((held[0] for cell, _, held in self._cells.values() if cell is shadow), None)
 
     def changes(self) -> Iterator[Change]:
         """All that `f` has changed."""
         for slot, replaced in list(self._slots.values()):
-            if slot.get() is not replaced.adopted:
+            if slot.get() is not replaced.wrapped:
                 yield Change(slot.owner, slot.target, slot.key, slot.get())
         for replaced in list(self._opened.values()):
-            yield from _differences(replaced.owner, replaced.adopted)
-        for shadow, adopted, holders in list(self._cells.values()):
-            if (value := Slot(Target.CELL, shadow).get()) is not adopted:
+            yield from _differences(replaced.owner, replaced.wrapped)
+        for shadow, wrapped, holders in list(self._cells.values()):
+            if (value := Slot(Target.CELL, shadow).get()) is not wrapped:
                 for function, _ in holders[len(holders) == 1 :]:
                     self.pin(function)  # or they might no longer share the cell
                 yield Change(holders[0][0], Target.CELL, holders[0][1], value)
@@ -264,8 +272,8 @@ class Outside(Adopter):
         return owner not in self.rows or owner in self._opened or slot.name in self._slots
 
     def _open_dict(self, container: dict[Any, Any]) -> tuple[list[Any], ...]:
-        """The real items, the adopted ones, those that `f` now sees, and the slots replaced."""
-        real, adopted, current, replaced_slots = [], [], [], []
+        """The real items, the wrapped ones, those that `f` now sees, and the slots replaced."""
+        real, wrapped, current, replaced_slots = [], [], [], []
         for key, value in contents_of(container):
             slot = Slot(Target.DICT_ITEM, container, key)
             current.append((key, self.read(slot)))
@@ -275,18 +283,18 @@ class Outside(Adopter):
                 replaced_slots.append(slot.name)
             if replaced.real is not ABSENT:
                 real.append((key, replaced.real))
-                adopted.append((key, replaced.adopted))
+                wrapped.append((key, replaced.wrapped))
                 if type(key) is not str:
                     self.root(key, "a key")
-        return real, adopted, current, replaced_slots
+        return real, wrapped, current, replaced_slots
 
 
 @functools.lru_cache(maxsize=1024)
-def _first_reads(code: CodeType) -> dict[str, Place]:
+def _first_reads(code: CodeType) -> dict[str, SourceLine]:
     """Where a function first uses each variable of the functions around it."""
     uses = [i for i in dis.get_instructions(code) if i.opcode in dis.hasfree and i.positions]
     lines = {use.argval: use.positions.lineno for use in reversed(uses) if use.positions.lineno}
-    return {name: Place(code.co_filename, line) for name, line in lines.items()}
+    return {name: SourceLine(code.co_filename, line) for name, line in lines.items()}
 
 
 @functools.lru_cache(maxsize=1024)

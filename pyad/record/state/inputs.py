@@ -1,4 +1,4 @@
-"""Outside arrays and numbers as inputs of the IR, and the memory that those arrays share."""
+"""External arrays and numbers as inputs of the IR, and the memory that those arrays share."""
 
 from __future__ import annotations
 
@@ -13,26 +13,26 @@ from numpy.lib.array_utils import byte_bounds
 from pyad.errors import MutationError
 from pyad.record.state.signals import Restart
 from pyad.recording.recording import ArrayInput, ScalarInput
-from pyad.recording.sources import Sources
+from pyad.recording.sources import SourceTable
 from pyad.tracing import Array, Scalar, Storage, import_array, import_number, import_overlapping
 from pyad.tracing.elements import is_supported, parts
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
 @dataclass
-class Survey:
+class AliasGroups:
     """What the attempts at one recording have found out about this call."""
 
-    sources: Sources = field(default_factory=Sources)
+    sources: SourceTable = field(default_factory=SourceTable)
     groups: list[dict[int, np.ndarray]] = field(default_factory=list)
     """The arrays, by row, that must be views of one storage."""
 
 
 @dataclass
 class Imported:
-    """An outside array."""
+    """An external array."""
 
     row: int
     real: np.ndarray
@@ -43,11 +43,11 @@ class Imported:
 
 
 class Inputs:
-    """The arrays and numbers that one follower has taken in."""
+    """The arrays and numbers that one context has taken in."""
 
-    def __init__(self, follower: Follower, survey: Survey) -> None:
-        self.follower = follower
-        self.survey = survey
+    def __init__(self, context: RecordingContext, alias_groups: AliasGroups) -> None:
+        self.context = context
+        self.alias_groups = alias_groups
         self.active: set[int] = set()
         """The rows that are differentiated."""
         self.params: set[int] = set()
@@ -68,7 +68,7 @@ class Inputs:
         """A number that may differ from call to call."""
         if row in self._numbers:
             return self._numbers[row]
-        position = len(self.follower.trace.inputs)
+        position = len(self.context.trace.inputs)
         scalar = self._numbers[row] = import_number(
             value, self._label(row), active=row in self.active
         )
@@ -78,42 +78,44 @@ class Inputs:
         return scalar
 
     def real_number(self, value: Any) -> Any:
-        """The outside number that `value` stands for, if it stands for one. Else `value`."""
+        """The external number that `value` stands for, if it stands for one. Else `value`."""
         row = next((row for row, scalar in self._numbers.items() if scalar is value), None)
-        with self.follower.outside.restored():
+        with self.context.external.restored():
             return (
-                value if row is None else self.survey.sources.fetch(row, self.follower.journal.args)
+                value
+                if row is None
+                else self.alias_groups.sources.fetch(row, self.context.journal.args)
             )
 
     def steady_integers(self, value: Any) -> list[Any]:
         """The routes of the int inputs in an expression that have never been seen to change."""
         rows = [self._integers[buffer] for buffer in value.buffers if buffer in self._integers]
-        routes = map(self.survey.sources.route, rows)
-        return [route for route in routes if route not in self.follower.lessons.varying]
+        routes = map(self.alias_groups.sources.route, rows)
+        return [route for route in routes if route not in self.context.speculation.varying]
 
     def fix_demanded_integers(self) -> None:
         """Ints that Python needed are sizes, most likely, and compile better as constants."""
-        self.fix_integers(self.follower.trace.guarded)
+        self.fix_integers(self.context.trace.guarded)
 
     def fix_integers(self, values: Iterable[Any]) -> None:
         """Restart, with the steady ints in these expressions as constants."""
         routes = {route for value in values for route in self.steady_integers(value)}
-        if routes - self.follower.lessons.fixed:
-            self.follower.lessons.fixed |= routes
-            self.follower.interrupt(Restart())
+        if routes - self.context.speculation.fixed:
+            self.context.speculation.fixed |= routes
+            self.context.interrupt(Restart())
 
     # Arrays
 
     def array(self, real: np.ndarray, row: int) -> Any:
-        """What stands for an outside array."""
-        if not self.follower.is_traced:
+        """What stands for an external array."""
+        if not self.context.is_traced:
             return self._clone(real)
         if row not in self.arrays:
-            group = next((group for group in self.survey.groups if row in group), None)
+            group = next((group for group in self.alias_groups.groups if row in group), None)
             if group:
                 self._import_group(group)
             else:
-                position = len(self.follower.trace.inputs)
+                position = len(self.context.trace.inputs)
                 protection = "was passed as Constant" if self.is_constant(row) else None
                 tracer = import_array(
                     real, self._label(row), active=row in self.active, protection=protection
@@ -124,17 +126,17 @@ class Inputs:
 
     def met_unhooked(self, real: np.ndarray, *, is_write: bool = False) -> None:
         """A real array has come round the hooks, so no guard watches it and no write is undone."""
-        if not self.follower.is_traced or not is_supported(real.dtype):
+        if not self.context.is_traced or not is_supported(real.dtype):
             return
         if is_write or any(np.may_share_memory(real, other.real) for other in self.arrays.values()):
-            raise self.follower.refusal(
+            raise self.context.refusal(
                 "pyad can't follow an array that comes out of a library's object.",
                 "Pass the array to the function as an argument.",
             )
-        self.follower.use_once("it uses an array that comes out of a library's object")
+        self.context.mark_uncacheable("it uses an array that comes out of a library's object")
 
     def imported(self, tracer: Array) -> Imported | None:
-        """The outside array that `tracer` is the whole of."""
+        """The external array that `tracer` is the whole of."""
         members = self.members.get(tracer.storage, ())
         same = [member for member in members if member.tracer.identity == tracer.identity]
         return next((m for m in same if m.tracer is tracer), same[0] if same else None)
@@ -143,7 +145,7 @@ class Inputs:
         """`storage` is being read or written."""
         if storage not in self._used:
             self._used.add(storage)
-            self.follower.reads.arrays += [member.row for member in self.members.get(storage, ())]
+            self.context.read_set.arrays += [member.row for member in self.members.get(storage, ())]
 
     def before_write(self, storage: Storage) -> None:
         """`storage` is about to be written, so its sharing with other arrays starts to matter."""
@@ -158,7 +160,7 @@ class Inputs:
             if np.shares_memory(a.real, b.real):
                 cause = f"`{self._label(a.row)}` and `{self._label(b.row)}` are both in `wrt`, "
                 cause += "and share memory that the function writes."
-                raise MutationError(self.follower.trace.explain(cause, "Pass a copy of one."))
+                raise MutationError(self.context.trace.explain(cause, "Pass a copy of one."))
         # Only now: a loop that an error above has cut short is tried again, unrolled.
         self._safe_to_write.add(storage)
 
@@ -179,7 +181,7 @@ class Inputs:
 
     def _import_group(self, group: dict[int, np.ndarray]) -> None:
         rows = sorted(group, key=lambda row: row in self.active)  # The last one gets the partials.
-        first = len(self.follower.trace.inputs)
+        first = len(self.context.trace.inputs)
         tracers = import_overlapping(
             [group[row] for row in rows],
             [self._label(row) for row in rows],
@@ -209,26 +211,28 @@ class Inputs:
         ]
         if sharing:
             merged = {m.row: m.real for s in (storage, *sharing) for m in self.members[s]}
-            others = [group for group in self.survey.groups if merged.keys().isdisjoint(group)]
-            self.survey.groups = [*others, merged]
-            self.follower.interrupt(Restart())
+            others = [
+                group for group in self.alias_groups.groups if merged.keys().isdisjoint(group)
+            ]
+            self.alias_groups.groups = [*others, merged]
+            self.context.interrupt(Restart())
 
     def _share_with_itself(self, member: Imported) -> None:
         """Restart with `member` laid out as it is in memory, so that one write shows everywhere."""
         if member.row in self.active:
             cause = f"`{self._label(member.row)}` is in `wrt`, and repeats elements of memory "
             cause += "that the function writes."
-            raise MutationError(self.follower.trace.explain(cause, "Pass a copy of it."))
-        if not any(member.row in group for group in self.survey.groups):
-            self.survey.groups.append({member.row: member.real})
-            self.follower.interrupt(Restart())
+            raise MutationError(self.context.trace.explain(cause, "Pass a copy of it."))
+        if not any(member.row in group for group in self.alias_groups.groups):
+            self.alias_groups.groups.append({member.row: member.real})
+            self.context.interrupt(Restart())
 
     def is_constant(self, row: int | None) -> bool:
         """Whether a row lies under an argument that was passed as Constant."""
-        return row is not None and self.survey.sources.argument_of(row) in self.constants
+        return row is not None and self.alias_groups.sources.argument_of(row) in self.constants
 
     def _label(self, row: int) -> str:
-        return self.survey.sources.rows[row].label
+        return self.alias_groups.sources.rows[row].label
 
     def _clone(self, real: np.ndarray) -> np.ndarray:
         """A copy for a replay, which shares memory with other copies as the originals do."""
@@ -248,7 +252,7 @@ class Inputs:
 
 
 def is_written(imported: Imported) -> bool:
-    """Whether the final contents of an outside array go back to it."""
+    """Whether the final contents of an external array go back to it."""
     return imported.tracer.storage.written and imported.tracer.writable
 
 

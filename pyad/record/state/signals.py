@@ -6,7 +6,7 @@ import traceback
 
 from pyad._core import InternalError
 from pyad.errors import PyadError
-from pyad.tracing import CheckFailed, Demand
+from pyad.tracing import CheckFailed, NeedsConcrete
 
 
 class Restart(BaseException):
@@ -21,7 +21,7 @@ class DeadArm(BaseException):
     """The arm of a staged branch is about to raise."""
 
 
-SIGNALS = (CheckFailed, Demand, Restart, Postponed, DeadArm)
+SIGNALS = (CheckFailed, NeedsConcrete, Restart, Postponed, DeadArm)
 
 UNCATCHABLE = (*SIGNALS, PyadError, InternalError, KeyboardInterrupt, MemoryError)
 """What the user's handlers must not swallow, or every later call would take the handler's path."""

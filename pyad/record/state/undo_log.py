@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pyad.record.syntax import Site
 from pyad.recording.reconstruct import Target, put
-from pyad.recording.sources import ABSENT, Access, take
+from pyad.recording.sources import ABSENT, Accessor, take
 
 NEW_KEY = "it adds a key to a dict"
 """A cause not to stage a loop, which often holds for its first trip alone."""
@@ -36,10 +36,10 @@ class Slot:
         if self.target is Target.CONTENTS:
             return tuple(self.owner)
         if self.target is Target.ITEM:
-            return take(Access.ITEM, self.owner, self.key)
+            return take(Accessor.ITEM, self.owner, self.key)
         if isinstance(self.owner, type):
             return vars(self.owner).get(self.key, ABSENT)
-        return take(Access.ATTRIBUTE, self.owner, self.key)
+        return take(Accessor.ATTRIBUTE, self.owner, self.key)
 
     def put(self, value: Any) -> None:
         """Store `value`, or delete if it is ABSENT."""
@@ -71,7 +71,7 @@ class Mark(NamedTuple):
     notes: int
 
 
-class Changes:
+class UndoLog:
     """Objects are known to be young only if they were seen being made. All others count as old."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""What stands for each kind of outside value while recording, and what is guarded about it."""
+"""What stands for each kind of external value while recording, and what is guarded about it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from pyad.errors import UnsupportedError
-from pyad.recording.sources import ABSENT, NO_PARENT, Access, Sources, Test, take
+from pyad.recording.sources import ABSENT, NO_PARENT, Accessor, GuardKind, SourceTable, take
 from pyad.support import trace_rules
 from pyad.support.ownership import is_users_class, is_users_code
 from pyad.support.rule_table import resembles_one_with_rules
@@ -19,16 +19,16 @@ from pyad.tracing.registry import Traced
 from pyad.tracing.scalars import DTYPES
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 _LARGEST_INPUT = 2**62
 _MOST_PAIRS = 2000
 
 
 class Refused:
-    """An outside value that pyad can't take in. It is an error only if `f` uses it.
+    """An external value that pyad can't take in. It is an error only if `f` uses it.
 
-    Of structured data, `f` may still use the `fields`: each is a function that adopts one.
+    Of structured data, `f` may still use the `fields`: each is a function that wraps one.
     Then `real` is that data.
     """
 
@@ -36,12 +36,12 @@ class Refused:
         self,
         cause: str,
         way_out: str,
-        follower: Follower,
+        context: RecordingContext,
         fields: Mapping[str, Callable[[], Any]] = types.MappingProxyType({}),
         real: Any = None,
     ) -> None:
         self.real = real
-        self._error = lambda: follower.refusal(cause, way_out)
+        self._error = lambda: context.refusal(cause, way_out)
         self._fields = fields
 
     def __getitem__(self, key: Any) -> Any:
@@ -55,14 +55,14 @@ class Refused:
     __bool__ = __len__ = __iter__ = __setitem__ = __float__ = __str__ = refuse
 
 
-class Adopter:
+class ValueWrapper:
     """Arrays and most numbers become tracers. Mutable objects stay themselves, and get a row."""
 
-    def __init__(self, follower: Follower, sources: Sources) -> None:
-        self.follower = follower
+    def __init__(self, context: RecordingContext, sources: SourceTable) -> None:
+        self.context = context
         self.sources = sources
         self.rows: dict[int, int] = {}
-        """By id, the row of each outside object that may change."""
+        """By id, the row of each external object that may change."""
         self.objects: dict[int, Any] = {}
         """The same objects, by row."""
         self.twins: set[int] = set()
@@ -70,45 +70,45 @@ class Adopter:
         self.differentiated: set[int] = set()
         """The ids of the containers on the paths of `wrt`."""
 
-    def row(self, access: Access, parent: int, key: Any, label: str) -> int:
+    def row(self, access: Accessor, parent: int, key: Any, label: str) -> int:
         """The row for one step, which is first taken on the user's present line."""
-        self.follower.locate()
-        return self.sources.row(access, parent, key, label, self.follower.place)
+        self.context.locate()
+        return self.sources.row(access, parent, key, label, self.context.place)
 
     def label(self, row: int) -> str:
         """How the user would spell a row."""
         return self.sources.rows[row].label
 
     def row_of(self, thing: Any, label: str | None = None) -> int:
-        """The row of an outside object, which is the object itself if no path led to it."""
+        """The row of an external object, which is the object itself if no path led to it."""
         if id(thing) not in self.rows:
             name = getattr(thing, "__qualname__", None) if label is None else label
             name = name if isinstance(name, str) else type(thing).__name__
-            self._register(thing, self.row(Access.OBJECT, NO_PARENT, thing, name))
+            self._register(thing, self.row(Accessor.OBJECT, NO_PARENT, thing, name))
         return self.rows[id(thing)]
 
     def root(self, value: Any, label: str) -> Any:
-        """Adopt a value that no path leads to."""
-        return self.adopt(value, self.row(Access.OBJECT, NO_PARENT, value, label))
+        """Wrap a value that no path leads to."""
+        return self.wrap(value, self.row(Accessor.OBJECT, NO_PARENT, value, label))
 
-    def member(self, owner: Any, access: Access, key: Any, suffix: str) -> Any:
-        """Adopt a part of an outside object that `f` can't store to."""
+    def member(self, owner: Any, access: Accessor, key: Any, suffix: str) -> Any:
+        """Wrap a part of an external object that `f` can't store to."""
         parent = self.row_of(owner)
         row = self.row(access, parent, key, self.label(parent) + suffix)
-        return self.adopt(take(access, owner, key), row)
+        return self.wrap(take(access, owner, key), row)
 
     def pin(self, thing: Any) -> None:
-        """The identity of `thing` matters, if it is an outside object."""
+        """The identity of `thing` matters, if it is an external object."""
         if id(thing) in self.rows and id(thing) not in self.twins:
-            self._guard(self.rows[id(thing)], Test.IS, thing)
+            self._guard(self.rows[id(thing)], GuardKind.IS, thing)
 
     def relate(self, a: int, b: int, *, same: bool) -> None:
         """Whether the values of two rows are one object matters."""
         if a != b:
-            self.sources.guard(max(a, b), Test.SAME if same else Test.DISTINCT, min(a, b))
+            self.sources.guard(max(a, b), GuardKind.SAME if same else GuardKind.DISTINCT, min(a, b))
 
     def keep_apart(self, changed: list[Any]) -> None:
-        """No other outside object may turn out to be one of those that `f` changed."""
+        """No other external object may turn out to be one of those that `f` changed."""
         pairs = [
             (thing, other)
             for thing in changed
@@ -122,127 +122,127 @@ class Adopter:
             elif not self._is_root(thing) or not self._is_root(other):
                 self.relate(self.rows[id(thing)], self.rows[id(other)], same=False)
 
-    def adopt(self, value: Any, row: int, *, is_state: bool = False) -> Any:
+    def wrap(self, value: Any, row: int, *, is_state: bool = False) -> Any:
         """What `f` gets in place of `value`. `is_state` means that an attribute or cell has it."""
         kind = type(value)
         if kind in DTYPES and kind not in (bool, np.bool_):
             return self._number(value, row, is_state)
         if isinstance(value, Traced):
             return value
-        _, position, k = self.follower.journal.copies.get(id(value), (None, None, 0))
-        if position in self.follower.originals:
-            return self.follower.originals[position][k]
+        _, position, k = self.context.journal.copies.get(id(value), (None, None, 0))
+        if position in self.context.originals:
+            return self.context.originals[position][k]
         if value is ABSENT or isinstance(value, trace_rules.FIXED):
-            self._guard(row, Test.IS, value)
+            self._guard(row, GuardKind.IS, value)
         elif (
             kind in trace_rules.ATOMS
             or isinstance(value, trace_rules.VALUES)
             or _is_plain_slice(value)
         ):
-            self._guard(row, Test.EQUAL, value)
-        elif kind is np.ndarray and value.dtype.names and self.follower.is_traced:
+            self._guard(row, GuardKind.EQUAL, value)
+        elif kind is np.ndarray and value.dtype.names and self.context.is_traced:
             return self._structured(value, row)
         elif isinstance(value, np.void):  # Unlike other scalars, it is a view of its array.
-            self._guard(row, Test.TYPE, kind)
-            contents = self.row(Access.CALL, row, _contents_of_void, self.label(row))
-            self._guard(contents, Test.EQUAL, _contents_of_void(value))
+            self._guard(row, GuardKind.TYPE, kind)
+            contents = self.row(Accessor.CALL, row, _contents_of_void, self.label(row))
+            self._guard(contents, GuardKind.EQUAL, _contents_of_void(value))
         elif kind is slice:
-            self._guard(row, Test.TYPE, slice)
+            self._guard(row, GuardKind.TYPE, slice)
             return slice(*(self._attribute(value, row, name) for name in ("start", "stop", "step")))
         elif isinstance(value, np.ndarray):
             return self._array(value, row)
         elif isinstance(value, tuple):
             return self._tuple(value, row)
-        elif isinstance(value, float | int | str) and row in self.follower.inputs.active:
+        elif isinstance(value, float | int | str) and row in self.context.inputs.active:
             return self._number(float(value), row, is_state, kind)
-        elif _is_sparse_matrix(value) and self.follower.is_traced:
+        elif _is_sparse_matrix(value) and self.context.is_traced:
             return self._sparse_matrix(value, row)
         elif kind is types.MethodType or _is_bound_builtin(value):
             return self._method(value, row)
         elif callable(value) and not _has_parts(value):
-            self._guard(row, Test.IS, value)
+            self._guard(row, GuardKind.IS, value)
             self.rows.setdefault(id(value), row)
             self.objects.setdefault(row, value)
         else:
             return self._object(value, row)
         return value
 
-    def _guard(self, row: int, test: Test, expected: Any) -> None:
-        if self.sources.rows[row].access is not Access.OBJECT:
+    def _guard(self, row: int, test: GuardKind, expected: Any) -> None:
+        if self.sources.rows[row].access is not Accessor.OBJECT:
             self.sources.guard(row, test, expected)
 
     def _is_root(self, thing: Any) -> bool:
-        return self.sources.rows[self.rows[id(thing)]].access is Access.OBJECT
+        return self.sources.rows[self.rows[id(thing)]].access is Accessor.OBJECT
 
     def _register(self, thing: Any, row: int) -> None:
         self.rows[id(thing)] = row
         self.objects[row] = thing
 
     def _number(self, value: Any, row: int, is_state: bool, kind: type | None = None) -> Any:
-        if not self.follower.is_traced:
+        if not self.context.is_traced:
             return value
-        lessons, route = self.follower.lessons, self.sources.route(row)
+        speculation, route = self.context.speculation, self.sources.route(row)
         is_integer = DTYPES[type(value)].kind in "iu"
-        if self.sources.rows[row].access is not Access.OBJECT:
-            if repr(lessons.numbers.setdefault(route, value)) != repr(value) and (
-                route in lessons.fixed or not self._starts_as_input(row, is_state, is_integer)
+        if self.sources.rows[row].access is not Accessor.OBJECT:
+            if repr(speculation.numbers.setdefault(route, value)) != repr(value) and (
+                route in speculation.fixed or not self._starts_as_input(row, is_state, is_integer)
             ):
-                lessons.varying.add(route)
-        is_input = route in lessons.varying or (
-            self._starts_as_input(row, is_state, is_integer) and route not in lessons.fixed
+                speculation.varying.add(route)
+        is_input = route in speculation.varying or (
+            self._starts_as_input(row, is_state, is_integer) and route not in speculation.fixed
         )
         if not is_input or (is_integer and abs(int(value)) > _LARGEST_INPUT):
-            self._guard(row, Test.EQUAL, value)
+            self._guard(row, GuardKind.EQUAL, value)
             return value
-        self._guard(row, Test.TYPE, kind or type(value))
-        return self.follower.inputs.number(value, row)
+        self._guard(row, GuardKind.TYPE, kind or type(value))
+        return self.context.inputs.number(value, row)
 
     def _starts_as_input(self, row: int, is_state: bool, is_integer: bool) -> bool:
         return self.sources.argument_of(row) is not None or (is_state and not is_integer)
 
     def _array(self, value: np.ndarray, row: int) -> Any:
-        inputs = self.follower.inputs
+        inputs = self.context.inputs
         param = next((p for p in inputs.params if inputs.arrays[p].real is value), None)
         if param is not None:
-            self._guard(row, Test.IS, value)
+            self._guard(row, GuardKind.IS, value)
             return inputs.arrays[param].tracer
         try:
             return inputs.array(value, row)
         except UnsupportedError as error:
             if row in inputs.active:
                 raise
-            self._guard(row, Test.IS, value)
+            self._guard(row, GuardKind.IS, value)
             cause, *_, way_out = str(error).splitlines()
-            return Refused(cause, way_out, self.follower)
+            return Refused(cause, way_out, self.context)
 
     def _structured(self, value: Any, row: int) -> Any:
         @functools.cache
         def field(name: str) -> Any:
             label = f"{self.label(row)}[{name!r}]"
-            return self.adopt(value[name], self.row(Access.CALL, row, _field_getter(name), label))
+            return self.wrap(value[name], self.row(Accessor.CALL, row, _field_getter(name), label))
 
-        self._guard(row, Test.TYPE, type(value))
+        self._guard(row, GuardKind.TYPE, type(value))
         cause = f"pyad can't follow `{self.label(row)}`, which is structured, as a whole."
         fields = {name: functools.partial(field, name) for name in value.dtype.names}
         return Refused(
-            cause, "Take a field of it first, as in `table['x'][k]`.", self.follower, fields, value
+            cause, "Take a field of it first, as in `table['x'][k]`.", self.context, fields, value
         )
 
     def _attribute(self, owner: Any, row: int, name: str) -> Any:
         label = f"{self.label(row)}.{name}"
-        return self.adopt(getattr(owner, name), self.row(Access.ATTRIBUTE, row, name, label))
+        return self.wrap(getattr(owner, name), self.row(Accessor.ATTRIBUTE, row, name, label))
 
     def _tuple(self, value: tuple[Any, ...], row: int) -> tuple[Any, ...]:
-        self._guard(row, Test.TYPE, type(value))
-        self._guard(row, Test.LENGTH, len(value))
+        self._guard(row, GuardKind.TYPE, type(value))
+        self._guard(row, GuardKind.LENGTH, len(value))
         label = self.label(row)
         members = [
-            self.adopt(member, self.row(Access.ITEM, row, k, f"{label}[{k}]"))
+            self.wrap(member, self.row(Accessor.ITEM, row, k, f"{label}[{k}]"))
             for k, member in enumerate(tuple.__iter__(value))
         ]
         has_attributes = hasattr(value, "__dict__")
         if has_attributes:
-            self.adopt(vars(value), self.row(Access.ATTRIBUTE, row, "__dict__", label))
+            self.wrap(vars(value), self.row(Accessor.ATTRIBUTE, row, "__dict__", label))
         if all(new is old for new, old in zip(members, tuple.__iter__(value), strict=True)):
             return value
         twin = tuple.__new__(type(value), members)
@@ -253,18 +253,20 @@ class Adopter:
     def _sparse_matrix(self, value: Any, row: int) -> Any:
         from pyad.library.scipy.sparse_matrix import SparseMatrix
 
-        self._guard(row, Test.TYPE, type(value))
+        self._guard(row, GuardKind.TYPE, type(value))
         self._guard(
-            self.row(Access.ATTRIBUTE, row, "shape", self.label(row)), Test.EQUAL, value.shape
+            self.row(Accessor.ATTRIBUTE, row, "shape", self.label(row)),
+            GuardKind.EQUAL,
+            value.shape,
         )
         return SparseMatrix.standing_for(value, functools.partial(self._attribute, value, row))
 
     def _method(self, value: Any, row: int) -> Any:
-        self._guard(row, Test.TYPE, type(value))
+        self._guard(row, GuardKind.TYPE, type(value))
 
         def part(name: str) -> Any:
             label = self.label(row).rpartition(".")[0] or "self"
-            return self.adopt(getattr(value, name), self.row(Access.ATTRIBUTE, row, name, label))
+            return self.wrap(getattr(value, name), self.row(Accessor.ATTRIBUTE, row, name, label))
 
         owner = part("__self__")
         if type(value) is types.MethodType:
@@ -286,7 +288,7 @@ class Adopter:
                 return self._object(self.objects.get(row, twin), row)
             self.relate(first, row, same=True)
         else:
-            self._guard(row, Test.TYPE, type(value))
+            self._guard(row, GuardKind.TYPE, type(value))
             self._register(value, row)
             if isinstance(value, float | int | str | bytes) or (
                 callable(value) and resembles_one_with_rules(value)

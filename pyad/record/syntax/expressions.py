@@ -17,7 +17,7 @@ from pyad.record.syntax.scopes import (
     scope_of,
 )
 from pyad.record.syntax.sites import GLOBALS, HOOKS, SITES, Site
-from pyad.recording.sources import Place
+from pyad.recording.sources import SourceLine
 
 OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
@@ -79,7 +79,7 @@ class ExpressionRewriter(ast.NodeTransformer):
 
     def site(self, node: ast.stmt | ast.expr, **facts: Any) -> ast.expr:
         """An expression for a new site at `node`."""
-        return self._entry(Site(Place(self.filename, node.lineno), **facts))
+        return self._entry(Site(SourceLine(self.filename, node.lineno), **facts))
 
     def _entry(self, value: Site | ast.pattern) -> ast.expr:
         self.table.append(value)

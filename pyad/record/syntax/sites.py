@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from pyad.recording.sources import Place
+from pyad.recording.sources import SourceLine
 
 # `break`, `continue` and `return` store one of these in the variable JUMP, and what follows them
 # runs only while it holds NO_JUMP. FINISH is the failed test of a `while`.
@@ -22,7 +22,7 @@ GLOBALS = ".globals"
 class Site:
     """A place where control flow may depend on data."""
 
-    place: Place
+    place: SourceLine
     assigned: tuple[str, ...] = ()
     """The function's own variables that it may bind."""
     live: Mapping[int, frozenset[str]] = field(default_factory=dict)

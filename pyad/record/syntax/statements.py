@@ -209,7 +209,7 @@ class Rewriter(ExpressionRewriter):
 
     def visit_With(self, node: ast.With) -> ast.stmt:
         for item in node.items:
-            manager = hook("context", self.visit(item.context_expr), item.optional_vars is None)
+            manager = hook("entering", self.visit(item.context_expr), item.optional_vars is None)
             item.context_expr = ast.copy_location(manager, item.context_expr)
             item.optional_vars = item.optional_vars and self.visit(item.optional_vars)
         node.body = self._block(node.body)

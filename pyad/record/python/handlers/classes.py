@@ -15,38 +15,38 @@ from pyad.record.python.handlers.registry import METHODS, handles
 from pyad.record.state.undo_log import Slot
 from pyad.record.state.wrapping import Refused
 from pyad.recording.reconstruct import Target
-from pyad.recording.sources import Access, Test
+from pyad.recording.sources import Accessor, GuardKind
 from pyad.tracing.mixed import is_mixed, settled
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
 @handles(type)
-def _type(follower: Follower, value: Any, *rest: Any) -> Any:
+def _type(context: RecordingContext, value: Any, *rest: Any) -> Any:
     if rest:
-        return follower.hooks.defining(None)(type(value, *rest))
+        return context.hooks.defining(None)(type(value, *rest))
     if type(value) is Refused:
         value.refuse()
     if isinstance(value, Traced):
-        follower.locate()
+        context.locate()
         return settled(value).pytype
     return {Text: str, TracedRange: range}.get(type(value), type(value))
 
 
 @handles(isinstance)
-def _isinstance(follower: Follower, value: Any, kinds: Any) -> Any:
+def _isinstance(context: RecordingContext, value: Any, kinds: Any) -> Any:
     if is_mixed(value):
-        follower.locate()
-        return mixed_numbers.any_kind(value, lambda kind: _isinstance(follower, kind(1), kinds))
-    kind = _type(follower, value)
-    return any(_is_instance_of(follower, value, kind, base) for base in _each_class(kinds))
+        context.locate()
+        return mixed_numbers.any_kind(value, lambda kind: _isinstance(context, kind(1), kinds))
+    kind = _type(context, value)
+    return any(_is_instance_of(context, value, kind, base) for base in _each_class(kinds))
 
 
 @handles(issubclass)
-def _issubclass(follower: Follower, kind: Any, kinds: Any) -> bool:
-    return any(_is_subclass_of(follower, kind, base) for base in _each_class(kinds))
+def _issubclass(context: RecordingContext, kind: Any, kinds: Any) -> bool:
+    return any(_is_subclass_of(context, kind, base) for base in _each_class(kinds))
 
 
 def _each_class(kinds: Any) -> Iterator[Any]:
@@ -57,47 +57,47 @@ def _each_class(kinds: Any) -> Iterator[Any]:
         yield kinds
 
 
-def _is_instance_of(follower: Follower, value: Any, kind: type, base: Any) -> bool:
+def _is_instance_of(context: RecordingContext, value: Any, kind: type, base: Any) -> bool:
     if kind is base:
         return True
-    if check := attributes.special(follower, base, "__instancecheck__"):
-        return bool(operators.condition(follower, check(value)))
+    if check := attributes.special(context, base, "__instancecheck__"):
+        return bool(operators.condition(context, check(value)))
     if getattr(base, "_is_runtime_protocol", False):
-        _guard_protocol(follower, value, base)
+        _guard_protocol(context, value, base)
         return _implements(value, kind, base)
     found = isinstance(value, base) if kind is type(value) else issubclass(kind, base)
-    return _guarded(follower, kind, base, found)
+    return _guarded(context, kind, base, found)
 
 
-def _is_subclass_of(follower: Follower, kind: Any, base: Any) -> bool:
-    if check := attributes.special(follower, base, "__subclasscheck__"):
-        return bool(operators.condition(follower, check(kind)))
-    return _guarded(follower, kind, base, issubclass(kind, base))
+def _is_subclass_of(context: RecordingContext, kind: Any, base: Any) -> bool:
+    if check := attributes.special(context, base, "__subclasscheck__"):
+        return bool(operators.condition(context, check(kind)))
+    return _guarded(context, kind, base, issubclass(kind, base))
 
 
-def _guarded(follower: Follower, kind: Any, base: Any, found: bool) -> bool:
+def _guarded(context: RecordingContext, kind: Any, base: Any, found: bool) -> bool:
     """`found`, which says whether `kind` derives from `base`, under guards that it still does."""
-    outside = follower.outside
-    if not isinstance(kind, type) or kind in follower.inner:
+    external = context.external
+    if not isinstance(kind, type) or kind in context.inner:
         return found
-    if is_users := follower.is_users_class(kind):
+    if is_users := context.is_users_class(kind):
         label = f"the bases of {kind.__name__}"
-        row = outside.row(Access.ATTRIBUTE, outside.row_of(kind), "__mro__", label)
-        outside.sources.guard(row, Test.IS, kind.__mro__)
-    if not found and isinstance(base, abc.ABCMeta) and base not in follower.inner:
-        if is_users or follower.is_users_class(base):  # `base.register(kind)` may yet be called.
-            library_calls.query(follower, issubclass, kind, base)
+        row = external.row(Accessor.ATTRIBUTE, external.row_of(kind), "__mro__", label)
+        external.sources.guard(row, GuardKind.IS, kind.__mro__)
+    if not found and isinstance(base, abc.ABCMeta) and base not in context.inner:
+        if is_users or context.is_users_class(base):  # `base.register(kind)` may yet be called.
+            library_calls.query(context, issubclass, kind, base)
     return found
 
 
-def _guard_protocol(follower: Follower, value: Any, protocol: type) -> None:
-    namespace = follower.outside.namespace(value)
+def _guard_protocol(context: RecordingContext, value: Any, protocol: type) -> None:
+    namespace = context.external.namespace(value)
     for base in protocol.__mro__:
         for name in (*vars(base), *vars(base).get("__annotations__", ())):
             if not name.startswith("_"):
-                attributes.lookup(follower, type(value), name)
+                attributes.lookup(context, type(value), name)
                 if namespace is not None:
-                    follower.outside.read(Slot(Target.DICT_ITEM, namespace, name))
+                    context.external.read(Slot(Target.DICT_ITEM, namespace, name))
 
 
 def _implements(value: Any, kind: type, protocol: type) -> bool:
@@ -117,10 +117,10 @@ def _bases(kind: type) -> tuple[type, ...]:
     return tuple(type.mro(kind))
 
 
-def _listing(question: Any, follower: Follower, kind: type) -> list[type]:
-    is_older = kind not in follower.inner
-    found = library_calls.query(follower, question, kind) if is_older else question(kind)
-    return follower.changes.born(list(found))
+def _listing(question: Any, context: RecordingContext, kind: type) -> list[type]:
+    is_older = kind not in context.inner
+    found = library_calls.query(context, question, kind) if is_older else question(kind)
+    return context.undo_log.born(list(found))
 
 
 METHODS[type, "__subclasses__"] = partial(_listing, _subclasses)

@@ -12,13 +12,13 @@ from pyad.recording.reconstruct import Target
 from pyad.recording.sources import ABSENT
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
-def _reverse(follower: Follower, owner: list[Any]) -> None:
-    appends.open_list(follower, owner)
+def _reverse(context: RecordingContext, owner: list[Any]) -> None:
+    appends.open_list(context, owner)
     for k, item in enumerate(list.copy(owner)[::-1]):
-        follower.store(Slot(Target.ITEM, owner, k), item)
+        context.store(Slot(Target.ITEM, owner, k), item)
 
 
 METHODS[list, "append"] = appends.append
@@ -26,14 +26,14 @@ METHODS[list, "clear"] = appends.clear
 METHODS[list, "reverse"] = _reverse
 
 
-def _dict_get(follower: Follower, container: Any, key: Any, default: Any = None) -> Any:
-    found = follower.outside.read(Slot(Target.DICT_ITEM, container, items.key(follower, key)))
+def _dict_get(context: RecordingContext, container: Any, key: Any, default: Any = None) -> Any:
+    found = context.external.read(Slot(Target.DICT_ITEM, container, items.key(context, key)))
     return default if found is ABSENT else found
 
 
-def _dict_update(follower: Follower, container: Any, /, *args: Any, **kwargs: Any) -> None:
-    for key, value in follower.hooks.call(dict)(*args, **kwargs).items():
-        items.put_in_dict(follower, container, key, value)
+def _dict_update(context: RecordingContext, container: Any, /, *args: Any, **kwargs: Any) -> None:
+    for key, value in context.hooks.call(dict)(*args, **kwargs).items():
+        items.put_in_dict(context, container, key, value)
 
 
 METHODS[dict, "__setitem__"] = items.put_in_dict

@@ -10,42 +10,42 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.record.control_flow import appends
-from pyad.record.foreign.untraced_frames import Exposure, watching
+from pyad.record.foreign.untraced_frames import Escape, watching
 from pyad.record.python import items, operators
 from pyad.record.python.attributes import special
 from pyad.record.python.handlers.registry import HANDLERS, Handler, handles, numeric
 from pyad.tracing import Array
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
 def _converter(function: Any, name: str) -> Handler:
-    def convert(follower: Follower, *args: Any, **kwargs: Any) -> Any:
-        if args and (method := special(follower, args[0], name)):
+    def convert(context: RecordingContext, *args: Any, **kwargs: Any) -> Any:
+        if args and (method := special(context, args[0], name)):
             return method(*args[1:], **kwargs)
-        if args and args[0] in follower.outside and not isinstance(args[0], int | float | str):
-            follower.opaque.before_reading(args[:1], "converts")
-        args = tuple(map(follower.hooks.plain, args))
-        return follower.escapes.parsed(numeric(follower, function)(*args, **kwargs), args)
+        if args and args[0] in context.external and not isinstance(args[0], int | float | str):
+            context.opaque.before_reading(args[:1], "converts")
+        args = tuple(map(context.hooks.plain, args))
+        return context.text_taint.parsed(numeric(context, function)(*args, **kwargs), args)
 
     return convert
 
 
 HANDLERS.update({f: _converter(f, f"__{f.__name__}__") for f in (float, int, abs, round)})
-HANDLERS[bool] = lambda follower, value=False: operators.condition(follower, value)
+HANDLERS[bool] = lambda context, value=False: operators.condition(context, value)
 
 
 def _operator(name: str) -> Handler:
-    return lambda follower, a, b: follower.hooks.compare(name, a, b)
+    return lambda context, a, b: context.hooks.compare(name, a, b)
 
 
 def _unary(name: str) -> Handler:
-    return lambda follower, a: follower.hooks.unary(name, a)
+    return lambda context, a: context.hooks.unary(name, a)
 
 
 def _in_place(name: str) -> Handler:
-    return lambda follower, a, b: follower.hooks.augmented(name, a, b)
+    return lambda context, a, b: context.hooks.augmented(name, a, b)
 
 
 HANDLERS.update({getattr(operator, f"__{name}__"): _operator(name) for name in operators.BINARY})
@@ -57,35 +57,35 @@ HANDLERS.update(
     | {operator.is_: _operator("is"), operator.is_not: _operator("is not")}
 )
 HANDLERS[operator.truth] = HANDLERS[bool]
-HANDLERS[operator.not_] = lambda follower, a: operators.negate(operators.condition(follower, a))
+HANDLERS[operator.not_] = lambda context, a: operators.negate(operators.condition(context, a))
 HANDLERS[operator.contains] = operators.contains
 HANDLERS[operator.getitem] = items.get
 HANDLERS[operator.setitem] = items.put
 
 
-def _gathered(follower: Follower, function: Any, values: Any) -> Any:
+def _gathered(context: RecordingContext, function: Any, values: Any) -> Any:
     """`function(values)` for a list that has a tail, with no guard on its length. Else None."""
-    if found := appends.gathered(follower, values):
-        result = numeric(follower, function)(found[0])
+    if found := appends.gathered(context, values):
+        result = numeric(context, function)(found[0])
         return result.item() if found[1] in (float, int) else result
     return None
 
 
 @handles(sum)
-def _sum(follower: Follower, iterable: Any, /, start: Any = 0) -> Any:
+def _sum(context: RecordingContext, iterable: Any, /, start: Any = 0) -> Any:
     if isinstance(iterable, Array | np.ndarray):
-        return numeric(follower, sum)(iterable, start)
-    total = _gathered(follower, sum, iterable)
-    for item in items.iterate(follower, iterable) if total is None else [total]:
-        start = follower.hooks.binary("add", start, item)
+        return numeric(context, sum)(iterable, start)
+    total = _gathered(context, sum, iterable)
+    for item in items.iterate(context, iterable) if total is None else [total]:
+        start = context.hooks.binary("add", start, item)
     return start
 
 
 def _quantifier(function: Any) -> Handler:
-    def quantify(follower: Follower, iterable: Any, /) -> Any:
+    def quantify(context: RecordingContext, iterable: Any, /) -> Any:
         if isinstance(iterable, Array | np.ndarray):
-            return numeric(follower, function)(iterable)
-        truths = (operators.condition(follower, item) for item in items.iterate(follower, iterable))
+            return numeric(context, function)(iterable)
+        truths = (operators.condition(context, item) for item in items.iterate(context, iterable))
         if isinstance(iterable, list | tuple):
             return reduce(
                 operator.or_ if function is any else operator.and_, truths, function is all
@@ -98,23 +98,23 @@ def _quantifier(function: Any) -> Handler:
 def _ordering(function: Any) -> Handler:
     """`min`, `max` or `sorted`."""
 
-    def order(follower: Follower, *args: Any, **options: Any) -> Any:
+    def order(context: RecordingContext, *args: Any, **options: Any) -> Any:
         if function is not sorted and len(args) == 1 and not options:
-            if (found := _gathered(follower, function, args[0])) is not None:
+            if (found := _gathered(context, function, args[0])) is not None:
                 return found
         if len(args) == 1 and not isinstance(args[0], Array | np.ndarray):
-            args = (list(items.iterate(follower, args[0])),)
-        implementation = numeric(follower, function)
+            args = (list(items.iterate(context, args[0])),)
+        implementation = numeric(context, function)
         if not options and operators.NUMERIC.issuperset(map(type, args)):
             return implementation(*args)
-        exposure = Exposure(follower)
+        escape = Escape(context)
         if key := options.get("key"):
-            options["key"] = partial(exposure.exposing, follower.hooks.call(key))
+            options["key"] = partial(escape.exposing, context.hooks.call(key))
         else:
-            exposure.expose(args)
-        with watching(follower) if key or exposure.has_code else nullcontext():
+            escape.expose(args)
+        with watching(context) if key or escape.has_code else nullcontext():
             result = implementation(*args, **options)
-        return follower.changes.born(result) if function is sorted else result
+        return context.undo_log.born(result) if function is sorted else result
 
     return order
 

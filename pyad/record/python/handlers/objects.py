@@ -18,14 +18,14 @@ from pyad.tracing import Array
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 
 @handles(getattr)
-def _getattr(follower: Follower, value: Any, name: Any, default: Any = ABSENT) -> Any:
+def _getattr(context: RecordingContext, value: Any, name: Any, default: Any = ABSENT) -> Any:
     try:
-        with follower.hooks.trying():
-            return attributes.get(follower, value, follower.hooks.plain(name))
+        with context.hooks.trying():
+            return attributes.get(context, value, context.hooks.plain(name))
     except AttributeError:
         if default is ABSENT:
             raise
@@ -33,35 +33,35 @@ def _getattr(follower: Follower, value: Any, name: Any, default: Any = ABSENT) -
 
 
 @handles(hasattr)
-def _hasattr(follower: Follower, value: Any, name: str) -> bool:
+def _hasattr(context: RecordingContext, value: Any, name: str) -> bool:
     if isinstance(value, Traced):
         return hasattr(value.pytype, name)
-    return _getattr(follower, value, name, NotImplemented) is not NotImplemented
+    return _getattr(context, value, name, NotImplemented) is not NotImplemented
 
 
 def _deleter(put: Handler) -> Handler:
-    return lambda follower, value, name: put(follower, value, name, ABSENT)
+    return lambda context, value, name: put(context, value, name, ABSENT)
 
 
 HANDLERS[setattr] = attributes.put
 HANDLERS[delattr] = _deleter(attributes.put)
-HANDLERS[callable] = lambda follower, value: (
+HANDLERS[callable] = lambda context, value: (
     callable(value) or type(value) is effect_calls.HandleMethod
 )
-HANDLERS[super] = lambda follower, *args: super(*args)
+HANDLERS[super] = lambda context, *args: super(*args)
 METHODS[object, "__getattribute__"] = attributes.plain
 METHODS[object, "__setattr__"] = attributes.put_plain
 METHODS[object, "__delattr__"] = _deleter(attributes.put_plain)
-METHODS[object, "__init__"] = lambda follower, value: None
+METHODS[object, "__init__"] = lambda context, value: None
 METHODS[type, "__call__"] = functions.construct
 
 
 def _by_identity(function: Callable[[Any], int]) -> Handler:
-    def handler(follower: Follower, value: Any) -> Any:
+    def handler(context: RecordingContext, value: Any) -> Any:
         if isinstance(value, Array) and function is id:
-            raise follower.refusal("pyad can't follow `id` of an array.", "Compare with `is`.")
-        method = special(follower, value, "__hash__") if function is hash else None
-        return method() if method else function(items.key(follower, value))
+            raise context.refusal("pyad can't follow `id` of an array.", "Compare with `is`.")
+        method = special(context, value, "__hash__") if function is hash else None
+        return method() if method else function(items.key(context, value))
 
     return handler
 
@@ -70,35 +70,35 @@ HANDLERS.update({function: _by_identity(function) for function in (id, hash)})
 
 
 @handles(vars, locals, eval, exec)
-def _vars(follower: Follower, *args: Any) -> Any:
+def _vars(context: RecordingContext, *args: Any) -> Any:
     if len(args) == 1 and not isinstance(args[0], str) and hasattr(args[0], "__dict__"):
-        return attributes.get(follower, args[0], "__dict__")
-    raise follower.refusal(
+        return attributes.get(context, args[0], "__dict__")
+    raise context.refusal(
         "pyad can't follow code that looks into the function's own frame.",
         "Do without `eval`, `exec` and `locals` inside the function.",
     )
 
 
 @handles(globals)
-def _globals(follower: Follower) -> Any:
-    return follower.outside.globals(sys._getframe(1).f_globals)
+def _globals(context: RecordingContext) -> Any:
+    return context.external.globals(sys._getframe(1).f_globals)
 
 
 @handles(dir)
-def _dir(follower: Follower, *args: Any) -> Any:
-    (value,) = args or _vars(follower)
-    if method := special(follower, value, "__dir__"):
-        return follower.hooks.call(sorted)(method())
-    guard_members(follower, args)
+def _dir(context: RecordingContext, *args: Any) -> Any:
+    (value,) = args or _vars(context)
+    if method := special(context, value, "__dir__"):
+        return context.hooks.call(sorted)(method())
+    guard_members(context, args)
     if isinstance(value, Traced):
         value = value.pytype
     elif not isinstance(value, types.ModuleType):
-        follower.outside.open(follower.outside.namespace(value))
-    return follower.changes.born(dir(value))
+        context.external.open(context.external.namespace(value))
+    return context.undo_log.born(dir(value))
 
 
 @handles(dataclasses.replace)
-def _replace(follower: Follower, record: Any, /, **changes: Any) -> Any:
+def _replace(context: RecordingContext, record: Any, /, **changes: Any) -> Any:
     fields = [field.name for field in dataclasses.fields(record) if field.init]
-    kept = {name: attributes.get(follower, record, name) for name in fields if name not in changes}
-    return follower.hooks.call(type(record))(**kept, **changes)
+    kept = {name: attributes.get(context, record, name) for name in fields if name not in changes}
+    return context.hooks.call(type(record))(**kept, **changes)

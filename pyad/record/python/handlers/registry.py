@@ -1,4 +1,4 @@
-"""The tables of handlers. Each takes the follower, then the arguments of what it stands for."""
+"""The tables of handlers. Each takes the context, then the arguments of what it stands for."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from pyad.record.python import mixed_numbers
 from pyad.tracing import implementation_of
 
 if TYPE_CHECKING:
-    from pyad.record.state.context import Follower
+    from pyad.record.state.context import RecordingContext
 
 Handler = Callable[..., Any]
 HANDLERS: dict[Any, Handler] = {}
 METHODS: dict[tuple[Any, str], Handler] = {}
-"""By the class that defines a method, and its name. These get `self` after the follower."""
+"""By the class that defines a method, and its name. These get `self` after the context."""
 
 
 def handles(*callables: Any) -> Callable[[Handler], Handler]:
@@ -28,9 +28,9 @@ def handles(*callables: Any) -> Callable[[Handler], Handler]:
     return register
 
 
-def numeric(follower: Follower, function: Any) -> Callable[..., Any]:
+def numeric(context: RecordingContext, function: Any) -> Callable[..., Any]:
     """A builtin as the library has it for tracers, if it does."""
-    follower.locate()
-    if follower.is_traced and (implementation := implementation_of(function)):
-        return partial(mixed_numbers.call, follower, implementation)
+    context.locate()
+    if context.is_traced and (implementation := implementation_of(function)):
+        return partial(mixed_numbers.call, context, implementation)
     return function
