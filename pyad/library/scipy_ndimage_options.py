@@ -15,8 +15,8 @@ from pyad.library.base.fallback import call_passively
 from pyad.library.base.operands import (
     SEQUENCES,
     as_array,
+    as_static,
     deliver,
-    fixed,
     known_int,
     operand,
     promoted,
@@ -60,7 +60,7 @@ def implements_filter(function: Any) -> Callable[[Implementation], Implementatio
         def call(*args: Any, **options: Any) -> Any:
             bound = inspect.signature(implementation).bind(*args, **options)
             given = bound.arguments
-            x, output = fixed(given["input"]), given.get("output")
+            x, output = as_static(given["input"]), given.get("output")
             dtype = _output_dtype(x, given.get("weights", 1), output)
             given.update(input=x, output=dtype)
             is_array = isinstance(output, (Array, np.ndarray))
@@ -71,7 +71,7 @@ def implements_filter(function: Any) -> Callable[[Implementation], Implementatio
                 value = implementation(*bound.args, **bound.kwargs).astype(dtype)
             else:  # No derivative is lost, and where an integer is cut turns on the last bit.
                 value = call_passively(function, bound.args, bound.kwargs)
-            if is_array and fixed(output).shape != value.shape:
+            if is_array and as_static(output).shape != value.shape:
                 raise RuntimeError("output shape not correct")
             return deliver(value, output if is_array else None)
 

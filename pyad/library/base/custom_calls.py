@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from pyad._core import Function
-from pyad.library.base.operands import fixed
+from pyad.library.base.operands import as_static
 from pyad.tracing.arrays import Array, allocate
 from pyad.tracing.elements import BOOL, DType, real
 from pyad.tracing.subfunctions import Spec, buffer_of, spec_of, traced_function, transposed
@@ -32,7 +32,7 @@ def emit_call(
     name: str, target: Any, inputs: Sequence[Any], outputs: Sequence[Spec], **options: Any
 ) -> list[Array]:
     """`Builder.call`, on arrays. With no rule among the `options`, it has no derivative."""
-    given = [buffer_of(fixed(x)) for x in inputs]
+    given = [buffer_of(as_static(x)) for x in inputs]
     made = [allocate(shape, dtype, name=name) for shape, dtype in outputs]
     options = options or {"observer": True}
     current().call(name, target, given, [x.storage.buffer for x in made], **options)
@@ -82,7 +82,7 @@ def with_rules(
     fails
         If given, `body` gives one more result: a bool, whether it succeeded.
     """
-    given = [fixed(x) for x in inputs]
+    given = [as_static(x) for x in inputs]
     ins = list(map(spec_of, given))
     function, outs = traced_function(name, ins, body)
     known, shown = len(ins) + len(outs), len(ins) + len(outs) - bool(fails)
@@ -193,7 +193,7 @@ def routine(
     fails
         The error that `function` may raise. It becomes a check, so that the user's `try` sees it.
     """
-    given = [fixed(x) for x in inputs]
+    given = [as_static(x) for x in inputs]
     ins, outs = list(map(spec_of, given)), [*outputs, FLAG] if fails else list(outputs)
     known = len(ins) + len(outs)
 
@@ -211,7 +211,11 @@ def routine(
 
     def forward(*values: Array) -> Any:
         # A pushforward runs ahead of the check on its call.
-        taken = (fixed(values[known - 1] if fails else True), *values[: len(ins)], *values[known:])
+        taken = (
+            as_static(values[known - 1] if fails else True),
+            *values[: len(ins)],
+            *values[known:],
+        )
         return call_rule("pushforward", after_success, taken, _floats(outs))
 
     run = attempting(function, outputs, fails[0] or Exception) if fails else function

@@ -10,7 +10,7 @@ import numpy as np
 
 from pyad._core import NativeRoutine
 from pyad.library.base.custom_calls import FLAG, emit_call, with_rules
-from pyad.library.base.operands import as_array, fixed, unwrapped
+from pyad.library.base.operands import as_array, as_static, unwrapped
 from pyad.tracing.arrays import Array
 from pyad.tracing.elements import BOOL
 from pyad.tracing.scalars import Scalar
@@ -48,7 +48,7 @@ def _marked(warning: NativeRoutine, role: _Role, x: Any, where: Any) -> Array:
 
     body = partial(_perturbed_on_demand, warning, role)
     rules = partial(rule, _Role.TANGENT), partial(rule, _Role.COTANGENT)
-    return with_rules("warning", body, [x, as_array(fixed(where), BOOL)], *rules)[0]
+    return with_rules("warning", body, [x, as_array(as_static(where), BOOL)], *rules)[0]
 
 
 def _perturbed_on_demand(warning: NativeRoutine, role: _Role, x: Any, where: Any) -> Any:

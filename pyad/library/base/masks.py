@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pyad.library.base.control import loop
-from pyad.library.base.operands import as_array, element_as, fixed, shape_of
+from pyad.library.base.operands import as_array, as_static, element_as, shape_of
 from pyad.library.base.slicing import Span, extent, sliced
 from pyad.tracing.arrays import Array, allocate, compute, constant
 from pyad.tracing.concretisation import known_contents
@@ -31,7 +31,7 @@ def _compact(mask: Array) -> tuple[Array, ...]:
     trace = current()
     if len(mask.dims) > 1:
         shape = shape_of(mask)
-        mask = fixed(mask)
+        mask = as_static(mask)
         (flat,) = _compact(compute(shape, BOOL, element_as(mask, shape, BOOL)).reshape(-1))
         sizes = [max(int(np.prod(shape[k + 1 :])), 1) for k in range(len(shape))]
         return tuple(flat // size % max(n, 1) for size, n in zip(sizes, shape, strict=True))

@@ -12,7 +12,7 @@ from numpy.linalg import LinAlgError
 
 from pyad._core import NativeRoutine
 from pyad.library.base.custom_calls import FLAG, attempting, emit_call, routine
-from pyad.library.base.operands import fixed
+from pyad.library.base.operands import as_static
 from pyad.tracing.arrays import Array
 from pyad.tracing.elements import FLOAT
 from pyad.tracing.subfunctions import Spec
@@ -92,13 +92,13 @@ def lapack(
 
     As in NumPy, the work is in double precision.
     """
-    given = [fixed(x, _in_double(x.dtype)) for x in inputs]
+    given = [as_static(x, _in_double(x.dtype)) for x in inputs]
     doubles = [(shape, _in_double(dtype)) for shape, dtype in outputs]
     ufunc = private_ufunc(name, [x.dtype for x in given] + [dtype for _, dtype in doubles])
     if ufunc is None or not all(x.size for x in given):
         return in_python(name, public, inputs, outputs)
     *found, succeeded = ufunc_loop(ufunc, given, doubles)
-    return [*(fixed(x, dtype) for x, (_, dtype) in zip(found, outputs, strict=True)), succeeded]
+    return [*(as_static(x, dtype) for x, (_, dtype) in zip(found, outputs, strict=True)), succeeded]
 
 
 def in_python(
@@ -129,7 +129,7 @@ def householder_qr(a: Any, columns: int) -> list[Array]:
         reflect, double.char * 2, axes, operands=[1, 2], copies=[(0, 1)]
     )
     packed, scales = emit_call(
-        "qr", loop, [fixed(a, double)], [(a.shape, double), ((*batch, n), double)]
+        "qr", loop, [as_static(a, double)], [(a.shape, double), ((*batch, n), double)]
     )
     q, _ = ufunc_loop(expand, [packed, scales], [((*batch, m, columns), double)])
-    return [fixed(q, a.dtype), fixed(np.triu(packed[..., :n, :]), a.dtype)]
+    return [as_static(q, a.dtype), as_static(np.triu(packed[..., :n, :]), a.dtype)]

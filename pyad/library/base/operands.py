@@ -64,7 +64,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
     return copied(x, dtype)
 
 
-def fixed(value: Any, dtype: DType | None = None) -> Array:
+def as_static(value: Any, dtype: DType | None = None) -> Array:
     """As `np.asarray`, with constant lengths."""
     return fixed_shape(as_array(value, dtype))
 
@@ -214,7 +214,7 @@ def broadcast(*operands: Operand) -> tuple[tuple[Dim, ...], Sequence[Operand]]:
         merged = _broadcast_dims(dims, x.dims)
         if merged is None:
             if any(Extent in map(type, x.dims) for x in operands):
-                return broadcast(*(fixed(x) if x.dims else x for x in operands))
+                return broadcast(*(as_static(x) if x.dims else x for x in operands))
             shapes = " ".join(shape_text(x) for x in operands)
             raise ValueError(f"operands could not be broadcast together with shapes {shapes} ")
         dims = merged
@@ -243,7 +243,7 @@ def fit(x: Operand, dims: Sequence[Dim]) -> Operand:
     if all(m == 1 or same_length(m, n) is not None for m, n in pairs):
         return x
     if Extent in map(type, x.dims):
-        return fit(fixed(x), dims)
+        return fit(as_static(x), dims)
     shape = str(tuple(map(fixed_length, dims))).replace(" ", "")
     raise ValueError(
         f"could not broadcast input array from shape {shape_text(x)} into shape {shape}"

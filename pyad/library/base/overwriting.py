@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from pyad.library.base.fallback import leaves, replaced
-from pyad.library.base.operands import as_array, fixed
+from pyad.library.base.operands import as_array, as_static
 from pyad.tracing.arrays import Array
 from pyad.tracing.concretisation import concrete
 from pyad.tracing.registry import Implementation
@@ -66,7 +66,7 @@ def _example_value(value: Any, name: str, given: dict[str, Any]) -> Any:
         value = as_array(value)
     if not isinstance(value, Array):
         return concrete(value)
-    x = fixed(value)
+    x = as_static(value)
     shape = [
         n if (name, k) == ("ab", 0) else min(n, _LARGEST_SPECIMEN) for k, n in enumerate(x.shape)
     ]

@@ -10,7 +10,7 @@ from numpy.linalg import LinAlgError
 
 from pyad.library.base.elementwise import choose_where
 from pyad.library.base.operands import (
-    fixed,
+    as_static,
     inexact,
     known_int,
     known_ints,
@@ -36,7 +36,7 @@ def _result_type(function: Any) -> Any:
 
 
 def matrices(a: Any, dtype: DType | None = None, *, square: bool = True) -> Array:
-    x = fixed(a, dtype or inexact(operand(a).dtype))
+    x = as_static(a, dtype or inexact(operand(a).dtype))
     if x.ndim < 2:
         raise LinAlgError(
             f"{x.ndim}-dimensional array given. Array must be at least two-dimensional"
@@ -65,7 +65,7 @@ def stacked_alike(*arrays: Array) -> list[Array]:
 @implements(np.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
     dtype = common_dtype(a, b)
-    left, right = matrices(a, dtype), fixed(b, dtype)
+    left, right = matrices(a, dtype), as_static(b, dtype)
     if right.ndim == 1:
         return solve(left, right[:, None])[..., 0]
     if right.ndim < 2 or right.shape[-2] != left.shape[-1]:
@@ -170,7 +170,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     dtype = common_dtype(a, b)
     double, real_dtype = np.promote_types(dtype, float), np.finfo(dtype).dtype
-    left, right = matrices(a, double, square=False), fixed(b, double)
+    left, right = matrices(a, double, square=False), as_static(b, double)
     if left.ndim != 2 or right.ndim not in (1, 2) or len(left) != len(right):
         raise LinAlgError("Incompatible dimensions")
     (m, n), columns = left.shape, right[:, None] if right.ndim == 1 else right
@@ -212,13 +212,13 @@ def cond(x: Any, p: Any = None) -> Any:
 
 @implements(np.linalg.tensorinv)
 def tensorinv(a: Any, ind: Any = 2) -> Any:
-    x, k = fixed(a), known_int(ind)
+    x, k = as_static(a), known_int(ind)
     return inv(x.reshape(math.prod(x.shape[k:]), -1)).reshape(x.shape[k:] + x.shape[:k])
 
 
 @implements(np.linalg.tensorsolve)
 def tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
-    left, right = fixed(a), fixed(b)
+    left, right = as_static(a), as_static(b)
     if axes is not None:
         left = moveaxis(left, known_ints(axes), range(-len(axes), 0))
     return solve(left.reshape(right.size, -1), right.ravel()).reshape(left.shape[right.ndim :])

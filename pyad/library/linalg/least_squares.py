@@ -17,7 +17,7 @@ from pyad.library.base.control import when
 from pyad.library.base.custom_calls import with_rules
 from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.native import lapack
-from pyad.library.base.operands import fixed, require_all
+from pyad.library.base.operands import as_static, require_all
 from pyad.library.linalg.solves import adjoint
 from pyad.library.linalg.spectra import singular_factors
 from pyad.library.numpy.creation import counting, zeros_like
@@ -97,7 +97,7 @@ def _truncated_inverse(a: Any, truncation: Truncation) -> Any:
 def pseudo_inverse(a: Any, relative: Any, absolute: Any = 0.0) -> tuple[Any, Any]:
     """It, and its rank. Singular values up to the sum of the two cutoffs count as zero."""
     u, s, vh = singular_factors(stop_gradient(a))
-    is_kept = s > absolute + fixed(relative)[..., None] * s.max(-1, keepdims=True, initial=0)
+    is_kept = s > absolute + as_static(relative)[..., None] * s.max(-1, keepdims=True, initial=0)
     return _truncated_inverse(a, (u, s, vh, is_kept)), is_kept.sum(-1)
 
 
@@ -118,7 +118,7 @@ def least_squares(a: Any, b: Any, cutoff: Any) -> tuple[Any, Any, Any]:
         return p @ inside + _if_rank_is_below(n, right - p @ (a @ right), truncation)
 
     specs = [((n, count), a.dtype), ((count,), real), ((), np.dtype(np.intc)), ((min(m, n),), real)]
-    found, _, rank, _, succeeded = lapack("lstsq", public, [a, b, fixed(cutoff, FLOAT)], specs)
+    found, _, rank, _, succeeded = lapack("lstsq", public, [a, b, as_static(cutoff, FLOAT)], specs)
     require_all(succeeded, LinAlgError, "SVD did not converge in Linear Least Squares")
     factors = singular_factors(a)
     inputs = [a, b, found, *map(stop_gradient, factors), counting(min(m, n)) < rank]

@@ -16,8 +16,8 @@ from pyad.library.base.indexing import assign
 from pyad.library.base.operands import (
     Operand,
     as_array,
+    as_static,
     copied,
-    fixed,
     operand,
     shape_of,
     size_along,
@@ -113,7 +113,7 @@ def conjugate(a: Operand) -> Any:
 @method("item")
 def item(a: Operand, *index: Any) -> Any:
     if isinstance(a, Array):
-        if not index and fixed(a).size != 1:
+        if not index and as_static(a).size != 1:
             raise ValueError("can only convert an array of size 1 to a Python scalar")
         key = index[0] if len(index) == 1 else index or 0
         a = a[key] if isinstance(key, tuple) else a.flat[key]
@@ -153,7 +153,7 @@ class FlatIterator(Traced):
     pytype = np.flatiter
 
     def __init__(self, array: Array) -> None:
-        self.base = fixed(array)
+        self.base = as_static(array)
 
     def __len__(self) -> int:
         return int(self.base.size)

@@ -10,8 +10,8 @@ from pyad.library.base.control import when
 from pyad.library.base.elementwise import choose_where, times_partial
 from pyad.library.base.operands import (
     as_array,
+    as_static,
     copied,
-    fixed,
     inexact,
     known_int,
     one_axis,
@@ -78,7 +78,7 @@ def _derivative(f: Any, spacing: Any, edge_order: int) -> Any:
         slope[1:-1] = (f[2:] - f[:-2]) / (2.0 * spacing)
         h = [spacing] * 2
     else:
-        points = fixed(spacing)
+        points = as_static(spacing)
         if points.shape != f.shape[:1]:
             raise ValueError("distances must be scalars, or match the length of their dimension")
         h = diff(as_array(points, inexact(points.dtype)))[(..., *[None] * (f.ndim - 1))]
@@ -97,7 +97,7 @@ def _derivative(f: Any, spacing: Any, edge_order: int) -> Any:
 
 @implements(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
-    x = fixed(f, inexact(operand(f).dtype))
+    x = as_static(f, inexact(operand(f).dtype))
     chosen, order = some_axes(axis, x.ndim), known_int(edge_order)
     spacings = list(varargs or [1.0])
     if len(spacings) == 1 and not operand(spacings[0]).dims:

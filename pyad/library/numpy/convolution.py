@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.base.operands import as_array, fixed
+from pyad.library.base.operands import as_array, as_static
 from pyad.library.base.terms import rule_for
 from pyad.library.numpy.creation import zeros
 from pyad.library.numpy.reductions import store_mode
@@ -79,7 +79,7 @@ def convolved(x: Array, kernel: Array) -> Array:
 
 @implements(np.convolve)
 def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
-    short, long = sorted((fixed(np.atleast_1d(as_array(x))) for x in (v, a)), key=len)
+    short, long = sorted((as_static(np.atleast_1d(as_array(x))) for x in (v, a)), key=len)
     if short.ndim != 1 or long.ndim != 1 or not len(short):
         raise ValueError("convolve needs two 1-D arrays that are not empty")
     if mode in ("valid", 0):
@@ -92,7 +92,7 @@ def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
 
 @implements(np.correlate)
 def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
-    x, kernel = fixed(a), fixed(v).conj()
+    x, kernel = as_static(a), as_static(v).conj()
     if x.ndim != 1 or kernel.ndim != 1:
         raise ValueError("correlate needs two 1-D arrays")
     if len(kernel) > len(x):

@@ -15,6 +15,7 @@ from pyad.library.base.operands import (
     SEQUENCES,
     Operand,
     as_array,
+    as_static,
     assemble,
     axis_order,
     check_cast,
@@ -22,7 +23,6 @@ from pyad.library.base.operands import (
     dtype_or,
     element_as,
     fit,
-    fixed,
     known_int,
     known_ints,
     operand,
@@ -181,7 +181,7 @@ def array(
 def _has_order(x: Array, order: str | None) -> bool:
     if order is None or order.upper() not in ("C", "F"):
         return order is None or order.upper() in ("K", "A")
-    x = with_one_layout(x if len(x.dims) < 2 else fixed(x))
+    x = with_one_layout(x if len(x.dims) < 2 else as_static(x))
     return x.layout.is_contiguous(x.dtype.itemsize, fortran=order.upper() == "F")
 
 

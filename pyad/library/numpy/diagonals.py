@@ -10,8 +10,8 @@ import numpy as np
 from pyad.library.base.indexing import assign
 from pyad.library.base.operands import (
     as_array,
+    as_static,
     element_as,
-    fixed,
     known_int,
     operand,
 )
@@ -45,7 +45,7 @@ implements(np.identity, creates=True)(lambda n, dtype=None, *, like=None: eye(n,
 
 @implements(np.diag)
 def diag(v: Any, k: Any = 0) -> Any:
-    x = fixed(v)
+    x = as_static(v)
     if len(x.dims) not in (1, 2):
         raise ValueError("Input must be 1- or 2-d.")
     return np.diagonal(x, k) if len(x.dims) == 2 else diagflat(x, k)
@@ -53,7 +53,7 @@ def diag(v: Any, k: Any = 0) -> Any:
 
 @implements(np.diagflat)
 def diagflat(v: Any, k: Any = 0) -> Array:
-    x = fixed(v).ravel()
+    x = as_static(v).ravel()
     matrix = zeros([len(x) + abs(known_int(k))] * 2, x.dtype)
     assign(diagonal_view(matrix, k), x)
     return matrix
@@ -61,7 +61,7 @@ def diagflat(v: Any, k: Any = 0) -> Array:
 
 @implements(np.fill_diagonal)
 def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
-    target = fixed(a)
+    target = as_static(a)
     if len(target.dims) > 2 and len(set(target.dims)) > 1:
         raise ValueError("All dimensions of input must be of equal length")
     if wrap and len(target.dims) == 2:
@@ -76,7 +76,7 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
 
 def _triangle(keeps: str) -> Callable[..., Array]:
     def triangle(m: Any, k: Any = 0) -> Array:
-        x = fixed(m)
+        x = as_static(m)
         dims = x.dims * 2 if len(x.dims) == 1 else x.dims
         row, column = axes(2, len(dims) - 2)
         inside = op(keeps, column, op("add", row, real(element_as(operand(k), (), INT))))
@@ -93,7 +93,7 @@ implements(np.triu)(_triangle("greater_equal"))
 
 @implements(np.vander)
 def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
-    x = fixed(x)
+    x = as_static(x)
     if x.ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")
     factors = ones((len(x), len(x) if N is None else N), np.promote_types(x.dtype, INT))

@@ -10,8 +10,8 @@ import numpy as np
 
 from pyad.library.base.elementwise import choose_where
 from pyad.library.base.operands import (
+    as_static,
     deliver,
-    fixed,
     inexact,
     known_int,
     known_ints,
@@ -31,7 +31,7 @@ def resized(x: Array, axis: int, n: int) -> Array:
         raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
     if n <= x.shape[axis]:
         return along(x, axis, 0, n)
-    return fixed(np.pad(x, [(0, (k == axis) * (n - x.shape[k])) for k in range(x.ndim)]))
+    return as_static(np.pad(x, [(0, (k == axis) * (n - x.shape[k])) for k in range(x.ndim)]))
 
 
 def sizes_and_axes(x: Array, s: Any, axes: Any) -> tuple[list[int | None], list[int]]:
@@ -52,7 +52,7 @@ def length_for(x: Array, axis: int, size: Any) -> int:
 
 
 def _as_complex(x: Array) -> Array:
-    return fixed(x, np.result_type(inexact(x.dtype), 1j))
+    return as_static(x, np.result_type(inexact(x.dtype), 1j))
 
 
 def _complex(name: str, x: Array, sizes: Sequence[Any], axes: Sequence[int], norm: Any) -> Array:
@@ -67,7 +67,7 @@ def _from_real(x: Array, sizes: Sequence[Any], axes: Sequence[int], norm: Any) -
         raise TypeError("a real transform needs real input")
     n = length_for(x, axes[-1], sizes[-1])
     lengths = [length_for(x, k, size) for size, k in zip(sizes, axes[:-1], strict=False)]
-    rows = fixed(resized(x, axes[-1], n), inexact(x.dtype))
+    rows = as_static(resized(x, axes[-1], n), inexact(x.dtype))
     return _complex(
         "fft", fourier.transform("rfft", rows, axes[-1], n, norm), lengths, axes[:-1], norm
     )
@@ -95,7 +95,7 @@ TRANSFORMS: dict[str, Callable[..., Any]] = {
 
 def _along_one_axis(transform: Callable[..., Any]) -> Callable[..., Any]:
     def function(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
-        x = fixed(a)
+        x = as_static(a)
         return deliver(transform(x, [n], [one_axis(axis, x.ndim)], norm), out)
 
     return function
@@ -105,7 +105,7 @@ def _along_axes(transform: Callable[..., Any], default_axes: Any) -> Callable[..
     def function(
         a: Any, s: Any = None, axes: Any = default_axes, norm: Any = None, out: Any = None
     ) -> Any:
-        x = fixed(a)
+        x = as_static(a)
         return deliver(transform(x, *sizes_and_axes(x, s, axes), norm), out)
 
     return function
@@ -119,7 +119,7 @@ for _name, _transform in TRANSFORMS.items():
 
 
 def _shift(direction: int, x: Any, axes: Any = None) -> Any:
-    x = fixed(x)
+    x = as_static(x)
     chosen = range(x.ndim) if axes is None else known_ints(axes)
     return np.roll(x, [direction * (x.shape[k] // 2) for k in chosen], chosen)
 

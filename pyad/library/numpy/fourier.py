@@ -16,7 +16,7 @@ from pyad import _core
 from pyad.library.base.custom_calls import emit_call, routine, with_rules
 from pyad.library.base.elementwise import choose_where, make_complex
 from pyad.library.base.native import private_ufunc, ufunc_loop
-from pyad.library.base.operands import fixed
+from pyad.library.base.operands import as_static
 from pyad.library.numpy.creation import counting
 from pyad.tracing.arrays import Array, constant
 from pyad.tracing.subfunctions import Spec
@@ -70,7 +70,7 @@ def _evaluate(name: str, x: Array, axis: int, n: int, norm: Any) -> Any:
     output = shape, precision if name == "irfft" else np.result_type(precision, 1j)
     # The two directions share a factor of 1 / n, and `norm` names the one that has it.
     is_scaled = (norm == "forward") != name.startswith("i")
-    scale = fixed(n**-0.5 if norm == "ortho" else 1 / n if is_scaled else 1, precision)
+    scale = as_static(n**-0.5 if norm == "ortho" else 1 / n if is_scaled else 1, precision)
     if _suits_the_core(name, n, x.size // x.shape[axis]):
         return _in_the_core(name, x, axis, n, scale, output)
     loop = f"rfft_n_{'odd' if n % 2 else 'even'}" if name == "rfft" else name

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.base.operands import as_array, assemble, fixed, known_ints, one_axis, operand
+from pyad.library.base.operands import as_array, as_static, assemble, known_ints, one_axis, operand
 from pyad.library.numpy.creation import counting, zeros_like
 from pyad.library.numpy.shaping import broadcast_arrays, meshgrid, moveaxis
 from pyad.tracing.elements import BOOL
@@ -22,13 +22,13 @@ def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any
 
 @implements(np.apply_along_axis, creates=True)
 def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
-    x = fixed(arr)
+    x = as_static(arr)
     axis = one_axis(axis, x.ndim)
     rows = moveaxis(x, axis, -1)
     results = [func1d(rows[k], *args, **kwargs) for k in np.ndindex(rows.shape[:-1])]
     if not results:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
-    first = fixed(results[0])
+    first = as_static(results[0])
     stacked = assemble(results, first.dtype).reshape(rows.shape[:-1] + first.shape)
     return moveaxis(stacked, range(x.ndim - 1, stacked.ndim), range(axis, axis + first.ndim))
 
@@ -65,7 +65,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
 
 def call_vectorized_as(otypes: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`np.vectorize(function, otypes)(*args, **kwargs)`, with a traced call for each element."""
-    arrays = [fixed(x) for x in broadcast_arrays(*args, *kwargs.values())]
+    arrays = [as_static(x) for x in broadcast_arrays(*args, *kwargs.values())]
 
     def outputs(numbers: list[Any]) -> tuple[Any, ...]:
         named = dict(zip(kwargs, numbers[len(args) :], strict=True))
@@ -88,5 +88,5 @@ def call_vectorized_as(otypes: Any, function: Any, /, *args: Any, **kwargs: Any)
 
 @implements(np.ndenumerate)
 def ndenumerate(arr: Any) -> Any:
-    x = fixed(arr)
+    x = as_static(arr)
     return ((index, x[index]) for index in np.ndindex(x.shape))

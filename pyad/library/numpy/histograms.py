@@ -10,8 +10,8 @@ import numpy as np
 from pyad.library.base.operands import (
     SEQUENCES,
     as_array,
+    as_static,
     check_cast,
-    fixed,
     inexact,
     known_int,
     operand,
@@ -32,7 +32,7 @@ def _edges(x: Array, bins: Any, limits: Any) -> Any:
     if isinstance(bins, str):
         raise unsupported(f"the rule {bins!r} for a histogram's bins")
     if operand(bins).dims:
-        edges = fixed(bins)
+        edges = as_static(bins)
         if edges.ndim != 1:
             raise ValueError("`bins` must be 1d, when an array")
         require_all(~(edges[1:] < edges[:-1]), ValueError, "`bins` must increase monotonically")
@@ -86,19 +86,19 @@ def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
     columns = list(
-        np.atleast_2d(fixed(sample) if isinstance(sample, SEQUENCES) else fixed(sample).T)
+        np.atleast_2d(as_static(sample) if isinstance(sample, SEQUENCES) else as_static(sample).T)
     )
     counts = list(bins) if isinstance(bins, (*SEQUENCES, Array)) else [bins] * len(columns)
     limits = [None] * len(columns) if range is None else range
     edges = [
-        _edges(fixed(x, None if ends is None else FLOAT), n, ends)
+        _edges(as_static(x, None if ends is None else FLOAT), n, ends)
         for x, n, ends in zip(columns, counts, limits, strict=True)
     ]
     if weights is not None:
         check_cast(operand(weights).dtype, FLOAT, "safe")
-        if fixed(weights).shape != columns[0].shape:
+        if as_static(weights).shape != columns[0].shape:
             raise ValueError("The weights and list don't have the same length.")
-    totals = _binned(columns, edges, 1.0 if weights is None else fixed(weights, FLOAT))
+    totals = _binned(columns, edges, 1.0 if weights is None else as_static(weights, FLOAT))
     if density:
         totals = totals / totals.sum()
         for widths in np.meshgrid(*map(np.diff, edges), indexing="ij", sparse=True):

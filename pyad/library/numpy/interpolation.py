@@ -12,8 +12,8 @@ from pyad.library.base.custom_calls import routine
 from pyad.library.base.elementwise import choose_where, make_complex, times_partial
 from pyad.library.base.operands import (
     as_array,
+    as_static,
     check_cast,
-    fixed,
     operand,
     require_all,
     unwrapped,
@@ -49,7 +49,7 @@ def _intervals(at: Any, knots: Array, *, are_sorted: bool) -> Any:
     if are_sorted:
         return searchsorted(knots[1:-1], at, "right")
     # Several intervals hold a point, and NumPy's choice depends on the point before.
-    found = routine("interp", _intervals_by_numpy, [at, knots], [(fixed(at).shape, INT)])
+    found = routine("interp", _intervals_by_numpy, [at, knots], [(as_static(at).shape, INT)])
     return unwrapped(found[0])
 
 
@@ -73,7 +73,7 @@ def interp(
     for given, wanted in (x, FLOAT), (xp, FLOAT), (left, dtype), (right, dtype):
         if given is not None:
             check_cast(operand(given).dtype, wanted, "safe")
-    at, knots, values = unwrapped(as_array(x, FLOAT)), fixed(xp, FLOAT), fixed(fp, dtype)
+    at, knots, values = unwrapped(as_array(x, FLOAT)), as_static(xp, FLOAT), as_static(fp, dtype)
     if knots.ndim != 1 or knots.shape != values.shape or not len(knots):
         raise ValueError("xp and fp must be 1-D, of the same length, and not empty")
     if any(end is not None and operand(end).dims for end in (left, right)):
@@ -88,7 +88,7 @@ def interp(
         values = concatenate([values[-1:], values, values[:1]])
     inside: Any = values[0]
     if len(knots) > 1:
-        k = _intervals(at, knots, are_sorted=period is not None or _are_sorted(fixed(xp)))
+        k = _intervals(at, knots, are_sorted=period is not None or _are_sorted(as_static(xp)))
         if dtype.kind == "c":
             inside = make_complex(*(_between(at, knots, y, k) for y in (values.real, values.imag)))
         else:

@@ -14,12 +14,12 @@ from pyad.library.base.indexing import assign
 from pyad.library.base.operands import (
     SEQUENCES,
     as_array,
+    as_static,
     axis_order,
     check_cast,
     copied,
     deliver,
     dtype_or,
-    fixed,
     known_int,
     known_ints,
     one_axis,
@@ -190,7 +190,7 @@ implements(np.c_.__getitem__)(lambda key: _join_ranges(key, -1, 2, 0))
 
 @implements(np.array_split)
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
-    x = fixed(ary)
+    x = as_static(ary)
     axis = one_axis(axis, x.ndim)
     if isinstance(indices_or_sections, SEQUENCES) or np.ndim(indices_or_sections):
         cuts: Sequence[Any] = [0, *indices_or_sections, None]
@@ -232,7 +232,7 @@ if hasattr(np, "unstack"):
 
 @implements(np.tile)
 def tile(A: Any, reps: Any) -> Any:
-    x, counts = fixed(A), known_ints(reps)
+    x, counts = as_static(A), known_ints(reps)
     rank = max(x.ndim, len(counts))
     pairs = list(
         zip((1,) * (rank - len(counts)) + counts, (1,) * (rank - x.ndim) + x.shape, strict=True)
@@ -245,7 +245,7 @@ def tile(A: Any, reps: Any) -> Any:
 @method("repeat")
 @implements(np.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
-    x = fixed(a)
+    x = as_static(a)
     x, axis = (x.ravel(), 0) if axis is None or not x.dims else (x, one_axis(axis, x.ndim))
     counts = known_ints(as_array(repeats, INT) if np.ndim(repeats) else repeats)
     if len(counts) != 1 or counts[0] < 0:
@@ -257,7 +257,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
 
 @implements(np.resize)
 def resize(a: Any, new_shape: Any) -> Any:
-    x, shape = fixed(a).ravel(), known_ints(new_shape)
+    x, shape = as_static(a).ravel(), known_ints(new_shape)
     if min(shape, default=0) < 0:
         raise ValueError("all elements of `new_shape` must be non-negative")
     size = math.prod(shape)
@@ -268,7 +268,7 @@ def resize(a: Any, new_shape: Any) -> Any:
 
 @implements(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    x = fixed(a)
+    x = as_static(a)
     if axis is None and x.ndim != 1:
         return roll(x.ravel(), shift, 0).reshape(x.shape)
     shifts = list(shift) if isinstance(shift, SEQUENCES) or np.ndim(shift) else [shift]
@@ -293,7 +293,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 
 
 def _flat_or_along(arr: Any, axis: Any) -> tuple[Any, int]:
-    x = fixed(arr)
+    x = as_static(arr)
     return (x.ravel(), 0) if axis is None else (x, one_axis(axis, x.ndim))
 
 
@@ -312,7 +312,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 @implements(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     x, axis = _flat_or_along(arr, axis)
-    places, new = _positions(obj), fixed(values, x.dtype)
+    places, new = _positions(obj), as_static(values, x.dtype)
     if not isinstance(places, slice) and np.size(places) == 1:
         new = expand_dims(new, range(x.ndim - new.ndim))
         new = moveaxis(new, 0, axis) if np.ndim(places) == 0 else new

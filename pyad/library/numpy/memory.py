@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pyad._core import Expr
-from pyad.library.base.operands import Operand, fixed, known_ints
+from pyad.library.base.operands import Operand, as_static, known_ints
 from pyad.library.numpy.shaping import reshape
 from pyad.tracing.arrays import Array, Choice
 from pyad.tracing.concretisation import decided, through, with_one_layout
@@ -20,7 +20,9 @@ from pyad.tracing.storage import Storage
 from pyad.tracing.trace import unsupported
 from pyad.tracing.views import Axis, View
 
-attribute("strides")(lambda a: tuple(axis.stride for axis in with_one_layout(fixed(a)).layout.axes))
+attribute("strides")(
+    lambda a: tuple(axis.stride for axis in with_one_layout(as_static(a)).layout.axes)
+)
 
 
 # Changing the array object itself
@@ -60,7 +62,7 @@ def _set_shape(a: Array, shape: Any) -> None:
 
 @method("resize")
 def _resize(a: Array, *shape: Any, refcheck: bool = True) -> None:
-    lengths, x = known_ints(shape[0] if len(shape) == 1 else shape), fixed(_own(a, "resizing"))
+    lengths, x = known_ints(shape[0] if len(shape) == 1 else shape), as_static(_own(a, "resizing"))
     if math.prod(lengths) != x.size or not x.layout.is_contiguous(x.dtype.itemsize):
         raise unsupported("`resize` to another size, or not in C order", "Use np.resize or np.pad.")
     a.become(reshape(x, lengths))
@@ -82,7 +84,7 @@ class _Flags:
     def __getattr__(self, name: str) -> bool:
         if name.startswith("_"):
             raise AttributeError(name)
-        x = fixed(self._array)
+        x = as_static(self._array)
         if name in ("c_contiguous", "contiguous", "f_contiguous", "fortran"):
             x = with_one_layout(x)
             return x.layout.is_contiguous(x.dtype.itemsize, fortran=name.startswith("f"))
@@ -128,7 +130,7 @@ def view(a: Operand, dtype: Any = None, type: Any = None) -> Any:
     dtype = np.dtype(dtype)
     if not a.dims or {a.dtype.char, dtype.char} not in ({"d", "D"}, {"f", "F"}):
         raise unsupported(f"a view of {a.dtype} data as {dtype}")
-    return _regrouped(decided(with_one_layout(fixed(a))), dtype)
+    return _regrouped(decided(with_one_layout(as_static(a))), dtype)
 
 
 def _regrouped(x: Array, dtype: DType) -> Array:
@@ -170,7 +172,7 @@ def _keep_apart(first: Storage, second: Storage) -> bool:
 
 
 def _overlap(function: Callable[..., Any], a: Any, b: Any, /) -> bool:
-    x, y = (decided(with_one_layout(fixed(array))) for array in (a, b))
+    x, y = (decided(with_one_layout(as_static(array))) for array in (a, b))
     if x.storage is not y.storage:
         for one, other in (x, y), (y, x):
             _as_if_written(one)

@@ -9,8 +9,8 @@ import numpy as np
 from pyad.library.base.operands import (
     SEQUENCES,
     as_array,
+    as_static,
     axis_order,
-    fixed,
     known_int,
 )
 from pyad.library.numpy.ranges import linspace
@@ -30,7 +30,7 @@ def _per_side(value: Any, rank: int) -> list[list[Any]]:
 
 @implements(np.pad)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
-    x = fixed(array)
+    x = as_static(array)
     if isinstance(pad_width, dict):
         raise unsupported("`pad` with a dict of widths")
     widths = [
@@ -115,7 +115,7 @@ def _pad_side(outward: Any, inward: Any, mode: str, value: Any) -> None:
 
 @implements(np.trim_zeros)
 def trim_zeros(filt: Any, trim: str = "fb") -> Any:
-    x = fixed(filt)
+    x = as_static(filt)
     if x.ndim != 1 or isinstance(filt, SEQUENCES):
         raise unsupported("`trim_zeros` of anything but a 1-D array")
     if trim.lower() not in ("f", "b", "fb", "bf"):

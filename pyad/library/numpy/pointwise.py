@@ -12,9 +12,9 @@ from pyad.library.base.custom_calls import routine
 from pyad.library.base.elementwise import call_ufunc, choose_where, elementwise
 from pyad.library.base.operands import (
     as_array,
+    as_static,
     copied,
     deliver,
-    fixed,
     inexact,
     known_int,
     operand,
@@ -75,7 +75,7 @@ def modf(x: Any, /) -> tuple[Any, Any]:
 
 @implements(np.ldexp)
 def ldexp(x: Any, exponent: Any, /) -> Any:
-    x, exponent = fixed(x), fixed(exponent)
+    x, exponent = as_static(x), as_static(exponent)
     dtype = np.ldexp.resolve_dtypes((x.dtype, exponent.dtype, None))[-1]
     # In three steps, since 2**exponent alone may overflow where the product doesn't.
     reach = 3 * (np.finfo(dtype).maxexp - 2)
@@ -86,7 +86,7 @@ def ldexp(x: Any, exponent: Any, /) -> Any:
 
 @implements(np.frexp)
 def frexp(x: Any, /) -> tuple[Any, Any]:
-    x = fixed(x, np.frexp.resolve_dtypes((operand(x).dtype, None, None))[0])
+    x = as_static(x, np.frexp.resolve_dtypes((operand(x).dtype, None, None))[0])
     (exponent,) = routine("frexp", lambda x: np.frexp(x)[1], [x], [(x.shape, np.dtype(np.intc))])
     return ldexp(x, -exponent), unwrapped(exponent)
 

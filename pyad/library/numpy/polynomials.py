@@ -14,7 +14,7 @@ from pyad.library.base.elementwise import stop_gradient, times_partial
 from pyad.library.base.operands import (
     SEQUENCES,
     as_array,
-    fixed,
+    as_static,
     inexact,
     known_int,
     known_ints,
@@ -36,7 +36,7 @@ from pyad.tracing.trace import unsupported
 def polyval(p: Any, x: Any) -> Any:
     at = unwrapped(as_array(x))
     value = zeros_like(at)
-    for coefficient in untrimmed(fixed(p)):
+    for coefficient in untrimmed(as_static(p)):
         value = value * at + coefficient
     return value
 
@@ -87,7 +87,7 @@ def polyder(p: Any, m: Any = 1) -> Any:
 
 @implements(np.polyint)
 def polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
-    starts = zeros(1) if k is None else fixed(k).ravel()
+    starts = zeros(1) if k is None else as_static(k).ravel()
     if len(starts) != 1 and len(starts) < m:
         raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
 
@@ -138,8 +138,8 @@ def polydiv(u: Any, v: Any) -> Any:
 
 def _fit(x: Any, y: Any, degrees: Any, rcond: Any, w: Any) -> tuple[Any, ...]:
     """The coefficients of those powers, the rest of a `full` result, and the weighted terms."""
-    points, values = fixed(x) + 0.0, fixed(y) + 0.0
-    weights = ones_like(points.real) if w is None else fixed(w) + 0.0
+    points, values = as_static(x) + 0.0, as_static(y) + 0.0
+    weights = ones_like(points.real) if w is None else as_static(w) + 0.0
     is_paired = points.shape == weights.shape == values.shape[:1] and values.ndim <= 2
     if points.ndim != 1 or not points.size or not is_paired:
         raise TypeError("expected 1-D x and w, and 1-D or 2-D y, of one length that is not zero")
@@ -174,7 +174,7 @@ def polyfit_ascending(
     degrees = sorted(map(_order, known_ints(deg)))
     degrees = degrees if np.ndim(deg) else list(range(degrees[0] + 1))
     found, *report, _ = _fit(x, y, degrees, rcond, w)
-    given = [fixed(data) for data in (x, y, w) if data is not None]
+    given = [as_static(data) for data in (x, y, w) if data is not None]
     coefficients = zeros((degrees[-1] + 1, *found.shape[1:]), inexact(promoted(*given)))
     coefficients[degrees] = found
     return (coefficients, report) if full else coefficients
@@ -225,7 +225,7 @@ def roots(p: Any) -> Any:
 
 
 def polyvalnd(pts: Any, c: Any) -> Any:
-    points = [fixed(x) for x in pts]
+    points = [as_static(x) for x in pts]
     if len({x.shape for x in points}) > 1:
         raise ValueError("ordinates are incompatible")
     for k, x in enumerate(points):

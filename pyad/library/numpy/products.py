@@ -12,11 +12,11 @@ import numpy as np
 from pyad.library.base.layouts import laid_out
 from pyad.library.base.operands import (
     as_array,
+    as_static,
     check_cast,
     deliver,
     destination,
     dtype_or,
-    fixed,
     known_ints,
     same_length,
     shape_of,
@@ -216,7 +216,7 @@ if hasattr(np, "matvec"):
 
 @implements(np.kron)
 def kron(a: Any, b: Any) -> Any:
-    a, b = fixed(a), fixed(b)
+    a, b = as_static(a), as_static(b)
     rank = max(a.ndim, b.ndim)
     first, second = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
     left = a.reshape([n for length in first for n in (length, 1)])
@@ -230,7 +230,7 @@ def cross(
 ) -> Any:
     if axis is not None:
         axisa = axisb = axisc = axis
-    u, v = moveaxis(fixed(a), axisa, 0), moveaxis(fixed(b), axisb, 0)
+    u, v = moveaxis(as_static(a), axisa, 0), moveaxis(as_static(b), axisb, 0)
     if not {len(u), len(v)} <= {2, 3}:
         raise ValueError("incompatible dimensions for cross product\n(dimension must be 2 or 3)")
     if len(u) == len(v) == 2:
@@ -246,14 +246,14 @@ def cross(
 
 @implements(np.linalg.cross)
 def cross_of_three(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
-    if fixed(x1).shape[axis] != 3 or fixed(x2).shape[axis] != 3:
+    if as_static(x1).shape[axis] != 3 or as_static(x2).shape[axis] != 3:
         raise ValueError("Both input arrays must be (arrays of) 3-dimensional vectors")
     return cross(x1, x2, axis=axis)
 
 
 @implements(np.linalg.multi_dot)
 def multi_dot(arrays: Any, *, out: Any = None) -> Any:
-    chain = [fixed(array) for array in arrays]
+    chain = [as_static(array) for array in arrays]
     if len(chain) < 2:
         raise ValueError("Expecting at least two arrays.")
     inner_ranks = {x.ndim for x in chain[1:-1]}

@@ -12,7 +12,7 @@ import numpy as np
 from pyad.library.base.elementwise import choose_where
 from pyad.library.base.operands import (
     as_array,
-    fixed,
+    as_static,
     inexact,
     operand,
     promoted,
@@ -34,7 +34,7 @@ def _sorted_rows(a: Any, axis: Any) -> tuple[Any, tuple[int, ...]]:
 
     NaNs sort to the end. One row of them stands for no data.
     """
-    x = fixed(a)
+    x = as_static(a)
     merged = some_axes(axis, x.ndim)
     rest = [n for k, n in enumerate(x.shape) if k not in merged]
     length = math.prod(x.shape[k] for k in merged)
@@ -97,12 +97,15 @@ def _quantile(
     method: str = "linear",
     keepdims: bool = False,
 ) -> Any:
-    (rows, merged), shares = _sorted_rows(a, axis), fixed(q) if whole == 1 else fixed(q) / whole
+    (rows, merged), shares = (
+        _sorted_rows(a, axis),
+        as_static(q) if whole == 1 else as_static(q) / whole,
+    )
     if rows.dtype.kind == "c":
         raise TypeError("a must be an array of real numbers")
     if method not in ("linear", "midpoint", *_ROUNDINGS):
         raise unsupported(f"the quantile method {method!r}")
-    if shares.ndim > 2 or not (skips_nans or fixed(a).size or not rows.size):
+    if shares.ndim > 2 or not (skips_nans or as_static(a).size or not rows.size):
         raise unsupported("quantiles of no elements, or with more than two axes of their own")
     require_all((shares >= 0) & (shares <= 1), ValueError, "Quantiles must be in the range [0, 1]")
     last = _last_number(rows) if skips_nans else len(rows) - 1

@@ -14,13 +14,13 @@ from pyad.library.base.elementwise import loop_for, mask_operand
 from pyad.library.base.operands import (
     Operand,
     as_array,
+    as_static,
     copied,
     deliver,
     destination,
     dtype_or,
     element_as,
     fit,
-    fixed,
     one_axis,
     operand,
     some_axes,
@@ -197,11 +197,11 @@ def _fold(
         moved = moveaxis(array, in_order, range(len(reduced)))
         if len(reduced) == 1:
             return as_array(moved)
-        shape = fixed(moved).shape
+        shape = as_static(moved).shape
         return as_array(moved.reshape(math.prod(shape[: len(reduced)]), *shape[len(reduced) :]))
 
     rows = in_rows(x)
-    masks = None if mask is None else in_rows(as_array(np.broadcast_to(mask, fixed(x).shape)))
+    masks = None if mask is None else in_rows(as_array(np.broadcast_to(mask, as_static(x).shape)))
     dims = rows.dims[1:]
     if start is None and ufunc.identity is not None:
         start = literal(np.array(ufunc.identity).astype(dtype), dtype)

@@ -13,11 +13,11 @@ from pyad.library.base.masks import nonzero
 from pyad.library.base.operands import (
     SEQUENCES,
     as_array,
+    as_static,
     check_cast,
     deliver,
     element_as,
     fit,
-    fixed,
     known_int,
     known_ints,
     one_axis,
@@ -65,7 +65,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
 @method("put")
 @implements(np.put)
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
-    x = fixed(a)
+    x = as_static(a)
     x.flat[_in_mode(_indices(ind).ravel(), x.size, mode)] = v
 
 
@@ -187,21 +187,21 @@ def _fillers(values: Any, target: Array) -> Any:
     """The values for `putmask` and `place`, which cast an array only if that is safe."""
     if isinstance(values, (Array, np.ndarray)):
         check_cast(values.dtype, target.dtype, "safe")
-    return fixed(values, target.dtype).ravel()
+    return as_static(values, target.dtype).ravel()
 
 
 @implements(np.putmask)
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
-    x = fixed(a)
-    new, chosen = _fillers(values, x), fixed(mask, BOOL).reshape(x.shape)
+    x = as_static(a)
+    new, chosen = _fillers(values, x), as_static(mask, BOOL).reshape(x.shape)
     if len(new):
         copyto(x, np.resize(new, x.shape), where=chosen)
 
 
 @implements(np.place)
 def place(arr: Any, mask: Any, vals: Any) -> None:
-    x = fixed(arr)
-    values, chosen = _fillers(vals, x), fixed(mask, BOOL).reshape(x.shape)
+    x = as_static(arr)
+    values, chosen = _fillers(vals, x), as_static(mask, BOOL).reshape(x.shape)
     if len(values):
         copyto(x, values[(chosen.cumsum() - 1) % len(values)].reshape(x.shape), where=chosen)
     else:
@@ -228,8 +228,10 @@ def ufunc_at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
         source.store(dims, at, element_as(values, dims, dtype), mode)
         return
     # Each element sees the updates before it, which takes a loop.
-    places = [fixed(compute(dims, INT, as_expr(index))).ravel() for index in at]
-    values = [fixed(compute(dims, x.dtype, element_as(x, dims, x.dtype))).ravel() for x in others]
+    places = [as_static(compute(dims, INT, as_expr(index))).ravel() for index in at]
+    values = [
+        as_static(compute(dims, x.dtype, element_as(x, dims, x.dtype))).ravel() for x in others
+    ]
     if len(places[0]):
         with loop(len(places[0])) as k:
             here = [current().value(real(place.element([k]))) for place in places]
@@ -247,7 +249,7 @@ def ufunc_outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
 def ufunc_reduceat(
     ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None
 ) -> Any:
-    x, starts = fixed(array), fixed(_indices(indices))
+    x, starts = as_static(array), as_static(_indices(indices))
     axis = one_axis(axis, x.ndim)
     length = x.shape[axis]
     require_all((starts >= 0) & (starts < length), IndexError, "index out-of-bounds in reduceat")

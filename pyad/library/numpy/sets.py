@@ -8,7 +8,7 @@ import numpy as np
 
 from pyad.library.base.fallback import call_passively
 from pyad.library.base.operands import (
-    fixed,
+    as_static,
 )
 from pyad.library.numpy.sorting import sort
 from pyad.tracing.registry import implements
@@ -24,7 +24,7 @@ def unique(
     *,
     equal_nan: bool = True,
 ) -> Any:
-    x = fixed(ar)
+    x = as_static(ar)
     first, *others = call_passively(_unique_indices, (x, axis, equal_nan), {})
     wanted = return_index, return_inverse, return_counts
     extras = [found for found, is_wanted in zip([first, *others], wanted, strict=True) if is_wanted]
@@ -43,7 +43,9 @@ def _unique_parts(function: Any, *flags: bool) -> None:
 _unique_parts(np.unique_all, True, True, True)
 _unique_parts(np.unique_inverse, False, True, False)
 _unique_parts(np.unique_counts, False, False, True)
-implements(np.union1d)(lambda ar1, ar2: unique(np.concatenate([fixed(ar1), fixed(ar2)], None)))
+implements(np.union1d)(
+    lambda ar1, ar2: unique(np.concatenate([as_static(ar1), as_static(ar2)], None))
+)
 
 
 def _unique_value_indices(x: Any) -> Any:
@@ -54,18 +56,18 @@ def _unique_value_indices(x: Any) -> Any:
 
 @implements(np.unique_values)
 def unique_values(x: Any, /) -> Any:
-    values = fixed(x).ravel()
+    values = as_static(x).ravel()
     return values[call_passively(_unique_value_indices, (values,), {})]
 
 
 def _as_set(ar: Any, assume_unique: bool) -> Any:
-    return fixed(ar).ravel() if assume_unique else unique(ar)
+    return as_static(ar).ravel() if assume_unique else unique(ar)
 
 
 @implements(np.setdiff1d)
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
     members = _as_set(ar1, assume_unique)
-    return fixed(members[np.isin(members, fixed(ar2), invert=True)])
+    return as_static(members[np.isin(members, as_static(ar2), invert=True)])
 
 
 def _merged(ar1: Any, ar2: Any, assume_unique: bool) -> tuple[Any, Any]:
@@ -77,11 +79,11 @@ def _merged(ar1: Any, ar2: Any, assume_unique: bool) -> tuple[Any, Any]:
 @implements(np.intersect1d)
 def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
     both, repeats = _merged(ar1, ar2, assume_unique)
-    return fixed(both[:-1][repeats])
+    return as_static(both[:-1][repeats])
 
 
 @implements(np.setxor1d)
 def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
     both, repeats = _merged(ar1, ar2, assume_unique)
     is_shared = np.pad(repeats, (0, 1)) | np.pad(repeats, (1, 0))
-    return fixed(both[~is_shared[: len(both)]])
+    return as_static(both[~is_shared[: len(both)]])

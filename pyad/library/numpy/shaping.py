@@ -12,11 +12,11 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from pyad.library.base.operands import (
     Operand,
     as_array,
+    as_static,
     axis_order,
     broadcast,
     copied,
     fit,
-    fixed,
     known_int,
     known_ints,
     one_axis,
@@ -140,7 +140,7 @@ def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None
         raise ValueError("order 'K' is not permitted for reshaping")
     if len(x.dims) == 1 and sorted(shape) == [-1] + [1] * (len(shape) - 1) and not copy:
         return expand_dims(x, [k for k, n in enumerate(shape) if n == 1])  # keeps a run-time length
-    x = fixed(x if len(x.dims) < 2 and x.doubt else with_sure_layout(x, order))
+    x = as_static(x if len(x.dims) < 2 and x.doubt else with_sure_layout(x, order))
     if order == "F" or (len(x.dims) > 1 and axis_order(order, x)[0] != 0):
         return reshape(x.T, shape[::-1], copy=copy).T
     shape = _full_shape(shape, x.size)
@@ -162,7 +162,7 @@ def _reshape_method(a: Operand, *shape: Any, order: str = "C", copy: bool | None
 def ravel(a: Any, order: str | None = "C") -> Array:
     x = with_sure_layout(as_array(a), order or "C")
     x = permuted(x, axis_order(order or "C", x))
-    x = x if len(x.dims) == 1 else fixed(x)
+    x = x if len(x.dims) == 1 else as_static(x)
     if not x.layout.is_contiguous(x.dtype.itemsize):
         x = _compacted(x)
     return as_array(reshape(x, -1))
@@ -171,7 +171,7 @@ def ravel(a: Any, order: str | None = "C") -> Array:
 @method("flatten")
 def flatten(a: Operand, order: str | None = "C") -> Array:
     x = as_array(a) if order in ("C", "F") else with_one_layout(as_array(a))
-    x = x if len(x.dims) == 1 else fixed(x)
+    x = x if len(x.dims) == 1 else as_static(x)
     return ravel(copied(permuted(x, axis_order(order or "C", x)), order="C"))
 
 
@@ -288,7 +288,7 @@ def diagonal_view(x: Array, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> 
         raise ValueError("diag requires an array of at least two dimensions")
     i, j = some_axes((axis1, axis2), len(x.dims))
     offset = known_int(offset)
-    x = along(along(fixed(x), i, max(-offset, 0)), j, max(offset, 0))
+    x = along(along(as_static(x), i, max(-offset, 0)), j, max(offset, 0))
     length = min(x.shape[i], x.shape[j])
 
     def change(view: View) -> View:
@@ -311,7 +311,7 @@ implements(np.linalg.diagonal)(lambda x, /, *, offset=0: diagonal(x, offset, -2,
 def windows(
     x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
 ) -> Array:
-    array, widths = fixed(x), known_ints(window_shape)
+    array, widths = as_static(x), known_ints(window_shape)
     rank = len(array.dims)
     chosen = range(rank) if axis is None else [one_axis(k, rank) for k in known_ints(axis)]
     if len(chosen) != len(widths):
@@ -333,7 +333,7 @@ def windows(
 def strided(
     x: Any, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
 ) -> Array:
-    array = fixed(with_one_layout(as_array(x)))
+    array = as_static(with_one_layout(as_array(x)))
     size = array.dtype.itemsize
     lengths = array.shape if shape is None else known_ints(shape)
     steps = array.strides if strides is None else known_ints(strides)

@@ -11,9 +11,9 @@ from pyad.library.base.custom_calls import routine
 from pyad.library.base.elementwise import choose_where
 from pyad.library.base.operands import (
     as_array,
+    as_static,
     broadcast,
     element_as,
-    fixed,
     known_ints,
     one_axis,
     operand,
@@ -29,7 +29,7 @@ from pyad.tracing.registry import implements, method
 
 
 def _ordering(function: Any, a: Any, axis: Any, **options: Any) -> Array:
-    x = fixed(a)
+    x = as_static(a)
     x, axis = (x.ravel(), 0) if axis is None or not x.dims else (x, one_axis(axis, x.ndim))
     call = functools.partial(function, axis=axis, **options)
     return routine(function.__name__, call, [x], [(x.shape, INT)])[0]
@@ -44,7 +44,7 @@ def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> 
 @implements(np.sort)
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     np.sort([0], kind=kind, stable=stable)  # for its errors: every kind gives the same values
-    return take_along_axis(fixed(a), argsort(a, axis, stable=True), axis)
+    return take_along_axis(as_static(a), argsort(a, axis, stable=True), axis)
 
 
 @method("argpartition")
@@ -64,7 +64,7 @@ def partition_order(x: Any, axis: int, kth: Any, kind: Any) -> Any:
 @implements(np.partition)
 def partition(a: Any, kth: Any, axis: Any = -1, kind: str = "introselect") -> Any:
     order = _ordering(partition_order, a, axis, kth=known_ints(kth), kind=kind)
-    return take_along_axis(fixed(a), order, axis)
+    return take_along_axis(as_static(a), order, axis)
 
 
 method("sort")(lambda a, *args, **options: a.__setitem__(..., sort(a, *args, **options)))
@@ -74,10 +74,10 @@ method("partition")(lambda a, *args, **options: a.__setitem__(..., partition(a, 
 @method("searchsorted")
 @implements(np.searchsorted)
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
-    table, keys = fixed(a), unwrapped(as_array(v))
+    table, keys = as_static(a), unwrapped(as_array(v))
     if table.ndim != 1 or side not in ("left", "right"):
         raise ValueError("searchsorted needs a 1-D array, and a side of 'left' or 'right'")
-    if sorter is not None and fixed(sorter).shape != table.shape:
+    if sorter is not None and as_static(sorter).shape != table.shape:
         raise ValueError("sorter.size must equal a.size")
     table = table if sorter is None else table[sorter]
     # Bisection with the same number of steps for every key, so that it has no branch.
@@ -105,7 +105,7 @@ def pick(table: Array, *indices: Any) -> Any:
 
 @implements(np.digitize)
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
-    edges, side = fixed(bins), "left" if right else "right"
+    edges, side = as_static(bins), "left" if right else "right"
     if np.iscomplexobj(x):
         raise TypeError("x may not be complex")
     rises, falls = ~np.any(edges[1:] < edges[:-1]), ~np.any(edges[1:] > edges[:-1])

@@ -11,11 +11,11 @@ import numpy as np
 from pyad.library.base.elementwise import choose_where, mask_operand, stop_gradient
 from pyad.library.base.operands import (
     as_array,
+    as_static,
     deliver,
     dtype_or,
     element_as,
     fit,
-    fixed,
     inexact,
     operand,
     require_all,
@@ -166,7 +166,7 @@ def cov(
     *,
     dtype: Any = None,
 ) -> Any:
-    sets = [fixed(data) for data in ([m] if y is None else [m, y])]
+    sets = [as_static(data) for data in ([m] if y is None else [m, y])]
     if any(data.ndim > 2 for data in sets):
         raise ValueError("m and y must have no more than 2 dimensions")
     # Whatever `rowvar` says, NumPy takes a `y` of one row as one variable.
@@ -179,7 +179,7 @@ def cov(
         x = x - x.mean(axis=1, keepdims=True)
         return (x @ x.T.conj() / max(x.shape[1] - lost, 0)).squeeze()
     counts, trusts = (
-        ones(x.shape[1]) if w is None else fixed(w, FLOAT) for w in (fweights, aweights)
+        ones(x.shape[1]) if w is None else as_static(w, FLOAT) for w in (fweights, aweights)
     )
     if not counts.shape == trusts.shape == x.shape[1:]:
         raise RuntimeError("incompatible numbers of samples and weights")

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pyad.library.base.derivative_warnings import with_warning
-from pyad.library.base.operands import as_array, fixed, known_int, usually_all
+from pyad.library.base.operands import as_array, as_static, known_int, usually_all
 from pyad.tracing.arrays import Array
 from pyad.tracing.concretisation import is_active
 from pyad.tracing.registry import implements
@@ -21,7 +21,7 @@ _PURPOSE = "untrimmed"
 
 
 def vector(p: Any) -> Any:
-    return fixed(np.atleast_1d(as_array(p)))
+    return as_static(np.atleast_1d(as_array(p)))
 
 
 def untrimmed(p: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.fft
 
 from pyad.library.base.elementwise import choose_where, make_complex
-from pyad.library.base.operands import fixed, inexact, known_int, known_ints, one_axis
+from pyad.library.base.operands import as_static, inexact, known_int, known_ints, one_axis
 from pyad.library.numpy.creation import counting, zeros_like
 from pyad.library.numpy.fft import (
     TRANSFORMS,
@@ -46,7 +46,7 @@ def _fourier(transform: Callable[..., Any], default_axes: Any) -> Callable[..., 
         overwrite_x: bool = False,
         workers: Any = None,
     ) -> Any:
-        x = fixed(x)
+        x = as_static(x)
         return transform(x, *_sizes_and_axes(x, s, axes), norm)
 
     return function
@@ -61,7 +61,7 @@ def _fourier_1d(transform: Callable[..., Any]) -> Callable[..., Any]:
         overwrite_x: bool = False,
         workers: Any = None,
     ) -> Any:
-        x = fixed(x)
+        x = as_static(x)
         return transform(x, [n], [one_axis(axis, x.ndim)], norm)
 
     return function
@@ -163,12 +163,12 @@ def _real_transforms(family: str, inverse: bool) -> tuple[Callable[..., Any], Ca
         workers: Any = None,
         orthogonalize: Any = None,
     ) -> Any:
-        x, kind = fixed(x), known_int(type)
+        x, kind = as_static(x), known_int(type)
         if kind not in _TRANSPOSED_TYPE:
             raise ValueError(f"invalid {family.upper()} type")
         kind, norm = (_TRANSPOSED_TYPE[kind], opposite(norm)) if inverse else (kind, valid(norm))
         orthogonalize = norm == "ortho" if orthogonalize is None else bool(orthogonalize)
-        x = fixed(x, inexact(x.dtype))
+        x = as_static(x, inexact(x.dtype))
         for n, axis in zip(*_sizes_and_axes(x, s, axes), strict=True):
             rows = resized(x, axis, length_for(x, axis, n)).swapaxes(axis, -1)
             x = _trigonometric(family, kind, rows, norm, orthogonalize).swapaxes(axis, -1)

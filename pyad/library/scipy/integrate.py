@@ -8,7 +8,7 @@ import numpy as np
 from scipy import integrate
 
 from pyad.library.base.elementwise import choose_where
-from pyad.library.base.operands import as_array, fixed, inexact, one_axis, unwrapped
+from pyad.library.base.operands import as_array, as_static, inexact, one_axis, unwrapped
 from pyad.library.numpy.calculus import trapezoids
 from pyad.library.numpy.shaping import moveaxis
 from pyad.tracing.elements import FLOAT
@@ -29,7 +29,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
 
 
 def _check_points(values: Any, x: Any, axis: Any) -> None:
-    shape = fixed(x).shape
+    shape = as_static(x).shape
     if len(shape) not in (1, values.ndim):
         raise ValueError("If given, shape of x must be 1-D or the same as y.")
     if shape[axis if len(shape) > 1 else 0] != values.shape[axis]:
@@ -40,7 +40,7 @@ def _check_points(values: Any, x: Any, axis: Any) -> None:
 def cumulative_trapezoid(
     y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1, initial: Any = None
 ) -> Any:
-    values = fixed(y)
+    values = as_static(y)
     if not values.shape[axis]:
         raise ValueError("At least one point is required along `axis`.")
     if x is not None:
@@ -80,10 +80,12 @@ def _under_parabolas(f: Any, widths: Any, dx: Any) -> Any:
 
 @implements(integrate.simpson)
 def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: Any = -1) -> Any:
-    f, widths = moveaxis(fixed(y), axis, -1), None
+    f, widths = moveaxis(as_static(y), axis, -1), None
     if x is not None:
-        _check_points(fixed(y), x, axis)
-        widths = np.diff(fixed(x) if fixed(x).ndim == 1 else moveaxis(fixed(x), axis, -1))
+        _check_points(as_static(y), x, axis)
+        widths = np.diff(
+            as_static(x) if as_static(x).ndim == 1 else moveaxis(as_static(x), axis, -1)
+        )
     first, *others = (f[..., k][()] for k in range(-min(max(f.shape[-1], 1), 3), 0))
     if len(others) == 1:
         return 0.5 * (dx if widths is None else widths[..., 0]) * (first + others[0])

@@ -14,7 +14,7 @@ from pyad.library.base.elementwise import choose_where
 from pyad.library.base.fallback import call_on_real_values, concrete_tree, leaves
 from pyad.library.base.operands import (
     as_array,
-    fixed,
+    as_static,
     inexact,
     known_int,
     operand,
@@ -86,7 +86,7 @@ def _beyond(points: Any, ends: Any, extrapolate: Any, value: Callable[[Any], Any
 def _polynomial_pieces(
     c: Any, knots: Any, default: Any, /, x: Any, nu: Any = 0, extrapolate: Any = None
 ) -> Any:
-    c, knots, nu = fixed(c), fixed(knots), _order_of_derivative(nu)
+    c, knots, nu = as_static(c), as_static(knots), _order_of_derivative(nu)
     sign = np.sign(knots[-1] - knots[0])  # the knots may descend
 
     def value(points: Any) -> Any:
@@ -106,7 +106,7 @@ def _b_spline(
     t: Any, c: Any, k: Any, default: Any, /, x: Any, nu: Any = 0, extrapolate: Any = None
 ) -> Any:
     """De Boor's algorithm."""
-    t, c, k = fixed(t), fixed(c), known_int(k)
+    t, c, k = as_static(t), as_static(c), known_int(k)
     c = c[: len(t) - k - 1]
     for _ in range(_order_of_derivative(nu)):
         if not k:
@@ -132,7 +132,7 @@ def _b_spline(
 
 
 def _line_pieces(knots: Any, values: Any, /, x: Any) -> Any:
-    knots, values, points = fixed(knots), fixed(values), _points(x)
+    knots, values, points = as_static(knots), as_static(values), _points(x)
     k = searchsorted(knots[1:-1], points, "left")
     following = np.minimum(k + 1, len(knots) - 1)
     start, base = pick(knots, k), _rows(values, k)
@@ -150,7 +150,7 @@ def _lines(knots: Any, values: Any, uses_numpy: bool) -> Callable[[Any], Any]:
 
 def _table(read: Reader, table: Any, curve: Callable[[Any], Any], /, x: Any) -> Any:
     """An `interp1d`: `curve` between the ends of its knots, and its policy beyond them."""
-    value, points, knots = as_array(curve(x)), _points(x), fixed(read(table, "x"))
+    value, points, knots = as_array(curve(x)), _points(x), as_static(read(table, "x"))
     if read(table, "_extrapolate"):
         return value
     below, above = points < knots[0], points > knots[-1]
@@ -158,7 +158,7 @@ def _table(read: Reader, table: Any, curve: Callable[[Any], Any], /, x: Any) -> 
         require_all(~(below | above), ValueError, "A value in x_new is outside the range.")
         return value
     for side, is_beyond in ("below", below), ("above", above):
-        fill = fixed(read(table, f"_fill_value_{side}"), value.dtype)
+        fill = as_static(read(table, f"_fill_value_{side}"), value.dtype)
         fill = fill.flat[0] if fill.size == 1 else fill.reshape(value.shape[points.ndim :])
         value = as_array(choose_where(_across(is_beyond, value.ndim - points.ndim), fill, value))
     return value
@@ -166,11 +166,11 @@ def _table(read: Reader, table: Any, curve: Callable[[Any], Any], /, x: Any) -> 
 
 def _on_grid(read: Reader, grid: Any, /, xi: Any) -> Any:
     """A linear `RegularGridInterpolator`."""
-    axes = [fixed(knots, FLOAT) for knots in read(grid, "grid")]
+    axes = [as_static(knots, FLOAT) for knots in read(grid, "grid")]
     if isinstance(xi, tuple) and len(xi) > 1:
-        points: Any = np.stack(np.broadcast_arrays(*(fixed(x, FLOAT) for x in xi)), axis=-1)
+        points: Any = np.stack(np.broadcast_arrays(*(as_static(x, FLOAT) for x in xi)), axis=-1)
     else:
-        points = fixed(xi[0] if isinstance(xi, tuple) else xi, FLOAT)
+        points = as_static(xi[0] if isinstance(xi, tuple) else xi, FLOAT)
         points = points.reshape(-1, len(axes)) if points.ndim == 1 else points
     if points.shape[-1:] != (len(axes),):
         raise ValueError(f"The sample points must have dimension {len(axes)}")
@@ -180,7 +180,7 @@ def _on_grid(read: Reader, grid: Any, /, xi: Any) -> Any:
         start = pick(knots, low)
         cells.append((low, low + 1, (at - start) / (pick(knots, low + 1) - start)))
         outside = outside | (at < knots[0]) | (at > knots[-1])
-    value = multilinear(fixed(read(grid, "values")), cells)
+    value = multilinear(as_static(read(grid, "values")), cells)
     is_point = ~np.isnan(points).any(axis=-1)
     if read(grid, "bounds_error"):
         require_all(is_point & ~outside, ValueError, "One of the requested xi is out of bounds")
@@ -204,13 +204,13 @@ def evaluator(interpolator: Any, read: Reader) -> Callable[..., Any] | None:
     if kind is not interpolate.interp1d or not _is_plain(interpolator):
         return None
     axis = known_int(read(interpolator, "axis"))
-    values = moveaxis(fixed(read(interpolator, "y")), axis, 0)
+    values = moveaxis(as_static(read(interpolator, "y")), axis, 0)
     if read(interpolator, "_kind") == "linear":
         uses_numpy = interpolator._call is not interpolate.interp1d._call_linear
         curve = _lines(read(interpolator, "x"), values, uses_numpy)
     else:  # Its spline has the values of each point in one flat row.
         t, c, *rest = _spline_of(read(interpolator, "_spline"), read).args
-        curve = partial(_b_spline, t, fixed(c).reshape(-1, *values.shape[1:]), *rest)
+        curve = partial(_b_spline, t, as_static(c).reshape(-1, *values.shape[1:]), *rest)
     return partial(_along, axis, partial(_table, read, interpolator, curve))
 
 
@@ -242,7 +242,7 @@ def _maker(kind: type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 def _samples(x: Any, y: Any, axis: Any) -> tuple[Any, Any, int]:
     """The knots, the values with a row for each, and the axis along which they came."""
-    knots, values = fixed(x), fixed(y)
+    knots, values = as_static(x), as_static(y)
     if values.dtype not in _DOUBLE:
         raise unsupported("an interpolator of differentiated data that is not in double precision")
     axis = range(values.ndim)[known_int(axis)]
@@ -311,7 +311,7 @@ def _interp1d(
         for side, fill in zip(
             ("below", "above"), fill_value if is_pair else [fill_value] * 2, strict=True
         ):
-            table[f"_fill_value_{side}"] = np.broadcast_to(fixed(fill), values.shape[1:] or 1)
+            table[f"_fill_value_{side}"] = np.broadcast_to(as_static(fill), values.shape[1:] or 1)
     return Curve(axis, _table, dict.__getitem__, table, curve)
 
 

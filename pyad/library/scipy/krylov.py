@@ -21,7 +21,7 @@ from pyad.library.base.custom_calls import FLAG, routine, with_rules
 from pyad.library.base.derivative_warnings import derivative_with_warning, with_warning
 from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.fallback import concrete_tree
-from pyad.library.base.operands import fixed
+from pyad.library.base.operands import as_static
 from pyad.library.linalg.functions import common_dtype
 from pyad.library.numpy.creation import counting, zeros_like
 from pyad.library.scipy.krylov_iteration import ROUNDING, Krylov
@@ -150,11 +150,11 @@ def _iterative(method: Callable[..., Any]) -> Callable[..., Any]:
         settings = concrete_tree(options, "a solver's setting")
         patterns = Pattern.of(matrix), None if inverse is None else Pattern.of(inverse)
         solver = Krylov(method, settings, *patterns, _derivative_rtol(settings, dtype))
-        a, right = fixed(matrix.values, dtype), fixed(b, dtype).ravel()
-        m = zeros_like(a[:0]) if inverse is None else fixed(inverse.values, dtype)
+        a, right = as_static(matrix.values, dtype), as_static(b, dtype).ravel()
+        m = zeros_like(a[:0]) if inverse is None else as_static(inverse.values, dtype)
         if isinstance(x0, str) and x0 == "Mb":
             x0 = _preconditioned(solver, m, right)
-        start = zeros_like(right) if x0 is None else fixed(x0, dtype).ravel()
+        start = zeros_like(right) if x0 is None else as_static(x0, dtype).ravel()
         if not len(right) == len(start) == matrix.shape[0]:
             raise ValueError(f"shapes of A {matrix.shape}, b and x0 are incompatible")
         inputs = [a, m, right, start, right]

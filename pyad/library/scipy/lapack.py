@@ -15,7 +15,7 @@ from scipy.linalg import cython_lapack
 from pyad._core import NativeRoutine
 from pyad.library.base.control import each_below
 from pyad.library.base.custom_calls import emit_call, with_rules
-from pyad.library.base.operands import fixed
+from pyad.library.base.operands import as_static
 from pyad.library.linalg.solves import System, implicit_solve
 from pyad.library.numpy.creation import counting, ones, zeros, zeros_like
 from pyad.library.numpy.diagonals import eye
@@ -51,7 +51,7 @@ def _call(name: str, dtype: Any, *arguments: Any) -> list[Any]:
     def as_input(x: Any) -> Array:
         if isinstance(x, (str, int)):
             return constant(np.array(ord(x), np.int8) if isinstance(x, str) else np.array(x, _INT))
-        return fixed(x.contents if isinstance(x, _Overwritten) else x)
+        return as_static(x.contents if isinstance(x, _Overwritten) else x)
 
     inputs = list(map(as_input, arguments))
     worked_in = [k for k, x in enumerate(arguments) if isinstance(x, _Overwritten)]

@@ -11,7 +11,7 @@ import scipy.linalg
 
 from pyad.errors import UnsupportedError
 from pyad.library.base.custom_calls import routine
-from pyad.library.base.operands import as_array, fixed, known_ints, promoted, require_all
+from pyad.library.base.operands import as_array, as_static, known_ints, promoted, require_all
 from pyad.library.linalg import functions, norms, spectra, ties
 from pyad.library.linalg.functions import from_triangle, matrices
 from pyad.library.linalg.least_squares import pseudo_inverse
@@ -226,7 +226,7 @@ def svdvals(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any
 
 @implements(scipy.linalg.block_diag)
 def block_diag(*arrs: Any) -> Any:
-    blocks = [fixed(np.atleast_2d(as_array(x))) for x in arrs]
+    blocks = [as_static(np.atleast_2d(as_array(x))) for x in arrs]
     matrix = zeros([sum(x.shape[k] for x in blocks) for k in (0, 1)], promoted(*blocks))
     corner = matrix
     for x in blocks:
@@ -238,8 +238,8 @@ def block_diag(*arrs: Any) -> Any:
 
 @implements(scipy.linalg.toeplitz)
 def toeplitz(c: Any, r: Any = None) -> Any:
-    column = fixed(c)
-    row = column.conj() if r is None else fixed(r)
+    column = as_static(c)
+    row = column.conj() if r is None else as_static(r)
     if column.ndim != 1 or row.ndim != 1:
         raise unsupported("`toeplitz` of arrays that are not 1-D")
     places = len(row) - 1 + np.subtract.outer(np.arange(len(column)), np.arange(len(row)))
@@ -248,13 +248,13 @@ def toeplitz(c: Any, r: Any = None) -> Any:
 
 @implements(scipy.linalg.circulant)
 def circulant(c: Any) -> Any:
-    return toeplitz(c, np.roll(fixed(c)[::-1], 1))
+    return toeplitz(c, np.roll(as_static(c)[::-1], 1))
 
 
 @implements(scipy.linalg.hankel)
 def hankel(c: Any, r: Any = None) -> Any:
-    column = fixed(c).ravel()
-    row = np.zeros_like(column) if r is None else fixed(r).ravel()
+    column = as_static(c).ravel()
+    row = np.zeros_like(column) if r is None else as_static(r).ravel()
     places = np.add.outer(np.arange(len(column)), np.arange(len(row)))
     return np.concatenate([column, row[1:]])[constant(places)]
 

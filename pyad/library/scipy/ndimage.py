@@ -16,7 +16,7 @@ from pyad.library.base.control import when
 from pyad.library.base.elementwise import choose_where, make_complex, stop_gradient
 from pyad.library.base.operands import (
     as_array,
-    fixed,
+    as_static,
     known_int,
     one_axis,
 )
@@ -96,7 +96,7 @@ def _correlations(*, flips: bool) -> tuple[Implementation, Implementation]:
         origin: Any = 0,
     ) -> Any:
         axis = one_axis(axis, input.ndim)
-        kernel = expand_dims(fixed(weights), [k for k in range(input.ndim) if k != axis])
+        kernel = expand_dims(as_static(weights), [k for k in range(input.ndim) if k != axis])
         origins = _along_only(input, axis, origin, 0)
         return apply(_sums_along_a_line, input, kernel, origins, mode, cval).astype(
             output, copy=False
@@ -115,7 +115,7 @@ def _correlations(*, flips: bool) -> tuple[Implementation, Implementation]:
         shifts = dict(by_axis(input, axes, origin))
         others = [k for k in range(input.ndim) if k not in shifts]
         origins = [shifts.get(k, 0) for k in range(input.ndim)] if others else [*shifts.values()]
-        kernel = expand_dims(fixed(weights), others)
+        kernel = expand_dims(as_static(weights), others)
         return apply(_sums_over_a_footprint, input, kernel, origins, mode, cval)
 
     return along_one_axis, along_axes
@@ -293,7 +293,7 @@ def map_coordinates(
         raise unsupported(f"`map_coordinates` of order {order} in the mode {mode!r}")
     if not input.size or np.iscomplexobj(coordinates):
         raise unsupported("`map_coordinates` of empty data, or at complex points")
-    points = fixed(coordinates, FLOAT)
+    points = as_static(coordinates, FLOAT)
     if points.ndim < 2 or len(points) != input.ndim:
         raise RuntimeError("invalid shape for coordinate array")
     cells, inside = [], True

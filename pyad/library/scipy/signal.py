@@ -13,7 +13,7 @@ from pyad.library.base.control import when
 from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.fallback import concrete_tree
 from pyad.library.base.operands import (
-    fixed,
+    as_static,
     inexact,
     known_int,
     operand,
@@ -47,7 +47,7 @@ _LARGEST_DIRECT_KERNEL = 256
 
 
 def _pair(in1: Any, in2: Any, mode: str) -> tuple[Any, Any]:
-    x, kernel = fixed(in1), fixed(in2)
+    x, kernel = as_static(in1), as_static(in2)
     if x.ndim != kernel.ndim:
         raise ValueError("in1 and in2 should have the same dimensionality")
     if mode not in ("full", "same", "valid"):
@@ -70,8 +70,8 @@ def _directly(x: Any, kernel: Any, mode: str, padding: Any = "constant", **optio
         widths = [
             (n - 1, n - 1) if mode == "full" else (n // 2, (n - 1) // 2) for n in kernel.shape
         ]
-        x = np.pad(fixed(x, promoted(x, kernel)), widths, padding, **options)
-    return convolution.correlated(x, fixed(np.flip(kernel)))
+        x = np.pad(as_static(x, promoted(x, kernel)), widths, padding, **options)
+    return convolution.correlated(x, as_static(np.flip(kernel)))
 
 
 def _by_transforms(x: Any, kernel: Any, mode: str, axes: list[int]) -> Any:
@@ -104,7 +104,7 @@ def _fast_convolution(*, in_blocks: bool) -> Callable[..., Any]:
             x, kernel = kernel, x
         if not chosen:
             return unwrapped(_by_transforms(x, kernel, mode, chosen))
-        x, kernel = (fixed(y, inexact(y.dtype)) for y in (x, kernel))
+        x, kernel = (as_static(y, inexact(y.dtype)) for y in (x, kernel))
         is_one_kernel = kernel.size == math.prod(kernel.shape[k] for k in chosen)
         if is_one_kernel and kernel.size <= _LARGEST_DIRECT_KERNEL:
             nans = [(0 * stop_gradient(y)).sum(tuple(chosen), keepdims=True) for y in (x, kernel)]
@@ -143,7 +143,7 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> An
 
 @implements(signal.correlate)
 def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
-    return convolve(in1, np.flip(fixed(in2)).conj(), mode, method)
+    return convolve(in1, np.flip(as_static(in2)).conj(), mode, method)
 
 
 @implements(signal.convolve2d)
@@ -155,7 +155,7 @@ def convolve2d(
         raise ValueError("convolve2d needs 2-D arrays, and a boundary of 'fill', 'wrap' or 'symm'")
     if _BOUNDARIES[boundary] != "constant":
         return _directly(x, kernel, mode, _BOUNDARIES[boundary])
-    fill = fixed(fillvalue)
+    fill = as_static(fillvalue)
     if fill.size != 1 or (fill.dtype.kind == "c" and promoted(x, kernel).kind != "c"):
         raise ValueError("`fillvalue` must be one number, of the output's type")
     return _directly(x, kernel, mode, constant_values=fill.flat[0])
@@ -173,7 +173,7 @@ def correlate2d(
 
 
 def _rows(x: Any, axis: Any) -> Any:
-    return moveaxis(fixed(x, inexact(operand(x).dtype)), axis, -1)
+    return moveaxis(as_static(x, inexact(operand(x).dtype)), axis, -1)
 
 
 @implements(signal.savgol_filter)
@@ -250,7 +250,7 @@ def welch(
         window = constant(signal.get_window(concrete_tree(window, "a window's shape"), width))
     elif nperseg not in (None, len(window)):
         raise ValueError("value specified for nperseg is different from length of window")
-    taper = fixed(window, rows.real.dtype)
+    taper = as_static(window, rows.real.dtype)
     step = len(taper) - (len(taper) // 2 if noverlap is None else known_int(noverlap))
     n = len(taper) if nfft is None else known_int(nfft)
     is_valid = step > 0 and n >= len(taper) and scaling in ("density", "spectrum")

@@ -10,7 +10,7 @@ from scipy import signal
 from pyad.library.base.control import each_below
 from pyad.library.base.operands import (
     as_array,
-    fixed,
+    as_static,
     inexact,
     known_int,
     one_axis,
@@ -30,7 +30,7 @@ def _normalised(b: Any, a: Any, *data: Any) -> list[Any]:
 
     They have one length, unless there is no feedback: then the second is just that 1.
     """
-    pair = [fixed(np.atleast_1d(as_array(c))) for c in (b, a)]
+    pair = [as_static(np.atleast_1d(as_array(c))) for c in (b, a)]
     if any(c.ndim != 1 or not c.size for c in pair):
         raise ValueError("the coefficients of a filter must be 1-D, and not empty")
     dtype = inexact(promoted(*pair, *map(as_array, data)))
@@ -44,7 +44,7 @@ def _normalised(b: Any, a: Any, *data: Any) -> list[Any]:
 def _recur(b: Any, a: Any, x: Any, state: Any) -> tuple[Any, Any]:
     """The output and the last state, which is what the past adds to the coming samples."""
     n, order, given = x.shape[-1], len(b) - 1, [] if state is None else [state]
-    drive = convolved(fixed(x, inexact(promoted(b, a, x, *given))), b)
+    drive = convolved(as_static(x, inexact(promoted(b, a, x, *given))), b)
     if state is not None:
         drive[..., :order] += state
     if len(a) == 1:
@@ -59,18 +59,18 @@ def _recur(b: Any, a: Any, x: Any, state: Any) -> tuple[Any, Any]:
 
 @implements(signal.lfilter)
 def lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
-    samples = moveaxis(fixed(x), axis, -1)
+    samples = moveaxis(as_static(x), axis, -1)
     if zi is None:
         forward, feedback = _normalised(b, a, x)
         return moveaxis(_recur(forward, feedback, samples, None)[0], -1, axis)
-    (forward, feedback), state = _normalised(b, a, x, zi), moveaxis(fixed(zi), axis, -1)
+    (forward, feedback), state = _normalised(b, a, x, zi), moveaxis(as_static(zi), axis, -1)
     if state.ndim != samples.ndim or state.shape[-1] != len(forward) - 1 or not samples.size:
         raise unsupported("`lfilter` with a state of another shape, or with no samples")
     return tuple(moveaxis(y, -1, axis) for y in _recur(forward, feedback, samples, state))
 
 
 def _sections(sos: Any) -> list[list[Any]]:
-    rows = np.atleast_2d(fixed(sos))
+    rows = np.atleast_2d(as_static(sos))
     if rows.ndim != 2 or rows.shape[1] != 6:
         raise ValueError("sos array must be shape (n_sections, 6)")
     require_all(rows[:, 3] == 1, ValueError, "sos[:, 3] should be all ones")
@@ -79,14 +79,14 @@ def _sections(sos: Any) -> list[list[Any]]:
 
 @implements(signal.sosfilt)
 def sosfilt(sos: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
-    y, sections = moveaxis(fixed(x), axis, -1), _sections(sos)
+    y, sections = moveaxis(as_static(x), axis, -1), _sections(sos)
     axis = one_axis(axis, y.ndim)
     shape = len(sections), *y.shape[:axis], 2, *y.shape[axis:-1]
-    if zi is not None and fixed(zi).shape != shape:
+    if zi is not None and as_static(zi).shape != shape:
         raise ValueError(f"Invalid zi shape. It must be {shape}.")
     states: list[Any] = []
     for k, (b, a) in enumerate(sections):
-        y, last = _recur(b, a, y, None if zi is None else moveaxis(fixed(zi)[k], axis, -1))
+        y, last = _recur(b, a, y, None if zi is None else moveaxis(as_static(zi)[k], axis, -1))
         states.append(None if zi is None else moveaxis(last, -1, axis))
     return moveaxis(y, -1, axis) if zi is None else (moveaxis(y, -1, axis), np.stack(states))
 
@@ -113,7 +113,7 @@ _EXTENSIONS: dict[str, dict[str, Any]] = {
 def _both_ways(sections: list[list[Any]], x: Any, axis: Any, padtype: Any, padlen: Any) -> Any:
     if padtype is not None and padtype not in _EXTENSIONS:
         raise ValueError(f"Unknown value {padtype!r} given to padtype.")
-    y, margin = moveaxis(fixed(x), axis, -1), 0 if padtype is None else known_int(padlen)
+    y, margin = moveaxis(as_static(x), axis, -1), 0 if padtype is None else known_int(padlen)
     n = y.shape[-1]
     if n <= margin:
         raise ValueError(f"The length of the input must be greater than padlen, which is {margin}.")
@@ -138,6 +138,6 @@ def filtfilt(
 def sosfiltfilt(sos: Any, x: Any, axis: Any = -1, padtype: Any = "odd", padlen: Any = None) -> Any:
     sections = _sections(sos)
     if padlen is None:  # a first-order section has one tap fewer
-        absent = (np.atleast_2d(fixed(sos))[:, [2, 5]] == 0).sum(0).min()
+        absent = (np.atleast_2d(as_static(sos))[:, [2, 5]] == 0).sum(0).min()
         padlen = 3 * (2 * len(sections) + 1 - absent)
     return _both_ways(sections, x, axis, padtype, padlen)

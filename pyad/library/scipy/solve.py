@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from pyad.library.base.control import each_below
-from pyad.library.base.operands import fixed, known_ints, require_all
+from pyad.library.base.operands import as_static, known_ints, require_all
 from pyad.library.linalg import elimination, functions
 from pyad.library.linalg.factorisations import NOT_DEFINITE
 from pyad.library.linalg.functions import common_dtype, from_triangle, matrices, stacked_alike
@@ -26,7 +26,7 @@ _TRANSPOSITIONS = {0: "N", 1: "T", 2: "C"}
 def checked(check_finite: bool, *values: Any) -> list[Any]:
     """The arrays in one floating-point dtype."""
     dtype = common_dtype(*values)
-    return [fixed(asarray_chkfinite(x) if check_finite else x, dtype) for x in values]
+    return [as_static(asarray_chkfinite(x) if check_finite else x, dtype) for x in values]
 
 
 def one_matrix(a: Any, *, square: bool = True) -> Array:
@@ -179,7 +179,7 @@ def lu(
 def lu_solve(
     lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
-    packed, order = one_matrix(fixed(lu_and_piv[0])), lapack.row_order(fixed(lu_and_piv[1]))
+    packed, order = one_matrix(as_static(lu_and_piv[0])), lapack.row_order(as_static(lu_and_piv[1]))
     (right,) = checked(check_finite, b)
     if right.ndim not in (1, 2) or len(right) != len(packed):
         raise ValueError(f"Shapes of lu {packed.shape} and b {right.shape} are incompatible")

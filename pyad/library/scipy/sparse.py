@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
 
-from pyad.library.base.operands import as_array, dtype_or, fixed, known_ints
+from pyad.library.base.operands import as_array, as_static, dtype_or, known_ints
 from pyad.library.linalg.functions import common_dtype
 from pyad.library.linalg.norms import norm
 from pyad.library.scipy import krylov, sparse_solve  # noqa: F401 (they register)
@@ -32,7 +32,7 @@ def _construct(
     if isinstance(arg1, SparseMatrix):
         given = arg1.asformat(format)
     elif not isinstance(arg1, tuple):
-        dense = fixed(arg1)
+        dense = as_static(arg1)
         if pytype(np.ones((1,) * dense.ndim)).ndim == 1:  # SciPy knows which formats allow that
             return SparseVector(_construct(pytype, dense[None], dtype=dtype))
         given = from_dense(pytype, dense)
@@ -41,7 +41,7 @@ def _construct(
     elif format == "dia":
         given = SparseMatrix.from_bands(pytype, shape, arg1[0], pattern(arg1[1]))
     else:
-        values, indices = fixed(arg1[0]), pattern(arg1[1:])
+        values, indices = as_static(arg1[0]), pattern(arg1[1:])
         # SciPy itself checks the indices, and finds the shape.
         shape = pytype((np.ones(values.shape), *indices), shape).shape
         if len(shape) != 2:
@@ -74,7 +74,7 @@ def _diags(
     places = pattern(offsets)
     if not np.ndim(places):
         places, diagonals = [places], [diagonals] if not np.ndim(diagonals[0]) else diagonals
-    bands = [fixed(np.atleast_1d(as_array(band))) for band in diagonals]
+    bands = [as_static(np.atleast_1d(as_array(band))) for band in diagonals]
     if len(bands) != len(places):
         raise ValueError("Different number of diagonals and offsets.")
     m, n = [len(bands[0]) + abs(places[0])] * 2 if shape is None else known_ints(shape)
@@ -167,7 +167,7 @@ def block_diag(mats: Any, format: Any = None, dtype: Any = None) -> SparseMatrix
 def spdiags(
     data: Any, diags: Any, m: Any = None, n: Any = None, format: Any = None
 ) -> SparseMatrix:
-    shape = fixed(data).shape[-1:] * 2 if m is None else known_ints(m if n is None else (m, n))
+    shape = as_static(data).shape[-1:] * 2 if m is None else known_ints(m if n is None else (m, n))
     return SparseMatrix.from_bands(_class(format, "dia", "matrix"), shape, data, pattern(diags))
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse
 
 from pyad.library.base.fallback import concrete_tree
-from pyad.library.base.operands import as_array, fixed, operand
+from pyad.library.base.operands import as_array, as_static, operand
 from pyad.library.numpy.creation import zeros
 from pyad.library.numpy.scatter import ufunc_at
 from pyad.tracing.arrays import Array, constant
@@ -90,7 +90,7 @@ class SparseEntries(Traced):
             shape=tuple(map(int, shape)),
             rows=np.asarray(rows, np.int64),
             columns=np.asarray(columns, np.int64),
-            values=fixed(values),
+            values=as_static(values),
             is_exact=is_exact,
             depth=current().depth,
         )
@@ -130,7 +130,7 @@ class SparseEntries(Traced):
     @classmethod
     def from_bands(cls, pytype: Any, shape: Any, bands: Any, offsets: Any) -> Self:
         """The matrix whose diagonal `offsets[k]` is in `bands[k]`, aligned by column."""
-        bands = np.atleast_2d(fixed(bands))
+        bands = np.atleast_2d(as_static(bands))
         band, columns = np.indices(bands.shape).reshape(2, -1)
         rows = columns - np.atleast_1d(offsets)[band]
         (inside,) = np.nonzero((rows >= 0) & (rows < shape[0]) & (columns < shape[1]))
@@ -153,10 +153,10 @@ class SparseEntries(Traced):
         raise AttributeError(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name != "data" or fixed(value).shape != self.data.shape:
+        if name != "data" or as_static(value).shape != self.data.shape:
             raise unsupported(f"this assignment to `{name}` of a sparse matrix")
         if value is not self.values:  # `matrix.data *= 2` ends by assigning it to itself
-            self._become(values=fixed(value))
+            self._become(values=as_static(value))
 
     def _become(self, **parts: Any) -> None:
         """Change this very object."""

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 import scipy.sparse
 
-from pyad.library.base.operands import SEQUENCES, as_array, fixed, known_int, operand, promoted
+from pyad.library.base.operands import SEQUENCES, as_array, as_static, known_int, operand, promoted
 from pyad.library.numpy.creation import ones
 from pyad.library.scipy.sparse_entries import DenseMatrix, SparseEntries, gathered, pattern, summed
 from pyad.tracing.arrays import Array, constant
@@ -136,7 +136,7 @@ class SparseMatrix(SparseEntries):
         return self._result(self.shape, self.rows, self.columns, values)
 
     def __matmul__(self, other: Any) -> Any:
-        right = other if isinstance(other, SparseMatrix) else fixed(other)
+        right = other if isinstance(other, SparseMatrix) else as_static(other)
         if right.ndim not in (1, 2) or right.shape[0] != self.shape[1]:
             raise ValueError(f"matmul: dimension mismatch of {self.shape} and {right.shape}")
         if isinstance(right, Array):
@@ -179,7 +179,7 @@ class SparseMatrix(SparseEntries):
         merged = self.merged(self._class_for("csr"))
         numbers = np.arange(1, len(merged.rows) + 1)
         entries = scipy.sparse.coo_array((numbers, (merged.rows, merged.columns)), self.shape)
-        return fixed(np.pad(merged.values, (1, 0))), self.pytype(entries)
+        return as_static(np.pad(merged.values, (1, 0))), self.pytype(entries)
 
     def _at(self, rows: Any, columns: Any) -> Array:
         values, numbers = self._numbered()
@@ -277,10 +277,10 @@ class SparseVector(Traced):
     __rmul__ = __mul__
 
     def __matmul__(self, other: Any) -> Any:
-        return (self._row @ fixed(other))[0]
+        return (self._row @ as_static(other))[0]
 
     def __rmatmul__(self, other: Any) -> Any:
-        return (fixed(other) @ self._row.T).sum(-1)
+        return (as_static(other) @ self._row.T).sum(-1)
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise unsupported("this use of a 1-D sparse array", "Make it from a row, as `x[None]`.")
@@ -296,7 +296,7 @@ class SparseVector(Traced):
 
 def from_dense(pytype: Any, dense: Any) -> SparseMatrix:
     # Zeros are kept as entries, since they too may have a derivative.
-    x = np.atleast_2d(fixed(dense))
+    x = np.atleast_2d(as_static(dense))
     if x.ndim > 2:
         raise unsupported("a sparse array with more than two dimensions")
     rows, columns = np.indices(x.shape).reshape(2, -1)

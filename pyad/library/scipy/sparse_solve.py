@@ -12,7 +12,7 @@ from numpy.linalg import LinAlgError
 
 from pyad.library.base.custom_calls import FLAG, routine
 from pyad.library.base.fallback import concrete_tree
-from pyad.library.base.operands import fixed, require_all
+from pyad.library.base.operands import as_static, require_all
 from pyad.library.linalg.functions import common_dtype
 from pyad.library.linalg.solves import System, implicit_solve
 from pyad.library.scipy.sparse_matrix import SparseMatrix, as_sparse
@@ -85,7 +85,7 @@ class Factorisation:
         self.shape = self._matrix.shape
 
     def _require_regular(self) -> None:
-        values = fixed(self._matrix.values, common_dtype(self._matrix.values))
+        values = as_static(self._matrix.values, common_dtype(self._matrix.values))
         (is_regular,) = routine("splu", self._solver.is_regular, [values], [FLAG])
         require_all(is_regular, RuntimeError, "Factor is exactly singular")
 
@@ -93,7 +93,7 @@ class Factorisation:
         if trans not in ("N", "T", "H"):
             raise ValueError("trans must be N, T, or H")
         dtype = common_dtype(self._matrix.values, rhs)
-        values, b = fixed(self._matrix.values, dtype), fixed(rhs, dtype)
+        values, b = as_static(self._matrix.values, dtype), as_static(rhs, dtype)
         if b.ndim not in (1, 2) or len(b) != self.shape[0]:
             raise ValueError(f"matrix - rhs dimension mismatch ({self.shape} - {b.shape})")
         if trans == "H":

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import distance
 
-from pyad.library.base.operands import fixed, require_all
+from pyad.library.base.operands import as_static, require_all
 from pyad.library.linalg.norms import norm
 from pyad.library.numpy.creation import zeros
 from pyad.tracing.arrays import Array, constant
@@ -30,7 +30,7 @@ def _points(value: Any, metric: Any) -> Array:
         raise unsupported(f"the metric {metric!r}")
     if np.iscomplexobj(value):
         raise unsupported("distances between complex points")
-    points = fixed(value, FLOAT)
+    points = as_static(value, FLOAT)
     if points.ndim != 2:
         raise ValueError("A 2-dimensional array must be passed.")
     return points
@@ -57,7 +57,7 @@ def pdist(X: Any, metric: Any = "euclidean") -> Any:
 
 @implements(distance.squareform)
 def squareform(X: Any) -> Any:
-    x = fixed(X)
+    x = as_static(X)
     if x.ndim == 2:
         is_valid = np.all(x == x.T) & np.all(x.diagonal() == 0)
         require_all(

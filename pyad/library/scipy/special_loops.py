@@ -14,7 +14,7 @@ from pyad.library.base.custom_calls import with_rules
 from pyad.library.base.elementwise import make_complex, promotion_key, times_partial
 from pyad.library.base.fallback import concrete_tree
 from pyad.library.base.native import ufunc_loop
-from pyad.library.base.operands import deliver, fixed, operand, unwrapped
+from pyad.library.base.operands import as_static, deliver, operand, unwrapped
 from pyad.library.base.series import faddeeva_tail, hankel_log_slope
 from pyad.library.numpy.shaping import broadcast_arrays
 from pyad.library.scipy.densities import beta_density, gamma_density
@@ -52,7 +52,7 @@ def _has_slope(name: str, slope: Callable[..., Any], kinds: str = "f") -> None:
             raise unsupported(f"`{name}` of complex data")
 
         def evaluate(x: Any) -> Any:
-            arrays = broadcast_arrays(*map(fixed, parameters), x)
+            arrays = broadcast_arrays(*map(as_static, parameters), x)
             specs = [(arrays[0].shape, np.promote_types(dtype, FLOAT)) for dtype in gives]
             return ufunc_loop(ufunc, arrays, specs)[:-1]
 
@@ -66,9 +66,9 @@ def _has_slope(name: str, slope: Callable[..., Any], kinds: str = "f") -> None:
                 for y, s in zip(results, slopes if ufunc.nout > 1 else [slopes], strict=True)
             ]
 
-        wide = fixed(x, np.promote_types(takes, FLOAT))
+        wide = as_static(x, np.promote_types(takes, FLOAT))
         results = with_rules(name, evaluate, [wide], pushforward)
-        found = [unwrapped(fixed(y, dtype)) for y, dtype in zip(results, gives, strict=True)]
+        found = [unwrapped(as_static(y, dtype)) for y, dtype in zip(results, gives, strict=True)]
         if ufunc.nout == 1:
             return deliver(found[0], out)
         return tuple(map(deliver, found, out or [None] * ufunc.nout))
@@ -188,7 +188,7 @@ for _kinds, _slopes in (("f", _REAL), ("fc", _ANALYTIC)):
 def voigt_profile(x: Any, sigma: Any, gamma: Any, /) -> Any:
     keys = [promotion_key(operand(value)) for value in (x, sigma, gamma)]
     dtype = special.voigt_profile.resolve_dtypes((*keys, None))[-1]
-    x, sigma, gamma = (fixed(value, FLOAT) for value in (x, sigma, gamma))
+    x, sigma, gamma = (as_static(value, FLOAT) for value in (x, sigma, gamma))
     width = sigma * math.sqrt(2)
     z: Any = make_complex(x / width, gamma / width)
     near = special.wofz(z).real / (width * _ROOT_PI)
@@ -198,4 +198,4 @@ def voigt_profile(x: Any, sigma: Any, gamma: Any, /) -> Any:
     wings = wings + np.where(np.isfinite(z), _gaussian_part(z).real / (width * _ROOT_PI), 0)
     is_far = (sigma == 0) | ((sigma > 0) & (abs(z) > _FAR))
     is_spike = (sigma == 0) & (gamma == 0) & (x == 0)
-    return unwrapped(fixed(np.where(is_spike, math.inf, np.where(is_far, wings, near)), dtype))
+    return unwrapped(as_static(np.where(is_spike, math.inf, np.where(is_far, wings, near)), dtype))

@@ -22,7 +22,7 @@ from pyad.call.plan.prep_spec import Task, unwrapped
 from pyad.call.plan.trees import Leaf, Tree, tree_of_selection
 from pyad.call.plan.variant import Sides
 from pyad.errors import UnsupportedError
-from pyad.library.base.operands import copied, fixed
+from pyad.library.base.operands import as_static, copied
 from pyad.operators.nested.values import as_type, example_values, exposed
 from pyad.params import Params
 from pyad.record.state.context import RecordingContext
@@ -248,7 +248,7 @@ class Inner(Sides):
         for (path, original), entry in zip(self._originals.items(), entries, strict=True):
             self.trace.activity.activate(entry.storage.buffer)
             if isinstance(original, Array):
-                copy = allocate_like(fixed(original))
+                copy = allocate_like(as_static(original))
                 self._copies[path] = copy.initialize(entry.element(axes(len(copy.dims))))
             else:
                 self._copies[path] = as_type(entry, getattr(original, "pytype", type(original)))
@@ -314,7 +314,7 @@ class Inner(Sides):
 
 
 def _dense(value: Any) -> Array:
-    return copied(fixed(value), order="C")
+    return copied(as_static(value), order="C")
 
 
 def _buffers(arrays: Sequence[Array]) -> list[_core.Buffer]:

@@ -15,7 +15,7 @@ from pyad.call.arguments.signature import describe
 from pyad.call.plan.trees import Nothing, Tree, tree_of
 from pyad.errors import MutationError, PreparationMismatchError, PyadError, UnsupportedError
 from pyad.library.base.custom_calls import Failure, routine
-from pyad.library.base.operands import copied, fixed
+from pyad.library.base.operands import as_static, copied
 from pyad.operators.nested.closures import Closures
 from pyad.operators.nested.values import as_type, example_values, exposed
 from pyad.record.state.context import RecordingContext
@@ -220,7 +220,7 @@ def _take_arguments(
     tracers: list[Any] = []
 
     def add(tracer: Any) -> int:
-        is_fortran = isinstance(tracer, Array) and fixed(tracer).layout.is_contiguous(
+        is_fortran = isinstance(tracer, Array) and as_static(tracer).layout.is_contiguous(
             tracer.itemsize, fortran=True
         )
         call.inputs.append(_Input(tracer.pytype, "F" if is_fortran else "C"))
@@ -293,7 +293,7 @@ def _outcome(context: RecordingContext, call: _RuleCall, tracers: list[Any]) -> 
 
 def _without_derivative(name: str, tracer: Any) -> Array:
     """A copy through a call with no rule, which the core refuses if the data proves active."""
-    source = copied(fixed(tracer), order="C")
+    source = copied(as_static(tracer), order="C")
     copy = allocate(source.dims, source.dtype)
     copy.owner.call(
         f"{name}'s keywords, callables and sparse matrices",

@@ -16,7 +16,7 @@ from pyad.call.plan.derivations import primal
 from pyad.call.plan.prep_spec import Task
 from pyad.errors import UnsupportedError
 from pyad.library.base.elementwise import stop_gradient
-from pyad.library.base.operands import fixed
+from pyad.library.base.operands import as_static
 from pyad.operators.nested.nesting import Inner
 from pyad.record import OVERRIDES
 from pyad.record.state.context import RecordingContext
@@ -101,7 +101,7 @@ class Subroutine:
         if offsets is not None:
             for buffer, group, step in zip(self._active, self._groups, self._steps, strict=True):
                 moved[buffer] = buffer_of(_array(buffer) + offsets[group] * step, step.dtype)
-        inputs = [buffer_of(fixed(x, np.dtype(float))) for x in args]
+        inputs = [buffer_of(as_static(x, np.dtype(float))) for x in args]
         inputs += [moved.get(buffer, buffer) for buffer in self._captured]
         results = trace.builder.inline(self._function, inputs)
         trace.activity.flows += [(result, inputs) for result in results]
@@ -120,7 +120,7 @@ def _array(buffer: Buffer) -> Array:
 def _step(data: Any, seed: int) -> Any:
     """How far an offset of one moves each element."""
     size = np.where(np.isfinite(data), np.maximum(np.abs(stop_gradient(data)), 1), 0)
-    return fixed(size * irregular(data.shape, seed), data.dtype)
+    return as_static(size * irregular(data.shape, seed), data.dtype)
 
 
 def _trace_once(context: RecordingContext, f: Callable[..., Any], *args: Any) -> Subroutine | None:

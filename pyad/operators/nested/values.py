@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pyad.call.arguments.containers import map_leaves
-from pyad.library.base.operands import fixed
+from pyad.library.base.operands import as_static
 from pyad.record.foreign.untraced_frames import Escape
 from pyad.record.state.context import RecordingContext
 from pyad.support.pytree import Path, members
@@ -23,7 +23,7 @@ def example_value(tracer: Any) -> Any:
     """A new ordinary value of a tracer's type and shape."""
     if isinstance(tracer, Scalar):
         return tracer.dtype.type(0) if tracer.pytype is int else tracer.pytype(0)
-    return np.broadcast_to(tracer.dtype.type(0), fixed(tracer).shape)
+    return np.broadcast_to(tracer.dtype.type(0), as_static(tracer).shape)
 
 
 def example_values(value: Any, found: dict[int, tuple[Any, Any]] | None = None) -> Any:
