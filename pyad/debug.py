@@ -27,7 +27,7 @@ def differentiated(prep: Prepared) -> _core.Function:
 
 def optimised(prep: Prepared) -> _core.Function:
     """Return the IR that the prep runs."""
-    return _plan(prep).programs.current().function
+    return _plan(prep).compiler.current().function
 
 
 def llvm_ir(prep: Prepared) -> str:
@@ -70,7 +70,7 @@ def passes(*, verify: bool = False, show: bool = False, time: bool = False) -> I
 
 def _plan(prep: Prepared) -> Plan:
     def latest(engine: Engine) -> Plan:
-        variant = engine.latest or next(iter(engine.repertoire.variants), None)
+        variant = engine.latest or next(iter(engine.variant_cache.variants), None)
         if variant is None:
             raise ValueError("This prep has no recording yet. Call it first.")
         return plan_of(variant, prep._mode)
@@ -79,7 +79,7 @@ def _plan(prep: Prepared) -> Plan:
 
 
 def _compiled(prep: Prepared) -> _core.Program:
-    program = _plan(prep).programs.current()
+    program = _plan(prep).compiler.current()
     if not program.is_fused:
         raise ValueError('This prep is interpreted. Prepare it with `backend="compiled"`.')
     return program

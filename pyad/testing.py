@@ -9,7 +9,7 @@ import numpy as np
 
 from pyad.call.arguments.containers import replacing, set_member
 from pyad.call.arguments.selection import Default, Selector, by_root
-from pyad.call.plan.prep_spec import Task, unwrapped
+from pyad.call.plan.prep_spec import PrepSpec, unwrapped
 from pyad.call.plan.trees import Leaf, Tree, tree_of_selection
 from pyad.operators.pullbacks import PullbackPrep, derive_pullback
 from pyad.params import Params
@@ -47,13 +47,13 @@ def check_pullback(
     >>> pyad.testing.check_pullback(square, np.empty(3), np.array([1.0, 2.0, 3.0]))
     """
     __tracebackhide__ = True
-    task = Task.of(derive_pullback, f, args, outputs, wrt, options)
-    prep = PullbackPrep._prepared(task, args)
-    oracle = _Oracle(prep._engine.task, args)
+    spec = PrepSpec.of(derive_pullback, f, args, outputs, wrt, options)
+    prep = PullbackPrep._prepared(spec, args)
+    oracle = _Oracle(prep._engine.spec, args)
     with _restoring(oracle.args):
         value, cotangent = prep.value_and_pullback(*args, seed=oracle.seed)
         oracle.check_value(value)
-    tree = task.wrt_tree(args)
+    tree = spec.wrt_tree(args)
     for k, (leaf, got) in enumerate(
         zip(tree.leaves, tree.leaves_of(cotangent, "cotangent"), strict=True)
     ):
@@ -63,10 +63,10 @@ def check_pullback(
 class _Oracle:
     """`f` on plain NumPy, with its outputs weighted by a random seed."""
 
-    def __init__(self, task: Task, args: Sequence[Any]) -> None:
-        self.task, self.args = task, unwrapped(args)
+    def __init__(self, spec: PrepSpec, args: Sequence[Any]) -> None:
+        self.spec, self.args = spec, unwrapped(args)
         self.rng = np.random.default_rng(0)
-        self.params = tuple(task.wrt) if isinstance(task.wrt, Params) else ()
+        self.params = tuple(spec.wrt) if isinstance(spec.wrt, Params) else ()
         with _restoring((self.args, self.params)) as arrays:
             self.tree, self.expected = self._run(self.args)
             self.written = {id(now) for now, was in arrays if now.tobytes() != was.tobytes()}
@@ -75,11 +75,11 @@ class _Oracle:
             for value in self.expected
         ]
         self.seed = self.tree.holding(self.weights)
-        inputs = [leaf.layout.dtype for leaf in task.wrt_tree(args).leaves]
+        inputs = [leaf.layout.dtype for leaf in spec.wrt_tree(args).leaves]
         self.epsilon = max(float(np.finfo(t).eps) for t in inputs + [w.dtype for w in self.weights])
 
     def check_value(self, value: Any) -> None:
-        outputs = self.task.outputs
+        outputs = self.spec.outputs
         roots = dict(zip(outputs.roots, value if outputs.several else [value], strict=True))
         for leaf, want in zip(self.tree.leaves, self.expected, strict=True):
             got = np.asarray(follow(roots, leaf.path))
@@ -88,15 +88,15 @@ class _Oracle:
             wrong = ~np.isclose(got, want, tolerance, tolerance * scale, equal_nan=True)
             for index in np.argwhere(wrong).tolist():
                 raise AssertionError(
-                    f"The value of {self.task.parameters.spell(leaf.path)}{index or ''} is "
+                    f"The value of {self.spec.parameters.spell(leaf.path)}{index or ''} is "
                     f"{got[*index]}, but plain NumPy gives {want[*index]}."
                 )
 
     def check_cotangent(self, k: int, leaf: Leaf, got: np.ndarray) -> None:
         """Check some elements singly, and all in a random direction that is bisected on failure."""
-        wrt = self.task.wrt
+        wrt = self.spec.wrt
         primal = wrt[k] if isinstance(wrt, Params) else follow(self.args, leaf.path)
-        name = f"params[{k}]" if isinstance(wrt, Params) else self.task.parameters.spell(leaf.path)
+        name = f"params[{k}]" if isinstance(wrt, Params) else self.spec.parameters.spell(leaf.path)
         direction = self._random(np.asarray(primal))
 
         def disagreement(start: int, stop: int) -> tuple[float, float] | None:
@@ -169,8 +169,8 @@ class _Oracle:
             return self._run(self.args)[1]
 
     def _run(self, args: Sequence[Any]) -> tuple[Tree, list[np.ndarray]]:
-        returned = self.task.f(*args)
-        tree = tree_of_selection(self.task.outputs, args, returned)
+        returned = self.spec.f(*args)
+        tree = tree_of_selection(self.spec.outputs, args, returned)
         roots = by_root(args, returned)
         return tree, [np.array(follow(roots, leaf.path)) for leaf in tree.leaves]
 

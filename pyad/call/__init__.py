@@ -2,9 +2,9 @@
 
 Reading order:
 
-- `selection`, `task`, `default_outputs`: `outputs` and `wrt`, and all else that a prep holds fixed.
+- `selection`, `spec`, `default_outputs`: `outputs` and `wrt`, and all else that a prep holds fixed.
 - `signature`, `trees`, `containers`: the structure of arguments and of derivatives.
-- `variant`, `repertoire`: one recording, and all those of a task.
+- `variant`, `variant_cache`: one recording, and all those of a spec.
 - `derivations`, `plans`, `programs`: what an operator makes of a variant; fitting and compiling it.
 - `engine`, `workspace`, `turns`: finding a variant that holds; its memory; the lock for recording.
 - `_fast`, `stores`, `complaints`: Python's side of a call, in Cython; the core has the rest.

@@ -53,11 +53,11 @@ cdef class Runner:
 
     def __cinit__(self, plan, program, buffers):
         self.plan, self.program, self.warned = plan, program, set()
-        self.use(plan.programs.new_cache(program))
+        self.use(plan.compiler.new_cache(program))
         self.register_bytes = self.cache.bytes - program.arena_bytes
         self.binding = Binding(plan.variant, len(plan.function.inputs))
         self.has_reverse, self.has_checks = plan.has_reverse, bool(plan.recording.checks)
-        self.argument_count, self.watch = len(plan.variant.task.parameters.names), plan.watch
+        self.argument_count, self.watch = len(plan.variant.spec.parameters.names), plan.watch
 
         self.direction_tree, self.direction_name = plan.directions, plan.direction_name
         self.takes_seeds = plan.direction_name == "seed"
@@ -191,7 +191,7 @@ cdef class Runner:
                 self.cache.raise_pending()
             except Exception as error:
                 if type(error) is MemoryError and error.__traceback__.tb_next is None:
-                    raise self.plan.programs.refused("a longer tape") from None  # not a routine's
+                    raise self.plan.compiler.refused("a longer tape") from None  # not a routine's
                 if in_reverse and not isinstance(error, _core.TapeLimitError):
                     raise
                 return error
@@ -200,7 +200,7 @@ cdef class Runner:
         return status
 
     cdef inline int aim(self, Py_ssize_t which) except -1:
-        """Point the direction inputs at direction number `which`."""
+        """SavedForward the direction inputs at direction number `which`."""
         cdef Py_ssize_t k
         for k in range(self.direction_count):
             given = <object>self.directions.items[which * self.direction_count + k]

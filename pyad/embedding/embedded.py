@@ -12,7 +12,7 @@ from pyad.call._fast import Binding, Runner
 from pyad.call.arguments.signature import describe
 from pyad.call.plan import derivative_warnings
 from pyad.call.plan.plans import Plan
-from pyad.call.plan.variant_cache import Failure, Repertoire
+from pyad.call.plan.variant_cache import Failure, VariantCache
 from pyad.call.run.engine import Engine
 from pyad.embedding.statuses import errors_of
 from pyad.embedding.wiring import Wiring, as_pointee
@@ -56,7 +56,7 @@ def embed(prep: PullbackPrep | GradientPrep | Preallocated, /, *args: Any) -> It
         )
     args += prep._engine.last_arguments
     plan = prep._engine.exclusively(lambda engine: _plan_for(engine, prep._mode, args))
-    embedded = Embedded(prep._engine.repertoire, plan, args)
+    embedded = Embedded(prep._engine.variant_cache, plan, args)
     try:
         yield embedded
         embedded.check()
@@ -69,20 +69,20 @@ def embed(prep: PullbackPrep | GradientPrep | Preallocated, /, *args: Any) -> It
 class Embedded:
     """What `embed` gives. The `pyad_prep` lives as long as this, and works until the block ends."""
 
-    def __init__(self, repertoire: Repertoire, plan: Plan, args: tuple[Any, ...]) -> None:
-        self._repertoire, self._is_closed = repertoire, False
-        self._plan, self._args, self._name = plan, args, plan.variant.task.parameters.function
+    def __init__(self, variant_cache: VariantCache, plan: Plan, args: tuple[Any, ...]) -> None:
+        self._variant_cache, self._is_closed = variant_cache, False
+        self._plan, self._args, self._name = plan, args, plan.variant.spec.parameters.function
         plan.variant.is_hot = True
-        program = plan.programs.current()
+        program = plan.compiler.current()
         if program.python_calls:
             name, file, line = program.python_calls[0]
             raise _refusal(plan, f'it calls `{name}` in Python\n  File "{file}", line {line}')
         self._inputs = self._present_inputs()
         if not all(array.flags.aligned for array in self._inputs):
             raise _refusal(plan, "it reads an array that is not aligned in memory")
-        wiring = repertoire.in_turn(args, lambda args: Wiring(plan, args, self._inputs))
+        wiring = variant_cache.in_turn(args, lambda args: Wiring(plan, args, self._inputs))
         self._errors, self._summary = errors_of(plan, wiring), _summary(plan, wiring)
-        self._cache = plan.programs.new_cache(program, interruptible=False)
+        self._cache = plan.compiler.new_cache(program, interruptible=False)
         self._entry = wiring.prep(self._cache, (message for _, message in self._errors.values()))
 
     @property
@@ -125,7 +125,7 @@ class Embedded:
 
     def _present_inputs(self) -> list[np.ndarray]:
         binding = Binding(self._plan.variant, len(self._plan.function.inputs))
-        if not self._repertoire.in_turn(self._args, binding.bind):
+        if not self._variant_cache.in_turn(self._args, binding.bind):
             raise self._stale(*binding.missed)
         return binding.input_arrays()
 
@@ -148,7 +148,7 @@ def _plan_for(engine: Engine, mode: int, args: tuple[Any, ...]) -> Plan:
 
 
 def _require_embeddable(plan: Plan) -> None:
-    recording, options = plan.recording, plan.variant.task.options
+    recording, options = plan.recording, plan.variant.spec.options
     if options.backend == "dynamic" or options.check_finite or options.progress:
         raise _refusal(plan, 'backend="dynamic", `check_finite` and `progress` all need Python')
     if recording.uncacheable:
@@ -166,7 +166,7 @@ def _require_embeddable(plan: Plan) -> None:
 
 def _refusal(plan: Plan, cause: str) -> UnsupportedError:
     return UnsupportedError(
-        f"`{plan.variant.task.parameters.function}` can't run without the GIL: {cause}.\n"
+        f"`{plan.variant.spec.parameters.function}` can't run without the GIL: {cause}.\n"
         "Keep it to arithmetic on arrays and numbers, or call the prep from Python."
     )
 
@@ -177,6 +177,6 @@ def _summary(plan: Plan, wiring: Wiring) -> str:
             return "null"
         return f"{array.dtype}{list(array.shape) if array is leaf else ''}"
 
-    spell = plan.variant.task.parameters.spell
+    spell = plan.variant.spec.parameters.spell
     slots = ", ".join(f"{spell(path)}: {brief(leaf)}" for path, leaf in wiring.slots)
     return "args ({}), {} returned, {} seed, {} out".format(slots, *wiring.counts)

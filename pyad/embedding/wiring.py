@@ -37,7 +37,7 @@ class Wiring:
 
     def __init__(self, plan: Plan, args: tuple[Any, ...], arrays: Sequence[np.ndarray]) -> None:
         self._plan, self._recording, self._args = plan, plan.recording, args
-        self.slots: list[tuple[Path, Any]] = list(walk(plan.variant.task.arguments(args)))
+        self.slots: list[tuple[Path, Any]] = list(walk(plan.variant.spec.arguments(args)))
         self.inputs = self._inputs(arrays)
         self.fixed = self._fixed()
         self._returned = _returned_results(plan)

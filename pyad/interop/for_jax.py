@@ -17,7 +17,7 @@ import numpy as np
 from jax.experimental import io_callback
 
 from pyad.call.plan.trees import Leaf
-from pyad.call.run.saved_forward import Point, Setting
+from pyad.call.run.saved_forward import ForwardInputs, SavedForward
 from pyad.errors import PreparationMismatchError, UnsupportedError
 from pyad.interop.jax_once import run_once
 from pyad.interop.pure import PureFunction, mismatch, numeric_leaves, with_numeric_leaves
@@ -40,7 +40,7 @@ def as_numpy(argument: Any) -> Any:
 def wrapped(pure: PureFunction) -> Callable[..., Any]:
     if pure.example_value is None:
         raise UnsupportedError(
-            f"JAX needs the shapes of the outputs in advance, and `{pure.task.parameters.function}`"
+            f"JAX needs the shapes of the outputs in advance, and `{pure.spec.parameters.function}`"
             " uses the result of an effect.\nRead such data outside the function, and pass it in."
         )
     host = _Host(pure)
@@ -50,7 +50,7 @@ def wrapped(pure: PureFunction) -> Callable[..., Any]:
         _, *outputs = _value(host, False, arrays)
         return with_numeric_leaves(pure.example_value, outputs)
 
-    function.__name__ = function.__qualname__ = pure.task.parameters.function
+    function.__name__ = function.__qualname__ = pure.spec.parameters.function
     return function
 
 
@@ -72,29 +72,29 @@ class _Tokens:
     """Uses share a setting unless `f` has effects, or something that it reads has changed."""
 
     def __init__(self) -> None:
-        self._numbers: weakref.WeakKeyDictionary[Setting, int] = weakref.WeakKeyDictionary()
-        self._settings: OrderedDict[int, tuple[Setting, int]] = OrderedDict()
+        self._numbers: weakref.WeakKeyDictionary[ForwardInputs, int] = weakref.WeakKeyDictionary()
+        self._settings: OrderedDict[int, tuple[ForwardInputs, int]] = OrderedDict()
         self._count, self._bytes = itertools.count(1), 0
 
-    def token(self, point: Point) -> np.ndarray:
-        setting = point.setting
-        if self._numbers.get(setting) not in self._settings:
-            number = self._numbers[setting] = next(self._count)
-            self._settings[number] = setting, setting.own_bytes
-            self._bytes += setting.own_bytes
+    def token(self, point: SavedForward) -> np.ndarray:
+        forward_inputs = point.forward_inputs
+        if self._numbers.get(forward_inputs) not in self._settings:
+            number = self._numbers[forward_inputs] = next(self._count)
+            self._settings[number] = forward_inputs, forward_inputs.own_bytes
+            self._bytes += forward_inputs.own_bytes
             while self._bytes > MOST_SETTING_BYTES and len(self._settings) > 8:
                 self._bytes -= self._settings.popitem(last=False)[1][1]
-        self._settings.move_to_end(self._numbers[setting])
-        return np.array([self._numbers[setting], point.serial], np.uint64).view(np.uint32)
+        self._settings.move_to_end(self._numbers[forward_inputs])
+        return np.array([self._numbers[forward_inputs], point.serial], np.uint64).view(np.uint32)
 
-    def point(self, token: Any) -> Point:
+    def point(self, token: Any) -> SavedForward:
         number, serial = np.array(token).view(np.uint64).tolist()
         if number not in self._settings:
             raise UnsupportedError(
                 "pyad no longer has the random draws or the other arguments of this forward pass, "
                 "for too many others have come since.\nPass what changes from use to use in `wrt`."
             )
-        return Point(self._settings[number][0], serial)
+        return SavedForward(self._settings[number][0], serial)
 
 
 class _Host:
@@ -113,7 +113,7 @@ class _Host:
             for k, a in self.outputs.items()
         ):
             raise PreparationMismatchError(
-                f"The outputs of `{self.pure.task.parameters.function}` have changed their shapes "
+                f"The outputs of `{self.pure.spec.parameters.function}` have changed their shapes "
                 "or dtypes, which JAX holds fixed.\nReturn or fill arrays of a fixed shape."
             )
         token = self._tokens.token(point) if taped else np.zeros(_TOKEN.shape, _TOKEN.dtype)
@@ -123,7 +123,7 @@ class _Host:
         point, leaves = self._tokens.point(token), self.pure.leaves * 2**sweep.order
         z = [np.asarray(a, leaf.layout.dtype) for a, leaf in zip(operands, leaves, strict=False)]
         # A branch may have given an int in place of a float, and that has no derivative.
-        outputs = {leaf.label: leaf.layout for leaf in point.setting.variant.outputs.leaves}
+        outputs = {leaf.label: leaf.layout for leaf in point.forward_inputs.variant.outputs.leaves}
         if sweep.is_reverse:
             seeds = dict(zip(self.floats, operands[len(z) :], strict=True))
             z += [np.asarray(seeds[label], layout.dtype) for label, layout in outputs.items()]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from pyad.call.plan.trees import Leaf
-from pyad.call.run.saved_forward import Point
+from pyad.call.run.saved_forward import SavedForward
 from pyad.errors import UnsupportedError
 from pyad.interop.pure import PureFunction, mismatch, numeric_leaves, with_numeric_leaves
 from pyad.interop.sweeps import PUSHFORWARD, Apply, Sweep
@@ -32,7 +32,7 @@ def as_numpy(argument: Any) -> Any:
 
 
 def wrapped(pure: PureFunction) -> Callable[..., Any]:
-    passes = Passes(pure.task.parameters.function)
+    passes = Passes(pure.spec.parameters.function)
 
     @uncompiled
     def function(*values: Any) -> Any:
@@ -43,7 +43,7 @@ def wrapped(pure: PureFunction) -> Callable[..., Any]:
         value, use.value = use.value, None
         return with_numeric_leaves(value, outputs)
 
-    function.__name__ = function.__qualname__ = pure.task.parameters.function
+    function.__name__ = function.__qualname__ = pure.spec.parameters.function
     return function
 
 
@@ -68,7 +68,7 @@ class _Use:
     def __init__(self, pure: PureFunction, taped: bool, passes: Passes) -> None:
         self.pure, self.value = pure, None
         self._taped, self._passes, self._is_traced = taped, passes, is_tracing()
-        self._points: list[Point] = []
+        self._points: list[SavedForward] = []
 
     def at(self, token: torch.Tensor) -> Apply:
         return lambda sweep, operands: _Sweep.apply(self, sweep, token, *operands)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pyad.call.arguments.selection import Default, Selector
-from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.prep_spec import PrepSpec
 from pyad.interop.pure import PureFunction
 from pyad.interop.sweeps import PULLBACK
 from pyad.params import Params
@@ -38,7 +38,7 @@ def to_torch(
     from pyad.interop.for_torch import as_numpy, wrapped
 
     args = tuple(map(as_numpy, args))
-    return wrapped(PureFunction(Task.of(PULLBACK, f, args, outputs, wrt, options), args))
+    return wrapped(PureFunction(PrepSpec.of(PULLBACK, f, args, outputs, wrt, options), args))
 
 
 def to_jax(
@@ -67,4 +67,4 @@ def to_jax(
     from pyad.interop.for_jax import as_numpy, wrapped
 
     args = tuple(map(as_numpy, args))
-    return wrapped(PureFunction(Task.of(PULLBACK, f, args, outputs, wrt, options), args))
+    return wrapped(PureFunction(PrepSpec.of(PULLBACK, f, args, outputs, wrt, options), args))

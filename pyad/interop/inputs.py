@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pyad.call.arguments.containers import map_leaves, with_replaced
-from pyad.call.plan.prep_spec import Task, unwrapped
+from pyad.call.plan.prep_spec import PrepSpec, unwrapped
 from pyad.errors import UnsupportedError
 from pyad.params import Params
 from pyad.support.interrupts import with_cleanup
@@ -35,10 +35,10 @@ if hasattr(os, "register_at_fork"):
 class Inputs:
     """`tree` is the structure of `wrt`, and `given` has the value of each of its leaves."""
 
-    def __init__(self, task: Task, args: tuple[Any, ...]) -> None:
-        self.tree, self._task, self._args = task.wrt_tree(args), task, args
+    def __init__(self, spec: PrepSpec, args: tuple[Any, ...]) -> None:
+        self.tree, self._spec, self._args = spec.wrt_tree(args), spec, args
         values, paths = unwrapped(args), [leaf.path for leaf in self.tree.leaves]
-        self.params = task.wrt if isinstance(task.wrt, Params) else None
+        self.params = spec.wrt if isinstance(spec.wrt, Params) else None
         self.given = list(self.params or (follow(values, path) for path in paths))
         self._orders: list[Any] = [
             "F" if np.asarray(given).flags.fnc else "C" for given in self.given
@@ -81,7 +81,7 @@ class Inputs:
 
     def structured(self, arrays: Sequence[np.ndarray]) -> Any:
         """A copy of the parts that `wrt` names, with these leaves."""
-        wrt = self._task.wrt
+        wrt = self._spec.wrt
         if isinstance(wrt, Params):
             return self.tree.holding(arrays)
         leaves, values = self._by_path(arrays), unwrapped(self._args)
@@ -112,7 +112,7 @@ class Inputs:
                 other[0] == path[0] and leaves[other] is found for other in leaves
             ):
                 raise UnsupportedError(
-                    f"`{self._task.parameters.spell(path)}` can't have a value of its own, for "
+                    f"`{self._spec.parameters.spell(path)}` can't have a value of its own, for "
                     "another argument in `wrt` holds the same object.\nPass a copy for one of them."
                 )
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from pyad.call.arguments.selection import RETURN, Default, Selector
 from pyad.call.plan.plans import DERIVATIVE
-from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Tree
 from pyad.call.run.engine import Engine
 from pyad.call.run.engine_cache import one_shot_engine
-from pyad.call.run.saved_forward import Point, after_forward_sweep
+from pyad.call.run.saved_forward import SavedForward, after_forward_sweep
 from pyad.errors import UnsupportedError
 from pyad.interop.inputs import Inputs
 from pyad.interop.sweeps import PULLBACK, PUSHFORWARD, Sweep
@@ -59,11 +59,11 @@ class Objective(Prepared):
 
     @functools.cached_property
     def _inputs(self) -> Inputs:
-        return Inputs(self._engine.task, self._args)
+        return Inputs(self._engine.spec, self._args)
 
     @functools.cached_property
     def _second_order(self) -> Engine:
-        return Engine(replace(self._engine.task, derive=derive_hvp))
+        return Engine(replace(self._engine.spec, derive=derive_hvp))
 
     def _call(self, engine: Engine, v: Any, tangent: Any) -> tuple[Any, Any]:
         values = split(v, self._inputs.tree, "v")
@@ -89,8 +89,8 @@ def objective(
     >>> problem.unravel(found.x).round(6)
     array([[3., 3.]])
     """
-    engine = Engine(Task.of(derive_gradient, f, args, RETURN, wrt, options))
-    inputs = Inputs(engine.task, args)
+    engine = Engine(PrepSpec.of(derive_gradient, f, args, RETURN, wrt, options))
+    inputs = Inputs(engine.spec, args)
     inputs.call(functools.partial(engine.prepare, DERIVATIVE), inputs.given)
     return Objective(engine, args, flattened(inputs.given))
 
@@ -117,8 +117,10 @@ def linear_operator(
     """
     linalg = require("scipy.sparse.linalg", "pyad.linear_operator")
     engine = one_shot_engine(PULLBACK, f, args, outputs, wrt, options)
-    point = after_forward_sweep(engine, Sweep(), (*args, f), lambda runner, _: Point.of(runner))
-    columns, rows = point.setting.variant.wrt, point.setting.variant.outputs
+    point = after_forward_sweep(
+        engine, Sweep(), (*args, f), lambda runner, _: SavedForward.of(runner)
+    )
+    columns, rows = point.forward_inputs.variant.wrt, point.forward_inputs.variant.outputs
     dtype = np.result_type(np.float32, *(x.layout.dtype for x in columns.leaves + rows.leaves))
     if dtype.kind == "c":
         raise UnsupportedError(

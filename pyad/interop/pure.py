@@ -9,10 +9,10 @@ from pyad.call._fast import Runner
 from pyad.call.arguments.containers import hollow, map_leaves
 from pyad.call.arguments.selection import by_root
 from pyad.call.plan.outcome import copy_of_value, example_values
-from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Branch, Leaf, Tree
 from pyad.call.run.engine import Engine
-from pyad.call.run.saved_forward import Point, Setting, after_forward_sweep
+from pyad.call.run.saved_forward import ForwardInputs, SavedForward, after_forward_sweep
 from pyad.errors import PreparationMismatchError, UnsupportedError
 from pyad.interop.inputs import Inputs
 from pyad.interop.sweeps import PULLBACK, PUSHFORWARD, Sweep
@@ -31,23 +31,23 @@ class PureFunction:
         A value with the structure of the outputs, unless `f` can't be recorded before it runs.
     """
 
-    def __init__(self, task: Task, args: tuple[Any, ...]) -> None:
-        self.task, self._inputs, self._engine = task, Inputs(task, args), Engine(task)
-        tree, wrt = self._inputs.tree, task.wrt
+    def __init__(self, spec: PrepSpec, args: tuple[Any, ...]) -> None:
+        self.spec, self._inputs, self._engine = spec, Inputs(spec, args), Engine(spec)
+        tree, wrt = self._inputs.tree, spec.wrt
         self.leaves = tree.leaves
         if isinstance(wrt, Params):
             self._parts, self.names = tree.children, [f"params[{k}]" for k in range(len(wrt))]
         else:
             self._parts = tree.children if wrt.several else (tree,)
-            self.names = [task.parameters.spell(path) for path in wrt.paths]
-        self._latest: Setting | None = None
+            self.names = [spec.parameters.spell(path) for path in wrt.paths]
+        self._latest: ForwardInputs | None = None
         self.example_value, self.has_effects = None, True
         self._inputs.call(self._prepare, self._inputs.given)
 
     def _prepare(self, args: tuple[Any, ...]) -> None:
         self._engine.prepare(PULLBACK, args)
         if variant := self._engine.latest:
-            roots, outputs = by_root(*example_values(variant.recording, args)), variant.task.outputs
+            roots, outputs = by_root(*example_values(variant.recording, args)), variant.spec.outputs
             value = outputs.pack([follow(roots, path) for path in outputs.paths])
             self.example_value = map_leaves(value, lambda _, leaf: hollow(leaf))
             self.has_effects = variant.recording.has_effects
@@ -56,7 +56,7 @@ class PureFunction:
         """What a call's arguments have at each leaf of `wrt`, with that leaf and its name."""
         if len(values) != len(self._parts):
             raise TypeError(
-                f"This function of `{self.task.parameters.function}` takes one argument for each "
+                f"This function of `{self.spec.parameters.function}` takes one argument for each "
                 f"entry of `wrt` ({', '.join(self.names)}), but it was given {len(values)}."
             )
         return [
@@ -65,21 +65,24 @@ class PureFunction:
             for value, leaf in _paired(part, given)
         ]
 
-    def run(self, values: Sequence[Any], *, taped: bool) -> tuple[Point, Any]:
+    def run(self, values: Sequence[Any], *, taped: bool) -> tuple[SavedForward, Any]:
         """Give the point and the outputs. `taped` says that a pullback will probably follow."""
 
-        def finish(runner: Runner, args: tuple[Any, ...]) -> tuple[Point, Any]:
-            point = Point.of(runner, keeps_wrt=bool(self._inputs.params), like=self._latest)
-            self._latest = point.setting
+        def finish(runner: Runner, args: tuple[Any, ...]) -> tuple[SavedForward, Any]:
+            point = SavedForward.of(runner, keeps_wrt=bool(self._inputs.params), like=self._latest)
+            self._latest = point.forward_inputs
             return point, copy_of_value(runner, args)
 
         return self._inputs.call(
             lambda args: after_forward_sweep(self._engine, Sweep(0, taped), args, finish), values
         )
 
-    def sweep(self, sweep: Sweep, point: Point, operands: Sequence[Any]) -> list[np.ndarray]:
+    def sweep(self, sweep: Sweep, point: SavedForward, operands: Sequence[Any]) -> list[np.ndarray]:
         """The results of a sweep at a point that `run` gave for the first of these operands."""
-        if sweep not in (PULLBACK, PUSHFORWARD) and point.setting.variant.recording.communicates:
+        if (
+            sweep not in (PULLBACK, PUSHFORWARD)
+            and point.forward_inputs.variant.recording.communicates
+        ):
             raise UnsupportedError(
                 "In PyTorch and JAX, a function that uses MPI has only first derivatives.\n"
                 "Use pyad.hvp for the second."

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from pyad import _core
 from pyad.call.plan.derivations import Derivation
 from pyad.call.plan.trees import tuple_of
-from pyad.call.plan.variant import Sides
+from pyad.call.plan.variant import DerivativeSpec
 
 Apply: TypeAlias = Callable[["Sweep", Sequence[Any]], Sequence[Any]]
 """Runs a sweep on its operands, in a way that the framework can differentiate again."""
@@ -25,7 +25,9 @@ class Sweep:
     order: int = 0
     is_reverse: bool = False
 
-    def __call__(self, sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+    def __call__(
+        self, sides: DerivativeSpec, function: _core.Function, outputs: list[int]
+    ) -> Derivation:
         """Derive it. The operands past the leaves of `wrt` are its one, flat direction."""
         sides.require_float_outputs()
         wrt = list(sides.wrt_inputs)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from pyad.call._fast import Runner
-from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.variant_cache import Failure
 from pyad.errors import UnsupportedError
 from pyad.mpi.tracing.discovery import communicators
@@ -16,9 +16,9 @@ from pyad.mpi.transport.call_scope import Conversation, current_conversation
 class Peers:
     """Each preparation and each call that needs Python happens inside a conversation."""
 
-    def __init__(self, task: Task) -> None:
-        self._f = None if task.is_one_shot else task.f
-        self._caller = Caller(task.parameters.function)
+    def __init__(self, spec: PrepSpec) -> None:
+        self._f = None if spec.is_one_shot else spec.f
+        self._caller = Caller(spec.parameters.function)
 
     def conversation(self, args: tuple[Any, ...], *, is_preparing: bool = False) -> Conversation:
         return Conversation(self._caller, partial(self._suspects, args), is_preparing=is_preparing)

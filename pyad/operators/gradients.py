@@ -12,18 +12,18 @@ from pyad.call.arguments.selection import RETURN, Selector
 from pyad.call.arguments.signature import describe
 from pyad.call.plan.derivations import Derivation
 from pyad.call.plan.plans import DERIVATIVE
-from pyad.call.plan.prep_spec import Task
-from pyad.call.plan.variant import Sides
+from pyad.call.plan.prep_spec import PrepSpec
+from pyad.call.plan.variant import DerivativeSpec
 from pyad.errors import NotDifferentiableError
 from pyad.operators.prep import Prep
 from pyad.params import Params
 
 
 def scalar_output(
-    sides: Sides, outputs: list[int], has_aux: bool = False
+    sides: DerivativeSpec, outputs: list[int], has_aux: bool = False
 ) -> tuple[list[int], np.ndarray | None]:
     """The result that holds the returned scalar, and its seed; neither if that is an int."""
-    value, name = sides.returned, sides.task.parameters.function
+    value, name = sides.returned, sides.spec.parameters.function
     is_pair = isinstance(value, tuple | list) and len(value) == 2
     if has_aux and not is_pair:
         raise NotDifferentiableError(
@@ -47,7 +47,7 @@ def scalar_output(
 
 
 def derive_gradient(
-    sides: Sides, function: _core.Function, outputs: list[int], has_aux: bool = False
+    sides: DerivativeSpec, function: _core.Function, outputs: list[int], has_aux: bool = False
 ) -> Derivation:
     seeded, one = scalar_output(sides, outputs, has_aux)
     return Derivation.adjoint(
@@ -95,4 +95,4 @@ def prepare_gradient(
     array([ 3., 12.])
     """
     derive = derive_gradient_with_aux if has_aux else derive_gradient
-    return GradientPrep._prepared(Task.of(derive, f, args, RETURN, wrt, options), args)
+    return GradientPrep._prepared(PrepSpec.of(derive, f, args, RETURN, wrt, options), args)

@@ -7,15 +7,15 @@ from pyad import _core
 from pyad.call.arguments.selection import RETURN, Selector
 from pyad.call.plan.derivations import Derivation
 from pyad.call.plan.plans import DERIVATIVE
-from pyad.call.plan.prep_spec import SECOND_ORDER, Task
-from pyad.call.plan.variant import Sides
+from pyad.call.plan.prep_spec import SECOND_ORDER, PrepSpec
+from pyad.call.plan.variant import DerivativeSpec
 from pyad.operators.gradients import scalar_output
 from pyad.operators.jacobians import for_matrix, sparse_derivation
 from pyad.operators.prep import Prep
 from pyad.params import Params
 
 
-def derive_hvp(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+def derive_hvp(sides: DerivativeSpec, function: _core.Function, outputs: list[int]) -> Derivation:
     scalar, one = scalar_output(sides, outputs)
     wrt, slope = sides.wrt_inputs, [len(function.results)] * len(scalar)
     return Derivation.adjoint(
@@ -29,11 +29,15 @@ def derive_hvp(sides: Sides, function: _core.Function, outputs: list[int]) -> De
     )
 
 
-def derive_hessian(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+def derive_hessian(
+    sides: DerivativeSpec, function: _core.Function, outputs: list[int]
+) -> Derivation:
     return for_matrix(derive_hvp(sides, function, outputs))
 
 
-def derive_sparse_hessian(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+def derive_sparse_hessian(
+    sides: DerivativeSpec, function: _core.Function, outputs: list[int]
+) -> Derivation:
     """The sparse Jacobian of the gradient, which is first made into a function of one entry."""
     scalar, one = scalar_output(sides, outputs)
     builder, strides = _core.Builder("gradient"), sides.input_strides()
@@ -87,7 +91,7 @@ def prepare_hvp(
     >>> pyad.prepare_hvp(lambda x: np.sum(x**3), x).hvp(x, tangent=np.array([1.0, 10.0]))
     array([  6., 120.])
     """
-    return HVPPrep._prepared(Task.of(derive_hvp, f, args, RETURN, wrt, options), args)
+    return HVPPrep._prepared(PrepSpec.of(derive_hvp, f, args, RETURN, wrt, options), args)
 
 
 def prepare_hessian(
@@ -108,4 +112,4 @@ def prepare_hessian(
            [2., 0.]])
     """
     derive = derive_sparse_hessian if sparse else derive_hessian
-    return HessianPrep._prepared(Task.of(derive, f, args, RETURN, wrt, options), args)
+    return HessianPrep._prepared(PrepSpec.of(derive, f, args, RETURN, wrt, options), args)

@@ -6,10 +6,10 @@ from typing import Any
 from pyad import _core
 from pyad.call.arguments.selection import Default, Selector
 from pyad.call.plan.derivations import Derivation
-from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.sparsity import Sparsity
 from pyad.call.plan.trees import Tree, tuple_of
-from pyad.call.plan.variant import Sides
+from pyad.call.plan.variant import DerivativeSpec
 from pyad.errors import UnsupportedError
 from pyad.operators.prep import Prep
 from pyad.operators.pullbacks import derive_pullback
@@ -31,7 +31,9 @@ def for_matrix(derivation: Derivation) -> Derivation:
     return derivation._replace(directions=directions, derivatives=derivatives, uses_buffers=False)
 
 
-def derive_jacobian(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+def derive_jacobian(
+    sides: DerivativeSpec, function: _core.Function, outputs: list[int]
+) -> Derivation:
     cheaper, dearer = derive_pullback, derive_pushforward
     if sides.wrt.size < sides.outputs.size:
         cheaper, dearer = dearer, cheaper
@@ -42,7 +44,7 @@ def derive_jacobian(sides: Sides, function: _core.Function, outputs: list[int]) 
 
 
 def sparse_derivation(
-    function: _core.Function, sides: Sides, rows: Tree, of: list[int]
+    function: _core.Function, sides: DerivativeSpec, rows: Tree, of: list[int]
 ) -> Derivation:
     """The Jacobian of the results `of`, which have the structure `rows`, by coloured tangents."""
     require("scipy", "`sparse=True`")
@@ -51,7 +53,7 @@ def sparse_derivation(
 
 
 def derive_sparse_jacobian(
-    sides: Sides, function: _core.Function, outputs: list[int]
+    sides: DerivativeSpec, function: _core.Function, outputs: list[int]
 ) -> Derivation:
     sides.require_float_outputs()
     return sparse_derivation(function, sides, sides.outputs, outputs)
@@ -97,4 +99,4 @@ def prepare_jacobian(
            [2., 1.]])
     """
     derive = derive_sparse_jacobian if sparse else derive_jacobian
-    return JacobianPrep._prepared(Task.of(derive, f, args, outputs, wrt, options), args)
+    return JacobianPrep._prepared(PrepSpec.of(derive, f, args, outputs, wrt, options), args)

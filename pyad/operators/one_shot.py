@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pyad.call._fast import MISSING
 from pyad.call.arguments.selection import RETURN, Default, Selector
 from pyad.call.plan.derivations import Derive
-from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.run.engine import Engine
 from pyad.call.run.engine_cache import one_shot_engine
 from pyad.operators.gradients import GradientPrep, derive_gradient, derive_gradient_with_aux
@@ -54,7 +54,7 @@ def _engine(
     derive: Derive, f: Any, args: Sequence[Any], outputs: Any, wrt: Any, options: dict[str, Any]
 ) -> Any:
     if isinstance(f, _Nested):
-        return NestedEngine(f.context, Task.of(derive, f.f, args, outputs, wrt, options))
+        return NestedEngine(f.context, PrepSpec.of(derive, f.f, args, outputs, wrt, options))
     return _WithFunction(one_shot_engine(derive, f, args, outputs, wrt, options), f)
 
 

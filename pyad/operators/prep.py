@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from pyad import pickling
 from pyad.call.plan.plans import DERIVATIVE, PRIMAL
-from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.variant_cache import Miss
 from pyad.call.run.engine import Engine
 from pyad.call.run.explain import explain, summary
@@ -48,7 +48,7 @@ class Prepared:
     @property
     def stats(self) -> Stats:
         """The count of recordings, the latest miss, the memory held and the time to prepare."""
-        engine, recorded = self._engine, self._engine.repertoire
+        engine, recorded = self._engine, self._engine.variant_cache
         held = engine.workspace.bytes
         return Stats(recorded.recordings, recorded.last_miss, held, engine.prepare_seconds)
 
@@ -66,7 +66,7 @@ class Prepared:
         return pickling.reduce(self)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {summary(self._engine.repertoire)}>"
+        return f"<{type(self).__name__} of {summary(self._engine.variant_cache)}>"
 
 
 class Prep(Prepared):
@@ -81,8 +81,8 @@ class Prep(Prepared):
             OVERRIDES[method] = functools.partial(_trace_method, method)
 
     @classmethod
-    def _prepared(cls, task: Task, args: tuple[Any, ...]) -> Self:
-        engine = Engine(task)
+    def _prepared(cls, spec: PrepSpec, args: tuple[Any, ...]) -> Self:
+        engine = Engine(spec)
         engine.prepare(cls._mode, args)
         return cls(engine)
 
@@ -95,7 +95,7 @@ def _trace_method(
     method: Any, context: RecordingContext, prep: Prep, /, *args: Any, **keywords: Any
 ) -> Any:
     context.external.pin(prep)
-    engine: Any = NestedEngine(context, prep._engine.task)
+    engine: Any = NestedEngine(context, prep._engine.spec)
     nested = type(prep).__new__(type(prep))
     Prep.__init__(nested, engine)
     return method(nested, *args, **keywords)

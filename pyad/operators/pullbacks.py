@@ -8,19 +8,21 @@ from pyad.call._fast import MISSING, PullbackCalls
 from pyad.call.arguments.selection import Default, Selector
 from pyad.call.plan.derivations import Derivation
 from pyad.call.plan.plans import DERIVATIVE
-from pyad.call.plan.prep_spec import Task
-from pyad.call.plan.variant import Sides
+from pyad.call.plan.prep_spec import PrepSpec
+from pyad.call.plan.variant import DerivativeSpec
 from pyad.errors import PreparationMismatchError
 from pyad.operators.prep import Prep
 from pyad.params import Params
 
 
-def derive_pullback(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+def derive_pullback(
+    sides: DerivativeSpec, function: _core.Function, outputs: list[int]
+) -> Derivation:
     sides.require_float_outputs()
     return reverse(sides, function, outputs)._replace(uses_buffers=True)
 
 
-def reverse(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+def reverse(sides: DerivativeSpec, function: _core.Function, outputs: list[int]) -> Derivation:
     return Derivation.adjoint(
         function,
         sides.wrt_inputs,
@@ -126,4 +128,6 @@ def prepare_pullback(
     >>> prep.value_and_pullback(y, x, seed=np.ones(3))
     (array([1., 4., 9.]), array([2., 4., 6.]))
     """
-    return PullbackPrep._prepared(Task.of(derive_pullback, f, args, outputs, wrt, options), args)
+    return PullbackPrep._prepared(
+        PrepSpec.of(derive_pullback, f, args, outputs, wrt, options), args
+    )

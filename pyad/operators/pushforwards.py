@@ -7,13 +7,15 @@ from pyad import _core
 from pyad.call.arguments.selection import Default, Selector
 from pyad.call.plan.derivations import Derivation
 from pyad.call.plan.plans import DERIVATIVE
-from pyad.call.plan.prep_spec import Task
-from pyad.call.plan.variant import Sides
+from pyad.call.plan.prep_spec import PrepSpec
+from pyad.call.plan.variant import DerivativeSpec
 from pyad.operators.prep import Prep
 from pyad.params import Params
 
 
-def derive_pushforward(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+def derive_pushforward(
+    sides: DerivativeSpec, function: _core.Function, outputs: list[int]
+) -> Derivation:
     sides.require_float_outputs()
     tangent = function.tangent(sides.wrt_inputs, outputs)
     return Derivation(tangent, sides.wrt, "tangent", sides.outputs)
@@ -53,5 +55,5 @@ def prepare_pushforward(
     >>> prep.pushforward(x, tangent=np.array([1.0, 0.0]))
     array([2., 2.])
     """
-    task = Task.of(derive_pushforward, f, args, outputs, wrt, options)
-    return PushforwardPrep._prepared(task, args)
+    spec = PrepSpec.of(derive_pushforward, f, args, outputs, wrt, options)
+    return PushforwardPrep._prepared(spec, args)

@@ -5,7 +5,7 @@ from typing import Any
 
 from pyad.call.plan.derivations import primal
 from pyad.call.plan.plans import PRIMAL
-from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.prep_spec import PrepSpec
 from pyad.operators.prep import Prep
 
 
@@ -30,4 +30,4 @@ def preallocate(f: Callable[..., Any], /, *args: Any, **options: Any) -> Preallo
     >>> u
     array([0.625, 1.   ])
     """
-    return Preallocated._prepared(Task.of(primal, f, args, None, None, options), args)
+    return Preallocated._prepared(PrepSpec.of(primal, f, args, None, None, options), args)

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias, TypeVar
 from pyad.call.arguments.selection import RETURN, name_of
 from pyad.call.arguments.signature import describe
 from pyad.call.plan.plans import DERIVATIVE
-from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import tree_of
 from pyad.call.run.engine import Engine
 from pyad.call.run.engine_cache import recent_engine
-from pyad.call.run.saved_forward import Point, after_forward_sweep
+from pyad.call.run.saved_forward import SavedForward, after_forward_sweep
 from pyad.operators.nested.rule_calls import trace_rule
 from pyad.operators.pullbacks import reverse
 from pyad.options import is_integer
@@ -91,7 +91,7 @@ def rrule_via_ad(config: RuleConfig, f: Callable[..., Any], /, *args: Any) -> tu
         value, pullback = registered(config, f.__self__, *args)
         return value, lambda *seeds: tuple(pullback(*seeds))[1:]
     wrt = _differentiable(args)
-    engine = recent_engine(f, (rrule_via_ad, len(args), wrt), lambda: rule_task(f, args, (), {}))
+    engine = recent_engine(f, (rrule_via_ad, len(args), wrt), lambda: rule_spec(f, args, (), {}))
     return _derived(engine, (*protected(args, ()), f), len(args))
 
 
@@ -111,7 +111,7 @@ def make_rrule(
     (3.0, 2.0)
     """
     written = _positions(mutates)
-    engine = Engine(rule_task(f, args, written, options))
+    engine = Engine(rule_spec(f, args, written, options))
     engine.prepare(DERIVATIVE, protected(args, written))
 
     def derived_rule(config: RuleConfig, *args: Any) -> tuple[Any, Pullback]:
@@ -164,16 +164,21 @@ def protected(args: Sequence[Any], mutates: Sequence[int]) -> tuple[Any, ...]:
     )
 
 
-def rule_task(f: Any, args: Sequence[Any], mutates: Sequence[int], options: dict[str, Any]) -> Task:
+def rule_spec(
+    f: Any, args: Sequence[Any], mutates: Sequence[int], options: dict[str, Any]
+) -> PrepSpec:
     wrt = _differentiable(args) or Params([])
-    return Task.of(reverse, f, args, (RETURN, *mutates), wrt, options)
+    return PrepSpec.of(reverse, f, args, (RETURN, *mutates), wrt, options)
 
 
 def _derived(engine: Engine, args: tuple[Any, ...], count: int) -> tuple[Any, Pullback]:
     point, value = after_forward_sweep(
-        engine, DERIVATIVE, args, lambda runner, args: (Point.of(runner), runner.commit(args))
+        engine,
+        DERIVATIVE,
+        args,
+        lambda runner, args: (SavedForward.of(runner), runner.commit(args)),
     )
-    wrt = engine.task.wrt
+    wrt = engine.spec.wrt
     positions = [] if isinstance(wrt, Params) else wrt.roots
 
     def pullback(*seeds: Any) -> tuple[Any, ...]:

@@ -13,10 +13,10 @@ from pyad.call.arguments.selection import Default, Selector
 from pyad.call.plan.derivations import Derivation
 from pyad.call.plan.outcome import copy_of_value
 from pyad.call.plan.plans import DERIVATIVE
-from pyad.call.plan.prep_spec import Task
-from pyad.call.plan.variant import Sides
+from pyad.call.plan.prep_spec import PrepSpec
+from pyad.call.plan.variant import DerivativeSpec
 from pyad.call.run.engine import Engine
-from pyad.call.run.saved_forward import Point, after_forward_sweep
+from pyad.call.run.saved_forward import SavedForward, after_forward_sweep
 from pyad.operators.prep import Prep, Stats
 from pyad.operators.pullbacks import derive_pullback, several_seeds
 from pyad.params import Params
@@ -26,7 +26,7 @@ from pyad.recording.journal import Journal
 class Visit(NamedTuple):
     """A forward sweep. `arguments` are as they were then, and hold the point's own arrays."""
 
-    point: Point
+    point: SavedForward
     value: Any
     arguments: tuple[Any, ...]
 
@@ -38,12 +38,14 @@ class Visit(NamedTuple):
 
 def visit(engine: Engine, args: tuple[Any, ...], journal: Journal | None = None) -> Visit:
     def finish(runner: Runner, args: tuple[Any, ...]) -> Visit:
-        point, copier = Point.of(runner), Copier(hollow, keeps=Visit.is_kept)
+        point, copier = SavedForward.of(runner), Copier(hollow, keeps=Visit.is_kept)
         inputs = runner.binding.input_arrays()
         for array in runner.plan.recording.arrays:
             real = inputs[array.input]
-            copier.copies[id(real)] = real if array.is_param else point.setting.inputs[array.input]
-        return Visit(point, copy_of_value(runner, args), copier(engine.task.arguments(args)))
+            copier.copies[id(real)] = (
+                real if array.is_param else point.forward_inputs.inputs[array.input]
+            )
+        return Visit(point, copy_of_value(runner, args), copier(engine.spec.arguments(args)))
 
     return after_forward_sweep(engine, DERIVATIVE, args, finish, journal)
 
@@ -75,14 +77,16 @@ class SamePointPullbackPrep(Prep):
 
     @property
     def stats(self) -> Stats:
-        copied, stats = self._visited.point.setting.own_bytes, super().stats
+        copied, stats = self._visited.point.forward_inputs.own_bytes, super().stats
         return replace(stats, bytes=stats.bytes + copied)
 
     def __copy__(self) -> Self:
         return type(self)(self._engine.copy(), self._visit)
 
 
-def derive_same_point(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+def derive_same_point(
+    sides: DerivativeSpec, function: _core.Function, outputs: list[int]
+) -> Derivation:
     return derive_pullback(sides, function, outputs)._replace(uses_buffers=False)
 
 
@@ -106,7 +110,7 @@ def prepare_pullback_same_point(
     (array([1., 4.]), array([ 2., 40.]))
     """
     start = perf_counter()
-    engine = Engine(Task.of(derive_same_point, f, args, outputs, wrt, options))
+    engine = Engine(PrepSpec.of(derive_same_point, f, args, outputs, wrt, options))
     visited = visit(engine, args)
     engine.prepare_seconds = perf_counter() - start
     return SamePointPullbackPrep(engine, lambda: visited)

@@ -12,10 +12,10 @@ from pyad.call.arguments.signature import describe, form_of
 from pyad.call.plan.lock import RECORDING
 from pyad.call.plan.trees import Leaf, Tree
 from pyad.call.plan.variant import Variant
-from pyad.call.plan.variant_cache import Repertoire
+from pyad.call.plan.variant_cache import VariantCache
 from pyad.errors import UnsupportedError
 from pyad.mpi.peers import Peers
-from pyad.operators.rules import protected, rule_task
+from pyad.operators.rules import protected, rule_spec
 from pyad.recording.sources import ABSENT, Accessor, GuardKind
 from pyad.support.pytree import Path, Step, is_float, members
 
@@ -58,12 +58,12 @@ def to_rrule_source(f: Callable[..., Any], /, *args: Any) -> str:
     >>> pullback(np.ones(2))
     (array([2., 4.]),)
     """
-    task = rule_task(f, args, (), {})
-    with Peers(task).conversation(args, is_preparing=True), RECORDING:
-        variant = Repertoire(task).record(protected(args, ()), form_of(args, task.selected), None)
+    spec = rule_spec(f, args, (), {})
+    with Peers(spec).conversation(args, is_preparing=True), RECORDING:
+        variant = VariantCache(spec).record(protected(args, ()), form_of(args, spec.selected), None)
     if variant is None or variant.recording.uncacheable or variant.recording.has_effects:
         raise _refusal(
-            f"`{task.parameters.function}` has effects, or reads what no guard can watch"
+            f"`{spec.parameters.function}` has effects, or reads what no guard can watch"
         )
     recording = variant.recording
     function = recording.function.keeping(variant.output_results)

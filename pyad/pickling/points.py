@@ -14,7 +14,7 @@ from pyad.recording.journal import Journal
 
 
 def point_of(engine: Engine, visited: Visit) -> dict[str, Any]:
-    setting, wrt = visited.point.setting, engine.task.wrt
+    forward_inputs, wrt = visited.point.forward_inputs, engine.spec.wrt
     blocks: dict[int, bytearray] = {}
 
     def portable(array: np.ndarray) -> Any:
@@ -22,8 +22,10 @@ def point_of(engine: Engine, visited: Visit) -> dict[str, Any]:
         is_plain = type(array) is np.ndarray and array.dtype.kind in "biufc"
         return _View(array, blocks) if is_plain and not is_param else array
 
-    outcomes = setting.journal.outcomes if setting.journal else []
-    if setting.variant.recording.uncacheable is None:  # then only the draws are ever read again
+    outcomes = forward_inputs.journal.outcomes if forward_inputs.journal else []
+    if (
+        forward_inputs.variant.recording.uncacheable is None
+    ):  # then only the draws are ever read again
         outcomes = [(_if_numeric(result), error) for result, error in outcomes]
     return {
         "arguments": Copier(portable, keeps=Visit.is_kept)(visited.arguments),
@@ -38,12 +40,12 @@ def revisit(engine: Engine, point: dict[str, Any]) -> Visit:
     journal = Journal((*point["arguments"], *engine.last_arguments))
     journal.outcomes = list(point["effects"])
     visited = visit(engine, point["arguments"], journal)._replace(value=point["value"])
-    leaves = visited.point.setting.variant.wrt.leaves
+    leaves = visited.point.forward_inputs.variant.wrt.leaves
     for leaf, now, then in zip(leaves, _probe(engine, visited), point["probe"], strict=True):
         tolerance = np.sqrt(np.finfo(leaf.layout.dtype).eps) * np.nan_to_num(then[0], posinf=0)
         if not np.allclose(now, then, rtol=0, atol=tolerance, equal_nan=True):
             raise pickle.UnpicklingError(
-                f"`{engine.task.parameters.function}` has another derivative here than at the "
+                f"`{engine.spec.parameters.function}` has another derivative here than at the "
                 "point that was pickled.\nSomething that it reads besides its arguments has "
                 "changed. Pass that as an argument, or prepare again."
             )
@@ -78,7 +80,7 @@ def _probe(engine: Engine, visited: Visit) -> list[tuple[float, complex]]:
         waves = np.cos(np.arange(np.prod(layout.shape, dtype=int)))
         return waves.astype(layout.dtype).reshape(layout.shape)
 
-    variant = visited.point.setting.variant
+    variant = visited.point.forward_inputs.variant
     seed = variant.outputs.holding([weights(leaf.layout) for leaf in variant.outputs.leaves])
     (cotangent,) = visited.point.sweep(engine, DERIVATIVE, (seed,), (None,))
     pairs = zip(variant.wrt.leaves, variant.wrt.leaves_of(cotangent, "cotangent"), strict=True)

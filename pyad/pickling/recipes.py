@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from pyad.call.arguments.selection import Parameters, Selection, place_of
 from pyad.call.arguments.signature import form_of
 from pyad.call.plan.derivations import Derive, primal
-from pyad.call.plan.prep_spec import Task
-from pyad.call.plan.variant_cache import Repertoire
+from pyad.call.plan.prep_spec import PrepSpec
+from pyad.call.plan.variant_cache import VariantCache
 from pyad.call.run.engine import Engine
-from pyad.call.run.engine_cache import recent_repertoire
+from pyad.call.run.engine_cache import recent_variant_cache
 from pyad.interop.optimisers import Objective
 from pyad.operators import gradients, hessians, jacobians, pullbacks, pushforwards, same_point
 from pyad.operators.replay import Preallocated
@@ -42,14 +42,14 @@ OPERATORS = {
     "objective": Operator(Objective, gradients.derive_gradient),
 }
 
-_TASK_KEYS = ("operator", "name", "parameters", "signature", "unfixed", "outputs", "wrt", "options")
+_SPEC_KEYS = ("operator", "name", "parameters", "signature", "unfixed", "outputs", "wrt", "options")
 
 
 def recipe_of(prep: Any) -> tuple[str, dict[str, Any]]:
     """The name of a prep's operator, and its recipe."""
     engine: Engine = prep._engine
-    task, repertoire = engine.task, engine.repertoire
-    operator = next(name for name, known in OPERATORS.items() if known == (type(prep), task.derive))
+    spec, variant_cache = engine.spec, engine.variant_cache
+    operator = next(name for name, known in OPERATORS.items() if known == (type(prep), spec.derive))
     recipe: dict[str, Any] = {}
     if isinstance(prep, same_point.SamePointPullbackPrep):
         recipe["point"] = points.point_of(engine, prep._visited)
@@ -57,22 +57,24 @@ def recipe_of(prep: Any) -> tuple[str, dict[str, Any]]:
         recipe["arguments"], recipe["x0"] = prep._args, prep.x0
     if engine.recipe is not None:  # its variants may belong to another copy of `f`
         return operator, engine.recipe | recipe
-    variants = list(dict.fromkeys(filter(None, [engine.latest, *repertoire.variants])))
-    form, defaults = repertoire.forms[0], dataclasses.asdict(Options())
-    params = task.wrt if isinstance(task.wrt, Params) else None
+    variants = list(dict.fromkeys(filter(None, [engine.latest, *variant_cache.variants])))
+    form, defaults = variant_cache.forms[0], dataclasses.asdict(Options())
+    params = spec.wrt if isinstance(spec.wrt, Params) else None
     return operator, recipe | {
         "operator": operator,
-        "function": task.f,
-        "name": task.parameters.function,
-        "parameters": list(task.parameters.names),
+        "function": spec.f,
+        "name": spec.parameters.function,
+        "parameters": list(spec.parameters.names),
         "signature": [signature_of(member) for member in form.members.values()],
-        "unfixed": sorted(map(plain_path, {*repertoire.restructured, *free_paths(form)}), key=repr),
-        "outputs": _plain_selection(task.outputs),
-        "wrt": None if isinstance(task.wrt, Params) else _plain_selection(task.wrt),
+        "unfixed": sorted(
+            map(plain_path, {*variant_cache.restructured, *free_paths(form)}), key=repr
+        ),
+        "outputs": _plain_selection(spec.outputs),
+        "wrt": None if isinstance(spec.wrt, Params) else _plain_selection(spec.wrt),
         "params": None if params is None else surroundings.params_of(params, variants),
-        "options": {k: v for k, v in dataclasses.asdict(task.options).items() if v != defaults[k]},
-        "sources": surroundings.sources_of(task.f, variants),
-        "rules": surroundings.rules_of(task.f, variants),
+        "options": {k: v for k, v in dataclasses.asdict(spec.options).items() if v != defaults[k]},
+        "sources": surroundings.sources_of(spec.f, variants),
+        "rules": surroundings.rules_of(spec.f, variants),
     }
 
 
@@ -85,7 +87,7 @@ def follow_recipe(prep: Any, recipe: dict[str, Any]) -> None:
     for text in recipe["sources"]:
         lend_source(text)
     surroundings.adopt_rules(recipe["rules"])
-    task = Task(
+    spec = PrepSpec(
         f,
         Parameters(recipe["name"], tuple(recipe["parameters"])),
         _selection_from(recipe["outputs"]),
@@ -94,8 +96,8 @@ def follow_recipe(prep: Any, recipe: dict[str, Any]) -> None:
         OPERATORS[recipe["operator"]].derive,
         takes_function=True,
     )
-    key: Hashable = repr([recipe[name] for name in _TASK_KEYS]), place_of(f), task.wrt, task.threads
-    engine = Engine(task, recent_repertoire(key, lambda: _repertoire(task, recipe)))
+    key: Hashable = repr([recipe[name] for name in _SPEC_KEYS]), place_of(f), spec.wrt, spec.threads
+    engine = Engine(spec, recent_variant_cache(key, lambda: _variant_cache(spec, recipe)))
     engine.recipe = recipe
     if "point" in recipe:
         prep.__init__(engine, functools.partial(points.revisit, engine, recipe["point"]))
@@ -105,16 +107,16 @@ def follow_recipe(prep: Any, recipe: dict[str, Any]) -> None:
         prep.__init__(engine)
 
 
-def _repertoire(task: Task, recipe: dict[str, Any]) -> Repertoire:
+def _variant_cache(spec: PrepSpec, recipe: dict[str, Any]) -> VariantCache:
     example_values = tuple(map(example_of, recipe["signature"]))
-    repertoire = Repertoire(task)
-    repertoire.forms.append(form_of(example_values, task.selected))
-    repertoire.restructured.update(map(path_from, recipe["unfixed"]))
-    repertoire.wrt = task.wrt_tree(example_values)
-    repertoire.must_reach = [
+    variant_cache = VariantCache(spec)
+    variant_cache.forms.append(form_of(example_values, spec.selected))
+    variant_cache.restructured.update(map(path_from, recipe["unfixed"]))
+    variant_cache.wrt = spec.wrt_tree(example_values)
+    variant_cache.must_reach = [
         k for k, entry in enumerate(recipe["params"] or ()) if entry["reached"]
     ]
-    return repertoire
+    return variant_cache
 
 
 def _plain_selection(selection: Selection) -> dict[str, Any]:

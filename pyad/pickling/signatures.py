@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from pyad.call.arguments.signature import Form
+from pyad.call.arguments.signature import ArgumentSpec
 from pyad.support.pytree import Path, Step
 
 _NUMBERS: dict[str, type] = {"float": float, "complex": complex}
 
 
-def signature_of(form: Form) -> tuple[Any, ...]:
+def signature_of(form: ArgumentSpec) -> tuple[Any, ...]:
     name = form.type.__name__
     inside = [(step.key, signature_of(member)) for step, member in form.members.items()]
     if form.layout is not None:
@@ -60,7 +60,7 @@ def example_of(signature: tuple[Any, ...]) -> Any:
     raise ValueError(f"{signature!r} is not a signature.")
 
 
-def free_paths(form: Form, path: Path = ()) -> Iterator[Path]:
+def free_paths(form: ArgumentSpec, path: Path = ()) -> Iterator[Path]:
     """The parts that a form doesn't hold fixed."""
     if form.kind == "free":
         yield path

@@ -84,7 +84,7 @@ def test_one_shot_forms_reuse_their_recordings_and_follow_new_shapes():
     model = Model()
     for n in (2, 3, 2, 3):
         assert_array_equal(pyad.gradient(model.loss, np.full(n, 2.0)), np.full(n, 12))
-    assert list(engine_cache._engines.values())[-1].repertoire.recordings == 2
+    assert list(engine_cache._engines.values())[-1].variant_cache.recordings == 2
 
 
 def test_one_shot_pullback_adds_only_to_a_given_out():

@@ -277,7 +277,7 @@ def test_cloudpickled_globals_are_each_copys_own():
 
     prep = pyad.prepare_gradient(f, 1.0, **FAST)
     first, second = again(prep, cloudpickle), again(prep, cloudpickle)
-    first._engine.task.f.__globals__["STEPS"] = 7
+    first._engine.spec.f.__globals__["STEPS"] = 7
     assert [p.gradient(1.0) for p in (second, first, second)] == [40, 7, 40]
 
 

@@ -192,7 +192,7 @@ def test_least_squares_records_once():
 
     found = optimize.least_squares(fun, [0.0, 0.0], jac)
     assert_allclose(found.x, np.log([2, 3]), rtol=1e-6)
-    assert list(pyad.call.run.engine_cache._engines.values())[-1].repertoire.recordings == 1
+    assert list(pyad.call.run.engine_cache._engines.values())[-1].variant_cache.recordings == 1
 
 
 def test_gmres_solves_with_the_jacobian_of_a_state_advanced_in_place():

@@ -13,7 +13,7 @@ _DEEPEST = 32
 
 
 @dataclass
-class Form:
+class ArgumentSpec:
     """One value, without its contents."""
 
     kind: str
@@ -21,7 +21,7 @@ class Form:
     type: type
     text: str = ""
     layout: tuple[tuple[int, ...], np.dtype[Any]] | None = None
-    members: dict[Step, "Form"] = field(default_factory=dict)
+    members: dict[Step, "ArgumentSpec"] = field(default_factory=dict)
 
     @property
     def is_callable(self) -> bool:
@@ -30,11 +30,11 @@ class Form:
 
 class Difference(NamedTuple):
     path: Path
-    prepared: Form
-    given: Form
+    prepared: ArgumentSpec
+    given: ArgumentSpec
 
 
-def form_of(value: Any, selected: Sequence[Path] = ()) -> Form:
+def form_of(value: Any, selected: Sequence[Path] = ()) -> ArgumentSpec:
     """The form of `value`.
 
     Objects may form a graph, so each container is described where it is first met and is free
@@ -42,27 +42,29 @@ def form_of(value: Any, selected: Sequence[Path] = ()) -> Form:
     """
     seen: set[int] = set()
 
-    def visit(value: Any, path: Path, parents: tuple[int, ...]) -> Form:
+    def visit(value: Any, path: Path, parents: tuple[int, ...]) -> ArgumentSpec:
         if isinstance(value, np.ndarray) or is_float(value):
             kind = "array" if isinstance(value, np.ndarray) else "float"
             layout = np.shape(value), np.asarray(value).dtype
-            return Form(kind, type(value), describe(value), layout)
+            return ArgumentSpec(kind, type(value), describe(value), layout)
         inside = members(value)
         if inside is None:
-            return Form("other", type(value), describe(value))
+            return ArgumentSpec("other", type(value), describe(value))
         is_repeat = id(value) in seen or len(path) > _DEEPEST
         if id(value) in parents or (is_repeat and not touches(path, selected)):
-            return Form("free", type(value))
+            return ArgumentSpec("free", type(value))
         if inside:
             seen.add(id(value))
         kind = next((t.__name__ for t in (tuple, list, dict) if isinstance(value, t)), "object")
         forms = {step: visit(m, (*path, step), (*parents, id(value))) for step, m in inside}
-        return Form(kind, type(value), describe(value), members=forms)
+        return ArgumentSpec(kind, type(value), describe(value), members=forms)
 
     return visit(value, (), ())
 
 
-def differences(prepared: Form, given: Form, path: Path = ()) -> Iterator[Difference]:
+def differences(
+    prepared: ArgumentSpec, given: ArgumentSpec, path: Path = ()
+) -> Iterator[Difference]:
     """The outermost places where `given` can't stand for `prepared`."""
     kinds = {prepared.kind, given.kind}
     if "free" in kinds or _interchangeable(prepared) and _interchangeable(given):
@@ -77,7 +79,7 @@ def differences(prepared: Form, given: Form, path: Path = ()) -> Iterator[Differ
             yield from differences(member, given.members[step], (*path, step))
 
 
-def _interchangeable(form: Form) -> bool:
+def _interchangeable(form: ArgumentSpec) -> bool:
     """Numbers, strings, None, functions and stateless objects may replace one another."""
     if form.kind == "object":
         return not form.members or form.is_callable
@@ -102,7 +104,9 @@ def describe(value: Any) -> str:
     return ("an " if text[0] in "aeioAEIO" else "a ") + text
 
 
-def ints_as_floats(prepared: Form, value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def ints_as_floats(
+    prepared: ArgumentSpec, value: Any, path: Path = ()
+) -> Iterator[tuple[Path, Any]]:
     """The path and the float of each int that stands where a float was prepared."""
     if prepared.kind == "float" and is_integer(value):
         yield path, prepared.type(value)

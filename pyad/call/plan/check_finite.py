@@ -8,7 +8,7 @@ import numpy as np
 
 from pyad import _core
 from pyad.call._fast import Runner
-from pyad.call.plan.compiler import Programs
+from pyad.call.plan.compiler import Compiler
 from pyad.call.plan.derivations import Derivation
 from pyad.call.plan.variant import Variant
 from pyad.errors import MemoryLimitError
@@ -32,7 +32,7 @@ class Watch:
 
     def check(self, runner: Runner, has_derivatives: bool) -> None:
         """Raise `FloatingPointError` unless all is finite."""
-        plan, names, parameters = runner.plan, dict(self._values), self._variant.task.parameters
+        plan, names, parameters = runner.plan, dict(self._values), self._variant.spec.parameters
         if has_derivatives and plan.derivatives is not None:
             leaves, count = plan.derivatives.leaves, len(plan.function.results)
             for k, leaf in enumerate(leaves, count - len(leaves)):
@@ -58,14 +58,14 @@ class Watch:
             return function
 
         try:
-            programs = Programs(self._variant, derivation, 0, watched)
+            compiler = Compiler(self._variant, derivation, 0, watched)
             while True:
-                program = programs.current()
-                cache = programs.new_cache(program)
+                program = compiler.current()
+                cache = compiler.new_cache(program)
                 failure = runner.repeat(cache, derivation.has_reverse)
                 if not isinstance(failure, _core.TapeLimitError):
                     break
-                programs.outgrew(program)
+                compiler.outgrew(program)
         except MemoryLimitError:
             return "Finding its origin takes more memory. Raise `memory_limit`."
         site, index, is_input, *trips = cache.result(len(program.function.results) - 1).tolist()

@@ -15,7 +15,7 @@ _MOST_LEVELS = 4
 _COMPILE_SECONDS, _COMPILE_SECONDS_PER_OPERATION = 0.03, 1e-4
 
 
-class Programs:
+class Compiler:
     """The successive programs of one plan. They all have the same inputs and results.
 
     Attributes
@@ -35,7 +35,7 @@ class Programs:
     ) -> None:
         """`instrument` changes each function before it is planned, in place of a progress bar."""
         self._variant, self._derivation, self._instrument = variant, derivation, instrument
-        self._options = options = variant.task.options
+        self._options = options = variant.spec.options
         self.buffer_bytes = buffer_bytes
         self.limit = (
             default_memory_limit() if options.memory_limit is None else options.memory_limit
@@ -43,7 +43,7 @@ class Programs:
         self.room = self.limit - buffer_bytes
         self.is_warming = options.backend == "compiled"
         self.seconds_interpreted = 0.0
-        self.progress = ProgressBar(variant.task.parameters.function) if options.progress else None
+        self.progress = ProgressBar(variant.spec.parameters.function) if options.progress else None
         self._least_levels = 0
         self._levels = 0
         self._program: _core.Program | None = None
@@ -93,7 +93,7 @@ class Programs:
     def refused(self, what: str) -> MemoryLimitError:
         """For an allocation that was within the limit, and failed all the same."""
         return MemoryLimitError(
-            f"The system has refused `{self._variant.task.parameters.function}` {what}.\n"
+            f"The system has refused `{self._variant.spec.parameters.function}` {what}.\n"
             "Free some memory, or prepare with a lower `memory_limit`, which checkpoints loops."
         )
 
@@ -120,14 +120,14 @@ class Programs:
             function = self._instrument(function)
         elif self.progress is not None:
             function = function.reporting(self.progress.report)
-        return jit.plan_for(function, compiled, threads=self._variant.task.threads)
+        return jit.plan_for(function, compiled, threads=self._variant.spec.threads)
 
     def _too_little(self, relation: str, needed: int) -> MemoryLimitError:
         source = (
             "the machine can spare" if self._options.memory_limit is None else "`memory_limit` is"
         )
         return MemoryLimitError(
-            f"`{self._variant.task.parameters.function}` needs {relation} {needed} bytes "
+            f"`{self._variant.spec.parameters.function}` needs {relation} {needed} bytes "
             f"({format_bytes(needed)}), but {source} {format_bytes(self.limit)}.\n"
             "Raise `memory_limit`, or differentiate a smaller problem."
         )

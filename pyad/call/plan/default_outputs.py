@@ -4,17 +4,17 @@ from dataclasses import replace
 from typing import Any
 
 from pyad.call.arguments.selection import RETURN
-from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.prep_spec import PrepSpec
 from pyad.errors import NotDifferentiableError
 from pyad.recording.recording import Recording
 from pyad.recording.sources import NO_PARENT, Accessor
 from pyad.support.pytree import is_float, walk
 
 
-def settled(task: Task, writes_first: bool, returned: Any) -> Task:
+def settled(spec: PrepSpec, writes_first: bool, returned: Any) -> PrepSpec:
     """`task`, with certain outputs in place of its guess. `returned` may be an example value."""
-    name, names = task.parameters.function, task.parameters.names
-    outputs = task.outputs
+    name, names = spec.parameters.function, spec.parameters.names
+    outputs = spec.outputs
     if outputs.roots == [RETURN]:
         if writes_first:
             raise ValueError(
@@ -27,8 +27,8 @@ def settled(task: Task, writes_first: bool, returned: Any) -> Task:
                 f"`{name}` returns floats, and never writes `{names[0]}`, which is the output by "
                 'default.\nPass outputs="return" to differentiate the returned value.'
             )
-        outputs = task.parameters.outputs(RETURN)
-    return replace(task, outputs=outputs, guesses_outputs=False)
+        outputs = spec.parameters.outputs(RETURN)
+    return replace(spec, outputs=outputs, guesses_outputs=False)
 
 
 def writes_first_argument(recording: Recording) -> bool:

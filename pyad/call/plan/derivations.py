@@ -10,7 +10,7 @@ import numpy as np
 from pyad import _core
 from pyad.call.plan.sparsity import Sparsity
 from pyad.call.plan.trees import Tree
-from pyad.call.plan.variant import Sides
+from pyad.call.plan.variant import DerivativeSpec
 from pyad.errors import UnsupportedError
 
 
@@ -44,20 +44,20 @@ class Derivation(NamedTuple):
         return self.checkpointed is not None
 
 
-Derive: TypeAlias = Callable[[Sides, _core.Function, list[int]], Derivation]
+Derive: TypeAlias = Callable[[DerivativeSpec, _core.Function, list[int]], Derivation]
 """Takes a function with its two sides, and the result of each leaf of `sides.outputs`."""
 
 
-def primal(sides: Sides, function: _core.Function, outputs: list[int]) -> Derivation:
+def primal(sides: DerivativeSpec, function: _core.Function, outputs: list[int]) -> Derivation:
     return Derivation(function)
 
 
 def derive(
-    sides: Sides, function: _core.Function, outputs: list[int], how: Derive | None = None
+    sides: DerivativeSpec, function: _core.Function, outputs: list[int], how: Derive | None = None
 ) -> Derivation:
-    """Apply an operator: by default, the task's."""
+    """Apply an operator: by default, the spec's."""
     try:
-        return (how or sides.task.derive)(sides, function, outputs)
+        return (how or sides.spec.derive)(sides, function, outputs)
     except _core.NoDerivativeError as error:
         name, file, line = error.args
         text = linecache.getline(file, line).strip()

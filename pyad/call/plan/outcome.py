@@ -16,7 +16,7 @@ from pyad.wrappers import unwrap
 def copy_of_value(runner: Runner, args: Sequence[Any]) -> Any:
     """The value that `runner.commit` would give, with copies in place of the output arguments."""
     plan = runner.plan
-    recording, outputs = plan.recording, plan.variant.task.outputs
+    recording, outputs = plan.recording, plan.variant.spec.outputs
     result, copier = plan.results_by(runner.result), Copier(np.copy)
     for array in recording.arrays:
         if array.is_output and array.result is not None:

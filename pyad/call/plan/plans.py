@@ -9,7 +9,7 @@ import numpy as np
 
 from pyad.call.arguments.selection import RETURN
 from pyad.call.plan.check_finite import Watch
-from pyad.call.plan.compiler import Programs
+from pyad.call.plan.compiler import Compiler
 from pyad.call.plan.derivations import Derive, derive, primal
 from pyad.call.plan.lock import RECORDING
 from pyad.call.plan.variant import Variant
@@ -18,7 +18,7 @@ from pyad.recording.reconstruct import Contents, Known, Number, Reconstructor, S
 PRIMAL, DERIVATIVE = 0, 1
 
 Mode: TypeAlias = int | Derive
-"""`PRIMAL` is `f` alone, with all of its stores. `DERIVATIVE` is the task's operator, and any other
+"""`PRIMAL` is `f` alone, with all of its stores. `DERIVATIVE` is the spec's operator, and any other
 operator stands for itself."""
 
 
@@ -34,12 +34,12 @@ class Plan:
     """One mode of one variant. `_fast.Runner` reads the attributes."""
 
     def __init__(self, variant: Variant, mode: Mode) -> None:
-        task, recording = variant.task, variant.recording
+        spec, recording = variant.spec, variant.recording
         self.variant = variant
         self._everything = mode == PRIMAL
-        roots = [RETURN] if mode == PRIMAL else task.outputs.roots
+        roots = [RETURN] if mode == PRIMAL else spec.outputs.roots
         self.output_positions = [None if root == RETURN else root for root in roots]
-        self.packs_outputs = mode != PRIMAL and task.outputs.several
+        self.packs_outputs = mode != PRIMAL and spec.outputs.several
         if mode == PRIMAL:
             recording = dataclasses.replace(recording, outputs={})
         elif RETURN not in roots:
@@ -76,9 +76,9 @@ class Plan:
         )
 
         buffer_bytes = sum(leaf.nbytes for leaf in variant.wrt.leaves) * self.uses_buffers
-        self.programs = Programs(variant, derivation, buffer_bytes)
+        self.compiler = Compiler(variant, derivation, buffer_bytes)
         self.watch: Watch | None = None
-        if task.options.check_finite:
+        if spec.options.check_finite:
             self.watch = Watch(variant, function, self._names_of_values(), derived)
 
     def _names_of_values(self) -> dict[int, str]:
@@ -86,7 +86,7 @@ class Plan:
         variant = self.variant
         if not self._everything:
             pairs = zip(self.outputs, variant.outputs.leaves, strict=True)
-            return {k: f"`{variant.task.parameters.spell(leaf.path)}`" for k, leaf in pairs}
+            return {k: f"`{variant.spec.parameters.spell(leaf.path)}`" for k, leaf in pairs}
         names = dict.fromkeys(self._kept.values(), "a value that it stores")
         names |= {self._kept[k]: "what it returns" for k in self.recording.returned.results()}
         return names | {result: f"`{variant.label(row)}`" for row, result in self.writes}

@@ -22,7 +22,7 @@ SECOND_ORDER: set["Derive"] = set()
 
 
 @dataclass(frozen=True)
-class Task:
+class PrepSpec:
     f: Callable[..., Any]
     parameters: Parameters
     outputs: Selection
@@ -48,7 +48,7 @@ class Task:
         outputs: Selector | Default | None,
         wrt: Selector | Params | None,
         options: dict[str, Any],
-    ) -> "Task":
+    ) -> "PrepSpec":
         """Validate an operator's arguments. With no `outputs`, nothing is differentiated."""
         if not callable(f):
             raise TypeError(f"The first argument must be a function, not {describe(f)}.")
@@ -66,7 +66,7 @@ class Task:
             f, parameters, selected, inputs, parsed, derive, guesses_outputs=is_guess and bool(args)
         )
 
-    def one_shot(self) -> "Task":
+    def one_shot(self) -> "PrepSpec":
         options = replace(self.options, strict=False)
         return replace(self, options=options, takes_function=True, is_one_shot=True)
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from pyad.call.arguments.selection import place_of
-from pyad.call.arguments.signature import Form, differences, form_of, touches
+from pyad.call.arguments.signature import ArgumentSpec, differences, form_of, touches
 from pyad.call.plan.outcome import example_values
-from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Tree, tree_of_selection
 from pyad.errors import NotDifferentiableError, UnsupportedError
 from pyad.recording.recording import Recording
@@ -27,10 +27,10 @@ _MEMBER_ACCESS = {
 }
 
 
-class Sides:
+class DerivativeSpec:
     """What an operator needs to know about the function that it transforms."""
 
-    task: Task
+    spec: PrepSpec
     wrt: Tree
     wrt_inputs: list[int]
     """The function's input for each leaf of `wrt`."""
@@ -41,7 +41,7 @@ class Sides:
     def require_float_outputs(self) -> None:
         # A branch that gives the int 0 is a function with a zero derivative, not a mistake.
         if not self.outputs.count and not isinstance(self.returned, numbers.Number):
-            names = ", ".join(f"`{self.task.parameters.spell(p)}`" for p in self.task.outputs.paths)
+            names = ", ".join(f"`{self.spec.parameters.spell(p)}`" for p in self.spec.outputs.paths)
             raise NotDifferentiableError(
                 f"`outputs` names {names}, where there is no floating-point data.\n"
                 'Choose an array of floats that is written, or "return", with `outputs`.'
@@ -52,7 +52,7 @@ class Sides:
         return {}
 
 
-class Variant(Sides):
+class Variant(DerivativeSpec):
     """Copies of a prep share their variants, so nothing here belongs to a call.
 
     Attributes
@@ -67,9 +67,14 @@ class Variant(Sides):
     """
 
     def __init__(
-        self, task: Task, recording: Recording, args: Sequence[Any], form: Form, wrt: Tree
+        self,
+        spec: PrepSpec,
+        recording: Recording,
+        args: Sequence[Any],
+        form: ArgumentSpec,
+        wrt: Tree,
     ) -> None:
-        self.task = task
+        self.spec = spec
         self.recording = recording
         self.wrt, self.wrt_inputs = wrt, recording.wrt
         self.wrappers = [type(arg) if isinstance(arg, Wrapper) else None for arg in args]
@@ -78,11 +83,11 @@ class Variant(Sides):
         self.is_hot = False
 
         after, self.returned = example_values(recording, args)
-        self.outputs = tree_of_selection(task.outputs, after, self.returned)
+        self.outputs = tree_of_selection(spec.outputs, after, self.returned)
         self.output_results = self._output_results()
         self.restructured: set[Path] = set()
         if recording.stores:
-            changes = differences(form, form_of(task.arguments(after), task.selected))
+            changes = differences(form, form_of(spec.arguments(after), spec.selected))
             self.restructured = {change.path for change in changes}
         self._add_guards(args, form)
 
@@ -109,14 +114,14 @@ class Variant(Sides):
         leaves = [(leaf.path[0].key, leaf.path[1:]) for leaf in self.outputs.leaves]
         if set(leaves) != self.recording.outputs.keys():
             raise UnsupportedError(
-                f"The structure of the outputs of `{self.task.parameters.function}` depends on its "
+                f"The structure of the outputs of `{self.spec.parameters.function}` depends on its "
                 "data.\nReturn or fill arrays of a fixed shape."
             )
         return [self.recording.outputs[leaf] for leaf in leaves]
 
-    def _add_guards(self, args: Sequence[Any], form: Form) -> None:
+    def _add_guards(self, args: Sequence[Any], form: ArgumentSpec) -> None:
         """Guard what `f` may never look at: all of the arguments' structure, and the rules."""
-        sources, place = self.recording.sources, place_of(self.task.f)
+        sources, place = self.recording.sources, place_of(self.spec.f)
         read = {array.row for array in self.recording.arrays}
         for row in read:
             sources.guard(row, GuardKind.TYPE, type(sources.fetch(row, args)))
@@ -125,11 +130,11 @@ class Variant(Sides):
             sources.row(Accessor.ITEM, rules, 0, "the rules", place), GuardKind.IS, EDITION[0]
         )
 
-        def hold(form: Form, parent: int, access: Accessor, path: Path) -> None:
-            is_free = path in self.restructured and not touches(path, self.task.selected)
+        def hold(form: ArgumentSpec, parent: int, access: Accessor, path: Path) -> None:
+            is_free = path in self.restructured and not touches(path, self.spec.selected)
             if is_free and len(path) > 1:
                 return
-            label = self.task.parameters.spell(path)
+            label = self.spec.parameters.spell(path)
             row = sources.row(access, parent, path[-1].key, label, place)
             sources.guard(row, GuardKind.TYPE, form.type)
             if is_free:

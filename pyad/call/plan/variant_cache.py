@@ -1,4 +1,4 @@
-"""All that has been recorded of one task: its variants, and the forms of their arguments."""
+"""All that has been recorded of one spec: its variants, and the forms of their arguments."""
 
 import copy
 from collections.abc import Callable
@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from pyad.call.arguments.containers import with_replaced
 from pyad.call.arguments.selection import place_of
-from pyad.call.arguments.signature import Form, differences, form_of, ints_as_floats
+from pyad.call.arguments.signature import ArgumentSpec, differences, form_of, ints_as_floats
 from pyad.call.plan.default_outputs import settled, writes_first_argument
 from pyad.call.plan.lock import RECORDING
 from pyad.call.plan.outcome import example_values
-from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Tree
 from pyad.call.plan.variant import Variant
 from pyad.errors import PreparationMismatchError
@@ -37,7 +37,7 @@ class Miss(NamedTuple):
         return f"{self.file}:{self.line}: {self.cause}"
 
 
-class Repertoire:
+class VariantCache:
     """It holds no arrays, so engines may share one. Checking and recording need `RECORDING`.
 
     Attributes
@@ -54,10 +54,10 @@ class Repertoire:
         The positions of the `Params` that `f` reached before it was pickled, until it has again.
     """
 
-    def __init__(self, task: Task) -> None:
-        self.task = task
+    def __init__(self, spec: PrepSpec) -> None:
+        self.spec = spec
         self.variants: list[Variant] = []
-        self.forms: list[Form] = []
+        self.forms: list[ArgumentSpec] = []
         self.restructured: set[Path] = set()
         self.wrt: Tree | None = None
         self.must_reach: list[int] = []
@@ -65,7 +65,7 @@ class Repertoire:
         self.last_miss: Miss | None = None
         self._speculation = SpeculationLog()
 
-    def copy(self) -> "Repertoire":
+    def copy(self) -> "VariantCache":
         with RECORDING:
             twin = copy.copy(self)
             twin.forms, twin.restructured = list(self.forms), set(self.restructured)
@@ -85,20 +85,20 @@ class Repertoire:
         """`job(args)` under `RECORDING`, with a float for each int where a float was prepared."""
         with RECORDING:
             floats = {}
-            if self.forms and not self.task.is_one_shot:
-                floats = dict(ints_as_floats(self.forms[0], self.task.arguments(args)))
+            if self.forms and not self.spec.is_one_shot:
+                floats = dict(ints_as_floats(self.forms[0], self.spec.arguments(args)))
             return with_replaced(args, floats, job)
 
-    def check_form(self, args: tuple[Any, ...]) -> tuple[Form, bool]:
+    def check_form(self, args: tuple[Any, ...]) -> tuple[ArgumentSpec, bool]:
         """The form of `args`, and whether it is new. A strict prep refuses all but its first."""
-        parameters, arguments = self.task.parameters, self.task.arguments(args)
+        parameters, arguments = self.spec.parameters, self.spec.arguments(args)
         parameters.require_count(len(arguments))
-        form = form_of(arguments, self.task.selected)
+        form = form_of(arguments, self.spec.selected)
         for known in self.forms:
             found = [d for d in differences(known, form) if d.path not in self.restructured]
             if not found:
                 return form, False
-            if self.task.options.strict:
+            if self.spec.options.strict:
                 lines = [
                     f"  `{parameters.spell(path)}` was {was.text}, and is now {now.text}"
                     for path, was, now in found[:10]
@@ -112,36 +112,43 @@ class Repertoire:
         self.forms.append(form)
         return form, True
 
-    def record(self, args: tuple[Any, ...], form: Form, journal: Journal | None) -> Variant | None:
+    def record(
+        self, args: tuple[Any, ...], form: ArgumentSpec, journal: Journal | None
+    ) -> Variant | None:
         """A new variant; or None if there is no `journal`, and `f` needs an effect's result."""
-        wrt = self.task.wrt_tree(args)
+        wrt = self.spec.wrt_tree(args)
         self.wrt = self.wrt or wrt
-        variant = self._variant(self.task, args, form, wrt, journal)
+        variant = self._variant(self.spec, args, form, wrt, journal)
         if variant is None:
             return None
         self._require_params(variant)
-        if self.task.guesses_outputs and not self.task.is_one_shot:
-            self.task = variant.task
-            self.forms[-1] = form_of(self.task.arguments(args), self.task.selected)
+        if self.spec.guesses_outputs and not self.spec.is_one_shot:
+            self.spec = variant.spec
+            self.forms[-1] = form_of(self.spec.arguments(args), self.spec.selected)
         self.recordings += 1
         self.restructured |= variant.restructured
-        if self.task.options.backend != "dynamic" and variant.recording.uncacheable is None:
+        if self.spec.options.backend != "dynamic" and variant.recording.uncacheable is None:
             self.variants = [variant, *self.variants[: MAX_VARIANTS - 1]]
         return variant
 
     def _variant(
-        self, task: Task, args: tuple[Any, ...], form: Form, wrt: Tree, journal: Journal | None
+        self,
+        spec: PrepSpec,
+        args: tuple[Any, ...],
+        form: ArgumentSpec,
+        wrt: Tree,
+        journal: Journal | None,
     ) -> Variant | None:
-        recording = record(task.request(wrt), args, self._speculation, journal)
+        recording = record(spec.request(wrt), args, self._speculation, journal)
         if recording is None:
             return None
-        if task.guesses_outputs:
-            guess, returned = task.outputs, example_values(recording, args)[1]
-            task = settled(task, writes_first_argument(recording), returned)
-            if task.outputs != guess:
-                form = form_of(task.arguments(args), task.selected)
-                return self._variant(task, args, form, wrt, journal)
-        return Variant(task, recording, args, form, wrt)
+        if spec.guesses_outputs:
+            guess, returned = spec.outputs, example_values(recording, args)[1]
+            spec = settled(spec, writes_first_argument(recording), returned)
+            if spec.outputs != guess:
+                form = form_of(spec.arguments(args), spec.selected)
+                return self._variant(spec, args, form, wrt, journal)
+        return Variant(spec, recording, args, form, wrt)
 
     def resolve(
         self, args: tuple[Any, ...], journal: Journal, failures: dict[Variant, Failure]
@@ -153,26 +160,26 @@ class Repertoire:
             return isinstance(failure, Exception) or variant.recording.checks[failure].is_error
 
         variant = max(failures, key=is_error)
-        failure, request = failures[variant], variant.task.request(variant.wrt)
+        failure, request = failures[variant], variant.spec.request(variant.wrt)
         resolve(request, args, self._speculation, journal, variant.recording, failure)
         if isinstance(failure, Exception):
-            return Miss(*place_of(self.task.f), f"a call raised {type(failure).__name__}")
+            return Miss(*place_of(self.spec.f), f"a call raised {type(failure).__name__}")
         check = variant.recording.checks[failure]
         return Miss(*check.place, check.cause)
 
     def guard_miss(self, variant: Variant, row: int | None, problem: str) -> Miss:
         """What `Binding.missed` means."""
         if row is None:
-            return Miss(*place_of(self.task.f), problem)
+            return Miss(*place_of(self.spec.f), problem)
         source = variant.recording.sources.rows[row]
         return Miss(*source.place, f"`{source.label or 'globals()'}` {problem}")
 
     def _require_params(self, variant: Variant) -> None:
         """Unpickling may have parted one from the array that `f` uses, which would give zeros."""
-        params: Any = self.task.wrt
+        params: Any = self.spec.wrt
         if lost := [k for k in self.must_reach if not variant.reaches(params[k])]:
             raise PreparationMismatchError(
-                f"Since it was unpickled, `{self.task.parameters.function}` doesn't reach entry "
+                f"Since it was unpickled, `{self.spec.parameters.function}` doesn't reach entry "
                 f"{lost[0]} of its Params.\nPickle the prep in one call with the objects that hold "
                 "that array, and let the function use the array itself and not a stored view."
             )

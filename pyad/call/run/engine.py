@@ -13,9 +13,9 @@ from pyad import _core
 from pyad.call._fast import Binding, Dispatcher, Runner
 from pyad.call.plan.lock import RECORDING
 from pyad.call.plan.plans import DERIVATIVE, Mode, plan_of
-from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.variant import Variant
-from pyad.call.plan.variant_cache import Failure, Miss, Repertoire
+from pyad.call.plan.variant_cache import Failure, Miss, VariantCache
 from pyad.call.run.workspace import Workspace
 from pyad.errors import UnsupportedError
 from pyad.mpi.peers import Peers, in_step, refuse_matrix
@@ -43,46 +43,46 @@ class _Call:
 class Engine(Dispatcher):
     """The mutable state of a prep. `search` and `sweep` need its lock.
 
-    If the task takes its function as a last argument, the engine adds `task.f` to each call's
+    If the spec takes its function as a last argument, the engine adds `spec.f` to each call's
     arguments. A one-shot engine leaves that to its callers, and is silent about misses.
     """
 
-    def __init__(self, task: Task, repertoire: Repertoire | None = None) -> None:
-        self._task = task
-        self.repertoire = repertoire or Repertoire(task)
+    def __init__(self, spec: PrepSpec, variant_cache: VariantCache | None = None) -> None:
+        self._spec = spec
+        self.variant_cache = variant_cache or VariantCache(spec)
         self.workspace = Workspace()
-        self.peers = Peers(task)
-        self.last_arguments = (task.f,) if task.takes_function and not task.is_one_shot else ()
+        self.peers = Peers(spec)
+        self.last_arguments = (spec.f,) if spec.takes_function and not spec.is_one_shot else ()
         self.latest: Variant | None = None
         self.prepare_seconds = 0.0
         self.recipe: dict[str, Any] | None = None
         """What it was unpickled from."""
         self._missed_calls: deque[int] | None = (
-            None if task.is_one_shot else deque(maxlen=_FREQUENT_MISSES)
+            None if spec.is_one_shot else deque(maxlen=_FREQUENT_MISSES)
         )
 
     def copy(self) -> "Engine":
         """An engine with the same code, and memory of its own."""
-        twin = Engine(self.task, self.repertoire.copy())
+        twin = Engine(self.spec, self.variant_cache.copy())
         twin.latest, twin.prepare_seconds = self.latest, self.prepare_seconds
         twin.recipe = self.recipe
         return twin
 
     @property
-    def task(self) -> Task:
-        return self.repertoire.task if self._task.guesses_outputs else self._task
+    def spec(self) -> PrepSpec:
+        return self.variant_cache.spec if self._spec.guesses_outputs else self._spec
 
     @property
     def cotangents(self) -> Any:
-        assert self.repertoire.wrt is not None
-        return self.workspace.buffers(self.repertoire.wrt).structured
+        assert self.variant_cache.wrt is not None
+        return self.workspace.buffers(self.variant_cache.wrt).structured
 
     def prepare(self, mode: Mode, args: tuple[Any, ...]) -> None:
         start = perf_counter()
         with self.peers.conversation(args, is_preparing=True):
             with RECORDING:
-                form, _ = self.repertoire.check_form(args)
-                variant = self.repertoire.record(args, form, None)
+                form, _ = self.variant_cache.check_form(args)
+                variant = self.variant_cache.record(args, form, None)
             if variant is not None:
                 variant.is_hot = True
                 self._promote(mode, self._runner(variant, mode))
@@ -132,15 +132,15 @@ class Engine(Dispatcher):
         args += self.last_arguments
 
         def assemble(engine: Engine) -> tuple[Any, Any]:
-            assembly = engine.workspace.assembly
+            jacobian_builder = engine.workspace.jacobian_builder
 
             def attempt(runner: Runner) -> Failure | None:
                 refuse_matrix(runner)
-                return assembly(runner.plan).attempt(runner)
+                return jacobian_builder(runner.plan).attempt(runner)
 
             runner = engine.search(DERIVATIVE, args, attempt)
             try:
-                matrix, last_steps = assembly(runner.plan).outcome(runner, out)
+                matrix, last_steps = jacobian_builder(runner.plan).outcome(runner, out)
                 return runner.commit(args, last_steps), matrix
             finally:
                 runner.release()
@@ -166,7 +166,7 @@ class Engine(Dispatcher):
     def _known(self, call: _Call, first: Variant | None) -> Runner | None:
         """A bound runner of a variant that the call has not tried."""
         call.miss = None
-        for variant in self.repertoire.variants if first is None else [first]:
+        for variant in self.variant_cache.variants if first is None else [first]:
             if variant not in call.tried and (runner := self._bound(variant, call)):
                 return runner
         return None
@@ -178,7 +178,7 @@ class Engine(Dispatcher):
             call.args = call.journal.args = args
             return self._known(call, first) or self._record(call)
 
-        return self.repertoire.in_turn(call.args, find)
+        return self.variant_cache.in_turn(call.args, find)
 
     def _bound(self, variant: Variant, call: _Call) -> Runner | None:
         runner = self.workspace.runners.get(variant.plans.get(call.mode))  # type: ignore[arg-type]
@@ -187,7 +187,7 @@ class Engine(Dispatcher):
             runner.binding if runner else Binding(variant, len(variant.recording.function.inputs))
         )
         if not binding.bind(call.args):
-            call.miss = call.miss or self.repertoire.guard_miss(variant, *binding.missed)
+            call.miss = call.miss or self.variant_cache.guard_miss(variant, *binding.missed)
             return None
         binding.release()
         del runner
@@ -195,33 +195,35 @@ class Engine(Dispatcher):
         return runner if runner.binding.bind(call.args) else None
 
     def _record(self, call: _Call) -> Runner:
-        repertoire = self.repertoire
-        form, is_new_form = repertoire.check_form(call.args)
-        is_first = is_new_form or not repertoire.recordings
+        variant_cache = self.variant_cache
+        form, is_new_form = variant_cache.check_form(call.args)
+        is_first = is_new_form or not variant_cache.recordings
         if call.failures:
-            call.miss = repertoire.resolve(call.args, call.journal, call.failures)
-        variant = repertoire.record(call.args, form, call.journal)
+            call.miss = variant_cache.resolve(call.args, call.journal, call.failures)
+        variant = variant_cache.record(call.args, form, call.journal)
         assert variant is not None
-        variant.is_hot = is_first and not self.task.is_one_shot and variant in repertoire.variants
+        variant.is_hot = (
+            is_first and not self.spec.is_one_shot and variant in variant_cache.variants
+        )
         self._note_miss(call.miss, variant, expected=is_first)
         call.miss, call.failures = None, {}
         if runner := self._bound(variant, call):
             return runner
         raise UnsupportedError(
-            f"While pyad was recording `{self.task.parameters.function}`, something "
+            f"While pyad was recording `{self.spec.parameters.function}`, something "
             f"that it had read changed ({call.miss}).\nChange it only between calls."
         )
 
     def _attempt(self, runner: Runner, attempt: Attempt, journal: Journal | None) -> Failure | None:
-        programs, start = runner.plan.programs, perf_counter()
+        compiler, start = runner.plan.compiler, perf_counter()
         runner.journal = journal if runner.plan.recording.has_effects else None
         try:
-            with programs.progress or contextlib.nullcontext():
+            with compiler.progress or contextlib.nullcontext():
                 failure = attempt(runner)
         except BaseException:
             runner.release()
             raise
-        programs.seconds_interpreted += perf_counter() - start
+        compiler.seconds_interpreted += perf_counter() - start
         return failure
 
     def _rerun_error(self, variant: Variant, failure: Failure) -> Exception:
@@ -229,13 +231,13 @@ class Engine(Dispatcher):
             return failure
         check = variant.recording.checks[failure]
         return UnsupportedError(
-            f"`{self.task.parameters.function}` takes another path when it runs again at the same "
+            f"`{self.spec.parameters.function}` takes another path when it runs again at the same "
             f"point ({check.place}: {check.cause}).\nA rule may not be pure, or rounding may "
             "decide a branch there. Use a prep's own calls, which run both sweeps at once."
         )
 
     def _runner(self, variant: Variant, mode: Mode) -> Runner:
-        runner = self.workspace.runner(plan_of(variant, mode), self.repertoire.variants)
+        runner = self.workspace.runner(plan_of(variant, mode), self.variant_cache.variants)
         held = self.workspace.runners.values()
         self.steady[:] = [other if other in held else None for other in self.steady]
         return runner
@@ -243,28 +245,28 @@ class Engine(Dispatcher):
     def _outgrew(self, runner: Runner) -> None:
         self.workspace.runners.pop(runner.plan, None)
         self.steady[:] = [None if other is runner else other for other in self.steady]
-        runner.plan.programs.outgrew(runner.program)
+        runner.plan.compiler.outgrew(runner.program)
 
     def _promote(self, mode: Mode, runner: Runner) -> None:
         """Make this the first to be tried."""
         variant = self.latest = runner.plan.variant
-        is_kept, programs = self.repertoire.promote(variant), runner.plan.programs
-        needs_python = programs.is_warming or programs.progress or variant.recording.has_effects
+        is_kept, compiler = self.variant_cache.promote(variant), runner.plan.compiler
+        needs_python = compiler.is_warming or compiler.progress or variant.recording.has_effects
         if isinstance(mode, int):
             self.steady[mode] = runner if is_kept and not needs_python else None
 
     def _note_miss(self, miss: Miss | None, variant: Variant, *, expected: bool) -> None:
         if uncacheable := variant.recording.uncacheable:
             miss = Miss(*uncacheable.place, uncacheable.cause)
-        self.repertoire.last_miss = miss or self.repertoire.last_miss
+        self.variant_cache.last_miss = miss or self.variant_cache.last_miss
         calls = self._missed_calls
-        if calls is None or miss is None or expected or self.task.options.backend == "dynamic":
+        if calls is None or miss is None or expected or self.spec.options.backend == "dynamic":
             return
         calls.append(self.calls)
         if len(calls) == _FREQUENT_MISSES and calls[-1] - calls[0] < _IN_CALLS:
             self._missed_calls = None
             message = (
-                f"pyad has recorded `{self.task.parameters.function}` {self.repertoire.recordings} "
+                f"pyad has recorded `{self.spec.parameters.function}` {self.variant_cache.recordings} "
                 f"times in {self.calls} calls, most recently for {miss}. The results are right, "
                 'but such calls are slow. See prep.explain(), or pass backend="dynamic" to accept '
                 "it."

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from pyad.call.plan.derivations import Derive
-from pyad.call.plan.prep_spec import Task
-from pyad.call.plan.variant_cache import Repertoire
+from pyad.call.plan.prep_spec import PrepSpec
+from pyad.call.plan.variant_cache import VariantCache
 from pyad.call.run.engine import Engine
 from pyad.params import Params
 
@@ -17,18 +17,18 @@ _MOST_ENTRIES, _MOST_IDLE_BYTES = 32, 2**28
 # The most recently used come last. Each keeps its first function alive, and so its key's ids valid.
 # There is no lock for a fork to leave held: threads that race at worst record twice.
 _engines: dict[Hashable, Engine] = {}
-_repertoires: dict[Hashable, Repertoire] = {}
+_variant_caches: dict[Hashable, VariantCache] = {}
 
 
 def one_shot_engine(
     derive: Derive, f: Any, args: Sequence[Any], outputs: Any, wrt: Any, options: dict[str, Any]
 ) -> Engine:
-    """The recent engine for the task that `Task.of` makes of these."""
+    """The recent engine for the spec that `PrepSpec.of` makes of these."""
     key = derive, len(args), wrt if isinstance(wrt, Params) else repr(wrt), repr((outputs, options))
-    return recent_engine(f, key, lambda: Task.of(derive, f, args, outputs, wrt, options))
+    return recent_engine(f, key, lambda: PrepSpec.of(derive, f, args, outputs, wrt, options))
 
 
-def recent_engine(f: Any, key: Hashable, make_task: Callable[[], Task]) -> Engine:
+def recent_engine(f: Any, key: Hashable, make_spec: Callable[[], PrepSpec]) -> Engine:
     """The engine that served `key` and a function like `f` before, or a new one.
 
     Its calls take the function as their last argument.
@@ -37,12 +37,12 @@ def recent_engine(f: Any, key: Hashable, make_task: Callable[[], Task]) -> Engin
     if key not in _engines:
         while (held := _engines.copy()) and _held_bytes(held.values()) > _MOST_IDLE_BYTES:
             _engines.pop(next(iter(held)), None)
-    return _remembered(_engines, key, lambda: Engine(make_task().one_shot()))
+    return _remembered(_engines, key, lambda: Engine(make_spec().one_shot()))
 
 
-def recent_repertoire(key: Hashable, make: Callable[[], Repertoire]) -> Repertoire:
+def recent_variant_cache(key: Hashable, make: Callable[[], VariantCache]) -> VariantCache:
     """What the preps that were unpickled from one recipe share."""
-    return _remembered(_repertoires, key, make)
+    return _remembered(_variant_caches, key, make)
 
 
 def _remembered(table: dict[Hashable, _T], key: Hashable, make: Callable[[], _T]) -> _T:

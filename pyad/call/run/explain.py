@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from pyad import _core
-from pyad.call.arguments.signature import Form
+from pyad.call.arguments.signature import ArgumentSpec
 from pyad.call.plan.plans import plan_of
-from pyad.call.plan.variant_cache import Repertoire
+from pyad.call.plan.variant_cache import VariantCache
 from pyad.call.run.engine import Engine
 from pyad.options import Options, format_bytes
 from pyad.params import Params
@@ -15,13 +15,13 @@ from pyad.params import Params
 _LONGEST_SECTION = 40
 
 
-def summary(repertoire: Repertoire) -> str:
+def summary(variant_cache: VariantCache) -> str:
     """The signature, the selections, the backend and any other option that is not the default."""
-    task = repertoire.task
-    parameters, options = task.parameters, task.options
-    forms = zip(parameters.names, repertoire.forms[0].members.values(), strict=True)
+    spec = variant_cache.spec
+    parameters, options = spec.parameters, spec.options
+    forms = zip(parameters.names, variant_cache.forms[0].members.values(), strict=True)
     details = [f"{parameters.function}({', '.join(f'{n}: {_brief(form)}' for n, form in forms)})"]
-    for title, selection in (("outputs", task.outputs), ("wrt", task.wrt)):
+    for title, selection in (("outputs", spec.outputs), ("wrt", spec.wrt)):
         if isinstance(selection, Params):
             details.append(f"{title}={selection!r}")
         elif selection.paths:
@@ -34,29 +34,29 @@ def summary(repertoire: Repertoire) -> str:
     return ", ".join(details)
 
 
-def _brief(form: Form) -> str:
+def _brief(form: ArgumentSpec) -> str:
     if form.kind == "array" and form.layout is not None:
         return f"{form.layout[1]}{list(form.layout[0])}"
     return form.type.__name__
 
 
 def explain(engine: Engine, mode: int) -> str:
-    name = engine.task.parameters.function
-    repertoire = engine.repertoire
-    variant = engine.latest or next(iter(repertoire.variants), None)
+    name = engine.spec.parameters.function
+    variant_cache = engine.variant_cache
+    variant = engine.latest or next(iter(variant_cache.variants), None)
     if variant is None:
         return f"`{name}` will be recorded by the first call."
     plan = plan_of(variant, mode)
-    program, recording = plan.programs.current(), variant.recording
-    is_warming = plan.programs.is_warming
-    backend = "interpreted until compiling pays" if is_warming else engine.task.options.backend
+    program, recording = plan.compiler.current(), variant.recording
+    is_warming = plan.compiler.is_warming
+    backend = "interpreted until compiling pays" if is_warming else engine.spec.options.backend
     lines = [
         f"`{name}`: {backend}, "
         f"{format_bytes(program.arena_bytes)} of arena, "
-        f"{repertoire.recordings} recorded, {len(repertoire.variants)} kept"
+        f"{variant_cache.recordings} recorded, {len(variant_cache.variants)} kept"
     ]
-    if repertoire.last_miss:
-        lines.append(f"Last miss: {repertoire.last_miss}")
+    if variant_cache.last_miss:
+        lines.append(f"Last miss: {variant_cache.last_miss}")
     for entry, title in ((_core.FORWARD, "Forward kernels"), (_core.REVERSE, "Reverse kernels")):
         kernels = (
             f"{' x '.join(map(str, domain)) or 'scalar'} at {_places(places)}"

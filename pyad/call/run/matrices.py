@@ -19,7 +19,7 @@ _Failure: TypeAlias = int | Exception | None
 _Steps: TypeAlias = list[Callable[[], object]]
 
 
-class Assembly:
+class JacobianBuilder:
     """Builds the matrices of one plan, whose trees are flat tuples of real arrays.
 
     It writes nothing of the caller's, and leaves that to the runner's commit.

@@ -27,7 +27,7 @@ _serials = itertools.count()
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class ForwardInputs:
     """What a forward sweep depended on. An input is None if the point's user keeps it instead."""
 
     variant: Variant
@@ -38,8 +38,8 @@ class Setting:
 
     @classmethod
     def of(
-        cls, runner: Runner, *, keeps_wrt: bool = True, like: "Setting | None" = None
-    ) -> "Setting":
+        cls, runner: Runner, *, keeps_wrt: bool = True, like: "ForwardInputs | None" = None
+    ) -> "ForwardInputs":
         """That of a bound runner's sweep. It shares with `like` whatever has not changed."""
         variant, given = runner.plan.variant, runner.binding.input_arrays()
         if like is not None and like.variant is not variant:
@@ -63,14 +63,14 @@ class Setting:
         return cls(variant, inputs, runner.journal, own_bytes)
 
 
-class Point(NamedTuple):
-    setting: Setting
+class SavedForward(NamedTuple):
+    forward_inputs: ForwardInputs
     serial: int
 
     @classmethod
-    def of(cls, runner: Runner, **options: Any) -> "Point":
-        """Where a bound runner has just swept forward. The options are those of `Setting.of`."""
-        point = cls(Setting.of(runner, **options), next(_serials))
+    def of(cls, runner: Runner, **options: Any) -> "SavedForward":
+        """Where a bound runner has just swept forward. The options are those of `ForwardInputs.of`."""
+        point = cls(ForwardInputs.of(runner, **options), next(_serials))
         runner.point = point.serial
         return point
 
@@ -83,7 +83,7 @@ class Point(NamedTuple):
         wrt: Sequence[np.ndarray] = (),
     ) -> tuple[Any, ...]:
         """The derivative in each direction. `wrt` has the inputs that the setting doesn't keep."""
-        variant, inputs = self.setting.variant, list(self.setting.inputs)
+        variant, inputs = self.forward_inputs.variant, list(self.forward_inputs.inputs)
         for k, array in zip(variant.wrt_inputs, wrt, strict=False):
             inputs[k] = array if inputs[k] is None else inputs[k]
 
@@ -93,7 +93,7 @@ class Point(NamedTuple):
             return runner.attempt(directions, outs, None, not has_tape)
 
         def job(engine: Engine) -> tuple[Any, ...]:
-            runner = engine.sweep(variant, mode, attempt, self.setting.journal)
+            runner = engine.sweep(variant, mode, attempt, self.forward_inputs.journal)
             try:
                 runner.point = self.serial
                 derivatives = tuple(runner.derivative(k, out) for k, out in enumerate(outs))

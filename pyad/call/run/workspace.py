@@ -7,7 +7,7 @@ from pyad.call._fast import Runner
 from pyad.call.plan.plans import Plan
 from pyad.call.plan.trees import Tree
 from pyad.call.plan.variant import Variant
-from pyad.call.run.matrices import Assembly
+from pyad.call.run.matrices import JacobianBuilder
 
 _IDLE_BYTES = 2**30
 """The most that arenas other than the one in use may hold."""
@@ -41,7 +41,7 @@ class Workspace:
 
     def runner(self, plan: Plan, kept: Sequence[Variant]) -> Runner:
         """The runner of the plan's present program. Variants that aren't `kept` lose theirs."""
-        program = plan.programs.current()
+        program = plan.compiler.current()
         runner = self.runners.pop(plan, None)
         if runner is None or runner.program is not program:
             del runner
@@ -51,10 +51,10 @@ class Workspace:
         self.runners[plan] = runner
         return runner
 
-    def assembly(self, plan: Plan) -> Assembly:
-        if self._assembly is None or self._assembly.plan is not plan:
-            self._assembly = Assembly(plan)
-        return self._assembly
+    def jacobian_builder(self, plan: Plan) -> JacobianBuilder:
+        if self._jacobian_builder is None or self._jacobian_builder.plan is not plan:
+            self._jacobian_builder = JacobianBuilder(plan)
+        return self._jacobian_builder
 
     def buffers(self, wrt: Tree) -> Cotangents:
         if wrt.key not in self._buffers:
@@ -62,16 +62,16 @@ class Workspace:
         return self._buffers[wrt.key]
 
     def drop_arenas(self) -> None:
-        self.runners, self._assembly = {}, None
+        self.runners, self._jacobian_builder = {}, None
 
     def _make_room(self, plan: Plan, program: _core.Program, kept: Sequence[Variant]) -> None:
         """Drop the memory of variants that are gone, then that of the longest unused."""
-        variant, programs, arena_bytes = plan.variant, plan.programs, program.arena_bytes
+        variant, compiler, arena_bytes = plan.variant, plan.compiler, program.arena_bytes
         self.runners = {p: r for p, r in self.runners.items() if p.variant in (variant, *kept)}
-        is_limited = variant.task.options.memory_limit is not None
+        is_limited = variant.spec.options.memory_limit is not None
         if is_limited and any(grows for *_, grows in program.saves):
-            arena_bytes = programs.room
-        room = min(_IDLE_BYTES + programs.buffer_bytes, programs.limit - arena_bytes)
+            arena_bytes = compiler.room
+        room = min(_IDLE_BYTES + compiler.buffer_bytes, compiler.limit - arena_bytes)
         if plan.uses_buffers:
             self.buffers(variant.wrt)
         while True:

@@ -18,9 +18,9 @@ from pyad.call.arguments.selection import RETURN
 from pyad.call.plan.default_outputs import settled
 from pyad.call.plan.derivations import derive
 from pyad.call.plan.plans import PRIMAL
-from pyad.call.plan.prep_spec import Task, unwrapped
+from pyad.call.plan.prep_spec import PrepSpec, unwrapped
 from pyad.call.plan.trees import Leaf, Tree, tree_of_selection
-from pyad.call.plan.variant import Sides
+from pyad.call.plan.variant import DerivativeSpec
 from pyad.errors import UnsupportedError
 from pyad.library.base.operands import as_static, copied
 from pyad.operators.nested.values import as_type, example_values, exposed
@@ -37,14 +37,14 @@ from pyad.tracing.elements import axes
 class NestedEngine:
     """Stands in for a prep's `Engine`. The outer prep's options apply."""
 
-    def __init__(self, context: RecordingContext, task: Task) -> None:
-        self.context, self.task = context, task
+    def __init__(self, context: RecordingContext, spec: PrepSpec) -> None:
+        self.context, self.spec = context, spec
 
     def call(
         self, mode: int, args: tuple[Any, ...], direction: Any, out: Any, args_to_zero: Any
     ) -> tuple[Any, Any]:
         if mode == PRIMAL:
-            return self.context.hooks.call(self.task.f)(*unwrapped(args)), None
+            return self.context.hooks.call(self.spec.f)(*unwrapped(args)), None
         value, (derivative,) = self.call_each(mode, args, (direction,), (out,), args_to_zero)
         return value, derivative
 
@@ -58,7 +58,7 @@ class NestedEngine:
     ) -> tuple[Any, tuple[Any, ...]]:
         if args_to_zero is not None:
             argument_errors.check_args_to_zero(args_to_zero, len(args))
-        inner = Inner(self.context, self.task, args, sweeps=len(directions))
+        inner = Inner(self.context, self.spec, args, sweeps=len(directions))
         tree, role = inner.derivation.directions, inner.derivation.direction_name
         runs = [inner.run(self._leaves(tree, given, role)) for given in directions]
         value = inner.commit(runs[0][0] if runs else inner.run_primal())
@@ -68,7 +68,7 @@ class NestedEngine:
         return value, tuple(self._deliver(derivatives, r[1], o, args_to_zero) for r, o in pairs)
 
     def matrix(self, args: tuple[Any, ...], out: Any) -> tuple[Any, Any]:
-        inner, trace = Inner(self.context, self.task, args, sweeps=2), self.context.trace
+        inner, trace = Inner(self.context, self.spec, args, sweeps=2), self.context.trace
         directions, derivatives = inner.derivation.directions, inner.derivation.derivatives
         assert directions is not None and derivatives is not None
         if inner.derivation.sparsity is not None:
@@ -122,26 +122,26 @@ class NestedEngine:
         )
 
 
-class Inner(Sides):
+class Inner(DerivativeSpec):
     """The inner function, traced and transformed."""
 
     def __init__(
-        self, context: RecordingContext, task: Task, args: tuple[Any, ...], sweeps: int
+        self, context: RecordingContext, spec: PrepSpec, args: tuple[Any, ...], sweeps: int
     ) -> None:
-        self.context, self.task, self.trace = context, task, context.trace
-        if isinstance(task.wrt, Params):
+        self.context, self.spec, self.trace = context, spec, context.trace
+        if isinstance(spec.wrt, Params):
             raise context.refusal(
                 "pyad can't differentiate with respect to Params inside a recording.",
                 "Pass those arrays as arguments.",
             )
-        task.parameters.require_count(len(args))
+        spec.parameters.require_count(len(args))
         self.args = unwrapped(args)
-        selected = {path[0].key for path in task.selected}
+        selected = {path[0].key for path in spec.selected}
         examples = [
             example_values(exposed(context, a)) if k in selected else None
             for k, a in enumerate(self.args)
         ]
-        self.wrt = task.wrt_tree(examples)
+        self.wrt = spec.wrt_tree(examples)
         self._originals = {leaf.path: follow(self.args, leaf.path) for leaf in self.wrt.leaves}
         entries = [_dense(value) for value in self._originals.values()]
         self.wrt_inputs = list(range(len(entries)))
@@ -152,7 +152,7 @@ class Inner(Sides):
         since, messages = _core.local("since", "bool"), context.traffic.calls
         # A solver differentiates the user's function for its own ends, and holds what it finds.
         order = context.order
-        context.order += 0 if context.is_in_solver else task.order
+        context.order += 0 if context.is_in_solver else spec.order
         try:
             with self._detached() as block:
                 self._trace(entries)
@@ -163,7 +163,7 @@ class Inner(Sides):
                 )
             if context.has_effects and sweeps > 1 and not context.is_in_solver:
                 raise context.refusal(
-                    f"`{task.parameters.function}` has effects, which several sweeps would repeat.",
+                    f"`{spec.parameters.function}` has effects, which several sweeps would repeat.",
                     "Move them out of the inner function.",
                 )
         finally:
@@ -173,7 +173,7 @@ class Inner(Sides):
             block, _buffers(entries), _buffers(list(self._results.values())), since
         )
         self._require_no_aliases()
-        self.outputs = tree_of_selection(self.task.outputs, examples, self.returned)
+        self.outputs = tree_of_selection(self.spec.outputs, examples, self.returned)
         positions = {path: k for k, path in enumerate(self._results)}
         self.derivation = derive(
             self, self.function, [positions[x.path] for x in self.outputs.leaves]
@@ -212,7 +212,7 @@ class Inner(Sides):
         def traced(path: Path, leaf: Any) -> Any:
             return as_type(final[path], leaf.pytype) if isinstance(leaf, Tracer) else leaf
 
-        outputs = self.task.outputs
+        outputs = self.spec.outputs
         return outputs.pack(
             [
                 map_leaves(self._value, traced, path) if root == RETURN else self.args[root]
@@ -252,13 +252,13 @@ class Inner(Sides):
                 self._copies[path] = copy.initialize(entry.element(axes(len(copy.dims))))
             else:
                 self._copies[path] = as_type(entry, getattr(original, "pytype", type(original)))
-        paths = [path for path in self.task.outputs.paths if path[0].key != RETURN]
-        if self.task.guesses_outputs:
+        paths = [path for path in self.spec.outputs.paths if path[0].key != RETURN]
+        if self.spec.guesses_outputs:
             paths = [(Step("item", 0),)]
         with replacing(self.args, self._copies) as args:
             before = {p: leaf for path in paths for p, leaf in walk(follow(args, path), path)}
             versions = {p: version_of(leaf) for p, leaf in before.items()}
-            returned = self.context.hooks.call(self.task.f)(*args)
+            returned = self.context.hooks.call(self.spec.f)(*args)
             after = {p: leaf for path in paths for p, leaf in walk(follow(args, path), path)}
             if before.keys() != after.keys() or any(after[p] is not before[p] for p in after):
                 raise self.context.refusal(
@@ -267,14 +267,14 @@ class Inner(Sides):
                     "Write into the arrays that they hold, or return the new values.",
                 )
             self.written = {p for p, leaf in after.items() if version_of(leaf) != versions[p]}
-            if self.task.guesses_outputs:
-                self.task = settled(
-                    self.task, bool(self.written), specimens(exposed(self.context, returned))
+            if self.spec.guesses_outputs:
+                self.spec = settled(
+                    self.spec, bool(self.written), specimens(exposed(self.context, returned))
                 )
-                if RETURN in self.task.outputs.roots:
+                if RETURN in self.spec.outputs.roots:
                     after.clear()
             self._value = None
-            if RETURN in self.task.outputs.roots:
+            if RETURN in self.spec.outputs.roots:
                 self._value = map_leaves(exposed(self.context, returned), lambda _, leaf: leaf)
                 after |= dict(walk(self._value, (Step("item", RETURN),)))
             self.returned = example_values(self._value)
@@ -288,7 +288,7 @@ class Inner(Sides):
             if isinstance(original, Array) and self._copies[path].storage.written:
                 if any(x.storage.buffer in self.free for x in original.alternatives):
                     raise self.context.refusal(
-                        f"In a nested derivative, `{self.task.parameters.spell(path)}` is written, "
+                        f"In a nested derivative, `{self.spec.parameters.spell(path)}` is written, "
                         "and the function also reaches its memory in another way.",
                         "Pass a copy of it.",
                     )

@@ -13,7 +13,7 @@ from pyad import _core
 from pyad._core import Buffer
 from pyad.call.arguments.selection import RETURN
 from pyad.call.plan.derivations import primal
-from pyad.call.plan.prep_spec import Task
+from pyad.call.plan.prep_spec import PrepSpec
 from pyad.errors import UnsupportedError
 from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.operands import as_static
@@ -63,8 +63,8 @@ class Subroutine:
         self, context: RecordingContext, f: Callable[..., Any], args: tuple[Any, ...]
     ) -> None:
         count, trace = len(args), context.trace
-        task = Task.of(primal, f, args, (count - 1, RETURN), tuple(range(count)), {})
-        inner = Inner(context, task, args, sweeps=1)
+        spec = PrepSpec.of(primal, f, args, (count - 1, RETURN), tuple(range(count)), {})
+        inner = Inner(context, spec, args, sweeps=1)
         self._function, self._captured = inner.function, inner.free[count:]
         self._writes = bool(inner.written)
         self.order = context.order
