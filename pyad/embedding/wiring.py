@@ -11,7 +11,7 @@ import numpy as np
 from pyad import _core
 from pyad.call.arguments.selection import RETURN
 from pyad.call.plan.plans import Plan
-from pyad.recording.sources import NO_PARENT, Access, Sources, Test
+from pyad.recording.sources import NO_PARENT, Accessor, GuardKind, SourceTable
 from pyad.support.pytree import Path, walk
 
 

@@ -9,7 +9,7 @@ Those emit statements. Most other modules are plain NumPy on tracers. The rest m
 `fourier`, `systems`, `factorisations`, `spectra` and their kin give those calls their derivatives.
 
 An implementation takes the arguments of the function that it stands for, and has no docstring of
-its own. It takes arrays with `as_array` if it can work with run-time lengths, else with `as_static`.
+its own. It takes arrays with `as_array` if it allows run-time lengths, else with `as_static`.
 """
 
 from pyad.library import dispatch

@@ -1,7 +1,7 @@
 """Plain Python that the recorder follows in place of library code that needs real numbers.
 
 SciPy's solvers and distributions, random generators and `statistics` can't run on tracers. Once one
-of them meets differentiated data, `pyad.record.python.polyfill_calls` calls its counterpart here instead.
+of them meets differentiated data, the recorder calls its counterpart here instead.
 The modules are written as a user would write them, on NumPy and pyad's public functions, so their
 loops are staged like any other. The solvers also use a few primitives, such as `trace_once` and
 `with_derivative`. To add a function, name it in its module's `__all__`.

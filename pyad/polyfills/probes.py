@@ -56,7 +56,7 @@ class Probes:
         traced = trace_once(f, t, y)
         self.is_blind = traced is None
         """Whether `f` can only be unrolled, so that a jet is the value alone."""
-        self.function = traced or f
+        self.function: Any = traced or f
         self.order = 0 if self.is_blind else min(traced.order, 2)
         self.count = 0 if self.is_blind else max(traced.directions + moves_y, 1)
         self.checked = 1 + self.count + (self.order == 2)
@@ -64,7 +64,6 @@ class Probes:
         self.start = np.zeros((self.checked + (0 if self.is_blind else spare), len(y)))
         """The jet at `t`."""
         self.start[0] = y
-        self._of_jet = self._watched = None
         if not self.is_blind:
             if moves_y:
                 self.start[self.count] = irregular(y.shape) * np.maximum(np.abs(y), 1)

@@ -81,6 +81,8 @@ def choose_steps(
     t, sign = stops[0], np.sign(stops[-1] - stops[0])
     jet, tolerances = probes.start.copy(), _Tolerances(control, probes)
     reach = min(abs(stops[-1] - t), control.max_step, 1e6)
+    size: Any
+    last_h: Any
     size = last_h = np.float64(1e-6 * min(abs(stops[1] - t), reach))
     last_errors = np.zeros(len(jet))
     times, efforts, landings, stop = [t], [], np.zeros_like(stops, int), 1

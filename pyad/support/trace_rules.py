@@ -171,8 +171,8 @@ def module_of(function: Any) -> str:
     """The module that defines a callable."""
     kind = definer(function) or (function if hasattr(function, "__name__") else type(function))
     module = getattr(kind, "__module__", None) or ""
-    if module == "pyad" and kind.__name__ in pyad._MODULE_OF:
-        return f"pyad.{pyad._MODULE_OF[kind.__name__]}"
+    if module == "pyad":  # as every public name says
+        return f"pyad.{vars(pyad)['_MODULE_OF'][kind.__name__]}"
     # An extension's class that names no module of its own claims to be a builtin.
     return (
         "" if module == "builtins" and isinstance(kind, type) and is_users_class(kind) else module

@@ -85,7 +85,7 @@ class Trace:
         Whether a check outside any region is evaluated at once, so that a failure raises the
         error of `f` on the line where `f` would. Otherwise it is found by a later evaluation.
     interruption
-        The last `NeedsConcrete` or `CheckFailed` raised. User code may swallow the exception itself,
+        The last `NeedsConcrete` or `CheckFailed` raised. User code may swallow the exception,
         so this stays set until whoever handles it clears it.
     unknown_layouts
         The buffers of arrays to which NumPy gives other strides on some paths than pyad does.

@@ -12,7 +12,7 @@ from pyad.support.pytree import is_float, walk
 
 
 def settled(spec: PrepSpec, writes_first: bool, returned: Any) -> PrepSpec:
-    """`task`, with certain outputs in place of its guess. `returned` may be an example value."""
+    """`spec`, with certain outputs in place of its guess. `returned` may be an example value."""
     name, names = spec.parameters.function, spec.parameters.names
     outputs = spec.outputs
     if outputs.roots == [RETURN]:

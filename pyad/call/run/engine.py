@@ -266,7 +266,8 @@ class Engine(Dispatcher):
         if len(calls) == _FREQUENT_MISSES and calls[-1] - calls[0] < _IN_CALLS:
             self._missed_calls = None
             message = (
-                f"pyad has recorded `{self.spec.parameters.function}` {self.variant_cache.recordings} "
+                f"pyad has recorded `{self.spec.parameters.function}` "
+                f"{self.variant_cache.recordings} "
                 f"times in {self.calls} calls, most recently for {miss}. The results are right, "
                 'but such calls are slow. See prep.explain(), or pass backend="dynamic" to accept '
                 "it."

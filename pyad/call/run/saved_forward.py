@@ -34,7 +34,7 @@ class ForwardInputs:
     inputs: list[Any]
     journal: Journal | None
     own_bytes: int
-    """Roughly, the memory that it shares with no earlier setting."""
+    """Roughly, the memory that it shares with no earlier instance."""
 
     @classmethod
     def of(
@@ -69,7 +69,7 @@ class SavedForward(NamedTuple):
 
     @classmethod
     def of(cls, runner: Runner, **options: Any) -> "SavedForward":
-        """Where a bound runner has just swept forward. The options are those of `ForwardInputs.of`."""
+        """Where a bound runner has just swept forward. `ForwardInputs.of` takes the options."""
         point = cls(ForwardInputs.of(runner, **options), next(_serials))
         runner.point = point.serial
         return point
@@ -82,7 +82,7 @@ class SavedForward(NamedTuple):
         outs: tuple[Any, ...],
         wrt: Sequence[np.ndarray] = (),
     ) -> tuple[Any, ...]:
-        """The derivative in each direction. `wrt` has the inputs that the setting doesn't keep."""
+        """The derivative in each direction. `wrt` has the inputs that were not kept."""
         variant, inputs = self.forward_inputs.variant, list(self.forward_inputs.inputs)
         for k, array in zip(variant.wrt_inputs, wrt, strict=False):
             inputs[k] = array if inputs[k] is None else inputs[k]

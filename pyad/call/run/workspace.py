@@ -30,13 +30,13 @@ class Workspace:
 
     def __init__(self) -> None:
         self.runners: dict[Plan, Runner] = {}
-        self._assembly: Assembly | None = None
+        self._jacobian_builder: JacobianBuilder | None = None
         self._buffers: dict[Hashable, Cotangents] = {}
 
     @property
     def bytes(self) -> int:
         buffers = sum(a.nbytes for held in list(self._buffers.values()) for a in held.views)
-        buffers += self._assembly.bytes if self._assembly else 0
+        buffers += self._jacobian_builder.bytes if self._jacobian_builder else 0
         return buffers + sum(runner.bytes for runner in list(self.runners.values()))
 
     def runner(self, plan: Plan, kept: Sequence[Variant]) -> Runner:

@@ -1,4 +1,4 @@
-"""Marking data whose derivative may mislead. `pyad.call.plan.derivative_warnings` does the warning."""
+"""Marking data whose derivative may mislead. `pyad.call.plan.derivative_warnings` warns."""
 
 from __future__ import annotations
 

@@ -51,7 +51,7 @@ def in_double(body: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Term(NDArrayOperatorsMixin):
-    """One element. Ufuncs and operators apply their rules; numbers wrap its dtype."""
+    """One element. Ufuncs and operators apply their rules; numbers adopt its dtype."""
 
     __slots__ = ("value",)
 

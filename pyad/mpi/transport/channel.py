@@ -81,7 +81,7 @@ class Mailbox:
 
     def listen(self) -> None:
         """Take in the notes that have come."""
-        while self._listeners[0][0].GuardKind(self._status):
+        while self._listeners[0][0].Test(self._status):
             note, source = pickle.loads(self._listeners.popleft()[1]), self._status.Get_source()
             self._listeners.append(self._listener())
             if isinstance(note, Greeting):

@@ -269,7 +269,7 @@ class Inner(DerivativeSpec):
             self.written = {p for p, leaf in after.items() if version_of(leaf) != versions[p]}
             if self.spec.guesses_outputs:
                 self.spec = settled(
-                    self.spec, bool(self.written), specimens(exposed(self.context, returned))
+                    self.spec, bool(self.written), example_values(exposed(self.context, returned))
                 )
                 if RETURN in self.spec.outputs.roots:
                     after.clear()
@@ -297,7 +297,7 @@ class Inner(DerivativeSpec):
         """A tape that grows can't be differentiated again, so make constants of the ints in use."""
         context, registers = self.context, [b for b in self.free if not b.shape]
         routes = {r for b in registers for r in context.inputs.steady_integers(_core.load(b))}
-        if routes - context.lessons.fixed:
+        if routes - context.speculation.fixed:
             if any(grows for *_, grows in _core.Program(self.derivation.function).saves):
                 context.speculation.fixed |= routes
                 context.interrupt(Restart())

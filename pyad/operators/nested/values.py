@@ -27,7 +27,7 @@ def example_value(tracer: Any) -> Any:
 
 
 def example_values(value: Any, found: dict[int, tuple[Any, Any]] | None = None) -> Any:
-    """A copy of `value` with example values for its tracers, which are noted in `found` by their ids."""
+    """A copy of `value` with example values for its tracers. `found` gets those, by id."""
 
     def stand_in(path: Path, leaf: Any) -> Any:
         if not isinstance(leaf, Tracer):

@@ -39,7 +39,7 @@ class _Copying(NamedTuple):
 
 
 class MixedLayouts(NamedTuple):
-    """A `UnknownLayout`: `site` has copied arrays of several layouts to one place."""
+    """An `UnknownLayout`: `site` has copied arrays of several layouts to one place."""
 
     context: RecordingContext
     site: Site

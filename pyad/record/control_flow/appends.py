@@ -70,7 +70,7 @@ class Column:
     def get(self, index: Index) -> Any:
         """The item in a row."""
         if self.kind:
-            return Scalar.as_static(self.rows.owner, self.rows.element([index]), self.kind)
+            return Scalar.fixed(self.rows.owner, self.rows.element([index]), self.kind)
         return self._row(index)
 
     def choose(self, selector: Scalar, options: Sequence[Any]) -> Any:
@@ -80,7 +80,7 @@ class Column:
         value, *others = (convert(as_scalar(x).expr, self.rows.dtype) for x in options)
         for k, other in enumerate(others, 1):
             value = select(op("equal", real(selector.expr), k), other, value)
-        return Scalar.as_static(self.rows.owner, value, self.kind)
+        return Scalar.fixed(self.rows.owner, value, self.kind)
 
     def _row(self, index: Index) -> Array:
         start = [index, *[0] * (self.rows.ndim - 1)]
@@ -217,7 +217,7 @@ def item(context: RecordingContext, owner: list[Any], index: int | Scalar) -> An
     length = Extent(real(count.expr), known + tail.layout["room"], count.depth)
     place = as_expr(minus(position(index_of(as_scalar(index)), length, 0), known))
     row = trace.value(op("maximum", place, 0))
-    steps_back = Scalar.as_static(trace, op("subtract", row, place), int)
+    steps_back = Scalar.fixed(trace, op("subtract", row, place), int)
     members = [
         column.choose(steps_back, [column.get(row), *(other.members[k] for other in older)])
         for k, column in enumerate(tail.columns)

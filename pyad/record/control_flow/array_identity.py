@@ -1,7 +1,7 @@
 """Which of Python's array objects a carry stands for, as an int that the program works out.
 
 Staging copies arrays where Python would share them. Inside the program `aliases` keeps that from
-showing. ArrayIdentities do the same for what `f` leaves behind: two attributes that Python would leave as
+showing. This does the same for what `f` leaves behind: two attributes that Python would leave as
 one array get one, and so does an attribute that would be one of the caller's arrays. A slice of one
 of those has an origin for its shape and strides, and a *start* for its place.
 """

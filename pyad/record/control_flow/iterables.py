@@ -108,7 +108,7 @@ class StagedIterator:
 
     def family(self) -> list[StagedIterator]:
         """This iterator and those that it draws on."""
-        return [self, *(w for s in self.sources if type(s) is Walk for w in s.family())]
+        return [self, *(w for s in self.sources if type(s) is StagedIterator for w in s.family())]
 
     @property
     def is_unused(self) -> bool:

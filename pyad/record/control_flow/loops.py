@@ -50,7 +50,7 @@ class Loop:
             is_short = isinstance(iterable, tuple | list) and len(iterable) <= SHORT
             self._unroll(context.hooks.iterate(iterable), trip, may_branch=is_short)
             return self._finish()
-        self.walks = iterable.family() if type(iterable) is Walk else []
+        self.walks = iterable.family() if type(iterable) is StagedIterator else []
         for walk in self.walks:
             context.abort_staging("it takes items from an iterator that was made before it", walk)
             walk.staged_by = site

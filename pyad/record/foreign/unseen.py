@@ -1,4 +1,4 @@
-"""Code that runs for real sees external objects as they were before the call, with no derivative."""
+"""Untraced code sees external objects as they were before the call, with no derivative."""
 
 from __future__ import annotations
 

@@ -36,5 +36,5 @@ def for_each_index(
 
 @functools.cache
 def _site(place: SourceLine, axis: int) -> Site:
-    """SpeculationLog are kept by site, so each attempt must find the same one."""
+    """The speculation log is kept by site, so each attempt must find the same one."""
     return Site(place)

@@ -151,7 +151,7 @@ def iterate(context: RecordingContext, iterable: Any) -> Iterable[Any]:
         if iterable in context.external:
             return context.undo_log.born(_drawn(context, iterable))
         context.abort_staging("it takes items from an iterator that was made before it", iterable)
-        if kind is Walk or kind.__module__ == "itertools":  # It may never end.
+        if kind is StagedIterator or kind.__module__ == "itertools":  # It may never end.
             return _counted(context, iterable)
     elif not hasattr(kind, "__iter__") and (method := special(context, iterable, "__getitem__")):
         return context.undo_log.born(_indexed(method))
