@@ -37,7 +37,7 @@ FOURIER_VECTOR_BYTES: Final[int]
 class InternalError(RuntimeError): ...
 
 class TapeLimitError(MemoryError):
-    """A loop of run-time length outgrew the cache's limit: try more `levels` of checkpoints."""
+    """A loop of run-time length outgrew the arena's limit: try more `levels` of checkpoints."""
 
 class NoDerivativeError(Exception):
     """Active data reaches a call with no rule. `args` is `(name, file, line)`."""
@@ -140,7 +140,7 @@ class NativeRoutine:
         """A C function that takes up to 16 pointers to dense buffers, and returns nothing."""
     @staticmethod
     def warning(text: str) -> NativeRoutine:
-        """Draws a warning if its one input is true. It gives a bool: see `Cache.perturb`."""
+        """Draws a warning if its one input is true. It gives a bool: see `Arena.perturb`."""
 
 class Block:
     """A list of statements. Dropping one that was never attached discards them."""
@@ -247,7 +247,7 @@ class Evaluator:
     def __init__(self, builder: Builder) -> None: ...
     def bind(self, input: Buffer, contents: npt.NDArray[Any]) -> None: ...
     def advance(self) -> int:
-        """Run what is new; the status is as for `Cache.run`."""
+        """Run what is new; the status is as for `Arena.run`."""
     def read(self, buffer: Buffer) -> npt.NDArray[Any]:
         """A copy of the present contents."""
     def scalar(self, value: Expr) -> bool | int | float:
@@ -328,7 +328,7 @@ def colour_columns(
     """A colour for each of a CSR pattern's `count` columns, with none twice in a row."""
 
 class Program:
-    """An optimised function with its memory plan, shared by any number of caches."""
+    """An optimised function with its memory plan, shared by any number of arenas."""
 
     def __init__(
         self,
@@ -379,13 +379,13 @@ class Warning:
     @property
     def place(self) -> tuple[str, int]: ...
 
-class Cache:
-    """One arena for a program. A cache serves one thread at a time."""
+class Arena:
+    """The memory that a program runs in. It serves one thread at a time."""
 
     def __init__(
         self, program: Program, memory_limit: int | None = None, *, interruptible: bool = True
     ) -> None:
-        """A run whose tapes would take the cache past `memory_limit` raises `TapeLimitError`.
+        """A run whose tapes would take the arena past `memory_limit` raises `TapeLimitError`.
 
         An `interruptible` run takes the GIL now and then, to look for signals.
         """
@@ -422,11 +422,11 @@ class CotangentBuffers:
         """Buffer `k` as an array, which keeps it alive."""
 
 class PreparedCall:
-    """A cache, and where its results go: see `runtime/call.h`."""
+    """An arena, and where its results go: see `runtime/call.h`."""
 
     def __init__(
         self,
-        cache: Cache,
+        arena: Arena,
         leaves: Sequence[tuple[int, int | None]],
         outputs: Sequence[tuple[int, int]],
         buffers: CotangentBuffers | None = None,

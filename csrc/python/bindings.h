@@ -7,7 +7,7 @@
 #include "ir/statement.h"
 
 namespace pyad::runtime {
-class Cache;
+class Arena;
 }
 
 namespace pyad::python {
@@ -50,7 +50,7 @@ void expect_layout(const py::array& array, const ir::Buffer& input);
 }
 
 /// Runs an entry without the GIL, and throws what it left pending.
-int64_t run_on_arrays(runtime::Cache& cache, size_t entry,
+int64_t run_on_arrays(runtime::Arena& arena, size_t entry,
                       const std::vector<std::optional<py::array>>& inputs);
 
 /// Throws whatever Python's signal handlers raise.

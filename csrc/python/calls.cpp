@@ -1,4 +1,4 @@
-// What a call needs beyond its cache: the cotangent buffers, its plan, and the prep for C.
+// What a call needs beyond its arena: the cotangent buffers, its plan, and the prep for C.
 
 #include "ir/error.h"
 #include "python/bindings.h"
@@ -25,7 +25,7 @@ py::array view_of_cotangent(const py::object& buffers, size_t k, const ir::Shape
   return py::array(dtype, shape, leaf.data(), buffers);
 }
 
-std::shared_ptr<PreparedCall> make_call(std::shared_ptr<runtime::Cache> cache,
+std::shared_ptr<PreparedCall> make_call(std::shared_ptr<runtime::Arena> arena,
                                         const std::vector<std::pair<size_t, MaybeIndex>>& leaves,
                                         const std::vector<std::pair<size_t, size_t>>& outputs,
                                         std::shared_ptr<CotangentBuffers> buffers) {
@@ -33,7 +33,7 @@ std::shared_ptr<PreparedCall> make_call(std::shared_ptr<runtime::Cache> cache,
   std::vector<PreparedCall::Output> core_outputs;
   for (const auto& [result, flag] : leaves) core_leaves.push_back({result, flag});
   for (const auto& [result, argument] : outputs) core_outputs.push_back({result, argument});
-  return std::make_shared<PreparedCall>(std::move(cache), std::move(core_leaves),
+  return std::make_shared<PreparedCall>(std::move(arena), std::move(core_leaves),
                                         std::move(core_outputs), std::move(buffers));
 }
 
@@ -67,7 +67,7 @@ void bind_calls(py::module_& module) {
       .def("view", view_of_cotangent, "k"_a, "shape"_a, "dtype"_a);
 
   py::class_<PreparedCall, std::shared_ptr<PreparedCall>>(module, "PreparedCall")
-      .def(py::init(&make_call), "cache"_a, "leaves"_a, "outputs"_a, "buffers"_a = py::none())
+      .def(py::init(&make_call), "arena"_a, "leaves"_a, "outputs"_a, "buffers"_a = py::none())
       .def_property_readonly(
           "handle",
           [](PreparedCall& c) { return reinterpret_cast<uintptr_t>(static_cast<pyad_call*>(&c)); })

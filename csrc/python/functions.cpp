@@ -4,7 +4,7 @@
 #include "ir/printer.h"
 #include "passes/pipeline.h"
 #include "python/bindings.h"
-#include "runtime/cache.h"
+#include "runtime/arena.h"
 
 namespace pyad::python {
 namespace {
@@ -65,10 +65,10 @@ py::object pattern(const Function& function, const Positions& wrt, const Positio
                    const std::vector<std::optional<py::array>>& inputs) {
   const autodiff::PatternProbe probe = passes::probe_pattern(function, wrt, of);
   const passes::Options options{.matmul = numpy_matmul()};
-  runtime::Cache cache(
+  runtime::Arena arena(
       std::make_shared<runtime::Program>(probe.function, options, passes::Fences::None));
-  cache.frame().check_interrupt = check_signals;
-  if (const int64_t status = run_on_arrays(cache, PYAD_FORWARD, inputs)) return py::int_(status);
+  arena.frame().check_interrupt = check_signals;
+  if (const int64_t status = run_on_arrays(arena, PYAD_FORWARD, inputs)) return py::int_(status);
   const autodiff::Pattern found = probe.pattern();
   return py::make_tuple(to_array(found.row_starts), to_array(found.columns));
 }

@@ -1,7 +1,7 @@
 #include "autodiff/activity.h"
 #include "ir/error.h"
 #include "python/bindings.h"
-#include "runtime/cache.h"
+#include "runtime/arena.h"
 #include "runtime/fourier.h"
 
 namespace py = pybind11;

@@ -1,17 +1,17 @@
-// Programs and caches: planning, linking and running, and the facts that `explain` reports.
+// Programs and arenas: planning, linking and running, and the facts that `explain` reports.
 
 #include "codegen/module.h"
 #include "ir/error.h"
 #include "ir/walk.h"
 #include "python/bindings.h"
-#include "runtime/cache.h"
+#include "runtime/arena.h"
 
 namespace pyad::python {
 namespace {
 
 using namespace ir;
 using namespace py::literals;
-using runtime::Cache;
+using runtime::Arena;
 
 struct TargetedProgram : runtime::Program {
   TargetedProgram(Function function, int vector_bytes, bool fma, int threads,
@@ -110,9 +110,9 @@ int64_t size(const TargetedProgram& program) {
 
 }  // namespace
 
-int64_t run_on_arrays(Cache& cache, size_t entry,
+int64_t run_on_arrays(Arena& arena, size_t entry,
                       const std::vector<std::optional<py::array>>& inputs) {
-  const Function& function = cache.program().function();
+  const Function& function = arena.program().function();
   expect(entry < function.entries.size(), "no such entry");
   expect(inputs.size() == function.inputs.size(), "a run was given the wrong number of inputs");
   std::vector<const void*> addresses;
@@ -123,9 +123,9 @@ int64_t run_on_arrays(Cache& cache, size_t entry,
   int64_t status = 0;
   {
     const py::gil_scoped_release released;
-    status = cache.run(entry, addresses.data());
+    status = arena.run(entry, addresses.data());
   }
-  cache.frame().raise_pending();
+  arena.frame().raise_pending();
   return status;
 }
 
@@ -169,40 +169,40 @@ void bind_programs(py::module_& module) {
       .def_property_readonly("place",
                              [](const runtime::Warning& w) { return file_and_line(w.source); });
 
-  py::class_<Cache, std::shared_ptr<Cache>>(module, "Cache")
+  py::class_<Arena, std::shared_ptr<Arena>>(module, "Arena")
       .def(py::init([](std::shared_ptr<TargetedProgram> program, std::optional<int64_t> limit,
                        bool interruptible) {
-             auto cache = std::make_shared<Cache>(std::move(program));
-             if (interruptible) cache->frame().check_interrupt = check_signals;
-             if (limit) cache->frame().tape_limit = *limit - cache->program().plan().arena_bytes;
-             return cache;
+             auto arena = std::make_shared<Arena>(std::move(program));
+             if (interruptible) arena->frame().check_interrupt = check_signals;
+             if (limit) arena->frame().tape_limit = *limit - arena->program().plan().arena_bytes;
+             return arena;
            }),
            "program"_a, "memory_limit"_a = py::none(), py::kw_only(), "interruptible"_a = true)
       .def_property_readonly(
           "handle",
-          [](Cache& c) { return reinterpret_cast<uintptr_t>(static_cast<pyad_cache*>(&c)); })
-      .def_property_readonly("bytes", &Cache::bytes)
+          [](Arena& c) { return reinterpret_cast<uintptr_t>(static_cast<pyad_cache*>(&c)); })
+      .def_property_readonly("bytes", &Arena::bytes)
       .def("run", run_on_arrays, "entry"_a, "inputs"_a)
       .def(
           "result",
-          [](const Cache& c, size_t k) {
+          [](const Arena& c, size_t k) {
             const Buffer& buffer = c.program().function().results.at(k);
             return copy_of(buffer, c.result(k));
           },
           "k"_a)
       .def_property_readonly(
           "warning_flag",
-          [](Cache& c) { return reinterpret_cast<uintptr_t>(&c.frame().warnings.has_drawn); })
+          [](Arena& c) { return reinterpret_cast<uintptr_t>(&c.frame().warnings.has_drawn); })
       .def("take_warnings",
-           [](Cache& c) {
+           [](Arena& c) {
              c.frame().warnings.has_drawn = false;
              return std::exchange(c.frame().warnings.drawn, {});
            })
       .def(
           "perturb",
-          [](Cache& c, std::optional<runtime::Warning> w) { c.frame().warnings.perturbed = w; },
+          [](Arena& c, std::optional<runtime::Warning> w) { c.frame().warnings.perturbed = w; },
           "warning"_a)
-      .def("raise_pending", [](Cache& c) { c.frame().raise_pending(); });
+      .def("raise_pending", [](Arena& c) { c.frame().raise_pending(); });
 }
 
 }  // namespace pyad::python

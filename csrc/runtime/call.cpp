@@ -47,17 +47,17 @@ ptrdiff_t argument_sharing(std::span<const pyad_argument> arguments, const pyad_
   return -1;
 }
 
-int64_t sweep(Cache& cache, const void* const* inputs, bool forward, bool reverse,
+int64_t sweep(Arena& arena, const void* const* inputs, bool forward, bool reverse,
               bool& reached_reverse) {
-  const int64_t status = forward ? cache.run(PYAD_FORWARD, inputs) : int64_t{PYAD_OK};
+  const int64_t status = forward ? arena.run(PYAD_FORWARD, inputs) : int64_t{PYAD_OK};
   reached_reverse = reverse && status == PYAD_OK;
-  return reached_reverse ? cache.run(PYAD_REVERSE, inputs) : status;
+  return reached_reverse ? arena.run(PYAD_REVERSE, inputs) : status;
 }
 
-PreparedCall::PreparedCall(std::shared_ptr<Cache> cache, std::vector<Leaf> leaves,
+PreparedCall::PreparedCall(std::shared_ptr<Arena> arena, std::vector<Leaf> leaves,
                            std::vector<Output> outputs,
                            std::shared_ptr<const CotangentBuffers> buffers)
-    : cache_(std::move(cache)),
+    : arena_(std::move(arena)),
       leaves_(std::move(leaves)),
       outputs_(std::move(outputs)),
       buffers_(std::move(buffers)) {
@@ -65,7 +65,7 @@ PreparedCall::PreparedCall(std::shared_ptr<Cache> cache, std::vector<Leaf> leave
   ir::expect(buffers_->leaves().size() == leaves_.size(), "each cotangent needs one buffer");
   for (size_t k = 0; k < leaves_.size(); ++k) {
     const Allocation& buffer = buffers_->leaves()[k];
-    ir::expect(buffer.bytes() == cache_->result_bytes(leaves_[k].result),
+    ir::expect(buffer.bytes() == arena_->result_bytes(leaves_[k].result),
                "a cotangent's buffer has another size");
     buffer_arrays_.push_back(dense_array(buffer.data(), buffer.bytes()));
   }
@@ -107,8 +107,8 @@ bool PreparedCall::find_target_conflict(const pyad_request& request,
 void PreparedCall::stage(size_t which) {
   for (size_t leaf = 0, k = which * leaves_.size(); leaf < leaves_.size(); ++leaf, ++k) {
     const size_t result = leaves_[leaf].result;
-    if (k == staged_.size()) staged_.emplace_back(cache_->result_bytes(result));
-    cache_->deliver(result, staged_[k].data(), nullptr, true);
+    if (k == staged_.size()) staged_.emplace_back(arena_->result_bytes(result));
+    arena_->deliver(result, staged_[k].data(), nullptr, true);
   }
 }
 
@@ -131,7 +131,7 @@ void PreparedCall::deliver(const pyad_request& request) const {
 void PreparedCall::commit(const pyad_request& request) const {
   if (request.target_count) deliver(request);
   for (const auto& [result, argument] : outputs_)
-    write(result, cache_->result(result), request.arguments[argument].array, true);
+    write(result, arena_->result(result), request.arguments[argument].array, true);
 }
 
 bool PreparedCall::adds(const pyad_request& request, size_t leaf) const {
@@ -146,14 +146,14 @@ inline void PreparedCall::put(const pyad_request& request, size_t which, size_t 
                               const pyad_array& to) const {
   const size_t result = leaves_[leaf].result, first = which * leaves_.size();
   const bool is_last = first + leaves_.size() == request.target_count;
-  const void* from = is_last ? cache_->result(result) : staged_[first + leaf].data();
+  const void* from = is_last ? arena_->result(result) : staged_[first + leaf].data();
   write(result, from, to, !adds(request, leaf));
 }
 
 inline void PreparedCall::write(size_t result, const void* from, const pyad_array& to,
                                 bool zero_first) const {
   if (to.strides) return write_strided(result, from, to, zero_first);
-  cache_->deliver(result, from, to.data, nullptr, zero_first);
+  arena_->deliver(result, from, to.data, nullptr, zero_first);
 }
 
 void PreparedCall::write_strided(size_t result, const void* from, const pyad_array& to,
@@ -161,8 +161,8 @@ void PreparedCall::write_strided(size_t result, const void* from, const pyad_arr
   // The core holds a complex number as two reals, along one more axis.
   intptr_t strides[kMostAxes];
   *std::copy_n(to.strides, to.rank, strides) =
-      ir::size_of(cache_->program().function().results[result]->dtype);
-  cache_->deliver(result, from, to.data, strides, zero_first);
+      ir::size_of(arena_->program().function().results[result]->dtype);
+  arena_->deliver(result, from, to.data, strides, zero_first);
 }
 
 const pyad_call_api& call_api() {
@@ -177,8 +177,8 @@ const pyad_call_api& call_api() {
       [](const pyad_call* call, const pyad_request* request, pyad_conflict* found) {
         return static_cast<Self>(call)->find_target_conflict(*request, *found);
       },
-      [](pyad_cache* cache, const void* const* inputs, bool forward, bool reverse, bool* reached) {
-        return sweep(*static_cast<Cache*>(cache), inputs, forward, reverse, *reached);
+      [](pyad_cache* arena, const void* const* inputs, bool forward, bool reverse, bool* reached) {
+        return sweep(*static_cast<Arena*>(arena), inputs, forward, reverse, *reached);
       },
       [](pyad_call* call, size_t which) {
         try {
@@ -189,7 +189,7 @@ const pyad_call_api& call_api() {
         }
       },
       [](const pyad_call* call, size_t result, void* to) {
-        static_cast<Self>(call)->cache().deliver(result, to, nullptr, true);
+        static_cast<Self>(call)->arena().deliver(result, to, nullptr, true);
       },
       [](const pyad_call* call, const pyad_request* request, size_t which, size_t leaf, void* to) {
         static_cast<Self>(call)->read_derivative(*request, which, leaf, to);

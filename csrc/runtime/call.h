@@ -5,7 +5,7 @@
 
 #pragma once
 
-#include "runtime/cache.h"
+#include "runtime/arena.h"
 #include "runtime/call_api.h"
 
 /// The C API's name for a `PreparedCall`.
@@ -22,7 +22,7 @@ namespace pyad::runtime {
                                          const pyad_array& array, pyad_shares shares);
 
 /// Runs the chosen sweeps until one fails, and gives a status of `pyad.h`.
-[[nodiscard]] int64_t sweep(Cache& cache, const void* const* inputs, bool forward, bool reverse,
+[[nodiscard]] int64_t sweep(Arena& arena, const void* const* inputs, bool forward, bool reverse,
                             bool& reached_reverse);
 
 /// The preallocated cotangents, which take each derivative for which a call has no target.
@@ -37,7 +37,7 @@ class CotangentBuffers {
   std::vector<Allocation> leaves_;
 };
 
-/// A cache, and where its results go. One thread uses it at a time.
+/// An arena, and where its results go. One thread uses it at a time.
 class PreparedCall : public pyad_call {
  public:
   /// A result that each sweep has a target for. It is added to the target if `args_to_zero` has
@@ -53,10 +53,10 @@ class PreparedCall : public pyad_call {
   };
 
   /// With no `buffers`, the derivative for an absent target is dropped.
-  PreparedCall(std::shared_ptr<Cache> cache, std::vector<Leaf> leaves, std::vector<Output> outputs,
+  PreparedCall(std::shared_ptr<Arena> arena, std::vector<Leaf> leaves, std::vector<Output> outputs,
                std::shared_ptr<const CotangentBuffers> buffers);
 
-  [[nodiscard]] Cache& cache() const { return *cache_; }
+  [[nodiscard]] Arena& arena() const { return *arena_; }
   [[nodiscard]] const std::vector<Leaf>& leaves() const { return leaves_; }
   [[nodiscard]] int64_t staged_bytes() const;
 
@@ -86,7 +86,7 @@ class PreparedCall : public pyad_call {
   void write(size_t result, const void* from, const pyad_array& to, bool zero_first) const;
   void write_strided(size_t result, const void* from, const pyad_array& to, bool zero_first) const;
 
-  std::shared_ptr<Cache> cache_;
+  std::shared_ptr<Arena> arena_;
   std::vector<Leaf> leaves_;
   std::vector<Output> outputs_;
   std::shared_ptr<const CotangentBuffers> buffers_;

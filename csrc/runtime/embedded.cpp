@@ -39,7 +39,7 @@ EmbeddedPrep::EmbeddedPrep(std::shared_ptr<const PreparedCall> call, Signature s
     return static_cast<const EmbeddedPrep*>(prep)->text_of(status);
   };
 
-  const std::vector<ir::Buffer>& buffers = call_->cache().program().function().inputs;
+  const std::vector<ir::Buffer>& buffers = call_->arena().program().function().inputs;
   const std::vector<Input>& inputs = signature_.inputs;
   for (const ir::Buffer& buffer : buffers)
     alignments_.push_back(static_cast<uintptr_t>(ir::size_of(buffer->dtype)));
@@ -105,7 +105,7 @@ int64_t EmbeddedPrep::run(void* const* args, void* const* returned, const void* 
   if (status == PYAD_OK) status = take_seeds(seed);
   if (status == PYAD_OK) status = take_targets(returned, out);
   if (bool reached_reverse; status == PYAD_OK)
-    status = sweep(call_->cache(), addresses_.data(), true, reverse, reached_reverse);
+    status = sweep(call_->arena(), addresses_.data(), true, reverse, reached_reverse);
   if (status == PYAD_OK) {
     // Only the commit sees the flags: from C, not even targets that are added to may overlap.
     pyad_request request = request_;
@@ -149,7 +149,7 @@ int64_t EmbeddedPrep::take_targets(void* const* returned, void* const* out) {
   for (size_t k = 0; k < targets_.size(); ++k) {
     void* const* list = k < first_out ? returned : out;
     const void* address = list ? list[k < first_out ? k : k - first_out] : nullptr;
-    targets_[k] = dense_array(address, call_->cache().result_bytes(call_->leaves()[k].result));
+    targets_[k] = dense_array(address, call_->arena().result_bytes(call_->leaves()[k].result));
   }
   pyad_conflict conflict;
   return call_->find_target_conflict(request_, conflict) ? PYAD_OVERLAP : PYAD_OK;

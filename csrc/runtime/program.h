@@ -8,7 +8,7 @@
 
 namespace pyad::runtime {
 
-/// An optimised function and its memory plan. Any number of caches, on any threads, share one.
+/// An optimised function and its memory plan. Any number of arenas, on any threads, share one.
 class Program {
  public:
   /// The signature of an entry in generated code.
@@ -22,7 +22,7 @@ class Program {
   /// In the order of the function's text, which is how generated code numbers them.
   [[nodiscard]] const std::vector<CallSite>& call_sites() const { return call_sites_; }
 
-  /// Makes the program run machine code, which `owner` keeps alive. Call it before making a cache.
+  /// Makes the program run machine code, which `owner` keeps alive. Call it before making an arena.
   void link(std::vector<Entry> entries, std::shared_ptr<void> owner);
 
   [[nodiscard]] int64_t scratch_bytes() const;

@@ -47,7 +47,7 @@ class Node:
 class Runner:
     plan: Plan
     program: _core.Program
-    cache: _core.Cache
+    arena: _core.Arena
     binding: Binding
     journal: Journal | None
     point: object
@@ -61,7 +61,7 @@ class Runner:
         args_to_zero: Sequence[bool] | None,
         forward: bool = True,
     ) -> int | Exception | None: ...
-    def repeat(self, cache: _core.Cache, reverse: bool) -> int | Exception | None: ...
+    def repeat(self, arena: _core.Arena, reverse: bool) -> int | Exception | None: ...
     def derivative(self, which: int, out: Any) -> Any: ...
     def deliver(self) -> None: ...
     def commit(

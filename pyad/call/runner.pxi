@@ -15,7 +15,7 @@ from pyad.errors import PreparationMismatchError
 cdef class Runner:
     """Runs a `Plan`. One thread uses it at a time."""
 
-    cdef readonly object plan, program, cache
+    cdef readonly object plan, program, arena
     cdef readonly Binding binding
     cdef public object journal
     cdef public object point  # whose forward sweep the arena holds, if anyone has said
@@ -53,8 +53,8 @@ cdef class Runner:
 
     def __cinit__(self, plan, program, buffers):
         self.plan, self.program, self.warned = plan, program, set()
-        self.use(plan.compiler.new_cache(program))
-        self.register_bytes = self.cache.bytes - program.arena_bytes
+        self.use(plan.compiler.new_arena(program))
+        self.register_bytes = self.arena.bytes - program.arena_bytes
         self.binding = Binding(plan.variant, len(plan.function.inputs))
         self.has_reverse, self.has_checks = plan.has_reverse, bool(plan.recording.checks)
         self.argument_count, self.watch = len(plan.variant.spec.parameters.names), plan.watch
@@ -76,7 +76,7 @@ cdef class Runner:
         positions = {array.row: k for k, array in enumerate(plan.recording.arrays)}
         outputs = [(result, positions[row]) for row, result in plan.writes]
         memory = None if buffers is None else buffers.memory
-        self.prepared = _core.PreparedCall(self.cache, plan.derivative_results, outputs, memory)
+        self.prepared = _core.PreparedCall(self.arena, plan.derivative_results, outputs, memory)
         self.call = <pyad_call*><uintptr_t>self.prepared.handle
         self.request.arguments, self.request.shares = self.binding.arguments, shares
         self.request.argument_count = self.binding.array_count
@@ -94,7 +94,7 @@ cdef class Runner:
     @property
     def bytes(self):
         spares = sum([array.nbytes for array in self.spares if array is not None])
-        return self.cache.bytes - self.register_bytes + self.prepared.staged_bytes + spares
+        return self.arena.bytes - self.register_bytes + self.prepared.staged_bytes + spares
 
     # Sweeps
 
@@ -146,19 +146,19 @@ cdef class Runner:
             self.watch.check(self, has_derivatives)
         return 0
 
-    def repeat(self, cache, bint reverse):
-        """Run the latest sweep's inputs through `cache`, of any program. Gives a failure."""
-        own, point = self.cache, self.point
+    def repeat(self, arena, bint reverse):
+        """Run the latest sweep's inputs through `arena`, of any program. Gives a failure."""
+        own, point = self.arena, self.point
         try:
-            self.use(cache)
+            self.use(arena)
             return self.sweep(True, reverse)
         finally:
             self.use(own)
             self.point = point
 
-    cdef int use(self, cache) except -1:
-        self.cache, self.handle = cache, <pyad_cache*><uintptr_t>cache.handle
-        self.has_warnings = <const unsigned char*><uintptr_t>cache.warning_flag
+    cdef int use(self, arena) except -1:
+        self.arena, self.handle = arena, <pyad_cache*><uintptr_t>arena.handle
+        self.has_warnings = <const unsigned char*><uintptr_t>arena.warning_flag
         return 0
 
     cdef object sweep_forward_only(self):
@@ -188,7 +188,7 @@ cdef class Runner:
     cdef object failure(self, int64_t status, bint in_reverse):
         if status == PYAD_RAISED:
             try:
-                self.cache.raise_pending()
+                self.arena.raise_pending()
             except Exception as error:
                 if type(error) is MemoryError and error.__traceback__.tb_next is None:
                     raise self.plan.compiler.refused("a longer tape") from None  # not a routine's

@@ -82,8 +82,8 @@ class Embedded:
             raise _refusal(plan, "it reads an array that is not aligned in memory")
         wiring = variant_cache.in_turn(args, lambda args: Wiring(plan, args, self._inputs))
         self._errors, self._summary = errors_of(plan, wiring), _summary(plan, wiring)
-        self._cache = plan.compiler.new_cache(program, interruptible=False)
-        self._entry = wiring.prep(self._cache, (message for _, message in self._errors.values()))
+        self._arena = plan.compiler.new_arena(program, interruptible=False)
+        self._entry = wiring.prep(self._arena, (message for _, message in self._errors.values()))
 
     @property
     def capsule(self) -> object:
@@ -119,8 +119,8 @@ class Embedded:
         """Let go of the memory, and give the warnings that the calls have drawn."""
         self._entry.close()
         self._is_closed, self._args, self._inputs = True, (), []
-        drawn = self._cache.take_warnings()
-        del self._cache
+        drawn = self._arena.take_warnings()
+        del self._arena
         return drawn
 
     def _present_inputs(self) -> list[np.ndarray]:

@@ -42,12 +42,12 @@ class Wiring:
         self.fixed = self._fixed()
         self._returned = _returned_results(plan)
 
-    def prep(self, cache: _core.Cache, messages: Iterable[str]) -> _core.EmbeddedPrep:
-        """The `pyad_prep` that runs in `cache`, with a message for each status."""
+    def prep(self, arena: _core.Arena, messages: Iterable[str]) -> _core.EmbeddedPrep:
+        """The `pyad_prep` that runs in `arena`, with a message for each status."""
         plan = self._plan
         inputs = {array.row: array.input for array in plan.recording.arrays}
         call = _core.PreparedCall(
-            cache,
+            arena,
             [*((result, None) for result in self._returned), *plan.derivative_results],
             [(result, inputs[row]) for row, result in plan.writes],
         )

@@ -506,7 +506,7 @@ def check(seed, configuration, forward_mode=False, levels=0):
         derived = function.adjoint(wrt, outputs, levels=levels, budget=4 ** (seed % 9))
     # A fenced arena shares no slots, so a third of the programs keep the usual plan.
     side = SIDES[seed // 3 % 2]
-    cache = core.Cache(CONFIGURATIONS[configuration](derived, fences=side if seed % 3 else ""))
+    arena = core.Arena(CONFIGURATIONS[configuration](derived, fences=side if seed % 3 else ""))
     rng, compared = np.random.default_rng(seed), 0
 
     def draw(names):
@@ -522,18 +522,18 @@ def check(seed, configuration, forward_mode=False, levels=0):
         slopes = [arrays[name].imag / STEP for name in program.outputs]
         inputs = [*x.values(), np.array(shortfall)]
         extra = v if forward_mode else dict.fromkeys(program.outputs)
-        assert cache.run(core.FORWARD, [*inputs, *extra.values()]) == 0
+        assert arena.run(core.FORWARD, [*inputs, *extra.values()]) == 0
         if forward_mode:
             for k, slope in enumerate(slopes, len(outputs)):
-                np.testing.assert_allclose(cache.result(k), slope, rtol=1e-7, atol=1e-7)
+                np.testing.assert_allclose(arena.result(k), slope, rtol=1e-7, atol=1e-7)
         for _ in range(0 if forward_mode else 2):  # the second finds the tape as the first left it
             seeds = list(draw(program.outputs).values())
-            assert cache.run(core.REVERSE, inputs + seeds) == 0
-            got = sum(np.vdot(cache.result(k), a) for k, a in enumerate(v.values(), len(outputs)))
+            assert arena.run(core.REVERSE, inputs + seeds) == 0
+            got = sum(np.vdot(arena.result(k), a) for k, a in enumerate(v.values(), len(outputs)))
             want = sum(map(np.vdot, seeds, slopes))
             np.testing.assert_allclose(got, want, rtol=1e-7, atol=1e-7)
         for k, name in enumerate(program.outputs):
-            np.testing.assert_allclose(cache.result(k), arrays[name].real, rtol=1e-8, atol=1e-8)
+            np.testing.assert_allclose(arena.result(k), arrays[name].real, rtol=1e-8, atol=1e-8)
         compared += 1
     return compared
 

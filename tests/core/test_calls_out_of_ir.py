@@ -33,10 +33,10 @@ def computed(builder, shape, value):
 
 
 def run(function, inputs, compiled, entries=1):
-    cache = core.Cache(jit.program_for(function, compiled))
+    arena = core.Arena(jit.program_for(function, compiled))
     for entry in range(entries):
-        assert cache.run(entry, inputs) == 0
-    return [cache.result(k) for k in range(len(function.results))]
+        assert arena.run(entry, inputs) == 0
+    return [arena.result(k) for k in range(len(function.results))]
 
 
 def exponential(builder, x, built):

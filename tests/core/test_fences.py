@@ -26,9 +26,9 @@ x, y = builder.input("x", "float64", [9]), builder.result("y", "float64", [9])
 shifted = core.affine(core.load(builder.input("shift", "int64")), [(1, i)])
 to, source = (i, shifted) if victim == "argument" else (shifted, i)
 builder.assign([9], core.load(y, [to]), core.apply("negative", core.load(x, [source])))
-cache = core.Cache(jit.linked(core.Program(builder.finish(), vector_bytes=32, fences=side)))
+arena = core.Arena(jit.linked(core.Program(builder.finish(), vector_bytes=32, fences=side)))
 for shift in (0, -1 if side == "before" else 1):
-    cache.run(core.FORWARD, [fenced(np.ones(9), side), np.array(shift)])
+    arena.run(core.FORWARD, [fenced(np.ones(9), side), np.array(shift)])
     print("survived", shift, flush=True)
 """
 

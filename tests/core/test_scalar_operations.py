@@ -53,9 +53,9 @@ def elementwise(formulas, arrays):
 
 
 def run(function, backend, arrays):
-    cache = core.Cache(CONFIGURATIONS[backend](function))
-    assert cache.run(core.FORWARD, arrays) == 0
-    return [cache.result(k) for k in range(len(function.results))]
+    arena = core.Arena(CONFIGURATIONS[backend](function))
+    assert arena.run(core.FORWARD, arrays) == 0
+    return [arena.result(k) for k in range(len(function.results))]
 
 
 def applying(op):

@@ -22,9 +22,9 @@ def sample(seed):
 
 
 def results_of(function, inputs):
-    cache = core.Cache(core.Program(function))
-    assert cache.run(core.FORWARD, inputs) == 0
-    return [cache.result(k) for k in range(len(function.results))]
+    arena = core.Arena(core.Program(function))
+    assert arena.run(core.FORWARD, inputs) == 0
+    return [arena.result(k) for k in range(len(function.results))]
 
 
 @pytest.mark.parametrize("seed", range(50))
@@ -86,11 +86,11 @@ def test_source_gives_what_the_interpreter_gives(first):
         if is_stable(seed, inputs := draw()):
             break
     seeds = [np.array(rng.uniform(-1, 1, result.shape)) for result in function.results]
-    cache = core.Cache(core.Program(function.adjoint(wrt, of)))
-    assert cache.run(core.FORWARD, inputs + seeds) == cache.run(core.REVERSE, inputs + seeds) == 0
+    arena = core.Arena(core.Program(function.adjoint(wrt, of)))
+    assert arena.run(core.FORWARD, inputs + seeds) == arena.run(core.REVERSE, inputs + seeds) == 0
 
     namespace = {}
     exec(function.pullback_source(wrt, of), namespace)
     values, reverse = namespace["sweep"](*inputs)
     for k, got in enumerate(values + reverse(*seeds)):
-        np.testing.assert_allclose(got, cache.result(k), rtol=1e-7, atol=1e-9)
+        np.testing.assert_allclose(got, arena.result(k), rtol=1e-7, atol=1e-9)

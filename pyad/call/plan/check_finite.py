@@ -61,14 +61,14 @@ class Watch:
             compiler = Compiler(self._variant, derivation, 0, watched)
             while True:
                 program = compiler.current()
-                cache = compiler.new_cache(program)
-                failure = runner.repeat(cache, derivation.has_reverse)
+                arena = compiler.new_arena(program)
+                failure = runner.repeat(arena, derivation.has_reverse)
                 if not isinstance(failure, _core.TapeLimitError):
                     break
                 compiler.outgrew(program)
         except MemoryLimitError:
             return "Finding its origin takes more memory. Raise `memory_limit`."
-        site, index, is_input, *trips = cache.result(len(program.function.results) - 1).tolist()
+        site, index, is_input, *trips = arena.result(len(program.function.results) - 1).tolist()
         if failure is not None or site < 0:
             return "It did not arise again when pyad looked for it, so it may depend on rounding."
         advice = "Keep the operands there in the operation's domain, or mask them with np.where."

@@ -84,9 +84,9 @@ class Compiler:
                     raise self._too_little("more than", self.limit)
                 self._least_levels, self._program = self._levels + 1, None
 
-    def new_cache(self, program: _core.Program, *, interruptible: bool = True) -> _core.Cache:
+    def new_arena(self, program: _core.Program, *, interruptible: bool = True) -> _core.Arena:
         try:
-            return _core.Cache(program, self.room, interruptible=interruptible)
+            return _core.Arena(program, self.room, interruptible=interruptible)
         except MemoryError:
             raise self.refused(f"an arena of {format_bytes(program.arena_bytes)}") from None
 

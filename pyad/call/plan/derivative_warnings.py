@@ -20,7 +20,7 @@ _SHOWN: dict[str | tuple[str, type[Warning], int], int] = {}
 
 def report(runner: Runner, has_derivatives: bool) -> None:
     """Warn, once in a call, of each condition that held in the runner's latest sweeps."""
-    for warning in runner.cache.take_warnings():
+    for warning in runner.arena.take_warnings():
         key = warning.text, warning.place
         if key not in runner.warned and _reaches_a_result(runner, warning, has_derivatives):
             runner.warned.add(key)
@@ -33,7 +33,7 @@ def issue(warning: _core.Warning) -> None:
 
 def _reaches_a_result(runner: Runner, warning: _core.Warning, has_derivatives: bool) -> bool:
     """Whether the results change when the data that `warning` is about does."""
-    plan, cache = runner.plan, runner.cache
+    plan, arena = runner.plan, runner.arena
     if plan.recording.communicates:  # One rank can't run again alone.
         return True
     count, reverse = len(plan.function.results), has_derivatives and plan.has_reverse
@@ -45,16 +45,16 @@ def _reaches_a_result(runner: Runner, warning: _core.Warning, has_derivatives: b
     if any(np.isnan(runner.result(k)).any() for k in wanted):  # That would hide any change.
         return True
     plain = [runner.result(k).tobytes() for k in wanted]
-    cache.perturb(warning)
+    arena.perturb(warning)
     try:
         with runner.journal.sealed() if runner.journal else contextlib.nullcontext():
-            has_failed = runner.repeat(cache, reverse) is not None
+            has_failed = runner.repeat(arena, reverse) is not None
         differs = has_failed or plain != [runner.result(k).tobytes() for k in wanted]
     except Exception:  # A rule has rejected the perturbed data.
         differs = True
     finally:
-        cache.perturb(None)
-    if (failure := runner.repeat(cache, reverse)) is not None:
+        arena.perturb(None)
+    if (failure := runner.repeat(arena, reverse)) is not None:
         raise _core.InternalError(f"a sweep failed when it ran again: {failure}")
-    cache.take_warnings()
+    arena.take_warnings()
     return differs

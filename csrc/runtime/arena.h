@@ -4,21 +4,21 @@
 
 #include "runtime/program.h"
 
-/// The C API's name for a cache.
+/// The C API's name for an arena.
 struct pyad_cache {};
 
 namespace pyad::runtime {
 
-/// The memory that a program runs in: one arena with its temporaries, saves, cotangents and
+/// The memory that a program runs in: one block with its temporaries, saves, cotangents and
 /// results, allocated once. A run writes nothing else, so one that fails has nothing to undo.
-class Cache : public pyad_cache {
+class Arena : public pyad_cache {
  public:
-  explicit Cache(std::shared_ptr<const Program> program);
+  explicit Arena(std::shared_ptr<const Program> program);
 
   [[nodiscard]] const Program& program() const { return *program_; }
   [[nodiscard]] Frame& frame() { return frame_; }
   [[nodiscard]] int64_t bytes() const {
-    return arena_.bytes() + scratch_.bytes() + frame_.tape_bytes();
+    return buffers_.bytes() + scratch_.bytes() + frame_.tape_bytes();
   }
 
   // These three are as `pyad.h` describes them.
@@ -48,7 +48,7 @@ class Cache : public pyad_cache {
                         bool zero_first) const;
 
   std::shared_ptr<const Program> program_;
-  Allocation arena_, scratch_;
+  Allocation buffers_, scratch_;
   Frame frame_;
   std::vector<Result> results_;
 };

@@ -1,4 +1,4 @@
-#include "runtime/cache.h"
+#include "runtime/arena.h"
 
 namespace pyad::runtime {
 namespace {
@@ -40,16 +40,16 @@ Allocation arena_for(const passes::MemoryPlan& plan) {
 
 }  // namespace
 
-Cache::Cache(std::shared_ptr<const Program> program)
+Arena::Arena(std::shared_ptr<const Program> program)
     : program_(std::move(program)),
-      arena_(arena_for(program_->plan())),
+      buffers_(arena_for(program_->plan())),
       scratch_(program_->scratch_bytes()) {
   const passes::MemoryPlan& plan = program_->plan();
   frame_.resize(plan.buffers.size());
   frame_.call_sites = program_->call_sites();
   for (const auto& [buffer, placement] : plan.placements) {
     void*& pointer = frame_.pointers[placement.number];
-    if (placement.offset >= 0) pointer = arena_.data() + placement.offset;
+    if (placement.offset >= 0) pointer = buffers_.data() + placement.offset;
     if (buffer->role == Role::Table) pointer = const_cast<std::byte*>(buffer->contents.data());
   }
   for (const Buffer& result : program_->function().results) {
@@ -57,14 +57,14 @@ Cache::Cache(std::shared_ptr<const Program> program)
   }
 }
 
-int64_t Cache::run(size_t entry, const void* const* inputs) {
+int64_t Arena::run(size_t entry, const void* const* inputs) {
   const size_t count = program_->function().inputs.size();
   for (size_t k = 0; k < count; ++k) frame_.pointers[k] = const_cast<void*>(inputs[k]);
   if (entry == PYAD_FORWARD) frame_.warnings.restart();
-  return program_->run(entry, frame_, arena_.data(), scratch_.data());
+  return program_->run(entry, frame_, buffers_.data(), scratch_.data());
 }
 
-void Cache::deliver_elements(size_t k, const void* source, void* to, const intptr_t* byte_strides,
+void Arena::deliver_elements(size_t k, const void* source, void* to, const intptr_t* byte_strides,
                              bool zero_first) const {
   const Buffer& buffer = program_->function().results[k];
   with_type(buffer->dtype, [&]<class T>(T) {
@@ -81,14 +81,14 @@ void Cache::deliver_elements(size_t k, const void* source, void* to, const intpt
 const pyad_api& c_api() {
   static const pyad_api kApi = {
       PYAD_API_VERSION,
-      [](pyad_cache* cache, int entry, const void* const* inputs) {
-        return static_cast<Cache*>(cache)->run(static_cast<size_t>(entry), inputs);
+      [](pyad_cache* arena, int entry, const void* const* inputs) {
+        return static_cast<Arena*>(arena)->run(static_cast<size_t>(entry), inputs);
       },
-      [](const pyad_cache* cache, int k) {
-        return static_cast<const Cache*>(cache)->result(static_cast<size_t>(k));
+      [](const pyad_cache* arena, int k) {
+        return static_cast<const Arena*>(arena)->result(static_cast<size_t>(k));
       },
-      [](const pyad_cache* cache, int k, void* to, const intptr_t* byte_strides, int zero_first) {
-        static_cast<const Cache*>(cache)->deliver(static_cast<size_t>(k), to, byte_strides,
+      [](const pyad_cache* arena, int k, void* to, const intptr_t* byte_strides, int zero_first) {
+        static_cast<const Arena*>(arena)->deliver(static_cast<size_t>(k), to, byte_strides,
                                                   zero_first);
       }};
   return kApi;
