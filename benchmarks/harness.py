@@ -29,7 +29,7 @@ def configure(threads: int = 1, stock_malloc: bool = False) -> None:
     if not stock_malloc:  # keep freed memory, or JAX faults its whole tape in again on every call
         for option, value in ((-4, 0), (-1, -1), (-8, 1)):  # MMAP_MAX, TRIM_THRESHOLD, ARENA_MAX
             ctypes.CDLL(None).mallopt(option, value)
-    sys.path.insert(1, str(HERE.parent / "tests" / "support"))  # `Case`, and the programs
+    sys.path.insert(1, str(HERE.parent / "tests" / "helpers"))  # `Case`, and the programs
 
 
 def arrays(tree: Any) -> list[Any]:

@@ -1,7 +1,7 @@
 """Holds lines of NumPy code to what NumPy gives, and to finite differences of that.
 
-    python tests/support/operation_checker.py
-    python tests/support/operation_checker.py linalg fft --backends compiled --modes hvp
+    python tests/helpers/operation_checker.py
+    python tests/helpers/operation_checker.py linalg fft --backends compiled --modes hvp
 
 With no arguments it runs the whole table: every line, variant, mode and backend.
 """

@@ -12,7 +12,7 @@ import pytest
 
 import pyad
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
     for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -65,7 +65,7 @@ def test_every_page_and_every_name_is_listed():
 
 
 def test_some_test_runs_each_example():
-    tests = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/*/test_*.py"))
+    tests = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/**/test_*.py"))
     assert [path for path in ROOT.glob("examples/[a-z]*") if f'"{path.name}"' not in tests] == []
 
 

@@ -1,7 +1,7 @@
 """Seeded random programs, checked against plain NumPy and against finite differences of that.
 
-    python tests/support/random_programs.py 50000 --jobs 2
-    python tests/support/random_programs.py 1 --start 137 --show
+    python tests/helpers/random_programs.py 50000 --jobs 2
+    python tests/helpers/random_programs.py 1 --start 137 --show
 
 The seed picks the program, its dtype and sizes, the operator, the backend, the threads and the
 memory limit. Each is prepared once and then called at other values, so that other paths are taken
