@@ -27,7 +27,7 @@ from pyad.library.numpy.interpolation import multilinear
 from pyad.library.numpy.polynomials import basis
 from pyad.library.numpy.shaping import expand_dims
 from pyad.library.numpy.statistics import root
-from pyad.library.scipy_ndimage_options import (
+from pyad.library.scipy.ndimage_options import (
     by_axis,
     by_parts,
     for_each_axis,
