@@ -229,7 +229,7 @@ cdef class Runner:
         self.forget_targets()
         self.request.args_to_zero = NULL
         if args_to_zero is not None:
-            complaints.check_args_to_zero(args_to_zero, self.argument_count)
+            argument_errors.check_args_to_zero(args_to_zero, self.argument_count)
             for k in range(self.argument_count):
                 self.args_to_zero[k] = <bint>args_to_zero[k]
             self.request.args_to_zero = self.args_to_zero
@@ -275,19 +275,19 @@ cdef class Runner:
 
     cdef inline int check_writable(self, Py_ssize_t k, cnp.ndarray array) except -1:
         if not cnp.PyArray_ISWRITEABLE(array) or repeats_elements(array):
-            raise complaints.unwritable(self.name_of_target(k), array)
+            raise argument_errors.unwritable(self.name_of_target(k), array)
         return 0
 
     cdef object error_for(self, pyad_conflict conflict):
         if conflict.problem == PYAD_NEEDS_OWN_BUFFER:
-            return complaints.one_buffer_for_several_seeds()
+            return argument_errors.one_buffer_for_several_seeds()
         if conflict.problem == PYAD_SHARES_ARGUMENT:
             other = self.plan.variant.label(self.binding.row_of_array(conflict.other))
         elif conflict.problem == PYAD_SHARES_DIRECTION:
             other = self.direction_name
         else:
             other = self.name_of_target(conflict.other)
-        return complaints.overlap(self.name_of_target(conflict.at), other)
+        return argument_errors.overlap(self.name_of_target(conflict.at), other)
 
     cdef str name_of_target(self, Py_ssize_t k):
         root = "out"

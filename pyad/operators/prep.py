@@ -10,6 +10,7 @@ from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.variant_cache import Miss
 from pyad.call.run.engine import Engine
 from pyad.call.run.explain import explain, summary
+from pyad.operators.nested import subroutines  # noqa: F401 (it registers an override)
 from pyad.operators.nested.nesting import NestedEngine
 from pyad.record import OVERRIDES
 from pyad.record.state.context import RecordingContext

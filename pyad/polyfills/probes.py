@@ -13,7 +13,7 @@ import numpy as np
 import pyad
 from pyad.library.base.derivative_warnings import with_warning
 from pyad.library.base.elementwise import with_derivative
-from pyad.operators.nested.subroutines import irregular, trace_once
+from pyad.library.base.intrinsics import irregular, trace_once
 
 # Each level of the search for a jump keeps a quarter of the bracket.
 _LEVELS = 19

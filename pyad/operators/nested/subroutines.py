@@ -16,32 +16,17 @@ from pyad.call.plan.derivations import primal
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.errors import UnsupportedError
 from pyad.library.base.elementwise import stop_gradient
+from pyad.library.base.intrinsics import irregular, trace_once
 from pyad.library.base.operands import as_static
 from pyad.operators.nested.nesting import Inner
 from pyad.record import OVERRIDES
 from pyad.record.state.context import RecordingContext
 from pyad.tracing import Array, Storage, allocate
-from pyad.tracing.arrays import constant
 from pyad.tracing.subfunctions import buffer_of
 from pyad.tracing.trace import current
 
 _MOST_DIRECTIONS = 8
 _MOST_SEPARATE_ELEMENTS = 16
-
-
-def trace_once(f: Callable[..., Any], *args: Any) -> Any:
-    """The `Subroutine` for arguments like `args`, or None if Python must look at their values.
-
-    `f` takes floats and arrays of them, and returns an array. What it does to its last argument
-    is kept. Its other writes and stores are dropped, and its effects happen at each call.
-    """
-    raise AssertionError("only a recording runs a substitute")
-
-
-def irregular(shape: tuple[int, ...], seed: int = 0) -> Any:
-    """Fixed numbers near 1 or -1, with no pattern that a model could share."""
-    rng = np.random.default_rng(seed)
-    return constant(np.asarray(rng.uniform(0.5, 1.5, shape) * rng.choice([-1.0, 1.0], shape)))
 
 
 class Subroutine:
