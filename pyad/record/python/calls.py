@@ -295,7 +295,8 @@ def _beyond(
     elif type(owner) is StagedIterator:
         return partial(library_calls.structural, context, function)
     elif package == "pyad":
-        if context.is_traced and trace_rules.module_of(function).startswith(_PUBLIC_LAYER):
+        module = trace_rules.module_of(function)
+        if context.is_traced and module.startswith(_PUBLIC_LAYER) and ".nested." not in module:
             raise context.refusal(
                 f"pyad can't follow a call of `{short_name}` inside a function that it records.",
                 "Call it outside the function, or use a one-shot form such as pyad.gradient.",
