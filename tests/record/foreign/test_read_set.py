@@ -68,7 +68,7 @@ def test_a_callback_that_changes_what_is_read_raises(name, backend, monkeypatch)
 
     y = np.zeros(2)
     prep = pyad.prepare_pullback(f, y, X, backend=backend)
-    with pytest.raises(pyad.UnsupportedError, match=r"was changed by .*test_interference.py:\d+"):
+    with pytest.raises(pyad.UnsupportedError, match=r"was changed by .*test_read_set.py:\d+"):
         prep.pullback(y, X, seed=X)
     assert_array_equal(y, 0)
 
