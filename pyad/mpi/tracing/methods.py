@@ -33,7 +33,7 @@ _QUERIES = {
 
 
 def resolve(
-    context: RecordingContext, function: Any, *, is_dropped: bool
+    context: RecordingContext, function: Any, is_dropped: bool
 ) -> Callable[..., Any] | None:
     """What to call for one of mpi4py's functions, or None if it is an effect like any other."""
     owner, _, name = function.__qualname__.rpartition(".")

@@ -28,7 +28,7 @@ from pyad.record.python import attributes, functions, library_calls, memoized, o
 from pyad.record.python.handlers import HANDLERS, METHODS
 from pyad.record.python.polyfill_calls import or_polyfill
 from pyad.recording.sources import Accessor, take
-from pyad.support import trace_rules
+from pyad.support import plugins, trace_rules
 from pyad.support.callable_map import ByCallable
 from pyad.support.ownership import is_users_code
 from pyad.tracing import implementation_of
@@ -261,10 +261,9 @@ def _beyond(
         return partial(handler, context, *([] if owner is None else [owner]))
     if isinstance(owner, random_draws.GENERATORS) or name in trace_rules.CLOCKS:
         return effect(random_draws.draw)
-    if package == "mpi4py":
-        from pyad.mpi.tracing import methods
-
-        if found := methods.resolve(context, function, is_dropped=is_dropped):
+    plugins.load(package or "builtins")
+    if package in plugins.CALL_RESOLVERS:
+        if found := plugins.CALL_RESOLVERS[package](context, function, is_dropped):
             return found
     if type(owner) is types.MappingProxyType and short_name in _LOOKUPS:
         (mapping,) = gc.get_referents(owner)

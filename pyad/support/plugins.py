@@ -1,0 +1,28 @@
+"""Support for third-party packages, loaded once the user's program has imported them.
+
+A plug-in is a module that adds to the hooks here when it is imported. Whoever reads a hook calls
+`load` first, and so needs no import of the plug-in itself.
+"""
+
+import importlib
+import sys
+from collections.abc import Callable
+
+PLUGINS = {"mpi4py.MPI": "pyad.mpi.plugin", "numba": "pyad.record.numba.calls"}
+"""By a third-party module, the plug-in for it."""
+
+CALL_RESOLVERS: dict[str, Callable[..., Callable[..., object] | None]] = {}
+"""By a package, `resolve(context, function, is_dropped)` for its callables.
+
+It gives what to call in place of `function` while recording, or None to leave it to `trace_rules`.
+"""
+
+OUTPUT_HOOKS: list[Callable[..., object]] = []
+"""Each `hook(context, returned, wrt)` gives the value to record in place of what `f` returned."""
+
+
+def load(package: str = "") -> None:
+    """Import the plug-ins of the packages that are in use, or only that of `package`."""
+    for module, plugin in PLUGINS.items():
+        if module in sys.modules and package in ("", module.partition(".")[0]):
+            importlib.import_module(plugin)
