@@ -9,13 +9,13 @@ import numpy as np
 from pyad import _core
 from pyad.call.arguments.selection import RETURN
 from pyad.call.arguments.signature import describe, form_of
-from pyad.call.plan.lock import RECORDING
 from pyad.call.plan.trees import Leaf, Tree
 from pyad.call.plan.variant import Variant
 from pyad.call.plan.variant_cache import VariantCache
 from pyad.errors import UnsupportedError
 from pyad.mpi.peers import Peers
 from pyad.operators.rules import protected, rule_spec
+from pyad.record.lock import RECORDING
 from pyad.recording.sources import ABSENT, Accessor, GuardKind
 from pyad.support.pytree import Path, Step, is_float, members
 

@@ -1,7 +1,6 @@
 """Recording a function, and finding out what a failed check means."""
 
 import sys
-import threading
 import types
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar, copy_context
@@ -10,7 +9,14 @@ from typing import Any, TypeVar
 from pyad import _core
 from pyad.errors import PyadError, UnsupportedError
 from pyad.record.control_flow import appends
+from pyad.record.control_flow.aliases import Aliases
+from pyad.record.control_flow.array_identity import ArrayIdentities
+from pyad.record.foreign.borrowed import Borrowed
+from pyad.record.foreign.opaque import Opaque
+from pyad.record.foreign.read_set import ReadSet
+from pyad.record.foreign.text_taint import TextTaint
 from pyad.record.hooks import Hooks
+from pyad.record.lock import RECORDING
 from pyad.record.outputs import finish
 from pyad.record.state.budget import SizeLimitError
 from pyad.record.state.context import RecordingContext, set_profile
@@ -33,8 +39,6 @@ _T = TypeVar("_T")
 _MOST_FAILURES = 50
 _FRAMES_FOR_EACH = 8  # The hooks' frames for each one of the user's, with some to spare.
 
-# External objects hold tracers while a context runs, so contexts take turns.
-_TURN = threading.RLock()
 _CONTEXT: ContextVar[RecordingContext] = ContextVar("pyad_context")
 
 
@@ -166,9 +170,19 @@ def _replay(
         raise
 
 
+def _attach_subsystems(context: RecordingContext) -> None:
+    context.aliases = Aliases(context)
+    context.identities = ArrayIdentities(context)
+    context.read_set = ReadSet(context.external.sources)
+    context.text_taint = TextTaint(context)
+    context.borrowed = Borrowed(context)
+    context.opaque = Opaque(context)
+    context.hooks = context.hooks_cell.cell_contents = Hooks(context)
+
+
 def _run(context: RecordingContext, job: Callable[[], _T]) -> _T:
     """Give `job()`, with the context at work. Wherever Ctrl-C lands, it leaves nothing behind."""
-    context.hooks = context.hooks_cell.cell_contents = Hooks(context)
+    _attach_subsystems(context)
     code = getattr(context.function, "__code__", None)
     if code is not None:
         context.trace.at(code.co_filename, code.co_firstlineno)
@@ -189,7 +203,7 @@ def _run(context: RecordingContext, job: Callable[[], _T]) -> _T:
         journal.untraced = outer
         sys.setrecursionlimit(limit)
 
-    with _TURN, journal:
+    with RECORDING, journal:
         limit = sys.getrecursionlimit()
         return with_cleanup(lambda: copy_context().run(start), clean)
 

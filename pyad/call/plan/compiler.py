@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from pyad import _core, jit
 from pyad.call.plan.derivations import Derivation
-from pyad.call.plan.lock import RECORDING
 from pyad.call.plan.progress import ProgressBar
 from pyad.call.plan.variant import Variant
 from pyad.errors import MemoryLimitError
 from pyad.options import default_memory_limit, format_bytes
+from pyad.record.lock import RECORDING
 
 _MOST_LEVELS = 4
 # Rough costs of compiling, which decide only when to stop interpreting.

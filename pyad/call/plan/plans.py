@@ -11,8 +11,8 @@ from pyad.call.arguments.selection import RETURN
 from pyad.call.plan.check_finite import Watch
 from pyad.call.plan.compiler import Compiler
 from pyad.call.plan.derivations import Derive, derive, primal
-from pyad.call.plan.lock import RECORDING
 from pyad.call.plan.variant import Variant
+from pyad.record.lock import RECORDING
 from pyad.recording.reconstruct import Contents, Known, Number, Reconstructor, Store
 
 PRIMAL, DERIVATIVE = 0, 1

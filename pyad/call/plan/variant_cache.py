@@ -8,13 +8,13 @@ from pyad.call.arguments.containers import with_replaced
 from pyad.call.arguments.selection import place_of
 from pyad.call.arguments.signature import ArgumentSpec, differences, form_of, ints_as_floats
 from pyad.call.plan.default_outputs import settled, writes_first_argument
-from pyad.call.plan.lock import RECORDING
 from pyad.call.plan.outcome import example_values
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Tree
 from pyad.call.plan.variant import Variant
 from pyad.errors import PreparationMismatchError
 from pyad.record import record, resolve
+from pyad.record.lock import RECORDING
 from pyad.recording.journal import Journal
 from pyad.recording.recording import SpeculationLog
 from pyad.support.pytree import Path

@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 
 from pyad import _core
 from pyad.call._fast import Binding, Dispatcher, Runner
-from pyad.call.plan.lock import RECORDING
 from pyad.call.plan.plans import DERIVATIVE, Mode, plan_of
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.variant import Variant
@@ -19,6 +18,7 @@ from pyad.call.plan.variant_cache import Failure, Miss, VariantCache
 from pyad.call.run.workspace import Workspace
 from pyad.errors import UnsupportedError
 from pyad.mpi.peers import Peers, in_step, refuse_matrix
+from pyad.record.lock import RECORDING
 from pyad.recording.journal import Journal
 
 _FREQUENT_MISSES, _IN_CALLS = 8, 32

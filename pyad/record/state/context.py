@@ -4,22 +4,18 @@ A run with a trace records. A run without one is a *replay*: the same hooks on o
 (copies of the external arrays), which is how an exception of `f` comes to be raised by `f` itself.
 """
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from types import CellType, CodeType, FunctionType
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 from weakref import WeakSet
 
 from pyad import polyfills
 from pyad._core import Block, Expr
 from pyad.errors import MutationError, UnsupportedError
-from pyad.record.control_flow.aliases import Aliases
-from pyad.record.control_flow.array_identity import ArrayIdentities
-from pyad.record.foreign.borrowed import Borrowed
-from pyad.record.foreign.opaque import Opaque
-from pyad.record.foreign.read_set import ReadSet
-from pyad.record.foreign.text_taint import TextTaint
 from pyad.record.state.budget import Budget
 from pyad.record.state.external import ExternalState
 from pyad.record.state.inputs import AliasGroups, Inputs
@@ -32,6 +28,15 @@ from pyad.recording.sources import SourceLine
 from pyad.support.ownership import is_users_class
 from pyad.tracing import Array, Trace
 from pyad.wrappers import unwrap
+
+if TYPE_CHECKING:
+    from pyad.record.control_flow.aliases import Aliases
+    from pyad.record.control_flow.array_identity import ArrayIdentities
+    from pyad.record.foreign.borrowed import Borrowed
+    from pyad.record.foreign.opaque import Opaque
+    from pyad.record.foreign.read_set import ReadSet
+    from pyad.record.foreign.text_taint import TextTaint
+    from pyad.record.hooks import Hooks
 
 # What a site does after so many restarts.
 SELECT_ARRAYS, PEEL_FIRST, GIVE_UP = 1, 2, 3
@@ -86,9 +91,16 @@ def set_profile(profile: Any) -> None:
 
 
 class RecordingContext:
-    """The state that the hooks share."""
+    """The tracing context: the state that the hooks share during one run of the user's function."""
 
-    hooks: Any
+    # The subsystems of the layers above, which `recorder.py` attaches.
+    hooks: Hooks
+    aliases: Aliases
+    identities: ArrayIdentities
+    read_set: ReadSet
+    text_taint: TextTaint
+    borrowed: Borrowed
+    opaque: Opaque
 
     def __init__(
         self,
@@ -111,12 +123,6 @@ class RecordingContext:
         self.regions = self.undo_log.regions
         self.inputs = Inputs(self, alias_groups)
         self.external = ExternalState(self, alias_groups.sources)
-        self.read_set = ReadSet(alias_groups.sources)
-        self.text_taint = TextTaint(self)
-        self.borrowed = Borrowed(self)
-        self.opaque = Opaque(self)
-        self.aliases = Aliases(self)
-        self.identities = ArrayIdentities(self)
         self.functions: dict[FunctionType, Callable[..., Any]] = {}
         """The hooked function that stands for each external one."""
         self.inner: WeakSet[Any] = WeakSet()
