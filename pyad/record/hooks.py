@@ -262,7 +262,9 @@ class Hooks:
         if type(iterable) is effect_calls.Handle:
             return progress.walk(self.context, iterable)
         if type(iterable) in (list, tuple):
-            return dynamic_index.walk(self.context, iterable, partial(items.iterate, self.context))
+            return dynamic_index.iterator(
+                self.context, iterable, partial(items.iterate, self.context)
+            )
         return iterable
 
     def for_loop(self, site: Site, iterable: Any, body: Callable[[Any], None]) -> Any:

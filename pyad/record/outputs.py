@@ -29,8 +29,7 @@ from pyad.recording.reconstruct import (
     Template,
     Undelivered,
 )
-from pyad.recording.recording import Check, Leaf, Recording, Unrolled
-from pyad.recording.sources import SourceLine
+from pyad.recording.recording import Leaf, Recording, Unrolled
 from pyad.support.pytree import is_float, walk
 from pyad.tracing import Array, Choice, Scalar, Storage, export
 from pyad.tracing.concretisation import fixed_shape
@@ -161,9 +160,9 @@ def finish(
 ) -> Recording:
     """The recording, once `f` has returned. `under_outputs` has the ids of output containers."""
     trace, inputs, describer = context.trace, context.inputs, _Final(context)
-    for tail in list(context.append_buffers.values()):
-        if tail.owner in context.external:
-            appends.settle(context, tail.owner)
+    for buffer in list(context.append_buffers.values()):
+        if buffer.owner in context.external:
+            appends.settle(context, buffer.owner)
     returned = with_real_types(returned, within=(tuple,))  # A list may be an external one.
     if context.traffic.calls and "return" in context.request.outputs:
         returned = weighted(context, returned, wrt)
@@ -199,12 +198,9 @@ def finish(
         outputs=outputs,
         stores=stores,
         returned=template,
-        checks={
-            code: Check(SourceLine(check.file, check.line), check.cause, check.error is not None)
-            for code, check in trace.checks.items()
-        },
-        unrolled=[Unrolled(place, reason) for place, reason in context.unrolled.items()],
-        unstaged_trips=context.unstaged_trips,
+        checks=trace.checks,
+        unrolled=[Unrolled(place, reason) for place, reason in context.staging.unrolled.items()],
+        unstaged_trips=context.staging.unstaged_trips,
         has_effects=context.has_effects,
         communicates=context.traffic.calls > 0,
         uncacheable=context.uncacheable,

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from pyad import _core
 from pyad.errors import PyadError, UnsupportedError
-from pyad.record.control_flow import appends
 from pyad.record.control_flow.aliases import Aliases
 from pyad.record.control_flow.array_identity import ArrayIdentities
 from pyad.record.foreign.borrowed import Borrowed
@@ -27,11 +26,11 @@ from pyad.record.state.wrapping import Refused
 from pyad.record.syntax import is_rewritten
 from pyad.recording.journal import Journal
 from pyad.recording.reconstruct import Target
-from pyad.recording.recording import Check, Recording, Request, SpeculationLog
-from pyad.recording.sources import NO_PARENT, Accessor, SourceLine
+from pyad.recording.recording import Check, CheckSite, Recording, Request, SpeculationLog
+from pyad.recording.sources import NO_PARENT, Accessor
 from pyad.support.interrupts import with_cleanup
 from pyad.support.pytree import Path, members
-from pyad.tracing import Array, CheckFailed
+from pyad.tracing import Array, Cause, CheckFailed
 from pyad.tracing.trace import escaped
 from pyad.wrappers import Constant, unwrap
 
@@ -61,10 +60,7 @@ def record(
         except Postponed:
             return None
         except CheckFailed as failed:
-            found = failed.check
-            failure = Check(
-                SourceLine(found.file, found.line), found.cause, found.error is not None
-            )
+            failure = failed.check
         except SizeLimitError as error:
             if isinstance(failure, Exception):  # It is only unrolling to get past that.
                 speculation.stages = True
@@ -116,28 +112,31 @@ def _learn(
     failure: Check | Exception,
 ) -> None:
     """Let `f` raise, or else make sure that the next recording gets further."""
-    site = None if isinstance(failure, Exception) else (failure.place, failure.cause)
-    journal.failures[site] += 1
-    if isinstance(failure, Exception) or failure.is_error:
-        _replay(request, args, speculation, journal)
     if isinstance(failure, Exception):
+        journal.failures[None] += 1
+        _replay(request, args, speculation, journal)
         if not speculation.stages:
             speculation.stages = True
             raise _cannot_follow(failure) from failure
         speculation.stages = False
-    elif journal.failures.total() > _MOST_FAILURES:
+        return
+    site = CheckSite(failure.place, failure.cause)
+    journal.failures[site] += 1
+    if failure.is_error:
+        _replay(request, args, speculation, journal)
+    if journal.failures.total() > _MOST_FAILURES:
         raise UnsupportedError(
             f"The function behaves differently each time that it is recorded ({failure.cause}).\n"
             f'  File "{failure.place.file}", line {failure.place.line}\n'
             "Make it depend only on its arguments and on state that it reads in Python."
         )
-    elif failure.cause == appends.OUTGROWN:
+    if failure.cause is Cause.OUTGROWN:
         speculation.room *= 8
     else:
         speculation.eager = True
-        speculation.unstaged_checks.add((failure.place, failure.cause))
+        speculation.unstaged_checks.add(site)
         if journal.failures[site] > 1:
-            speculation.unsteady_guards.add((failure.place, failure.cause))
+            speculation.unsteady_guards.add(site)
 
 
 def _trace(

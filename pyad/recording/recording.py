@@ -68,6 +68,13 @@ class ArrayInput(NamedTuple):
     """Whether it is in `Request.params`. Like a written array, it is apart from other groups."""
 
 
+class CheckSite(NamedTuple):
+    """The identity of a check, which is the same in every recording of one function."""
+
+    place: SourceLine
+    cause: str
+
+
 class Check(NamedTuple):
     """The meaning of a status code. Hand it to `resolve`, then record again."""
 
@@ -106,9 +113,9 @@ class SpeculationLog:
     """By place, the length of a list that became an array there. None once it has changed."""
     room: int = 1
     """How many times the usual room a list gets that grows in a staged loop."""
-    unstaged_checks: set[tuple[SourceLine, str]] = field(default_factory=set)
+    unstaged_checks: set[CheckSite] = field(default_factory=set)
     """The checks that have failed in a staged region, though `f` didn't raise."""
-    unsteady_guards: set[tuple[SourceLine, str]] = field(default_factory=set)
+    unsteady_guards: set[CheckSite] = field(default_factory=set)
     """The guards that fail even in the call that made them, since a program reorders sums."""
     eager: bool = False
     """Whether a check has failed, so that checks are now evaluated as they are recorded."""

@@ -12,14 +12,14 @@ from pyad.tracing.concretisation import concrete, evaluate, specialise
 from pyad.tracing.registry import implementation_of, tracers_in
 from pyad.tracing.scalars import PARAMETER, Scalar, as_scalar
 from pyad.tracing.storage import Storage
-from pyad.tracing.trace import Check, CheckFailed, NeedsConcrete, Trace, current, running
+from pyad.tracing.trace import Cause, CheckFailed, NeedsConcrete, Trace, current, running
 from pyad.tracing.tracer import Tracer
 from pyad.tracing.views import Extent, View
 
 __all__ = [
     "PARAMETER",
     "Array",
-    "Check",
+    "Cause",
     "CheckFailed",
     "Choice",
     "NeedsConcrete",

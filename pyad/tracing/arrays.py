@@ -72,7 +72,7 @@ class Array(Container):
         return (self,)
 
     @property
-    def doubt(self) -> UnknownLayout | None:
+    def unknown_layout(self) -> UnknownLayout | None:
         """Why NumPy's strides may differ from those in `layout`, if they may."""
         unknown_layouts = self.owner.unknown_layouts
         found = (unknown_layouts.get(plain.storage.buffer) for plain in self.alternatives)
@@ -81,11 +81,11 @@ class Array(Container):
     def inherit_unknown_layout(self, sources: Iterable[_core.Buffer]) -> None:
         """NumPy may give this new array the order of axes that one of those has."""
         unknown_layouts = self.owner.unknown_layouts
-        doubt = next(
+        unknown = next(
             (unknown_layouts[source] for source in sources if source in unknown_layouts), None
         )
-        if doubt and len(self.layout.long_axes()) > 1:
-            unknown_layouts[self.storage.buffer] = doubt
+        if unknown and len(self.layout.long_axes()) > 1:
+            unknown_layouts[self.storage.buffer] = unknown
 
     def viewed(
         self,

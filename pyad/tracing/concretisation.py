@@ -121,8 +121,8 @@ def decided(array: Array) -> Array:
 
 def with_one_layout(array: Array) -> Array:
     """`array`, decided unless all that it may be have the same strides."""
-    if doubt := array.doubt:
-        doubt.settle()
+    if unknown := array.unknown_layout:
+        unknown.settle()
     strides = {tuple(axis.stride for axis in x.layout.axes) for x in array.alternatives}
     return array if len(strides) == 1 else decided(array)
 

@@ -14,8 +14,7 @@ from pyad import _core
 from pyad._core import Expr
 from pyad.tracing.elements import INT, convert, op, real
 from pyad.tracing.scalars import DTYPES, PYTHON_DTYPES, Mix, Scalar, as_scalar
-
-KEEPS_ITS_TYPE = "a number has the same type on every path"
+from pyad.tracing.trace import Cause
 
 SINGLES: dict[type, type] = {np.float32: float, np.complex64: complex}
 """The types that round a Python number, and those that don't."""
@@ -79,7 +78,7 @@ def settled(value: Any) -> Any:
         return value
     *likely, last = value.mix.kinds
     assume = value.owner.assume
-    found = (k for k in likely if assume(real(has_kind(value, k).expr), KEEPS_ITS_TYPE))
+    found = (k for k in likely if assume(real(has_kind(value, k).expr), Cause.KEEPS_ITS_TYPE))
     return as_kind(value, next(found, last))
 
 

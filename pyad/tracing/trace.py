@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import linecache
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ import numpy.typing as npt
 from pyad import _core
 from pyad._core import Block, Buffer, Expr
 from pyad.errors import UnsupportedError
+from pyad.recording.recording import Check
+from pyad.recording.sources import SourceLine
 from pyad.tracing.activity import Activity
 
 if TYPE_CHECKING:
@@ -28,31 +31,27 @@ running = _CURRENT.get
 """The trace that is recording in this context, or `None`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Check:
-    """What a status code stands for.
+class Cause(enum.StrEnum):
+    """A cause that the recorder acts on. Those that it only reports are plain strings."""
 
-    With an `error`, `f` itself raises that when the check fails. Without one, the recording
-    assumed something that no longer holds. `staged` tells that it lies in a loop or a branch.
-    """
-
-    file: str
-    line: int
-    cause: str
-    error: type[Exception] | None
-    staged: bool
+    NEW_KEY = "it adds a key to a dict"
+    MIXED_ITEMS = "it appends items that are not all numbers, or arrays of one shape"
+    KEEPS_ITS_TYPE = "a number has the same type on every path"
+    OUTGROWN = "a list has outgrown the room that was planned for it"
 
 
+@dataclass(eq=False, repr=False)
 class NeedsConcrete(BaseException):
     """Python needs a value that only exists when the open region at `depth` (from 1) runs."""
 
-    def __init__(self, value: object, depth: int, cause: str, file: str, line: int) -> None:
-        super().__init__(cause)
-        self.value = value
-        self.depth = depth
-        self.cause = cause
-        self.file = file
-        self.line = line
+    value: object
+    depth: int
+    cause: str
+    kind: Cause | None
+    place: SourceLine
+
+    def __str__(self) -> str:
+        return self.cause
 
 
 class CheckFailed(BaseException):
@@ -139,6 +138,11 @@ class Trace:
 
     # Source lines and errors
 
+    @property
+    def place(self) -> SourceLine:
+        """The user's line that statements now belong to."""
+        return SourceLine(self.file, self.line)
+
     def at(self, file: str, line: int) -> None:
         """Set the user's line that the following statements and errors belong to."""
         self.file = file
@@ -151,9 +155,10 @@ class Trace:
         place = f'  File "{self.file}", line {self.line}' + (f"\n    {text}" if text else "")
         return f"{cause}\n{place}\n{way_out}"
 
-    def need_concrete(self, value: object, depth: int, cause: str) -> NoReturn:
+    def need_concrete(self, value: object, depth: int, cause: str, preface: str = "") -> NoReturn:
         """Give up staging the region at `depth`."""
-        self.interruption = NeedsConcrete(value, depth, cause, self.file, self.line)
+        kind = cause if isinstance(cause, Cause) else None
+        self.interruption = NeedsConcrete(value, depth, preface + cause, kind, self.place)
         raise self.interruption
 
     # Statements
@@ -244,7 +249,7 @@ class Trace:
         key = (self.file, self.line, cause, self.depth > 0)
         code = self._codes.setdefault(key, len(self._codes) + 1)
         if code not in self.checks:
-            self.checks[code] = Check(self.file, self.line, cause, error, self.depth > 0)
+            self.checks[code] = Check(self.place, cause, is_error=error is not None)
         self.builder.check(condition, code)
 
     def guard(self, condition: Expr, cause: str) -> None:

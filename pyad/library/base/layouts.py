@@ -35,7 +35,7 @@ def laid_out(result: Any, function: Any, args: Any, kwargs: Any) -> Any:
     arrays = [x for x in given if isinstance(x, Array)]
     used = {option.storage for x in arrays for option in x.alternatives}
     is_new = [_has_an_order(x) and x.storage not in used for x in leaves(result)]
-    if any(x.doubt for x in arrays):
+    if any(x.unknown_layout for x in arrays):
         for x in itertools.compress(leaves(result), is_new):
             x.inherit_unknown_layout(storage.buffer for storage in used)
         return result

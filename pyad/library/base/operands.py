@@ -89,9 +89,9 @@ def copied(x: Operand, dtype: DType | None = None, order: str | None = "K") -> A
 
 def with_sure_layout(x: Array, order: str | None) -> Array:
     """`x` for code that gives a view or a copy in this order, by its strides."""
-    if order not in ("C", "F") or not (doubt := x.doubt):
+    if order not in ("C", "F") or not (unknown := x.unknown_layout):
         return with_one_layout(x)
-    doubt.link(copy := copied(x, order=order), x)
+    unknown.link(copy := copied(x, order=order), x)
     return copy
 
 

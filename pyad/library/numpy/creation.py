@@ -169,7 +169,7 @@ def array(
         x = operand(object.A if is_matrix else object)
     dtype = dtype_or(dtype, x.dtype)
     if isinstance(x, Array) and copy is None and order in ("C", "F") and dtype == x.dtype:
-        x = with_sure_layout(x, order) if x.doubt else x
+        x = with_sure_layout(x, order) if x.unknown_layout else x
     if copy or not isinstance(x, Array) or dtype != x.dtype or not _has_order(x, order):
         if copy is False:
             raise ValueError("Unable to avoid copy while creating an array as requested.")

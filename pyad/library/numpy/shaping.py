@@ -140,7 +140,7 @@ def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None
         raise ValueError("order 'K' is not permitted for reshaping")
     if len(x.dims) == 1 and sorted(shape) == [-1] + [1] * (len(shape) - 1) and not copy:
         return expand_dims(x, [k for k, n in enumerate(shape) if n == 1])  # keeps a run-time length
-    x = as_static(x if len(x.dims) < 2 and x.doubt else with_sure_layout(x, order))
+    x = as_static(x if len(x.dims) < 2 and x.unknown_layout else with_sure_layout(x, order))
     if order == "F" or (len(x.dims) > 1 and axis_order(order, x)[0] != 0):
         return reshape(x.T, shape[::-1], copy=copy).T
     shape = _full_shape(shape, x.size)

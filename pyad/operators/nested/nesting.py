@@ -232,7 +232,7 @@ class Inner(DerivativeSpec):
             if need.depth <= depth:
                 raise
             self.trace.interruption = None
-            self.trace.at(need.file, need.line)
+            self.trace.at(*need.place)
             raise UnsupportedError(
                 self.trace.explain(
                     f"pyad can't follow this in a nested derivative: {need.cause}.",

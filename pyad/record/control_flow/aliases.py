@@ -106,13 +106,13 @@ class Aliases:
             self._links.setdefault(b, WeakKeyDictionary())[a] = site
 
     def will_hold(self, target: Array, source: Array, site: Site) -> None:
-        """Put the layout of `target` in doubt, unless it is sure to be that of `source`."""
+        """Mark the layout of `target` as unknown, unless it is sure to be that of `source`."""
         if not keeps_layout(target, source):
-            doubt = source.doubt or MixedLayouts(self.context, site)
-            self.context.trace.unknown_layouts[target.storage.buffer] = doubt
+            unknown = source.unknown_layout or MixedLayouts(self.context, site)
+            self.context.trace.unknown_layouts[target.storage.buffer] = unknown
 
     def appended(self, site: Site, rows: Array, item: Array) -> None:
-        """Link the tail of a list to an array that has been copied into it."""
+        """Link a list's append buffer to an array that has been copied into it."""
         record = _Copying(self.clock, site, [(rows, item)], math.inf, is_append=True)
         self._apply(record)
         if self.context.regions:
@@ -125,7 +125,7 @@ class Aliases:
                 return self._links[x.storage][y.storage]
             for mine, theirs in (x, y), (y, x):
                 for view, site in self.withheld.get(mine.storage, ()):
-                    # A tail's rows, which have no `view`, give a new object each time.
+                    # An append buffer's rows, which have no `view`, give a new object each time.
                     if (view is None) == (theirs.storage is mine.storage):
                         return site
         return None
@@ -209,7 +209,7 @@ def is_fixed(array: Array) -> bool:
 
 def keeps_layout(target: Array, source: Array) -> bool:
     """Whether `source` is sure to have the strides of `target`, which is contiguous."""
-    return source.doubt is None and all(
+    return source.unknown_layout is None and all(
         plain.layout.is_dense_like(target.layout, plain.itemsize) for plain in source.alternatives
     )
 

@@ -1,7 +1,8 @@
 """Lists that grow inside staged regions, such as a time loop's snapshots.
 
-The appended items go to a *tail*: a buffer with a run-time count. The program can read single items
-there. The list itself gets them only when Python looks at all of it, which guards that count.
+The items go to an append buffer, like the stacked outputs of a scan, with a run-time count. The
+program can read single items there. The list itself gets them only when Python looks at all of it,
+which guards that count.
 """
 
 from __future__ import annotations
@@ -22,7 +23,17 @@ from pyad.record.state.undo_log import Region, Slot
 from pyad.record.syntax import Site
 from pyad.recording.reconstruct import Target
 from pyad.recording.sources import ABSENT
-from pyad.tracing import Array, Extent, Scalar, allocate, as_scalar, choose, concrete, evaluate
+from pyad.tracing import (
+    Array,
+    Cause,
+    Extent,
+    Scalar,
+    allocate,
+    as_scalar,
+    choose,
+    concrete,
+    evaluate,
+)
 from pyad.tracing.concretisation import fixed_shape
 from pyad.tracing.elements import INT, Index, as_expr, axes, convert, literal, op, real, select
 from pyad.tracing.mixed import kinds_of
@@ -31,16 +42,17 @@ from pyad.tracing.scalars import DTYPES
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
 
-OUTGROWN = "a list has outgrown the room that was planned for it"
-MIXED_ITEMS = "it appends items that are not all numbers, or arrays of one shape"
 _MOST_OLDER_ITEMS = 8
 _USUAL_ELEMENTS = 2**14
 _LEAST_ROOM = 16
 _USUAL_STEPS = 2**11  # of an integrator, for which recording again is slow
 
+_Form = tuple[type, tuple[Any, ...]] | None
+"""The type and the keys of a tuple, a dict or an object. None for any other item."""
+
 
 class Column:
-    """The items of a tail, or one member of each if they have members."""
+    """The stacked items of an append buffer, or one member of each if they have members."""
 
     def __init__(self, first: Any, room: int) -> None:
         self.kind = kind_of(first)
@@ -87,33 +99,35 @@ class Column:
         return self.rows.viewed(lambda view: view.moved(start, view.axes[1:]))
 
 
+class Layout(NamedTuple):
+    """The memory of an append buffer: one column, or one for each member of an item."""
+
+    columns: list[Column]
+    room: int
+    form: _Form
+    site: Site
+
+    def accepts(self, row: Row) -> bool:
+        """Whether the columns can hold `row`."""
+        return self.form == row.form and all(map(Column.accepts, self.columns, row.members))
+
+
 class AppendBuffer:
-    """What has been appended to `owner` and is not yet in it."""
+    """The stacked items that staged regions have appended to `owner`, and are not yet in it."""
 
     def __init__(self, owner: list[Any]) -> None:
         self.owner = owner
         self.count = Slot(Target.CELL, CellType(0))
-        self.layout: dict[str, Any] = {}
-        """Its "columns", "room", "site" and its items' "form". Abandoning removes them."""
+        self.layout: Layout | None = None
+        """None again once the region that made it is abandoned."""
         self.sample: Row | None = None
         """What it was last laid out for. A trip that is traced again may read before it appends."""
-
-    @property
-    def columns(self) -> list[Column]:
-        """One column, or one for each member of an item."""
-        return self.layout.get("columns", [])
-
-    def accepts(self, row: Row) -> bool:
-        """Whether the columns can hold `row`."""
-        is_alike = bool(self.layout) and self.layout["form"] == row.form
-        return is_alike and all(map(Column.accepts, self.columns, row.members))
 
 
 class Row(NamedTuple):
     """An item, taken apart."""
 
-    form: tuple[type, tuple[Any, ...]] | None
-    """The type and the keys of a tuple, a dict or an object. None for any other item."""
+    form: _Form
     members: tuple[Any, ...]
 
 
@@ -122,20 +136,25 @@ def append(context: RecordingContext, owner: list[Any], item: Any) -> None:
     regions = context.undo_log.regions_since(owner)
     if regions and isinstance(item, Future):
         return _refill(context, owner, lambda items: (*items, item))
-    tail = context.append_buffers.get(id(owner))
+    buffer = context.append_buffers.get(id(owner))
     row = _taken_apart(context, item, regions)
     if regions and all(map(_is_storable, row.members)):
-        tail = tail or context.append_buffers.setdefault(id(owner), AppendBuffer(owner))
-        context.undo_log.born_with(tail.count.owner, owner)
-        if not tail.layout:
-            _lay_out(context, tail, row, regions)
+        buffer = buffer or context.append_buffers.setdefault(id(owner), AppendBuffer(owner))
+        context.undo_log.born_with(buffer.count.owner, owner)
+        if not buffer.layout:
+            _lay_out(context, buffer, row, regions)
     context.before_change(owner)
-    if tail and tail.accepts(row) and (regions or not _is_empty(tail)):
+    if (
+        buffer
+        and (layout := buffer.layout)
+        and layout.accepts(row)
+        and (regions or not _is_empty(buffer))
+    ):
         if row.form:
-            _carry_types(context, tail.layout["site"]).freeze(item)
-        _push(context, tail, row, regions)
+            _carry_types(context, layout.site).freeze(item)
+        _push(context, buffer.count, layout, row)
         return
-    context.abort_staging(MIXED_ITEMS, owner)
+    context.abort_staging(Cause.MIXED_ITEMS, owner)
     settle(context, owner)
     if context.external.is_closed(owner):
         context.external.appended.setdefault(id(owner), (owner, []))[1].append(item)
@@ -167,18 +186,18 @@ def open_list(context: RecordingContext, owner: list[Any]) -> None:
 
 
 def settle(context: RecordingContext, owner: list[Any]) -> None:
-    """Move the items of a list's tail, if it has one, into the list."""
-    tail = context.append_buffers.get(id(owner))
-    if tail is None or _is_empty(tail):
+    """Move the items of a list's append buffer, if it has one, into the list."""
+    buffer = context.append_buffers.get(id(owner))
+    if buffer is None or _is_empty(buffer):
         return
-    cause = "it reads a list that it also appends to"
+    layout, cause = buffer.layout, "it reads a list that it also appends to"
     regions = context.undo_log.regions_since(owner)
-    if context.undo_log.is_pending(tail.count.owner):
+    if context.undo_log.is_pending(buffer.count.owner):
         context.abort_staging(cause, owner)
-    count = int(concrete(tail.count.get(), "the length of a list depends on the data"))
+    count = int(concrete(buffer.count.get(), "the length of a list depends on the data"))
     with context.trace.hoisted(regions[0].depth - 1 if regions else context.trace.depth):
-        rows = [[column.get(k) for column in tail.columns] for k in range(count)]
-    new = [_put_together(context, tail, row) for row in rows]
+        rows = [[c.get(k) for c in layout.columns] for k in range(count)] if layout else []
+    new = [_put_together(context, layout, row) for row in rows] if layout else []
     if context.external.is_closed(owner):
         context.external.appended.setdefault(id(owner), (owner, []))[1].extend(new)
     else:
@@ -187,58 +206,59 @@ def settle(context: RecordingContext, owner: list[Any]) -> None:
 
 
 def item(context: RecordingContext, owner: list[Any], index: int | Scalar) -> Any:
-    """`owner[index]`, for a list that keeps its tail. ABSENT if it has none, or has to settle."""
-    tail = context.append_buffers.get(id(owner))
-    if tail is None or tail.sample is None or _is_empty(tail):
+    """`owner[index]`, read from the append buffer. ABSENT if there is none, or it must settle."""
+    buffer = context.append_buffers.get(id(owner))
+    if buffer is None or buffer.sample is None or _is_empty(buffer):
         return ABSENT
     context.locate()
     context.external.open(owner)
     known = len(owner)
     if isinstance(index, int) and 0 <= index < known:
         return owner[index]
-    if not tail.layout:
-        _lay_out(context, tail, tail.sample, context.undo_log.regions_since(owner))
+    layout = buffer.layout or _lay_out(
+        context, buffer, buffer.sample, context.undo_log.regions_since(owner)
+    )
     reachable = owner if isinstance(index, Scalar) else owner[index:]
     if len(reachable) > _MOST_OLDER_ITEMS:
         return ABSENT
-    carry_types = _carry_types(context, tail.layout["site"])
+    carry_types = _carry_types(context, layout.site)
     older = [
-        _row_of(x, tail.layout["form"] and carry_types.members(x)) for x in reversed(reachable)
+        _row_of(x, carry_types.members(x) if layout.form else None) for x in reversed(reachable)
     ]
-    if not all(map(tail.accepts, older)):
+    if not all(map(layout.accepts, older)):
         return ABSENT
-    for original in reachable if tail.layout["form"] else ():
+    for original in reachable if layout.form else ():
         carry_types.freeze(original)
     for other in older:
-        for column, member in zip(tail.columns, other.members, strict=True):
-            column.expect(context, member, tail.layout["site"])
+        for column, member in zip(layout.columns, other.members, strict=True):
+            column.expect(context, member, layout.site)
 
-    trace, count = context.trace, as_scalar(known + tail.count.get())
-    length = Extent(real(count.expr), known + tail.layout["room"], count.depth)
+    trace, count = context.trace, as_scalar(known + buffer.count.get())
+    length = Extent(real(count.expr), known + layout.room, count.depth)
     place = as_expr(minus(position(index_of(as_scalar(index)), length, 0), known))
     row = trace.value(op("maximum", place, 0))
     steps_back = Scalar.fixed(trace, op("subtract", row, place), int)
     members = [
         column.choose(steps_back, [column.get(row), *(other.members[k] for other in older)])
-        for k, column in enumerate(tail.columns)
+        for k, column in enumerate(layout.columns)
     ]
-    return _put_together(context, tail, members)
+    return _put_together(context, layout, members)
 
 
 def length(context: RecordingContext, owner: list[Any]) -> Any:
     """`len(owner)`, which may be traced."""
     context.external.open(owner)
-    tail = context.append_buffers.get(id(owner))
-    return len(owner) + (tail.count.get() if tail else 0)
+    buffer = context.append_buffers.get(id(owner))
+    return len(owner) + (buffer.count.get() if buffer else 0)
 
 
 def gathered(context: RecordingContext, owner: Any) -> tuple[Array, type | None] | None:
-    """A list that has a tail, as one array of run-time length, with the type of its numbers."""
-    tail = context.append_buffers.get(id(owner))
-    if tail is None or _is_empty(tail) or tail.layout.get("form", True):
+    """A list with an append buffer, as one array of run-time length, and its numbers' type."""
+    buffer = context.append_buffers.get(id(owner))
+    if buffer is None or _is_empty(buffer) or not buffer.layout or buffer.layout.form:
         return None
     context.external.open(owner)
-    (column,), count = tail.columns, tail.count.get()
+    (column,), count = buffer.layout.columns, buffer.count.get()
     if not all(map(column.accepts, owner)):
         return None
     rows = column.rows
@@ -258,8 +278,8 @@ def as_new_array(context: RecordingContext, rows: Array) -> Any:
     return rows.copy()
 
 
-def _is_empty(tail: AppendBuffer) -> bool:
-    count = tail.count.get()
+def _is_empty(buffer: AppendBuffer) -> bool:
+    count = buffer.count.get()
     return type(count) is int and count == 0
 
 
@@ -285,10 +305,10 @@ def _row_of(item: Any, members: dict[Any, Any] | None) -> Row:
     return Row((type(item), tuple(members)), tuple(members.values()))
 
 
-def _put_together(context: RecordingContext, tail: AppendBuffer, members: Sequence[Any]) -> Any:
-    if not tail.layout["form"]:
+def _put_together(context: RecordingContext, layout: Layout, members: Sequence[Any]) -> Any:
+    if not layout.form:
         return members[0]
-    (kind, keys), carry_types = tail.layout["form"], _carry_types(context, tail.layout["site"])
+    (kind, keys), carry_types = layout.form, _carry_types(context, layout.site)
     return carry_types.build(kind, dict(zip(keys, members, strict=True)))
 
 
@@ -299,10 +319,10 @@ def _is_storable(value: Any) -> bool:
 
 
 def _lay_out(
-    context: RecordingContext, tail: AppendBuffer, row: Row, regions: list[Region]
-) -> None:
+    context: RecordingContext, buffer: AppendBuffer, row: Row, regions: list[Region]
+) -> Layout:
     context.locate()
-    tail.sample = row
+    buffer.sample = row
     size = sum(math.prod(getattr(member, "dims", ())) for member in row.members)
     room = max(_LEAST_ROOM, _USUAL_ELEMENTS // max(size, 1))
     if context.is_in_solver:
@@ -315,20 +335,20 @@ def _lay_out(
     for column, member in zip(columns, row.members, strict=True):
         context.aliases.withhold(column.rows.storage, None, regions[0].site)
         column.expect(context, member, regions[0].site)
-    for key, value in ("columns", columns), ("room", room), ("form", row.form):
-        context.undo_log.note(tail.layout, key, value)
-    context.undo_log.note(tail.layout, "site", regions[0].site)
+    buffer.layout = Layout(columns, room, row.form, regions[0].site)
+    context.undo_log.on_abandon(partial(setattr, buffer, "layout", None))
+    return buffer.layout
 
 
-def _push(context: RecordingContext, tail: AppendBuffer, row: Row, regions: list[Region]) -> None:
+def _push(context: RecordingContext, counter: Slot, layout: Layout, row: Row) -> None:
     context.locate()
-    count = tail.count.get()
+    count = counter.get()
     index = real(as_scalar(count).expr)
-    context.trace.check(op("less", index, tail.layout["room"]), OUTGROWN)
-    for column, member in zip(tail.columns, row.members, strict=True):
+    context.trace.check(op("less", index, layout.room), Cause.OUTGROWN)
+    for column, member in zip(layout.columns, row.members, strict=True):
         context.aliases.access(column.rows, False)
         column.put(index, member)
         if isinstance(member, Array):
-            column.expect(context, member, tail.layout["site"])
-            context.aliases.appended(tail.layout["site"], column.rows, member)
-    context.undo_log.store(tail.count, count + 1)
+            column.expect(context, member, layout.site)
+            context.aliases.appended(layout.site, column.rows, member)
+    context.undo_log.store(counter, count + 1)

@@ -49,7 +49,7 @@ def branch(
     result = staged(context, site, condition, cells, then, otherwise)
     if result is not UNSTAGED:
         return result
-    reason = context.why_not(site)
+    reason = context.staging.why_not(site)
     taken = concrete(condition, f"a branch on data is not staged, as {reason}")
     return then() if taken else otherwise()
 
@@ -64,7 +64,7 @@ def staged(
 ) -> Any:
     """As `branch`, but it gives UNSTAGED and changes nothing, rather than guard the test."""
     context.trace.at(*site.place)
-    if not context.can_stage(site):
+    if not context.staging.can_stage(site):
         return UNSTAGED
     result = _Branch(context, site, condition, cells).stage(then, otherwise)
     context.trace.at(*site.place)
@@ -115,7 +115,7 @@ class _Branch:
                 self.variables.abandon()
                 raise
             self.trace.interruption = None
-            return self._give_up(f"{need.cause} (at {need.file}:{need.line})")
+            return self._give_up(f"{need.cause} (at {need.place})")
         self.variables.abandon()
         self.trace.at(*self.site.place)
         # One arm raises, so the program goes on only by the other.
@@ -148,7 +148,7 @@ class _Branch:
 
     def _give_up(self, reason: str) -> Any:
         self.variables.abandon(forget_verdicts=True)
-        self.context.verdicts[self.site] = reason
+        self.context.staging.verdicts[self.site] = reason
         return UNSTAGED
 
     def _merge(self, arms: list[_Arm]) -> Any:

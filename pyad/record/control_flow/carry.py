@@ -303,7 +303,7 @@ def _copy(target: Array, source: Array) -> Array:
 
 
 def _admits_layout(target: Array, source: Array) -> bool:
-    return target.doubt is not None or keeps_layout(target, source)
+    return target.unknown_layout is not None or keeps_layout(target, source)
 
 
 def are_alike(a: Array, b: Array) -> bool:

@@ -25,7 +25,7 @@ from pyad.record.control_flow.carry import (
     same,
 )
 from pyad.record.control_flow.promotion import common_kind
-from pyad.record.state.context import SELECT_ARRAYS
+from pyad.record.state.staging import SELECT_ARRAYS
 from pyad.record.state.stand_ins import is_done
 from pyad.record.state.undo_log import Slot
 from pyad.record.syntax import Site
@@ -196,7 +196,9 @@ class CarryTypes:
         if not all(are_alike(value, values[0]) for value in values):
             return None
         options = [plain for value in values for plain in value.alternatives]
-        may_select = self.context.level(self.site) >= SELECT_ARRAYS and have_one_order(options)
+        may_select = self.context.staging.level(self.site) >= SELECT_ARRAYS and have_one_order(
+            options
+        )
         if may_select and all(map(self.is_older, options)):
             return ChoiceCarry(options)
         return self.copy_of(values, name)

@@ -40,7 +40,9 @@ def select(context: RecordingContext, sequence: Sequence[Any], index: Scalar) ->
     return choose(_table(context, range(count), int)[index], sequence)
 
 
-def walk(context: RecordingContext, sequence: Sequence[Any], iterate: Callable[[Any], Any]) -> Any:
+def iterator(
+    context: RecordingContext, sequence: Sequence[Any], iterate: Callable[[Any], Any]
+) -> Any:
     """An iterator that a loop can step through, for a long sequence of numbers. Else `sequence`."""
     if len(sequence) <= SHORT or not context.is_traced:
         return sequence

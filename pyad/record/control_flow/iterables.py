@@ -130,7 +130,7 @@ def steps_of(iterable: Any) -> Steps | None:
         return Steps(count, iterable.__getitem__)
     if type(iterable) is StagedIterator:
         family = iterable.family()
-        if len(set(family)) == len(family) and all(walk.is_unused for walk in family):
+        if len(set(family)) == len(family) and all(other.is_unused for other in family):
             inner = [steps_of(source) for source in iterable.sources]
             return None if None in inner else iterable.combine(*inner)
     return None

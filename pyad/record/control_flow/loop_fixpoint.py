@@ -35,16 +35,17 @@ from pyad.record.control_flow.variables import (
     options_of,
 )
 from pyad.record.state.budget import SizeLimitError
-from pyad.record.state.context import SELECT_ARRAYS, RecordingContext
+from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import raise_if_bug
-from pyad.record.state.undo_log import NEW_KEY
+from pyad.record.state.staging import SELECT_ARRAYS
 from pyad.record.syntax import FINISH, NO_JUMP, Site
-from pyad.tracing import NeedsConcrete, Scalar
+from pyad.tracing import Cause, NeedsConcrete, Scalar
 from pyad.tracing.elements import op, real
-from pyad.tracing.mixed import KEEPS_ITS_TYPE, as_kind, is_mixed, kinds_of
+from pyad.tracing.mixed import as_kind, is_mixed, kinds_of
 from pyad.tracing.scalars import DTYPES
 
 _MOST_TRACES = 8
+_OFTEN_FIRST_TRIP_ONLY = (Cause.NEW_KEY, Cause.MIXED_ITEMS, Cause.KEEPS_ITS_TYPE)
 
 
 class Outcome(enum.Enum):
@@ -106,10 +107,8 @@ class StagedLoop:
                 self.variables.abandon()
                 raise
             self.trace.interruption = None
-            may_pass = need.cause in (NEW_KEY, appends.MIXED_ITEMS)
-            may_pass |= need.cause.endswith(KEEPS_ITS_TYPE)
-            outcome = Outcome.PEEL if may_pass else Outcome.UNROLL
-            reason = f"{need.cause} (at {need.file}:{need.line})"
+            outcome = Outcome.PEEL if need.kind in _OFTEN_FIRST_TRIP_ONLY else Outcome.UNROLL
+            reason = f"{need.cause} (at {need.place})"
         except (SizeLimitError, _core.InternalError):
             self.variables.abandon()
             raise
@@ -120,7 +119,7 @@ class StagedLoop:
             outcome, reason = Outcome.UNROLL, f"staging it raised {type(error).__name__}: {message}"
         self.variables.abandon(forget_verdicts=True)
         if outcome is Outcome.UNROLL or (outcome is Outcome.PEEL and not self.may_peel):
-            self.context.verdicts[self.site] = reason
+            self.context.staging.verdicts[self.site] = reason
             return Outcome.UNROLL
         return outcome
 
@@ -129,7 +128,7 @@ class StagedLoop:
         self.trace.at(*self.site.place)
         self.carry_types.frozen.clear()
         self._enter()
-        since, loops = context.aliases.clock, context.loops_seen
+        since, loops = context.aliases.clock, context.staging.loops_seen
         assumed = len(self.trace.invariants)
         index = _core.loop_index(self._count())
         try:
@@ -139,7 +138,7 @@ class StagedLoop:
             if NO_JUMP not in options_of(jump):
                 raise _Abandoned(Outcome.PEEL, "it never goes round")
             misfits = self._misfits(exits)
-            if is_first and since == context.aliases.clock and loops == context.loops_seen:
+            if is_first and since == context.aliases.clock and loops == context.staging.loops_seen:
                 self._refuse_bookkeeping(exits, jump, misfits)
             if self.rotation and not self.rotation.holds(exits):
                 misfits += self.rotation.successor
@@ -250,7 +249,7 @@ class StagedLoop:
     def _learn(self, exits: Values, misfits: list[Hashable], since: int, is_first: bool) -> None:
         if self.rotation and not self.rotation.holds(exits):
             self.rotation = None
-        elif is_first and self.context.level(self.site) < SELECT_ARRAYS:
+        elif is_first and self.context.staging.level(self.site) < SELECT_ARRAYS:
             self.rotation = find_rotation(self.carry_types, self.variables.entry, exits, since)
         for key in misfits:
             self.samples.setdefault(key, [self._entry(key)]).append(exits[key])

@@ -11,7 +11,8 @@ from pyad.record.control_flow.dynamic_index import SHORT
 from pyad.record.control_flow.iterables import StagedIterator, Steps, combination, steps_of
 from pyad.record.control_flow.loop_fixpoint import Outcome, StagedLoop
 from pyad.record.control_flow.variables import Jump, cells_of, options_of, replacing
-from pyad.record.state.context import PEEL_FIRST, RecordingContext
+from pyad.record.state.context import RecordingContext
+from pyad.record.state.staging import PEEL_FIRST
 from pyad.record.syntax import BREAK, CONTINUE, FINISH, JUMP, NO_JUMP, Site
 from pyad.tracing import Scalar, concrete
 from pyad.tracing.elements import op, real
@@ -30,7 +31,7 @@ class Loop:
         self.cell = self.cells[JUMP]
         self.done = 0
         """The trips that have been unrolled."""
-        self.walks: list[StagedIterator] = []
+        self.iterators: list[StagedIterator] = []
         """The iterator that it runs over, then those that this draws on."""
 
     def over(self, iterable: Any, body: Callable[[Any], None]) -> Any:
@@ -46,14 +47,18 @@ class Loop:
             kind = (
                 "an iterator" if isinstance(iterable, Iterator) else f"a {type(iterable).__name__}"
             )
-            context.unrolled.setdefault(site.place, f"it runs over {kind}, not a range or an array")
+            context.staging.unrolled.setdefault(
+                site.place, f"it runs over {kind}, not a range or an array"
+            )
             is_short = isinstance(iterable, tuple | list) and len(iterable) <= SHORT
             self._unroll(context.hooks.iterate(iterable), trip, may_branch=is_short)
             return self._finish()
-        self.walks = iterable.family() if type(iterable) is StagedIterator else []
-        for walk in self.walks:
-            context.abort_staging("it takes items from an iterator that was made before it", walk)
-            walk.staged_by = site
+        self.iterators = iterable.family() if type(iterable) is StagedIterator else []
+        for iterator in self.iterators:
+            context.abort_staging(
+                "it takes items from an iterator that was made before it", iterator
+            )
+            iterator.staged_by = site
         self._step_through(steps, trip)
         return self._finish()
 
@@ -81,7 +86,7 @@ class Loop:
     def _step_through(self, steps: Steps, trip: Callable[[Any], None]) -> None:
         context, site = self.context, self.site
         peels = 0
-        outcome = Outcome.PEEL if context.level(site) == PEEL_FIRST else None
+        outcome = Outcome.PEEL if context.staging.level(site) == PEEL_FIRST else None
         while NO_JUMP in options_of(self.cell.cell_contents):
             context.trace.at(*site.place)
             left = None if steps.count is None else combination(steps.count, (-1, self.done))
@@ -90,8 +95,8 @@ class Loop:
             elif outcome is None or (outcome is Outcome.BOOKKEEPING and self.done >= SHORT):
                 outcome = self._stage(steps, left, trip, may_peel=peels < _MOST_PEELS)
             if outcome is Outcome.STAGED:
-                context.loops_seen += 1
-                context.unstaged_trips[site.place] = self.done
+                context.staging.loops_seen += 1
+                context.staging.unstaged_trips[site.place] = self.done
                 return
             if outcome is Outcome.UNROLL:
                 self._unroll_rest(steps, left, trip)
@@ -106,7 +111,7 @@ class Loop:
     def _stage(
         self, steps: Steps, left: Any, trip: Callable[[Any], None], *, may_peel: bool
     ) -> Outcome:
-        if not self.context.can_stage(self.site):
+        if not self.context.staging.can_stage(self.site):
             return Outcome.UNROLL
         is_short = self.done == 0 and (left is None or (type(left) is int and left <= SHORT))
         return StagedLoop(
@@ -133,16 +138,16 @@ class Loop:
 
     def _unroll_rest(self, steps: Steps, left: Any, trip: Callable[[Any], None]) -> None:
         context, site = self.context, self.site
-        reason = context.why_not(site)
+        reason = context.staging.why_not(site)
         if type(left) is not int or left > 1:
-            context.unrolled.setdefault(site.place, reason)
-        if self.walks and not (self.done and type(left) is int and left <= 1):
+            context.staging.unrolled.setdefault(site.place, reason)
+        if self.iterators and not (self.done and type(left) is int and left <= 1):
             if self.done:
                 context.restart_with(site, reason, final=True)
             # The iterator really advances, for other code may go on from where the loop stops.
-            for walk in self.walks:
-                walk.staged_by = None
-            self._unroll(self.walks[0], trip, may_branch=type(left) is int and left <= SHORT)
+            for iterator in self.iterators:
+                iterator.staged_by = None
+            self._unroll(self.iterators[0], trip, may_branch=type(left) is int and left <= SHORT)
             return
         count = concrete(left, f"the loop at {site.place} is unrolled, as {reason}")
         indices = (
@@ -162,7 +167,7 @@ class Loop:
         """With `may_branch`, a jump on data inside a region puts the later trips under branches."""
         context, site = self.context, self.site
         may_branch = may_branch and bool(context.regions)
-        context.loops_seen += 1
+        context.staging.loops_seen += 1
         budget = context.budget
         budget.unrolling.append(site)
         try:

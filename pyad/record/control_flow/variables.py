@@ -92,7 +92,7 @@ class Variables:
             context.aliases.forget_accesses()
             context.trace.invariants.clear()
         self.mark = context.undo_log.mark()
-        self._verdicts = dict(context.verdicts), dict(context.unrolled)
+        self._verdicts = dict(context.staging.verdicts), dict(context.staging.unrolled)
 
     def describe(self, key: Hashable) -> str:
         """A slot's name, for the user."""
@@ -129,7 +129,7 @@ class Variables:
         context.undo_log.abandon(self.mark)
         self._reset()
         if forget_verdicts:
-            context.verdicts, context.unrolled = self._verdicts
+            context.staging.verdicts, context.staging.unrolled = self._verdicts
 
     def set(self, key: Hashable, value: Any) -> None:
         """Give a slot its value from here on."""

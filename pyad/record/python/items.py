@@ -15,12 +15,12 @@ from pyad.record.effects import effect_calls
 from pyad.record.foreign.text import Text
 from pyad.record.foreign.untraced_frames import Escape
 from pyad.record.python.attributes import array_in, array_of_table, special
-from pyad.record.state.undo_log import NEW_KEY, Slot
+from pyad.record.state.undo_log import Slot
 from pyad.record.state.wrapping import Refused
 from pyad.recording.reconstruct import Target
 from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
-from pyad.tracing import PARAMETER, Array, Scalar, concrete
+from pyad.tracing import PARAMETER, Array, Cause, Scalar, concrete
 from pyad.tracing.elements import real
 from pyad.tracing.registry import Traced
 
@@ -84,7 +84,7 @@ def get(context: RecordingContext, container: Any, index: Any) -> Any:
         context.external.open(container)
         index = key(context, index)
         if not dict.__contains__(container, index):
-            context.before_reshaping(container, NEW_KEY)
+            context.before_reshaping(container, Cause.NEW_KEY)
             if missing := special(context, container, "__missing__"):
                 return missing(index)
             if factory := getattr(container, "default_factory", None):

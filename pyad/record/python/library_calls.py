@@ -21,11 +21,11 @@ from pyad.record.foreign.unseen import require_current
 from pyad.record.foreign.untraced_frames import Escape, watching
 from pyad.record.python import attributes, items, mixed_numbers
 from pyad.record.state.external import contents_of, holds
-from pyad.record.state.undo_log import NEW_KEY, Slot
+from pyad.record.state.undo_log import Slot
 from pyad.recording.reconstruct import Target, put
 from pyad.recording.sources import ABSENT, Accessor
 from pyad.support import trace_rules
-from pyad.tracing import Array, Choice, Scalar
+from pyad.tracing import Array, Cause, Choice, Scalar
 from pyad.tracing.registry import Traced
 
 if TYPE_CHECKING:
@@ -205,7 +205,7 @@ def structural(context: RecordingContext, function: Any, /, *args: Any, **kwargs
             if name == "setdefault" and isinstance(owner, dict):
                 if args[0] in owner:
                     return items.get(context, owner, args[0])
-                context.before_reshaping(owner, NEW_KEY)
+                context.before_reshaping(owner, Cause.NEW_KEY)
     elif isinstance(owner, Iterator):
         context.abort_staging("it takes items from an iterator that was made before it", owner)
     elif not isinstance(

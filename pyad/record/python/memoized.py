@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyad import _core
 from pyad.record.python import items, library_calls
-from pyad.record.state.undo_log import NEW_KEY
-from pyad.tracing import Array, tracers_in
+from pyad.tracing import Array, Cause, tracers_in
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
@@ -31,7 +30,7 @@ def call(context: RecordingContext, function: Any, /, *args: Any, **kwargs: Any)
 def _from_own(context: RecordingContext, function: Any, args: Any, pairs: Any) -> Any:
     """A cache that `f` has made. It must not come to hold values from a staged region."""
     if (function, args, pairs) not in context.memoized:
-        context.abort_staging(NEW_KEY, function)
+        context.abort_staging(Cause.NEW_KEY, function)
         context.memoized.add((function, args, pairs))
     misses = function.cache_info().misses
     result = function(*args, **dict(pairs))

@@ -122,11 +122,13 @@ class Budget:
             cause += "Every call is recorded, and a recursion is unrolled."
         else:
             place = self.unrolling[0].place if self.unrolling else context.place
-            reason = context.unrolled.get(place, "it is a comprehension, or inside a generator")
+            reason = context.staging.unrolled.get(
+                place, "it is a comprehension, or inside a generator"
+            )
             context.trace.at(*place)
             cause += f"The loop at {place} is unrolled because {reason}."
             for site in self.unrolling[1:]:
-                if reason := context.unrolled.get(site.place, ""):
+                if reason := context.staging.unrolled.get(site.place, ""):
                     cause += f"\nSo is the one at {site.place}, because {reason}."
         way_out = "Remove that cause, or prepare with a larger `size_limit`."
         context.interrupt(SizeLimitError(context.trace.explain(cause, way_out)))

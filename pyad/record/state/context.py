@@ -1,4 +1,4 @@
-"""One run of the user's function under the hooks.
+"""The recording context: the state of one run of the user's function under the hooks.
 
 A run with a trace records. A run without one is a *replay*: the same hooks on ordinary values
 (copies of the external arrays), which is how an exception of `f` comes to be raised by `f` itself.
@@ -20,10 +20,11 @@ from pyad.record.state.budget import Budget
 from pyad.record.state.external import ExternalState
 from pyad.record.state.inputs import AliasGroups, Inputs
 from pyad.record.state.signals import Restart
+from pyad.record.state.staging import GIVE_UP, Staging
 from pyad.record.state.undo_log import Mark, Region, Slot, UndoLog
 from pyad.record.syntax import Site, is_rewritten
 from pyad.recording.journal import Journal
-from pyad.recording.recording import Check, Request, SpeculationLog, Traffic
+from pyad.recording.recording import Check, CheckSite, Request, SpeculationLog, Traffic
 from pyad.recording.sources import SourceLine
 from pyad.support.ownership import is_users_class
 from pyad.tracing import Array, Trace
@@ -38,9 +39,6 @@ if TYPE_CHECKING:
     from pyad.record.foreign.text_taint import TextTaint
     from pyad.record.hooks import Hooks
 
-# What a site does after so many restarts.
-SELECT_ARRAYS, PEEL_FIRST, GIVE_UP = 1, 2, 3
-
 
 class _Trace(Trace):
     """A trace that does without the checks which have proved too strict."""
@@ -53,16 +51,14 @@ class _Trace(Trace):
         self._mark_uncacheable = mark_uncacheable
 
     def guard(self, condition: Expr, cause: str) -> None:
-        if (SourceLine(self.file, self.line), cause) in self._unsteady:
+        if CheckSite(self.place, cause) in self._unsteady:
             self._mark_uncacheable(f"{cause}, and rounding decides that value")
         else:
             super().guard(condition, cause)
 
     def check(self, condition: Expr, cause: str, error: type[Exception] | None = None) -> None:
-        if self.depth and (SourceLine(self.file, self.line), cause) in self._unstaged:
-            self.need_concrete(
-                condition, self.depth, f"what is assumed here does not hold: {cause}"
-            )
+        if self.depth and CheckSite(self.place, cause) in self._unstaged:
+            self.need_concrete(condition, self.depth, cause, "what is assumed here does not hold: ")
         super().check(condition, cause, error)
 
 
@@ -121,6 +117,7 @@ class RecordingContext:
         )
         self.undo_log = UndoLog()
         self.regions = self.undo_log.regions
+        self.staging = Staging(speculation, self.regions)
         self.inputs = Inputs(self, alias_groups)
         self.external = ExternalState(self, alias_groups.sources)
         self.functions: dict[FunctionType, Callable[..., Any]] = {}
@@ -140,14 +137,10 @@ class RecordingContext:
         self._users_classes: dict[type, bool] = {}
         self.append_buffers: dict[int, Any] = {}
         """By the id of a list, the items that staged regions have appended to it."""
-        self.verdicts: dict[Site, str] = {}
-        """The sites that could not be staged, and why."""
-        self.unrolled: dict[SourceLine, str] = {}
-        self.unstaged_trips: dict[SourceLine, int] = {}
         self.uncacheable: Check | None = None
         self.has_effects = False
         self.is_in_solver = False
-        """Whether a substitute is running, which calls the user's function as often as it likes."""
+        """Whether a polyfill is running, which calls the user's function as often as it likes."""
         self.order = request.order
         """The order of the derivatives that are taken of the code that is being traced."""
         self.traffic = Traffic()
@@ -155,7 +148,6 @@ class RecordingContext:
         """See `numba.kernels`."""
         self.interruption: BaseException | None = None
         self.budget = Budget(self)
-        self.loops_seen = 0
         self.trace.on_access = self._on_access
 
     # Where the user's code is
@@ -163,7 +155,7 @@ class RecordingContext:
     @property
     def place(self) -> SourceLine:
         """The line that was last located."""
-        return SourceLine(self.trace.file, self.trace.line)
+        return self.trace.place
 
     def locate(self) -> None:
         """Tell the trace which of the user's lines is running."""
@@ -213,10 +205,7 @@ class RecordingContext:
     def restart_with(self, site: Site, reason: str, *, final: bool = False) -> NoReturn:
         """What `site` staged has proved unsound: record again, and be more careful there."""
         self.locate()
-        level = self.speculation.restarts.get(site, 0) + 1
-        self.speculation.restarts[site] = max(level, GIVE_UP) if final else level
-        self.speculation.reasons[site] = f"{reason} (at {self.place})"
-        if level > GIVE_UP + 1:
+        if self.staging.count_restart(site, f"{reason} (at {self.place})", final) > GIVE_UP + 1:
             raise self.refusal(f"pyad can't follow this: {reason}.", "Copy the value explicitly.")
         self.interrupt(Restart())
 
@@ -233,19 +222,6 @@ class RecordingContext:
             self.uncacheable = Check(self.place, cause, is_error=False)
 
     # Regions
-
-    def can_stage(self, site: Site) -> bool:
-        """Whether staging `site` is worth an attempt."""
-        if self.speculation.restarts.get(site, 0) >= GIVE_UP:
-            self.verdicts.setdefault(site, self.speculation.reasons[site])
-        elif not self.speculation.stages:
-            self.verdicts.setdefault(site, "staging changed what the function does")
-        # A recursion that ends on data would never end with both arms taken.
-        return site not in self.verdicts and all(r.site is not site for r in self.regions)
-
-    def why_not(self, site: Site) -> str:
-        """Why `site` can't be staged."""
-        return self.verdicts.get(site, "it is inside a recursion")
 
     @contextmanager
     def region(
@@ -289,10 +265,6 @@ class RecordingContext:
         if id(container) in self.undo_log.frozen:
             site = self.undo_log.frozen[id(container)][1]
             self.restart_with(site, "an object that it rebinds is also changed in place")
-
-    def level(self, site: Hashable) -> int:
-        """The number of restarts at `site`."""
-        return self.speculation.restarts.get(site, 0)
 
     def _on_access(self, array: Array, is_write: bool) -> None:
         if is_write:

@@ -9,9 +9,6 @@ from pyad.record.syntax import Site
 from pyad.recording.reconstruct import Target, put
 from pyad.recording.sources import ABSENT, Accessor, take
 
-NEW_KEY = "it adds a key to a dict"
-"""A cause not to stage a loop, which often holds for its first trip alone."""
-
 
 class Slot:
     """A place that holds one value: an item, an attribute, a cell, or all of a deque."""
@@ -136,7 +133,11 @@ class UndoLog:
         """Add an entry to one of the recorder's tables, which `abandon` will remove."""
         if key not in table:
             table[key] = value
-            self._notes.append(lambda: table.pop(key, None))
+            self.on_abandon(lambda: table.pop(key, None))
+
+    def on_abandon(self, undo: Callable[[], object]) -> None:
+        """Have `abandon` call `undo`, if it goes back to before now."""
+        self._notes.append(undo)
 
     def abandon(self, mark: Mark) -> None:
         """Forget all that has happened since `mark`."""

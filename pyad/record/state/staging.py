@@ -1,0 +1,47 @@
+"""Which loops and branches may be staged, and why the others were not."""
+
+from collections.abc import Hashable
+
+from pyad.record.state.undo_log import Region
+from pyad.record.syntax import Site
+from pyad.recording.recording import SpeculationLog
+from pyad.recording.sources import SourceLine
+
+# What a site does after so many restarts.
+SELECT_ARRAYS, PEEL_FIRST, GIVE_UP = 1, 2, 3
+
+
+class Staging:
+    """The staging decisions of one run. What must outlast a restart is in the speculation log."""
+
+    def __init__(self, speculation: SpeculationLog, regions: list[Region]) -> None:
+        self._speculation, self._regions = speculation, regions
+        self.verdicts: dict[Site, str] = {}
+        """The sites that could not be staged, and why."""
+        self.unrolled: dict[SourceLine, str] = {}
+        self.unstaged_trips: dict[SourceLine, int] = {}
+        self.loops_seen = 0
+
+    def can_stage(self, site: Site) -> bool:
+        """Whether staging `site` is worth an attempt."""
+        if self.level(site) >= GIVE_UP:
+            self.verdicts.setdefault(site, self._speculation.reasons[site])
+        elif not self._speculation.stages:
+            self.verdicts.setdefault(site, "staging changed what the function does")
+        # A recursion that ends on data would never end with both arms taken.
+        return site not in self.verdicts and all(r.site is not site for r in self._regions)
+
+    def why_not(self, site: Site) -> str:
+        """Why `site` can't be staged."""
+        return self.verdicts.get(site, "it is inside a recursion")
+
+    def level(self, site: Hashable) -> int:
+        """The number of restarts at `site`."""
+        return self._speculation.restarts.get(site, 0)
+
+    def count_restart(self, site: Site, reason: str, is_final: bool) -> int:
+        """Note that staging `site` has proved unsound. Gives how often it now has."""
+        level = self.level(site) + 1
+        self._speculation.restarts[site] = max(level, GIVE_UP) if is_final else level
+        self._speculation.reasons[site] = reason
+        return level
