@@ -6,6 +6,7 @@
 
 #include "codegen/interior.h"
 #include "codegen/lanes.h"
+#include "codegen/plain_products.h"
 #include "ir/linear.h"
 #include "ir/loop_nest.h"
 #include "ir/rewrite.h"
@@ -18,6 +19,7 @@ using namespace ir;
 constexpr int kMaxWidth = 16;
 /// Above this cost a mask is lost in the arithmetic, and a second body isn't worth compiling.
 constexpr int64_t kMaskIsFree = 120;
+constexpr double kWorthPlainProducts = 0.9;
 constexpr int64_t kInlinedPoints = 16;
 
 int choose_width(const Assign& nest, const Target& target) {
@@ -198,7 +200,8 @@ class KernelWriter {
     return next;
   }
 
-  /// Whole vectors in the interior run a body with no masks. All others run the general one.
+  /// Whole vectors in the interior run a body with no masks, and with plain products. All others
+  /// run the general one, as does a vector in which those products give a NaN.
   void row(const std::string& counter, const Value& length, const Value& is_interior) {
     const Extent& extent = nest_.domain[last_];
     const bool has_tail = width_ > 1 && (extent.length || extent.bound % width_ != 0);
@@ -207,13 +210,17 @@ class KernelWriter {
         !std::ranges::equal(interior_.stores, nest_.stores, {}, &Store::target, &Store::target);
     const Bounds side = interior_.box[last_];
     const int64_t whole_vectors = (side.high + 1) / width_ - (side.low + width_ - 1) / width_;
-    const bool wants_fast = has_edges || (has_tail && cost(values_of(nest_.stores)) < kMaskIsFree);
+    const Exprs values = values_of(interior_.stores), plain = with_plain_products(values, last_);
+    const bool wants_fast = has_edges || (has_tail && cost(values) < kMaskIsFree) ||
+                            cost(plain) < kWorthPlainProducts * cost(values);
 
     auto general = [&] {
       const Value first = w_.load(counter, DType::I64);
       std::optional<Value> mask;
       if (has_tail) mask = w_.compare("slt", lanes_.positions(first), w_.splat(length, width_));
-      vector(nest_.stores, first, mask);
+      lanes_.scoped([&] {
+        commit(nest_.stores, compute(nest_.stores, values_of(nest_.stores), first, mask));
+      });
       advance(counter, width_);
     };
     const Value end = w_.intrinsic("smin", {length, int_literal(side.high + 1)});
@@ -223,10 +230,21 @@ class KernelWriter {
     auto fast = [&] {
       lanes_.scoped([&] {
         hoist(interior_.stores, last_);
+        const std::string done = w_.new_label();
         w_.repeat([&] {
-          vector(interior_.stores, w_.load(counter, DType::I64), std::nullopt);
+          const Value first = w_.load(counter, DType::I64);
+          const std::vector<Value> found = compute(interior_.stores, plain, first, std::nullopt);
+          Value has_nan = int_literal(0, DType::Bool, width_);
+          for (size_t s = 0; s < found.size(); ++s) {
+            if (plain[s] == values[s]) continue;
+            has_nan = w_.binary("or", has_nan, w_.compare("uno", found[s], found[s]));
+          }
+          if (plain != values) w_.leave_rarely(w_.any(has_nan), done);
+          commit(interior_.stores, found);
           return has_room(advance(counter, width_));
         });
+        w_.jump(done);
+        w_.start(done);
       });
     };
     w_.repeat([&] {
@@ -234,7 +252,8 @@ class KernelWriter {
         const Value first = w_.load(counter, DType::I64);
         const Value has_begun =
             w_.binary("and", is_interior, w_.compare("sge", first, int_literal(side.low)));
-        w_.when(w_.binary("and", has_begun, has_room(first)), fast, general);
+        w_.when(w_.binary("and", has_begun, has_room(first)), fast);
+        w_.when(w_.compare("slt", w_.load(counter, DType::I64), length), general);
       } else {
         general();
       }
@@ -242,25 +261,29 @@ class KernelWriter {
     });
   }
 
-  void vector(const std::vector<Store>& stores, const Value& first, std::optional<Value> mask) {
-    lanes_.scoped([&] {
-      lanes_.enter(first, std::move(mask));
-      for (const auto& [tape, access] : streams_) lanes_.prefetch(access);
-      std::vector<Value> values;
-      for (const Store& store : stores) {
-        values.push_back(w_.splat(lanes_(store.value), width_));
-        for (const Node* read : store.target->loads) {
-          if (read != store.target.get()) lanes_(Expr(read));
-        }
+  /// One vector of each of `roots`, and all else that `stores` read before any of them writes.
+  std::vector<Value> compute(const std::vector<Store>& stores, const Exprs& roots,
+                             const Value& first, std::optional<Value> mask) {
+    lanes_.enter(first, std::move(mask));
+    for (const auto& [tape, access] : streams_) lanes_.prefetch(access);
+    std::vector<Value> values;
+    for (size_t s = 0; s < stores.size(); ++s) {
+      values.push_back(w_.splat(lanes_(roots[s]), width_));
+      for (const Node* read : stores[s].target->loads) {
+        if (read != stores[s].target.get()) lanes_(Expr(read));
       }
-      for (size_t s = 0; s < stores.size(); ++s) {
-        if (accumulators_.contains(s)) {
-          accumulate(accumulators_.at(s), stores[s], values[s]);
-        } else {
-          lanes_.store(stores[s].target, stores[s].mode, values[s]);
-        }
+    }
+    return values;
+  }
+
+  void commit(const std::vector<Store>& stores, const std::vector<Value>& values) {
+    for (size_t s = 0; s < stores.size(); ++s) {
+      if (accumulators_.contains(s)) {
+        accumulate(accumulators_.at(s), stores[s], values[s]);
+      } else {
+        lanes_.store(stores[s].target, stores[s].mode, values[s]);
       }
-    });
+    }
   }
 
   void accumulate(const Accumulator& accumulator, const Store& store, Value value) {

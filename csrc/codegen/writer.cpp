@@ -188,6 +188,12 @@ void Writer::rarely(const Value& condition, const std::function<void()>& then) {
   when(intrinsic("expect", {condition, int_literal(0, DType::Bool)}), then);
 }
 
+void Writer::leave_rarely(const Value& condition, const std::string& label) {
+  const std::string next = new_label();
+  branch(intrinsic("expect", {condition, int_literal(0, DType::Bool)}), label, next);
+  start(next);
+}
+
 void Writer::repeat(const std::function<Value()>& body) {
   const std::string top = new_label(), done = new_label();
   jump(top);

@@ -93,6 +93,7 @@ class Writer {
   void when(const Value& condition, const std::function<void()>& then,
             const std::function<void()>& otherwise = {});
   void rarely(const Value& condition, const std::function<void()>& then);
+  void leave_rarely(const Value& condition, const std::string& label);
   /// Runs `body` at least once, and again for as long as the value that it returns is true.
   void repeat(const std::function<Value()>& body);
 

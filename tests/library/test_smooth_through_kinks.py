@@ -111,3 +111,17 @@ def test_a_sparse_hessian_has_strong_zeros():
         lambda x: np.sum(np.where(x > 0, np.sqrt(x), 0)), np.array([-1.0, 1.0]), sparse=True
     )
     assert_allclose(found.diagonal(), [0, -0.25])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_zero_beats_an_infinity_at_any_place_in_a_long_row(dtype):
+    def f(x, w):
+        return w * np.sqrt(x * x) * x
+
+    x, w = np.linspace(1, 2, 203, dtype=dtype), np.linspace(2, 3, 203, dtype=dtype)
+    x[[0, 7, 8, 100, 101, 191, 202]] = 0
+    w[50] = np.nan
+    options = {"outputs": "return", "wrt": 0, "backend": "compiled"}
+    reverse = pyad.pullback(f, x, w, seed=np.ones_like(x), **options)
+    forward = pyad.pushforward(f, x, w, tangent=np.ones_like(x), **options)
+    np.testing.assert_allclose([reverse, forward], [2 * w * x] * 2, rtol=10 * np.finfo(dtype).eps)
