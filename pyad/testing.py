@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from pyad.call.arguments.containers import replacing, set_member
+from pyad.call.arguments.containers import replacing
 from pyad.call.arguments.selection import Default, Selector, by_root
 from pyad.call.plan.prep_spec import PrepSpec, unwrapped
 from pyad.call.plan.trees import Leaf, Tree, tree_of_selection
 from pyad.operators.pullbacks import PullbackPrep, derive_pullback
 from pyad.params import Params
+from pyad.recording.reconstruct import Target, put
 from pyad.recording.sources import ABSENT
 from pyad.support.pytree import Step, follow, members
 
@@ -211,9 +212,10 @@ def _refill(container: Any, inside: list[tuple[Step, Any]]) -> None:
     if isinstance(container, list):
         container[:] = [member for _, member in inside]
     elif not isinstance(container, tuple):
+        target = Target.DICT_ITEM if isinstance(container, dict) else Target.ATTRIBUTE
         added = {step: ABSENT for step, _ in members(container) or ()}
         for step, member in (added | dict(inside)).items():
-            set_member(container, step, member)
+            put(target, container, step.key, member)
 
 
 def _shifted(value: Any, step: np.ndarray) -> Any:

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pyad.call.arguments.containers import map_leaves, with_replaced
+from pyad.call.arguments.containers import with_replaced
 from pyad.call.plan.prep_spec import PrepSpec, unwrapped
 from pyad.errors import UnsupportedError
 from pyad.params import Params
 from pyad.support.interrupts import with_cleanup
-from pyad.support.pytree import Path, follow, walk
+from pyad.support.pytree import Path, follow, map_with_paths, walk
 
 _T = TypeVar("_T")
 
@@ -85,12 +85,14 @@ class Inputs:
         if isinstance(wrt, Params):
             return self.tree.holding(arrays)
         leaves, values = self._by_path(arrays), unwrapped(self._args)
-        return wrt.pack([map_leaves(follow(values, path), leaves.get, path) for path in wrt.paths])
+        return wrt.pack(
+            [map_with_paths(follow(values, path), leaves.get, path) for path in wrt.paths]
+        )
 
     def _own_arguments(self) -> tuple[Any, ...]:
         """The arguments, with copies of the containers that hold the leaves of `wrt`."""
         copies: dict[Path, Any] = {
-            root: map_leaves(
+            root: map_with_paths(
                 follow(unwrapped(self._args), root),
                 lambda _, leaf: leaf,
                 is_leaf=lambda value: not _is_plain(value),

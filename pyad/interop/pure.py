@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pyad.call._fast import Runner
-from pyad.call.arguments.containers import hollow, map_leaves
+from pyad.call.arguments.containers import hollow
 from pyad.call.arguments.selection import by_root
 from pyad.call.plan.outcome import copy_of_value, example_values
 from pyad.call.plan.prep_spec import PrepSpec
@@ -17,7 +17,7 @@ from pyad.errors import PreparationMismatchError, UnsupportedError
 from pyad.interop.inputs import Inputs
 from pyad.interop.sweeps import PULLBACK, PUSHFORWARD, Sweep
 from pyad.params import Params
-from pyad.support.pytree import follow, spell, walk
+from pyad.support.pytree import follow, map_with_paths, spell, walk
 
 
 class PureFunction:
@@ -49,7 +49,7 @@ class PureFunction:
         if variant := self._engine.latest:
             roots, outputs = by_root(*example_values(variant.recording, args)), variant.spec.outputs
             value = outputs.pack([follow(roots, path) for path in outputs.paths])
-            self.example_value = map_leaves(value, lambda _, leaf: hollow(leaf))
+            self.example_value = map_with_paths(value, lambda _, leaf: hollow(leaf))
             self.has_effects = variant.recording.has_effects
 
     def operands(self, values: Sequence[Any]) -> list[tuple[Any, Leaf, str]]:
@@ -101,7 +101,7 @@ def numeric_leaves(value: Any) -> dict[str, np.ndarray]:
 def with_numeric_leaves(value: Any, leaves: Iterable[Any]) -> Any:
     """A copy of `value` with these in the places of its `numeric_leaves`."""
     remaining = iter(leaves)
-    return map_leaves(value, lambda _, leaf: next(remaining) if _is_numeric(leaf) else leaf)
+    return map_with_paths(value, lambda _, leaf: next(remaining) if _is_numeric(leaf) else leaf)
 
 
 def mismatch(name: str, leaf: Leaf, shape: Sequence[int], dtype: Any) -> PreparationMismatchError:

@@ -3,10 +3,10 @@
 from typing import Any, TypeVar
 
 from pyad import library
-from pyad.call.arguments.containers import map_leaves
 from pyad.operators.nested.values import exposed
 from pyad.record import OVERRIDES
 from pyad.record.state.context import RecordingContext
+from pyad.support.pytree import map_with_paths
 from pyad.tracing import Array, Scalar
 
 _T = TypeVar("_T")
@@ -27,7 +27,7 @@ def stop_gradient(a: _T) -> _T:
 
 
 def _trace_stop_gradient(context: RecordingContext, a: Any) -> Any:
-    return map_leaves(
+    return map_with_paths(
         exposed(context, a),
         lambda _, leaf: library.stop_gradient(leaf) if isinstance(leaf, Array | Scalar) else leaf,
     )

@@ -1,15 +1,22 @@
-"""Nested arguments: which values are containers, and the paths to their leaves."""
+"""Pytrees: which values are containers, and how to take one apart and put it together.
 
+`children` and `rebuild` know the kinds of container, and the rest is written with them. What has
+paths (`members`, `walk`, `map_with_paths`) is for the arguments of `f`, and goes into objects.
+`nodes`, `leaves` and `map_leaves` are for what a library takes and gives, and stop at objects.
+"""
+
+import copy
 import dataclasses
 import enum
 import functools
 import types
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from pyad.support.ownership import is_users_class
+from pyad.support.ownership import builtin_base, is_users_class
 
 
 class Step(NamedTuple):
@@ -27,11 +34,18 @@ class Step(NamedTuple):
             return container[self.key]
         return object.__getattribute__(container, self.key)
 
+    def put(self, container: object, member: object) -> None:
+        """Replace the member: no `__setitem__` or `__setattr__` of the user's runs."""
+        if self.kind == "item":
+            builtin_base(type(container)).__setitem__(container, self.key, member)
+        else:
+            object.__setattr__(container, self.key, member)
+
 
 Path: TypeAlias = tuple[Step, ...]
 
 
-def is_float(leaf: Any) -> bool:
+def is_float(leaf: object) -> bool:
     """Whether `leaf` is floating-point data, real or complex, and so has a cotangent."""
     if isinstance(leaf, np.ndarray | np.generic):
         return leaf.dtype.kind in "fc"
@@ -45,31 +59,82 @@ def is_namespace(kind: type) -> bool:
     )
 
 
-def members(value: Any) -> list[tuple[Step, Any]] | None:
-    """The members of a container, in order; None for a leaf.
+def children(value: object, *, objects: bool = False) -> Iterable[tuple[Any, Any]] | None:
+    """The keys and members of a container, in order; None for a leaf.
 
-    Containers are tuples, lists, dicts, dataclasses, namespaces and the user's own objects.
-    A library's objects (a logger, a generator, a file) are leaves.
+    Tuples, lists and dicts are containers. With `objects`, so are dataclasses, namespaces and the
+    user's own objects, but not a library's (a logger, a generator, a file). Without, so are slices
+    and deques, in which `f` may put tracers but whose members no path can name.
     """
-    if isinstance(value, tuple | list):
-        return [(Step("item", k), member) for k, member in enumerate(value)]
+    if isinstance(value, (tuple, list)):
+        return enumerate(value)
     if isinstance(value, dict):
-        return [(Step("item", key), member) for key, member in value.items()]
-    kind: type = type(value)
-    slots = slots_of(kind)
-    if slots is None:
-        return None
-    found = []
-    for name in (*slots, *getattr(value, "__dict__", ())):
-        step = Step("attribute", name)
-        try:
-            found.append((step, step.take(value)))
-        except AttributeError:  # a slot that is not set
-            continue
+        return value.items()
+    if objects:
+        return _attributes(value)
+    if isinstance(value, slice):
+        return enumerate((value.start, value.stop, value.step))
+    return enumerate(value) if isinstance(value, deque) else None
+
+
+def rebuild(container: object, pairs: Iterable[tuple[Any, object]]) -> Any:
+    """A container like this one, with other members under its keys. It can't be a deque."""
+    kind = type(container)
+    if kind is dict:
+        return dict(pairs)
+    if kind is list or kind is slice or isinstance(container, tuple):
+        items = [member for _, member in pairs]
+        if isinstance(container, tuple):
+            return tuple.__new__(type(container), items)
+        return items if kind is list else slice(*items)
+    made = blank_like(container)
+    for key, member in pairs:
+        _step(container, key).put(made, member)
+    return made
+
+
+def blank_like(container: object) -> Any:
+    """A mutable container of the same type, that is ready to have each member put."""
+    if isinstance(container, list | dict):
+        return copy.copy(container)
+    return builtin_base(type(container)).__new__(type(container))
+
+
+def nodes(value: object) -> Iterator[Any]:
+    """`value` and all that it holds, each container before its members."""
+    yield value
+    for _, member in children(value) or ():
+        yield from nodes(member)
+
+
+def map_leaves(value: object, change: Callable[[Any], object]) -> Any:
+    """`value` with `change` applied to all that its tuples, lists, dicts and slices hold.
+
+    A subclass other than a named tuple may have more state than its members, and so is given to
+    `change` whole. If it is a sequence, `change` sees its members first.
+    """
+    is_builtin = type(value) in (tuple, list, dict, slice)
+    if is_builtin or isinstance(value, tuple | list):
+        pairs = [(key, map_leaves(member, change)) for key, member in children(value) or ()]
+        if is_builtin or hasattr(value, "_make"):
+            return rebuild(value, pairs)
+    return change(value)
+
+
+def leaves(value: object) -> list[Any]:
+    """What `map_leaves` would change, in its order."""
+    found: list[Any] = []
+    map_leaves(value, found.append)
     return found
 
 
-def walk(value: Any, path: Path = (), _open: tuple[int, ...] = ()) -> Iterator[tuple[Path, Any]]:
+def members(value: object) -> list[tuple[Step, Any]] | None:
+    """The children of a container or an object, each with the step to it; None for a leaf."""
+    pairs = children(value, objects=True)
+    return None if pairs is None else [(_step(value, key), member) for key, member in pairs]
+
+
+def walk(value: object, path: Path = (), _open: tuple[int, ...] = ()) -> Iterator[tuple[Path, Any]]:
     """Each leaf under `value`, with its path. A reference back to a parent counts as a leaf."""
     inside = None if id(value) in _open else members(value)
     if inside is None:
@@ -77,6 +142,25 @@ def walk(value: Any, path: Path = (), _open: tuple[int, ...] = ()) -> Iterator[t
         return
     for step, member in inside:
         yield from walk(member, (*path, step), (*_open, id(value)))
+
+
+def map_with_paths(
+    value: object,
+    change: Callable[[Path, Any], object],
+    path: Path = (),
+    *,
+    is_leaf: Callable[[object], bool] = lambda value: False,
+) -> Any:
+    """A copy of the containers in `value`, with `change(path, leaf)` for each leaf of `walk`."""
+
+    def visit(value: object, path: Path, parents: tuple[int, ...]) -> object:
+        inside = None if id(value) in parents or is_leaf(value) else members(value)
+        if inside is None:
+            return change(path, value)
+        parents = (*parents, id(value))
+        return rebuild(value, [(step.key, visit(x, (*path, step), parents)) for step, x in inside])
+
+    return visit(value, path, ())
 
 
 def follow(value: Any, path: Path) -> Any:
@@ -109,3 +193,20 @@ def slots_of(kind: type) -> tuple[str, ...] | None:
         if isinstance(member, types.MemberDescriptorType)
     )
     return slots if slots or kind.__dictoffset__ or hasattr(kind, "__slots__") else None
+
+
+def _step(container: object, key: object) -> Step:
+    return Step("item" if isinstance(container, tuple | list | dict) else "attribute", key)
+
+
+def _attributes(value: object) -> list[tuple[str, Any]] | None:
+    kind: type = type(value)
+    if (slots := slots_of(kind)) is None:
+        return None
+    found = []
+    for name in (*slots, *getattr(value, "__dict__", ())):
+        try:
+            found.append((name, object.__getattribute__(value, name)))
+        except AttributeError:  # a slot that is not set
+            continue
+    return found

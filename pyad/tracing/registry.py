@@ -5,11 +5,12 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
+
+from pyad.support.pytree import nodes
 
 Implementation = Callable[..., Any]
 _F = TypeVar("_F", bound=Implementation)
@@ -79,27 +80,15 @@ class Traced:
     """The type of the value that it stands for."""
 
 
-def tracers_in(value: Any) -> Iterator[Any]:
-    """The tracers in `value`, through tuples, lists, dicts, slices and arrays of objects."""
-    if isinstance(value, Traced):
-        yield value
-    elif isinstance(value, (tuple, list, deque)):
-        for member in value:
-            yield from tracers_in(member)
-    elif isinstance(value, dict):
-        yield from tracers_in(list(value.values()))
-    elif isinstance(value, slice):
-        yield from tracers_in((value.start, value.stop, value.step))
-    elif isinstance(value, np.ndarray) and value.dtype == object:
-        yield from tracers_in(value.tolist())
+def tracers_in(value: object) -> Iterator[Any]:
+    """The tracers in `value`, through containers and arrays of objects."""
+    for node in nodes(value):
+        if isinstance(node, Traced):
+            yield node
+        elif isinstance(node, np.ndarray) and node.dtype == object:
+            yield from tracers_in(node.tolist())
 
 
-def has_arrays(value: Any) -> bool:
+def has_arrays(value: object) -> bool:
     """Whether `value` is or holds a tracer or a real array."""
-    if isinstance(value, (Traced, np.ndarray)):
-        return True
-    if isinstance(value, (tuple, list, deque)):
-        return any(map(has_arrays, value))
-    if isinstance(value, dict):
-        return any(map(has_arrays, value.values()))
-    return isinstance(value, slice) and has_arrays((value.start, value.stop, value.step))
+    return any(isinstance(node, (Traced, np.ndarray)) for node in nodes(value))

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import pyad
-from pyad.library.base.fallback import replaced
 from pyad.library.dispatch import is_implemented
+from pyad.support.pytree import map_leaves
 from pyad.tracing import Trace, evaluate, implementation_of, import_array, import_number
 
 
@@ -32,7 +32,7 @@ def outcome(function, *args):
 def traced(function, *args):
     with Trace("f", eager=True):
         tracers = [(import_array if type(x) is np.ndarray else import_number)(x, "x") for x in args]
-        return replaced((implementation_of(function) or function)(*tracers), evaluate)
+        return map_leaves((implementation_of(function) or function)(*tracers), evaluate)
 
 
 def assert_same(function, *args, may_refuse=False):

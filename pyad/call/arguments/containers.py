@@ -1,28 +1,17 @@
 """Copying and changing the user's containers, with none of their own code in the way."""
 
 import contextlib
-import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
-from pyad.recording.reconstruct import Target, put
 from pyad.support.interrupts import with_cleanup
-from pyad.support.ownership import builtin_base
-from pyad.support.pytree import Path, Step, members
+from pyad.support.pytree import Path, Step, blank_like, members, rebuild
 from pyad.wrappers import unwrap
 
 _T = TypeVar("_T")
 _DEEPEST = 100
-
-
-def set_member(container: Any, step: Step, member: Any) -> None:
-    if isinstance(container, list):
-        list.__setitem__(container, step.key, member)
-    else:
-        target = Target.DICT_ITEM if step.kind == "item" else Target.ATTRIBUTE
-        put(target, container, step.key, member)
 
 
 def hollow(leaf: Any) -> Any:
@@ -30,13 +19,6 @@ def hollow(leaf: Any) -> Any:
     if type(leaf) is np.ndarray and leaf.dtype.kind in "biufc":
         return np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape)
     return leaf
-
-
-def blank_like(container: Any) -> Any:
-    """A mutable container of the same type, that is ready to have each member set."""
-    if isinstance(container, list | dict):
-        return copy.copy(container)
-    return builtin_base(type(container)).__new__(type(container))
 
 
 class Copier:
@@ -59,38 +41,13 @@ class Copier:
         if inside is None or depth > _DEEPEST or self.keeps(value):
             return value
         if isinstance(value, tuple):
-            return tuple.__new__(type(value), [self(member, depth + 1) for _, member in inside])
-        twin = blank_like(value)
+            return rebuild(value, [(step.key, self(member, depth + 1)) for step, member in inside])
+        made = self.copies[id(value)] = blank_like(value)
         if hasattr(value, "__dict__"):  # stores to attributes are made through it
-            self.copies[id(vars(value))] = vars(twin)
-        self.copies[id(value)] = twin
+            self.copies[id(vars(value))] = vars(made)
         for step, member in inside:
-            set_member(twin, step, self(member, depth + 1))
-        return twin
-
-
-def map_leaves(
-    value: Any,
-    change: Callable[[Path, Any], Any],
-    path: Path = (),
-    *,
-    is_leaf: Callable[[Any], bool] = lambda value: False,
-) -> Any:
-    """A copy of the containers in `value`, with `change(path, leaf)` for each leaf of `walk`."""
-
-    def visit(value: Any, path: Path, parents: tuple[int, ...]) -> Any:
-        inside = None if id(value) in parents or is_leaf(value) else members(value)
-        if inside is None:
-            return change(path, value)
-        made = [visit(member, (*path, step), (*parents, id(value))) for step, member in inside]
-        if isinstance(value, tuple):
-            return tuple.__new__(type(value), made)
-        twin = blank_like(value)
-        for (step, _), member in zip(inside, made, strict=True):
-            set_member(twin, step, member)
-        return twin
-
-    return visit(value, path, ())
+            step.put(made, self(member, depth + 1))
+        return made
 
 
 @contextlib.contextmanager
@@ -126,11 +83,10 @@ def _replaced(value: Any, leaves: Mapping[Path, Any], originals: list[Any]) -> A
         step, old = path[0], path[0].take(value)
         new = replaced(old, path[1:], leaf)
         if new is not old and isinstance(value, tuple):
-            items = (new if k == step.key else item for k, item in enumerate(value))
-            return tuple.__new__(type(value), items)
+            return rebuild(value, ((k, new if k == step.key else x) for k, x in enumerate(value)))
         if new is not old:
             originals.append((value, step, old))
-            set_member(value, step, new)
+            step.put(value, new)
         return value
 
     for path, leaf in leaves.items():
@@ -140,4 +96,4 @@ def _replaced(value: Any, leaves: Mapping[Path, Any], originals: list[Any]) -> A
 
 def _put_back(originals: list[tuple[Any, Step, Any]]) -> None:
     for container, step, member in reversed(originals):
-        set_member(container, step, member)
+        step.put(container, member)

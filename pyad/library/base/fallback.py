@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 from pyad.library.base.custom_calls import Failure, routine
 from pyad.library.base.keeping import note_kept
 from pyad.library.base.operands import operand
+from pyad.support.pytree import leaves, map_leaves
 from pyad.tracing.arrays import Array, constant
 from pyad.tracing.concretisation import (
     concrete,
@@ -29,29 +30,9 @@ from pyad.tracing.tracer import Tracer
 _OPEN = object()
 
 
-def replaced(value: Any, change: Callable[[Any], Any]) -> Any:
-    """`value` with `change` applied to all that its tuples, lists, dicts and slices hold."""
-    if isinstance(value, (tuple, list)):
-        members = [replaced(member, change) for member in value]
-        if hasattr(value, "_make"):
-            return value._make(members)
-        return type(value)(members) if type(value) in (tuple, list) else change(value)
-    if type(value) is dict:
-        return {key: replaced(member, change) for key, member in value.items()}
-    if isinstance(value, slice):
-        return slice(change(value.start), change(value.stop), change(value.step))
-    return change(value)
-
-
-def leaves(value: Any) -> list[Any]:
-    found: list[Any] = []
-    replaced(value, found.append)
-    return found
-
-
 def concrete_tree(value: Any, cause: str) -> Any:
     """`concrete`, for all the tracers that `value` holds."""
-    return replaced(value, lambda x: concrete(x, cause))
+    return map_leaves(value, lambda x: concrete(x, cause))
 
 
 def call_on_real_values(function: Any, cause: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -72,7 +53,7 @@ def call_on_real_values(function: Any, cause: str, /, *args: Any, **kwargs: Any)
             view.storage.twin_with(plain.storage)
         return view
 
-    return replaced(result, twinned)
+    return map_leaves(result, twinned)
 
 
 def _is_array(value: Any) -> bool:
@@ -81,7 +62,7 @@ def _is_array(value: Any) -> bool:
 
 def as_constants(value: Any) -> Any:
     """A result that is the same in every run, with its arrays as tracers."""
-    return replaced(value, _as_constant)
+    return map_leaves(value, _as_constant)
 
 
 def _as_constant(value: Any) -> Any:
@@ -133,11 +114,11 @@ class _Call:
         self.function = function
         self.name = name_of(function)
         self._pytypes = [x.pytype for x in leaves(arguments) if isinstance(x, Tracer)]
-        self._arguments = replaced(arguments, lambda x: _OPEN if isinstance(x, Tracer) else x)
+        self._arguments = map_leaves(arguments, lambda x: _OPEN if isinstance(x, Tracer) else x)
 
     def __call__(self, values: Sequence[Any]) -> Any:
         typed = (x if t is np.ndarray else t(x) for x, t in zip(values, self._pytypes, strict=True))
-        args, kwargs = replaced(self._arguments, lambda x: next(typed) if x is _OPEN else x)
+        args, kwargs = map_leaves(self._arguments, lambda x: next(typed) if x is _OPEN else x)
         return self.function(*args, **kwargs)
 
 
@@ -171,7 +152,7 @@ def call_passively(function: Any, args: Any, kwargs: Any) -> Any:
 
     Differentiated arguments are refused, unless all the results are integers and bools.
     """
-    arguments = replaced((args, kwargs), _as_argument)
+    arguments = map_leaves((args, kwargs), _as_argument)
     tracers = [x for x in leaves(arguments) if isinstance(x, (Array, Scalar))]
     call = _Call(function, arguments)
     if any(callable(x) and not isinstance(x, type) for x in leaves(arguments)):
@@ -196,7 +177,7 @@ def call_passively(function: Any, args: Any, kwargs: Any) -> Any:
 
     fails = (None, f"the shape that `{call.name}` gives")
     made = iter(routine(call.name, run, tracers, specs, fails=fails))
-    return replaced(sample, lambda x: _like(next(made), x))
+    return map_leaves(sample, lambda x: _like(next(made), x))
 
 
 def _is_known(x: Array | Scalar) -> bool:

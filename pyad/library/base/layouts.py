@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from pyad.library.base.fallback import leaves, replaced
 from pyad.library.base.operands import element_as, shape_of
 from pyad.library.base.slicing import along
+from pyad.support.pytree import leaves, map_leaves
 from pyad.tracing.arrays import Array, allocate, compute
 from pyad.tracing.elements import literal
 from pyad.tracing.registry import Traced
@@ -49,7 +49,7 @@ def laid_out(result: Any, function: Any, args: Any, kwargs: Any) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             real = leaves(
-                function(*replaced(args, _example_value), **replaced(kwargs, _example_value))
+                function(*map_leaves(args, _example_value), **map_leaves(kwargs, _example_value))
             )
     except Exception:  # the made-up contents don't suit it
         real = [
@@ -59,7 +59,7 @@ def laid_out(result: Any, function: Any, args: Any, kwargs: Any) -> Any:
     if len(real) != len(is_new):
         return result
     models = iter([model if new else None for model, new in zip(real, is_new, strict=True)])
-    return replaced(result, lambda x: _ordered_like(x, next(models)))
+    return map_leaves(result, lambda x: _ordered_like(x, next(models)))
 
 
 def _has_an_order(x: Any) -> bool:

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.base.fallback import leaves, replaced
 from pyad.library.base.operands import as_array, as_static
+from pyad.support.pytree import leaves, map_leaves
 from pyad.tracing.arrays import Array
 from pyad.tracing.concretisation import concrete
 from pyad.tracing.registry import Implementation
@@ -46,7 +46,7 @@ def honouring_overwrites(function: Any, implementation: Implementation) -> Imple
                     return given[name][...] if np.shares_memory(outcome, trial[name]) else value
             return value
 
-        return replaced(results, placed)
+        return map_leaves(results, placed)
 
     return call if names else implementation
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import interpolate
 
 from pyad.library.base.elementwise import choose_where
-from pyad.library.base.fallback import call_on_real_values, concrete_tree, leaves
+from pyad.library.base.fallback import call_on_real_values, concrete_tree
 from pyad.library.base.operands import (
     as_array,
     as_static,
@@ -24,6 +24,7 @@ from pyad.library.base.operands import (
 from pyad.library.numpy.interpolation import interp, multilinear
 from pyad.library.numpy.shaping import moveaxis
 from pyad.library.numpy.sorting import pick, searchsorted
+from pyad.support.pytree import leaves
 from pyad.tracing.concretisation import is_active
 from pyad.tracing.elements import FLOAT, INT
 from pyad.tracing.registry import implements

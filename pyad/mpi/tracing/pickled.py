@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad import _core
-from pyad.library.base.fallback import leaves
 from pyad.record.effects.effect_calls import Effect
 from pyad.record.state.signals import Postponed
 from pyad.recording.journal import Journal
 from pyad.support import trace_rules
+from pyad.support.pytree import leaves
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext

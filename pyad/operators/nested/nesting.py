@@ -13,7 +13,7 @@ import numpy as np
 
 from pyad import _core
 from pyad.call.arguments import argument_errors
-from pyad.call.arguments.containers import map_leaves, replacing
+from pyad.call.arguments.containers import replacing
 from pyad.call.arguments.selection import RETURN
 from pyad.call.plan.default_outputs import settled
 from pyad.call.plan.derivations import derive
@@ -28,7 +28,7 @@ from pyad.params import Params
 from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import Restart
 from pyad.record.syntax import Site
-from pyad.support.pytree import Path, Step, follow, is_float, walk
+from pyad.support.pytree import Path, Step, follow, is_float, map_with_paths, walk
 from pyad.tracing import Array, NeedsConcrete, Scalar, Storage, Tracer, allocate, allocate_like
 from pyad.tracing.arrays import version_of
 from pyad.tracing.elements import axes
@@ -215,7 +215,7 @@ class Inner(DerivativeSpec):
         outputs = self.spec.outputs
         return outputs.pack(
             [
-                map_leaves(self._value, traced, path) if root == RETURN else self.args[root]
+                map_with_paths(self._value, traced, path) if root == RETURN else self.args[root]
                 for root, path in zip(outputs.roots, outputs.paths, strict=True)
             ]
         )
@@ -275,7 +275,7 @@ class Inner(DerivativeSpec):
                     after.clear()
             self._value = None
             if RETURN in self.spec.outputs.roots:
-                self._value = map_leaves(exposed(self.context, returned), lambda _, leaf: leaf)
+                self._value = map_with_paths(exposed(self.context, returned), lambda _, leaf: leaf)
                 after |= dict(walk(self._value, (Step("item", RETURN),)))
             self.returned = example_values(self._value)
             for path, leaf in after.items():

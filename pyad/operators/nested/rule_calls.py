@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyad.call.arguments.containers import map_leaves
 from pyad.call.arguments.selection import name_of
 from pyad.call.arguments.signature import describe
 from pyad.call.plan.trees import Nothing, Tree, tree_of
@@ -21,7 +20,7 @@ from pyad.operators.nested.values import as_type, example_values, exposed
 from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import Restart
 from pyad.recording.reconstruct import Reconstructor, Template
-from pyad.support.pytree import Path, Step, follow, is_float, spell, walk
+from pyad.support.pytree import Path, Step, follow, is_float, map_with_paths, spell, walk
 from pyad.support.rule_table import RULES, RuleConfig, Rules
 from pyad.tracing import Array, Scalar, allocate, evaluate, specialise
 from pyad.tracing.elements import is_supported
@@ -78,7 +77,7 @@ class _RuleCall:
         def fill(path: Path, leaf: Any) -> Any:
             return made[self.data[path]] if path in self.data else reconstructor.build(leaf)
 
-        return map_leaves(self.skeleton, fill), reconstructor.build(self.keywords)
+        return map_with_paths(self.skeleton, fill), reconstructor.build(self.keywords)
 
     def apply(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], Any, Any]:
         """The arguments as the rule leaves them, its value and its pullback."""
@@ -210,7 +209,7 @@ def trace_rule(function: Any, context: RecordingContext, /, *args: Any, **keywor
             return follow(args, outcome.same_as[path])
         return as_type(results[path], type(leaf)) if path in results else leaf
 
-    return map_leaves(outcome.value, traced)
+    return map_with_paths(outcome.value, traced)
 
 
 def _take_arguments(
@@ -245,7 +244,7 @@ def _take_arguments(
         call.data[path] = add(leaf)
         return None
 
-    call.skeleton = map_leaves(
+    call.skeleton = map_with_paths(
         tuple(a if callable(a) else exposed(context, a) for a in args), take, is_leaf=callable
     )
     call.keywords = closures.template(keywords)

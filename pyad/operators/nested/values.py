@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from pyad.call.arguments.containers import map_leaves
 from pyad.library.base.operands import as_static
 from pyad.record.foreign.untraced_frames import Escape
 from pyad.record.state.context import RecordingContext
-from pyad.support.pytree import Path, members
+from pyad.support.pytree import Path, map_with_paths, members
 from pyad.tracing import Array, Scalar, Tracer
 
 
@@ -37,7 +36,7 @@ def example_values(value: Any, found: dict[int, tuple[Any, Any]] | None = None) 
             found[id(made)] = made, leaf
         return made
 
-    return map_leaves(value, stand_in)
+    return map_with_paths(value, stand_in)
 
 
 def as_type(array: Array, pytype: type) -> Any:

@@ -33,7 +33,7 @@ from pyad.recording.reconstruct import Target
 from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
 from pyad.support.ownership import builtin_base
-from pyad.support.pytree import slots_of
+from pyad.support.pytree import children, rebuild, slots_of
 from pyad.tracing import (
     Array,
     Extent,
@@ -56,11 +56,11 @@ class StructureCarry(Carry):
 
     def __init__(self, carry_types: CarryTypes, like: Any, parts: dict[Any, Carry]) -> None:
         self.carry_types = carry_types
-        self.kind = type(like)
+        self.like = like
         self.parts = parts
 
     def accepts(self, value: Any) -> bool:
-        members = self.carry_types.members(value) if type(value) is self.kind else None
+        members = self.carry_types.members(value) if type(value) is type(self.like) else None
         return (
             members is not None
             and list(members) == list(self.parts)
@@ -77,7 +77,7 @@ class StructureCarry(Carry):
 
     def load(self) -> Any:
         return self.carry_types.build(
-            self.kind, {key: part.load() for key, part in self.parts.items()}
+            self.like, {key: part.load() for key, part in self.parts.items()}
         )
 
 
@@ -124,14 +124,16 @@ class CarryTypes:
 
     def members(self, value: Any) -> dict[Any, Any] | None:
         """The members of a value that can be carried member by member."""
-        if isinstance(value, tuple) and not hasattr(value, "__dict__"):
-            return dict(enumerate(value))
         if type(value) is list:
             self._open_list(value)
-            return dict(enumerate(value))
-        if type(value) is dict:
+        elif type(value) is dict:
             self.context.external.open(value)
-            return value
+        elif not isinstance(value, tuple) or hasattr(value, "__dict__"):
+            return self._attributes(value)
+        return dict(children(value) or ())
+
+    def _attributes(self, value: object) -> dict[Any, Any] | None:
+        """As `f` sees them: those of an external object are read under guards."""
         if not trace_rules.is_record(value) or hasattr(type(value), "__del__"):
             return None
         kind: type = type(value)
@@ -139,13 +141,12 @@ class CarryTypes:
         slots = {name: external.read(Slot(Target.ATTRIBUTE, value, name)) for name in names}
         return slots | (self.members(external.namespace(value)) or {})
 
-    def build(self, kind: type, members: dict[Any, Any]) -> Any:
-        """A frozen value of that kind with these members."""
+    def build(self, like: object, members: dict[Any, Any]) -> Any:
+        """A frozen value like that one, with these members."""
+        if isinstance(like, tuple | list | dict):
+            return self.freeze(rebuild(like, members.items()))
+        kind: type = type(like)
         slots = slots_of(kind) or ()
-        if issubclass(kind, tuple):
-            return tuple.__new__(kind, members.values())
-        if kind is list or kind is dict:
-            return self.freeze(list(members.values()) if kind is list else members)
         record = builtin_base(kind).__new__(kind)
         for name, member in members.items():
             if name in slots:

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from pyad._core import Buffer
-from pyad.library.base.fallback import leaves
 from pyad.library.base.keeping import keep
 from pyad.record.foreign import copies, read_set
 from pyad.record.foreign.describe import Deferred, Describer
@@ -26,6 +25,7 @@ from pyad.record.state.signals import Postponed
 from pyad.recording.journal import Journal, current_journal
 from pyad.recording.reconstruct import Computed, Reconstructor, Template
 from pyad.support import trace_rules
+from pyad.support.pytree import leaves
 from pyad.tracing import Array, Scalar, allocate, concrete, running
 from pyad.tracing.concretisation import fixed_shape, is_ever_active
 from pyad.tracing.elements import axes

@@ -13,12 +13,11 @@ from typing import Any
 import numpy as np
 
 from pyad.errors import UnsupportedError
-from pyad.library.base.fallback import leaves
 from pyad.library.base.keeping import parts_of
 from pyad.record.state.undo_log import Slot
 from pyad.recording.journal import Journal
 from pyad.recording.reconstruct import Contents, Filled, Reconstructor, Target, Template
-from pyad.support.pytree import members
+from pyad.support.pytree import leaves, members
 
 
 class Watch:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from pyad.support.pytree import leaves, map_leaves
 from pyad.tracing import Array, allocate_like, tracers_in
 from pyad.tracing.concretisation import for_text
 from pyad.tracing.tracer import Tracer
@@ -18,7 +19,7 @@ class Text:
         self.parts = parts
 
     def __str__(self) -> str:
-        return self.function(*map(_shown, self.parts))
+        return self.function(*map_leaves(self.parts, _shown))
 
     def __repr__(self) -> str:
         return repr(str(self))
@@ -35,9 +36,9 @@ class Text:
 
 def text(function: Callable[..., str], *parts: Any) -> Any:
     """`function(*parts)`, put off if that would need the value of a tracer."""
-    if not any(map(_is_deferred, parts)):
+    if not any(map(_is_deferred, leaves(parts))):
         return function(*parts)
-    return Text(function, tuple(map(_snapshot, parts)))
+    return Text(function, map_leaves(parts, _snapshot))
 
 
 def converted(value: Any, conversion: str, spec: str) -> str:
@@ -52,37 +53,19 @@ def joined(separator: str, *pieces: str) -> str:
     return separator.join(pieces)
 
 
-def _is_deferred(value: Any) -> bool:
-    if type(value) in (tuple, list):
-        return any(map(_is_deferred, value))
-    if type(value) is dict:
-        return any(map(_is_deferred, value.values()))
-    return type(value) is Text or any(True for _ in tracers_in(value))
+def _is_deferred(leaf: object) -> bool:
+    return type(leaf) is Text or any(True for _ in tracers_in(leaf))
 
 
-def _mapped(change: Callable[[Any], Any], value: Any) -> Any:
-    if type(value) in (tuple, list):
-        return type(value)(_mapped(change, member) for member in value)
-    if type(value) is dict:
-        return {key: _mapped(change, member) for key, member in value.items()}
-    return change(value)
-
-
-def _snapshot(value: Any) -> Any:
-    def copied(leaf: Any) -> Any:
-        if isinstance(leaf, Array):
-            copy = allocate_like(leaf)
-            copy.assign_from(leaf)
-            return copy
+def _snapshot(leaf: object) -> object:
+    if not isinstance(leaf, Array):
         return leaf
+    copy = allocate_like(leaf)
+    copy.assign_from(leaf)
+    return copy
 
-    return _mapped(copied, value)
 
-
-def _shown(value: Any) -> Any:
-    def plain(leaf: Any) -> Any:
-        if isinstance(leaf, Tracer):
-            return for_text(leaf, "Python needs text that is made from the data")
-        return str(leaf) if type(leaf) is Text else leaf
-
-    return _mapped(plain, value)
+def _shown(leaf: object) -> object:
+    if isinstance(leaf, Tracer):
+        return for_text(leaf, "Python needs text that is made from the data")
+    return str(leaf) if type(leaf) is Text else leaf

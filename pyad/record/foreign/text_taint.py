@@ -18,8 +18,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad._core import Buffer
-from pyad.library.base.fallback import leaves
 from pyad.record.foreign.text import Text
+from pyad.support.pytree import leaves
 from pyad.tracing import Tracer
 
 if TYPE_CHECKING:

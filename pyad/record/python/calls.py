@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.library.base.fallback import replaced
 from pyad.library.dispatch import implementation_of_object
 from pyad.library.numpy.functional import call_vectorized_as
 from pyad.record.control_flow.iterables import StagedIterator
@@ -31,6 +30,7 @@ from pyad.recording.sources import Accessor, take
 from pyad.support import plugins, trace_rules
 from pyad.support.callable_map import ByCallable
 from pyad.support.ownership import is_users_code
+from pyad.support.pytree import map_leaves
 from pyad.tracing import implementation_of
 from pyad.tracing.registry import FUNCTIONS, Traced
 
@@ -196,7 +196,7 @@ def _part(context: RecordingContext, owner: Any, name: str) -> Any:
     """An attribute of a library's object, which the library computes with."""
     if owner in context.external:
         return context.external.member(owner, Accessor.ATTRIBUTE, name, f".{name}")
-    return replaced(getattr(owner, name), partial(context.borrowed.take, owner))
+    return map_leaves(getattr(owner, name), partial(context.borrowed.take, owner))
 
 
 def _vectorized(context: RecordingContext, function: Any, otypes: Any) -> Callable[..., Any]:

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.library.base.fallback import replaced
 from pyad.polyfills import CannotPolyfill, draws, polyfill_for, stacked
 from pyad.record.control_flow import appends
 from pyad.record.effects.effect_calls import HandleMethod
 from pyad.record.effects.random_draws import GENERATORS
 from pyad.record.state.signals import Restart
 from pyad.support import trace_rules
+from pyad.support.pytree import map_leaves
 from pyad.tracing import concrete
 
 if TYPE_CHECKING:
@@ -125,7 +125,7 @@ class _OnRealValues:
 
 
 def _real(value: Any) -> Any:
-    return replaced(value, lambda leaf: concrete(leaf, "a solver needs real values"))
+    return map_leaves(value, lambda leaf: concrete(leaf, "a solver needs real values"))
 
 
 def _refusal(context: RecordingContext, what: str) -> Exception:
