@@ -12,8 +12,8 @@ from pyad.call.arguments.signature import describe, form_of
 from pyad.call.plan.trees import Leaf, Tree
 from pyad.call.plan.variant import Variant
 from pyad.call.plan.variant_cache import VariantCache
+from pyad.call.run.peers import OpenCall, Peers
 from pyad.errors import UnsupportedError
-from pyad.mpi.peers import Peers
 from pyad.operators.rules import protected, rule_spec
 from pyad.record.lock import RECORDING
 from pyad.recording.sources import ABSENT, Accessor, GuardKind
@@ -59,7 +59,7 @@ def to_rrule_source(f: Callable[..., Any], /, *args: Any) -> str:
     (array([2., 4.]),)
     """
     spec = rule_spec(f, args, (), {})
-    with Peers(spec).conversation(args, is_preparing=True), RECORDING:
+    with OpenCall(Peers(spec), args, is_preparing=True), RECORDING:
         variant = VariantCache(spec).record(protected(args, ()), form_of(args, spec.selected), None)
     if variant is None or variant.recording.uncacheable or variant.recording.has_effects:
         raise _refusal(

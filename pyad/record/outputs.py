@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from pyad.mpi.tracing.losses import weighted
 from pyad.record.control_flow import appends
 from pyad.record.control_flow.aliases import is_fixed
 from pyad.record.control_flow.array_identity import Shared
@@ -30,6 +29,7 @@ from pyad.recording.reconstruct import (
     Undelivered,
 )
 from pyad.recording.recording import Leaf, Recording, Unrolled
+from pyad.support import plugins
 from pyad.support.pytree import is_float, walk
 from pyad.tracing import Array, Choice, Scalar, Storage, export
 from pyad.tracing.concretisation import fixed_shape
@@ -164,8 +164,8 @@ def finish(
         if buffer.owner in context.external:
             appends.settle(context, buffer.owner)
     returned = with_real_types(returned, within=(tuple,))  # A list may be an external one.
-    if context.traffic.calls and "return" in context.request.outputs:
-        returned = weighted(context, returned, wrt)
+    for hook in plugins.OUTPUT_HOOKS:
+        returned = hook(context, returned, wrt)
     values = {k: returned if k == "return" else args[k] for k in context.request.outputs}
     Escape(context).expose(tuple(values.values()))
 
@@ -202,7 +202,7 @@ def finish(
         unrolled=[Unrolled(place, reason) for place, reason in context.staging.unrolled.items()],
         unstaged_trips=context.staging.unstaged_trips,
         has_effects=context.has_effects,
-        communicates=context.traffic.calls > 0,
+        communicates=context.mpi_calls > 0,
         uncacheable=context.uncacheable,
     )
 

@@ -124,17 +124,6 @@ class SpeculationLog:
 
 
 @dataclass
-class Traffic:
-    """What one recording has done with MPI."""
-
-    calls: int = 0
-    received: set[_core.Buffer] = field(default_factory=set)
-    """The buffers into which floats have come."""
-    shared: dict[_core.Buffer, bool] = field(default_factory=dict)
-    """Those that a collective made the same on all ranks. True if all ranks contributed."""
-
-
-@dataclass
 class Recording:
     """One variant of `f`, valid while its guards, layouts and checks hold."""
 

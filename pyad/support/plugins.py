@@ -7,6 +7,7 @@ A plug-in is a module that adds to the hooks here when it is imported. Whoever r
 import importlib
 import sys
 from collections.abc import Callable
+from typing import Any
 
 PLUGINS = {"mpi4py.MPI": "pyad.mpi.plugin", "numba": "pyad.record.numba.calls"}
 """By a third-party module, the plug-in for it."""
@@ -20,9 +21,12 @@ It gives what to call in place of `function` while recording, or None to leave i
 OUTPUT_HOOKS: list[Callable[..., object]] = []
 """Each `hook(context, returned, wrt)` gives the value to record in place of what `f` returned."""
 
+CALL_SCOPES: dict[str, Callable[..., Any]] = {}
+"""By a package, `make(peers, args, is_preparing)`, which gives a `pyad.call.run.peers.Scope`."""
+
 
 def load(package: str = "") -> None:
     """Import the plug-ins of the packages that are in use, or only that of `package`."""
     for module, plugin in PLUGINS.items():
-        if module in sys.modules and package in ("", module.partition(".")[0]):
+        if sys.modules.get(module) and package in ("", module.partition(".")[0]):
             importlib.import_module(plugin)

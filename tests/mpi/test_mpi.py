@@ -98,3 +98,18 @@ def test_the_user_may_free_communicators_and_finalize(tmp_path):
         "MPI.Finalize()\n"
     )
     assert launch(2, script) == (0, "")
+
+
+def test_the_function_may_be_what_first_imports_mpi4py(tmp_path):
+    script = tmp_path / "late.py"
+    script.write_text(
+        "import sys, numpy as np, pyad\n"
+        "def f(x):\n"
+        "    from mpi4py import MPI\n"
+        "    return MPI.COMM_WORLD.allreduce(np.sum(x * x))\n"
+        "pyad.gradient(np.sum, np.ones(2), backend='interpreted')\n"
+        "assert not {'pyad.mpi', 'mpi4py'} & sys.modules.keys()\n"
+        "assert pyad.gradient(f, np.ones(2), backend='interpreted').tolist() == [2.0, 2.0]\n"
+    )
+    status, output = launch(2, script)
+    assert status == 0, output

@@ -15,9 +15,9 @@ from pyad.call.plan.plans import DERIVATIVE, Mode, plan_of
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.variant import Variant
 from pyad.call.plan.variant_cache import Failure, Miss, VariantCache
+from pyad.call.run.peers import OpenCall, Peers, in_step, refuse_matrix
 from pyad.call.run.workspace import Workspace
 from pyad.errors import UnsupportedError
-from pyad.mpi.peers import Peers, in_step, refuse_matrix
 from pyad.record.lock import RECORDING
 from pyad.recording.journal import Journal
 
@@ -79,7 +79,7 @@ class Engine(Dispatcher):
 
     def prepare(self, mode: Mode, args: tuple[Any, ...]) -> None:
         start = perf_counter()
-        with self.peers.conversation(args, is_preparing=True):
+        with OpenCall(self.peers, args, is_preparing=True):
             with RECORDING:
                 form, _ = self.variant_cache.check_form(args)
                 variant = self.variant_cache.record(args, form, None)
@@ -101,13 +101,13 @@ class Engine(Dispatcher):
         call = _Call(mode, args, journal or Journal(args))
         runner = self.steady[mode] if isinstance(mode, int) and failure is not None else None
         attempt = partial(in_step, attempt, has_values=False)
-        with self.peers.conversation(args) as conversation:
+        with OpenCall(self.peers, args) as open_call:
             while True:
                 again = None if runner is None else self._set_aside(call, runner, failure)
                 runner = None  # its arena may have to make room for the next
                 runner = self._known(call, again) or self._found_in_turn(call, again)
                 if (failure := self._attempt(runner, attempt, call.journal)) is None:
-                    conversation.undo = runner.release
+                    open_call.undo = runner.release
                     self._promote(mode, runner)
                     return runner
 
@@ -116,11 +116,11 @@ class Engine(Dispatcher):
     ) -> Runner:
         """As `search`, for an `attempt` that brings inputs at which `variant` is known to hold."""
         attempt = partial(in_step, attempt, has_values=True)
-        with self.peers.conversation(()) as conversation:
+        with OpenCall(self.peers, ()) as open_call:
             while True:
                 runner = self._runner(variant, mode)
                 if (failure := self._attempt(runner, attempt, journal)) is None:
-                    conversation.undo = runner.release
+                    open_call.undo = runner.release
                     return runner
                 if not isinstance(failure, _core.TapeLimitError):
                     raise self._rerun_error(variant, failure)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from mpi4py import MPI
 
+from pyad.mpi.tracing.messages import Data, Integer
 from pyad.record.control_flow import appends
 from pyad.record.state.wrapping import Refused
 from pyad.tracing import PARAMETER, Array, Scalar, concrete
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 _NOTHING = np.empty(0, np.uint8)
 
 
-def integer(context: RecordingContext, value: Any, what: str) -> int:
+def integer(context: RecordingContext, value: Integer | np.integer, what: str) -> int:
     """A rank or a count, which is a constant of the recording."""
     if type(value) is Scalar and value.depth == PARAMETER and value.dtype.kind in "iu":
         # Evaluating it would run the messages before it, which preparing can't.
@@ -29,7 +30,7 @@ def integer(context: RecordingContext, value: Any, what: str) -> int:
     return operator.index(concrete(value, f"{what} is not the same on every trip"))
 
 
-def whole(context: RecordingContext, spec: Any) -> Any:
+def whole(context: RecordingContext, spec: object) -> Any:
     """The C-contiguous view that a buffer with one count names."""
     array, count, start, unit = _parts(context, spec, (tuple, list))
     if count is None and start is None:
@@ -37,7 +38,7 @@ def whole(context: RecordingContext, spec: Any) -> Any:
     return _cut(context, array, unit, start or 0, count)
 
 
-def reduced(context: RecordingContext, spec: Any, op: Any) -> Any:
+def reduced(context: RecordingContext, spec: object, op: object) -> Any:
     """As `whole`, but flat, for a reduction. That combines items of the datatype, not elements."""
     data = whole(context, spec).reshape(-1)
     is_bitwise = data.dtype.kind in "biu" and op in (MPI.BAND, MPI.BOR, MPI.BXOR)
@@ -47,7 +48,7 @@ def reduced(context: RecordingContext, spec: Any, op: Any) -> Any:
     return data
 
 
-def blocks(context: RecordingContext, spec: Any, size: int) -> list[Any]:
+def blocks(context: RecordingContext, spec: object, size: int) -> list[Any]:
     """A flat view for each rank, of a buffer whose count is that of one block."""
     array, count, start, unit = _parts(context, spec, (tuple, list))
     rest = _cut(context, array, unit, start or 0, None)
@@ -59,7 +60,7 @@ def blocks(context: RecordingContext, spec: Any, size: int) -> list[Any]:
     return [_cut(context, rest, unit, rank * count, count) for rank in range(size)]
 
 
-def varying_blocks(context: RecordingContext, spec: Any, size: int) -> list[Any]:
+def varying_blocks(context: RecordingContext, spec: object, size: int) -> list[Any]:
     """As `blocks`, for the calls whose names end in v."""
     array, counts, starts, unit = _parts(context, spec, (tuple,))
     if counts is None:
@@ -72,7 +73,7 @@ def varying_blocks(context: RecordingContext, spec: Any, size: int) -> list[Any]
     return [_cut(context, array, unit, start, count) for start, count in pairs]
 
 
-def _one_each(context: RecordingContext, given: Any, multiples: list[int]) -> list[int]:
+def _one_each(context: RecordingContext, given: object, multiples: list[int]) -> list[int]:
     """Counts or displacements. A single int stands for those `multiples` of it."""
     if isinstance(given, int | np.integer | Scalar):
         return [integer(context, given, "a count") * k for k in multiples]
@@ -115,7 +116,7 @@ def _parts(
     return array, count, start, array.dtype.itemsize // named.itemsize
 
 
-def _in_memory_order(context: RecordingContext, array: Any) -> Any:
+def _in_memory_order(context: RecordingContext, array: object) -> Any:
     if array is None:
         return context.hooks.result(_NOTHING)
     if type(array) is Refused:
@@ -134,13 +135,15 @@ def _in_memory_order(context: RecordingContext, array: Any) -> Any:
     return array if array.flags.c_contiguous else array.T
 
 
-def _dtype_of(datatype: Any) -> np.dtype[Any]:
+def _dtype_of(datatype: MPI.Datatype | str) -> np.dtype[Any]:
     if isinstance(datatype, str):
         return np.dtype(datatype)
     return np.dtype((datatype.is_predefined and datatype.typestr) or "V")
 
 
-def _cut(context: RecordingContext, array: Any, unit: int, start: Any, count: Any) -> Any:
+def _cut(
+    context: RecordingContext, array: Data, unit: int, start: Integer, count: Integer | None
+) -> Any:
     start, end = integer(context, start, "a displacement"), array.size * unit
     stop = end if count is None else start + integer(context, count, "a count")
     if not 0 <= start <= stop <= end:

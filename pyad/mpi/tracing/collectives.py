@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from pyad.mpi.tracing.messages import Channel
+from pyad.mpi.tracing.messages import Data, Endpoint, Traffic
 from pyad.mpi.transport.call_scope import COLLECTIVE, SPREAD
 from pyad.tracing import Array
 
@@ -17,21 +17,21 @@ _UFUNCS = [
 ]  # fmt: skip
 
 
-def ufunc_of(op: Any) -> np.ufunc | None:
+def ufunc_of(op: object) -> np.ufunc | None:
     """What NumPy calls one of MPI's reductions."""
     return next((ufunc for known, ufunc in _UFUNCS if isinstance(op, MPI.Op) and known == op), None)
 
 
-def reduce(channel: Channel, data: Any, op: Any, root: int) -> Any:
+def reduce(endpoint: Endpoint, data: Data, op: object, root: int) -> Any:
     """The combination of all ranks' data at `root`, and None elsewhere."""
     ufunc = ufunc_of(op)
     if ufunc is None:
-        raise channel.context.refusal(
-            f"pyad can't follow `{channel.name}` with this operation.",
+        raise endpoint.context.refusal(
+            f"pyad can't follow `{endpoint.name}` with this operation.",
             "Gather the data, and reduce it with NumPy.",
         )
-    parent, children = family(channel, root, is_flat=ufunc in (np.maximum, np.minimum))
-    parts = [data, *(channel.receive_like(data, r, COLLECTIVE) for r in children)]
+    parent, children = family(endpoint, root, is_flat=ufunc in (np.maximum, np.minimum))
+    parts = [data, *(endpoint.receive_like(data, r, COLLECTIVE) for r in children)]
     total = data
     if children and ufunc in (np.maximum, np.minimum):
         total = ufunc.reduce(np.stack(parts), keepdims=True).reshape(data.shape)
@@ -40,55 +40,58 @@ def reduce(channel: Channel, data: Any, op: Any, root: int) -> Any:
             total = ufunc(total, part).astype(data.dtype)
     if parent is None:
         return total
-    channel.send(total, parent, COLLECTIVE)
+    endpoint.send(total, parent, COLLECTIVE)
     return None
 
 
-def broadcast(channel: Channel, data: Any, root: int) -> Any:
+def broadcast(endpoint: Endpoint, data: Data, root: int) -> Any:
     """The root's data. Other ranks give an array like it."""
-    parent, children = family(channel, root)
+    parent, children = family(endpoint, root)
     if parent is not None:
-        data = channel.receive_like(data, parent, SPREAD)
+        data = endpoint.receive_like(data, parent, SPREAD)
     for child in reversed(children):
-        channel.send(data, child, SPREAD)
+        endpoint.send(data, child, SPREAD)
     return data
 
 
-def allreduce(channel: Channel, data: Any, op: Any) -> Any:
+def allreduce(endpoint: Endpoint, data: Data, op: object) -> Any:
     """The combination of all ranks' data, bit for bit the same on each."""
-    total = reduce(channel, data, op, 0)
-    return broadcast(channel, data if total is None else total, 0)
+    total = reduce(endpoint, data, op, 0)
+    return broadcast(endpoint, data if total is None else total, 0)
 
 
-def gather(channel: Channel, data: Any, blocks: Sequence[Any] | None, root: int) -> None:
+def gather(endpoint: Endpoint, data: Data | None, blocks: Sequence[Data] | None, root: int) -> None:
     """Fill the root's `blocks`. Its own is in place if its `data` is None."""
     if blocks is None:
-        channel.send(data, root, COLLECTIVE)
+        assert data is not None
+        endpoint.send(data, root, COLLECTIVE)
     else:
-        exchange(channel, {} if data is None else {root: data}, dict(enumerate(blocks)))
+        exchange(endpoint, {} if data is None else {root: data}, dict(enumerate(blocks)))
 
 
-def scatter(channel: Channel, blocks: Sequence[Any] | None, target: Any, root: int) -> None:
+def scatter(
+    endpoint: Endpoint, blocks: Sequence[Data] | None, target: Data | None, root: int
+) -> None:
     """Deal out the root's `blocks`. Its own stays in place if its `target` is None."""
     outgoing = dict(enumerate(blocks or ()))
-    exchange(channel, outgoing, {} if target is None else {root: target})
+    exchange(endpoint, outgoing, {} if target is None else {root: target})
 
 
-def allgather(channel: Channel, data: Any, blocks: Sequence[Any]) -> None:
+def allgather(endpoint: Endpoint, data: Data, blocks: Sequence[Data]) -> None:
     """Fill all ranks' `blocks`."""
-    gather(channel, data, blocks if channel.rank == 0 else None, 0)
-    joined, start = broadcast(channel, np.concatenate(blocks), 0), 0
-    for block in blocks if channel.rank else ():
+    gather(endpoint, data, blocks if endpoint.rank == 0 else None, 0)
+    joined, start = broadcast(endpoint, np.concatenate(blocks), 0), 0
+    for block in blocks if endpoint.rank else ():
         block[...] = joined[start : start + len(block)]
         start += len(block)
 
 
-def exchange(channel: Channel, outgoing: dict[int, Any], incoming: dict[int, Any]) -> None:
+def exchange(endpoint: Endpoint, outgoing: dict[int, Data], incoming: dict[int, Data]) -> None:
     """Send and receive by rank. All is sent before anything is overwritten."""
-    own = channel.rank
+    own = endpoint.rank
     for rank, data in outgoing.items():
         if rank != own:
-            channel.send(data, rank, COLLECTIVE)
+            endpoint.send(data, rank, COLLECTIVE)
     if own in outgoing and own in incoming:
         data, target = outgoing[own].reshape(-1), incoming[own].reshape(-1)
         if data.dtype != target.dtype or len(data) > len(target):
@@ -96,40 +99,40 @@ def exchange(channel: Channel, outgoing: dict[int, Any], incoming: dict[int, Any
         target[: len(data)] = data
     for rank, target in incoming.items():
         if rank != own:
-            channel.receive_into(target, rank, COLLECTIVE)
+            endpoint.receive_into(target, rank, COLLECTIVE)
 
 
-def barrier(channel: Channel) -> None:
+def barrier(endpoint: Endpoint) -> None:
     """Wait for all ranks."""
-    token = channel.context.hooks.result(np.zeros(1, np.int64))
-    parent, children = family(channel, 0)
+    token = endpoint.context.hooks.result(np.zeros(1, np.int64))
+    parent, children = family(endpoint, 0)
     for child in children:
-        channel.receive_like(token, child, COLLECTIVE)
+        endpoint.receive_like(token, child, COLLECTIVE)
     if parent is not None:
-        channel.send(token, parent, COLLECTIVE)
-        channel.receive_like(token, parent, COLLECTIVE)
+        endpoint.send(token, parent, COLLECTIVE)
+        endpoint.receive_like(token, parent, COLLECTIVE)
     for child in children:
-        channel.send(token, child, COLLECTIVE)
+        endpoint.send(token, child, COLLECTIVE)
 
 
-def note_shared(channel: Channel, array: Any, *, is_combined: bool) -> None:
+def note_shared(endpoint: Endpoint, array: Data, *, is_combined: bool) -> None:
     """All ranks now hold the same in `array`: one rank's data, or a combination of them all."""
-    shared = channel.context.traffic.shared
+    shared = endpoint.context.state_of(Traffic).shared
     for plain in array.alternatives if isinstance(array, Array) else ():
         shared[plain.storage.buffer] = is_combined or shared.get(plain.storage.buffer, False)
 
 
-def family(channel: Channel, root: int, *, is_flat: bool = False) -> tuple[int | None, list[int]]:
+def family(endpoint: Endpoint, root: int, *, is_flat: bool = False) -> tuple[int | None, list[int]]:
     """This rank's parent, and its children from the smallest subtree to the largest.
 
     An extremum needs a flat tree, so that ties share equally.
     """
-    size = channel.size
+    size = endpoint.size
     if is_flat:
         others = [rank for rank in range(size) if rank != root]
-        return (None, others) if channel.rank == root else (root, [])
-    place = (channel.rank - root) % size
+        return (None, others) if endpoint.rank == root else (root, [])
+    place = (endpoint.rank - root) % size
     span = place & -place or size
     steps = [1 << k for k in range(size.bit_length()) if 1 << k < min(span, size - place)]
-    parent = (channel.rank - span) % size if place else None
-    return parent, [(channel.rank + step) % size for step in steps]
+    parent = (endpoint.rank - span) % size if place else None
+    return parent, [(endpoint.rank + step) % size for step in steps]

@@ -4,8 +4,8 @@ Other ranks may be waiting for it on any of those, so they are found from its co
 """
 
 import re
-import sys
-from typing import Any
+
+from mpi4py import MPI
 
 from pyad.record.foreign.reachability import Reach
 from pyad.wrappers import unwrap
@@ -24,17 +24,16 @@ def is_communication(name: str) -> bool:
     return bool(_COMMUNICATION.fullmatch(name))
 
 
-def communicators(*roots: Any) -> list[Any]:
+def communicators(*roots: object) -> list[MPI.Comm]:
     """Those that `roots` lead to by the names in the user's code, if that code communicates."""
-    mpi = sys.modules.get("mpi4py.MPI")
-    if mpi is None or not mpi.Is_initialized() or mpi.Is_finalized():
+    if not MPI.Is_initialized() or MPI.Is_finalized():
         return []
     reach = Reach(*map(unwrap, roots), most_items=_MOST_ITEMS, most_things=_MOST_OBJECTS)
     if not any(
-        is_communication(name) and hasattr(mpi.Intracomm, name)
+        is_communication(name) and hasattr(MPI.Intracomm, name)
         for name in reach.names - _ALSO_NUMPYS
     ):
         return []
-    found = [*reach.things.values(), *(vars(mpi)[name] for name in reach.names & vars(mpi).keys())]
-    comms = {id(x): x for x in found if issubclass(type(x), mpi.Intracomm) and x}
+    found = [*reach.things.values(), *(vars(MPI)[name] for name in reach.names & vars(MPI).keys())]
+    comms = {id(x): x for x in found if issubclass(type(x), MPI.Intracomm) and x}
     return list(comms.values())

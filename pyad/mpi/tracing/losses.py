@@ -17,7 +17,9 @@ import numpy as np
 
 from pyad import _core
 from pyad.errors import UnsupportedError
-from pyad.mpi.transport.call_scope import current_conversation
+from pyad.mpi.tracing.messages import Traffic
+from pyad.mpi.transport.call_scope import current_scope
+from pyad.mpi.transport.objects import allgather
 from pyad.recording.journal import current_journal
 from pyad.tracing import Array, Scalar
 from pyad.tracing.arrays import compute
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class _Origin(enum.Enum):
-    """What a returned number is computed from."""
+    """The provenance of a returned number: what it is computed from."""
 
     OWN = enum.auto()  # nothing that a collective gave to all ranks
     SHARED = enum.auto()  # such results alone
@@ -40,6 +42,8 @@ def weighted(context: RecordingContext, returned: Any, wrt: Sequence[int]) -> An
 
     Every rank that communicates must come here, whatever it returns.
     """
+    if not context.mpi_calls or "return" not in context.request.outputs:
+        return returned
     is_pair = type(returned) in (tuple, list) and len(returned) == 2
     loss = returned[0] if is_pair else returned
     is_loss = isinstance(loss, Scalar | Array) and not loss.dims and loss.dtype.kind == "f"
@@ -62,7 +66,7 @@ def weighted(context: RecordingContext, returned: Any, wrt: Sequence[int]) -> An
 
 
 def _origin(context: RecordingContext, loss: _core.Expr, wrt: Sequence[int]) -> _Origin:
-    traffic, inputs = context.traffic, [buffer for buffer, _ in context.trace.inputs]
+    traffic, inputs = context.state_of(Traffic), [buffer for buffer, _ in context.trace.inputs]
     sources = context.trace.activity.sources(loss.buffers, stops=traffic.shared)
     combined = [traffic.shared[buffer] for buffer in sources if buffer in traffic.shared]
     own = traffic.received | {inputs[k] for k in wrt}
@@ -76,7 +80,7 @@ def _origin(context: RecordingContext, loss: _core.Expr, wrt: Sequence[int]) -> 
 def _routine(origin: _Origin, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
     # Every operator asks, since another may sweep at the same point with this journal.
     count = current_journal().once(partial(_sharers, origin, float(inputs[0])))
-    if not current_conversation().counts_losses:
+    if not current_scope().counts_losses:
         count = 1
     elif count is None:
         raise UnsupportedError(
@@ -90,12 +94,10 @@ def _routine(origin: _Origin, inputs: Sequence[np.ndarray], outputs: Sequence[np
 
 def _sharers(origin: _Origin, value: float) -> int | None:
     """The number of ranks whose loss is this one, if that can be told."""
-    from pyad.mpi.transport.objects import allgather
-
-    mailboxes = list(current_conversation().spread_on)
-    ranks, is_clear = {mailbox.world_rank for mailbox in mailboxes}, True
-    for mailbox in mailboxes:
-        reports = allgather(mailbox.comm, (origin, value, ranks))
+    channels = list(current_scope().spread_on)
+    ranks, is_clear = {channel.world_rank for channel in channels}, True
+    for channel in channels:
+        reports = allgather(channel.comm, (origin, value, ranks))
         reports = [report for report in reports if report[0] is not _Origin.OWN]
         if origin is _Origin.OWN or len(reports) < 2 or any(r[1] != value for r in reports):
             continue

@@ -12,34 +12,49 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from mpi4py import MPI
 
 from pyad import _core
 from pyad.errors import CommunicationError
-from pyad.mpi.transport.call_scope import Conversation, current_conversation
+from pyad.mpi.transport.call_scope import CallScope, current_scope
 from pyad.mpi.transport.links import Kind, Message
 from pyad.mpi.transport.objects import users_tag
 from pyad.record.state.signals import Postponed
 from pyad.recording.journal import current_journal
 from pyad.recording.sources import SourceLine
-from pyad.tracing import Scalar, allocate, concrete
+from pyad.tracing import Array, Scalar, allocate, concrete
 from pyad.tracing.arrays import compute, real_form
 from pyad.tracing.elements import INT, axes, real
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
 
+Data = Array | np.ndarray
+"""Traced while recording, and real in a replay."""
+Integer = int | Scalar
+
 _Buffers = Sequence[np.ndarray]
-_Routine = Callable[[Conversation, _Buffers, _Buffers], None]
+_Routine = Callable[[CallScope, _Buffers, _Buffers], None]
 _Spec = tuple[Sequence[int], np.dtype[Any]]
 _ADDRESS: _Spec = (3,), INT
 _NO_DERIVATIVE = -1  # as a message's number
 _OTHER_FORM = -1  # as its count
 
 
-class Channel:
-    """A communicator, in the middle of a recording or a replay. Data is arrays of either."""
+class Traffic:
+    """The buffers that messages have filled in one recording, which `losses` asks about."""
 
-    def __init__(self, context: RecordingContext, comm: Any, name: str) -> None:
+    def __init__(self, context: RecordingContext) -> None:
+        self.received: set[_core.Buffer] = set()
+        """Those into which floats have come."""
+        self.shared: dict[_core.Buffer, bool] = {}
+        """Those that a collective made the same on all ranks. True if all ranks contributed."""
+
+
+class Endpoint:
+    """This rank's end of a communicator, for one of the user's calls in a recording or a replay."""
+
+    def __init__(self, context: RecordingContext, comm: MPI.Comm, name: str) -> None:
         self.context = context
         self.comm = comm
         self.name = name
@@ -47,46 +62,46 @@ class Channel:
         self.rank, self.size = comm.Get_rank(), comm.Get_size()
         context.locate()
         context.has_effects = True
-        context.traffic.calls += 1
-        current_conversation().join(comm)
+        context.mpi_calls += 1
+        current_scope().join(comm)
 
-    def send(self, data: Any, dest: int, tag: Any, form: bytes = b"") -> None:
+    def send(self, data: Data, dest: int, tag: Integer, form: bytes = b"") -> None:
         comm, tag_of = self.comm, _reader(tag)
 
-        def routine(conversation: Conversation, inputs: _Buffers, outputs: _Buffers) -> None:
-            send = partial(conversation.send, comm, dest, tag_of(inputs), inputs[0], form)
+        def routine(scope: CallScope, inputs: _Buffers, outputs: _Buffers) -> None:
+            send = partial(scope.send, comm, dest, tag_of(inputs), inputs[0], form)
             outputs[0][:] = dest, current_journal().once(send), inputs[0].size
 
         inputs = [data, *_traced(tag)]
         self._emit(routine, inputs, [_ADDRESS], sends=data.dtype.kind in "fc" or None)
 
-    def post(self, source: int | None, tag: Any) -> Any:
+    def post(self, source: int | None, tag: Integer | None) -> Any:
         """Start a receive. Gives its id."""
         comm, tag_of = self.comm, _reader(tag)
 
-        def routine(conversation: Conversation, inputs: _Buffers, outputs: _Buffers) -> None:
+        def routine(scope: CallScope, inputs: _Buffers, outputs: _Buffers) -> None:
             def post() -> int:
-                receive = conversation.post(comm, source, tag_of(inputs))
-                conversation.requests[id(receive)] = receive
+                receive = scope.post(comm, source, tag_of(inputs))
+                scope.requests[id(receive)] = receive
                 return id(receive)
 
             outputs[0][...] = current_journal().once(post)
 
         return self._emit(routine, _traced(tag), [((), INT)])[0]
 
-    def wait(self, posted: Any, target: Any) -> None:
+    def wait(self, posted: Data, target: Data) -> None:
         """Finish a receive, into a contiguous array."""
 
-        def take(conversation: Conversation, inputs: _Buffers) -> Message:
-            return conversation.take(conversation.requests.pop(int(inputs[0])))
+        def take(scope: CallScope, inputs: _Buffers) -> Message:
+            return scope.take(scope.requests.pop(int(inputs[0])))
 
         self._fill(target, *self._receive(take, [posted], target))
 
-    def receive_into(self, target: Any, source: int | None, tag: Any) -> None:
+    def receive_into(self, target: Data, source: int | None, tag: Integer | None) -> None:
         """Receive into a contiguous array. A shorter message fills its start."""
         self._fill(target, *self._receive(self._taker(source, tag), _traced(tag), target))
 
-    def receive_like(self, like: Any, source: int, tag: int) -> Any:
+    def receive_like(self, like: Data, source: int, tag: int) -> Any:
         """A new array."""
         data, count = self._receive(self._taker(source, tag), [], like)
         if not self.assume(count == _reals(like), "the ranks' buffers have one size"):
@@ -115,32 +130,34 @@ class Channel:
             self.assume(count != _OTHER_FORM, f"rank {source} still gives {form.decode()}")
         return form, data
 
-    def assume(self, condition: Any, cause: str) -> bool:
+    def assume(self, condition: bool | Scalar, cause: str) -> bool:
         """As `Trace.assume`, in a replay too."""
         if isinstance(condition, Scalar):
             return self.context.trace.assume(real(condition.expr), cause)
         return bool(condition)
 
-    def _taker(self, source: int | None, tag: Any) -> Callable[[Conversation, _Buffers], Message]:
+    def _taker(
+        self, source: int | None, tag: Integer | None
+    ) -> Callable[[CallScope, _Buffers], Message]:
         comm, tag_of = self.comm, _reader(tag)
         return lambda c, inputs: c.take(c.post(comm, source, tag_of(inputs)))
 
     def _receive(
         self,
-        take: Callable[[Conversation, _Buffers], Message] | None,
+        take: Callable[[CallScope, _Buffers], Message] | None,
         inputs: list[Any],
-        like: Any,
+        like: Data,
         form: bytes = b"",
         on_other_form: Callable[[Message], None] | None = None,
     ) -> tuple[Any, Any]:
         """The data, and its count of reals. With no `take`, the latest message is read again."""
         misfit = self._mismatch("Rank {} has sent {} {} values, where there is room for {} {}.")
 
-        def routine(conversation: Conversation, inputs: _Buffers, outputs: _Buffers) -> None:
+        def routine(scope: CallScope, inputs: _Buffers, outputs: _Buffers) -> None:
             if take is not None:
-                conversation.latest = current_journal().once(partial(take, conversation, inputs))
-            assert conversation.latest is not None
-            message, room = conversation.latest, outputs[1].reshape(-1)
+                scope.latest = current_journal().once(partial(take, scope, inputs))
+            assert scope.latest is not None
+            message, room = scope.latest, outputs[1].reshape(-1)
             link, number, data = message.link, message.number, message.data
             count, is_float = data.size, data.dtype.kind == "f"
             if on_other_form and message.form != form:
@@ -148,8 +165,8 @@ class Channel:
                 count, data, is_float = _OTHER_FORM, data[:0], False
             elif count > room.size or (count and data.dtype != room.dtype):
                 facts = link.peer, count, data.dtype, room.size, room.dtype
-                head, _, tail = misfit.partition("\n")
-                raise CommunicationError(f"{head.format(*facts)}\n{tail}")
+                cause, _, rest = misfit.partition("\n")
+                raise CommunicationError(f"{cause.format(*facts)}\n{rest}")
             room[: data.size], room[data.size :] = data, 0
             outputs[0][:] = link.peer, number if is_float else _NO_DERIVATIVE, count
 
@@ -158,7 +175,7 @@ class Channel:
         address, data = self._emit(routine, inputs, outputs, sends=False if is_float else None)
         return data, address[2]
 
-    def _fill(self, target: Any, data: Any, count: Any) -> None:
+    def _fill(self, target: Data, data: Data, count: Any) -> None:
         if self.assume(count == _reals(target), "a message fills its buffer"):
             target[...] = data
         else:
@@ -181,9 +198,9 @@ class Channel:
         """`sends` tells which way any floats go: from the first input, or to the last output."""
 
         def run(arguments: _Buffers, results: _Buffers) -> None:
-            conversation = current_conversation()
-            if not conversation.is_preparing:
-                routine(conversation, arguments, results)
+            scope = current_scope()
+            if not scope.is_preparing:
+                routine(scope, arguments, results)
             elif len(results) > 1:
                 raise Postponed
             else:
@@ -204,16 +221,16 @@ class Channel:
         context.trace.call(self.name, run, ins, outs, exchange=True, **rules.options())
         if not sends and (context.request.wrt or context.request.params):
             context.trace.activity.activate(outs[1])  # The sender's data may be differentiated.
-            context.traffic.received.add(outs[1])
+            context.state_of(Traffic).received.add(outs[1])
         return traced
 
 
 class _Origin(NamedTuple):
-    """The user's call."""
+    """The user's call that a message comes from."""
 
     name: str
     place: SourceLine
-    comm: Any
+    comm: MPI.Comm
 
 
 class _Rules:
@@ -253,31 +270,31 @@ class _Rules:
         return builder.finish()
 
 
-def _send_derivative(comm: Any, kind: Kind, inputs: _Buffers, _: _Buffers) -> None:
+def _send_derivative(comm: MPI.Comm, kind: Kind, inputs: _Buffers, _: _Buffers) -> None:
     peer, number, count = inputs[1].tolist()
     if number != _NO_DERIVATIVE:
         data = inputs[0].reshape(-1)[:count]
-        current_conversation().derivatives.send(comm, peer, kind, number, data)
+        current_scope().derivatives.send(comm, peer, kind, number, data)
 
 
-def _receive_derivative(comm: Any, kind: Kind, inputs: _Buffers, outputs: _Buffers) -> None:
+def _receive_derivative(comm: MPI.Comm, kind: Kind, inputs: _Buffers, outputs: _Buffers) -> None:
     (peer, number, count), room = inputs[0].tolist(), outputs[0].reshape(-1)
     if number == _NO_DERIVATIVE:
         count = 0
     else:
-        room[:count] = current_conversation().derivatives.receive(comm, peer, kind, number)
+        room[:count] = current_scope().derivatives.receive(comm, peer, kind, number)
     room[count:] = 0
 
 
-def _reals(array: Any) -> int:
+def _reals(array: Data) -> int:
     return math.prod(array.shape) * (1 + (array.dtype.kind == "c"))
 
 
-def _traced(tag: Any) -> list[Any]:
+def _traced(tag: Integer | None) -> list[Any]:
     return [tag] if isinstance(tag, Scalar) else []
 
 
-def _reader(tag: Any) -> Callable[[_Buffers], Any]:
+def _reader(tag: Integer | None) -> Callable[[_Buffers], Any]:
     """How a routine finds a tag, which is its last input if it is traced."""
     if isinstance(tag, Scalar):
         return lambda inputs: users_tag(int(inputs[-1]))

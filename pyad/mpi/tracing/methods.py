@@ -13,7 +13,7 @@ from pyad.mpi.tracing import collectives, pickled, reductions
 from pyad.mpi.tracing.buffers import blocks, integer, reduced, varying_blocks, whole
 from pyad.mpi.tracing.collectives import note_shared
 from pyad.mpi.tracing.discovery import is_communication
-from pyad.mpi.tracing.messages import Channel
+from pyad.mpi.tracing.messages import Data, Endpoint, Integer
 from pyad.mpi.tracing.requests import Request, refuse_status, unsupported_call
 from pyad.mpi.transport import objects
 from pyad.record.effects import effect_calls
@@ -56,8 +56,8 @@ def resolve(
     return None
 
 
-def _query(context: RecordingContext, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    def real(value: Any) -> Any:
+def _query(context: RecordingContext, function: Any, /, *args: object, **kwargs: object) -> Any:
+    def real(value: object) -> Any:
         if isinstance(value, list | tuple | Array):
             return [real(item) for item in context.hooks.iterate(value)]
         return integer(context, value, "a rank") if type(value) is Scalar else value
@@ -67,14 +67,20 @@ def _query(context: RecordingContext, function: Any, /, *args: Any, **kwargs: An
 
 
 def _communicate(
-    context: RecordingContext, name: str, is_dropped: bool, comm: Any, /, *args: Any, **kwargs: Any
+    context: RecordingContext,
+    name: str,
+    is_dropped: bool,
+    comm: MPI.Comm,
+    /,
+    *args: object,
+    **kwargs: object,
 ) -> Any:
     if comm.Is_inter():
         raise unsupported_call(context, f"{name}` on an `Intercomm")
-    return getattr(_Comm(Channel(context, comm, name), is_dropped), name)(*args, **kwargs)
+    return getattr(_Comm(Endpoint(context, comm, name), is_dropped), name)(*args, **kwargs)
 
 
-def _wait(context: RecordingContext, request: Any, status: Any = None) -> Any:
+def _wait(context: RecordingContext, request: object, status: object = None) -> Any:
     if request is MPI.REQUEST_NULL:
         context.external.pin(request)
         request = Request(context)
@@ -84,29 +90,31 @@ def _wait(context: RecordingContext, request: Any, status: Any = None) -> Any:
     return request.wait(status)
 
 
-def _wait_all(context: RecordingContext, _: type, requests: Any, statuses: Any = None) -> list[Any]:
+def _wait_all(
+    context: RecordingContext, _: type, requests: object, statuses: object = None
+) -> list[Any]:
     pending = list(context.hooks.iterate(requests))
     return context.undo_log.born([_wait(context, request, statuses) for request in pending])
 
 
-def _giving_true(wait: Callable[..., Any], /, *args: Any, **kwargs: Any) -> bool:
+def _giving_true(wait: Callable[..., Any], /, *args: object, **kwargs: object) -> bool:
     wait(*args, **kwargs)
     return True
 
 
 class _Comm:
-    """One call of a communicator's method."""
+    """The polyfill of `MPI.Comm`, for one call of one of its methods."""
 
-    def __init__(self, channel: Channel, is_dropped: bool) -> None:
-        self._channel, self._context, self._is_dropped = channel, channel.context, is_dropped
+    def __init__(self, endpoint: Endpoint, is_dropped: bool) -> None:
+        self._endpoint, self._context, self._is_dropped = endpoint, endpoint.context, is_dropped
 
     # Between two ranks
 
-    def Send(self, buf: Any, dest: Any, tag: Any = 0) -> None:
+    def Send(self, buf: object, dest: Integer, tag: Integer = 0) -> None:
         if (dest := integer(self._context, dest, "a rank")) != MPI.PROC_NULL:
-            self._channel.send(self._whole(buf), self._rank(dest), _tag(tag))
+            self._endpoint.send(self._whole(buf), self._rank(dest), _tag(tag))
 
-    def Isend(self, buf: Any, dest: Any, tag: Any = 0) -> Request:
+    def Isend(self, buf: object, dest: Integer, tag: Integer = 0) -> Request:
         self.Send(buf, dest, tag)
         return Request(self._context)
 
@@ -114,120 +122,130 @@ class _Comm:
     Ibsend = Irsend = Issend = Isend
 
     def Recv(
-        self, buf: Any, source: Any = MPI.ANY_SOURCE, tag: Any = MPI.ANY_TAG, status: Any = None
+        self,
+        buf: object,
+        source: Integer = MPI.ANY_SOURCE,
+        tag: Integer = MPI.ANY_TAG,
+        status: object = None,
     ) -> None:
         refuse_status(self._context, status)
         if envelope := self._envelope(source, tag):
-            self._channel.receive_into(self._whole(buf), *envelope)
+            self._endpoint.receive_into(self._whole(buf), *envelope)
 
-    def Irecv(self, buf: Any, source: Any = MPI.ANY_SOURCE, tag: Any = MPI.ANY_TAG) -> Any:
+    def Irecv(
+        self, buf: object, source: Integer = MPI.ANY_SOURCE, tag: Integer = MPI.ANY_TAG
+    ) -> Request:
         if not (envelope := self._envelope(source, tag)):
             return Request(self._context)
-        target, channel = self._whole(buf), self._channel
-        return Request(self._context, partial(channel.wait, channel.post(*envelope), target))
+        target, endpoint = self._whole(buf), self._endpoint
+        return Request(self._context, partial(endpoint.wait, endpoint.post(*envelope), target))
 
     def Sendrecv(
         self,
-        sendbuf: Any,
-        dest: Any,
-        sendtag: Any = 0,
-        recvbuf: Any = None,
-        source: Any = MPI.ANY_SOURCE,
-        recvtag: Any = MPI.ANY_TAG,
-        status: Any = None,
+        sendbuf: object,
+        dest: Integer,
+        sendtag: Integer = 0,
+        recvbuf: object = None,
+        source: Integer = MPI.ANY_SOURCE,
+        recvtag: Integer = MPI.ANY_TAG,
+        status: object = None,
     ) -> None:
         self.Send(sendbuf, dest, sendtag)
         self.Recv(recvbuf, source, recvtag, status)
 
     def Sendrecv_replace(
         self,
-        buf: Any,
-        dest: Any,
-        sendtag: Any = 0,
-        source: Any = MPI.ANY_SOURCE,
-        recvtag: Any = MPI.ANY_TAG,
-        status: Any = None,
+        buf: object,
+        dest: Integer,
+        sendtag: Integer = 0,
+        source: Integer = MPI.ANY_SOURCE,
+        recvtag: Integer = MPI.ANY_TAG,
+        status: object = None,
     ) -> None:
         self.Sendrecv(buf, dest, sendtag, buf, source, recvtag, status)
 
     # Collectives
 
     def Barrier(self) -> None:
-        collectives.barrier(self._channel)
+        collectives.barrier(self._endpoint)
 
     barrier = Barrier
 
-    def Bcast(self, buf: Any, root: Any = 0) -> None:
+    def Bcast(self, buf: object, root: Integer = 0) -> None:
         target, root = self._whole(buf), self._rank(root)
-        data = collectives.broadcast(self._channel, target, root)
-        if self._channel.rank != root:
+        data = collectives.broadcast(self._endpoint, target, root)
+        if self._endpoint.rank != root:
             target[...] = data
-        note_shared(self._channel, target, is_combined=False)
+        note_shared(self._endpoint, target, is_combined=False)
 
-    def Reduce(self, sendbuf: Any, recvbuf: Any, op: Any = MPI.SUM, root: Any = 0) -> None:
-        if self._channel.rank != (root := self._rank(root)):
-            collectives.reduce(self._channel, reduced(self._context, sendbuf, op), op, root)
+    def Reduce(
+        self, sendbuf: object, recvbuf: object, op: object = MPI.SUM, root: Integer = 0
+    ) -> None:
+        if self._endpoint.rank != (root := self._rank(root)):
+            collectives.reduce(self._endpoint, reduced(self._context, sendbuf, op), op, root)
         else:
             data, target = self._operands(sendbuf, recvbuf, op)
-            target[...] = collectives.reduce(self._channel, data, op, root)
+            target[...] = collectives.reduce(self._endpoint, data, op, root)
 
-    def Allreduce(self, sendbuf: Any, recvbuf: Any, op: Any = MPI.SUM) -> None:
+    def Allreduce(self, sendbuf: object, recvbuf: object, op: object = MPI.SUM) -> None:
         data, target = self._operands(sendbuf, recvbuf, op)
-        target[...] = collectives.allreduce(self._channel, data, op)
-        note_shared(self._channel, target, is_combined=True)
+        target[...] = collectives.allreduce(self._endpoint, data, op)
+        note_shared(self._endpoint, target, is_combined=True)
 
-    def Gather(self, sendbuf: Any, recvbuf: Any, root: Any = 0) -> None:
-        is_root = self._channel.rank == (root := self._rank(root))
+    def Gather(self, sendbuf: object, recvbuf: object, root: Integer = 0) -> None:
+        is_root = self._endpoint.rank == (root := self._rank(root))
         data = None if is_root and _is_in_place(sendbuf) else self._whole(sendbuf)
-        collectives.gather(self._channel, data, self._blocks(recvbuf) if is_root else None, root)
+        collectives.gather(self._endpoint, data, self._blocks(recvbuf) if is_root else None, root)
 
-    def Scatter(self, sendbuf: Any, recvbuf: Any, root: Any = 0) -> None:
-        is_root = self._channel.rank == (root := self._rank(root))
+    def Scatter(self, sendbuf: object, recvbuf: object, root: Integer = 0) -> None:
+        is_root = self._endpoint.rank == (root := self._rank(root))
         target = None if is_root and _is_in_place(recvbuf) else self._whole(recvbuf)
-        collectives.scatter(self._channel, self._blocks(sendbuf) if is_root else None, target, root)
+        collectives.scatter(
+            self._endpoint, self._blocks(sendbuf) if is_root else None, target, root
+        )
 
-    def Allgather(self, sendbuf: Any, recvbuf: Any) -> None:
+    def Allgather(self, sendbuf: object, recvbuf: object) -> None:
         targets = self._blocks(recvbuf)
-        data = targets[self._channel.rank] if _is_in_place(sendbuf) else self._whole(sendbuf)
-        collectives.allgather(self._channel, data, targets)
-        note_shared(self._channel, targets[0], is_combined=True)
+        data = targets[self._endpoint.rank] if _is_in_place(sendbuf) else self._whole(sendbuf)
+        collectives.allgather(self._endpoint, data, targets)
+        note_shared(self._endpoint, targets[0], is_combined=True)
 
-    def Alltoall(self, sendbuf: Any, recvbuf: Any) -> None:
+    def Alltoall(self, sendbuf: object, recvbuf: object) -> None:
         targets = self._blocks(recvbuf)
         sources = targets if _is_in_place(sendbuf) else self._blocks(sendbuf)
-        collectives.exchange(self._channel, dict(enumerate(sources)), dict(enumerate(targets)))
+        collectives.exchange(self._endpoint, dict(enumerate(sources)), dict(enumerate(targets)))
 
     Gatherv, Scatterv, Allgatherv, Alltoallv = Gather, Scatter, Allgather, Alltoall
 
     # Python objects
 
-    def reduce(self, sendobj: Any, op: Any = MPI.SUM, root: Any = 0) -> Any:
+    def reduce(self, sendobj: object, op: object = MPI.SUM, root: Integer = 0) -> Any:
         if reductions.is_numeric(sendobj, op):
-            return reductions.reduce(self._channel, sendobj, op, self._rank(root))
+            return reductions.reduce(self._endpoint, sendobj, op, self._rank(root))
         return self._with_objects(sendobj, op, root)
 
-    def allreduce(self, sendobj: Any, op: Any = MPI.SUM) -> Any:
+    def allreduce(self, sendobj: object, op: object = MPI.SUM) -> Any:
         if reductions.is_numeric(sendobj, op):
-            return reductions.allreduce(self._channel, sendobj, op)
+            return reductions.allreduce(self._endpoint, sendobj, op)
         return self._with_objects(sendobj, op)
 
-    def isend(self, obj: Any, dest: Any, tag: Any = 0) -> Request:
-        self._channel.name = "send"
+    def isend(self, obj: object, dest: Integer, tag: Integer = 0) -> Request:
+        self._endpoint.name = "send"
         self._with_objects(obj, dest, tag)
         return Request(self._context)
 
     def irecv(
-        self, buf: Any = None, source: Any = MPI.ANY_SOURCE, tag: Any = MPI.ANY_TAG
+        self, buf: object = None, source: Integer = MPI.ANY_SOURCE, tag: Integer = MPI.ANY_TAG
     ) -> Request:
         if not (envelope := self._envelope(source, tag)):
             return Request(self._context)
-        posted = (self._channel.post(*envelope),)
+        posted = (self._endpoint.post(*envelope),)
         return Request(
             self._context, partial(pickled.receive, self._context, objects.wait, posted, {})
         )
 
-    def _with_objects(self, *args: Any, **kwargs: Any) -> Any:
-        context, name = self._context, self._channel.name
+    def _with_objects(self, *args: object, **kwargs: object) -> Any:
+        context, name = self._context, self._endpoint.name
         refuse_status(context, kwargs.pop("status", None))
         Escape(context).expose((args, kwargs))
         if any(map(is_ever_active, tracers_in((args, kwargs)))):
@@ -237,29 +255,29 @@ class _Comm:
                 "pyad.stop_gradient if it needs no derivative.",
             )
         how = effect_calls.perform if self._is_dropped or name == "send" else pickled.receive
-        return how(context, getattr(objects, name), (self._channel.comm, *args), kwargs)
+        return how(context, getattr(objects, name), (self._endpoint.comm, *args), kwargs)
 
     send = recv = sendrecv = bcast = gather = scatter = _with_objects
     allgather = alltoall = scan = exscan = _with_objects
 
-    def _whole(self, spec: Any) -> Any:
+    def _whole(self, spec: object) -> Data:
         return whole(self._context, spec)
 
-    def _blocks(self, spec: Any) -> list[Any]:
-        split = varying_blocks if self._channel.name.endswith("v") else blocks
-        return split(self._context, spec, self._channel.size)
+    def _blocks(self, spec: object) -> list[Data]:
+        split = varying_blocks if self._endpoint.name.endswith("v") else blocks
+        return split(self._context, spec, self._endpoint.size)
 
-    def _operands(self, sendbuf: Any, recvbuf: Any, op: Any) -> tuple[Any, Any]:
+    def _operands(self, sendbuf: object, recvbuf: object, op: object) -> tuple[Data, Data]:
         target = reduced(self._context, recvbuf, op)
         data = target if _is_in_place(sendbuf) else reduced(self._context, sendbuf, op)
         if (data.dtype, data.shape) != (target.dtype, target.shape):
             raise ValueError("mismatch in the datatypes or counts to send and to receive")
         return data, target
 
-    def _rank(self, rank: Any) -> int:
-        return objects.rank_in(self._channel.comm, integer(self._context, rank, "a rank"))
+    def _rank(self, rank: Integer) -> int:
+        return objects.rank_in(self._endpoint.comm, integer(self._context, rank, "a rank"))
 
-    def _envelope(self, source: Any, tag: Any) -> tuple[int | None, Any] | None:
+    def _envelope(self, source: Integer, tag: Integer) -> tuple[int | None, Integer | None] | None:
         """The source and tag of a receive, with None for any. None if there is no source."""
         if (source := integer(self._context, source, "a rank")) == MPI.PROC_NULL:
             return None
@@ -268,9 +286,9 @@ class _Comm:
         return rank, None if is_any else _tag(tag)
 
 
-def _tag(tag: Any) -> Any:
+def _tag(tag: Integer) -> Integer:
     return tag if type(tag) is Scalar else objects.users_tag(operator.index(concrete(tag)))
 
 
-def _is_in_place(spec: Any) -> bool:
+def _is_in_place(spec: object) -> bool:
     return spec is MPI.IN_PLACE or spec is None

@@ -19,7 +19,12 @@ if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
 
 
-def receive(context: RecordingContext, function: Any, args: Any, kwargs: Any) -> Any:
+def receive(
+    context: RecordingContext,
+    function: Callable[..., object],
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
+) -> Any:
     """The result of one of `pyad.mpi.transport.objects`, as a constant that each call checks."""
     effect = Effect(context, function, args, kwargs)
     context.abort_staging(f"it uses the result of `{effect.name}`, which may be any object")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+
+from mpi4py import MPI
 
 from pyad.errors import UnsupportedError
 from pyad.record.state.stand_ins import Future, is_done
@@ -14,14 +15,14 @@ if TYPE_CHECKING:
 
 
 class Request(Future):
-    """`finish` completes a receive. A send needs none, since its data is copied at once."""
+    """A traced request. `finish` completes a receive; a send needs none, being copied at once."""
 
     def __init__(self, context: RecordingContext, finish: Callable[[], Any] | None = None) -> None:
         self._context = context
         self._finish = finish
         context.undo_log.born(self)
 
-    def wait(self, status: Any = None) -> Any:
+    def wait(self, status: object = None) -> Any:
         refuse_status(self._context, status)
         if self._finish is None:
             return None
@@ -29,7 +30,7 @@ class Request(Future):
         finish, self._finish = self._finish, None
         return finish()
 
-    def Wait(self, status: Any = None) -> bool:
+    def Wait(self, status: object = None) -> bool:
         self.wait(status)
         return True
 
@@ -37,7 +38,7 @@ class Request(Future):
         if self:
             cause = "pyad can't follow a pending request out of the function."
             raise self._context.refusal(cause, "Wait for it inside the function.")
-        return sys.modules["mpi4py.MPI"].REQUEST_NULL
+        return MPI.REQUEST_NULL
 
     def __bool__(self) -> bool:
         return self._finish is not None
@@ -48,7 +49,7 @@ class Request(Future):
     __hash__ = object.__hash__
 
     def __getattr__(self, name: str) -> Any:
-        if not name.startswith("_") and hasattr(sys.modules["mpi4py.MPI"].Request, name):
+        if not name.startswith("_") and hasattr(MPI.Request, name):
             raise unsupported_call(self._context, name)
         raise AttributeError(name)
 
@@ -61,7 +62,7 @@ def unsupported_call(context: RecordingContext, name: str) -> UnsupportedError:
     )
 
 
-def refuse_status(context: RecordingContext, status: Any) -> None:
+def refuse_status(context: RecordingContext, status: object) -> None:
     """Raise unless `status` is None."""
     if status is not None:
         cause = "pyad can't follow an MPI.Status."

@@ -1,45 +1,47 @@
-"""All that one rank sends and receives in one call, from its first greeting to its last letter."""
+"""One rank's MPI messages during one call: a handshake, then the data."""
 
 from __future__ import annotations
 
 import os
 import pickle
-import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
+from mpi4py import MPI
 
+from pyad.call._fast import Runner
+from pyad.call.plan.variant_cache import Failure
+from pyad.call.run import peers
 from pyad.errors import CommunicationError
-from pyad.mpi.transport.call_ids import Caller, Ticket
+from pyad.mpi.transport.call_ids import Caller, CallId
 from pyad.mpi.transport.derivatives import Derivatives
 from pyad.mpi.transport.links import Kind, Link, Message, read
 
 if TYPE_CHECKING:
-    from pyad.mpi.transport.channel import Mailbox
+    from pyad.mpi.transport.channel import Channel
 
 # The tags of collectives, which no tag of the user's matches. SPREAD goes to all ranks alike.
 COLLECTIVE, SPREAD = -1, -2
 
 _SPINS = 20
 _let_others_run = getattr(os, "sched_yield", lambda: time.sleep(0))
-_running = threading.local()
 
 
 @dataclass(eq=False)
 class Receive:
     """A posted receive. None stands for any source, or any tag of the user's."""
 
-    mailbox: Mailbox
+    channel: Channel
     source: int | None
     tag: int | None
     message: Message | None = None
 
     def matches(self, message: Message) -> bool:
         return (
-            message.link.mailbox is self.mailbox
+            message.link.channel is self.channel
             and self.source in (None, message.link.peer)
             and (message.tag >= 0 if self.tag is None else message.tag == self.tag)
         )
@@ -51,26 +53,28 @@ class _Roll(NamedTuple):
     done: int = 0
     present: int = 0
     serial: int = 0
-    """The highest that any of those done has used in a ticket."""
+    """The highest that any of those done has used in a call id."""
 
     def __or__(self, other: _Roll) -> _Roll:
         serial = max(self.serial, other.serial)
         return _Roll(self.done | other.done, self.present | other.present, serial)
 
 
-class Conversation:
-    """It is the current one inside its `with` block. Leaving that settles with the other ranks.
+class CallScope:
+    """One rank's messages during one call. Closing it settles the outcome with the other ranks.
 
     `suspects` gives the communicators that the call might have gone on to use, should it fail.
     """
 
     def __init__(
-        self, caller: Caller, suspects: Callable[[], Iterable[Any]], *, is_preparing: bool = False
+        self,
+        caller: Caller,
+        suspects: Callable[[], Iterable[MPI.Comm]],
+        *,
+        is_preparing: bool = False,
     ) -> None:
         self.is_preparing = is_preparing
         self.derivatives = Derivatives(self)
-        self.undo: Callable[[], None] = lambda: None
-        """Called if the call fails in the end, after this rank's own part has succeeded."""
         self.counts_losses = False
         """Whether the operator supplies its own seed, as `gradient` does."""
         self.requests: dict[int, Receive] = {}
@@ -79,11 +83,11 @@ class Conversation:
         """What `f` has called to free or disconnect communicators, which must outlast the call."""
         self.latest: Message | None = None
         """What the forward sweep last received."""
-        self.spread_on: dict[Mailbox, None] = {}
+        self.spread_on: dict[Channel, None] = {}
         """In order, the communicators on which all ranks have been given the same data."""
         self._caller, self._suspects = caller, suspects
-        self._tickets: dict[Mailbox, Ticket] = {}
-        self._links: dict[tuple[Mailbox, int], Link] = {}
+        self._call_ids: dict[Channel, CallId] = {}
+        self._links: dict[tuple[Channel, int], Link] = {}
         self._unopened: list[Link] = []
         self._posted: list[Receive] = []
         self._unexpected: list[Message] = []
@@ -92,79 +96,90 @@ class Conversation:
         self._failure: str | None = None
         """What has stopped another rank."""
 
-    def __enter__(self) -> Conversation:
-        self._outer, _running.conversation = getattr(_running, "conversation", None), self
-        return self
+    def before_sweeps(self, runner: Runner, *, has_values: bool) -> Failure | None:
+        """Start an attempt. `has_values` tells that the journal holds all that `f` receives."""
+        plan = runner.plan
+        self.counts_losses = plan.has_reverse and plan.direction_name != "seed"
+        if plan.direction_name == "tangent" and not has_values:
+            # A rank that has to record again runs ahead with no tangents, and needs values that the
+            # others would never send while they wait for those. So all values go first.
+            self.derivatives.mute()
+            if (failure := runner.attempt((), (), None)) is not None:
+                return failure
+        self.derivatives.rewind()
+        return None
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    def close(self, error: BaseException | None, undo: Callable[[], None]) -> None:
+        """End the call. `undo` is called if this rank has succeeded, and another has not."""
         try:
             if error is None and self._links:
                 self._agree()
         except BaseException as late:
             error = late
-            self.undo()
+            undo()
             raise
         finally:
-            _running.conversation = self._outer
             del self.derivatives  # It refers back to this, and its log may be large.
             try:
                 self._leave(error)
             finally:
-                for mailbox in () if self.is_preparing else self._tickets:
-                    mailbox.in_use.release()
+                for channel in () if self.is_preparing else self._call_ids:
+                    channel.in_use.release()
                 for release in self.releases:
                     release()
 
-    def join(self, comm: Any) -> Mailbox:
-        """The mailbox of a communicator that this call uses."""
-        for mailbox in self._tickets:
-            if mailbox.comm is comm:
-                return mailbox
-        from pyad.mpi.transport.channel import mailbox_of
+    def join(self, comm: MPI.Comm) -> Channel:
+        """The channel of a communicator that this call uses."""
+        for channel in self._call_ids:
+            if channel.comm is comm:
+                return channel
+        from pyad.mpi.transport.channel import channel_of
 
-        mailbox = mailbox_of(comm)
-        if mailbox not in self._tickets:
-            if not self.is_preparing and not mailbox.in_use.acquire(blocking=False):
+        channel = channel_of(comm)
+        if channel not in self._call_ids:
+            if not self.is_preparing and not channel.in_use.acquire(blocking=False):
                 raise CommunicationError(
                     "Two of pyad's calls are using one communicator at once.\n"
                     "Give each thread, rule or callback its own, from comm.Dup()."
                 )
-            if not (self.is_preparing and mailbox.in_use.locked()):  # or another call listens
-                mailbox.listen()
-            ticket = self._caller.next_ticket(mailbox, is_preparing=self.is_preparing)
-            self._tickets[mailbox] = ticket
-        return mailbox
+            if not (self.is_preparing and channel.in_use.locked()):  # or another call listens
+                channel.listen()
+            call_id = self._caller.next_call_id(channel, is_preparing=self.is_preparing)
+            self._call_ids[channel] = call_id
+        return channel
 
-    def link(self, mailbox: Mailbox, peer: int) -> Link:
-        """The link to a rank, which is greeted the first time."""
-        link = self._links.get((mailbox, peer))
+    def link(self, channel: Channel, peer: int) -> Link:
+        """The link to a rank, which gets a handshake the first time."""
+        link = self._links.get((channel, peer))
         if link is None:
-            link = self._links[mailbox, peer] = Link(mailbox, peer)
+            link = self._links[channel, peer] = Link(channel, peer)
             self._unopened.append(link)
-            mailbox.greet(peer, self._tickets[mailbox])
+            channel.send_handshake(peer, self._call_ids[channel])
         return link
 
     # The messages of `f`
 
-    def send(self, comm: Any, dest: int, tag: int, data: Any, form: bytes = b"") -> int:
+    def send(
+        self, comm: MPI.Comm, dest: int, tag: int, data: bytes | np.ndarray, form: bytes = b""
+    ) -> int:
         """Send without waiting. Gives the message's number on its link."""
         link = self.link(self.join(comm), dest)
         if tag == SPREAD:
-            self.spread_on[link.mailbox] = None
+            self.spread_on[link.channel] = None
         link.send(Kind.VALUE, tag, data, form)
         link.sent += 1
         if self._unopened:
             self._poll()
         return link.sent - 1
 
-    def post(self, comm: Any, source: int | None, tag: int | None) -> Receive:
+    def post(self, comm: MPI.Comm, source: int | None, tag: int | None) -> Receive:
         """Start a receive. Receives and messages match in order, as in MPI."""
         receive = Receive(self.join(comm), source, tag)
         self._untaken += 1
         if source is not None:
-            self.link(receive.mailbox, source)
+            self.link(receive.channel, source)
         if tag == SPREAD:
-            self.spread_on[receive.mailbox] = None
+            self.spread_on[receive.channel] = None
         for k, message in enumerate(self._unexpected):
             if receive.matches(message):
                 receive.message = self._unexpected.pop(k)
@@ -174,7 +189,7 @@ class Conversation:
 
     def take(self, receive: Receive) -> Message:
         """Wait for a receive."""
-        link = None if receive.source is None else self._links[receive.mailbox, receive.source]
+        link = None if receive.source is None else self._links[receive.channel, receive.source]
         message: Message = self.wait(lambda: receive.message, link)
         self._untaken -= 1
         return message
@@ -182,7 +197,7 @@ class Conversation:
     def wait(self, find: Callable[[], Any], sender: Link | None = None) -> Any:
         """What `find` gives, once that is true and this rank's sends are out.
 
-        A large letter moves only while its sender is in MPI, so leaving sooner would stall a peer.
+        A large message moves only while its sender is in MPI, so leaving sooner would stall a peer.
         """
         spins = 0
         while not ((found := find()) and self._is_flushed()):
@@ -201,36 +216,36 @@ class Conversation:
         return found
 
     def _is_flushed(self) -> bool:
-        for mailbox in self._tickets:
-            if not mailbox.is_flushed():
+        for channel in self._call_ids:
+            if not channel.is_flushed():
                 return False
         return True
 
     def _poll(self) -> None:
         for receive in self._posted:
             if receive.source is None:
-                self._answer_anyone(receive.mailbox)
+                self._answer_anyone(receive.channel)
         for link in list(self._unopened):
             self._try_to_open(link)
-        for mailbox in self._tickets:
-            while found := mailbox.collect():
-                self._sort(self._links[mailbox, found[0]], *read(found[1]))
+        for channel in self._call_ids:
+            while found := channel.collect():
+                self._sort(self._links[channel, found[0]], *read(found[1]))
 
-    def _answer_anyone(self, mailbox: Mailbox) -> None:
-        mailbox.listen()
-        for rank in mailbox.callers():
-            self.link(mailbox, rank)
-        for rank in range(mailbox.size):
-            self._failure = self._failure or mailbox.failure(rank, self._tickets[mailbox])
+    def _answer_anyone(self, channel: Channel) -> None:
+        channel.listen()
+        for rank in channel.callers():
+            self.link(channel, rank)
+        for rank in range(channel.size):
+            self._failure = self._failure or channel.failure(rank, self._call_ids[channel])
 
     def _try_to_open(self, link: Link) -> None:
-        mailbox = link.mailbox
-        mailbox.listen()
-        # A greeting that follows a failure belongs to a later call.
-        if failure := mailbox.failure(link.peer, self._tickets[mailbox]):
+        channel = link.channel
+        channel.listen()
+        # A handshake that follows a failure belongs to a later call.
+        if failure := channel.failure(link.peer, self._call_ids[channel]):
             self._failure, link.has_ended = self._failure or failure, True
-        elif greeting := mailbox.take_greeting(link.peer):
-            link.open(greeting)
+        elif handshake := channel.take_handshake(link.peer):
+            link.open(handshake)
         else:
             return
         self._unopened.remove(link)
@@ -269,18 +284,18 @@ class Conversation:
                 "not waited for.\nComplete all communication inside the function, and call the "
                 "same operator, with as many seeds, on all ranks."
             )
-        own = 1 << links[0].mailbox.world_rank
+        own = 1 << links[0].channel.world_rank
         present = own | sum({1 << (link.world_rank or 0) for link in links})
-        self._roll |= _Roll(own, present, self._caller.highest_serial(self._tickets))
+        self._roll |= _Roll(own, present, self._caller.highest_serial(self._call_ids))
         told = _Roll()
         while not told.done or told.done != told.present:
             told = self.wait(lambda told=told: self._roll != told and self._roll)  # type: ignore[misc]
             for link in links:
                 link.send(Kind.ROLL_CALL, data=pickle.dumps(told))
-        self._caller.renumber(self._tickets, told.serial + 1)
+        self._caller.renumber(self._call_ids, told.serial + 1)
 
     def _leave(self, error: BaseException | None) -> None:
-        """Exchange last letters, and tell the ranks that might yet wait for this one of `error`."""
+        """Exchange last messages, and report `error` to the ranks that might wait for this one."""
         text = "" if error is None else self._report(error)
         self._posted.clear()
         links = list(self._links.values())
@@ -299,14 +314,13 @@ class Conversation:
             except CommunicationError:
                 continue  # It belongs to the call around this one, which will speak for both.
         text = self._failure or ""
-        for mailbox, ticket in self._tickets.items():
-            text = text or f"Rank {mailbox.world_rank} raised {type(error).__name__}: {error}"
-            greeted = {peer for other, peer in self._links if other is mailbox}
-            mailbox.report(set(range(mailbox.size)) - greeted, ticket, text)
+        for channel, call_id in self._call_ids.items():
+            text = text or f"Rank {channel.world_rank} raised {type(error).__name__}: {error}"
+            linked = {peer for other, peer in self._links if other is channel}
+            channel.report(set(range(channel.size)) - linked, call_id, text)
         return text
 
 
-def current_conversation() -> Conversation:
-    """The conversation of the call that this thread is in."""
-    conversation: Conversation = _running.conversation
-    return conversation
+def current_scope() -> CallScope:
+    """The scope of the call that this thread is in."""
+    return cast(CallScope, peers.current_scope())

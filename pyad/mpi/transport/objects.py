@@ -1,22 +1,24 @@
-"""mpi4py's methods for Python objects, with their own names and arguments, in a conversation."""
+"""mpi4py's methods for Python objects, with their own names and arguments, in a call scope."""
 
 import functools
 import pickle
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, SupportsInt
 
 from mpi4py import MPI
 
-from pyad.mpi.transport.call_scope import COLLECTIVE, current_conversation
+from pyad.mpi.transport.call_scope import COLLECTIVE, current_scope
+
+_Operation = Callable[[Any, Any], Any]
 
 
-def send(comm: MPI.Comm, obj: Any, dest: int, tag: int = 0) -> None:
+def send(comm: MPI.Comm, obj: object, dest: int, tag: int = 0) -> None:
     if dest != MPI.PROC_NULL:
-        current_conversation().send(comm, rank_in(comm, dest), users_tag(tag), pickle.dumps(obj))
+        current_scope().send(comm, rank_in(comm, dest), users_tag(tag), pickle.dumps(obj))
 
 
 def recv(
-    comm: MPI.Comm, buf: Any = None, source: int = MPI.ANY_SOURCE, tag: int = MPI.ANY_TAG
+    comm: MPI.Comm, buf: object = None, source: int = MPI.ANY_SOURCE, tag: int = MPI.ANY_TAG
 ) -> Any:
     if source == MPI.PROC_NULL:
         return None
@@ -29,10 +31,10 @@ def recv(
 
 def sendrecv(
     comm: MPI.Comm,
-    sendobj: Any,
+    sendobj: object,
     dest: int,
     sendtag: int = 0,
-    recvbuf: Any = None,
+    recvbuf: object = None,
     source: int = MPI.ANY_SOURCE,
     recvtag: int = MPI.ANY_TAG,
 ) -> Any:
@@ -40,56 +42,56 @@ def sendrecv(
     return recv(comm, recvbuf, source, recvtag)
 
 
-def gather(comm: MPI.Comm, sendobj: Any, root: int = 0) -> list[Any] | None:
+def gather(comm: MPI.Comm, sendobj: object, root: int = 0) -> list[Any] | None:
     _give(comm, rank_in(comm, root), sendobj)
     return [_take(comm, rank) for rank in range(comm.size)] if comm.rank == root else None
 
 
-def scatter(comm: MPI.Comm, sendobj: Sequence[Any] | None, root: int = 0) -> Any:
+def scatter(comm: MPI.Comm, sendobj: Sequence[object] | None, root: int = 0) -> Any:
     if comm.rank == rank_in(comm, root):
         _deal(comm, sendobj)
     return _take(comm, root)
 
 
-def alltoall(comm: MPI.Comm, sendobj: Sequence[Any] | None) -> list[Any]:
+def alltoall(comm: MPI.Comm, sendobj: Sequence[object] | None) -> list[Any]:
     _deal(comm, sendobj)
     return [_take(comm, rank) for rank in range(comm.size)]
 
 
-def bcast(comm: MPI.Comm, obj: Any, root: int = 0) -> Any:
+def bcast(comm: MPI.Comm, obj: object, root: int = 0) -> Any:
     return scatter(comm, [obj] * comm.size, root)
 
 
-def allgather(comm: MPI.Comm, sendobj: Any) -> list[Any]:
+def allgather(comm: MPI.Comm, sendobj: object) -> list[Any]:
     return bcast(comm, gather(comm, sendobj))
 
 
-def reduce(comm: MPI.Comm, sendobj: Any, op: Any = MPI.SUM, root: int = 0) -> Any:
+def reduce(comm: MPI.Comm, sendobj: object, op: _Operation = MPI.SUM, root: int = 0) -> Any:
     items = gather(comm, sendobj, root)
     return None if items is None else functools.reduce(op, items)
 
 
-def allreduce(comm: MPI.Comm, sendobj: Any, op: Any = MPI.SUM) -> Any:
+def allreduce(comm: MPI.Comm, sendobj: object, op: _Operation = MPI.SUM) -> Any:
     return bcast(comm, reduce(comm, sendobj, op))
 
 
-def scan(comm: MPI.Comm, sendobj: Any, op: Any = MPI.SUM) -> Any:
+def scan(comm: MPI.Comm, sendobj: object, op: _Operation = MPI.SUM) -> Any:
     return functools.reduce(op, allgather(comm, sendobj)[: comm.rank + 1])
 
 
-def exscan(comm: MPI.Comm, sendobj: Any, op: Any = MPI.SUM) -> Any:
+def exscan(comm: MPI.Comm, sendobj: object, op: _Operation = MPI.SUM) -> Any:
     before = allgather(comm, sendobj)[: comm.rank]
     return functools.reduce(op, before) if before else None
 
 
-def wait(request: Any) -> Any:
+def wait(request: SupportsInt) -> Any:
     """The object that a receive with this id gets."""
-    conversation = current_conversation()
-    return pickle.loads(conversation.take(conversation.requests.pop(int(request))).data.data)
+    scope = current_scope()
+    return pickle.loads(scope.take(scope.requests.pop(int(request))).data.data)
 
 
 def release(comm: MPI.Comm, method: str) -> None:
-    current_conversation().releases.append(comm.Disconnect if method == "Disconnect" else comm.free)
+    current_scope().releases.append(comm.Disconnect if method == "Disconnect" else comm.free)
 
 
 def rank_in(comm: MPI.Comm, rank: int) -> int:
@@ -106,11 +108,11 @@ def users_tag(tag: int) -> int:
     return int(tag)
 
 
-def _give(comm: MPI.Comm, rank: int, obj: Any) -> None:
-    current_conversation().send(comm, rank, COLLECTIVE, pickle.dumps(obj))
+def _give(comm: MPI.Comm, rank: int, obj: object) -> None:
+    current_scope().send(comm, rank, COLLECTIVE, pickle.dumps(obj))
 
 
-def _deal(comm: MPI.Comm, items: Sequence[Any] | None) -> None:
+def _deal(comm: MPI.Comm, items: Sequence[object] | None) -> None:
     items = [None] * comm.size if items is None else list(items)
     if len(items) != comm.size:
         raise ValueError(f"expecting {comm.size} items, got {len(items)}")
@@ -119,5 +121,5 @@ def _deal(comm: MPI.Comm, items: Sequence[Any] | None) -> None:
 
 
 def _take(comm: MPI.Comm, source: int | None, tag: int | None = COLLECTIVE) -> Any:
-    conversation = current_conversation()
-    return pickle.loads(conversation.take(conversation.post(comm, source, tag)).data.data)
+    scope = current_scope()
+    return pickle.loads(scope.take(scope.post(comm, source, tag)).data.data)

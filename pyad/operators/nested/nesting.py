@@ -149,14 +149,14 @@ class Inner(DerivativeSpec):
         had_effects, context.has_effects = context.has_effects, False
         self._results: dict[Path, Array] = {}
         self.written: set[Path] = set()
-        since, messages = _core.local("since", "bool"), context.traffic.calls
+        since, messages = _core.local("since", "bool"), context.mpi_calls
         # A solver differentiates the user's function for its own ends, and holds what it finds.
         order = context.order
         context.order += 0 if context.is_in_solver else spec.order
         try:
             with self._detached() as block:
                 self._trace(entries)
-            if context.traffic.calls > messages:
+            if context.mpi_calls > messages:
                 raise context.refusal(
                     "pyad can't follow MPI calls in a nested derivative.",
                     "Communicate in the outer function.",

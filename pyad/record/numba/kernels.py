@@ -328,9 +328,7 @@ class _Twin(CPUDispatcher):
 
 def kernels_of(context: RecordingContext) -> Kernels:
     """What `context` knows."""
-    if context.kernels is None:
-        context.kernels = Kernels(context)
-    return context.kernels
+    return context.state_of(Kernels)
 
 
 def _is_copied(array: Array) -> bool:

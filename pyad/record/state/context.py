@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from types import CellType, CodeType, FunctionType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from weakref import WeakSet
 
 from pyad import polyfills
@@ -24,7 +24,7 @@ from pyad.record.state.staging import GIVE_UP, Staging
 from pyad.record.state.undo_log import Mark, Region, Slot, UndoLog
 from pyad.record.syntax import Site, is_rewritten
 from pyad.recording.journal import Journal
-from pyad.recording.recording import Check, CheckSite, Request, SpeculationLog, Traffic
+from pyad.recording.recording import Check, CheckSite, Request, SpeculationLog
 from pyad.recording.sources import SourceLine
 from pyad.support.ownership import is_users_class
 from pyad.tracing import Array, Trace
@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from pyad.record.foreign.read_set import ReadSet
     from pyad.record.foreign.text_taint import TextTaint
     from pyad.record.hooks import Hooks
+
+_T = TypeVar("_T")
 
 
 class _Trace(Trace):
@@ -143,12 +145,18 @@ class RecordingContext:
         """Whether a polyfill is running, which calls the user's function as often as it likes."""
         self.order = request.order
         """The order of the derivatives that are taken of the code that is being traced."""
-        self.traffic = Traffic()
-        self.kernels: Any = None
-        """See `numba.kernels`."""
+        self.mpi_calls = 0
+        self._plugin_states: dict[Callable[..., Any], Any] = {}
         self.interruption: BaseException | None = None
         self.budget = Budget(self)
         self.trace.on_access = self._on_access
+
+    def state_of(self, make: Callable[[RecordingContext], _T]) -> _T:
+        """A plug-in's state for this run: `make(self)`, made when it is first asked for."""
+        if make not in self._plugin_states:
+            self._plugin_states[make] = make(self)
+        state: _T = self._plugin_states[make]
+        return state
 
     # Where the user's code is
 
