@@ -365,7 +365,7 @@ class Hooks:
         escape = Escape(self.context)
         escape.expose(parts)
         self.context.locate()
-        self.context.opaque.before_reading(escape.unguarded, "makes text from")
+        self.context.foreign_objects.before_reading(escape.unguarded, "makes text from")
         if not escape.has_code:
             return text(function, *parts)
         with watching(self.context):

@@ -10,9 +10,9 @@ from pyad import _core
 from pyad.errors import PyadError, UnsupportedError
 from pyad.record.control_flow.aliases import Aliases
 from pyad.record.control_flow.array_identity import ArrayIdentities
-from pyad.record.foreign.borrowed import Borrowed
-from pyad.record.foreign.opaque import Opaque
+from pyad.record.foreign.foreign_objects import ForeignObjects
 from pyad.record.foreign.read_set import ReadSet
+from pyad.record.foreign.shared_memory import SharedMemory
 from pyad.record.foreign.text_taint import TextTaint
 from pyad.record.hooks import Hooks
 from pyad.record.lock import RECORDING
@@ -174,8 +174,8 @@ def _attach_subsystems(context: RecordingContext) -> None:
     context.identities = ArrayIdentities(context)
     context.read_set = ReadSet(context.external.sources)
     context.text_taint = TextTaint(context)
-    context.borrowed = Borrowed(context)
-    context.opaque = Opaque(context)
+    context.shared_memory = SharedMemory(context)
+    context.foreign_objects = ForeignObjects(context)
     context.hooks = context.hooks_cell.cell_contents = Hooks(context)
 
 

@@ -27,11 +27,11 @@ class Journal:
         self.outcomes: list[tuple[Any, Exception | None]] = []
         """What each effect so far has returned or raised."""
         self.baselines: dict[Any, Any] = {}
-        """See `interference`."""
+        """See `read_set`."""
         self.copies: dict[int, tuple[Any, int, int]] = {}
         """By id, a copy that may come back, its effect's position, and its own among the copies."""
         self.watches: list[Callable[[], None]] = []
-        """They raise if a copy that an effect has kept has changed."""
+        """They raise if a copy that an effect still holds has changed."""
         self.position = 0
         """The number of effects that this sweep has come to."""
         self._is_sealed = False

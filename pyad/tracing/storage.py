@@ -38,7 +38,7 @@ class Storage:
         The contents of the buffer, from when it is filled with constants until the first write.
     has_slack
         Whether its rows were made at the bound of a run-time length, so that gaps part them.
-    twins
+    possible_aliases
         Storages that NumPy may have as one with it. Writing either puts the other out of use.
     notes
         Things derived from the contents, which the next write discards.
@@ -58,8 +58,8 @@ class Storage:
         "notes",
         "originals",
         "owner",
+        "possible_aliases",
         "protection",
-        "twins",
         "version",
         "written_in",
     )
@@ -77,7 +77,7 @@ class Storage:
         self.moved: Callable[[], NoReturn] | None = None
         self.known: npt.NDArray[Any] | None = None
         self.has_slack = False
-        self.twins: tuple[Storage, ...] = ()
+        self.possible_aliases: tuple[Storage, ...] = ()
         self.notes: dict[Hashable, Any] = {}
         # The outermost region, of those it is older than, that wrote it or assumed it unchanged.
         self.written_in: Block | None = None
@@ -115,19 +115,19 @@ class Storage:
         if region is not None and region is self.assumed_in:
             cause = "an array whose contents Python needs is also written"
             self.owner.need_concrete(self, self.owner.regions.index(region) + 1, cause)
-        for twin in self.twins:
-            if region is not None and twin.enclosing_region() is not None:
+        for other in self.possible_aliases:
+            if region is not None and other.enclosing_region() is not None:
                 _out_of_step()  # the next trip may read it
-            twin.moved = _out_of_step
+            other.moved = _out_of_step
         self.written_in = region
         self.version += 1
         self.known = None
         self.notes.clear()
 
-    def twin_with(self, other: Storage) -> None:
-        """NumPy may have the two as one."""
-        self.twins += (other,)
-        other.twins += (self,)
+    def may_alias(self, other: Storage) -> None:
+        """Note that NumPy may have the two as one."""
+        self.possible_aliases += (other,)
+        other.possible_aliases += (self,)
 
     def copy_from(self, source: Buffer) -> None:
         """Fill the whole buffer from another of its shape."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import linecache
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -29,6 +29,8 @@ Domain = Sequence[int | tuple[Expr, int]]
 _CURRENT: ContextVar[Trace | None] = ContextVar("pyad_trace", default=None)
 running = _CURRENT.get
 """The trace that is recording in this context, or `None`."""
+
+_OnRealCall = Callable[[Iterable[object], Iterable[tuple[object, Any]]], None]
 
 
 class Cause(enum.StrEnum):
@@ -90,14 +92,15 @@ class Trace:
         The buffers of arrays to which NumPy gives other strides on some paths than pyad does.
     in_text
         The buffers whose contents Python has been given as text.
-    kept
-        By the id of a library's object, the arrays that it keeps. See `pyad.library.base.keeping`.
     invariants
         Tests of what the open regions have relied on, and a later trip of a loop may find changed.
     on_access
         Called with an array and whether it is being written, before each read and write.
     on_result
         Called with each real array that a library returns, and the constant that stands for it.
+    on_real_call
+        Called with the results of a library's own code, and with each argument paired with the
+        real value that the code got for it. A result may still hold that value.
     """
 
     def __init__(self, name: str, *, eager: bool = False) -> None:
@@ -113,11 +116,11 @@ class Trace:
         self.interruption: NeedsConcrete | CheckFailed | None = None
         self.on_access: Callable[[Array, bool], None] | None = None
         self.on_result: Callable[[npt.NDArray[Any], Array], None] | None = None
+        self.on_real_call: _OnRealCall = lambda results, given: None
         self.activity = Activity()
         self.guarded: dict[Expr, bool | int | float] = {}
         self.unknown_layouts: dict[Buffer, UnknownLayout] = {}
         self.in_text: set[Buffer] = set()
-        self.kept: dict[int, list[Any]] = {}
         self.wants_real_bools: set[CodeType] = set()
         """The code that runs with no hooks and uses `is`, which no tracer can answer."""
         self.invariants: list[Callable[[], bool]] = []

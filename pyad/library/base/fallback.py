@@ -10,7 +10,6 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from pyad.library.base.custom_calls import Failure, routine
-from pyad.library.base.keeping import note_kept
 from pyad.library.base.operands import operand
 from pyad.support.pytree import leaves, map_leaves
 from pyad.tracing.arrays import Array, constant
@@ -42,18 +41,18 @@ def call_on_real_values(function: Any, cause: str, /, *args: Any, **kwargs: Any)
     if not running():
         return result
     given = list(zip(leaves((args, kwargs)), leaves(real), strict=True))
-    note_kept(leaves(result), given)
+    current().on_real_call(leaves(result), given)
 
-    def twinned(value: Any) -> Any:
+    def as_alias(value: Any) -> Any:
         """A view of an argument, as a copy that goes out of use when either is written."""
         copies = [pair for pair in given if isinstance(pair[0], Array) and _is_array(value)]
         viewed = [tracer for tracer, copy in copies if np.may_share_memory(value, copy)]
         view = constant(value) if viewed else value
         for plain in (plain for tracer in viewed for plain in tracer.alternatives):
-            view.storage.twin_with(plain.storage)
+            view.storage.may_alias(plain.storage)
         return view
 
-    return map_leaves(result, twinned)
+    return map_leaves(result, as_alias)
 
 
 def _is_array(value: Any) -> bool:
@@ -139,7 +138,7 @@ def _try_out(call: _Call, tracers: Sequence[Any]) -> Any:
     results = [x for x in leaves(sample) if isinstance(x, np.ndarray)]
     if any(np.may_share_memory(x, argument) for x in results for _, argument in arrays):
         raise unsupported(f"`{call.name}`, whose result shares memory with an argument")
-    note_kept(leaves(sample), zip(tracers, given, strict=True))
+    current().on_real_call(leaves(sample), zip(tracers, given, strict=True))
     return sample
 
 

@@ -129,7 +129,7 @@ def _compacted(x: Array) -> Array:
     """A copy in C order, where NumPy's strides would call for one or pyad's gaps do."""
     copy, order = copied(x, order="C"), x.layout.memory_order()
     if x.storage.has_slack and order == sorted(order):
-        copy.storage.twin_with(x.storage)
+        copy.storage.may_alias(x.storage)
     return copy
 
 

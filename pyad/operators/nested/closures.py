@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pyad.record.foreign.describe import Describer
-from pyad.record.foreign.unseen import require_unchanged
+from pyad.record.foreign.reachability import require_unchanged
 from pyad.record.state.context import RecordingContext
 from pyad.record.state.undo_log import Slot
 from pyad.record.syntax import ORIGINS

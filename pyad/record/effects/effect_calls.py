@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from pyad._core import Buffer
-from pyad.library.base.keeping import keep
-from pyad.record.foreign import copies, read_set
+from pyad.record.effects.argument_copies import ArgumentCopies
+from pyad.record.foreign import read_set
 from pyad.record.foreign.describe import Deferred, Describer
+from pyad.record.foreign.reachability import require_current
 from pyad.record.foreign.text import Text
-from pyad.record.foreign.unseen import require_current
 from pyad.record.foreign.untraced_frames import Escape
 from pyad.record.state.signals import Postponed
 from pyad.recording.journal import Journal, current_journal
@@ -114,7 +114,7 @@ class _Arguments(Describer):
             self.in_text = outer
 
     def external(self, value: Any) -> Template:
-        self.context.borrowed.require_unwritten(value)
+        self.context.shared_memory.before_holder_use(value)
         if self.by_value and isinstance(value, trace_rules.CONTAINERS):
             if not (self.keeps_logs and self.context.external.is_untouched(value)):
                 return self.container(value)
@@ -195,7 +195,7 @@ class Effect:
             routine(journal, partial(self._call, journal, inputs), results)
 
         context.has_effects = True
-        context.opaque.given(self._may_change)
+        context.foreign_objects.given(self._may_change)
         self.tracers.clear()
         self._may_change.clear()
         if context.is_traced:
@@ -239,16 +239,16 @@ class Effect:
     ) -> Any:
         reconstructor, function, args, kwargs = self._rebuilt(journal, inputs)
         templates = () if self._shows else (self._function, self._arguments)
-        watch = copies.Watch(reconstructor, templates, self._error)
+        copies = ArgumentCopies(reconstructor, templates, self._error)
         call = partial(swap(function) if swap else function, *args, **kwargs)
         if self._reads is None:
             result = call()
         else:
             result = read_set.watched(journal, self._reads, self._suspect, call)
-        watch.require_unchanged()
+        copies.require_unchanged()
         if self._made:
             made = [reconstructor.build(template) for template in self._made]
-            copies.note(journal, made, watch, getattr(function, "__self__", None), result)
+            copies.note_survivors(journal, made, getattr(function, "__self__", None), result)
         return result
 
 
@@ -276,7 +276,7 @@ def run_now(context: RecordingContext, function: Any, args: Any, kwargs: Any) ->
         if thing in context.external and trace_rules.is_science_object(thing):
             require_current(context, thing)
         elif thing in context.external:
-            context.opaque.require_unwritten(thing)
+            context.shared_memory.require_inputs_unwritten(thing)
     cause = f"it uses the result of `{effect.name}`, which pyad can't follow"
     context.abort_staging(cause)
     if context.journal.dry_run:
@@ -302,15 +302,7 @@ def run_now(context: RecordingContext, function: Any, args: Any, kwargs: Any) ->
         context.text_taint.parsed(result, (args, kwargs))
     found = context.external.root(result, f"the result of {effect.name}")
     if type(result) not in trace_rules.ATOMS and isinstance(owner, type | types.ModuleType | None):
-        # Nothing but the result can be what holds them. A later recording only replays the call.
-        kept = context.journal.objects.setdefault(("kept", id(result)), dict(effect.copies))
-        for k, real in kept.items():
-            if not isinstance(tracer := tracers[k], Array) or found is tracer:
-                continue
-            if isinstance(found, Array) and np.may_share_memory(result, real):
-                found.storage.twin_with(tracer.storage)
-            keep(result, real, tracer)
-            context.opaque.mirror(result, real, tracer)
+        context.shared_memory.add_result(result, found, effect.copies, tracers)
     return found
 
 

@@ -1,21 +1,90 @@
-"""What the user's code can come to, found without running it or guarding anything."""
+"""Refuse to run untraced code that can reach traced data.
+
+It would read the values from before the call, and drop their derivatives. What code can reach is
+found without running it or guarding anything: by `Reach` for the user's code, and by `parts_of`
+for a library's object.
+"""
+
+from __future__ import annotations
 
 import functools
 import gc
 import itertools
 import types
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from pyad.record.state.external import Change
 from pyad.record.state.undo_log import Slot
 from pyad.recording.reconstruct import Target
 from pyad.support import trace_rules
 from pyad.support.ownership import is_users_class, is_users_code, is_users_module
 from pyad.support.pytree import members
+from pyad.tracing import Tracer
+
+if TYPE_CHECKING:
+    from pyad.record.state.context import RecordingContext
+
+_DEEPEST, _WIDEST = 8, 5000
+_SHARED_BY_ALL = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
+
+
+def require_unchanged(
+    context: RecordingContext, roots: Iterable[object], cause: str, way_out: str
+) -> None:
+    """Refuse, if that could show in what `roots` hold or name, now or on a later trip of a loop."""
+    reach = Reach(*roots, whole_objects=True)
+    if _sees_changes(context, reach):
+        raise context.refusal(cause, way_out)
+    context.trace.assume_invariant(lambda: not _sees_changes(context, reach))
+
+
+def require_current(context: RecordingContext, owner: object) -> None:
+    """A library is about to compute with one of its own objects, which is external."""
+    if context.is_traced:
+        require_unchanged(
+            context,
+            [owner],
+            f"pyad can't follow a {type(owner).__name__} that holds data which is differentiated "
+            "or overwritten.",
+            "Make it inside the function, or compute with that data itself.",
+        )
+
+
+def _sees_changes(context: RecordingContext, reach: Reach) -> bool:
+    """Whether anything within reach is differentiated, or is no longer as the call found it."""
+    inputs, external = context.inputs, context.external
+    watched = [
+        array.real
+        for array in inputs.arrays.values()
+        if array.tracer.storage.written or array.row in inputs.params
+    ]
+    for thing in reach.things.values():
+        if isinstance(thing, np.ndarray):
+            if any(np.shares_memory(thing, array) for array in watched):
+                return True
+        elif isinstance(thing, Tracer) or id(thing) in external.differentiated:
+            return True
+    if not reach.things.keys().isdisjoint([*external.appended, *context.append_buffers]):
+        return True
+    return any(_is_within(reach, change) for change in external.changes())
+
+
+def _is_within(reach: Reach, change: Change) -> bool:
+    owner, target, key, _ = change
+    if target is Target.CELL:
+        functions = (f for f in reach.things.values() if type(f) is types.FunctionType)
+        cells = (cell for function in functions for cell in function.__closure__ or ())
+        return any(cell is owner.__closure__[key] for cell in cells)
+    if id(owner) in reach.namespaces:
+        return key is None or key in reach.names
+    return id(owner) in reach.things
 
 
 class Reach:
-    """All that `roots` hold, and all that their code names in a module, a class or an object.
+    """A reachable set: all that `roots` hold, or that their code names in any namespace.
 
     With `whole_objects`, every attribute of an object counts, as a library may read any of them.
     The search looks at the first `most_items` of a container, and ends at `most_things`.
@@ -23,7 +92,7 @@ class Reach:
 
     def __init__(
         self,
-        *roots: Any,
+        *roots: object,
         whole_objects: bool = False,
         most_items: int | None = None,
         most_things: float = float("inf"),
@@ -100,3 +169,25 @@ def _names_in(code: types.CodeType) -> frozenset[str]:
     strings = (constant for constant in code.co_consts if type(constant) is str)
     inner = (_names_in(c) for c in code.co_consts if isinstance(c, types.CodeType))
     return frozenset(code.co_names).union(strings, *inner)
+
+
+def parts_of(owner: object) -> Iterator[object]:
+    """A library's object and what it holds, short of classes, functions and deep levels."""
+    level = [owner]
+    seen: set[int] = set()
+    for _ in range(_DEEPEST):
+        fresh = {id(x): x for x in level if id(x) not in seen}
+        seen.update(fresh)
+        yield from fresh.values()
+        level = [part for x in fresh.values() for part in _referents(x)][:_WIDEST]
+
+
+def arrays_in(owner: object) -> list[np.ndarray]:
+    """The arrays among its parts."""
+    return [part for part in parts_of(owner) if isinstance(part, np.ndarray)]
+
+
+def _referents(thing: object) -> list[object]:
+    if type(thing) is np.ndarray and thing.dtype == object:
+        return list(thing.flat[:_WIDEST])
+    return [] if isinstance(thing, _SHARED_BY_ALL) else gc.get_referents(thing)

@@ -21,9 +21,9 @@ import numpy as np
 
 from pyad.record.control_flow import appends
 from pyad.record.foreign.describe import Deferred
-from pyad.record.foreign.opaque import is_array_like
+from pyad.record.foreign.foreign_objects import is_array_like
+from pyad.record.foreign.reachability import require_current
 from pyad.record.foreign.text import Text
-from pyad.record.foreign.unseen import require_current
 from pyad.record.state.context import RecordingContext, profiling
 from pyad.record.state.undo_log import Slot
 from pyad.record.state.wrapping import Refused
@@ -63,7 +63,7 @@ class Escape:
             self.context.inputs.met_unhooked(value)
         if kind in trace_rules.ATOMS or isinstance(value, Traced) or id(value) in self._seen:
             return
-        self.context.borrowed.require_unwritten(value)
+        self.context.shared_memory.before_holder_use(value)
         if isinstance(value, np.ndarray):
             return
         if kind is Refused:
@@ -283,8 +283,8 @@ def _enter(context: RecordingContext, frame: types.FrameType) -> None:
         context.abort_staging(cause)
     if escape.unguarded or (escape.has_code and escape.has_state):
         context.mark_uncacheable(cause)
-        context.opaque.before_reading(escape.unguarded, "computes with")
-        _lend_class_arrays(context, frame)
+        context.foreign_objects.before_reading(escape.unguarded, "computes with")
+        _install_class_arrays(context, frame)
 
 
 def _refuse_closure(context: RecordingContext, frame: types.FrameType) -> None:
@@ -301,7 +301,7 @@ def _refuse_closure(context: RecordingContext, frame: types.FrameType) -> None:
             context.mark_uncacheable(f"`{frame.f_code.co_name}` reads `{name}` behind the hooks")
 
 
-def _lend_class_arrays(context: RecordingContext, frame: types.FrameType) -> None:
+def _install_class_arrays(context: RecordingContext, frame: types.FrameType) -> None:
     for thing in list(context.external.objects.values()):
         for base in type(thing).__mro__ if trace_rules.is_record(thing) else ():
             for name, value in list(vars(base).items()):

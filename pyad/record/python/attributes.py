@@ -13,7 +13,7 @@ import numpy as np
 
 from pyad.record.control_flow.iterables import TracedRange
 from pyad.record.effects import effect_calls
-from pyad.record.foreign.opaque import is_array_like, is_foreign_array
+from pyad.record.foreign.foreign_objects import is_array_like, is_foreign_array
 from pyad.record.foreign.text import Text
 from pyad.record.foreign.untraced_frames import unproxied
 from pyad.record.state.undo_log import Slot
@@ -203,8 +203,8 @@ def plain(context: RecordingContext, value: Any, name: str) -> Any:
     if namespace is not None and not overrides:
         slot = Slot(Target.DICT_ITEM, namespace, name)
         if (found := external.read(slot)) is not ABSENT:
-            is_borrowed = type(found) is np.ndarray and not trace_rules.is_record(value)
-            return context.borrowed.take(value, found) if is_borrowed else found
+            is_shared = type(found) is np.ndarray and not trace_rules.is_record(value)
+            return context.shared_memory.attribute(value, found) if is_shared else found
         if type(member) is functools.cached_property:
             if isinstance(value, trace_rules.FIXED) and not context.is_users_class(kind):
                 return getattr(value, name)  # A constant, such as `np.finfo(float).tiny`.
@@ -344,11 +344,11 @@ def _of_library(context: RecordingContext, value: Any, name: str) -> Any:
     if accessors := getattr(jitclass, "jit_props", {}).get(name):
         return context.hooks.call(accessors["get"])(value)
     if value in context.external:
-        if is_array_like(value) and not context.opaque.can_guard(value):
+        if is_array_like(value) and not context.foreign_objects.can_guard(value):
             return effect_calls.run_now(context, getattr, (value, name), {})
         return asked(context, value, name)
     found = getattr(value, name)
-    return found if isinstance(value, tuple) else context.borrowed.take(value, found)
+    return found if isinstance(value, tuple) else context.shared_memory.attribute(value, found)
 
 
 def asked(
@@ -362,7 +362,7 @@ def asked(
     if is_new_each_time and args is None:  # as an indexer is, which no guard would know again
         return effect_calls.run_now(context, getattr, (value, name), {})
     if is_array_like(value):
-        context.opaque.require_as_first_seen(value, ask, found)
+        context.foreign_objects.require_as_first_seen(value, ask, found)
     parent = external.row_of(value)
     label = f"{external.label(parent)}.{name}"
     label += "" if args is None else f"({', '.join(map(repr, args))})"

@@ -21,7 +21,7 @@ from pyad.library.dispatch import implementation_of_object
 from pyad.library.numpy.functional import call_vectorized_as
 from pyad.record.control_flow.iterables import StagedIterator
 from pyad.record.effects import effect_calls, random_draws
-from pyad.record.foreign.unseen import require_current
+from pyad.record.foreign.reachability import require_current
 from pyad.record.foreign.untraced_frames import Proxy, unproxied
 from pyad.record.python import attributes, functions, library_calls, memoized, operators, progress
 from pyad.record.python.handlers import HANDLERS, METHODS
@@ -83,7 +83,7 @@ def resolve(context: RecordingContext, function: Any, *, is_dropped: bool) -> Ca
     if found := _users_object(context, function) or _wrapper(context, function, is_dropped):
         return found
     owner = getattr(function, "__self__", None)
-    context.borrowed.require_unwritten(owner)
+    context.shared_memory.before_holder_use(owner)
     if type(owner) is np.ndarray:
         context.inputs.met_unhooked(owner, is_write=function.__name__ in _WRITE_THEIR_ARRAY)
     if isinstance(owner, Traced | np.ndarray | np.generic):
@@ -196,7 +196,7 @@ def _part(context: RecordingContext, owner: Any, name: str) -> Any:
     """An attribute of a library's object, which the library computes with."""
     if owner in context.external:
         return context.external.member(owner, Accessor.ATTRIBUTE, name, f".{name}")
-    return map_leaves(getattr(owner, name), partial(context.borrowed.take, owner))
+    return map_leaves(getattr(owner, name), partial(context.shared_memory.attribute, owner))
 
 
 def _vectorized(context: RecordingContext, function: Any, otypes: Any) -> Callable[..., Any]:

@@ -90,7 +90,11 @@ def get(context: RecordingContext, container: Any, index: Any) -> Any:
             if factory := getattr(container, "default_factory", None):
                 dict.__setitem__(container, index, context.hooks.call(factory)())
         found = container[index]
-        return context.borrowed.take(container, found) if type(found) is np.ndarray else found
+        return (
+            context.shared_memory.attribute(container, found)
+            if type(found) is np.ndarray
+            else found
+        )
     if isinstance(container, type) or kind is Refused or not hasattr(kind, "__getitem__"):
         return container[index]
     return context.hooks.call(container.__getitem__)(index)

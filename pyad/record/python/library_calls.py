@@ -17,7 +17,7 @@ from pyad.library.base.fallback import call_on_real_values, concrete_tree
 from pyad.record.control_flow import appends
 from pyad.record.effects import effect_calls
 from pyad.record.foreign.introspection import guard_members
-from pyad.record.foreign.unseen import require_current
+from pyad.record.foreign.reachability import require_current
 from pyad.record.foreign.untraced_frames import Escape, watching
 from pyad.record.python import attributes, items, mixed_numbers
 from pyad.record.state.external import contents_of, holds
@@ -73,7 +73,7 @@ def of_table(context: RecordingContext, method: Any, /, *args: Any, **kwargs: An
     """A column of a table, or its array. Guards can ask for it again, if no effect comes first."""
     table = method.__self__
     is_column = all(type(arg) is str for arg in args) if args else table.ndim == 1
-    if is_column and not kwargs and context.opaque.can_guard(table):
+    if is_column and not kwargs and context.foreign_objects.can_guard(table):
         return attributes.asked(context, table, method.__name__, args)
     return effect_calls.run_now(context, method, args, kwargs)
 
@@ -150,24 +150,16 @@ def _exposed(
         return context.hooks.plain(wrapped)
 
     args, kwargs = [given(value) for value in args], {k: given(v) for k, v in kwargs.items()}
-    context.opaque.before_reading(escape.unguarded, "computes with")
+    context.foreign_objects.before_reading(escape.unguarded, "computes with")
     own = getattr(function, "__self__", None)
     within_reach = escape.containers + [own] * isinstance(own, trace_rules.CONTAINERS)
-    with _denying_changes(context, within_reach), _lending(context, escape.array_likes):
+    with (
+        _denying_changes(context, within_reach),
+        context.shared_memory.watching_for_views(escape.array_likes),
+    ):
         with watching(context) if escape.has_code else nullcontext():
             result = function(*args, **kwargs)
     return context.text_taint.parsed(result, (args, kwargs, own))
-
-
-@contextmanager
-def _lending(context: RecordingContext, array_likes: list[Any]) -> Iterator[None]:
-    """Watch for results that are views of those."""
-    trace, outer = context.trace, context.trace.on_result
-    trace.on_result = partial(context.opaque.lend, array_likes) if array_likes else None
-    try:
-        yield
-    finally:
-        trace.on_result = outer
 
 
 @contextmanager
@@ -265,7 +257,7 @@ def on_real_values(
     """A pure function that needs real values."""
     cause = f"`{trace_rules.full_name(function)}` needs real values"
     context.locate()
-    context.borrowed.require_unwritten(owner)
+    context.shared_memory.before_holder_use(owner)
     if owner in context.external:
         require_current(context, owner)
         context.mark_uncacheable(f"it computes with a {type(owner).__name__}")

@@ -116,7 +116,7 @@ def condition(context: RecordingContext, value: Any) -> Any:
         context.external.open(value)
     elif value in context.external and not trace_rules.is_record(value):
         if hasattr(type(value), "__bool__") or hasattr(type(value), "__len__"):
-            context.opaque.before_reading([value], "asks for the truth of")
+            context.foreign_objects.before_reading([value], "asks for the truth of")
     return bool(str(value) if type(value) is Text else value)
 
 
@@ -241,7 +241,7 @@ def _native(context: RecordingContext, function: Callable[..., Any], *operands: 
     context.locate()
     if any(isinstance(operand, Array) for operand in plain):
         plain = with_real_types(plain)
-    context.opaque.before_reading(escape.unguarded, "computes with")
+    context.foreign_objects.before_reading(escape.unguarded, "computes with")
     if escape.has_code:
         with watching(context):
             return context.hooks.result(function(*plain))

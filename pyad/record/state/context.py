@@ -33,9 +33,9 @@ from pyad.wrappers import unwrap
 if TYPE_CHECKING:
     from pyad.record.control_flow.aliases import Aliases
     from pyad.record.control_flow.array_identity import ArrayIdentities
-    from pyad.record.foreign.borrowed import Borrowed
-    from pyad.record.foreign.opaque import Opaque
+    from pyad.record.foreign.foreign_objects import ForeignObjects
     from pyad.record.foreign.read_set import ReadSet
+    from pyad.record.foreign.shared_memory import SharedMemory
     from pyad.record.foreign.text_taint import TextTaint
     from pyad.record.hooks import Hooks
 
@@ -97,8 +97,8 @@ class RecordingContext:
     identities: ArrayIdentities
     read_set: ReadSet
     text_taint: TextTaint
-    borrowed: Borrowed
-    opaque: Opaque
+    shared_memory: SharedMemory
+    foreign_objects: ForeignObjects
 
     def __init__(
         self,
@@ -279,7 +279,7 @@ class RecordingContext:
             self.inputs.before_write(array.storage)
         if array.storage.is_external:
             self.inputs.use(array.storage)
-        self.opaque.before_access(array.storage)
+        self.shared_memory.before_tracer_use(array.storage)
         self.aliases.access(array, is_write)
         if self.budget.unrolling:
             self.budget.access(array)

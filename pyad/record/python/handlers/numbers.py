@@ -25,7 +25,7 @@ def _converter(function: Any, name: str) -> Handler:
         if args and (method := special(context, args[0], name)):
             return method(*args[1:], **kwargs)
         if args and args[0] in context.external and not isinstance(args[0], int | float | str):
-            context.opaque.before_reading(args[:1], "converts")
+            context.foreign_objects.before_reading(args[:1], "converts")
         args = tuple(map(context.hooks.plain, args))
         return context.text_taint.parsed(numeric(context, function)(*args, **kwargs), args)
 
