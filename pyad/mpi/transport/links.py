@@ -66,9 +66,7 @@ class Link:
         """Whether the peer has sent DONE, and END."""
         self._held: list[bytes] = []
 
-    def send(
-        self, kind: Kind, key: int = 0, data: Any = b"", form: bytes = b""
-    ) -> None:
+    def send(self, kind: Kind, key: int = 0, data: Any = b"", form: bytes = b"") -> None:
         """Send bytes or a dense array. It never waits, and `data` is free at once."""
         code = data.dtype.char.encode() if isinstance(data, np.ndarray) else b"B"
         message = b"".join((_HEADER.pack(kind, code, len(form), key), data, form))

@@ -33,7 +33,7 @@ from pyad.recording.reconstruct import Target
 from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
 from pyad.support.ownership import builtin_base
-from pyad.support.pytree import children, rebuild, slots_of
+from pyad.support.pytree import children, slots_of
 from pyad.tracing import (
     Array,
     Extent,
@@ -56,11 +56,11 @@ class StructureCarry(Carry):
 
     def __init__(self, carry_types: CarryTypes, like: Any, parts: dict[Any, Carry]) -> None:
         self.carry_types = carry_types
-        self.like = like
+        self.kind = type(like)
         self.parts = parts
 
     def accepts(self, value: Any) -> bool:
-        members = self.carry_types.members(value) if type(value) is type(self.like) else None
+        members = self.carry_types.members(value) if type(value) is self.kind else None
         return (
             members is not None
             and list(members) == list(self.parts)
@@ -77,7 +77,7 @@ class StructureCarry(Carry):
 
     def load(self) -> Any:
         return self.carry_types.build(
-            self.like, {key: part.load() for key, part in self.parts.items()}
+            self.kind, {key: part.load() for key, part in self.parts.items()}
         )
 
 
@@ -141,12 +141,13 @@ class CarryTypes:
         slots = {name: external.read(Slot(Target.ATTRIBUTE, value, name)) for name in names}
         return slots | (self.members(external.namespace(value)) or {})
 
-    def build(self, like: object, members: dict[Any, Any]) -> Any:
-        """A frozen value like that one, with these members."""
-        if isinstance(like, tuple | list | dict):
-            return self.freeze(rebuild(like, members.items()))
-        kind: type = type(like)
+    def build(self, kind: type, members: dict[Any, Any]) -> Any:
+        """A frozen value of that kind with these members."""
         slots = slots_of(kind) or ()
+        if issubclass(kind, tuple):
+            return tuple.__new__(kind, members.values())
+        if kind is list or kind is dict:
+            return self.freeze(list(members.values()) if kind is list else members)
         record = builtin_base(kind).__new__(kind)
         for name, member in members.items():
             if name in slots:
