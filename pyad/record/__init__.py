@@ -1,20 +1,12 @@
-"""Recording: running the user's own code on tracers, with its loops and branches kept as such.
+"""The recorder: it runs the user's code on tracers, and keeps its loops and branches as such.
 
-Reading order:
+    recording = record(Request(f, [(0, ())], ["return"]), (x,), SpeculationLog(), None)
+    print(recording.function)  # the IR of `f`; `recording.sources` has the guards
 
-- `recording`, `sources`, `templates`, `journal`: what a recording is, for the call layer.
-- `recorder`, `context`, `ending`, with `budget` and `signals`: one recording from start to end.
-- `syntax`, `hooks`: how each step of the user's code comes here.
-- `adoption`, `outside`, `inputs`: what the code reads and changes, and the guards on it.
-- `attributes`, `items`, `operators`, `calls`, `functions`, `memoized`, `python`, `contexts`:
-  Python's rules.
-- `branches`, `loops`, `staging`, with `variables`, `carries`, `carry_types`, `number_kinds`,
-  `aliases`, `origins`, `rotation`, `lists`, `steps`, `tables` and `changes`: control flow that
-  stays in the program.
-- `catalog`, `pure`, `substitution`, `unhooked`, `borrowed`, `opaque`, `reach`, `unseen`: code
-  and objects beyond the user's.
-- `effects`, `drawing`, `copies`, `interference`, `escapes`, `capture`, `text`, `progress`, `mpi`:
-  code that acts on the world.
+Reading order: `recorder` (one recording from start to end), `syntax` and `hooks` (how each step of
+the user's code comes here), `state` (what it reads and changes), `python` (Python's semantics),
+`control_flow` (staging), `foreign` (code and objects that pyad can't see into), `effects`,
+`outputs` (the end), `lock`, and the plug-in `numba`. `pyad.recording` is what comes out.
 """
 
 from pyad.record.effects.effect_calls import callback

@@ -38,7 +38,7 @@ _COMPARED_WITH_MODES = (int, tuple, list, set, frozenset, dict)
 
 
 class Subscripted:
-    """What a store is rewritten to go through."""
+    """A store target: rewritten code assigns to its items, in place of attributes, items or names."""
 
     __slots__ = ("_get", "_owner", "_put", "_context")
 
@@ -56,7 +56,7 @@ class Subscripted:
 
 
 class Hooks:
-    """The hooks of one context."""
+    """The object that rewritten code calls for each of Python's operations, in one run."""
 
     def __init__(self, context: RecordingContext) -> None:
         self.context = context

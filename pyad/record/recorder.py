@@ -1,4 +1,4 @@
-"""Recording a function, and finding out what a failed check means."""
+"""The recorder: it traces `f` until a recording holds, and learns from each check that fails."""
 
 import sys
 import types

@@ -1,4 +1,4 @@
-"""The effects of one call, so that none happens twice when the call runs or records again."""
+"""The log of one call's effects, so that none happens twice if the call runs or records again."""
 
 import threading
 from collections import Counter
@@ -10,7 +10,7 @@ _running = threading.local()
 
 
 class Journal:
-    """Make one for each call. Every forward sweep of that call runs inside `with journal:`.
+    """The effect log of one call. Each forward sweep of that call runs inside `with journal:`.
 
     A `dry_run` stands in for the journal while preparing, when no effect may happen.
     """

@@ -1,4 +1,4 @@
-"""Recipes for the Python values that a call leaves behind: its return value and its stores."""
+"""Reconstruction: templates for a call's return value and stores, filled from the IR's results."""
 
 import enum
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from pyad.support.ownership import builtin_base
 
 
 class Template:
-    """How to make one value from a run's results. Shared templates give shared values."""
+    """A recipe for one value, from a run's results. Shared templates give shared values."""
 
     def make(self, reconstructor: "Reconstructor") -> Any:
         """A new value."""
@@ -24,7 +24,7 @@ class Template:
 
 
 class Reconstructor:
-    """Makes the values of one call, each once."""
+    """The evaluator of one call's templates, which makes each value once."""
 
     def __init__(
         self,

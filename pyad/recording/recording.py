@@ -19,7 +19,7 @@ DEFAULT_SIZE_LIMIT = 200_000
 
 @dataclass(frozen=True)
 class Request:
-    """What to record. It is the same for every call of a prep."""
+    """The specification of what to record. It is the same for every call of a prep."""
 
     f: Callable[..., Any] | None
     """None if the function is the last argument of each call."""
@@ -76,7 +76,7 @@ class CheckSite(NamedTuple):
 
 
 class Check(NamedTuple):
-    """The meaning of a status code. Hand it to `resolve`, then record again."""
+    """A run-time check, which a status code stands for. If it fails, `resolve` and record again."""
 
     place: SourceLine
     cause: str
@@ -93,7 +93,7 @@ class Unrolled(NamedTuple):
 
 @dataclass
 class SpeculationLog:
-    """What the recordings of one prep have learned. Only the recorder looks inside."""
+    """The speculations that have failed in one prep's recordings. Only the recorder looks inside."""
 
     numbers: dict[Hashable, Any] = field(default_factory=dict)
     """By route, the value of each number that was taken as a constant."""

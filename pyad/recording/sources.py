@@ -1,4 +1,4 @@
-"""The table of everything that `f` read from outside, and of what a recording assumes about it.
+"""Guard sources: the route to each external value that `f` read, and the guards on those values.
 
 Rows are evaluated in order, each from an earlier row. A guard on a row is to be tested before any
 later row is evaluated, or at least before that row's children: it is what makes their access safe.
@@ -21,7 +21,7 @@ ABSENT: Any = _Absent()
 
 
 class Accessor(enum.IntEnum):
-    """How a row's value comes from its parent's. None of these runs the user's code."""
+    """The step from a source's parent to the source. None of these runs the user's code."""
 
     ARGUMENT = 0  # argument `key`, out of its wrapper; no parent
     OBJECT = 1  # `key` itself; no parent
@@ -55,7 +55,7 @@ class SourceLine(NamedTuple):
 
 
 class Source(NamedTuple):
-    """One value. `label` spells it as the user would, and `place` is where `f` first read it."""
+    """A guard source. `label` spells it as the user would; `place` is where `f` first read it."""
 
     access: Accessor
     parent: int
@@ -65,7 +65,7 @@ class Source(NamedTuple):
 
 
 class Guard(NamedTuple):
-    """One assumption."""
+    """A test of one source's value, which must pass for the recording to be reused."""
 
     row: int
     test: GuardKind
@@ -76,7 +76,7 @@ NO_PARENT = -1
 
 
 class SourceTable:
-    """Rows and guards, each held once."""
+    """A recording's sources and guards, each held once. A source is known by its number here."""
 
     def __init__(self) -> None:
         self.rows: list[Source] = []

@@ -1,9 +1,15 @@
-"""Stand-ins for arrays and numbers that emit IR as they are used.
+"""Tracers: stand-ins for arrays and numbers that emit IR as they are used.
 
-Reading order: `trace` (the recording in progress), `elements` (scalar expressions), `views` and
-`storage` (memory), `tracer`, `scalars` and `arrays` (the stand-ins), `boundary` (values in and
-out), `demand` (when Python needs a real value), `subfunctions` (the bodies and rules of calls) and
-`registry` (how calls reach `pyad.library`).
+    with Trace("f") as trace:
+        x = import_array(np.ones(3), "x", active=True)
+        export(2 * x[1:], "y")
+    print(trace.builder.finish())
+
+Reading order: `trace` (the IR under construction), `elements` (scalar expressions), `views` and
+`storage` (memory), `tracer`, `scalars` and `arrays` (the tracers), `mixed` (numbers of several
+types), `boundary` (values in and out), `concretisation` (when Python needs a real value),
+`activity`, `subfunctions` (the bodies and rules of calls) and `registry` (how calls reach
+`pyad.library`).
 """
 
 from pyad.tracing.arrays import Array, Choice, allocate, allocate_like, choose, constant

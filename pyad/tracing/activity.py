@@ -1,4 +1,4 @@
-"""Which buffers may carry a derivative, so far in a recording."""
+"""Activity analysis: which buffers may carry a derivative, so far in a recording."""
 
 from __future__ import annotations
 

@@ -38,7 +38,7 @@ _set = object.__setattr__
 
 
 class Array(Container):
-    """An `ndarray`: the elements of `storage` that `layout` reaches."""
+    """The tracer of an `ndarray`: the elements of `storage` that `layout` reaches."""
 
     __slots__ = ("__weakref__", "dims", "dtype", "layout", "owner", "storage", "writable")
 
@@ -194,7 +194,7 @@ class Array(Container):
 
 
 class Choice(Array):
-    """The array `options[selector]`, for a selector that is known only at run time.
+    """The tracer of `options[selector]`, for a selector that is known only at run time.
 
     `storage` and `layout` are those of the first option.
     """

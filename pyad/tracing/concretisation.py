@@ -1,4 +1,4 @@
-"""Real values for Python, in the middle of a recording.
+"""Concretisation: a tracer's real value, for Python that needs one, and the guard on it.
 
 Inside a region only what doesn't depend on the region has a value. Asking for anything else
 raises `NeedsConcrete`.
@@ -37,7 +37,7 @@ def concrete(value: Any, cause: str = _NEEDED) -> Any:
 
 
 def for_text(value: Any, cause: str = "the value is turned into text") -> Any:
-    """As `shown`, for a value that is about to become a string in the user's hands."""
+    """As `specialise`, for a value that is about to become a string in the user's hands."""
     plain = specialise(value, cause)
     current().in_text.update(_float_buffers(value))
     return plain

@@ -14,6 +14,8 @@ from pyad.tracing.trace import unsupported
 
 
 class Pair(NamedTuple):
+    """A complex element, as the expressions of its two parts."""
+
     real: Expr
     imag: Expr
 

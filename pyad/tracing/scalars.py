@@ -49,7 +49,7 @@ class Mix(NamedTuple):
 
 
 class Scalar(Number):
-    """A number of type `pytype` whose value is `expr`, which never changes.
+    """The tracer of a number of type `pytype`, whose value is `expr` and never changes.
 
     `depth` is that of the innermost region that the value depends on.
     """

@@ -17,7 +17,7 @@ Spec = tuple[Sequence[int], DType]
 
 
 class _Subtrace(Trace):
-    """It has no values, and makes no checks: the recording that holds the call has made them."""
+    """A subfunction's trace. It has no values, and leaves the checks to the one that calls it."""
 
     def check(self, condition: Expr, cause: str, error: type[Exception] | None = None) -> None:
         pass

@@ -44,7 +44,7 @@ class Cause(enum.StrEnum):
 
 @dataclass(eq=False, repr=False)
 class NeedsConcrete(BaseException):
-    """Python needs a value that only exists when the open region at `depth` (from 1) runs."""
+    """A signal that Python needs a value which exists only when region `depth` (from 1) runs."""
 
     value: object
     depth: int
@@ -57,7 +57,7 @@ class NeedsConcrete(BaseException):
 
 
 class CheckFailed(BaseException):
-    """Evaluating the recording so far stopped at an earlier check."""
+    """A signal that evaluating the recording so far stopped at an earlier check."""
 
     def __init__(self, check: Check) -> None:
         super().__init__(check.cause)
@@ -65,7 +65,7 @@ class CheckFailed(BaseException):
 
 
 class UnknownLayout(Protocol):
-    """Whatever has put arrays of several layouts in one buffer."""
+    """The cause of a buffer holding arrays of different strides on different paths."""
 
     def settle(self) -> NoReturn:
         """Record again, in a way that keeps them apart."""
@@ -75,7 +75,7 @@ class UnknownLayout(Protocol):
 
 
 class Trace:
-    """One recording. It is the current one inside its `with` block, and unusable afterwards.
+    """The IR under construction. It is current inside its `with` block, and unusable afterwards.
 
     Emit through `assign`, `value` and `call`, which track where derivatives can flow, and open
     blocks through `region`.

@@ -1,4 +1,4 @@
-"""Arrays that staging has copied where Python would have shared them.
+"""Alias checks for arrays that a carry has copied, where Python would have shared them.
 
 After `a = b if c else d`, or from one trip of a loop to the next, a name holds a copy of the array
 that it really refers to. Such storages are *linked*. The copy is as good as the real thing until
@@ -52,7 +52,7 @@ class MixedLayouts(NamedTuple):
 
 
 class Aliases:
-    """The links among storages, and the accesses that may break them."""
+    """The alias tracker: which storages are copies of which, and the accesses that would show it."""
 
     def __init__(self, context: RecordingContext) -> None:
         self.context = context

@@ -1,4 +1,4 @@
-"""Which of Python's array objects a carry stands for, as an int that the program works out.
+"""Object identity for carried arrays: an int, the *origin*, that the program computes.
 
 Staging copies arrays where Python would share them. Inside the program `aliases` keeps that from
 showing. This does the same for what `f` leaves behind: two attributes that Python would leave as
@@ -29,7 +29,7 @@ UNKNOWN = 0
 
 
 class ArrayIdentities:
-    """Arrays that are made once have negative origins, and those made in a region count upwards."""
+    """The origin of each array: negative if it is made once, counted up if made in a region."""
 
     def __init__(self, context: RecordingContext) -> None:
         self._context = context
@@ -115,7 +115,7 @@ class ArrayIdentities:
 
 @dataclass(eq=False)
 class Shared(Template):
-    """An array, which is one object with all others of its origin."""
+    """The template of an array that is one object with all others of its origin."""
 
     origin: Template
     start: Template

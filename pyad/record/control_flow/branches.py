@@ -32,6 +32,8 @@ UNSTAGED: Any = object()
 
 
 class _Arm(NamedTuple):
+    """One traced arm of a staged branch."""
+
     block: Block
     values: Values
     jump: Jump | int

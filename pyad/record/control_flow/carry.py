@@ -43,7 +43,7 @@ NOTHING: Any = type("Nothing", (), {})()
 
 @dataclass(frozen=True, slots=True)
 class Lost:
-    """In a variable that `site` could give no sound value."""
+    """The value of a variable that `site` could not merge. Reading it restarts the recording."""
 
     site: Site
     name: str
@@ -51,7 +51,7 @@ class Lost:
 
 @dataclass(frozen=True, slots=True)
 class Maybe:
-    """In a variable that holds `value` if `is_bound`, and `otherwise` if not: None or ABSENT."""
+    """An optional value: `value` if `is_bound`, and `otherwise` (None or ABSENT) if not."""
 
     value: Any
     is_bound: Any
@@ -61,7 +61,7 @@ class Maybe:
 
 @dataclass(frozen=True, slots=True)
 class OneOf:
-    """In a variable that holds `options[selector]`, among strings or the members of enums."""
+    """A value that is `options[selector]`, among strings or the members of enums."""
 
     options: tuple[Any, ...]
     selector: Scalar
@@ -84,7 +84,7 @@ def same(a: Any, b: Any) -> bool:
 
 
 class Carry:
-    """The base carries nothing: the variable keeps one `value`."""
+    """A loop-carried value, or phi. This base carries nothing: the variable keeps one `value`."""
 
     is_for_variables = False
     """Whether `load` gives a stand-in that only the hooks for reading a variable understand."""
@@ -105,7 +105,7 @@ class Carry:
 
 
 class NumberCarry(Carry):
-    """A number that is traced as the first of `kinds`, and may really be any of them."""
+    """The carry of a number, traced as the first of `kinds`, that may really be any of them."""
 
     def __init__(self, *kinds: type) -> None:
         self.kinds, self.kind = kinds, kinds[0]
@@ -139,7 +139,7 @@ class NumberCarry(Carry):
 
 
 class ArrayCarry(Carry):
-    """A copy of an array."""
+    """The carry of an array, which holds a copy."""
 
     def accepts(self, value: Any) -> bool:
         is_alike = isinstance(value, Array) and are_alike(value, self.value)
@@ -153,7 +153,7 @@ class ArrayCarry(Carry):
 
 
 class RaggedCarry(Carry):
-    """A copy of an array whose lengths along some axes vary, up to those of `room`."""
+    """The carry of an array whose lengths along some axes vary, up to those of `room`."""
 
     def __init__(self, origins: ArrayIdentities, room: Array, varying: Iterable[int]) -> None:
         self.origins = origins
@@ -192,7 +192,7 @@ class RaggedCarry(Carry):
 
 
 class ChoiceCarry(Carry):
-    """One of some arrays that exist already."""
+    """The carry of a selector among arrays that exist already."""
 
     def __init__(self, options: Sequence[Array]) -> None:
         self.options = list({option.identity: option for option in options}.values())
@@ -221,7 +221,7 @@ class ChoiceCarry(Carry):
 
 
 class MaybeCarry(Carry):
-    """A variable that some paths leave unbound, or None."""
+    """The carry of a variable that some paths leave unbound, or None."""
 
     is_for_variables = True
 
@@ -244,7 +244,7 @@ class MaybeCarry(Carry):
 
 
 class OneOfCarry(Carry):
-    """The mode of a state machine."""
+    """The carry of one of a few constants, such as a state machine's mode."""
 
     is_for_variables = True
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Steps:
-    """`count` is None if there is no end."""
+    """An iterable as a trip count and a way to get item `k`. `count` is None if there is no end."""
 
     count: Scalar | int | None
     item: Callable[[Any], Any]

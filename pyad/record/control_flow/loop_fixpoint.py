@@ -58,13 +58,18 @@ class Outcome(enum.Enum):
 
 
 class _Abandoned(Exception):
+    """A signal that ends the attempts to stage a loop."""
+
     def __init__(self, outcome: Outcome, reason: str) -> None:
         self.outcome = outcome
         self.reason = reason
 
 
 class StagedLoop:
-    """`trip(k)` runs one trip. `count` is None for a loop that only a jump ends."""
+    """The search for a fixpoint of one loop's carries.
+
+    `trip(k)` runs one trip. `count` is None for a loop that only a jump ends.
+    """
 
     def __init__(
         self,

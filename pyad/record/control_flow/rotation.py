@@ -19,7 +19,7 @@ _LONGEST_PERIOD = 12
 
 
 class Rotation:
-    """`successor[name]` is the name whose array `name` holds after a trip."""
+    """A permutation of buffers: after a trip, `name` holds the array of `successor[name]`."""
 
     def __init__(
         self, carry_types: CarryTypes, entry: Values, successor: dict[Hashable, Hashable]

@@ -23,7 +23,7 @@ Values: TypeAlias = dict[Hashable, Any]
 
 @dataclass(frozen=True)
 class Jump:
-    """The value of the variable JUMP when that is known only at run time."""
+    """A pending `break`, `continue` or `return` that is known only at run time: the value of JUMP."""
 
     options: frozenset[int]
     code: Expr
@@ -77,7 +77,7 @@ def cells_of(site: Site, *blocks: Callable[..., Any]) -> dict[str, CellType]:
 
 
 class Variables:
-    """The state as a site was entered. Other slots join the variables when stored to."""
+    """A snapshot of the variables as a site was entered. Other slots join them when stored to."""
 
     def __init__(self, context: RecordingContext, site: Site, cells: dict[str, CellType]) -> None:
         self.context = context

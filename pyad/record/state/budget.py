@@ -1,4 +1,4 @@
-"""What a recording may cost, so that a loop or a recursion with no end in sight is soon refused.
+"""The limits on a recording's size, so that an endless loop or recursion is soon refused.
 
 All the limits are multiples of `size_limit`, and none depends on the machine or on a clock.
 """
@@ -35,7 +35,7 @@ class SizeLimitError(UnsupportedError):
 
 
 class Budget:
-    """The costs of one context. A replay has no limit but that on recursion."""
+    """The size and cost counters of one run. A replay has no limit but that on recursion."""
 
     def __init__(self, context: RecordingContext) -> None:
         self._context = context

@@ -1,4 +1,4 @@
-"""The objects that exist apart from the call: what `f` reads from them and stores to them.
+"""Side effects on external objects, those older than the call: guarded reads, logged stores.
 
 A store really happens, so that Python's semantics need no imitating, and is undone at the end.
 A container that is handed to code behind the hooks is first *opened*: all that it holds is guarded,
@@ -56,7 +56,7 @@ class Change(NamedTuple):
 
 
 class ExternalState(ValueWrapper):
-    """Reads and stores of the slots of external objects."""
+    """The table of side effects: the reads and stores of the slots of external objects."""
 
     def __init__(self, context: RecordingContext, sources: SourceTable) -> None:
         super().__init__(context, sources)
@@ -141,7 +141,7 @@ class ExternalState(ValueWrapper):
         return not self._is_current(slot) and slot.name not in self._read
 
     def is_replaced(self, slot: Slot) -> bool:
-        """Whether an outside slot may hold something else than before the call."""
+        """Whether an external slot may hold something else than before the call."""
         return slot.name in self._slots
 
     def install(self, slot: Slot) -> None:
@@ -174,7 +174,7 @@ class ExternalState(ValueWrapper):
                 slot.put(wrapped)
 
     def is_closed(self, container: Any) -> bool:
-        """Whether `container` is from outside, and still holds its real contents."""
+        """Whether `container` is external, and still holds its real contents."""
         return id(container) in self.rows and id(container) not in self._opened
 
     def is_untouched(self, container: Any) -> bool:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class AliasGroups:
-    """What the attempts at one recording have found out about this call."""
+    """The groups of input arrays that share memory, kept across the restarts of one recording."""
 
     sources: SourceTable = field(default_factory=SourceTable)
     groups: list[dict[int, np.ndarray]] = field(default_factory=list)
@@ -32,7 +32,7 @@ class AliasGroups:
 
 @dataclass
 class Imported:
-    """An external array."""
+    """An external array that is an input of the IR, with its tracer."""
 
     row: int
     real: np.ndarray
@@ -43,7 +43,7 @@ class Imported:
 
 
 class Inputs:
-    """The arrays and numbers that one context has taken in."""
+    """The IR's inputs: the external arrays and numbers that one run has read."""
 
     def __init__(self, context: RecordingContext, alias_groups: AliasGroups) -> None:
         self.context = context

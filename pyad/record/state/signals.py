@@ -10,15 +10,15 @@ from pyad.tracing import CheckFailed, NeedsConcrete
 
 
 class Restart(BaseException):
-    """Something has been learned that changes the recording from its start."""
+    """A signal to record again from the start, with what the speculation log has gained."""
 
 
 class Postponed(BaseException):
-    """`f` needs the result of an effect, and preparing runs none."""
+    """A signal to leave recording to the first call: `f` needs the result of an effect."""
 
 
 class DeadArm(BaseException):
-    """The arm of a staged branch is about to raise."""
+    """A signal that the arm of a staged branch is about to raise."""
 
 
 SIGNALS = (CheckFailed, NeedsConcrete, Restart, Postponed, DeadArm)
@@ -28,7 +28,11 @@ UNCATCHABLE = (*SIGNALS, PyadError, InternalError, KeyboardInterrupt, MemoryErro
 
 _RUN_USERS_OPERATIONS = (
     "pyad.record.hooks",
-    "pyad.record.python",
+    "pyad.record.python.attributes",
+    "pyad.record.python.handlers",
+    "pyad.record.python.items",
+    "pyad.record.python.library_calls",
+    "pyad.record.python.operators",
     "pyad.polyfills",
 )
 

@@ -4,7 +4,7 @@ from typing import Any
 
 
 class StandIn:
-    """It decides for itself what it becomes when it leaves the function."""
+    """A plug-in's traced object, which knows how to reconstruct its real one."""
 
     __slots__ = ()
 

@@ -1,4 +1,4 @@
-"""Changes to Python's own state while regions are open, so that they can be merged or undone."""
+"""The undo log of stores to Python objects in staged regions, for merging or rolling back."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -61,7 +61,7 @@ class Region:
 
 
 class Mark(NamedTuple):
-    """A moment to go back to."""
+    """A position in the undo log, to roll back to."""
 
     clock: int
     stores: int
@@ -69,7 +69,10 @@ class Mark(NamedTuple):
 
 
 class UndoLog:
-    """Objects are known to be young only if they were seen being made. All others count as old."""
+    """The log of stores and new objects in the open regions.
+
+    Objects are known to be young only if they were seen being made. All others count as old.
+    """
 
     def __init__(self) -> None:
         self.regions: list[Region] = []

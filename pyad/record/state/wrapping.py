@@ -1,4 +1,4 @@
-"""What stands for each kind of external value while recording, and what is guarded about it."""
+"""Wrapping an external value: what `f` gets in its place, and the guards on it."""
 
 from __future__ import annotations
 
@@ -56,7 +56,10 @@ class Refused:
 
 
 class ValueWrapper:
-    """Arrays and most numbers become tracers. Mutable objects stay themselves, and get a row."""
+    """The builder of tracers and guards from external values, like Dynamo's `VariableBuilder`.
+
+    Arrays and most numbers become tracers. Mutable objects stay themselves, and get a row.
+    """
 
     def __init__(self, context: RecordingContext, sources: SourceTable) -> None:
         self.context = context
