@@ -38,7 +38,7 @@ _COMPARED_WITH_MODES = (int, tuple, list, set, frozenset, dict)
 
 
 class Subscripted:
-    """A store target: rewritten code assigns to its items, in place of attributes, items or names."""
+    """A store target: rewritten code assigns to its items, for any attribute, item or name."""
 
     __slots__ = ("_get", "_owner", "_put", "_context")
 
@@ -65,7 +65,7 @@ class Hooks:
 
     # Variables
 
-    def use(self, value: Any) -> Any:
+    def use(self, value: object) -> Any:
         """A read of a variable that a staged site may have bound."""
         if type(value) is Lost:
             reason = f"{value.name} can't be given one type and shape after it"
@@ -83,7 +83,7 @@ class Hooks:
             return value.options[concrete(value.selector, f"Python needs to know {value.name}")]
         return value
 
-    def compare_variable(self, name: str, value: Any, other: Any) -> Any:
+    def compare_variable(self, name: str, value: object, other: object) -> Any:
         """As `compare`, with no assumption about which of its few values a variable holds."""
         if type(value) is Maybe and value.otherwise is None is other and name.startswith("is"):
             return operators.negate(value.is_bound) if name == "is" else value.is_bound
@@ -127,16 +127,16 @@ class Hooks:
 
     # Attributes and items
 
-    def attribute(self, value: Any, name: str) -> Any:
+    def attribute(self, value: object, name: str) -> Any:
         return attributes.get(self.context, value, name)
 
-    def attributes(self, value: Any) -> Subscripted:
+    def attributes(self, value: object) -> Subscripted:
         return Subscripted(self.context, value, attributes.get, attributes.put)
 
-    def item(self, container: Any, index: Any) -> Any:
+    def item(self, container: object, index: object) -> Any:
         return items.get(self.context, container, index)
 
-    def items(self, container: Any) -> Subscripted:
+    def items(self, container: object) -> Subscripted:
         return Subscripted(self.context, container, items.get, items.put)
 
     def augmenting(self, target: Subscripted, key: Any, name: str) -> Callable[[Any], None]:
@@ -152,16 +152,16 @@ class Hooks:
 
         return finish
 
-    def key(self, value: Any) -> Any:
+    def key(self, value: object) -> Any:
         return items.key(self.context, value)
 
-    def has_key(self, container: dict[Any, Any], key: Any) -> bool:
+    def has_key(self, container: dict[Any, Any], key: object) -> bool:
         slot = Slot(Target.DICT_ITEM, container, self.key(key))
         return self.context.external.read(slot) is not ABSENT
 
     # Operators
 
-    def binary(self, name: str, a: Any, b: Any) -> Any:
+    def binary(self, name: str, a: object, b: object) -> Any:
         if type(a) in self._numeric and type(b) in self._numeric:
             self.context.locate()
             if is_mixed(a) or is_mixed(b):
@@ -169,7 +169,7 @@ class Hooks:
             return FUNCTIONS[name](a, b)
         return operators.binary(self.context, name, a, b)
 
-    def augmented(self, name: str, a: Any, b: Any) -> Any:
+    def augmented(self, name: str, a: object, b: object) -> Any:
         if type(a) in self._numeric and type(b) in self._numeric:
             self.context.locate()
             if is_mixed(a) or is_mixed(b):
@@ -177,13 +177,13 @@ class Hooks:
             return FUNCTIONS["i" + name](a, b)
         return operators.augmented(self.context, name, a, b)
 
-    def unary(self, name: str, a: Any) -> Any:
+    def unary(self, name: str, a: object) -> Any:
         if type(a) in self._numeric:
             self.context.locate()
             return mixed_numbers.operate(self.context, FUNCTIONS[name], a)
         return operators.unary(self.context, name, a)
 
-    def compare(self, name: str, a: Any, b: Any) -> Any:
+    def compare(self, name: str, a: object, b: object) -> Any:
         if name in FUNCTIONS:
             return self.binary(name, a, b)
         if name.startswith("is"):
@@ -193,7 +193,7 @@ class Hooks:
         return operators.negate(truth) if "not" in name else truth
 
     def chain(
-        self, sites: tuple[Site, ...], names: tuple[str, ...], left: Any, *rest: _Block
+        self, sites: tuple[Site, ...], names: tuple[str, ...], left: object, *rest: _Block
     ) -> Any:
         right = rest[0]()
         result = self.compare(names[0], left, right)
@@ -205,19 +205,19 @@ class Hooks:
 
     # Truth and branches
 
-    def condition(self, value: Any) -> Any:
+    def condition(self, value: object) -> Any:
         return value if type(value) is bool else operators.condition(self.context, value)
 
-    def decide(self, condition: Any) -> bool:
+    def decide(self, condition: object) -> bool:
         """For a branch that can't be staged where it stands."""
         if type(condition) is bool:
             return condition
         return bool(concrete(condition, "a generator or a comprehension branches on data"))
 
-    def negate(self, condition: Any) -> Any:
+    def negate(self, condition: object) -> Any:
         return operators.negate(condition)
 
-    def stops_at(self, value: Any, is_or: bool) -> bool:
+    def stops_at(self, value: object, is_or: bool) -> bool:
         stops = self.decide(self.condition(value)) == is_or
         self._stopped_at = value
         return stops
@@ -225,17 +225,17 @@ class Hooks:
     def stopped_at(self) -> Any:
         return self._stopped_at
 
-    def short_circuit(self, site: Site, is_or: bool, left: Any, right: _Block) -> Any:
+    def short_circuit(self, site: Site, is_or: bool, left: object, right: _Block) -> Any:
         arms = (lambda: left, right) if is_or else (right, lambda: left)
         return self.choose(site, self.condition(left), *arms)
 
-    def choose(self, site: Site, condition: Any, then: _Block, otherwise: _Block) -> Any:
+    def choose(self, site: Site, condition: object, then: _Block, otherwise: _Block) -> Any:
         if type(condition) is not Scalar:
             return then() if condition else otherwise()
         return branches.branch(self.context, site, condition, cells_of(site), then, otherwise)
 
     def branch(
-        self, site: Site, condition: Any, then: _Block, otherwise: _Block = lambda: None
+        self, site: Site, condition: object, then: _Block, otherwise: _Block = lambda: None
     ) -> None:
         if type(condition) is Scalar:
             cells = cells_of(site, then, otherwise)
@@ -249,7 +249,7 @@ class Hooks:
         branches.unless_jumped(self.context, site, cells_of(site, block), block)
 
     def match(
-        self, subject: Any, pattern: Any, captures: tuple[str, ...], *values: _Block
+        self, subject: object, pattern: object, captures: tuple[str, ...], *values: _Block
     ) -> tuple[Any, tuple[Any, ...]]:
         """Whether `subject` matches, and the values that it then gives to those names."""
         matcher = Matcher(self.context, values)
@@ -267,7 +267,7 @@ class Hooks:
             )
         return iterable
 
-    def for_loop(self, site: Site, iterable: Any, body: Callable[[Any], None]) -> Any:
+    def for_loop(self, site: Site, iterable: object, body: Callable[[Any], None]) -> Any:
         return Loop(self.context, site, body).over(self.source(iterable), body)
 
     def while_loop(self, site: Site, test: _Block, body: _Block) -> Any:
@@ -278,7 +278,7 @@ class Hooks:
         self.context.budget.trips()
         return truth
 
-    def summed(self, function: Any, loops: Callable[[Any], None], *start: Any) -> Any:
+    def summed(self, function: object, loops: Callable[[Any], None], *start: object) -> Any:
         """`function(terms, *start)`, where `loops(add)` calls `add` on each of the terms."""
         if function is not sum:
             terms = self.new([])
@@ -288,10 +288,10 @@ class Hooks:
         loops(lambda term: self.context.store(total, self.binary("add", total.get(), term)))
         return total.get()
 
-    def each(self, site: Site, iterable: Any, shape: Any, body: Callable[..., None]) -> None:
+    def each(self, site: Site, iterable: object, shape: Any, body: Callable[..., None]) -> None:
         """One `for` of a sum. A few terms are better written out."""
 
-        def trip(item: Any) -> None:
+        def trip(item: object) -> None:
             values = (*self.unpack(item, shape),) if shape else (item,)
             if shape and len(values) != len(shape):
                 raise ValueError(f"expected {len(shape)} values to unpack, got {len(values)}")
@@ -305,31 +305,31 @@ class Hooks:
         else:
             self.for_loop(site, iterable, trip)
 
-    def iterate(self, iterable: Any, shape: Any = None) -> Iterable[Any]:
+    def iterate(self, iterable: object, shape: Any = None) -> Iterable[Any]:
         is_bar = type(iterable) is effect_calls.Handle
         found = items.iterate(self.context, self.source(iterable) if is_bar else iterable)
         return self.new(self.unpack(item, shape) for item in found) if shape else found
 
-    def unpack(self, value: Any, shape: tuple[Any, ...]) -> Any:
+    def unpack(self, value: object, shape: tuple[Any, ...]) -> Any:
         return items.unpack(self.context, value, shape)
 
     # Calls and new objects
 
-    def call(self, function: Any) -> Callable[..., Any]:
+    def call(self, function: object) -> Callable[..., Any]:
         return calls.resolve(self.context, function, is_dropped=False)
 
-    def perform(self, function: Any) -> Callable[..., Any]:
+    def perform(self, function: object) -> Callable[..., Any]:
         """As `call`, where the result is dropped."""
         return calls.resolve(self.context, function, is_dropped=True)
 
-    def mapping(self, value: Any) -> Any:
+    def mapping(self, value: object) -> Any:
         if isinstance(value, dict):
             self.context.external.open(value)
             return value
         keys = self.iterate(self.call(self.attribute(value, "keys"))())
         return {key: self.item(value, key) for key in keys}
 
-    def new(self, value: Any) -> Any:
+    def new(self, value: object) -> Any:
         return self.context.undo_log.born(value)
 
     def new_set(self, members: list[Any]) -> Any:
@@ -346,13 +346,13 @@ class Hooks:
 
         return define
 
-    def plain(self, value: Any) -> Any:
+    def plain(self, value: object) -> Any:
         """A real string or range, for code that needs one."""
         if type(value) is Text:
             return str(value)
         return value.real() if type(value) is TracedRange else value
 
-    def result(self, value: Any) -> Any:
+    def result(self, value: object) -> Any:
         """What a library has computed from constants."""
         if self.context.is_traced and isinstance(value, np.ndarray | tuple | list | dict):
             return as_constants(value)
@@ -360,7 +360,7 @@ class Hooks:
 
     # Text
 
-    def text(self, function: Callable[..., str], *parts: Any) -> Any:
+    def text(self, function: Callable[..., str], *parts: object) -> Any:
         """`function(*parts)`, which gives a string."""
         escape = Escape(self.context)
         escape.expose(parts)
@@ -371,10 +371,10 @@ class Hooks:
         with watching(self.context):
             return str(text(function, *parts))
 
-    def join(self, *pieces: Any) -> Any:
+    def join(self, *pieces: object) -> Any:
         return text(joined, "", *pieces)
 
-    def formatted(self, value: Any, conversion: str, spec: Any) -> Any:
+    def formatted(self, value: object, conversion: str, spec: object) -> Any:
         if conversion in ("s", "r"):
             value, conversion = self.call(str if conversion == "s" else repr)(value), ""
         return (
@@ -394,7 +394,7 @@ class Hooks:
     def trying(self) -> Handling:
         return Handling(self.context)
 
-    def entering(self, manager: Any, is_dropped: bool = False) -> Context:
+    def entering(self, manager: object, is_dropped: bool = False) -> Context:
         return Context(self.context, manager, is_dropped)
 
     def caught(self) -> None:
@@ -411,10 +411,10 @@ class Hooks:
 
 
 def _put_global(
-    context: RecordingContext, namespace: dict[str, Any], name: str, value: Any
+    context: RecordingContext, namespace: dict[str, Any], name: str, value: object
 ) -> None:
     context.store(Slot(Target.DICT_ITEM, namespace, name), value)
 
 
-def _put_cell(context: RecordingContext, cell: types.CellType, _: Any, value: Any) -> None:
+def _put_cell(context: RecordingContext, cell: types.CellType, _: object, value: object) -> None:
     context.store(Slot(Target.CELL, cell), value)

@@ -46,7 +46,7 @@ class _Final(Describer):
         self._results: dict[Any, tuple[Any, int]] = {}
         self._wholes: dict[Storage, Template] = {}
 
-    def _export(self, value: Any) -> int:
+    def _export(self, value: object) -> int:
         key = value.identity if isinstance(value, Array) else id(value)
         if key not in self._results:
             self._results[key] = value, export(value, "result")
@@ -93,7 +93,7 @@ class _Final(Describer):
             "Make it outside the function, and pass it in.",
         )
 
-    def opaque(self, value: Any) -> Template:
+    def opaque(self, value: object) -> Template:
         self.context.mark_uncacheable(f"it leaves behind a new {type(value).__name__}")
         return Known(value)
 
@@ -131,7 +131,12 @@ def _offset(shape: Any, sizes: list[int], first: Any, start: int) -> int:
 
 
 def _view_of(
-    expected: tuple[int, ...], shape: Any, dtype: Any, strides: Any, offset: int, base: np.ndarray
+    expected: tuple[int, ...],
+    shape: object,
+    dtype: Any,
+    strides: Any,
+    offset: int,
+    base: np.ndarray,
 ) -> np.ndarray:
     """A view that starts `offset` bytes from the first element of an array with those strides."""
     if any(n > 1 and a != b for n, a, b in zip(base.shape, base.strides, expected, strict=True)):
@@ -154,7 +159,7 @@ def _view_of(
 def finish(
     context: RecordingContext,
     args: list[Any],
-    returned: Any,
+    returned: object,
     wrt: list[int],
     under_outputs: set[int],
 ) -> Recording:
@@ -207,7 +212,7 @@ def finish(
     )
 
 
-def _conclude(*_: Any) -> None:
+def _conclude(*_: object) -> None:
     conclude(current_journal())
 
 

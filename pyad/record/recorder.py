@@ -99,7 +99,7 @@ def resolve(
     ) from status
 
 
-def follow(function: Any) -> Any:
+def follow(function: object) -> Any:
     """What the function that is being recorded would call, where its source calls `function`."""
     return _CONTEXT.get().hooks.call(function)
 
@@ -301,7 +301,7 @@ def _planned_row(context: RecordingContext, args: Sequence[Any], position: int, 
     return row
 
 
-def _is_slot(value: Any, name: str) -> bool:
+def _is_slot(value: object, name: str) -> bool:
     return name not in getattr(value, "__dict__", ())
 
 
@@ -318,13 +318,13 @@ def _member(context: RecordingContext, value: Any, kind: str, key: Any) -> Any:
     return (list if isinstance(value, list) else tuple).__getitem__(value, key)
 
 
-def _reach(context: RecordingContext, value: Any, path: Path) -> None:
+def _reach(context: RecordingContext, value: object, path: Path) -> None:
     """Wrap all along `path`, before `f` can come to it by another way."""
     for step in path:
         value = _member(context, value, *step)
 
 
-def _mark_output(context: RecordingContext, value: Any, containers: set[int]) -> None:
+def _mark_output(context: RecordingContext, value: object, containers: set[int]) -> None:
     if type(value) is Refused:
         value.refuse()
     if isinstance(value, Array):

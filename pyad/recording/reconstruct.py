@@ -169,7 +169,7 @@ class Store(NamedTuple):
     value: Template
     is_output: bool
 
-    def apply(self, owner: Any, value: Any) -> None:
+    def apply(self, owner: object, value: object) -> None:
         """Make the change."""
         put(self.target, owner, self.key, value)
 

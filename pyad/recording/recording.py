@@ -93,7 +93,7 @@ class Unrolled(NamedTuple):
 
 @dataclass
 class SpeculationLog:
-    """The speculations that have failed in one prep's recordings. Only the recorder looks inside."""
+    """The speculations that have failed for one prep. Only the recorder looks inside."""
 
     numbers: dict[Hashable, Any] = field(default_factory=dict)
     """By route, the value of each number that was taken as a constant."""

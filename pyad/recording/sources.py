@@ -86,7 +86,7 @@ class SourceTable:
         self._row_numbers: dict[Hashable, int] = {}
         self._guarded: set[Hashable] = set()
 
-    def row(self, access: Accessor, parent: int, key: Any, label: str, place: SourceLine) -> int:
+    def row(self, access: Accessor, parent: int, key: object, label: str, place: SourceLine) -> int:
         """The number of this row, which is added if it is new."""
         name = (access, parent, id(key) if access is Accessor.OBJECT else key)
         number = self._row_numbers.setdefault(name, len(self.rows))
@@ -94,7 +94,7 @@ class SourceTable:
             self.rows.append(Source(access, parent, key, label, place))
         return number
 
-    def guard(self, row: int, test: GuardKind, expected: Any) -> None:
+    def guard(self, row: int, test: GuardKind, expected: object) -> None:
         """Add an assumption about `row`, unless it is there."""
         name = (row, test, expected if test >= GuardKind.SAME else None)
         if name not in self._guarded:

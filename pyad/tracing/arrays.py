@@ -56,7 +56,7 @@ class Array(Container):
         _set(self, "dtype", dtype)
         _set(self, "writable", writable)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name not in SETTERS:
             raise unsupported(f"assigning to the attribute `{name}` of an array")
         SETTERS[name](self, value)
@@ -284,7 +284,7 @@ def compute(
     return array
 
 
-def version_of(value: Any) -> int:
+def version_of(value: object) -> int:
     """A number that grows with each write to the memory of an array. 0 for anything else."""
     return sum(x.storage.version for x in value.alternatives) if isinstance(value, Array) else 0
 

@@ -24,7 +24,7 @@ from pyad.tracing.trace import current, unsupported
 from pyad.tracing.views import Axis, View
 
 
-def import_number(value: Any, name: str, *, active: bool = True) -> Scalar:
+def import_number(value: object, name: str, *, active: bool = True) -> Scalar:
     """A Python number or a NumPy scalar. A complex one is an input of shape (2,)."""
     trace = current()
     pytype = number_type(value)
@@ -89,7 +89,7 @@ def import_overlapping(
     return arrays
 
 
-def export(value: Any, name: str) -> int:
+def export(value: object, name: str) -> int:
     """Copy an array or a number into the next result, and give the position of that."""
     trace = current()
     traced = fixed_shape(value) if isinstance(value, Array) else as_scalar(value)

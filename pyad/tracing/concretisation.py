@@ -22,7 +22,7 @@ from pyad.tracing.views import Dim, Extent, View, bound_of
 _NEEDED = "Python needs the value"
 
 
-def concrete(value: Any, cause: str = _NEEDED) -> Any:
+def concrete(value: object, cause: str = _NEEDED) -> Any:
     """The real value of a tracer, guarded so that the recording only runs while it holds.
 
     An array comes as a read-only copy. Anything but a tracer is returned as it is.
@@ -36,14 +36,14 @@ def concrete(value: Any, cause: str = _NEEDED) -> Any:
     return specialise(value, cause)
 
 
-def for_text(value: Any, cause: str = "the value is turned into text") -> Any:
+def for_text(value: object, cause: str = "the value is turned into text") -> Any:
     """As `specialise`, for a value that is about to become a string in the user's hands."""
     plain = specialise(value, cause)
     current().in_text.update(_float_buffers(value))
     return plain
 
 
-def specialise(value: Any, cause: str = _NEEDED) -> Any:
+def specialise(value: object, cause: str = _NEEDED) -> Any:
     """As `concrete`, where no derivative can be lost."""
     if isinstance(value, Scalar):
         plain = evaluate(value, cause)
@@ -62,7 +62,7 @@ def specialise(value: Any, cause: str = _NEEDED) -> Any:
     return contents
 
 
-def evaluate(value: Any, cause: str = _NEEDED) -> Any:
+def evaluate(value: object, cause: str = _NEEDED) -> Any:
     """The value that a tracer has in this recording, with no guard."""
     if not isinstance(value, (Scalar, Array)):
         return value
@@ -102,7 +102,7 @@ def is_ever_active(value: Any) -> bool:
     return False
 
 
-def _float_buffers(value: Any) -> list[_core.Buffer]:
+def _float_buffers(value: object) -> list[_core.Buffer]:
     if not isinstance(value, (Scalar, Array)) or value.dtype.kind not in "fc":
         return []
     if value.owner is not current():

@@ -26,7 +26,7 @@ _CODES = {kind: k for k, kind in enumerate(sorted(DTYPES, key=repr))}
 _DOUBLES = ({float, np.float64}, {complex, np.complex128})
 
 
-def kinds_of(value: Any) -> tuple[type, ...]:
+def kinds_of(value: object) -> tuple[type, ...]:
     """The types that a number may have. The first is the one that it is traced as."""
     if type(value) is not Scalar:
         return (type(value),)
@@ -39,7 +39,7 @@ def joint_kinds(kind: type, values: Any) -> tuple[type, ...]:
     return (kind, *sorted(kinds - {kind}, key=repr)) if kinds not in _DOUBLES else (kind,)
 
 
-def is_mixed(value: Any) -> bool:
+def is_mixed(value: object) -> bool:
     """Whether `value` is a number whose type depends on the path."""
     return type(value) is Scalar and value.mix is not None
 
@@ -82,7 +82,7 @@ def settled(value: Any) -> Any:
     return as_kind(value, next(found, last))
 
 
-def traced_as(value: Any, kind: type) -> Scalar:
+def traced_as(value: object, kind: type) -> Scalar:
     """A number as one of a narrow type, which remembers what it really is."""
     x = as_scalar(value)
     if DTYPES[kind].kind in "iu":

@@ -27,7 +27,7 @@ RESOLVERS: list[Callable[[Any], Implementation | None]] = []
 """For callables that can't be listed ahead, such as the methods of ufuncs."""
 
 
-def implements(*functions: Any, creates: bool = False) -> Callable[[_F], _F]:
+def implements(*functions: object, creates: bool = False) -> Callable[[_F], _F]:
     """Register an implementation, with the same signature, of each of `functions`."""
 
     def register(implementation: _F) -> _F:
@@ -59,7 +59,7 @@ def setter(*names: str) -> Callable[[_F], _F]:
     return _by_name(SETTERS, names)
 
 
-def implementation_of(function: Any) -> Implementation | None:
+def implementation_of(function: object) -> Implementation | None:
     """What to call in place of `function` while recording, or `None` if the library has nothing.
 
     The result takes any arguments that `function` takes, traced or not, and gives tracers in

@@ -116,7 +116,7 @@ class Scalar(Number):
         return cls.fixed(current(), from_parts([_core.load(r) for r in registers]), pytype)
 
 
-def number_type(value: Any) -> type | None:
+def number_type(value: object) -> type | None:
     """The type among `DTYPES` that a real number behaves as, if there is one."""
     if type(value) in DTYPES:
         return type(value)

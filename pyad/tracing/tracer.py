@@ -15,7 +15,7 @@ from pyad.tracing.trace import Trace, running, unsupported
 
 
 def _forward(name: str) -> Callable[..., Any]:
-    def special(self: Tracer, *args: Any, **kwargs: Any) -> Any:
+    def special(self: Tracer, *args: object, **kwargs: object) -> Any:
         return METHODS[name](self, *args, **kwargs)
 
     special.__name__ = name
@@ -25,7 +25,7 @@ def _forward(name: str) -> Callable[..., Any]:
 def _forward_test(name: str) -> Callable[..., Any]:
     """As `_forward`, for an operation that may give a bool."""
 
-    def special(self: Tracer, *args: Any) -> Any:
+    def special(self: Tracer, *args: object) -> Any:
         result, wanting = METHODS[name](self, *args), self.owner.wants_real_bools
         return with_real_bool(result) if wanting and sys._getframe(1).f_code in wanting else result
 
@@ -58,10 +58,12 @@ class Tracer(Traced):
             return METHODS["__getattr__"](self, name)
         raise AttributeError(f"{self.pytype.__name__!r} object has no attribute {name!r}")
 
-    def __array_ufunc__(self, ufunc: np.ufunc, how: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, how: str, *inputs: object, **options: object) -> Any:
         return _dispatch(ufunc if how == "__call__" else getattr(ufunc, how), inputs, options)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: object, types: object, args: object, kwargs: object
+    ) -> Any:
         return _dispatch(function, args, kwargs)
 
     def __array_namespace__(self, *, api_version: Any = None) -> Any:
@@ -72,7 +74,7 @@ class Tracer(Traced):
             return f"<traced {self.pytype.__name__} of {self.dtype}>"
         return str(METHODS["__repr__"](self))
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: object) -> Any:
         raise unsupported("pickling a traced value")
 
     __array__ = _forward("__array__")
@@ -154,7 +156,7 @@ class Container(Tracer):
     __irshift__ = _forward("__irshift__")
 
 
-def _dispatch(function: Any, args: Any, kwargs: Any) -> Any:
+def _dispatch(function: object, args: Any, kwargs: Any) -> Any:
     implementation = implementation_of(function)
     if implementation is None:
         raise unsupported(f"`{getattr(function, '__name__', function)}`")

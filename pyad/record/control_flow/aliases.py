@@ -52,7 +52,7 @@ class MixedLayouts(NamedTuple):
 
 
 class Aliases:
-    """The alias tracker: which storages are copies of which, and the accesses that would show it."""
+    """The alias tracker: which storages are copies of which, and which accesses would show it."""
 
     def __init__(self, context: RecordingContext) -> None:
         self.context = context

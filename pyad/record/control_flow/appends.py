@@ -59,7 +59,7 @@ class Column:
         dims, dtype = ((), DTYPES[self.kind]) if self.kind else (first.dims, first.dtype)
         self.rows = allocate((room, *dims), dtype, name="appended").initialize(literal(0, dtype))
 
-    def accepts(self, value: Any) -> bool:
+    def accepts(self, value: object) -> bool:
         """Whether a row can hold `value`."""
         if self.kind:
             wraps = self.rows.dtype.kind in "iu" and self.rows.dtype != INT
@@ -131,7 +131,7 @@ class Row(NamedTuple):
     members: tuple[Any, ...]
 
 
-def append(context: RecordingContext, owner: list[Any], item: Any) -> None:
+def append(context: RecordingContext, owner: list[Any], item: object) -> None:
     """`owner.append(item)`."""
     regions = context.undo_log.regions_since(owner)
     if regions and isinstance(item, Future):
@@ -287,7 +287,7 @@ def _carry_types(context: RecordingContext, site: Site) -> CarryTypes:
     return CarryTypes(context, site, partial(open_list, context))
 
 
-def _taken_apart(context: RecordingContext, item: Any, regions: list[Region]) -> Row:
+def _taken_apart(context: RecordingContext, item: object, regions: list[Region]) -> Row:
     """The list gets a copy of an item that can change, so that must be one that this trip made."""
     is_new = not any(region.is_loop for region in context.undo_log.regions_since(item))
     if type(item) is tuple:
@@ -299,7 +299,7 @@ def _taken_apart(context: RecordingContext, item: Any, regions: list[Region]) ->
     return _row_of(item, members)
 
 
-def _row_of(item: Any, members: dict[Any, Any] | None) -> Row:
+def _row_of(item: object, members: dict[Any, Any] | None) -> Row:
     if not members:
         return Row(None, (item,))
     return Row((type(item), tuple(members)), tuple(members.values()))
@@ -312,7 +312,7 @@ def _put_together(context: RecordingContext, layout: Layout, members: Sequence[A
     return carry_types.build(kind, dict(zip(keys, members, strict=True)))
 
 
-def _is_storable(value: Any) -> bool:
+def _is_storable(value: object) -> bool:
     if isinstance(value, Array):
         return Extent not in map(type, value.dims)
     return kind_of(value) is not None

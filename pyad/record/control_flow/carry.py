@@ -92,11 +92,11 @@ class Carry:
     def __init__(self, value: Any = NOTHING) -> None:
         self.value = value
 
-    def accepts(self, value: Any) -> bool:
+    def accepts(self, value: object) -> bool:
         """Whether `store` can take `value`."""
         return same(value, self.value)
 
-    def store(self, value: Any, moves: list[Move]) -> None:
+    def store(self, value: object, moves: list[Move]) -> None:
         """Emit the stores of numbers, and add those of arrays to `moves`. It takes NOTHING too."""
 
     def load(self) -> Any:
@@ -117,12 +117,12 @@ class NumberCarry(Carry):
         rounds = len(kinds) > 1 and self.kind in mixed.SINGLES
         self.exact = NumberCarry(mixed.SINGLES[self.kind]) if rounds else None
 
-    def accepts(self, value: Any) -> bool:
+    def accepts(self, value: object) -> bool:
         is_tagged = self.code is not None
         kinds = mixed.kinds_of(value) if is_tagged else mixed.joint_kinds(self.kind, [value])
         return fits(value, self.kind) and set(kinds) <= set(self.kinds)
 
-    def store(self, value: Any, moves: list[Move]) -> None:
+    def store(self, value: object, moves: list[Move]) -> None:
         number = as_scalar(self.kind(0) if value is NOTHING else value)
         number.store_to(self.registers, DTYPES[self.kind])
         if self.code is not None:
@@ -161,7 +161,7 @@ class RaggedCarry(Carry):
         self.lengths = {k: NumberCarry(int) for k in varying}
         room.storage.has_slack = not self.lengths.keys() <= {room.layout.memory_order()[0]}
 
-    def accepts(self, value: Any) -> bool:
+    def accepts(self, value: object) -> bool:
         return (
             isinstance(value, Array)
             and (value.ndim, value.dtype) == (self.room.ndim, self.room.dtype)
@@ -199,7 +199,7 @@ class ChoiceCarry(Carry):
         self.numbers = {option.identity: k for k, option in enumerate(self.options)}
         self.selector = NumberCarry(int)
 
-    def accepts(self, value: Any) -> bool:
+    def accepts(self, value: object) -> bool:
         return isinstance(value, Array) and all(
             plain.identity in self.numbers for plain in value.alternatives
         )
@@ -225,16 +225,16 @@ class MaybeCarry(Carry):
 
     is_for_variables = True
 
-    def __init__(self, inner: Carry, otherwise: Any, name: str) -> None:
+    def __init__(self, inner: Carry, otherwise: object, name: str) -> None:
         self.inner = inner
         self.otherwise = otherwise
         self.name = name
         self.flag = NumberCarry(bool)
 
-    def accepts(self, value: Any) -> bool:
+    def accepts(self, value: object) -> bool:
         return value is self.otherwise or self.inner.accepts(present(value, self.otherwise))
 
-    def store(self, value: Any, moves: list[Move]) -> None:
+    def store(self, value: object, moves: list[Move]) -> None:
         is_bound = value.is_bound if type(value) is Maybe else value is not self.otherwise
         self.flag.store(is_bound, moves)
         self.inner.store(present(value, self.otherwise), moves)
@@ -256,7 +256,7 @@ class OneOfCarry(Carry):
             if self._number(option) is None:
                 self.options.append(option)
 
-    def accepts(self, value: Any) -> bool:
+    def accepts(self, value: object) -> bool:
         return bool(options := modes_of(value)) and None not in map(self._number, options)
 
     def store(self, value: Any, moves: list[Move]) -> None:
@@ -268,7 +268,7 @@ class OneOfCarry(Carry):
     def load(self) -> OneOf:
         return OneOf(tuple(self.options), self.selector.load(), self.name)
 
-    def _number(self, mode: Any) -> Any:
+    def _number(self, mode: object) -> Any:
         return next((k for k, option in enumerate(self.options) if same(option, mode)), None)
 
 
@@ -311,14 +311,14 @@ def are_alike(a: Array, b: Array) -> bool:
     return a.dims == b.dims and a.dtype == b.dtype
 
 
-def present(value: Any, otherwise: Any) -> Any:
+def present(value: object, otherwise: object) -> Any:
     """What a variable holds on the paths where that isn't `otherwise`."""
     if type(value) is Maybe and value.otherwise is otherwise:
         return value.value
     return NOTHING if value is otherwise else value
 
 
-def modes_of(value: Any) -> tuple[Any, ...]:
+def modes_of(value: object) -> tuple[Any, ...]:
     """The strings or members of enums that a variable may hold, if it holds nothing else."""
     if type(value) is OneOf:
         return value.options

@@ -25,7 +25,7 @@ class Steps:
     item: Callable[[Any], Any]
 
 
-def combination(offset: Any, *terms: tuple[int, Any]) -> Any:
+def combination(offset: object, *terms: tuple[int, Any]) -> Any:
     """`offset + sum(k * n for k, n in terms)` for ints that are known not to overflow."""
     depth = max(getattr(n, "depth", PARAMETER) for n in (offset, *(n for _, n in terms)))
     return integer(linear(_index(offset), *((k, _index(n)) for k, n in terms)), depth)
@@ -35,7 +35,7 @@ def _index(number: Any) -> Index:
     return real(convert(number.expr, INT)) if isinstance(number, Scalar) else operator.index(number)
 
 
-def _applied(name: str, a: Any, b: Any) -> Any:
+def _applied(name: str, a: object, b: object) -> Any:
     depth = max(as_scalar(a).depth, as_scalar(b).depth)
     return integer(simplest(op(name, as_expr(_index(a)), as_expr(_index(b)))), depth)
 
@@ -136,7 +136,7 @@ def steps_of(iterable: Any) -> Steps | None:
     return None
 
 
-def enumerated(start: Any, inner: Steps) -> Steps:
+def enumerated(start: object, inner: Steps) -> Steps:
     """The steps of `enumerate`."""
     return Steps(inner.count, lambda k: (combination(start, (1, k)), inner.item(k)))
 
@@ -165,7 +165,7 @@ def multiplied(*inner: Steps) -> Steps | None:
     if len(counts) < len(inner):
         return None
 
-    def item(k: Any) -> tuple[Any, ...]:
+    def item(k: object) -> tuple[Any, ...]:
         places = [math.prod(counts[axis + 1 :]) for axis in range(len(counts))]
         return tuple(
             steps.item(_applied("remainder", _applied("floor_divide", k, place), count))

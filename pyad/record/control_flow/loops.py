@@ -34,11 +34,11 @@ class Loop:
         self.iterators: list[StagedIterator] = []
         """The iterator that it runs over, then those that this draws on."""
 
-    def over(self, iterable: Any, body: Callable[[Any], None]) -> Any:
+    def over(self, iterable: object, body: Callable[[Any], None]) -> Any:
         """Run a `for` loop."""
         context, site = self.context, self.site
 
-        def trip(item: Any) -> None:
+        def trip(item: object) -> None:
             body(item)
             self._continue()
 
@@ -74,7 +74,7 @@ class Loop:
             elif not condition:
                 self.cell.cell_contents = FINISH
 
-        def trip(_: Any) -> None:
+        def trip(_: object) -> None:
             body()
             self._continue()
             unless_jumped(self.context, self.site.between_trips, self.cells, retest)
@@ -124,7 +124,7 @@ class Loop:
             is_short=is_short,
         ).stage()
 
-    def _goes_round(self, left: Any) -> bool:
+    def _goes_round(self, left: object) -> bool:
         """Assume that there is another trip, unless it is known that there is none."""
         trace, jump, cause = self.context.trace, self.cell.cell_contents, "a loop goes round"
         if isinstance(jump, Jump):
@@ -136,7 +136,7 @@ class Loop:
             op("greater", real(left.expr), 0), cause
         )
 
-    def _unroll_rest(self, steps: Steps, left: Any, trip: Callable[[Any], None]) -> None:
+    def _unroll_rest(self, steps: Steps, left: object, trip: Callable[[Any], None]) -> None:
         context, site = self.context, self.site
         reason = context.staging.why_not(site)
         if type(left) is not int or left > 1:

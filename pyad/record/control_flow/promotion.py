@@ -9,7 +9,7 @@ from pyad.tracing import Scalar
 from pyad.tracing.scalars import DTYPES, PYTHON_DTYPES
 
 
-def kind_of(value: Any) -> type | None:
+def kind_of(value: object) -> type | None:
     """The type of a number that a register can hold."""
     if type(value) is Scalar:
         return value.pytype
@@ -18,7 +18,7 @@ def kind_of(value: Any) -> type | None:
     return type(value) if type(value) in DTYPES else None
 
 
-def fits(value: Any, kind: type) -> bool:
+def fits(value: object, kind: type) -> bool:
     """Whether a number may be taken as one of type `kind`, as in `total = 0; total += x`."""
     own = kind_of(value)
     if own is None or own is kind:

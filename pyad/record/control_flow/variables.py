@@ -23,7 +23,7 @@ Values: TypeAlias = dict[Hashable, Any]
 
 @dataclass(frozen=True)
 class Jump:
-    """A pending `break`, `continue` or `return` that is known only at run time: the value of JUMP."""
+    """A `break`, `continue` or `return` that is known only at run time: the value of JUMP."""
 
     options: frozenset[int]
     code: Expr
@@ -131,7 +131,7 @@ class Variables:
         if forget_verdicts:
             context.staging.verdicts, context.staging.unrolled = self._verdicts
 
-    def set(self, key: Hashable, value: Any) -> None:
+    def set(self, key: Hashable, value: object) -> None:
         """Give a slot its value from here on."""
         if key in self.names:
             self.slots[key].put(Lost(self.site, self.describe(key)) if value is NOTHING else value)

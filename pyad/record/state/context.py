@@ -217,7 +217,7 @@ class RecordingContext:
             raise self.refusal(f"pyad can't follow this: {reason}.", "Copy the value explicitly.")
         self.interrupt(Restart())
 
-    def abort_staging(self, cause: str, thing: Any = None) -> None:
+    def abort_staging(self, cause: str, thing: object = None) -> None:
         """Give up the regions that `thing` is older than, before something that can't be undone."""
         if regions := self.undo_log.regions_since(thing):
             self.locate()
@@ -246,7 +246,7 @@ class RecordingContext:
 
     # Stores
 
-    def store(self, slot: Slot, value: Any) -> None:
+    def store(self, slot: Slot, value: object) -> None:
         """Change an item, an attribute or a cell."""
         if self.regions:
             self.external.install(slot)
@@ -255,13 +255,13 @@ class RecordingContext:
             self.external.before_store(slot)
             self.undo_log.store(slot, value)
 
-    def before_reshaping(self, container: Any, cause: str) -> None:
+    def before_reshaping(self, container: object, cause: str) -> None:
         """A container is about to change in a way that no slot describes."""
         self.abort_staging(cause, container)
         self.before_change(container)
         self.external.open(container)
 
-    def before_change(self, container: Any) -> None:
+    def before_change(self, container: object) -> None:
         """Refuse a change to a Constant, and to a container that a site has copied."""
         row = self.external.rows.get(id(container))
         if row is not None and self.inputs.is_constant(row):

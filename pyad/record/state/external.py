@@ -70,7 +70,7 @@ class ExternalState(ValueWrapper):
         self._namespaces: dict[int, bool] = {}  # by id; true for an instance's, not a module's
         self._cells: dict[int, tuple[CellType, Any, list[tuple[FunctionType, int]]]] = {}
 
-    def __contains__(self, thing: Any) -> bool:
+    def __contains__(self, thing: object) -> bool:
         return id(thing) in self.rows
 
     def globals(self, namespace: dict[str, Any], label: str = "") -> dict[str, Any]:
@@ -90,7 +90,7 @@ class ExternalState(ValueWrapper):
             )
             self.sources.guard(row, GuardKind.IS, namespace.get(name, ABSENT))
 
-    def namespace(self, thing: Any) -> dict[str, Any] | None:
+    def namespace(self, thing: object) -> dict[str, Any] | None:
         """The `__dict__` of an object, if it has one."""
         is_local = isinstance(thing, threading.local)  # It has another for each thread.
         access, key = (Accessor.CALL, vars) if is_local else (Accessor.ATTRIBUTE, "__dict__")
@@ -150,7 +150,7 @@ class ExternalState(ValueWrapper):
             self.read(slot)
             self.before_store(slot)
 
-    def lend(self, slot: Slot, value: Any) -> None:
+    def lend(self, slot: Slot, value: object) -> None:
         """Make the slot hold `value`, which is just another form of what it holds."""
         self.install(slot)
         replaced = self._slots.get(slot.name, (None, None))[1]
@@ -159,7 +159,7 @@ class ExternalState(ValueWrapper):
         if replaced:
             slot.put(value)
 
-    def wrap_once(self, value: Any, row: int) -> Any:
+    def wrap_once(self, value: object, row: int) -> Any:
         """As `wrap`, for a row that may be read again."""
         if row not in self._answers:
             self._answers[row] = self.wrap(value, row)
@@ -173,16 +173,16 @@ class ExternalState(ValueWrapper):
             if wrapped is not _UNREAD:
                 slot.put(wrapped)
 
-    def is_closed(self, container: Any) -> bool:
+    def is_closed(self, container: object) -> bool:
         """Whether `container` is external, and still holds its real contents."""
         return id(container) in self.rows and id(container) not in self._opened
 
-    def is_untouched(self, container: Any) -> bool:
+    def is_untouched(self, container: object) -> bool:
         """Whether `f` has neither read from an external container nor stored to it."""
         owners = {name[0] for name in (*self._slots, *self._read)}
         return self.is_closed(container) and id(container) not in {*owners, *self.appended}
 
-    def open(self, container: Any, *, ordered: bool = True) -> None:
+    def open(self, container: object, *, ordered: bool = True) -> None:
         """Guard a list, dict, set or deque as a whole, and make it hold what `f` sees in it."""
         if not self.is_closed(container):
             return
@@ -311,18 +311,18 @@ def _keys(container: dict[Any, Any]) -> tuple[Any, ...]:
     return tuple(builtin_base(type(container)).__iter__(container))
 
 
-def contents_of(container: Any) -> list[Any]:
+def contents_of(container: object) -> list[Any]:
     """The items of a container, or the pairs of a dict, by no code of the user's."""
     base = builtin_base(type(container))
     return list(base.items(container) if isinstance(container, dict) else base.__iter__(container))
 
 
-def holds(container: Any, contents: list[Any]) -> bool:
+def holds(container: object, contents: list[Any]) -> bool:
     """Whether `container` still has the very objects that `contents_of` gave."""
     return next(_differences(container, contents), None) is None
 
 
-def _refill(container: Any, contents: list[Any]) -> None:
+def _refill(container: object, contents: list[Any]) -> None:
     """Replace the contents, and touch no more than that takes: other threads may be looking."""
     old = contents_of(container)
     if isinstance(container, dict) and [k for k, _ in old] == [k for k, _ in contents]:
@@ -337,7 +337,7 @@ def _identical(a: list[Any], b: list[Any]) -> bool:
     return len(a) == len(b) and all(x is y for x, y in zip(a, b, strict=True))
 
 
-def _differences(container: Any, before: list[Any]) -> Iterator[Change]:
+def _differences(container: object, before: list[Any]) -> Iterator[Change]:
     after = contents_of(container)
     if not isinstance(container, dict):
         if not _identical(before, after):

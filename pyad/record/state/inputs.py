@@ -64,7 +64,7 @@ class Inputs:
 
     # Numbers
 
-    def number(self, value: Any, row: int) -> Scalar:
+    def number(self, value: object, row: int) -> Scalar:
         """A number that may differ from call to call."""
         if row in self._numbers:
             return self._numbers[row]
@@ -77,7 +77,7 @@ class Inputs:
             self._integers.update(dict.fromkeys(parts(scalar.expr)[0].buffers, row))
         return scalar
 
-    def real_number(self, value: Any) -> Any:
+    def real_number(self, value: object) -> Any:
         """The external number that `value` stands for, if it stands for one. Else `value`."""
         row = next((row for row, scalar in self._numbers.items() if scalar is value), None)
         with self.context.external.restored():

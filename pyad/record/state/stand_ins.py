@@ -20,6 +20,6 @@ class Future(StandIn):
     """
 
 
-def is_done(value: Any) -> bool:
+def is_done(value: object) -> bool:
     """Whether `value` is a future with nothing left to do."""
     return isinstance(value, Future) and not value

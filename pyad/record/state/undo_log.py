@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import GeneratorType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pyad.record.syntax import Site
 from pyad.recording.reconstruct import Target, put
 from pyad.recording.sources import ABSENT, Accessor, take
+
+_T = TypeVar("_T")
 
 
 class Slot:
@@ -38,7 +40,7 @@ class Slot:
             return vars(self.owner).get(self.key, ABSENT)
         return take(Accessor.ATTRIBUTE, self.owner, self.key)
 
-    def put(self, value: Any) -> None:
+    def put(self, value: object) -> None:
         """Store `value`, or delete if it is ABSENT."""
         if value is not ABSENT or self.get() is not ABSENT:
             put(self.target, self.owner, self.key, value)
@@ -93,26 +95,26 @@ class UndoLog:
         self._clock += 1
         return Mark(self._clock, len(self._stores), len(self._notes))
 
-    def born(self, thing: Any) -> Any:
+    def born(self, thing: _T) -> _T:
         """Note that `thing` is new, and give it back."""
         if self.regions:
             self._births[id(thing)] = thing, self._clock
         return thing
 
-    def born_with(self, part: Any, whole: Any) -> None:
+    def born_with(self, part: object, whole: object) -> None:
         """Note that `part` is as old as `whole`."""
         if id(whole) in self._births:
             self._births[id(part)] = part, self._births[id(whole)][1]
 
-    def is_older(self, thing: Any, clock: int) -> bool:
+    def is_older(self, thing: object, clock: int) -> bool:
         """Whether `thing` may have existed before that time."""
         return self._births.get(id(thing), (None, -1))[1] < clock
 
-    def regions_since(self, thing: Any) -> list[Region]:
+    def regions_since(self, thing: object) -> list[Region]:
         """The open regions that `thing` is older than, outermost first."""
         return [region for region in self.regions if self.is_older(thing, region.start)]
 
-    def store(self, slot: Slot, value: Any) -> None:
+    def store(self, slot: Slot, value: object) -> None:
         """Change a slot, in a way that the open regions see."""
         if self.regions and self.is_older(slot.owner, self.regions[-1].start):
             self._stores.append((slot, slot.get()))
@@ -122,7 +124,7 @@ class UndoLog:
         """In order, each store to an object that is older than `mark`, with what it replaced."""
         return [s for s in self._stores[mark.stores :] if self.is_older(s[0].owner, mark.clock)]
 
-    def is_pending(self, owner: Any) -> bool:
+    def is_pending(self, owner: object) -> bool:
         """Whether an open region has stored to `owner`."""
         return bool(self.regions) and any(slot.owner is owner for slot, _ in self._stores)
 
@@ -132,7 +134,7 @@ class UndoLog:
             slot.put(old)
         del self._stores[mark.stores :]
 
-    def note(self, table: Any, key: Any, value: Any) -> None:
+    def note(self, table: Any, key: Any, value: object) -> None:
         """Add an entry to one of the recorder's tables, which `abandon` will remove."""
         if key not in table:
             table[key] = value

@@ -38,16 +38,16 @@ class Refused:
         way_out: str,
         context: RecordingContext,
         fields: Mapping[str, Callable[[], Any]] = types.MappingProxyType({}),
-        real: Any = None,
+        real: object = None,
     ) -> None:
         self.real = real
         self._error = lambda: context.refusal(cause, way_out)
         self._fields = fields
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         return self._fields.get(key, self.refuse)() if type(key) is str else self.refuse()
 
-    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def refuse(self, *args: object, **kwargs: object) -> NoReturn:
         """Raise the error."""
         raise self._error()
 
@@ -73,7 +73,7 @@ class ValueWrapper:
         self.differentiated: set[int] = set()
         """The ids of the containers on the paths of `wrt`."""
 
-    def row(self, access: Accessor, parent: int, key: Any, label: str) -> int:
+    def row(self, access: Accessor, parent: int, key: object, label: str) -> int:
         """The row for one step, which is first taken on the user's present line."""
         self.context.locate()
         return self.sources.row(access, parent, key, label, self.context.place)
@@ -82,7 +82,7 @@ class ValueWrapper:
         """How the user would spell a row."""
         return self.sources.rows[row].label
 
-    def row_of(self, thing: Any, label: str | None = None) -> int:
+    def row_of(self, thing: object, label: str | None = None) -> int:
         """The row of an external object, which is the object itself if no path led to it."""
         if id(thing) not in self.rows:
             name = getattr(thing, "__qualname__", None) if label is None else label
@@ -90,17 +90,17 @@ class ValueWrapper:
             self._register(thing, self.row(Accessor.OBJECT, NO_PARENT, thing, name))
         return self.rows[id(thing)]
 
-    def root(self, value: Any, label: str) -> Any:
+    def root(self, value: object, label: str) -> Any:
         """Wrap a value that no path leads to."""
         return self.wrap(value, self.row(Accessor.OBJECT, NO_PARENT, value, label))
 
-    def member(self, owner: Any, access: Accessor, key: Any, suffix: str) -> Any:
+    def member(self, owner: object, access: Accessor, key: object, suffix: str) -> Any:
         """Wrap a part of an external object that `f` can't store to."""
         parent = self.row_of(owner)
         row = self.row(access, parent, key, self.label(parent) + suffix)
         return self.wrap(take(access, owner, key), row)
 
-    def pin(self, thing: Any) -> None:
+    def pin(self, thing: object) -> None:
         """The identity of `thing` matters, if it is an external object."""
         if id(thing) in self.rows and id(thing) not in self.twins:
             self._guard(self.rows[id(thing)], GuardKind.IS, thing)
@@ -170,14 +170,14 @@ class ValueWrapper:
             return self._object(value, row)
         return value
 
-    def _guard(self, row: int, test: GuardKind, expected: Any) -> None:
+    def _guard(self, row: int, test: GuardKind, expected: object) -> None:
         if self.sources.rows[row].access is not Accessor.OBJECT:
             self.sources.guard(row, test, expected)
 
-    def _is_root(self, thing: Any) -> bool:
+    def _is_root(self, thing: object) -> bool:
         return self.sources.rows[self.rows[id(thing)]].access is Accessor.OBJECT
 
-    def _register(self, thing: Any, row: int) -> None:
+    def _register(self, thing: object, row: int) -> None:
         self.rows[id(thing)] = row
         self.objects[row] = thing
 
@@ -231,7 +231,7 @@ class ValueWrapper:
             cause, "Take a field of it first, as in `table['x'][k]`.", self.context, fields, value
         )
 
-    def _attribute(self, owner: Any, row: int, name: str) -> Any:
+    def _attribute(self, owner: object, row: int, name: str) -> Any:
         label = f"{self.label(row)}.{name}"
         return self.wrap(getattr(owner, name), self.row(Accessor.ATTRIBUTE, row, name, label))
 
@@ -279,7 +279,7 @@ class ValueWrapper:
         name = part("__name__")
         return value if owner is value.__self__ else getattr(owner, name)
 
-    def _object(self, value: Any, row: int) -> Any:
+    def _object(self, value: object, row: int) -> Any:
         first = self.rows.get(id(value), row)
         if first != row:
             positions = {self.sources.argument_of(first), self.sources.argument_of(row)}
@@ -309,23 +309,23 @@ def _contents_of_void(value: np.void) -> str:
     return f"{value.dtype} {value.tobytes().hex()}"
 
 
-def _is_plain_slice(value: Any) -> bool:
+def _is_plain_slice(value: object) -> bool:
     return type(value) is slice and all(
         type(bound) in trace_rules.ATOMS for bound in (value.start, value.stop, value.step)
     )
 
 
-def _is_sparse_matrix(value: Any) -> bool:
+def _is_sparse_matrix(value: object) -> bool:
     return type(value).__module__.startswith("scipy.sparse.") and hasattr(value, "tocsr")
 
 
-def _is_bound_builtin(value: Any) -> bool:
+def _is_bound_builtin(value: object) -> bool:
     return isinstance(value, types.BuiltinMethodType) and not isinstance(
         value.__self__, types.NoneType | types.ModuleType | type | np.ufunc
     )
 
 
-def _has_parts(function: Any) -> bool:
+def _has_parts(function: object) -> bool:
     """Whether a callable is guarded part by part, so that an equal one made later will do."""
     if isinstance(function, types.FunctionType):
         return is_users_code(function.__code__, function.__globals__)
