@@ -1,4 +1,4 @@
-"""Calls with effects outside NumPy. Each happens once in each call, through its journal.
+"""Record calls that have side effects. Each happens once in each call, through its journal.
 
 An effect whose result is of a known kind (none, a random draw, a progress bar) becomes a call in
 the IR, and leaves its loop staged. Any other runs while recording, which then serves one call.
@@ -58,9 +58,9 @@ def callback(function: Callable[..., Any], *values: Any) -> None:
 
 
 class Handle(Deferred):
-    """An object that an effect makes in each call. `sample` is one like it, if that is harmless."""
+    """A placeholder for an object that an effect makes. `sample` is one like it, or None."""
 
-    def __init__(self, sample: Any) -> None:
+    def __init__(self, sample: object) -> None:
         self.sample = sample
         self.key = object()
         self.iterable: Any = None
@@ -78,7 +78,7 @@ class Handle(Deferred):
 
 
 class HandleMethod(Deferred):
-    """A method of a handle."""
+    """A bound method of a handle."""
 
     def __init__(self, handle: Handle, name: str) -> None:
         self.handle = handle
@@ -90,30 +90,33 @@ class HandleMethod(Deferred):
 
 
 class _Arguments(Describer):
-    """With `by_value`, external objects are given as `f` now sees them, and not as they are."""
+    """The builder of templates for an effect's arguments.
+
+    With `by_value`, external objects are given as `f` now sees them, and not as they are.
+    """
 
     by_value = False
     keeps_logs = False
     """Whether a container that `f` hasn't touched is given itself all the same."""
     in_text = False
 
-    def __init__(self, context: RecordingContext, export: Callable[[Any], int]) -> None:
+    def __init__(self, context: RecordingContext, export: Callable[[Array | Scalar], int]) -> None:
         super().__init__(context, export)
         self.shared: list[Any] = []
         """The objects that `f` has made, and that are given themselves."""
 
-    def opaque(self, value: Any) -> Template:
+    def opaque(self, value: object) -> Template:
         self.shared.append(value)
         return super().opaque(value)
 
-    def template(self, value: Any) -> Template:
+    def template(self, value: object) -> Template:
         outer, self.in_text = self.in_text, self.in_text or type(value) is Text
         try:
             return super().template(value)
         finally:
             self.in_text = outer
 
-    def external(self, value: Any) -> Template:
+    def external(self, value: object) -> Template:
         self.context.shared_memory.before_holder_use(value)
         if self.by_value and isinstance(value, trace_rules.CONTAINERS):
             if not (self.keeps_logs and self.context.external.is_untouched(value)):
@@ -125,7 +128,7 @@ class _Arguments(Describer):
 
 
 class Effect:
-    """One call, with its arguments as they are at this point of the program.
+    """A side effect: one call, with its arguments as they are at this point of the program.
 
     Code that `is_unknown` might change what `f` reads, and so is watched.
     """
@@ -133,9 +136,9 @@ class Effect:
     def __init__(
         self,
         context: RecordingContext,
-        function: Any,
-        args: Any,
-        kwargs: Any,
+        function: object,
+        args: Sequence[object],
+        kwargs: dict[str, Any],
         *,
         shows: bool = False,
         is_callback: bool = False,
@@ -144,7 +147,7 @@ class Effect:
         context.locate()
         self.name = str(getattr(function, "__name__", getattr(function, "name", "effect")))
         self.buffers: list[Buffer] = []
-        self.tracers: list[Any] = []
+        self.tracers: list[Array | Scalar] = []
         """What was copied to `buffers`. Emitting forgets them, as the program keeps this object."""
         self._orders: list[Sequence[int]] = []
         """Of their axes in memory, on which it depends whether a routine works in place."""
@@ -203,7 +206,7 @@ class Effect:
         else:
             run([], [])
 
-    def _export(self, tracer: Any) -> int:
+    def _export(self, tracer: Array | Scalar) -> int:
         source = fixed_shape(tracer) if isinstance(tracer, Array) else tracer
         dense = allocate(source.dims, source.dtype).initialize(
             source.element(axes(len(source.dims)))
@@ -252,23 +255,29 @@ class Effect:
         return result
 
 
-def observe(context: RecordingContext, function: Any, args: Any, kwargs: Any) -> None:
+def observe(
+    context: RecordingContext, function: object, args: Sequence[object], kwargs: dict[str, Any]
+) -> None:
     """A call that only shows what it is given."""
     Effect(context, function, args, kwargs, shows=True).emit(context, _without_result)
 
 
-def call_back(context: RecordingContext, function: Any, /, *values: Any) -> None:
+def call_back(context: RecordingContext, function: object, /, *values: object) -> None:
     """What `callback` does while recording."""
     effect = Effect(context, function, values, {}, is_callback=True, is_unknown=True)
     effect.emit(context, _without_result)
 
 
-def perform(context: RecordingContext, function: Any, args: Any, kwargs: Any) -> None:
+def perform(
+    context: RecordingContext, function: object, args: Sequence[object], kwargs: dict[str, Any]
+) -> None:
     """A call of unknown code, whose result is dropped."""
     passive_effect(context, function, args, kwargs).emit(context, _without_result)
 
 
-def run_now(context: RecordingContext, function: Any, args: Any, kwargs: Any) -> Any:
+def run_now(
+    context: RecordingContext, function: object, args: Sequence[object], kwargs: dict[str, Any]
+) -> Any:
     """A call of unknown code, whose result Python needs."""
     effect = passive_effect(context, function, args, kwargs)
     owner = getattr(function, "__self__", None)
@@ -285,7 +294,7 @@ def run_now(context: RecordingContext, function: Any, args: Any, kwargs: Any) ->
     tracers = list(effect.tracers)
     outcome: list[Any] = []
 
-    def routine(journal: Journal, call: Callable[[], Any], _: Any) -> None:
+    def routine(journal: Journal, call: Callable[[], Any], _: object) -> None:
         try:
             outcome[:] = journal.once(call), None
         except Exception as error:  # It is raised in `f`, which may catch it.
@@ -307,18 +316,23 @@ def run_now(context: RecordingContext, function: Any, args: Any, kwargs: Any) ->
 
 
 def make(
-    context: RecordingContext, function: Any, args: Any, kwargs: Any, *, harmless: bool
+    context: RecordingContext,
+    function: Callable[..., object],
+    args: Sequence[object],
+    kwargs: dict[str, Any],
+    *,
+    harmless: bool,
 ) -> Handle:
     """A call that makes an object for later effects. A `harmless` one may run at any time."""
 
-    def placeholder(value: Any) -> Any:
+    def placeholder(value: object) -> Any:
         return value.sample if type(value) is Handle else placeholder_for(value, exact=False)
 
     options = {name: placeholder(value) for name, value in kwargs.items()}
     handle = Handle(function(*map(placeholder, args), **options) if harmless else None)
     key = handle.key
 
-    def routine(journal: Journal, call: Callable[[], Any], _: Any) -> None:
+    def routine(journal: Journal, call: Callable[[], Any], _: object) -> None:
         if harmless or not journal.dry_run:
             journal.objects[key] = call() if journal.dry_run else journal.once(call)
 
@@ -326,11 +340,11 @@ def make(
     return handle
 
 
-def _objects_of(function: Any, args: Any, kwargs: Any) -> list[Any]:
+def _objects_of(function: object, args: Sequence[object], kwargs: dict[str, Any]) -> list[Any]:
     return leaves((function, getattr(function, "__self__", None), args, kwargs))
 
 
-def _without_result(journal: Journal, call: Callable[[], Any], _: Any) -> None:
+def _without_result(journal: Journal, call: Callable[[], Any], _: object) -> None:
     def discard() -> None:
         call()
 
@@ -339,7 +353,12 @@ def _without_result(journal: Journal, call: Callable[[], Any], _: Any) -> None:
 
 
 def passive_effect(
-    context: RecordingContext, function: Any, args: Any, kwargs: Any, *, is_unknown: bool = True
+    context: RecordingContext,
+    function: object,
+    args: Sequence[object],
+    kwargs: dict[str, Any],
+    *,
+    is_unknown: bool = True,
 ) -> Effect:
     """An effect that may be given no differentiated data."""
     effect = Effect(context, function, args, kwargs, is_unknown=is_unknown)

@@ -1,9 +1,10 @@
-"""Random draws and clocks: effects whose results the program takes in."""
+"""Record random draws and clock readings, as effects whose results the program takes in."""
 
 from __future__ import annotations
 
 import copy
 import random
+import types
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -34,8 +35,8 @@ GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 def draw(
     context: RecordingContext,
     function: Any,
-    args: Any,
-    kwargs: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
     spare: Callable[..., Any] | None = None,
 ) -> Any:
     """A call of a random generator's method, or of a clock.
@@ -62,7 +63,7 @@ def draw(
             return item(picked)
         return context.undo_log.born([item(k) for k in context.hooks.iterate(picked)])
 
-    def of_copy(found: Any) -> Any:
+    def of_copy(found: types.MethodType) -> Any:
         """While preparing, the same method of a copy of the generator."""
         if is_handle or not isinstance(owner, GENERATORS):
             return found
@@ -107,7 +108,13 @@ def draw(
 
 
 def _picks_objects(
-    context: RecordingContext, name: str, owner: Any, items: Any, /, *rest: Any, **options: Any
+    context: RecordingContext,
+    name: str,
+    owner: object,
+    items: object,
+    /,
+    *rest: object,
+    **options: object,
 ) -> bool:
     """Whether the draw gives some of `items` themselves. It takes the same ones from a range."""
     if name not in ("choice", "choices", "sample") or type(items) not in (list, tuple):
@@ -118,7 +125,7 @@ def _picks_objects(
     return not rest and options.get("size") is None and any(map(trace_rules.is_record, members))
 
 
-def _shuffle(context: RecordingContext, function: Any, owner: Any, items: Any) -> None:
+def _shuffle(context: RecordingContext, function: object, owner: object, items: object) -> None:
     """The generator only draws the order, so the items may be anything."""
     hooks = context.hooks
     if isinstance(items, Array | np.ndarray) and not isinstance(owner, random.Random):

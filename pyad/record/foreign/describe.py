@@ -1,11 +1,11 @@
-"""Turns values that hold tracers into templates, from which a call makes the real ones."""
+"""Turn values that hold tracers into templates, from which each call reconstructs real ones."""
 
 from __future__ import annotations
 
 import copy
 import functools
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 
 class Deferred:
-    """The base of the recorder's stand-ins that know their own template."""
+    """A placeholder for an object that exists only when the program runs."""
 
     def template(self) -> Template:
         """How an effect gets the real thing."""
@@ -48,14 +48,17 @@ class Deferred:
 
 
 class Describer:
-    """`export` saves a tracer's present value, and gives the number under which it is found."""
+    """A builder of templates, with a method to override for each kind of value.
 
-    def __init__(self, context: RecordingContext, export: Callable[[Any], int]) -> None:
+    `export` saves a tracer's present value, and gives the number under which it is found.
+    """
+
+    def __init__(self, context: RecordingContext, export: Callable[[Array | Scalar], int]) -> None:
         self.context = context
         self.export = export
         self._made: dict[int, tuple[Any, Template]] = {}
 
-    def template(self, value: Any) -> Template:
+    def template(self, value: object) -> Template:
         """The template of `value`. One object gets one template."""
         if type(value) in trace_rules.ATOMS or value is ABSENT:
             return Known(value)
@@ -79,7 +82,7 @@ class Describer:
             return contents
         return Computed(functools.partial(_complex, value.dtype), [contents])
 
-    def external(self, value: Any) -> Template:
+    def external(self, value: object) -> Template:
         """The template of an external object."""
         return Fetched(self.context.external.rows[id(value)])
 
@@ -87,7 +90,7 @@ class Describer:
         """The template of an object that an effect makes."""
         return value.template()
 
-    def opaque(self, value: Any) -> Template:
+    def opaque(self, value: object) -> Template:
         """The template of a library's object that `f` made."""
         return Known(value)
 
@@ -101,7 +104,7 @@ class Describer:
         items = list(dict.items(value) if isinstance(value, dict) else value)
         return self._filled(value, functools.partial(copy.copy, blank), _fill_contents, items)
 
-    def record(self, value: Any) -> Template:
+    def record(self, value: object) -> Template:
         """The template of the user's object, by its attributes."""
         inside, kind = members(value) or [], type(value)
         empty = functools.partial(builtin_base(kind).__new__, kind)
@@ -151,7 +154,13 @@ class Describer:
             else self.opaque(value)
         )
 
-    def _filled(self, value: Any, empty: Any, fill: Any, parts: Any) -> Template:
+    def _filled(
+        self,
+        value: object,
+        empty: Callable[[], object],
+        fill: Callable[[Any, list[Any]], None],
+        parts: Iterable[object],
+    ) -> Template:
         template = Filled(empty, fill)
         self._made[id(value)] = value, template
         template.parts.extend(self.template(part) for part in parts)
@@ -163,7 +172,11 @@ class Describer:
         self.context.external.pin(namespace)
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
-        def make(defaults: Any, keywords: Any, *closure: Any) -> types.FunctionType:
+        def make(
+            defaults: tuple[object, ...] | None,
+            keywords: dict[str, object] | None,
+            *closure: types.CellType,
+        ) -> types.FunctionType:
             made = types.FunctionType(code, namespace, None, defaults, closure)
             made.__kwdefaults__ = keywords
             return made
@@ -208,11 +221,11 @@ def _complex(dtype: np.dtype[Any], pairs: np.ndarray) -> np.ndarray:
     return pairs.view(dtype)[..., 0]
 
 
-def _fill_contents(container: Any, items: list[Any]) -> None:
+def _fill_contents(container: object, items: list[Any]) -> None:
     put(Target.END, container, None, items)
 
 
-def _fill_record(names: list[str], record: Any, values: list[Any]) -> None:
+def _fill_record(names: list[str], record: object, values: list[Any]) -> None:
     for name, value in zip(names, values, strict=True):
         object.__setattr__(record, name, value)
 

@@ -1,4 +1,4 @@
-"""Guards for code behind the hooks that looks into a class, a module or a function."""
+"""Guard the members of a class, a module or a function that untraced code inspects."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 
 class _Members:
-    """All that a class, a module or a function holds. Two are equal if they hold the very same."""
+    """A snapshot of the members of a class, a module or a function, compared by identity."""
 
-    def __init__(self, thing: Any) -> None:
+    def __init__(self, thing: object) -> None:
         self.parts: list[Any] = []
         if isinstance(thing, types.FunctionType):
             self.parts += thing.__code__, thing.__defaults__, thing.__kwdefaults__

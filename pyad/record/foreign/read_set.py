@@ -1,4 +1,4 @@
-"""Noticing that an effect has changed something that `f` reads.
+"""Fail a call in which an effect has changed something that `f` reads.
 
 A program takes its inputs, and tests its guards, once at the start of a call. After a callback that
 changes one of them, `f` would see the new value and the program would not, so the call must fail.
@@ -25,7 +25,7 @@ _ROWS_FOR_EACH, _BYTES_FOR_EACH = 100, 20_000
 
 @dataclass(eq=False)
 class ReadSet:
-    """What one recording reads from outside. It grows until `close`."""
+    """The read set of one recording: the external values that it reads. It grows until `close`."""
 
     sources: SourceTable
     arrays: list[int] = field(default_factory=list)
@@ -65,7 +65,7 @@ def conclude(journal: Journal) -> None:
 
 
 class _Baseline:
-    """What was read, as it stood before the first effect that could change it."""
+    """A snapshot of a read set, from before the first effect that could change each value."""
 
     def __init__(self, reads: ReadSet, args: Sequence[Any]) -> None:
         self.suspects: dict[str, None] = {}

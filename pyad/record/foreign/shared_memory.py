@@ -141,8 +141,10 @@ class SharedMemory:
         given: Mapping[int, np.ndarray],
         tracers: Sequence[object],
     ) -> None:
-        """An effect has made `result`, which `f` gets as `wrapped`. It must be the holder of what
-        is still alive of the real arrays that the effect was `given` for `tracers[k]`."""
+        """An effect has made `result`, which `f` gets as `wrapped`.
+
+        It had `given[k]` for `tracers[k]`. Only the result can hold those that are still alive.
+        """
         # A later recording only replays the call.
         alive = self._context.journal.objects.setdefault(("held", id(result)), dict(given))
         for k, real in alive.items():

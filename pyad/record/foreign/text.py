@@ -1,4 +1,4 @@
-"""Text that is made from traced values. It stays a recipe, so that printing it needs no guard."""
+"""Defer the formatting of traced values until the program runs, so that printing needs no guard."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +10,7 @@ from pyad.tracing.tracer import Tracer
 
 
 class Text:
-    """The string `function(*parts)`, where some parts are tracers or more such text."""
+    """A lazy string: `function(*parts)`, where some parts are tracers or more such text."""
 
     __slots__ = ("function", "parts")
 
@@ -34,14 +34,14 @@ class Text:
         return hash(str(self))
 
 
-def text(function: Callable[..., str], *parts: Any) -> Any:
+def text(function: Callable[..., str], *parts: object) -> Any:
     """`function(*parts)`, put off if that would need the value of a tracer."""
     if not any(map(_is_deferred, leaves(parts))):
         return function(*parts)
     return Text(function, map_leaves(parts, _snapshot))
 
 
-def converted(value: Any, conversion: str, spec: str) -> str:
+def converted(value: object, conversion: str, spec: str) -> str:
     """One field of an f-string."""
     return format(
         {"s": str, "r": repr, "a": ascii}[conversion](value) if conversion else value, spec

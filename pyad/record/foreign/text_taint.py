@@ -1,4 +1,4 @@
-"""Differentiated data that has left the program, as text or in a file, and must not come back.
+"""Refuse differentiated data that leaves the program as text or in a file, and is read back.
 
 It would come back as a constant, whose derivative is zero.
 """
@@ -30,7 +30,10 @@ _INEXACT = (float, complex, np.inexact, decimal.Decimal, fractions.Fraction)
 
 
 class TextTaint:
-    """A *holder* is a path, or the id of an external object such as a stream."""
+    """A taint analysis: which buffers' contents each holder may have been given.
+
+    A *holder* is a path, or the id of an external object such as a stream.
+    """
 
     def __init__(self, context: RecordingContext) -> None:
         self._context = context
@@ -38,7 +41,13 @@ class TextTaint:
         self._behind: dict[int, set[Hashable]] = {}
         """For an object that an effect has made, such as an open file, the holders it leads to."""
 
-    def given(self, data: Sequence[Buffer], function: Any, args: Any, kwargs: Any) -> set[Hashable]:
+    def given(
+        self,
+        data: Sequence[Buffer],
+        function: object,
+        args: Sequence[object],
+        kwargs: dict[str, Any],
+    ) -> set[Hashable]:
         """Note that an effect is given `data`, in these real arguments. Gives their holders."""
         owner = getattr(function, "__self__", None)
         paths = [owner, *args[:1], kwargs.get("file"), kwargs.get("fname")]
@@ -52,7 +61,7 @@ class TextTaint:
             self._held[holder].update(data)
         return holders
 
-    def taken(self, result: Any, holders: Iterable[Hashable], data: Sequence[Buffer]) -> None:
+    def taken(self, result: object, holders: Iterable[Hashable], data: Sequence[Buffer]) -> None:
         """Look at the result of an effect that was given `data`, and has those holders."""
         held = set(data).union(*(self._held.get(holder, ()) for holder in holders))
         if _has_floats(result):
@@ -63,7 +72,7 @@ class TextTaint:
             self._behind[id(result)] = set(holders)
             self._context.trace.in_text.update(() if isinstance(result, io.IOBase) else data)
 
-    def parsed(self, result: Any, arguments: Any) -> Any:
+    def parsed(self, result: object, arguments: object) -> Any:
         """`result`, unless it has floats that may come from text that differentiated data made."""
         in_text = self._context.trace.in_text
         if in_text and _has_floats(result):
@@ -79,12 +88,12 @@ class TextTaint:
             )
 
 
-def _spelling(path: Any) -> str:
+def _spelling(path: str | os.PathLike[str]) -> str:
     """One for each file. `np.save` adds a suffix to a name that has none."""
     return os.path.abspath(os.fsdecode(path)).removesuffix(".npy").removesuffix(".npz")
 
 
-def _has_floats(value: Any) -> bool:
+def _has_floats(value: object) -> bool:
     return any(
         leaf.dtype.kind in "fc"
         if isinstance(leaf, np.ndarray | Tracer)
@@ -93,7 +102,7 @@ def _has_floats(value: Any) -> bool:
     )
 
 
-def _texts_in(value: Any) -> list[str]:
+def _texts_in(value: object) -> list[str]:
     return [
         str(leaf)
         for leaf in leaves(value)

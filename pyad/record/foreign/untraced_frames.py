@@ -1,6 +1,6 @@
-"""Code that runs behind the hooks: Python's own, a library's, and the user's that has no source.
+"""Let code with no hooks run on tracers: Python's own, a library's, and the user's with no source.
 
-Whatever such code can reach is first guarded as a whole and made to hold tracers. A profile
+Whatever escapes to such code is first guarded as a whole and made to hold tracers. A profile
 function sees the user's frames start, and gives them globals that lead back to the hooks.
 """
 
@@ -40,7 +40,7 @@ _INSPECT_FRAMES = (super, locals, vars, globals, eval, exec)
 
 
 class Escape:
-    """Prepares values for code behind the hooks, and notes what is among them."""
+    """An escape analysis: the values that code with no hooks can see, each prepared for it."""
 
     def __init__(self, context: RecordingContext) -> None:
         self.context = context
@@ -115,13 +115,13 @@ class Escape:
                     "it takes items from an iterator that was made before it", value
                 )
 
-    def exposing(self, function: Callable[..., Any], *args: Any) -> Any:
+    def exposing(self, function: Callable[..., Any], *args: object) -> Any:
         """`function(*args)`, whose result code behind the hooks is going to look at."""
         result = function(*args)
         self.expose(result)
         return result
 
-    def _expose_record(self, record: Any) -> None:
+    def _expose_record(self, record: object) -> None:
         external = self.context.external
         namespace = external.namespace(record)
         if namespace is not None:
@@ -134,22 +134,22 @@ class Escape:
 
 
 class Proxy:
-    """A module, a function or a library's object, as code with no hooks sees it."""
+    """A wrapper of a module, a function or a library's object, whose uses go through the hooks."""
 
     __slots__ = ("_context", "_target")
 
-    def __init__(self, context: RecordingContext, target: Any) -> None:
+    def __init__(self, context: RecordingContext, target: object) -> None:
         object.__setattr__(self, "_context", context)
         object.__setattr__(self, "_target", target)
 
-    def _give(self, value: Any) -> Any:
+    def _give(self, value: object) -> Any:
         escape = Escape(self._context)
         escape.expose(value)
         if self._context.trace.wants_real_bools:
             value = with_real_bool(value)
         return str(value) if type(value) is Text else proxied(self._context, value)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         self._context.budget.step()
         function = self._context.hooks.call(self._target)
         return self._give(
@@ -161,10 +161,10 @@ class Proxy:
             return np.dtype(self._target)  # so that it serves as one
         return self._give(self._context.hooks.attribute(self._target, name))
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         self._context.hooks.attributes(self._target)[name] = unproxied(value)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         return self._give(self._context.hooks.item(self._target, key))
 
     def __iter__(self) -> Iterator[Any]:
@@ -173,7 +173,7 @@ class Proxy:
     def __enter__(self) -> Any:
         return self._give(self._context.hooks.context(self._target).__enter__())
 
-    def __exit__(self, *exception: Any) -> Any:
+    def __exit__(self, *exception: object) -> Any:
         return self._context.hooks.context(self._target).__exit__(*exception)
 
     def __eq__(self, other: object) -> Any:
@@ -182,11 +182,11 @@ class Proxy:
     def __hash__(self) -> int:
         return hash(self._target)
 
-    def __mro_entries__(self, bases: Any) -> tuple[Any, ...]:
+    def __mro_entries__(self, bases: object) -> tuple[Any, ...]:
         return (self._target,)
 
 
-def proxied(context: RecordingContext, value: Any) -> Any:
+def proxied(context: RecordingContext, value: object) -> Any:
     """`value`, behind a proxy if using it directly would go round the hooks."""
     if isinstance(value, type):
         is_plain = issubclass(value, BaseException) or value is super
@@ -202,7 +202,7 @@ def proxied(context: RecordingContext, value: Any) -> Any:
     return context.proxies.setdefault(id(value), Proxy(context, value))
 
 
-def unproxied(value: Any) -> Any:
+def unproxied(value: object) -> Any:
     """What a proxy stands for."""
     if type(value) is tuple:
         return tuple(map(unproxied, value)) if Proxy in map(type, value) else value
@@ -213,7 +213,7 @@ def unproxied(value: Any) -> Any:
 def watching(context: RecordingContext) -> Iterator[None]:
     """See any of the user's functions that is entered with no hooks."""
 
-    def on_event(frame: types.FrameType, event: str, _: Any) -> None:
+    def on_event(frame: types.FrameType, event: str, _: object) -> None:
         code = frame.f_code
         if event == "call" and not is_rewritten(code) and code.co_name != "<module>":
             is_plumbing = trace_rules.is_generated(code) or frame.f_globals is vars(contextlib)
@@ -236,10 +236,10 @@ def without_source(context: RecordingContext, function: types.FunctionType) -> C
     """Call a function that has no hooks, and whose cells and defaults are wrapped already."""
     context.unhooked.add(function.__code__)
 
-    def argument(value: Any) -> Any:
+    def argument(value: object) -> Any:
         return proxied(context, with_real_bool(value) if _uses_is(function.__code__) else value)
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> Any:
         cells = [Slot(Target.CELL, cell) for cell in function.__closure__ or ()]
         closure = tuple(
             slot.owner
@@ -288,7 +288,7 @@ def _enter(context: RecordingContext, frame: types.FrameType) -> None:
 
 
 def _refuse_closure(context: RecordingContext, frame: types.FrameType) -> None:
-    """The cells of a function that was entered unseen are the real ones."""
+    """The cells of a function that untraced code has called are the real ones."""
     for name in frame.f_code.co_freevars:
         value = frame.f_locals.get(name)
         if not (type(value) in trace_rules.ATOMS or isinstance(value, type | types.FunctionType)):
