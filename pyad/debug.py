@@ -70,8 +70,7 @@ def passes(*, verify: bool = False, show: bool = False, time: bool = False) -> I
 
 def _plan(prep: Prepared) -> Plan:
     def latest(engine: Engine) -> Plan:
-        variant = engine.latest or next(iter(engine.variant_cache.variants), None)
-        if variant is None:
+        if (variant := engine.current_variant) is None:
             raise ValueError("This prep has no recording yet. Call it first.")
         return plan_of(variant, prep._mode)
 

@@ -81,14 +81,16 @@ bool PreparedCall::find_target_conflict(const pyad_request& request,
                                         pyad_conflict& conflict) const {
   const std::span arguments(request.arguments, request.argument_count);
   const size_t count = leaves_.size();
-  for (size_t k = 0; k < request.target_count; ++k) {
+  // `leaf` is `k % count`. A division would be the slowest instruction in a small call.
+  for (size_t k = 0, leaf = 0; k < request.target_count; ++k, ++leaf) {
+    if (leaf == count) leaf = 0;
     const auto found = [&](pyad_problem problem, size_t other) {
       conflict = {problem, k, other};
       return true;
     };
-    const size_t leaf = k % count;
+    const bool is_added = adds(request, leaf);
     const pyad_array& target = or_buffer(request.targets[k], leaf);
-    if (&target != &request.targets[k] && request.target_count > count && adds(request, leaf))
+    if (&target != &request.targets[k] && request.target_count > count && is_added)
       return found(PYAD_NEEDS_OWN_BUFFER, k);
     if (const ptrdiff_t j = argument_sharing(arguments, target, request.shares); j >= 0)
       return found(PYAD_SHARES_ARGUMENT, static_cast<size_t>(j));
@@ -97,7 +99,7 @@ bool PreparedCall::find_target_conflict(const pyad_request& request,
         return found(PYAD_SHARES_DIRECTION, j);
     }
     for (size_t j = 0; j < request.target_count; ++j) {
-      if (j == k || (adds(request, leaf) && adds(request, j % count))) continue;
+      if (j == k || (is_added && adds(request, j % count))) continue;
       if (overlap(request.targets[j], target, request.shares)) return found(PYAD_SHARES_TARGET, j);
     }
   }

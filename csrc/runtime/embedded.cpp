@@ -91,7 +91,8 @@ EmbeddedPrep::Extent EmbeddedPrep::extent_of(const ir::Buffer& input) {
 }
 
 const char* EmbeddedPrep::text_of(int64_t status) const {
-  const size_t k = static_cast<size_t>(status - PYAD_TOO_OLD);
+  // Unsigned, so that no status overflows.
+  const uint64_t k = static_cast<uint64_t>(status) - static_cast<uint64_t>(PYAD_TOO_OLD);
   if (k < signature_.messages.size()) return signature_.messages[k].c_str();
   return "This status is not one that the prep gives.";
 }

@@ -50,7 +50,7 @@ class Runner:
     arena: _core.Arena
     binding: Binding
     journal: Journal | None
-    point: object
+    tape_serial: int | None
     warned: set[tuple[str, tuple[str, int]]]
     bytes: int
     def __init__(self, plan: Plan, program: _core.Program, buffers: Cotangents | None) -> None: ...

@@ -5,7 +5,7 @@
 Reading order: `call_api` (the core's checks, sweeps and commit), `layout` (what an array must look
 like), `table` (the guards), `binding` (from arguments to inputs), `tree` (seeds and cotangents),
 `runner` (a call's steps, and the values that it returns), `dispatcher` (the lock). Whatever is rare
-is left to the Python modules beside this one.
+is left to the Python in `arguments`, `plan` and `run`.
 """
 
 cimport cython

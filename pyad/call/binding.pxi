@@ -17,7 +17,7 @@ cdef struct ArrayPort:
 
 @cython.final
 cdef class Binding:
-    """Tests whether a variant holds for a call, and if so points `inputs` at the call's data.
+    """A variant's guard check. If the guards hold, it points `inputs` at the call's data.
 
     After a failed `bind`, `missed` is the row at fault and what was wrong with it.
     """

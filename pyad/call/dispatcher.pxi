@@ -37,7 +37,7 @@ if hasattr(os, "register_at_fork"):
 
 
 cdef class Dispatcher:
-    """The part of `Engine` that a steady-state call runs.
+    """The fast path of an `Engine`: its lock, and the runner that served last.
 
     `steady[mode]` is the runner to try first, or None. `last_arguments` end each call's arguments.
     """

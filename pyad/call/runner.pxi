@@ -13,19 +13,21 @@ from pyad.errors import PreparationMismatchError
 
 @cython.final
 cdef class Runner:
-    """Runs a `Plan`. One thread uses it at a time."""
+    """An executable: one program of a `Plan`, with an arena. One thread uses it at a time.
+
+    Its C fields are what a steady-state call reads. All else is asked of `plan`.
+    """
 
     cdef readonly object plan, program, arena
     cdef readonly Binding binding
     cdef public object journal
-    cdef public object point  # whose forward sweep the arena holds, if anyone has said
+    cdef public object tape_serial  # of the `SavedForward` whose sweep the arena holds, or None
     cdef object prepared
     cdef pyad_call* call  # the handle of `prepared`
     cdef pyad_cache* handle
-    cdef bint has_reverse, has_checks, takes_seeds
+    cdef bint has_reverse, takes_seeds, checks_finite
     cdef Py_ssize_t argument_count
     cdef Py_ssize_t register_bytes  # the interpreter's, which `memory_limit` doesn't count
-    cdef object watch
     cdef const unsigned char* has_warnings
     cdef readonly set warned  # what the call in progress has warned of
 
@@ -56,8 +58,8 @@ cdef class Runner:
         self.use(plan.compiler.new_arena(program))
         self.register_bytes = self.arena.bytes - program.arena_bytes
         self.binding = Binding(plan.variant, len(plan.function.inputs))
-        self.has_reverse, self.has_checks = plan.has_reverse, bool(plan.recording.checks)
-        self.argument_count, self.watch = len(plan.variant.spec.parameters.names), plan.watch
+        self.has_reverse, self.checks_finite = plan.has_reverse, plan.spec.options.check_finite
+        self.argument_count = len(plan.spec.parameters.names)
 
         self.direction_tree, self.direction_name = plan.directions, plan.direction_name
         self.takes_seeds = plan.direction_name == "seed"
@@ -73,8 +75,9 @@ cdef class Runner:
         self.derivative_count = len(self.derivative_leaves)
         self.buffers = None if buffers is None else buffers.views
 
+        outcome = plan.outcome
         positions = {array.row: k for k, array in enumerate(plan.recording.arrays)}
-        outputs = [(result, positions[row]) for row, result in plan.writes]
+        outputs = [(result, positions[row]) for row, result in outcome.writes]
         memory = None if buffers is None else buffers.memory
         self.prepared = _core.PreparedCall(self.arena, plan.derivative_results, outputs, memory)
         self.call = <pyad_call*><uintptr_t>self.prepared.handle
@@ -82,9 +85,9 @@ cdef class Runner:
         self.request.argument_count = self.binding.array_count
         self.args_to_zero = <int*>allocate(self.argument_count, sizeof(int))
 
-        self.output_positions, self.packs_outputs = plan.output_positions, plan.packs_outputs
-        self.rebuilds = plan.rebuilds
-        self.returned_result, self.returned_type, self.returned_value = plan.simple_return
+        self.output_positions, self.packs_outputs = outcome.positions, outcome.is_tuple
+        self.rebuilds = outcome.rebuilds
+        self.returned_result, self.returned_type, self.returned_value = outcome.simple_return
         self.result_layouts = [Layout(b.shape, b.dtype) for b in plan.function.results]
         self.directions, self.targets, self.made = Leaves(), Leaves(), Leaves()
 
@@ -119,8 +122,9 @@ cdef class Runner:
             self.accept(directions, outs, count, args_to_zero)
         except PreparationMismatchError:
             # The outputs of another variant may have the structure that was given.
-            if forward and self.has_checks and (failure := self.sweep_forward_only()) is not None:
-                return failure
+            if forward and self.plan.recording.checks:
+                if (failure := self.sweep_forward_only()) is not None:
+                    return failure
             raise
         if count == 0 and forward:
             if (failure := self.sweep_forward_only()) is None:
@@ -133,7 +137,7 @@ cdef class Runner:
                 self.aim(k)
             if (failure := self.sweep(forward, self.has_reverse)) is not None:
                 return failure
-            if self.has_warnings[0] or self.watch is not None:
+            if self.has_warnings[0] or self.checks_finite:
                 self.review(True)
             forward = not self.takes_seeds
         return None
@@ -142,19 +146,21 @@ cdef class Runner:
         """Warn of, or raise for, what is amiss in the results of sweeps that have succeeded."""
         if self.has_warnings[0]:
             derivative_warnings.report(self, has_derivatives)
-        if self.watch is not None:
-            self.watch.check(self, has_derivatives)
+        if self.checks_finite:
+            from pyad.call.plan.check_finite import require_finite  # it imports this module
+
+            require_finite(self, has_derivatives)
         return 0
 
     def repeat(self, arena, bint reverse):
         """Run the latest sweep's inputs through `arena`, of any program. Gives a failure."""
-        own, point = self.arena, self.point
+        own, serial = self.arena, self.tape_serial
         try:
             self.use(arena)
             return self.sweep(True, reverse)
         finally:
             self.use(own)
-            self.point = point
+            self.tape_serial = serial
 
     cdef int use(self, arena) except -1:
         self.arena, self.handle = arena, <pyad_cache*><uintptr_t>arena.handle
@@ -174,7 +180,7 @@ cdef class Runner:
         cdef const void** inputs = self.binding.inputs
         cdef flag in_reverse = False
         if forward:
-            self.point = None
+            self.tape_serial = None
         if forward and self.journal is not None:
             with self.journal:
                 with nogil:
@@ -200,7 +206,7 @@ cdef class Runner:
         return status
 
     cdef inline int aim(self, Py_ssize_t which) except -1:
-        """SavedForward the direction inputs at direction number `which`."""
+        """Point the direction inputs at direction number `which`."""
         cdef Py_ssize_t k
         for k in range(self.direction_count):
             given = <object>self.directions.items[which * self.direction_count + k]
@@ -334,7 +340,7 @@ cdef class Runner:
         """
         stores = None
         if self.rebuilds:
-            returned, stores = self.plan.rebuild(args, self.result)
+            returned, stores = self.plan.outcome.rebuild(args, self.result)
         elif self.returned_result < 0:
             returned = self.returned_value
         else:

@@ -54,6 +54,8 @@ cdef struct Guard:
 @cython.final
 @cython.no_gc_clear
 cdef class Table:
+    """The guard sources of a recording, as C structs that hold one call's values."""
+
     cdef Source* sources
     cdef Guard* guards
     cdef Py_ssize_t count

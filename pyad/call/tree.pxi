@@ -57,7 +57,7 @@ cdef void* reallocate(void* memory, size_t size) except NULL:
 
 
 cdef class Node:
-    """The quick cases of `trees.Tree`, which has the others."""
+    """A pytree's structure: the quick cases of `trees.Tree`, which has the others."""
 
     cdef readonly Layout layout
     cdef readonly object scalar

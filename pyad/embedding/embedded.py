@@ -71,7 +71,7 @@ class Embedded:
 
     def __init__(self, variant_cache: VariantCache, plan: Plan, args: tuple[Any, ...]) -> None:
         self._variant_cache, self._is_closed = variant_cache, False
-        self._plan, self._args, self._name = plan, args, plan.variant.spec.parameters.function
+        self._plan, self._args, self._name = plan, args, plan.spec.parameters.function
         plan.variant.is_hot = True
         program = plan.compiler.current()
         if program.python_calls:
@@ -148,7 +148,7 @@ def _plan_for(engine: Engine, mode: int, args: tuple[Any, ...]) -> Plan:
 
 
 def _require_embeddable(plan: Plan) -> None:
-    recording, options = plan.recording, plan.variant.spec.options
+    recording, options = plan.recording, plan.spec.options
     if options.backend == "dynamic" or options.check_finite or options.progress:
         raise _refusal(plan, 'backend="dynamic", `check_finite` and `progress` all need Python')
     if recording.uncacheable:
@@ -160,13 +160,13 @@ def _require_embeddable(plan: Plan) -> None:
             raise _refusal(
                 plan, f"it stores to the Python object `{plan.variant.label(store.row)}`"
             )
-    if plan.rebuilds and not plan.has_reverse:
+    if plan.outcome.rebuilds and not plan.has_reverse:
         raise _refusal(plan, "it returns more than one real array or number")
 
 
 def _refusal(plan: Plan, cause: str) -> UnsupportedError:
     return UnsupportedError(
-        f"`{plan.variant.spec.parameters.function}` can't run without the GIL: {cause}.\n"
+        f"`{plan.spec.parameters.function}` can't run without the GIL: {cause}.\n"
         "Keep it to arithmetic on arrays and numbers, or call the prep from Python."
     )
 
@@ -177,6 +177,6 @@ def _summary(plan: Plan, wiring: Wiring) -> str:
             return "null"
         return f"{array.dtype}{list(array.shape) if array is leaf else ''}"
 
-    spell = plan.variant.spec.parameters.spell
+    spell = plan.spec.parameters.spell
     slots = ", ".join(f"{spell(path)}: {brief(leaf)}" for path, leaf in wiring.slots)
     return "args ({}), {} returned, {} seed, {} out".format(slots, *wiring.counts)

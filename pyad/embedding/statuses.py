@@ -9,7 +9,7 @@ _TOO_OLD, _CLOSED, _BUSY, _BAD_POINTER, _OVERLAP, _STALE, _RAISED, _OK = range(-
 
 def errors_of(plan: Plan, wiring: Wiring) -> dict[int, tuple[type[Exception], str]]:
     """The exception and the message of each status in `pyad.h`, and of each check, in order."""
-    parameters, checks = plan.variant.spec.parameters, plan.recording.checks
+    parameters, checks = plan.spec.parameters, plan.recording.checks
     name = f"`{parameters.function}`"
     fixed = ", ".join(
         f"`{parameters.spell(wiring.slots[x.slot][0])}`"

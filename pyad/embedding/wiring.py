@@ -37,7 +37,7 @@ class Wiring:
 
     def __init__(self, plan: Plan, args: tuple[Any, ...], arrays: Sequence[np.ndarray]) -> None:
         self._plan, self._recording, self._args = plan, plan.recording, args
-        self.slots: list[tuple[Path, Any]] = list(walk(plan.variant.spec.arguments(args)))
+        self.slots: list[tuple[Path, Any]] = list(walk(plan.spec.arguments(args)))
         self.inputs = self._inputs(arrays)
         self.fixed = self._fixed()
         self._returned = _returned_results(plan)
@@ -49,7 +49,7 @@ class Wiring:
         call = _core.PreparedCall(
             arena,
             [*((result, None) for result in self._returned), *plan.derivative_results],
-            [(result, inputs[row]) for row, result in plan.writes],
+            [(result, inputs[row]) for row, result in plan.outcome.writes],
         )
         returned_count, seed_count, _ = self.counts
         return _core.EmbeddedPrep(
@@ -126,6 +126,6 @@ def _keys(sources: SourceTable, row: int) -> tuple[Any, ...] | None:
 
 def _returned_results(plan: Plan) -> list[int]:
     if not plan.has_reverse:
-        return list(plan.simple_return[:1]) if plan.simple_return[0] >= 0 else []
-    pairs = zip(plan.outputs, plan.variant.outputs.leaves, strict=True)
+        return [result for result in plan.outcome.simple_return[:1] if result >= 0]
+    pairs = zip(plan.output_results, plan.outputs.leaves, strict=True)
     return [result for result, leaf in pairs if leaf.path[0].key == RETURN]

@@ -8,7 +8,7 @@ import numpy as np
 from pyad.call._fast import Runner
 from pyad.call.arguments.containers import hollow
 from pyad.call.arguments.selection import by_root
-from pyad.call.plan.outcome import copy_of_value, example_values
+from pyad.call.plan.outcome import example_values
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Branch, Leaf, Tree
 from pyad.call.run.engine import Engine
@@ -71,7 +71,7 @@ class PureFunction:
         def finish(runner: Runner, args: tuple[Any, ...]) -> tuple[SavedForward, Any]:
             point = SavedForward.of(runner, keeps_wrt=bool(self._inputs.params), like=self._latest)
             self._latest = point.forward_inputs
-            return point, copy_of_value(runner, args)
+            return point, runner.plan.outcome.copy_of_value(args, runner.result)
 
         return self._inputs.call(
             lambda args: after_forward_sweep(self._engine, Sweep(0, taped), args, finish), values

@@ -6,13 +6,11 @@ taken as the pullback of a tangent, so no reverse sweep is ever differentiated.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from pyad import _core
-from pyad.call.plan.derivations import Derivation
+from pyad.call.plan.plans import Plan
 from pyad.call.plan.trees import tuple_of
-from pyad.call.plan.variant import DerivativeSpec
 
 Apply: TypeAlias = Callable[["Sweep", Sequence[Any]], Sequence[Any]]
 """Runs a sweep on its operands, in a way that the framework can differentiate again."""
@@ -25,31 +23,28 @@ class Sweep:
     order: int = 0
     is_reverse: bool = False
 
-    def __call__(
-        self, sides: DerivativeSpec, function: _core.Function, outputs: list[int]
-    ) -> Derivation:
+    def __call__(self, plan: Plan) -> Plan:
         """Derive it. The operands past the leaves of `wrt` are its one, flat direction."""
-        sides.require_float_outputs()
-        wrt = list(sides.wrt_inputs)
+        plan.require_float_outputs()
+        function, wrt, outputs = plan.function, list(plan.wrt_inputs), plan.output_results
         for _ in range(self.order):
             inputs, results = len(function.inputs), len(function.results)
             function = function.tangent(wrt, outputs)
             wrt += range(inputs, len(function.inputs))
             outputs = list(range(results, len(function.results)))
-        z, values = sides.wrt.leaves * 2**self.order, sides.outputs.leaves
-        tangents = z[sides.wrt.count :]
+        z, values = plan.wrt.leaves * 2**self.order, plan.outputs.leaves
+        tangents, plan = z[plan.wrt.count :], replace(plan, function=function)
         if self.is_reverse:
-            return Derivation.adjoint(
-                function,
-                wrt,
-                outputs,
+            return replace(
+                plan.adjoint(wrt, outputs),
                 directions=tuple_of(tangents + values),
                 direction_name="tangent" if self.order else "seed",
                 derivatives=tuple_of(z),
             )
         if not self.order:
-            return Derivation(function)
-        return Derivation(function, tuple_of(tangents), "tangent", tuple_of(values))
+            return plan
+        plan = plan.with_tangents(function, tuple_of(values))
+        return replace(plan, directions=tuple_of(tangents))
 
     def cotangents(self, apply: Apply, operands: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
         """The cotangent of each operand, given that of each result."""

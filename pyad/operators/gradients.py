@@ -3,27 +3,23 @@
 import functools
 import numbers
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pyad import _core
 from pyad.call.arguments.selection import RETURN, Selector
 from pyad.call.arguments.signature import describe
-from pyad.call.plan.derivations import Derivation
-from pyad.call.plan.plans import DERIVATIVE
+from pyad.call.plan.plans import DERIVATIVE, Plan
 from pyad.call.plan.prep_spec import PrepSpec
-from pyad.call.plan.variant import DerivativeSpec
 from pyad.errors import NotDifferentiableError
 from pyad.operators.prep import Prep
 from pyad.params import Params
 
 
-def scalar_output(
-    sides: DerivativeSpec, outputs: list[int], has_aux: bool = False
-) -> tuple[list[int], np.ndarray | None]:
+def scalar_output(plan: Plan, has_aux: bool = False) -> tuple[list[int], np.ndarray | None]:
     """The result that holds the returned scalar, and its seed; neither if that is an int."""
-    value, name = sides.returned, sides.spec.parameters.function
+    value, name = plan.returned, plan.spec.parameters.function
     is_pair = isinstance(value, tuple | list) and len(value) == 2
     if has_aux and not is_pair:
         raise NotDifferentiableError(
@@ -43,16 +39,12 @@ def scalar_output(
         )
     if isinstance(scalar, numbers.Integral):
         return [], None
-    return outputs[:1], np.ones((), sides.outputs.leaves[0].layout.dtype)
+    return plan.output_results[:1], np.ones((), plan.outputs.leaves[0].layout.dtype)
 
 
-def derive_gradient(
-    sides: DerivativeSpec, function: _core.Function, outputs: list[int], has_aux: bool = False
-) -> Derivation:
-    seeded, one = scalar_output(sides, outputs, has_aux)
-    return Derivation.adjoint(
-        function, sides.wrt_inputs, seeded, derivatives=sides.wrt, unit_seed=one
-    )
+def derive_gradient(plan: Plan, has_aux: bool = False) -> Plan:
+    seeded, one = scalar_output(plan, has_aux)
+    return replace(plan.adjoint(plan.wrt_inputs, seeded), unit_seed=one)
 
 
 derive_gradient_with_aux = functools.partial(derive_gradient, has_aux=True)

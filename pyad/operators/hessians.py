@@ -1,60 +1,48 @@
 """Second derivatives of a function that returns a real scalar: the adjoint of its tangent."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from pyad import _core
 from pyad.call.arguments.selection import RETURN, Selector
-from pyad.call.plan.derivations import Derivation
-from pyad.call.plan.plans import DERIVATIVE
+from pyad.call.plan.plans import DERIVATIVE, Plan
 from pyad.call.plan.prep_spec import SECOND_ORDER, PrepSpec
-from pyad.call.plan.variant import DerivativeSpec
 from pyad.operators.gradients import scalar_output
-from pyad.operators.jacobians import for_matrix, sparse_derivation
+from pyad.operators.jacobians import by_colours, for_matrix
 from pyad.operators.prep import Prep
 from pyad.params import Params
 
 
-def derive_hvp(sides: DerivativeSpec, function: _core.Function, outputs: list[int]) -> Derivation:
-    scalar, one = scalar_output(sides, outputs)
-    wrt, slope = sides.wrt_inputs, [len(function.results)] * len(scalar)
-    return Derivation.adjoint(
-        function.tangent(wrt, scalar),
-        wrt,
-        slope,
-        directions=sides.wrt,
-        direction_name="tangent",
-        derivatives=sides.wrt,
-        unit_seed=one,
-    )
+def derive_hvp(plan: Plan) -> Plan:
+    scalar, one = scalar_output(plan)
+    wrt, slope = plan.wrt_inputs, [len(plan.function.results)] * len(scalar)
+    tangent = plan.with_tangents(plan.function.tangent(wrt, scalar), plan.outputs)
+    return replace(tangent.adjoint(wrt, slope), unit_seed=one)
 
 
-def derive_hessian(
-    sides: DerivativeSpec, function: _core.Function, outputs: list[int]
-) -> Derivation:
-    return for_matrix(derive_hvp(sides, function, outputs))
+def derive_hessian(plan: Plan) -> Plan:
+    return for_matrix(derive_hvp(plan))
 
 
-def derive_sparse_hessian(
-    sides: DerivativeSpec, function: _core.Function, outputs: list[int]
-) -> Derivation:
+def derive_sparse_hessian(plan: Plan) -> Plan:
     """The sparse Jacobian of the gradient, which is first made into a function of one entry."""
-    scalar, one = scalar_output(sides, outputs)
-    builder, strides = _core.Builder("gradient"), sides.input_strides()
+    scalar, one = scalar_output(plan)
+    builder, function = _core.Builder("gradient"), plan.function
     inputs = [
-        builder.input(b.name, b.dtype, b.shape, strides.get(k))
+        builder.input(b.name, b.dtype, b.shape, plan.input_strides.get(k))
         for k, b in enumerate(function.inputs)
     ]
     if one is not None:
         inputs.append(_core.local("one", one.dtype.name))
         builder.assign((), _core.load(inputs[-1]), _core.constant(1.0, one.dtype.name))
-    results = builder.inline(function.adjoint(sides.wrt_inputs, scalar), inputs)
+    results = builder.inline(function.adjoint(plan.wrt_inputs, scalar), inputs)
     for source in results:
         at = [_core.axis(k) for k in range(len(source.shape))]
         result = builder.result(source.name, source.dtype, source.shape)
         builder.assign(source.shape, _core.load(result, at), _core.load(source, at))
     gradients = list(range(len(function.results), len(results)))
-    return sparse_derivation(builder.finish(), sides, sides.wrt, gradients)
+    return by_colours(replace(plan, function=builder.finish()), plan.wrt, gradients)
 
 
 SECOND_ORDER.update((derive_hvp, derive_hessian, derive_sparse_hessian))

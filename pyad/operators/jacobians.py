@@ -1,15 +1,15 @@
 """Jacobians, dense and sparse."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from pyad import _core
 from pyad.call.arguments.selection import Default, Selector
-from pyad.call.plan.derivations import Derivation
+from pyad.call.plan.plans import Plan
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.sparsity import Sparsity
 from pyad.call.plan.trees import Tree, tuple_of
-from pyad.call.plan.variant import DerivativeSpec
 from pyad.errors import UnsupportedError
 from pyad.operators.prep import Prep
 from pyad.operators.pullbacks import derive_pullback
@@ -18,45 +18,38 @@ from pyad.params import Params
 from pyad.support.extras import require
 
 
-def for_matrix(derivation: Derivation) -> Derivation:
-    """The same derivation, over flat tuples of real arrays."""
-    assert derivation.directions is not None and derivation.derivatives is not None
-    directions = tuple_of(derivation.directions.leaves)
-    derivatives = tuple_of(derivation.derivatives.leaves)
+def for_matrix(plan: Plan) -> Plan:
+    """The same plan, over flat tuples of real arrays."""
+    assert plan.directions is not None and plan.derivatives is not None
+    directions, derivatives = tuple_of(plan.directions.leaves), tuple_of(plan.derivatives.leaves)
     if any(leaf.layout.dtype.kind == "c" for leaf in directions.leaves + derivatives.leaves):
         raise UnsupportedError(
             "Jacobians and Hessians take real inputs and outputs.\n"
             "Pass the real and imaginary parts separately, or use a pullback or a pushforward."
         )
-    return derivation._replace(directions=directions, derivatives=derivatives, uses_buffers=False)
+    return replace(plan, directions=directions, derivatives=derivatives, uses_buffers=False)
 
 
-def derive_jacobian(
-    sides: DerivativeSpec, function: _core.Function, outputs: list[int]
-) -> Derivation:
+def derive_jacobian(plan: Plan) -> Plan:
     cheaper, dearer = derive_pullback, derive_pushforward
-    if sides.wrt.size < sides.outputs.size:
+    if plan.wrt.size < plan.outputs.size:
         cheaper, dearer = dearer, cheaper
     try:
-        return for_matrix(cheaper(sides, function, outputs))
+        return for_matrix(cheaper(plan))
     except _core.NoDerivativeError:  # a rule may serve one mode alone
-        return for_matrix(dearer(sides, function, outputs))
+        return for_matrix(dearer(plan))
 
 
-def sparse_derivation(
-    function: _core.Function, sides: DerivativeSpec, rows: Tree, of: list[int]
-) -> Derivation:
+def by_colours(plan: Plan, rows: Tree, of: list[int]) -> Plan:
     """The Jacobian of the results `of`, which have the structure `rows`, by coloured tangents."""
     require("scipy", "`sparse=True`")
-    sparsity = Sparsity(function, sides.wrt_inputs, of)
-    return for_matrix(Derivation(sparsity.tangent, sides.wrt, "tangent", rows, sparsity=sparsity))
+    sparsity = Sparsity(plan.function, plan.wrt_inputs, of)
+    return for_matrix(replace(plan.with_tangents(sparsity.tangent, rows), sparsity=sparsity))
 
 
-def derive_sparse_jacobian(
-    sides: DerivativeSpec, function: _core.Function, outputs: list[int]
-) -> Derivation:
-    sides.require_float_outputs()
-    return sparse_derivation(function, sides, sides.outputs, outputs)
+def derive_sparse_jacobian(plan: Plan) -> Plan:
+    plan.require_float_outputs()
+    return by_colours(plan, plan.outputs, plan.output_results)
 
 
 class JacobianPrep(Prep):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pyad.call._fast import MISSING
 from pyad.call.arguments.selection import RETURN, Default, Selector
-from pyad.call.plan.derivations import Derive
+from pyad.call.plan.plans import Derive
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.run.engine import Engine
 from pyad.call.run.engine_cache import one_shot_engine

@@ -4,7 +4,6 @@ import functools
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from pyad import pickling
 from pyad.call.plan.plans import DERIVATIVE, PRIMAL
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.variant_cache import Miss
@@ -64,6 +63,8 @@ class Prepared:
         return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from pyad import pickling
+
         return pickling.reduce(self)
 
     def __repr__(self) -> str:

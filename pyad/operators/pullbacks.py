@@ -1,36 +1,26 @@
 """Reverse mode: a seed on the outputs gives the cotangents of the inputs."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from pyad import _core
 from pyad.call._fast import MISSING, PullbackCalls
 from pyad.call.arguments.selection import Default, Selector
-from pyad.call.plan.derivations import Derivation
-from pyad.call.plan.plans import DERIVATIVE
+from pyad.call.plan.plans import DERIVATIVE, Plan
 from pyad.call.plan.prep_spec import PrepSpec
-from pyad.call.plan.variant import DerivativeSpec
 from pyad.errors import PreparationMismatchError
 from pyad.operators.prep import Prep
 from pyad.params import Params
 
 
-def derive_pullback(
-    sides: DerivativeSpec, function: _core.Function, outputs: list[int]
-) -> Derivation:
-    sides.require_float_outputs()
-    return reverse(sides, function, outputs)._replace(uses_buffers=True)
+def derive_pullback(plan: Plan) -> Plan:
+    plan.require_float_outputs()
+    return replace(reverse(plan), uses_buffers=True)
 
 
-def reverse(sides: DerivativeSpec, function: _core.Function, outputs: list[int]) -> Derivation:
-    return Derivation.adjoint(
-        function,
-        sides.wrt_inputs,
-        outputs,
-        directions=sides.outputs,
-        direction_name="seed",
-        derivatives=sides.wrt,
-    )
+def reverse(plan: Plan) -> Plan:
+    adjoint = plan.adjoint(plan.wrt_inputs, plan.output_results)
+    return replace(adjoint, directions=plan.outputs, direction_name="seed")
 
 
 def several_seeds(seed: Any, seeds: Any, out: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:

@@ -3,22 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from pyad import _core
 from pyad.call.arguments.selection import Default, Selector
-from pyad.call.plan.derivations import Derivation
-from pyad.call.plan.plans import DERIVATIVE
+from pyad.call.plan.plans import DERIVATIVE, Plan
 from pyad.call.plan.prep_spec import PrepSpec
-from pyad.call.plan.variant import DerivativeSpec
 from pyad.operators.prep import Prep
 from pyad.params import Params
 
 
-def derive_pushforward(
-    sides: DerivativeSpec, function: _core.Function, outputs: list[int]
-) -> Derivation:
-    sides.require_float_outputs()
-    tangent = function.tangent(sides.wrt_inputs, outputs)
-    return Derivation(tangent, sides.wrt, "tangent", sides.outputs)
+def derive_pushforward(plan: Plan) -> Plan:
+    plan.require_float_outputs()
+    tangent = plan.function.tangent(plan.wrt_inputs, plan.output_results)
+    return plan.with_tangents(tangent, plan.outputs)
 
 
 class PushforwardPrep(Prep):

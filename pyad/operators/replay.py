@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from pyad.call.plan.derivations import primal
-from pyad.call.plan.plans import PRIMAL
+from pyad.call.plan.plans import PRIMAL, primal
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.operators.prep import Prep
 

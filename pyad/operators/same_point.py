@@ -6,15 +6,11 @@ from dataclasses import replace
 from time import perf_counter
 from typing import Any, NamedTuple, Self
 
-from pyad import _core
 from pyad.call._fast import MISSING, Runner
 from pyad.call.arguments.containers import Copier, hollow
 from pyad.call.arguments.selection import Default, Selector
-from pyad.call.plan.derivations import Derivation
-from pyad.call.plan.outcome import copy_of_value
-from pyad.call.plan.plans import DERIVATIVE
+from pyad.call.plan.plans import DERIVATIVE, Plan
 from pyad.call.plan.prep_spec import PrepSpec
-from pyad.call.plan.variant import DerivativeSpec
 from pyad.call.run.engine import Engine
 from pyad.call.run.saved_forward import SavedForward, after_forward_sweep
 from pyad.operators.prep import Prep, Stats
@@ -45,7 +41,8 @@ def visit(engine: Engine, args: tuple[Any, ...], journal: Journal | None = None)
             copier.copies[id(real)] = (
                 real if array.is_param else point.forward_inputs.inputs[array.input]
             )
-        return Visit(point, copy_of_value(runner, args), copier(engine.spec.arguments(args)))
+        value = runner.plan.outcome.copy_of_value(args, runner.result)
+        return Visit(point, value, copier(engine.spec.arguments(args)))
 
     return after_forward_sweep(engine, DERIVATIVE, args, finish, journal)
 
@@ -84,10 +81,8 @@ class SamePointPullbackPrep(Prep):
         return type(self)(self._engine.copy(), self._visit)
 
 
-def derive_same_point(
-    sides: DerivativeSpec, function: _core.Function, outputs: list[int]
-) -> Derivation:
-    return derive_pullback(sides, function, outputs)._replace(uses_buffers=False)
+def derive_same_point(plan: Plan) -> Plan:
+    return replace(derive_pullback(plan), uses_buffers=False)
 
 
 def prepare_pullback_same_point(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pyad.call.arguments.selection import Parameters, Selection, place_of
 from pyad.call.arguments.signature import form_of
-from pyad.call.plan.derivations import Derive, primal
+from pyad.call.plan.plans import Derive, primal
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.variant_cache import VariantCache
 from pyad.call.run.engine import Engine

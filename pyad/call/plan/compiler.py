@@ -1,14 +1,17 @@
-"""The program that runs a derivation: checkpointed to fit, and compiled once that pays."""
+"""Fitting and compiling: a plan's program, checkpointed to fit and compiled once that pays."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from pyad import _core, jit
-from pyad.call.plan.derivations import Derivation
 from pyad.call.plan.progress import ProgressBar
 from pyad.call.plan.variant import Variant
 from pyad.errors import MemoryLimitError
 from pyad.options import default_memory_limit, format_bytes
 from pyad.record.lock import RECORDING
+
+if TYPE_CHECKING:
+    from pyad.call.plan.plans import Plan
 
 _MOST_LEVELS = 4
 # Rough costs of compiling, which decide only when to stop interpreting.
@@ -16,7 +19,7 @@ _COMPILE_SECONDS, _COMPILE_SECONDS_PER_OPERATION = 0.03, 1e-4
 
 
 class Compiler:
-    """The successive programs of one plan. They all have the same inputs and results.
+    """The tiered compiler of one plan. Its successive programs have the same inputs and results.
 
     Attributes
     ----------
@@ -29,23 +32,23 @@ class Compiler:
     def __init__(
         self,
         variant: Variant,
-        derivation: Derivation,
+        plan: "Plan",
         buffer_bytes: int,
         instrument: Callable[[_core.Function], _core.Function] | None = None,
     ) -> None:
         """`instrument` changes each function before it is planned, in place of a progress bar."""
-        self._variant, self._derivation, self._instrument = variant, derivation, instrument
+        self._variant, self._instrument = variant, instrument
+        self._function, self._checkpointed = plan.function, plan.checkpointed
         self._options = options = variant.spec.options
         self.buffer_bytes = buffer_bytes
         self.limit = (
             default_memory_limit() if options.memory_limit is None else options.memory_limit
         )
         self.room = self.limit - buffer_bytes
-        self.is_warming = options.backend == "compiled"
+        self._is_compiled = self.is_warming = options.backend == "compiled"
         self.seconds_interpreted = 0.0
         self.progress = ProgressBar(variant.spec.parameters.function) if options.progress else None
-        self._least_levels = 0
-        self._levels = 0
+        self._least_levels = self._levels = 0
         self._program: _core.Program | None = None
 
     def current(self) -> _core.Program:
@@ -70,17 +73,33 @@ class Compiler:
             self._variant.is_hot = self._pays(self._program)
         if self.is_warming and self._variant.is_hot:
             self._program, self.is_warming = None, False
-        if self._program is None:
-            compiled = self._options.backend == "compiled"
-            program = self._fitting(compiled=compiled)
-            self._program = jit.linked(program) if compiled else program
+        return self._program or self.compile(self.fit())
+
+    def fit(self) -> _core.Program:
+        """The optimised program with the fewest levels of checkpoints that fits in `room`."""
+        most = _MOST_LEVELS if self._checkpointed else 0
+        sizes: list[int] = []
+        # With no budget every loop is checkpointed, so that the least size holds for any limit.
+        for budget in (self.room, 0):
+            sizes.clear()
+            for levels in range(self._least_levels, most + 1):
+                program = self._plan(levels, budget, compiled=self._is_compiled)
+                if program.arena_bytes <= self.room:
+                    return program
+                sizes.append(program.arena_bytes)
+        raise self._too_little("at least", min(sizes) + self.buffer_bytes)
+
+    def compile(self, program: _core.Program) -> _core.Program:
+        """Make `program` the current one, with machine code unless the backend interprets."""
+        self._program = jit.linked(program) if self._is_compiled else program
+        self.is_warming = False
         return self._program
 
     def outgrew(self, program: _core.Program) -> None:
         """A loop of run-time length overflowed the room for its tape: use more checkpoints."""
         with RECORDING:
             if program is self._program:
-                if self._levels == _MOST_LEVELS or not self._derivation.has_reverse:
+                if self._levels == _MOST_LEVELS or not self._checkpointed:
                     raise self._too_little("more than", self.limit)
                 self._least_levels, self._program = self._levels + 1, None
 
@@ -97,25 +116,10 @@ class Compiler:
             "Free some memory, or prepare with a lower `memory_limit`, which checkpoints loops."
         )
 
-    def _fitting(self, *, compiled: bool) -> _core.Program:
-        """The plan with the fewest levels of checkpoints that fits."""
-        most = _MOST_LEVELS if self._derivation.has_reverse else 0
-        sizes: list[int] = []
-        # With no budget every loop is checkpointed, so that the least size holds for any limit.
-        for budget in (self.room, 0):
-            sizes.clear()
-            for levels in range(self._least_levels, most + 1):
-                program = self._plan(levels, budget, compiled=compiled)
-                if program.arena_bytes <= self.room:
-                    return program
-                sizes.append(program.arena_bytes)
-        raise self._too_little("at least", min(sizes) + self.buffer_bytes)
-
     def _plan(self, levels: int, budget: int, *, compiled: bool) -> _core.Program:
-        derivation, self._levels = self._derivation, levels
-        function = derivation.function
-        if levels and derivation.checkpointed is not None:
-            function = derivation.checkpointed(levels=levels, budget=max(budget, 0))
+        function, self._levels = self._function, levels
+        if levels and self._checkpointed:
+            function = self._checkpointed(levels=levels, budget=max(budget, 0))
         if self._instrument is not None:
             function = self._instrument(function)
         elif self.progress is not None:

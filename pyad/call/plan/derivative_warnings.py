@@ -36,10 +36,10 @@ def _reaches_a_result(runner: Runner, warning: _core.Warning, has_derivatives: b
     plan, arena = runner.plan, runner.arena
     if plan.recording.communicates:  # One rank can't run again alone.
         return True
-    count, reverse = len(plan.function.results), has_derivatives and plan.has_reverse
-    wanted = range(count)
+    reverse = has_derivatives and plan.has_reverse
+    wanted = list(range(len(plan.function.results)))
     if has_derivatives and plan.derivatives is not None:
-        wanted = wanted[count - len(plan.derivatives.leaves) :]
+        wanted = [k for k, _ in plan.derivative_results]
     elif plan.has_reverse:  # The reverse sweep's results are not there yet.
         return True
     if any(np.isnan(runner.result(k)).any() for k in wanted):  # That would hide any change.

@@ -1,124 +1,151 @@
-"""The program that an operator makes of a variant, and how a call's values map onto it."""
+"""Differentiating: the plan that an operator makes of a recorded function."""
 
-import dataclasses
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+import linecache
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from pyad.call.arguments.selection import RETURN
-from pyad.call.plan.check_finite import Watch
+from pyad import _core
 from pyad.call.plan.compiler import Compiler
-from pyad.call.plan.derivations import Derive, derive, primal
+from pyad.call.plan.outcome import Outcome
+from pyad.call.plan.prep_spec import PrepSpec
+from pyad.call.plan.sparsity import Sparsity
+from pyad.call.plan.trees import Tree
 from pyad.call.plan.variant import Variant
+from pyad.errors import NotDifferentiableError, UnsupportedError
 from pyad.record.lock import RECORDING
-from pyad.recording.reconstruct import Contents, Known, Number, Reconstructor, Store
+from pyad.recording.recording import Recording
 
 PRIMAL, DERIVATIVE = 0, 1
+
+Derive: TypeAlias = Callable[["Plan"], "Plan"]
+"""An operator's transform: from the plan of `f` alone to that of its derivative."""
 
 Mode: TypeAlias = int | Derive
 """`PRIMAL` is `f` alone, with all of its stores. `DERIVATIVE` is the spec's operator, and any other
 operator stands for itself."""
 
 
-def plan_of(variant: Variant, mode: Mode) -> "Plan":
+@dataclass(eq=False, repr=False)
+class Plan:
+    """An IR function, and what its inputs and results stand for in a call.
+
+    The inputs are those of `f`, then a seed or tangent for each leaf of `directions`, then
+    `unit_seed` if there is one. The results are those of `f`, then the leaves of `derivatives`.
+    """
+
+    spec: PrepSpec
+    function: _core.Function
+    wrt: Tree
+    wrt_inputs: list[int]
+    """The input for each leaf of `wrt`."""
+    outputs: Tree
+    output_results: list[int]
+    """The result for each leaf of `outputs`."""
+    returned: Any
+    """An example of the returned value."""
+    input_strides: dict[int, list[int]] = field(default_factory=dict)
+    """In elements, for the inputs that may not be dense."""
+
+    # What an operator adds.
+    directions: Tree | None = None
+    direction_name: Literal["", "seed", "tangent"] = ""
+    derivatives: Tree | None = None
+    checkpointed: Callable[..., _core.Function] | None = None
+    """For an adjoint, makes it again with `levels` of checkpoints and a `budget`."""
+    unit_seed: np.ndarray | None = None
+    uses_buffers: bool = False
+    """Whether derivatives that have no `out` go through the prep's cotangent buffers."""
+    sparsity: Sparsity | None = None
+
+    # What `plan_of` adds, so that it can be called. A nested operator's plan is only inlined.
+    variant: Variant = field(init=False)
+    outcome: Outcome = field(init=False)
+    compiler: Compiler = field(init=False)
+    rederive: Callable[[_core.Function], "Plan"] = field(init=False)
+    """Applies the same operator to a rewriting of `outcome.function`."""
+
+    @property
+    def recording(self) -> Recording:
+        return self.outcome.recording
+
+    @property
+    def has_reverse(self) -> bool:
+        return self.checkpointed is not None
+
+    @property
+    def derivative_results(self) -> list[tuple[int, int | None]]:
+        """The result of each leaf of the derivatives, and its position in `args_to_zero`."""
+        leaves = [] if self.derivatives is None else self.derivatives.leaves
+        first = len(self.function.results) - len(leaves)
+        return [(k, leaf.argument) for k, leaf in enumerate(leaves, first)]
+
+    def adjoint(self, wrt: list[int], seeded: list[int]) -> "Plan":
+        """With a reverse sweep, from seeds of the results `seeded` to cotangents of `wrt`."""
+        make = functools.partial(self.function.adjoint, wrt, seeded)
+        return replace(self, function=make(), checkpointed=make, derivatives=self.wrt)
+
+    def with_tangents(self, function: _core.Function, derivatives: Tree) -> "Plan":
+        """For a `function` that takes the tangents of `wrt` to these `derivatives`."""
+        plan = replace(self, function=function, derivatives=derivatives)
+        return replace(plan, directions=self.wrt, direction_name="tangent")
+
+    def require_float_outputs(self) -> None:
+        # A branch that gives the int 0 is a function with a zero derivative, not a mistake.
+        if not self.outputs.count and not isinstance(self.returned, numbers.Number):
+            names = ", ".join(f"`{self.spec.parameters.spell(p)}`" for p in self.spec.outputs.paths)
+            raise NotDifferentiableError(
+                f"`outputs` names {names}, where there is no floating-point data.\n"
+                'Choose an array of floats that is written, or "return", with `outputs`.'
+            )
+
+
+def plan_of(variant: Variant, mode: Mode) -> Plan:
+    """The variant's plan for `mode`, which is made the first time."""
     if mode not in variant.plans:
         with RECORDING:  # deriving a library's routine records its rule
             if mode not in variant.plans:
-                variant.plans[mode] = Plan(variant, mode)
+                variant.plans[mode] = _new_plan(variant, mode)
     return variant.plans[mode]
 
 
-class Plan:
-    """One mode of one variant. `_fast.Runner` reads the attributes."""
+def _new_plan(variant: Variant, mode: Mode) -> Plan:
+    spec, recording, wrt = variant.spec, variant.recording, variant.wrt
+    outcome = Outcome(recording, None if mode == PRIMAL else spec.outputs)
+    results = [outcome.kept[k] for k in variant.output_results if mode != PRIMAL]
+    outputs, returned, strides = variant.outputs, variant.returned, variant.input_strides()
+    operator = primal if mode == PRIMAL else spec.derive if isinstance(mode, int) else mode
 
-    def __init__(self, variant: Variant, mode: Mode) -> None:
-        spec, recording = variant.spec, variant.recording
-        self.variant = variant
-        self._everything = mode == PRIMAL
-        roots = [RETURN] if mode == PRIMAL else spec.outputs.roots
-        self.output_positions = [None if root == RETURN else root for root in roots]
-        self.packs_outputs = mode != PRIMAL and spec.outputs.several
-        if mode == PRIMAL:
-            recording = dataclasses.replace(recording, outputs={})
-        elif RETURN not in roots:
-            recording = dataclasses.replace(recording, returned=Known(None))
-        self.recording = recording
+    def derive(function: _core.Function) -> Plan:
+        start = Plan(spec, function, wrt, recording.wrt, outputs, results, returned, strides)
+        return differentiate(start, operator)
 
-        kept = recording.results_needed(everything=self._everything)
-        self._kept = {result: k for k, result in enumerate(kept)}
-        function = recording.function.keeping(kept)
-        self.outputs = [self._kept[k] for k in variant.output_results if mode != PRIMAL]
-        """The result of each leaf of the variant's outputs."""
-        how = primal if mode == PRIMAL else None if isinstance(mode, int) else mode
-        derived = functools.partial(derive, variant, outputs=self.outputs, how=how)
-        derivation = derived(function)
-        self.sparsity = derivation.sparsity
-        self.function = derivation.function
-        self.directions, self.direction_name = derivation.directions, derivation.direction_name
-        self.derivatives, self.uses_buffers = derivation.derivatives, derivation.uses_buffers
-        self.has_reverse, self.unit_seed = derivation.has_reverse, derivation.unit_seed
-        leaves = [] if self.derivatives is None else self.derivatives.leaves
-        first = len(self.function.results) - len(leaves)
-        self.derivative_results = [(k, leaf.argument) for k, leaf in enumerate(leaves, first)]
-        """The result of each leaf of the derivatives, and its position in `args_to_zero`."""
+    plan = derive(outcome.function)
+    plan.variant, plan.outcome, plan.rederive = variant, outcome, derive
+    buffer_bytes = sum(leaf.nbytes for leaf in wrt.leaves) * plan.uses_buffers
+    plan.compiler = Compiler(variant, plan, buffer_bytes)
+    return plan
 
-        self.writes = [
-            (array.row, self._kept[array.result])
-            for array in recording.arrays
-            if array.written and array.result is not None and (self._everything or array.is_output)
-        ]
-        simple = self._simple_return()
-        self.simple_return = simple or (-1, None, None)
-        self.rebuilds = simple is None or any(
-            self._everything or store.is_output for store in recording.stores
-        )
 
-        buffer_bytes = sum(leaf.nbytes for leaf in variant.wrt.leaves) * self.uses_buffers
-        self.compiler = Compiler(variant, derivation, buffer_bytes)
-        self.watch: Watch | None = None
-        if spec.options.check_finite:
-            self.watch = Watch(variant, function, self._names_of_values(), derived)
+def primal(plan: Plan) -> Plan:
+    return plan
 
-    def _names_of_values(self) -> dict[int, str]:
-        """The results of `f` that a call gives, as a message would call them."""
-        variant = self.variant
-        if not self._everything:
-            pairs = zip(self.outputs, variant.outputs.leaves, strict=True)
-            return {k: f"`{variant.spec.parameters.spell(leaf.path)}`" for k, leaf in pairs}
-        names = dict.fromkeys(self._kept.values(), "a value that it stores")
-        names |= {self._kept[k]: "what it returns" for k in self.recording.returned.results()}
-        return names | {result: f"`{variant.label(row)}`" for row, result in self.writes}
 
-    def _simple_return(self) -> tuple[int, type | None, Any] | None:
-        """The result, scalar type and constant of a returned value that needs no Python."""
-        returned = self.recording.returned
-        if isinstance(returned, Known):
-            return -1, None, returned.value
-        if isinstance(returned, Contents):
-            return self._kept[returned.result], None, None
-        if (
-            isinstance(returned, Number)
-            and not self.function.results[self._kept[returned.result]].shape
-        ):
-            return self._kept[returned.result], returned.kind, None
-        return None
-
-    def results_by(self, result: Callable[[int], np.ndarray]) -> Callable[[int], np.ndarray]:
-        """A reader of the recording's results, from one of the program's."""
-        return lambda k: result(self._kept[k])
-
-    def rebuild(
-        self, args: Sequence[Any], result: Callable[[int], np.ndarray]
-    ) -> tuple[Any, list[tuple[Store, Any, Any]]]:
-        """The returned value, and each store to make with its owner and value."""
-        recording, everything = self.recording, self._everything
-        fetch = functools.partial(recording.sources.fetch, args=args)
-        reconstructor = Reconstructor(fetch, self.results_by(result), everything)
-        stores = [
-            (store, fetch(store.row), reconstructor.build(store.value))
-            for store in recording.stores
-            if everything or store.is_output
-        ]
-        return reconstructor.build(recording.returned), stores
+def differentiate(plan: Plan, operator: Derive) -> Plan:
+    """`operator(plan)`, with the user's line in the error for a missing derivative."""
+    try:
+        return operator(plan)
+    except _core.NoDerivativeError as error:
+        name, file, line = error.args
+        text = linecache.getline(file, line).strip()
+        raise UnsupportedError(
+            f"Differentiated data reaches `{name}`, and pyad has no derivative of it that this "
+            f'operator can use.\n  File "{file}", line {line}\n    {text}\n'
+            "Pullbacks and gradients need a @pyad.rule, and pushforwards a @pyad.forward_rule; "
+            "second derivatives can't pass through a rule.\n"
+            "If no derivative should flow there, pass the data through pyad.stop_gradient."
+        ) from None

@@ -15,7 +15,7 @@ from pyad.support.pytree import Path, follow
 from pyad.wrappers import unwrap
 
 if TYPE_CHECKING:
-    from pyad.call.plan.derivations import Derive
+    from pyad.call.plan.plans import Derive
 
 SECOND_ORDER: set["Derive"] = set()
 """The operators that take second derivatives."""

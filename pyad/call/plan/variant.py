@@ -1,6 +1,5 @@
 """One recording of `f`, with the structures and guards that the operators add to it."""
 
-import numbers
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +8,7 @@ from pyad.call.arguments.signature import ArgumentSpec, differences, form_of, to
 from pyad.call.plan.outcome import example_values
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Tree, tree_of_selection
-from pyad.errors import NotDifferentiableError, UnsupportedError
+from pyad.errors import UnsupportedError
 from pyad.recording.recording import Recording
 from pyad.recording.sources import NO_PARENT, Accessor, GuardKind
 from pyad.support.pytree import Path
@@ -27,36 +26,15 @@ _MEMBER_ACCESS = {
 }
 
 
-class DerivativeSpec:
-    """What an operator needs to know about the function that it transforms."""
+class Variant:
+    """One recording of `f`, valid while its guards hold: a cache entry, in TorchDynamo's terms.
 
-    spec: PrepSpec
-    wrt: Tree
-    wrt_inputs: list[int]
-    """The function's input for each leaf of `wrt`."""
-    outputs: Tree
-    returned: Any
-    """An example value of the returned value."""
-
-    def require_float_outputs(self) -> None:
-        # A branch that gives the int 0 is a function with a zero derivative, not a mistake.
-        if not self.outputs.count and not isinstance(self.returned, numbers.Number):
-            names = ", ".join(f"`{self.spec.parameters.spell(p)}`" for p in self.spec.outputs.paths)
-            raise NotDifferentiableError(
-                f"`outputs` names {names}, where there is no floating-point data.\n"
-                'Choose an array of floats that is written, or "return", with `outputs`.'
-            )
-
-    def input_strides(self) -> dict[int, list[int]]:
-        """The strides, in elements, of the inputs that may not be dense."""
-        return {}
-
-
-class Variant(DerivativeSpec):
-    """Copies of a prep share their variants, so nothing here belongs to a call.
+    Copies of a prep share their variants, so nothing here belongs to a call.
 
     Attributes
     ----------
+    returned
+        An example of the returned value.
     output_results
         The recording's result for each leaf of `outputs`.
     restructured
@@ -76,7 +54,7 @@ class Variant(DerivativeSpec):
     ) -> None:
         self.spec = spec
         self.recording = recording
-        self.wrt, self.wrt_inputs = wrt, recording.wrt
+        self.wrt = wrt
         self.wrappers = [type(arg) if isinstance(arg, Wrapper) else None for arg in args]
         self.unread_arrays: dict[int, Any] = {}
         self.plans: dict[Mode, Plan] = {}
@@ -103,6 +81,7 @@ class Variant(DerivativeSpec):
         )
 
     def input_strides(self) -> dict[int, list[int]]:
+        """The strides of the array inputs, in elements."""
         strides = {}
         for array in self.recording.arrays:
             pairs = array.dtype.kind == "c"

@@ -89,7 +89,7 @@ class VariantCache:
                 floats = dict(ints_as_floats(self.forms[0], self.spec.arguments(args)))
             return with_replaced(args, floats, job)
 
-    def check_form(self, args: tuple[Any, ...]) -> tuple[ArgumentSpec, bool]:
+    def check_signature(self, args: tuple[Any, ...]) -> tuple[ArgumentSpec, bool]:
         """The form of `args`, and whether it is new. A strict prep refuses all but its first."""
         parameters, arguments = self.spec.parameters, self.spec.arguments(args)
         parameters.require_count(len(arguments))

@@ -73,18 +73,28 @@ class Engine(Dispatcher):
         return self.variant_cache.spec if self._spec.guesses_outputs else self._spec
 
     @property
+    def current_variant(self) -> Variant | None:
+        """The variant that `explain` and `pyad.debug` describe."""
+        return self.latest or next(iter(self.variant_cache.variants), None)
+
+    @property
     def cotangents(self) -> Any:
         assert self.variant_cache.wrt is not None
         return self.workspace.buffers(self.variant_cache.wrt).structured
 
     def prepare(self, mode: Mode, args: tuple[Any, ...]) -> None:
+        """Record, differentiate, fit, compile. A call that misses takes the same steps lazily."""
         start = perf_counter()
         with OpenCall(self.peers, args, is_preparing=True):
             with RECORDING:
-                form, _ = self.variant_cache.check_form(args)
-                variant = self.variant_cache.record(args, form, None)
+                signature, _ = self.variant_cache.check_signature(args)
+                variant = self.variant_cache.record(args, signature, None)
+                if variant is not None:  # or else `f` needs an effect's result, and so a call
+                    variant.is_hot = True
+                    plan = plan_of(variant, mode)
+                    program = plan.compiler.fit()
+                    plan.compiler.compile(program)
             if variant is not None:
-                variant.is_hot = True
                 self._promote(mode, self._runner(variant, mode))
         self.prepare_seconds = perf_counter() - start
 
@@ -196,7 +206,7 @@ class Engine(Dispatcher):
 
     def _record(self, call: _Call) -> Runner:
         variant_cache = self.variant_cache
-        form, is_new_form = variant_cache.check_form(call.args)
+        form, is_new_form = variant_cache.check_signature(call.args)
         is_first = is_new_form or not variant_cache.recordings
         if call.failures:
             call.miss = variant_cache.resolve(call.args, call.journal, call.failures)

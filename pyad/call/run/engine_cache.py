@@ -5,7 +5,7 @@ import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from pyad.call.plan.derivations import Derive
+from pyad.call.plan.plans import Derive
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.variant_cache import VariantCache
 from pyad.call.run.engine import Engine

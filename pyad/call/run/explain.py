@@ -43,8 +43,7 @@ def _brief(form: ArgumentSpec) -> str:
 def explain(engine: Engine, mode: int) -> str:
     name = engine.spec.parameters.function
     variant_cache = engine.variant_cache
-    variant = engine.latest or next(iter(variant_cache.variants), None)
-    if variant is None:
+    if (variant := engine.current_variant) is None:
         return f"`{name}` will be recorded by the first call."
     plan = plan_of(variant, mode)
     program, recording = plan.compiler.current(), variant.recording

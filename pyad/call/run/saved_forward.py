@@ -47,7 +47,7 @@ class ForwardInputs:
         inputs: list[Any] = [None] * len(given)
         own_bytes = _OVERHEAD_BYTES
         for group in _groups(variant):
-            if keeps_wrt or not set(group) <= set(variant.wrt_inputs):
+            if keeps_wrt or not set(group) <= set(variant.recording.wrt):
                 if like and all(_have_same_bits(like.inputs[k], given[k]) for k in group):
                     copies = [like.inputs[k] for k in group]
                 else:
@@ -71,7 +71,7 @@ class SavedForward(NamedTuple):
     def of(cls, runner: Runner, **options: Any) -> "SavedForward":
         """Where a bound runner has just swept forward. `ForwardInputs.of` takes the options."""
         point = cls(ForwardInputs.of(runner, **options), next(_serials))
-        runner.point = point.serial
+        runner.tape_serial = point.serial
         return point
 
     def sweep(
@@ -84,18 +84,18 @@ class SavedForward(NamedTuple):
     ) -> tuple[Any, ...]:
         """The derivative in each direction. `wrt` has the inputs that were not kept."""
         variant, inputs = self.forward_inputs.variant, list(self.forward_inputs.inputs)
-        for k, array in zip(variant.wrt_inputs, wrt, strict=False):
+        for k, array in zip(variant.recording.wrt, wrt, strict=False):
             inputs[k] = array if inputs[k] is None else inputs[k]
 
         def attempt(runner: Runner) -> Failure | None:
             runner.binding.load(inputs)
-            has_tape = runner.point == self.serial and runner.plan.direction_name == "seed"
+            has_tape = runner.tape_serial == self.serial and runner.plan.direction_name == "seed"
             return runner.attempt(directions, outs, None, not has_tape)
 
         def job(engine: Engine) -> tuple[Any, ...]:
             runner = engine.sweep(variant, mode, attempt, self.forward_inputs.journal)
             try:
-                runner.point = self.serial
+                runner.tape_serial = self.serial
                 derivatives = tuple(runner.derivative(k, out) for k, out in enumerate(outs))
                 runner.deliver()
                 return derivatives

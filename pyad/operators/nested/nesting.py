@@ -16,11 +16,9 @@ from pyad.call.arguments import argument_errors
 from pyad.call.arguments.containers import replacing
 from pyad.call.arguments.selection import RETURN
 from pyad.call.plan.default_outputs import settled
-from pyad.call.plan.derivations import derive
-from pyad.call.plan.plans import PRIMAL
+from pyad.call.plan.plans import PRIMAL, Plan, differentiate
 from pyad.call.plan.prep_spec import PrepSpec, unwrapped
 from pyad.call.plan.trees import Leaf, Tree, tree_of_selection
-from pyad.call.plan.variant import DerivativeSpec
 from pyad.errors import UnsupportedError
 from pyad.library.base.operands import as_static, copied
 from pyad.operators.nested.values import as_type, example_values, exposed
@@ -59,19 +57,19 @@ class NestedEngine:
         if args_to_zero is not None:
             argument_errors.check_args_to_zero(args_to_zero, len(args))
         inner = Inner(self.context, self.spec, args, sweeps=len(directions))
-        tree, role = inner.derivation.directions, inner.derivation.direction_name
+        tree, role = inner.plan.directions, inner.plan.direction_name
         runs = [inner.run(self._leaves(tree, given, role)) for given in directions]
         value = inner.commit(runs[0][0] if runs else inner.run_primal())
-        derivatives = inner.derivation.derivatives
+        derivatives = inner.plan.derivatives
         assert derivatives is not None
         pairs = zip(runs, outs, strict=True)
         return value, tuple(self._deliver(derivatives, r[1], o, args_to_zero) for r, o in pairs)
 
     def matrix(self, args: tuple[Any, ...], out: Any) -> tuple[Any, Any]:
         inner, trace = Inner(self.context, self.spec, args, sweeps=2), self.context.trace
-        directions, derivatives = inner.derivation.directions, inner.derivation.derivatives
+        directions, derivatives = inner.plan.directions, inner.plan.derivatives
         assert directions is not None and derivatives is not None
-        if inner.derivation.sparsity is not None:
+        if inner.plan.sparsity is not None:
             cause = "pyad can't follow a sparse Jacobian or Hessian inside a recording."
             raise self.context.refusal(cause, "Use the dense one.")
         dtype = np.result_type(
@@ -92,7 +90,7 @@ class NestedEngine:
                 rows[k, part] = found.reshape(-1)
         trace.builder.loop(index, directions.size, body)
         value = inner.commit(inner.run_primal())
-        matrix = rows if inner.derivation.direction_name == "seed" else rows.T.copy()
+        matrix = rows if inner.plan.direction_name == "seed" else rows.T.copy()
         return value, self._deliver(Leaf(example_values(matrix), (), ""), [matrix], out, None)
 
     def _leaves(self, tree: Tree | None, given: Any, role: str) -> list[Any]:
@@ -122,8 +120,8 @@ class NestedEngine:
         )
 
 
-class Inner(DerivativeSpec):
-    """The inner function, traced and transformed."""
+class Inner:
+    """The inner function of a nested operator, traced and differentiated."""
 
     def __init__(
         self, context: RecordingContext, spec: PrepSpec, args: tuple[Any, ...], sweeps: int
@@ -141,10 +139,9 @@ class Inner(DerivativeSpec):
             example_values(exposed(context, a)) if k in selected else None
             for k, a in enumerate(self.args)
         ]
-        self.wrt = spec.wrt_tree(examples)
-        self._originals = {leaf.path: follow(self.args, leaf.path) for leaf in self.wrt.leaves}
+        wrt = spec.wrt_tree(examples)
+        self._originals = {leaf.path: follow(self.args, leaf.path) for leaf in wrt.leaves}
         entries = [_dense(value) for value in self._originals.values()]
-        self.wrt_inputs = list(range(len(entries)))
 
         had_effects, context.has_effects = context.has_effects, False
         self._results: dict[Path, Array] = {}
@@ -173,26 +170,26 @@ class Inner(DerivativeSpec):
             block, _buffers(entries), _buffers(list(self._results.values())), since
         )
         self._require_no_aliases()
-        self.outputs = tree_of_selection(self.spec.outputs, examples, self.returned)
+        outputs = tree_of_selection(self.spec.outputs, examples, self.returned)
         positions = {path: k for k, path in enumerate(self._results)}
-        self.derivation = derive(
-            self, self.function, [positions[x.path] for x in self.outputs.leaves]
-        )
+        inputs, results = list(range(len(entries))), [positions[x.path] for x in outputs.leaves]
+        start = Plan(self.spec, self.function, wrt, inputs, outputs, results, self.returned)
+        self.plan = differentiate(start, spec.derive)
         self._fix_trip_counts()
 
     def run(self, directions: Sequence[Any]) -> tuple[list[_core.Buffer], list[Any]]:
         """Emit the operator. Gives the buffers of the function's results, and the derivatives."""
-        derivation, given = self.derivation, []
-        leaves = derivation.directions.leaves if derivation.directions else []
+        plan, given = self.plan, []
+        leaves = plan.directions.leaves if plan.directions else []
         for leaf, direction in zip(leaves, directions, strict=True):
             dense: Any = allocate(leaf.layout.shape, leaf.layout.dtype)
             dense[...] = 0.0 if direction is None else direction
             given.append(dense)
-        if derivation.unit_seed is not None:
-            given.append(_dense(derivation.unit_seed[()]))
-        results = self._inline(derivation.function, _buffers(given))
-        assert derivation.derivatives is not None
-        leaves = derivation.derivatives.leaves
+        if plan.unit_seed is not None:
+            given.append(_dense(plan.unit_seed[()]))
+        results = self._inline(plan.function, _buffers(given))
+        assert plan.derivatives is not None
+        leaves = plan.derivatives.leaves
         pairs = zip(leaves, results[len(results) - len(leaves) :], strict=True)
         return results, [self._array(b, leaf.layout.shape, leaf.layout.dtype) for leaf, b in pairs]
 
@@ -298,7 +295,7 @@ class Inner(DerivativeSpec):
         context, registers = self.context, [b for b in self.free if not b.shape]
         routes = {r for b in registers for r in context.inputs.steady_integers(_core.load(b))}
         if routes - context.speculation.fixed:
-            if any(grows for *_, grows in _core.Program(self.derivation.function).saves):
+            if any(grows for *_, grows in _core.Program(self.plan.function).saves):
                 context.speculation.fixed |= routes
                 context.interrupt(Restart())
 

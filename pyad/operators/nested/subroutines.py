@@ -12,7 +12,7 @@ import numpy as np
 from pyad import _core
 from pyad._core import Buffer
 from pyad.call.arguments.selection import RETURN
-from pyad.call.plan.derivations import primal
+from pyad.call.plan.plans import primal
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.errors import UnsupportedError
 from pyad.library.base.elementwise import stop_gradient
