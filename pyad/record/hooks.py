@@ -260,7 +260,7 @@ class Hooks:
     def source(self, iterable: Any) -> Any:
         """What a loop over `iterable` runs over."""
         if type(iterable) is effect_calls.Handle:
-            return progress.walk(self.context, iterable)
+            return progress.iterator(self.context, iterable)
         if type(iterable) in (list, tuple):
             return dynamic_index.iterator(
                 self.context, iterable, partial(items.iterate, self.context)

@@ -8,7 +8,7 @@ _V = TypeVar("_V")
 
 
 class ByCallable(Generic[_V]):
-    """Maps callables by identity, and keeps them alive. A bound method is its two parts."""
+    """A map from callables, by identity, which keeps them alive. A method is its two parts."""
 
     def __init__(self) -> None:
         self._entries: dict[Hashable, tuple[Any, _V]] = {}

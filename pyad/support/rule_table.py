@@ -1,4 +1,4 @@
-"""The registered rules."""
+"""The table of custom derivative rules, by the callable that each is for."""
 
 import functools
 import types
@@ -18,7 +18,7 @@ class RuleConfig:
 
 
 class Rules(NamedTuple):
-    """What is known about one callable."""
+    """The rules that are registered for one callable."""
 
     reverse: Callable[..., Any] | None = None
     forward: Callable[..., Any] | None = None

@@ -13,7 +13,7 @@ from numba.np.numpy_support import from_dtype, ufunc_find_matching_loop
 
 from pyad.record.numba.inference import CONTEXT
 from pyad.record.numba.values import ARRAYS, dtype_for, dtype_of, held, strong
-from pyad.tracing import Scalar, Tracer
+from pyad.tracing import Array, Scalar, Tracer
 from pyad.tracing.elements import BOOL, FLOAT, DType, real, truth
 
 Operation = Callable[..., Any]
@@ -23,7 +23,7 @@ _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _POWERS = (operator.pow, np.power)
 
 
-def on_elements(operation: Operation, operands: Sequence[Any], *, raises: bool = False) -> Any:
+def on_elements(operation: Operation, operands: Sequence[object], *, raises: bool = False) -> Any:
     """`operation` as Numba has it for numbers. It computes each element of an array so too.
 
     With `raises`, a division by zero is an error.
@@ -40,12 +40,12 @@ def on_elements(operation: Operation, operands: Sequence[Any], *, raises: bool =
         return held(operation(*given), output)
 
 
-def keeps_dtype(operation: Operation, a: Any, b: Any) -> bool:
+def keeps_dtype(operation: Operation, a: Array | np.ndarray, b: object) -> bool:
     """Whether `operation` computes in the dtype of `a`."""
     return bool(_loop(operation, (dtype_of(a), dtype_of(b)))[1] == a.dtype)
 
 
-def array_dtype(operation: Operation, operands: Sequence[Any]) -> DType | None:
+def array_dtype(operation: Operation, operands: Sequence[object]) -> DType | None:
     """The dtype of the array that `operation` gives, which may be narrower than for numbers."""
     return _array_dtype(operation, tuple((dtype_of(x), isinstance(x, ARRAYS)) for x in operands))
 
@@ -93,7 +93,7 @@ def _power(base: Any, exponent: Any, raises: bool) -> Any:
     return is_inverse * inverse + ~is_inverse * power
 
 
-def _require(nonzero: Any, message: str) -> None:
+def _require(nonzero: object, message: str) -> None:
     if type(nonzero) is Scalar:
         nonzero.owner.require(real(truth(nonzero.expr)), ZeroDivisionError, message)
     elif not nonzero:

@@ -74,11 +74,11 @@ def resolve(
     return None
 
 
-def _call(kernels: Kernels, dispatcher: Dispatcher, /, *args: Any, **kwargs: Any) -> Any:
+def _call(kernels: Kernels, dispatcher: Dispatcher, /, *args: object, **kwargs: object) -> Any:
     kernels.context.locate()
     given = parameters_of(dispatcher).bind(*args, **kwargs)
 
-    def kind(name: str, default: Any) -> types.Type:
+    def kind(name: str, default: object) -> types.Type:
         if name in given.arguments or default is given.signature.empty:
             return kernels.typeof(given.arguments.get(name, ()))
         return kernels.typeof(default) if dispatcher in kernels.defined else types.Omitted(default)
@@ -101,13 +101,13 @@ def _call(kernels: Kernels, dispatcher: Dispatcher, /, *args: Any, **kwargs: Any
     return boxed(run(kernels, specialise(kinds), *args, **kwargs))
 
 
-def _construct(kernels: Kernels, jitclass: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _construct(kernels: Kernels, jitclass: Any, /, *args: object, **kwargs: object) -> Any:
     instance = classes.Instance(kernels.context, jitclass)
     _call(kernels, jitclass.class_type.jit_methods["__init__"], instance, *args, **kwargs)
     return instance
 
 
-def _typed_list(kernels: Kernels, iterable: Any) -> list[Any]:
+def _typed_list(kernels: Kernels, iterable: object) -> list[Any]:
     """A list that kernels take as a `numba.typed.List`, whose first item sets its type."""
     hooks = kernels.context.hooks
     items = list(hooks.iterate(iterable))
@@ -117,7 +117,7 @@ def _typed_list(kernels: Kernels, iterable: Any) -> list[Any]:
     return made
 
 
-def _number_or_signature(plain: Callable[..., Any], kind: types.Type, /, *args: Any) -> Any:
+def _number_or_signature(plain: Callable[..., Any], kind: types.Type, /, *args: object) -> Any:
     is_cast = len(args) == 1 and dtype_of(args[0]) is not None
     return plain(in_numpy(kind))(*args) if is_cast else kind(*args)
 

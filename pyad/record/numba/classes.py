@@ -7,6 +7,7 @@ from types import MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from numba.core import types
+from numba.core.dispatcher import Dispatcher
 
 from pyad.record.numba.values import cast
 from pyad.record.state.signals import Restart
@@ -22,7 +23,7 @@ _Function = Callable[..., Any]
 
 
 class Instance(Traced, StandIn):
-    """Stands for an instance that the function makes, and so can hold tracers."""
+    """A proxy of a jitclass instance that the function makes. It can hold tracers."""
 
     __slots__ = ("_fields", "_context", "_numba_type_", "pytype")
 
@@ -42,7 +43,7 @@ class Instance(Traced, StandIn):
             return kind.jit_static_methods[name]
         return hooks.attribute(self._fields, name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         kind, hooks = self._numba_type_, self._context.hooks
         if name in kind.jit_props:
             hooks.call(kind.jit_props[name]["set"])(self, value)
@@ -62,7 +63,7 @@ def class_of(value: Any) -> types.ClassInstanceType | None:
     return kind if isinstance(kind, types.ClassInstanceType) else None
 
 
-def is_jitclass(function: Any) -> bool:
+def is_jitclass(function: object) -> bool:
     kind = vars(function).get("class_type") if isinstance(function, type) else None
     return isinstance(kind, types.ClassType)
 
@@ -76,7 +77,7 @@ def has_stand_in(context: RecordingContext, function: Any) -> bool:
     )
 
 
-def kernel_of(method: Any) -> Any:
+def kernel_of(method: Any) -> Dispatcher | None:
     """The dispatcher behind a bound method of a jitclass. None for any other callable."""
     kind = class_of(method.__self__) if type(method) is MethodType else None
     return kind and kind.jit_methods.get(method.__name__)

@@ -15,7 +15,7 @@ from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.typing import Signature
 
 from pyad.record.numba import frozen
-from pyad.record.numba.frozen import Environment
+from pyad.record.numba.frozen import Environment, Kernel
 from pyad.record.numba.inference import CONTEXT
 
 Selection: TypeAlias = Callable[[], Signature]
@@ -27,9 +27,9 @@ INHERITED = ("error_model", "fastmath")
 
 @dataclass(unsafe_hash=True)
 class Guard:
-    """Whether a call still means what was recorded, though Numba may have compiled since."""
+    """A guard that a call still means what was recorded, though Numba may have compiled since."""
 
-    dispatcher: Any
+    dispatcher: Kernel
     args: tuple[types.Type, ...]
     select: Selection = field(compare=False)
     compiled: CompileResult | None = field(compare=False)
@@ -37,7 +37,7 @@ class Guard:
     environment: Environment = field(compare=False)
     _seen: tuple[Any, ...] = field(default=(-1, None), compare=False)
 
-    def __call__(self, dispatcher: Any) -> bool:
+    def __call__(self, dispatcher: Kernel) -> bool:
         count, first = len(dispatcher.overloads), next(iter(dispatcher.overloads.values()), None)
         if count != self._seen[0] or first is not self._seen[1]:
             if not self._means_the_same():
@@ -80,12 +80,12 @@ def selected(
     raise TypeError(f"No matching definition for argument type(s) {', '.join(map(str, args))}")
 
 
-def jitted(function: Any) -> Dispatcher:
+def jitted(function: Callable[..., object]) -> Dispatcher:
     """`numba.njit(function)`, even under NUMBA_DISABLE_JIT, which leaves ufuncs compiled."""
     return CPUDispatcher(function, targetoptions={"nopython": True})
 
 
-def parameters_of(dispatcher: Any) -> inspect.Signature:
+def parameters_of(dispatcher: Kernel) -> inspect.Signature:
     """The parameters of a kernel."""
     return inspect.signature(dispatcher.py_func, follow_wrapped=False)
 
@@ -95,7 +95,7 @@ def raises(options: dict[str, Any]) -> bool:
     return bool(options.get("error_model", "python") == "python")
 
 
-def compiled_for(dispatcher: Any, signature: Signature) -> CompileResult | None:
+def compiled_for(dispatcher: Kernel, signature: Signature) -> CompileResult | None:
     """The code that a call would run with no compiling, which may be in the cache."""
     for compiled in dispatcher.overloads.values():
         if tuple(compiled.signature.args) == signature.args:
@@ -108,7 +108,7 @@ def compiled_for(dispatcher: Any, signature: Signature) -> CompileResult | None:
 
 
 def options_of(
-    dispatcher: Any, compiled: CompileResult | None, inherited: dict[str, Any]
+    dispatcher: Kernel, compiled: CompileResult | None, inherited: dict[str, Any]
 ) -> dict[str, Any]:
     """A kernel's options, with those that it inherits."""
     if not isinstance(dispatcher, Dispatcher):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba import _helperlib
+from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 from numba.cpython.randomimpl import rnd_state_t
 
@@ -21,25 +22,25 @@ if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
 
 
-def is_draw(function: Any) -> bool:
+def is_draw(function: object) -> bool:
     """Whether it is a function of `numpy.random` or `random`."""
     name = getattr(function, "__name__", "")
     return any(getattr(module, name, None) is function for module in (np.random, random))
 
 
-def resolve(context: RecordingContext, function: Any) -> Callable[..., Any] | None:
+def resolve(context: RecordingContext, function: Callable[..., Any]) -> Callable[..., Any] | None:
     """What to call for a draw. None for any other function."""
     if not is_draw(function):
         return None
     name = function.__name__
 
-    def draw(source: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def draw(source: Any, /, *args: object, **kwargs: object) -> Any:
         return random_draws.draw(context, _in_numba(source), args, kwargs, spare=_rehearsed)
 
-    def shuffle(items: Any) -> None:
+    def shuffle(items: np.ndarray) -> None:
         items[...] = items[draw(_ORDERS[function], len(items))]
 
-    def seed(value: Any) -> None:
+    def seed(value: object) -> None:
         effect_calls.observe(context, _in_numba(function), (value,), {})
 
     if name in ("seed", "shuffle"):
@@ -59,10 +60,10 @@ _ORDERS = {np.random.shuffle: np.random.permutation, random.shuffle: _python_ord
 
 
 @functools.cache
-def _in_numba(function: Any) -> Callable[..., Any]:
+def _in_numba(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` as a kernel calls it."""
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> Any:
         kwargs = {name: value for name, value in kwargs.items() if value is not None}
         while args and args[-1] is None:
             args = args[:-1]
@@ -73,7 +74,7 @@ def _in_numba(function: Any) -> Callable[..., Any]:
 
 
 @functools.cache
-def _kernel(function: Any, count: int, keywords: tuple[str, ...]) -> Any:
+def _kernel(function: Callable[..., Any], count: int, keywords: tuple[str, ...]) -> Dispatcher:
     if function is _python_order:
         return jitted(function)
     positional = [f"a{k}" for k in range(count)]  # Numba has no `**kwargs` to pass them on with.
@@ -85,7 +86,7 @@ def _kernel(function: Any, count: int, keywords: tuple[str, ...]) -> Any:
 def _rehearsed(draw: Callable[..., Any]) -> Callable[..., Any]:
     """`draw`, but leaving the generators as they were."""
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> Any:
         # The whole state, as `rnd_get_state` leaves out the second of a pair of normal draws.
         size = cpu_target.target_context.get_abi_sizeof(rnd_state_t)
         pointers = _helperlib.rnd_get_np_state_ptr(), _helperlib.rnd_get_py_state_ptr()

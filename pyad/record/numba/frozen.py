@@ -11,15 +11,17 @@ import builtins
 import dis
 import re
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
 from numba.core import ir
+from numba.core.codegen import CodeLibrary
 from numba.core.compiler import CompileResult
 from numba.core.dispatcher import Dispatcher
+from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 from numba.parfors.parfor import Parfor
 from numba.stencils.stencil import StencilFunc
 
@@ -28,15 +30,16 @@ from pyad.recording.sources import ABSENT, Accessor, take
 from pyad.support import trace_rules
 from pyad.support.ownership import is_users_code, is_users_module
 
+Kernel: TypeAlias = Dispatcher | UFuncDispatcher
 Environment: TypeAlias = dict[str, Any]
-"""By name, what a function reads from outside."""
+"""By name, the globals and closure cells that a function reads."""
 
 LARGEST_COPY = 10**6  # bytes
 _NAMES = re.compile(r'[%@!#](?:"[^"]*"|[-\w.$]+)|;.*|^\S+:|.*@numba_unpickle.*', re.MULTILINE)
 
 
 class FrozenModule(ModuleType):
-    """Stands for a module of the user's, and has only the attributes that one kernel may read."""
+    """A copy of a module of the user's, with only the attributes that one kernel may read."""
 
 
 class ChangedError(Exception):
@@ -45,7 +48,7 @@ class ChangedError(Exception):
 
 @dataclass
 class Frozen:
-    """What one compiled specialisation has taken from outside."""
+    """The globals and closure cells that are constants in one compiled specialisation."""
 
     environment: Environment
     arrays: dict[str, np.ndarray]
@@ -60,12 +63,12 @@ _FOUND: weakref.WeakKeyDictionary[Any, Frozen] = weakref.WeakKeyDictionary()
 def environment_of(
     code: CodeType, read: Callable[[str], Any], member: Callable[[Any, str], Any] = getattr
 ) -> Environment:
-    """The names that `code` reads from outside. Builtins are left out."""
+    """The globals and closure cells that `code` reads. Builtins are left out."""
     codes = list(_codes(code))
     loads = [i for c in codes for i in dis.get_instructions(c) if i.opname == "LOAD_GLOBAL"]
     attributes = {name for inner in codes for name in inner.co_names}
 
-    def narrowed(value: Any, around: tuple[Any, ...] = ()) -> Any:
+    def narrowed(value: object, around: tuple[Any, ...] = ()) -> object:
         if not isinstance(value, ModuleType) or not is_users_module(value):
             return value
         names = sorted(attributes & vars(value).keys()) if value not in around else []
@@ -82,7 +85,7 @@ def environment_of(
 def mapped(environment: Environment, change: Callable[[Any, str], Any]) -> Environment:
     """`environment`, with `change(leaf, label)` for each value, through tuples and modules."""
 
-    def visit(value: Any, label: str) -> Any:
+    def visit(value: object, label: str) -> object:
         if isinstance(value, tuple):
             return like(value, (visit(x, f"{label}[{k}]") for k, x in enumerate(value)))
         if type(value) is FrozenModule:
@@ -103,7 +106,7 @@ def leaves(environment: Environment) -> dict[str, Any]:
 def is_same(a: Environment, b: Environment) -> bool:
     """Whether they would compile to the same code."""
 
-    def key(value: Any) -> Any:
+    def key(value: Any) -> object:
         if is_copied(value):
             return value.dtype, value.shape, value.tobytes()
         return (type(value), repr(value)) if type(value) in trace_rules.ATOMS else id(value)
@@ -112,7 +115,7 @@ def is_same(a: Environment, b: Environment) -> bool:
     return first == second
 
 
-def is_copied(value: Any) -> bool:
+def is_copied(value: object) -> bool:
     """Whether it is an array that Numba copies into its code. To any other it keeps a pointer."""
     return isinstance(value, np.ndarray) and value.flags.forc and value.nbytes <= LARGEST_COPY
 
@@ -133,7 +136,7 @@ def function_of(stencil: StencilFunc) -> FunctionType:
     return function_in(code, dict(_kept(kernel.blocks.values(), code)), kernel.func_id.func)
 
 
-def is_inlined(value: Any) -> bool:
+def is_inlined(value: object) -> bool:
     """Whether it is a kernel whose source, and not whose machine code, goes into its callers."""
     if isinstance(value, Dispatcher):
         return bool(value.targetoptions.get("inline") == "always")
@@ -146,14 +149,14 @@ def annotation_of(compiled: CompileResult) -> Any:
     return annotation if hasattr(annotation, "blocks") else None
 
 
-def code_of(dispatcher: Any, compiled: CompileResult) -> CodeType:
+def code_of(dispatcher: Kernel, compiled: CompileResult) -> CodeType:
     """The bytecode that was compiled."""
     annotation = annotation_of(compiled)
     code: CodeType = annotation.func_id.code if annotation else dispatcher.py_func.__code__
     return code
 
 
-def frozen_in(dispatcher: Any, compiled: CompileResult, options: dict[str, Any]) -> Frozen:
+def frozen_in(dispatcher: Kernel, compiled: CompileResult, options: dict[str, Any]) -> Frozen:
     """What `compiled` has frozen. Raises `ChangedError` if that can't be told."""
     known = _FOUND.get(compiled.library)
     if known is None or not all(map(_is_current, known.callees)):
@@ -161,7 +164,7 @@ def frozen_in(dispatcher: Any, compiled: CompileResult, options: dict[str, Any])
     return known
 
 
-def _find(dispatcher: Any, compiled: CompileResult, options: dict[str, Any]) -> Frozen:
+def _find(dispatcher: Kernel, compiled: CompileResult, options: dict[str, Any]) -> Frozen:
     function, code = dispatcher.py_func, code_of(dispatcher, compiled)
     annotation = annotation_of(compiled)
     kept = dict(_kept(annotation.blocks.values(), code)) if annotation else {}
@@ -169,23 +172,23 @@ def _find(dispatcher: Any, compiled: CompileResult, options: dict[str, Any]) -> 
     arrays = {label: value for label, value in leaves(found).items() if is_copied(value)}
     copies, intact = _copies(arrays, compiled) if arrays else ({}, set())
     environment = mapped(found, lambda value, label: copies.get(label, value))
-    unknown_layouts = [
+    uncertain = [
         label
         for label, value in leaves(found).items()
         if value is not dispatcher and label not in intact
         if not _is_certain(value, label.partition("[")[0] in kept, compiled)
     ]
-    if unknown_layouts:
+    if uncertain:
         again = _compiled_again(dispatcher, compiled, environment, options)
         if _fingerprint(again) != _fingerprint(compiled):
-            raise ChangedError(*unknown_layouts)
+            raise ChangedError(*uncertain)
     return Frozen(environment, arrays, [*_callees(environment)])
 
 
 def _compiled_again(
-    dispatcher: Any, compiled: CompileResult, environment: Environment, options: dict[str, Any]
+    dispatcher: Kernel, compiled: CompileResult, environment: Environment, options: dict[str, Any]
 ) -> CompileResult:
-    def unused(value: Any, _: str) -> Any:
+    def unused(value: Any, _: str) -> object:
         """Numba can't compile a stencil with slices twice."""
         is_stencil = isinstance(value, StencilFunc)
         return StencilFunc(value.kernel_ir, value.mode, value.options) if is_stencil else value
@@ -201,14 +204,14 @@ def _compiled_again(
     return [*again.overloads.values()][-1]
 
 
-def _present(function: FunctionType, name: str) -> Any:
+def _present(function: FunctionType, name: str) -> object:
     free = function.__code__.co_freevars
     if name in free:
         return take(Accessor.CELL, function, free.index(name))
     return function.__globals__.get(name, ABSENT)
 
 
-def _kept(blocks: Any, code: CodeType) -> Iterator[tuple[str, Any]]:
+def _kept(blocks: Iterable[ir.Block], code: CodeType) -> Iterator[tuple[str, Any]]:
     """The names that the IR has read, with their values. Inlined code has names of its own."""
     lines = {line for inner in _codes(code) for *_, line in inner.co_lines()}
     for statement in (statement for block in blocks for statement in block.body):
@@ -219,7 +222,7 @@ def _kept(blocks: Any, code: CodeType) -> Iterator[tuple[str, Any]]:
                 yield value.name, value.value
 
 
-def _is_certain(value: Any, is_kept: bool, compiled: CompileResult) -> bool:
+def _is_certain(value: object, is_kept: bool, compiled: CompileResult) -> bool:
     """Whether the code is known to have this very value."""
     annotation = annotation_of(compiled)
     kinds = annotation.typemap.values() if annotation else ()
@@ -236,18 +239,18 @@ def _is_certain(value: Any, is_kept: bool, compiled: CompileResult) -> bool:
     return not _is_data(value)
 
 
-def _is_data(value: Any) -> bool:
+def _is_data(value: object) -> bool:
     return type(value) in trace_rules.ATOMS or isinstance(value, np.ndarray)
 
 
-def _linked(library: Any) -> Iterator[Any]:
+def _linked(library: CodeLibrary) -> Iterator[CodeLibrary]:
     """The libraries that one was built from. The body of a parallel loop is one of them."""
     for inner in library._linking_libraries:
         yield inner
         yield from inner._linking_libraries
 
 
-def _inlined(kernel: Any) -> Environment:
+def _inlined(kernel: Dispatcher | StencilFunc) -> Environment:
     """The leaves that inlining `kernel` would freeze now."""
     function = function_of(kernel) if isinstance(kernel, StencilFunc) else kernel.py_func
     found = leaves(environment_of(function.__code__, lambda name: _present(function, name)))

@@ -109,7 +109,7 @@ def resolve(hooks: KernelHooks, function: Any, plain: _Plain) -> Callable[..., A
     return partial(_call, hooks, function, plain)
 
 
-def method(hooks: KernelHooks, value: Any, name: str) -> _Method | None:
+def method(hooks: KernelHooks, value: object, name: str) -> _Method | None:
     """What stands for `value.name`, if the kernel calls that."""
     if isinstance(value, type) and value in _CONTAINERS:  # as in `Dict.empty(key, value)`
         return _Method(lambda *_, **__: hooks.new(_CONTAINERS[value]()))
@@ -117,7 +117,7 @@ def method(hooks: KernelHooks, value: Any, name: str) -> _Method | None:
     if not is_data or name not in hooks.typing.calls or name in getattr(value, "_fields", ()):
         return None
 
-    def call(plain: _Plain, /, *args: Any, **kwargs: Any) -> Any:
+    def call(plain: _Plain, /, *args: object, **kwargs: object) -> Any:
         found = hooks.typing.call(name, (value, *args), kwargs)
         if found and (overload := _overload(hooks, found)):
             return hooks.specialised(overload)(value, *args, **kwargs)
@@ -152,11 +152,11 @@ class _Method:
     def __init__(self, call: Callable[..., Any]) -> None:
         self._call = call
 
-    def __call__(self, plain: _Plain, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, plain: _Plain, /, *args: object, **kwargs: object) -> Any:
         return self._call(plain, *args, **kwargs)
 
 
-def _kernel(hooks: KernelHooks, dispatcher: Dispatcher, /, *args: Any, **kwargs: Any) -> Any:
+def _kernel(hooks: KernelHooks, dispatcher: Dispatcher, /, *args: object, **kwargs: object) -> Any:
     if call := hooks.typing.call(dispatcher, args, kwargs):
         kinds, keywords = call.args, call.keywords
     else:
@@ -166,20 +166,20 @@ def _kernel(hooks: KernelHooks, dispatcher: Dispatcher, /, *args: Any, **kwargs:
     return hooks.specialised(hooks.kernels.called(dispatcher, tuple(folded)))(*args, **kwargs)
 
 
-def _construct(hooks: KernelHooks, jitclass: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _construct(hooks: KernelHooks, jitclass: Any, /, *args: object, **kwargs: object) -> Any:
     instance = classes.Instance(hooks.context, jitclass)
     _kernel(hooks, jitclass.class_type.jit_methods["__init__"], instance, *args, **kwargs)
     return instance
 
 
-def _compiled(hooks: KernelHooks, function: CFunc, plain: _Plain, /, *args: Any) -> Any:
+def _compiled(hooks: KernelHooks, function: CFunc, plain: _Plain, /, *args: object) -> Any:
     if any(map(is_ever_active, args)):
         cause = f"Differentiated data reaches `{function.__name__}`, which is a C callback."
         raise hooks.context.refusal(cause, "Make it a function under @numba.njit.")
     return cast(plain(function.ctypes)(*map(boxed, args)), function._sig.return_type)
 
 
-def _call(hooks: KernelHooks, function: Any, plain: _Plain, /, *args: Any, **kwargs: Any) -> Any:
+def _call(hooks: KernelHooks, function: Any, plain: _Plain, /, *args: Any, **kwargs: object) -> Any:
     hooks.context.locate()
     call = hooks.typing.call(function, args, kwargs)
     if call and (overload := _overload(hooks, call)):
@@ -221,7 +221,7 @@ def _call(hooks: KernelHooks, function: Any, plain: _Plain, /, *args: Any, **kwa
 
 
 def _typed(
-    hooks: KernelHooks, key: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+    hooks: KernelHooks, key: object, function: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
     call = hooks.typing.call(key, args, kwargs)
     return cast(function(*args, **kwargs), call and call.signature.return_type)

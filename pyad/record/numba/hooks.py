@@ -37,6 +37,7 @@ from pyad.record.numba.values import (
 )
 from pyad.record.python import items
 from pyad.record.python.operators import FUNCTIONS
+from pyad.record.state.context import RecordingContext
 from pyad.record.syntax import Site, rewritten
 from pyad.tracing import Array
 from pyad.tracing.scalars import PYTHON_DTYPES
@@ -80,9 +81,9 @@ def _followed(kernels: Kernels, specialisation: Specialisation) -> Callable[...,
 
 
 class KernelHooks(Hooks):
-    """A variable holds its value in the widest type that it is unified to, so that paths merge.
+    """The hooks of one specialisation, which apply the types that Numba has inferred.
 
-    Each read casts it back to the type that it has there.
+    A variable holds its widest unified type, so that paths merge. Each read casts it back.
     """
 
     def __init__(self, kernels: Kernels, specialisation: Specialisation) -> None:
@@ -99,28 +100,28 @@ class KernelHooks(Hooks):
 
     # Variables
 
-    def read(self, value: Any, name: str, lines: Lines) -> Any:
+    def read(self, value: object, name: str, lines: Lines) -> Any:
         kind = self.typing.read(name, lines)
         if isinstance(kind, types.Integer) and is_index(value):
             return value
         return self._noted(cast(value, kind), kind)
 
-    def bound(self, value: Any, name: str, lines: Lines) -> Any:
+    def bound(self, value: object, name: str, lines: Lines) -> Any:
         self._unrounded.clear()
         if binding := self.typing.binding(name, lines):
             return self._noted(widened(cast(value, binding.own), binding.widest), binding.own)
         return value
 
-    def drawn(self, value: Any, name: str, lines: Lines) -> Any:
+    def drawn(self, value: object, name: str, lines: Lines) -> Any:
         """The variable of a loop. An index fits its type, and compiles best if left as it is."""
         binding = self.typing.binding(name, lines)
         is_counter = binding and isinstance(binding.own, types.Integer) and is_index(value)
         return value if is_counter else self.bound(value, name, lines)
 
-    def merged(self, value: Any, lines: Lines) -> Any:
+    def merged(self, value: object, lines: Lines) -> Any:
         return widened(value, self.typing.merged(value, lines))
 
-    def returned(self, value: Any) -> Any:
+    def returned(self, value: object) -> Any:
         kind = self.typing.signature.return_type
         return self._noted(cast(value, kind), kind)
 
@@ -128,14 +129,14 @@ class KernelHooks(Hooks):
         environment = self.specialisation.environment
         return in_numpy(environment[name]) if name in environment else getattr(builtins, name)
 
-    def _noted(self, value: Any, kind: types.Type | None) -> Any:
+    def _noted(self, value: object, kind: types.Type | None) -> Any:
         if isinstance(kind, _CONTAINERS) and isinstance(value, list | dict | List | Dict):
             self.kernels.containers[id(value)] = value, kind
         return value
 
     # Attributes and items
 
-    def attribute(self, value: Any, name: str) -> Any:
+    def attribute(self, value: object, name: str) -> Any:
         if type(value) is frozen.FrozenModule:
             return in_numpy(getattr(value, name))
         if (kind := classes.class_of(value)) and name in kind.jit_props:
@@ -151,12 +152,12 @@ class KernelHooks(Hooks):
             cause = f"pyad can't follow `.{name}`, which only Numba gives this value."
             raise self.context.refusal(cause, "Write it as a function.") from None
 
-    def item(self, container: Any, index: Any) -> Any:
+    def item(self, container: object, index: object) -> Any:
         with self._within_bounds(container):
             return cast(super().item(container, index), self.item_type(container))
 
-    def items(self, container: Any) -> Subscripted:
-        def put(context: Any, _: Any, index: Any, value: Any) -> None:
+    def items(self, container: object) -> Subscripted:
+        def put(context: RecordingContext, _: object, index: object, value: object) -> None:
             if isinstance(container, ARRAYS) and is_number(value):
                 value = strong(value, container.dtype)
             with self._within_bounds(container):
@@ -164,13 +165,13 @@ class KernelHooks(Hooks):
 
         return Subscripted(self.context, container, lambda _, c, k: self.item(c, k), put)
 
-    def item_type(self, container: Any) -> types.Type | None:
+    def item_type(self, container: object) -> types.Type | None:
         """The type of the items of a list, or of the values of a dict."""
         _, kind = self.kernels.containers.get(id(container), (None, None))
         return kind.value_type if isinstance(kind, types.DictType) else getattr(kind, "dtype", None)
 
     @contextmanager
-    def _within_bounds(self, container: Any) -> Iterator[None]:
+    def _within_bounds(self, container: object) -> Iterator[None]:
         """A failed check leads to a replay, which finds here that Numba would not have raised."""
         try:
             yield
@@ -184,13 +185,13 @@ class KernelHooks(Hooks):
 
     # Operators
 
-    def binary(self, name: str, a: Any, b: Any) -> Any:
+    def binary(self, name: str, a: object, b: object) -> Any:
         if name == "matmul" or dtype_of(a) is None or dtype_of(b) is None:
             overload = functions.overloaded(self, FUNCTIONS[name], a, b)
             return overload(a, b) if overload else super().binary(name, a, b)
         return self.elementwise(FUNCTIONS[name], a, b)
 
-    def augmented(self, name: str, a: Any, b: Any) -> Any:
+    def augmented(self, name: str, a: Any, b: object) -> Any:
         if name == "matmul" or dtype_of(a) is None or dtype_of(b) is None:
             overload = functions.overloaded(self, FUNCTIONS["i" + name], a, b)
             return overload(a, b) if overload else super().augmented(name, a, b)
@@ -200,7 +201,7 @@ class KernelHooks(Hooks):
             return super().augmented(name, a, strong(b, a.dtype))
         return self.elementwise_into(a, FUNCTIONS[name], a, b)
 
-    def unary(self, name: str, a: Any) -> Any:
+    def unary(self, name: str, a: object) -> Any:
         if dtype_of(a) is None:
             overload = functions.overloaded(self, FUNCTIONS[name], a)
             return overload(a) if overload else super().unary(name, a)
@@ -235,11 +236,11 @@ class KernelHooks(Hooks):
 
     # Loops, calls and contexts
 
-    def for_loop(self, site: Site, iterable: Any, body: Callable[[Any], None]) -> Any:
+    def for_loop(self, site: Site, iterable: object, body: Callable[[Any], None]) -> Any:
         with self._running_over(iterable):
             return super().for_loop(site, iterable, body)
 
-    def iterate(self, iterable: Any, shape: Any = None) -> Any:
+    def iterate(self, iterable: object, shape: Any = None) -> Any:
         steps = super().iterate(iterable, shape)
 
         def in_parallel() -> Iterator[Any]:
@@ -249,7 +250,7 @@ class KernelHooks(Hooks):
         return in_parallel() if iterable is self.parallel_range else steps
 
     @contextmanager
-    def _running_over(self, iterable: Any) -> Iterator[None]:
+    def _running_over(self, iterable: object) -> Iterator[None]:
         """The body of a parallel loop has NumPy's error model."""
         outer = self._raises
         self._raises = outer and iterable is not self.parallel_range
@@ -258,14 +259,14 @@ class KernelHooks(Hooks):
         finally:
             self._raises = outer
 
-    def call(self, function: Any) -> Callable[..., Any]:
+    def call(self, function: object) -> Callable[..., Any]:
         return functions.resolve(self, function, super().call)
 
-    def perform(self, function: Any) -> Callable[..., Any]:
+    def perform(self, function: object) -> Callable[..., Any]:
         return functions.resolve(self, function, super().perform)
 
     @contextmanager
-    def entering(self, manager: Any, is_dropped: bool = False) -> Iterator[None]:  # type: ignore[override]
+    def entering(self, manager: object, is_dropped: bool = False) -> Iterator[None]:  # type: ignore[override]
         """The code under `objmode` is Python's. Numba's other contexts only tune."""
         if manager is numba.objmode:
             self.cell.cell_contents = _ObjectModeHooks(self.context)
@@ -280,13 +281,13 @@ class KernelHooks(Hooks):
 
 
 class _ObjectModeHooks(Hooks):
-    def read(self, value: Any, *facts: Any) -> Any:
+    def read(self, value: object, *facts: object) -> Any:
         return boxed(value)
 
     bound = drawn = merged = read
 
 
-def _overlaps(out: Any, operand: Any) -> bool:
+def _overlaps(out: Any, operand: object) -> bool:
     """Whether an element of `out` may be another element of `operand`."""
     if operand is out or not isinstance(operand, ARRAYS):
         return False

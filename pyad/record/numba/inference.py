@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
 from numba.core import compiler, ir, types
+from numba.core.compiler import StateDict
 from numba.core.compiler_machinery import AnalysisPass, register_pass
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import NopythonTypeInference
@@ -38,9 +39,9 @@ class Binding(NamedTuple):
 
 
 class Typing:
-    """What inference has found for one specialisation."""
+    """The result of Numba's type inference for one specialisation, by source line."""
 
-    def __init__(self, state: Any) -> None:
+    def __init__(self, state: StateDict) -> None:
         self.signature = Signature(state.return_type, state.args, None)
         self.flags = state.flags.copy()
         self.identity = state.func_id
@@ -71,14 +72,14 @@ class Typing:
         """How a statement binds a variable. Parameters are bound on line 0."""
         return _only(self._bindings.get((name, line), ()) for line in _each(lines))
 
-    def merged(self, value: Any, lines: Lines) -> types.Type | None:
+    def merged(self, value: object, lines: Lines) -> types.Type | None:
         """The type of a conditional expression, of which `value` is one arm."""
         return _only(
             [arm.widest for arm in self._merges.get(line, ()) if matches(value, arm.own)]
             for line in _each(lines)
         )
 
-    def call(self, key: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call | None:
+    def call(self, key: Hashable, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call | None:
         """A call of `key` that may have these arguments."""
         for call in self.calls.get(key, ()):
             if len(call.args) == len(args) and call.keywords.keys() == keywords.keys():
@@ -87,7 +88,7 @@ class Typing:
                     return call
         return None
 
-    def _note_variables(self, statement: Any) -> None:
+    def _note_variables(self, statement: ir.Stmt) -> None:
         line, used = statement.loc.line, statement.list_vars()
         if isinstance(statement, ir.Assign):
             target, value = statement.target, statement.value
@@ -100,7 +101,7 @@ class Typing:
         for variable in used:
             self._reads[variable.unversioned_name, line].add(self._type(variable.name))
 
-    def _note_call(self, call: Any, state: Any) -> None:
+    def _note_call(self, call: ir.Expr, state: StateDict) -> None:
         callee = self.types[call.func.name]
         args = [self.types[arg.name] for arg in call.args]
         args += self.types[call.vararg.name] if call.vararg else ()
@@ -115,7 +116,7 @@ class Typing:
         keywords = {name: self.types[value.name] for name, value in call.kws}
         self.calls[key].append(Call(callee, tuple(args), keywords, state.calltypes[call]))
 
-    def _note_operator(self, expression: Any, state: Any) -> None:
+    def _note_operator(self, expression: ir.Expr, state: StateDict) -> None:
         args = tuple(self.types[operand.name] for operand in expression.list_vars())
         if any(dtype_for(kind) is None for kind in args):
             callee = CONTEXT.resolve_value_type(expression.fn)
@@ -140,7 +141,7 @@ class _Collect(AnalysisPass):
     def __init__(self) -> None:
         super().__init__()
 
-    def run_pass(self, state: Any) -> bool:
+    def run_pass(self, state: StateDict) -> bool:
         state.cr = Typing(state)
         return False
 
@@ -176,7 +177,7 @@ def _method_name(method: types.BoundFunction) -> str:
     return str(key[-1] if isinstance(key, tuple) else key).rpartition(".")[2]
 
 
-def _op(statement: Any) -> str:
+def _op(statement: ir.Stmt) -> str:
     return getattr(statement.value, "op", "") if isinstance(statement, ir.Assign) else ""
 
 

@@ -32,7 +32,7 @@ from pyad.record.numba.dispatch import (
     options_of,
     selected,
 )
-from pyad.record.numba.frozen import Environment
+from pyad.record.numba.frozen import Environment, Kernel
 from pyad.record.numba.inference import CONTEXT, Typing, infer
 from pyad.record.numba.values import like
 from pyad.record.python import attributes
@@ -56,7 +56,7 @@ _AS_ARGUMENT = "Pass it to the kernel as an argument."
 class Specialisation:
     """A kernel for one signature. `environment` holds what the recording sees."""
 
-    dispatcher: Any
+    dispatcher: Kernel
     code: CodeType
     options: dict[str, Any]
     environment: Environment
@@ -65,7 +65,7 @@ class Specialisation:
 
 
 class Kernels:
-    """What one context knows of Numba's objects."""
+    """One recording's table of Numba's specialisations, ufunc loops and typed containers."""
 
     def __init__(self, context: RecordingContext) -> None:
         self.context = context
@@ -83,7 +83,7 @@ class Kernels:
         cpu_target.target_context.refresh()
 
     def specialise(
-        self, dispatcher: Any, select: Selection, *, is_inlined: bool = False
+        self, dispatcher: Kernel, select: Selection, *, is_inlined: bool = False
     ) -> Specialisation:
         """The specialisation that `select` picks, under a guard that it will pick its like."""
         signature = select()
@@ -103,21 +103,21 @@ class Kernels:
         select = partial(selected, dispatcher, declared, args)
         return self.specialise(dispatcher, select, is_inlined=is_inlined)
 
-    def define(self, dispatcher: Any, signatures: list[Signature]) -> None:
+    def define(self, dispatcher: Kernel, signatures: list[Signature]) -> None:
         """Note a dispatcher that `f` has made. With signatures, Numba would compile it at once."""
         self.defined[self.context.undo_log.born(dispatcher)] = signatures
         if signatures:
             function = dispatcher.py_func
             self._present(dispatcher, ORIGINS.get(function, function.__code__))
 
-    def typeof(self, value: Any) -> types.Type:
+    def typeof(self, value: object) -> types.Type:
         """The type that a dispatcher gives an argument from Python."""
         if id(value) in self.containers:
             return self.containers[id(value)][1]
         return numba.typeof(self._example_value(value))
 
     def _made(
-        self, dispatcher: Any, signature: Signature, select: Selection, is_inlined: bool
+        self, dispatcher: Kernel, signature: Signature, select: Selection, is_inlined: bool
     ) -> Specialisation:
         function, inherited = dispatcher.py_func, self._inheritance[-1]
         compiled = None if is_inlined else compiled_for(dispatcher, signature)
@@ -141,9 +141,11 @@ class Kernels:
         typing = self._infer(dispatcher, code, real, signature, options, declared)
         return Specialisation(dispatcher, code, options, environment, typing)
 
-    # Values from outside
+    # Globals and closure cells
 
-    def _frozen(self, dispatcher: Any, compiled: CompileResult, options: Any) -> Environment:
+    def _frozen(
+        self, dispatcher: Kernel, compiled: CompileResult, options: dict[str, Any]
+    ) -> Environment:
         context = self.context
         try:
             with context.untraced():
@@ -160,7 +162,7 @@ class Kernels:
                 raise self._differentiated(dispatcher, label)
         return found.environment
 
-    def _present(self, dispatcher: Any, code: CodeType) -> Environment:
+    def _present(self, dispatcher: Kernel, code: CodeType) -> Environment:
         """What `f` now sees in the names that the kernel reads."""
         context, function = self.context, dispatcher.py_func
         is_inner, free = function in context.inner, function.__code__.co_freevars
@@ -179,7 +181,7 @@ class Kernels:
             self._watch(dispatcher, found, read)
         return found
 
-    def _concrete(self, dispatcher: Any, value: Any, label: str) -> Any:
+    def _concrete(self, dispatcher: Kernel, value: object, label: str) -> Any:
         """What Numba would freeze for `value`, were it to compile the kernel now."""
         context = self.context
         if type(value) is Refused and value.real is not None:
@@ -193,11 +195,11 @@ class Kernels:
         found = concrete(value, f"Numba would freeze `{label}` in `{_name(dispatcher)}`")
         return found.copy("K") if frozen.is_copied(found) or isinstance(value, Array) else found
 
-    def _differentiated(self, dispatcher: Any, label: str) -> Exception:
+    def _differentiated(self, dispatcher: Kernel, label: str) -> Exception:
         cause = f"`{label}` is differentiated, but Numba freezes it in `{_name(dispatcher)}`."
         return self.context.refusal(cause, _AS_ARGUMENT)
 
-    def _watch(self, dispatcher: Any, found: Environment, read: Callable[[str], Any]) -> None:
+    def _watch(self, dispatcher: Kernel, found: Environment, read: Callable[[str], Any]) -> None:
         """A kernel that `f` defines is compiled anew in each call, and so may freeze tracers."""
         objects = {name: read(name) for name in found}
         leaves = frozen.leaves(found)
@@ -231,14 +233,14 @@ class Kernels:
 
     def _infer(
         self,
-        dispatcher: Any,
+        dispatcher: Kernel,
         code: CodeType,
         environment: Environment,
         signature: Signature,
         options: dict[str, Any],
-        declared: Any,
+        declared: dict[str, types.Type],
     ) -> Typing:
-        def stand_in(value: Any, _: str) -> Any:
+        def stand_in(value: object, _: str) -> Any:
             return self._twin(value) if _is_typed_kernel(value) else self._example_value(value)
 
         def twin_type(kind: types.Type) -> types.Type:
@@ -264,12 +266,12 @@ class Kernels:
             self._inheritance.pop()
             twin.py_func = outer
 
-    def _twin(self, dispatcher: Any) -> _Twin:
+    def _twin(self, dispatcher: Kernel) -> _Twin:
         if dispatcher not in self._twins:
             self._twins[dispatcher] = _Twin(dispatcher, self)
         return self._twins[dispatcher]
 
-    def _example_value(self, value: Any) -> Any:
+    def _example_value(self, value: object) -> Any:
         """An ordinary value of the same type, to Numba, as `value`."""
         if type(value) is Refused:
             return value.refuse() if value.real is None else value.real
@@ -297,13 +299,15 @@ class Kernels:
 
 
 class _Twin(CPUDispatcher):
-    """Stands for a dispatcher in the inference of its callers, and only ever infers types."""
+    """A proxy of a dispatcher, for the inference of its callers. It never makes machine code."""
 
-    def __init__(self, original: Any, kernels: Kernels) -> None:
+    def __init__(self, original: Kernel, kernels: Kernels) -> None:
         super().__init__(original.py_func, targetoptions={"nopython": True})
         self.original, self._kernels = original, kernels
 
-    def get_call_template(self, args: Any, keywords: Any) -> Any:
+    def get_call_template(
+        self, args: tuple[types.Type, ...], keywords: dict[str, types.Type]
+    ) -> Any:
         fold = self._compiler.fold_argument_types
         parameters, args = fold(args, keywords)
         try:
@@ -322,12 +326,12 @@ class _Twin(CPUDispatcher):
         template = make_concrete_template(name.func_name, self, [signature])
         return template, parameters, args, {}
 
-    def get_overload(self, signature: Any) -> None:
+    def get_overload(self, signature: Signature) -> None:
         return None
 
 
 def kernels_of(context: RecordingContext) -> Kernels:
-    """What `context` knows."""
+    """The table of this recording, made at first use."""
     return context.state_of(Kernels)
 
 
@@ -341,9 +345,9 @@ def _original_type(kind: types.Type) -> types.Type:
     return types.Dispatcher(kind.dispatcher.original) if is_twin else kind
 
 
-def _is_typed_kernel(value: Any) -> bool:
+def _is_typed_kernel(value: object) -> bool:
     return isinstance(value, Dispatcher) and not value.targetoptions.get("forceobj")
 
 
-def _name(dispatcher: Any) -> str:
+def _name(dispatcher: Kernel) -> str:
     return str(dispatcher.py_func.__name__)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numba.core import ir_utils
+from numba.core import ir_utils, types
 from numba.core.typing import Signature
 from numba.stencils.stencil import StencilFunc
 
@@ -17,6 +17,7 @@ from pyad.record.numba.dispatch import jitted
 from pyad.record.numba.grids import for_each_index
 from pyad.record.numba.kernels import Kernels, Specialisation
 from pyad.record.numba.values import ARRAYS, dtype_for, strong
+from pyad.tracing import Array
 from pyad.tracing.registry import Traced
 
 _KERNELS: weakref.WeakKeyDictionary[StencilFunc, Any] = weakref.WeakKeyDictionary()
@@ -25,10 +26,10 @@ _KERNELS: weakref.WeakKeyDictionary[StencilFunc, Any] = weakref.WeakKeyDictionar
 class _Shifted(Traced):
     """An array, as seen from one of its elements."""
 
-    def __init__(self, array: Any, origin: tuple[Any, ...]) -> None:
+    def __init__(self, array: Array | np.ndarray, origin: tuple[Any, ...]) -> None:
         self._array, self._origin = array, origin
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> Any:
         def shifted(offset: Any, k: Any) -> Any:
             return slice(k + offset.start, k + offset.stop) if type(offset) is slice else k + offset
 
@@ -76,7 +77,9 @@ def call(
     return out
 
 
-def _neighbourhood(stencil: StencilFunc, kinds: tuple[Any, ...]) -> Any:
+def _neighbourhood(
+    stencil: StencilFunc, kinds: tuple[types.Type, ...]
+) -> Sequence[tuple[int, int]]:
     """For each axis, the least and the greatest offset, as Numba finds them in the kernel's IR."""
     if stencil.neighborhood is not None:
         return stencil.neighborhood

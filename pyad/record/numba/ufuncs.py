@@ -18,7 +18,7 @@ from pyad.library.base.operands import check_cast
 from pyad.record.numba.grids import for_each_index
 from pyad.record.numba.kernels import Kernels, Specialisation
 from pyad.record.numba.values import ARRAYS, dtype_for, dtype_of, is_number, strong
-from pyad.tracing import Scalar
+from pyad.tracing import Array, Scalar
 
 Runner: TypeAlias = Callable[[Specialisation], Callable[..., Any]]
 """Gives what follows a specialisation."""
@@ -61,7 +61,7 @@ def call(
 
 
 def accumulate(
-    kernels: Kernels, ufunc: DUFunc, runner: Runner, /, array: Any, axis: Any = 0
+    kernels: Kernels, ufunc: DUFunc, runner: Runner, /, array: Any, axis: int = 0
 ) -> Any:
     """`ufunc.accumulate(array, axis)`."""
     numpy = kernels.context.hooks.call
@@ -84,10 +84,10 @@ def reduce(
     runner: Runner,
     /,
     array: Any,
-    axis: Any = 0,
+    axis: int | None = 0,
     *,
     keepdims: bool = False,
-    initial: Any = None,
+    initial: object = None,
 ) -> Any:
     """`ufunc.reduce(array, axis)`."""
     numpy = kernels.context.hooks.call
@@ -150,7 +150,9 @@ def _general(
     return returned[0] if len(returned) == 1 else tuple(returned)
 
 
-def _loop(kernels: Kernels, ufunc: Any, operands: Sequence[Any], in_kernel: bool) -> Specialisation:
+def _loop(
+    kernels: Kernels, ufunc: DUFunc | GUFunc, operands: Sequence[Any], in_kernel: bool
+) -> Specialisation:
     """The specialisation that a ufunc runs on these operands."""
     dtypes: list[Any] = [dtype_of(x) for x in operands]
     dispatcher = ufunc._dispatcher
@@ -168,7 +170,7 @@ def _loop(kernels: Kernels, ufunc: Any, operands: Sequence[Any], in_kernel: bool
 
 
 def _selected(
-    ufunc: Any, added: Sequence[Signature], keys: list[Any], is_closed: bool
+    ufunc: DUFunc | GUFunc, added: Sequence[Signature], keys: list[Any], is_closed: bool
 ) -> Signature:
     """The first loop that the operands can be cast to. If there is none, Numba adds their own."""
     existing, real = [c.signature for c in ufunc._dispatcher.overloads.values()], ufunc.ufunc
@@ -195,7 +197,7 @@ def _dtypes(signature: Signature) -> tuple[Any, ...]:
     return tuple(map(dtype_for, signature.args))
 
 
-def _is_fortran(array: Any) -> bool:
+def _is_fortran(array: Array | np.ndarray) -> bool:
     if isinstance(array, np.ndarray):
         return bool(array.flags.fnc)
     return bool(array.layout.long_axes() != sorted(array.layout.long_axes()))

@@ -20,7 +20,7 @@ ARRAYS = (Array, np.ndarray)
 _BOXES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
 
-def dtype_of(value: Any) -> DType | None:
+def dtype_of(value: object) -> DType | None:
     """The dtype of a number or an array. To Numba, no number is weak."""
     if isinstance(value, (Scalar, *ARRAYS)):
         return value.dtype
@@ -29,7 +29,7 @@ def dtype_of(value: Any) -> DType | None:
     return DTYPES.get(type(value))
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     """Whether it is a number, traced or not."""
     return type(value) is Scalar or type(value) in DTYPES
 
@@ -41,12 +41,12 @@ def dtype_for(kind: types.Type) -> DType | None:
     return as_dtype(kind) if isinstance(kind, types.Number | types.Boolean) else None
 
 
-def in_numpy(value: Any) -> Any:
+def in_numpy(value: object) -> Any:
     """NumPy's type for one of Numba's number types, which kernels use as dtypes. Else `value`."""
     return as_dtype(value).type if isinstance(value, types.Number | types.Boolean) else value
 
 
-def strong(value: Any, dtype: DType | None = None) -> Any:
+def strong(value: object, dtype: DType | None = None) -> Any:
     """A number as a NumPy scalar, or an array, cast to `dtype` as in C. Else `value`."""
     own = dtype_of(value)
     if own is None:
@@ -66,29 +66,29 @@ def held(value: Any, dtype: DType | None = None) -> Any:
     return value if is_huge else _number(value, _BOXES[value.dtype.kind])
 
 
-def cast(value: Any, kind: types.Type | None) -> Any:
+def cast(value: object, kind: types.Type | None) -> Any:
     """`value` as one of Numba's type `kind`."""
     return _converted(value, kind, held)
 
 
-def widened(value: Any, kind: types.Type | None) -> Any:
+def widened(value: object, kind: types.Type | None) -> Any:
     """As `cast`, for a value on its way to where paths meet, which may first be read as it is.
 
     An int stays exact, as the recorder itself merges ints with floats.
     """
 
-    def widen(number: Any, dtype: DType) -> Any:
+    def widen(number: object, dtype: DType) -> Any:
         return number if is_index(number) and dtype == FLOAT else held(number, dtype)
 
     return _converted(value, kind, widen)
 
 
-def is_index(value: Any) -> bool:
+def is_index(value: object) -> bool:
     """Whether it is a Python int, traced or not."""
     return (value.pytype if type(value) is Scalar else type(value)) is int
 
 
-def boxed(value: Any) -> Any:
+def boxed(value: object) -> Any:
     """`value` as Numba hands it to Python, where all numbers are Python's own."""
     if isinstance(value, tuple):
         return like(value, map(boxed, value))
@@ -128,7 +128,7 @@ def matches(value: Any, kind: types.Type) -> bool:
     return (value is None) == isinstance(kind, types.NoneType)
 
 
-def _number(value: Any, pytype: type) -> Any:
+def _number(value: object, pytype: type) -> Any:
     dtype = DTYPES[pytype]
     if type(value) is not Scalar:
         if type(value) is pytype:
@@ -140,7 +140,7 @@ def _number(value: Any, pytype: type) -> Any:
     return value if value.pytype is pytype else Scalar(value.owner, value.expr, pytype, value.depth)
 
 
-def _converted(value: Any, kind: types.Type | None, to: Callable[[Any, DType], Any]) -> Any:
+def _converted(value: object, kind: types.Type | None, to: Callable[[Any, DType], Any]) -> Any:
     if isinstance(kind, types.Optional):
         kind = kind.type
     if isinstance(value, tuple) and isinstance(kind, types.BaseTuple) and len(value) == len(kind):

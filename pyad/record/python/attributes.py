@@ -60,7 +60,7 @@ def lookup(context: RecordingContext, kind: type, name: str) -> Any:
     return external.read(slot) if is_users else vars(base)[name]
 
 
-def special(context: RecordingContext, value: Any, name: str) -> Callable[..., Any] | None:
+def special(context: RecordingContext, value: object, name: str) -> Callable[..., Any] | None:
     """The special method that the user's code gives `value`, bound and hooked, if there is one."""
     kind = type(value)
     if kind in _BUILTIN or not context.is_users_class(kind):
@@ -78,7 +78,7 @@ def special(context: RecordingContext, value: Any, name: str) -> Callable[..., A
     return context.hooks.call(bind(context, member, value, kind))
 
 
-def array_in(context: RecordingContext, value: Any, unless: str = "") -> Any:
+def array_in(context: RecordingContext, value: object, unless: str = "") -> Any:
     """What the user's `__array__` gives, if NumPy would ask for nothing else. Otherwise `value`.
 
     Many of NumPy's functions first try a method of their own name, which `unless` gives.
@@ -90,14 +90,14 @@ def array_in(context: RecordingContext, value: Any, unless: str = "") -> Any:
     return value if has_a_say else offer()
 
 
-def array_of_table(context: RecordingContext, value: Any) -> Any:
+def array_of_table(context: RecordingContext, value: object) -> Any:
     """The array in an object such as a Series, where NumPy only converts. Otherwise `value`."""
     if offer := special(context, value, "__array__"):
         return offer()
     return context.hooks.call(np.array)(value) if is_foreign_array(value) else value
 
 
-def bind(context: RecordingContext, member: Any, instance: Any, kind: type) -> Any:
+def bind(context: RecordingContext, member: Any, instance: object, kind: type) -> Any:
     """`member.__get__(instance, kind)`, or `member` if it is no descriptor."""
     if type(member) is types.FunctionType:
         return member if instance is None else types.MethodType(member, instance)
@@ -125,7 +125,7 @@ def bind(context: RecordingContext, member: Any, instance: Any, kind: type) -> A
     return ABSENT  # A library computes it.
 
 
-def overload(context: RecordingContext, generic: Any, value: Any) -> Any:
+def overload(context: RecordingContext, generic: Any, value: object) -> Any:
     """The function that `functools.singledispatch` picks for `value`."""
     hooks, dispatch = context.hooks, generic.dispatch
     return (hooks.call(dispatch) if generic in context.external else dispatch)(
@@ -140,7 +140,7 @@ def _call_overload(
     return context.hooks.call(method)(*args, **kwargs)
 
 
-def get_each(context: RecordingContext, paths: tuple[str, ...], value: Any) -> Any:
+def get_each(context: RecordingContext, paths: tuple[str, ...], value: object) -> Any:
     """`operator.attrgetter(*paths)(value)`."""
     step = functools.partial(get, context)
     found = tuple(functools.reduce(step, path.split("."), value) for path in paths)
@@ -185,7 +185,7 @@ def get(context: RecordingContext, value: Any, name: str) -> Any:
         raise
 
 
-def plain(context: RecordingContext, value: Any, name: str) -> Any:
+def plain(context: RecordingContext, value: object, name: str) -> Any:
     """`object.__getattribute__(value, name)`."""
     kind, external = type(value), context.external
     if name == "__class__":
@@ -218,7 +218,7 @@ def plain(context: RecordingContext, value: Any, name: str) -> Any:
     return _of_library(context, value, name) if found is ABSENT else found
 
 
-def put(context: RecordingContext, value: Any, name: str, new: Any) -> None:
+def put(context: RecordingContext, value: object, name: str, new: object) -> None:
     """`setattr(value, name, new)`, or `delattr` if `new` is ABSENT."""
     if isinstance(value, Traced):
         context.locate()
@@ -233,7 +233,7 @@ def put(context: RecordingContext, value: Any, name: str, new: Any) -> None:
     return put_plain(context, value, name, new)
 
 
-def put_plain(context: RecordingContext, value: Any, name: str, new: Any) -> None:
+def put_plain(context: RecordingContext, value: object, name: str, new: object) -> None:
     """`object.__setattr__(value, name, new)`."""
     kind, external = type(value), context.external
     member = lookup(context, kind, name)
@@ -272,7 +272,7 @@ def put_plain(context: RecordingContext, value: Any, name: str, new: Any) -> Non
         (object.__delattr__ if new is ABSENT else object.__setattr__)(value, name, *args)
 
 
-def _store(context: RecordingContext, slot: Slot, new: Any) -> None:
+def _store(context: RecordingContext, slot: Slot, new: object) -> None:
     if new is ABSENT:
         if context.external.read(slot) is ABSENT:
             raise AttributeError(slot.key)
@@ -338,7 +338,7 @@ def _of_super(context: RecordingContext, view: Any, name: str) -> Any:
     return getattr(view, name)
 
 
-def _of_library(context: RecordingContext, value: Any, name: str) -> Any:
+def _of_library(context: RecordingContext, value: object, name: str) -> Any:
     """An attribute that a library computes."""
     jitclass = take(Accessor.CLASS_ATTRIBUTE, type(value), "_numba_type_")
     if accessors := getattr(jitclass, "jit_props", {}).get(name):
@@ -352,7 +352,7 @@ def _of_library(context: RecordingContext, value: Any, name: str) -> Any:
 
 
 def asked(
-    context: RecordingContext, value: Any, name: str, args: tuple[Any, ...] | None = None
+    context: RecordingContext, value: object, name: str, args: tuple[Any, ...] | None = None
 ) -> Any:
     """An attribute of an external object, or its method's result, that each call asks for again."""
     external, ask = context.external, _getter(name, args)
@@ -373,13 +373,13 @@ def asked(
     return _missing(value, name) if found is ABSENT else found
 
 
-def _is_new(a: Any, b: Any) -> bool:
+def _is_new(a: object, b: object) -> bool:
     return a is not b and type(a).__eq__ is object.__eq__ and not isinstance(a, _HAVE_PARTS)
 
 
 @functools.cache
 def _getter(name: str, args: tuple[Any, ...] | None) -> Callable[[Any], Any]:
-    def call(value: Any) -> Any:
+    def call(value: object) -> Any:
         try:
             return getattr(value, name)(*args or ())
         except Exception:
@@ -388,15 +388,15 @@ def _getter(name: str, args: tuple[Any, ...] | None) -> Callable[[Any], Any]:
     return (lambda value: getattr(value, name, ABSENT)) if args is None else call
 
 
-def _missing(value: Any, name: str) -> Any:
+def _missing(value: object, name: str) -> Any:
     raise AttributeError(f"{type(value).__name__!r} object has no attribute {name!r}")
 
 
-def _is_data_descriptor(member: Any) -> bool:
+def _is_data_descriptor(member: object) -> bool:
     return hasattr(type(member), "__set__") or hasattr(type(member), "__delete__")
 
 
-def _is_users(function: Any) -> bool:
+def _is_users(function: object) -> bool:
     if isinstance(function, types.FunctionType):
         return is_users_code(function.__code__, function.__globals__)
     return isinstance(function, operator.attrgetter | functools.partial)

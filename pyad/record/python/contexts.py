@@ -1,4 +1,4 @@
-"""`try` and `with` blocks."""
+"""Follows `try` and `with` blocks, and keeps the recorder's own exceptions from them."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from pyad.record.state.signals import UNCATCHABLE
 
 
 class Handling:
-    """Around the body of a `try`: a `raise` in there may be caught before it leaves its arm."""
+    """The context manager around the body of a `try`, where a `raise` may not leave its arm."""
 
     def __init__(self, context: RecordingContext) -> None:
         self.context = context
@@ -25,7 +25,7 @@ class Handling:
 
 
 class Context(Handling):
-    """Stands for a context manager."""
+    """A proxy of a context manager, which calls its methods through the hooks."""
 
     def __init__(self, context: RecordingContext, manager: Any, is_dropped: bool) -> None:
         super().__init__(context)

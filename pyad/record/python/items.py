@@ -1,4 +1,4 @@
-"""Subscripts and iteration."""
+"""Follows subscripts and iteration, for arrays, containers and the user's own classes."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _ARRAYS = (Traced, np.ndarray)
 _LONG = 1000  # items
 
 
-def key(context: RecordingContext, value: Any) -> Any:
+def key(context: RecordingContext, value: object) -> Any:
     """`value` as the key of a dict or the member of a set."""
     if type(value) in trace_rules.ATOMS:
         return value
@@ -100,7 +100,7 @@ def get(context: RecordingContext, container: Any, index: Any) -> Any:
     return context.hooks.call(container.__getitem__)(index)
 
 
-def put_in_dict(context: RecordingContext, container: Any, index: Any, value: Any) -> None:
+def put_in_dict(context: RecordingContext, container: Any, index: object, value: object) -> None:
     """`dict.__setitem__(container, index, value)`."""
     slot = Slot(Target.DICT_ITEM, container, key(context, index))
     if type(container) is not dict:
@@ -108,7 +108,7 @@ def put_in_dict(context: RecordingContext, container: Any, index: Any, value: An
     context.store(slot, value)
 
 
-def put(context: RecordingContext, container: Any, index: Any, value: Any) -> None:
+def put(context: RecordingContext, container: Any, index: Any, value: object) -> None:
     """`container[index] = value`, or `del` if `value` is ABSENT."""
     name, args = ("__delitem__", ()) if value is ABSENT else ("__setitem__", (value,))
     if issubclass(type(container), _ARRAYS) and value is not ABSENT:
@@ -164,7 +164,7 @@ def iterate(context: RecordingContext, iterable: Any) -> Iterable[Any]:
     return iterable
 
 
-def unpack(context: RecordingContext, value: Any, shape: tuple[Any, ...]) -> Any:
+def unpack(context: RecordingContext, value: object, shape: tuple[Any, ...]) -> Any:
     """Something that Python can unpack into targets nested as `shape` says."""
     items = iterate(context, value)
     if tuple not in map(type, shape):
@@ -178,7 +178,7 @@ def unpack(context: RecordingContext, value: Any, shape: tuple[Any, ...]) -> Any
     return found
 
 
-def _position(context: RecordingContext, index: Any, kind: type) -> Any:
+def _position(context: RecordingContext, index: object, kind: type) -> Any:
     if type(index) is int:
         return index
     context.locate()
@@ -187,7 +187,7 @@ def _position(context: RecordingContext, index: Any, kind: type) -> Any:
     return (special(context, index, "__index__") or (lambda: index))()
 
 
-def _array_index(context: RecordingContext, index: Any) -> Any:
+def _array_index(context: RecordingContext, index: object) -> Any:
     if type(index) is tuple:
         return tuple([i if type(i) in _PLAIN_INDICES else _array_index(context, i) for i in index])
     if type(index) is slice:
@@ -200,7 +200,7 @@ def _array_index(context: RecordingContext, index: Any) -> Any:
     return _position(context, index, np.ndarray)
 
 
-def _bound(context: RecordingContext, bound: Any) -> Any:
+def _bound(context: RecordingContext, bound: object) -> Any:
     """A slice that ends at an int argument is a fixed shape, until that argument changes."""
     if type(bound) is Scalar and bound.depth == PARAMETER and bound.dtype.kind in "iu":
         if context.inputs.steady_integers(real(bound.expr)):
@@ -252,7 +252,7 @@ def advancing(context: RecordingContext, advance: Callable[[], Any]) -> Iterator
     return context.undo_log.born(items())
 
 
-def _drawn(context: RecordingContext, iterator: Any) -> Iterator[Any]:
+def _drawn(context: RecordingContext, iterator: Iterator[object]) -> Iterator[Any]:
     try:
         while True:
             yield effect_calls.run_now(context, next, (iterator,), {})
@@ -260,7 +260,7 @@ def _drawn(context: RecordingContext, iterator: Any) -> Iterator[Any]:
         return
 
 
-def _indexed(method: Any) -> Iterator[Any]:
+def _indexed(method: Callable[[int], object]) -> Iterator[Any]:
     try:
         yield from map(method, itertools.count())
     except IndexError:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
 
 
-def call(context: RecordingContext, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call(context: RecordingContext, function: Any, /, *args: object, **kwargs: object) -> Any:
     """Ask the cache, unless the key is data that the program computes."""
     if not any(t.dtype.kind in "fc" or t.ndim for t in tracers_in((args, kwargs))):
         if function in context.external:

@@ -36,7 +36,7 @@ _SEQUENCES = (list, tuple)
 _RANKS = {"i": 0, "u": 0, "f": 1, "c": 2}
 
 
-def operate(context: RecordingContext, function: Callable[..., Any], *operands: Any) -> Any:
+def operate(context: RecordingContext, function: Callable[..., Any], *operands: object) -> Any:
     """One of Python's operators, on numbers and arrays."""
     k = next((k for k, x in enumerate(operands) if is_mixed(x)), None)
     if k is None or not _shows_in_operator(function, operands):
@@ -45,14 +45,14 @@ def operate(context: RecordingContext, function: Callable[..., Any], *operands: 
 
 
 def call(
-    context: RecordingContext, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+    context: RecordingContext, function: Callable[..., Any], /, *args: object, **kwargs: object
 ) -> Any:
     """`function(*args, **kwargs)`, for a numeric function that may be given mixed numbers."""
     if not (holds_narrow(args) or holds_narrow([*kwargs.values()])):
         return function(*args, **kwargs)
     names, values = [*kwargs], [*args, *kwargs.values()]
 
-    def again(*values: Any) -> Any:
+    def again(*values: object) -> Any:
         keywords = dict(zip(names, values[len(args) :], strict=True))
         return call(context, function, *values[: len(args)], **keywords)
 
@@ -93,13 +93,13 @@ def with_real_types(value: Any, within: tuple[type, ...] = _SEQUENCES) -> Any:
     return value
 
 
-def _is_strong(value: Any) -> bool:
+def _is_strong(value: object) -> bool:
     if type(value) is Scalar:
         return not (value.mix or value.weak)
     return isinstance(value, Array | np.ndarray | np.generic)
 
 
-def _shows_in_operator(function: Any, operands: tuple[Any, ...]) -> bool:
+def _shows_in_operator(function: Callable[..., object], operands: tuple[Any, ...]) -> bool:
     kinds = {DTYPES[kind].kind if (kind := kind_of(x)) else "" for x in operands}
     if kinds == {"b"}:  # True + True is 2, but not for NumPy's.
         return function not in _COMPARISONS | _LOGICAL
@@ -107,7 +107,9 @@ def _shows_in_operator(function: Any, operands: tuple[Any, ...]) -> bool:
     return not is_exact and shows_in_promotion(operands)
 
 
-def _by_kind(context: RecordingContext, function: Callable[..., Any], args: Any, k: int) -> Any:
+def _by_kind(
+    context: RecordingContext, function: Callable[..., Any], args: Sequence[Any], k: int
+) -> Any:
     """`function(*args)`, with each type that argument `k` may have."""
     value, results = args[k], []
 
@@ -135,7 +137,7 @@ def _site(place: SourceLine, depth: int) -> Site:
     return Site(place)
 
 
-def _like(value: Any, other: Any) -> Any:
+def _like(value: Any, other: object) -> Any:
     """A number in a form that one carry can hold together with `other`, if that is narrower."""
     kind, narrow = kind_of(value), kind_of(other)
     if not kind or not narrow or kind is narrow or narrow not in NARROW:

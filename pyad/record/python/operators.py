@@ -43,7 +43,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def binary(context: RecordingContext, name: str, a: Any, b: Any) -> Any:
+def binary(context: RecordingContext, name: str, a: object, b: object) -> Any:
     """An arithmetic operator or a rich comparison."""
     if isinstance(a, str | Text) and (
         name == "mod" or (name == "add" and isinstance(b, str | Text))
@@ -73,7 +73,7 @@ def binary(context: RecordingContext, name: str, a: Any, b: Any) -> Any:
     return _native(context, FUNCTIONS[name], a, b)
 
 
-def augmented(context: RecordingContext, name: str, a: Any, b: Any) -> Any:
+def augmented(context: RecordingContext, name: str, a: object, b: object) -> Any:
     """The new value of `a` after `a op= b`."""
     method = special(context, a, f"__i{name}__")
     if method and (result := method(b)) is not NotImplemented:
@@ -93,13 +93,13 @@ def augmented(context: RecordingContext, name: str, a: Any, b: Any) -> Any:
     return _native(context, FUNCTIONS["i" + name], a, b)
 
 
-def unary(context: RecordingContext, name: str, a: Any) -> Any:
+def unary(context: RecordingContext, name: str, a: object) -> Any:
     """`-a`, `+a` or `~a`."""
     method = special(context, a, f"__{name}__")
     return method() if method else _native(context, FUNCTIONS[name], a)
 
 
-def condition(context: RecordingContext, value: Any) -> Any:
+def condition(context: RecordingContext, value: object) -> Any:
     """The truth of `value`: a bool, or a traced one."""
     if isinstance(value, Tracer):
         context.locate()
@@ -120,12 +120,12 @@ def condition(context: RecordingContext, value: Any) -> Any:
     return bool(str(value) if type(value) is Text else value)
 
 
-def negate(truth: Any) -> Any:
+def negate(truth: object) -> Any:
     """`not truth`, for the result of `condition`."""
     return truth ^ True if type(truth) is Scalar else not truth
 
 
-def identical(context: RecordingContext, a: Any, b: Any) -> Any:
+def identical(context: RecordingContext, a: object, b: object) -> Any:
     """`a is b`."""
     if a is None or b is None:
         return a is b
@@ -191,7 +191,7 @@ def _same_number(context: RecordingContext, a: Any, b: Any) -> Any:
     return not differ and _is_one_object(context, a, b)
 
 
-def _is_one_object(context: RecordingContext, a: Any, b: Any) -> bool:
+def _is_one_object(context: RecordingContext, a: object, b: object) -> bool:
     """For equal numbers. A staged site would have made two tracers of one."""
     if context.speculation.stages:
         context.speculation.stages = False
@@ -222,7 +222,7 @@ def _same_array(context: RecordingContext, a: Array, b: Array) -> Any:
     return a is b
 
 
-def _native(context: RecordingContext, function: Callable[..., Any], *operands: Any) -> Any:
+def _native(context: RecordingContext, function: Callable[..., Any], *operands: object) -> Any:
     if any(isinstance(operand, Array | np.ndarray) for operand in operands):
         operands = tuple(array_in(context, operand) for operand in operands)
     escape = Escape(context)

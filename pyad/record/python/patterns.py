@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 _SEQUENCE, _MAPPING, _MATCHES_SELF = 1 << 5, 1 << 6, 1 << 22
 
 
-def _is_inert(value: Any) -> bool:
+def _is_inert(value: object) -> bool:
     """Whether looking at `value` can't fail or show, so that it may be done on every path."""
     return type(value) in trace_rules.ATOMS or isinstance(value, Scalar | tuple | list | dict)
 
 
 class Matcher:
-    """One trial of a pattern, whose expressions are the positions of their thunks in `values`."""
+    """A matcher for one pattern, whose expressions are positions among the thunks in `values`."""
 
     def __init__(self, context: RecordingContext, values: Sequence[Callable[[], Any]]) -> None:
         self.context = context
@@ -33,7 +33,7 @@ class Matcher:
         self.values = values
         self.captured: dict[str | None, Any] = {}
 
-    def matches(self, pattern: Any, subject: Any) -> Any:
+    def matches(self, pattern: Any, subject: object) -> Any:
         """Whether `subject` matches: a bool, or a traced one."""
         match pattern:
             case ast.MatchValue():
@@ -55,14 +55,14 @@ class Matcher:
     def _value(self, position: Any) -> Any:
         return self.values[position]()
 
-    def _compare(self, name: str, a: Any, b: Any) -> Any:
+    def _compare(self, name: str, a: object, b: object) -> Any:
         return operators.condition(self.context, self.hooks.compare(name, a, b))
 
-    def _decided(self, holds: Any) -> bool:
+    def _decided(self, holds: object) -> bool:
         self.context.locate()
         return bool(concrete(holds, "the rest of a pattern depends on whether this part matches"))
 
-    def _has_flag(self, subject: Any, flag: int) -> bool:
+    def _has_flag(self, subject: object, flag: int) -> bool:
         kind = type(self.hooks.plain(subject))
         return bool(kind.__flags__ & flag)
 
@@ -75,7 +75,7 @@ class Matcher:
             holds &= found
         return holds
 
-    def _any(self, pattern: ast.MatchOr, subject: Any) -> Any:
+    def _any(self, pattern: ast.MatchOr, subject: object) -> Any:
         holds: Any = False
         for option in pattern.patterns:
             found = self.matches(option, subject)
@@ -86,7 +86,7 @@ class Matcher:
             holds |= found
         return holds
 
-    def _sequence(self, patterns: list[Any], subject: Any) -> Any:
+    def _sequence(self, patterns: list[Any], subject: object) -> Any:
         if not self._has_flag(subject, _SEQUENCE):
             return False
         count = len(patterns)
@@ -106,7 +106,7 @@ class Matcher:
             items[middle] = [self.hooks.new(items[middle])]
         return self._all(patterns, items)
 
-    def _mapping(self, pattern: ast.MatchMapping, subject: Any) -> Any:
+    def _mapping(self, pattern: ast.MatchMapping, subject: object) -> Any:
         if not self._has_flag(subject, _MAPPING):
             return False
         keys = [self.hooks.key(self._value(position)) for position in pattern.keys]
@@ -122,7 +122,7 @@ class Matcher:
             self.captured[pattern.rest] = self.hooks.new(rest)
         return self._all(pattern.patterns, items)
 
-    def _instance(self, pattern: ast.MatchClass, subject: Any) -> Any:
+    def _instance(self, pattern: ast.MatchClass, subject: object) -> Any:
         kind, count = self._value(pattern.cls), len(pattern.patterns)
         if not isinstance(kind, type):
             raise TypeError("called match pattern must be a type")

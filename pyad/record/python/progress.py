@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from pyad.record.control_flow.iterables import StagedIterator, Steps, TracedRange, make_range
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def start(
-    context: RecordingContext, function: Any, /, *args: Any, **options: Any
+    context: RecordingContext, function: Callable[..., object], /, *args: Any, **options: Any
 ) -> effect_calls.Handle:
     """`tqdm(...)` or `trange(...)`."""
     if not isinstance(function, type):
@@ -29,18 +29,18 @@ def start(
     return bar
 
 
-def walk(context: RecordingContext, bar: effect_calls.Handle) -> StagedIterator:
+def iterator(context: RecordingContext, bar: effect_calls.Handle) -> StagedIterator:
     """An iterator over what a bar was given, which advances it."""
 
-    def shown(item: Any) -> Any:
+    def counted(item: object) -> object:
         effect_calls.observe(context, _advance, (bar,), {})
         return item
 
     def stepped(inner: Steps) -> Steps:
-        return Steps(inner.count, lambda k: shown(inner.item(k)))
+        return Steps(inner.count, lambda k: counted(inner.item(k)))
 
     def native() -> Iterator[Any]:
-        return map(shown, items.iterate(context, bar.iterable))
+        return map(counted, items.iterate(context, bar.iterable))
 
     return StagedIterator(context, [bar.iterable], stepped, native)
 

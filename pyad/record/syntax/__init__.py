@@ -1,7 +1,10 @@
 """From a code object to one whose every step goes through the recorder's hooks.
 
-`source` finds the definition, `scopes` and `liveness` study its names, and `expressions` and
-`statements` rewrite it. Nothing here knows about tracers.
+    y = a.b + c  # becomes, in effect, `y = hooks.binary("add", hooks.attribute(a, "b"), c)`
+
+Reading order: `source` finds the definition, `desugar` simplifies it, `scopes` and `liveness` study
+its names for `sites`, `expressions` and `statements` rewrite it, and `compiler` compiles it.
+Nothing here knows about tracers.
 """
 
 from pyad.record.syntax.compiler import ORIGINS, Rewritten, is_rewritten, rewritten

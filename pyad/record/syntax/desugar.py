@@ -14,7 +14,7 @@ from pyad.record.syntax.scopes import NotRewritableError, bound_names, parameter
 
 
 class Trial(ast.expr):
-    """Gives whether `subject` matches `pattern`, and the values of the names that this captures.
+    """An AST node for whether `subject` matches `pattern`, with the values that this captures.
 
     The expressions in the pattern are replaced by their positions in `values`.
     """
@@ -27,7 +27,7 @@ class Trial(ast.expr):
 
 
 class Desugar(ast.NodeTransformer):
-    """Says assertions and `match` with `if`, and drops the annotations that have no effect."""
+    """An AST pass that turns assertions and `match` into `if`, and drops annotations."""
 
     def visit(self, node: ast.AST) -> Any:
         return node if isinstance(node, ast.expr) else super().visit(node)

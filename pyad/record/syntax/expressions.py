@@ -60,7 +60,7 @@ def pattern(target: ast.expr) -> Any:
 
 
 class ExpressionRewriter(ast.NodeTransformer):
-    """With `staged`, the operands that Python may skip become thunks, so both sides can run."""
+    """The AST pass for expressions. With `staged`, operands that Python may skip become thunks."""
 
     def __init__(self, filename: str, scope: Scope, staged: bool) -> None:
         self.filename = filename

@@ -40,7 +40,7 @@ _JUMPS = (ast.Break, ast.Continue, ast.Return)
 
 
 class Rewriter(ExpressionRewriter):
-    """Rewrites one function, and those defined inside it."""
+    """The AST pass for the statements of one function, and of those defined inside it."""
 
     def __init__(self, filename: str, scope: Scope, staged: bool) -> None:
         super().__init__(filename, scope, staged)
@@ -75,8 +75,8 @@ class Rewriter(ExpressionRewriter):
         # A variable that only blocks bind must still belong to the function.
         declarations = [_assign(name, ast.Constant(None)) for name in sorted(self.scope.own)]
         head.append(ast.If(ast.Constant(False), [*declarations, ast.Pass()], []))
-        tail = [ast.Return(hook("use", load(VALUE)))] if self.flagged else []
-        return [*head, *self._block(body), *tail]
+        ending = [ast.Return(hook("use", load(VALUE)))] if self.flagged else []
+        return [*head, *self._block(body), *ending]
 
     def _block(self, body: Sequence[ast.stmt]) -> list[ast.stmt]:
         """Rewrite a list of statements. Each part after a possible jump runs only without one."""

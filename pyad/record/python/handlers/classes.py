@@ -36,7 +36,7 @@ def _type(context: RecordingContext, value: Any, *rest: Any) -> Any:
 
 
 @handles(isinstance)
-def _isinstance(context: RecordingContext, value: Any, kinds: Any) -> Any:
+def _isinstance(context: RecordingContext, value: object, kinds: object) -> Any:
     if is_mixed(value):
         context.locate()
         return mixed_numbers.any_kind(value, lambda kind: _isinstance(context, kind(1), kinds))
@@ -45,11 +45,11 @@ def _isinstance(context: RecordingContext, value: Any, kinds: Any) -> Any:
 
 
 @handles(issubclass)
-def _issubclass(context: RecordingContext, kind: Any, kinds: Any) -> bool:
+def _issubclass(context: RecordingContext, kind: object, kinds: object) -> bool:
     return any(_is_subclass_of(context, kind, base) for base in _each_class(kinds))
 
 
-def _each_class(kinds: Any) -> Iterator[Any]:
+def _each_class(kinds: object) -> Iterator[Any]:
     if isinstance(kinds, tuple | types.UnionType):
         for member in kinds if isinstance(kinds, tuple) else kinds.__args__:
             yield from _each_class(member)
@@ -57,7 +57,7 @@ def _each_class(kinds: Any) -> Iterator[Any]:
         yield kinds
 
 
-def _is_instance_of(context: RecordingContext, value: Any, kind: type, base: Any) -> bool:
+def _is_instance_of(context: RecordingContext, value: object, kind: type, base: Any) -> bool:
     if kind is base:
         return True
     if check := attributes.special(context, base, "__instancecheck__"):
@@ -75,7 +75,7 @@ def _is_subclass_of(context: RecordingContext, kind: Any, base: Any) -> bool:
     return _guarded(context, kind, base, issubclass(kind, base))
 
 
-def _guarded(context: RecordingContext, kind: Any, base: Any, found: bool) -> bool:
+def _guarded(context: RecordingContext, kind: object, base: Any, found: bool) -> bool:
     """`found`, which says whether `kind` derives from `base`, under guards that it still does."""
     external = context.external
     if not isinstance(kind, type) or kind in context.inner:
@@ -90,7 +90,7 @@ def _guarded(context: RecordingContext, kind: Any, base: Any, found: bool) -> bo
     return found
 
 
-def _guard_protocol(context: RecordingContext, value: Any, protocol: type) -> None:
+def _guard_protocol(context: RecordingContext, value: object, protocol: type) -> None:
     namespace = context.external.namespace(value)
     for base in protocol.__mro__:
         for name in (*vars(base), *vars(base).get("__annotations__", ())):
@@ -100,7 +100,7 @@ def _guard_protocol(context: RecordingContext, value: Any, protocol: type) -> No
                     context.external.read(Slot(Target.DICT_ITEM, namespace, name))
 
 
-def _implements(value: Any, kind: type, protocol: type) -> bool:
+def _implements(value: object, kind: type, protocol: type) -> bool:
     if kind is type(value):
         return isinstance(value, protocol)
     try:

@@ -26,7 +26,7 @@ METHODS[list, "clear"] = appends.clear
 METHODS[list, "reverse"] = _reverse
 
 
-def _dict_get(context: RecordingContext, container: Any, key: Any, default: Any = None) -> Any:
+def _dict_get(context: RecordingContext, container: Any, key: object, default: Any = None) -> Any:
     found = context.external.read(Slot(Target.DICT_ITEM, container, items.key(context, key)))
     return default if found is ABSENT else found
 

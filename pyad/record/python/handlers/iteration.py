@@ -13,7 +13,7 @@ from pyad.record.control_flow import appends, iterables
 from pyad.record.control_flow.iterables import StagedIterator, Steps, TracedRange
 from pyad.record.python import items
 from pyad.record.python.attributes import special
-from pyad.record.python.handlers.registry import handles, numeric
+from pyad.record.python.handlers.registry import Handler, handles, numeric
 from pyad.support import trace_rules
 from pyad.tracing import Array
 from pyad.tracing.registry import Traced
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @handles(len)
-def _len(context: RecordingContext, value: Any) -> Any:
+def _len(context: RecordingContext, value: object) -> Any:
     if isinstance(value, Traced):
         return numeric(context, len)(value)
     if method := special(context, value, "__len__"):
@@ -43,8 +43,8 @@ def _range(context: RecordingContext, *args: Any) -> Any:
     return iterables.make_range(*args)
 
 
-def _walk(context: RecordingContext, sources: Any, combine: Any, native: Any) -> Any:
-    """An iterator over `sources`, which is a walk if each of them can be stepped through."""
+def _combined(context: RecordingContext, sources: Any, combine: Handler, native: Handler) -> Any:
+    """An iterator over `sources`, which can be staged if each of them can be stepped through."""
     sources = [context.hooks.source(source) for source in sources]
 
     def start() -> Any:
@@ -56,14 +56,14 @@ def _walk(context: RecordingContext, sources: Any, combine: Any, native: Any) ->
 
 
 @handles(enumerate)
-def _enumerate(context: RecordingContext, iterable: Any, start: Any = 0) -> Any:
+def _enumerate(context: RecordingContext, iterable: object, start: Any = 0) -> Any:
     combine = partial(iterables.enumerated, start)
-    return _walk(context, [iterable], combine, lambda inner: enumerate(inner, start))
+    return _combined(context, [iterable], combine, lambda inner: enumerate(inner, start))
 
 
 @handles(zip)
-def _zip(context: RecordingContext, *given: Any, strict: bool = False) -> Any:
-    return _walk(context, given, partial(iterables.zipped, strict), partial(zip, strict=strict))
+def _zip(context: RecordingContext, *given: object, strict: bool = False) -> Any:
+    return _combined(context, given, partial(iterables.zipped, strict), partial(zip, strict=strict))
 
 
 @handles(reversed)
@@ -83,9 +83,9 @@ def _reversed(context: RecordingContext, sequence: Any) -> Any:
 
 
 @handles(itertools.product)
-def _product(context: RecordingContext, *given: Any, repeat: int = 1) -> Any:
+def _product(context: RecordingContext, *given: object, repeat: int = 1) -> Any:
     if all(type(iterable) is range for iterable in given):
-        return _walk(context, given * repeat, iterables.multiplied, itertools.product)
+        return _combined(context, given * repeat, iterables.multiplied, itertools.product)
     pools = [items.iterate(context, iterable) for iterable in given]
     return context.undo_log.born(itertools.product(*pools, repeat=repeat))
 
@@ -105,7 +105,7 @@ def _count(context: RecordingContext, start: Any = 0, step: Any = 1) -> Any:
 
 
 @handles(iter)
-def _iter(context: RecordingContext, iterable: Any, *sentinel: Any) -> Any:
+def _iter(context: RecordingContext, iterable: object, *sentinel: object) -> Any:
     if sentinel:
         return context.undo_log.born(iter(context.hooks.call(iterable), *sentinel))
     if isinstance(iterable, Iterator):
@@ -114,7 +114,7 @@ def _iter(context: RecordingContext, iterable: Any, *sentinel: Any) -> Any:
 
 
 @handles(next)
-def _next(context: RecordingContext, iterator: Any, *default: Any) -> Any:
+def _next(context: RecordingContext, iterator: Any, *default: object) -> Any:
     if method := special(context, iterator, "__next__"):
         return next(items.advancing(context, method), *default)
     if not isinstance(iterator, Iterator):

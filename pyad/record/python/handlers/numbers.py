@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
 
 
-def _converter(function: Any, name: str) -> Handler:
-    def convert(context: RecordingContext, *args: Any, **kwargs: Any) -> Any:
+def _converter(function: Handler, name: str) -> Handler:
+    def convert(context: RecordingContext, *args: Any, **kwargs: object) -> Any:
         if args and (method := special(context, args[0], name)):
             return method(*args[1:], **kwargs)
         if args and args[0] in context.external and not isinstance(args[0], int | float | str):
@@ -63,8 +63,8 @@ HANDLERS[operator.getitem] = items.get
 HANDLERS[operator.setitem] = items.put
 
 
-def _gathered(context: RecordingContext, function: Any, values: Any) -> Any:
-    """`function(values)` for a list that has a tail, with no guard on its length. Else None."""
+def _gathered(context: RecordingContext, function: Handler, values: object) -> Any:
+    """`function(values)` for a list with an append buffer, whatever its length. Else None."""
     if found := appends.gathered(context, values):
         result = numeric(context, function)(found[0])
         return result.item() if found[1] in (float, int) else result
@@ -72,7 +72,7 @@ def _gathered(context: RecordingContext, function: Any, values: Any) -> Any:
 
 
 @handles(sum)
-def _sum(context: RecordingContext, iterable: Any, /, start: Any = 0) -> Any:
+def _sum(context: RecordingContext, iterable: object, /, start: object = 0) -> Any:
     if isinstance(iterable, Array | np.ndarray):
         return numeric(context, sum)(iterable, start)
     total = _gathered(context, sum, iterable)
@@ -81,8 +81,8 @@ def _sum(context: RecordingContext, iterable: Any, /, start: Any = 0) -> Any:
     return start
 
 
-def _quantifier(function: Any) -> Handler:
-    def quantify(context: RecordingContext, iterable: Any, /) -> Any:
+def _quantifier(function: Handler) -> Handler:
+    def quantify(context: RecordingContext, iterable: object, /) -> Any:
         if isinstance(iterable, Array | np.ndarray):
             return numeric(context, function)(iterable)
         truths = (operators.condition(context, item) for item in items.iterate(context, iterable))
@@ -95,7 +95,7 @@ def _quantifier(function: Any) -> Handler:
     return quantify
 
 
-def _ordering(function: Any) -> Handler:
+def _ordering(function: Handler) -> Handler:
     """`min`, `max` or `sorted`."""
 
     def order(context: RecordingContext, *args: Any, **options: Any) -> Any:

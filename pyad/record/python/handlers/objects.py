@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 
 @handles(getattr)
-def _getattr(context: RecordingContext, value: Any, name: Any, default: Any = ABSENT) -> Any:
+def _getattr(
+    context: RecordingContext, value: object, name: object, default: object = ABSENT
+) -> Any:
     try:
         with context.hooks.trying():
             return attributes.get(context, value, context.hooks.plain(name))
@@ -33,7 +35,7 @@ def _getattr(context: RecordingContext, value: Any, name: Any, default: Any = AB
 
 
 @handles(hasattr)
-def _hasattr(context: RecordingContext, value: Any, name: str) -> bool:
+def _hasattr(context: RecordingContext, value: object, name: str) -> bool:
     if isinstance(value, Traced):
         return hasattr(value.pytype, name)
     return _getattr(context, value, name, NotImplemented) is not NotImplemented
@@ -57,7 +59,7 @@ METHODS[type, "__call__"] = functions.construct
 
 
 def _by_identity(function: Callable[[Any], int]) -> Handler:
-    def handler(context: RecordingContext, value: Any) -> Any:
+    def handler(context: RecordingContext, value: object) -> Any:
         if isinstance(value, Array) and function is id:
             raise context.refusal("pyad can't follow `id` of an array.", "Compare with `is`.")
         method = special(context, value, "__hash__") if function is hash else None
@@ -70,7 +72,7 @@ HANDLERS.update({function: _by_identity(function) for function in (id, hash)})
 
 
 @handles(vars, locals, eval, exec)
-def _vars(context: RecordingContext, *args: Any) -> Any:
+def _vars(context: RecordingContext, *args: object) -> Any:
     if len(args) == 1 and not isinstance(args[0], str) and hasattr(args[0], "__dict__"):
         return attributes.get(context, args[0], "__dict__")
     raise context.refusal(
@@ -85,7 +87,7 @@ def _globals(context: RecordingContext) -> Any:
 
 
 @handles(dir)
-def _dir(context: RecordingContext, *args: Any) -> Any:
+def _dir(context: RecordingContext, *args: object) -> Any:
     (value,) = args or _vars(context)
     if method := special(context, value, "__dir__"):
         return context.hooks.call(sorted)(method())
@@ -98,7 +100,7 @@ def _dir(context: RecordingContext, *args: Any) -> Any:
 
 
 @handles(dataclasses.replace)
-def _replace(context: RecordingContext, record: Any, /, **changes: Any) -> Any:
+def _replace(context: RecordingContext, record: Any, /, **changes: object) -> Any:
     fields = [field.name for field in dataclasses.fields(record) if field.init]
     kept = {name: attributes.get(context, record, name) for name in fields if name not in changes}
     return context.hooks.call(type(record))(**kept, **changes)

@@ -18,7 +18,7 @@ METHODS: dict[tuple[Any, str], Handler] = {}
 """By the class that defines a method, and its name. These get `self` after the context."""
 
 
-def handles(*callables: Any) -> Callable[[Handler], Handler]:
+def handles(*callables: object) -> Callable[[Handler], Handler]:
     """Let the decorated handler stand in for these."""
 
     def register(handler: Handler) -> Handler:
@@ -28,7 +28,7 @@ def handles(*callables: Any) -> Callable[[Handler], Handler]:
     return register
 
 
-def numeric(context: RecordingContext, function: Any) -> Callable[..., Any]:
+def numeric(context: RecordingContext, function: Handler) -> Callable[..., Any]:
     """A builtin as the library has it for tracers, if it does."""
     context.locate()
     if context.is_traced and (implementation := implementation_of(function)):

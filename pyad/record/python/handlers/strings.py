@@ -28,18 +28,18 @@ def _str(context: RecordingContext, *args: Any, **kwargs: Any) -> Any:
 
 
 @handles(repr)
-def _repr(context: RecordingContext, value: Any) -> Any:
+def _repr(context: RecordingContext, value: object) -> Any:
     method = special(context, value, "__repr__")
     return method() if method else context.hooks.text(repr, value)
 
 
 @handles(np.array2string)
-def _array2string(context: RecordingContext, a: Any, *args: Any, **options: Any) -> Any:
+def _array2string(context: RecordingContext, a: Any, *args: object, **options: Any) -> Any:
     return context.hooks.text(lambda a, *args: np.array2string(a, *args, **options), a, *args)
 
 
 @handles(format)
-def _format(context: RecordingContext, value: Any, spec: Any = "") -> Any:
+def _format(context: RecordingContext, value: object, spec: object = "") -> Any:
     if method := special(context, value, "__format__"):
         return method(context.hooks.plain(spec))
     if type(value).__format__ is object.__format__ and spec == "":
@@ -47,7 +47,7 @@ def _format(context: RecordingContext, value: Any, spec: Any = "") -> Any:
     return context.hooks.text(format, value, spec)
 
 
-def _fill_in(context: RecordingContext, pattern: str, /, *args: Any, **kwargs: Any) -> Any:
+def _fill_in(context: RecordingContext, pattern: str, /, *args: object, **kwargs: object) -> Any:
     if any("." in (field or "") for _, field, _, _ in string.Formatter().parse(pattern)):
         guard_members(context, (*args, *kwargs.values()))
     return context.hooks.text(lambda a, k: pattern.format(*a, **k), args, kwargs)
