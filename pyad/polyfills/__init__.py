@@ -1,10 +1,12 @@
 """Plain Python that the recorder follows in place of library code that needs real numbers.
 
-SciPy's solvers and distributions, random generators and `statistics` can't run on tracers. Once one
-of them meets differentiated data, the recorder calls its counterpart here instead.
-The modules are written as a user would write them, on NumPy and pyad's public functions, so their
-loops are staged like any other. The solvers also use a few primitives, such as `trace_once` and
-`with_derivative`. To add a function, name it in its module's `__all__`.
+    pyad.gradient(lambda p: brentq(lambda x: x * x - p, 0, 9), 4.0)  # `scalar_roots.brentq` runs
+
+Polyfills use NumPy, pyad's public functions and a few primitives, so their loops are staged like a
+user's. They are typed as if nothing were traced. To add one, name it in its module's `__all__`.
+Reading order: `root_derivatives`, `scalar_roots`, `vector_roots`; `probes`, `kronrod`,
+`quadrature`; `trajectories`, `runge_kutta`, `radau`, `stepping`, `solutions`, `events`,
+`initial_values`. `averages`, `distributions`, `draws` and `polynomials` each stand alone.
 """
 
 import importlib
@@ -12,10 +14,19 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
+Floats: TypeAlias = NDArray[np.floating]
+Ints: TypeAlias = NDArray[np.int_]
+Reals: TypeAlias = float | Floats
+Truth: TypeAlias = bool | np.bool_
+Rates: TypeAlias = Callable[[float, Floats], Floats]
+Function: TypeAlias = Callable[..., Any]
+
+EPSILON = float(np.finfo(float).eps)
 FOLDER = os.path.dirname(__file__) + os.sep
 
 # By public package, the modules here whose `__all__` names some of its callables.
@@ -34,13 +45,13 @@ class CannotPolyfill(Exception):
 
 
 class Result(SimpleNamespace):
-    """What a solver gives. Like SciPy's, its fields are both attributes and items."""
+    """A solver's result. Like SciPy's, its fields are both attributes and items."""
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)
 
 
-def polyfill_for(function: Any) -> Callable[..., Any] | None:
+def polyfill_for(function: object) -> Function | None:
     """What may take the place of a library's function, class or distribution's method."""
     name = getattr(function, "__name__", "")
     owner = getattr(function, "__self__", function)

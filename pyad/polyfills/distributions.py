@@ -1,11 +1,11 @@
 """The densities and distribution functions of `scipy.stats`, and its sample moments."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from scipy import special, stats
 from scipy.special import betaln, xlog1py, xlogy
 
@@ -15,11 +15,10 @@ from pyad.library.scipy.densities import (
     log_beta_density,
     log_gamma_density,
 )
-from pyad.polyfills import CannotPolyfill
+from pyad.polyfills import CannotPolyfill, Floats, Function, Reals
 
 __all__ = ["kurtosis", "skew", "zscore"]
 
-Formula = Callable[..., Any]
 _LOG_2_PI = math.log(2 * math.pi)
 
 
@@ -27,40 +26,42 @@ class Family(NamedTuple):
     """Formulas in the standardised variable and the shape parameters, good inside the support."""
 
     support: tuple[float, float]
-    log_density: Formula
-    cdf: Formula | None = None
-    sf: Formula | None = None
-    accepts: Formula | None = None
+    log_density: Function
+    cdf: Function | None = None
+    sf: Function | None = None
+    accepts: Function | None = None
     """Whether the shape parameters are valid. By default, they must be positive."""
-    density: Formula | None = None
+    density: Function | None = None
     """Where the exponential of `log_density` would lose the derivative at a zero."""
 
 
-def _exponential(log_density: Formula, hazard: Formula, density: Formula | None = None) -> Family:
+def _exponential(
+    log_density: Function, hazard: Function, density: Function | None = None
+) -> Family:
     """A family on the positive numbers, from its cumulative hazard."""
     cdf, sf = lambda *z: -np.expm1(-hazard(*z)), lambda *z: np.exp(-hazard(*z))
     return Family(_POSITIVE, log_density, cdf, sf, density=density)
 
 
-def _symmetric(log_density: Formula, cdf: Formula | None) -> Family:
+def _symmetric(log_density: Function, cdf: Function | None) -> Family:
     return Family(_REAL, log_density, cdf, cdf and (lambda z, *shapes: cdf(-z, *shapes)))
 
 
-def _normal(z: Any) -> Any:
+def _normal(z: Floats) -> Floats:
     return -(z * z + _LOG_2_PI) / 2
 
 
-def _student(z: Any, n: Any) -> Any:
+def _student(z: Floats, n: Floats) -> Floats:
     finite = -betaln(0.5, n / 2) - np.log(n) / 2 - (n + 1) / 2 * np.log1p(z * z / n)
     return np.where(n == np.inf, _normal(z), finite)
 
 
-def _weibull(z: Any, c: Any) -> Any:
+def _weibull(z: Floats, c: Floats) -> Floats:
     decay = np.exp(-(z**c))
     return np.where(decay == 0, 0, c * z ** (c - 1) * decay)
 
 
-def _is_probability(*shapes: Any) -> Any:
+def _is_probability(*shapes: Floats) -> NDArray[np.bool_]:
     return (shapes[0] >= 0) & (shapes[-1] >= 0) & (shapes[-1] <= 1)
 
 
@@ -162,7 +163,7 @@ _METHODS = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "sf")
 _PASSED_ON = ("logcdf", "logsf", "ppf", "isf", "mean", "median", "std", "var")
 
 
-def polyfill_for_method(owner: Any, method: str) -> Formula | None:
+def polyfill_for_method(owner: object, method: str) -> Function | None:
     """For a method of a distribution, frozen or not. Calling a distribution freezes it."""
     if owner is stats.multivariate_normal:
         if method in ("pdf", "logpdf"):
@@ -185,7 +186,7 @@ class Frozen:
     def __init__(self, name: str, /, *args: Any, **kwds: Any) -> None:
         self.name, self.args, self.kwds = name, args, kwds
 
-    def __getattr__(self, method: str) -> Formula:
+    def __getattr__(self, method: str) -> Function:
         if method not in _METHODS + _PASSED_ON:
             raise AttributeError(method)
         if self.name == "multivariate_normal":
@@ -197,11 +198,11 @@ class Frozen:
         )
 
 
-def _of_frozen(method: str, frozen: Any, x: Any) -> Any:
+def _of_frozen(method: str, frozen: Any, x: Reals) -> Reals:
     return _evaluate(frozen.dist.name, method, x, *frozen.args, **frozen.kwds)
 
 
-def _evaluate(name: str, method: str, /, *args: Any, **kwds: Any) -> Any:
+def _evaluate(name: str, method: str, /, *args: Reals, **kwds: Reals) -> Reals:
     family, is_discrete = _FAMILIES[name], name in _DISCRETE
     names = ("k", *_SHAPES[name], "loc") if is_discrete else ("x", *_SHAPES[name], "loc", "scale")
     given = {"loc": 0.0, "scale": 1.0, **dict(zip(names, args, strict=False)), **kwds}
@@ -209,7 +210,7 @@ def _evaluate(name: str, method: str, /, *args: Any, **kwds: Any) -> Any:
         raise TypeError(f"`{name}.{method}` takes {', '.join(names)}")
     x, *shapes, loc, scale = (np.asarray(given[n], float) for n in dict.fromkeys([*names, "scale"]))
     z, (low, high) = (x - loc) / scale, family.support
-    is_external = (z < low) | (z > high) | np.isinf(z) | (is_discrete & (z > np.floor(z)))
+    is_beyond = (z < low) | (z > high) | np.isinf(z) | (is_discrete & (z > np.floor(z)))
     if method in ("cdf", "sf"):
         formula = getattr(family, method)
         if formula is None:
@@ -218,11 +219,11 @@ def _evaluate(name: str, method: str, /, *args: Any, **kwds: Any) -> Any:
         parameters = [np.float64(given[n]) for n in _SHAPES[name]]
         before = 0.0 if method == "cdf" else 1.0
         value = np.where(z > 0, 1 - before, before)
-        value = np.where(is_external, value, formula(z, *parameters))
+        value = np.where(is_beyond, value, formula(z, *parameters))
     elif family.density and not method.startswith("log"):
-        value = np.where(is_external, 0, family.density(z, *shapes) / scale)
+        value = np.where(is_beyond, 0, family.density(z, *shapes) / scale)
     else:
-        value = np.where(is_external, -np.inf, family.log_density(z, *shapes) - np.log(scale))
+        value = np.where(is_beyond, -np.inf, family.log_density(z, *shapes) - np.log(scale))
         value = value if method.startswith("log") else np.exp(value)
     is_valid = scale > 0
     for condition in [family.accepts(*shapes)] if family.accepts else [s > 0 for s in shapes]:
@@ -230,7 +231,9 @@ def _evaluate(name: str, method: str, /, *args: Any, **kwds: Any) -> Any:
     return np.where(is_valid, value, np.nan)[()]
 
 
-def _joint_normal(method: str, x: Any, mean: Any = None, cov: Any = 1) -> Any:
+def _joint_normal(
+    method: str, x: ArrayLike, mean: Floats | None = None, cov: ArrayLike = 1
+) -> Reals:
     cov, x = np.asarray(cov, float), np.asarray(x, float)
     n = np.size(mean) if mean is not None else len(cov) if cov.ndim == 2 else 1
     factor = np.linalg.cholesky(cov if cov.ndim == 2 else cov * np.eye(n))
@@ -240,16 +243,16 @@ def _joint_normal(method: str, x: Any, mean: Any = None, cov: Any = 1) -> Any:
     return np.squeeze(log_density if method == "logpdf" else np.exp(log_density))[()]
 
 
-def zscore(a: Any, axis: Any = 0, ddof: Any = 0) -> Any:
+def zscore(a: ArrayLike, axis: int | None = 0, ddof: int = 0) -> Floats:
     a = np.asarray(a)
     mean, spread = a.mean(axis, keepdims=True), a.std(axis, ddof=ddof, keepdims=True)
     is_constant = spread <= np.finfo(spread.dtype).eps * abs(mean)
     return (a - mean) / np.where(is_constant, np.nan, spread)
 
 
-def skew(a: Any, axis: Any = 0) -> Any:
+def skew(a: ArrayLike, axis: int | None = 0) -> Reals:
     return (zscore(a, axis) ** 3).mean(axis)
 
 
-def kurtosis(a: Any, axis: Any = 0, fisher: bool = True) -> Any:
+def kurtosis(a: ArrayLike, axis: int | None = 0, fisher: bool = True) -> Reals:
     return (zscore(a, axis) ** 4).mean(axis) - (3 if fisher else 0)

@@ -1,24 +1,24 @@
-"""The events of `solve_ivp`."""
+"""Finds the times and states of `solve_ivp`'s events, with their derivatives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 import pyad
 from pyad.library.base.elementwise import with_derivative
-from pyad.polyfills import stacked
-from pyad.polyfills.implicit import exact_root
+from pyad.polyfills import Floats, Function, Ints, Truth, stacked
+from pyad.polyfills.root_derivatives import exact_root
 from pyad.polyfills.scalar_roots import crossing
 from pyad.polyfills.solutions import Solution
 
-Event = Callable[..., Any]
-
 
 class Events:
-    """Counts crossings during the steps, and finds their times afterwards."""
+    """An event detector. It counts crossings during the steps, and finds their times afterwards."""
 
-    def __init__(self, events: Sequence[Event], args: Any, t: Any, y: Any) -> None:
+    def __init__(
+        self, events: Sequence[Function], args: tuple[object, ...], t: float, y: Floats
+    ) -> None:
         self.events, self.args = events, args
         if events:
             self.directions = np.array([getattr(event, "direction", 0) for event in events])
@@ -27,11 +27,11 @@ class Events:
             self.counts = np.zeros(len(events), int)
             self.crossings: list[Any] = []
 
-    def _values_at(self, t: Any, y: Any) -> Any:
+    def _values_at(self, t: float, y: Floats) -> Floats:
         values = np.array([event(t, y, *self.args) for event in self.events], float)
         return pyad.stop_gradient(values.ravel())
 
-    def is_over(self, t: Any, y: Any) -> Any:
+    def is_over(self, t: float, y: Floats) -> Truth:
         if not self.events:
             return False
         old, new = self.values, self._values_at(t, y)
@@ -43,7 +43,7 @@ class Events:
         limits = np.array(self.limits)
         return ((limits > 0) & (self.counts >= limits)).any()
 
-    def found(self, solution: Solution) -> tuple[list[Any], list[Any], Any]:
+    def found(self, solution: Solution) -> tuple[list[Floats], list[Floats], Any]:
         """The times and states of each event, and the pair at which one ended the run, if any."""
         sign = np.sign(solution.times[-1] - solution.times[0])
         times, states, stop = [], [], None
@@ -59,11 +59,11 @@ class Events:
             states = [y[kept] for y, kept in zip(states, are_kept, strict=True)]
         return times, [y if len(y) else np.zeros(0) for y in states], stop
 
-    def _of_one(self, event: Event, steps: Any, solution: Solution) -> tuple[Any, Any]:
-        def on_exact(t: Any) -> Any:
+    def _of_one(self, event: Function, steps: Ints, solution: Solution) -> tuple[Floats, Floats]:
+        def on_exact(t: Floats) -> Floats:
             return np.reshape(event(t[0], solution.exact(t[0]), *self.args), 1)
 
-        def in_step(step: Any) -> Any:
+        def in_step(step: int) -> tuple[float, float, float]:
             start, end = solution.times[step], solution.times[step + 1]
             t = crossing(lambda t: event(t, solution.within(step, t), *self.args), start, end)
             return t, exact_root(on_exact, np.array([t]), abs(end - start))[0], abs(end - start)
@@ -71,7 +71,7 @@ class Events:
         times, exact, lengths = np.zeros((3, len(steps)))
         for j in range(len(steps)):
             times[j], exact[j], lengths[j] = in_step(steps[j])
-        times, lags = with_derivative(times, exact), pyad.stop_gradient(exact - times)
+        found, lags = with_derivative(times, exact), pyad.stop_gradient(exact - times)
         is_another = (np.abs(lags) > lengths)[:, None]
-        times = solution.doubted(times[:, None], exact, is_another)[:, 0]
-        return times, solution.at(times, lags)
+        found = solution.warned(found[:, None], exact, is_another)[:, 0]
+        return found, solution.at(found, lags)

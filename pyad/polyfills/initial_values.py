@@ -1,23 +1,23 @@
-"""`solve_ivp` and `odeint`."""
+"""Polyfills of `solve_ivp` and `odeint`, which pick a method and put the result together."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import pyad
-from pyad.polyfills import CannotPolyfill, Result
+from pyad.polyfills import CannotPolyfill, Floats, Function, Rates, Reals, Result, Truth
 from pyad.polyfills.events import Events
 from pyad.polyfills.probes import Probes
 from pyad.polyfills.radau import Radau
 from pyad.polyfills.runge_kutta import PAIRS, Control, integrate_until
 from pyad.polyfills.solutions import Solution, from_reals, to_reals
-from pyad.polyfills.stepping import choose_steps, take_steps
+from pyad.polyfills.stepping import Span, choose_steps, take_steps
 from pyad.tracing.concretisation import is_ever_active
 
 __all__ = ["odeint", "solve_ivp"]
 
-Function = Callable[..., Any]
 _MESSAGES = (
     "The solver successfully reached the end of the integration interval.",
     "A termination event occurred.",
@@ -35,22 +35,22 @@ _LOOSEST_RTOL = 1e-6
 
 def solve_ivp(
     fun: Function,
-    t_span: Any,
-    y0: Any,
-    method: Any = "RK45",
-    t_eval: Any = None,
+    t_span: Sequence[float],
+    y0: ArrayLike,
+    method: str = "RK45",
+    t_eval: ArrayLike | None = None,
     dense_output: bool = False,
-    events: Any = None,
+    events: Function | Sequence[Function] | None = None,
     vectorized: bool = False,
-    args: Any = None,
+    args: Sequence[object] | None = None,
     *,
-    rtol: Any = 1e-3,
-    atol: Any = 1e-6,
-    max_step: Any = np.inf,
-    first_step: Any = None,
-    jac: Any = None,
-    jac_sparsity: Any = None,
-) -> Any:
+    rtol: Reals = 1e-3,
+    atol: Reals = 1e-6,
+    max_step: float = np.inf,
+    first_step: float | None = None,
+    jac: object = None,
+    jac_sparsity: object = None,
+) -> Result:
     """An explicit method takes SciPy's own steps, so that the result agrees up to rounding."""
     if method not in PAIRS and method not in _IMPLICIT:
         raise CannotPolyfill(f"`solve_ivp` with the method {method!r}")
@@ -65,7 +65,7 @@ def solve_ivp(
     if y0.ndim != 1 or not max_step > 0 or start == end:
         raise CannotPolyfill("`solve_ivp` with this `y0`, `max_step` or `t_span`")
 
-    def rates(t: Any, y: Any) -> Any:
+    def rates(t: float, y: Floats) -> Floats:
         found = np.asarray(fun(t, y[:, None] if vectorized else y, *args), y0.dtype)
         return np.broadcast_to(found.ravel(), y0.shape)
 
@@ -105,24 +105,24 @@ def solve_ivp(
 
 def odeint(
     func: Function,
-    y0: Any,
-    t: Any,
-    args: Any = (),
-    Dfun: Any = None,
+    y0: ArrayLike,
+    t: ArrayLike,
+    args: Sequence[object] = (),
+    Dfun: object = None,
     *,
-    rtol: Any = None,
-    atol: Any = None,
-    hmax: Any = 0.0,
-    mxstep: Any = 0,
+    rtol: Reals | None = None,
+    atol: Reals | None = None,
+    hmax: float = 0.0,
+    mxstep: int = 0,
     tfirst: bool = False,
-) -> Any:
+) -> Floats:
     """In place of LSODA: an explicit pair, or Radau's method if that takes too many steps."""
     t, y0 = np.asarray(t, float), np.array(y0, float, ndmin=1)
     _in_order(t, t[0], t[-1], strictly=False)
     rtol, atol = (np.asarray(1.49012e-8 if x is None else x) for x in (rtol, atol))
     control = Control(*pyad.stop_gradient((rtol, atol, float(hmax) if hmax > 0 else np.inf)))
 
-    def rates(t: Any, y: Any) -> Any:
+    def rates(t: float, y: Floats) -> Floats:
         found = np.asarray(func(t, y, *args) if tfirst else func(y, t, *args), float)
         if found.ndim > 1 or found.size != len(y):
             raise RuntimeError("The array returned by func does not have the size of y0.")
@@ -133,10 +133,10 @@ def odeint(
     return np.tile(y0, (len(t), 1)) if t[0] == t[-1] else _switching(rates, t, y0, control)
 
 
-def _switching(rates: Function, t: Any, y0: Any, control: Control) -> Any:
+def _switching(rates: Rates, t: Floats, y0: Floats, control: Control) -> Floats:
     span, count, mark = (t[0], t[-1]), np.zeros(1, int), pyad.stop_gradient(t[:1])
 
-    def seems_stiff(now: Any, y: Any) -> Any:
+    def seems_stiff(now: float, y: Floats) -> Truth:
         count[0] += 1
         is_slow = False
         if len(y) <= _SMALL_SYSTEM and count[0] % _PACED_STEPS == 0:
@@ -157,16 +157,16 @@ def _switching(rates: Function, t: Any, y0: Any, control: Control) -> Any:
 
 def _explicit(
     method: str,
-    rates: Function,
-    span: Any,
-    y0: Any,
+    rates: Rates,
+    span: Span,
+    y0: Floats,
     control: Control,
     events: Events,
     is_dense: bool,
-) -> tuple[Solution, Any]:
+) -> tuple[Solution, int]:
     """The derivative's steps subdivide SciPy's, and so pass over nothing that those have found."""
 
-    def held_rates(t: Any, y: Any) -> Any:
+    def held_rates(t: float, y: Floats) -> Any:
         return pyad.stop_gradient(rates(t, y))
 
     probes = _probes(rates, span, y0)
@@ -183,8 +183,8 @@ def _explicit(
 
 
 def _stiff(
-    probes: Probes, span: Any, y0: Any, control: Control, is_over: Function
-) -> tuple[Solution, Any]:
+    probes: Probes, span: Span, y0: Floats, control: Control, is_over: Function
+) -> tuple[Solution, int]:
     """Radau's estimate of its error is two orders too cautious, so it needs no margin."""
     finer = _refined(control, y0, 1, span, _FEWEST_STEPS)
     finer.rtol = np.maximum(finer.rtol, 1e-11)
@@ -195,15 +195,17 @@ def _stiff(
     return Solution(probes, steps, path, y0, control), 3 * steps.iterations.sum()
 
 
-def _probes(rates: Function, span: Any, y0: Any, spare: int = 0) -> Probes:
-    def in_reals(t: Any, x: Any) -> Any:
+def _probes(rates: Rates, span: Span, y0: Floats, spare: int = 0) -> Probes:
+    def in_reals(t: float, x: Floats) -> Floats:
         return to_reals(rates(t, from_reals(x, y0)))
 
     moves = is_ever_active(y0) or is_ever_active(span[0])
     return Probes(in_reals, span[0], to_reals(y0), moves_y=moves, spare=spare)
 
 
-def _refined(control: Control, y0: Any, margin: float, times: Any, fewest: int) -> Control:
+def _refined(
+    control: Control, y0: Floats, margin: float, times: Span | Floats, fewest: int
+) -> Control:
     """Tighter limits, on the state in real numbers."""
     parts = 2 if np.iscomplexobj(y0) else 1
     rtol, atol = (np.tile(np.zeros(len(y0)) + x, parts) for x in (control.rtol, control.atol))
@@ -211,15 +213,15 @@ def _refined(control: Control, y0: Any, margin: float, times: Any, fewest: int) 
     return Control(np.maximum(rtol / margin, 1e-13), atol / margin, longest)
 
 
-def _held(span: Any) -> Any:
+def _held(span: Span) -> Floats:
     return pyad.stop_gradient(np.array(span))
 
 
-def _never(t: Any, y: Any) -> bool:
+def _never(t: float, y: Floats) -> bool:
     return False
 
 
-def _in_order(times: Any, start: Any, end: Any, *, strictly: bool = True) -> Any:
+def _in_order(times: Floats, start: float, end: float, *, strictly: bool = True) -> Floats:
     gaps = np.sign(end - start) * np.diff(np.concatenate([[start], times, [end]]))
     if (gaps < 0).any() or (strictly and (gaps[1:-1] == 0).any()):
         raise CannotPolyfill("output times that are out of order, or outside the span")

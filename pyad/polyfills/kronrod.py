@@ -1,14 +1,12 @@
 """QUADPACK's Gauss-Kronrod rules on [0, 1], and an extrapolation to a singular end."""
 
-from typing import Any
-
 import numpy as np
 from numpy.polynomial import legendre
 
-_EPSILON = float(np.finfo(float).eps)
+from pyad.polyfills import EPSILON, Floats
 
 
-def _rule(n: int) -> Any:
+def _rule(n: int) -> Floats:
     """Rows of 21: the nodes of the `2n + 1` point rule, its weights, and those less Gauss's."""
     gauss, gauss_weights = legendre.leggauss(n)
     # The new nodes are the roots of the polynomial that P_n makes orthogonal to all lower ones.
@@ -28,12 +26,12 @@ RULES = np.array([_rule(10), _rule(7)])
 """For finite ranges, and for infinite ones."""
 
 
-def estimates(rule: Any, samples: Any) -> tuple[Any, Any, Any, Any]:
+def estimates(rule: Floats, samples: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """For each column: the mean, its error, the mean magnitude, and the mean deviation."""
     mean, magnitude = rule[1] @ samples, rule[1] @ np.abs(samples)
     deviation, error = rule[1] @ np.abs(samples - mean), np.abs(rule[2] @ samples)
     tempered = deviation * np.minimum(1.0, (200 * error / deviation) ** 1.5)
-    error = np.maximum(np.where(deviation == 0, error, tempered), 50 * _EPSILON * magnitude)
+    error = np.maximum(np.where(deviation == 0, error, tempered), 50 * EPSILON * magnitude)
     return mean, error, magnitude, deviation
 
 
@@ -41,7 +39,7 @@ TERMS = 6
 """The most geometric series that an extrapolation can tell apart."""
 
 
-def extrapolation(changes: Any, count: Any) -> Any:
+def extrapolation(changes: Floats, count: int) -> Floats:
     """The weights on the last `TERMS` changes that give the sum of all those still to come.
 
     Each halving of the interval at a singular end changes the integral by a sum of geometric

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pyad.library.numpy.trimming import trimmed, untrimmed
+from pyad.polyfills import Floats, Truth
 
 __all__ = ["Polynomial", "poly1d"]
 
@@ -14,15 +16,15 @@ _NUMPYS = (np.ndarray, np.generic)
 
 
 class _Arithmetic:
-    """`falling` has the highest power first. Leading zeros stay, for they may have derivatives."""
+    """A polynomial, highest power first. Leading zeros stay, for they may have derivatives."""
 
     falling: Any
 
-    def _like(self, falling: Any) -> Any:
+    def _like(self, falling: np.ndarray) -> Any:
         """A result of arithmetic."""
         raise NotImplementedError
 
-    def _other(self, other: Any) -> Any:
+    def _other(self, other: Any) -> np.ndarray:
         """The coefficients of the other operand, as in `falling`."""
         raise NotImplementedError
 
@@ -51,20 +53,20 @@ class _Arithmetic:
             product = np.convolve(product, self.falling)
         return self._like(product)
 
-    def __ne__(self, other: Any) -> Any:
+    def __ne__(self, other: object) -> bool:
         return not self == other
 
 
 class poly1d(_Arithmetic, np.poly1d):
-    def __init__(self, c_or_r: Any, r: bool = False, variable: Any = None) -> None:
+    def __init__(self, c_or_r: Any, r: bool = False, variable: str | None = None) -> None:
         is_copy = isinstance(c_or_r, np.poly1d)
         self.falling = self._other(np.poly(c_or_r) if r and not is_copy else c_or_r)
         self._variable = variable or (c_or_r.variable if is_copy else "x")
 
-    def _like(self, falling: Any) -> Any:
+    def _like(self, falling: np.ndarray) -> Any:
         return poly1d(falling)
 
-    def _other(self, other: Any) -> Any:
+    def _other(self, other: Any) -> np.ndarray:
         if isinstance(other, np.poly1d):
             return other.falling if isinstance(other, poly1d) else other.coeffs
         falling = untrimmed(np.atleast_1d(other))
@@ -75,14 +77,14 @@ class poly1d(_Arithmetic, np.poly1d):
         return trimmed(self.falling)
 
     @coeffs.setter
-    def coeffs(self, value: Any) -> None:
+    def coeffs(self, value: Floats) -> None:
         if value is not self.falling:  # which it is after `p.coeffs *= 2`
             raise AttributeError("Cannot set attribute")
 
     c = coef = coefficients = _coeffs = coeffs
 
     @property
-    def variable(self) -> Any:
+    def variable(self) -> str:
         return self._variable
 
     @property
@@ -90,7 +92,7 @@ class poly1d(_Arithmetic, np.poly1d):
         return len(self.coeffs) - 1
 
     @property
-    def roots(self) -> Any:
+    def roots(self) -> np.ndarray:
         return np.roots(self.falling)
 
     o, r = order, roots
@@ -132,7 +134,7 @@ class poly1d(_Arithmetic, np.poly1d):
             return other / self.coeffs
         return poly1d(other / self.coeffs) if np.isscalar(other) else poly1d(other) / self
 
-    def __eq__(self, other: Any) -> Any:
+    def __eq__(self, other: object) -> Any:
         if not isinstance(other, np.poly1d):
             return False
         mine, theirs = self.coeffs, other.coeffs
@@ -144,11 +146,11 @@ class poly1d(_Arithmetic, np.poly1d):
     def __iter__(self) -> Any:
         return iter(self.coeffs)
 
-    def __getitem__(self, power: Any) -> Any:
+    def __getitem__(self, power: int) -> Any:
         is_held = 0 <= power < len(self.falling)
         return self.falling[-1 - power] if is_held else self.falling.dtype.type(0)
 
-    def __setitem__(self, power: Any, value: Any) -> None:
+    def __setitem__(self, power: int, value: float) -> None:
         if power < 0:
             raise ValueError("Does not support negative powers.")
         if power >= len(self.falling):
@@ -156,7 +158,7 @@ class poly1d(_Arithmetic, np.poly1d):
         self.falling[-1 - power] = value
 
 
-def _floats(values: Any) -> Any:
+def _floats(values: ArrayLike) -> Floats:
     values = np.array(values, ndmin=1) + 0.0
     if values.ndim != 1 or not len(values):
         raise ValueError("Coefficient array is empty, or is not 1-d")
@@ -165,7 +167,7 @@ def _floats(values: Any) -> Any:
 
 class Polynomial(_Arithmetic, np.polynomial.Polynomial):
     def __init__(
-        self, coef: Any, domain: Any = None, window: Any = None, symbol: str = "x"
+        self, coef: ArrayLike, domain: Any = None, window: Any = None, symbol: str = "x"
     ) -> None:
         self.coef = _floats(coef)
         self.domain = _floats([-1, 1] if domain is None else domain)
@@ -180,26 +182,26 @@ class Polynomial(_Arithmetic, np.polynomial.Polynomial):
         return (trimmed(self.falling) if self._trims else self.falling)[::-1]
 
     @coef.setter
-    def coef(self, value: Any) -> None:
+    def coef(self, value: np.ndarray) -> None:
         self.falling, self._trims = value[::-1], False
 
-    def _like(self, falling: Any, trims: bool = True) -> Any:
+    def _like(self, falling: np.ndarray, trims: bool = True) -> Any:
         made = Polynomial(falling[::-1], self.domain, self.window, self._symbol)
         made._trims = trims
         return made
 
-    def _has_the_axes_of(self, other: Any) -> Any:
+    def _has_the_axes_of(self, other: Any) -> Truth:
         is_placed = np.all((self.domain == other.domain) & (self.window == other.window))
         return is_placed and self._symbol == other._symbol
 
-    def _other(self, other: Any) -> Any:
+    def _other(self, other: Any) -> np.ndarray:
         if not isinstance(other, np.polynomial.Polynomial):
             return _floats(other)[::-1]
         if not self._has_the_axes_of(other):
             raise TypeError("Domains, windows or symbols differ")
         return other.falling if isinstance(other, Polynomial) else other.coef[::-1]
 
-    def mapparms(self) -> Any:
+    def mapparms(self) -> tuple[float, float]:
         (a, b), (low, high) = self.domain, self.window
         return (b * low - a * high) / (b - a), (high - low) / (b - a)
 
@@ -227,7 +229,7 @@ class Polynomial(_Arithmetic, np.polynomial.Polynomial):
         once = self._like(falling, self._trims or len(self.falling) == 1)
         return once.integ(m - 1, starts[1:], lbnd)
 
-    def roots(self) -> Any:
+    def roots(self) -> np.ndarray:
         offset, scale = self.mapparms()
         return (np.sort(np.roots(self.falling)) - offset) / scale
 
@@ -256,7 +258,7 @@ class Polynomial(_Arithmetic, np.polynomial.Polynomial):
             raise ZeroDivisionError
         return self._like(self.falling / _floats(number))
 
-    def __eq__(self, other: Any) -> Any:
+    def __eq__(self, other: object) -> Any:
         if not isinstance(other, np.polynomial.Polynomial) or len(self) != len(other.coef):
             return False
         return bool(self._has_the_axes_of(other) and np.all(self.coef == other.coef))

@@ -5,15 +5,16 @@ which between them move all the differentiated data. A step that is stable and a
 is so for any other, and for the adjoint, which is the same linear map transposed.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import pyad
 from pyad.library.base.derivative_warnings import with_warning
 from pyad.library.base.elementwise import with_derivative
 from pyad.library.base.intrinsics import irregular, trace_once
+from pyad.polyfills import Floats, Function
 
 # Each level of the search for a jump keeps a quarter of the bracket.
 _LEVELS = 19
@@ -30,7 +31,7 @@ UNROLLED = (
 )
 
 
-def doubted(x: Any, link: Any, where: Any, warning: tuple[str, str]) -> Any:
+def warned(x: Floats, link: float, where: ArrayLike, warning: tuple[str, str]) -> Floats:
     """As `with_warning`, for a derivative that may lack a term altogether, and so be zero.
 
     The warning is put on a term in `Probes.link` that always cancels. `x` may have any length.
@@ -50,7 +51,7 @@ class Probes:
     """
 
     def __init__(
-        self, f: Callable[..., Any], t: Any, y: Any, *, moves_y: bool = False, spare: int = 0
+        self, f: Function, t: float, y: Floats, *, moves_y: bool = False, spare: int = 0
     ) -> None:
         t, y = pyad.stop_gradient((np.float64(t), y))
         traced = trace_once(f, t, y)
@@ -71,13 +72,15 @@ class Probes:
             self._of_jet = trace_once(self._slopes, t, self.start)
             self._watched = trace_once(self._lower_orders, t, np.float64(0), np.stack([y, y]))
 
-    def __call__(self, t: Any, jet: Any) -> Any:
+    def __call__(self, t: float, jet: Floats) -> Floats:
         """The jet of `f`, with no derivative. What `f` writes to `y` shows in `jet`."""
         if self.is_blind:
             return pyad.stop_gradient(self.function(t, jet[0]))[None]
         return self._of_jet(t, jet)
 
-    def has_moving_jump(self, times: Any, jets: Any, tolerances: Any) -> Any:
+    def has_moving_jump(
+        self, times: tuple[float, float], jets: tuple[Floats, ...], tolerances: Floats
+    ) -> Any:
         """Whether `f` jumps between two points, at a place that depends on differentiated data.
 
         The derivative of an integral then has a term that no sample of `f` shows. For second
@@ -89,7 +92,7 @@ class Probes:
         first, last = self._summed(jets[0]), self._summed(jets[1])
         scale = self._summed(tolerances)[: self.order]
 
-        def at(fraction: Any, shift: Any, stretch: Any) -> Any:
+        def at(fraction: float, shift: float, stretch: float) -> Floats:
             t, point = (
                 times[0] + fraction * (times[1] - times[0]),
                 first + fraction * (last - first),
@@ -123,18 +126,20 @@ class Probes:
         left = np.fmin(np.abs(ends[1, 1] - ends[0, 1]), np.abs(ends[1, 2] - ends[0, 2]))
         return (np.abs(jump) > np.maximum(size / 2, 100 * left + noise)).any()
 
-    def link(self, sources: Any, result: Any) -> Any:
+    def link(self, sources: float, result: float) -> float:
         """A zero that depends on the number `sources`, and on all data that `f` closes over."""
         return with_derivative(0.0, sources + (result if self.is_blind else self.function.total()))
 
-    def _summed(self, jet: Any) -> Any:
+    def _summed(self, jet: Floats) -> Floats:
         """The value, and the tangent along the sum of the directions."""
         return np.stack([jet[0], jet[1 : 1 + self.count].sum(0)])
 
-    def _tangent(self, t: Any, y: Any, offsets: Any, dy: Any, doffsets: Any) -> Any:
+    def _tangent(
+        self, t: float, y: Floats, offsets: Floats, dy: Floats, doffsets: Floats
+    ) -> Floats:
         """Two rows: the tangent of `f`, and that of what it leaves in `y`."""
 
-        def both(y: Any, offsets: Any) -> Any:
+        def both(y: Floats, offsets: Floats) -> Floats:
             return np.stack([self.function(t, y, offsets=offsets), y])
 
         options: dict[str, Any] = {"outputs": "return", "wrt": (0, 1)}
@@ -143,7 +148,7 @@ class Probes:
         matrix = pyad.jacobian(both, y, offsets, **options)
         return (matrix @ np.concatenate([dy, doffsets])).reshape(2, -1)
 
-    def _slopes(self, t: Any, jet: Any) -> Any:
+    def _slopes(self, t: float, jet: Floats) -> Floats:
         y, still, every = jet[0].copy(), np.zeros(self.count), np.ones(self.count)
         found = np.zeros((len(jet), 2, len(y)))
         for row in range(1, len(jet)):
@@ -166,7 +171,7 @@ class Probes:
         jet[:] = pyad.stop_gradient(found[:, 1])
         return pyad.stop_gradient(found[:, 0])
 
-    def _lower_orders(self, t: Any, shift: Any, point: Any) -> Any:
+    def _lower_orders(self, t: float, shift: float, point: Floats) -> Floats:
         """What must not jump, at a distance `shift` along the sum of the directions."""
         y, every = point[0] + shift * point[1], np.ones(self.count)
         rows = [self.function(t, y.copy(), offsets=shift * every)]

@@ -1,21 +1,19 @@
 """`quad`: QUADPACK's bisection for the value, which then goes on until the probes are accurate."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 import pyad
 from pyad.library.base.elementwise import with_derivative
-from pyad.polyfills import CannotPolyfill
-from pyad.polyfills.implicit import with_arguments
+from pyad.polyfills import EPSILON, CannotPolyfill, Floats, Function, Truth
 from pyad.polyfills.kronrod import RULES, TERMS, estimates, extrapolation
-from pyad.polyfills.probes import UNROLLED, Probes, doubted
+from pyad.polyfills.probes import UNROLLED, Probes, warned
+from pyad.polyfills.root_derivatives import with_arguments
 from pyad.tracing.concretisation import is_ever_active
 
 __all__ = ["quad"]
 
-_EPSILON = float(np.finfo(float).eps)
 # Only the ends are extrapolated, and the derivative may need more intervals than the value.
 _ROOM = 10
 # The share of an interval, at each end, that lies outside its nodes, and a little more.
@@ -39,16 +37,16 @@ _MISSED = (
 
 
 def quad(
-    func: Callable[..., Any],
-    a: Any,
-    b: Any,
-    args: Any = (),
+    func: Function,
+    a: float,
+    b: float,
+    args: object = (),
     *,
-    epsabs: Any = 1.49e-8,
-    epsrel: Any = 1.49e-8,
+    epsabs: float = 1.49e-8,
+    epsrel: float = 1.49e-8,
     limit: int = 50,
-    points: Any = None,
-) -> tuple[Any, Any]:
+    points: Sequence[float] | None = None,
+) -> tuple[float, float]:
     pieces = _Pieces(with_arguments(func, args), np.float64(a), np.float64(b), points)
     probes = Probes(pieces.integrand, 0.5, np.zeros(1))
     partition = _Partition(pieces, probes, _ROOM * limit, *pyad.stop_gradient((epsabs, epsrel)))
@@ -64,18 +62,18 @@ def quad(
     exact = partition.integral()
     found, link = np.reshape(with_derivative(value, exact), 1), probes.link(0.0, exact)
     is_missed = abs(value - exact) > 100 * partition.tolerances[0] + 1e-3 * abs(exact)
-    found = doubted(found, link, partition.has_moving_jump(), _JUMP)
-    found = doubted(found, link, not excess.max() <= 30, _DIVERGES)
-    found = doubted(found, link, is_missed, _MISSED)
+    found = warned(found, link, partition.has_moving_jump(), _JUMP)
+    found = warned(found, link, not excess.max() <= 30, _DIVERGES)
+    found = warned(found, link, is_missed, _MISSED)
     if probes.is_blind:
-        found = doubted(found, link, np.True_, UNROLLED)
+        found = warned(found, link, np.True_, UNROLLED)
     return float(found[0]), float(error)
 
 
 class _Pieces:
     """The range, cut at `points`. Each piece is mapped to [0, 1], so nodes move with its ends."""
 
-    def __init__(self, f: Callable[[Any], Any], a: Any, b: Any, points: Any) -> None:
+    def __init__(self, f: Function, a: float, b: float, points: Sequence[float] | None) -> None:
         self.f, self.a, self.b = f, a, b
         self.is_infinite = not (np.isfinite(a) and np.isfinite(b))
         self.most = 1 if points is None else 1 + len(points)
@@ -91,11 +89,11 @@ class _Pieces:
         self.count = count
         self.moves = np.array([is_ever_active(a), is_ever_active(self.cuts), is_ever_active(b)])
 
-    def end_moves(self, piece: Any, side: Any) -> Any:
+    def end_moves(self, piece: int, side: int) -> bool:
         edge = piece + side
         return self.moves[0 if edge == 0 else 2 if edge == self.count else 1]
 
-    def integrand(self, u: Any, piece: Any) -> Any:
+    def integrand(self, u: float, piece: Floats) -> Floats:
         """`piece` holds its number, since probes are for functions of a time and a vector."""
         a, b, k = self.a, self.b, int(piece[0] + 0.5)
         start, end = a if k == 0 else self.cuts[k - 1], b if k == self.count - 1 else self.cuts[k]
@@ -115,7 +113,7 @@ class _Partition:
     """Intervals of the pieces, with a column of estimates for the integral and for each probe."""
 
     def __init__(
-        self, pieces: _Pieces, probes: Probes, room: int, epsabs: Any, epsrel: Any
+        self, pieces: _Pieces, probes: Probes, room: int, epsabs: float, epsrel: float
     ) -> None:
         self.pieces, self.probes, self.epsabs, self.epsrel = pieces, probes, epsabs, epsrel
         self.rule, self.nodes = RULES[int(pieces.is_infinite)], 15 if pieces.is_infinite else 21
@@ -133,34 +131,34 @@ class _Partition:
             self.owners[k] = k
             self._estimate(k)
 
-    def _totals(self) -> Any:
+    def _totals(self) -> Floats:
         rest = self.weights[..., None] * self.changes[:, :, :TERMS]
         return self.parts[: self.count].sum(0) + rest.sum((0, 1, 2))
 
-    def total(self) -> Any:
+    def total(self) -> np.float64:
         return self._totals()[0]
 
-    def excess(self) -> Any:
+    def excess(self) -> Floats:
         """The errors in tolerances, which it brings up to date."""
         totals, sizes = np.abs(self._totals()), self.magnitudes[: self.count].sum(0)
         # `epsabs` says little of a small derivative, which must still be more than rounding error.
         floors = np.maximum(self.epsabs * np.minimum(sizes, 1.0), 1e-3 * self.epsrel * sizes)
-        floors = np.maximum(floors, 200 * _EPSILON * (sizes + sizes[0]))
+        floors = np.maximum(floors, 200 * EPSILON * (sizes + sizes[0]))
         floors[0] = self.epsabs
         self.tolerances[:] = np.maximum(np.maximum(floors, self.epsrel * totals), 1e-300)
         return self.errors[: self.count].sum(0) / self.tolerances
 
-    def is_unresolved(self) -> Any:
+    def is_unresolved(self) -> bool:
         """QUADPACK distrusts a first rule whose error is as large as the integrand's variation."""
         return self.count == 1 and self.errors[0, 0] == self.deviations[0, 0] != 0
 
-    def bisect(self, *, for_probes: Any) -> Any:
+    def bisect(self, *, for_probes: bool) -> bool:
         """Halve the worst interval, if there is room and the halves would be distinct."""
         is_counted = for_probes | (np.arange(len(self.tolerances)) == 0)
         excess = np.where(is_counted, self.errors[: self.count] / self.tolerances, 0)
         worst, newest = int(excess.max(axis=1).argmax()), self.count
         start, width, before = self.starts[worst], self.widths[worst] / 2, self.parts[worst].copy()
-        if newest == len(self.starts) or width < max(1e3 * _EPSILON * start, 1e-100):
+        if newest == len(self.starts) or width < max(1e3 * EPSILON * start, 1e-100):
             return False
         self.count += 1
         self.owners[newest], self.starts[newest] = self.owners[worst], start + width
@@ -172,7 +170,7 @@ class _Partition:
             self._extrapolate(worst if start == 0 else newest, int(start != 0), change)
         return True
 
-    def _estimate(self, k: Any) -> None:
+    def _estimate(self, k: int) -> None:
         samples, width = np.zeros((self.rule.shape[1], len(self.tolerances))), self.widths[k]
         for node in range(self.nodes):
             u = self.starts[k] + width * self.rule[0, node]
@@ -181,12 +179,12 @@ class _Partition:
         self.parts[k], self.errors[k] = width * mean, width * error
         self.magnitudes[k], self.deviations[k] = width * magnitude, width * deviation
 
-    def _jet(self, piece: Any) -> Any:
+    def _jet(self, piece: int) -> Floats:
         jet = self.probes.start.copy()
         jet[0] = piece
         return jet
 
-    def _extrapolate(self, k: Any, side: Any, change: Any) -> None:
+    def _extrapolate(self, k: int, side: int, change: Floats) -> None:
         """Forecast what halving the end interval `k` for ever would add, if that is more exact."""
         end = self.owners[k], side
         changes, self.weights[end] = self.changes[end], 0
@@ -210,7 +208,7 @@ class _Partition:
             if self.depths[end] >= _LEAST_DEPTH and gains > 0:
                 self.errors[k], self.weights[end] = errors, weights
 
-    def integral(self) -> Any:
+    def integral(self) -> float:
         """The sum over the intervals and the forecasts, which alone has a derivative."""
         total, forecast_terms = np.float64(0), 6 * TERMS * self.pieces.count * self.weights.any()
         for k in range(self.count + forecast_terms):
@@ -225,7 +223,7 @@ class _Partition:
                 total = total + weight * width * self.rule[1, node] * sample[0]
         return total
 
-    def _forecast_term(self, number: Any) -> tuple[Any, Any, Any, Any]:
+    def _forecast_term(self, number: int) -> tuple[int, float, float, float]:
         """A change is two halves less their whole: one of those three intervals, and its weight."""
         part, age = number % 3, number // 3 % TERMS
         piece, side = number // (6 * TERMS), number // (3 * TERMS) % 2
@@ -238,7 +236,7 @@ class _Partition:
             -weight if part == 2 else weight,
         )
 
-    def has_moving_jump(self) -> Any:
+    def has_moving_jump(self) -> Truth:
         """Looks among the nodes of each interval, and from them to just past each end.
 
         It leaves out the limits, and points that are singular or that can move with a jump.

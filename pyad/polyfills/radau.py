@@ -1,12 +1,11 @@
 """The implicit Radau IIA method of order five, for stiff systems."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 import pyad
-from pyad.polyfills.runge_kutta import Rates, root_mean_square
+from pyad.polyfills import Floats, Function, Rates
+from pyad.polyfills.probes import Probes
+from pyad.polyfills.runge_kutta import Attempt, root_mean_square
 
 _NODES = np.array([(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1.0])
 _POWERS = np.arange(1, 4)
@@ -35,15 +34,17 @@ _SETTLED = 0.01  # in tolerances
 
 
 class Radau:
-    """Has the two kinds of step that a `Pair` has."""
+    """An implicit Runge-Kutta method, with the two kinds of step that a `Pair` has."""
 
     error_order = 3
 
-    def attempt(self, probes: Any, t: Any, h: Any, jet: Any, scale_at: Any) -> tuple[Any, ...]:
+    def attempt(
+        self, probes: Probes, t: float, h: float, jet: Floats, scale_at: Function
+    ) -> Attempt:
         """As `Pair.attempt`, and last the number of Newton iterations."""
         newton = _Newton(probes.function, t, h, jet[0])
 
-        def rates(t: Any, flat: Any) -> Any:
+        def rates(t: float, flat: Floats) -> Floats:
             return probes(t, flat.reshape(jet.shape)).ravel()
 
         changes, unsettled, iterations = np.zeros((3, jet.size)), np.float64(np.inf), 0
@@ -70,7 +71,9 @@ class Radau:
             errors[:] = np.maximum(errors, 50.0)
         return jet + changes[2].reshape(jet.shape), estimates[0], errors, iterations
 
-    def advance(self, rates: Rates, t: Any, h: Any, y: Any, iterations: Any, is_dense: bool) -> Any:
+    def advance(
+        self, rates: Rates, t: float, h: float, y: Floats, iterations: int, is_dense: bool
+    ) -> tuple[Floats, Floats | None]:
         """The state after a step, and the coefficients of its interpolant."""
         newton, changes = _Newton(rates, t, h, y), np.zeros((3, len(y)))
         for _ in range(iterations):
@@ -79,16 +82,16 @@ class Radau:
 
 
 class _Newton:
-    """The iteration for one step. Its matrices need no derivative: they don't move its limit."""
+    """Newton's iteration for a step. Its matrices don't move its limit, so need no derivative."""
 
-    def __init__(self, rates: Rates, t: Any, h: Any, y: Any) -> None:
+    def __init__(self, rates: Rates, t: float, h: float, y: Floats) -> None:
         self.t, self.h = t, h
         jacobian = pyad.jacobian(lambda y: rates(t, y), y.copy(), outputs="return")
         jacobian, h = pyad.stop_gradient((np.where(np.isfinite(jacobian), jacobian, 0), h))
         self.real = np.linalg.inv(_REAL_SHIFT / h * np.eye(len(y)) - jacobian)
         self.complex = np.linalg.inv(_COMPLEX_SHIFT / h * np.eye(len(y)) - jacobian)
 
-    def update(self, rates: Callable[..., Any], y: Any, changes: Any) -> Any:
+    def update(self, rates: Rates, y: Floats, changes: Floats) -> Floats:
         """The correction to the changes of `y` at the nodes. It may be several states in a row."""
         residual = -(_SLOPES @ changes) / self.h
         for node in range(3):
@@ -97,5 +100,5 @@ class _Newton:
         return real + np.outer(_FROM_COMPLEX, _applied(self.complex, _TO_COMPLEX @ residual)).real
 
 
-def _applied(matrix: Any, vectors: Any) -> Any:
+def _applied(matrix: Floats, vectors: Floats) -> Floats:
     return vectors.reshape(-1, len(matrix)) @ matrix.T

@@ -1,32 +1,35 @@
 """Embedded Runge-Kutta pairs, with SciPy's coefficients and its choice of steps."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import integrate
 
-from pyad.polyfills import CannotPolyfill, stacked
+from pyad.polyfills import CannotPolyfill, Floats, Function, Rates, Reals, stacked
+from pyad.polyfills.probes import Probes
 from pyad.polyfills.trajectories import Trajectory
 
-Rates = Callable[[Any, Any], Any]
+Attempt = tuple[Floats, Floats, Floats, int]
 
 
 @dataclass(frozen=True)
 class Pair:
-    """Each matrix weights the rates at the stages of one step, a stage to a column."""
+    """An embedded pair's Butcher tableau. Each matrix has a column for each stage of a step."""
 
-    nodes: Any
-    stages: Any
+    nodes: Floats
+    stages: Floats
     end: int
     """The stage at the end of the step. Those after it serve only to interpolate."""
-    errors: Any
+    errors: Floats
     error_order: int
-    interpolant: Any
+    interpolant: Floats
     """The coefficients of the first, second and higher powers of the fraction of the step."""
 
-    def attempt(self, probes: Any, t: Any, h: Any, jet: Any, scale_at: Any) -> tuple[Any, ...]:
+    def attempt(
+        self, probes: Probes, t: float, h: float, jet: Floats, scale_at: Function
+    ) -> Attempt:
         """The jet after a step, an estimate of its error, that in tolerances by row, and 0."""
         k, after = np.zeros((self.end + 1, jet.size)), jet.copy()
         for stage in range(len(k)):
@@ -35,7 +38,9 @@ class Pair:
         estimates = h * (self.errors[:, : len(k)] @ k).reshape(-1, *jet.shape)
         return after, estimates[0], _error(estimates / scale_at(after)), 0
 
-    def advance(self, rates: Rates, t: Any, h: Any, y: Any, _: Any, is_dense: bool) -> Any:
+    def advance(
+        self, rates: Rates, t: float, h: float, y: Floats, _: int, is_dense: bool
+    ) -> tuple[Floats, Floats | None]:
         """The state after a step, and the coefficients of its interpolant if they are wanted."""
         k, after = np.zeros((len(self.nodes), len(y))), y.copy()
         for stage in range(len(k) if is_dense else self.end + 1):
@@ -46,11 +51,11 @@ class Pair:
         return after, h * (self.interpolant @ k) if is_dense else None
 
 
-def _pair(method: Any) -> Pair:
+def _pair(method: type[integrate.OdeSolver]) -> Pair:
     end, extra = method.n_stages, getattr(method, "A_EXTRA", ())
     nodes = np.concatenate([method.C, [1.0], getattr(method, "C_EXTRA", ())])
 
-    def padded(rows: Any) -> Any:
+    def padded(rows: Sequence[np.ndarray]) -> Floats:
         return np.array([np.pad(row, (0, len(nodes) - len(row))) for row in rows])
 
     stages = padded([*method.A, method.B, *extra])
@@ -72,24 +77,24 @@ PAIRS = {name: _pair(getattr(integrate, name)) for name in ("RK23", "RK45", "DOP
 
 @dataclass
 class Control:
-    """What the steps must satisfy."""
+    """The settings of step size control."""
 
-    rtol: Any
-    atol: Any
-    max_step: Any
-    first_step: Any = None
+    rtol: Reals
+    atol: Reals
+    max_step: float
+    first_step: float | None = None
 
 
 def integrate_until(
-    is_over: Callable[[Any, Any], Any],
+    is_over: Function,
     rates: Rates,
-    span: Any,
-    y0: Any,
-    first_rate: Any,
+    span: Floats,
+    y0: Floats,
+    first_rate: Floats,
     pair: Pair,
     control: Control,
     is_dense: bool,
-) -> tuple[Trajectory, Any]:
+) -> tuple[Trajectory, int]:
     """SciPy's steps to the end of `span` or until `is_over(t, y)`, and its `nfev`."""
     t, end = np.float64(span[0]), np.float64(span[1])
     rtol = np.maximum(control.rtol, 100 * np.finfo(float).eps)
@@ -130,19 +135,19 @@ def integrate_until(
     return Trajectory(stacked(times), stacked(states), stacked(coefficients)), evaluations
 
 
-def _next_time(t: Any, end: Any, size: Any) -> Any:
+def _next_time(t: float, end: float, size: float) -> Any:
     """Where a step of this size ends."""
     if not size > 10 * np.finfo(float).eps * abs(t) and not size >= abs(end - t) > 0:
         raise CannotPolyfill("an integration whose steps shrink to nothing")
     return end if size > abs(end - t) else t + np.sign(end - t) * size
 
 
-def root_mean_square(a: Any) -> Any:
+def root_mean_square(a: Floats) -> Any:
     """Along the last axis."""
     return np.linalg.norm(a, axis=-1) / a.shape[-1] ** 0.5
 
 
-def _error(estimates: Any) -> Any:
+def _error(estimates: Floats) -> Any:
     """The error, in tolerances. DOP853 tempers its estimate by a second one of lower order."""
     error = root_mean_square(estimates[0])
     if len(estimates) == 1:
@@ -151,7 +156,9 @@ def _error(estimates: Any) -> Any:
     return error * (error / np.maximum(both, np.finfo(float).tiny))
 
 
-def _first_step(rates: Rates, t: Any, end: Any, y: Any, rate: Any, scale: Any, order: int) -> Any:
+def _first_step(
+    rates: Rates, t: float, end: float, y: Floats, rate: Floats, scale: Floats, order: int
+) -> float:
     """A step over which the leading error term, as one Euler step estimates it, is small."""
     length, sign = abs(end - t), np.sign(end - t)
     size, speed = root_mean_square(y / scale), root_mean_square(rate / scale)

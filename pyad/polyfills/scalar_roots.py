@@ -1,62 +1,61 @@
 """Roots of a function of one number. Each search takes SciPy's steps, so it finds the same root."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 import pyad
-from pyad.polyfills import CannotPolyfill, Result
-from pyad.polyfills.implicit import as_scalar_root, with_arguments
+from pyad.polyfills import EPSILON, CannotPolyfill, Function, Result
+from pyad.polyfills.root_derivatives import as_scalar_root, with_arguments
 
 __all__ = ["bisect", "brentq", "newton", "root_scalar"]
 
-Function = Callable[..., Any]
-_RTOL = 4 * float(np.finfo(float).eps)
+_RTOL = 4 * EPSILON
 _STALLED = "a search for a root that does not converge"
 
 
 def brentq(
     f: Function,
-    a: Any,
-    b: Any,
-    args: Any = (),
-    xtol: Any = 2e-12,
-    rtol: Any = _RTOL,
+    a: float,
+    b: float,
+    args: object = (),
+    xtol: float = 2e-12,
+    rtol: float = _RTOL,
     maxiter: int = 100,
     *,
     disp: bool = True,
-) -> Any:
+) -> float:
     return _in_bracket(_brent, with_arguments(f, args), a, b, xtol, rtol, maxiter)
 
 
 def bisect(
     f: Function,
-    a: Any,
-    b: Any,
-    args: Any = (),
-    xtol: Any = 2e-12,
-    rtol: Any = _RTOL,
+    a: float,
+    b: float,
+    args: object = (),
+    xtol: float = 2e-12,
+    rtol: float = _RTOL,
     maxiter: int = 100,
     *,
     disp: bool = True,
-) -> Any:
+) -> float:
     return _in_bracket(_halve, with_arguments(f, args), a, b, xtol, rtol, maxiter)
 
 
 def newton(
     func: Function,
-    x0: Any,
+    x0: float,
     fprime: Function | None = None,
-    args: Any = (),
-    tol: Any = 1.48e-8,
+    args: Sequence[object] = (),
+    tol: float = 1.48e-8,
     maxiter: int = 50,
     fprime2: Function | None = None,
-    x1: Any = None,
-    rtol: Any = 0.0,
+    x1: float | None = None,
+    rtol: float = 0.0,
     *,
     disp: bool = True,
-) -> Any:
+) -> float:
     if np.ndim(x0) or np.iscomplexobj(x0):
         raise CannotPolyfill("`newton` from an array or a complex number")
     residual, start = with_arguments(func, tuple(args)), _held(x0)
@@ -73,15 +72,15 @@ def newton(
 
 def root_scalar(
     f: Function,
-    args: Any = (),
+    args: object = (),
     method: str | None = None,
     bracket: Any = None,
     fprime: Function | None = None,
     fprime2: Function | None = None,
     x0: Any = None,
-    x1: Any = None,
+    x1: float | None = None,
     **limits: Any,
-) -> Any:
+) -> Result:
     if method is None and bracket is not None:
         method = "brentq"
     elif method is None:
@@ -104,7 +103,7 @@ def root_scalar(
     return Result(root=root, converged=True, flag="converged", method=method)
 
 
-def _held(x: Any) -> Any:
+def _held(x: float) -> float:
     return pyad.stop_gradient(float(x))
 
 
@@ -114,20 +113,20 @@ def _holding(function: Function) -> Function:
 
 
 def _in_bracket(
-    search: Function, residual: Function, a: Any, b: Any, xtol: Any, rtol: Any, maxiter: int
-) -> Any:
+    search: Function, residual: Function, a: float, b: float, xtol: float, rtol: float, maxiter: int
+) -> float:
     x = _search_bracket(search, residual, a, b, xtol, rtol, maxiter)
     return float(as_scalar_root(residual, x, xtol + rtol * abs(x)))
 
 
-def crossing(f: Function, a: Any, b: Any) -> Any:
+def crossing(f: Function, a: float, b: float) -> float:
     """The root that `solve_ivp` finds for an event, with no derivative."""
     return _search_bracket(_brent, f, a, b, _RTOL, _RTOL, 100)
 
 
 def _search_bracket(
-    search: Function, residual: Function, a: Any, b: Any, xtol: Any, rtol: Any, maxiter: int
-) -> Any:
+    search: Function, residual: Function, a: float, b: float, xtol: float, rtol: float, maxiter: int
+) -> float:
     f, ends, values = _holding(residual), np.array([_held(a), _held(b)]), np.zeros(2)
     for k in range(2):
         values[k] = f(float(ends[k]))
@@ -139,8 +138,8 @@ def _search_bracket(
 
 
 def _halve(
-    f: Function, a: Any, b: Any, fa: Any, fb: Any, xtol: Any, rtol: Any, maxiter: int
-) -> Any:
+    f: Function, a: float, b: float, fa: float, fb: float, xtol: float, rtol: float, maxiter: int
+) -> float:
     width = b - a
     for _ in range(maxiter):
         width = width / 2
@@ -154,8 +153,15 @@ def _halve(
 
 
 def _brent(
-    f: Function, last: Any, x: Any, f_last: Any, fx: Any, xtol: Any, rtol: Any, maxiter: int
-) -> Any:
+    f: Function,
+    last: float,
+    x: float,
+    f_last: float,
+    fx: float,
+    xtol: float,
+    rtol: float,
+    maxiter: int,
+) -> float:
     """The root lies between the best point `x` and `far`. `last` is the best point before `x`."""
     far, f_far, step, older_step = last, f_last, x - last, x - last
     for _ in range(maxiter):
@@ -184,7 +190,7 @@ def _brent(
     raise CannotPolyfill(_STALLED)
 
 
-def _secant(f: Function, last: Any, x: Any, tol: Any, rtol: Any, maxiter: int) -> Any:
+def _secant(f: Function, last: float, x: float, tol: float, rtol: float, maxiter: int) -> float:
     f_last, fx = f(last), f(x)
     if abs(fx) < abs(f_last):
         last, x, f_last, fx = x, last, fx, f_last
@@ -199,7 +205,9 @@ def _secant(f: Function, last: Any, x: Any, tol: Any, rtol: Any, maxiter: int) -
     raise CannotPolyfill(_STALLED)
 
 
-def _halley(f: Function, slopes: list[Function], x: Any, tol: Any, rtol: Any, maxiter: int) -> Any:
+def _halley(
+    f: Function, slopes: list[Function], x: float, tol: float, rtol: float, maxiter: int
+) -> float:
     """Newton's method, with Halley's correction if `slopes` has the second derivative."""
     for _ in range(maxiter):
         value = f(x)

@@ -1,13 +1,12 @@
 """A solution as the caller sees it: SciPy's value, with the derivative of the exact solution."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import NDArray
 
 import pyad
 from pyad.library.base.elementwise import with_derivative
-from pyad.polyfills import CannotPolyfill
-from pyad.polyfills.probes import UNROLLED, Probes, doubted
+from pyad.polyfills import CannotPolyfill, Floats, Reals
+from pyad.polyfills.probes import UNROLLED, Probes, warned
 from pyad.polyfills.runge_kutta import Control
 from pyad.polyfills.stepping import Steps
 from pyad.polyfills.trajectories import Trajectory
@@ -30,24 +29,24 @@ _INACCURATE = (
 )
 
 
-def to_reals(y: Any) -> Any:
+def to_reals(y: Floats) -> Floats:
     return np.concatenate([y.real, y.imag]) if np.iscomplexobj(y) else y
 
 
-def from_reals(x: Any, like: Any) -> Any:
+def from_reals(x: Floats, like: Floats) -> Floats:
     """Undoes `to_reals` along the last axis."""
     return x[..., : len(like)] + 1j * x[..., len(like) :] if np.iscomplexobj(like) else x
 
 
 class Solution:
-    """`exact` is in real numbers. Without `scipys`, it gives the value too."""
+    """Dense output. `exact`, in reals, gives the derivative, and without `scipys` the value too."""
 
     def __init__(
         self,
         probes: Probes,
         steps: Steps,
         exact: Trajectory,
-        y0: Any,
+        y0: Floats,
         control: Control,
         scipys: Trajectory | None = None,
     ) -> None:
@@ -61,17 +60,17 @@ class Solution:
         peaks = np.abs(from_reals(pyad.stop_gradient(exact.states), y0)).max(axis=0)
         self._far = np.maximum(100 * control.rtol, 1e-3) * peaks + 100 * control.atol
 
-    def __call__(self, t: Any) -> Any:
+    def __call__(self, t: Reals) -> Floats:
         """The state at a time, or a column for each of several."""
         return self.at(t, 0.0).T
 
-    def at(self, t: Any, lag: Any) -> Any:
+    def at(self, t: Reals, lag: Reals) -> Floats:
         """A row for each time, which the exact solution reaches later by `lag`."""
         t = np.asarray(t, float)
         value = None if self._scipys is None else self._scipys(pyad.stop_gradient(t))
         return self._joined(t + lag, value, self.exact(t + lag))
 
-    def at_steps(self) -> tuple[Any, Any]:
+    def at_steps(self) -> tuple[Floats, Floats]:
         """The times, and a row for the state at each."""
         times, states, value = self._exact.times, self._exact.states, None
         if self._scipys is not None:
@@ -79,27 +78,27 @@ class Solution:
             times, states = with_derivative(self.times, times[landings]), states[landings]
         return times.copy(), self._joined(times, value, from_reals(states, self._y0))
 
-    def exact(self, t: Any) -> Any:
+    def exact(self, t: Reals) -> Floats:
         return from_reals(self._exact(t), self._y0)
 
-    def within(self, step: Any, t: Any) -> Any:
+    def within(self, step: int, t: Reals) -> Floats:
         """The value that one of the steps in `times` interpolates."""
         if self._scipys is None:
             return from_reals(self._exact.within(step, t), self._y0)
         return self._scipys.within(step, t)
 
-    def doubted(self, x: Any, t: Any, is_far: Any) -> Any:
+    def warned(self, x: Floats, t: Floats, is_far: bool | NDArray[np.bool_]) -> Floats:
         """`x`, which has a row for each time, with the warnings that hold by then."""
         steps, t = self._steps, pyad.stop_gradient(t)[..., None]
         elapsed = np.abs(t - steps.times[0])
         is_lost = ~self._exact.is_near(t) | (steps.drift > _MOST_DRIFT)
-        x = doubted(x, self._link, elapsed > steps.jump, _JUMP)
-        x = doubted(x, self._link, elapsed > steps.stall, _STALL)
-        x = doubted(x, self._link, is_far | is_lost, _INACCURATE)
-        return doubted(x, self._link, np.True_, UNROLLED) if self._probes.is_blind else x
+        x = warned(x, self._link, elapsed > steps.jump, _JUMP)
+        x = warned(x, self._link, elapsed > steps.stall, _STALL)
+        x = warned(x, self._link, is_far | is_lost, _INACCURATE)
+        return warned(x, self._link, np.True_, UNROLLED) if self._probes.is_blind else x
 
-    def _joined(self, t: Any, value: Any, exact: Any) -> Any:
+    def _joined(self, t: Floats, value: Floats | None, exact: Floats) -> Floats:
         if value is None:
-            return self.doubted(exact, t, False)
+            return self.warned(exact, t, False)
         is_far = ~(np.abs(value - exact) <= self._far)
-        return self.doubted(with_derivative(value, exact), t, is_far)
+        return self.warned(with_derivative(value, exact), t, is_far)

@@ -4,37 +4,39 @@
 `take_steps` then takes the accepted steps again, and is all that the sweeps differentiate.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from pyad.polyfills import CannotPolyfill, stacked
+from pyad.polyfills import EPSILON, CannotPolyfill, Floats, Function, Ints, Truth, stacked
 from pyad.polyfills.probes import Probes
-from pyad.polyfills.runge_kutta import Control
+from pyad.polyfills.radau import Radau
+from pyad.polyfills.runge_kutta import Control, Pair
 from pyad.polyfills.trajectories import Trajectory
 
-_EPSILON = float(np.finfo(float).eps)
+Span = tuple[float, float]
+
 # To cross a jump, a few steps that are as short as the times allow may miss the tolerances.
 _MOST_SHORTEST_STEPS = 30
-# Once the derivative is in doubt, accuracy beyond the caller's is wasted.
+# Once the derivative has a warning, accuracy beyond the caller's is wasted.
 _RELAXED = 100.0
 _END_ITERATIONS = 4
 
 
 @dataclass
 class Steps:
-    times: Any
-    iterations: Any
-    landings: Any
+    """The accepted steps, and where error control failed."""
+
+    times: Floats
+    iterations: Ints
+    landings: Ints
     """For each of the stops that was reached, its position in `times`."""
-    is_finished: Any
-    jump: Any
+    is_finished: Truth
+    jump: float
     """How long after the start the rate first jumps at a moving place, or infinity."""
-    stall: Any
+    stall: float
     """How long after the start the error could first not be controlled, or infinity."""
-    drift: Any
+    drift: float
     """How large the errors of all steps may have grown by the end, beside the solution."""
 
 
@@ -50,7 +52,7 @@ class _Tolerances:
         self.peaks = np.abs(probes.start)
         self.slack = np.where(np.arange(len(self.peaks)) < probes.checked, 1.0, np.inf)[:, None]
 
-    def between(self, before: Any, after: Any) -> Any:
+    def between(self, before: Floats, after: Floats) -> Floats:
         sizes = np.maximum(np.abs(before), np.abs(after))
         peaks = np.maximum(self.peaks, sizes)
         largest = peaks.max(axis=1, keepdims=True)
@@ -58,7 +60,7 @@ class _Tolerances:
         units = largest / np.where(largest[0] > 0, largest[0], 1.0)
         floor = np.minimum(floor, self.atol * np.maximum(units, 1.0))
         # Below this, a tangent may be the rounding error of terms that cancel.
-        floor = np.maximum(floor, 1e-6 * self.atol + 4 * _EPSILON * sizes[0])
+        floor = np.maximum(floor, 1e-6 * self.atol + 4 * EPSILON * sizes[0])
         floor[0] = self.atol
         return self.slack * (floor + self.rtol * sizes)
 
@@ -67,12 +69,12 @@ class _Tolerances:
 
 
 def choose_steps(
-    method: Any,
+    method: Pair | Radau,
     probes: Probes,
-    stops: Any,
+    stops: Floats,
     control: Control,
-    is_over: Callable[[Any, Any], Any],
-    patience: Any = np.inf,
+    is_over: Function,
+    patience: float = np.inf,
 ) -> Steps:
     """Step from the first of `stops` through the others, or until `is_over(t, y)` after a step.
 
@@ -81,15 +83,13 @@ def choose_steps(
     t, sign = stops[0], np.sign(stops[-1] - stops[0])
     jet, tolerances = probes.start.copy(), _Tolerances(control, probes)
     reach = min(abs(stops[-1] - t), control.max_step, 1e6)
-    size: Any
-    last_h: Any
-    size = last_h = np.float64(1e-6 * min(abs(stops[1] - t), reach))
-    last_errors = np.zeros(len(jet))
+    size: float = np.float64(1e-6 * min(abs(stops[1] - t), reach))
+    last_h, last_errors = size, np.zeros(len(jet))
     times, efforts, landings, stop = [t], [], np.zeros_like(stops, int), 1
     jump = stall = np.float64(np.inf)
     suspect_until, was_rejected, is_finished, shortest_steps = t, False, False, 0
     while shortest_steps < 2 * _MOST_SHORTEST_STEPS:
-        shortest = max(32 * _EPSILON * abs(t), 1e-200)
+        shortest = max(32 * EPSILON * abs(t), 1e-200)
         size, left = max(min(size, control.max_step), shortest), abs(stops[stop] - t)
         # Two even steps, and not a sliver, lead up to a stop.
         t_new = stops[stop] if size >= left else t + sign * min(size, left / 2)
@@ -137,7 +137,7 @@ def choose_steps(
 
 
 def take_steps(
-    method: Any, probes: Probes, steps: Steps, span: Any, y0: Any, *, is_dense: bool
+    method: Pair | Radau, probes: Probes, steps: Steps, span: Span, y0: Floats, *, is_dense: bool
 ) -> Trajectory:
     """The times are no part of the user's model, so only the ends of `span` have a derivative."""
     times = steps.times.copy()

@@ -1,42 +1,40 @@
 """Roots of a system, by Powell's hybrid method with the rules that MINPACK gives it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import pyad
-from pyad.polyfills import CannotPolyfill, Result
-from pyad.polyfills.implicit import as_root, with_arguments
+from pyad.polyfills import EPSILON, CannotPolyfill, Floats, Function, Result
+from pyad.polyfills.root_derivatives import as_root, with_arguments
 
 __all__ = ["fsolve", "root"]
 
-Function = Callable[..., Any]
-_EPSILON = float(np.finfo(float).eps)
 _XTOL = 1.49012e-8
 _CONVERGED = "The solution converged."
 
 
 def fsolve(
     func: Function,
-    x0: Any,
-    args: Any = (),
+    x0: ArrayLike,
+    args: object = (),
     fprime: Function | None = None,
-    full_output: Any = False,
+    full_output: bool = False,
     *,
-    xtol: Any = _XTOL,
+    xtol: float = _XTOL,
     maxfev: int = 0,
-    factor: Any = 100,
+    factor: float = 100,
 ) -> Any:
     given = with_arguments(func, args)
 
-    def residual(x: Any) -> Any:
+    def residual(x: Floats) -> Floats:
         return np.array(given(x), float).ravel()
 
-    def held(x: Any) -> Any:
+    def held(x: Floats) -> Floats:
         return pyad.stop_gradient(residual(x))
 
-    def slopes(x: Any, value: Any) -> Any:
+    def slopes(x: Floats, value: Floats) -> Floats:
         if fprime is None:
             return _differences(held, x, value)
         matrix = np.array(with_arguments(fprime, args)(x), float)
@@ -44,20 +42,20 @@ def fsolve(
 
     start = pyad.stop_gradient(np.array(x0, float).ravel())
     x = _search(held, slopes, start, xtol, maxfev or 200 * (len(start) + 1), factor)
-    x = as_root(residual, x, xtol * np.abs(x).max() + _EPSILON * np.abs(start).max())
+    x = as_root(residual, x, xtol * np.abs(x).max() + EPSILON * np.abs(start).max())
     return (x, {"fvec": residual(x.copy())}, 1, _CONVERGED) if full_output else x
 
 
 def root(
     fun: Function,
-    x0: Any,
-    args: Any = (),
+    x0: ArrayLike,
+    args: object = (),
     method: str = "hybr",
     jac: Any = None,
-    tol: Any = None,
+    tol: float | None = None,
     *,
     options: dict[str, Any] | None = None,
-) -> Any:
+) -> Result:
     if method.lower() != "hybr":
         raise CannotPolyfill(f"`root` with the method {method!r}")
     func, fprime = fun, jac or None
@@ -68,17 +66,19 @@ def root(
     return Result(x=x, fun=info["fvec"], success=True, status=status, message=message)
 
 
-def _differences(f: Function, x: Any, value: Any) -> Any:
+def _differences(f: Function, x: Floats, value: Floats) -> Floats:
     slopes = np.zeros((len(x), len(x)))
     for k in range(len(x)):
-        step = _EPSILON**0.5 * (abs(x[k]) if x[k] != 0 else 1.0)
+        step = EPSILON**0.5 * (abs(x[k]) if x[k] != 0 else 1.0)
         moved = x.copy()
         moved[k] += step
         slopes[:, k] = (f(moved) - value) / step
     return slopes
 
 
-def _search(f: Function, slopes_at: Function, x: Any, xtol: Any, steps: int, factor: Any) -> Any:
+def _search(
+    f: Function, slopes_at: Function, x: Floats, xtol: float, steps: int, factor: float
+) -> Floats:
     """Dogleg steps in a trust region, on a Jacobian that Broyden's update keeps up to date."""
     norm = np.linalg.norm
     value, slopes, scale = f(x.copy()), np.zeros((len(x), len(x))), np.zeros(len(x))
@@ -123,9 +123,9 @@ def _search(f: Function, slopes_at: Function, x: Any, xtol: Any, steps: int, fac
     raise CannotPolyfill("a search for a root that does not converge")
 
 
-def _dogleg(slopes: Any, value: Any, radius: Any) -> Any:
+def _dogleg(slopes: Floats, value: Floats, radius: float) -> Floats:
     """The step within `radius`, on the path through the steepest descent's best point."""
-    step = -np.linalg.solve(slopes + _EPSILON * np.eye(len(value)), value)
+    step = -np.linalg.solve(slopes + EPSILON * np.eye(len(value)), value)
     if np.linalg.norm(step) > radius:
         gradient = value @ slopes
         direction = -gradient / max(np.linalg.norm(gradient), np.finfo(float).tiny)

@@ -70,7 +70,7 @@ def test_invalid_parameters_give_nan():
     assert all(np.isnan(pyad.value_and_gradient(f, a)[0]) for a in (-1.0, 3.0))
 
 
-def test_a_method_that_the_substitute_lacks_is_refused():
+def test_a_method_that_the_polyfill_lacks_is_refused():
     def f(a):
         first, second = (stats.gamma(shape) for shape in (a, 2.0))
         return first.pdf(1.0) * second.rvs(3, 0).sum()
@@ -79,7 +79,7 @@ def test_a_method_that_the_substitute_lacks_is_refused():
         pyad.gradient(f, 2.0)
 
 
-def test_a_frozen_distribution_from_outside_is_guarded():
+def test_an_external_frozen_distribution_is_guarded():
     prep = pyad.prepare_gradient(lambda x, prior: prior.logpdf(x), 1.0, stats.expon(scale=2))
     assert prep.gradient(1.0, stats.expon(scale=2)) == -0.5
     assert prep.gradient(1.0, stats.expon(scale=4)) == -0.25
@@ -125,7 +125,7 @@ def test_python_draws():
     check(f)
 
 
-def test_a_generator_from_outside_advances_as_under_f():
+def test_an_external_generator_advances_as_under_f():
     rng, twin = np.random.default_rng(0), np.random.default_rng(0)
     prep = pyad.prepare_gradient(lambda s: rng.normal(1.0, s), 2.0)
     for _ in range(2):

@@ -1,14 +1,11 @@
 """The derivative of a root, by the implicit function theorem."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 import pyad
 from pyad.library.base.derivative_warnings import with_warning
 from pyad.library.base.elementwise import with_derivative
-from pyad.polyfills import CannotPolyfill
+from pyad.polyfills import CannotPolyfill, Floats, Function
 
 ORDERS = 4
 """Derivatives of a root are exact up to this order: a Hessian inside a Hessian."""
@@ -19,7 +16,7 @@ _MOST_REFINEMENTS = 12
 _REFINED = 1e-10
 
 
-def exact_root(residual: Callable[[Any], Any], x: Any, tolerance: Any) -> Any:
+def exact_root(residual: Function, x: Floats, tolerance: float) -> Floats:
     """The root that the vector `x` is within `tolerance` of, with its derivatives.
 
     Newton's method takes `x` the rest of the way, as a loose search would give loose derivatives.
@@ -59,17 +56,17 @@ def exact_root(residual: Callable[[Any], Any], x: Any, tolerance: Any) -> Any:
     )
 
 
-def as_root(residual: Callable[[Any], Any], x: Any, tolerance: Any) -> Any:
+def as_root(residual: Function, x: Floats, tolerance: float) -> Floats:
     """`x` as the search left it, with the derivatives of `exact_root`."""
     return with_derivative(x, exact_root(residual, x, tolerance))
 
 
-def as_scalar_root(residual: Callable[[Any], Any], x: Any, tolerance: Any) -> Any:
+def as_scalar_root(residual: Function, x: float, tolerance: float) -> float:
     """As `as_root`, for a function of one number."""
     return as_root(lambda v: np.reshape(residual(v[0]), 1), np.array([x], float), tolerance)[0]
 
 
-def with_arguments(function: Callable[..., Any], args: Any) -> Callable[..., Any]:
+def with_arguments(function: Function, args: object) -> Function:
     """`function` with SciPy's `args` after its own. Anything but a tuple is one argument."""
     rest = args if isinstance(args, tuple) else (args,)
     return lambda *own: function(*own, *rest)
