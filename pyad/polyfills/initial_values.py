@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import pyad
+from pyad.library.base.elementwise import with_derivative
 from pyad.polyfills import CannotPolyfill, Floats, Function, Rates, Reals, Result, Truth
 from pyad.polyfills.events import Events
 from pyad.polyfills.probes import Probes
@@ -130,7 +131,16 @@ def odeint(
 
     if y0.ndim != 1:
         raise ValueError("Initial condition y0 must be one-dimensional.")
-    return np.tile(y0, (len(t), 1)) if t[0] == t[-1] else _switching(rates, t, y0, control)
+    return _at_start(rates, t, y0) if t[0] == t[-1] else _switching(rates, t, y0, control)
+
+
+def _at_start(rates: Rates, t: Floats, y0: Floats) -> Floats:
+    """`y0` for each time. A step of length zero gives it the derivatives by the times."""
+    states = np.tile(y0, (len(t), 1))
+    for k in range(1, len(t) if is_ever_active(t) else 1):
+        after, _ = PAIRS["RK45"].advance(rates, t[0], t[k] - t[0], y0, 0, is_dense=False)
+        states[k] = with_derivative(y0, after)
+    return states
 
 
 def _switching(rates: Rates, t: Floats, y0: Floats, control: Control) -> Floats:

@@ -222,3 +222,11 @@ def test_odeint_rejects_too_few_rates():
         pyad.gradient(
             lambda k: odeint(lambda y, t: [-k * y[0]], [1, 0], [0, 1]).sum(), 1.0, **QUICK
         )
+
+
+def test_odeint_over_no_time_has_derivatives_by_its_times():
+    def f(t):
+        return odeint(lambda y, t: -3 * y, [2.0], t)[-1, 0]
+
+    assert_allclose(pyad.gradient(f, np.zeros(2), **QUICK), [6, -6])
+    assert_allclose(pyad.hessian(f, np.zeros(2), **QUICK), [[18, -18], [-18, 18]])
