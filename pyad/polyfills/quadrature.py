@@ -77,7 +77,7 @@ class _Pieces:
         self.f, self.a, self.b = f, a, b
         self.is_infinite = not (np.isfinite(a) and np.isfinite(b))
         self.most = 1 if points is None else 1 + len(points)
-        self.cuts, count = np.zeros(self.most), 1
+        self.cuts, self.is_tied, count = np.zeros(self.most), np.zeros(self.most, bool), 1
         if points is not None:
             if self.is_infinite:
                 raise ValueError("Infinity inputs cannot be used with break points.")
@@ -86,6 +86,8 @@ class _Pieces:
                 if sign * last < sign * point < sign * b:
                     self.cuts[count - 1], last = point, point
                     count += 1
+                elif count > 1 and point == last:
+                    self.is_tied[count - 2] = True
         self.count = count
         self.moves = np.array([is_ever_active(a), is_ever_active(self.cuts), is_ever_active(b)])
 
@@ -248,7 +250,10 @@ class _Partition:
             first, last = self.starts[k] + self.widths[k] * marks[part + np.arange(2)]
             is_allowed = first > 0
             if last > 1:
-                is_allowed = piece + 1 < pieces.count and not pieces.moves[1]
+                # One cut can't move with both of two points that coincide.
+                is_allowed = pieces.is_tied[piece] or (
+                    piece + 1 < pieces.count and not pieces.moves[1]
+                )
                 if is_allowed:
                     is_allowed = (
                         max(self.depths[piece, 1], self.depths[piece + 1, 0]) < _LEAST_DEPTH

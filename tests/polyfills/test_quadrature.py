@@ -133,3 +133,15 @@ def test_second_derivative_at_a_moving_kink():
     assert_allclose(pyad.hessian(area, 0.3, True, **QUICK), 2)
     with pytest.warns(pyad.DerivativeWarning, match="jumps"):
         pyad.hessian(area, 0.3, False, **QUICK)
+
+
+def test_points_that_coincide_warn_at_a_jump_but_not_at_a_kink():
+    def steps(p):
+        return quad(lambda x: 1.0 * (x < p[0]) + 1.0 * (x < p[1]), 0, 1, points=p)[0]
+
+    def kinks(p):
+        return quad(lambda x: abs(x - p[0]) + abs(x - p[1]), 0, 1, points=p)[0]
+
+    with pytest.warns(pyad.DerivativeWarning, match="jumps"):
+        pyad.gradient(steps, np.full(2, 0.3), **QUICK)
+    assert_allclose(pyad.gradient(kinks, np.full(2, 0.3), **QUICK), [-0.4, -0.4])
