@@ -4,9 +4,34 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from pyad.recording.recording import CheckSite
+from pyad.recording.sources import SourceLine
+
 _running = threading.local()
+
+
+@dataclass
+class FirstSeen:
+    """Foreign objects as a call's first recording found them, before its effects changed them."""
+
+    made: dict[SourceLine, list[object]] = field(default_factory=dict)
+    """By line, the objects that `f` has made there with no effect."""
+    checksums: dict[tuple[int, SourceLine, object], tuple[object, object]] = field(
+        default_factory=dict
+    )
+    """By its id, the line and the name read: an object, and the checksum of that part."""
+    contents: dict[int, tuple[np.ndarray, bytes]] = field(default_factory=dict)
+    """By id, an array that a foreign object may write, and its bytes."""
+    held: dict[int, dict[int, np.ndarray]] = field(default_factory=dict)
+    """By the id of an effect's result, the arrays that it holds of those that it was given."""
+    generators: dict[int, object] = field(default_factory=dict)
+    """By the id of a random generator, the copy that a dry run draws from."""
 
 
 class Journal:
@@ -18,10 +43,10 @@ class Journal:
     def __init__(self, args: Sequence[Any], *, dry_run: bool = False) -> None:
         self.args = args
         self.dry_run = dry_run
-        self.failures: Counter[Any] = Counter()
-        """How often each check has failed in this call."""
-        self.objects: dict[Any, Any] = {}
-        """What effects have made for later effects to use: progress bars, generators."""
+        self.failures: Counter[CheckSite | None] = Counter()
+        """How often each check has failed in this call. None stands for an exception."""
+        self.handles: dict[object, Any] = {}
+        """By a handle's key, what an effect has made for later ones, such as a progress bar."""
         self.untraced: Callable[[], AbstractContextManager[Any]] = nullcontext
         """A context in which external objects hold none of the recorder's stand-ins."""
         self.outcomes: list[tuple[Any, Exception | None]] = []
@@ -45,6 +70,11 @@ class Journal:
 
     def __exit__(self, *exception: object) -> None:
         _running.journal = self._outer.pop()
+
+    @cached_property
+    def first_seen(self) -> FirstSeen:
+        """Made only by a call that records."""
+        return FirstSeen()
 
     @property
     def is_ahead(self) -> bool:

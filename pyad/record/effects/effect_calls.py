@@ -74,7 +74,7 @@ class Handle(Deferred):
 
     def template(self) -> Template:
         key = self.key
-        return Computed(lambda: current_journal().objects.get(key), [])
+        return Computed(lambda: current_journal().handles.get(key), [])
 
 
 class HandleMethod(Deferred):
@@ -334,7 +334,7 @@ def make(
 
     def routine(journal: Journal, call: Callable[[], Any], _: object) -> None:
         if harmless or not journal.dry_run:
-            journal.objects[key] = call() if journal.dry_run else journal.once(call)
+            journal.handles[key] = call() if journal.dry_run else journal.once(call)
 
     Effect(context, function, args, kwargs, shows=True).emit(context, routine)
     return handle

@@ -67,8 +67,8 @@ def draw(
         """While preparing, the same method of a copy of the generator."""
         if is_handle or not isinstance(owner, GENERATORS):
             return found
-        objects, generator = current_journal().objects, found.__self__
-        return getattr(objects.setdefault(id(generator), copy.deepcopy(generator)), name)
+        copies, generator = current_journal().first_seen.generators, found.__self__
+        return getattr(copies.setdefault(id(generator), copy.deepcopy(generator)), name)
 
     effect = passive_effect(context, function, args, kwargs, is_unknown=False)
     try:

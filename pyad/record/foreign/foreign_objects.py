@@ -56,7 +56,7 @@ class ForeignObjects:
         """`f` has made it with no effect, as by `series * 2`, and so makes it in each recording."""
         context = self._context
         context.external.row_of(thing)
-        earlier = context.journal.objects.setdefault(("made", context.place), [])
+        earlier = context.journal.first_seen.made.setdefault(context.place, [])
         if context.journal.is_ahead:
             self._predecessors[id(thing)] = earlier
         else:
@@ -100,8 +100,8 @@ class ForeignObjects:
         context = self._context
         context.locate()
         journal, checksum = context.journal, _checksum(part)
-        key = "read", id(thing), context.place, name
-        _, first = journal.objects.setdefault(key, (thing, checksum))
+        key = id(thing), context.place, name
+        _, first = journal.first_seen.checksums.setdefault(key, (thing, checksum))
         earlier = self._predecessors.get(id(thing))
         has_missed_effects = earlier and _checksum(thing) not in map(_checksum, earlier)
         if has_missed_effects or (journal.is_ahead and checksum != first):

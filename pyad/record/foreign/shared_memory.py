@@ -146,7 +146,7 @@ class SharedMemory:
         It had `given[k]` for `tracers[k]`. Only the result can hold those that are still alive.
         """
         # A later recording only replays the call.
-        alive = self._context.journal.objects.setdefault(("held", id(result)), dict(given))
+        alive = self._context.journal.first_seen.held.setdefault(id(result), dict(given))
         for k, real in alive.items():
             if isinstance(tracer := tracers[k], Array) and wrapped is not tracer:
                 if isinstance(wrapped, Array) and _overlap([result], [real]):
@@ -188,8 +188,8 @@ class SharedMemory:
 
     def _add_writable(self, holder: object, real: np.ndarray, tracer: Array) -> SharedArray:
         # A second recording in this call may find `real` changed already.
-        key, objects = ("fingerprint", id(real)), self._context.journal.objects
-        _, fingerprint = objects.setdefault(key, (real, real.tobytes()))
+        contents = self._context.journal.first_seen.contents
+        _, fingerprint = contents.setdefault(id(real), (real, real.tobytes()))
         shared = SharedArray(holder, real, tracer, version_of(tracer), fingerprint)
         for plain in tracer.alternatives:
             self._writable[plain.storage].append(shared)
