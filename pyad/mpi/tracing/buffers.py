@@ -1,23 +1,19 @@
 """mpi4py's ways to name memory: an array, or a list of it with counts, displacements and a type."""
 
-from __future__ import annotations
-
 import itertools
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from mpi4py import MPI
 
 from pyad.mpi.tracing.messages import Data, Integer
 from pyad.record.control_flow import appends
+from pyad.record.state.context import RecordingContext
 from pyad.record.state.wrapping import Refused
 from pyad.tracing import PARAMETER, Array, Scalar, concrete
 from pyad.tracing.concretisation import fixed_shape
 from pyad.tracing.elements import real
-
-if TYPE_CHECKING:
-    from pyad.record.state.context import RecordingContext
 
 _NOTHING = np.empty(0, np.uint8)
 

@@ -5,13 +5,11 @@ as after `allreduce`, that would count it once for each, so `gradient` shares it
 Equal values alone don't show that it is one loss: the ranks' own terms may just be equal.
 """
 
-from __future__ import annotations
-
 import enum
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,13 +18,11 @@ from pyad.errors import UnsupportedError
 from pyad.mpi.tracing.messages import Traffic
 from pyad.mpi.transport.call_scope import current_scope
 from pyad.mpi.transport.objects import allgather
+from pyad.record.state.context import RecordingContext
 from pyad.recording.journal import current_journal
 from pyad.tracing import Array, Scalar
 from pyad.tracing.arrays import compute
 from pyad.tracing.elements import op, real
-
-if TYPE_CHECKING:
-    from pyad.record.state.context import RecordingContext
 
 
 class _Origin(enum.Enum):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from mpi4py import MPI
@@ -19,15 +19,13 @@ from pyad.errors import CommunicationError
 from pyad.mpi.transport.call_scope import CallScope, current_scope
 from pyad.mpi.transport.links import Kind, Message
 from pyad.mpi.transport.objects import users_tag
+from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import Postponed
 from pyad.recording.journal import current_journal
 from pyad.recording.sources import SourceLine
 from pyad.tracing import Array, Scalar, allocate, concrete
 from pyad.tracing.arrays import compute, real_form
 from pyad.tracing.elements import INT, axes, real
-
-if TYPE_CHECKING:
-    from pyad.record.state.context import RecordingContext
 
 Data = Array | np.ndarray
 """Traced while recording, and real in a replay."""

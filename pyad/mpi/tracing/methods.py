@@ -1,11 +1,9 @@
 """What runs in place of each of mpi4py's calls. The names and arguments are mpi4py's own."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mpi4py import MPI
 
@@ -18,11 +16,9 @@ from pyad.mpi.tracing.requests import Request, refuse_status, unsupported_call
 from pyad.mpi.transport import objects
 from pyad.record.effects import effect_calls
 from pyad.record.foreign.untraced_frames import Escape
+from pyad.record.state.context import RecordingContext
 from pyad.tracing import Array, Scalar, concrete, tracers_in
 from pyad.tracing.concretisation import is_ever_active
-
-if TYPE_CHECKING:
-    from pyad.record.state.context import RecordingContext
 
 _QUERIES = {
     "Compute_dims", "Get_cart_rank", "Get_coords", "Get_dim", "Get_dims_neighbors", "Get_extent",

@@ -1,22 +1,18 @@
 """Python objects that come from other ranks. Most are sizes or settings, the same in every call."""
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pyad import _core
 from pyad.record.effects.effect_calls import Effect
+from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import Postponed
 from pyad.recording.journal import Journal
 from pyad.support import trace_rules
 from pyad.support.pytree import leaves
-
-if TYPE_CHECKING:
-    from pyad.record.state.context import RecordingContext
 
 
 def receive(

@@ -1,17 +1,13 @@
 """What stands for an `MPI.Request` while recording."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mpi4py import MPI
 
 from pyad.errors import UnsupportedError
+from pyad.record.state.context import RecordingContext
 from pyad.record.state.stand_ins import Future, is_done
-
-if TYPE_CHECKING:
-    from pyad.record.state.context import RecordingContext
 
 
 class Request(Future):

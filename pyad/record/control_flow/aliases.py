@@ -5,21 +5,17 @@ that it really refers to. Such storages are *linked*. The copy is as good as the
 one of them is written: then the other is *stale*, and any use of it is a restart for the site.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeAlias
+from typing import NamedTuple, NoReturn, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from pyad.record.state.context import RecordingContext
 from pyad.record.syntax import Site
 from pyad.tracing import Array, Storage
-
-if TYPE_CHECKING:
-    from pyad.record.state.context import RecordingContext
 
 Move: TypeAlias = tuple[Array, Array]
 """A copy's target and its source."""

@@ -11,13 +11,14 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import CellType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyad.library.base.slicing import index_of, minus, position
 from pyad.record.control_flow.carry_types import CarryTypes
 from pyad.record.control_flow.promotion import fits, kind_of
+from pyad.record.state.context import RecordingContext
 from pyad.record.state.stand_ins import Future
 from pyad.record.state.undo_log import Region, Slot
 from pyad.record.syntax import Site
@@ -38,9 +39,6 @@ from pyad.tracing.concretisation import fixed_shape
 from pyad.tracing.elements import INT, Index, as_expr, axes, convert, literal, op, real, select
 from pyad.tracing.mixed import kinds_of
 from pyad.tracing.scalars import DTYPES
-
-if TYPE_CHECKING:
-    from pyad.record.state.context import RecordingContext
 
 _MOST_OLDER_ITEMS = 8
 _USUAL_ELEMENTS = 2**14

@@ -6,24 +6,20 @@ one array get one, and so does an attribute that would be one of the caller's ar
 of those has an origin for its shape and strides, and a *start* for its place.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pyad import _core
 from pyad._core import Expr
 from pyad.record.control_flow.aliases import Move, is_fixed
+from pyad.record.state.context import RecordingContext
 from pyad.record.state.inputs import is_written
 from pyad.recording.reconstruct import Reconstructor, Template
 from pyad.tracing import Array, Choice, Storage
 from pyad.tracing.elements import as_expr, op, real
-
-if TYPE_CHECKING:
-    from pyad.record.state.context import RecordingContext
 
 UNKNOWN = 0
 

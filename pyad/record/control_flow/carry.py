@@ -9,13 +9,14 @@ import enum
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pyad import _core
 from pyad.library.base.operands import size_along
 from pyad.record.control_flow.aliases import Move, keeps_layout
 from pyad.record.control_flow.array_identity import ArrayIdentities
 from pyad.record.control_flow.promotion import fits
+from pyad.record.state.context import RecordingContext
 from pyad.record.state.stand_ins import is_done
 from pyad.record.syntax import Site
 from pyad.support import trace_rules
@@ -33,9 +34,6 @@ from pyad.tracing import (
 from pyad.tracing.elements import axes, core_name, literal, op, real
 from pyad.tracing.scalars import DTYPES, Mix
 from pyad.tracing.views import Dim, bound_of
-
-if TYPE_CHECKING:
-    from pyad.record.state.context import RecordingContext
 
 NOTHING: Any = type("Nothing", (), {})()
 """In place of a value that will not be read on this path."""

@@ -1,10 +1,8 @@
 """Lists and tuples that are indexed at run time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +10,9 @@ from pyad.record.control_flow import appends
 from pyad.record.control_flow.aliases import have_one_order
 from pyad.record.control_flow.iterables import StagedIterator, Steps
 from pyad.record.control_flow.promotion import common_kind
+from pyad.record.state.context import RecordingContext
 from pyad.tracing import Array, Extent, Scalar, choose
 from pyad.tracing.scalars import DTYPES
-
-if TYPE_CHECKING:
-    from pyad.record.state.context import RecordingContext
 
 SHORT = 32
 """The most trips that are better unrolled than given a run-time index into a sequence."""

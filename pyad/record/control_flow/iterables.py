@@ -6,15 +6,13 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pyad.record.state.context import RecordingContext
 from pyad.record.syntax import Site
 from pyad.tracing import Array, Extent, Scalar, as_scalar, current
 from pyad.tracing.elements import INT, Index, as_expr, convert, linear, op, real, simplest
 from pyad.tracing.scalars import PARAMETER, integer
-
-if TYPE_CHECKING:
-    from pyad.record.state.context import RecordingContext
 
 
 @dataclass(frozen=True)
