@@ -34,9 +34,11 @@ NUMERIC = (trace_rules.ATOMS - {str, bytes, range}) | {Scalar, Array, Choice}
 
 _SEARCHED = (list, tuple, deque, range, TracedRange, np.ndarray, KeysView, ItemsView)
 """Where `in` compares with each member in turn."""
-ARITHMETIC = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()
+ARITHMETIC: list[str] = (
+    "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()
+)
 _MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
-BINARY = (*ARITHMETIC, *_MIRRORS)
+BINARY: tuple[str, ...] = (*ARITHMETIC, *_MIRRORS)
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     name: getattr(operator, f"__{name}__")
     for name in (*BINARY, *(f"i{n}" for n in ARITHMETIC), "neg", "pos", "invert")
