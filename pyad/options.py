@@ -6,8 +6,9 @@ import numbers
 import os
 import re
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, TypedDict
 
 from pyad.recording.recording import DEFAULT_SIZE_LIMIT
 from pyad.support import cgroups
@@ -32,7 +33,19 @@ class Options:
     size_limit: int = DEFAULT_SIZE_LIMIT
 
 
-def parse_options(given: dict[str, Any]) -> Options:
+class OptionKeywords(TypedDict, total=False):
+    """The keywords that become `Options`."""
+
+    backend: str
+    strict: bool
+    memory_limit: int | str | None
+    threads: int | None
+    progress: bool
+    check_finite: bool
+    size_limit: int
+
+
+def parse_options(given: Mapping[str, Any]) -> Options:
     """Validate the keywords of a `prepare_*` call or a one-shot form."""
     given = dict(given)
     if unknown := given.keys() - {field.name for field in fields(Options)}:

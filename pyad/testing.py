@@ -3,15 +3,16 @@
 import contextlib
 import random
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from pyad.call.arguments.containers import replacing
 from pyad.call.arguments.selection import Default, Selector, by_root
 from pyad.call.plan.prep_spec import PrepSpec, unwrapped
-from pyad.call.plan.trees import Leaf, Tree, tree_of_selection
+from pyad.call.plan.trees import Leaf, Pytree, Tree, tree_of_selection
 from pyad.operators.pullbacks import PullbackPrep, derive_pullback
+from pyad.options import OptionKeywords
 from pyad.params import Params
 from pyad.recording.reconstruct import Target, put
 from pyad.recording.sources import ABSENT
@@ -25,10 +26,10 @@ _ELEMENTS_CHECKED_SINGLY = 24
 def check_pullback(
     f: Callable[..., Any],
     /,
-    *args: Any,
+    *args: object,
     outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
-    **options: Any,
+    **options: Unpack[OptionKeywords],
 ) -> None:
     """Compare the value with plain NumPy's, and the pullback with finite differences.
 
@@ -62,7 +63,7 @@ def check_pullback(
 
 
 class _Oracle:
-    """`f` on plain NumPy, with its outputs weighted by a random seed."""
+    """A finite-difference oracle: `f` on plain NumPy, weighted by a random seed."""
 
     def __init__(self, spec: PrepSpec, args: Sequence[Any]) -> None:
         self.spec, self.args = spec, unwrapped(args)
@@ -79,7 +80,7 @@ class _Oracle:
         inputs = [leaf.layout.dtype for leaf in spec.wrt_tree(args).leaves]
         self.epsilon = max(float(np.finfo(t).eps) for t in inputs + [w.dtype for w in self.weights])
 
-    def check_value(self, value: Any) -> None:
+    def check_value(self, value: Pytree) -> None:
         outputs = self.spec.outputs
         roots = dict(zip(outputs.roots, value if outputs.several else [value], strict=True))
         for leaf, want in zip(self.tree.leaves, self.expected, strict=True):
@@ -184,7 +185,7 @@ class _Oracle:
 
 
 @contextlib.contextmanager
-def _restoring(value: Any) -> Iterator[list[tuple[np.ndarray, np.ndarray]]]:
+def _restoring(value: object) -> Iterator[list[tuple[np.ndarray, np.ndarray]]]:
     """Put back all that `value` holds, afterwards. Gives its writeable arrays, each with a copy."""
     arrays, seen, waiting = [], set(), [value]
     with contextlib.ExitStack() as undo:
@@ -208,7 +209,7 @@ def _restoring(value: Any) -> Iterator[list[tuple[np.ndarray, np.ndarray]]]:
         yield arrays
 
 
-def _refill(container: Any, inside: list[tuple[Step, Any]]) -> None:
+def _refill(container: object, inside: list[tuple[Step, Any]]) -> None:
     if isinstance(container, list):
         container[:] = [member for _, member in inside]
     elif not isinstance(container, tuple):

@@ -14,8 +14,8 @@ from pyad.call.plan import derivative_warnings
 from pyad.call.plan.plans import Plan
 from pyad.call.plan.variant_cache import Failure, VariantCache
 from pyad.call.run.engine import Engine
+from pyad.embedding.pointer_map import PointerMap, as_pointee
 from pyad.embedding.statuses import errors_of
-from pyad.embedding.wiring import Wiring, as_pointee
 from pyad.errors import PreparationMismatchError, UnsupportedError
 from pyad.operators.gradients import GradientPrep
 from pyad.operators.pullbacks import PullbackPrep
@@ -35,7 +35,9 @@ def get_include() -> str:
 
 
 @contextlib.contextmanager
-def embed(prep: PullbackPrep | GradientPrep | Preallocated, /, *args: Any) -> Iterator["Embedded"]:
+def embed(
+    prep: PullbackPrep | GradientPrep | Preallocated, /, *args: object
+) -> Iterator["Embedded"]:
     """Inside this block, compiled code can run `prep` with no GIL, on data laid out as `args` are.
 
     Entering runs `f` once, and writes nothing, to choose the recording that holds. Compiled code
@@ -67,7 +69,7 @@ def embed(prep: PullbackPrep | GradientPrep | Preallocated, /, *args: Any) -> It
 
 
 class Embedded:
-    """What `embed` gives. The `pyad_prep` lives as long as this, and works until the block ends."""
+    """The handle of a `pyad_prep`, which lives as long as this and works until `embed` ends."""
 
     def __init__(self, variant_cache: VariantCache, plan: Plan, args: tuple[Any, ...]) -> None:
         self._variant_cache, self._is_closed = variant_cache, False
@@ -80,10 +82,10 @@ class Embedded:
         self._inputs = self._present_inputs()
         if not all(array.flags.aligned for array in self._inputs):
             raise _refusal(plan, "it reads an array that is not aligned in memory")
-        wiring = variant_cache.in_turn(args, lambda args: Wiring(plan, args, self._inputs))
-        self._errors, self._summary = errors_of(plan, wiring), _summary(plan, wiring)
+        pointers = variant_cache.locked(args, lambda args: PointerMap(plan, args, self._inputs))
+        self._errors, self._summary = errors_of(plan, pointers), _summary(plan, pointers)
         self._arena = plan.compiler.new_arena(program, interruptible=False)
-        self._entry = wiring.prep(self._arena, (message for _, message in self._errors.values()))
+        self._entry = pointers.prep(self._arena, (message for _, message in self._errors.values()))
 
     @property
     def capsule(self) -> object:
@@ -125,7 +127,7 @@ class Embedded:
 
     def _present_inputs(self) -> list[np.ndarray]:
         binding = Binding(self._plan.variant, len(self._plan.function.inputs))
-        if not self._variant_cache.in_turn(self._args, binding.bind):
+        if not self._variant_cache.locked(self._args, binding.bind):
             raise self._stale(*binding.missed)
         return binding.input_arrays()
 
@@ -171,12 +173,12 @@ def _refusal(plan: Plan, cause: str) -> UnsupportedError:
     )
 
 
-def _summary(plan: Plan, wiring: Wiring) -> str:
-    def brief(leaf: Any) -> str:
+def _summary(plan: Plan, pointers: PointerMap) -> str:
+    def brief(leaf: object) -> str:
         if (array := as_pointee(leaf)) is None:
             return "null"
         return f"{array.dtype}{list(array.shape) if array is leaf else ''}"
 
     spell = plan.spec.parameters.spell
-    slots = ", ".join(f"{spell(path)}: {brief(leaf)}" for path, leaf in wiring.slots)
-    return "args ({}), {} returned, {} seed, {} out".format(slots, *wiring.counts)
+    slots = ", ".join(f"{spell(path)}: {brief(leaf)}" for path, leaf in pointers.slots)
+    return "args ({}), {} returned, {} seed, {} out".format(slots, *pointers.counts)

@@ -1,19 +1,19 @@
 """What each status of a call from C means."""
 
 from pyad.call.plan.plans import Plan
-from pyad.embedding.wiring import Wiring
+from pyad.embedding.pointer_map import PointerMap
 from pyad.errors import MemoryLimitError, MutationError, PreparationMismatchError, PyadError
 
 _TOO_OLD, _CLOSED, _BUSY, _BAD_POINTER, _OVERLAP, _STALE, _RAISED, _OK = range(-7, 1)
 
 
-def errors_of(plan: Plan, wiring: Wiring) -> dict[int, tuple[type[Exception], str]]:
+def errors_of(plan: Plan, pointers: PointerMap) -> dict[int, tuple[type[Exception], str]]:
     """The exception and the message of each status in `pyad.h`, and of each check, in order."""
     parameters, checks = plan.spec.parameters, plan.recording.checks
     name = f"`{parameters.function}`"
     fixed = ", ".join(
-        f"`{parameters.spell(wiring.slots[x.slot][0])}`"
-        for x in wiring.fixed
+        f"`{parameters.spell(pointers.slots[x.slot][0])}`"
+        for x in pointers.fixed
         if x.given is not None
     )
     errors: dict[int, tuple[type[Exception], str]] = {

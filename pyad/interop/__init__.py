@@ -1,6 +1,9 @@
 """pyad inside other libraries: SciPy's optimisers and solvers, PyTorch and JAX.
 
-Reading order: `inputs` (arguments whose `wrt` parts take new values), `vectors` and `optimisers`
-(SciPy), `sweeps` and `pure` (`f` as a pure function, with derivatives of any order), and
-`frameworks`, which alone imports `for_torch` and `for_jax`.
+>>> pyad.objective(lambda x: x @ x, np.zeros(2)).fun([1.0, 2.0])
+(5.0, array([2., 4.]))
+
+Reading order: `wrt_values`, `sweeps` (derivatives of any order), `vectors` and `optimisers`
+(SciPy), `pure` (`f` as a pure function), and `frameworks`, which alone imports `for_torch` (with
+`torch_modes`) and `for_jax` (with `jax_once`).
 """

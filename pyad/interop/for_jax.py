@@ -1,7 +1,7 @@
 """A pure function as JAX callbacks with custom pullbacks: one for its value, one for every sweep.
 
-Only arrays pass from a compiled forward pass to its backward pass, so a point travels as a *token*:
-the number of its setting, and its serial.
+Only arrays pass from a compiled forward pass to its backward pass, so a `SavedForward` travels as
+a *token*: the number of its `ForwardInputs`, and its serial.
 """
 
 import functools
@@ -23,8 +23,8 @@ from pyad.interop.jax_once import run_once
 from pyad.interop.pure import PureFunction, mismatch, numeric_leaves, with_numeric_leaves
 from pyad.interop.sweeps import Sweep
 
-MOST_SETTING_BYTES = 2**28
-"""JAX never says when it is done with a token, so past this the oldest settings are dropped."""
+MOST_INPUT_BYTES = 2**28
+"""JAX never says when it is done with a token, so past this the oldest inputs are dropped."""
 
 _TOKEN = jax.ShapeDtypeStruct((4,), np.uint32)  # two 64-bit numbers, whether or not JAX has those
 
@@ -45,7 +45,7 @@ def wrapped(pure: PureFunction) -> Callable[..., Any]:
         )
     host = _Host(pure)
 
-    def function(*values: Any) -> Any:
+    def function(*values: object) -> Any:
         arrays = [_array(*operand) for operand in pure.operands(values)]
         _, *outputs = _value(host, False, arrays)
         return with_numeric_leaves(pure.example_value, outputs)
@@ -69,44 +69,44 @@ def _struct(like: Any) -> jax.ShapeDtypeStruct:
 
 
 class _Tokens:
-    """Uses share a setting unless `f` has effects, or something that it reads has changed."""
+    """A registry of saved sweeps. They share inputs unless `f` has effects or reads changes."""
 
     def __init__(self) -> None:
         self._numbers: weakref.WeakKeyDictionary[ForwardInputs, int] = weakref.WeakKeyDictionary()
-        self._settings: OrderedDict[int, tuple[ForwardInputs, int]] = OrderedDict()
+        self._held: OrderedDict[int, ForwardInputs] = OrderedDict()
         self._count, self._bytes = itertools.count(1), 0
 
-    def token(self, point: SavedForward) -> np.ndarray:
-        forward_inputs = point.forward_inputs
-        if self._numbers.get(forward_inputs) not in self._settings:
+    def token(self, saved: SavedForward) -> np.ndarray:
+        forward_inputs = saved.forward_inputs
+        if self._numbers.get(forward_inputs) not in self._held:
             number = self._numbers[forward_inputs] = next(self._count)
-            self._settings[number] = forward_inputs, forward_inputs.own_bytes
+            self._held[number] = forward_inputs
             self._bytes += forward_inputs.own_bytes
-            while self._bytes > MOST_SETTING_BYTES and len(self._settings) > 8:
-                self._bytes -= self._settings.popitem(last=False)[1][1]
-        self._settings.move_to_end(self._numbers[forward_inputs])
-        return np.array([self._numbers[forward_inputs], point.serial], np.uint64).view(np.uint32)
+            while self._bytes > MOST_INPUT_BYTES and len(self._held) > 8:
+                self._bytes -= self._held.popitem(last=False)[1].own_bytes
+        self._held.move_to_end(self._numbers[forward_inputs])
+        return np.array([self._numbers[forward_inputs], saved.serial], np.uint64).view(np.uint32)
 
-    def point(self, token: Any) -> SavedForward:
+    def saved(self, token: jax.Array) -> SavedForward:
         number, serial = np.array(token).view(np.uint64).tolist()
-        if number not in self._settings:
+        if number not in self._held:
             raise UnsupportedError(
                 "pyad no longer has the random draws or the other arguments of this forward pass, "
                 "for too many others have come since.\nPass what changes from use to use in `wrt`."
             )
-        return SavedForward(self._settings[number][0], serial)
+        return SavedForward(self._held[number], serial)
 
 
 class _Host:
-    """The callbacks. They take and give arrays of the dtypes that JAX has."""
+    """The host callbacks. They take and give arrays of the dtypes that JAX has."""
 
     def __init__(self, pure: PureFunction) -> None:
         self.pure, self._tokens = pure, _Tokens()
         self.outputs = numeric_leaves(pure.example_value)
         self.floats = {k: a for k, a in self.outputs.items() if a.dtype.kind in "fc"}
 
-    def value(self, taped: bool, *arrays: Any) -> list[np.ndarray]:
-        point, value = self.pure.run(arrays, taped=taped)
+    def value(self, taped: bool, *arrays: jax.Array) -> list[np.ndarray]:
+        saved, value = self.pure.run(arrays, taped=taped)
         found = numeric_leaves(value)
         if found.keys() != self.outputs.keys() or not all(
             found[k].shape == a.shape and np.can_cast(found[k].dtype, a.dtype, "same_kind")
@@ -116,19 +116,19 @@ class _Host:
                 f"The outputs of `{self.pure.spec.parameters.function}` have changed their shapes "
                 "or dtypes, which JAX holds fixed.\nReturn or fill arrays of a fixed shape."
             )
-        token = self._tokens.token(point) if taped else np.zeros(_TOKEN.shape, _TOKEN.dtype)
+        token = self._tokens.token(saved) if taped else np.zeros(_TOKEN.shape, _TOKEN.dtype)
         return [token, *(found[label] for label in self.outputs)]
 
-    def sweep(self, sweep: Sweep, token: Any, *operands: Any) -> list[Any]:
-        point, leaves = self._tokens.point(token), self.pure.leaves * 2**sweep.order
+    def sweep(self, sweep: Sweep, token: jax.Array, *operands: jax.Array) -> list[Any]:
+        saved, leaves = self._tokens.saved(token), self.pure.leaves * 2**sweep.order
         z = [np.asarray(a, leaf.layout.dtype) for a, leaf in zip(operands, leaves, strict=False)]
         # A branch may have given an int in place of a float, and that has no derivative.
-        outputs = {leaf.label: leaf.layout for leaf in point.forward_inputs.variant.outputs.leaves}
+        outputs = {leaf.label: leaf.layout for leaf in saved.forward_inputs.variant.outputs.leaves}
         if sweep.is_reverse:
             seeds = dict(zip(self.floats, operands[len(z) :], strict=True))
             z += [np.asarray(seeds[label], layout.dtype) for label, layout in outputs.items()]
-            return self.pure.sweep(sweep, point, z)
-        tangents = dict(zip(outputs, self.pure.sweep(sweep, point, z), strict=True))
+            return self.pure.sweep(sweep, saved, z)
+        tangents = dict(zip(outputs, self.pure.sweep(sweep, saved, z), strict=True))
         return [tangents.get(label, zeros) for label, zeros in self.floats.items()]
 
 
@@ -141,7 +141,7 @@ def _call(
     """The results of `routine(*arrays)`. Under a transform, `stage` puts it in the program."""
     structs = tuple(_struct(like) for like in likes)
 
-    def callback(*arrays: Any) -> tuple[np.ndarray, ...]:
+    def callback(*arrays: jax.Array) -> tuple[np.ndarray, ...]:
         return tuple(np.asarray(a, s.dtype) for a, s in zip(routine(*arrays), structs, strict=True))
 
     # Where nothing is being traced, an exception can arrive as itself.
@@ -164,23 +164,27 @@ def _value_forward(host: _Host, taped: bool, arrays: list[Any]) -> Any:
     return results, (results[0], arrays)
 
 
-def _value_backward(host: _Host, taped: bool, kept: Any, cotangents: list[Any]) -> Any:
+def _value_backward(
+    host: _Host, taped: bool, kept: tuple[jax.Array, list[jax.Array]], cotangents: list[Any]
+) -> Any:
     seeds = [c for k, c in zip(host.outputs, cotangents[1:], strict=True) if k in host.floats]
     return _sweep_backward(host, Sweep(), kept, seeds)[1:]
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def _sweep(host: _Host, sweep: Sweep, token: Any, operands: list[Any]) -> list[jax.Array]:
+def _sweep(host: _Host, sweep: Sweep, token: jax.Array, operands: list[Any]) -> list[jax.Array]:
     z = [leaf.layout for leaf in host.pure.leaves] * 2**sweep.order
     likes = z if sweep.is_reverse else list(host.floats.values())
     return _call(_pure_callback, functools.partial(host.sweep, sweep), likes, [token, *operands])
 
 
-def _sweep_forward(host: _Host, sweep: Sweep, token: Any, operands: list[Any]) -> Any:
+def _sweep_forward(host: _Host, sweep: Sweep, token: jax.Array, operands: list[Any]) -> Any:
     return _sweep(host, sweep, token, operands), (token, operands)
 
 
-def _sweep_backward(host: _Host, sweep: Sweep, kept: Any, seeds: list[Any]) -> Any:
+def _sweep_backward(
+    host: _Host, sweep: Sweep, kept: tuple[jax.Array, list[jax.Array]], seeds: list[Any]
+) -> Any:
     """JAX's complex cotangents are the conjugates of pyad's."""
     token, operands = kept
 

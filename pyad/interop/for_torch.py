@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd.function import FunctionCtx
 
 from pyad.call.plan.trees import Leaf
 from pyad.call.run.saved_forward import SavedForward
@@ -13,7 +14,7 @@ from pyad.errors import UnsupportedError
 from pyad.interop.pure import PureFunction, mismatch, numeric_leaves, with_numeric_leaves
 from pyad.interop.sweeps import PUSHFORWARD, Apply, Sweep
 from pyad.interop.torch_modes import (
-    Passes,
+    ForwardDigests,
     as_one_operation,
     is_in_backward,
     is_tracing,
@@ -32,13 +33,13 @@ def as_numpy(argument: Any) -> Any:
 
 
 def wrapped(pure: PureFunction) -> Callable[..., Any]:
-    passes = Passes(pure.spec.parameters.function)
+    digests = ForwardDigests(pure.spec.parameters.function)
 
     @uncompiled
-    def function(*values: Any) -> Any:
+    def function(*values: object) -> Any:
         tensors = [_tensor(*operand) for operand in pure.operands(values)]
         taped = torch.is_grad_enabled() and any(t.requires_grad for t in tensors)
-        use = _Use(pure, taped, passes)
+        use = _Use(pure, taped, digests)
         _, *outputs = _Value.apply(use, *tensors)
         value, use.value = use.value, None
         return with_numeric_leaves(value, outputs)
@@ -60,61 +61,65 @@ def _tensor(value: Any, leaf: Leaf, name: str) -> torch.Tensor:
 
 
 class _Use:
-    """One use in a graph, which keeps it alive. Under `vmap` it has a point for each element.
+    """One call in an autograd graph. Under `vmap` it has a saved sweep for each element.
 
-    A *token* is a tensor that holds the number of a point, so that `vmap` batches it.
+    A *token* is a tensor that holds the number of a saved sweep, so that `vmap` batches it.
     """
 
-    def __init__(self, pure: PureFunction, taped: bool, passes: Passes) -> None:
+    def __init__(self, pure: PureFunction, taped: bool, digests: ForwardDigests) -> None:
         self.pure, self.value = pure, None
-        self._taped, self._passes, self._is_traced = taped, passes, is_tracing()
-        self._points: list[SavedForward] = []
+        self._taped, self._digests, self._is_traced = taped, digests, is_tracing()
+        self._saved: list[SavedForward] = []
 
     def at(self, token: torch.Tensor) -> Apply:
         return lambda sweep, operands: _Sweep.apply(self, sweep, token, *operands)
 
     def run(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
         inputs = list(map(as_numpy, tensors))
-        point, self.value = self.pure.run(inputs, taped=self._taped)
-        self._points.append(point)
+        saved, self.value = self.pure.run(inputs, taped=self._taped)
+        self._saved.append(saved)
         outputs: list[np.ndarray] = []
         for array in numeric_leaves(self.value).values():
             # Autograd would not know that a write to one output changes another.
             is_shared = any(np.may_share_memory(array, other) for other in outputs)
             outputs.append(np.require(array.copy() if is_shared else array, None, ["C", "W"]))
         if self._is_traced:
-            self._passes.check(inputs, outputs, is_repeat=len(self._points) > 1)
+            self._digests.check(inputs, outputs, is_repeat=len(self._saved) > 1)
         elif is_under_checkpoint():
-            self._passes.check(inputs, outputs, is_repeat=is_in_backward())
-        return [torch.tensor(len(self._points) - 1), *map(torch.from_numpy, outputs)]
+            self._digests.check(inputs, outputs, is_repeat=is_in_backward())
+        return [torch.tensor(len(self._saved) - 1), *map(torch.from_numpy, outputs)]
 
-    def sweep(self, sweep: Sweep, token: torch.Tensor, *operands: Any) -> list[torch.Tensor]:
-        results = self.pure.sweep(sweep, self._points[int(token)], list(map(as_numpy, operands)))
+    def sweep(
+        self, sweep: Sweep, token: torch.Tensor, *operands: torch.Tensor
+    ) -> list[torch.Tensor]:
+        results = self.pure.sweep(sweep, self._saved[int(token)], list(map(as_numpy, operands)))
         return list(map(torch.from_numpy, results))
 
 
 class _Value(torch.autograd.Function):
-    """From a use and the leaves of `wrt`, to a token and the numeric leaves of the outputs."""
+    """The autograd function from the leaves of `wrt` to a token and the outputs' leaves."""
 
     @staticmethod
     def forward(use: _Use, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return as_one_operation(use.run, tensors)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    def setup_context(
+        ctx: FunctionCtx, inputs: tuple[Any, ...], output: Sequence[torch.Tensor]
+    ) -> None:
         ctx.use, *tensors = inputs
         ctx.is_float = [t.is_floating_point() or t.is_complex() for t in output]
         ctx.save_for_backward(output[0], *tensors)
         ctx.save_for_forward(output[0], *tensors)
 
     @staticmethod
-    def backward(ctx: Any, *grads: torch.Tensor) -> Any:
+    def backward(ctx: FunctionCtx, *grads: torch.Tensor) -> Any:
         token, *tensors = ctx.saved_tensors
         seeds = [grad for grad, is_float in zip(grads, ctx.is_float, strict=True) if is_float]
         return None, *Sweep().cotangents(ctx.use.at(token), tensors, seeds)
 
     @staticmethod
-    def jvp(ctx: Any, *given: Any) -> Any:
+    def jvp(ctx: FunctionCtx, *given: torch.Tensor) -> Any:
         token, *tensors = ctx.saved_tensors
         tangents = iter(ctx.use.at(token)(PUSHFORWARD, [*tensors, *given[1:]]))
         return tuple(next(tangents) if is_float else None for is_float in ctx.is_float)
@@ -125,25 +130,29 @@ class _Value(torch.autograd.Function):
 
 
 class _Sweep(torch.autograd.Function):
-    """From a use, a sweep, a token and the sweep's operands, to its results."""
+    """The autograd function from a use, a sweep, a token and operands to the sweep's results."""
 
     @staticmethod
-    def forward(use: _Use, sweep: Sweep, token: Any, *operands: Any) -> tuple[torch.Tensor, ...]:
+    def forward(
+        use: _Use, sweep: Sweep, token: torch.Tensor, *operands: torch.Tensor
+    ) -> tuple[torch.Tensor, ...]:
         return as_one_operation(functools.partial(use.sweep, sweep), (token, *operands))
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    def setup_context(
+        ctx: FunctionCtx, inputs: tuple[Any, ...], output: Sequence[torch.Tensor]
+    ) -> None:
         ctx.use, ctx.sweep, *tensors = inputs
         ctx.save_for_backward(*tensors)
         ctx.save_for_forward(*tensors)
 
     @staticmethod
-    def backward(ctx: Any, *grads: torch.Tensor) -> Any:
+    def backward(ctx: FunctionCtx, *grads: torch.Tensor) -> Any:
         token, *operands = ctx.saved_tensors
         return None, None, None, *ctx.sweep.cotangents(ctx.use.at(token), operands, grads)
 
     @staticmethod
-    def jvp(ctx: Any, *given: Any) -> Any:
+    def jvp(ctx: FunctionCtx, *given: torch.Tensor) -> Any:
         token, *operands = ctx.saved_tensors
         leaves = len(ctx.use.pure.leaves)
         return tuple(ctx.sweep.tangents(ctx.use.at(token), operands, given[3:], leaves, _Sum.apply))
@@ -161,15 +170,17 @@ class _Sum(torch.autograd.Function):
         return a + b
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    def setup_context(
+        ctx: FunctionCtx, inputs: tuple[Any, ...], output: Sequence[torch.Tensor]
+    ) -> None:
         pass
 
     @staticmethod
-    def backward(ctx: Any, *grads: torch.Tensor) -> Any:
+    def backward(ctx: FunctionCtx, *grads: torch.Tensor) -> Any:
         return grads * 2
 
     @staticmethod
-    def jvp(ctx: Any, *given: Any) -> Any:
+    def jvp(ctx: FunctionCtx, *given: torch.Tensor) -> Any:
         return _Sum.apply(*given)
 
     @staticmethod
@@ -182,7 +193,9 @@ class _Sum(torch.autograd.Function):
         return _Sum.apply(*rows), 0
 
 
-def _one_by_one(function: Any, count: int, dims: Sequence[Any], inputs: Sequence[Any]) -> Any:
+def _one_by_one(
+    function: type[torch.autograd.Function], count: int, dims: Sequence[Any], inputs: Sequence[Any]
+) -> Any:
     if not count:
         raise UnsupportedError("pyad can't map over a batch of length 0. Skip the call for it.")
     pairs = list(zip(inputs, dims, strict=True))

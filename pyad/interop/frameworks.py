@@ -1,12 +1,13 @@
 """`f` as a function that PyTorch or JAX can differentiate."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 from pyad.call.arguments.selection import Default, Selector
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.interop.pure import PureFunction
 from pyad.interop.sweeps import PULLBACK
+from pyad.options import OptionKeywords
 from pyad.params import Params
 from pyad.support.extras import require
 
@@ -14,10 +15,10 @@ from pyad.support.extras import require
 def to_torch(
     f: Callable[..., Any],
     /,
-    *args: Any,
+    *args: object,
     outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
-    **options: Any,
+    **options: Unpack[OptionKeywords],
 ) -> Callable[..., Any]:
     """Return a pure function from CPU tensors, one for each entry of `wrt`, to the outputs.
 
@@ -44,10 +45,10 @@ def to_torch(
 def to_jax(
     f: Callable[..., Any],
     /,
-    *args: Any,
+    *args: object,
     outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
-    **options: Any,
+    **options: Unpack[OptionKeywords],
 ) -> Callable[..., Any]:
     """Return a pure function from JAX arrays, one for each entry of `wrt`, to the outputs.
 

@@ -17,20 +17,27 @@ _once.multiple_results = True
 _EFFECTS = frozenset([jax.debug.DebugEffect()])
 
 
-def run_once(stage: Callable[..., Any], callback: Any, structs: Any, *arrays: Any) -> Any:
+def run_once(
+    stage: Callable[..., Any],
+    callback: Callable[..., Any],
+    structs: Sequence[jax.ShapeDtypeStruct],
+    *arrays: jax.Array,
+) -> Any:
     """`stage(callback, structs, *arrays)`, where `stage` is one of JAX's ways to call the host."""
     return _once.bind(*arrays, call=functools.partial(stage, callback, structs), structs=structs)
 
 
-def _run(*arrays: Any, call: Callable[..., Any], structs: Any) -> Any:
+def _run(
+    *arrays: jax.Array, call: Callable[..., Any], structs: Sequence[jax.ShapeDtypeStruct]
+) -> Any:
     return call(*arrays)
 
 
-def _shapes(*_: Any, call: Any, structs: Any) -> Any:
+def _shapes(*_: object, call: Callable[..., Any], structs: Sequence[jax.ShapeDtypeStruct]) -> Any:
     return [jax.core.ShapedArray(struct.shape, struct.dtype) for struct in structs], _EFFECTS
 
 
-def _one_by_one(arrays: Sequence[Any], axes: Sequence[int | None], **params: Any) -> Any:
+def _one_by_one(arrays: Sequence[Any], axes: Sequence[int | None], **params: object) -> Any:
     pairs = enumerate(zip(arrays, axes, strict=True))
     mapped = {
         k: jax.numpy.moveaxis(array, axis, 0) for k, (array, axis) in pairs if axis is not None

@@ -3,24 +3,26 @@
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pyad.call.arguments.selection import RETURN, Default, Selector
 from pyad.call.plan.plans import DERIVATIVE
 from pyad.call.plan.prep_spec import PrepSpec
-from pyad.call.plan.trees import Tree
+from pyad.call.plan.trees import Pytree, Tree
 from pyad.call.run.engine import Engine
 from pyad.call.run.engine_cache import one_shot_engine
 from pyad.call.run.saved_forward import SavedForward, after_forward_sweep
 from pyad.errors import UnsupportedError
-from pyad.interop.inputs import Inputs
 from pyad.interop.sweeps import PULLBACK, PUSHFORWARD, Sweep
 from pyad.interop.vectors import flattened, split
+from pyad.interop.wrt_values import WrtValues
 from pyad.operators.gradients import derive_gradient
 from pyad.operators.hessians import derive_hvp
 from pyad.operators.prep import Prepared
+from pyad.options import OptionKeywords
 from pyad.params import Params
 from pyad.support.extras import require
 
@@ -38,19 +40,19 @@ class Objective(Prepared):
         super().__init__(engine)
         self._args, self.x0 = args, x0
 
-    def fun(self, v: Any) -> tuple[float, np.ndarray]:
+    def fun(self, v: ArrayLike) -> tuple[float, np.ndarray]:
         """Return the value at `v` and the gradient, as `minimize(..., jac=True)` expects."""
         value, gradient = self._call(self._engine, v, None)
         return float(value), flattened(self._inputs.tree.leaves_of(gradient, "gradient"))
 
-    def hessp(self, v: Any, p: Any) -> np.ndarray:
+    def hessp(self, v: ArrayLike, p: ArrayLike) -> np.ndarray:
         """Return the Hessian at `v` times `p`. The first call prepares that."""
         tree = self._inputs.tree
         tangent = tree.holding(split(p, tree, "p"))
         _, product = self._call(self._second_order, v, tangent)
         return flattened(tree.leaves_of(product, "product"))
 
-    def unravel(self, v: Any) -> Any:
+    def unravel(self, v: ArrayLike) -> Any:
         """Return a copy of the parts that `wrt` names, with their values taken from `v`."""
         return self._inputs.structured([a.copy() for a in split(v, self._inputs.tree, "v")])
 
@@ -58,14 +60,14 @@ class Objective(Prepared):
         return type(self)(self._engine.copy(), self._args, self.x0.copy())
 
     @functools.cached_property
-    def _inputs(self) -> Inputs:
-        return Inputs(self._engine.spec, self._args)
+    def _inputs(self) -> WrtValues:
+        return WrtValues(self._engine.spec, self._args)
 
     @functools.cached_property
     def _second_order(self) -> Engine:
         return Engine(replace(self._engine.spec, derive=derive_hvp))
 
-    def _call(self, engine: Engine, v: Any, tangent: Any) -> tuple[Any, Any]:
+    def _call(self, engine: Engine, v: ArrayLike, tangent: Pytree) -> tuple[Any, Any]:
         values = split(v, self._inputs.tree, "v")
         return self._inputs.call(
             lambda at: engine.call(DERIVATIVE, at, tangent, None, None), values
@@ -73,7 +75,11 @@ class Objective(Prepared):
 
 
 def objective(
-    f: Callable[..., Any], /, *args: Any, wrt: Selector | Params = 0, **options: Any
+    f: Callable[..., Any],
+    /,
+    *args: object,
+    wrt: Selector | Params = 0,
+    **options: Unpack[OptionKeywords],
 ) -> Objective:
     """Prepare an `f` that returns a real scalar for `scipy.optimize`. `args` never change.
 
@@ -90,7 +96,7 @@ def objective(
     array([[3., 3.]])
     """
     engine = Engine(PrepSpec.of(derive_gradient, f, args, RETURN, wrt, options))
-    inputs = Inputs(engine.spec, args)
+    inputs = WrtValues(engine.spec, args)
     inputs.call(functools.partial(engine.prepare, DERIVATIVE), inputs.given)
     return Objective(engine, args, flattened(inputs.given))
 
@@ -98,15 +104,15 @@ def objective(
 def linear_operator(
     f: Callable[..., Any],
     /,
-    *args: Any,
+    *args: object,
     outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
-    **options: Any,
+    **options: Unpack[OptionKeywords],
 ) -> Any:
     """Return the Jacobian at `args` as a `scipy.sparse.linalg.LinearOperator`.
 
     It has the layout of `prepare_jacobian`'s matrix. `f` runs once, here. The arguments stay as
-    they are, and what happens to them later has no effect. Like the one-shot forms, this reuses its
+    they are, and what happens to them later has no effect. Like `pyad.jacobian`, this reuses its
     recordings, so it may be called at every step of a solver.
 
     Examples
@@ -117,10 +123,10 @@ def linear_operator(
     """
     linalg = require("scipy.sparse.linalg", "pyad.linear_operator")
     engine = one_shot_engine(PULLBACK, f, args, outputs, wrt, options)
-    point = after_forward_sweep(
+    saved = after_forward_sweep(
         engine, Sweep(), (*args, f), lambda runner, _: SavedForward.of(runner)
     )
-    columns, rows = point.forward_inputs.variant.wrt, point.forward_inputs.variant.outputs
+    columns, rows = saved.forward_inputs.variant.wrt, saved.forward_inputs.variant.outputs
     dtype = np.result_type(np.float32, *(x.layout.dtype for x in columns.leaves + rows.leaves))
     if dtype.kind == "c":
         raise UnsupportedError(
@@ -132,7 +138,7 @@ def linear_operator(
         if np.iscomplexobj(vector):  # as an eigensolver gives
             return product(sweep, tree, vector.real) + 1j * product(sweep, tree, vector.imag)
         direction = tuple(split(np.ravel(vector), tree, "the vector"))
-        return flattened(point.sweep(engine, sweep, (direction,), (None,))[0], dtype)
+        return flattened(saved.sweep(engine, sweep, (direction,), (None,))[0], dtype)
 
     return linalg.LinearOperator(
         (rows.size, columns.size),

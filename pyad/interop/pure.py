@@ -10,29 +10,29 @@ from pyad.call.arguments.containers import hollow
 from pyad.call.arguments.selection import by_root
 from pyad.call.plan.outcome import example_values
 from pyad.call.plan.prep_spec import PrepSpec
-from pyad.call.plan.trees import Branch, Leaf, Tree
+from pyad.call.plan.trees import Branch, Leaf, Pytree, Tree
 from pyad.call.run.engine import Engine
 from pyad.call.run.saved_forward import ForwardInputs, SavedForward, after_forward_sweep
 from pyad.errors import PreparationMismatchError, UnsupportedError
-from pyad.interop.inputs import Inputs
 from pyad.interop.sweeps import PULLBACK, PUSHFORWARD, Sweep
+from pyad.interop.wrt_values import WrtValues
 from pyad.params import Params
 from pyad.support.pytree import follow, map_with_paths, spell, walk
 
 
 class PureFunction:
-    """It never writes an argument. The framework keeps the values of `wrt` for later sweeps.
+    """`f` functionalised: it writes no argument. The framework keeps the values of `wrt`.
 
     Attributes
     ----------
     names
         How the user spells each of its arguments.
-    example value
+    example_value
         A value with the structure of the outputs, unless `f` can't be recorded before it runs.
     """
 
     def __init__(self, spec: PrepSpec, args: tuple[Any, ...]) -> None:
-        self.spec, self._inputs, self._engine = spec, Inputs(spec, args), Engine(spec)
+        self.spec, self._inputs, self._engine = spec, WrtValues(spec, args), Engine(spec)
         tree, wrt = self._inputs.tree, spec.wrt
         self.leaves = tree.leaves
         if isinstance(wrt, Params):
@@ -66,22 +66,22 @@ class PureFunction:
         ]
 
     def run(self, values: Sequence[Any], *, taped: bool) -> tuple[SavedForward, Any]:
-        """Give the point and the outputs. `taped` says that a pullback will probably follow."""
+        """Give the saved sweep and the outputs. `taped` says that a pullback is likely."""
 
         def finish(runner: Runner, args: tuple[Any, ...]) -> tuple[SavedForward, Any]:
-            point = SavedForward.of(runner, keeps_wrt=bool(self._inputs.params), like=self._latest)
-            self._latest = point.forward_inputs
-            return point, runner.plan.outcome.copy_of_value(args, runner.result)
+            saved = SavedForward.of(runner, keeps_wrt=bool(self._inputs.params), like=self._latest)
+            self._latest = saved.forward_inputs
+            return saved, runner.plan.outcome.copy_of_value(args, runner.result)
 
         return self._inputs.call(
             lambda args: after_forward_sweep(self._engine, Sweep(0, taped), args, finish), values
         )
 
-    def sweep(self, sweep: Sweep, point: SavedForward, operands: Sequence[Any]) -> list[np.ndarray]:
-        """The results of a sweep at a point that `run` gave for the first of these operands."""
+    def sweep(self, sweep: Sweep, saved: SavedForward, operands: Sequence[Any]) -> list[np.ndarray]:
+        """The results of a sweep after the one that `run` saved for the first of these operands."""
         if (
             sweep not in (PULLBACK, PUSHFORWARD)
-            and point.forward_inputs.variant.recording.communicates
+            and saved.forward_inputs.variant.recording.communicates
         ):
             raise UnsupportedError(
                 "In PyTorch and JAX, a function that uses MPI has only first derivatives.\n"
@@ -89,35 +89,37 @@ class PureFunction:
             )
         count = len(self.leaves)
         wrt, direction = self._inputs.conformed(operands[:count]), tuple(operands[count:])
-        (results,) = point.sweep(self._engine, sweep, (direction,), (None,), wrt)
+        (results,) = saved.sweep(self._engine, sweep, (direction,), (None,), wrt)
         return [np.asarray(result) for result in results]
 
 
-def numeric_leaves(value: Any) -> dict[str, np.ndarray]:
+def numeric_leaves(value: Pytree) -> dict[str, np.ndarray]:
     """The arrays and numbers in a value, by their labels. All of them become the framework's."""
     return {spell("", path): np.asarray(leaf) for path, leaf in walk(value) if _is_numeric(leaf)}
 
 
-def with_numeric_leaves(value: Any, leaves: Iterable[Any]) -> Any:
+def with_numeric_leaves(value: Pytree, leaves: Iterable[Any]) -> Any:
     """A copy of `value` with these in the places of its `numeric_leaves`."""
     remaining = iter(leaves)
     return map_with_paths(value, lambda _, leaf: next(remaining) if _is_numeric(leaf) else leaf)
 
 
-def mismatch(name: str, leaf: Leaf, shape: Sequence[int], dtype: Any) -> PreparationMismatchError:
+def mismatch(
+    name: str, leaf: Leaf, shape: Sequence[int], dtype: object
+) -> PreparationMismatchError:
     return PreparationMismatchError(
         f"`{name}` was prepared as {leaf.layout.dtype} of shape {leaf.layout.shape}, and is now "
         f"{dtype} of shape {tuple(shape)}.\nConvert it, or wrap the function again for this one."
     )
 
 
-def _is_numeric(leaf: Any) -> bool:
+def _is_numeric(leaf: object) -> bool:
     if isinstance(leaf, np.ndarray | np.generic):
         return leaf.dtype.kind in "biufc"
     return type(leaf) in (bool, int, float, complex)
 
 
-def _paired(tree: Tree | None, given: Any) -> Iterator[tuple[Any, Leaf]]:
+def _paired(tree: Tree | None, given: Pytree) -> Iterator[tuple[Any, Leaf]]:
     if isinstance(tree, Leaf):
         yield given, tree
     elif isinstance(tree, Branch):

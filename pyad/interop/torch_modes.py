@@ -24,7 +24,7 @@ def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
     disabled: list[Callable[..., Any]] = []
 
     @functools.wraps(function)
-    def call(*args: Any) -> Any:
+    def call(*args: object) -> Any:
         if not disabled and "torch._dynamo" in sys.modules:
             disabled.append(torch.compiler.disable(function))
         return disabled[0](*args) if disabled else function(*args)
@@ -73,7 +73,7 @@ def is_in_backward() -> bool:
     return bool(torch._C._current_graph_task_id() != -1)
 
 
-class Passes:
+class ForwardDigests:
     """Digests of forward passes that PyTorch may repeat, trusting that nothing differs."""
 
     def __init__(self, name: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from pyad.call.arguments.signature import describe
 from pyad.call.plan.trees import Tree
@@ -15,14 +16,14 @@ def length_of(tree: Tree) -> int:
     return sum(leaf.size * (1 + (leaf.layout.dtype.kind == "c")) for leaf in tree.leaves)
 
 
-def flattened(leaves: Sequence[Any], dtype: Any = np.float64) -> np.ndarray:
+def flattened(leaves: Sequence[Any], dtype: DTypeLike = np.float64) -> np.ndarray:
     """A new vector with the elements of each leaf, in C order."""
     parts = [np.ravel(leaf) for leaf in leaves]
     reals = [part.view(part.real.dtype) for part in parts]
     return np.concatenate(reals or [np.empty(0)], dtype=dtype)
 
 
-def split(vector: Any, tree: Tree, name: str) -> list[np.ndarray]:
+def split(vector: ArrayLike, tree: Tree, name: str) -> list[np.ndarray]:
     """An array for each leaf: a view of `vector`, where the dtypes allow it."""
     vector, length = np.asarray(vector), length_of(tree)
     if vector.shape != (length,) or vector.dtype.kind not in "biuf":

@@ -4,7 +4,7 @@ import functools
 import numbers
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from pyad.call.arguments.selection import RETURN, Selector
 from pyad.call.arguments.signature import describe
 from pyad.call.plan.plans import DERIVATIVE, Plan
 from pyad.call.plan.prep_spec import PrepSpec
+from pyad.call.plan.trees import Pytree
 from pyad.errors import NotDifferentiableError
 from pyad.operators.prep import Prep
+from pyad.options import OptionKeywords
 from pyad.params import Params
 
 
@@ -55,14 +57,14 @@ class GradientPrep(Prep):
 
     _nestable = ("value_and_gradient", "gradient")
 
-    def value_and_gradient(self, *args: Any, out: Any = None) -> tuple[Any, Any]:
+    def value_and_gradient(self, *args: object, out: Pytree = None) -> tuple[Any, Any]:
         """Return what `f` returns, and the gradient. No argument or other state changes.
 
         With `out`, in the structure of `wrt`, the gradient is written there.
         """
         return self._engine.call(DERIVATIVE, args, None, out, None)
 
-    def gradient(self, *args: Any, out: Any = None) -> Any:
+    def gradient(self, *args: object, out: Pytree = None) -> Any:
         """As `value_and_gradient`, but return the gradient alone."""
         return self._engine.call(DERIVATIVE, args, None, out, None)[1]
 
@@ -70,10 +72,10 @@ class GradientPrep(Prep):
 def prepare_gradient(
     f: Callable[..., Any],
     /,
-    *args: Any,
+    *args: object,
     wrt: Selector | Params = 0,
     has_aux: bool = False,
-    **options: Any,
+    **options: Unpack[OptionKeywords],
 ) -> GradientPrep:
     """Prepare the gradient of an `f` that returns a real scalar, and may mutate as it likes.
 

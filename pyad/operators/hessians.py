@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from pyad import _core
 from pyad.call.arguments.selection import RETURN, Selector
 from pyad.call.plan.plans import DERIVATIVE, Plan
 from pyad.call.plan.prep_spec import SECOND_ORDER, PrepSpec
+from pyad.call.plan.trees import Pytree
 from pyad.operators.gradients import scalar_output
 from pyad.operators.jacobians import by_colours, for_matrix
 from pyad.operators.prep import Prep
+from pyad.options import OptionKeywords
 from pyad.params import Params
 
 
@@ -53,7 +55,7 @@ class HVPPrep(Prep):
 
     _nestable = ("hvp",)
 
-    def hvp(self, *args: Any, tangent: Any, out: Any = None) -> Any:
+    def hvp(self, *args: object, tangent: Pytree, out: Pytree = None) -> Any:
         """Return the Hessian times `tangent`. That and `out` have the structure of `wrt`."""
         return self._engine.call(DERIVATIVE, args, tangent, out, None)[1]
 
@@ -63,13 +65,17 @@ class HessianPrep(Prep):
 
     _nestable = ("hessian",)
 
-    def hessian(self, *args: Any, out: Any = None) -> Any:
+    def hessian(self, *args: object, out: Pytree = None) -> Any:
         """Return the Hessian over the flattened `wrt`, in `out` if that is given."""
         return self._engine.matrix(args, out)[1]
 
 
 def prepare_hvp(
-    f: Callable[..., Any], /, *args: Any, wrt: Selector | Params = 0, **options: Any
+    f: Callable[..., Any],
+    /,
+    *args: object,
+    wrt: Selector | Params = 0,
+    **options: Unpack[OptionKeywords],
 ) -> HVPPrep:
     """Prepare Hessian-vector products of an `f` that returns a real scalar.
 
@@ -85,10 +91,10 @@ def prepare_hvp(
 def prepare_hessian(
     f: Callable[..., Any],
     /,
-    *args: Any,
+    *args: object,
     wrt: Selector | Params = 0,
     sparse: bool = False,
-    **options: Any,
+    **options: Unpack[OptionKeywords],
 ) -> HessianPrep:
     """Prepare the Hessian of an `f` that returns a real scalar, laid out as a Jacobian is.
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from pyad import _core
 from pyad.call.arguments.selection import Default, Selector
 from pyad.call.plan.plans import Plan
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.sparsity import Sparsity
-from pyad.call.plan.trees import Tree, tuple_of
+from pyad.call.plan.trees import Pytree, Tree, tuple_of
 from pyad.errors import UnsupportedError
 from pyad.operators.prep import Prep
 from pyad.operators.pullbacks import derive_pullback
 from pyad.operators.pushforwards import derive_pushforward
+from pyad.options import OptionKeywords
 from pyad.params import Params
 from pyad.support.extras import require
 
@@ -57,11 +58,11 @@ class JacobianPrep(Prep):
 
     _nestable = ("value_and_jacobian", "jacobian")
 
-    def value_and_jacobian(self, *args: Any, out: Any = None) -> tuple[Any, Any]:
+    def value_and_jacobian(self, *args: object, out: Pytree = None) -> tuple[Any, Any]:
         """Return the outputs, as `f` leaves them, and the Jacobian, in `out` if that is given."""
         return self._engine.matrix(args, out)
 
-    def jacobian(self, *args: Any, out: Any = None) -> Any:
+    def jacobian(self, *args: object, out: Pytree = None) -> Any:
         """As `value_and_jacobian`, but return the Jacobian alone."""
         return self.value_and_jacobian(*args, out=out)[1]
 
@@ -69,11 +70,11 @@ class JacobianPrep(Prep):
 def prepare_jacobian(
     f: Callable[..., Any],
     /,
-    *args: Any,
+    *args: object,
     outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
     sparse: bool = False,
-    **options: Any,
+    **options: Unpack[OptionKeywords],
 ) -> JacobianPrep:
     """Prepare the Jacobian, by whichever of forward and reverse mode needs fewer sweeps.
 

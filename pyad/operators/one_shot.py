@@ -1,13 +1,14 @@
-"""Derivatives with no prep. Each form keeps its recent recordings, and starts out interpreted."""
+"""Derivatives with no prep. Each operator keeps its recent recordings, and starts interpreted."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from pyad.call._fast import MISSING
 from pyad.call.arguments.selection import RETURN, Default, Selector
 from pyad.call.plan.plans import Derive
 from pyad.call.plan.prep_spec import PrepSpec
+from pyad.call.plan.trees import Pytree
 from pyad.call.run.engine import Engine
 from pyad.call.run.engine_cache import one_shot_engine
 from pyad.operators.gradients import GradientPrep, derive_gradient, derive_gradient_with_aux
@@ -22,36 +23,56 @@ from pyad.operators.jacobians import JacobianPrep, derive_jacobian, derive_spars
 from pyad.operators.nested.nesting import NestedEngine
 from pyad.operators.pullbacks import PullbackPrep, derive_pullback
 from pyad.operators.pushforwards import PushforwardPrep, derive_pushforward
+from pyad.options import OptionKeywords
 from pyad.params import Params
 from pyad.record import OVERRIDES
 from pyad.record.state.context import RecordingContext
 
 
 class _WithFunction:
-    """Makes the calls of a prep on a one-shot engine."""
+    """An adapter from a prep's calls to a one-shot engine, which takes `f` last."""
 
     def __init__(self, engine: Engine, f: Any) -> None:
         self._engine, self._f = engine, f
 
-    def call(self, mode: int, args: Any, direction: Any, out: Any, args_to_zero: Any) -> Any:
+    def call(
+        self,
+        mode: int,
+        args: tuple[object, ...],
+        direction: Pytree,
+        out: Pytree,
+        args_to_zero: Sequence[bool] | None,
+    ) -> Any:
         return self._engine.call(mode, (*args, self._f), direction, out, args_to_zero)
 
-    def call_each(self, mode: int, args: Any, directions: Any, outs: Any, args_to_zero: Any) -> Any:
+    def call_each(
+        self,
+        mode: int,
+        args: tuple[object, ...],
+        directions: tuple[object, ...],
+        outs: tuple[object, ...],
+        args_to_zero: Sequence[bool] | None,
+    ) -> Any:
         return self._engine.call_each(mode, (*args, self._f), directions, outs, args_to_zero)
 
-    def matrix(self, args: Any, out: Any) -> Any:
+    def matrix(self, args: tuple[object, ...], out: Pytree) -> Any:
         return self._engine.matrix((*args, self._f), out)
 
 
 class _Nested(NamedTuple):
-    """A function that the function being recorded has passed to a one-shot form."""
+    """A function that the function being recorded has passed to a one-shot operator."""
 
     context: RecordingContext
     f: Any
 
 
 def _engine(
-    derive: Derive, f: Any, args: Sequence[Any], outputs: Any, wrt: Any, options: dict[str, Any]
+    derive: Derive,
+    f: Any,
+    args: Sequence[Any],
+    outputs: Selector | Default,
+    wrt: Selector | Params | None,
+    options: OptionKeywords,
 ) -> Any:
     if isinstance(f, _Nested):
         return NestedEngine(f.context, PrepSpec.of(derive, f.f, args, outputs, wrt, options))
@@ -61,14 +82,14 @@ def _engine(
 def value_and_pullback(
     f: Callable[..., Any],
     /,
-    *args: Any,
-    seed: Any = MISSING,
-    seeds: Iterable[Any] | None = None,
-    out: Any = None,
+    *args: object,
+    seed: Pytree = MISSING,
+    seeds: Iterable[Pytree] | None = None,
+    out: Pytree = None,
     args_to_zero: Sequence[bool] | None = None,
     outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
-    **options: Any,
+    **options: Unpack[OptionKeywords],
 ) -> tuple[Any, Any]:
     """`prepare_pullback` and `PullbackPrep.value_and_pullback` in one call."""
     if args_to_zero is not None and out is None and not all(args_to_zero):
@@ -79,7 +100,7 @@ def value_and_pullback(
     )
 
 
-def pullback(f: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+def pullback(f: Callable[..., Any], /, *args: object, **keywords: Any) -> Any:
     """As `value_and_pullback`, but return the cotangent alone.
 
     Examples
@@ -95,11 +116,11 @@ def pullback(f: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
 def value_and_gradient(
     f: Callable[..., Any],
     /,
-    *args: Any,
-    out: Any = None,
+    *args: object,
+    out: Pytree = None,
     wrt: Selector | Params = 0,
     has_aux: bool = False,
-    **options: Any,
+    **options: Unpack[OptionKeywords],
 ) -> tuple[Any, Any]:
     """`prepare_gradient` and `GradientPrep.value_and_gradient` in one call."""
     derive = derive_gradient_with_aux if has_aux else derive_gradient
@@ -107,7 +128,7 @@ def value_and_gradient(
     return prep.value_and_gradient(*args, out=out)
 
 
-def gradient(f: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+def gradient(f: Callable[..., Any], /, *args: object, **keywords: Any) -> Any:
     """As `value_and_gradient`, but return the gradient alone.
 
     Examples
@@ -121,12 +142,12 @@ def gradient(f: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
 def pushforward(
     f: Callable[..., Any],
     /,
-    *args: Any,
-    tangent: Any,
-    out: Any = None,
+    *args: object,
+    tangent: Pytree,
+    out: Pytree = None,
     outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
-    **options: Any,
+    **options: Unpack[OptionKeywords],
 ) -> Any:
     """`prepare_pushforward` and `PushforwardPrep.pushforward` in one call."""
     prep = PushforwardPrep(_engine(derive_pushforward, f, args, outputs, wrt, options))
@@ -136,12 +157,12 @@ def pushforward(
 def jacobian(
     f: Callable[..., Any],
     /,
-    *args: Any,
-    out: Any = None,
+    *args: object,
+    out: Pytree = None,
     outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
     sparse: bool = False,
-    **options: Any,
+    **options: Unpack[OptionKeywords],
 ) -> Any:
     """`prepare_jacobian` and `JacobianPrep.jacobian` in one call."""
     derive = derive_sparse_jacobian if sparse else derive_jacobian
@@ -152,11 +173,11 @@ def jacobian(
 def hvp(
     f: Callable[..., Any],
     /,
-    *args: Any,
-    tangent: Any,
-    out: Any = None,
+    *args: object,
+    tangent: Pytree,
+    out: Pytree = None,
     wrt: Selector | Params = 0,
-    **options: Any,
+    **options: Unpack[OptionKeywords],
 ) -> Any:
     """`prepare_hvp` and `HVPPrep.hvp` in one call."""
     prep = HVPPrep(_engine(derive_hvp, f, args, RETURN, wrt, options))
@@ -166,11 +187,11 @@ def hvp(
 def hessian(
     f: Callable[..., Any],
     /,
-    *args: Any,
-    out: Any = None,
+    *args: object,
+    out: Pytree = None,
     wrt: Selector | Params = 0,
     sparse: bool = False,
-    **options: Any,
+    **options: Unpack[OptionKeywords],
 ) -> Any:
     """`prepare_hessian` and `HessianPrep.hessian` in one call."""
     derive = derive_sparse_hessian if sparse else derive_hessian
@@ -178,21 +199,12 @@ def hessian(
     return prep.hessian(*args, out=out)
 
 
-def _trace_form(
-    form: Any, context: RecordingContext, f: Any, /, *args: Any, **keywords: Any
+def _trace_operator(
+    operator: Callable[..., Any], context: RecordingContext, f: Any, /, *args: object, **kw: object
 ) -> Any:
-    return form(_Nested(context, f), *args, **keywords)
+    return operator(_Nested(context, f), *args, **kw)
 
 
-_FORMS = (
-    value_and_pullback,
-    pullback,
-    value_and_gradient,
-    gradient,
-    pushforward,
-    jacobian,
-    hvp,
-    hessian,
-)
-for _form in _FORMS:
-    OVERRIDES[_form] = functools.partial(_trace_form, _form)
+_FIRST_ORDER = value_and_pullback, pullback, value_and_gradient, gradient, pushforward, jacobian
+for _operator in (*_FIRST_ORDER, hvp, hessian):
+    OVERRIDES[_operator] = functools.partial(_trace_operator, _operator)

@@ -1,6 +1,7 @@
-"""What all preps share."""
+"""The base classes of all preps, and their statistics."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -38,7 +39,7 @@ class Stats:
 
 
 class Prepared:
-    """An engine, as users see it. Calls on one take turns."""
+    """The public face of an engine. Its calls run one at a time."""
 
     _mode: ClassVar[int] = DERIVATIVE
 
@@ -59,7 +60,7 @@ class Prepared:
     def __copy__(self) -> Self:
         return type(self)(self._engine.copy())
 
-    def __deepcopy__(self, memo: Any) -> Self:
+    def __deepcopy__(self, memo: object) -> Self:
         return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -77,7 +78,7 @@ class Prep(Prepared):
     _nestable: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
-        """Inside a function that is being recorded, a prep's calls nest as one-shot forms do."""
+        """Inside a recording, a prep's calls nest as one-shot operators do."""
         for name in ("__call__", *cls._nestable):
             method = getattr(cls, name)
             OVERRIDES[method] = functools.partial(_trace_method, method)
@@ -88,13 +89,18 @@ class Prep(Prepared):
         engine.prepare(cls._mode, args)
         return cls(engine)
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> Any:
         """Run `f` alone, with the effects and the return value of `f(*args)`."""
         return self._engine.call(PRIMAL, args, None, None, None)[0]
 
 
 def _trace_method(
-    method: Any, context: RecordingContext, prep: Prep, /, *args: Any, **keywords: Any
+    method: Callable[..., Any],
+    context: RecordingContext,
+    prep: Prep,
+    /,
+    *args: object,
+    **keywords: object,
 ) -> Any:
     context.external.pin(prep)
     engine: Any = NestedEngine(context, prep._engine.spec)

@@ -1,15 +1,17 @@
 """Reverse mode: a seed on the outputs gives the cotangents of the inputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from pyad.call._fast import MISSING, PullbackCalls
 from pyad.call.arguments.selection import Default, Selector
 from pyad.call.plan.plans import DERIVATIVE, Plan
 from pyad.call.plan.prep_spec import PrepSpec
+from pyad.call.plan.trees import Pytree
 from pyad.errors import PreparationMismatchError
 from pyad.operators.prep import Prep
+from pyad.options import OptionKeywords
 from pyad.params import Params
 
 
@@ -23,7 +25,7 @@ def reverse(plan: Plan) -> Plan:
     return replace(adjoint, directions=plan.outputs, direction_name="seed")
 
 
-def several_seeds(seed: Any, seeds: Any, out: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+def several_seeds(seed: Pytree, seeds: Any, out: Pytree) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """The seeds of a call that has anything but one `seed`, and an `out` for each."""
     if (seed is MISSING) == (seeds is None):
         raise TypeError("Pass either `seed`, or `seeds` for several.")
@@ -50,8 +52,8 @@ class PullbackPrep(PullbackCalls, Prep):
         Several seeds, which share one forward sweep. The cotangents then come as a tuple, and
         `out` is a sequence.
     out
-        Where to write the cotangent, in the structure of `wrt`. Wherever it is None, the work is
-        done in `cotangents` and a copy is returned.
+        Where to write the cotangent, in the structure of `wrt`. Wherever it is None, the
+        cotangent goes to `cotangents` and a copy is returned.
     args_to_zero
         A bool for each argument. False adds that argument's cotangent to its buffer.
     """
@@ -59,7 +61,12 @@ class PullbackPrep(PullbackCalls, Prep):
     _nestable = ("value_and_pullback", "pullback")
 
     def _call_with_seeds(
-        self, args: tuple[Any, ...], seed: Any, seeds: Any, out: Any, args_to_zero: Any
+        self,
+        args: tuple[Any, ...],
+        seed: Pytree,
+        seeds: Any,
+        out: Pytree,
+        args_to_zero: Sequence[bool] | None,
     ) -> tuple[Any, Any]:
         listed, outs = several_seeds(seed, seeds, out)
         return self._engine.call_each(DERIVATIVE, args, listed, outs, args_to_zero)
@@ -73,10 +80,10 @@ class PullbackPrep(PullbackCalls, Prep):
 def prepare_pullback(
     f: Callable[..., Any],
     /,
-    *args: Any,
+    *args: object,
     outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
-    **options: Any,
+    **options: Unpack[OptionKeywords],
 ) -> PullbackPrep:
     """Record, differentiate and compile `f` for arguments like `args`, which stay as they are.
 

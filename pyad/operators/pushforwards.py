@@ -1,12 +1,14 @@
 """Forward mode: a tangent of the inputs gives the tangent of the outputs."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 from pyad.call.arguments.selection import Default, Selector
 from pyad.call.plan.plans import DERIVATIVE, Plan
 from pyad.call.plan.prep_spec import PrepSpec
+from pyad.call.plan.trees import Pytree
 from pyad.operators.prep import Prep
+from pyad.options import OptionKeywords
 from pyad.params import Params
 
 
@@ -21,14 +23,16 @@ class PushforwardPrep(Prep):
 
     _nestable = ("value_and_pushforward", "pushforward")
 
-    def value_and_pushforward(self, *args: Any, tangent: Any, out: Any = None) -> tuple[Any, Any]:
+    def value_and_pushforward(
+        self, *args: object, tangent: Pytree, out: Pytree = None
+    ) -> tuple[Any, Any]:
         """Return the outputs, as `f` leaves them, and the Jacobian times `tangent`.
 
         `tangent` has the structure of `wrt`, with None for zero, and `out` that of the outputs.
         """
         return self._engine.call(DERIVATIVE, args, tangent, out, None)
 
-    def pushforward(self, *args: Any, tangent: Any, out: Any = None) -> Any:
+    def pushforward(self, *args: object, tangent: Pytree, out: Pytree = None) -> Any:
         """As `value_and_pushforward`, but return the outputs' tangent alone."""
         return self._engine.call(DERIVATIVE, args, tangent, out, None)[1]
 
@@ -36,10 +40,10 @@ class PushforwardPrep(Prep):
 def prepare_pushforward(
     f: Callable[..., Any],
     /,
-    *args: Any,
+    *args: object,
     outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
-    **options: Any,
+    **options: Unpack[OptionKeywords],
 ) -> PushforwardPrep:
     """Prepare Jacobian-vector products. The keywords are those of `prepare_pullback`.
 

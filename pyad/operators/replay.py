@@ -1,11 +1,12 @@
-"""`f` alone, compiled."""
+"""`preallocate`: `f` alone, compiled."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 from pyad.call.plan.plans import PRIMAL, primal
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.operators.prep import Prep
+from pyad.options import OptionKeywords
 
 
 class Preallocated(Prep):
@@ -14,7 +15,9 @@ class Preallocated(Prep):
     _mode = PRIMAL
 
 
-def preallocate(f: Callable[..., Any], /, *args: Any, **options: Any) -> Preallocated:
+def preallocate(
+    f: Callable[..., Any], /, *args: object, **options: Unpack[OptionKeywords]
+) -> Preallocated:
     """Return a callable that replays `f` compiled, with its temporaries planned once.
 
     It has the effects and the return value of `f`. The options are those of `prepare_pullback`.

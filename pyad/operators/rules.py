@@ -1,9 +1,9 @@
-"""Rules: derivatives that the user gives, and derivatives that pyad gives in the same form."""
+"""Custom derivatives: registering the user's rules, and deriving rules from functions."""
 
 import functools
 import types
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, Unpack
 
 from pyad.call.arguments.selection import RETURN, name_of
 from pyad.call.arguments.signature import describe
@@ -15,7 +15,7 @@ from pyad.call.run.engine_cache import recent_engine
 from pyad.call.run.saved_forward import SavedForward, after_forward_sweep
 from pyad.operators.nested.rule_calls import trace_rule
 from pyad.operators.pullbacks import reverse
-from pyad.options import is_integer
+from pyad.options import OptionKeywords, is_integer
 from pyad.params import Params
 from pyad.record import OVERRIDES
 from pyad.support.rule_table import EDITION, RULES, RuleConfig, Rules
@@ -73,7 +73,9 @@ def forward_rule(
     return _registration(g, "forward", None if mutates is None else _positions(mutates))
 
 
-def rrule_via_ad(config: RuleConfig, f: Callable[..., Any], /, *args: Any) -> tuple[Any, Pullback]:
+def rrule_via_ad(
+    config: RuleConfig, f: Callable[..., Any], /, *args: object
+) -> tuple[Any, Pullback]:
     """Return `(value, pullback)` from the rule of `f`, or else from one that pyad derives.
 
     Rules call this to differentiate their callable arguments. A derived rule is kept for the next
@@ -96,11 +98,15 @@ def rrule_via_ad(config: RuleConfig, f: Callable[..., Any], /, *args: Any) -> tu
 
 
 def make_rrule(
-    f: Callable[..., Any], /, *args: Any, mutates: Sequence[int] = (), **options: Any
+    f: Callable[..., Any],
+    /,
+    *args: object,
+    mutates: Sequence[int] = (),
+    **options: Unpack[OptionKeywords],
 ) -> Callable[..., tuple[Any, Pullback]]:
     """Derive `rule(config, *args) -> (value, pullback)` from `f`, for arguments like `args`.
 
-    Each pullback keeps its own point. `mutates` is as for `rule`, and the options are those of
+    Each pullback keeps its own inputs. `mutates` is as for `rule`, and the options are those of
     `prepare_pullback`.
 
     Examples
@@ -114,13 +120,15 @@ def make_rrule(
     engine = Engine(rule_spec(f, args, written, options))
     engine.prepare(DERIVATIVE, protected(args, written))
 
-    def derived_rule(config: RuleConfig, *args: Any) -> tuple[Any, Pullback]:
+    def derived_rule(config: RuleConfig, *args: object) -> tuple[Any, Pullback]:
         return _derived(engine, protected(args, written), len(args))
 
     return derived_rule
 
 
-def _registration(g: Any, mode: str, mutates: tuple[int, ...] | None) -> Callable[[_Rule], _Rule]:
+def _registration(
+    g: Callable[..., Any], mode: str, mutates: tuple[int, ...] | None
+) -> Callable[[_Rule], _Rule]:
     if not callable(g):
         raise TypeError(f"A rule is for a function or another callable, not {describe(g)}.")
 
@@ -147,7 +155,7 @@ def _positions(mutates: Any) -> tuple[int, ...]:
     return tuple(mutates)
 
 
-def _reverse_rule(f: Any) -> Callable[..., Any] | None:
+def _reverse_rule(f: Callable[..., Any]) -> Callable[..., Any] | None:
     return RULES.get(f, Rules()).reverse
 
 
@@ -165,14 +173,14 @@ def protected(args: Sequence[Any], mutates: Sequence[int]) -> tuple[Any, ...]:
 
 
 def rule_spec(
-    f: Any, args: Sequence[Any], mutates: Sequence[int], options: dict[str, Any]
+    f: Callable[..., Any], args: Sequence[Any], mutates: Sequence[int], options: OptionKeywords
 ) -> PrepSpec:
     wrt = _differentiable(args) or Params([])
     return PrepSpec.of(reverse, f, args, (RETURN, *mutates), wrt, options)
 
 
 def _derived(engine: Engine, args: tuple[Any, ...], count: int) -> tuple[Any, Pullback]:
-    point, value = after_forward_sweep(
+    saved, value = after_forward_sweep(
         engine,
         DERIVATIVE,
         args,
@@ -182,7 +190,7 @@ def _derived(engine: Engine, args: tuple[Any, ...], count: int) -> tuple[Any, Pu
     positions = [] if isinstance(wrt, Params) else wrt.roots
 
     def pullback(*seeds: Any) -> tuple[Any, ...]:
-        (cotangents,) = point.sweep(engine, DERIVATIVE, (seeds,), (None,))
+        (cotangents,) = saved.sweep(engine, DERIVATIVE, (seeds,), (None,))
         found = dict(zip(positions, cotangents, strict=True))
         return tuple(found.get(k) for k in range(count))
 

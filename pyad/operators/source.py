@@ -1,14 +1,14 @@
 """A derived rule as NumPy source: the core's two sweeps, and the `rrule` around them."""
 
 import keyword
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from pyad import _core
 from pyad.call.arguments.selection import RETURN
-from pyad.call.arguments.signature import describe, form_of
+from pyad.call.arguments.signature import describe, signature_of
 from pyad.call.plan.trees import Leaf, Tree
 from pyad.call.plan.variant import Variant
 from pyad.call.plan.variant_cache import VariantCache
@@ -38,7 +38,7 @@ def _give(array, dtype):
 '''
 
 
-def to_rrule_source(f: Callable[..., Any], /, *args: Any) -> str:
+def to_rrule_source(f: Callable[..., Any], /, *args: object) -> str:
     """Return NumPy source that defines `rrule(config, *args) -> (value, pullback)` for `f`.
 
     It runs without pyad, for arguments of these shapes and dtypes, and `config` may be None. What
@@ -60,7 +60,9 @@ def to_rrule_source(f: Callable[..., Any], /, *args: Any) -> str:
     """
     spec = rule_spec(f, args, (), {})
     with OpenCall(Peers(spec), args, is_preparing=True), RECORDING:
-        variant = VariantCache(spec).record(protected(args, ()), form_of(args, spec.selected), None)
+        variant = VariantCache(spec).record(
+            protected(args, ()), signature_of(args, spec.selected), None
+        )
     if variant is None or variant.recording.uncacheable or variant.recording.has_effects:
         raise _refusal(
             f"`{spec.parameters.function}` has effects, or reads what no guard can watch"
@@ -77,6 +79,8 @@ def to_rrule_source(f: Callable[..., Any], /, *args: Any) -> str:
 
 
 class _Writer:
+    """The code generator for the `rrule` that wraps the core's two sweeps."""
+
     def __init__(self, variant: Variant, args: tuple[Any, ...]) -> None:
         self.variant, self.recording, self.args = variant, variant.recording, args
         if any(map(callable, args)):
@@ -149,7 +153,7 @@ class _Writer:
             return _given("cotangents", self.variant.wrt, tree)
         return _container(tree.kind, tree.keys, [self._cotangent(c) for c in tree.children])
 
-    def _value(self, value: Any, path: Path) -> str:
+    def _value(self, value: object, path: Path) -> str:
         if is_float(value):
             outputs = self.variant.outputs
             return _given("results", outputs, next(x for x in outputs.leaves if x.path == path))
@@ -166,7 +170,7 @@ def _given(name: str, tree: Tree, leaf: Leaf) -> str:
     return f"{array}.item()" if leaf.scalar in (float, complex) else f"{array}[()]"
 
 
-def _container(kind: type, keys: Any, parts: list[str]) -> str:
+def _container(kind: type, keys: Sequence[object], parts: list[str]) -> str:
     if issubclass(kind, tuple):
         return f"({', '.join(parts)}{',' * (len(parts) == 1)})"
     if issubclass(kind, list):

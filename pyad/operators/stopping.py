@@ -1,9 +1,9 @@
-"""Cutting a derivative off."""
+"""`stop_gradient`: cutting a derivative off."""
 
 from typing import Any, TypeVar
 
 from pyad import library
-from pyad.operators.nested.values import exposed
+from pyad.operators.nested.traced_values import exposed
 from pyad.record import OVERRIDES
 from pyad.record.state.context import RecordingContext
 from pyad.support.pytree import map_with_paths

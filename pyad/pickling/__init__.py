@@ -1,7 +1,12 @@
 """A prep as a pickle: plain data, in the format that `docs/pickles.md` sets out.
 
-Stored pickles name `blank` and `fill`, and nothing else of pyad's, so those two must stay here.
-They are two steps so that `f` may be a method of an object that holds the prep.
+>>> import pickle
+>>> pickle.loads(pickle.dumps(pyad.prepare_gradient(np.square, 1.0))).gradient(3.0)
+6.0
+
+Stored pickles name `blank` and `fill`, so those two must stay here. They are two steps so that `f`
+may be a method of an object that holds the prep. Then read `recipes`, `signatures`, `environment`
+and `snapshots`.
 """
 
 import pickle

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from pyad.call.arguments.selection import Parameters, Selection, place_of
-from pyad.call.arguments.signature import form_of
+from pyad.call.arguments.signature import signature_of
 from pyad.call.plan.plans import Derive, primal
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.variant_cache import VariantCache
@@ -17,12 +17,14 @@ from pyad.operators import gradients, hessians, jacobians, pullbacks, pushforwar
 from pyad.operators.replay import Preallocated
 from pyad.options import Options, parse_options
 from pyad.params import Params
-from pyad.pickling import points, surroundings
-from pyad.pickling.signatures import example_of, free_paths, path_from, plain_path, signature_of
+from pyad.pickling import environment, snapshots
+from pyad.pickling.signatures import example_of, free_paths, path_from, plain_path, plain_signature
 from pyad.record.syntax.source import lend_source
 
 
 class Operator(NamedTuple):
+    """The class of a prep, and the transform behind it."""
+
     kind: Any
     derive: Derive
 
@@ -52,29 +54,29 @@ def recipe_of(prep: Any) -> tuple[str, dict[str, Any]]:
     operator = next(name for name, known in OPERATORS.items() if known == (type(prep), spec.derive))
     recipe: dict[str, Any] = {}
     if isinstance(prep, same_point.SamePointPullbackPrep):
-        recipe["point"] = points.point_of(engine, prep._visited)
+        recipe["point"] = snapshots.plain_snapshot(engine, prep._snapshot)
     if isinstance(prep, Objective):
         recipe["arguments"], recipe["x0"] = prep._args, prep.x0
     if engine.recipe is not None:  # its variants may belong to another copy of `f`
         return operator, engine.recipe | recipe
     variants = list(dict.fromkeys(filter(None, [engine.latest, *variant_cache.variants])))
-    form, defaults = variant_cache.forms[0], dataclasses.asdict(Options())
+    signature, defaults = variant_cache.signatures[0], dataclasses.asdict(Options())
     params = spec.wrt if isinstance(spec.wrt, Params) else None
     return operator, recipe | {
         "operator": operator,
         "function": spec.f,
         "name": spec.parameters.function,
         "parameters": list(spec.parameters.names),
-        "signature": [signature_of(member) for member in form.members.values()],
+        "signature": [plain_signature(member) for member in signature.members.values()],
         "unfixed": sorted(
-            map(plain_path, {*variant_cache.restructured, *free_paths(form)}), key=repr
+            map(plain_path, {*variant_cache.restructured, *free_paths(signature)}), key=repr
         ),
         "outputs": _plain_selection(spec.outputs),
         "wrt": None if isinstance(spec.wrt, Params) else _plain_selection(spec.wrt),
-        "params": None if params is None else surroundings.params_of(params, variants),
+        "params": None if params is None else environment.params_of(params, variants),
         "options": {k: v for k, v in dataclasses.asdict(spec.options).items() if v != defaults[k]},
-        "sources": surroundings.sources_of(spec.f, variants),
-        "rules": surroundings.rules_of(spec.f, variants),
+        "sources": environment.sources_of(spec.f, variants),
+        "rules": environment.rules_of(spec.f, variants),
     }
 
 
@@ -86,12 +88,12 @@ def follow_recipe(prep: Any, recipe: dict[str, Any]) -> None:
     f, entries = recipe["function"], recipe["params"]
     for text in recipe["sources"]:
         lend_source(text)
-    surroundings.adopt_rules(recipe["rules"])
+    environment.adopt_rules(recipe["rules"])
     spec = PrepSpec(
         f,
         Parameters(recipe["name"], tuple(recipe["parameters"])),
         _selection_from(recipe["outputs"]),
-        _selection_from(recipe["wrt"]) if entries is None else surroundings.params_from(entries, f),
+        _selection_from(recipe["wrt"]) if entries is None else environment.params_from(entries, f),
         parse_options(recipe["options"]),
         OPERATORS[recipe["operator"]].derive,
         takes_function=True,
@@ -100,7 +102,7 @@ def follow_recipe(prep: Any, recipe: dict[str, Any]) -> None:
     engine = Engine(spec, recent_variant_cache(key, lambda: _variant_cache(spec, recipe)))
     engine.recipe = recipe
     if "point" in recipe:
-        prep.__init__(engine, functools.partial(points.revisit, engine, recipe["point"]))
+        prep.__init__(engine, functools.partial(snapshots.restored, engine, recipe["point"]))
     elif "x0" in recipe:
         prep.__init__(engine, recipe["arguments"], recipe["x0"])
     else:
@@ -110,7 +112,7 @@ def follow_recipe(prep: Any, recipe: dict[str, Any]) -> None:
 def _variant_cache(spec: PrepSpec, recipe: dict[str, Any]) -> VariantCache:
     example_values = tuple(map(example_of, recipe["signature"]))
     variant_cache = VariantCache(spec)
-    variant_cache.forms.append(form_of(example_values, spec.selected))
+    variant_cache.signatures.append(signature_of(example_values, spec.selected))
     variant_cache.restructured.update(map(path_from, recipe["unfixed"]))
     variant_cache.wrt = spec.wrt_tree(example_values)
     variant_cache.must_reach = [

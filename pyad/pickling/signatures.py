@@ -1,4 +1,4 @@
-"""The form of the prepared arguments as plain data, and values that have that form again."""
+"""The prepared arguments' signature as plain data, and example values that have it again."""
 
 import collections
 from collections.abc import Iterator
@@ -12,25 +12,25 @@ from pyad.support.pytree import Path, Step
 _NUMBERS: dict[str, type] = {"float": float, "complex": complex}
 
 
-def signature_of(form: ArgumentSpec) -> tuple[Any, ...]:
-    name = form.type.__name__
-    inside = [(step.key, signature_of(member)) for step, member in form.members.items()]
-    if form.layout is not None:
-        shape, dtype = form.layout
-        if form.kind == "array":
+def plain_signature(spec: ArgumentSpec) -> tuple[Any, ...]:
+    name = spec.type.__name__
+    inside = [(step.key, plain_signature(member)) for step, member in spec.members.items()]
+    if spec.layout is not None:
+        shape, dtype = spec.layout
+        if spec.kind == "array":
             return "array", dtype.str if dtype.kind in "biufc" else dtype, shape
-        if issubclass(form.type, np.generic):
+        if issubclass(spec.type, np.generic):
             return "number", dtype.str
         return "number", "complex" if dtype.kind == "c" else "float"
-    if hasattr(form.type, "_fields") and form.kind == "tuple":
-        fields = form.type._fields
+    if hasattr(spec.type, "_fields") and spec.kind == "tuple":
+        fields = spec.type._fields
         return "namedtuple", name, [(fields[k], member) for k, member in inside]
-    if form.kind in ("tuple", "list"):
-        return form.kind, [member for _, member in inside]
-    if form.kind == "dict":
+    if spec.kind in ("tuple", "list"):
+        return spec.kind, [member for _, member in inside]
+    if spec.kind == "dict":
         return "dict", inside
-    if form.kind == "object":
-        return "callable" if form.is_callable else "object", name, inside
+    if spec.kind == "object":
+        return "callable" if spec.is_callable else "object", name, inside
     return "other", name
 
 
@@ -60,11 +60,11 @@ def example_of(signature: tuple[Any, ...]) -> Any:
     raise ValueError(f"{signature!r} is not a signature.")
 
 
-def free_paths(form: ArgumentSpec, path: Path = ()) -> Iterator[Path]:
-    """The parts that a form doesn't hold fixed."""
-    if form.kind == "free":
+def free_paths(spec: ArgumentSpec, path: Path = ()) -> Iterator[Path]:
+    """The parts that a spec doesn't hold fixed."""
+    if spec.kind == "free":
         yield path
-    for step, member in form.members.items():
+    for step, member in spec.members.items():
         yield from free_paths(member, (*path, step))
 
 

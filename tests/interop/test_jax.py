@@ -128,7 +128,7 @@ def test_backward_uses_the_forwards_draws_and_repeats_no_effect(jit):
 
 
 def test_forgotten_draws_raise(monkeypatch):
-    monkeypatch.setattr("pyad.interop.for_jax.MOST_SETTING_BYTES", 0)
+    monkeypatch.setattr("pyad.interop.for_jax.MOST_INPUT_BYTES", 0)
     rng = np.random.default_rng(0)
     g = to_jax(lambda x: x * rng.normal(), 1.0, outputs="return")
     pairs = [jax.vjp(g, 1.0) for _ in range(10)]

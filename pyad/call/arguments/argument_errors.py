@@ -1,7 +1,5 @@
 """The errors that a call raises about its `out` and `args_to_zero`."""
 
-from typing import Any
-
 import numpy as np
 
 from pyad.errors import MutationError, PreparationMismatchError
@@ -26,7 +24,7 @@ def one_buffer_for_several_seeds() -> ValueError:
     )
 
 
-def check_args_to_zero(flags: Any, count: int) -> None:
+def check_args_to_zero(flags: object, count: int) -> None:
     if not isinstance(flags, tuple | list | np.ndarray) or len(flags) != count:
         raise PreparationMismatchError(
             f"`args_to_zero` needs one bool for each of the {count} arguments, not {flags!r}."

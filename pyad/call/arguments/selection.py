@@ -22,7 +22,7 @@ Selector: TypeAlias = int | str | tuple[int | str, ...]
 
 
 class Default(enum.Enum):
-    """An option that was not given."""
+    """A sentinel for an option that was not given."""
 
     OUTPUTS = enum.auto()
 
@@ -32,7 +32,7 @@ class Default(enum.Enum):
 
 @dataclass(frozen=True)
 class Selection:
-    """Chosen parts, as paths whose first step is an argument's position or `RETURN`."""
+    """The parts that `outputs` or `wrt` names, as paths from a position or from `RETURN`."""
 
     paths: tuple[Path, ...]
     several: bool
@@ -126,18 +126,18 @@ class Parameters:
         return path
 
 
-def by_root(args: Sequence[Any], returned: Any) -> dict[Any, Any]:
+def by_root(args: Sequence[Any], returned: object) -> dict[Any, Any]:
     """What the paths of a selection start from."""
     return dict(zip((RETURN, *range(len(args))), (returned, *args), strict=True))
 
 
-def name_of(f: Any) -> str:
+def name_of(f: object) -> str:
     while isinstance(f, functools.partial):
         f = f.func
     return str(getattr(f, "__name__", type(f).__name__))
 
 
-def place_of(f: Any) -> SourceLine:
+def place_of(f: object) -> SourceLine:
     """Where `f` is defined."""
     while isinstance(f, functools.partial):
         f = f.func
@@ -159,7 +159,7 @@ def _step_into(container: Any, match: re.Match[str]) -> Step | None:
     return next((step for step, _ in members(container) or () if step.key == key), None)
 
 
-def _listed(selector: Any, option: str) -> tuple[int | str, ...]:
+def _listed(selector: object, option: str) -> tuple[int | str, ...]:
     listed = selector if isinstance(selector, tuple) else (selector,)
     if not listed or not all(isinstance(one, str) or is_integer(one) for one in listed):
         raise TypeError(

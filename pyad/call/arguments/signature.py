@@ -14,7 +14,7 @@ _DEEPEST = 32
 
 @dataclass
 class ArgumentSpec:
-    """One value, without its contents."""
+    """An abstract value: a pytree's types, shapes and dtypes, without its contents."""
 
     kind: str
     """One of array, float, tuple, list, dict, object, other, and free (not held fixed)."""
@@ -29,15 +29,17 @@ class ArgumentSpec:
 
 
 class Difference(NamedTuple):
+    """A place where a call's signature departs from the prepared one."""
+
     path: Path
     prepared: ArgumentSpec
     given: ArgumentSpec
 
 
-def form_of(value: Any, selected: Sequence[Path] = ()) -> ArgumentSpec:
-    """The form of `value`.
+def signature_of(value: object, selected: Sequence[Path] = ()) -> ArgumentSpec:
+    """The signature of `value`.
 
-    Objects may form a graph, so each container is described where it is first met and is free
+    Objects may signature a graph, so each container is described where it is first met and is free
     elsewhere, except in and on the way to the `selected` parts.
     """
     seen: set[int] = set()
@@ -56,8 +58,8 @@ def form_of(value: Any, selected: Sequence[Path] = ()) -> ArgumentSpec:
         if inside:
             seen.add(id(value))
         kind = next((t.__name__ for t in (tuple, list, dict) if isinstance(value, t)), "object")
-        forms = {step: visit(m, (*path, step), (*parents, id(value))) for step, m in inside}
-        return ArgumentSpec(kind, type(value), describe(value), members=forms)
+        signatures = {step: visit(m, (*path, step), (*parents, id(value))) for step, m in inside}
+        return ArgumentSpec(kind, type(value), describe(value), members=signatures)
 
     return visit(value, (), ())
 
@@ -79,14 +81,14 @@ def differences(
             yield from differences(member, given.members[step], (*path, step))
 
 
-def _interchangeable(form: ArgumentSpec) -> bool:
+def _interchangeable(signature: ArgumentSpec) -> bool:
     """Numbers, strings, None, functions and stateless objects may replace one another."""
-    if form.kind == "object":
-        return not form.members or form.is_callable
-    return form.kind in ("float", "other")
+    if signature.kind == "object":
+        return not signature.members or signature.is_callable
+    return signature.kind in ("float", "other")
 
 
-def describe(value: Any) -> str:
+def describe(value: object) -> str:
     """A value's type and size, for messages."""
     kind = type(value).__name__
     if isinstance(value, np.ndarray):

@@ -11,7 +11,7 @@ from pyad.recording.sources import NO_PARENT, Accessor
 from pyad.support.pytree import is_float, walk
 
 
-def settled(spec: PrepSpec, writes_first: bool, returned: Any) -> PrepSpec:
+def settled(spec: PrepSpec, writes_first: bool, returned: object) -> PrepSpec:
     """`spec`, with certain outputs in place of its guess. `returned` may be an example value."""
     name, names = spec.parameters.function, spec.parameters.names
     outputs = spec.outputs

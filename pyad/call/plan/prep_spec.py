@@ -1,4 +1,4 @@
-"""What a prep was asked to do. Its first recording settles it, and its copies share it."""
+"""A prep's specification: the function, the selections, the operator and the options."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ from pyad.call.arguments.selection import RETURN, Default, Parameters, Selection
 from pyad.call.arguments.signature import describe
 from pyad.call.plan.trees import Nothing, ParamsBranch, Tree, tree_of_selection
 from pyad.errors import NotDifferentiableError, PreparationMismatchError
-from pyad.options import Options, parse_options, thread_count
+from pyad.options import OptionKeywords, Options, parse_options, thread_count
 from pyad.params import Params
 from pyad.recording.recording import Request
 from pyad.support.pytree import Path, follow
@@ -23,6 +23,8 @@ SECOND_ORDER: set["Derive"] = set()
 
 @dataclass(frozen=True)
 class PrepSpec:
+    """What a prep holds fixed. Its first recording settles it, and its copies share it."""
+
     f: Callable[..., Any]
     parameters: Parameters
     outputs: Selection
@@ -47,7 +49,7 @@ class PrepSpec:
         args: Sequence[Any],
         outputs: Selector | Default | None,
         wrt: Selector | Params | None,
-        options: dict[str, Any],
+        options: OptionKeywords,
     ) -> "PrepSpec":
         """Validate an operator's arguments. With no `outputs`, nothing is differentiated."""
         if not callable(f):

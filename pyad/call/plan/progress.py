@@ -11,7 +11,7 @@ _WIDTH = 30
 
 
 class ProgressBar(threading.local):
-    """Shows on standard error how far the call in its `with` block has come."""
+    """A progress bar on standard error, for the call in its `with` block."""
 
     def __init__(self, title: str) -> None:
         self._title = title

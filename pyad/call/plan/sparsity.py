@@ -16,7 +16,7 @@ BATCH = 16
 
 
 class Batch(NamedTuple):
-    """Some colours, and the entries that their tangents hold."""
+    """A batch of colours, and the entries that their tangents hold."""
 
     colours: list[np.ndarray]
     """The columns of each. No row has two columns of one colour."""
@@ -27,6 +27,8 @@ class Batch(NamedTuple):
 
 
 class Pattern(NamedTuple):
+    """A CSR sparsity pattern with its column colouring, for one path through the function."""
+
     fingerprint: int
     row_starts: np.ndarray
     columns: np.ndarray
@@ -34,7 +36,7 @@ class Pattern(NamedTuple):
 
 
 class Sparsity:
-    """The pattern of the Jacobian of the results `of`, for the latest path through `function`."""
+    """The sparsity analysis of the Jacobian of the results `of`, with its latest pattern."""
 
     def __init__(self, function: _core.Function, wrt: list[int], of: list[int]) -> None:
         self._function, self._wrt, self._of = function, wrt, of

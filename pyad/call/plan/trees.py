@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,9 +17,12 @@ from pyad.errors import PreparationMismatchError
 from pyad.params import Grads, Params
 from pyad.support.pytree import Path, follow, is_float, members
 
+Pytree: TypeAlias = Any
+"""Arrays and numbers, nested in the user's containers: a seed, a tangent or a cotangent."""
+
 
 class Tree(Node):
-    """A part of the structure. `label` is its path from the root, as Python source."""
+    """A node of a derivative's pytree structure. `label` is its path, as Python source."""
 
     label: str
     keys: tuple[Any, ...] = ()
@@ -43,7 +46,7 @@ class Tree(Node):
         ends = [0, *itertools.accumulate(leaf.size for leaf in self.leaves)]
         return [slice(start, stop) for start, stop in itertools.pairwise(ends)]
 
-    def mismatch(self, role: str, needed: str, given: Any) -> PreparationMismatchError:
+    def mismatch(self, role: str, needed: str, given: Pytree) -> PreparationMismatchError:
         return PreparationMismatchError(
             f"`{role}{self.label}` must be {needed}, like the value that it belongs to, "
             f"but it is {describe(given)}."
@@ -53,7 +56,7 @@ class Tree(Node):
 class Leaf(Tree):
     """An array or a number. `path` starts at an argument's position or at "return"."""
 
-    def __init__(self, primal: Any, path: Path, label: str) -> None:
+    def __init__(self, primal: object, path: Path, label: str) -> None:
         array = np.asarray(primal)
         scalar = None if isinstance(primal, np.ndarray) else _scalar_type(primal)
         super().__init__(Layout(array.shape, array.dtype), scalar)
@@ -77,7 +80,7 @@ class Leaf(Tree):
     def zeros(self) -> np.ndarray:
         return np.zeros(self.layout.shape, self.layout.dtype)
 
-    def check_leaf(self, given: Any, role: str) -> None:
+    def check_leaf(self, given: Pytree, role: str) -> None:
         shape, dtype = self.layout.shape, self.layout.dtype
         if type(given) in (np.ndarray, np.memmap):
             if (given.shape, given.dtype) == (shape, dtype):
@@ -108,7 +111,7 @@ class Branch(Tree):
         kind = getattr(self.kind, "_fields", self.kind)  # a namedtuple may be a pickle's stand-in
         return kind, self.keys, tuple(child and child.key for child in self.children)
 
-    def split(self, given: Any, role: str) -> Sequence[Any]:
+    def split(self, given: Pytree, role: str) -> Sequence[Any]:
         """The members of `given`, in the order of the children."""
         if issubclass(self.kind, tuple | list):
             if isinstance(given, tuple | list) and len(given) == len(self.keys):
@@ -137,7 +140,7 @@ class ParamsBranch(Branch):
         super().__init__(Grads, range(len(params)), leaves, "")
         self.params = params
 
-    def split(self, given: Any, role: str) -> Sequence[Any]:
+    def split(self, given: Pytree, role: str) -> Sequence[Any]:
         if isinstance(given, Grads) and given.params is self.params:
             return given.values()
         if isinstance(given, Grads) and all(array in given for array in self.params):
@@ -156,14 +159,16 @@ class Nothing(Branch):
     def __init__(self) -> None:
         super().__init__(type(None), (), (), "")
 
-    def split(self, given: Any, role: str) -> Sequence[Any]:
+    def split(self, given: Pytree, role: str) -> Sequence[Any]:
         return ()
 
     def join(self, parts: list[Any]) -> None:
         return None
 
 
-def tree_of(primal: Any, path: Path, label: str = "", _open: tuple[int, ...] = ()) -> Tree | None:
+def tree_of(
+    primal: object, path: Path, label: str = "", _open: tuple[int, ...] = ()
+) -> Tree | None:
     """The structure of the derivatives of `primal`, or None if it holds no floating-point data."""
     if is_float(primal):
         return Leaf(primal, path, label)
@@ -177,7 +182,7 @@ def tree_of(primal: Any, path: Path, label: str = "", _open: tuple[int, ...] = (
     return Branch(_container_type(primal), [step.key for step, _ in inside], children, label)
 
 
-def tree_of_selection(selection: Selection, args: Sequence[Any], returned: Any = None) -> Tree:
+def tree_of_selection(selection: Selection, args: Sequence[Any], returned: object = None) -> Tree:
     """The structure of the derivatives of the selected parts."""
     roots = by_root(args, returned)
     parts = [
@@ -193,13 +198,13 @@ def tuple_of(leaves: Sequence[Leaf]) -> Tree:
     return Branch(tuple, range(len(leaves)), leaves, "")
 
 
-def _scalar_type(primal: Any) -> type:
+def _scalar_type(primal: object) -> type:
     if isinstance(primal, np.generic):
         return type(primal)
     return complex if isinstance(primal, complex) else float
 
 
-def _container_type(primal: Any) -> type:
+def _container_type(primal: object) -> type:
     if isinstance(primal, tuple):
         return type(primal) if hasattr(primal, "_make") else tuple
     if isinstance(primal, list):

@@ -1,10 +1,10 @@
-"""One recording of `f`, with the structures and guards that the operators add to it."""
+"""A variant: one recording of `f`, with its derivatives' structures and its guards."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from pyad.call.arguments.selection import place_of
-from pyad.call.arguments.signature import ArgumentSpec, differences, form_of, touches
+from pyad.call.arguments.signature import ArgumentSpec, differences, signature_of, touches
 from pyad.call.plan.outcome import example_values
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Tree, tree_of_selection
@@ -49,7 +49,7 @@ class Variant:
         spec: PrepSpec,
         recording: Recording,
         args: Sequence[Any],
-        form: ArgumentSpec,
+        signature: ArgumentSpec,
         wrt: Tree,
     ) -> None:
         self.spec = spec
@@ -65,14 +65,14 @@ class Variant:
         self.output_results = self._output_results()
         self.restructured: set[Path] = set()
         if recording.stores:
-            changes = differences(form, form_of(spec.arguments(after), spec.selected))
+            changes = differences(signature, signature_of(spec.arguments(after), spec.selected))
             self.restructured = {change.path for change in changes}
-        self._add_guards(args, form)
+        self._add_guards(args, signature)
 
     def label(self, row: int) -> str:
         return self.recording.sources.rows[row].label
 
-    def reaches(self, param: Any) -> bool:
+    def reaches(self, param: object) -> bool:
         """Whether `f` comes to one of the `Params`, or to a view of it."""
         sources, arrays = self.recording.sources, self.recording.arrays
         groups = [a.group for a in arrays if a.is_param and sources.rows[a.row].key is param]
@@ -98,7 +98,7 @@ class Variant:
             )
         return [self.recording.outputs[leaf] for leaf in leaves]
 
-    def _add_guards(self, args: Sequence[Any], form: ArgumentSpec) -> None:
+    def _add_guards(self, args: Sequence[Any], signature: ArgumentSpec) -> None:
         """Guard what `f` may never look at: all of the arguments' structure, and the rules."""
         sources, place = self.recording.sources, place_of(self.spec.f)
         read = {array.row for array in self.recording.arrays}
@@ -109,29 +109,29 @@ class Variant:
             sources.row(Accessor.ITEM, rules, 0, "the rules", place), GuardKind.IS, EDITION[0]
         )
 
-        def hold(form: ArgumentSpec, parent: int, access: Accessor, path: Path) -> None:
+        def hold(signature: ArgumentSpec, parent: int, access: Accessor, path: Path) -> None:
             is_free = path in self.restructured and not touches(path, self.spec.selected)
             if is_free and len(path) > 1:
                 return
             label = self.spec.parameters.spell(path)
             row = sources.row(access, parent, path[-1].key, label, place)
-            sources.guard(row, GuardKind.TYPE, form.type)
+            sources.guard(row, GuardKind.TYPE, signature.type)
             if is_free:
                 return
-            if form.kind == "array" and row not in read:
-                self.unread_arrays[row] = form.layout
-            elif form.kind in ("tuple", "list", "dict"):
-                sources.guard(row, GuardKind.LENGTH, len(form.members))
+            if signature.kind == "array" and row not in read:
+                self.unread_arrays[row] = signature.layout
+            elif signature.kind in ("tuple", "list", "dict"):
+                sources.guard(row, GuardKind.LENGTH, len(signature.members))
             fields, stored = NO_PARENT, {}
-            if form.kind == "object" and form.type.__dictoffset__:
+            if signature.kind == "object" and signature.type.__dictoffset__:
                 fields = sources.row(Accessor.ATTRIBUTE, row, "__dict__", label, place)
                 stored = sources.fetch(fields, args)
                 sources.guard(fields, GuardKind.LENGTH, len(stored))
-            for step, member in form.members.items():  # by the same rows as the recorder's
+            for step, member in signature.members.items():  # by the same rows as the recorder's
                 if step.key in stored:
                     hold(member, fields, Accessor.DICT_ITEM, (*path, step))
                 else:
-                    hold(member, row, _MEMBER_ACCESS[form.kind], (*path, step))
+                    hold(member, row, _MEMBER_ACCESS[signature.kind], (*path, step))
 
-        for step, argument in form.members.items():
+        for step, argument in signature.members.items():
             hold(argument, NO_PARENT, Accessor.ARGUMENT, (step,))

@@ -1,4 +1,4 @@
-"""All that has been recorded of one spec: its variants, and the forms of their arguments."""
+"""All that has been recorded of one spec: its variants, and their arguments' signatures."""
 
 import copy
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from pyad.call.arguments.containers import with_replaced
 from pyad.call.arguments.selection import place_of
-from pyad.call.arguments.signature import ArgumentSpec, differences, form_of, ints_as_floats
+from pyad.call.arguments.signature import ArgumentSpec, differences, ints_as_floats, signature_of
 from pyad.call.plan.default_outputs import settled, writes_first_argument
 from pyad.call.plan.outcome import example_values
 from pyad.call.plan.prep_spec import PrepSpec
@@ -27,7 +27,7 @@ Failure: TypeAlias = int | Exception
 
 
 class Miss(NamedTuple):
-    """Why a call could use no earlier recording."""
+    """A cache miss: why a call could use no earlier recording."""
 
     file: str
     line: int
@@ -38,14 +38,16 @@ class Miss(NamedTuple):
 
 
 class VariantCache:
-    """It holds no arrays, so engines may share one. Checking and recording need `RECORDING`.
+    """The cache of a spec's variants. It holds no arrays, so engines may share one.
+
+    Checking and recording need `RECORDING`.
 
     Attributes
     ----------
     variants
         Those that can be used again, the most recently used first. The list is only ever replaced.
-    forms
-        The prepared form, and then the latest others that a prep which is not strict has met.
+    signatures
+        The prepared one, and then the latest others that a prep which is not strict has met.
     restructured
         The parts of the arguments whose structure `f` itself changes, in any variant.
     wrt
@@ -57,7 +59,7 @@ class VariantCache:
     def __init__(self, spec: PrepSpec) -> None:
         self.spec = spec
         self.variants: list[Variant] = []
-        self.forms: list[ArgumentSpec] = []
+        self.signatures: list[ArgumentSpec] = []
         self.restructured: set[Path] = set()
         self.wrt: Tree | None = None
         self.must_reach: list[int] = []
@@ -68,7 +70,7 @@ class VariantCache:
     def copy(self) -> "VariantCache":
         with RECORDING:
             twin = copy.copy(self)
-            twin.forms, twin.restructured = list(self.forms), set(self.restructured)
+            twin.signatures, twin.restructured = list(self.signatures), set(self.restructured)
             twin._speculation = SpeculationLog(
                 **{k: copy.copy(v) for k, v in vars(self._speculation).items()}
             )
@@ -81,23 +83,23 @@ class VariantCache:
             self.variants = [variant, *(other for other in variants if other is not variant)]
         return variant in variants
 
-    def in_turn(self, args: tuple[Any, ...], job: Callable[[tuple[Any, ...]], _T]) -> _T:
+    def locked(self, args: tuple[Any, ...], job: Callable[[tuple[Any, ...]], _T]) -> _T:
         """`job(args)` under `RECORDING`, with a float for each int where a float was prepared."""
         with RECORDING:
             floats = {}
-            if self.forms and not self.spec.is_one_shot:
-                floats = dict(ints_as_floats(self.forms[0], self.spec.arguments(args)))
+            if self.signatures and not self.spec.is_one_shot:
+                floats = dict(ints_as_floats(self.signatures[0], self.spec.arguments(args)))
             return with_replaced(args, floats, job)
 
     def check_signature(self, args: tuple[Any, ...]) -> tuple[ArgumentSpec, bool]:
-        """The form of `args`, and whether it is new. A strict prep refuses all but its first."""
+        """The signature of `args`, and whether it is new. A strict prep refuses a second."""
         parameters, arguments = self.spec.parameters, self.spec.arguments(args)
         parameters.require_count(len(arguments))
-        form = form_of(arguments, self.spec.selected)
-        for known in self.forms:
-            found = [d for d in differences(known, form) if d.path not in self.restructured]
+        signature = signature_of(arguments, self.spec.selected)
+        for known in self.signatures:
+            found = [d for d in differences(known, signature) if d.path not in self.restructured]
             if not found:
-                return form, False
+                return signature, False
             if self.spec.options.strict:
                 lines = [
                     f"  `{parameters.spell(path)}` was {was.text}, and is now {now.text}"
@@ -108,23 +110,23 @@ class VariantCache:
                     + "\n".join(lines)
                     + "\nPrepare again for these arguments, or prepare with strict=False."
                 )
-        self.forms[1:] = self.forms[1:][-MAX_VARIANTS:]
-        self.forms.append(form)
-        return form, True
+        self.signatures[1:] = self.signatures[1:][-MAX_VARIANTS:]
+        self.signatures.append(signature)
+        return signature, True
 
     def record(
-        self, args: tuple[Any, ...], form: ArgumentSpec, journal: Journal | None
+        self, args: tuple[Any, ...], signature: ArgumentSpec, journal: Journal | None
     ) -> Variant | None:
         """A new variant; or None if there is no `journal`, and `f` needs an effect's result."""
         wrt = self.spec.wrt_tree(args)
         self.wrt = self.wrt or wrt
-        variant = self._variant(self.spec, args, form, wrt, journal)
+        variant = self._variant(self.spec, args, signature, wrt, journal)
         if variant is None:
             return None
         self._require_params(variant)
         if self.spec.guesses_outputs and not self.spec.is_one_shot:
             self.spec = variant.spec
-            self.forms[-1] = form_of(self.spec.arguments(args), self.spec.selected)
+            self.signatures[-1] = signature_of(self.spec.arguments(args), self.spec.selected)
         self.recordings += 1
         self.restructured |= variant.restructured
         if self.spec.options.backend != "dynamic" and variant.recording.uncacheable is None:
@@ -135,7 +137,7 @@ class VariantCache:
         self,
         spec: PrepSpec,
         args: tuple[Any, ...],
-        form: ArgumentSpec,
+        signature: ArgumentSpec,
         wrt: Tree,
         journal: Journal | None,
     ) -> Variant | None:
@@ -146,9 +148,9 @@ class VariantCache:
             guess, returned = spec.outputs, example_values(recording, args)[1]
             spec = settled(spec, writes_first_argument(recording), returned)
             if spec.outputs != guess:
-                form = form_of(spec.arguments(args), spec.selected)
-                return self._variant(spec, args, form, wrt, journal)
-        return Variant(spec, recording, args, form, wrt)
+                signature = signature_of(spec.arguments(args), spec.selected)
+                return self._variant(spec, args, signature, wrt, journal)
+        return Variant(spec, recording, args, signature, wrt)
 
     def resolve(
         self, args: tuple[Any, ...], journal: Journal, failures: dict[Variant, Failure]

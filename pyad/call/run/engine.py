@@ -13,6 +13,7 @@ from pyad import _core
 from pyad.call._fast import Binding, Dispatcher, Runner
 from pyad.call.plan.plans import DERIVATIVE, Mode, plan_of
 from pyad.call.plan.prep_spec import PrepSpec
+from pyad.call.plan.trees import Pytree
 from pyad.call.plan.variant import Variant
 from pyad.call.plan.variant_cache import Failure, Miss, VariantCache
 from pyad.call.run.peers import OpenCall, Peers, in_step, refuse_matrix
@@ -41,7 +42,7 @@ class _Call:
 
 
 class Engine(Dispatcher):
-    """The mutable state of a prep. `search` and `sweep` need its lock.
+    """A prep's dispatcher, and all its mutable state. `search` and `sweep` need its lock.
 
     If the spec takes its function as a last argument, the engine adds `spec.f` to each call's
     arguments. A one-shot engine leaves that to its callers, and is silent about misses.
@@ -115,7 +116,7 @@ class Engine(Dispatcher):
             while True:
                 again = None if runner is None else self._set_aside(call, runner, failure)
                 runner = None  # its arena may have to make room for the next
-                runner = self._known(call, again) or self._found_in_turn(call, again)
+                runner = self._known(call, again) or self._known_or_new(call, again)
                 if (failure := self._attempt(runner, attempt, call.journal)) is None:
                     open_call.undo = runner.release
                     self._promote(mode, runner)
@@ -137,11 +138,11 @@ class Engine(Dispatcher):
                 self._outgrew(runner)
                 del runner
 
-    def matrix(self, args: tuple[Any, ...], out: Any) -> tuple[Any, Any]:
+    def matrix(self, args: tuple[Any, ...], out: Pytree) -> tuple[Any, Any]:
         """Give `(value, matrix)`, for an operator that sweeps in every direction."""
         args += self.last_arguments
 
-        def assemble(engine: Engine) -> tuple[Any, Any]:
+        def build(engine: Engine) -> tuple[Any, Any]:
             jacobian_builder = engine.workspace.jacobian_builder
 
             def attempt(runner: Runner) -> Failure | None:
@@ -155,7 +156,7 @@ class Engine(Dispatcher):
             finally:
                 runner.release()
 
-        return self.exclusively(assemble)
+        return self.exclusively(build)
 
     def recover(self) -> None:
         """Forget the arenas, for a fork has left behind the thread that was in one."""
@@ -181,14 +182,14 @@ class Engine(Dispatcher):
                 return runner
         return None
 
-    def _found_in_turn(self, call: _Call, first: Variant | None) -> Runner:
+    def _known_or_new(self, call: _Call, first: Variant | None) -> Runner:
         """As `_known`, while no other thread's stand-ins fail the guards; or else a new variant."""
 
         def find(args: tuple[Any, ...]) -> Runner:
             call.args = call.journal.args = args
             return self._known(call, first) or self._record(call)
 
-        return self.variant_cache.in_turn(call.args, find)
+        return self.variant_cache.locked(call.args, find)
 
     def _bound(self, variant: Variant, call: _Call) -> Runner | None:
         runner = self.workspace.runners.get(variant.plans.get(call.mode))  # type: ignore[arg-type]
@@ -206,11 +207,11 @@ class Engine(Dispatcher):
 
     def _record(self, call: _Call) -> Runner:
         variant_cache = self.variant_cache
-        form, is_new_form = variant_cache.check_signature(call.args)
-        is_first = is_new_form or not variant_cache.recordings
+        signature, is_new = variant_cache.check_signature(call.args)
+        is_first = is_new or not variant_cache.recordings
         if call.failures:
             call.miss = variant_cache.resolve(call.args, call.journal, call.failures)
-        variant = variant_cache.record(call.args, form, call.journal)
+        variant = variant_cache.record(call.args, signature, call.journal)
         assert variant is not None
         variant.is_hot = (
             is_first and not self.spec.is_one_shot and variant in variant_cache.variants

@@ -1,14 +1,16 @@
-"""What a process keeps for calls that bring no recordings: one-shot forms, and unpickled preps."""
+"""The process-wide caches that serve one-shot operators and unpickled preps."""
 
 import functools
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from pyad.call.arguments.selection import Default, Selector
 from pyad.call.plan.plans import Derive
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.variant_cache import VariantCache
 from pyad.call.run.engine import Engine
+from pyad.options import OptionKeywords
 from pyad.params import Params
 
 _T = TypeVar("_T")
@@ -21,14 +23,21 @@ _variant_caches: dict[Hashable, VariantCache] = {}
 
 
 def one_shot_engine(
-    derive: Derive, f: Any, args: Sequence[Any], outputs: Any, wrt: Any, options: dict[str, Any]
+    derive: Derive,
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    outputs: Selector | Default,
+    wrt: Selector | Params | None,
+    options: OptionKeywords,
 ) -> Engine:
     """The recent engine for the spec that `PrepSpec.of` makes of these."""
     key = derive, len(args), wrt if isinstance(wrt, Params) else repr(wrt), repr((outputs, options))
     return recent_engine(f, key, lambda: PrepSpec.of(derive, f, args, outputs, wrt, options))
 
 
-def recent_engine(f: Any, key: Hashable, make_spec: Callable[[], PrepSpec]) -> Engine:
+def recent_engine(
+    f: Callable[..., Any], key: Hashable, make_spec: Callable[[], PrepSpec]
+) -> Engine:
     """The engine that served `key` and a function like `f` before, or a new one.
 
     Its calls take the function as their last argument.
@@ -56,7 +65,7 @@ def _held_bytes(engines: Iterable[Engine]) -> int:
     return sum(engine.workspace.bytes for engine in engines)
 
 
-def _kind_of(f: Any) -> Hashable:
+def _kind_of(f: object) -> Hashable:
     """Equal for functions that have one definition, whatever they close over or are bound to."""
     if isinstance(f, types.FunctionType) and not hasattr(f, "__wrapped__"):
         return id(f.__code__)

@@ -19,8 +19,9 @@ def summary(variant_cache: VariantCache) -> str:
     """The signature, the selections, the backend and any other option that is not the default."""
     spec = variant_cache.spec
     parameters, options = spec.parameters, spec.options
-    forms = zip(parameters.names, variant_cache.forms[0].members.values(), strict=True)
-    details = [f"{parameters.function}({', '.join(f'{n}: {_brief(form)}' for n, form in forms)})"]
+    pairs = zip(parameters.names, variant_cache.signatures[0].members.values(), strict=True)
+    arguments = ", ".join(f"{name}: {_brief(signature)}" for name, signature in pairs)
+    details = [f"{parameters.function}({arguments})"]
     for title, selection in (("outputs", spec.outputs), ("wrt", spec.wrt)):
         if isinstance(selection, Params):
             details.append(f"{title}={selection!r}")
@@ -34,10 +35,10 @@ def summary(variant_cache: VariantCache) -> str:
     return ", ".join(details)
 
 
-def _brief(form: ArgumentSpec) -> str:
-    if form.kind == "array" and form.layout is not None:
-        return f"{form.layout[1]}{list(form.layout[0])}"
-    return form.type.__name__
+def _brief(signature: ArgumentSpec) -> str:
+    if signature.kind == "array" and signature.layout is not None:
+        return f"{signature.layout[1]}{list(signature.layout[0])}"
+    return signature.type.__name__
 
 
 def explain(engine: Engine, mode: int) -> str:

@@ -20,7 +20,7 @@ _Steps: TypeAlias = list[Callable[[], object]]
 
 
 class JacobianBuilder:
-    """Builds the matrices of one plan, whose trees are flat tuples of real arrays.
+    """A builder of the matrices of one plan, whose trees are flat tuples of real arrays.
 
     It writes nothing of the caller's, and leaves that to the runner's commit.
     """

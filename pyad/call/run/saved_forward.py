@@ -1,6 +1,6 @@
 """A forward sweep that later sweeps can return to, whatever has happened to its arguments since.
 
-A point owns no arena. If its engine has swept elsewhere meanwhile, it runs forward again, from
+It owns no arena. If its engine has swept elsewhere meanwhile, it runs forward again, from
 copies of its inputs and with the outcomes of its effects, which are thus never repeated.
 """
 
@@ -28,7 +28,7 @@ _serials = itertools.count()
 
 @dataclass(frozen=True, eq=False)
 class ForwardInputs:
-    """What a forward sweep depended on. An input is None if the point's user keeps it instead."""
+    """Copies of what a forward sweep read. An input is None if the caller keeps it instead."""
 
     variant: Variant
     inputs: list[Any]
@@ -64,15 +64,17 @@ class ForwardInputs:
 
 
 class SavedForward(NamedTuple):
+    """A forward sweep's residuals: its inputs, and the serial of the tape that it left."""
+
     forward_inputs: ForwardInputs
     serial: int
 
     @classmethod
     def of(cls, runner: Runner, **options: Any) -> "SavedForward":
         """Where a bound runner has just swept forward. `ForwardInputs.of` takes the options."""
-        point = cls(ForwardInputs.of(runner, **options), next(_serials))
-        runner.tape_serial = point.serial
-        return point
+        saved = cls(ForwardInputs.of(runner, **options), next(_serials))
+        runner.tape_serial = saved.serial
+        return saved
 
     def sweep(
         self,

@@ -26,7 +26,7 @@ class Cotangents:
 
 
 class Workspace:
-    """`runners` has the most recently used last."""
+    """A prep's memory: its runners, the most recently used last, and its cotangent buffers."""
 
     def __init__(self) -> None:
         self.runners: dict[Plan, Runner] = {}

@@ -6,6 +6,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from pyad.record.foreign.describe import Describer
 from pyad.record.foreign.reachability import require_unchanged
 from pyad.record.state.context import RecordingContext
@@ -16,7 +18,7 @@ from pyad.support import trace_rules
 
 
 class Closures(Describer):
-    """Takes what `f` made by value, and what is from outside as the object that it is."""
+    """A describer that takes what `f` made by value, and an external object by identity."""
 
     def __init__(self, context: RecordingContext, export: Callable[[Any], int], name: str) -> None:
         super().__init__(context, export)
@@ -24,7 +26,7 @@ class Closures(Describer):
         self._roots: list[Any] = []
         """What the rule gets as it is, and not as `f` has left it."""
 
-    def template(self, value: Any) -> Template:
+    def template(self, value: object) -> Template:
         if isinstance(value, trace_rules.FIXED):
             self._roots.append(value)
         elif trace_rules.is_record(value):
@@ -37,12 +39,12 @@ class Closures(Describer):
             return Computed(make, [self.template(value.values)])
         return super().template(value)
 
-    def external(self, value: Any) -> Template:
+    def external(self, value: object) -> Template:
         self.context.external.pin(value)
         self._roots.append(value)
         return Known(value)
 
-    def require_unchanged(self, *roots: Any) -> None:
+    def require_unchanged(self, *roots: object) -> None:
         """A rule sees external objects as they were before the call, and with no derivative."""
         require_unchanged(
             self.context,
@@ -65,7 +67,9 @@ class Closures(Describer):
         return self._filled(cell, types.CellType, fill, [Slot(Target.CELL, cell).get()])
 
 
-def _sparse_matrix(kind: Any, rows: Any, columns: Any, shape: Any, values: Any) -> Any:
+def _sparse_matrix(
+    kind: type, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, ...], values: np.ndarray
+) -> Any:
     from scipy.sparse import coo_array
 
     return kind(coo_array((values, (rows, columns)), shape))

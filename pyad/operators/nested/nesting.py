@@ -18,28 +18,33 @@ from pyad.call.arguments.selection import RETURN
 from pyad.call.plan.default_outputs import settled
 from pyad.call.plan.plans import PRIMAL, Plan, differentiate
 from pyad.call.plan.prep_spec import PrepSpec, unwrapped
-from pyad.call.plan.trees import Leaf, Tree, tree_of_selection
+from pyad.call.plan.trees import Leaf, Pytree, Tree, tree_of_selection
 from pyad.errors import UnsupportedError
 from pyad.library.base.operands import as_static, copied
-from pyad.operators.nested.values import as_type, example_values, exposed
+from pyad.operators.nested.traced_values import array_in, as_type, example_values, exposed, inlined
 from pyad.params import Params
 from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import Restart
 from pyad.record.syntax import Site
 from pyad.support.pytree import Path, Step, follow, is_float, map_with_paths, walk
-from pyad.tracing import Array, NeedsConcrete, Scalar, Storage, Tracer, allocate, allocate_like
+from pyad.tracing import Array, NeedsConcrete, Scalar, Tracer, allocate, allocate_like
 from pyad.tracing.arrays import version_of
 from pyad.tracing.elements import axes
 
 
 class NestedEngine:
-    """Stands in for a prep's `Engine`. The outer prep's options apply."""
+    """An `Engine` that emits IR in place of running. The outer prep's options apply."""
 
     def __init__(self, context: RecordingContext, spec: PrepSpec) -> None:
         self.context, self.spec = context, spec
 
     def call(
-        self, mode: int, args: tuple[Any, ...], direction: Any, out: Any, args_to_zero: Any
+        self,
+        mode: int,
+        args: tuple[Any, ...],
+        direction: Pytree,
+        out: Pytree,
+        args_to_zero: Sequence[bool] | None,
     ) -> tuple[Any, Any]:
         if mode == PRIMAL:
             return self.context.hooks.call(self.spec.f)(*unwrapped(args)), None
@@ -52,7 +57,7 @@ class NestedEngine:
         args: tuple[Any, ...],
         directions: tuple[Any, ...],
         outs: tuple[Any, ...],
-        args_to_zero: Any,
+        args_to_zero: Sequence[bool] | None,
     ) -> tuple[Any, tuple[Any, ...]]:
         if args_to_zero is not None:
             argument_errors.check_args_to_zero(args_to_zero, len(args))
@@ -65,7 +70,7 @@ class NestedEngine:
         pairs = zip(runs, outs, strict=True)
         return value, tuple(self._deliver(derivatives, r[1], o, args_to_zero) for r, o in pairs)
 
-    def matrix(self, args: tuple[Any, ...], out: Any) -> tuple[Any, Any]:
+    def matrix(self, args: tuple[Any, ...], out: Pytree) -> tuple[Any, Any]:
         inner, trace = Inner(self.context, self.spec, args, sweeps=2), self.context.trace
         directions, derivatives = inner.plan.directions, inner.plan.derivatives
         assert directions is not None and derivatives is not None
@@ -93,14 +98,16 @@ class NestedEngine:
         matrix = rows if inner.plan.direction_name == "seed" else rows.T.copy()
         return value, self._deliver(Leaf(example_values(matrix), (), ""), [matrix], out, None)
 
-    def _leaves(self, tree: Tree | None, given: Any, role: str) -> list[Any]:
+    def _leaves(self, tree: Tree | None, given: Pytree, role: str) -> list[Any]:
         if tree is None:
             return []
         found: dict[int, tuple[Any, Any]] = {}
         leaves = tree.leaves_of(example_values(exposed(self.context, given), found), role)
         return [found.get(id(leaf), (None, leaf))[1] for leaf in leaves]
 
-    def _deliver(self, tree: Tree, arrays: Sequence[Array], out: Any, args_to_zero: Any) -> Any:
+    def _deliver(
+        self, tree: Tree, arrays: Sequence[Array], out: Pytree, args_to_zero: Sequence[bool] | None
+    ) -> Any:
         leaves, targets = [], self._leaves(tree, out, "out")
         for leaf, array, target in zip(tree.leaves, arrays, targets, strict=True):
             value = as_type(array, leaf.scalar or np.ndarray)
@@ -187,19 +194,19 @@ class Inner:
             given.append(dense)
         if plan.unit_seed is not None:
             given.append(_dense(plan.unit_seed[()]))
-        results = self._inline(plan.function, _buffers(given))
+        results = inlined(plan.function, self.free + _buffers(given))
         assert plan.derivatives is not None
         leaves = plan.derivatives.leaves
         pairs = zip(leaves, results[len(results) - len(leaves) :], strict=True)
-        return results, [self._array(b, leaf.layout.shape, leaf.layout.dtype) for leaf, b in pairs]
+        return results, [array_in(b, leaf.layout.shape, leaf.layout.dtype) for leaf, b in pairs]
 
     def run_primal(self) -> list[_core.Buffer]:
-        return self._inline(self.function, [])
+        return inlined(self.function, self.free)
 
     def commit(self, results: Sequence[_core.Buffer]) -> Any:
         """Write the outputs, and give the value."""
         final = {
-            path: self._array(buffer, like.dims, like.dtype)
+            path: array_in(buffer, like.dims, like.dtype)
             for (path, like), buffer in zip(self._results.items(), results, strict=False)
         }
         for path in final:
@@ -298,16 +305,6 @@ class Inner:
             if any(grows for *_, grows in _core.Program(self.plan.function).saves):
                 context.speculation.fixed |= routes
                 context.interrupt(Restart())
-
-    def _inline(self, function: _core.Function, more: list[_core.Buffer]) -> list[_core.Buffer]:
-        inputs = self.free + more
-        results = self.trace.builder.inline(function, inputs)
-        self.trace.activity.flows += [(result, inputs) for result in results]
-        return results
-
-    def _array(self, buffer: _core.Buffer, shape: Sequence[Any], dtype: np.dtype[Any]) -> Array:
-        layout = allocate(shape, dtype).layout
-        return Array(Storage(self.trace, buffer, "derivative", self.trace.depth), layout, dtype)
 
 
 def _dense(value: Any) -> Array:

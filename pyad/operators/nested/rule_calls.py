@@ -4,19 +4,19 @@ Rules are pure, so the reverse sweep keeps only the call's inputs, and runs the 
 """
 
 import inspect
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyad.call.arguments.selection import name_of
 from pyad.call.arguments.signature import describe
-from pyad.call.plan.trees import Nothing, Tree, tree_of
+from pyad.call.plan.trees import Nothing, Pytree, Tree, tree_of
 from pyad.errors import MutationError, PreparationMismatchError, PyadError, UnsupportedError
 from pyad.library.base.custom_calls import Failure, routine
 from pyad.library.base.operands import as_static, copied
 from pyad.operators.nested.closures import Closures
-from pyad.operators.nested.values import as_type, example_values, exposed
+from pyad.operators.nested.traced_values import as_type, example_values, exposed
 from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import Restart
 from pyad.recording.reconstruct import Reconstructor, Template
@@ -28,7 +28,7 @@ from pyad.tracing.scalars import DTYPES
 
 
 class _Input(NamedTuple):
-    """How to make one traced value from what the core passes."""
+    """The type and memory order in which the rule gets one traced value."""
 
     pytype: type
     order: Any
@@ -39,11 +39,11 @@ class _Input(NamedTuple):
         return self.pytype(contents[()] if isinstance(contents, np.ndarray) else contents)
 
 
-class _Outcome(NamedTuple):
-    """What a rule gave once. Later runs must give values of the same forms."""
+class _Sample(NamedTuple):
+    """An example of a rule's value. Later runs must give the same shapes and dtypes."""
 
     value: Any
-    forms: list[tuple[Path, Any]]
+    layouts: list[tuple[Path, Any]]
     results: list[Path]
     """The leaves of `value` that are outputs of the call."""
     same_as: dict[Path, Path]
@@ -53,11 +53,11 @@ class _Outcome(NamedTuple):
 
 
 class _RuleCall:
-    """What runs in the sweeps. It holds no tracer, and no part of the context."""
+    """The custom call that runs a rule in the sweeps. It holds no tracer and no context."""
 
-    outcome: _Outcome
+    sample: _Sample
 
-    def __init__(self, function: Any, rules: Rules, place: str) -> None:
+    def __init__(self, function: Callable[..., Any], rules: Rules, place: str) -> None:
         self.function, self.rules, self.place = function, rules, place
         self.name = name_of(function)
         self.inputs: list[_Input] = []
@@ -68,10 +68,10 @@ class _RuleCall:
         """The arguments, with a template for each leaf that is not traced."""
         self.keywords: Template
         self.signature: list[Hashable] = []
-        """The forms of the arguments, whether they are traced or not."""
+        """The layouts of the arguments, whether they are traced or not."""
 
     def arguments(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        made = [form.make(value) for form, value in zip(self.inputs, values, strict=False)]
+        made = [kind.make(value) for kind, value in zip(self.inputs, values, strict=False)]
         reconstructor = Reconstructor(_no_rows, lambda k: np.asarray(made[k]), False)
 
         def fill(path: Path, leaf: Any) -> Any:
@@ -99,7 +99,7 @@ class _RuleCall:
                     )
         return args, value, pullback
 
-    def learn(self, values: Sequence[Any]) -> _Outcome:
+    def learn(self, values: Sequence[Any]) -> _Sample:
         args, value, _ = self.apply(values)
         arrays = {p: a for p in self.data if isinstance(a := follow(args, p), np.ndarray)}
         results, same_as, views = [], {}, set()
@@ -115,19 +115,19 @@ class _RuleCall:
                     f"The rule for `{self.name}` gives {describe(leaf)} in its value.{self.place}\n"
                     "Give plain arrays, numbers and strings, or containers of them."
                 )
-        return _Outcome(value, _forms(value), results, same_as, views)
+        return _Sample(value, _layouts(value), results, same_as, views)
 
     def run(self, *values: np.ndarray) -> tuple[Any, ...]:
         args, value, _ = self.apply(values)
-        if _forms(value) != self.outcome.forms:
+        if _layouts(value) != self.sample.layouts:
             raise Failure
-        results = [follow(value, path) for path in self.outcome.results]
+        results = [follow(value, path) for path in self.sample.results]
         return (*results, *(follow(args, path) for path in self.mutated))
 
     def pull_back(self, *values: np.ndarray) -> tuple[Any, ...]:
         args, value, pullback = self.apply(values)
         seeds = iter(values[len(self.inputs) :])
-        of_value = {p: next(seeds) for p in self.outcome.results if is_float(follow(value, p))}
+        of_value = {p: next(seeds) for p in self.sample.results if is_float(follow(value, p))}
         of_args = {p: next(seeds) for p in self.mutated if is_float(follow(args, p))}
         mutated = [_holding(_tree(args[k], _root(k)), of_args) for k in self.rules.mutates]
         given = pullback(_holding(_tree(value, ()), of_value), *mutated)
@@ -151,9 +151,9 @@ class _RuleCall:
         given = self.rules.forward(RuleConfig(), args, tangents, **keywords)
         if not (isinstance(given, tuple) and len(given) == 2):
             raise self.mismatch(f"must return (value, tangent), not {describe(given)}")
-        value = self.outcome.value
+        value = self.sample.value
         found = self._leaves(_tree(value, ()), given[1], "tangent")
-        results = [_or_zero(found[path]) for path in self.outcome.results if path in found]
+        results = [_or_zero(found[path]) for path in self.sample.results if path in found]
         for k in self.rules.mutates:
             found |= self._leaves(_tree(args[k], _root(k)), tangents[k], f"tangents[{k}]")
             results += [
@@ -169,7 +169,7 @@ class _RuleCall:
     def _float_inputs(self, values: Sequence[np.ndarray]) -> list[int]:
         return [k for k in range(len(self.inputs)) if is_float(values[k])]
 
-    def _leaves(self, tree: Tree, given: Any, role: str) -> dict[Path, Any]:
+    def _leaves(self, tree: Tree, given: Pytree, role: str) -> dict[Path, Any]:
         try:
             found = tree.leaves_of(given, role)
         except PreparationMismatchError as error:
@@ -177,7 +177,9 @@ class _RuleCall:
         return {leaf.path: value for leaf, value in zip(tree.leaves, found, strict=True)}
 
 
-def trace_rule(function: Any, context: RecordingContext, /, *args: Any, **keywords: Any) -> Any:
+def trace_rule(
+    function: Callable[..., Any], context: RecordingContext, /, *args: object, **keywords: object
+) -> Any:
     """What a recording does in place of `function(*args, **keywords)`."""
     trace = context.trace
     call = _RuleCall(function, RULES[function], trace.explain("", "").rstrip())
@@ -185,31 +187,31 @@ def trace_rule(function: Any, context: RecordingContext, /, *args: Any, **keywor
     if missing := [k for k in call.rules.mutates if k >= len(args)]:
         raise call.mismatch(f"mutates argument {missing[0]}, which this call doesn't have")
     tracers = _take_arguments(context, call, args, keywords)
-    outcome = call.outcome = _outcome(context, call, tracers)
+    sample = call.sample = _sample(context, call, tracers)
 
     targets = [follow(args, path) for path in call.mutated]
-    samples = [np.asarray(follow(outcome.value, path)) for path in outcome.results]
+    arrays = [np.asarray(follow(sample.value, path)) for path in sample.results]
     made = routine(
         call.name,
         call.run,
         tracers,
-        [(x.shape, x.dtype) for x in samples + example_values(targets)],
+        [(x.shape, x.dtype) for x in arrays + example_values(targets)],
         pullback=call.rules.reverse and call.pull_back,
         pushforward=call.rules.forward and call.push_forward,
         fails=(None, f"the shapes that the rule for `{call.name}` gives"),
     )
-    for target, contents in zip(targets, made[len(samples) :], strict=True):
+    for target, contents in zip(targets, made[len(arrays) :], strict=True):
         target[...] = contents
-    results = dict(zip(outcome.results, made, strict=False))
-    for path in outcome.views:
+    results = dict(zip(sample.results, made, strict=False))
+    for path in sample.views:
         results[path].storage.protection = "has a rule whose value is a view of its argument"
 
     def traced(path: Path, leaf: Any) -> Any:
-        if path in outcome.same_as:
-            return follow(args, outcome.same_as[path])
+        if path in sample.same_as:
+            return follow(args, sample.same_as[path])
         return as_type(results[path], type(leaf)) if path in results else leaf
 
-    return map_with_paths(outcome.value, traced)
+    return map_with_paths(sample.value, traced)
 
 
 def _take_arguments(
@@ -236,7 +238,7 @@ def _take_arguments(
 
     def take(path: Path, leaf: Any) -> Any:
         if isinstance(leaf, Array | Scalar) or _is_data(leaf):
-            call.signature.append((path, _form(example_values(leaf))))
+            call.signature.append((path, _layout(example_values(leaf))))
         else:
             call.signature.append((path, leaf if type(leaf) is str else None))
         if not isinstance(leaf, Array | Scalar):
@@ -262,11 +264,11 @@ def _take_arguments(
     return tracers
 
 
-def _outcome(context: RecordingContext, call: _RuleCall, tracers: list[Any]) -> _Outcome:
+def _sample(context: RecordingContext, call: _RuleCall, tracers: list[Any]) -> _Sample:
     """Run the rule on real values, which are the only ones that are safe to give it.
 
     A loop's body has none. There the demand for them unrolls the loop as far as this call, whose
-    outcome is then noted, and the recording starts again.
+    sample is then noted, and the recording starts again.
     """
     samples = context.speculation.samples
     key = context.place, call.rules, tuple(call.signature)
@@ -276,7 +278,7 @@ def _outcome(context: RecordingContext, call: _RuleCall, tracers: list[Any]) -> 
     values = [evaluate(x, f"the rule for `{call.name}` needs real values") for x in tracers]
     try:
         with context.untraced():
-            outcome = call.learn(values)
+            sample = call.learn(values)
     except PyadError:
         raise
     except Exception:
@@ -284,10 +286,10 @@ def _outcome(context: RecordingContext, call: _RuleCall, tracers: list[Any]) -> 
             specialise(tracer, f"the rule for `{call.name}` raised an error")
         raise
     was_demanded = key in samples and samples[key] is None
-    samples[key] = outcome
+    samples[key] = sample
     if was_demanded and not context.trace.depth:
         context.interrupt(Restart())
-    return outcome
+    return sample
 
 
 def _without_derivative(name: str, tracer: Any) -> Array:
@@ -314,7 +316,7 @@ def _overlap(a: Array, b: Array) -> bool:
 
 
 def _by_position(
-    function: Any, args: tuple[Any, ...], keywords: dict[str, Any]
+    function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if not keywords:
         return args, keywords
@@ -330,12 +332,12 @@ def _is_data(leaf: Any) -> bool:
     return type(leaf) in DTYPES or (type(leaf) is np.ndarray and is_supported(leaf.dtype))
 
 
-def _form(leaf: Any) -> Any:
+def _layout(leaf: Any) -> Any:
     return (np.shape(leaf), np.asarray(leaf).dtype) if _is_data(leaf) else leaf
 
 
-def _forms(value: Any) -> list[tuple[Path, Any]]:
-    return [(path, _form(leaf)) for path, leaf in walk(value)]
+def _layouts(value: Any) -> list[tuple[Path, Any]]:
+    return [(path, _layout(leaf)) for path, leaf in walk(value)]
 
 
 def _root(position: int) -> Path:

@@ -19,18 +19,18 @@ from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.intrinsics import irregular, trace_once
 from pyad.library.base.operands import as_static
 from pyad.operators.nested.nesting import Inner
+from pyad.operators.nested.traced_values import array_in, inlined
 from pyad.record import OVERRIDES
 from pyad.record.state.context import RecordingContext
-from pyad.tracing import Array, Storage, allocate
+from pyad.tracing import Array
 from pyad.tracing.subfunctions import buffer_of
-from pyad.tracing.trace import current
 
 _MOST_DIRECTIONS = 8
 _MOST_SEPARATE_ELEMENTS = 16
 
 
 class Subroutine:
-    """What `trace_once` gives.
+    """A function traced once and inlined at each call, from `trace_once`.
 
     Attributes
     ----------
@@ -82,24 +82,20 @@ class Subroutine:
 
     def __call__(self, *args: Any, offsets: Any = None) -> Array:
         """`f(*args)`, with its differentiated data moved by an offset along each direction."""
-        trace, moved = current(), {}
+        moved = {}
         if offsets is not None:
             for buffer, group, step in zip(self._active, self._groups, self._steps, strict=True):
                 moved[buffer] = buffer_of(_array(buffer) + offsets[group] * step, step.dtype)
         inputs = [buffer_of(as_static(x, np.dtype(float))) for x in args]
         inputs += [moved.get(buffer, buffer) for buffer in self._captured]
-        results = trace.builder.inline(self._function, inputs)
-        trace.activity.flows += [(result, inputs) for result in results]
-        last, returned = map(_array, results)
+        last, returned = map(_array, inlined(self._function, inputs))
         if self._writes:
             args[-1][...] = last
         return returned
 
 
 def _array(buffer: Buffer) -> Array:
-    trace, dtype = current(), np.dtype(buffer.dtype)
-    layout = allocate(buffer.shape, dtype).layout
-    return Array(Storage(trace, buffer, buffer.name, trace.depth), layout, dtype)
+    return array_in(buffer, buffer.shape, np.dtype(buffer.dtype), buffer.name)
 
 
 def _step(data: Any, seed: int) -> Any:

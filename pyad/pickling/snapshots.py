@@ -1,20 +1,21 @@
-"""A same-point prep's point: its arguments, its draws, and a probe that vouches for the rest."""
+"""Pickling a same-point prep: its arguments, its draws, and a probe that checks the rest."""
 
 import pickle
 from typing import Any
 
 import numpy as np
 
+from pyad.call._fast import Layout
 from pyad.call.arguments.containers import Copier
 from pyad.call.plan.plans import DERIVATIVE
 from pyad.call.run.engine import Engine
-from pyad.operators.same_point import Visit, visit
+from pyad.operators.same_point import Snapshot, take_snapshot
 from pyad.params import Params
 from pyad.recording.journal import Journal
 
 
-def point_of(engine: Engine, visited: Visit) -> dict[str, Any]:
-    forward_inputs, wrt = visited.point.forward_inputs, engine.spec.wrt
+def plain_snapshot(engine: Engine, snapshot: Snapshot) -> dict[str, Any]:
+    forward_inputs, wrt = snapshot.saved.forward_inputs, engine.spec.wrt
     blocks: dict[int, bytearray] = {}
 
     def portable(array: np.ndarray) -> Any:
@@ -23,25 +24,23 @@ def point_of(engine: Engine, visited: Visit) -> dict[str, Any]:
         return _View(array, blocks) if is_plain and not is_param else array
 
     outcomes = forward_inputs.journal.outcomes if forward_inputs.journal else []
-    if (
-        forward_inputs.variant.recording.uncacheable is None
-    ):  # then only the draws are ever read again
+    if forward_inputs.variant.recording.uncacheable is None:  # only the draws are read again
         outcomes = [(_if_numeric(result), error) for result, error in outcomes]
     return {
-        "arguments": Copier(portable, keeps=Visit.is_kept)(visited.arguments),
+        "arguments": Copier(portable, keeps=Snapshot.is_kept)(snapshot.arguments),
         "effects": outcomes,
-        "value": visited.value,
-        "probe": _probe(engine, visited),
+        "value": snapshot.value,
+        "probe": _probe(engine, snapshot),
     }
 
 
-def revisit(engine: Engine, point: dict[str, Any]) -> Visit:
+def restored(engine: Engine, plain: dict[str, Any]) -> Snapshot:
     """Sweep forward at a stored point, and make sure that it is the same one."""
-    journal = Journal((*point["arguments"], *engine.last_arguments))
-    journal.outcomes = list(point["effects"])
-    visited = visit(engine, point["arguments"], journal)._replace(value=point["value"])
-    leaves = visited.point.forward_inputs.variant.wrt.leaves
-    for leaf, now, then in zip(leaves, _probe(engine, visited), point["probe"], strict=True):
+    journal = Journal((*plain["arguments"], *engine.last_arguments))
+    journal.outcomes = list(plain["effects"])
+    snapshot = take_snapshot(engine, plain["arguments"], journal)._replace(value=plain["value"])
+    leaves = snapshot.saved.forward_inputs.variant.wrt.leaves
+    for leaf, now, then in zip(leaves, _probe(engine, snapshot), plain["probe"], strict=True):
         tolerance = np.sqrt(np.finfo(leaf.layout.dtype).eps) * np.nan_to_num(then[0], posinf=0)
         if not np.allclose(now, then, rtol=0, atol=tolerance, equal_nan=True):
             raise pickle.UnpicklingError(
@@ -49,11 +48,11 @@ def revisit(engine: Engine, point: dict[str, Any]) -> Visit:
                 "point that was pickled.\nSomething that it reads besides its arguments has "
                 "changed. Pass that as an argument, or prepare again."
             )
-    return visited
+    return snapshot
 
 
 class _View:
-    """Pickles as an array with the same strides, that overlaps others as this one does."""
+    """A proxy that pickles as an array with the same strides and the same overlaps."""
 
     def __init__(self, array: np.ndarray, blocks: dict[int, bytearray]) -> None:
         whole = array.base if isinstance(array.base, np.ndarray) else array
@@ -69,20 +68,20 @@ class _View:
         return np.ndarray, self._parts
 
 
-def _if_numeric(value: Any) -> Any:
+def _if_numeric(value: object) -> Any:
     return value if isinstance(value, np.ndarray | np.generic | int | float | complex) else None
 
 
-def _probe(engine: Engine, visited: Visit) -> list[tuple[float, complex]]:
+def _probe(engine: Engine, snapshot: Snapshot) -> list[tuple[float, complex]]:
     """Of each leaf of one pullback: the sum of its magnitudes, and a weighted sum."""
 
-    def weights(layout: Any) -> np.ndarray:
+    def weights(layout: Layout) -> np.ndarray:
         waves = np.cos(np.arange(np.prod(layout.shape, dtype=int)))
         return waves.astype(layout.dtype).reshape(layout.shape)
 
-    variant = visited.point.forward_inputs.variant
+    variant = snapshot.saved.forward_inputs.variant
     seed = variant.outputs.holding([weights(leaf.layout) for leaf in variant.outputs.leaves])
-    (cotangent,) = visited.point.sweep(engine, DERIVATIVE, (seed,), (None,))
+    (cotangent,) = snapshot.saved.sweep(engine, DERIVATIVE, (seed,), (None,))
     pairs = zip(variant.wrt.leaves, variant.wrt.leaves_of(cotangent, "cotangent"), strict=True)
     with np.errstate(all="ignore"):
         return [

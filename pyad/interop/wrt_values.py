@@ -18,22 +18,22 @@ from pyad.support.pytree import Path, follow, map_with_paths, walk
 _T = TypeVar("_T")
 
 # A new value really goes into the user's object for a while, so that `f` finds it there by any
-# route: a bound method, or a member's reference to its parent. Such calls take turns. Plain
+# route: a bound method, or a member's reference to its parent. Such calls hold a lock. Plain
 # containers are copied instead, since JAX may call from another thread while the user goes on.
-_turn = threading.RLock()
+_lock = threading.RLock()
 
 
-def _renew_turn() -> None:
-    global _turn
-    _turn = threading.RLock()
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_turn)
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
-class Inputs:
-    """`tree` is the structure of `wrt`, and `given` has the value of each of its leaves."""
+class WrtValues:
+    """The arguments as a function of `wrt`, whose structure is `tree` and leaves are `given`."""
 
     def __init__(self, spec: PrepSpec, args: tuple[Any, ...]) -> None:
         self.tree, self._spec, self._args = spec.wrt_tree(args), spec, args
@@ -65,7 +65,7 @@ class Inputs:
         """Give `job(args)`, for the arguments with these values as the leaves of `wrt`."""
         arrays = self.conformed(values)
         if self.params is not None:
-            with _turn:
+            with _lock:
                 return _with_contents(self.params, arrays, lambda: job(self._args))
         leaves = self._by_path(arrays)
         if not self._is_shared:
@@ -75,7 +75,7 @@ class Inputs:
             self._require_separate(unwrapped(args), leaves)
             return job(args)
 
-        with _turn:
+        with _lock:
             # Of two paths through one container, the first gets the derivative, and so must win.
             return with_replaced(self._args, dict(reversed(leaves.items())), checked)
 
@@ -119,7 +119,7 @@ class Inputs:
                 )
 
 
-def _is_plain(container: Any) -> bool:
+def _is_plain(container: object) -> bool:
     return isinstance(container, tuple) or type(container) in (list, dict)
 
 

@@ -32,8 +32,8 @@ class Fixed(NamedTuple):
     size: int = 0
 
 
-class Wiring:
-    """For a plan whose guards hold for `args`. `arrays` are the recording's inputs in that call."""
+class PointerMap:
+    """A plan's C calling convention, at `args`, where the recording's inputs are `arrays`."""
 
     def __init__(self, plan: Plan, args: tuple[Any, ...], arrays: Sequence[np.ndarray]) -> None:
         self._plan, self._recording, self._args = plan, plan.recording, args
@@ -105,7 +105,7 @@ class Wiring:
         return fixed
 
 
-def as_pointee(leaf: Any) -> np.ndarray | None:
+def as_pointee(leaf: object) -> np.ndarray | None:
     """What a pointer to an array or a number points to. Other leaves take no pointer."""
     if not isinstance(leaf, np.ndarray | np.generic | int | float | complex):
         return None

@@ -38,7 +38,7 @@ _STEPS = {
 # Source text
 
 
-def sources_of(f: Any, variants: Sequence[Variant]) -> list[str]:
+def sources_of(f: object, variants: Sequence[Variant]) -> list[str]:
     """The followed definitions that may be pickled by value, each on its own lines."""
     importable, lines = _importable_files(), collections.defaultdict(set)
     for code in _followed_code(f, variants):
@@ -62,7 +62,7 @@ def _importable_files() -> set[Any]:
     }
 
 
-def _followed_code(f: Any, variants: Sequence[Variant]) -> list[types.CodeType]:
+def _followed_code(f: object, variants: Sequence[Variant]) -> list[types.CodeType]:
     found = [getattr(_plain_function(f), "__code__", None), *_guarded(variants, GuardKind.EQUAL)]
     return [code for code in found if isinstance(code, types.CodeType)]
 
@@ -88,7 +88,7 @@ def _excerpt(text: str, wanted: set[int]) -> str:
 # Rules
 
 
-def rules_of(f: Any, variants: Sequence[Variant]) -> list[dict[str, Any]]:
+def rules_of(f: object, variants: Sequence[Variant]) -> list[dict[str, Any]]:
     """The rules that `f` has used, or might on another path."""
     reach = Reach(f, *_guarded(variants, GuardKind.IS), *_guarded(variants, GuardKind.TYPE))
     names = reach.names.union(*(code.co_names for code in _followed_code(f, variants)))
@@ -123,7 +123,7 @@ def adopt_rules(entries: list[dict[str, Any]]) -> None:
                 register(g, mutates=mutates)(function)
 
 
-def _dumps(rules: Any) -> bytes | None:
+def _dumps(rules: object) -> bytes | None:
     """Rules are pickled apart, so that one which can't be doesn't stop the prep."""
     try:
         return bytes(sys.modules.get("cloudpickle", pickle).dumps(rules))
@@ -131,7 +131,7 @@ def _dumps(rules: Any) -> bytes | None:
         return None
 
 
-def _has_name(thing: Any) -> bool:
+def _has_name(thing: object) -> bool:
     """Whether `pickle` would store it as a module and a name."""
     name = getattr(thing, "__qualname__", None) or getattr(thing, "__name__", None)
     found = sys.modules.get(getattr(thing, "__module__", None) or "")
@@ -155,7 +155,7 @@ def params_of(params: Params, variants: Sequence[Variant]) -> list[dict[str, Any
     ]
 
 
-def params_from(entries: list[dict[str, Any]], f: Any) -> Params:
+def params_from(entries: list[dict[str, Any]], f: object) -> Params:
     own = getattr(_plain_function(f), "__globals__", {})
     accesses = {name: access for access, name in _STEPS.items()}
 
@@ -192,7 +192,7 @@ def _guarded(variants: Sequence[Variant], test: GuardKind) -> list[Any]:
     return [guard.expected for guard in guards if guard.test is test]
 
 
-def _plain_function(f: Any) -> Any:
+def _plain_function(f: object) -> Any:
     """The function that a partial, a method or a callable object runs."""
     while isinstance(f, functools.partial | types.MethodType):
         f = f.func if isinstance(f, functools.partial) else f.__func__
