@@ -19,6 +19,8 @@ PAGES = {
 }
 PUBLIC = {name: getattr(pyad, name) for name in pyad.__all__ if name != "testing"}
 PUBLIC["check_pullback"] = pyad.testing.check_pullback
+PACKAGES = ["call", "interop", "operators", "operators.nested", "pickling"]
+DOCUMENTED = PUBLIC | {name: importlib.import_module(f"pyad.{name}") for name in PACKAGES}
 
 
 def skip_without_imports(source):
@@ -32,10 +34,10 @@ def run_example(name, *args):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-@pytest.mark.parametrize("name", [name for name in PUBLIC if ">>>" in PUBLIC[name].__doc__])
+@pytest.mark.parametrize("name", [name for name in DOCUMENTED if ">>>" in DOCUMENTED[name].__doc__])
 def test_docstring_example(name):
     names = {"np": np, "pyad": pyad, "__name__": "example"}
-    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, 0)
+    example = doctest.DocTestParser().get_doctest(DOCUMENTED[name].__doc__, names, name, None, 0)
     skip_without_imports("".join(step.source for step in example.examples))
     assert doctest.DocTestRunner(verbose=False).run(example).failed == 0
 
