@@ -5,22 +5,22 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
-import sys
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from pyad.errors import UnsupportedError
 from pyad.library.base.elementwise import call_ufunc
-from pyad.library.base.fallback import as_constants, call_passively, name_of
+from pyad.library.base.fallback import CONVERTERS, as_constants, call_passively, name_of
 from pyad.library.base.layouts import laid_out
 from pyad.library.base.overwriting import honouring_overwrites
+from pyad.library.base.source import call_unlisted
 from pyad.library.base.terms import RULES
 from pyad.library.numpy import polynomials
 from pyad.library.numpy.reductions import accumulate, reduce
 from pyad.library.numpy.scatter import ufunc_at, ufunc_outer, ufunc_reduceat
+from pyad.support.trace_rules import is_array_function, module_of
 from pyad.tracing.registry import (
     CREATORS,
     FUNCTIONS,
@@ -40,59 +40,21 @@ _UFUNC_METHODS: dict[str, Implementation] = {
     "at": ufunc_at,
 }
 
-_PURE_MODULES = (
-    "numpy._core",
-    "numpy.fft",
-    "numpy.lib",
-    "numpy.linalg",
-    "numpy.polynomial",
-    "scipy.fft",
-    "scipy.integrate._quadrature",
-    "scipy.linalg",
-    "scipy.ndimage",
-    "scipy.signal",
-    "scipy.sparse",
-    "scipy.spatial.distance",
-    "scipy.special",
-)
-_IMPURE_NAMES = frozenset(
-    "errstate seterr geterr seterrcall geterrcall setbufsize getbufsize printoptions "
-    "set_printoptions get_printoptions load loadtxt genfromtxt fromfile fromregex save savez "
-    "savez_compressed savetxt open_memmap load_npz save_npz frombuffer from_dlpack info "
-    "show_config show_runtime test rand random random_array set_workers set_backend".split()
-)
+_NO_VALUE = vars(np)["_NoValue"]
 _SCIPY_PACKAGES = set(
     "fft integrate interpolate linalg ndimage signal sparse spatial special stats".split()
 )
 """Each has a module here, which is imported when one of its callables is first met."""
 
 
-def _module_of(function: Any) -> str:
-    if isinstance(function, np.ufunc):
-        # SciPy's ufuncs don't say where they are from.
-        special = sys.modules.get("scipy.special")
-        if getattr(special, function.__name__, None) is function:
-            return "scipy.special"
-        return "numpy" if getattr(np, function.__name__, None) is function else ""
-    module = getattr(function, "__module__", None)
-    return module if isinstance(module, str) else ""
-
-
-def _is_pure(function: Any, module: str) -> bool:
-    if isinstance(function, type) or getattr(function, "__name__", "") in _IMPURE_NAMES | {""}:
-        return False
-    if not isinstance(getattr(function, "__self__", None), (type(None), ModuleType)):
-        return False
-    return module == "numpy" or module.startswith(_PURE_MODULES)
-
-
 def _has_rule(ufunc: np.ufunc) -> bool:
-    return _module_of(ufunc) != "" and any((ufunc.__name__, kind) in RULES for kind in "fi")
+    is_known = module_of(ufunc) in ("numpy", "scipy.special")
+    return is_known and any((ufunc.__name__, kind) in RULES for kind in "fi")
 
 
 def _registered(function: Any) -> Implementation | None:
     owner = getattr(function, "__self__", None)
-    module = _module_of(owner if isinstance(owner, np.ufunc) else function)
+    module = module_of(owner if isinstance(owner, np.ufunc) else function)
     top, package, *_ = f"{module}.".split(".")
     if module == "scipy._lib._sparse":  # where `issparse` is defined
         package = "sparse"
@@ -126,6 +88,10 @@ def checking_options(name: str, implementation: Implementation) -> Implementatio
 
     @functools.wraps(implementation)
     def checked(*args: Any, **kwargs: Any) -> Any:
+        if kwargs:  # NumPy's source passes on this default of its own.
+            kwargs = {key: value for key, value in kwargs.items() if value is not _NO_VALUE}
+        if any(value is _NO_VALUE for value in args):
+            raise unsupported(f"`{name}` with `np._NoValue` among its positional arguments")
         try:
             return implementation(*args, **kwargs)
         except TypeError as error:
@@ -177,7 +143,7 @@ def _stand_in(
     if implementation is not None and pure:
         if not isinstance(function, np.ufunc) or function.signature:
             implementation = _without_idle_options(function, implementation)
-        if _module_of(function).startswith(("scipy.linalg", "scipy.fft")):
+        if module_of(function).startswith(("scipy.linalg", "scipy.fft")):
             implementation = honouring_overwrites(function, implementation)
         if not always and not isinstance(function, np.ufunc):
             implementation = _with_real_layouts(function, implementation)
@@ -187,7 +153,7 @@ def _stand_in(
         if not always and not has_arrays(args) and not has_arrays(kwargs):
             return as_constants(function(*args, **kwargs))
         if implementation is None:
-            return call_passively(function, args, kwargs)
+            return call_unlisted(function, args, kwargs)
         try:
             return implementation(*args, **kwargs)
         except UnsupportedError as error:
@@ -211,10 +177,7 @@ def resolve(function: Any) -> Implementation | None:
             return found
     except TypeError:  # unhashable
         return None
-    owner = getattr(function, "__self__", None)
-    subject = owner if isinstance(owner, np.ufunc) else function
-    module = _module_of(subject)
-    implementation, pure = _registered(function), _is_pure(subject, module)
+    implementation, pure = _registered(function), is_array_function(function)
     if implementation is None and not pure:
         return None
     _STAND_INS[function] = _stand_in(function, implementation, pure=pure)
@@ -231,6 +194,14 @@ def implementation_of_object(thing: Any, read: Callable[[Any, str], Any]) -> Imp
     return found and checking_options(type(thing).__name__, found)
 
 
+def _sparse_constant(value: Any) -> Any:
+    if type(value).__module__.startswith("scipy.sparse") and hasattr(value, "tocoo"):
+        from pyad.library.scipy.sparse_matrix import SparseMatrix
+
+        return SparseMatrix.standing_for(value)
+    return value
+
+
 def install() -> None:
     """Let `pyad.tracing` reach the library."""
     for name in ("argmax", "argmin", "argsort", "choose", "compress", "cumprod", "prod", "take"):
@@ -239,3 +210,4 @@ def install() -> None:
         if not name.startswith("__"):
             METHODS[name] = checking_options(name, implementation)
     RESOLVERS.append(resolve)
+    CONVERTERS.append(_sparse_constant)

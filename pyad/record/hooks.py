@@ -95,6 +95,8 @@ class Hooks:
         return self.compare(name, self.use(value), other)
 
     def load_global(self, namespace: dict[str, Any], name: str) -> Any:
+        if self.context.library_source.is_fixed_global(namespace, name):
+            return namespace[name]
         value = self.context.external.read(Slot(Target.DICT_ITEM, namespace, name))
         if value is ABSENT:
             value = vars(builtins).get(name, ABSENT)

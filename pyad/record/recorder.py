@@ -17,13 +17,13 @@ from pyad.record.foreign.text_taint import TextTaint
 from pyad.record.hooks import Hooks
 from pyad.record.lock import RECORDING
 from pyad.record.outputs import finish
+from pyad.record.python.library_source import LibrarySource
 from pyad.record.state.budget import SizeLimitError
-from pyad.record.state.context import RecordingContext, set_profile
+from pyad.record.state.context import RecordingContext, is_users_frame, set_profile
 from pyad.record.state.inputs import AliasGroups
 from pyad.record.state.signals import Postponed, Restart
 from pyad.record.state.undo_log import Slot
 from pyad.record.state.wrapping import Refused
-from pyad.record.syntax import is_rewritten
 from pyad.recording.journal import Journal
 from pyad.recording.reconstruct import Target
 from pyad.recording.recording import Check, CheckSite, Recording, Request, SpeculationLog
@@ -176,6 +176,7 @@ def _attach_subsystems(context: RecordingContext) -> None:
     context.text_taint = TextTaint(context)
     context.shared_memory = SharedMemory(context)
     context.foreign_objects = ForeignObjects(context)
+    context.library_source = context.trace.source = LibrarySource(context)
     context.hooks = context.hooks_cell.cell_contents = Hooks(context)
 
 
@@ -355,7 +356,7 @@ def _cannot_follow(error: Exception) -> UnsupportedError:
     place, traceback = "", error.__traceback__
     while traceback is not None:
         code = traceback.tb_frame.f_code
-        if is_rewritten(code):
+        if is_users_frame(code):
             place = f'\n  File "{code.co_filename}", line {traceback.tb_lineno}'
         traceback = traceback.tb_next
     return UnsupportedError(

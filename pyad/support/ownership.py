@@ -58,6 +58,13 @@ def is_users_class(kind: type) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
+def is_science_file(path: str) -> bool:
+    """Whether `path` is a file of NumPy or SciPy."""
+    packages = (sys.modules[name] for name in ("numpy", "scipy") if _is_library(name))
+    return path.startswith(tuple(folder + os.sep for p in packages for folder in p.__path__))
+
+
+@functools.lru_cache(maxsize=4096)
 def _is_users_file(path: str, module: str) -> bool:
     if module == "contextlib":
         return True  # It only passes control between the user's functions.

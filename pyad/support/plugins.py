@@ -11,6 +11,7 @@ from typing import Any
 
 PLUGINS = {"mpi4py.MPI": "pyad.mpi.plugin", "numba": "pyad.record.numba.calls"}
 """By a third-party module, the plug-in for it."""
+_PACKAGES = {module.partition(".")[0] for module in PLUGINS}
 
 CALL_RESOLVERS: dict[str, Callable[..., Callable[..., object] | None]] = {}
 """By a package, `resolve(context, function, is_dropped)` for its callables.
@@ -30,3 +31,10 @@ def load(package: str = "") -> None:
     for module, plugin in PLUGINS.items():
         if sys.modules.get(module) and package in ("", module.partition(".")[0]):
             importlib.import_module(plugin)
+
+
+def call_resolver(package: str) -> Callable[..., Callable[..., object] | None] | None:
+    """The entry of `CALL_RESOLVERS` for `package`, once its plug-in is loaded."""
+    if package in _PACKAGES and package not in CALL_RESOLVERS:
+        load(package)
+    return CALL_RESOLVERS.get(package)

@@ -1,4 +1,26 @@
-"""Where the user's code ends, and what is known about the code beyond."""
+"""How a call is treated while recording. This is the order of precedence.
+
+`pyad.record.python.calls` first settles what depends on the recording itself:
+
+1. A callable with a rule, or another of its `OVERRIDES`, runs that.
+2. The user's function is followed. `ownership` tells whose a function is.
+3. A builtin with a handler, such as `len` or `zip`, runs that.
+4. A plug-in may claim a callable of its package: see `plugins`.
+5. The user's class, and a wrapper such as `functools.partial`, is taken apart.
+6. What `pyad.library` implements runs on tracers.
+
+Where the caller is itself a library's source, `library_source` comes after the first of those.
+
+All else gets a `CallKind` from `classify`, by the first of these that applies:
+
+7. Its name is in `_BY_NAME`.
+8. It is a function of NumPy or SciPy: `is_array_function`, then `_is_pure_science`.
+9. Its module, or the nearest package around that, is in `_BY_MODULE`.
+10. It is `UNKNOWN`.
+
+To treat another callable in a known way, add it to a table here. For a new way, add a member to
+`CallKind`, and its handler to `_HANDLER_OF` in `pyad.record.python.calls`.
+"""
 
 import abc
 import collections
@@ -10,117 +32,238 @@ import functools
 import inspect
 import pathlib
 import re
+import sys
 import types
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
-import pyad
 from pyad.support.ownership import builtin_base, is_users_class
 from pyad.support.pytree import is_namespace
 
-STRUCTURAL_MODULES = {
-    "_bisect", "_collections", "_functools", "_heapq", "_operator", "_queue", "_struct",
-    "_weakrefset", "abc", "bisect", "builtins", "cmath", "collections", "copy", "dataclasses",
-    "enum", "functools", "heapq", "inspect", "itertools", "math", "numbers", "operator", "pprint",
-    "queue", "re", "statistics", "string", "textwrap", "types", "typing", "weakref",
+
+class CallKind(enum.Enum):
+    """A way to treat a call of code that is not the user's."""
+
+    ARRAY_FUNCTION = enum.auto()
+    """A pure function of arrays. `pyad.library` stands in for it."""
+    STRUCTURAL = enum.auto()
+    """It has no effect but on its arguments, so it simply runs on tracers."""
+    REAL_VALUES = enum.auto()
+    """It is pure, but needs real values, which are guarded."""
+    QUERY = enum.auto()
+    """It is cheap and changes nothing, so that guards can repeat it."""
+    COLUMN = enum.auto()
+    """It gives a part of a table. Given a name, or nothing, it is as good as a query."""
+    DRAW = enum.auto()
+    """It gives new numbers in each call, as a clock does."""
+    OBSERVER = enum.auto()
+    """It only shows what it is given."""
+    MAKER = enum.auto()
+    """It makes an object whose state must be fresh in each call."""
+    HARMLESS_MAKER = enum.auto()
+    """The same, where making one shows nowhere."""
+    PROGRESS_BAR = enum.auto()
+    """It makes a bar, over which a loop may run."""
+    INTERNAL = enum.auto()
+    """It is pyad's own, and takes tracers."""
+    PUBLIC = enum.auto()
+    """It is pyad's own, and can't run inside a recording."""
+    UNKNOWN = enum.auto()
+    """It may do anything, so it runs once in each call, and gets no differentiated data."""
+
+
+def _table(names: dict[CallKind, str]) -> dict[str, CallKind]:
+    return {name: kind for kind, text in names.items() for name in text.split()}
+
+
+_BY_NAME = _table(
+    {
+        CallKind.STRUCTURAL: """
+            argparse.Namespace datetime.date datetime.datetime json.loads ntpath.basename
+            ntpath.dirname ntpath.join ntpath.splitext numpy.errstate numpy.vectorize pathlib.Path
+            pathlib.PurePath posix.fspath posixpath.basename posixpath.dirname posixpath.join
+            posixpath.splitext
+        """,
+        CallKind.REAL_VALUES: """
+            datetime.timedelta json.dumps numpy.from_dlpack numpy.frombuffer numpy.getbufsize
+            numpy.geterrcall scipy.set_backend scipy.set_workers
+        """,
+        CallKind.QUERY: """
+            functools.dispatch logging.getEffectiveLevel logging.getLogger logging.isEnabledFor
+            os.getenv
+        """,
+        CallKind.COLUMN: "pandas.__getitem__ pandas.to_numpy",
+        CallKind.DRAW: """
+            mpi4py.Wtime time.monotonic time.monotonic_ns time.perf_counter time.perf_counter_ns
+            time.process_time time.process_time_ns time.time time.time_ns
+        """,
+        CallKind.OBSERVER: """
+            _csv.writerow _csv.writerows _warnings.warn builtins.print csv.writerow csv.writerows
+            json.dump logging.critical logging.debug logging.error logging.exception logging.info
+            logging.log logging.warning numpy.assert_allclose numpy.assert_almost_equal
+            numpy.assert_array_almost_equal numpy.assert_array_equal numpy.assert_array_less
+            numpy.assert_equal numpy.save numpy.savetxt numpy.savez numpy.savez_compressed
+            pprint.pp pprint.pprint tqdm.write
+        """,
+        CallKind.MAKER: """
+            contextlib.redirect_stderr contextlib.redirect_stdout numpy.printoptions
+            warnings.catch_warnings
+        """,
+        CallKind.HARMLESS_MAKER: """
+            numpy.Generator numpy.MT19937 numpy.PCG64 numpy.Philox numpy.RandomState numpy.SFC64
+            numpy.SeedSequence numpy.default_rng random.Random
+        """,
+        CallKind.INTERNAL: """
+            pyad.Cache pyad.Constant pyad.RuleConfig pyad.check_available pyad.inplace_support
+        """,
+        CallKind.UNKNOWN: """
+            builtins.breakpoint builtins.input builtins.open numpy.fromfile numpy.fromregex
+            numpy.genfromtxt numpy.get_printoptions numpy.geterr numpy.info numpy.load numpy.loadtxt
+            numpy.memmap numpy.open_memmap numpy.set_printoptions numpy.setbufsize numpy.seterr
+            numpy.seterrcall numpy.show_config numpy.show_runtime scipy.load_npz scipy.rand
+            scipy.random scipy.random_array scipy.save_npz weakref.finalize
+        """,
+    }
+)
+"""By a callable's package and name: see `full_name`."""
+
+_BY_MODULE = _table(
+    {
+        CallKind.STRUCTURAL: """
+            _bisect _collections _functools _heapq _operator _queue _struct _weakrefset abc bisect
+            builtins cmath collections copy dataclasses enum functools heapq inspect itertools math
+            numbers operator pprint queue re statistics string textwrap types typing weakref
+        """,
+        CallKind.REAL_VALUES: "decimal fractions",
+        CallKind.OBSERVER: "_warnings logging matplotlib rich tqdm warnings",
+        CallKind.INTERNAL: "pyad pyad.operators.nested",
+        CallKind.PUBLIC: """
+            pyad.call pyad.embedding pyad.interop pyad.operators pyad.params pyad.testing
+        """,
+    }
+)
+
+_ARRAY_MODULES = (
+    "numpy._core", "numpy.fft", "numpy.lib", "numpy.linalg", "numpy.polynomial", "scipy.fft",
+    "scipy.integrate._quadrature", "scipy.linalg", "scipy.ndimage", "scipy.signal", "scipy.sparse",
+    "scipy.spatial.distance", "scipy.special",
+)  # fmt: skip
+
+# Among the names of the other modules, functions and parameters of NumPy and SciPy.
+_STATEFUL_WORDS = {
+    "_qmc", "ctypeslib", "datasets", "io", "qmc", "rand", "random", "random_state", "rng", "rvs",
+    "seed",
 }  # fmt: skip
-"""Their functions have no effect but on their arguments, so they simply run on tracers."""
+_STATELESS_WORDS = {"_index_tricks_impl", "interpolate", "polynomial", "sparse", "spatial"}
 
-EXACT_MODULES = {"decimal", "fractions"}
-"""Their functions are pure too, but take only real numbers."""
 
-EXACT = {"datetime.timedelta", "json.dumps"}
+def classify(
+    function: Callable[..., object], *, has_state: bool = False, is_dropped: bool = False
+) -> CallKind:
+    """How to treat a call of `function`.
 
-OBSERVER_MODULES = {"_warnings", "logging", "matplotlib", "rich", "tqdm", "warnings"}
-"""Their functions only show what they are given."""
+    `has_state` tells that it is a method of a library's object that is older than the call, and
+    `is_dropped` that nothing uses its result.
+    """
+    module, name = module_of(function), _short_name(function)
+    top = module.partition(".")[0]
+    if kind := _BY_NAME.get(f"{top}.{name}"):
+        pass
+    elif top in ("numpy", "scipy"):
+        if is_array_function(function):
+            return CallKind.ARRAY_FUNCTION
+        return CallKind.REAL_VALUES if _is_pure_science(function, has_state) else CallKind.UNKNOWN
+    elif top == "tqdm" and (isinstance(function, type) or name.endswith("range")):
+        kind = CallKind.PROGRESS_BAR
+    elif top == "pathlib" and hasattr(pathlib.PurePath, name):
+        kind = CallKind.STRUCTURAL
+    elif module == "pyad":  # as every public name says
+        kind = _of_public_name(definer(function) or function)
+    else:
+        while module and module not in _BY_MODULE:
+            module = module.rpartition(".")[0]
+        kind = _BY_MODULE.get(module, CallKind.UNKNOWN)
+        if kind is CallKind.OBSERVER and not is_dropped:
+            return CallKind.UNKNOWN
+    is_pure = kind in (CallKind.STRUCTURAL, CallKind.REAL_VALUES)
+    return CallKind.UNKNOWN if is_pure and has_state and top.lstrip("_") != "operator" else kind
 
-OBSERVERS = {
-    "builtins.print", "pprint.pprint", "pprint.pp", "numpy.save", "numpy.savez", "numpy.savetxt",
-    "numpy.savez_compressed", "logging.debug", "logging.info", "logging.warning", "logging.error",
-    "logging.critical", "logging.exception", "logging.log", "_warnings.warn", "tqdm.write",
-    "_csv.writerow", "_csv.writerows", "csv.writerow", "csv.writerows", "json.dump",
-    "numpy.assert_allclose", "numpy.assert_almost_equal", "numpy.assert_array_almost_equal",
-    "numpy.assert_array_equal", "numpy.assert_array_less", "numpy.assert_equal",
-}  # fmt: skip
 
-IMPURE = {
-    "builtins.open", "builtins.input", "builtins.breakpoint", "numpy.load", "numpy.loadtxt",
-    "numpy.genfromtxt", "numpy.fromfile", "numpy.fromregex", "numpy.memmap", "numpy.seterr",
-    "numpy.set_printoptions", "weakref.finalize",
-}  # fmt: skip
+def _of_public_name(public: object) -> CallKind:
+    if isinstance(public, type) and issubclass(public, Exception):
+        return CallKind.INTERNAL
+    return _BY_NAME.get(f"pyad.{_short_name(public)}", CallKind.PUBLIC)
 
-PURE = {
-    "posixpath.join", "posixpath.basename", "posixpath.dirname", "posixpath.splitext",
-    "ntpath.join", "ntpath.basename", "ntpath.dirname", "ntpath.splitext", "posix.fspath",
-    "json.loads", "pathlib.Path", "pathlib.PurePath",
-    "numpy.errstate", "argparse.Namespace", "datetime.date", "datetime.datetime", "numpy.vectorize",
-}  # fmt: skip
 
-CLOCKS = {
-    f"time.{name}{unit}"
-    for name in ("time", "perf_counter", "monotonic", "process_time")
-    for unit in ("", "_ns")
-} | {"mpi4py.Wtime"}
+def is_array_function(function: object) -> bool:
+    """Whether `classify` gives `ARRAY_FUNCTION`."""
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        return is_array_function(owner)
+    if isinstance(function, type) or not isinstance(owner, types.NoneType | types.ModuleType):
+        return False
+    if not hasattr(function, "__name__") or hasattr(function, "__objclass__"):
+        return False
+    module = module_of(function)
+    is_listed = module == "numpy" or module.startswith(_ARRAY_MODULES)
+    return is_listed and full_name(function) not in _BY_NAME
 
-QUERIES = {
-    "logging.getLogger",
-    "logging.isEnabledFor",
-    "logging.getEffectiveLevel",
-    "os.getenv",
-    "functools.dispatch",
-}
-"""They are cheap and change nothing, so that guards can repeat them."""
 
-COLUMNS = {"pandas.__getitem__", "pandas.to_numpy"}
-"""Given a name, or nothing, they are as good as queries."""
+def _is_pure_science(function: Callable[..., object], has_state: bool) -> bool:
+    """Whether a callable of NumPy or SciPy gives the same result each time, and does no more."""
+    words = {*module_of(function).split("."), getattr(function, "__name__", "")}
+    if words & _STATEFUL_WORDS or (has_state and not words & _STATELESS_WORDS):
+        return False
+    try:
+        return _STATEFUL_WORDS.isdisjoint(inspect.signature(function).parameters)
+    except (TypeError, ValueError):
+        return True
 
-MADE_AT_RUN_TIME = {
-    "numpy.default_rng": True, "numpy.RandomState": True, "numpy.Generator": True,
-    "numpy.SeedSequence": True, "numpy.PCG64": True, "numpy.MT19937": True, "numpy.Philox": True,
-    "numpy.SFC64": True, "random.Random": True, "numpy.printoptions": False,
-    "warnings.catch_warnings": False, "contextlib.redirect_stdout": False,
-    "contextlib.redirect_stderr": False,
-}  # fmt: skip
-"""They make objects whose state must be fresh in each call. True if making one shows nowhere."""
 
-TAKE_A_KEY = {
-    "__contains__", "__delitem__", "__getitem__", "add", "discard", "get", "pop", "remove",
-    "setdefault",
-}  # fmt: skip
+def definer(function: object) -> type | None:
+    """The class that defines a method, bound or not."""
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if hasattr(function, "__objclass__") or isinstance(owner, types.NoneType | types.ModuleType):
+        return getattr(function, "__objclass__", None)
+    for base in (owner.__mro__ if isinstance(owner, type) else ()) + type(owner).__mro__:
+        # The user's own override is never asked about, but the method that it passes on to is.
+        is_override = isinstance(vars(base).get(name), types.FunctionType) and is_users_class(base)
+        if name in vars(base) and not is_override:
+            return base
+    return None
 
-TAKE_ITERABLES = {
-    "accumulate", "chain", "combinations", "compress", "cycle", "deque", "dropwhile", "extend",
-    "filter", "filterfalse", "from_iterable", "groupby", "islice", "list", "map", "pairwise",
-    "permutations", "reduce", "starmap", "takewhile", "tuple", "zip_longest",
-}  # fmt: skip
-"""They move items about or pass them on, and look no further than into a list or a dict."""
 
-KEEP_THEIR_ARGUMENTS = {
-    "SimpleNamespace", "appendleft", "insert", "partial", "slice", "setdefault",
-}  # fmt: skip
+def module_of(function: object) -> str:
+    """The module that defines a callable."""
+    if isinstance(function, np.ufunc):  # SciPy's don't say where they are from, nor do old NumPy's
+        for home in ("scipy.special", "numpy"):
+            if getattr(sys.modules.get(home), function.__name__, None) is function:
+                return home
+        return getattr(function, "__module__", None) or ""
+    kind = definer(function) or (function if hasattr(function, "__name__") else type(function))
+    module = getattr(kind, "__module__", None) or ""
+    # An extension's class that names no module of its own claims to be a builtin.
+    return (
+        "" if module == "builtins" and isinstance(kind, type) and is_users_class(kind) else module
+    )
 
-MAKE_CONTAINERS = {"copy", "deepcopy", "split"}
 
-MUTATORS = {
-    "__delitem__", "__iadd__", "__imul__", "__ior__", "__setitem__", "add", "append", "appendleft",
-    "clear", "delitem", "difference_update", "discard", "extend", "extendleft", "heapify",
-    "heappop", "heappush", "heappushpop", "heapreplace", "insert", "insort", "insort_left",
-    "insort_right", "intersection_update", "move_to_end", "pop", "popitem", "popleft", "remove",
-    "reverse", "rotate", "setdefault", "setitem", "sort", "subtract",
-    "symmetric_difference_update", "update",
-}  # fmt: skip
-"""The names under which structural functions and methods change their first argument."""
+def package(function: object) -> str:
+    """The top-level module that defines a callable."""
+    return module_of(function).partition(".")[0]
 
-READERS = {"__contains__", "__getitem__", "__iter__", "__len__", "get", "items", "keys", "values"}
-"""The methods that leave any collection as it is."""
 
-# Among the names of NumPy's and SciPy's modules, functions and parameters.
-_UNSTEADY = {
-    "_qmc", "ctypeslib", "datasets", "get_printoptions", "geterr", "io", "qmc", "rand", "random",
-    "random_array", "random_state", "rng", "rvs", "seed",
-}  # fmt: skip
-_STATELESS = {"_index_tricks_impl", "interpolate", "polynomial", "sparse", "spatial"}
+def full_name(function: object) -> str:
+    """A callable's package and name, as the tables here spell them."""
+    return f"{package(function)}.{_short_name(function)}"
+
+
+def _short_name(function: object) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+# Kinds of values
 
 CONTAINERS = (list, dict, set, collections.deque)
 
@@ -149,58 +292,12 @@ class _MPIHandle(abc.ABC):  # noqa: B024
 
 FIXED = (
     type, types.ModuleType, enum.Enum, np.ufunc, np.finfo, np.iinfo, property, staticmethod,
-    classmethod, functools.cached_property, _MPIHandle,
+    classmethod, functools.cached_property, _MPIHandle, type(vars(np)["_NoValue"]),
 )  # fmt: skip
 """The types of objects that are known by identity."""
 
 
-def definer(function: Any) -> type | None:
-    """The class that defines a method, bound or not."""
-    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
-    if hasattr(function, "__objclass__") or isinstance(owner, types.NoneType | types.ModuleType):
-        return getattr(function, "__objclass__", None)
-    for base in (owner.__mro__ if isinstance(owner, type) else ()) + type(owner).__mro__:
-        # The user's own override is never asked about, but the method that it passes on to is.
-        is_override = isinstance(vars(base).get(name), types.FunctionType) and is_users_class(base)
-        if name in vars(base) and not is_override:
-            return base
-    return None
-
-
-def module_of(function: Any) -> str:
-    """The module that defines a callable."""
-    kind = definer(function) or (function if hasattr(function, "__name__") else type(function))
-    module = getattr(kind, "__module__", None) or ""
-    if module == "pyad":  # as every public name says
-        return f"pyad.{vars(pyad)['_MODULE_OF'][kind.__name__]}"
-    # An extension's class that names no module of its own claims to be a builtin.
-    return (
-        "" if module == "builtins" and isinstance(kind, type) and is_users_class(kind) else module
-    )
-
-
-def package(function: Any) -> str:
-    """The top-level module that defines a callable."""
-    return module_of(function).partition(".")[0]
-
-
-def full_name(function: Any) -> str:
-    """A callable's package and name, as the tables here spell them."""
-    return f"{package(function)}.{getattr(function, '__name__', type(function).__name__)}"
-
-
-def is_pure_science(function: Any, on_external_object: bool) -> bool:
-    """Whether a callable of NumPy or SciPy gives the same result each time, and does no more."""
-    parts = {*module_of(function).split("."), getattr(function, "__name__", "")}
-    if parts & _UNSTEADY or (on_external_object and not parts & _STATELESS):
-        return False
-    try:
-        return _UNSTEADY.isdisjoint(inspect.signature(function).parameters)
-    except (TypeError, ValueError):
-        return True
-
-
-def is_science_object(value: Any) -> bool:
+def is_science_object(value: object) -> bool:
     """Whether it is an object of NumPy or SciPy that may hold arrays, such as a spline."""
     kind = type(value)
     if str(kind.__module__).partition(".")[0] not in ("numpy", "scipy"):
@@ -214,7 +311,7 @@ def is_generated(code: types.CodeType) -> bool:
     return code.co_qualname.startswith("__create_fn__")
 
 
-def is_record(value: Any) -> bool:
+def is_record(value: object) -> bool:
     """Whether `value` is an object whose whole state is in its attributes."""
     kind = type(value)
     if is_namespace(kind):

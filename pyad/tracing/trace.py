@@ -74,6 +74,14 @@ class UnknownLayout(Protocol):
         """Settle it if a write could show whether NumPy has a view where pyad has `copy`."""
 
 
+class SourceFollower(Protocol):
+    """What runs the source of a library's function on tracers. The recorder provides it."""
+
+    def call_listed(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any: ...
+
+    def call_unlisted(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any: ...
+
+
 class Trace:
     """The IR under construction. It is current inside its `with` block, and unusable afterwards.
 
@@ -102,6 +110,8 @@ class Trace:
         Called with the results of a library's own code, and with each argument paired with the
         real value that the code got for it. A result may still hold that value.
     """
+
+    source: SourceFollower
 
     def __init__(self, name: str, *, eager: bool = False) -> None:
         self.builder = _core.Builder(name)

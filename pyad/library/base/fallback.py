@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,9 @@ from pyad.tracing.trace import current, running, unsupported
 from pyad.tracing.tracer import Tracer
 
 _OPEN = object()
+
+CONVERTERS: list[Callable[[Any], Any]] = []
+"""Each gives the stand-in for a constant of a kind that it knows, and any other value as it is."""
 
 
 def concrete_tree(value: Any, cause: str) -> Any:
@@ -65,12 +68,8 @@ def as_constants(value: Any) -> Any:
 
 
 def _as_constant(value: Any) -> Any:
-    if type(value).__module__.startswith("scipy.sparse") and hasattr(value, "tocoo"):
-        return importlib.import_module(
-            "pyad.library.scipy.sparse_matrix"
-        ).SparseMatrix.standing_for(value)
     if not _is_array(value):
-        return value
+        return functools.reduce(lambda found, convert: convert(found), CONVERTERS, value)
     array = constant(value)
     low, high = byte_bounds(value)
     if high - low < value.nbytes:

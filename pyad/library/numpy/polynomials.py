@@ -23,7 +23,6 @@ from pyad.library.base.operands import (
     unwrapped,
     usually_all,
 )
-from pyad.library.linalg.functions import is_real
 from pyad.library.numpy.convolution import convolve
 from pyad.library.numpy.creation import counting, ones, ones_like, zeros, zeros_like
 from pyad.library.numpy.diagonals import eye
@@ -197,7 +196,8 @@ def _companion_roots(coefficients: Any) -> Any:
     companion = eye(len(coefficients) - 1, k=-1, dtype=coefficients.dtype)
     companion[0] = -coefficients[1:] / coefficients[0]
     values: Any = np.linalg.eigvals(companion)
-    return values.real if values.dtype.kind == "c" and is_real(companion, values) else values
+    is_real = values.dtype.kind == "c" and companion.dtype.kind != "c" and not values.imag.any()
+    return values.real if is_real else values
 
 
 def _moving_with(coefficients: Any, roots: Any) -> Any:

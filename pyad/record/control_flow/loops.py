@@ -14,6 +14,7 @@ from pyad.record.control_flow.variables import Jump, cells_of, options_of, repla
 from pyad.record.state.context import RecordingContext
 from pyad.record.state.staging import PEEL_FIRST
 from pyad.record.syntax import BREAK, CONTINUE, FINISH, JUMP, NO_JUMP, Site
+from pyad.support.ownership import is_science_file
 from pyad.tracing import Scalar, concrete
 from pyad.tracing.elements import op, real
 
@@ -27,6 +28,8 @@ class Loop:
     def __init__(self, context: RecordingContext, site: Site, *blocks: Callable[..., Any]) -> None:
         self.context = context
         self.site = site
+        self.is_librarys = is_science_file(site.place.file)
+        self.place = context.place if self.is_librarys else site.place
         self.cells = cells_of(site, *blocks)
         self.cell = self.cells[JUMP]
         self.done = 0
@@ -43,12 +46,16 @@ class Loop:
             self._continue()
 
         steps = steps_of(iterable)
+        is_brief = steps is None or (type(steps.count) is int and steps.count <= SHORT)
+        if self.is_librarys and is_brief:  # over axes or arguments, as a part of one operation
+            self._unroll(context.hooks.iterate(iterable), trip, may_branch=False)
+            return self._finish()
         if steps is None:
             kind = (
                 "an iterator" if isinstance(iterable, Iterator) else f"a {type(iterable).__name__}"
             )
             context.staging.unrolled.setdefault(
-                site.place, f"it runs over {kind}, not a range or an array"
+                self.place, f"it runs over {kind}, not a range or an array"
             )
             is_short = isinstance(iterable, tuple | list) and len(iterable) <= SHORT
             self._unroll(context.hooks.iterate(iterable), trip, may_branch=is_short)
@@ -88,7 +95,7 @@ class Loop:
         peels = 0
         outcome = Outcome.PEEL if context.staging.level(site) == PEEL_FIRST else None
         while NO_JUMP in options_of(self.cell.cell_contents):
-            context.trace.at(*site.place)
+            context.trace.at(*self.place)
             left = None if steps.count is None else combination(steps.count, (-1, self.done))
             if type(left) is int and left <= 1:
                 outcome = Outcome.UNROLL
@@ -96,7 +103,7 @@ class Loop:
                 outcome = self._stage(steps, left, trip, may_peel=peels < _MOST_PEELS)
             if outcome is Outcome.STAGED:
                 context.staging.loops_seen += 1
-                context.staging.unstaged_trips[site.place] = self.done
+                context.staging.unstaged_trips[self.place] = self.done
                 return
             if outcome is Outcome.UNROLL:
                 self._unroll_rest(steps, left, trip)
@@ -140,7 +147,7 @@ class Loop:
         context, site = self.context, self.site
         reason = context.staging.why_not(site)
         if type(left) is not int or left > 1:
-            context.staging.unrolled.setdefault(site.place, reason)
+            context.staging.unrolled.setdefault(self.place, reason)
         if self.iterators and not (self.done and type(left) is int and left <= 1):
             if self.done:
                 context.restart_with(site, reason, final=True)
@@ -149,7 +156,7 @@ class Loop:
                 iterator.staged_by = None
             self._unroll(self.iterators[0], trip, may_branch=type(left) is int and left <= SHORT)
             return
-        count = concrete(left, f"the loop at {site.place} is unrolled, as {reason}")
+        count = concrete(left, f"the loop at {self.place} is unrolled, as {reason}")
         indices = (
             itertools.count(self.done) if count is None else range(self.done, self.done + count)
         )
@@ -187,8 +194,8 @@ class Loop:
     def _goes_on(self, may_branch: bool) -> bool:
         jump = self.cell.cell_contents
         if isinstance(jump, Jump) and NO_JUMP in jump.options and not may_branch:
-            self.context.trace.at(*self.site.place)
-            cause = f"the unrolled loop at {self.site.place} ends on data"
+            self.context.trace.at(*self.place)
+            cause = f"the unrolled loop at {self.place} ends on data"
             goes_on = concrete(jump.test(NO_JUMP), cause)
             self.cell.cell_contents = NO_JUMP if goes_on else jump.among(jump.options - {NO_JUMP})
         return NO_JUMP in options_of(self.cell.cell_contents)

@@ -23,7 +23,8 @@ from pyad.record.numba.dispatch import parameters_of, selected
 from pyad.record.numba.hooks import run
 from pyad.record.numba.kernels import Kernels, Specialisation, kernels_of
 from pyad.record.numba.values import boxed, cast, dtype_of, in_numpy
-from pyad.record.python.calls import OVERRIDES
+from pyad.record.python.calls import OVERRIDES, by_trace_rules
+from pyad.support import plugins
 from pyad.tracing import concrete
 
 if TYPE_CHECKING:
@@ -33,10 +34,9 @@ _Function = Callable[..., Any]
 _METHODS = {"accumulate": ufuncs.accumulate, "outer": ufuncs.outer, "reduce": ufuncs.reduce}
 
 
-def resolve(
-    context: RecordingContext, function: Any, unknown: Callable[[], _Function]
-) -> _Function | None:
-    """What to call for `function`, if anything. `unknown()` calls it as unknown code."""
+def resolve(context: RecordingContext, function: Any, is_dropped: bool) -> _Function | None:
+    """What to call for `function`, if anything."""
+    unknown = partial(by_trace_rules, context, function, is_dropped)
     plain, owner = context.hooks.call, getattr(function, "__self__", None)
     if function is numba.prange:
         return plain(range)
@@ -142,3 +142,6 @@ def _decorate(context: RecordingContext, decorator: Any, /, *args: Any, **option
 
     context.inner.add(define)
     return define
+
+
+plugins.CALL_RESOLVERS["numba"] = resolve

@@ -1,4 +1,4 @@
-"""What runs in place of each callable: the user's code is followed, and all else is looked up."""
+"""What runs in place of each callable. `pyad.support.trace_rules` has the order of precedence."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import functools
 import gc
 import operator
 import os
-import pathlib
 import types
 import typing
 from collections.abc import Callable
@@ -23,7 +22,15 @@ from pyad.record.control_flow.iterables import StagedIterator
 from pyad.record.effects import effect_calls, random_draws
 from pyad.record.foreign.reachability import require_current
 from pyad.record.foreign.untraced_frames import Proxy, unproxied
-from pyad.record.python import attributes, functions, library_calls, memoized, operators, progress
+from pyad.record.python import (
+    attributes,
+    functions,
+    library_calls,
+    memoized,
+    operators,
+    progress,
+    structural_calls,
+)
 from pyad.record.python.handlers import HANDLERS, METHODS
 from pyad.record.python.polyfill_calls import or_polyfill
 from pyad.recording.sources import Accessor, take
@@ -31,6 +38,7 @@ from pyad.support import plugins, trace_rules
 from pyad.support.callable_map import ByCallable
 from pyad.support.ownership import is_users_code
 from pyad.support.pytree import map_leaves
+from pyad.support.trace_rules import CallKind
 from pyad.tracing import implementation_of
 from pyad.tracing.registry import FUNCTIONS, Traced
 
@@ -43,12 +51,9 @@ OVERRIDES: ByCallable[Callable[..., Any]] = ByCallable()
 It is consulted before all else.
 """
 
-_PUBLIC_LAYER = tuple(
-    f"pyad.{name}" for name in ("call", "embedding", "interop", "operators", "params", "testing")
-)
+_GUARDED = trace_rules.CONTAINERS + trace_rules.FIXED
 _VIEWS = (type(os.environ), types.MappingProxyType)
 _LOOKUPS = ("__contains__", "__getitem__", "get")
-_INDEX_TRICKS = tuple({type(x) for x in (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)})
 _UNBOUND = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
 _MEMOIZED = type(functools.cache(len))
 _WRITE_THEIR_ARRAY = {"fill", "partition", "put", "resize", "sort", "__setitem__"}.union(
@@ -58,13 +63,18 @@ _WRITE_THEIR_ARRAY = {"fill", "partition", "put", "resize", "sort", "__setitem__
 
 def resolve(context: RecordingContext, function: Any, *, is_dropped: bool) -> Callable[..., Any]:
     """What to call for `function`. `is_dropped` tells that nothing uses the result."""
-    kind = type(function)
-    is_hashable = kind in (types.FunctionType, types.BuiltinFunctionType, type) or _hashes(function)
     if function in OVERRIDES:
         override = partial(_located, context, OVERRIDES[function], context)
         return override if context.is_traced else function
     if context.is_traced and (method := _overridden_method(function)):
         return partial(_located, context, OVERRIDES[method.__func__], context, method.__self__)
+    as_usual = partial(_resolve, context, function, is_dropped)
+    return context.library_source.resolve(function, as_usual) or as_usual()
+
+
+def _resolve(context: RecordingContext, function: Any, is_dropped: bool) -> Callable[..., Any]:
+    kind = type(function)
+    is_hashable = kind in (types.FunctionType, types.BuiltinFunctionType, type) or _hashes(function)
     if kind is types.FunctionType:
         if function in context.inner:
             context.budget.call()
@@ -80,7 +90,12 @@ def resolve(context: RecordingContext, function: Any, *, is_dropped: bool) -> Ca
         return partial(
             resolve(context, function.__func__, is_dropped=is_dropped), function.__self__
         )
-    if found := _users_object(context, function) or _wrapper(context, function, is_dropped):
+    if found := (
+        attributes.special(context, function, "__call__")
+        or _claimed(context, function, is_dropped)
+        or _users_class(context, function)
+        or _wrapper(context, function, is_dropped)
+    ):
         return found
     owner = getattr(function, "__self__", None)
     context.shared_memory.before_holder_use(owner)
@@ -102,10 +117,10 @@ def resolve(context: RecordingContext, function: Any, *, is_dropped: bool) -> Ca
         )
     if not callable(function) and kind is not effect_calls.HandleMethod:
         return function
-    return or_polyfill(context, function, _beyond(context, function, owner, is_dropped))
+    return or_polyfill(context, function, by_trace_rules(context, function, is_dropped))
 
 
-def _hashes(function: Any) -> bool:
+def _hashes(function: object) -> bool:
     if type(function) is types.MethodType:
         return _hashes(function.__func__)
     try:
@@ -133,7 +148,7 @@ def _is_followed(function: types.FunctionType) -> bool:
     return is_users_code(code, function.__globals__) and not trace_rules.is_generated(code)
 
 
-def _is_library_function(function: Any) -> bool:
+def _is_library_function(function: object) -> bool:
     if isinstance(function, types.FunctionType):
         return not is_users_code(function.__code__, function.__globals__)
     return trace_rules.package(function) in ("numpy", "scipy")
@@ -173,57 +188,60 @@ def _wrapper(
     if kind is types.FunctionType and trace_rules.is_generated(function.__code__):
         if function.__name__ == "__init__":
             return partial(functions.initialize_dataclass, context, function)
-        return partial(library_calls.structural, context, function)
+        return partial(structural_calls.call, context, function)
     if kind is types.FunctionType and hasattr(function, "registry"):  # functools.singledispatch
         return lambda first, *args, **kwargs: context.hooks.call(
             attributes.overload(context, function, first)
         )(first, *args, **kwargs)
     if kind is operator.attrgetter:
         return partial(attributes.get_each, context, function.__reduce__()[1])
-    if kind.__module__.startswith("numba.") or trace_rules.package(function) == "numba":
-        return _numba(context, function, is_dropped)
     return None
 
 
-def _numba(context: RecordingContext, function: Any, is_dropped: bool) -> Callable[..., Any] | None:
-    from pyad.record.numba import calls
+def _claimed(
+    context: RecordingContext, function: Any, is_dropped: bool
+) -> Callable[..., Any] | None:
+    """What a plug-in calls in place of `function`, or of a class that has its metaclass."""
+    for package in (
+        str(type(function).__module__).partition(".")[0],
+        trace_rules.package(function),
+    ):
+        if callable(function) and (resolver := plugins.call_resolver(package)):
+            return resolver(context, function, is_dropped)
+    return None
 
-    owner = getattr(function, "__self__", None)
-    return calls.resolve(context, function, lambda: _beyond(context, function, owner, is_dropped))
 
-
-def _part(context: RecordingContext, owner: Any, name: str) -> Any:
+def _part(context: RecordingContext, owner: object, name: str) -> Any:
     """An attribute of a library's object, which the library computes with."""
     if owner in context.external:
         return context.external.member(owner, Accessor.ATTRIBUTE, name, f".{name}")
     return map_leaves(getattr(owner, name), partial(context.shared_memory.attribute, owner))
 
 
-def _vectorized(context: RecordingContext, function: Any, otypes: Any) -> Callable[..., Any]:
+def _vectorized(
+    context: RecordingContext, function: Callable[..., Any], otypes: str | None
+) -> Callable[..., Any]:
     element = context.hooks.call(function)
     if context.is_traced:
         return partial(_located, context, call_vectorized_as, otypes, element)
     return np.vectorize(element, otypes)
 
 
-def _users_object(context: RecordingContext, function: Any) -> Callable[..., Any] | None:
-    if method := attributes.special(context, function, "__call__"):
-        return method
-    if isinstance(function, type) and context.is_users_class(function):
-        if trace_rules.full_name(function) in trace_rules.MADE_AT_RUN_TIME:
-            return None
-        is_jitclass = type(function).__module__.startswith("numba.")
-        if is_jitclass and (found := _numba(context, function, is_dropped=False)):
-            return found
-        if type(function).__call__ is type.__call__:
-            return partial(functions.construct, context, function)
-        if type(function).__call__ is enum.EnumType.__call__:
-            return partial(_enum_member, context, function)
-        return partial(library_calls.structural, context, function)
-    return None
+def _users_class(context: RecordingContext, kind: object) -> Callable[..., Any] | None:
+    if not isinstance(kind, type) or not context.is_users_class(kind):
+        return None
+    if trace_rules.classify(kind) in (CallKind.MAKER, CallKind.HARMLESS_MAKER):
+        return None  # `contextlib` counts as the user's.
+    if type(kind).__call__ is type.__call__:
+        return partial(functions.construct, context, kind)
+    if type(kind).__call__ is enum.EnumType.__call__:
+        return partial(_enum_member, context, kind)
+    return partial(structural_calls.call, context, kind)
 
 
-def _enum_member(context: RecordingContext, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _enum_member(
+    context: RecordingContext, kind: type[enum.Enum], /, *args: Any, **kwargs: Any
+) -> Any:
     """`kind(value)`, which asks the user's `_missing_` about a value that no member has."""
     missing = attributes.get(context, kind, "_missing_")
     if (
@@ -236,73 +254,81 @@ def _enum_member(context: RecordingContext, kind: Any, /, *args: Any, **kwargs: 
             if (found := context.hooks.call(missing)(value)) is None:
                 raise ValueError(f"{value!r} is not a valid {kind.__qualname__}")
             return found
-    return library_calls.structural(context, kind, *args, **kwargs)
+    return structural_calls.call(context, kind, *args, **kwargs)
 
 
-def _beyond(
-    context: RecordingContext, function: Any, owner: Any, is_dropped: bool
+def by_trace_rules(
+    context: RecordingContext, function: Callable[..., Any], is_dropped: bool
 ) -> Callable[..., Any]:
-    """What to call for code that is neither the user's nor the library's."""
-
-    def effect(how: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-        return lambda *args, **kwargs: how(context, function, args, kwargs, **options)
-
+    """What to call for code that is not the user's, and that `pyad.library` doesn't implement."""
     if type(function) is effect_calls.HandleMethod:
         is_draw = isinstance(function.handle.sample, random_draws.GENERATORS)
-        return effect(random_draws.draw if is_draw else effect_calls.observe)
-    if not hasattr(function, "__name__"):
-        owner = function  # A callable object is its own state.
-    definer = trace_rules.definer(function)
-    if isinstance(owner, types.ModuleType) or (isinstance(owner, type) and definer is not type):
-        owner = None
-    package, name = trace_rules.package(function), trace_rules.full_name(function)
-    short_name = name.partition(".")[2]
-    if handler := METHODS.get((definer, short_name)):
+        return partial(
+            _HANDLER_OF[CallKind.DRAW if is_draw else CallKind.OBSERVER], context, function
+        )
+    owner, name = library_calls.owner_of(function), getattr(function, "__name__", "")
+    if handler := METHODS.get((trace_rules.definer(function), name)):
         return partial(handler, context, *([] if owner is None else [owner]))
-    if isinstance(owner, random_draws.GENERATORS) or name in trace_rules.CLOCKS:
-        return effect(random_draws.draw)
-    plugins.load(package or "builtins")
-    if package in plugins.CALL_RESOLVERS:
-        if found := plugins.CALL_RESOLVERS[package](context, function, is_dropped):
-            return found
-    if type(owner) is types.MappingProxyType and short_name in _LOOKUPS:
+    if type(owner) is types.MappingProxyType and name in _LOOKUPS:
         (mapping,) = gc.get_referents(owner)
         if owner not in context.external or mapping in context.external:
-            return context.hooks.call(context.hooks.attribute(mapping, short_name))
+            return context.hooks.call(context.hooks.attribute(mapping, name))
         context.trace.assume_invariant(lambda: mapping not in context.external)
-    if name in trace_rules.QUERIES or (isinstance(owner, _VIEWS) and short_name in _LOOKUPS):
-        return partial(library_calls.query, context, function)
-    if name in trace_rules.COLUMNS and owner in context.external:
-        return partial(library_calls.of_table, context, function)
-    if name in trace_rules.MADE_AT_RUN_TIME:
-        return effect(effect_calls.make, harmless=trace_rules.MADE_AT_RUN_TIME[name])
-    if package == "tqdm" and (isinstance(function, type) or short_name.endswith("range")):
-        return partial(progress.start, context, function)
-    if name in trace_rules.OBSERVERS or (package in trace_rules.OBSERVER_MODULES and is_dropped):
-        return effect(effect_calls.observe)
+    kind = _kind_of(context, function, owner, is_dropped)
+    handler = _perform if kind is CallKind.UNKNOWN and is_dropped else _HANDLER_OF[kind]
+    return partial(handler, context, function)
 
-    has_state = owner in context.external and not trace_rules.is_record(owner)
-    has_state = has_state and not isinstance(owner, trace_rules.CONTAINERS + trace_rules.FIXED)
-    is_pure_path = package == "pathlib" and hasattr(pathlib.PurePath, short_name)
-    if name in trace_rules.IMPURE:
-        pass
-    elif (package in trace_rules.EXACT_MODULES or name in trace_rules.EXACT) and not has_state:
-        return partial(library_calls.on_real_values, context, function, None)
-    elif package in trace_rules.STRUCTURAL_MODULES or name in trace_rules.PURE or is_pure_path:
-        if not has_state or package in ("operator", "_operator"):
-            return partial(library_calls.structural, context, function)
-    elif type(owner) is StagedIterator:
-        return partial(library_calls.structural, context, function)
-    elif package == "pyad":
-        module = trace_rules.module_of(function)
-        if context.is_traced and module.startswith(_PUBLIC_LAYER) and ".nested." not in module:
-            raise context.refusal(
-                f"pyad can't follow a call of `{short_name}` inside a function that it records.",
-                "Call it outside the function, or use a one-shot form such as pyad.gradient.",
-            )
-        return partial(_located, context, function)
-    elif package in ("numpy", "scipy") and trace_rules.is_pure_science(function, has_state):
-        if isinstance(owner, trace_rules.VALUES + trace_rules.FIXED + _INDEX_TRICKS):
-            owner = None
-        return partial(library_calls.on_real_values, context, function, owner)
-    return effect(effect_calls.perform if is_dropped else effect_calls.run_now)
+
+def _kind_of(
+    context: RecordingContext, function: Callable[..., Any], owner: object, is_dropped: bool
+) -> CallKind:
+    """As `classify`, with what the recording knows about the object of a method."""
+    if isinstance(owner, random_draws.GENERATORS):
+        return CallKind.DRAW
+    if isinstance(owner, _VIEWS) and getattr(function, "__name__", "") in _LOOKUPS:
+        return CallKind.QUERY
+    if type(owner) is StagedIterator:
+        return CallKind.STRUCTURAL
+    is_external = owner in context.external
+    has_state = is_external and not (trace_rules.is_record(owner) or isinstance(owner, _GUARDED))
+    kind = trace_rules.classify(function, has_state=has_state, is_dropped=is_dropped)
+    return CallKind.UNKNOWN if kind is CallKind.COLUMN and not is_external else kind
+
+
+def _effect(how: Callable[..., Any], **options: bool) -> Callable[..., Any]:
+    return lambda context, function, /, *args, **kwargs: how(
+        context, function, args, kwargs, **options
+    )
+
+
+def _refuse_public(
+    context: RecordingContext, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    if not context.is_traced:
+        return function(*args, **kwargs)
+    name = trace_rules.full_name(function).partition(".")[2]
+    raise context.refusal(
+        f"pyad can't follow a call of `{name}` inside a function that it records.",
+        "Call it outside the function, or use a one-shot form such as pyad.gradient.",
+    )
+
+
+_perform = _effect(effect_calls.perform)
+
+_HANDLER_OF: dict[CallKind, Callable[..., Any]] = {
+    # Only one that can't be hashed gets this far.
+    CallKind.ARRAY_FUNCTION: library_calls.on_real_values,
+    CallKind.STRUCTURAL: structural_calls.call,
+    CallKind.REAL_VALUES: library_calls.on_real_values,
+    CallKind.QUERY: library_calls.query,
+    CallKind.COLUMN: library_calls.of_table,
+    CallKind.DRAW: _effect(random_draws.draw),
+    CallKind.OBSERVER: _effect(effect_calls.observe),
+    CallKind.MAKER: _effect(effect_calls.make, harmless=False),
+    CallKind.HARMLESS_MAKER: _effect(effect_calls.make, harmless=True),
+    CallKind.PROGRESS_BAR: progress.start,
+    CallKind.INTERNAL: _located,
+    CallKind.PUBLIC: _refuse_public,
+    CallKind.UNKNOWN: _effect(effect_calls.run_now),
+}
+"""Each takes the context, the callable, and then its arguments."""

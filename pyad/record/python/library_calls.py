@@ -1,32 +1,31 @@
-"""Calls of code that has no hooks and no effects: a library's, Python's own, and cheap queries."""
+"""Calls of code that has no hooks and no effects: a library's, and cheap queries."""
 
 from __future__ import annotations
 
-import collections
-import copy
 import operator
 import types
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyad.errors import UnsupportedError
 from pyad.library.base.fallback import call_on_real_values, concrete_tree
+from pyad.polyfills import polyfill_for
 from pyad.record.control_flow import appends
 from pyad.record.effects import effect_calls
-from pyad.record.foreign.introspection import guard_members
 from pyad.record.foreign.reachability import require_current
 from pyad.record.foreign.untraced_frames import Escape, watching
 from pyad.record.python import attributes, items, mixed_numbers
 from pyad.record.state.external import contents_of, holds
-from pyad.record.state.undo_log import Slot
 from pyad.recording.reconstruct import Target, put
 from pyad.recording.sources import ABSENT, Accessor
 from pyad.support import trace_rules
-from pyad.tracing import Array, Cause, Choice, Scalar
-from pyad.tracing.registry import Traced
+from pyad.support.ownership import is_science_file
+from pyad.tracing import Array, Choice, Scalar, tracers_in
+from pyad.tracing.concretisation import is_active
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
@@ -39,19 +38,20 @@ _TAKE_TABLES_AS_ARRAYS = {
     "interp", "outer", "polyval", "searchsorted", "stack", "trapezoid", "vstack", "where",
 }  # fmt: skip
 """NumPy converts their arguments first. Others may leave the work to a Series, and return one."""
+_INDEX_TRICKS = tuple({type(x) for x in (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)})
 _FUNCTIONS = (types.FunctionType, types.MethodType, partial)
-_UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
-_KEEP_A_WINDOW = ("append", "appendleft", "pop", "popleft", "reverse", "rotate")
 
 
-def query(context: RecordingContext, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def query(
+    context: RecordingContext, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
     """A cheap query of the outside world, which the guards repeat on each call."""
     args, pairs = items.key(context, (args, tuple(kwargs.items())))
     external, owner = context.external, getattr(function, "__self__", None)
     name = (id(owner), function.__name__ if owner is not None else function, args, pairs)
     if name not in context.queries:
 
-        def ask(_: Any) -> Any:
+        def ask(_: object) -> Any:
             try:
                 return function(*args, **dict(pairs))
             except Exception:
@@ -69,9 +69,11 @@ def query(context: RecordingContext, function: Any, /, *args: Any, **kwargs: Any
     return context.queries[name]
 
 
-def of_table(context: RecordingContext, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+def of_table(
+    context: RecordingContext, method: types.MethodType, /, *args: Any, **kwargs: Any
+) -> Any:
     """A column of a table, or its array. Guards can ask for it again, if no effect comes first."""
-    table = method.__self__
+    table: Any = method.__self__
     is_column = all(type(arg) is str for arg in args) if args else table.ndim == 1
     if is_column and not kwargs and context.foreign_objects.can_guard(table):
         return attributes.asked(context, table, method.__name__, args)
@@ -79,9 +81,25 @@ def of_table(context: RecordingContext, method: Any, /, *args: Any, **kwargs: An
 
 
 def of_library(
-    context: RecordingContext, original: Any, function: Any, /, *args: Any, **kwargs: Any
+    context: RecordingContext,
+    original: Callable[..., Any],
+    function: Callable[..., Any],
+    /,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
-    """A function or a method that takes tracers."""
+    """`function`, which takes tracers in place of `original`."""
+    call = partial(_on_tracers, context, original, function, args, kwargs)
+    return context.library_source.call_operation(original, call)
+
+
+def _on_tracers(
+    context: RecordingContext,
+    original: Callable[..., Any],
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
     context.locate()
     if mixed_numbers.holds_narrow((args, *kwargs.values())):
         is_plain_ufunc = isinstance(original, np.ufunc) and _SIMPLE.issuperset(map(type, args))
@@ -101,7 +119,7 @@ def of_library(
     passes_them_on = any(isinstance(arg, _FUNCTIONS) for arg in args)
     if not passes_them_on and trace_rules.package(original) not in ("builtins", "cmath", "math"):
         args = _with_arrays(context, args, getattr(original, "__name__", ""))
-    return _exposed(context, function, args, kwargs, wrap=_followed)
+    return call_exposed(context, function, args, kwargs, wrap=_followed)
 
 
 def _with_arrays(context: RecordingContext, values: Any, name: str) -> Any:
@@ -129,13 +147,13 @@ def _followed(context: RecordingContext, value: Any) -> Any:
     return value
 
 
-def _exposed(
+def call_exposed(
     context: RecordingContext,
-    function: Any,
-    args: Any,
-    kwargs: Any,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
     wrap: Callable[[RecordingContext, Any], Any],
-    owner: Any = None,
+    owner: object = None,
 ) -> Any:
     """Call code behind the hooks, which can reach its arguments and the `owner` of its method."""
     escape = Escape(context)
@@ -164,7 +182,7 @@ def _exposed(
 
 @contextmanager
 def _denying_changes(context: RecordingContext, containers: list[Any]) -> Iterator[None]:
-    """Give up the regions in which code that is not among the `MUTATORS` changes a container."""
+    """Give up the regions in which code that is not known as a mutator changes a container."""
     before = [(x, contents_of(x)) for x in containers if context.undo_log.regions_since(x)]
     try:
         yield
@@ -178,85 +196,35 @@ def _denying_changes(context: RecordingContext, containers: list[Any]) -> Iterat
             )
 
 
-def structural(context: RecordingContext, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A function of Python's own, with no effect but on its arguments. It runs on tracers."""
-    context.locate()
-    name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
-    if trace_rules.package(function) == "inspect" and not name.startswith("is"):
-        guard_members(context, args)
-    if isinstance(function, _UNBOUND) and args and isinstance(args[0], trace_rules.CONTAINERS):
-        return structural(context, function.__get__(args[0]), *args[1:], **kwargs)
-    if isinstance(owner, types.ModuleType | types.NoneType | type):
-        owner = args[0] if args else None
-    elif isinstance(owner, list):
-        appends.open_list(context, owner)
-    elif isinstance(owner, trace_rules.CONTAINERS):
-        context.external.open(owner)
-        if isinstance(owner, dict | set) and args and name in trace_rules.TAKE_A_KEY:
-            args = (items.key(context, args[0]), *args[1:])
-            if name == "setdefault" and isinstance(owner, dict):
-                if args[0] in owner:
-                    return items.get(context, owner, args[0])
-                context.before_reshaping(owner, Cause.NEW_KEY)
-    elif isinstance(owner, Iterator):
-        context.abort_staging("it takes items from an iterator that was made before it", owner)
-    elif not isinstance(
-        owner, (*trace_rules.ATOMS, *trace_rules.VALUES, *trace_rules.FIXED, tuple, slice)
-    ):
-        if name not in trace_rules.READERS or not isinstance(owner, collections.abc.Collection):
-            context.abort_staging(f"it calls `{name}` on a {type(owner).__name__}", owner)
-        return _exposed(context, function, args, kwargs, _unchanged, owner)
-    if name in trace_rules.MUTATORS and type(owner) is collections.deque and context.regions:
-        if getattr(function, "__self__", None) is owner and name in _KEEP_A_WINDOW:
-            # A deque that keeps its length is carried as the tuple of its items.
-            twin: Any = copy.copy(owner)
-            result = getattr(twin, name)(*args, **kwargs)
-            context.store(Slot(Target.CONTENTS, owner), tuple(twin))
-            return result
-    if name in trace_rules.MUTATORS and isinstance(owner, trace_rules.CONTAINERS):
-        if isinstance(owner, list):
-            appends.open_list(context, owner)
-        context.before_reshaping(owner, f"it calls `{name}` on a {type(owner).__name__}")
-    if "key" in kwargs and callable(kwargs["key"]):
-        kwargs["key"] = context.hooks.call(kwargs["key"])
-    if name in trace_rules.KEEP_THEIR_ARGUMENTS:
-        result = function(*args, **kwargs)
-    else:
-        wrap = _iterated if name in trace_rules.TAKE_ITERABLES else _unchanged
-        result = _exposed(context, function, args, kwargs, wrap)
-    if isinstance(function, type) or name in trace_rules.MAKE_CONTAINERS:
-        context.undo_log.born(result)
-    return result
+def owner_of(function: object) -> object:
+    """The object whose state a call may use, or None. A callable object is its own."""
+    owner = getattr(function, "__self__", None) if hasattr(function, "__name__") else function
+    is_class_method = isinstance(owner, type) and trace_rules.definer(function) is not type
+    return None if is_class_method or isinstance(owner, types.ModuleType) else owner
 
 
-def _unchanged(context: RecordingContext, value: Any) -> Any:
-    return value
-
-
-def _iterated(context: RecordingContext, value: Any) -> Any:
-    if callable(value) and not hasattr(value, "__iter__"):
-        return context.hooks.call(value)
-    if isinstance(value, dict) or not isinstance(value, collections.abc.Iterable | Traced):
-        return value
-    if type(value) is Scalar:
-        return value
-
-    def opened(item: Any) -> Any:
-        if isinstance(item, list):
-            appends.open_list(context, item)
-        elif isinstance(item, trace_rules.CONTAINERS):
-            context.external.open(item)
-        return item
-
-    return context.undo_log.born(map(opened, items.iterate(context, value)))
+def _needs_source(function: Callable[..., Any], *arguments: object) -> bool:
+    """Whether only the source of a function of NumPy or SciPy could give its derivative."""
+    source = getattr(function, "_implementation", function)
+    if type(source) is not types.FunctionType or not is_science_file(source.__code__.co_filename):
+        return False
+    return any(map(is_active, tracers_in(arguments))) and not polyfill_for(function)
 
 
 def on_real_values(
-    context: RecordingContext, function: Any, owner: Any, /, *args: Any, **kwargs: Any
+    context: RecordingContext, function: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
     """A pure function that needs real values."""
     cause = f"`{trace_rules.full_name(function)}` needs real values"
+    owner = owner_of(function)
+    if isinstance(owner, trace_rules.VALUES + trace_rules.FIXED + _INDEX_TRICKS):
+        owner = None
+    elif trace_rules.package(function) not in ("numpy", "scipy"):
+        owner = None  # Python's own have no state that matters.
     context.locate()
+    if _needs_source(function, args, kwargs):
+        with suppress(UnsupportedError):  # It is refused below, under its own name.
+            return context.library_source.call_unlisted(function, args, kwargs)
     context.shared_memory.before_holder_use(owner)
     if owner in context.external:
         require_current(context, owner)
@@ -274,4 +242,4 @@ def on_real_values(
     def call(*args: Any, **kwargs: Any) -> Any:
         return context.hooks.result(call_on_real_values(function, cause, *args, **kwargs))
 
-    return context.undo_log.born(_exposed(context, call, args, kwargs, wrap))
+    return context.undo_log.born(call_exposed(context, call, args, kwargs, wrap))

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def or_polyfill(
-    context: RecordingContext, function: Any, original: Callable[..., Any]
+    context: RecordingContext, function: Callable[..., Any], original: Callable[..., Any]
 ) -> Callable[..., Any]:
     """`original`, which calls `function`, for as long as that can do without a polyfill."""
     if not context.is_traced:
@@ -36,11 +36,11 @@ def or_polyfill(
     return partial(_call, context, function, original, polyfill) if polyfill else original
 
 
-def _name(function: Any) -> str:
+def _name(function: object) -> str:
     return function.name if type(function) is HandleMethod else trace_rules.full_name(function)
 
 
-def _for_a_draw(function: Any, original: Any) -> Any:
+def _for_a_draw(function: Any, original: Callable[..., Any]) -> Callable[..., Any] | None:
     is_handle = type(function) is HandleMethod
     generator = function.handle.sample if is_handle else getattr(function, "__self__", None)
     if not isinstance(generator, GENERATORS):
@@ -52,9 +52,9 @@ def _for_a_draw(function: Any, original: Any) -> Any:
 
 def _call(
     context: RecordingContext,
-    function: Any,
-    original: Any,
-    polyfill: Any,
+    function: Callable[..., Any],
+    original: Callable[..., Any],
+    polyfill: Callable[..., Any],
     /,
     *args: Any,
     **kwargs: Any,
@@ -92,7 +92,7 @@ def _given(context: RecordingContext, value: Any) -> Any:
     return _OnRealValues(context, value) if _is_users_callable(value) else value
 
 
-def _is_users_callable(value: Any) -> bool:
+def _is_users_callable(value: object) -> bool:
     return isinstance(value, FunctionType | MethodType | partial) or (
         callable(value) and trace_rules.is_record(value)
     )
@@ -101,7 +101,7 @@ def _is_users_callable(value: Any) -> bool:
 class _OnRealValues:
     """The user's function as a solver sees it, with attributes such as an event's `terminal`."""
 
-    def __init__(self, context: RecordingContext, function: Any) -> None:
+    def __init__(self, context: RecordingContext, function: Callable[..., Any]) -> None:
         self._hooks, self._activity = context.hooks, context.trace.activity
         self._function = function
 

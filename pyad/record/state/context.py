@@ -26,7 +26,7 @@ from pyad.record.syntax import Site, is_rewritten
 from pyad.recording.journal import Journal
 from pyad.recording.recording import Check, CheckSite, Request, SpeculationLog
 from pyad.recording.sources import SourceLine
-from pyad.support.ownership import is_users_class
+from pyad.support.ownership import is_science_file, is_users_class
 from pyad.tracing import Array, Trace
 from pyad.wrappers import unwrap
 
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from pyad.record.foreign.shared_memory import SharedMemory
     from pyad.record.foreign.text_taint import TextTaint
     from pyad.record.hooks import Hooks
+    from pyad.record.python.library_source import LibrarySource
 
 _T = TypeVar("_T")
 
@@ -52,6 +53,10 @@ class _Trace(Trace):
         self._unstaged, self._unsteady = speculation.unstaged_checks, speculation.unsteady_guards
         self._mark_uncacheable = mark_uncacheable
 
+    def at(self, file: str, line: int) -> None:
+        if not is_science_file(file):  # The user's call of it stays the place.
+            super().at(file, line)
+
     def guard(self, condition: Expr, cause: str) -> None:
         if CheckSite(self.place, cause) in self._unsteady:
             self._mark_uncacheable(f"{cause}, and rounding decides that value")
@@ -64,9 +69,10 @@ class _Trace(Trace):
         super().check(condition, cause, error)
 
 
-def _is_users(code: CodeType) -> bool:
-    """What a polyfill does is put down to the user's line that calls it."""
-    return is_rewritten(code) and not code.co_filename.startswith(polyfills.FOLDER)
+def is_users_frame(code: CodeType) -> bool:
+    """What a polyfill or a library's source does is put down to the user's line that calls it."""
+    file = code.co_filename
+    return is_rewritten(code) and not (file.startswith(polyfills.FOLDER) or is_science_file(file))
 
 
 @contextmanager
@@ -93,6 +99,7 @@ class RecordingContext:
 
     # The subsystems of the layers above, which `recorder.py` attaches.
     hooks: Hooks
+    library_source: LibrarySource
     aliases: Aliases
     identities: ArrayIdentities
     read_set: ReadSet
@@ -168,7 +175,7 @@ class RecordingContext:
     def locate(self) -> None:
         """Tell the trace which of the user's lines is running."""
         frame: Any = sys._getframe(1)
-        while frame is not None and not _is_users(frame.f_code):
+        while frame is not None and not is_users_frame(frame.f_code):
             if self.unhooked and frame.f_code in self.unhooked:
                 break
             frame = frame.f_back
