@@ -9,7 +9,6 @@ from pyad.call.arguments.selection import RETURN, Default, Selector
 from pyad.call.plan.plans import Derive
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Pytree
-from pyad.call.run.engine import Engine
 from pyad.call.run.engine_cache import one_shot_engine
 from pyad.operators.gradients import GradientPrep, derive_gradient, derive_gradient_with_aux
 from pyad.operators.hessians import (
@@ -29,36 +28,6 @@ from pyad.record import OVERRIDES
 from pyad.record.state.context import RecordingContext
 
 
-class _WithFunction:
-    """An adapter from a prep's calls to a one-shot engine, which takes `f` last."""
-
-    def __init__(self, engine: Engine, f: Any) -> None:
-        self._engine, self._f = engine, f
-
-    def call(
-        self,
-        mode: int,
-        args: tuple[object, ...],
-        direction: Pytree,
-        out: Pytree,
-        args_to_zero: Sequence[bool] | None,
-    ) -> Any:
-        return self._engine.call(mode, (*args, self._f), direction, out, args_to_zero)
-
-    def call_each(
-        self,
-        mode: int,
-        args: tuple[object, ...],
-        directions: tuple[object, ...],
-        outs: tuple[object, ...],
-        args_to_zero: Sequence[bool] | None,
-    ) -> Any:
-        return self._engine.call_each(mode, (*args, self._f), directions, outs, args_to_zero)
-
-    def matrix(self, args: tuple[object, ...], out: Pytree) -> Any:
-        return self._engine.matrix((*args, self._f), out)
-
-
 class _Nested(NamedTuple):
     """A function that the function being recorded has passed to a one-shot operator."""
 
@@ -74,9 +43,11 @@ def _engine(
     wrt: Selector | Params | None,
     options: OptionKeywords,
 ) -> Any:
+    """An engine whose calls take `f` as a last argument."""
     if isinstance(f, _Nested):
-        return NestedEngine(f.context, PrepSpec.of(derive, f.f, args, outputs, wrt, options))
-    return _WithFunction(one_shot_engine(derive, f, args, outputs, wrt, options), f)
+        spec = PrepSpec.of(derive, f.f, args, outputs, wrt, options)
+        return NestedEngine(f.context, spec.one_shot())
+    return one_shot_engine(derive, f, args, outputs, wrt, options)
 
 
 def value_and_pullback(
@@ -96,7 +67,7 @@ def value_and_pullback(
         raise TypeError("With no prep, `args_to_zero` needs an `out` to add to.")
     prep = PullbackPrep(_engine(derive_pullback, f, args, outputs, wrt, options))
     return prep.value_and_pullback(
-        *args, seed=seed, seeds=seeds, out=out, args_to_zero=args_to_zero
+        *args, f, seed=seed, seeds=seeds, out=out, args_to_zero=args_to_zero
     )
 
 
@@ -125,7 +96,7 @@ def value_and_gradient(
     """`prepare_gradient` and `GradientPrep.value_and_gradient` in one call."""
     derive = derive_gradient_with_aux if has_aux else derive_gradient
     prep = GradientPrep(_engine(derive, f, args, RETURN, wrt, options))
-    return prep.value_and_gradient(*args, out=out)
+    return prep.value_and_gradient(*args, f, out=out)
 
 
 def gradient(f: Callable[..., Any], /, *args: object, **keywords: Any) -> Any:
@@ -151,7 +122,7 @@ def pushforward(
 ) -> Any:
     """`prepare_pushforward` and `PushforwardPrep.pushforward` in one call."""
     prep = PushforwardPrep(_engine(derive_pushforward, f, args, outputs, wrt, options))
-    return prep.pushforward(*args, tangent=tangent, out=out)
+    return prep.pushforward(*args, f, tangent=tangent, out=out)
 
 
 def jacobian(
@@ -167,7 +138,7 @@ def jacobian(
     """`prepare_jacobian` and `JacobianPrep.jacobian` in one call."""
     derive = derive_sparse_jacobian if sparse else derive_jacobian
     prep = JacobianPrep(_engine(derive, f, args, outputs, wrt, options))
-    return prep.jacobian(*args, out=out)
+    return prep.jacobian(*args, f, out=out)
 
 
 def hvp(
@@ -181,7 +152,7 @@ def hvp(
 ) -> Any:
     """`prepare_hvp` and `HVPPrep.hvp` in one call."""
     prep = HVPPrep(_engine(derive_hvp, f, args, RETURN, wrt, options))
-    return prep.hvp(*args, tangent=tangent, out=out)
+    return prep.hvp(*args, f, tangent=tangent, out=out)
 
 
 def hessian(
@@ -196,7 +167,7 @@ def hessian(
     """`prepare_hessian` and `HessianPrep.hessian` in one call."""
     derive = derive_sparse_hessian if sparse else derive_hessian
     prep = HessianPrep(_engine(derive, f, args, RETURN, wrt, options))
-    return prep.hessian(*args, out=out)
+    return prep.hessian(*args, f, out=out)
 
 
 def _trace_operator(

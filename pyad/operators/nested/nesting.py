@@ -33,7 +33,10 @@ from pyad.tracing.elements import axes
 
 
 class NestedEngine:
-    """An `Engine` that emits IR in place of running. The outer prep's options apply."""
+    """An `Engine` that emits IR in place of running. The outer prep's options apply.
+
+    A one-shot operator passes `f` last, for an engine's guards. Here it is dropped.
+    """
 
     def __init__(self, context: RecordingContext, spec: PrepSpec) -> None:
         self.context, self.spec = context, spec
@@ -59,6 +62,7 @@ class NestedEngine:
         outs: tuple[Any, ...],
         args_to_zero: Sequence[bool] | None,
     ) -> tuple[Any, tuple[Any, ...]]:
+        args = args[:-1] if self.spec.is_one_shot else args
         if args_to_zero is not None:
             argument_errors.check_args_to_zero(args_to_zero, len(args))
         inner = Inner(self.context, self.spec, args, sweeps=len(directions))
@@ -71,6 +75,7 @@ class NestedEngine:
         return value, tuple(self._deliver(derivatives, r[1], o, args_to_zero) for r, o in pairs)
 
     def matrix(self, args: tuple[Any, ...], out: Pytree) -> tuple[Any, Any]:
+        args = args[:-1] if self.spec.is_one_shot else args
         inner, trace = Inner(self.context, self.spec, args, sweeps=2), self.context.trace
         directions, derivatives = inner.plan.directions, inner.plan.derivatives
         assert directions is not None and derivatives is not None
