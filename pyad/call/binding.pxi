@@ -55,7 +55,7 @@ cdef class Binding:
         self.scalar_count = len(scalars)
         port = self.scalars = <ScalarPort*>allocate(self.scalar_count, sizeof(ScalarPort))
         for scalar in scalars:
-            port.source, port.input = self.table.source(scalar.row), scalar.input
+            port.source, port.input = self.table.source(scalar.source), scalar.input
             port.cell = self.own(np.zeros((), scalar.dtype))
             port += 1
 
@@ -67,7 +67,7 @@ cdef class Binding:
         self.arguments = <pyad_argument*>allocate(self.array_count, sizeof(pyad_argument))
         argument = self.arguments
         for array in arrays:
-            port.source, port.input = self.table.source(array.row), array.input
+            port.source, port.input = self.table.source(array.source), array.input
             port.layout = self.own(Layout(array.shape, array.dtype, array.byte_strides))
             port.written = array.written
             argument.leader, argument.offset = array.group, array.offset

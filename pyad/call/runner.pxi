@@ -76,7 +76,7 @@ cdef class Runner:
         self.buffers = None if buffers is None else buffers.views
 
         outcome = plan.outcome
-        positions = {array.row: k for k, array in enumerate(plan.recording.arrays)}
+        positions = {array.source: k for k, array in enumerate(plan.recording.arrays)}
         outputs = [(result, positions[row]) for row, result in outcome.writes]
         memory = None if buffers is None else buffers.memory
         self.prepared = _core.PreparedCall(self.arena, plan.derivative_results, outputs, memory)

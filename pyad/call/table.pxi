@@ -65,7 +65,7 @@ cdef class Table:
         cdef Source* source
         cdef Guard* guard
         cdef Py_ssize_t k
-        self.owned = rows, guards, _ = tuple(table.rows), tuple(table.guards), tuple(wrappers)
+        self.owned = rows, guards, _ = tuple(table.entries), tuple(table.guards), tuple(wrappers)
         self.sources = <Source*>allocate(len(rows), sizeof(Source))
         self.guards = <Guard*>allocate(len(guards), sizeof(Guard))
         self.count = len(rows)

@@ -105,9 +105,9 @@ class Embedded:
         if self._is_closed:
             return
         recording, now = self._plan.recording, self._present_inputs()
-        changed = [a.row for a in recording.arrays if now[a.input] is not self._inputs[a.input]]
+        changed = [a.source for a in recording.arrays if now[a.input] is not self._inputs[a.input]]
         changed += [
-            scalar.row
+            scalar.source
             for scalar in recording.scalars
             if now[scalar.input].tobytes() != self._inputs[scalar.input].tobytes()
         ]
@@ -160,7 +160,7 @@ def _require_embeddable(plan: Plan) -> None:
     for store in recording.stores:
         if store.is_output or not plan.has_reverse:
             raise _refusal(
-                plan, f"it stores to the Python object `{plan.variant.label(store.row)}`"
+                plan, f"it stores to the Python object `{plan.variant.label(store.source)}`"
             )
     if plan.outcome.rebuilds and not plan.has_reverse:
         raise _refusal(plan, "it returns more than one real array or number")

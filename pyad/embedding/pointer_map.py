@@ -45,7 +45,7 @@ class PointerMap:
     def prep(self, arena: _core.Arena, messages: Iterable[str]) -> _core.EmbeddedPrep:
         """The `pyad_prep` that runs in `arena`, with a message for each status."""
         plan = self._plan
-        inputs = {array.row: array.input for array in plan.recording.arrays}
+        inputs = {array.source: array.input for array in plan.recording.arrays}
         call = _core.PreparedCall(
             arena,
             [*((result, None) for result in self._returned), *plan.derivative_results],
@@ -80,19 +80,21 @@ class PointerMap:
         def slot(row: int) -> int | None:
             return slots.get(_keys(recording.sources, row))
 
-        inputs = {s.input: Input(slot(s.row), arrays[s.input]) for s in recording.scalars}
+        inputs = {s.input: Input(slot(s.source), arrays[s.input]) for s in recording.scalars}
         for port in recording.arrays:
             leader, is_exclusive = recording.arrays[port.group].input, port.written or port.is_param
-            inputs[port.input] = Input(slot(port.row), arrays[port.input], leader, is_exclusive)
+            inputs[port.input] = Input(slot(port.source), arrays[port.input], leader, is_exclusive)
         return [inputs[k] for k in range(len(inputs))]
 
     def _fixed(self) -> list[Fixed]:
         """The slots that feed no input, unless `f` reads them by no route at all."""
         recording, sources = self._recording, self._recording.sources
         rows = [
-            guard.row for guard in sources.guards if guard.test in (GuardKind.IS, GuardKind.EQUAL)
+            guard.source
+            for guard in sources.guards
+            if guard.test in (GuardKind.IS, GuardKind.EQUAL)
         ]
-        rows += [port.row for ports in (recording.arrays, recording.scalars) for port in ports]
+        rows += [port.source for ports in (recording.arrays, recording.scalars) for port in ports]
         values = [sources.fetch(row, self._args) for row in rows]
         read, fed, fixed = set(map(id, values)), {port.slot for port in self.inputs}, []
         for slot, (_, leaf) in enumerate(self.slots):
@@ -115,7 +117,7 @@ def as_pointee(leaf: object) -> np.ndarray | None:
 
 def _keys(sources: SourceTable, row: int) -> tuple[Any, ...] | None:
     """The keys that lead to a row, from the arguments and through their members alone."""
-    access, parent, key = sources.rows[row][:3]
+    access, parent, key = sources.entries[row][:3]
     if parent == NO_PARENT:
         return (key,) if access is Accessor.ARGUMENT else None
     keys = _keys(sources, parent)

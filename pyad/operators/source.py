@@ -98,9 +98,9 @@ class _Writer:
         ports: list[Any] = [*self.recording.scalars, *self.recording.arrays]
         for port in sorted(ports, key=lambda port: port.input):
             layout = f"{getattr(port, 'shape', ())}, {port.dtype.name!r}"
-            value = self._expression(port.row)
+            value = self._expression(port.source)
             if value is None:
-                value = _literal(self.recording.sources.fetch(port.row, self.args))
+                value = _literal(self.recording.sources.fetch(port.source, self.args))
             yield f"        _take({value}, {layout}),"
         yield "    )"
         yield ""
@@ -131,13 +131,13 @@ class _Writer:
             elif test is GuardKind.EQUAL or (test is GuardKind.IS and expected is not ABSENT):
                 yield f"{value} {'is' if expected is None else '=='} {_literal(expected)}"
             elif test is GuardKind.IS:
-                source = self.recording.sources.rows[row]
+                source = self.recording.sources.entries[row]
                 if source.access is Accessor.DICT_ITEM:
                     yield f"{_literal(source.key)} not in {self._expression(source.parent)}"
 
     def _expression(self, row: int) -> str | None:
         """How to reach a row from `args`, or None if it comes from elsewhere."""
-        access, parent, key = self.recording.sources.rows[row][:3]
+        access, parent, key = self.recording.sources.entries[row][:3]
         if access is Accessor.ARGUMENT:
             return f"args[{key}]"
         if access not in (Accessor.ITEM, Accessor.DICT_ITEM, Accessor.ATTRIBUTE):

@@ -178,10 +178,10 @@ def _route(variant: Variant, array: np.ndarray) -> tuple[str, list[tuple[str, An
     sources = variant.recording.sources
     for number, test, expected in sources.guards:
         if test is GuardKind.IS and expected is array:
-            row, steps = sources.rows[number], []
+            row, steps = sources.entries[number], []
             while row.parent != NO_PARENT and row.access in _STEPS:
                 steps.append((_STEPS[row.access], row.key))
-                row = sources.rows[row.parent]
+                row = sources.entries[row.parent]
             if isinstance(row.key, dict) and is_module_namespace(row.key):
                 return row.key["__name__"], steps[::-1]
     return None

@@ -341,7 +341,7 @@ class Hooks:
         """The innermost decorator of a function whose untouched code is `origin`, or of a class."""
 
         def define(definition: Any) -> Any:
-            self.context.inner.add(definition)
+            self.context.definitions.inner.add(definition)
             if origin is not None:
                 ORIGINS[definition] = origin
             return self.new(definition)

@@ -79,8 +79,8 @@ class _Final(Describer):
                 return Computed(lambda k, *each: each[k], [self.template(value.selector), *options])
         elif imported := inputs.imported(value):
             if imported.is_output or (self.keeps_views and not is_written(imported)):
-                return Fetched(imported.row)
-            return Undelivered(imported.row, super().array(value))
+                return Fetched(imported.source)
+            return Undelivered(imported.source, super().array(value))
         elif self.keeps_views and (is_fixed(value) or value.storage in inputs.members):
             if 0 not in (value := fixed_shape(value)).dims:
                 (start,), _ = value.layout.flat(value.storage.buffer.shape)
@@ -165,7 +165,7 @@ def finish(
 ) -> Recording:
     """The recording, once `f` has returned. `under_outputs` has the ids of output containers."""
     trace, inputs, describer = context.trace, context.inputs, _Final(context)
-    for buffer in list(context.append_buffers.values()):
+    for buffer in list(context.staging.append_buffers.values()):
         if buffer.owner in context.external:
             appends.settle(context, buffer.owner)
     returned = with_real_types(returned, within=(tuple,))  # A list may be an external one.
@@ -230,7 +230,7 @@ def _stores(context: RecordingContext, describer: _Final, under_outputs: set[int
         )
     stores = [
         Store(
-            external.rows[id(owner)],
+            external.source_by_id[id(owner)],
             target,
             key,
             describer.template(value),

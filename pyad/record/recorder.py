@@ -177,7 +177,7 @@ def _attach_subsystems(context: RecordingContext) -> None:
     context.shared_memory = SharedMemory(context)
     context.foreign_objects = ForeignObjects(context)
     context.library_source = context.trace.source = LibrarySource(context)
-    context.hooks = context.hooks_cell.cell_contents = Hooks(context)
+    context.hooks = context.definitions.hooks_cell.cell_contents = Hooks(context)
 
 
 def _run(context: RecordingContext, job: Callable[[], _T]) -> _T:
@@ -199,7 +199,7 @@ def _run(context: RecordingContext, job: Callable[[], _T]) -> _T:
         if sys.getprofile() is not profile:
             set_profile(profile)
         context.external.restore()
-        context.hooks_cell.cell_contents = _Finished()
+        context.definitions.hooks_cell.cell_contents = _Finished()
         journal.untraced = outer
         sys.setrecursionlimit(limit)
 
@@ -233,19 +233,21 @@ def _call(context: RecordingContext, values: list[Any]) -> Any:
         context.resume_interruption()
 
 
-def _argument_row(context: RecordingContext, position: int) -> int:
+def _argument_source(context: RecordingContext, position: int) -> int:
     f = getattr(context.function, "func", context.function)
     code, skipped = getattr(f, "__code__", None), len(getattr(context.function, "args", ()))
     names = code.co_varnames[: code.co_argcount] if code else ()
     names = names[skipped + isinstance(f, types.MethodType) :]
     label = names[position] if position < len(names) else f"argument {position}"
-    return context.external.row(Accessor.ARGUMENT, NO_PARENT, position, label)
+    return context.external.source(Accessor.ARGUMENT, NO_PARENT, position, label)
 
 
 def _arguments(context: RecordingContext, args: Sequence[Any]) -> list[Any]:
     if context.request.f is None:
         context.external.sources.callee = len(args) - 1
-    return [context.external.wrap(unwrap(a), _argument_row(context, k)) for k, a in enumerate(args)]
+    return [
+        context.external.wrap(unwrap(a), _argument_source(context, k)) for k, a in enumerate(args)
+    ]
 
 
 def _enter(context: RecordingContext, args: Sequence[Any]) -> tuple[list[Any], list[int], set[int]]:
@@ -253,24 +255,24 @@ def _enter(context: RecordingContext, args: Sequence[Any]) -> tuple[list[Any], l
     request, inputs, external = context.request, context.inputs, context.external
     inputs.constants = {k for k, arg in enumerate(args) if isinstance(arg, Constant)}
     leaves = [(position, path) for position, path in request.wrt if position != "return"]
-    rows = [_planned_row(context, args, *leaf) for leaf in leaves]
+    sources = [_planned_source(context, args, *leaf) for leaf in leaves]
     params = [
-        external.row(Accessor.OBJECT, NO_PARENT, p, f"parameter {k}")
+        external.source(Accessor.OBJECT, NO_PARENT, p, f"parameter {k}")
         for k, p in enumerate(request.params)
     ]
-    inputs.active, inputs.params = {*rows, *params}, set(params)
-    for row, param in zip(params, request.params, strict=True):
-        inputs.array(param, row)
+    inputs.active, inputs.params = {*sources, *params}, set(params)
+    for source, param in zip(params, request.params, strict=True):
+        inputs.array(param, source)
 
     values = _arguments(context, args)
     wrt = []
-    for (position, path), row in zip(leaves, rows, strict=True):
+    for (position, path), source in zip(leaves, sources, strict=True):
         _reach(context, values[position], path)
-        if row not in inputs.arrays and row not in inputs.scalars:
+        if source not in inputs.arrays and source not in inputs.scalars:
             # An earlier path in `wrt` leads through the same container, and gets all the partials.
-            external.wrap(external.sources.fetch(row, args), row)
-        wrt.append((inputs.arrays.get(row) or inputs.scalars[row]).input)
-    wrt += [inputs.arrays[row].input for row in params]
+            external.wrap(external.sources.fetch(source, args), source)
+        wrt.append((inputs.arrays.get(source) or inputs.scalars[source]).input)
+    wrt += [inputs.arrays[source].input for source in params]
 
     under_outputs: set[int] = set()
     for output in request.outputs:
@@ -279,27 +281,32 @@ def _enter(context: RecordingContext, args: Sequence[Any]) -> tuple[list[Any], l
     return values, wrt, under_outputs
 
 
-def _planned_row(context: RecordingContext, args: Sequence[Any], position: int, path: Path) -> int:
-    """The row that the leaf at `path` is going to have."""
-    external, value, row = (
+def _planned_source(
+    context: RecordingContext, args: Sequence[Any], position: int, path: Path
+) -> int:
+    """The source that the leaf at `path` is going to have."""
+    external, value, source = (
         context.external,
         unwrap(args[position]),
-        _argument_row(context, position),
+        _argument_source(context, position),
     )
     for step in path:
         external.differentiated.add(id(value))
-        label, access = external.label(row), Accessor.ITEM
+        label, access = external.label(source), Accessor.ITEM
         if step.kind == "attribute" and _is_slot(value, step.key):
             access = Accessor.ATTRIBUTE
         elif step.kind == "attribute":
-            row, access = (
-                external.row(Accessor.ATTRIBUTE, row, "__dict__", label),
+            source, access = (
+                external.source(Accessor.ATTRIBUTE, source, "__dict__", label),
                 Accessor.DICT_ITEM,
             )
         elif isinstance(value, dict):
             access = Accessor.DICT_ITEM
-        row, value = external.row(access, row, step.key, f"{label}{step}"), step.take(value)
-    return row
+        source, value = (
+            external.source(access, source, step.key, f"{label}{step}"),
+            step.take(value),
+        )
+    return source
 
 
 def _is_slot(value: object, name: str) -> bool:

@@ -59,10 +59,10 @@ class Known(Template):
 class Fetched(Template):
     """An external object."""
 
-    row: int
+    source: int
 
     def make(self, reconstructor: Reconstructor) -> Any:
-        return reconstructor.fetch(self.row)
+        return reconstructor.fetch(self.source)
 
 
 @dataclass(eq=False)
@@ -96,12 +96,12 @@ class Contents(Template):
 class Undelivered(Template):
     """An external array that is no output: itself if all writes reach it, else a new array."""
 
-    row: int
+    source: int
     contents: Template
 
     def make(self, reconstructor: Reconstructor) -> Any:
         return (
-            reconstructor.fetch(self.row)
+            reconstructor.fetch(self.source)
             if reconstructor.everything
             else reconstructor.build(self.contents)
         )
@@ -161,9 +161,9 @@ class Target(enum.Enum):
 
 
 class Store(NamedTuple):
-    """A change that `f` made to the external object in `row`. A value of ABSENT deletes."""
+    """A change that `f` made to the external object in `source`. A value of ABSENT deletes."""
 
-    row: int
+    source: int
     target: Target
     key: Any
     value: Template

@@ -39,7 +39,7 @@ class ScalarInput(NamedTuple):
     A Python int that doesn't fit in int64 is a miss.
     """
 
-    row: int
+    source: int
     input: int
     dtype: np.dtype[Any]
 
@@ -51,7 +51,7 @@ class ArrayInput(NamedTuple):
     from that member. Across groups, a written array must share no element with any other.
     """
 
-    row: int
+    source: int
     input: int
     dtype: np.dtype[Any]
     shape: tuple[int, ...]

@@ -1,7 +1,7 @@
 """Guard sources: the route to each external value that `f` read, and the guards on those values.
 
-Rows are evaluated in order, each from an earlier row. A guard on a row is to be tested before any
-later row is evaluated, or at least before that row's children: it is what makes their access safe.
+Sources are evaluated in order, each from an earlier one. A guard on a source is to be tested before
+any later one is evaluated, or at least before its children: it is what makes their access safe.
 """
 
 import enum
@@ -17,7 +17,7 @@ class _Absent:
 
 
 ABSENT: Any = _Absent()
-"""The value of a missing item, attribute or cell, and of every row below one."""
+"""The value of a missing item, attribute or cell, and of every source below one."""
 
 
 class Accessor(enum.IntEnum):
@@ -34,14 +34,14 @@ class Accessor(enum.IntEnum):
 
 
 class GuardKind(enum.IntEnum):
-    """What a guard asks of a row's value."""
+    """What a guard asks of a source's value."""
 
     IS = 0  # `value is expected`, which may be ABSENT
     EQUAL = 1  # the same type, and equal; floats by their bits
     TYPE = 2  # `type(value) is expected`
     LENGTH = 3  # `len(value) == expected`
-    SAME = 4  # it is the value of the earlier row `expected`
-    DISTINCT = 5  # it is not the value of the earlier row `expected`
+    SAME = 4  # it is the value of the earlier source `expected`
+    DISTINCT = 5  # it is not the value of the earlier source `expected`
 
 
 class SourceLine(NamedTuple):
@@ -67,7 +67,7 @@ class Source(NamedTuple):
 class Guard(NamedTuple):
     """A test of one source's value, which must pass for the recording to be reused."""
 
-    row: int
+    source: int
     test: GuardKind
     expected: Any
 
@@ -79,45 +79,45 @@ class SourceTable:
     """A recording's sources and guards, each held once. A source is known by its number here."""
 
     def __init__(self) -> None:
-        self.rows: list[Source] = []
+        self.entries: list[Source] = []
         self.guards: list[Guard] = []
         self.callee: int | None = None
         """The position of the function itself, if each call passes it after its arguments."""
-        self._row_numbers: dict[Hashable, int] = {}
+        self._source_numbers: dict[Hashable, int] = {}
         self._guarded: set[Hashable] = set()
 
-    def row(self, access: Accessor, parent: int, key: object, label: str, place: SourceLine) -> int:
-        """The number of this row, which is added if it is new."""
+    def add(self, access: Accessor, parent: int, key: object, label: str, place: SourceLine) -> int:
+        """The number of this source, which is added if it is new."""
         name = (access, parent, id(key) if access is Accessor.OBJECT else key)
-        number = self._row_numbers.setdefault(name, len(self.rows))
-        if number == len(self.rows):
-            self.rows.append(Source(access, parent, key, label, place))
+        number = self._source_numbers.setdefault(name, len(self.entries))
+        if number == len(self.entries):
+            self.entries.append(Source(access, parent, key, label, place))
         return number
 
-    def guard(self, row: int, test: GuardKind, expected: object) -> None:
-        """Add an assumption about `row`, unless it is there."""
-        name = (row, test, expected if test >= GuardKind.SAME else None)
+    def guard(self, source: int, test: GuardKind, expected: object) -> None:
+        """Add an assumption about `source`, unless it is there."""
+        name = (source, test, expected if test >= GuardKind.SAME else None)
         if name not in self._guarded:
             self._guarded.add(name)
-            self.guards.append(Guard(row, test, expected))
+            self.guards.append(Guard(source, test, expected))
 
-    def route(self, row: int) -> Hashable:
-        """A name for `row` that is the same in every recording of one function."""
-        access, parent, key = self.rows[row][:3]
+    def route(self, source: int) -> Hashable:
+        """A name for `source` that is the same in every recording of one function."""
+        access, parent, key = self.entries[source][:3]
         if access is Accessor.OBJECT:
             return id(key)
         return (None if parent == NO_PARENT else self.route(parent), access, key)
 
-    def argument_of(self, row: int) -> int | None:
-        """The position of the argument that `row` lies under, if it lies under one."""
-        access, parent, key = self.rows[row][:3]
+    def argument_of(self, source: int) -> int | None:
+        """The position of the argument that `source` lies under, if it lies under one."""
+        access, parent, key = self.entries[source][:3]
         while parent != NO_PARENT and not (access is Accessor.ATTRIBUTE and key == "__globals__"):
-            access, parent, key = self.rows[parent][:3]
+            access, parent, key = self.entries[parent][:3]
         return key if access is Accessor.ARGUMENT and key != self.callee else None
 
-    def fetch(self, row: int, args: Sequence[Any]) -> Any:
-        """The present value of one row, for a call with these arguments."""
-        access, parent, key = self.rows[row][:3]
+    def fetch(self, source: int, args: Sequence[Any]) -> Any:
+        """The present value of one source, for a call with these arguments."""
+        access, parent, key = self.entries[source][:3]
         if access is Accessor.ARGUMENT:
             return unwrap(args[key])
         if access is Accessor.OBJECT:

@@ -100,7 +100,7 @@ def _blame_inputs(runner: Runner) -> str:
     variant, arrays = runner.plan.variant, runner.binding.input_arrays()
     ports: list[Any] = [*variant.recording.arrays, *variant.recording.scalars]
     culprits = [
-        f"`{variant.label(port.row)}` holds {found}"
+        f"`{variant.label(port.source)}` holds {found}"
         for port in ports
         if (found := _first_non_finite(arrays[port.input]))
     ]

@@ -33,7 +33,7 @@ def settled(spec: PrepSpec, writes_first: bool, returned: object) -> PrepSpec:
 
 def writes_first_argument(recording: Recording) -> bool:
     """Whether `f` writes to an array, or stores to an object, under its first argument."""
-    rows = recording.sources.rows
+    rows = recording.sources.entries
 
     def is_under_it(row: int) -> bool:
         while rows[row].parent != NO_PARENT:
@@ -41,4 +41,4 @@ def writes_first_argument(recording: Recording) -> bool:
         return rows[row].access is Accessor.ARGUMENT and rows[row].key == 0
 
     changes: list[Any] = [*recording.stores, *(a for a in recording.arrays if a.written)]
-    return any(change.is_output or is_under_it(change.row) for change in changes)
+    return any(change.is_output or is_under_it(change.source) for change in changes)

@@ -47,7 +47,7 @@ class Outcome:
         self.function = recording.function.keeping(needed)
         self.kept = {result: k for k, result in enumerate(needed)}
         self.writes = [
-            (array.row, self.kept[array.result])
+            (array.source, self.kept[array.result])
             for array in recording.arrays
             if array.written and array.result is not None and (everything or array.is_output)
         ]
@@ -62,7 +62,7 @@ class Outcome:
         """The returned value, and each store to make with its owner and value."""
         fetch = functools.partial(self.recording.sources.fetch, args=args)
         build = Reconstructor(fetch, lambda k: result(self.kept[k]), self.is_everything).build
-        stores = [(store, fetch(store.row), build(store.value)) for store in self._stores]
+        stores = [(store, fetch(store.source), build(store.value)) for store in self._stores]
         return build(self.recording.returned), stores
 
     def copy_of_value(self, args: Sequence[object], result: ReadResult) -> Any:
@@ -71,7 +71,7 @@ class Outcome:
         for array in recording.arrays:
             if array.is_output and array.result is not None:
                 contents = result(self.kept[array.result]).view(array.dtype).reshape(array.shape)
-                copier.copies[id(recording.sources.fetch(array.row, args))] = contents
+                copier.copies[id(recording.sources.fetch(array.source, args))] = contents
         copies = {k: copier(unwrap(args[k])) for k in self.positions if k is not None}
         returned = _replay(recording, args, lambda k: result(self.kept[k]), copier, False)
         values = tuple(returned if k is None else copies[k] for k in self.positions)
@@ -109,7 +109,7 @@ def _replay(
     )
     returned = reconstructor.build(recording.returned)
     waiting = [
-        (store, id(recording.sources.fetch(store.row, args)))
+        (store, id(recording.sources.fetch(store.source, args)))
         for store in recording.stores
         if everything or store.is_output
     ]

@@ -70,12 +70,12 @@ class Variant:
         self._add_guards(args, signature)
 
     def label(self, row: int) -> str:
-        return self.recording.sources.rows[row].label
+        return self.recording.sources.entries[row].label
 
     def reaches(self, param: object) -> bool:
         """Whether `f` comes to one of the `Params`, or to a view of it."""
         sources, arrays = self.recording.sources, self.recording.arrays
-        groups = [a.group for a in arrays if a.is_param and sources.rows[a.row].key is param]
+        groups = [a.group for a in arrays if a.is_param and sources.entries[a.source].key is param]
         return any(guard.expected is param for guard in sources.guards) or any(
             array.group in groups and not array.is_param for array in arrays
         )
@@ -101,12 +101,12 @@ class Variant:
     def _add_guards(self, args: Sequence[Any], signature: ArgumentSpec) -> None:
         """Guard what `f` may never look at: all of the arguments' structure, and the rules."""
         sources, place = self.recording.sources, place_of(self.spec.f)
-        read = {array.row for array in self.recording.arrays}
+        read = {array.source for array in self.recording.arrays}
         for row in read:
             sources.guard(row, GuardKind.TYPE, type(sources.fetch(row, args)))
-        rules = sources.row(Accessor.OBJECT, NO_PARENT, EDITION, "the rules", place)
+        rules = sources.add(Accessor.OBJECT, NO_PARENT, EDITION, "the rules", place)
         sources.guard(
-            sources.row(Accessor.ITEM, rules, 0, "the rules", place), GuardKind.IS, EDITION[0]
+            sources.add(Accessor.ITEM, rules, 0, "the rules", place), GuardKind.IS, EDITION[0]
         )
 
         def hold(signature: ArgumentSpec, parent: int, access: Accessor, path: Path) -> None:
@@ -114,7 +114,7 @@ class Variant:
             if is_free and len(path) > 1:
                 return
             label = self.spec.parameters.spell(path)
-            row = sources.row(access, parent, path[-1].key, label, place)
+            row = sources.add(access, parent, path[-1].key, label, place)
             sources.guard(row, GuardKind.TYPE, signature.type)
             if is_free:
                 return
@@ -124,7 +124,7 @@ class Variant:
                 sources.guard(row, GuardKind.LENGTH, len(signature.members))
             fields, stored = NO_PARENT, {}
             if signature.kind == "object" and signature.type.__dictoffset__:
-                fields = sources.row(Accessor.ATTRIBUTE, row, "__dict__", label, place)
+                fields = sources.add(Accessor.ATTRIBUTE, row, "__dict__", label, place)
                 stored = sources.fetch(fields, args)
                 sources.guard(fields, GuardKind.LENGTH, len(stored))
             for step, member in signature.members.items():  # by the same rows as the recorder's

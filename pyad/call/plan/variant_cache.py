@@ -173,7 +173,7 @@ class VariantCache:
         """What `Binding.missed` means."""
         if row is None:
             return Miss(*place_of(self.spec.f), problem)
-        source = variant.recording.sources.rows[row]
+        source = variant.recording.sources.entries[row]
         return Miss(*source.place, f"`{source.label or 'globals()'}` {problem}")
 
     def _require_params(self, variant: Variant) -> None:

@@ -76,7 +76,7 @@ def explain(engine: Engine, mode: int) -> str:
         )
         lines += _section("Saved for the reverse pass", saves)
         lines += _section("Checkpoints", checkpoints)
-    rows = [recording.sources.rows[guard.row] for guard in recording.sources.guards]
+    rows = [recording.sources.entries[guard.source] for guard in recording.sources.guards]
     guarded = dict.fromkeys((row.label, row.place) for row in rows if row.label)
     lines += _section("Guards", (f"`{label}` at {place}" for label, place in guarded))
     checks = recording.checks.values()

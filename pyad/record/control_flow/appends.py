@@ -134,10 +134,10 @@ def append(context: RecordingContext, owner: list[Any], item: object) -> None:
     regions = context.undo_log.regions_since(owner)
     if regions and isinstance(item, Future):
         return _refill(context, owner, lambda items: (*items, item))
-    buffer = context.append_buffers.get(id(owner))
+    buffer = context.staging.append_buffers.get(id(owner))
     row = _taken_apart(context, item, regions)
     if regions and all(map(_is_storable, row.members)):
-        buffer = buffer or context.append_buffers.setdefault(id(owner), AppendBuffer(owner))
+        buffer = buffer or context.staging.append_buffers.setdefault(id(owner), AppendBuffer(owner))
         context.undo_log.born_with(buffer.count.owner, owner)
         if not buffer.layout:
             _lay_out(context, buffer, row, regions)
@@ -178,14 +178,14 @@ def _refill(context: RecordingContext, owner: list[Any], change: Callable[[Any],
 
 def open_list(context: RecordingContext, owner: list[Any]) -> None:
     """Make a list hold all that `f` sees in it."""
-    if context.append_buffers:
+    if context.staging.append_buffers:
         settle(context, owner)
     context.external.open(owner)
 
 
 def settle(context: RecordingContext, owner: list[Any]) -> None:
     """Move the items of a list's append buffer, if it has one, into the list."""
-    buffer = context.append_buffers.get(id(owner))
+    buffer = context.staging.append_buffers.get(id(owner))
     if buffer is None or _is_empty(buffer):
         return
     layout, cause = buffer.layout, "it reads a list that it also appends to"
@@ -200,12 +200,12 @@ def settle(context: RecordingContext, owner: list[Any]) -> None:
         context.external.appended.setdefault(id(owner), (owner, []))[1].extend(new)
     else:
         list.extend(owner, new)
-    del context.append_buffers[id(owner)]
+    del context.staging.append_buffers[id(owner)]
 
 
 def item(context: RecordingContext, owner: list[Any], index: int | Scalar) -> Any:
     """`owner[index]`, read from the append buffer. ABSENT if there is none, or it must settle."""
-    buffer = context.append_buffers.get(id(owner))
+    buffer = context.staging.append_buffers.get(id(owner))
     if buffer is None or buffer.sample is None or _is_empty(buffer):
         return ABSENT
     context.locate()
@@ -246,20 +246,20 @@ def item(context: RecordingContext, owner: list[Any], index: int | Scalar) -> An
 def length(context: RecordingContext, owner: list[Any]) -> Any:
     """`len(owner)`, which may be traced."""
     context.external.open(owner)
-    buffer = context.append_buffers.get(id(owner))
+    buffer = context.staging.append_buffers.get(id(owner))
     return len(owner) + (buffer.count.get() if buffer else 0)
 
 
 def gathered(context: RecordingContext, owner: Any) -> tuple[Array, type | None] | None:
     """A list with an append buffer, as one array of run-time length, and its numbers' type."""
-    buffer = context.append_buffers.get(id(owner))
+    buffer = context.staging.append_buffers.get(id(owner))
     if buffer is None or _is_empty(buffer) or not buffer.layout or buffer.layout.form:
         return None
     context.external.open(owner)
     (column,), count = buffer.layout.columns, buffer.count.get()
     if not all(map(column.accepts, owner)):
         return None
-    rows = column.rows
+    rows: Any = column.rows
     if owner:
         rows = np.concatenate([np.stack([np.zeros_like(rows[0]) + x for x in owner]), rows])
     return rows[: len(owner) + count], column.kind

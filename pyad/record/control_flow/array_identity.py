@@ -95,9 +95,9 @@ class ArrayIdentities:
         )
 
     def callers_arrays(self) -> dict[int, tuple[int, bool]]:
-        """By origin, an external array's row, and whether every operator leaves it up to date."""
+        """By origin, an external array's source, and whether all operators leave it up to date."""
         found = {k: self._context.inputs.imported(array) for k, array in self._external.items()}
-        return {k: (x.row, x.is_output or not is_written(x)) for k, x in found.items() if x}
+        return {k: (x.source, x.is_output or not is_written(x)) for k, x in found.items() if x}
 
     def _next(self) -> Expr:
         trace = self._context.trace
@@ -121,9 +121,9 @@ class Shared(Template):
 
     def make(self, reconstructor: Reconstructor) -> Any:
         origin = reconstructor.build(self.origin)
-        row, is_up_to_date = self.callers_arrays.get(origin, (None, False))
-        if row is not None and (is_up_to_date or reconstructor.everything):
-            return reconstructor.fetch(row)
+        source, is_up_to_date = self.callers_arrays.get(origin, (None, False))
+        if source is not None and (is_up_to_date or reconstructor.everything):
+            return reconstructor.fetch(source)
         own: np.ndarray = reconstructor.build(self.slices.get(origin, self.contents))
         key = origin, reconstructor.build(self.start)
         return own if origin == UNKNOWN else reconstructor.by_origin.setdefault(key, own)

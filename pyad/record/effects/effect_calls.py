@@ -177,7 +177,7 @@ class Effect:
         copied = describer.copied() if is_followed else []
         self._made, self._key = [template for _, template in copied], object()
         if copied:
-            context.originals[self._key] = [original for original, _ in copied]
+            context.external.originals[self._key] = [original for original, _ in copied]
         del self._describer  # The program keeps this object, and must not keep the context.
 
     def emit(
@@ -194,7 +194,9 @@ class Effect:
                 rebuilt = self._rebuilt(journal, inputs)[1:]
                 self.holders = recorder.text_taint.given(self.buffers, *rebuilt)
                 if self._made:
-                    recorder.originals[journal.position] = recorder.originals[self._key]
+                    recorder.external.originals[journal.position] = recorder.external.originals[
+                        self._key
+                    ]
             routine(journal, partial(self._call, journal, inputs), results)
 
         context.has_effects = True

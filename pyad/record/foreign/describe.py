@@ -84,7 +84,7 @@ class Describer:
 
     def external(self, value: object) -> Template:
         """The template of an external object."""
-        return Fetched(self.context.external.rows[id(value)])
+        return Fetched(self.context.external.source_by_id[id(value)])
 
     def deferred(self, value: Deferred) -> Template:
         """The template of an object that an effect makes."""

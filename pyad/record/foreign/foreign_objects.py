@@ -55,7 +55,7 @@ class ForeignObjects:
     def _adopt(self, thing: object) -> None:
         """`f` has made it with no effect, as by `series * 2`, and so makes it in each recording."""
         context = self._context
-        context.external.row_of(thing)
+        context.external.source_of(thing)
         earlier = context.journal.first_seen.made.setdefault(context.place, [])
         if context.journal.is_ahead:
             self._predecessors[id(thing)] = earlier

@@ -47,9 +47,9 @@ def guard_members(context: RecordingContext, things: Iterable[Any]) -> None:
             thing = thing if isinstance(thing, type) else type(thing)
             is_older = context.is_external_class(thing)
         if is_older:
-            parent = external.row_of(thing)
-            row = external.row(
+            parent = external.source_of(thing)
+            source = external.source(
                 Accessor.CALL, parent, _Members, f"a member of {external.label(parent)}"
             )
             with external.restored():
-                external.sources.guard(row, GuardKind.EQUAL, _Members(thing))
+                external.sources.guard(source, GuardKind.EQUAL, _Members(thing))

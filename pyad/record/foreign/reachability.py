@@ -59,7 +59,7 @@ def _sees_changes(context: RecordingContext, reach: Reach) -> bool:
     watched = [
         array.real
         for array in inputs.arrays.values()
-        if array.tracer.storage.written or array.row in inputs.params
+        if array.tracer.storage.written or array.source in inputs.params
     ]
     for thing in reach.things.values():
         if isinstance(thing, np.ndarray):
@@ -67,7 +67,7 @@ def _sees_changes(context: RecordingContext, reach: Reach) -> bool:
                 return True
         elif isinstance(thing, Tracer) or id(thing) in external.differentiated:
             return True
-    if not reach.things.keys().isdisjoint([*external.appended, *context.append_buffers]):
+    if not reach.things.keys().isdisjoint([*external.appended, *context.staging.append_buffers]):
         return True
     return any(_is_within(reach, change) for change in external.changes())
 

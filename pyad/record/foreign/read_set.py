@@ -29,16 +29,16 @@ class ReadSet:
 
     sources: SourceTable
     arrays: list[int] = field(default_factory=list)
-    """The rows of the arrays whose contents it uses."""
+    """The sources of the arrays whose contents it uses."""
     passed_on: set[int] = field(default_factory=set)
-    """The rows of the cells that `f` has only for the sake of its inner functions."""
+    """The sources of the cells that `f` has only for the sake of its inner functions."""
     is_watched: bool = False
     """Whether any effect runs unknown code."""
 
     def close(self) -> None:
-        """Ignore the rows that the call layer is going to add."""
+        """Ignore the sources that the call layer is going to add."""
         self.sources = copy.copy(self.sources)
-        self.sources.rows, self.sources.guards = self.sources.rows[:], self.sources.guards[:]
+        self.sources.entries, self.sources.guards = self.sources.entries[:], self.sources.guards[:]
 
 
 def watched(journal: Journal, reads: ReadSet, suspect: str, call: Callable[[], Any]) -> Any:
@@ -77,61 +77,63 @@ class _Baseline:
         self._lengths: dict[int, int] = {}
         self._checksums: list[int] = []
         self._guards = self._bytes = 0
-        self._row_credit = self._byte_credit = 0
+        self._source_credit = self._byte_credit = 0
 
     def extend(self) -> None:
         """Take in what has been read since the last effect."""
         reads, values = self._reads, self._values
-        for row in range(len(values), len(reads.sources.rows)):
-            access, parent = reads.sources.rows[row][:2]
-            values.append(self._fetch(row))
-            if row in reads.passed_on or parent in self._skipped:
-                self._skipped.add(row)
+        for source in range(len(values), len(reads.sources.entries)):
+            access, parent = reads.sources.entries[source][:2]
+            values.append(self._fetch(source))
+            if source in reads.passed_on or parent in self._skipped:
+                self._skipped.add(source)
             elif parent != NO_PARENT:
-                self._watched.append(row)
-        for row, test, _ in reads.sources.guards[self._guards :]:
-            if test is GuardKind.LENGTH and row not in self._skipped:
-                self._lengths[row] = len(values[row])
+                self._watched.append(source)
+        for source, test, _ in reads.sources.guards[self._guards :]:
+            if test is GuardKind.LENGTH and source not in self._skipped:
+                self._lengths[source] = len(values[source])
         self._guards = len(reads.sources.guards)
-        for row in reads.arrays[len(self._checksums) :]:
-            self._checksums.append(_checksum(values[row]))
-            self._bytes += values[row].nbytes
+        for source in reads.arrays[len(self._checksums) :]:
+            self._checksums.append(_checksum(values[source]))
+            self._bytes += values[source].nbytes
 
     def compare(self, *, everything: bool) -> None:
-        self._row_credit += _ROWS_FOR_EACH
+        self._source_credit += _ROWS_FOR_EACH
         self._byte_credit += _BYTES_FOR_EACH
-        if everything or self._row_credit >= len(self._watched):
-            self._row_credit = 0
-            self._compare_rows()
+        if everything or self._source_credit >= len(self._watched):
+            self._source_credit = 0
+            self._compare_sources()
         if everything or self._byte_credit >= self._bytes:
             self._byte_credit = 0
-            for row, checksum in zip(self._reads.arrays, self._checksums, strict=False):
-                if _checksum(self._values[row]) != checksum:
-                    raise self._error(row)
+            for source, checksum in zip(self._reads.arrays, self._checksums, strict=False):
+                if _checksum(self._values[source]) != checksum:
+                    raise self._error(source)
 
-    def _compare_rows(self) -> None:
-        rows, values = self._reads.sources.rows, self._values
+    def _compare_sources(self) -> None:
+        sources, values = self._reads.sources.entries, self._values
         renewed = set()
-        for row in self._watched:
-            now = self._fetch(row)
-            if now is not values[row]:
-                is_fresh = rows[row].access is Accessor.CALL or rows[row].parent in renewed
-                if not _is_equivalent(now, values[row], is_fresh=is_fresh):
-                    raise self._error(row)
-                renewed.add(row)
-                values[row] = now
-        for row, length in self._lengths.items():
-            if len(values[row]) != length:
-                raise self._error(row)
+        for source in self._watched:
+            now = self._fetch(source)
+            if now is not values[source]:
+                is_fresh = (
+                    sources[source].access is Accessor.CALL or sources[source].parent in renewed
+                )
+                if not _is_equivalent(now, values[source], is_fresh=is_fresh):
+                    raise self._error(source)
+                renewed.add(source)
+                values[source] = now
+        for source, length in self._lengths.items():
+            if len(values[source]) != length:
+                raise self._error(source)
 
-    def _fetch(self, row: int) -> Any:
-        access, parent, key, _, _ = self._reads.sources.rows[row]
+    def _fetch(self, source: int) -> Any:
+        access, parent, key, _, _ = self._reads.sources.entries[source]
         if parent == NO_PARENT:
-            return self._reads.sources.fetch(row, self._args)
+            return self._reads.sources.fetch(source, self._args)
         return take(access, self._values[parent], key)
 
-    def _error(self, row: int) -> UnsupportedError:
-        *_, label, place = self._reads.sources.rows[row]
+    def _error(self, source: int) -> UnsupportedError:
+        *_, label, place = self._reads.sources.entries[source]
         return UnsupportedError(
             f"`{label}` was changed by {' or '.join(self.suspects)}, and the function reads it (at "
             f"{place}). pyad can't follow a change that is made out of its sight.\n"
@@ -140,7 +142,7 @@ class _Baseline:
 
 
 def _is_equivalent(a: Any, b: Any, *, is_fresh: bool) -> bool:
-    """`is_fresh` tells that each read may make a new object, whose parts have their own rows."""
+    """`is_fresh` tells that each read may make a new object, whose parts have their own sources."""
     if a is b or type(a) is not type(b):
         return a is b
     if type(a) in trace_rules.ATOMS:

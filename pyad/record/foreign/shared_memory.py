@@ -170,8 +170,10 @@ class SharedMemory:
                 tracer.storage.protection = f"shares its memory with a `{kind}`"
                 self._add_writable(holder, real, tracer)
                 label = f"{kind}'s memory"
-                row = self._context.external.row(Accessor.OBJECT, NO_PARENT, real, label)
-                self._context.read_set.arrays.append(row)  # A callback is given nothing to go by.
+                source = self._context.external.source(Accessor.OBJECT, NO_PARENT, real, label)
+                self._context.read_set.arrays.append(
+                    source
+                )  # A callback is given nothing to go by.
                 return
 
     def _add_arguments(

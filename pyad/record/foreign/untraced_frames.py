@@ -199,7 +199,7 @@ def proxied(context: RecordingContext, value: object) -> Any:
         is_plain = not (is_library or isinstance(value, types.ModuleType | Deferred))
     if is_plain:
         return value
-    return context.proxies.setdefault(id(value), Proxy(context, value))
+    return context.external.proxies.setdefault(id(value), Proxy(context, value))
 
 
 def unproxied(value: object) -> Any:
@@ -234,7 +234,7 @@ def watching(context: RecordingContext) -> Iterator[None]:
 
 def without_source(context: RecordingContext, function: types.FunctionType) -> Callable[..., Any]:
     """Call a function that has no hooks, and whose cells and defaults are wrapped already."""
-    context.unhooked.add(function.__code__)
+    context.definitions.unhooked.add(function.__code__)
 
     def argument(value: object) -> Any:
         return proxied(context, with_real_bool(value) if _uses_is(function.__code__) else value)
@@ -259,11 +259,11 @@ def without_source(context: RecordingContext, function: types.FunctionType) -> C
 def _enter(context: RecordingContext, frame: types.FrameType) -> None:
     """Make all that a frame with no hooks can name be what `f` sees."""
     code, external = frame.f_code, context.external
-    is_inner = any(code in outer.co_consts for outer in context.unhooked)
-    if code not in context.unhooked and not is_inner:
+    is_inner = any(code in outer.co_consts for outer in context.definitions.unhooked)
+    if code not in context.definitions.unhooked and not is_inner:
         _refuse_closure(context, frame)
     elif is_inner:
-        context.unhooked.add(code)
+        context.definitions.unhooked.add(code)
     if _uses_is(code):
         context.trace.wants_real_bools.add(code)
     escape = Escape(context)
@@ -306,7 +306,7 @@ def _install_class_arrays(context: RecordingContext, frame: types.FrameType) -> 
         for base in type(thing).__mro__ if trace_rules.is_record(thing) else ():
             for name, value in list(vars(base).items()):
                 if isinstance(value, np.ndarray):
-                    context.external.row_of(base)
+                    context.external.source_of(base)
                     context.external.install(Slot(Target.ATTRIBUTE, base, name))
 
 

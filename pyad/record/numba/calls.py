@@ -140,7 +140,7 @@ def _decorate(context: RecordingContext, decorator: Any, /, *args: Any, **option
         kernels_of(context).define(getattr(made, "_dispatcher", made), signatures)
         return made
 
-    context.inner.add(define)
+    context.definitions.inner.add(define)
     return define
 
 

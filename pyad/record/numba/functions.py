@@ -101,7 +101,7 @@ def resolve(hooks: KernelHooks, function: Any, plain: _Plain) -> Callable[..., A
     if isinstance(function, _Intrinsic):
         cause = f"pyad can't follow `{function._name}`, an intrinsic, which emits LLVM's own IR."
         raise context.refusal(cause, "Write it in Python, or give its caller a @pyad.rule.")
-    if type(function) is FunctionType and function in context.inner:
+    if type(function) is FunctionType and function in context.definitions.inner:
         if function not in hooks.typing.calls:
             return plain(function)
     if found := draws.resolve(context, function):

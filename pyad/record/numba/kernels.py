@@ -165,7 +165,7 @@ class Kernels:
     def _present(self, dispatcher: Kernel, code: CodeType) -> Environment:
         """What `f` now sees in the names that the kernel reads."""
         context, function = self.context, dispatcher.py_func
-        is_inner, free = function in context.inner, function.__code__.co_freevars
+        is_inner, free = function in context.definitions.inner, function.__code__.co_freevars
         context.hooks.call(function)  # This guards its definition.
 
         def read(name: str) -> Any:
@@ -188,7 +188,7 @@ class Kernels:
             return value.real
         imported = context.inputs.imported(value) if isinstance(value, Array) else None
         if imported and not frozen.is_copied(imported.real):
-            context.external.sources.guard(imported.row, GuardKind.IS, imported.real)
+            context.external.sources.guard(imported.source, GuardKind.IS, imported.real)
             return imported.real
         if is_active(value):
             raise self._differentiated(dispatcher, label)
@@ -225,9 +225,11 @@ class Kernels:
 
     def _guard(self, guard: Guard) -> None:
         external, name = self.context.external, _name(guard.dispatcher)
-        parent = external.row(Accessor.OBJECT, NO_PARENT, guard.dispatcher, name)
-        row = external.row(Accessor.CALL, parent, guard, f"what Numba has compiled for {name}")
-        external.sources.guard(row, GuardKind.IS, True)
+        parent = external.source(Accessor.OBJECT, NO_PARENT, guard.dispatcher, name)
+        source = external.source(
+            Accessor.CALL, parent, guard, f"what Numba has compiled for {name}"
+        )
+        external.sources.guard(source, GuardKind.IS, True)
 
     # Types
 

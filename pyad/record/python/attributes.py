@@ -46,15 +46,15 @@ def lookup(context: RecordingContext, kind: type, name: str) -> Any:
     slot = Slot(Target.ATTRIBUTE, base, name)
     is_users = base is not None and is_users_class(base)
     if is_users:
-        external.row_of(base)
-    if (kind, name) not in context.lookups and not external.is_replaced(slot):
-        context.lookups.add((kind, name))
+        external.source_of(base)
+    if (kind, name) not in context.external.lookups and not external.is_replaced(slot):
+        context.external.lookups.add((kind, name))
         label = f"{kind.__name__}.{name}"
-        row = external.row(Accessor.CLASS_ATTRIBUTE, external.row_of(kind), name, label)
+        source = external.source(Accessor.CLASS_ATTRIBUTE, external.source_of(kind), name, label)
         if is_users:
-            external.relate(row, external.slot_row(slot), same=True)
+            external.relate(source, external.slot_source(slot), same=True)
         else:
-            external.sources.guard(row, GuardKind.IS, take(Accessor.CLASS_ATTRIBUTE, kind, name))
+            external.sources.guard(source, GuardKind.IS, take(Accessor.CLASS_ATTRIBUTE, kind, name))
     if base is None:
         return ABSENT
     return external.read(slot) if is_users else vars(base)[name]
@@ -209,7 +209,7 @@ def plain(context: RecordingContext, value: object, name: str) -> Any:
             if isinstance(value, trace_rules.FIXED) and not context.is_users_class(kind):
                 return getattr(value, name)  # A constant, such as `np.finfo(float).tiny`.
             found = context.hooks.call(member.func)(value)
-            if not context.inputs.is_constant(external.rows.get(id(value))):
+            if not context.inputs.is_constant(external.source_by_id.get(id(value))):
                 context.store(slot, found)
             return found
     if member is ABSENT and (trace_rules.is_record(value) or context.is_users_class(kind)):
@@ -315,9 +315,11 @@ def _of_class(context: RecordingContext, kind: type, name: str) -> Any:
 
 def _members_of_class(context: RecordingContext, kind: type) -> Any:
     external = context.external
-    row = external.row(Accessor.CALL, external.row_of(kind), _names_in, f"vars({kind.__name__})")
+    source = external.source(
+        Accessor.CALL, external.source_of(kind), _names_in, f"vars({kind.__name__})"
+    )
     with external.restored():
-        external.sources.guard(row, GuardKind.EQUAL, _names_in(kind))
+        external.sources.guard(source, GuardKind.EQUAL, _names_in(kind))
     members = {name: lookup(context, kind, name) for name in _names_in(kind)}
     return types.MappingProxyType(context.undo_log.born(members))
 
@@ -363,10 +365,10 @@ def asked(
         return effect_calls.run_now(context, getattr, (value, name), {})
     if is_array_like(value):
         context.foreign_objects.require_as_first_seen(value, ask, found)
-    parent = external.row_of(value)
+    parent = external.source_of(value)
     label = f"{external.label(parent)}.{name}"
     label += "" if args is None else f"({', '.join(map(repr, args))})"
-    found = external.wrap_once(found, external.row(Accessor.CALL, parent, ask, label))
+    found = external.wrap_once(found, external.source(Accessor.CALL, parent, ask, label))
     if found is ABSENT and args is not None:
         with external.restored():
             getattr(value, name)(*args)  # so that it raises

@@ -76,14 +76,14 @@ def _resolve(context: RecordingContext, function: Any, is_dropped: bool) -> Call
     kind = type(function)
     is_hashable = kind in (types.FunctionType, types.BuiltinFunctionType, type) or _hashes(function)
     if kind is types.FunctionType:
-        if function in context.inner:
+        if function in context.definitions.inner:
             context.budget.call()
             return function
-        if function not in context.functions and _is_followed(function):
-            context.functions[function] = functions.hooked(context, function)
-        if function in context.functions:
+        if function not in context.definitions.hooked and _is_followed(function):
+            context.definitions.hooked[function] = functions.hooked(context, function)
+        if function in context.definitions.hooked:
             context.budget.call()
-            return context.functions[function]
+            return context.definitions.hooked[function]
     if is_hashable and function in HANDLERS:
         return partial(HANDLERS[function], context)
     if kind is types.MethodType and not _is_library_function(function.__func__):

@@ -24,19 +24,19 @@ if TYPE_CHECKING:
 def hooked(context: RecordingContext, function: types.FunctionType) -> Callable[..., Any]:
     """The stand-in for an external function: its code rewritten, its cells and defaults wrapped."""
     external = context.external
-    row = external.row_of(function)
-    label = external.label(row)
+    source = external.source_of(function)
+    label = external.label(source)
     # cloudpickle makes equal code and new globals each time that it loads a function.
     definition = f"the definition of {label}"
-    part = external.row(Accessor.ATTRIBUTE, row, "__code__", definition)
+    part = external.source(Accessor.ATTRIBUTE, source, "__code__", definition)
     external.sources.guard(part, GuardKind.EQUAL, function.__code__)
-    if external.sources.rows[row].access is not Accessor.OBJECT:
+    if external.sources.entries[source].access is not Accessor.OBJECT:
         if is_module_namespace(function.__globals__):
-            part = external.row(Accessor.ATTRIBUTE, row, "__globals__", definition)
+            part = external.source(Accessor.ATTRIBUTE, source, "__globals__", definition)
             external.sources.guard(part, GuardKind.IS, function.__globals__)
         else:
             external.wrap(
-                function.__globals__, external.row(Accessor.ATTRIBUTE, row, "__globals__", "")
+                function.__globals__, external.source(Accessor.ATTRIBUTE, source, "__globals__", "")
             )
     external.globals(function.__globals__)
     # A function that was defined under other hooks runs from its own source under these.
@@ -50,7 +50,7 @@ def hooked(context: RecordingContext, function: types.FunctionType) -> Callable[
     if form is None:
         made = types.FunctionType(code, function.__globals__, None, None, tuple(cells.values()))
     else:
-        made = form.bind(function, cells, context.hooks_cell)
+        made = form.bind(function, cells, context.definitions.hooks_cell)
     if function.__defaults__:
         made.__defaults__ = external.member(
             function, Accessor.ATTRIBUTE, "__defaults__", " defaults"
@@ -59,7 +59,7 @@ def hooked(context: RecordingContext, function: types.FunctionType) -> Callable[
         keywords = external.member(function, Accessor.ATTRIBUTE, "__kwdefaults__", " defaults")
         external.open(keywords, ordered=False)
         made.__kwdefaults__ = keywords
-    context.inner.add(made)
+    context.definitions.inner.add(made)
     return made if form else without_source(context, made)
 
 

@@ -49,7 +49,7 @@ def query(
     args, pairs = items.key(context, (args, tuple(kwargs.items())))
     external, owner = context.external, getattr(function, "__self__", None)
     name = (id(owner), function.__name__ if owner is not None else function, args, pairs)
-    if name not in context.queries:
+    if name not in external.queries:
 
         def ask(_: object) -> Any:
             try:
@@ -61,12 +61,12 @@ def query(
         with context.untraced():
             answer = ask(None)
         label = f"{function.__name__}({', '.join(map(repr, args))})"
-        row = external.row(Accessor.CALL, external.row_of(ask, label), ask, label)
-        context.queries[name] = external.wrap(answer, row)
-    if context.queries[name] is ABSENT:
+        source = external.source(Accessor.CALL, external.source_of(ask, label), ask, label)
+        external.queries[name] = external.wrap(answer, source)
+    if external.queries[name] is ABSENT:
         with context.untraced():
             function(*args, **dict(pairs))  # so that it raises
-    return context.queries[name]
+    return external.queries[name]
 
 
 def of_table(
@@ -110,7 +110,7 @@ def _on_tracers(
             function(*args), (args, getattr(function, "__self__", None))
         )
     if (
-        context.append_buffers
+        context.staging.append_buffers
         and args
         and any(original is known for known in _TAKE_LISTS_AS_ARRAYS)
     ):

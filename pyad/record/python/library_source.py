@@ -50,7 +50,7 @@ class LibrarySource:
 
     def call_listed(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Follow a function whose derivative has been tested at special values."""
-        source = getattr(function, "_implementation", function)  # behind `__array_function__`
+        source: Any = getattr(function, "_implementation", function)  # behind `__array_function__`
         if source not in self._hooked:
             self._hooked[source] = self._hook(source, name_of(function))
         self._depth += 1
@@ -80,7 +80,7 @@ class LibrarySource:
         self._require_no_decision()
         if function is warnings.warn:  # pyad's own versions don't warn either
             return lambda *args, **kwargs: None
-        if type(function) is not FunctionType or function in self._context.inner:
+        if type(function) is not FunctionType or function in self._context.definitions.inner:
             return None
         if not is_science_file(function.__code__.co_filename) or is_implemented(function):
             return None
@@ -118,7 +118,7 @@ class LibrarySource:
         self._namespaces.add(id(function.__globals__))
         if function.__closure__:  # Its cells may hold anything.
             return functions.hooked(context, function)
-        made = form.bind(function, {}, context.hooks_cell)
+        made = form.bind(function, {}, context.definitions.hooks_cell)
         made.__defaults__, made.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         return made
 

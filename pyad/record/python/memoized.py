@@ -17,7 +17,7 @@ def call(context: RecordingContext, function: Any, /, *args: object, **kwargs: o
     if not any(t.dtype.kind in "fc" or t.ndim for t in tracers_in((args, kwargs))):
         if function in context.external:
             return library_calls.query(context, function, *args, **kwargs)
-        if function.__wrapped__ in context.inner:
+        if function.__wrapped__ in context.definitions.inner:
             return _from_own(context, function, *items.key(context, (args, (*kwargs.items(),))))
     since = hash(_core.local("", "bool"))  # Buffers are numbered as they are made.
     result = context.hooks.call(function.__wrapped__)(*args, **kwargs)
@@ -29,9 +29,9 @@ def call(context: RecordingContext, function: Any, /, *args: object, **kwargs: o
 
 def _from_own(context: RecordingContext, function: Any, args: Any, pairs: Any) -> Any:
     """A cache that `f` has made. It must not come to hold values from a staged region."""
-    if (function, args, pairs) not in context.memoized:
+    if (function, args, pairs) not in context.definitions.memoized:
         context.abort_staging(Cause.NEW_KEY, function)
-        context.memoized.add((function, args, pairs))
+        context.definitions.memoized.add((function, args, pairs))
     misses = function.cache_info().misses
     result = function(*args, **dict(pairs))
     regions = context.undo_log.regions_since(function)

@@ -142,7 +142,7 @@ def identical(context: RecordingContext, a: object, b: object) -> Any:
                 frozen[copied][1], "it rebinds an object whose identity matters", final=True
             )
         if a in external and b in external:
-            external.relate(external.rows[id(a)], external.rows[id(b)], same=False)
+            external.relate(external.source_by_id[id(a)], external.source_by_id[id(b)], same=False)
     return a is b
 
 
@@ -219,7 +219,7 @@ def _same_array(context: RecordingContext, a: Array, b: Array) -> Any:
         context.restart_with(site, "it rebinds an array whose identity matters")
     first, second = context.inputs.imported(a), context.inputs.imported(b)
     if first and second and first.tracer is a and second.tracer is b:
-        context.external.relate(first.row, second.row, same=first.real is second.real)
+        context.external.relate(first.source, second.source, same=first.real is second.real)
         return first.real is second.real
     return a is b
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from weakref import WeakSet
@@ -94,6 +95,22 @@ def set_profile(profile: Any) -> None:
         profile.enable()  # cProfile
 
 
+@dataclass
+class Definitions:
+    """The functions and classes of one run: those rewritten for it, and those that `f` defines."""
+
+    hooks_cell: CellType = field(default_factory=CellType)
+    """Where all its rewritten code finds the hooks."""
+    hooked: dict[FunctionType, Callable[..., Any]] = field(default_factory=dict)
+    """The hooked function that stands for each external one."""
+    inner: WeakSet[Any] = field(default_factory=WeakSet)
+    """The hooked functions, and the classes that `f` has defined."""
+    unhooked: set[CodeType] = field(default_factory=set)
+    """The code that runs with no hooks, but with wrapped cells."""
+    memoized: set[Hashable] = field(default_factory=set)
+    """The calls that have filled the caches which `f` has made."""
+
+
 class RecordingContext:
     """The tracing context: the state that the hooks share during one run of the user's function."""
 
@@ -129,23 +146,8 @@ class RecordingContext:
         self.staging = Staging(speculation, self.regions)
         self.inputs = Inputs(self, alias_groups)
         self.external = ExternalState(self, alias_groups.sources)
-        self.functions: dict[FunctionType, Callable[..., Any]] = {}
-        """The hooked function that stands for each external one."""
-        self.inner: WeakSet[Any] = WeakSet()
-        """The hooked functions, and the classes that `f` has defined."""
-        self.hooks_cell = CellType()
-        self.lookups: set[tuple[type, str]] = set()
-        self.queries: dict[Hashable, Any] = {}
-        self.memoized: set[Hashable] = set()
-        """The calls that have filled the caches which `f` has made."""
-        self.originals: dict[object, list[Any]] = {}
-        """What each effect was given copies of: by its key, and once it has run, its position."""
-        self.proxies: dict[int, Any] = {}
-        self.unhooked: set[CodeType] = set()
-        """The code that runs with no hooks, but with wrapped cells."""
+        self.definitions = Definitions()
         self._users_classes: dict[type, bool] = {}
-        self.append_buffers: dict[int, Any] = {}
-        """By the id of a list, the items that staged regions have appended to it."""
         self.uncacheable: Check | None = None
         self.has_effects = False
         self.is_in_solver = False
@@ -176,7 +178,7 @@ class RecordingContext:
         """Tell the trace which of the user's lines is running."""
         frame: Any = sys._getframe(1)
         while frame is not None and not is_users_frame(frame.f_code):
-            if self.unhooked and frame.f_code in self.unhooked:
+            if self.definitions.unhooked and frame.f_code in self.definitions.unhooked:
                 break
             frame = frame.f_back
         if frame is not None:
@@ -197,7 +199,7 @@ class RecordingContext:
 
     def is_external_class(self, kind: type) -> bool:
         """Whether `kind` is the user's, and older than the call."""
-        return self.is_users_class(kind) and kind not in self.inner
+        return self.is_users_class(kind) and kind not in self.definitions.inner
 
     @contextmanager
     def untraced(self) -> Iterator[None]:
@@ -270,12 +272,11 @@ class RecordingContext:
 
     def before_change(self, container: object) -> None:
         """Refuse a change to a Constant, and to a container that a site has copied."""
-        row = self.external.rows.get(id(container))
-        if row is not None and self.inputs.is_constant(row):
+        source = self.external.source_by_id.get(id(container))
+        if source is not None and self.inputs.is_constant(source):
             self.locate()
-            cause = (
-                f"The function changes `{self.external.label(row)}`, which was passed as Constant."
-            )
+            label = self.external.label(source)
+            cause = f"The function changes `{label}`, which was passed as Constant."
             raise MutationError(self.trace.explain(cause, "Pass it without the wrapper."))
         if id(container) in self.undo_log.frozen:
             site = self.undo_log.frozen[id(container)][1]
@@ -290,5 +291,5 @@ class RecordingContext:
         self.aliases.access(array, is_write)
         if self.budget.unrolling:
             self.budget.access(array)
-        if self.unhooked and not self.aliases.clock % 1024:
+        if self.definitions.unhooked and not self.aliases.clock % 1024:
             self.budget.step()

@@ -11,7 +11,7 @@ import dis
 import enum
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType
@@ -60,6 +60,12 @@ class ExternalState(ValueWrapper):
 
     def __init__(self, context: RecordingContext, sources: SourceTable) -> None:
         super().__init__(context, sources)
+        self.lookups: set[tuple[type, str]] = set()
+        """The class attributes that are guarded already."""
+        self.queries: dict[Hashable, Any] = {}
+        """The wrapped answers to questions about the process, such as an environment variable."""
+        self.proxies: dict[int, Any] = {}
+        """By id, what code with no hooks gets in place of an object."""
         self.appended: dict[int, tuple[list[Any], list[Any]]] = {}
         """By id, each list that has only been appended to, with the new items."""
         self._library_members: set[tuple[int, str]] = set()
@@ -71,13 +77,13 @@ class ExternalState(ValueWrapper):
         self._cells: dict[int, tuple[CellType, Any, list[tuple[FunctionType, int]]]] = {}
 
     def __contains__(self, thing: object) -> bool:
-        return id(thing) in self.rows
+        return id(thing) in self.source_by_id
 
     def globals(self, namespace: dict[str, Any], label: str = "") -> dict[str, Any]:
         """Note that `namespace` is a module's."""
         if id(namespace) not in self._namespaces:
             self._namespaces[id(namespace)] = False
-            self.row_of(namespace, label)
+            self.source_of(namespace, label)
         return namespace
 
     def library_member(self, namespace: dict[str, Any], name: str, owner: str = "") -> None:
@@ -85,10 +91,13 @@ class ExternalState(ValueWrapper):
         if (id(namespace), name) not in self._library_members:
             self._library_members.add((id(namespace), name))
             label = f"{owner or namespace['__name__']}.{name}"
-            row = self.row(
-                Accessor.DICT_ITEM, self.row(Accessor.OBJECT, NO_PARENT, namespace, ""), name, label
+            source = self.source(
+                Accessor.DICT_ITEM,
+                self.source(Accessor.OBJECT, NO_PARENT, namespace, ""),
+                name,
+                label,
             )
-            self.sources.guard(row, GuardKind.IS, namespace.get(name, ABSENT))
+            self.sources.guard(source, GuardKind.IS, namespace.get(name, ABSENT))
 
     def namespace(self, thing: object) -> dict[str, Any] | None:
         """The `__dict__` of an object, if it has one."""
@@ -100,7 +109,7 @@ class ExternalState(ValueWrapper):
         if isinstance(thing, enum.Enum) and self.context.is_external_class(type(thing)):
             # A member is known by its identity, so its attributes are as good as globals.
             self.globals(found, f"{type(thing).__name__}.{thing._name_}")
-        elif id(thing) not in self.rows:
+        elif id(thing) not in self.source_by_id:
             self.context.undo_log.born_with(found, thing)
         elif id(found) not in self._namespaces:
             self._namespaces[id(found)] = True
@@ -109,15 +118,15 @@ class ExternalState(ValueWrapper):
                 self.twins.add(id(found))
         return found
 
-    def slot_row(self, slot: Slot) -> int:
-        """The row of a slot of an external object."""
-        parent = self.rows[id(slot.owner)]
+    def slot_source(self, slot: Slot) -> int:
+        """The source of a slot of an external object."""
+        parent = self.source_by_id[id(slot.owner)]
         label = self.label(parent)
         if slot.target is Target.DICT_ITEM and id(slot.owner) not in self._namespaces:
-            return self.row(Accessor.DICT_ITEM, parent, slot.key, f"{label}[{slot.key!r}]")
+            return self.source(Accessor.DICT_ITEM, parent, slot.key, f"{label}[{slot.key!r}]")
         access = Accessor.CLASS_ATTRIBUTE if isinstance(slot.owner, type) else Accessor.ATTRIBUTE
         access = Accessor.DICT_ITEM if slot.target is Target.DICT_ITEM else access
-        return self.row(access, parent, slot.key, f"{label}.{slot.key}" if label else slot.key)
+        return self.source(access, parent, slot.key, f"{label}.{slot.key}" if label else slot.key)
 
     def read(self, slot: Slot) -> Any:
         """What `f` sees in any slot, or ABSENT."""
@@ -126,10 +135,10 @@ class ExternalState(ValueWrapper):
         if slot.name not in self._read:
             value = slot.get()
             if isinstance(slot.owner, type) and value is ABSENT:
-                return value  # The row would find what a base has; the lookup guards that.
+                return value  # The source would find what a base has; the lookup guards that.
             is_state = self._namespaces.get(id(slot.owner), slot.target is Target.ATTRIBUTE)
             is_state = is_state and not isinstance(slot.owner, type)
-            self._read[slot.name] = self.wrap(value, self.slot_row(slot), is_state=is_state)
+            self._read[slot.name] = self.wrap(value, self.slot_source(slot), is_state=is_state)
         return self._read[slot.name]
 
     def peek(self, slot: Slot) -> Any:
@@ -159,11 +168,11 @@ class ExternalState(ValueWrapper):
         if replaced:
             slot.put(value)
 
-    def wrap_once(self, value: object, row: int) -> Any:
-        """As `wrap`, for a row that may be read again."""
-        if row not in self._answers:
-            self._answers[row] = self.wrap(value, row)
-        return self._answers[row]
+    def wrap_once(self, value: object, source: int) -> Any:
+        """As `wrap`, for a source that may be read again."""
+        if source not in self._answers:
+            self._answers[source] = self.wrap(value, source)
+        return self._answers[source]
 
     def before_store(self, slot: Slot) -> None:
         """Keep the real contents of a slot, to put back later."""
@@ -175,7 +184,7 @@ class ExternalState(ValueWrapper):
 
     def is_closed(self, container: object) -> bool:
         """Whether `container` is external, and still holds its real contents."""
-        return id(container) in self.rows and id(container) not in self._opened
+        return id(container) in self.source_by_id and id(container) not in self._opened
 
     def is_untouched(self, container: object) -> bool:
         """Whether `f` has neither read from an external container nor stored to it."""
@@ -186,23 +195,25 @@ class ExternalState(ValueWrapper):
         """Guard a list, dict, set or deque as a whole, and make it hold what `f` sees in it."""
         if not self.is_closed(container):
             return
-        row = self.rows[id(container)]
+        source = self.source_by_id[id(container)]
         if isinstance(container, dict):
             real, wrapped, current, replaced_slots = self._open_dict(container)
             if ordered:
-                keys = self.row(Accessor.CALL, row, _keys, f"the keys of {self.label(row)}")
+                keys = self.source(
+                    Accessor.CALL, source, _keys, f"the keys of {self.label(source)}"
+                )
                 self.sources.guard(keys, GuardKind.EQUAL, tuple(key for key, _ in real))
         else:
             real, replaced_slots = contents_of(container), []
             if not isinstance(container, list):
-                row = self.row(Accessor.CALL, row, contents_of, self.label(row))
-            label = self.label(row)
+                source = self.source(Accessor.CALL, source, contents_of, self.label(source))
+            label = self.label(source)
             wrapped = [
-                self.wrap(item, self.row(Accessor.ITEM, row, k, f"{label}[{k}]"))
+                self.wrap(item, self.source(Accessor.ITEM, source, k, f"{label}[{k}]"))
                 for k, item in enumerate(real)
             ]
             current = wrapped + self.appended.pop(id(container), (None, []))[1]
-        self.sources.guard(row, GuardKind.LENGTH, len(real))
+        self.sources.guard(source, GuardKind.LENGTH, len(real))
         self._opened[id(container)] = _Replaced(container, real, wrapped)
         for name in replaced_slots:  # only now, so that `restore` works at every moment
             del self._slots[name]
@@ -213,16 +224,16 @@ class ExternalState(ValueWrapper):
         assert function.__closure__
         real = function.__closure__[k]
         place = _first_reads(function.__code__).get(name, self.context.place)
-        row = self.sources.row(Accessor.CELL, self.row_of(function), k, name, place)
+        source = self.sources.add(Accessor.CELL, self.source_of(function), k, name, place)
         if not _is_read(function.__code__, name):
-            self.context.read_set.passed_on.add(row)
+            self.context.read_set.passed_on.add(source)
         if id(real) in self._cells:
             shadow, _, holders = self._cells[id(real)]
-            first = self.row(Accessor.CELL, self.row_of(holders[0][0]), holders[0][1], name)
-            self.relate(first, row, same=True)
+            first = self.source(Accessor.CELL, self.source_of(holders[0][0]), holders[0][1], name)
+            self.relate(first, source, same=True)
             holders.append((function, k))
             return shadow
-        value = self.wrap(take(Accessor.CELL, function, k), row, is_state=True)
+        value = self.wrap(take(Accessor.CELL, function, k), source, is_state=True)
         shadow = CellType() if value is ABSENT else CellType(value)
         self._cells[id(real)] = shadow, value, [(function, k)]
         return shadow
@@ -269,7 +280,7 @@ class ExternalState(ValueWrapper):
 
     def _is_current(self, slot: Slot) -> bool:
         owner = id(slot.owner)
-        return owner not in self.rows or owner in self._opened or slot.name in self._slots
+        return owner not in self.source_by_id or owner in self._opened or slot.name in self._slots
 
     def _open_dict(self, container: dict[Any, Any]) -> tuple[list[Any], ...]:
         """The real items, the wrapped ones, those that `f` now sees, and the slots replaced."""

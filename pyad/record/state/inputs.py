@@ -27,14 +27,14 @@ class AliasGroups:
 
     sources: SourceTable = field(default_factory=SourceTable)
     groups: list[dict[int, np.ndarray]] = field(default_factory=list)
-    """The arrays, by row, that must be views of one storage."""
+    """The arrays, by source, that must be views of one storage."""
 
 
 @dataclass
 class Imported:
     """An external array that is an input of the IR, with its tracer."""
 
-    row: int
+    source: int
     real: np.ndarray
     tracer: Array
     input: int
@@ -49,7 +49,7 @@ class Inputs:
         self.context = context
         self.alias_groups = alias_groups
         self.active: set[int] = set()
-        """The rows that are differentiated."""
+        """The sources that are differentiated."""
         self.params: set[int] = set()
         self.constants: set[int] = set()
         """The positions of the arguments that were passed as Constant."""
@@ -59,38 +59,38 @@ class Inputs:
         self._used: set[Storage] = set()
         self._safe_to_write: set[Storage] = set()
         self._numbers: dict[int, Scalar] = {}
-        self._integers: dict[Any, int] = {}  # the row behind each buffer that holds an int
+        self._integers: dict[Any, int] = {}  # the source behind each buffer that holds an int
         self._clones: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     # Numbers
 
-    def number(self, value: object, row: int) -> Scalar:
+    def number(self, value: object, source: int) -> Scalar:
         """A number that may differ from call to call."""
-        if row in self._numbers:
-            return self._numbers[row]
+        if source in self._numbers:
+            return self._numbers[source]
         position = len(self.context.trace.inputs)
-        scalar = self._numbers[row] = import_number(
-            value, self._label(row), active=row in self.active
+        scalar = self._numbers[source] = import_number(
+            value, self._label(source), active=source in self.active
         )
-        self.scalars[row] = ScalarInput(row, position, scalar.dtype)
+        self.scalars[source] = ScalarInput(source, position, scalar.dtype)
         if scalar.dtype.kind in "iu":
-            self._integers.update(dict.fromkeys(parts(scalar.expr)[0].buffers, row))
+            self._integers.update(dict.fromkeys(parts(scalar.expr)[0].buffers, source))
         return scalar
 
     def real_number(self, value: object) -> Any:
         """The external number that `value` stands for, if it stands for one. Else `value`."""
-        row = next((row for row, scalar in self._numbers.items() if scalar is value), None)
+        source = next((source for source, scalar in self._numbers.items() if scalar is value), None)
         with self.context.external.restored():
             return (
                 value
-                if row is None
-                else self.alias_groups.sources.fetch(row, self.context.journal.args)
+                if source is None
+                else self.alias_groups.sources.fetch(source, self.context.journal.args)
             )
 
     def steady_integers(self, value: Any) -> list[Any]:
         """The routes of the int inputs in an expression that have never been seen to change."""
-        rows = [self._integers[buffer] for buffer in value.buffers if buffer in self._integers]
-        routes = map(self.alias_groups.sources.route, rows)
+        sources = [self._integers[buffer] for buffer in value.buffers if buffer in self._integers]
+        routes = map(self.alias_groups.sources.route, sources)
         return [route for route in routes if route not in self.context.speculation.varying]
 
     def fix_demanded_integers(self) -> None:
@@ -106,23 +106,23 @@ class Inputs:
 
     # Arrays
 
-    def array(self, real: np.ndarray, row: int) -> Any:
+    def array(self, real: np.ndarray, source: int) -> Any:
         """What stands for an external array."""
         if not self.context.is_traced:
             return self._clone(real)
-        if row not in self.arrays:
-            group = next((group for group in self.alias_groups.groups if row in group), None)
+        if source not in self.arrays:
+            group = next((group for group in self.alias_groups.groups if source in group), None)
             if group:
                 self._import_group(group)
             else:
                 position = len(self.context.trace.inputs)
-                protection = "was passed as Constant" if self.is_constant(row) else None
+                protection = "was passed as Constant" if self.is_constant(source) else None
                 tracer = import_array(
-                    real, self._label(row), active=row in self.active, protection=protection
+                    real, self._label(source), active=source in self.active, protection=protection
                 )
-                self._add(Imported(row, real, tracer, position))
-            self._separate(self.members[self.arrays[row].tracer.storage], only_from_written=True)
-        return self.arrays[row].tracer
+                self._add(Imported(source, real, tracer, position))
+            self._separate(self.members[self.arrays[source].tracer.storage], only_from_written=True)
+        return self.arrays[source].tracer
 
     def met_unhooked(self, real: np.ndarray, *, is_write: bool = False) -> None:
         """A real array has come round the hooks, so no guard watches it and no write is undone."""
@@ -145,7 +145,9 @@ class Inputs:
         """`storage` is being read or written."""
         if storage not in self._used:
             self._used.add(storage)
-            self.context.read_set.arrays += [member.row for member in self.members.get(storage, ())]
+            self.context.read_set.arrays += [
+                member.source for member in self.members.get(storage, ())
+            ]
 
     def before_write(self, storage: Storage) -> None:
         """`storage` is about to be written, so its sharing with other arrays starts to matter."""
@@ -156,9 +158,11 @@ class Inputs:
         for member in members:
             if member.tracer.layout.may_repeat_elements():
                 self._share_with_itself(member)
-        for a, b in itertools.combinations([m for m in members if m.row in self.active], 2):
+        for a, b in itertools.combinations([m for m in members if m.source in self.active], 2):
             if np.shares_memory(a.real, b.real):
-                cause = f"`{self._label(a.row)}` and `{self._label(b.row)}` are both in `wrt`, "
+                cause = (
+                    f"`{self._label(a.source)}` and `{self._label(b.source)}` are both in `wrt`, "
+                )
                 cause += "and share memory that the function writes."
                 raise MutationError(self.context.trace.explain(cause, "Pass a copy of one."))
         # Only now: a loop that an error above has cut short is tried again, unrolled.
@@ -171,46 +175,48 @@ class Inputs:
             leader, base = len(table), _address(members[0].real)
             table += [
                 ArrayInput(
-                    m.row, m.input, m.real.dtype, m.real.shape, m.real.strides, leader,
+                    m.source, m.input, m.real.dtype, m.real.shape, m.real.strides, leader,
                     _address(m.real) - base, is_written(m), m.result if is_written(m) else None,
-                    m.is_output, m.row in self.params,
+                    m.is_output, m.source in self.params,
                 )
                 for m in members
             ]  # fmt: skip
         return table
 
     def _import_group(self, group: dict[int, np.ndarray]) -> None:
-        rows = sorted(group, key=lambda row: row in self.active)  # The last one gets the partials.
+        sources = sorted(
+            group, key=lambda source: source in self.active
+        )  # The last one gets the partials.
         first = len(self.context.trace.inputs)
         tracers = import_overlapping(
-            [group[row] for row in rows],
-            [self._label(row) for row in rows],
-            [row in self.active for row in rows],
+            [group[source] for source in sources],
+            [self._label(source) for source in sources],
+            [source in self.active for source in sources],
         )
-        for k, (row, tracer) in enumerate(zip(rows, tracers, strict=True)):
-            if self.is_constant(row):
+        for k, (source, tracer) in enumerate(zip(sources, tracers, strict=True)):
+            if self.is_constant(source):
                 tracer = tracer.viewed(lambda view: view, writable=False)
-            self._add(Imported(row, group[row], tracer, first + k))
+            self._add(Imported(source, group[source], tracer, first + k))
 
     def _add(self, imported: Imported) -> None:
-        self.arrays[imported.row] = imported
+        self.arrays[imported.source] = imported
         self.members.setdefault(imported.tracer.storage, []).append(imported)
 
     def _separate(self, members: list[Imported], *, only_from_written: bool) -> None:
         """Restart with a larger group if `members` share elements with an array outside theirs."""
         storage = members[0].tracer.storage
-        is_param = any(member.row in self.params for member in members)
+        is_param = any(member.source in self.params for member in members)
         sharing = [
             other.tracer.storage
             for other in self.arrays.values()
             if other.tracer.storage is not storage
             if not only_from_written
             or other.tracer.storage.written
-            or (other.row in self.params) != is_param
+            or (other.source in self.params) != is_param
             if any(np.shares_memory(other.real, member.real) for member in members)
         ]
         if sharing:
-            merged = {m.row: m.real for s in (storage, *sharing) for m in self.members[s]}
+            merged = {m.source: m.real for s in (storage, *sharing) for m in self.members[s]}
             others = [
                 group for group in self.alias_groups.groups if merged.keys().isdisjoint(group)
             ]
@@ -219,20 +225,22 @@ class Inputs:
 
     def _share_with_itself(self, member: Imported) -> None:
         """Restart with `member` laid out as it is in memory, so that one write shows everywhere."""
-        if member.row in self.active:
-            cause = f"`{self._label(member.row)}` is in `wrt`, and repeats elements of memory "
+        if member.source in self.active:
+            cause = f"`{self._label(member.source)}` is in `wrt`, and repeats elements of memory "
             cause += "that the function writes."
             raise MutationError(self.context.trace.explain(cause, "Pass a copy of it."))
-        if not any(member.row in group for group in self.alias_groups.groups):
-            self.alias_groups.groups.append({member.row: member.real})
+        if not any(member.source in group for group in self.alias_groups.groups):
+            self.alias_groups.groups.append({member.source: member.real})
             self.context.interrupt(Restart())
 
-    def is_constant(self, row: int | None) -> bool:
-        """Whether a row lies under an argument that was passed as Constant."""
-        return row is not None and self.alias_groups.sources.argument_of(row) in self.constants
+    def is_constant(self, source: int | None) -> bool:
+        """Whether a source lies under an argument that was passed as Constant."""
+        return (
+            source is not None and self.alias_groups.sources.argument_of(source) in self.constants
+        )
 
-    def _label(self, row: int) -> str:
-        return self.alias_groups.sources.rows[row].label
+    def _label(self, source: int) -> str:
+        return self.alias_groups.sources.entries[source].label
 
     def _clone(self, real: np.ndarray) -> np.ndarray:
         """A copy for a replay, which shares memory with other copies as the originals do."""

@@ -1,11 +1,15 @@
 """Which loops and branches may be staged, and why the others were not."""
 
 from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
 from pyad.record.state.undo_log import Region
 from pyad.record.syntax import Site
 from pyad.recording.recording import SpeculationLog
 from pyad.recording.sources import SourceLine
+
+if TYPE_CHECKING:
+    from pyad.record.control_flow.appends import AppendBuffer
 
 # What a site does after so many restarts.
 SELECT_ARRAYS, PEEL_FIRST, GIVE_UP = 1, 2, 3
@@ -21,6 +25,8 @@ class Staging:
         self.unrolled: dict[SourceLine, str] = {}
         self.unstaged_trips: dict[SourceLine, int] = {}
         self.loops_seen = 0
+        self.append_buffers: dict[int, AppendBuffer] = {}
+        """By the id of a list, the items that staged regions have appended to it."""
 
     def can_stage(self, site: Site) -> bool:
         """Whether staging `site` is worth an attempt."""

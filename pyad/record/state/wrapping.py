@@ -58,55 +58,57 @@ class Refused:
 class ValueWrapper:
     """The builder of tracers and guards from external values, like Dynamo's `VariableBuilder`.
 
-    Arrays and most numbers become tracers. Mutable objects stay themselves, and get a row.
+    Arrays and most numbers become tracers. Mutable objects stay themselves, and get a source.
     """
 
     def __init__(self, context: RecordingContext, sources: SourceTable) -> None:
         self.context = context
         self.sources = sources
-        self.rows: dict[int, int] = {}
-        """By id, the row of each external object that may change."""
+        self.source_by_id: dict[int, int] = {}
+        """By id, the source of each external object that may change."""
         self.objects: dict[int, Any] = {}
-        """The same objects, by row."""
+        """The same objects, by source."""
         self.twins: set[int] = set()
         """The ids of containers that two arguments share, of which `wrt` names only one."""
         self.differentiated: set[int] = set()
         """The ids of the containers on the paths of `wrt`."""
+        self.originals: dict[object, list[Any]] = {}
+        """What each effect was given copies of: by its key, and once it has run, its position."""
 
-    def row(self, access: Accessor, parent: int, key: object, label: str) -> int:
-        """The row for one step, which is first taken on the user's present line."""
+    def source(self, access: Accessor, parent: int, key: object, label: str) -> int:
+        """The source for one step, which is first taken on the user's present line."""
         self.context.locate()
-        return self.sources.row(access, parent, key, label, self.context.place)
+        return self.sources.add(access, parent, key, label, self.context.place)
 
-    def label(self, row: int) -> str:
-        """How the user would spell a row."""
-        return self.sources.rows[row].label
+    def label(self, source: int) -> str:
+        """How the user would spell a source."""
+        return self.sources.entries[source].label
 
-    def row_of(self, thing: object, label: str | None = None) -> int:
-        """The row of an external object, which is the object itself if no path led to it."""
-        if id(thing) not in self.rows:
+    def source_of(self, thing: object, label: str | None = None) -> int:
+        """The source of an external object, which is the object itself if no path led to it."""
+        if id(thing) not in self.source_by_id:
             name = getattr(thing, "__qualname__", None) if label is None else label
             name = name if isinstance(name, str) else type(thing).__name__
-            self._register(thing, self.row(Accessor.OBJECT, NO_PARENT, thing, name))
-        return self.rows[id(thing)]
+            self._register(thing, self.source(Accessor.OBJECT, NO_PARENT, thing, name))
+        return self.source_by_id[id(thing)]
 
     def root(self, value: object, label: str) -> Any:
         """Wrap a value that no path leads to."""
-        return self.wrap(value, self.row(Accessor.OBJECT, NO_PARENT, value, label))
+        return self.wrap(value, self.source(Accessor.OBJECT, NO_PARENT, value, label))
 
     def member(self, owner: object, access: Accessor, key: object, suffix: str) -> Any:
         """Wrap a part of an external object that `f` can't store to."""
-        parent = self.row_of(owner)
-        row = self.row(access, parent, key, self.label(parent) + suffix)
-        return self.wrap(take(access, owner, key), row)
+        parent = self.source_of(owner)
+        source = self.source(access, parent, key, self.label(parent) + suffix)
+        return self.wrap(take(access, owner, key), source)
 
     def pin(self, thing: object) -> None:
         """The identity of `thing` matters, if it is an external object."""
-        if id(thing) in self.rows and id(thing) not in self.twins:
-            self._guard(self.rows[id(thing)], GuardKind.IS, thing)
+        if id(thing) in self.source_by_id and id(thing) not in self.twins:
+            self._guard(self.source_by_id[id(thing)], GuardKind.IS, thing)
 
     def relate(self, a: int, b: int, *, same: bool) -> None:
-        """Whether the values of two rows are one object matters."""
+        """Whether the values of two sources are one object matters."""
         if a != b:
             self.sources.guard(max(a, b), GuardKind.SAME if same else GuardKind.DISTINCT, min(a, b))
 
@@ -123,129 +125,134 @@ class ValueWrapper:
                 self.pin(thing)
                 self.pin(other)
             elif not self._is_root(thing) or not self._is_root(other):
-                self.relate(self.rows[id(thing)], self.rows[id(other)], same=False)
+                self.relate(self.source_by_id[id(thing)], self.source_by_id[id(other)], same=False)
 
-    def wrap(self, value: Any, row: int, *, is_state: bool = False) -> Any:
+    def wrap(self, value: Any, source: int, *, is_state: bool = False) -> Any:
         """What `f` gets in place of `value`. `is_state` means that an attribute or cell has it."""
         kind = type(value)
         if kind in DTYPES and kind not in (bool, np.bool_):
-            return self._number(value, row, is_state)
+            return self._number(value, source, is_state)
         if isinstance(value, Traced):
             return value
         _, position, k = self.context.journal.copies.get(id(value), (None, None, 0))
-        if position in self.context.originals:
-            return self.context.originals[position][k]
+        if position in self.originals:
+            return self.originals[position][k]
         if value is ABSENT or isinstance(value, trace_rules.FIXED):
-            self._guard(row, GuardKind.IS, value)
+            self._guard(source, GuardKind.IS, value)
         elif (
             kind in trace_rules.ATOMS
             or isinstance(value, trace_rules.VALUES)
             or _is_plain_slice(value)
         ):
-            self._guard(row, GuardKind.EQUAL, value)
+            self._guard(source, GuardKind.EQUAL, value)
         elif kind is np.ndarray and value.dtype.names and self.context.is_traced:
-            return self._structured(value, row)
+            return self._structured(value, source)
         elif isinstance(value, np.void):  # Unlike other scalars, it is a view of its array.
-            self._guard(row, GuardKind.TYPE, kind)
-            contents = self.row(Accessor.CALL, row, _contents_of_void, self.label(row))
+            self._guard(source, GuardKind.TYPE, kind)
+            contents = self.source(Accessor.CALL, source, _contents_of_void, self.label(source))
             self._guard(contents, GuardKind.EQUAL, _contents_of_void(value))
         elif kind is slice:
-            self._guard(row, GuardKind.TYPE, slice)
-            return slice(*(self._attribute(value, row, name) for name in ("start", "stop", "step")))
+            self._guard(source, GuardKind.TYPE, slice)
+            return slice(
+                *(self._attribute(value, source, name) for name in ("start", "stop", "step"))
+            )
         elif isinstance(value, np.ndarray):
-            return self._array(value, row)
+            return self._array(value, source)
         elif isinstance(value, tuple):
-            return self._tuple(value, row)
-        elif isinstance(value, float | int | str) and row in self.context.inputs.active:
-            return self._number(float(value), row, is_state, kind)
+            return self._tuple(value, source)
+        elif isinstance(value, float | int | str) and source in self.context.inputs.active:
+            return self._number(float(value), source, is_state, kind)
         elif _is_sparse_matrix(value) and self.context.is_traced:
-            return self._sparse_matrix(value, row)
+            return self._sparse_matrix(value, source)
         elif kind is types.MethodType or _is_bound_builtin(value):
-            return self._method(value, row)
+            return self._method(value, source)
         elif callable(value) and not _has_parts(value):
-            self._guard(row, GuardKind.IS, value)
-            self.rows.setdefault(id(value), row)
-            self.objects.setdefault(row, value)
+            self._guard(source, GuardKind.IS, value)
+            self.source_by_id.setdefault(id(value), source)
+            self.objects.setdefault(source, value)
         else:
-            return self._object(value, row)
+            return self._object(value, source)
         return value
 
-    def _guard(self, row: int, test: GuardKind, expected: object) -> None:
-        if self.sources.rows[row].access is not Accessor.OBJECT:
-            self.sources.guard(row, test, expected)
+    def _guard(self, source: int, test: GuardKind, expected: object) -> None:
+        if self.sources.entries[source].access is not Accessor.OBJECT:
+            self.sources.guard(source, test, expected)
 
     def _is_root(self, thing: object) -> bool:
-        return self.sources.rows[self.rows[id(thing)]].access is Accessor.OBJECT
+        return self.sources.entries[self.source_by_id[id(thing)]].access is Accessor.OBJECT
 
-    def _register(self, thing: object, row: int) -> None:
-        self.rows[id(thing)] = row
-        self.objects[row] = thing
+    def _register(self, thing: object, source: int) -> None:
+        self.source_by_id[id(thing)] = source
+        self.objects[source] = thing
 
-    def _number(self, value: Any, row: int, is_state: bool, kind: type | None = None) -> Any:
+    def _number(self, value: Any, source: int, is_state: bool, kind: type | None = None) -> Any:
         if not self.context.is_traced:
             return value
-        speculation, route = self.context.speculation, self.sources.route(row)
+        speculation, route = self.context.speculation, self.sources.route(source)
         is_integer = DTYPES[type(value)].kind in "iu"
-        if self.sources.rows[row].access is not Accessor.OBJECT:
+        if self.sources.entries[source].access is not Accessor.OBJECT:
             if repr(speculation.numbers.setdefault(route, value)) != repr(value) and (
-                route in speculation.fixed or not self._starts_as_input(row, is_state, is_integer)
+                route in speculation.fixed
+                or not self._starts_as_input(source, is_state, is_integer)
             ):
                 speculation.varying.add(route)
         is_input = route in speculation.varying or (
-            self._starts_as_input(row, is_state, is_integer) and route not in speculation.fixed
+            self._starts_as_input(source, is_state, is_integer) and route not in speculation.fixed
         )
         if not is_input or (is_integer and abs(int(value)) > _LARGEST_INPUT):
-            self._guard(row, GuardKind.EQUAL, value)
+            self._guard(source, GuardKind.EQUAL, value)
             return value
-        self._guard(row, GuardKind.TYPE, kind or type(value))
-        return self.context.inputs.number(value, row)
+        self._guard(source, GuardKind.TYPE, kind or type(value))
+        return self.context.inputs.number(value, source)
 
-    def _starts_as_input(self, row: int, is_state: bool, is_integer: bool) -> bool:
-        return self.sources.argument_of(row) is not None or (is_state and not is_integer)
+    def _starts_as_input(self, source: int, is_state: bool, is_integer: bool) -> bool:
+        return self.sources.argument_of(source) is not None or (is_state and not is_integer)
 
-    def _array(self, value: np.ndarray, row: int) -> Any:
+    def _array(self, value: np.ndarray, source: int) -> Any:
         inputs = self.context.inputs
         param = next((p for p in inputs.params if inputs.arrays[p].real is value), None)
         if param is not None:
-            self._guard(row, GuardKind.IS, value)
+            self._guard(source, GuardKind.IS, value)
             return inputs.arrays[param].tracer
         try:
-            return inputs.array(value, row)
+            return inputs.array(value, source)
         except UnsupportedError as error:
-            if row in inputs.active:
+            if source in inputs.active:
                 raise
-            self._guard(row, GuardKind.IS, value)
+            self._guard(source, GuardKind.IS, value)
             cause, *_, way_out = str(error).splitlines()
             return Refused(cause, way_out, self.context)
 
-    def _structured(self, value: Any, row: int) -> Any:
+    def _structured(self, value: Any, source: int) -> Any:
         @functools.cache
         def field(name: str) -> Any:
-            label = f"{self.label(row)}[{name!r}]"
-            return self.wrap(value[name], self.row(Accessor.CALL, row, _field_getter(name), label))
+            label = f"{self.label(source)}[{name!r}]"
+            return self.wrap(
+                value[name], self.source(Accessor.CALL, source, _field_getter(name), label)
+            )
 
-        self._guard(row, GuardKind.TYPE, type(value))
-        cause = f"pyad can't follow `{self.label(row)}`, which is structured, as a whole."
+        self._guard(source, GuardKind.TYPE, type(value))
+        cause = f"pyad can't follow `{self.label(source)}`, which is structured, as a whole."
         fields = {name: functools.partial(field, name) for name in value.dtype.names}
         return Refused(
             cause, "Take a field of it first, as in `table['x'][k]`.", self.context, fields, value
         )
 
-    def _attribute(self, owner: object, row: int, name: str) -> Any:
-        label = f"{self.label(row)}.{name}"
-        return self.wrap(getattr(owner, name), self.row(Accessor.ATTRIBUTE, row, name, label))
+    def _attribute(self, owner: object, source: int, name: str) -> Any:
+        label = f"{self.label(source)}.{name}"
+        return self.wrap(getattr(owner, name), self.source(Accessor.ATTRIBUTE, source, name, label))
 
-    def _tuple(self, value: tuple[Any, ...], row: int) -> tuple[Any, ...]:
-        self._guard(row, GuardKind.TYPE, type(value))
-        self._guard(row, GuardKind.LENGTH, len(value))
-        label = self.label(row)
+    def _tuple(self, value: tuple[Any, ...], source: int) -> tuple[Any, ...]:
+        self._guard(source, GuardKind.TYPE, type(value))
+        self._guard(source, GuardKind.LENGTH, len(value))
+        label = self.label(source)
         members = [
-            self.wrap(member, self.row(Accessor.ITEM, row, k, f"{label}[{k}]"))
+            self.wrap(member, self.source(Accessor.ITEM, source, k, f"{label}[{k}]"))
             for k, member in enumerate(tuple.__iter__(value))
         ]
         has_attributes = hasattr(value, "__dict__")
         if has_attributes:
-            self.wrap(vars(value), self.row(Accessor.ATTRIBUTE, row, "__dict__", label))
+            self.wrap(vars(value), self.source(Accessor.ATTRIBUTE, source, "__dict__", label))
         if all(new is old for new, old in zip(members, tuple.__iter__(value), strict=True)):
             return value
         twin = tuple.__new__(type(value), members)
@@ -253,23 +260,25 @@ class ValueWrapper:
             object.__setattr__(twin, "__dict__", vars(value))
         return twin
 
-    def _sparse_matrix(self, value: Any, row: int) -> Any:
+    def _sparse_matrix(self, value: Any, source: int) -> Any:
         from pyad.library.scipy.sparse_matrix import SparseMatrix
 
-        self._guard(row, GuardKind.TYPE, type(value))
+        self._guard(source, GuardKind.TYPE, type(value))
         self._guard(
-            self.row(Accessor.ATTRIBUTE, row, "shape", self.label(row)),
+            self.source(Accessor.ATTRIBUTE, source, "shape", self.label(source)),
             GuardKind.EQUAL,
             value.shape,
         )
-        return SparseMatrix.standing_for(value, functools.partial(self._attribute, value, row))
+        return SparseMatrix.standing_for(value, functools.partial(self._attribute, value, source))
 
-    def _method(self, value: Any, row: int) -> Any:
-        self._guard(row, GuardKind.TYPE, type(value))
+    def _method(self, value: Any, source: int) -> Any:
+        self._guard(source, GuardKind.TYPE, type(value))
 
         def part(name: str) -> Any:
-            label = self.label(row).rpartition(".")[0] or "self"
-            return self.wrap(getattr(value, name), self.row(Accessor.ATTRIBUTE, row, name, label))
+            label = self.label(source).rpartition(".")[0] or "self"
+            return self.wrap(
+                getattr(value, name), self.source(Accessor.ATTRIBUTE, source, name, label)
+            )
 
         owner = part("__self__")
         if type(value) is types.MethodType:
@@ -279,20 +288,20 @@ class ValueWrapper:
         name = part("__name__")
         return value if owner is value.__self__ else getattr(owner, name)
 
-    def _object(self, value: object, row: int) -> Any:
-        first = self.rows.get(id(value), row)
-        if first != row:
-            positions = {self.sources.argument_of(first), self.sources.argument_of(row)}
+    def _object(self, value: object, source: int) -> Any:
+        first = self.source_by_id.get(id(value), source)
+        if first != source:
+            positions = {self.sources.argument_of(first), self.sources.argument_of(source)}
             if id(value) in self.differentiated and len(positions - {None}) == 2:
                 # Each argument gets its own partial derivatives, so each needs its own members.
                 twin = copy.copy(value)
                 self.twins |= {id(value), id(twin)}
                 self.differentiated.add(id(twin))
-                return self._object(self.objects.get(row, twin), row)
-            self.relate(first, row, same=True)
+                return self._object(self.objects.get(source, twin), source)
+            self.relate(first, source, same=True)
         else:
-            self._guard(row, GuardKind.TYPE, type(value))
-            self._register(value, row)
+            self._guard(source, GuardKind.TYPE, type(value))
+            self._register(value, source)
             if isinstance(value, float | int | str | bytes) or (
                 callable(value) and resembles_one_with_rules(value)
             ):

@@ -78,13 +78,13 @@ def _is_subclass_of(context: RecordingContext, kind: Any, base: Any) -> bool:
 def _guarded(context: RecordingContext, kind: object, base: Any, found: bool) -> bool:
     """`found`, which says whether `kind` derives from `base`, under guards that it still does."""
     external = context.external
-    if not isinstance(kind, type) or kind in context.inner:
+    if not isinstance(kind, type) or kind in context.definitions.inner:
         return found
     if is_users := context.is_users_class(kind):
         label = f"the bases of {kind.__name__}"
-        row = external.row(Accessor.ATTRIBUTE, external.row_of(kind), "__mro__", label)
-        external.sources.guard(row, GuardKind.IS, kind.__mro__)
-    if not found and isinstance(base, abc.ABCMeta) and base not in context.inner:
+        source = external.source(Accessor.ATTRIBUTE, external.source_of(kind), "__mro__", label)
+        external.sources.guard(source, GuardKind.IS, kind.__mro__)
+    if not found and isinstance(base, abc.ABCMeta) and base not in context.definitions.inner:
         if is_users or context.is_users_class(base):  # `base.register(kind)` may yet be called.
             library_calls.query(context, issubclass, kind, base)
     return found
@@ -118,7 +118,7 @@ def _bases(kind: type) -> tuple[type, ...]:
 
 
 def _listing(question: Any, context: RecordingContext, kind: type) -> list[type]:
-    is_older = kind not in context.inner
+    is_older = kind not in context.definitions.inner
     found = library_calls.query(context, question, kind) if is_older else question(kind)
     return context.undo_log.born(list(found))
 
