@@ -84,7 +84,7 @@ class OrderedSum {
   }
 
   void emit(const SumOrder& order) {
-    const bool is_packed = !is_static(reduced_) || term_->op == Op::Select;
+    const bool is_packed = !is_static(reduced_) || is_masked();
     if (!order.dot && !is_packed && point_count(reduced_) <= kMaxInlineTerms) {
       auto term = [&](int64_t k) { return term_at(k); };
       return set(kept_, target_, sum_in_runs(target_, term, point_count(reduced_), order.run));
@@ -95,6 +95,12 @@ class OrderedSum {
   }
 
  private:
+  /// Whether terms are left out. Any other Select is a choice between arrays, and all its terms
+  /// count.
+  [[nodiscard]] bool is_masked() const {
+    return term_->op == Op::Select && is_constant(term_[2], 0);
+  }
+
   void set(const Domain& domain, const Expr& target, const Expr& value) {
     out_.push_back(assign(domain, target, Mode::Set, value, statement_.source));
   }
@@ -121,7 +127,7 @@ class OrderedSum {
               {whole_view(held(target_, kept_)), whole_view(held(term_, domain_))},
               {sums}};
     if (is_packed) {
-      const Expr is_term = term_->op == Op::Select ? term_[0] : boolean(true);
+      const Expr is_term = is_masked() ? term_[0] : boolean(true);
       const Buffer flags = temporary_for(is_term, domain_);
       out_.push_back(define(flags, boolean(false), statement_.source));
       set(domain_, at_point(flags), is_term);

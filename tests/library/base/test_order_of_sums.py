@@ -115,3 +115,17 @@ def test_other_sums_stay_free_to_fuse():
         return x.sum()
 
     assert pyad.prepare_gradient(swarm, np.zeros(1000)).stats.bytes < 8 * 1000**2
+
+
+@every_backend
+@pytest.mark.parametrize("length", [5, 40])
+def test_a_sum_of_an_array_that_is_chosen_at_run_time(length, backend):
+    def count_above(x, n):
+        pair, total = [x + 1, x + 2], 0.0
+        for i in range(n):
+            if pair[i % 2].mean() > 0.5:
+                total += x[0]
+        return total
+
+    x, n = np.zeros(length), pyad.Constant(50)
+    assert pyad.prepare_gradient(count_above, x, n, backend=backend).gradient(x, n)[0] == 50
