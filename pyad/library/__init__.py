@@ -8,6 +8,9 @@ Those emit statements. Most other modules are plain NumPy on tracers. The rest m
 `routines` has the means, `native` the compiled loops, and `passive` what is left to Python.
 `fourier`, `systems`, `factorisations`, `spectra` and their kin give those calls their derivatives.
 
+A function that is neither hot nor delicate has no implementation: `source` lists it, and the
+recorder follows its own source.
+
 An implementation takes the arguments of the function that it stands for, and has no docstring of
 its own. It takes arrays with `as_array` if it allows run-time lengths, else with `as_static`.
 """

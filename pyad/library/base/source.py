@@ -24,7 +24,10 @@ from pyad.tracing.trace import current
 
 
 def follow_source(*functions: Callable[..., Any], creates: bool = False) -> None:
-    """List functions whose source has the right derivative everywhere, as their tests show."""
+    """List functions whose source has the right derivative everywhere, as their tests show.
+
+    The library's own derivative rules can't call them: those are traced with no recorder.
+    """
     for function in functions:
         implements(function, creates=creates)(partial(_call_listed, function))
 

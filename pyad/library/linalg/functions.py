@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,12 @@ from pyad.library.base.elementwise import choose_where
 from pyad.library.base.operands import (
     as_static,
     inexact,
-    known_int,
     known_ints,
     operand,
     require_all,
     unwrapped,
 )
+from pyad.library.base.source import follow_source
 from pyad.library.linalg import determinants, elimination, factorisations, solves, spectra
 from pyad.library.linalg.least_squares import least_squares, pseudo_inverse
 from pyad.library.linalg.solves import adjoint
@@ -184,17 +183,6 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     return solution.astype(dtype), residuals, unwrapped(rank), sizes.astype(real_dtype)
 
 
-@implements(np.linalg.matrix_power)
-def matrix_power(a: Any, n: Any) -> Any:
-    x, n = matrices(a, operand(a).dtype), known_int(n)
-    if n < 0:
-        x, n = inv(x), -n
-    if n < 2:
-        return x if n else np.broadcast_to(eye(x.shape[-1], dtype=x.dtype), x.shape).copy()
-    half = matrix_power(x @ x, n // 2)
-    return half @ x if n % 2 else half
-
-
 @implements(np.linalg.cond)
 def cond(x: Any, p: Any = None) -> Any:
     a = matrices(x, square=p not in (None, 2, -2))
@@ -208,12 +196,6 @@ def cond(x: Any, p: Any = None) -> Any:
         ratio = np.linalg.matrix_norm(a, ord=p) * np.linalg.matrix_norm(inverted, ord=p)
     is_singular = np.isnan(ratio) & ~np.isnan(a).any((-2, -1))
     return unwrapped(choose_where(is_singular, np.inf, ratio))
-
-
-@implements(np.linalg.tensorinv)
-def tensorinv(a: Any, ind: Any = 2) -> Any:
-    x, k = as_static(a), known_int(ind)
-    return inv(x.reshape(math.prod(x.shape[k:]), -1)).reshape(x.shape[k:] + x.shape[:k])
 
 
 @implements(np.linalg.tensorsolve)
@@ -253,3 +235,6 @@ def eigvals(a: Any) -> Any:
     x = _finite_matrices(a)
     values = spectra.eigvals(x)
     return values.real if _EIG_MAY_BE_REAL and is_real(x, values) else values
+
+
+follow_source(np.linalg.matrix_power, np.linalg.tensorinv)

@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 
 from pyad.library.base.control import when
-from pyad.library.base.elementwise import choose_where, times_partial
+from pyad.library.base.elementwise import times_partial
 from pyad.library.base.operands import (
     as_array,
     as_static,
-    copied,
     inexact,
     known_int,
     one_axis,
     operand,
-    promoted,
     some_axes,
 )
 from pyad.library.base.slicing import along
+from pyad.library.base.source import follow_source
 from pyad.library.numpy.creation import zeros_like
 from pyad.library.numpy.shaping import moveaxis, stretched
 from pyad.tracing.elements import BOOL
@@ -44,13 +43,6 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
             along(x, axis, 1), along(x, axis, None, -1)
         )
     return x
-
-
-@implements(np.ediff1d)
-def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
-    x = as_array(ary).ravel()
-    pieces = [as_array(piece) for piece in (to_begin, x[1:] - x[:-1], to_end) if piece is not None]
-    return np.concatenate(pieces, axis=None, dtype=x.dtype)
 
 
 def _store_central_differences(inner: Any, f: Any, h: Any) -> None:
@@ -113,8 +105,8 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
-def trapezoids(y: Any, x: Any, dx: Any, axis: Any) -> Any:
-    """The area over each interval."""
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     values = as_array(y)
     k = one_axis(axis, values.ndim)
     if x is not None:
@@ -124,23 +116,7 @@ def trapezoids(y: Any, x: Any, dx: Any, axis: Any) -> Any:
             if points.ndim == 1
             else diff(points, axis=axis)
         )
-    return dx * (along(values, k, 1) + along(values, k, None, -1)) / 2.0
+    return (dx * (along(values, k, 1) + along(values, k, None, -1)) / 2.0).sum(axis)
 
 
-@implements(np.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
-    return trapezoids(y, x, dx, axis).sum(axis)
-
-
-@implements(np.unwrap)
-def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Any:
-    steps = diff(p, axis=axis)
-    x = copied(as_array(p), promoted(steps, operand(period)))
-    half = period / 2 if x.dtype.kind in "fc" else period // 2
-    wrapped = (steps - -half) % period - half
-    is_tie = (wrapped == -half) & (steps > 0) & (2 * half == period)
-    jumps = choose_where(is_tie, wrapped + period, wrapped) - steps
-    jumps = choose_where(abs(steps) < (period / 2 if discont is None else discont), 0, jumps)
-    later = along(x, one_axis(axis, x.ndim), 1)
-    later[...] = later + jumps.cumsum(axis)
-    return x
+follow_source(np.ediff1d, np.unwrap)

@@ -15,7 +15,8 @@ from pyad.library.base.operands import (
     known_int,
     operand,
 )
-from pyad.library.numpy.creation import ones, zeros
+from pyad.library.base.source import follow_source
+from pyad.library.numpy.creation import zeros
 from pyad.library.numpy.shaping import diagonal_view
 from pyad.tracing.arrays import Array, compute
 from pyad.tracing.elements import (
@@ -91,12 +92,4 @@ implements(np.tril)(_triangle("less_equal"))
 implements(np.triu)(_triangle("greater_equal"))
 
 
-@implements(np.vander)
-def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
-    x = as_static(x)
-    if x.ndim != 1:
-        raise ValueError("x must be a one-dimensional array or sequence.")
-    factors = ones((len(x), len(x) if N is None else N), np.promote_types(x.dtype, INT))
-    factors[:, 1:] = x[:, None]
-    powers = np.cumprod(factors, axis=1)
-    return powers if increasing else powers[:, ::-1].copy()
+follow_source(np.vander)

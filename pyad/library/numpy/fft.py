@@ -18,6 +18,7 @@ from pyad.library.base.operands import (
     one_axis,
 )
 from pyad.library.base.slicing import along
+from pyad.library.base.source import follow_source
 from pyad.library.numpy import fourier
 from pyad.library.numpy.creation import counting
 from pyad.library.numpy.fourier import opposite
@@ -118,16 +119,6 @@ for _name, _transform in TRANSFORMS.items():
         implements(getattr(np.fft, f"{_name}n"))(_along_axes(_transform, None))
 
 
-def _shift(direction: int, x: Any, axes: Any = None) -> Any:
-    x = as_static(x)
-    chosen = range(x.ndim) if axes is None else known_ints(axes)
-    return np.roll(x, [direction * (x.shape[k] // 2) for k in chosen], chosen)
-
-
-implements(np.fft.fftshift)(partial(_shift, 1))
-implements(np.fft.ifftshift)(partial(_shift, -1))
-
-
 @implements(np.fft.fftfreq)
 def fftfreq(n: Any, d: Any = 1.0, device: Any = None) -> Any:
     n = known_int(n)
@@ -139,3 +130,6 @@ def fftfreq(n: Any, d: Any = 1.0, device: Any = None) -> Any:
 def rfftfreq(n: Any, d: Any = 1.0, device: Any = None) -> Any:
     n = known_int(n)
     return counting(n // 2 + 1) * (1.0 / (n * d))
+
+
+follow_source(np.fft.fftshift, np.fft.ifftshift)

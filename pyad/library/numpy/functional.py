@@ -6,61 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.base.operands import as_array, as_static, assemble, known_ints, one_axis, operand
-from pyad.library.numpy.creation import counting, zeros_like
-from pyad.library.numpy.shaping import broadcast_arrays, meshgrid, moveaxis
-from pyad.tracing.elements import BOOL
+from pyad.library.base.operands import as_static, assemble, operand
+from pyad.library.base.source import follow_source
+from pyad.library.numpy.shaping import broadcast_arrays
 from pyad.tracing.mixed import settled
 from pyad.tracing.registry import implements
-
-
-@implements(np.fromfunction, creates=True)
-def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
-    ranges = [counting(n, np.dtype(dtype)) for n in known_ints(shape)]
-    return function(*meshgrid(*ranges, indexing="ij"), **kwargs)
-
-
-@implements(np.apply_along_axis, creates=True)
-def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
-    x = as_static(arr)
-    axis = one_axis(axis, x.ndim)
-    rows = moveaxis(x, axis, -1)
-    results = [func1d(rows[k], *args, **kwargs) for k in np.ndindex(rows.shape[:-1])]
-    if not results:
-        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
-    first = as_static(results[0])
-    stacked = assemble(results, first.dtype).reshape(rows.shape[:-1] + first.shape)
-    return moveaxis(stacked, range(x.ndim - 1, stacked.ndim), range(axis, axis + first.ndim))
-
-
-@implements(np.apply_over_axes, creates=True)
-def apply_over_axes(func: Any, a: Any, axes: Any) -> Any:
-    x = as_array(a)
-    for axis in known_ints(axes):
-        reduced = as_array(func(x, one_axis(axis, x.ndim)))
-        x = reduced if reduced.ndim == x.ndim else as_array(np.expand_dims(reduced, axis))
-        if x.ndim != np.ndim(a):
-            raise ValueError("function is not returning an array of the correct shape")
-    return x
-
-
-@implements(np.piecewise, creates=True)
-def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Any:
-    x = as_array(x)
-    is_listed = isinstance(condlist, (list, tuple))
-    rank = len(operand(condlist[0]).dims) + 1 if is_listed else len(operand(condlist).dims)
-    is_single = rank == 0 or (rank == 1 and x.ndim > 0)
-    masks = [as_array(mask, BOOL) for mask in ([condlist] if is_single else condlist)]
-    if len(funclist) == len(masks) + 1:
-        masks.append(as_array(~assemble(masks).any(axis=0)))
-    if len(funclist) != len(masks):
-        raise ValueError(
-            f"with {len(masks)} condition(s), as many functions or one more are expected"
-        )
-    y = zeros_like(x)
-    for mask, piece in zip(masks, funclist, strict=True):
-        y[mask] = piece(x[mask], *args, **kwargs) if callable(piece) else piece
-    return y
 
 
 def call_vectorized_as(otypes: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -90,3 +40,6 @@ def call_vectorized_as(otypes: Any, function: Any, /, *args: Any, **kwargs: Any)
 def ndenumerate(arr: Any) -> Any:
     x = as_static(arr)
     return ((index, x[index]) for index in np.ndindex(x.shape))
+
+
+follow_source(np.apply_along_axis, np.apply_over_axes, np.fromfunction, np.piecewise, creates=True)

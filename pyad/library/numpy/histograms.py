@@ -18,6 +18,7 @@ from pyad.library.base.operands import (
     promoted,
     require_all,
 )
+from pyad.library.base.source import follow_source
 from pyad.library.numpy.creation import zeros
 from pyad.library.numpy.ranges import linspace
 from pyad.library.numpy.scatter import ufunc_at
@@ -106,12 +107,4 @@ def histogramdd(
     return totals, edges
 
 
-@implements(np.histogram2d)
-def histogram2d(
-    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
-) -> Any:
-    is_shared = isinstance(bins, (*SEQUENCES, Array)) and len(bins) != 2
-    totals, edges = histogramdd(
-        [x, y], [bins, bins] if is_shared else bins, range, density, weights
-    )
-    return totals, *edges
+follow_source(np.histogram2d)

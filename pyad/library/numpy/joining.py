@@ -29,6 +29,7 @@ from pyad.library.base.operands import (
     same_length,
 )
 from pyad.library.base.slicing import Span, along, depth_of, extent, index_of, sliced
+from pyad.library.base.source import follow_source
 from pyad.library.numpy.creation import zeros
 from pyad.library.numpy.ranges import arange, linspace
 from pyad.library.numpy.shaping import broadcast_to, expand_dims, meshgrid, moveaxis, stretched
@@ -105,38 +106,6 @@ def hstack(tup: Any, **options: Any) -> Any:
     return concatenate(pieces, int(pieces[0].ndim > 1), **options)
 
 
-@implements(np.dstack)
-def dstack(tup: Any) -> Any:
-    return concatenate([np.atleast_3d(x) for x in _members(tup)], 2)
-
-
-@implements(np.column_stack)
-def column_stack(tup: Any) -> Any:
-    return concatenate([x if x.ndim > 1 else np.atleast_2d(x).T for x in _members(tup)], 1)
-
-
-@implements(np.block)
-def block(arrays: Any) -> Any:
-    def depth(member: Any) -> int:
-        if isinstance(member, tuple):
-            raise TypeError("Only lists can be used to arrange blocks, not tuples.")
-        depths = set(map(depth, member)) if isinstance(member, list) else {-1}
-        if len(depths) != 1:
-            raise ValueError("List depths are mismatched, or a list is empty.")
-        return depths.pop() + 1
-
-    def rank(member: Any) -> int:
-        return max(map(rank, member)) if isinstance(member, list) else len(operand(member).dims)
-
-    def join(member: Any, levels: int, least: int) -> Any:
-        if not levels:
-            return expand_dims(member, range(least - len(operand(member).dims)))
-        return concatenate([join(inner, levels - 1, least) for inner in member], -levels)
-
-    levels = depth(arrays)
-    return join(arrays, levels, max(levels, rank(arrays))) if levels else copied(operand(arrays))
-
-
 @implements(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return concatenate([as_array(arr), as_array(values)], axis)
@@ -203,26 +172,6 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array
     return [along(x, axis, start, stop) for start, stop in itertools.pairwise(cuts)]
 
 
-@implements(np.split)
-def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
-    pieces = array_split(ary, indices_or_sections, axis)
-    is_count = not isinstance(indices_or_sections, SEQUENCES) and not np.ndim(indices_or_sections)
-    if is_count and pieces[0].dims != pieces[-1].dims:
-        raise ValueError("array split does not result in an equal division")
-    return pieces
-
-
-@implements(np.vsplit)
-def vsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
-    if np.ndim(ary) < 2:
-        raise ValueError("vsplit only works on arrays of 2 or more dimensions")
-    return split(ary, indices_or_sections, 0)
-
-
-implements(np.dsplit)(lambda ary, indices_or_sections: split(ary, indices_or_sections, 2))
-implements(np.hsplit)(
-    lambda ary, indices_or_sections: split(ary, indices_or_sections, int(np.ndim(ary) > 1))
-)
 if hasattr(np, "unstack"):
     implements(np.unstack)(lambda x, /, *, axis=0: tuple(moveaxis(x, axis, 0)))
 
@@ -322,3 +271,6 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     new = broadcast_to(new, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
     order = np.insert(np.arange(x.shape[axis]), places, np.arange(count) + x.shape[axis])
     return np.take(concatenate([x, new], axis), constant(order), axis)
+
+
+follow_source(np.block, np.column_stack, np.dstack, np.dsplit, np.hsplit, np.split, np.vsplit)

@@ -88,6 +88,8 @@ class _Flags:
         if name in ("c_contiguous", "contiguous", "f_contiguous", "fortran"):
             x = with_one_layout(x)
             return x.layout.is_contiguous(x.dtype.itemsize, fortran=name.startswith("f"))
+        if name == "fnc":
+            return self.f_contiguous and not self.c_contiguous
         if name == "writeable":
             return x.writable and x.storage.protection is None
         if name == "aligned":

@@ -13,6 +13,7 @@ from pyad.library.base.operands import (
     axis_order,
     known_int,
 )
+from pyad.library.base.source import follow_source
 from pyad.library.numpy.ranges import linspace
 from pyad.library.numpy.shaping import moveaxis
 from pyad.tracing.arrays import allocate, constant
@@ -113,15 +114,4 @@ def _pad_side(outward: Any, inward: Any, mode: str, value: Any) -> None:
         outward[::-1] = inward[constant(np.pad(np.arange(length), (width, 0), mode)[:width])]  # type: ignore[call-overload]
 
 
-@implements(np.trim_zeros)
-def trim_zeros(filt: Any, trim: str = "fb") -> Any:
-    x = as_static(filt)
-    if x.ndim != 1 or isinstance(filt, SEQUENCES):
-        raise unsupported("`trim_zeros` of anything but a 1-D array")
-    if trim.lower() not in ("f", "b", "fb", "bf"):
-        raise unsupported(f"`trim_zeros` with trim={trim!r}")
-    kept = x != 0
-    if not kept.any():
-        return x[:0]
-    start = known_int(kept.argmax()) if "f" in trim.lower() else 0
-    return x[start : len(x) - (known_int(kept[::-1].argmax()) if "b" in trim.lower() else 0)]
+follow_source(np.trim_zeros)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from pyad.library.base.elementwise import call_ufunc, choose_where, elementwise
 from pyad.library.base.operands import (
     as_array,
     as_static,
-    copied,
     deliver,
     inexact,
     known_int,
@@ -22,6 +20,7 @@ from pyad.library.base.operands import (
     unwrapped,
 )
 from pyad.library.base.series import sine_ratio
+from pyad.library.base.source import follow_source
 from pyad.tracing.arrays import constant
 from pyad.tracing.elements import FLOAT
 from pyad.tracing.registry import implements, method
@@ -108,33 +107,10 @@ implements(np.isreal)(lambda x: np.equal(as_array(x).imag, 0))
 implements(np.iscomplex)(lambda x: np.not_equal(as_array(x).imag, 0))
 
 
-@implements(np.angle)
-def angle(z: Any, deg: bool = False) -> Any:
-    x = as_array(z)
-    radians = np.arctan2(x.imag, x.real)
-    return radians * (180 / math.pi) if deg else radians
-
-
 @implements(np.sinc)
 def sinc(x: Any) -> Any:
     y = math.pi * as_array(x)
     return unwrapped(choose_where(abs(y) < 1, sine_ratio(y), np.sin(y) / y))
-
-
-@implements(np.nan_to_num)
-def nan_to_num(
-    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
-) -> Any:
-    array = copied(operand(x)) if copy else as_array(x)
-    if array.dtype.kind in "fc":
-        largest = np.finfo(array.dtype).max
-        for part in (array.real, array.imag) if array.dtype.kind == "c" else (array,):
-            finite = choose_where(np.isnan(part), nan, part)
-            finite = choose_where(part == math.inf, largest if posinf is None else posinf, finite)
-            part[...] = choose_where(
-                part == -math.inf, -largest if neginf is None else neginf, finite
-            )
-    return unwrapped(array)
 
 
 @implements(np.isclose)
@@ -167,36 +143,5 @@ def array_equiv(a1: Any, a2: Any) -> Any:
     return as_array(np.equal(a1, a2)).all().item()
 
 
-@implements(np.real_if_close)
-def real_if_close(a: Any, tol: Any = 100) -> Any:
-    x = as_array(a)
-    if x.dtype.kind != "c":
-        return x
-    limit = tol * np.finfo(x.dtype).eps if tol > 1 else tol
-    return x.real if (abs(x.imag) < limit).all() else x
-
-
-def _complex_if_needed(ufunc: np.ufunc, is_external: Callable[[Any], Any]) -> Callable[..., Any]:
-    """A function of `np.emath`, whose result is complex if any element needs that."""
-
-    def function(x: Any) -> Any:
-        x = as_array(x)
-        return ufunc(x + 0j if x.dtype.kind != "c" and is_external(x).any() else x)
-
-    return function
-
-
-for _name in ("sqrt", "log", "log2", "log10"):
-    implements(getattr(np.emath, _name))(_complex_if_needed(getattr(np, _name), lambda x: x < 0))
-for _name in ("arcsin", "arccos", "arctanh"):
-    implements(getattr(np.emath, _name))(
-        _complex_if_needed(getattr(np, _name), lambda x: abs(x) > 1)
-    )
-implements(np.emath.logn)(lambda n, x: np.emath.log(x) / np.emath.log(n))
-
-
-@implements(np.emath.power)
-def complex_power(x: Any, p: Any) -> Any:
-    base, exponent = as_array(x), as_array(p)
-    base = base + 0j if base.dtype.kind != "c" and (base < 0).any() else base
-    return base ** (exponent * 1.0 if (exponent.real < 0).any() else exponent)
+follow_source(np.angle, np.nan_to_num, np.real_if_close)
+follow_source(*(getattr(np.emath, name) for name in np.emath.__all__))

@@ -23,6 +23,7 @@ from pyad.library.base.operands import (
     unwrapped,
     usually_all,
 )
+from pyad.library.base.source import follow_source
 from pyad.library.numpy.convolution import convolve
 from pyad.library.numpy.creation import counting, ones, ones_like, zeros, zeros_like
 from pyad.library.numpy.diagonals import eye
@@ -136,7 +137,7 @@ def polydiv(u: Any, v: Any) -> Any:
 
 
 def _fit(x: Any, y: Any, degrees: Any, rcond: Any, w: Any) -> tuple[Any, ...]:
-    """The coefficients of those powers, the rest of a `full` result, and the weighted terms."""
+    """The coefficients of those powers, and the rest of a `full` result."""
     points, values = as_static(x) + 0.0, as_static(y) + 0.0
     weights = ones_like(points.real) if w is None else as_static(w) + 0.0
     is_paired = points.shape == weights.shape == values.shape[:1] and values.ndim <= 2
@@ -148,22 +149,7 @@ def _fit(x: Any, y: Any, degrees: Any, rcond: Any, w: Any) -> tuple[Any, ...]:
     scale = np.where(scale == 0, 1, scale)
     rcond = len(points) * np.finfo(points.dtype).eps if rcond is None else rcond
     scaled, *report = np.linalg.lstsq(terms / scale, values * weights[column], rcond)
-    return scaled / scale[column], *report, rcond, terms
-
-
-@implements(np.polyfit)
-def polyfit(
-    x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: Any = None, cov: Any = False
-) -> Any:
-    coefficients, *report, terms = _fit(x, y, list(range(_order(deg), -1, -1)), rcond, w)
-    if full or not cov:
-        return (coefficients, *report) if full else coefficients
-    if (freedom := len(terms) - len(coefficients)) <= 0 and cov != "unscaled":
-        raise ValueError("the number of data points must exceed order to scale the covariance")
-    scale = stop_gradient(np.linalg.norm(terms, axis=0))
-    spread = np.linalg.inv((terms / scale).T @ (terms / scale)) / np.outer(scale, scale)
-    spread = spread[(..., *[None] * (coefficients.ndim - 1))]
-    return coefficients, spread * (1 if cov == "unscaled" else report[0] / freedom)
+    return scaled / scale[column], *report, rcond
 
 
 @implements(polynomial.polyfit)
@@ -172,7 +158,7 @@ def polyfit_ascending(
 ) -> Any:
     degrees = sorted(map(_order, known_ints(deg)))
     degrees = degrees if np.ndim(deg) else list(range(degrees[0] + 1))
-    found, *report, _ = _fit(x, y, degrees, rcond, w)
+    found, *report = _fit(x, y, degrees, rcond, w)
     given = [as_static(data) for data in (x, y, w) if data is not None]
     coefficients = zeros((degrees[-1] + 1, *found.shape[1:]), inexact(promoted(*given)))
     coefficients[degrees] = found
@@ -224,21 +210,6 @@ def roots(p: Any) -> Any:
     return _moving_with(full, np.pad(_companion_roots(shortest), (0, len(shorter) - len(shortest))))
 
 
-def polyvalnd(pts: Any, c: Any) -> Any:
-    points = [as_static(x) for x in pts]
-    if len({x.shape for x in points}) > 1:
-        raise ValueError("ordinates are incompatible")
-    for k, x in enumerate(points):
-        c = polyval_ascending(x, c, tensor=k == 0)
-    return c
-
-
-if hasattr(polynomial, "polyvalnd"):  # from NumPy 2.5
-    implements(polynomial.polyvalnd)(polyvalnd)
-implements(polynomial.polyval2d)(lambda x, y, c: polyvalnd((x, y), c))
-implements(polynomial.polygrid2d)(lambda x, y, c: polyval_ascending(y, polyval_ascending(x, c)))
-
-
 # Each family's recurrence: the polynomial of degree n + 1, from those of degrees n and n - 1.
 RECURRENCES: dict[str, Callable[[int, Any, Any, Any], Any]] = {
     "chebyshev.chebval": lambda n, x, p, q: (2 if n else 1) * x * p - q,
@@ -287,3 +258,8 @@ def evaluator(polynomial: Any, read: Callable[[Any, str], Any]) -> Callable[...,
         return FUNCTIONS[kind._val](mapped, read(polynomial, "coef"))
 
     return evaluate
+
+
+follow_source(np.polyfit, polynomial.polygrid2d, polynomial.polyval2d)
+if hasattr(polynomial, "polyvalnd"):  # from NumPy 2.5
+    follow_source(polynomial.polyvalnd)

@@ -24,6 +24,7 @@ from pyad.library.base.operands import (
     some_axes,
     unwrapped,
 )
+from pyad.library.base.source import follow_source
 from pyad.library.base.terms import rule_for
 from pyad.library.numpy.shaping import moveaxis
 from pyad.tracing.arrays import Array, allocate
@@ -175,13 +176,6 @@ def outer(a: Any, b: Any, out: Any = None) -> Any:
     return np.multiply(as_array(a).ravel()[:, None], as_array(b).ravel(), out=out)
 
 
-@implements(np.linalg.outer)
-def outer_of_vectors(x1: Any, x2: Any, /) -> Any:
-    if as_array(x1).ndim != 1 or as_array(x2).ndim != 1:
-        raise ValueError("Input arrays must be one-dimensional")
-    return outer(x1, x2)
-
-
 @implements(np.tensordot, np.linalg.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     a, b = as_array(a), as_array(b)
@@ -214,43 +208,6 @@ if hasattr(np, "matvec"):
         return deliver(matmul(as_array(x1).conj()[..., None, :], x2)[..., 0, :], out)
 
 
-@implements(np.kron)
-def kron(a: Any, b: Any) -> Any:
-    a, b = as_static(a), as_static(b)
-    rank = max(a.ndim, b.ndim)
-    first, second = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
-    left = a.reshape([n for length in first for n in (length, 1)])
-    right = b.reshape([n for length in second for n in (1, length)])
-    return (left * right).reshape([m * n for m, n in zip(first, second, strict=True)])
-
-
-@implements(np.cross)
-def cross(
-    a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None
-) -> Any:
-    if axis is not None:
-        axisa = axisb = axisc = axis
-    u, v = moveaxis(as_static(a), axisa, 0), moveaxis(as_static(b), axisb, 0)
-    if not {len(u), len(v)} <= {2, 3}:
-        raise ValueError("incompatible dimensions for cross product\n(dimension must be 2 or 3)")
-    if len(u) == len(v) == 2:
-        return as_array(u[0] * v[1] - u[1] * v[0])
-
-    def term(i: int, j: int) -> Any:
-        """A missing component adds nothing, even against an infinite one."""
-        return u[i % 3] * v[j % 3] if i % 3 < len(u) and j % 3 < len(v) else 0
-
-    components = [term(k + 1, k + 2) - term(k + 2, k + 1) for k in range(3)]
-    return moveaxis(np.stack(components, axis=-1), -1, axisc)
-
-
-@implements(np.linalg.cross)
-def cross_of_three(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
-    if as_static(x1).shape[axis] != 3 or as_static(x2).shape[axis] != 3:
-        raise ValueError("Both input arrays must be (arrays of) 3-dimensional vectors")
-    return cross(x1, x2, axis=axis)
-
-
 @implements(np.linalg.multi_dot)
 def multi_dot(arrays: Any, *, out: Any = None) -> Any:
     chain = [as_static(array) for array in arrays]
@@ -264,3 +221,6 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
         k = sizes.index(min(sizes))
         chain[k : k + 2] = [dot(chain[k], chain[k + 1])]
     return dot(chain[0], chain[1], out)
+
+
+follow_source(np.cross, np.kron, np.linalg.cross, np.linalg.outer)

@@ -16,11 +16,11 @@ from pyad.library.base.operands import (
     require_all,
     unwrapped,
 )
+from pyad.library.base.source import follow_source
 from pyad.library.numpy.creation import counting, dims_of
 from pyad.tracing.arrays import constant
 from pyad.tracing.concretisation import concrete
 from pyad.tracing.elements import (
-    FLOAT,
     INT,
 )
 from pyad.tracing.registry import implements
@@ -82,35 +82,4 @@ def linspace(
     return (points, step) if retstep else points
 
 
-@implements(np.logspace)
-def logspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
-    endpoint: bool = True,
-    base: Any = 10.0,
-    dtype: Any = None,
-    axis: Any = 0,
-) -> Any:
-    if operand(base).dims:
-        start, stop, base = np.broadcast_arrays(
-            *(np.atleast_1d(as_array(x)) for x in (start, stop, base))
-        )
-        base = np.expand_dims(base, axis)
-    points = np.power(base, linspace(start, stop, num, endpoint, axis=axis))
-    return points.astype(dtype_or(dtype, points.dtype), copy=False)
-
-
-@implements(np.geomspace)
-def geomspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: Any = 0
-) -> Any:
-    common = np.result_type(operand(start).dtype, operand(stop).dtype, dtype_or(dtype, FLOAT), 1.0)
-    first, last = as_array(start, common), as_array(stop, common)
-    require_all((first != 0) & (last != 0), ValueError, "Geometric sequence cannot include zero")
-    sign = np.sign(first)
-    points = sign * logspace(np.log10(first / sign), np.log10(last / sign), num, endpoint)
-    points[:1] = first
-    if endpoint and len(points) > 1:
-        points[-1] = last
-    return np.moveaxis(points, 0, axis).astype(dtype_or(dtype, common), copy=False)
+follow_source(np.geomspace, np.logspace)

@@ -10,7 +10,7 @@ from pyad.library.base.fallback import call_passively
 from pyad.library.base.operands import (
     as_static,
 )
-from pyad.library.numpy.sorting import sort
+from pyad.library.base.source import follow_source
 from pyad.tracing.registry import implements
 
 
@@ -43,9 +43,6 @@ def _unique_parts(function: Any, *flags: bool) -> None:
 _unique_parts(np.unique_all, True, True, True)
 _unique_parts(np.unique_inverse, False, True, False)
 _unique_parts(np.unique_counts, False, False, True)
-implements(np.union1d)(
-    lambda ar1, ar2: unique(np.concatenate([as_static(ar1), as_static(ar2)], None))
-)
 
 
 def _unique_value_indices(x: Any) -> Any:
@@ -60,30 +57,4 @@ def unique_values(x: Any, /) -> Any:
     return values[call_passively(_unique_value_indices, (values,), {})]
 
 
-def _as_set(ar: Any, assume_unique: bool) -> Any:
-    return as_static(ar).ravel() if assume_unique else unique(ar)
-
-
-@implements(np.setdiff1d)
-def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
-    members = _as_set(ar1, assume_unique)
-    return as_static(members[np.isin(members, as_static(ar2), invert=True)])
-
-
-def _merged(ar1: Any, ar2: Any, assume_unique: bool) -> tuple[Any, Any]:
-    """The members of both in order, and whether each equals the next."""
-    both = sort(np.concatenate([_as_set(ar, assume_unique) for ar in (ar1, ar2)]))
-    return both, both[1:] == both[:-1]
-
-
-@implements(np.intersect1d)
-def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
-    both, repeats = _merged(ar1, ar2, assume_unique)
-    return as_static(both[:-1][repeats])
-
-
-@implements(np.setxor1d)
-def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
-    both, repeats = _merged(ar1, ar2, assume_unique)
-    is_shared = np.pad(repeats, (0, 1)) | np.pad(repeats, (1, 0))
-    return as_static(both[~is_shared[: len(both)]])
+follow_source(np.intersect1d, np.setdiff1d, np.setxor1d, np.union1d)

@@ -27,6 +27,7 @@ from pyad.library.base.operands import (
     with_sure_layout,
 )
 from pyad.library.base.slicing import along
+from pyad.library.base.source import follow_source
 from pyad.tracing.arrays import Array, Choice
 from pyad.tracing.concretisation import fixed_length, with_one_layout
 from pyad.tracing.registry import attribute, implements, method
@@ -88,14 +89,6 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     for place, k in sorted(zip(places, moved, strict=True)):
         order.insert(place, k)
     return permuted(x, order)
-
-
-@implements(np.rollaxis)
-def rollaxis(a: Any, axis: Any, start: Any = 0) -> Array:
-    rank = len(operand(a).dims)
-    axis, start = one_axis(axis, rank), known_int(start)
-    start += rank * (start < 0)
-    return moveaxis(a, axis, start - (axis < start))
 
 
 def _full_shape(shape: Sequence[int], size: int) -> list[int]:
@@ -354,3 +347,6 @@ def strided(
         return view.with_axes([unit.scaled(k, n) for n, k in zip(lengths, counts, strict=True)])
 
     return run.viewed(change, writable=writeable)
+
+
+follow_source(np.rollaxis)

@@ -21,6 +21,7 @@ from pyad.library.base.operands import (
     result,
     unwrapped,
 )
+from pyad.library.base.source import follow_source
 from pyad.library.numpy.creation import zeros_like
 from pyad.library.numpy.scatter import take_along_axis
 from pyad.tracing.arrays import Array
@@ -114,7 +115,4 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     return unwrapped(choose_where(rises, count, len(edges) - count))
 
 
-@implements(np.sort_complex)
-def sort_complex(a: Any) -> Any:
-    x = sort(a)
-    return x.astype(np.sort_complex(np.zeros(0, x.dtype)).dtype, copy=False)
+follow_source(np.sort_complex)

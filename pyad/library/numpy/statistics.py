@@ -25,10 +25,10 @@ from pyad.library.base.operands import (
     some_axes,
     unwrapped,
 )
-from pyad.library.numpy.creation import ones
+from pyad.library.base.source import follow_source
 from pyad.library.numpy.shaping import expand_dims, stretched
 from pyad.tracing.arrays import Array
-from pyad.tracing.elements import BOOL, FLOAT, literal, op, real, select
+from pyad.tracing.elements import BOOL, literal, op, real, select
 from pyad.tracing.registry import implements, method
 
 
@@ -132,12 +132,6 @@ def average(
     return (value, total) if returned else value
 
 
-@implements(np.ptp)
-def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
-    x = as_array(a)
-    return deliver(x.max(axis, keepdims=keepdims) - x.min(axis, keepdims=keepdims), out)
-
-
 @implements(np.count_nonzero)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return as_array(a, BOOL).sum(axis, keepdims=keepdims)
@@ -154,46 +148,9 @@ def trace(
 implements(np.linalg.trace)(lambda x, /, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype))
 
 
-@implements(np.cov)
-def cov(
-    m: Any,
-    y: Any = None,
-    rowvar: bool = True,
-    bias: bool = False,
-    ddof: Any = None,
-    fweights: Any = None,
-    aweights: Any = None,
-    *,
-    dtype: Any = None,
-) -> Any:
-    sets = [as_static(data) for data in ([m] if y is None else [m, y])]
-    if any(data.ndim > 2 for data in sets):
-        raise ValueError("m and y must have no more than 2 dimensions")
-    # Whatever `rowvar` says, NumPy takes a `y` of one row as one variable.
-    turned = [not rowvar and (k == 0 or data.shape[:1] != (1,)) for k, data in enumerate(sets)]
-    x = np.vstack([data.T if turn else data for data, turn in zip(sets, turned, strict=True)])
-    x = x.astype(dtype_or(dtype, np.result_type(x.dtype, FLOAT)))
-    lost = int(not bias) if ddof is None else ddof
-    require_all(lost % 1 == 0, ValueError, "ddof must be integer")
-    if fweights is None and aweights is None:
-        x = x - x.mean(axis=1, keepdims=True)
-        return (x @ x.T.conj() / max(x.shape[1] - lost, 0)).squeeze()
-    counts, trusts = (
-        ones(x.shape[1]) if w is None else as_static(w, FLOAT) for w in (fweights, aweights)
-    )
-    if not counts.shape == trusts.shape == x.shape[1:]:
-        raise RuntimeError("incompatible numbers of samples and weights")
-    require_all(counts == np.rint(counts), TypeError, "fweights must be integer")
-    require_all(~((counts < 0) | (trusts < 0)), ValueError, "weights cannot be negative")
-    weights = counts * trusts
-    x = x - average(x, 1, weights, keepdims=True)
-    freedom = weights.sum() - lost * (weights @ trusts) / weights.sum()
-    return (x @ (x * weights).T.conj() / np.maximum(freedom, 0)).squeeze()
-
-
 @implements(np.corrcoef)
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
-    c = cov(x, y, rowvar, dtype=dtype)
+    c: Any = np.cov(as_static(x), y, rowvar, dtype=dtype)
     if not c.dims:
         return c / c
     spread = np.sqrt(np.diagonal(c).real)
@@ -271,15 +228,6 @@ def _nan_extremum(function: Callable[..., Any], worst: float) -> Callable[..., A
     return skipping
 
 
-def _nan_location(function: Callable[..., Any], worst: float) -> Callable[..., Any]:
-    def skipping(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
-        x = as_array(a)
-        require_all((x == x).any(axis), ValueError, "All-NaN slice encountered")
-        return _replacing_nans(function, worst)(x, axis, out, keepdims=keepdims)
-
-    return skipping
-
-
 implements(np.nansum)(_replacing_nans(np.sum, 0))
 implements(np.nanprod)(_replacing_nans(np.prod, 1))
 implements(np.nancumsum)(_replacing_nans(np.cumsum, 0))
@@ -287,5 +235,6 @@ implements(np.nancumprod)(_replacing_nans(np.cumprod, 1))
 implements(np.nanmean)(_masking_nans(mean))
 implements(np.nanmax)(_nan_extremum(np.max, -math.inf))
 implements(np.nanmin)(_nan_extremum(np.min, math.inf))
-implements(np.nanargmax)(_nan_location(np.argmax, -math.inf))
-implements(np.nanargmin)(_nan_location(np.argmin, math.inf))
+
+
+follow_source(np.cov, np.nanargmax, np.nanargmin, np.ptp)

@@ -8,24 +8,14 @@ import numpy as np
 from scipy import integrate
 
 from pyad.library.base.elementwise import choose_where
-from pyad.library.base.operands import as_array, as_static, inexact, one_axis, unwrapped
-from pyad.library.numpy.calculus import trapezoids
+from pyad.library.base.operands import as_array, as_static, inexact, unwrapped
+from pyad.library.base.source import follow_source
 from pyad.library.numpy.shaping import moveaxis
 from pyad.tracing.elements import FLOAT
 from pyad.tracing.registry import implements
 
-# Versions of SciPy differ in these.
+# Versions of SciPy differ in this.
 _SIMPSON_WIDENS = integrate.simpson(np.ones(3, "f"), x=np.arange(3, dtype="f")).dtype == float
-_TRAPEZOID_WIDENS = integrate.trapezoid(np.ones(2, "f"), np.ones(2)).dtype == float
-
-
-@implements(integrate.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
-    values = as_array(y)
-    if x is not None and as_array(x).ndim > 1:
-        x = np.broadcast_to(as_array(x), values.shape)
-    dtype = None if _TRAPEZOID_WIDENS else inexact(values.dtype)
-    return trapezoids(values, x, dx, axis).sum(axis, dtype)
 
 
 def _check_points(values: Any, x: Any, axis: Any) -> None:
@@ -34,23 +24,6 @@ def _check_points(values: Any, x: Any, axis: Any) -> None:
         raise ValueError("If given, shape of x must be 1-D or the same as y.")
     if shape[axis if len(shape) > 1 else 0] != values.shape[axis]:
         raise ValueError("If given, length of x along axis must be the same as y.")
-
-
-@implements(integrate.cumulative_trapezoid)
-def cumulative_trapezoid(
-    y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1, initial: Any = None
-) -> Any:
-    values = as_static(y)
-    if not values.shape[axis]:
-        raise ValueError("At least one point is required along `axis`.")
-    if x is not None:
-        _check_points(values, x, axis)
-    totals = np.cumsum(trapezoids(values, x, dx, axis), axis)
-    if initial is None:
-        return totals
-    if initial != 0:
-        raise ValueError("`initial` must be `None` or `0`.")
-    return np.pad(totals, [(int(k == one_axis(axis, totals.ndim)), 0) for k in range(totals.ndim)])
 
 
 def _ratio(top: Any, bottom: Any, is_point: Any, even: Any) -> Any:
@@ -100,3 +73,6 @@ def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: Any = -1) -> Any:
             - _ratio(b**3, 6 * a * (a + b), is_point, b / 12) * first
         )
     return total
+
+
+follow_source(integrate.cumulative_trapezoid, integrate.trapezoid)

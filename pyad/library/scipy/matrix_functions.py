@@ -40,7 +40,8 @@ def _change_by_blocks(function: Callable[[Any], Any], a: Any, da: Any) -> Any:
     n, sizes = a.shape[-1], [abs(x).sum((-2, -1), keepdims=True) for x in (a, da)]
     is_moderate = (sizes[0] > np.finfo(a.dtype).tiny ** 0.5) & (sizes[1] > 0)
     scale = stop_gradient(choose_where(is_moderate, sizes[1] / sizes[0], 1))
-    return function(np.block([[a, da / scale], [zeros_like(a), a]]))[..., :n, n:] * scale
+    rows = np.concatenate([a, da / scale], -1), np.concatenate([zeros_like(a), a], -1)
+    return function(np.concatenate(rows, -2))[..., :n, n:] * scale
 
 
 @implements(scipy.linalg.expm)

@@ -21,6 +21,7 @@ from pyad.library.base.operands import (
     one_axis,
 )
 from pyad.library.base.slicing import along
+from pyad.library.base.source import follow_source
 from pyad.library.numpy.convolution import correlated, correlated_by_pairs
 from pyad.library.numpy.creation import counting, ones
 from pyad.library.numpy.interpolation import multilinear
@@ -30,7 +31,6 @@ from pyad.library.numpy.statistics import root
 from pyad.library.scipy.ndimage_options import (
     by_axis,
     by_parts,
-    for_each_axis,
     implements_filter,
     with_margins,
 )
@@ -262,23 +262,6 @@ implements_filter(ndimage.gaussian_laplace)(_gaussian_derivatives(2, sum))
 implements_filter(ndimage.gaussian_gradient_magnitude)(_gaussian_derivatives(1, _magnitude))
 
 
-def _edge_filter(smoothing: list[int]) -> Implementation:
-    def edges(
-        input: Any, axis: Any = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0
-    ) -> Any:
-        axis, modes = one_axis(axis, input.ndim), for_each_axis(mode, input.ndim)
-        for k in sorted(range(input.ndim), key=lambda k: k != axis):
-            weights = [-1, 0, 1] if k == axis else smoothing
-            input = correlate1d(input, weights, k, output, modes[k], cval)
-        return input
-
-    return edges
-
-
-implements_filter(ndimage.sobel)(_edge_filter([1, 2, 1]))
-implements_filter(ndimage.prewitt)(_edge_filter([1, 1, 1]))
-
-
 @implements_filter(ndimage.map_coordinates)
 def map_coordinates(
     input: Any,
@@ -312,3 +295,6 @@ def map_coordinates(
         return choose_where(inside, value, fill) if mode == "constant" else value
 
     return by_parts(of_real, input, cval)
+
+
+follow_source(ndimage.prewitt, ndimage.sobel)

@@ -8,11 +8,12 @@ derivative. So a function that no test has vetted may not decide anything on dif
 
 from __future__ import annotations
 
+import math
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
+from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,10 +21,13 @@ import numpy as np
 from pyad._core import InternalError
 from pyad.errors import MutationError, UnsupportedError
 from pyad.library.base.fallback import name_of
+from pyad.library.base.operands import operand, shape_of
 from pyad.library.dispatch import is_implemented
+from pyad.library.numpy.joining import concatenate
 from pyad.record.python import functions
 from pyad.record.state.budget import SizeLimitError
 from pyad.record.syntax import is_rewritten, rewritten
+from pyad.support.callable_map import ByCallable
 from pyad.support.ownership import is_science_file
 from pyad.tracing import Array, Scalar, tracers_in
 from pyad.tracing.registry import has_arrays
@@ -35,6 +39,19 @@ if TYPE_CHECKING:
 _CODE = (BuiltinFunctionType, FunctionType, ModuleType, type, type(np.sum), np.ufunc)
 _SAFE_DECISIONS = (np.isfinite, np.isinf, np.isnan)
 """No small change of a finite number changes their answers."""
+
+
+def _broadcast(*values: Any) -> SimpleNamespace:
+    shape = np.broadcast_shapes(*(shape_of(operand(value)) for value in values))
+    return SimpleNamespace(shape=shape, ndim=len(shape), size=math.prod(shape))
+
+
+_SUBSTITUTES: ByCallable[Callable[..., Any]] = ByCallable()
+"""What a library's source gets in place of these."""
+_SUBSTITUTES[np.broadcast] = _broadcast
+_SUBSTITUTES[vars(np.concatenate)["__wrapped__"]] = concatenate
+# A warning would be an effect in every call, and pyad's own versions give none either.
+_SUBSTITUTES[warnings.warn] = lambda *args, **kwargs: None
 
 
 class LibrarySource:
@@ -78,8 +95,8 @@ class LibrarySource:
         if not self._depth or not _is_library_calling():
             return None
         self._require_no_decision()
-        if function is warnings.warn:  # pyad's own versions don't warn either
-            return lambda *args, **kwargs: None
+        if function in _SUBSTITUTES:
+            return _SUBSTITUTES[function]
         if type(function) is not FunctionType or function in self._context.definitions.inner:
             return None
         if not is_science_file(function.__code__.co_filename) or is_implemented(function):
