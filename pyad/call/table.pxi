@@ -155,8 +155,10 @@ cdef inline object take(Source* source, parent):
         if PyFunction_Check(parent) and PyFunction_GetClosure(parent) != NULL:
             cell = item_of(<tuple>PyFunction_GetClosure(parent), source.position)
             found = NULL if cell is ABSENT else PyCell_GET(cell)
-    else:
+    elif source.access == CALL:
         return (<object>source.key)(parent)
+    else:
+        raise _core.InternalError("this is a bug in pyad: `take` lacks an accessor")
     return ABSENT if found == NULL else <object>found
 
 
@@ -189,7 +191,9 @@ cdef inline bint holds(Guard* guard, PyObject* value) except -1:
         if value == <PyObject*>ABSENT:
             return False
         return len(<object>value) == <Py_ssize_t><object>guard.expected
-    return (value == guard.other.value) == (guard.test == SAME)
+    if guard.test in (SAME, DISTINCT):
+        return (value == guard.other.value) == (guard.test == SAME)
+    raise _core.InternalError("this is a bug in pyad: `holds` lacks a kind of guard")
 
 
 cdef bint equal(a, b) except -1:

@@ -4,7 +4,7 @@ A *slot* is a position in the call's list of argument pointers: there is one for
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 
@@ -89,11 +89,7 @@ class PointerMap:
     def _fixed(self) -> list[Fixed]:
         """The slots that feed no input, unless `f` reads them by no route at all."""
         recording, sources = self._recording, self._recording.sources
-        rows = [
-            guard.source
-            for guard in sources.guards
-            if guard.test in (GuardKind.IS, GuardKind.EQUAL)
-        ]
+        rows = [guard.source for guard in sources.guards if _fixes_value(guard.test)]
         rows += [port.source for ports in (recording.arrays, recording.scalars) for port in ports]
         values = [sources.fetch(row, self._args) for row in rows]
         read, fed, fixed = set(map(id, values)), {port.slot for port in self.inputs}, []
@@ -113,6 +109,17 @@ def as_pointee(leaf: object) -> np.ndarray | None:
         return None
     array = np.asanyarray(leaf)
     return array if array.dtype.kind in "biufc" else None
+
+
+def _fixes_value(test: GuardKind) -> bool:
+    """Whether a call from C, which runs no guards, must compare the bytes that it is given."""
+    match test:
+        case GuardKind.IS | GuardKind.EQUAL:
+            return True
+        case GuardKind.TYPE | GuardKind.LENGTH | GuardKind.SAME | GuardKind.DISTINCT:
+            return False
+        case _:
+            assert_never(test)
 
 
 def _keys(sources: SourceTable, row: int) -> tuple[Any, ...] | None:

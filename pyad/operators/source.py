@@ -2,7 +2,7 @@
 
 import keyword
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
@@ -126,14 +126,22 @@ class _Writer:
         for row, test, expected in self.recording.sources.guards:
             if (value := self._expression(row)) is None:
                 continue
-            if test is GuardKind.LENGTH:
-                yield f"len({value}) == {expected}"
-            elif test is GuardKind.EQUAL or (test is GuardKind.IS and expected is not ABSENT):
-                yield f"{value} {'is' if expected is None else '=='} {_literal(expected)}"
-            elif test is GuardKind.IS:
-                source = self.recording.sources.entries[row]
-                if source.access is Accessor.DICT_ITEM:
-                    yield f"{_literal(source.key)} not in {self._expression(source.parent)}"
+            match test:
+                case GuardKind.LENGTH:
+                    yield f"len({value}) == {expected}"
+                case GuardKind.IS if expected is ABSENT:
+                    source = self.recording.sources.entries[row]
+                    if source.access is Accessor.DICT_ITEM:
+                        yield f"{_literal(source.key)} not in {self._expression(source.parent)}"
+                case GuardKind.IS | GuardKind.EQUAL:
+                    yield f"{value} {'is' if expected is None else '=='} {_literal(expected)}"
+                case GuardKind.SAME | GuardKind.DISTINCT:
+                    if (other := self._expression(expected)) is not None:
+                        yield f"{value} {'is' if test is GuardKind.SAME else 'is not'} {other}"
+                case GuardKind.TYPE:
+                    pass  # The source can't name the user's classes, and takes their likes.
+                case _:
+                    assert_never(test)
 
     def _expression(self, row: int) -> str | None:
         """How to reach a row from `args`, or None if it comes from elsewhere."""

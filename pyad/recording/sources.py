@@ -95,8 +95,12 @@ class SourceTable:
         return number
 
     def guard(self, source: int, test: GuardKind, expected: object) -> None:
-        """Add an assumption about `source`, unless it is there."""
-        name = (source, test, expected if test >= GuardKind.SAME else None)
+        """Add an assumption about `source`, unless it is there.
+
+        A source keeps its first guard of each kind, or one for each source that it is related to.
+        """
+        is_relation = test in (GuardKind.SAME, GuardKind.DISTINCT)
+        name = (source, test, expected if is_relation else None)
         if name not in self._guarded:
             self._guarded.add(name)
             self.guards.append(Guard(source, test, expected))
