@@ -497,14 +497,15 @@ def test_source_keeps_loops_and_branches():
         assert pullback(vector(1, 10))[0].tolist() == [34, 1100]
 
 
+@pytest.mark.parametrize("item", ["a", 1.0])
 @pytest.mark.parametrize("is_shared", [True, False])
-def test_source_checks_whether_two_arguments_are_one_object(is_shared):
+def test_source_checks_whether_two_arguments_are_one_object(is_shared, item):
     def f(x, a, b):
         return x * (2 if a is b else 3)
 
     def arguments(is_shared):
-        first = ["a"]
-        return 5.0, first, first if is_shared else ["a"]
+        first = [item]
+        return 5.0, first, first if is_shared else [item]
 
     rule = load(f, *arguments(is_shared))
     assert rule(*arguments(is_shared))[0] == f(*arguments(is_shared))

@@ -142,7 +142,9 @@ def identical(context: RecordingContext, a: object, b: object) -> Any:
                 frozen[copied][1], "it rebinds an object whose identity matters", final=True
             )
         if a in external and b in external:
-            external.relate(external.source_by_id[id(a)], external.source_by_id[id(b)], same=False)
+            same = external.twin_of.get(id(a), a) is external.twin_of.get(id(b), b)
+            external.relate(external.source_by_id[id(a)], external.source_by_id[id(b)], same=same)
+            return same
     return a is b
 
 

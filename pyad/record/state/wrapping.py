@@ -68,6 +68,8 @@ class ValueWrapper:
         """By id, the source of each external object that may change."""
         self.objects: dict[int, Any] = {}
         """The same objects, by source."""
+        self.twin_of: dict[int, object] = {}
+        """By the id of a copy that stands for a shared object under one argument, that object."""
         self.twins: set[int] = set()
         """The ids of containers that two arguments share, of which `wrt` names only one."""
         self.differentiated: set[int] = set()
@@ -294,10 +296,11 @@ class ValueWrapper:
             positions = {self.sources.argument_of(first), self.sources.argument_of(source)}
             if id(value) in self.differentiated and len(positions - {None}) == 2:
                 # Each argument gets its own partial derivatives, so each needs its own members.
-                twin = copy.copy(value)
+                twin = self.objects[source] if source in self.objects else copy.copy(value)
+                self.twin_of[id(twin)] = value
                 self.twins |= {id(value), id(twin)}
                 self.differentiated.add(id(twin))
-                return self._object(self.objects.get(source, twin), source)
+                return self._object(twin, source)
             self.relate(first, source, same=True)
         else:
             self._guard(source, GuardKind.TYPE, type(value))

@@ -507,3 +507,15 @@ def test_a_metaclass_that_passes_a_call_on():
             self.value = value
 
     assert pyad.gradient(lambda x: Box(x).value, 1.0, backend="interpreted") == 2.0
+
+
+def test_a_list_under_two_differentiated_arguments_is_still_one_object():
+    def f(a, b):
+        return a[0] * b[0] ** 2 * (2 if a is b else 3)
+
+    shared = [5.0]
+    prep = pyad.prepare_gradient(f, shared, shared, wrt=(0, 1), backend="interpreted")
+    for _ in range(2):
+        assert prep.gradient(shared, shared) == ([50.0], [100.0])
+        assert prep.gradient(shared, [5.0]) == ([75.0], [150.0])
+    assert prep.stats.recordings == 2
