@@ -9,16 +9,19 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special, stats
 from scipy.special import betaln, xlog1py, xlogy
 
+import pyad
 from pyad.library.scipy.densities import (
     beta_density,
     gamma_density,
     log_beta_density,
     log_gamma_density,
 )
-from pyad.polyfills import CannotPolyfill, Floats, Function, Reals
+from pyad.polyfills import EPSILON, CannotPolyfill, Floats, Function, Reals
 
 __all__ = ["kurtosis", "skew", "zscore"]
 
+_SINGULAR = 1e6 * EPSILON
+"""The share of the largest eigenvalue under which SciPy takes one for zero."""
 _LOG_2_PI = math.log(2 * math.pi)
 
 
@@ -232,11 +235,21 @@ def _evaluate(name: str, method: str, /, *args: Reals, **kwds: Reals) -> Reals:
 
 
 def _joint_normal(
-    method: str, x: ArrayLike, mean: Floats | None = None, cov: ArrayLike = 1
+    method: str,
+    x: ArrayLike,
+    mean: Floats | None = None,
+    cov: ArrayLike = 1,
+    allow_singular: bool = False,
+    seed: object = None,
 ) -> Reals:
     cov, x = np.asarray(cov, float), np.asarray(x, float)
     n = np.size(mean) if mean is not None else len(cov) if cov.ndim == 2 else 1
-    factor = np.linalg.cholesky(cov if cov.ndim == 2 else cov * np.eye(n))
+    cov = cov if cov.ndim == 2 else cov * np.eye(n)
+    if allow_singular:
+        spectrum = np.linalg.eigvalsh(pyad.stop_gradient(cov))
+        if spectrum[0] <= _SINGULAR * spectrum[-1]:  # The density jumps with the rank.
+            raise CannotPolyfill("`scipy.stats.multivariate_normal` with a singular covariance")
+    factor = np.linalg.cholesky(cov)
     offsets = (x[..., None] if n == 1 and x.ndim < 2 else x) - (0.0 if mean is None else mean)
     whitened = offsets @ np.linalg.inv(factor).T
     log_density = -((whitened**2).sum(axis=-1) + n * _LOG_2_PI) / 2 - np.log(np.diag(factor)).sum()

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import interpolate
 
 from pyad.library.base.elementwise import choose_where
-from pyad.library.base.fallback import call_on_real_values, concrete_tree
+from pyad.library.base.fallback import as_constants, call_on_real_values, concrete_tree
 from pyad.library.base.operands import (
     as_array,
     as_static,
@@ -25,7 +25,7 @@ from pyad.library.numpy.interpolation import interp, multilinear
 from pyad.library.numpy.shaping import moveaxis
 from pyad.library.numpy.sorting import pick, searchsorted
 from pyad.support.pytree import leaves
-from pyad.tracing.concretisation import is_active
+from pyad.tracing.concretisation import is_active, specialise
 from pyad.tracing.elements import FLOAT, INT
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
@@ -181,12 +181,17 @@ def _on_grid(read: Reader, grid: Any, /, xi: Any) -> Any:
         start = pick(knots, low)
         cells.append((low, low + 1, (at - start) / (pick(knots, low + 1) - start)))
         outside = outside | (at < knots[0]) | (at > knots[-1])
-    value = multilinear(as_static(read(grid, "values")), cells)
-    is_point = ~np.isnan(points).any(axis=-1)
+    values, is_point = as_static(read(grid, "values")), ~np.isnan(points).any(axis=-1)
+    if values.ndim == len(axes):
+        value = multilinear(values, cells)
+    else:  # Each node has several values.
+        columns = np.moveaxis(values.reshape(*values.shape[: len(axes)], -1), -1, 0)
+        value = np.stack([multilinear(as_static(column), cells) for column in columns], axis=-1)
+        value = value.reshape(*points.shape[:-1], *values.shape[len(axes) :])
     if read(grid, "bounds_error"):
         require_all(is_point & ~outside, ValueError, "One of the requested xi is out of bounds")
     elif (fill := read(grid, "fill_value")) is not None:
-        value = choose_where(is_point & outside, fill, value)
+        value = choose_where(_across(is_point & outside, values.ndim - len(axes)), fill, value)
     return as_array(value)
 
 
@@ -227,7 +232,7 @@ def _is_plain(table: Any) -> bool:
 # Making them. Without differentiated data, SciPy's own object serves.
 
 
-def _maker(kind: type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def _maker(kind: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def register(traced: Callable[..., Any]) -> Callable[..., Any]:
         @implements(kind)
         def make(*args: Any, **options: Any) -> Any:
@@ -316,13 +321,47 @@ def _interp1d(
     return Curve(axis, _table, dict.__getitem__, table, curve)
 
 
+@_maker(interpolate.RegularGridInterpolator)
+def _regular_grid(
+    points: Any,
+    values: Any,
+    method: Any = "linear",
+    bounds_error: Any = True,
+    fill_value: Any = np.nan,
+) -> Any:
+    grid, values = [as_static(knots, FLOAT).copy() for knots in points], as_static(values)
+    if method != "linear" or values.dtype != FLOAT or 1 in values.shape[: len(grid)]:
+        raise unsupported(
+            "a grid of differentiated data, unless it is linear, of float64, and two points wide"
+        )
+    if [knots.shape for knots in grid] != [(n,) for n in values.shape[: len(grid)]]:
+        raise ValueError("The points and the values must have the same length in each dimension.")
+    for k, knots in enumerate(grid):
+        if specialise(knots[0] > knots[-1], "the direction of a grid"):
+            grid[k], values = knots[::-1], np.flip(values, k)
+        message = f"The points in dimension {k} must be strictly ascending or descending"
+        require_all(grid[k][1:] > grid[k][:-1], ValueError, message)
+    table = {"grid": grid, "values": values, "bounds_error": bounds_error, "fill_value": fill_value}
+    return Curve(None, _on_grid, dict.__getitem__, table)
+
+
+@implements(interpolate.interpn)
+def _interpn(points: Any, values: Any, xi: Any, *args: Any, **options: Any) -> Any:
+    if not any(map(is_active, leaves((points, values, xi, args, options)))):
+        cause = "`scipy.interpolate.interpn` needs real values"
+        given = points, values, xi, *args
+        return as_constants(call_on_real_values(interpolate.interpn, cause, *given, **options))
+    return _regular_grid(points, values, *args, **options)(xi)
+
+
 class Curve:
     """An interpolator through differentiated values, which can only be called."""
 
     __slots__ = ("_evaluate",)
 
-    def __init__(self, axis: int, evaluate: Callable[..., Any], *parts: Any) -> None:
-        self._evaluate = partial(_along, axis, partial(evaluate, *parts))
+    def __init__(self, axis: int | None, evaluate: Callable[..., Any], *parts: Any) -> None:
+        curve = partial(evaluate, *parts)
+        self._evaluate = curve if axis is None else partial(_along, axis, curve)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._evaluate(*args, **kwargs)
