@@ -41,6 +41,7 @@ _NAMES_BY_MODULE = {
     "operators.same_point": ["prepare_pullback_same_point"],
     "operators.source": ["to_rrule_source"],
     "operators.stopping": ["stop_gradient"],
+    "operators.substitution": ["substitute"],
     "options": ["check_available", "inplace_support"],
     "params": ["Grads", "Params"],
     "record.effects": ["callback"],

@@ -37,6 +37,7 @@ from pyad.operators.rules import rule as rule
 from pyad.operators.same_point import prepare_pullback_same_point as prepare_pullback_same_point
 from pyad.operators.source import to_rrule_source as to_rrule_source
 from pyad.operators.stopping import stop_gradient as stop_gradient
+from pyad.operators.substitution import substitute as substitute
 from pyad.options import check_available as check_available
 from pyad.options import inplace_support as inplace_support
 from pyad.params import Grads as Grads

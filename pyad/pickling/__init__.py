@@ -5,8 +5,8 @@
 6.0
 
 Stored pickles name `blank` and `fill`, so those two must stay here. They are two steps so that `f`
-may be a method of an object that holds the prep. Then read `recipes`, `signatures`, `environment`
-and `snapshots`.
+may be a method of an object that holds the prep. Then read `recipes`, `signatures`, `environment`,
+`substitutes` and `snapshots`.
 """
 
 import pickle

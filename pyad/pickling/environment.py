@@ -11,8 +11,8 @@ import importlib
 import pickle
 import sys
 import types
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -24,7 +24,10 @@ from pyad.record.foreign.reachability import Reach
 from pyad.record.python.functions import is_module_namespace
 from pyad.record.syntax.source import texts_defining
 from pyad.recording.sources import ABSENT, NO_PARENT, Accessor, GuardKind, take
-from pyad.support.rule_table import RULES
+from pyad.support.rule_table import RULES, SUBSTITUTES
+
+Route: TypeAlias = tuple[str, list[tuple[str, Any]]]
+"""A module's name, and the steps from its globals to an object."""
 
 _STEPS = {
     Accessor.DICT_ITEM: "key",
@@ -90,19 +93,30 @@ def _excerpt(text: str, wanted: set[int]) -> str:
 
 def rules_of(f: object, variants: Sequence[Variant]) -> list[dict[str, Any]]:
     """The rules that `f` has used, or might on another path."""
-    reach = Reach(f, *_guarded(variants, GuardKind.IS), *_guarded(variants, GuardKind.TYPE))
-    names = reach.names.union(*(code.co_names for code in _followed_code(f, variants)))
-    is_by_value = not _has_name(_plain_function(f))
+    is_used = use_test([f, *(SUBSTITUTES[g][-1].replacement for g in SUBSTITUTES)], variants)
+    is_by_value = not has_name(_plain_function(f))
     entries = []
     for g in RULES:
-        if id(g) in reach.things or (_has_name(g) and g.__name__ in names):
+        if is_used(g):
             reverse, forward, mutates = RULES[g]
             modules = {getattr(r, "__module__", None) for r in (reverse, forward) if r}
             entry: dict[str, Any] = {"modules": sorted(m for m in modules if m and m != "__main__")}
-            if _has_name(g) or (is_by_value and isinstance(g, types.FunctionType)):
-                entry |= {"callable": g, "rules": _dumps((reverse, forward, mutates))}
+            if has_name(g) or (is_by_value and isinstance(g, types.FunctionType)):
+                entry |= {"callable": g, "rules": pickled_apart((reverse, forward, mutates))}
             entries.append(entry)
     return entries
+
+
+def use_test(roots: Sequence[object], variants: Sequence[Variant]) -> Callable[[Any], bool]:
+    """A test of whether `roots`, of which the first is `f`, may come to call a callable."""
+    reach = Reach(*roots, *_guarded(variants, GuardKind.IS), *_guarded(variants, GuardKind.TYPE))
+    names = reach.names.union(*(code.co_names for code in _followed_code(roots[0], variants)))
+
+    def is_used(g: Any) -> bool:
+        is_shared = has_name(g) or isinstance(g, np.ufunc | types.MethodType)
+        return id(g) in reach.things or (is_shared and getattr(g, "__name__", None) in names)
+
+    return is_used
 
 
 def adopt_rules(entries: list[dict[str, Any]]) -> None:
@@ -123,7 +137,7 @@ def adopt_rules(entries: list[dict[str, Any]]) -> None:
                 register(g, mutates=mutates)(function)
 
 
-def _dumps(rules: object) -> bytes | None:
+def pickled_apart(rules: object) -> bytes | None:
     """Rules are pickled apart, so that one which can't be doesn't stop the prep."""
     try:
         return bytes(sys.modules.get("cloudpickle", pickle).dumps(rules))
@@ -131,7 +145,7 @@ def _dumps(rules: object) -> bytes | None:
         return None
 
 
-def _has_name(thing: object) -> bool:
+def has_name(thing: object) -> bool:
     """Whether `pickle` would store it as a module and a name."""
     name = getattr(thing, "__qualname__", None) or getattr(thing, "__name__", None)
     found = sys.modules.get(getattr(thing, "__module__", None) or "")
@@ -148,7 +162,7 @@ def params_of(params: Params, variants: Sequence[Variant]) -> list[dict[str, Any
     return [
         {
             "array": array,
-            "route": next(filter(None, (_route(v, array) for v in variants)), None),
+            "route": route_to(array, variants),
             "reached": bool(variants) and variants[0].reaches(array),
         }
         for array in params
@@ -156,28 +170,37 @@ def params_of(params: Params, variants: Sequence[Variant]) -> list[dict[str, Any
 
 
 def params_from(entries: list[dict[str, Any]], f: object) -> Params:
-    own = getattr(_plain_function(f), "__globals__", {})
-    accesses = {name: access for access, name in _STEPS.items()}
-
-    def find(module: str, steps: list[tuple[str, Any]]) -> Any:
-        is_own = own.get("__name__") == module
-        value: Any = own if is_own else getattr(sys.modules.get(module), "__dict__", ABSENT)
-        with contextlib.suppress(TypeError, AttributeError):  # the module has changed
-            for name, key in steps:
-                value = take(accesses[name], value, key)
-        return value
-
-    found = [find(*entry["route"]) if entry["route"] else None for entry in entries]
+    found = [follow_route(entry["route"], f) if entry["route"] else None for entry in entries]
     return Params(
         value if isinstance(value, np.ndarray) else entry["array"]
         for value, entry in zip(found, entries, strict=True)
     )
 
 
-def _route(variant: Variant, array: np.ndarray) -> tuple[str, list[tuple[str, Any]]] | None:
+# Routes
+
+
+def route_to(thing: object, variants: Sequence[Variant]) -> Route | None:
+    """The way by which a recording came to `thing` from a module, if one did."""
+    return next(filter(None, (_route(variant, thing) for variant in variants)), None)
+
+
+def follow_route(route: Route, f: object) -> Any:
+    """What is at the end of `route` in this process."""
+    (module, steps), own = route, getattr(_plain_function(f), "__globals__", {})
+    accesses = {name: access for access, name in _STEPS.items()}
+    is_own = own.get("__name__") == module
+    value: Any = own if is_own else getattr(sys.modules.get(module), "__dict__", ABSENT)
+    with contextlib.suppress(TypeError, AttributeError):  # the module has changed
+        for name, key in steps:
+            value = take(accesses[name], value, key)
+    return value
+
+
+def _route(variant: Variant, thing: object) -> Route | None:
     sources = variant.recording.sources
     for number, test, expected in sources.guards:
-        if test is GuardKind.IS and expected is array:
+        if test is GuardKind.IS and expected is thing:
             row, steps = sources.entries[number], []
             while row.parent != NO_PARENT and row.access in _STEPS:
                 steps.append((_STEPS[row.access], row.key))

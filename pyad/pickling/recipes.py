@@ -17,7 +17,7 @@ from pyad.operators import gradients, hessians, jacobians, pullbacks, pushforwar
 from pyad.operators.replay import Preallocated
 from pyad.options import Options, parse_options
 from pyad.params import Params
-from pyad.pickling import environment, snapshots
+from pyad.pickling import environment, snapshots, substitutes
 from pyad.pickling.signatures import example_of, free_paths, path_from, plain_path, plain_signature
 from pyad.record.syntax.source import lend_source
 
@@ -62,6 +62,8 @@ def recipe_of(prep: Any) -> tuple[str, dict[str, Any]]:
     variants = list(dict.fromkeys(filter(None, [engine.latest, *variant_cache.variants])))
     signature, defaults = variant_cache.signatures[0], dataclasses.asdict(Options())
     params = spec.wrt if isinstance(spec.wrt, Params) else None
+    if used := substitutes.substitutes_of(spec.f, variants):
+        recipe["substitutes"] = used
     return operator, recipe | {
         "operator": operator,
         "function": spec.f,
@@ -89,6 +91,7 @@ def follow_recipe(prep: Any, recipe: dict[str, Any]) -> None:
     for text in recipe["sources"]:
         lend_source(text)
     environment.adopt_rules(recipe["rules"])
+    substitutes.adopt_substitutes(recipe.get("substitutes", []), f)
     spec = PrepSpec(
         f,
         Parameters(recipe["name"], tuple(recipe["parameters"])),

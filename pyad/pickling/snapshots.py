@@ -24,7 +24,7 @@ def plain_snapshot(engine: Engine, snapshot: Snapshot) -> dict[str, Any]:
         return _View(array, blocks) if is_plain and not is_param else array
 
     outcomes = forward_inputs.journal.outcomes if forward_inputs.journal else []
-    if forward_inputs.variant.recording.uncacheable is None:  # only the draws are read again
+    if not forward_inputs.variant.recording.uses_results:  # only the draws are read again
         outcomes = [(_if_numeric(result), error) for result, error in outcomes]
     return {
         "arguments": Copier(portable, keeps=Snapshot.is_kept)(snapshot.arguments),

@@ -19,7 +19,15 @@ from pyad.record.control_flow.variables import cells_of
 from pyad.record.effects import effect_calls
 from pyad.record.foreign.text import Text, converted, joined, text
 from pyad.record.foreign.untraced_frames import Escape, Proxy, unproxied, watching
-from pyad.record.python import attributes, calls, items, mixed_numbers, operators, progress
+from pyad.record.python import (
+    attributes,
+    calls,
+    frame_readers,
+    items,
+    mixed_numbers,
+    operators,
+    progress,
+)
 from pyad.record.python.contexts import Context, Handling
 from pyad.record.python.operators import FUNCTIONS, NUMERIC
 from pyad.record.python.patterns import Matcher
@@ -323,6 +331,22 @@ class Hooks:
     def perform(self, function: object) -> Callable[..., Any]:
         """As `call`, where the result is dropped."""
         return calls.resolve(self.context, function, is_dropped=True)
+
+    def with_frame(
+        self,
+        how: str,
+        function: object,
+        names: tuple[str, ...],
+        reader: types.FunctionType,
+        namespace: dict[str, Any],
+    ) -> Callable[..., Any]:
+        """As the hook `how`, for a call that may read the variables that `reader` closes over."""
+        cells = dict(zip(reader.__code__.co_freevars, reader.__closure__ or (), strict=True))
+        frame = frame_readers.Frame({name: cells[name] for name in names}, namespace)
+        if not calls.is_replaced(function):
+            if found := frame_readers.resolve(self.context, function, frame):
+                return found
+        return getattr(self, how)(function)
 
     def mapping(self, value: object) -> Any:
         if isinstance(value, dict):

@@ -11,6 +11,7 @@ import numpy as np
 from pyad.record.control_flow import appends
 from pyad.record.control_flow.aliases import is_fixed
 from pyad.record.control_flow.array_identity import Shared
+from pyad.record.effects.loggers import LiveList
 from pyad.record.foreign.describe import Deferred, Describer
 from pyad.record.foreign.read_set import conclude
 from pyad.record.foreign.untraced_frames import Escape
@@ -73,6 +74,9 @@ class _Final(Describer):
 
     def _array(self, value: Array) -> Template:
         inputs = self.context.inputs
+        for plain in value.alternatives:
+            for member in inputs.members.get(plain.storage, ()):
+                self.context.result_guards.needs_own(member.source)
         if isinstance(value, Choice):
             if any(plain.storage in inputs.members for plain in value.alternatives):
                 options = [self.template(option) for option in value.options]
@@ -87,7 +91,14 @@ class _Final(Describer):
                 return self._view(value, self._integer(start))
         return super().array(value)
 
+    def external(self, value: object) -> Template:
+        self.context.result_guards.needs_own(self.context.external.source_of(value))
+        return super().external(value)
+
     def deferred(self, value: Deferred) -> Template:
+        if type(value) is LiveList:
+            self.context.result_guards.needs_own(value.source)
+            return value.template()
         raise self.context.refusal(
             "pyad can't follow a random generator or a progress bar out of the function.",
             "Make it outside the function, and pass it in.",
@@ -188,11 +199,13 @@ def finish(
     for imported in list(inputs.arrays.values()):
         if is_written(imported) or imported.tracer.storage in context.aliases.stale:
             imported.result = describer.export(imported.tracer)
+    context.error_state.finish()
+    context.resume_interruption()
+    inputs.fix_demanded_integers()
+    context.result_guards.settle(store.source for store in stores)
     if context.read_set.is_watched:
         context.read_set.close()
         trace.call("effects", _conclude, [], [], effect=True, observer=True)
-    context.resume_interruption()
-    inputs.fix_demanded_integers()
 
     return Recording(
         function=trace.builder.finish(),
@@ -207,6 +220,7 @@ def finish(
         unrolled=[Unrolled(place, reason) for place, reason in context.staging.unrolled.items()],
         unstaged_trips=context.staging.unstaged_trips,
         has_effects=context.has_effects,
+        uses_results=context.uses_results,
         communicates=context.mpi_calls > 0,
         uncacheable=context.uncacheable,
     )

@@ -10,6 +10,8 @@ from pyad import _core
 from pyad.errors import PyadError, UnsupportedError
 from pyad.record.control_flow.aliases import Aliases
 from pyad.record.control_flow.array_identity import ArrayIdentities
+from pyad.record.effects.error_state import ErrorState
+from pyad.record.effects.result_guards import ResultGuards
 from pyad.record.foreign.foreign_objects import ForeignObjects
 from pyad.record.foreign.read_set import ReadSet
 from pyad.record.foreign.shared_memory import SharedMemory
@@ -122,6 +124,7 @@ def _learn(
         return
     site = CheckSite(failure.place, failure.cause)
     journal.failures[site] += 1
+    speculation.misses[failure.place] += 1
     if failure.is_error:
         _replay(request, args, speculation, journal)
     if journal.failures.total() > _MOST_FAILURES:
@@ -165,6 +168,8 @@ def _replay(
     try:
         _run(context, lambda: _call(context, _arguments(context, args)))
     except Exception as error:
+        for require_unchanged in journal.watches:  # A store that went to a copy may be the cause.
+            require_unchanged()
         error.__traceback__ = _users_part(error.__traceback__)
         raise
 
@@ -176,6 +181,8 @@ def _attach_subsystems(context: RecordingContext) -> None:
     context.text_taint = TextTaint(context)
     context.shared_memory = SharedMemory(context)
     context.foreign_objects = ForeignObjects(context)
+    context.result_guards = ResultGuards(context)
+    context.error_state = ErrorState(context)
     context.library_source = context.trace.source = LibrarySource(context)
     context.hooks = context.definitions.hooks_cell.cell_contents = Hooks(context)
 

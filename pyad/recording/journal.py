@@ -51,6 +51,8 @@ class Journal:
         """A context in which external objects hold none of the recorder's stand-ins."""
         self.outcomes: list[tuple[Any, Exception | None]] = []
         """What each effect so far has returned or raised."""
+        self.fingerprints: dict[int, object] = {}
+        """By the position after it, each outcome as it first was: see `result_guards`."""
         self.baselines: dict[Any, Any] = {}
         """See `read_set`."""
         self.copies: dict[int, tuple[Any, int, int]] = {}

@@ -1,5 +1,6 @@
 """What recording a function gives: its IR, and all that ties the IR to the world around it."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -117,6 +118,8 @@ class SpeculationLog:
     """The checks that have failed in a staged region, though `f` didn't raise."""
     unsteady_guards: set[CheckSite] = field(default_factory=set)
     """The guards that fail even in the call that made them, since a program reorders sums."""
+    misses: Counter[SourceLine] = field(default_factory=Counter)
+    """By place, how often a failed check has led to another recording."""
     eager: bool = False
     """Whether a check has failed, so that checks are now evaluated as they are recorded."""
     stages: bool = True
@@ -143,6 +146,8 @@ class Recording:
     """For each staged loop, how many of its first trips are unrolled ahead of it."""
     has_effects: bool
     """Whether the forward sweep must run inside `with journal:`."""
+    uses_results: bool
+    """Whether it depends on what effects other than draws give."""
     communicates: bool
     """Whether it sends or receives MPI messages."""
     uncacheable: Check | None

@@ -5,7 +5,7 @@ any later one is evaluated, or at least before its children: it is what makes th
 """
 
 import enum
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pyad.wrappers import unwrap
@@ -119,14 +119,23 @@ class SourceTable:
             access, parent, key = self.entries[parent][:3]
         return key if access is Accessor.ARGUMENT and key != self.callee else None
 
-    def fetch(self, source: int, args: Sequence[Any]) -> Any:
-        """The present value of one source, for a call with these arguments."""
+    def root_of(self, source: int) -> int:
+        """The argument or object that `source` lies under."""
+        while (parent := self.entries[source].parent) != NO_PARENT:
+            source = parent
+        return source
+
+    def fetch(self, source: int, args: Sequence[Any], handles: Mapping[Any, Any] = {}) -> Any:
+        """The present value of one source, for a call with these arguments.
+
+        `handles` are those of its journal, which has the call's own results of effects.
+        """
         access, parent, key = self.entries[source][:3]
         if access is Accessor.ARGUMENT:
             return unwrap(args[key])
         if access is Accessor.OBJECT:
-            return key
-        return take(access, self.fetch(parent, args), key)
+            return handles.get((id(self), source), key)
+        return take(access, self.fetch(parent, args, handles), key)
 
 
 def take(access: Accessor, parent: Any, key: Any) -> Any:

@@ -25,6 +25,12 @@ class ByCallable(Generic[_V]):
     def __iter__(self) -> Iterator[Any]:
         return iter([function for function, _ in self._entries.copy().values()])
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def discard(self, function: Any) -> None:
+        self._entries.pop(_key(function), None)
+
     def get(self, function: Any, default: _V) -> _V:
         return self[function] if function in self else default
 

@@ -1,5 +1,7 @@
 """Whose code is it: the user's, which pyad follows and looks into, or Python's or a library's."""
 
+import collections.abc
+import contextlib
 import functools
 import importlib.util
 import os
@@ -12,11 +14,14 @@ _STANDARD = sysconfig.get_path("stdlib") + os.sep
 _LIBRARIES = {
     "IPython": "terminal", "_pytest": "fixtures", "dask": "delayed", "h5py": "h5f",
     "ipykernel": "kernelapp", "jax": "lax", "llvmlite": "binding", "matplotlib": "pyplot",
-    "mpi4py": "futures", "numba": "cpython", "numpy": "ma", "pandas": "tseries",
+    "mpi4py": "futures", "numba": "cpython", "numexpr": "necompiler", "numpy": "ma",
+    "pandas": "tseries",
     "pyad": "tracing", "rich": "console", "scipy": "ndimage", "torch": "autograd", "tqdm": "std",
 }  # fmt: skip
 """The packages that pyad knows, each with a submodule that tells it from a user's namesake."""
 
+_ABSTRACT_CONTAINERS = collections.abc.Mapping.get.__globals__
+_VIEWS = (collections.abc.ItemsView, collections.abc.KeysView, collections.abc.ValuesView)
 _IMMUTABLE_TYPE = 1 << 8
 
 
@@ -27,7 +32,20 @@ def builtin_base(kind: type) -> Any:
 
 def is_users_code(code: types.CodeType, namespace: dict[str, Any]) -> bool:
     """Whether code with these globals is to be followed."""
-    return _is_users_file(code.co_filename, str(namespace.get("__name__")))
+    module = str(namespace.get("__name__"))
+    return _is_users_file(code.co_filename, module) or is_mixin(code, namespace)
+
+
+def is_mixin(code: types.CodeType, namespace: dict[str, Any]) -> bool:
+    """Whether it is a method that Python lends to the user's containers, such as `Mapping.keys`."""
+    if namespace is vars(collections):
+        return code.co_qualname.startswith(("UserDict.", "UserList."))
+    return namespace is _ABSTRACT_CONTAINERS and not code.co_name.endswith("subclasshook__")
+
+
+def is_glue(code: types.CodeType, namespace: dict[str, Any]) -> bool:
+    """Whether it is Python's own, and is followed only because it calls the user's code."""
+    return namespace is vars(contextlib) or is_mixin(code, namespace)
 
 
 def is_users_module(module: types.ModuleType) -> bool:
@@ -43,7 +61,7 @@ def is_users_class(kind: type) -> bool:
     if builtin_base(kind) is kind:
         return False
     module = sys.modules.get(kind.__module__)
-    if module is None or is_users_module(module):
+    if module is None or is_users_module(module) or kind in _VIEWS:
         return True
     if vars(module).get(kind.__name__) is kind:
         return False

@@ -59,6 +59,11 @@ def is_namespace(kind: type) -> bool:
     )
 
 
+def is_struct_sequence(value: object) -> bool:
+    """Whether it is a named tuple that is written in C, such as a `struct_time`. It is a leaf."""
+    return isinstance(value, tuple) and hasattr(type(value), "n_sequence_fields")
+
+
 def children(value: object, *, objects: bool = False) -> Iterable[tuple[Any, Any]] | None:
     """The keys and members of a container, in order; None for a leaf.
 
@@ -67,7 +72,7 @@ def children(value: object, *, objects: bool = False) -> Iterable[tuple[Any, Any
     and deques, in which `f` may put tracers but whose members no path can name.
     """
     if isinstance(value, (tuple, list)):
-        return enumerate(value)
+        return None if is_struct_sequence(value) else enumerate(value)
     if isinstance(value, dict):
         return value.items()
     if objects:

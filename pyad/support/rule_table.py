@@ -1,8 +1,9 @@
-"""The table of custom derivative rules, by the callable that each is for."""
+"""The tables of custom derivative rules and of substitutes, by the callable that each is for."""
 
 import functools
 import types
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pyad.support.callable_map import ByCallable
@@ -25,15 +26,25 @@ class Rules(NamedTuple):
     mutates: tuple[int, ...] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class Substitute:
+    """One call of `pyad.substitute`."""
+
+    replacement: Callable[..., Any]
+
+
 RULES: ByCallable[Rules] = ByCallable()
 
+SUBSTITUTES: ByCallable[list[Substitute]] = ByCallable()
+"""By the original, those that have not ended. The last is in force."""
+
 EDITION: list[object] = [object()]
-"""Its one item is replaced whenever a rule is registered. Every variant guards it."""
+"""Its one item is replaced whenever either table changes. Every variant guards it."""
 
 
 def resembles_one_with_rules(function: Any) -> bool:
-    """Whether only its identity tells whether `function` has rules, and which."""
-    return any(_definition(other) == _definition(function) for other in RULES)
+    """Whether only its identity tells whether `function` has rules or a substitute, and which."""
+    return any(_definition(other) == _definition(function) for other in (*RULES, *SUBSTITUTES))
 
 
 def _definition(function: Any) -> Any:

@@ -2,7 +2,7 @@
 
 `pyad.record.python.calls` first settles what depends on the recording itself:
 
-1. A callable with a rule, or another of its `OVERRIDES`, runs that.
+1. A callable with a substitute runs that; else one with a rule, or another of its `OVERRIDES`.
 2. The user's function is followed. `ownership` tells whose a function is.
 3. A builtin with a handler, such as `len` or `zip`, runs that.
 4. A plug-in may claim a callable of its package: see `plugins`.
@@ -53,6 +53,12 @@ class CallKind(enum.Enum):
     """It is pure, but needs real values, which are guarded."""
     QUERY = enum.auto()
     """It is cheap and changes nothing, so that guards can repeat it."""
+    INQUIRY = enum.auto()
+    """It changes nothing, but an effect may change its answer, so the program repeats it."""
+    ERROR_STATE = enum.auto()
+    """It reads or sets NumPy's floating-point error modes."""
+    DATE = enum.auto()
+    """It gives a date, a time or their text, from the clock or from a reading of it."""
     COLUMN = enum.auto()
     """It gives a part of a table. Given a name, or nothing, it is as good as a query."""
     DRAW = enum.auto()
@@ -65,12 +71,14 @@ class CallKind(enum.Enum):
     """The same, where making one shows nowhere."""
     PROGRESS_BAR = enum.auto()
     """It makes a bar, over which a loop may run."""
+    FRAME_READER = enum.auto()
+    """It looks up its caller's variables by name."""
     INTERNAL = enum.auto()
     """It is pyad's own, and takes tracers."""
     PUBLIC = enum.auto()
     """It is pyad's own, and can't run inside a recording."""
     UNKNOWN = enum.auto()
-    """It may do anything, so it runs once in each call, and gets no differentiated data."""
+    """It may do anything, so it gets no differentiated data, runs in each call, and is guarded."""
 
 
 def _table(names: dict[CallKind, str]) -> dict[str, CallKind]:
@@ -86,17 +94,36 @@ _BY_NAME = _table(
             posixpath.splitext
         """,
         CallKind.REAL_VALUES: """
-            datetime.timedelta json.dumps numpy.from_dlpack numpy.frombuffer numpy.getbufsize
-            numpy.geterrcall scipy.set_backend scipy.set_workers
+            genericpath.commonprefix json.dumps ntpath.isabs ntpath.normpath ntpath.split
+            numpy.from_dlpack numpy.frombuffer numpy.getbufsize numpy.geterrcall posixpath.isabs
+            posixpath.normpath posixpath.split scipy.set_backend scipy.set_workers
         """,
         CallKind.QUERY: """
             functools.dispatch logging.getEffectiveLevel logging.getLogger logging.isEnabledFor
             os.getenv
         """,
+        CallKind.INQUIRY: """
+            _socket.gethostname _thread.get_ident genericpath.exists genericpath.getmtime
+            genericpath.getsize genericpath.isdir genericpath.isfile genericpath.islink
+            genericpath.lexists genericpath.samefile getpass.getuser glob.glob logging.hasHandlers
+            multiprocessing.cpu_count ntpath.abspath ntpath.expanduser ntpath.realpath
+            numpy.get_printoptions pathlib.absolute pathlib.cwd pathlib.exists pathlib.expanduser
+            pathlib.home pathlib.is_dir pathlib.is_file pathlib.is_symlink pathlib.resolve
+            pathlib.samefile posix.access posix.cpu_count posix.getcwd posix.getpid posix.getppid
+            posix.getuid posix.listdir posix.sched_getaffinity posix.uname posixpath.abspath
+            posixpath.expanduser posixpath.expandvars posixpath.islink posixpath.lexists
+            posixpath.realpath posixpath.relpath shutil.get_terminal_size shutil.which
+            tempfile.gettempdir
+        """,
+        CallKind.ERROR_STATE: "numpy.geterr numpy.seterr",
+        CallKind.DATE: """
+            datetime.fromtimestamp datetime.now datetime.timedelta datetime.today datetime.utcnow
+            time.asctime time.ctime time.gmtime time.localtime time.mktime time.strftime
+        """,
         CallKind.COLUMN: "pandas.__getitem__ pandas.to_numpy",
         CallKind.DRAW: """
             mpi4py.Wtime time.monotonic time.monotonic_ns time.perf_counter time.perf_counter_ns
-            time.process_time time.process_time_ns time.time time.time_ns
+            time.process_time time.process_time_ns time.thread_time time.time time.time_ns
         """,
         CallKind.OBSERVER: """
             _csv.writerow _csv.writerows _warnings.warn builtins.print csv.writerow csv.writerows
@@ -114,13 +141,17 @@ _BY_NAME = _table(
             numpy.Generator numpy.MT19937 numpy.PCG64 numpy.Philox numpy.RandomState numpy.SFC64
             numpy.SeedSequence numpy.default_rng random.Random
         """,
+        CallKind.FRAME_READER: """
+            builtins.eval builtins.exec builtins.locals numexpr.evaluate numexpr.re_evaluate
+            numexpr.validate
+        """,
         CallKind.INTERNAL: """
             pyad.Cache pyad.Constant pyad.RuleConfig pyad.check_available pyad.inplace_support
         """,
         CallKind.UNKNOWN: """
             builtins.breakpoint builtins.input builtins.open numpy.fromfile numpy.fromregex
-            numpy.genfromtxt numpy.get_printoptions numpy.geterr numpy.info numpy.load numpy.loadtxt
-            numpy.memmap numpy.open_memmap numpy.set_printoptions numpy.setbufsize numpy.seterr
+            numpy.genfromtxt numpy.info numpy.load numpy.loadtxt
+            numpy.memmap numpy.open_memmap numpy.set_printoptions numpy.setbufsize
             numpy.seterrcall numpy.show_config numpy.show_runtime scipy.load_npz scipy.rand
             scipy.random scipy.random_array scipy.save_npz weakref.finalize
         """,
@@ -135,7 +166,8 @@ _BY_MODULE = _table(
             builtins cmath collections copy dataclasses enum functools heapq inspect itertools math
             numbers operator pprint queue re statistics string textwrap types typing weakref
         """,
-        CallKind.REAL_VALUES: "decimal fractions",
+        CallKind.REAL_VALUES: "datetime decimal fnmatch fractions keyword unicodedata",
+        CallKind.INQUIRY: "platform",
         CallKind.OBSERVER: "_warnings logging matplotlib rich tqdm warnings",
         CallKind.INTERNAL: "pyad pyad.operators.nested",
         CallKind.PUBLIC: """
@@ -257,6 +289,32 @@ def package(function: object) -> str:
 def full_name(function: object) -> str:
     """A callable's package and name, as the tables here spell them."""
     return f"{package(function)}.{_short_name(function)}"
+
+
+def real_name(function: object) -> str:
+    """The name by which a user would import a callable or a class, for messages."""
+    owner, name = getattr(function, "__self__", None), _short_name(function)
+    if not isinstance(owner, types.NoneType | types.ModuleType):
+        is_named = isinstance(owner, type | np.ufunc) or _public_name(owner)
+        return f"{real_name(owner if is_named else type(owner))}.{name}"
+    if public := _public_name(function):
+        return public
+    module, name = module_of(function), getattr(function, "__qualname__", name)
+    is_plain = module in ("", "__main__", "builtins") or "<" in name
+    return name.rpartition("<locals>.")[2] if is_plain else f"{module}.{name}"
+
+
+def _public_name(thing: object) -> str | None:
+    """Its name in the outermost of the packages around its own module that has it."""
+    parts = module_of(thing).split(".")
+    if parts[0] in ("", "__main__", "builtins"):
+        return None
+    for module in (".".join(parts[: k + 1]) for k in range(len(parts))):
+        members = getattr(sys.modules.get(module), "__dict__", {})
+        for name in (_short_name(thing), *members):
+            if members.get(name) is thing:
+                return f"{module}.{name}"
+    return None
 
 
 def _short_name(function: object) -> str:

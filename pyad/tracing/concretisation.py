@@ -6,6 +6,7 @@ raises `NeedsConcrete`.
 
 from __future__ import annotations
 
+import traceback
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy.typing as npt
 
 from pyad import _core
 from pyad._core import Expr
+from pyad.support.ownership import is_users_code
 from pyad.tracing.arrays import Array, Choice, compute, constant
 from pyad.tracing.elements import BOOL, Index, axes, op, parts, real
 from pyad.tracing.scalars import Scalar
@@ -29,11 +31,24 @@ def concrete(value: object, cause: str = _NEEDED) -> Any:
     """
     if is_active(value):
         raise unsupported(
-            f"a differentiated value into code that needs the real number ({cause})",
-            "Use NumPy or `math` operations on it, give the code a rule with @pyad.rule, or pass "
-            "pyad.stop_gradient(value) if it should have no derivative.",
+            f"a differentiated value into {_untraced_caller()} needs the real number ({cause})",
+            "Use NumPy or `math` operations on it, give the code a twin with pyad.substitute or a "
+            "rule with @pyad.rule, or pass pyad.stop_gradient(value) if it should have no "
+            "derivative.",
         )
     return specialise(value, cause)
+
+
+def _untraced_caller() -> str:
+    """For a message, the function of a library that pyad has called, and that asks for a value."""
+    found = "code that"
+    for frame, _ in traceback.walk_stack(None):
+        module = str(frame.f_globals.get("__name__"))
+        if module.startswith("pyad.record") or is_users_code(frame.f_code, frame.f_globals):
+            break
+        if module.partition(".")[0] not in ("pyad", "functools"):
+            found = f"`{module}.{frame.f_code.co_qualname}`, which"
+    return found
 
 
 def for_text(value: object, cause: str = "the value is turned into text") -> Any:

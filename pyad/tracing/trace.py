@@ -323,7 +323,7 @@ def escaped() -> UnsupportedError:
 def unsupported(what: str, way_out: str | None = None) -> UnsupportedError:
     """The error for something that pyad can't follow, at the user's present line."""
     way_out = way_out or (
-        "Write it with the operations that pyad supports, or move it into a function and give "
-        "that a rule with @pyad.rule."
+        "Write it with the operations that pyad supports: pyad.substitute can replace a function "
+        "that you can't edit. Or move it into a function and give that a rule with @pyad.rule."
     )
     return UnsupportedError(current().explain(f"pyad can't follow {what}.", way_out))

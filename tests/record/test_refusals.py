@@ -23,7 +23,7 @@ def line_of(f, offset):
         lambda x: struct.unpack("d", struct.pack("d", x[0]))[0],
         lambda x: zlib.crc32(x),
         lambda x: pickle.loads(pickle.dumps(x)),
-        lambda x: eval("x"),
+        lambda x: eval(compile("x", "", "eval")),
         lambda x: float(f" {x[0]} ".strip()),
         lambda x: {x[0]: 1.0}[x[0]],
         lambda x: float(np.float64.hex(x[0]) == ""),

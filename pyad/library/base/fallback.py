@@ -101,7 +101,8 @@ def _no_rule(name: str) -> Exception:
         f"    @pyad.rule({name})\n"
         "    def rule(config, *args):\n"
         f"        return {name}(*args), lambda cotangent: (...)  # one for each argument\n\n"
-        "or pass it pyad.stop_gradient(value) if its result should have no derivative.",
+        "or a twin in Python with pyad.substitute, or pass it pyad.stop_gradient(value) if its "
+        "result should have no derivative.",
     )
 
 

@@ -133,6 +133,11 @@ method("is_integer")(lambda x: x.dtype.kind != "f" or item(np.isfinite(x) & (np.
 def _by_the_real_value(a: Operand, name: str) -> Any:
     """Any other member, which the real value supplies if that has no derivative."""
     what = f"`{a.pytype.__name__}.{name}`"
+    if name == "tobytes" and is_active(a):
+        raise unsupported(
+            f"{what} of differentiated data, since what those bytes look up has no derivative",
+            "If they are the key of a cache, use pyad.substitute to call the function behind it.",
+        )
     if name in _ABOUT_MEMORY or is_active(a):
         raise unsupported(what)
     member = getattr(concrete(a, f"{what} needs the value"), name)

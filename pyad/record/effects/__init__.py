@@ -8,7 +8,9 @@ Reading order, after `pyad.recording.journal`:
 
 - `effect_calls`: an `Effect`, and whether it runs in the program or while recording.
 - `argument_copies`: what an effect may do with the copies that it is given.
-- `random_draws`: generators and clocks.
+- `result_guards`: when a recording that has used an effect's result serves another call.
+- `random_draws`: generators and clocks; `dates`: what is made from a clock's reading.
+- `error_state`, `loggers`: the settings of NumPy and of `logging` that `f` reads and changes.
 """
 
 # Stored pickles name it here.

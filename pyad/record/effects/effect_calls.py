@@ -1,11 +1,12 @@
 """Record calls that have side effects. Each happens once in each call, through its journal.
 
 An effect whose result is of a known kind (none, a random draw, a progress bar) becomes a call in
-the IR, and leaves its loop staged. Any other runs while recording, which then serves one call.
+the IR, and leaves its loop staged. Any other runs while recording, and its result is guarded.
 """
 
 from __future__ import annotations
 
+import io
 import types
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -16,6 +17,7 @@ import numpy as np
 
 from pyad._core import Buffer
 from pyad.record.effects.argument_copies import ArgumentCopies
+from pyad.record.effects.result_guards import Expectation, Outcome, is_value, shares_memory
 from pyad.record.foreign import read_set
 from pyad.record.foreign.describe import Deferred, Describer
 from pyad.record.foreign.reachability import require_current
@@ -24,11 +26,12 @@ from pyad.record.foreign.untraced_frames import Escape
 from pyad.record.state.signals import Postponed
 from pyad.recording.journal import Journal, current_journal
 from pyad.recording.reconstruct import Computed, Reconstructor, Template
+from pyad.recording.recording import CheckSite
 from pyad.support import trace_rules
-from pyad.support.pytree import leaves
+from pyad.support.pytree import leaves, map_leaves
 from pyad.tracing import Array, Scalar, allocate, concrete, running
 from pyad.tracing.concretisation import fixed_shape, is_ever_active
-from pyad.tracing.elements import axes
+from pyad.tracing.elements import BOOL, axes, real
 from pyad.tracing.trace import unsupported
 
 if TYPE_CHECKING:
@@ -161,6 +164,7 @@ class Effect:
         self._reads = context.read_set if is_unknown else None
         self._suspect = f"`{self.name}` (called at {context.place})"
         context.read_set.is_watched |= is_unknown
+        context.may_have_written |= is_unknown or self.name.startswith("save")
         self._shows = shows
         self._error = context.trace.explain(
             f"`{self.name}` changes a value that it is given, and pyad can't follow that.",
@@ -172,6 +176,9 @@ class Effect:
         self._arguments = describer.template((args, kwargs))
         given = [*_objects_of(function, args, kwargs), *describer.shared]
         self._may_change = given if is_unknown else []
+        self.shares_objects = not all(hasattr(x, "__qualname__") for x in describer.shared)
+        """Whether it is given an object of the recording's own, other than a function."""
+        self.has_copies = bool(describer.copied(containers=False))
         # In a staged region, one original stands for the copies of many trips.
         is_followed = is_unknown and not is_callback and not context.regions
         copied = describer.copied() if is_followed else []
@@ -222,7 +229,7 @@ class Effect:
 
     def _rebuilt(self, journal: Journal, inputs: Sequence[np.ndarray]) -> tuple[Any, ...]:
         """A reconstructor, and the function, arguments and keywords that it has made."""
-        fetch = partial(self._sources.fetch, args=journal.args)
+        fetch = partial(self._sources.fetch, args=journal.args, handles=journal.handles)
 
         def copy_of(k: int) -> np.ndarray:
             order = [*self._orders[k], *range(len(self._orders[k]), inputs[k].ndim)]
@@ -278,36 +285,51 @@ def perform(
 
 
 def run_now(
-    context: RecordingContext, function: object, args: Sequence[object], kwargs: dict[str, Any]
+    context: RecordingContext,
+    function: object,
+    args: Sequence[object],
+    kwargs: dict[str, Any],
+    *,
+    is_unknown: bool = True,
+    is_steady: bool = True,
 ) -> Any:
-    """A call of unknown code, whose result Python needs."""
-    effect = passive_effect(context, function, args, kwargs)
+    """A call whose result Python needs. Later calls reuse the recording if they get the same."""
+    effect = passive_effect(context, function, args, kwargs, is_unknown=is_unknown)
     owner = getattr(function, "__self__", None)
     for thing in _objects_of(function, args, kwargs):
         if thing in context.external and trace_rules.is_science_object(thing):
             require_current(context, thing)
         elif thing in context.external:
             context.shared_memory.require_inputs_unwritten(thing)
+        is_steady = is_steady and not (thing in context.external and shares_memory(thing))
     cause = f"it uses the result of `{effect.name}`, which pyad can't follow"
     context.abort_staging(cause)
     if context.journal.dry_run:
         context.interrupt(Postponed())
-    context.mark_uncacheable(cause)
-    tracers = list(effect.tracers)
-    outcome: list[Any] = []
-
-    def routine(journal: Journal, call: Callable[[], Any], _: object) -> None:
-        try:
-            outcome[:] = journal.once(call), None
-        except Exception as error:  # It is raised in `f`, which may catch it.
-            outcome[:] = None, error
-
-    effect.emit(context, routine)
+    tracers, expectation = list(effect.tracers), Expectation()
+    outcomes: list[Outcome] = []
+    holds = _emit_expecting(context, effect, expectation, outcomes)
     if context.is_traced:
         context.trace.evaluator()
-    result, error = outcome
+    result, error = outcome = outcomes[0]
+    outcomes[0] = Outcome(None)  # The program keeps the list.
+    may_hold_copies = effect.has_copies and not is_value(result)
+    is_steady = is_steady and not (
+        effect.shares_objects or may_hold_copies or id(result) in context.journal.copies
+    )
+    if (
+        is_steady
+        and context.is_traced
+        and context.result_guards.expect(expectation, outcome, cause)
+    ):
+        context.trace.check(holds, f"what `{effect.name}` gives")
+    else:
+        context.mark_uncacheable(cause)
     if error is not None:
         raise error
+    if isinstance(result, io.IOBase):
+        # Collected in the context's cycles, a file that `f` leaves open would lose its buffer.
+        weakref.finalize(context, id, result)
     if id(result) not in context.journal.copies:  # An original has its derivative still.
         context.text_taint.taken(result, effect.holders, effect.buffers)
         context.text_taint.parsed(result, (args, kwargs))
@@ -315,6 +337,69 @@ def run_now(
     if type(result) not in trace_rules.ATOMS and isinstance(owner, type | types.ModuleType | None):
         context.shared_memory.add_result(result, found, effect.copies, tracers)
     return found
+
+
+run_once = partial(run_now, is_steady=False)
+"""The same, for a result that is new in each call."""
+
+
+def inquire(
+    context: RecordingContext, function: Any, args: Sequence[object], kwargs: dict[str, Any]
+) -> Any:
+    """A question about the world, which changes nothing, and so may also be asked while recording.
+
+    The program asks it again at this point, so a loop around it stays staged.
+    """
+    context.locate()
+    exactly = partial(run_now, context, function, args, kwargs, is_unknown=False)
+    may_be_outdated = context.may_have_written and not context.regions
+    is_speculating = context.is_traced and context.speculation.stages
+    if may_be_outdated or not (is_speculating and context.result_guards.is_worth_trying()):
+        return exactly()
+    real_args, real_kwargs = map_leaves((args, kwargs), partial(_real, context))
+    try:
+        with context.untraced():
+            answer = function(*real_args, **real_kwargs)
+    except Exception:
+        return exactly()
+    cause = f"`{function.__name__}` gives {answer!r}"
+    if (
+        not is_value(answer)
+        or CheckSite(context.place, cause) in context.speculation.unstaged_checks
+    ):
+        return exactly()
+    expectation = Expectation()
+    context.result_guards.expect(expectation, Outcome(answer), cause)
+    effect = Effect(context, function, real_args, real_kwargs, shows=True)
+    context.trace.check(_emit_expecting(context, effect, expectation, [Outcome(None)]), cause)
+    return answer
+
+
+def _real(context: RecordingContext, value: object) -> Any:
+    return concrete(context.hooks.plain(value), "it is part of a question about the system")
+
+
+def _emit_expecting(
+    context: RecordingContext, effect: Effect, expectation: Expectation, first: list[Outcome]
+) -> Any:
+    """Gives whether the outcome is as expected. If `first` is empty, the first run fills it."""
+
+    def routine(journal: Journal, call: Callable[[], Any], outputs: Sequence[np.ndarray]) -> None:
+        try:
+            outcome = Outcome(None if journal.dry_run else journal.once(call))
+        except Exception as error:  # It is raised in `f`, which may catch it.
+            outcome = Outcome(None, error)
+        if not first:
+            first.append(outcome)
+        for output in outputs:
+            output[...] = journal.dry_run or expectation.is_met(journal, outcome)
+
+    context.uses_results = True
+    if not context.is_traced:
+        return effect.emit(context, routine)
+    holds = allocate((), BOOL)
+    effect.emit(context, routine, [holds.storage.buffer])
+    return real(holds.element(()))
 
 
 def make(
@@ -365,12 +450,24 @@ def passive_effect(
     """An effect that may be given no differentiated data."""
     effect = Effect(context, function, args, kwargs, is_unknown=is_unknown)
     if effect.is_active:
+        name = _name_of(context, function)
         raise context.refusal(
-            f"Differentiated data reaches `{effect.name}`, which pyad can't follow.",
-            "Give it a rule with @pyad.rule. If it only looks at the data, call it through "
-            "pyad.callback, or pass it pyad.stop_gradient(value).",
+            f"Differentiated data reaches `{name}`, which pyad can't follow.",
+            "Give it a twin in Python with pyad.substitute, or a rule with @pyad.rule. If it only "
+            "looks at the data, call it through pyad.callback, or pass it "
+            "pyad.stop_gradient(value).",
         )
     return effect
+
+
+def _name_of(context: RecordingContext, function: object) -> str:
+    """Its real name. One that has none, as a ctypes function may not, goes by its variable."""
+    if type(function) is HandleMethod:
+        return function.name
+    name, external = trace_rules.real_name(function), context.external
+    if hasattr(function, "__name__") or function not in external:
+        return name
+    return external.label(external.source_of(function)) or name
 
 
 def placeholder_for(value: Any, *, exact: bool = True) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import random
+import time
 import types
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,7 +18,7 @@ from pyad.record.effects.effect_calls import (
     passive_effect,
     perform,
     placeholder_for,
-    run_now,
+    run_once,
 )
 from pyad.recording.journal import Journal, current_journal
 from pyad.support import trace_rules
@@ -46,6 +47,7 @@ def draw(
     is_handle = type(function) is HandleMethod
     name = function.name if is_handle else function.__name__
     owner = function.handle.sample if is_handle else getattr(function, "__self__", None)
+    context.reads_clock |= owner is time
     kwargs = dict(kwargs)
     if (out := kwargs.pop("out", None)) is not None:
         if name == "permuted":
@@ -57,7 +59,7 @@ def draw(
     if name == "shuffle" and len(args) == 1 and not kwargs:
         return _shuffle(context, function, owner, args[0])
     if args and _picks_objects(context, name, owner, *args, **kwargs):
-        picked = run_now(context, function, (range(len(args[0])), *args[1:]), kwargs)
+        picked = run_once(context, function, (range(len(args[0])), *args[1:]), kwargs)
         item = partial(context.hooks.item, args[0])
         if type(picked) is not list:
             return item(picked)
@@ -76,12 +78,12 @@ def draw(
         options = {key: placeholder_for(value) for key, value in kwargs.items()}
         sample = (spare(method) if spare else method)(*map(placeholder_for, args), **options)
     except Exception:
-        return run_now(context, function, args, kwargs)
+        return run_once(context, function, args, kwargs)
     if sample is None:
         return perform(context, function, args, kwargs)
     is_array = type(sample) is np.ndarray and is_supported(sample.dtype)
     if not is_array and type(sample) not in DTYPES:
-        return run_now(context, function, args, kwargs)
+        return run_once(context, function, args, kwargs)
 
     dtype, shape = np.asarray(sample).dtype, np.shape(sample)
     drawn: list[Any] = []
@@ -134,7 +136,7 @@ def _shuffle(context: RecordingContext, function: object, owner: object, items: 
         items[...] = items[draw(context, permutation, (len(items),), {})]
         return
     old = list(hooks.iterate(items.copy() if isinstance(items, Array | np.ndarray) else items))
-    order = run_now(context, shuffled_range, (function, len(old)), {})
+    order = run_once(context, shuffled_range, (function, len(old)), {})
     for place, k in enumerate(order):
         hooks.items(items)[place] = old[k]
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from pyad.record.control_flow import appends
 from pyad.record.control_flow.iterables import TracedRange
-from pyad.record.foreign.text import Text
+from pyad.record.foreign.text import Lazy
 from pyad.record.state.stand_ins import StandIn
 from pyad.record.state.undo_log import Slot
 from pyad.record.state.wrapping import Refused
@@ -31,7 +31,7 @@ from pyad.recording.reconstruct import (
 from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
 from pyad.support.ownership import builtin_base
-from pyad.support.pytree import members
+from pyad.support.pytree import is_struct_sequence, members
 from pyad.tracing import Array, Scalar, Tracer
 from pyad.tracing.registry import METHODS, Traced
 
@@ -66,13 +66,14 @@ class Describer:
             self._made[id(value)] = value, self._new(self.context.hooks.use(value))
         return self._made[id(value)][1]
 
-    def copied(self) -> list[tuple[Any, Template]]:
+    def copied(self, *, containers: bool = True) -> list[tuple[Any, Template]]:
         """The values so far that are made anew, and whose identity can matter."""
         return [
             (value, template)
             for value, template in self._made.values()
             if isinstance(template, Filled) or isinstance(value, Array | types.FunctionType)
             if not isinstance(template, Known | Fetched)
+            if containers or not isinstance(value, trace_rules.CONTAINERS)
         ]
 
     def array(self, value: Array) -> Template:
@@ -130,7 +131,9 @@ class Describer:
             return Known(value.left_behind())
         if isinstance(value, Deferred):
             return self.deferred(value)
-        if kind in trace_rules.ATOMS or isinstance(value, trace_rules.FIXED + trace_rules.VALUES):
+        if kind in trace_rules.ATOMS or is_struct_sequence(value):
+            return Known(value)
+        if isinstance(value, trace_rules.FIXED + trace_rules.VALUES):
             return Known(value)
         if value in self.context.external:
             return self.external(value)
@@ -196,7 +199,7 @@ def _recipe(value: Any) -> tuple[Callable[..., Any], tuple[Any, ...]] | None:
     kind = type(value)
     if isinstance(value, tuple):
         return lambda *parts: tuple.__new__(kind, parts), tuple(value)
-    if kind is Text:
+    if isinstance(value, Lazy):
         return value.function, value.parts
     if kind is slice or kind is TracedRange:
         return slice if kind is slice else range, (value.start, value.stop, value.step)

@@ -9,23 +9,33 @@ from pyad.tracing.concretisation import for_text
 from pyad.tracing.tracer import Tracer
 
 
-class Text:
-    """A lazy string: `function(*parts)`, where some parts are tracers or more such text."""
+class Lazy:
+    """A stand-in for the immutable value `function(*parts)`, where some parts are tracers."""
 
     __slots__ = ("function", "parts")
 
-    def __init__(self, function: Callable[..., str], parts: tuple[Any, ...]) -> None:
+    def __init__(self, function: Callable[..., Any], parts: tuple[Any, ...]) -> None:
         self.function = function
         self.parts = parts
 
-    def __str__(self) -> str:
+    def real(self) -> Any:
+        """The value, under guards on its parts."""
         return self.function(*map_leaves(self.parts, _shown))
+
+    def __str__(self) -> str:
+        return str(self.real())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.real(), spec)
+
+
+class Text(Lazy):
+    """A lazy string, whose parts may be lazy too."""
+
+    __slots__ = ()
 
     def __repr__(self) -> str:
         return repr(str(self))
-
-    def __format__(self, spec: str) -> str:
-        return format(str(self), spec)
 
     def __eq__(self, other: object) -> bool:
         return str(self) == other
@@ -54,7 +64,7 @@ def joined(separator: str, *pieces: str) -> str:
 
 
 def _is_deferred(leaf: object) -> bool:
-    return type(leaf) is Text or any(True for _ in tracers_in(leaf))
+    return isinstance(leaf, Lazy) or any(True for _ in tracers_in(leaf))
 
 
 def _snapshot(leaf: object) -> object:
@@ -68,4 +78,4 @@ def _snapshot(leaf: object) -> object:
 def _shown(leaf: object) -> object:
     if isinstance(leaf, Tracer):
         return for_text(leaf, "Python needs text that is made from the data")
-    return str(leaf) if type(leaf) is Text else leaf
+    return leaf.real() if isinstance(leaf, Lazy) else leaf

@@ -6,7 +6,6 @@ function sees the user's frames start, and gives them globals that lead back to 
 
 from __future__ import annotations
 
-import contextlib
 import dis
 import enum
 import functools
@@ -31,8 +30,8 @@ from pyad.record.syntax import is_rewritten
 from pyad.recording.reconstruct import Target
 from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
-from pyad.support.ownership import is_users_class, is_users_code
-from pyad.support.pytree import members
+from pyad.support.ownership import is_glue, is_users_class, is_users_code
+from pyad.support.pytree import members, slots_of
 from pyad.tracing.registry import Traced
 from pyad.tracing.tracer import with_real_bool
 
@@ -54,6 +53,8 @@ class Escape:
         """The objects other than arrays whose memory it could give a view of."""
         self.containers: list[Any] = []
         """The lists, dicts, sets and deques that it could change."""
+        self.records: list[Any] = []
+        """The user's objects that it could store to."""
         self._seen: set[int] = set()
 
     def expose(self, value: Any) -> None:
@@ -123,14 +124,20 @@ class Escape:
 
     def _expose_record(self, record: object) -> None:
         external = self.context.external
-        namespace = external.namespace(record)
-        if namespace is not None:
+        self.records.append(record)
+        if (namespace := external.namespace(record)) is not None:
             external.open(namespace)
-        for step, _ in members(record) or ():
-            if namespace is None or step.key not in namespace:
-                external.install(Slot(Target.ATTRIBUTE, record, step.key))
+            self.containers.append(namespace)
+        for slot in declared_slots(record):
+            external.install(slot)
         for _, member in members(record) or ():
             self.expose(member)
+
+
+def declared_slots(record: object) -> list[Slot]:
+    """Those that the `__slots__` of its classes name, whether or not they are set."""
+    kind: type = type(record)
+    return [Slot(Target.ATTRIBUTE, record, name) for name in slots_of(kind) or ()]
 
 
 class Proxy:
@@ -216,7 +223,7 @@ def watching(context: RecordingContext) -> Iterator[None]:
     def on_event(frame: types.FrameType, event: str, _: object) -> None:
         code = frame.f_code
         if event == "call" and not is_rewritten(code) and code.co_name != "<module>":
-            is_plumbing = trace_rules.is_generated(code) or frame.f_globals is vars(contextlib)
+            is_plumbing = trace_rules.is_generated(code) or is_glue(code, frame.f_globals)
             if not is_plumbing and is_users_code(code, frame.f_globals):
                 _enter(context, frame)
 

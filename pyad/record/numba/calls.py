@@ -23,7 +23,7 @@ from pyad.record.numba.dispatch import parameters_of, selected
 from pyad.record.numba.hooks import run
 from pyad.record.numba.kernels import Kernels, Specialisation, kernels_of
 from pyad.record.numba.values import boxed, cast, dtype_of, in_numpy
-from pyad.record.python.calls import OVERRIDES, by_trace_rules
+from pyad.record.python.calls import by_trace_rules, is_replaced
 from pyad.support import plugins
 from pyad.tracing import concrete
 
@@ -49,7 +49,7 @@ def resolve(context: RecordingContext, function: Any, is_dropped: bool) -> _Func
     if isinstance(function, CFunc):
         return plain(function._pyfunc)
     if isinstance(function, Dispatcher):
-        if function.py_func in OVERRIDES or function.targetoptions.get("forceobj"):
+        if is_replaced(function.py_func) or function.targetoptions.get("forceobj"):
             return plain(function.py_func)
     kernels = kernels_of(context)
     runner = partial(partial, run, kernels)

@@ -28,7 +28,7 @@ from pyad.library.base.terms import rule_for
 from pyad.record.numba import classes, draws, stencils, ufuncs
 from pyad.record.numba.inference import CONTEXT, Call
 from pyad.record.numba.values import ARRAYS, boxed, cast, dtype_for, dtype_of, is_number, strong
-from pyad.record.python.calls import OVERRIDES
+from pyad.record.python.calls import is_replaced
 from pyad.record.python.operators import ARITHMETIC, BINARY
 from pyad.support.ownership import is_users_code
 from pyad.tracing import Scalar, implementation_of
@@ -80,7 +80,7 @@ def resolve(hooks: KernelHooks, function: Any, plain: _Plain) -> Callable[..., A
     context = hooks.context
     if type(function) is _Method:
         return partial(function, plain)
-    if function in OVERRIDES or getattr(function, "py_func", None) in OVERRIDES:
+    if is_replaced(function) or is_replaced(getattr(function, "py_func", None)):
         return plain(function)
     if isinstance(function, Dispatcher):
         return partial(_kernel, hooks, function)
@@ -100,7 +100,7 @@ def resolve(hooks: KernelHooks, function: Any, plain: _Plain) -> Callable[..., A
         return partial(_compiled, hooks, function, plain)
     if isinstance(function, _Intrinsic):
         cause = f"pyad can't follow `{function._name}`, an intrinsic, which emits LLVM's own IR."
-        raise context.refusal(cause, "Write it in Python, or give its caller a @pyad.rule.")
+        raise context.refusal(cause, "Use pyad.substitute, or give its caller a @pyad.rule.")
     if type(function) is FunctionType and function in context.definitions.inner:
         if function not in hooks.typing.calls:
             return plain(function)

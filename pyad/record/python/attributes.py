@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.record.control_flow.iterables import TracedRange
-from pyad.record.effects import effect_calls
+from pyad.record.effects import effect_calls, loggers
 from pyad.record.foreign.foreign_objects import is_array_like, is_foreign_array
 from pyad.record.foreign.text import Text
 from pyad.record.foreign.untraced_frames import unproxied
@@ -71,6 +71,9 @@ def special(context: RecordingContext, value: object, name: str) -> Callable[...
             member.__code__
         ):
             return None
+    elif isinstance(member, property | functools.partialmethod):
+        found = bind(context, member, value, kind)
+        return None if found is ABSENT else context.hooks.call(found)
     elif not callable(member) or isinstance(member, types.BuiltinFunctionType):
         return None
     elif isinstance(member, _METHODS) and member.__name__ == name:
@@ -114,6 +117,8 @@ def bind(context: RecordingContext, member: Any, instance: object, kind: type) -
     if type(member) is functools.singledispatchmethod and context.is_external_class(kind):
         dispatcher = context.external.member(member, Accessor.ATTRIBUTE, "dispatcher", "")
         return functools.partial(_call_overload, context, dispatcher, instance, kind)
+    if type(member) is functools.partialmethod and instance is not None:
+        return _bound_partial(context, member, instance, kind)
     if getter := special(context, member, "__get__"):
         return getter(instance, kind)
     if instance is None or isinstance(member, _METHODS):
@@ -123,6 +128,19 @@ def bind(context: RecordingContext, member: Any, instance: object, kind: type) -
     if callable(member):
         return member.__get__(instance, kind)
     return ABSENT  # A library computes it.
+
+
+def _bound_partial(context: RecordingContext, member: Any, instance: object, kind: type) -> Any:
+    function, args, keywords = (
+        context.external.member(member, Accessor.ATTRIBUTE, name, "")
+        if member in context.external
+        else getattr(member, name)
+        for name in ("func", "args", "keywords")
+    )
+    context.external.open(keywords, ordered=False)
+    if not hasattr(type(function), "__get__"):
+        return functools.partial(function, instance, *args, **keywords)
+    return functools.partial(bind(context, function, instance, kind), *args, **keywords)
 
 
 def overload(context: RecordingContext, generic: Any, value: object) -> Any:
@@ -192,6 +210,8 @@ def plain(context: RecordingContext, value: object, name: str) -> Any:
         return kind
     if isinstance(value, enum.Enum) and name in ("name", "value"):
         name = f"_{name}_" if lookup(context, kind, name) is vars(enum.Enum)[name] else name
+    if value in external and loggers.is_live_list(value, name):
+        return loggers.LiveList(context, value, name)
     namespace = external.namespace(value)
     if name == "__dict__" and namespace is not None:
         return namespace
@@ -247,6 +267,10 @@ def put_plain(context: RecordingContext, value: object, name: str, new: object) 
         method(value, *args)
     elif _is_users(function):
         context.hooks.call(function)(value, *args)
+    elif value in external and loggers.is_live_list(value, name):
+        effect_calls.perform(
+            context, delattr if new is ABSENT else setattr, (value, name, *args), {}
+        )
     elif isinstance(value, type):
         if context.is_external_class(value):
             lookup(context, value, name)
@@ -347,7 +371,7 @@ def _of_library(context: RecordingContext, value: object, name: str) -> Any:
         return context.hooks.call(accessors["get"])(value)
     if value in context.external:
         if is_array_like(value) and not context.foreign_objects.can_guard(value):
-            return effect_calls.run_now(context, getattr, (value, name), {})
+            return effect_calls.run_once(context, getattr, (value, name), {})
         return asked(context, value, name)
     found = getattr(value, name)
     return found if isinstance(value, tuple) else context.shared_memory.attribute(value, found)
@@ -362,7 +386,7 @@ def asked(
         found = ask(value)
         is_new_each_time = callable(found) and _is_new(found, ask(value))
     if is_new_each_time and args is None:  # as an indexer is, which no guard would know again
-        return effect_calls.run_now(context, getattr, (value, name), {})
+        return effect_calls.run_once(context, getattr, (value, name), {})
     if is_array_like(value):
         context.foreign_objects.require_as_first_seen(value, ask, found)
     parent = external.source_of(value)

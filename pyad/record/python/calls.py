@@ -19,25 +19,28 @@ import numpy as np
 from pyad.library.dispatch import implementation_of_object
 from pyad.library.numpy.functional import call_vectorized_as
 from pyad.record.control_flow.iterables import StagedIterator
-from pyad.record.effects import effect_calls, random_draws
+from pyad.record.effects import dates, effect_calls, random_draws
 from pyad.record.foreign.reachability import require_current
 from pyad.record.foreign.untraced_frames import Proxy, unproxied
 from pyad.record.python import (
     attributes,
+    frame_readers,
     functions,
     library_calls,
     memoized,
     operators,
     progress,
     structural_calls,
+    substitutes,
 )
 from pyad.record.python.handlers import HANDLERS, METHODS
 from pyad.record.python.polyfill_calls import or_polyfill
-from pyad.recording.sources import Accessor, take
+from pyad.recording.sources import Accessor
 from pyad.support import plugins, trace_rules
 from pyad.support.callable_map import ByCallable
-from pyad.support.ownership import is_users_code
+from pyad.support.ownership import is_mixin, is_users_code
 from pyad.support.pytree import map_leaves
+from pyad.support.rule_table import SUBSTITUTES
 from pyad.support.trace_rules import CallKind
 from pyad.tracing import implementation_of
 from pyad.tracing.registry import FUNCTIONS, Traced
@@ -48,7 +51,7 @@ if TYPE_CHECKING:
 OVERRIDES: ByCallable[Callable[..., Any]] = ByCallable()
 """By callable, what to call in its place while recording, with the context as a first argument.
 
-It is consulted before all else.
+Only a substitute comes before it.
 """
 
 _GUARDED = trace_rules.CONTAINERS + trace_rules.FIXED
@@ -63,6 +66,8 @@ _WRITE_THEIR_ARRAY = {"fill", "partition", "put", "resize", "sort", "__setitem__
 
 def resolve(context: RecordingContext, function: Any, *, is_dropped: bool) -> Callable[..., Any]:
     """What to call for `function`. `is_dropped` tells that nothing uses the result."""
+    if substitute := substitutes.resolve(context, function, is_dropped):
+        return substitute
     if function in OVERRIDES:
         override = partial(_located, context, OVERRIDES[function], context)
         return override if context.is_traced else function
@@ -70,6 +75,11 @@ def resolve(context: RecordingContext, function: Any, *, is_dropped: bool) -> Ca
         return partial(_located, context, OVERRIDES[method.__func__], context, method.__self__)
     as_usual = partial(_resolve, context, function, is_dropped)
     return context.library_source.resolve(function, as_usual) or as_usual()
+
+
+def is_replaced(function: object) -> bool:
+    """Whether something else runs in its place, by the user's wish or by pyad's."""
+    return function in OVERRIDES or function in SUBSTITUTES
 
 
 def _resolve(context: RecordingContext, function: Any, is_dropped: bool) -> Callable[..., Any]:
@@ -86,7 +96,7 @@ def _resolve(context: RecordingContext, function: Any, is_dropped: bool) -> Call
             return context.definitions.hooked[function]
     if is_hashable and function in HANDLERS:
         return partial(HANDLERS[function], context)
-    if kind is types.MethodType and not _is_library_function(function.__func__):
+    if kind is types.MethodType and not _is_library_method(context, function):
         return partial(
             resolve(context, function.__func__, is_dropped=is_dropped), function.__self__
         )
@@ -131,12 +141,7 @@ def _hashes(function: object) -> bool:
 
 def _overridden_method(function: Any) -> types.MethodType | None:
     """`function` as a bound method, if that method has an override."""
-    if type(function) is types.MethodType:
-        method, owner = function.__func__, function.__self__
-    else:
-        is_bound = type(function) is types.BuiltinMethodType
-        owner, name = (function.__self__, function.__name__) if is_bound else (function, "__call__")
-        method = take(Accessor.CLASS_ATTRIBUTE, type(owner), name)
+    method, (owner,) = substitutes.unbound(function)
     is_found = type(method) in _UNBOUND and method in OVERRIDES
     return types.MethodType(method, owner) if is_found else None
 
@@ -152,6 +157,13 @@ def _is_library_function(function: object) -> bool:
     if isinstance(function, types.FunctionType):
         return not is_users_code(function.__code__, function.__globals__)
     return trace_rules.package(function) in ("numpy", "scipy")
+
+
+def _is_library_method(context: RecordingContext, method: types.MethodType) -> bool:
+    function, owner = method.__func__, method.__self__
+    if type(function) is types.FunctionType and is_mixin(function.__code__, function.__globals__):
+        return not context.is_users_class(owner if isinstance(owner, type) else type(owner))
+    return _is_library_function(function)
 
 
 def _located(
@@ -301,6 +313,13 @@ def _effect(how: Callable[..., Any], **options: bool) -> Callable[..., Any]:
     )
 
 
+def _date(
+    context: RecordingContext, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    otherwise = partial(library_calls.on_real_values, context, function)
+    return dates.call(context, function, otherwise, args, kwargs)
+
+
 def _refuse_public(
     context: RecordingContext, function: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
@@ -321,12 +340,18 @@ _HANDLER_OF: dict[CallKind, Callable[..., Any]] = {
     CallKind.STRUCTURAL: structural_calls.call,
     CallKind.REAL_VALUES: library_calls.on_real_values,
     CallKind.QUERY: library_calls.query,
+    CallKind.INQUIRY: _effect(effect_calls.inquire),
+    CallKind.ERROR_STATE: lambda context, /, *args, **kwargs: context.error_state.call(
+        *args, **kwargs
+    ),
+    CallKind.DATE: _date,
     CallKind.COLUMN: library_calls.of_table,
     CallKind.DRAW: _effect(random_draws.draw),
     CallKind.OBSERVER: _effect(effect_calls.observe),
     CallKind.MAKER: _effect(effect_calls.make, harmless=False),
     CallKind.HARMLESS_MAKER: _effect(effect_calls.make, harmless=True),
     CallKind.PROGRESS_BAR: progress.start,
+    CallKind.FRAME_READER: frame_readers.call,
     CallKind.INTERNAL: _located,
     CallKind.PUBLIC: _refuse_public,
     CallKind.UNKNOWN: _effect(effect_calls.run_now),

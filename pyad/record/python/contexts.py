@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from pyad.record.effects import effect_calls
 from pyad.record.python.attributes import special
 from pyad.record.state.context import RecordingContext
@@ -39,6 +41,8 @@ class Context(Handling):
 
     def __enter__(self) -> Any:
         context, manager = self.context, self.manager
+        if type(manager) is np.errstate:
+            context.error_state.before_errstate()
         if self.is_native:
             entered = manager.__enter__()
         elif type(manager) is effect_calls.Handle:

@@ -20,6 +20,7 @@ from pyad.record.state.wrapping import Refused
 from pyad.recording.reconstruct import Target
 from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
+from pyad.support.pytree import is_struct_sequence
 from pyad.tracing import PARAMETER, Array, Cause, Scalar, concrete
 from pyad.tracing.elements import real
 from pyad.tracing.registry import Traced
@@ -39,7 +40,7 @@ def key(context: RecordingContext, value: object) -> Any:
     if type(value) is Scalar:
         context.locate()
         return concrete(value, "a value is used as a key")
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) and not is_struct_sequence(value):
         return tuple.__new__(type(value), [key(context, member) for member in value])
     if type(value) is Text:
         return str(value)

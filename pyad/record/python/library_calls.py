@@ -16,14 +16,16 @@ from pyad.library.base.fallback import call_on_real_values, concrete_tree
 from pyad.polyfills import polyfill_for
 from pyad.record.control_flow import appends
 from pyad.record.effects import effect_calls
+from pyad.record.effects.dates import LazyTime
 from pyad.record.foreign.reachability import require_current
-from pyad.record.foreign.untraced_frames import Escape, watching
+from pyad.record.foreign.untraced_frames import Escape, declared_slots, watching
 from pyad.record.python import attributes, items, mixed_numbers
 from pyad.record.state.external import contents_of, holds
 from pyad.recording.reconstruct import Target, put
 from pyad.recording.sources import ABSENT, Accessor
 from pyad.support import trace_rules
 from pyad.support.ownership import is_science_file
+from pyad.support.rule_table import SUBSTITUTES
 from pyad.tracing import Array, Choice, Scalar, tracers_in
 from pyad.tracing.concretisation import is_active
 
@@ -129,7 +131,8 @@ def _with_arrays(context: RecordingContext, values: Any, name: str) -> Any:
         converts = name in _TAKE_TABLES_AS_ARRAYS and not hasattr(kind, "__array_function__")
         if converts or (name in _CONVERTERS and context.is_users_class(kind)):
             values = attributes.array_of_table(context, values)
-        return attributes.array_in(context, values, unless=name)
+        is_operator = name.startswith("__")
+        return attributes.array_in(context, values, "__array_priority__" if is_operator else name)
     old = list(items.iterate(context, values))
     new = [x if type(x) in _SIMPLE else _with_arrays(context, x, name) for x in old]
     return values if all(map(operator.is_, old, new)) else type(values)(new)
@@ -137,10 +140,13 @@ def _with_arrays(context: RecordingContext, values: Any, name: str) -> Any:
 
 def _followed(context: RecordingContext, value: Any) -> Any:
     """An argument of a library's function: if it is a function itself, the hooked one."""
+    if type(value) is LazyTime:
+        return value.real()
     is_kernel = hasattr(type(value), "__numba__")
     if (
         isinstance(value, _FUNCTIONS)
         or is_kernel
+        or (value in SUBSTITUTES and not isinstance(value, type))
         or (trace_rules.is_record(value) and callable(value))
     ):
         return context.hooks.call(value)
@@ -172,7 +178,7 @@ def call_exposed(
     own = getattr(function, "__self__", None)
     within_reach = escape.containers + [own] * isinstance(own, trace_rules.CONTAINERS)
     with (
-        _denying_changes(context, within_reach),
+        _denying_changes(context, within_reach, escape.records),
         context.shared_memory.watching_for_views(escape.array_likes),
     ):
         with watching(context) if escape.has_code else nullcontext():
@@ -181,12 +187,21 @@ def call_exposed(
 
 
 @contextmanager
-def _denying_changes(context: RecordingContext, containers: list[Any]) -> Iterator[None]:
-    """Give up the regions in which code that is not known as a mutator changes a container."""
-    before = [(x, contents_of(x)) for x in containers if context.undo_log.regions_since(x)]
+def _denying_changes(
+    context: RecordingContext, containers: list[Any], records: list[Any]
+) -> Iterator[None]:
+    """Give up the regions in which code that is not known as a mutator changes one of these."""
+    is_older = context.undo_log.regions_since
+    before = [(x, contents_of(x)) for x in containers if is_older(x)]
+    slots = [slot for record in filter(is_older, records) for slot in declared_slots(record)]
+    values = [slot.get() for slot in slots]
     try:
         yield
     finally:
+        for slot, old in zip(slots, values, strict=True):
+            if (new := slot.get()) is not old:  # A slot's store can be logged after the event.
+                slot.put(old)
+                context.store(slot, new)
         changed = [(x, contents) for x, contents in before if not holds(x, contents)]
         for container, contents in changed:
             put(Target.CONTENTS, container, None, contents)
@@ -215,7 +230,7 @@ def on_real_values(
     context: RecordingContext, function: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
     """A pure function that needs real values."""
-    cause = f"`{trace_rules.full_name(function)}` needs real values"
+    cause = f"`{trace_rules.real_name(function)}` needs real values"
     owner = owner_of(function)
     if isinstance(owner, trace_rules.VALUES + trace_rules.FIXED + _INDEX_TRICKS):
         owner = None
@@ -234,8 +249,8 @@ def on_real_values(
 
     def wrap(context: RecordingContext, value: Any) -> Any:
         followed = _followed(context, value)
-        if followed is value:
-            return value
+        if followed is value or not callable(followed):
+            return followed
         traced = context.hooks.result
         return lambda *a, **k: concrete_tree(followed(*traced(a), **traced(k)), cause)
 

@@ -37,7 +37,7 @@ def or_polyfill(
 
 
 def _name(function: object) -> str:
-    return function.name if type(function) is HandleMethod else trace_rules.full_name(function)
+    return function.name if type(function) is HandleMethod else trace_rules.real_name(function)
 
 
 def _for_a_draw(function: Any, original: Callable[..., Any]) -> Callable[..., Any] | None:
@@ -129,7 +129,7 @@ def _real(value: Any) -> Any:
 
 
 def _refusal(context: RecordingContext, what: str) -> Exception:
-    way_out = "Change the call, or move it into a function and give that a rule with @pyad.rule."
+    way_out = "Change the call, give it a twin with pyad.substitute, or a rule with @pyad.rule."
     return context.refusal(f"pyad can't follow {what}.", way_out)
 
 

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from pyad.record.control_flow import appends
 from pyad.record.foreign.introspection import guard_members
-from pyad.record.python import items
+from pyad.record.python import attributes, items
 from pyad.record.python.library_calls import call_exposed
 from pyad.record.state.undo_log import Slot
 from pyad.recording.reconstruct import Target
+from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
 from pyad.tracing import Cause, Scalar
 from pyad.tracing.registry import Traced
@@ -35,6 +36,9 @@ _TAKE_ITERABLES = {
     "permutations", "reduce", "starmap", "takewhile", "tuple", "zip_longest",
 }  # fmt: skip
 """They move items about or pass them on, and look no further than into a list or a dict."""
+
+_TAKE_MAPPINGS = {"OrderedDict", "dict"}
+_COLLECT = {*_TAKE_MAPPINGS, "fromkeys", "frozenset", "set"}
 
 _KEEP_THEIR_ARGUMENTS = {
     "SimpleNamespace", "appendleft", "insert", "partial", "slice", "setdefault",
@@ -97,6 +101,8 @@ def call(
         if isinstance(owner, list):
             appends.open_list(context, owner)
         context.before_reshaping(owner, f"it calls `{name}` on a {type(owner).__name__}")
+    if name in _COLLECT and args:
+        args = (_collected(context, args[0], by_key=name in _TAKE_MAPPINGS), *args[1:])
     if "key" in kwargs and callable(kwargs["key"]):
         kwargs["key"] = context.hooks.call(kwargs["key"])
     if name in _KEEP_THEIR_ARGUMENTS:
@@ -107,6 +113,15 @@ def call(
     if isinstance(function, type) or name in _MAKE_CONTAINERS:
         context.undo_log.born(result)
     return result
+
+
+def _collected(context: RecordingContext, value: Any, *, by_key: bool) -> Any:
+    """The contents of the user's own container, whose methods C code would run with no hooks."""
+    if not attributes.special(context, value, "__iter__") or isinstance(value, dict):
+        return value
+    if by_key and attributes.lookup(context, type(value), "keys") is not ABSENT:
+        return context.hooks.new(context.hooks.mapping(value))
+    return context.hooks.new(list(items.iterate(context, value)))
 
 
 def _unchanged(context: RecordingContext, value: Any) -> Any:

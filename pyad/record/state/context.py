@@ -28,12 +28,15 @@ from pyad.recording.journal import Journal
 from pyad.recording.recording import Check, CheckSite, Request, SpeculationLog
 from pyad.recording.sources import SourceLine
 from pyad.support.ownership import is_science_file, is_users_class
+from pyad.support.rule_table import Substitute
 from pyad.tracing import Array, Trace
 from pyad.wrappers import unwrap
 
 if TYPE_CHECKING:
     from pyad.record.control_flow.aliases import Aliases
     from pyad.record.control_flow.array_identity import ArrayIdentities
+    from pyad.record.effects.error_state import ErrorState
+    from pyad.record.effects.result_guards import ResultGuards
     from pyad.record.foreign.foreign_objects import ForeignObjects
     from pyad.record.foreign.read_set import ReadSet
     from pyad.record.foreign.shared_memory import SharedMemory
@@ -123,6 +126,8 @@ class RecordingContext:
     text_taint: TextTaint
     shared_memory: SharedMemory
     foreign_objects: ForeignObjects
+    result_guards: ResultGuards
+    error_state: ErrorState
 
     def __init__(
         self,
@@ -150,8 +155,14 @@ class RecordingContext:
         self._users_classes: dict[type, bool] = {}
         self.uncacheable: Check | None = None
         self.has_effects = False
+        self.uses_results = False
+        self.reads_clock = False
+        self.may_have_written = False
+        """Whether an effect so far may have made or changed a file."""
         self.is_in_solver = False
         """Whether a polyfill is running, which calls the user's function as often as it likes."""
+        self.substitutes: list[Substitute] = []
+        """Those whose replacements are running, and may call their originals."""
         self.order = request.order
         """The order of the derivatives that are taken of the code that is being traced."""
         self.mpi_calls = 0

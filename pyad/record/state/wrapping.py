@@ -14,6 +14,7 @@ from pyad.errors import UnsupportedError
 from pyad.recording.sources import ABSENT, NO_PARENT, Accessor, GuardKind, SourceTable, take
 from pyad.support import trace_rules
 from pyad.support.ownership import is_users_class, is_users_code
+from pyad.support.pytree import is_struct_sequence
 from pyad.support.rule_table import resembles_one_with_rules
 from pyad.tracing.registry import Traced
 from pyad.tracing.scalars import DTYPES
@@ -96,7 +97,11 @@ class ValueWrapper:
 
     def root(self, value: object, label: str) -> Any:
         """Wrap a value that no path leads to."""
-        return self.wrap(value, self.source(Accessor.OBJECT, NO_PARENT, value, label))
+        return self.wrap(value, self.root_source(value, label))
+
+    def root_source(self, value: object, label: str) -> int:
+        """The source that is `value` itself."""
+        return self.source(Accessor.OBJECT, NO_PARENT, value, label)
 
     def member(self, owner: object, access: Accessor, key: object, suffix: str) -> Any:
         """Wrap a part of an external object that `f` can't store to."""
@@ -108,6 +113,7 @@ class ValueWrapper:
         """The identity of `thing` matters, if it is an external object."""
         if id(thing) in self.source_by_id and id(thing) not in self.twins:
             self._guard(self.source_by_id[id(thing)], GuardKind.IS, thing)
+            self.context.result_guards.needs_own(self.source_by_id[id(thing)])
 
     def relate(self, a: int, b: int, *, same: bool) -> None:
         """Whether the values of two sources are one object matters."""
@@ -139,7 +145,7 @@ class ValueWrapper:
         _, position, k = self.context.journal.copies.get(id(value), (None, None, 0))
         if position in self.originals:
             return self.originals[position][k]
-        if value is ABSENT or isinstance(value, trace_rules.FIXED):
+        if value is ABSENT or isinstance(value, trace_rules.FIXED) or is_struct_sequence(value):
             self._guard(source, GuardKind.IS, value)
         elif (
             kind in trace_rules.ATOMS
@@ -332,7 +338,7 @@ def _is_sparse_matrix(value: object) -> bool:
 
 
 def _is_bound_builtin(value: object) -> bool:
-    return isinstance(value, types.BuiltinMethodType) and not isinstance(
+    return isinstance(value, types.BuiltinMethodType | types.MethodWrapperType) and not isinstance(
         value.__self__, types.NoneType | types.ModuleType | type | np.ufunc
     )
 

@@ -2,7 +2,8 @@
 
     y = a.b + c  # becomes, in effect, `y = hooks.binary("add", hooks.attribute(a, "b"), c)`
 
-Reading order: `source` finds the definition, `desugar` simplifies it, `scopes` and `liveness` study
+Reading order: `source` finds the definition, `desugar` and `frames` simplify it,
+ `scopes` and `liveness` study
 its names for `sites`, `expressions` and `statements` rewrite it, and `compiler` compiles it.
 Nothing here knows about tracers.
 """

@@ -10,6 +10,7 @@ match s:                        .subject = s
 import ast
 from typing import Any
 
+from pyad.record.syntax.frames import mark_frame_readers
 from pyad.record.syntax.scopes import NotRewritableError, bound_names, parameters
 
 
@@ -30,6 +31,8 @@ class Desugar(ast.NodeTransformer):
     """An AST pass that turns assertions and `match` into `if`, and drops annotations."""
 
     def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.Lambda):
+            mark_frame_readers(node)
         return node if isinstance(node, ast.expr) else super().visit(node)
 
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
@@ -47,6 +50,7 @@ class Desugar(ast.NodeTransformer):
         for parameter in parameters(node):
             parameter.annotation = None
         node.returns = None
+        mark_frame_readers(node)
         return self.generic_visit(node)
 
     def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:

@@ -8,6 +8,7 @@ import ast
 from typing import Any
 
 from pyad.record.syntax.desugar import Trial
+from pyad.record.syntax.frames import FrameReader
 from pyad.record.syntax.scopes import (
     COMPREHENSIONS,
     NotRewritableError,
@@ -212,9 +213,17 @@ class ExpressionRewriter(ast.NodeTransformer):
             ast.keyword(k.arg, self.visit(k.value) if k.arg else self._mapping(k.value))
             for k in node.keywords
         ]
-        return ast.Call(
-            hook(caller, self.visit(node.func)), [*map(self.visit, node.args)], keywords
-        )
+        if isinstance(node.func, FrameReader):
+            callee = self._frame_reader(node.func, caller)
+        else:
+            callee = hook(caller, self.visit(node.func))
+        return ast.Call(callee, [*map(self.visit, node.args)], keywords)
+
+    def _frame_reader(self, node: FrameReader, caller: str) -> ast.expr:
+        seen = [name.id for name in node.variables if not self.scope.is_global(name.id)]
+        names = tuple(sorted(seen, key=lambda name: name not in self.scope.own))
+        reader = thunk(ast.Tuple([*map(load, names)], ast.Load()))
+        return hook("with_frame", caller, self.visit(node.callee), names, reader, load(GLOBALS))
 
     def _sum(self, node: ast.Call) -> ast.expr:
         """`sum(term for ...)` as loops that add each term, which can then be staged."""

@@ -93,6 +93,8 @@ def texts_defining(code: CodeType) -> list[str]:
 def _texts(filename: str, namespace: Mapping[str, Any]) -> Iterator[str]:
     if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
         yield sys.orig_argv[sys.orig_argv.index("-c") + 1]
+    if filename.startswith("<frozen "):
+        filename = str(namespace.get("__file__", filename))
     linecache.lazycache(filename, dict(namespace))  # so that messages can quote a zipped file
     yield "".join(linecache.getlines(filename))
     linecache.checkcache(filename)  # The module may have been edited and reloaded.

@@ -9,6 +9,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pyad.record.control_flow.iterables import TracedRange
+from pyad.record.effects.dates import LazyTime
+from pyad.record.effects.loggers import LiveList
 from pyad.record.foreign.text import Text
 from pyad.record.python import attributes, library_calls, mixed_numbers, operators
 from pyad.record.python.handlers.registry import METHODS, handles
@@ -32,6 +34,8 @@ def _type(context: RecordingContext, value: Any, *rest: Any) -> Any:
     if isinstance(value, Traced):
         context.locate()
         return settled(value).pytype
+    if isinstance(value, LazyTime | LiveList):
+        return value.pytype
     return {Text: str, TracedRange: range}.get(type(value), type(value))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import importlib.util
 import sys
 import types
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyad.record.effects import effect_calls
 from pyad.record.foreign.introspection import guard_members
-from pyad.record.python import attributes, functions, items
+from pyad.record.python import attributes, frame_readers, functions, items
 from pyad.record.python.attributes import special
 from pyad.record.python.handlers.registry import HANDLERS, METHODS, Handler, handles
 from pyad.recording.sources import ABSENT
@@ -58,6 +59,35 @@ METHODS[object, "__init__"] = lambda context, value: None
 METHODS[type, "__call__"] = functions.construct
 
 
+def _get(context: RecordingContext, descriptor: Any, instance: object, kind: Any = None) -> Any:
+    """`descriptor.__get__`. An effect would bind it to a copy of `instance`."""
+    kind = kind or type(instance)
+    if type(descriptor) is types.MemberDescriptorType and instance is not None:
+        return attributes.plain(context, instance, descriptor.__name__)
+    found = attributes.bind(context, descriptor, instance, kind)
+    return context.hooks.call(descriptor.fget)(instance) if found is ABSENT else found
+
+
+def _set(
+    context: RecordingContext, descriptor: Any, instance: object, value: object = ABSENT
+) -> None:
+    """`descriptor.__set__`, or with no value `__delete__`."""
+    if isinstance(descriptor, property):
+        function, args = (descriptor.fdel, ()) if value is ABSENT else (descriptor.fset, (value,))
+        if function is None:
+            raise AttributeError("the property can't be changed")
+        context.hooks.perform(function)(instance, *args)
+    else:
+        attributes.put_plain(context, instance, descriptor.__name__, value)
+
+
+_BIND = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
+for _kind in (*_BIND, staticmethod, classmethod, property, types.MemberDescriptorType):
+    METHODS[_kind, "__get__"] = _get
+for _kind in property, types.MemberDescriptorType:
+    METHODS[_kind, "__set__"] = METHODS[_kind, "__delete__"] = _set
+
+
 def _by_identity(function: Callable[[Any], int]) -> Handler:
     def handler(context: RecordingContext, value: object) -> Any:
         if isinstance(value, Array) and function is id:
@@ -71,14 +101,19 @@ def _by_identity(function: Callable[[Any], int]) -> Handler:
 HANDLERS.update({function: _by_identity(function) for function in (id, hash)})
 
 
-@handles(vars, locals, eval, exec)
+@handles(vars)
 def _vars(context: RecordingContext, *args: object) -> Any:
-    if len(args) == 1 and not isinstance(args[0], str) and hasattr(args[0], "__dict__"):
-        return attributes.get(context, args[0], "__dict__")
-    raise context.refusal(
-        "pyad can't follow code that looks into the function's own frame.",
-        "Do without `eval`, `exec` and `locals` inside the function.",
-    )
+    if not args:
+        raise frame_readers.refusal(context, vars)
+    if not hasattr(args[0], "__dict__"):
+        raise TypeError("vars() argument must have __dict__ attribute")
+    return attributes.get(context, args[0], "__dict__")
+
+
+@handles(importlib.import_module)
+def _import_module(context: RecordingContext, name: str, package: str | None = None) -> Any:
+    name = importlib.util.resolve_name(context.hooks.plain(name), package)
+    return context.hooks.imported({}, name, ("__name__",), 0)
 
 
 @handles(globals)
