@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,16 @@ from pyad.errors import UnsupportedError
 from pyad.library.base.elementwise import call_ufunc
 from pyad.library.base.fallback import CONVERTERS, as_constants, call_passively, name_of
 from pyad.library.base.layouts import laid_out
+from pyad.library.base.object_arrays import is_untraced_array
 from pyad.library.base.overwriting import honouring_overwrites
 from pyad.library.base.source import call_unlisted
 from pyad.library.base.terms import RULES
 from pyad.library.numpy import polynomials
 from pyad.library.numpy.reductions import accumulate, reduce
 from pyad.library.numpy.scatter import ufunc_at, ufunc_outer, ufunc_reduceat
+from pyad.support.pytree import leaves
 from pyad.support.trace_rules import is_array_function, module_of
+from pyad.tracing.arrays import Array
 from pyad.tracing.registry import (
     CREATORS,
     FUNCTIONS,
@@ -28,8 +31,9 @@ from pyad.tracing.registry import (
     RESOLVERS,
     Implementation,
     has_arrays,
+    tracers_in,
 )
-from pyad.tracing.trace import unsupported
+from pyad.tracing.trace import current, unsupported
 
 _UFUNC_METHODS: dict[str, Implementation] = {
     "__call__": call_ufunc,
@@ -40,6 +44,7 @@ _UFUNC_METHODS: dict[str, Implementation] = {
     "at": ufunc_at,
 }
 
+_WRITERS = (np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask)
 _NO_VALUE = vars(np)["_NoValue"]
 _SCIPY_PACKAGES = set(
     "fft integrate interpolate linalg ndimage signal sparse spatial special stats".split()
@@ -136,6 +141,24 @@ def _with_real_layouts(function: Any, implementation: Implementation) -> Impleme
     return call
 
 
+def _is_all_untraced(function: Any, args: Any, kwargs: Any) -> bool:
+    """Whether the only arrays in a call are of text or objects, and no region would see a write."""
+    if current().depth and ("out" in kwargs or function in _WRITERS):
+        return False
+    given = leaves((args, kwargs))
+    if any(callable(x) and not isinstance(x, type) for x in given) or [*tracers_in(given)]:
+        return False
+    return all(is_untraced_array(x) for x in given if isinstance(x, np.ndarray))
+
+
+def _untraced_creation(function: Any, args: Any, kwargs: Any) -> Any:
+    """What a call makes, if that is an array of text or objects."""
+    if any(isinstance(x, Iterator | Array) for x in leaves((args, kwargs))):
+        return None
+    made = function(*args, **kwargs)
+    return made if is_untraced_array(made) else None
+
+
 def _stand_in(
     function: Any, implementation: Implementation | None, *, pure: bool
 ) -> Implementation:
@@ -152,11 +175,15 @@ def _stand_in(
     def call(*args: Any, **kwargs: Any) -> Any:
         if not always and not has_arrays(args) and not has_arrays(kwargs):
             return as_constants(function(*args, **kwargs))
+        if pure and np.ndarray in map(type, args) and _is_all_untraced(function, args, kwargs):
+            return as_constants(function(*args, **kwargs))
         if implementation is None:
             return call_unlisted(function, args, kwargs)
         try:
             return implementation(*args, **kwargs)
         except UnsupportedError as error:
+            if always and (made := _untraced_creation(function, args, kwargs)) is not None:
+                return made
             if not pure or always:
                 raise
             refusal = error

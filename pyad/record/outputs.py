@@ -35,6 +35,7 @@ from pyad.support.pytree import is_float, walk
 from pyad.tracing import Array, Choice, Scalar, Storage, export
 from pyad.tracing.concretisation import fixed_shape
 from pyad.tracing.elements import Index
+from pyad.tracing.subclass_arrays import SubclassArray, as_plain
 from pyad.tracing.views import dense_view
 
 
@@ -66,6 +67,14 @@ class _Final(Describer):
             if (like.dims, like.dtype) == (value.dims, value.dtype)
         }
         return Shared(origin, start, contents, origins.callers_arrays(), slices)
+
+    def instance_of_subclass(self, value: SubclassArray) -> Template:
+        if value not in self.context.external or value.pytype is type(np.ma.masked):
+            return super().instance_of_subclass(value)
+        if type(self.template(value.plain)) is Fetched:
+            return self.external(value)
+        source = self.context.external.source_by_id[id(value)]
+        return Undelivered(source, super().instance_of_subclass(value))
 
     def _integer(self, index: Index) -> Template:
         if isinstance(index, int):
@@ -188,7 +197,8 @@ def finish(
     template = describer.template(returned)
     outputs: dict[Leaf, int] = {}
     for position, value in values.items():
-        for path, leaf in walk(value):
+        for path, member in walk(value):
+            leaf = as_plain(member)
             if leaf.dtype.kind in "fc" if isinstance(leaf, Array | Scalar) else is_float(leaf):
                 result = describer.export(leaf)
                 is_taken = result in outputs.values()

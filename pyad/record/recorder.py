@@ -26,6 +26,7 @@ from pyad.record.state.inputs import AliasGroups
 from pyad.record.state.signals import Postponed, Restart
 from pyad.record.state.undo_log import Slot
 from pyad.record.state.wrapping import Refused
+from pyad.record.subclasses.protocol import Subclasses
 from pyad.recording.journal import Journal
 from pyad.recording.reconstruct import Target
 from pyad.recording.recording import Check, CheckSite, Recording, Request, SpeculationLog
@@ -33,6 +34,7 @@ from pyad.recording.sources import NO_PARENT, Accessor
 from pyad.support.interrupts import with_cleanup
 from pyad.support.pytree import Path, members
 from pyad.tracing import Array, Cause, CheckFailed
+from pyad.tracing.subclass_arrays import SubclassArray, as_plain
 from pyad.tracing.trace import escaped
 from pyad.wrappers import Constant, unwrap
 
@@ -184,6 +186,7 @@ def _attach_subsystems(context: RecordingContext) -> None:
     context.result_guards = ResultGuards(context)
     context.error_state = ErrorState(context)
     context.library_source = context.trace.source = LibrarySource(context)
+    context.subclasses = context.trace.subclasses = Subclasses(context)
     context.hooks = context.definitions.hooks_cell.cell_contents = Hooks(context)
 
 
@@ -278,6 +281,8 @@ def _enter(context: RecordingContext, args: Sequence[Any]) -> tuple[list[Any], l
         if source not in inputs.arrays and source not in inputs.scalars:
             # An earlier path in `wrt` leads through the same container, and gets all the partials.
             external.wrap(external.sources.fetch(source, args), source)
+        if type(external.objects.get(source)) is SubclassArray:
+            source = external.plain_source(source)
         wrt.append((inputs.arrays.get(source) or inputs.scalars[source]).input)
     wrt += [inputs.arrays[source].input for source in params]
 
@@ -342,9 +347,12 @@ def _reach(context: RecordingContext, value: object, path: Path) -> None:
 def _mark_output(context: RecordingContext, value: object, containers: set[int]) -> None:
     if type(value) is Refused:
         value.refuse()
-    if isinstance(value, Array):
-        if imported := context.inputs.imported(value):
+    if isinstance(value, Array | SubclassArray):
+        if imported := context.inputs.imported(as_plain(value)):
             imported.is_output = True
+        if type(value) is SubclassArray and id(value) not in containers:
+            containers.add(id(value))
+            _mark_output(context, context.subclasses.attributes_of(value), containers)
     elif id(value) not in containers and (inside := members(value)) is not None:
         containers.add(id(value))
         if namespace := context.external.namespace(value):

@@ -10,6 +10,8 @@ import sysconfig
 import types
 from typing import Any
 
+import numpy as np
+
 _STANDARD = sysconfig.get_path("stdlib") + os.sep
 _LIBRARIES = {
     "IPython": "terminal", "_pytest": "fixtures", "dask": "delayed", "h5py": "h5f",
@@ -61,7 +63,7 @@ def is_users_class(kind: type) -> bool:
     if builtin_base(kind) is kind:
         return False
     module = sys.modules.get(kind.__module__)
-    if module is None or is_users_module(module) or kind in _VIEWS:
+    if module is None or is_users_module(module) or kind in (*_VIEWS, np.matrix):
         return True
     if vars(module).get(kind.__name__) is kind:
         return False
@@ -75,6 +77,14 @@ def is_users_class(kind: type) -> bool:
     )
 
 
+def is_subclass_module(name: object) -> bool:
+    """Whether a module is one of those that define NumPy's own subclasses of `ndarray`.
+
+    They use nothing that the user's subclass couldn't, and so count as the user's.
+    """
+    return name in ("numpy.ma", "numpy.ma.core", "numpy.ma.extras", "numpy.matrixlib.defmatrix")
+
+
 @functools.lru_cache(maxsize=4096)
 def is_science_file(path: str) -> bool:
     """Whether `path` is a file of NumPy or SciPy."""
@@ -86,7 +96,7 @@ def is_science_file(path: str) -> bool:
 def _is_users_file(path: str, module: str) -> bool:
     if module == "contextlib":
         return True  # It only passes control between the user's functions.
-    if module.startswith("pyad.polyfills."):
+    if module.startswith("pyad.polyfills.") or is_subclass_module(module):
         return True
     top = module.partition(".")[0]
     if top.startswith("namedtuple_") or (f"{os.sep}{top}{os.sep}" in path and _is_library(top)):

@@ -8,7 +8,8 @@
 Reading order: `trace` (the IR under construction), `elements` (scalar expressions), `views` and
 `storage` (memory), `tracer`, `scalars` and `arrays` (the tracers), `mixed` (numbers of several
 types), `boundary` (values in and out), `concretisation` (when Python needs a real value),
-`activity`, `subfunctions` (the bodies and rules of calls) and `registry` (how calls reach
+`subclass_arrays` (instances of subclasses), `activity`,
+`subfunctions` (the bodies and rules of calls) and `registry` (how calls reach
 `pyad.library`).
 """
 

@@ -57,6 +57,8 @@ class Array(Container):
         _set(self, "writable", writable)
 
     def __setattr__(self, name: str, value: object) -> None:
+        if not hasattr(np.ndarray, name):
+            raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
         if name not in SETTERS:
             raise unsupported(f"assigning to the attribute `{name}` of an array")
         SETTERS[name](self, value)

@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -78,6 +78,12 @@ class Traced:
 
     pytype: Any
     """The type of the value that it stands for."""
+    claims_numpy_calls = False
+    """Whether a tracer leaves to it any of NumPy's functions that is given both."""
+
+    def held_tracers(self) -> Iterable[Traced]:
+        """The tracers that it is made of, for `tracers_in`."""
+        return ()
 
 
 def tracers_in(value: object) -> Iterator[Any]:
@@ -85,6 +91,7 @@ def tracers_in(value: object) -> Iterator[Any]:
     for node in nodes(value):
         if isinstance(node, Traced):
             yield node
+            yield from type(node).held_tracers(node)
         elif isinstance(node, np.ndarray) and node.dtype == object:
             yield from tracers_in(node.tolist())
 

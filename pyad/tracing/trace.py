@@ -82,6 +82,24 @@ class SourceFollower(Protocol):
     def call_unlisted(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any: ...
 
 
+class SubclassProtocol(Protocol):
+    """What runs NumPy's protocols for subclasses of `ndarray`. The recorder provides it."""
+
+    def call(self, function: Any, args: Any, kwargs: Any) -> Any: ...
+
+    def call_method(self, array: Any, name: str, *args: Any) -> Any: ...
+
+    def attribute_for_untraced_code(self, array: Any, name: str) -> Any: ...
+
+    def attributes_of(self, array: Any) -> dict[str, Any]: ...
+
+    def view(self, array: Any, dtype: Any = ..., kind: type | None = None) -> Any: ...
+
+    def constant(self, real: npt.NDArray[Any]) -> Any: ...
+
+    def concrete(self, array: Any, cause: str, of: Any = ...) -> Any: ...
+
+
 class Trace:
     """The IR under construction. It is current inside its `with` block, and unusable afterwards.
 
@@ -112,6 +130,7 @@ class Trace:
     """
 
     source: SourceFollower
+    subclasses: SubclassProtocol
 
     def __init__(self, name: str, *, eager: bool = False) -> None:
         self.builder = _core.Builder(name)

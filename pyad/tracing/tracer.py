@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import MethodType
 from typing import Any
 
@@ -59,12 +59,14 @@ class Tracer(Traced):
         raise AttributeError(f"{self.pytype.__name__!r} object has no attribute {name!r}")
 
     def __array_ufunc__(self, ufunc: np.ufunc, how: str, *inputs: object, **options: object) -> Any:
+        if _is_claimed(map(type, inputs)):
+            return NotImplemented
         return _dispatch(ufunc if how == "__call__" else getattr(ufunc, how), inputs, options)
 
     def __array_function__(
-        self, function: object, types: object, args: object, kwargs: object
+        self, function: object, types: Iterable[type], args: object, kwargs: object
     ) -> Any:
-        return _dispatch(function, args, kwargs)
+        return NotImplemented if _is_claimed(types) else _dispatch(function, args, kwargs)
 
     def __array_namespace__(self, *, api_version: Any = None) -> Any:
         return np.empty(0).__array_namespace__(api_version=api_version)
@@ -154,6 +156,10 @@ class Container(Tracer):
     __ixor__ = _forward("__ixor__")
     __ilshift__ = _forward("__ilshift__")
     __irshift__ = _forward("__irshift__")
+
+
+def _is_claimed(types: Iterable[type]) -> bool:
+    return any(getattr(kind, "claims_numpy_calls", False) for kind in types)
 
 
 def _dispatch(function: object, args: Any, kwargs: Any) -> Any:

@@ -22,6 +22,7 @@ from pyad.tracing.concretisation import (
 )
 from pyad.tracing.elements import is_supported
 from pyad.tracing.scalars import DTYPES, Scalar
+from pyad.tracing.subclass_arrays import SubclassArray, as_plain, is_followed_instance
 from pyad.tracing.subfunctions import Spec
 from pyad.tracing.trace import current, running, unsupported
 from pyad.tracing.tracer import Tracer
@@ -32,9 +33,14 @@ CONVERTERS: list[Callable[[Any], Any]] = []
 """Each gives the stand-in for a constant of a kind that it knows, and any other value as it is."""
 
 
-def concrete_tree(value: Any, cause: str) -> Any:
-    """`concrete`, for all the tracers that `value` holds."""
-    return map_leaves(value, lambda x: concrete(x, cause))
+def concrete_tree(value: Any, cause: str, of: Callable[[Any, str], Any] = concrete) -> Any:
+    """`value`, with `of(tracer, cause)` for all the tracers that it holds."""
+
+    def real(leaf: Any) -> Any:
+        is_instance = type(leaf) is SubclassArray
+        return current().subclasses.concrete(leaf, cause, of) if is_instance else of(leaf, cause)
+
+    return map_leaves(value, real)
 
 
 def call_on_real_values(function: Any, cause: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -48,11 +54,13 @@ def call_on_real_values(function: Any, cause: str, /, *args: Any, **kwargs: Any)
 
     def as_alias(value: Any) -> Any:
         """A view of an argument, as a copy that goes out of use when either is written."""
-        copies = [pair for pair in given if isinstance(pair[0], Array) and _is_array(value)]
+        is_instance = isinstance(value, np.ndarray) and is_followed_instance(value)
+        pairs = [(as_plain(x), real) for x, real in given if is_instance or _is_array(value)]
+        copies = [pair for pair in pairs if isinstance(pair[0], Array)]
         viewed = [tracer for tracer, copy in copies if np.may_share_memory(value, copy)]
-        view = constant(value) if viewed else value
+        view = (as_constants if is_instance else constant)(value) if viewed else value
         for plain in (plain for tracer in viewed for plain in tracer.alternatives):
-            view.storage.may_alias(plain.storage)
+            as_plain(view).storage.may_alias(plain.storage)
         return view
 
     return map_leaves(result, as_alias)
@@ -69,6 +77,8 @@ def as_constants(value: Any) -> Any:
 
 def _as_constant(value: Any) -> Any:
     if not _is_array(value):
+        if isinstance(value, np.ndarray) and is_followed_instance(value):
+            return current().subclasses.constant(value)
         return functools.reduce(lambda found, convert: convert(found), CONVERTERS, value)
     array = constant(value)
     low, high = byte_bounds(value)
@@ -89,6 +99,8 @@ def name_of(function: Any) -> str:
 
 
 def _as_argument(value: Any) -> Any:
+    if type(value) is SubclassArray:
+        return concrete_tree(value, "an instance of a subclass is given to a library")
     if hasattr(type(value), "real_matrix"):
         return value.real_matrix()
     return operand(value) if _is_array(value) else value

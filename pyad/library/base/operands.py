@@ -30,6 +30,7 @@ from pyad.tracing.elements import (
 from pyad.tracing.mixed import SINGLES
 from pyad.tracing.registry import Traced, has_arrays
 from pyad.tracing.scalars import Scalar, as_scalar, integer, number_type
+from pyad.tracing.subclass_arrays import as_element
 from pyad.tracing.trace import current, escaped, running, unsupported
 from pyad.tracing.views import Dim, Extent, length_of
 
@@ -46,6 +47,9 @@ def operand(value: Any) -> Operand:
     if number_type(value) is not None:
         return as_scalar(value)
     if isinstance(value, np.ndarray) and value.dtype != object:
+        if type(value) not in (np.ndarray, np.memmap):
+            way_out = "Pass a plain array, such as np.asarray of it."
+            raise unsupported(f"an array of type {type(value).__name__} here", way_out)
         array = constant(value)
         array.storage.protection = "is an array that pyad did not see being made or loaded"
         return array
@@ -116,14 +120,15 @@ def assemble(nested: Any, dtype: DType | None = None) -> Array:
     if isinstance(nested, np.ndarray):
         nested = nested.tolist()
     if not isinstance(nested, SEQUENCES):
-        raise unsupported(f"an object of type {type(nested).__name__} used as an array")
+        kind = nested.pytype if isinstance(nested, Traced) else type(nested)
+        raise unsupported(f"an object of type {kind.__name__} used as an array")
     if not has_arrays(nested):
         return constant(np.array(nested, dtype))
     leaves: list[tuple[tuple[int, ...], Operand]] = []
 
     def visit(member: Any, path: tuple[int, ...]) -> tuple[int, ...]:
         if not isinstance(member, SEQUENCES):
-            leaves.append((path, operand(member)))
+            leaves.append((path, operand(as_element(member))))
             return shape_of(leaves[-1][1])
         shapes = {visit(inner, (*path, k)) for k, inner in enumerate(member)}
         if len(shapes) > 1:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from pyad import _core
 from pyad.library.base.elementwise import mask_operand, write
 from pyad.library.base.fallback import as_constants, call_on_real_values
+from pyad.library.base.object_arrays import is_untraced_array, object_array
 from pyad.library.base.operands import (
     SEQUENCES,
     Operand,
@@ -32,7 +34,7 @@ from pyad.library.base.operands import (
     with_sure_layout,
 )
 from pyad.library.base.slicing import extent
-from pyad.library.numpy.shaping import expand_dims
+from pyad.library.numpy.shaping import expand_dims, reshape
 from pyad.tracing.arrays import Array, allocate, compute
 from pyad.tracing.concretisation import concrete, is_active, with_one_layout
 from pyad.tracing.elements import (
@@ -139,13 +141,25 @@ ones_like = implements(np.ones_like)(lambda a, *args, **kw: full_like(a, 1, *arg
 
 
 @implements(np.ndarray, creates=True)
-def ndarray(shape: Any, dtype: Any = None, buffer: Any = None, *args: Any, **options: Any) -> Any:
-    if buffer is None and not args and options.keys() <= {"order"}:
-        return zeros(shape, dtype, options.get("order") or "C")
+def ndarray(
+    shape: Any,
+    dtype: Any = None,
+    buffer: Any = None,
+    offset: Any = 0,
+    strides: Any = None,
+    order: str | None = None,
+) -> Any:
+    if buffer is None and strides is None:
+        return zeros(shape, dtype, order or "C")
+    if isinstance(buffer, Array) and strides is None and buffer.dtype == np.dtype(dtype):
+        start, rest = divmod(known_int(offset), buffer.dtype.itemsize)
+        stop = start + math.prod(lengths := known_ints(shape))
+        in_memory = next((x for x in (buffer, buffer.T) if _has_order(x, "C")), None)
+        if in_memory is not None and not rest and 0 <= start <= stop <= buffer.size:
+            return reshape(reshape(in_memory, -1)[start:stop], lengths, order=order or "C")
     cause = "`np.ndarray` is given a buffer"
-    return as_constants(
-        call_on_real_values(np.ndarray, cause, shape, dtype, buffer, *args, **options)
-    )
+    arguments = shape, dtype, buffer, offset, strides, order
+    return as_constants(call_on_real_values(np.ndarray, cause, *arguments))
 
 
 @implements(np.array)
@@ -161,12 +175,16 @@ def array(
 ) -> Array:
     if isinstance(copy, enum.Enum):  # NumPy's own names for the three values
         copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
+    if (dtype is not None and np.dtype(dtype).kind == "O") or (
+        dtype is None and is_untraced_array(object)
+    ):
+        make: Any = np.array if dtype is None else object_array
+        return make(object, copy=copy, order=order, ndmin=ndmin)
     if isinstance(object, SEQUENCES) and copy is not False:
         x: Operand = assemble(object, dtype_or(dtype, None))
         copy, order = None, "F" if order in ("F", "f") else "C"
     else:
-        is_matrix = isinstance(object, Traced) and object.pytype is np.matrix
-        x = operand(object.A if is_matrix else object)
+        x = operand(object)
     dtype = dtype_or(dtype, x.dtype)
     if isinstance(x, Array) and copy is None and order in ("C", "F") and dtype == x.dtype:
         x = with_sure_layout(x, order) if x.unknown_layout else x
@@ -260,6 +278,8 @@ def astype(
 ) -> Any:
     dtype = np.dtype(dtype)
     check_cast(a.dtype, dtype, casting)
+    if dtype.kind == "O" and isinstance(a, Array):
+        return object_array(a)
     if not is_supported(dtype) and not is_active(a):
         return concrete(a, f"it is converted to {dtype}").astype(dtype, order)
     if isinstance(a, Scalar):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pyad._core import Expr
-from pyad.library.base.operands import Operand, as_static, known_ints
+from pyad.library.base.operands import Operand, as_array, as_static, known_ints, unwrapped
 from pyad.library.numpy.shaping import reshape
 from pyad.tracing.arrays import Array, Choice
 from pyad.tracing.concretisation import decided, through, with_one_layout
@@ -51,6 +51,8 @@ def _as_if_written(a: Array) -> None:
 
 @setter("shape")
 def _set_shape(a: Array, shape: Any) -> None:
+    if type(shape) is tuple and {*map(type, shape)} <= {int} and shape == a.dims:
+        return
     reshaped = reshape(_own(a, "setting the shape"), shape)
     if reshaped.storage is not a.storage:
         raise AttributeError(
@@ -125,14 +127,19 @@ implements(np.isfortran)(lambda a: _Flags(a).f_contiguous and not _Flags(a).c_co
 
 @method("view")
 def view(a: Operand, dtype: Any = None, type: Any = None) -> Any:
-    if type not in (None, np.ndarray):
-        raise unsupported(f"a view as a {type.__name__}")
+    if _is_subclass(type) or _is_subclass(dtype):
+        made = a.owner.subclasses.view(as_array(a), ... if dtype is None else dtype, type)
+        return made if isinstance(a, Array) else unwrapped(made.plain)
     if dtype is np.ndarray or dtype is None or np.dtype(dtype) == a.dtype:
         return a[...] if isinstance(a, Array) else a
     dtype = np.dtype(dtype)
     if not a.dims or {a.dtype.char, dtype.char} not in ({"d", "D"}, {"f", "F"}):
         raise unsupported(f"a view of {a.dtype} data as {dtype}")
     return _regrouped(decided(with_one_layout(as_static(a))), dtype)
+
+
+def _is_subclass(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, np.ndarray) and kind is not np.ndarray
 
 
 def _regrouped(x: Array, dtype: DType) -> Array:

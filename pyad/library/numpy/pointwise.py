@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from typing import Any
 
@@ -27,7 +28,7 @@ from pyad.tracing.registry import implements, method
 
 
 @method("clip")
-@implements(np.clip)
+@implements(np.clip, importlib.import_module("numpy._core.umath").clip)
 def clip(
     a: Any,
     a_min: Any = None,

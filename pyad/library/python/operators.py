@@ -18,9 +18,10 @@ from pyad.tracing.arrays import Array
 from pyad.tracing.concretisation import concrete, fixed_length, for_text
 from pyad.tracing.registry import METHODS, method
 from pyad.tracing.scalars import PYTHON_DTYPES, Scalar, number_type
+from pyad.tracing.subclass_arrays import SubclassArray
 from pyad.tracing.trace import escaped, running, unsupported
 
-_ARITHMETIC: dict[str, np.ufunc] = {
+ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -34,7 +35,7 @@ _ARITHMETIC: dict[str, np.ufunc] = {
     "lshift": np.left_shift,
     "rshift": np.right_shift,
 }
-_COMPARISONS: dict[str, np.ufunc] = {
+COMPARISONS: dict[str, np.ufunc] = {
     "eq": np.equal,
     "ne": np.not_equal,
     "lt": np.less,
@@ -42,7 +43,7 @@ _COMPARISONS: dict[str, np.ufunc] = {
     "gt": np.greater,
     "ge": np.greater_equal,
 }
-_UNARY: dict[str, np.ufunc] = {
+UNARY: dict[str, np.ufunc] = {
     "abs": np.absolute,
     "invert": np.invert,
     "neg": np.negative,
@@ -65,7 +66,7 @@ def _double_types(*, compares: bool, python_raises: bool = False) -> dict[tuple[
 # Operations on two doubles make up most of an unrolled recording, and need no promotion or check.
 _SHORTCUTS = {
     **{name: _double_types(compares=False) for name in ("add", "subtract", "multiply")},
-    **{ufunc.__name__: _double_types(compares=True) for ufunc in _COMPARISONS.values()},
+    **{ufunc.__name__: _double_types(compares=True) for ufunc in COMPARISONS.values()},
     "divide": _double_types(compares=False, python_raises=True),
 }
 
@@ -99,7 +100,7 @@ def _accepts(tracer: Operand, other: Any, ufunc: np.ufunc) -> bool:
 
 def _with_exact_number(special: str, tracer: Scalar, other: Any, reflected: bool) -> Any:
     """An operator between a traced number and one such as a `Fraction` or a `Decimal`."""
-    if tracer.dtype.kind in "fc" and isinstance(other, numbers.Rational) and special in _ARITHMETIC:
+    if tracer.dtype.kind in "fc" and isinstance(other, numbers.Rational) and special in ARITHMETIC:
         pair = (
             tracer if tracer.weak else tracer.item(),
             float(other),
@@ -144,6 +145,8 @@ def _binary(
 
 def _in_place(ufunc: np.ufunc) -> Callable[[Array, Any], Any]:
     def operate(array: Array, other: Any) -> Any:
+        if type(other) is SubclassArray:
+            return array.owner.subclasses.call(ufunc, (array, other), {"out": (array,)})
         if not _accepts(array, other, ufunc):
             return NotImplemented
         if ufunc is np.matmul:
@@ -163,12 +166,12 @@ def _unary(ufunc: np.ufunc) -> Callable[[Operand], Any]:
     return operate
 
 
-for _name, _ufunc in (_ARITHMETIC | {"matmul": np.matmul}).items():
+for _name, _ufunc in (ARITHMETIC | {"matmul": np.matmul}).items():
     METHODS[f"__{_name}__"] = _binary(_name, _ufunc)
     METHODS[f"__r{_name}__"] = _binary(_name, _ufunc, reflected=True)
     METHODS[f"__i{_name}__"] = _in_place(_ufunc)
-METHODS.update({f"__{name}__": _binary(name, ufunc) for name, ufunc in _COMPARISONS.items()})
-METHODS.update({f"__{name}__": _unary(ufunc) for name, ufunc in _UNARY.items()})
+METHODS.update({f"__{name}__": _binary(name, ufunc) for name, ufunc in COMPARISONS.items()})
+METHODS.update({f"__{name}__": _unary(ufunc) for name, ufunc in UNARY.items()})
 METHODS["__divmod__"] = lambda a, b: (a // b, a % b)
 METHODS["__rdivmod__"] = lambda b, a: (a // b, a % b)
 

@@ -39,26 +39,9 @@ def summed(values: Array, places: Any, length: int) -> Array:
     return totals
 
 
-class DenseMatrix(Traced):
-    """An `np.matrix` that a sparse matrix gave. All that it can do is become an array."""
-
-    __array_ufunc__ = None
-    pytype = np.matrix
-
-    def __init__(self, array: Any) -> None:
-        self.A, self.A1, self.shape = array, array.ravel(), array.shape
-
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise unsupported("an `np.matrix`", "Pass it through np.asarray first.")
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(np.matrix, name):
-            raise AttributeError(name)
-        self._refuse()
-
-    __array__ = __getitem__ = __neg__ = __pow__ = __matmul__ = __rmatmul__ = _refuse
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
-    __truediv__ = __rtruediv__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+def as_matrix(array: Any) -> Any:
+    """The `np.matrix` that a sparse matrix gives."""
+    return array.owner.subclasses.view(array, np.matrix)
 
 
 class SparseEntries(Traced):
@@ -309,7 +292,7 @@ class SparseEntries(Traced):
         return summed(self.values, self.rows * n + self.columns, m * n).reshape(m, n)
 
     def todense(self) -> Any:
-        return DenseMatrix(self.toarray()) if self._is_matrix else self.toarray()
+        return as_matrix(self.toarray()) if self._is_matrix else self.toarray()
 
     def transpose(self) -> Self:
         pytype = self._class_for({"csr": "csc", "csc": "csr"}.get(self.format, self.format))

@@ -12,7 +12,7 @@ import scipy.sparse
 
 from pyad.library.base.operands import SEQUENCES, as_array, as_static, known_int, operand, promoted
 from pyad.library.numpy.creation import ones
-from pyad.library.scipy.sparse_entries import DenseMatrix, SparseEntries, gathered, pattern, summed
+from pyad.library.scipy.sparse_entries import SparseEntries, as_matrix, gathered, pattern, summed
 from pyad.tracing.arrays import Array, constant
 from pyad.tracing.registry import Traced
 from pyad.tracing.trace import unsupported
@@ -31,7 +31,7 @@ class SparseMatrix(SparseEntries):
             return self.values.sum()
         kept = 1 - axis % 2
         totals = summed(self.values, (self.rows, self.columns)[kept], self.shape[kept])
-        return DenseMatrix(np.expand_dims(totals, axis)) if self._is_matrix else totals
+        return as_matrix(np.expand_dims(totals, axis)) if self._is_matrix else totals
 
     def mean(self, axis: int | None = None) -> Any:
         return (self / (self.shape[0] * self.shape[1] if axis is None else self.shape[axis])).sum(
@@ -191,7 +191,7 @@ class SparseMatrix(SparseEntries):
         picked = change(numbers)
         if not scipy.sparse.issparse(picked):
             dense = gathered(values, picked)
-            return DenseMatrix(dense) if isinstance(picked, np.matrix) else dense[()]
+            return as_matrix(dense) if isinstance(picked, np.matrix) else dense[()]
         if picked.ndim != 2:
             raise unsupported("a 1-D sparse array", "Index with a list or a slice, as in `A[[i]]`.")
         entries = picked.tocoo()

@@ -42,12 +42,14 @@ from pyad.tracing import (
     allocate_like,
 )
 from pyad.tracing.mixed import joint_kinds
+from pyad.tracing.subclass_arrays import SubclassArray
 from pyad.tracing.views import bound_of
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
 
 _DEEPEST = 4
+_PLAIN, _CLASS = ".plain", ".class"  # No attribute has such a name.
 _TIMES = itertools.count(1)
 
 
@@ -118,12 +120,20 @@ class CarryTypes:
             return NumberCarry(*joint_kinds(kind, values))
         if all(isinstance(value, Array) for value in values):
             return self._plan_array(values, name)
-        if level < _DEEPEST and all(type(value) is type(first) for value in values):
+        is_shallow = level < _DEEPEST or type(first) is SubclassArray
+        if (
+            is_shallow
+            and level < 2 * _DEEPEST
+            and all(type(value) is type(first) for value in values)
+        ):
             return self._plan_structure(values, name, level)
         return None
 
     def members(self, value: Any) -> dict[Any, Any] | None:
         """The members of a value that can be carried member by member."""
+        if type(value) is SubclassArray:
+            held = self.context.subclasses.attributes_of(value)
+            return {_PLAIN: value.plain, _CLASS: value.pytype} | dict(sorted(held.items()))
         if type(value) is list:
             self._open_list(value)
         elif type(value) is dict:
@@ -148,7 +158,10 @@ class CarryTypes:
             return tuple.__new__(kind, members.values())
         if kind is list or kind is dict:
             return self.freeze(list(members.values()) if kind is list else members)
-        record = builtin_base(kind).__new__(kind)
+        if kind is SubclassArray:
+            record = SubclassArray(members.pop(_PLAIN), members.pop(_CLASS))
+        else:
+            record = builtin_base(kind).__new__(kind)
         for name, member in members.items():
             if name in slots:
                 Slot(Target.ATTRIBUTE, record, name).put(member)

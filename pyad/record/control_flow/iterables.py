@@ -8,11 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from pyad.record.state.context import RecordingContext
 from pyad.record.syntax import Site
 from pyad.tracing import Array, Extent, Scalar, as_scalar, current
 from pyad.tracing.elements import INT, Index, as_expr, convert, linear, op, real, simplest
 from pyad.tracing.scalars import PARAMETER, integer
+from pyad.tracing.subclass_arrays import SubclassArray
 
 
 @dataclass(frozen=True)
@@ -126,12 +129,22 @@ def steps_of(iterable: Any) -> Steps | None:
         dim = iterable.dims[0]
         count = Scalar(current(), dim.length, int, dim.depth) if isinstance(dim, Extent) else dim
         return Steps(count, iterable.__getitem__)
+    if type(iterable) is SubclassArray and _has_one_item_per_row(iterable.pytype):
+        rows = steps_of(iterable.plain)
+        return rows and Steps(rows.count, iterable.__getitem__)
     if type(iterable) is StagedIterator:
         family = iterable.family()
         if len(set(family)) == len(family) and all(other.is_unused for other in family):
             inner = [steps_of(source) for source in iterable.sources]
             return None if None in inner else iterable.combine(*inner)
     return None
+
+
+def _has_one_item_per_row(kind: Any) -> bool:
+    known = (np.ndarray, np.matrix, np.ma.MaskedArray)
+    return kind.__iter__ is np.ndarray.__iter__ and any(
+        kind.__getitem__ is base.__getitem__ for base in known
+    )
 
 
 def enumerated(start: object, inner: Steps) -> Steps:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyad.library.base.object_arrays import filled_with, is_object_array
 from pyad.record.control_flow import appends
 from pyad.record.control_flow.iterables import TracedRange
 from pyad.record.foreign.text import Lazy
@@ -34,6 +35,7 @@ from pyad.support.ownership import builtin_base
 from pyad.support.pytree import is_struct_sequence, members
 from pyad.tracing import Array, Scalar, Tracer
 from pyad.tracing.registry import METHODS, Traced
+from pyad.tracing.subclass_arrays import SubclassArray, instance_of
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
@@ -83,6 +85,14 @@ class Describer:
             return contents
         return Computed(functools.partial(_complex, value.dtype), [contents])
 
+    def instance_of_subclass(self, value: SubclassArray) -> Template:
+        """The template of an array of a subclass, by its contents and attributes."""
+        if value.pytype is type(np.ma.masked):
+            return Known(np.ma.masked)
+        held = self.context.subclasses.attributes_of(value)
+        make = functools.partial(instance_of, value.pytype)
+        return Computed(make, [self.template(value.plain), self.container(held)])
+
     def external(self, value: object) -> Template:
         """The template of an external object."""
         return Fetched(self.context.external.source_by_id[id(value)])
@@ -123,6 +133,11 @@ class Describer:
             return Number(self.export(value), value.pytype)
         if isinstance(value, Array):
             return self.array(value)
+        if kind is SubclassArray:
+            return self.instance_of_subclass(value)
+        if is_object_array(value):
+            make = functools.partial(filled_with, value.shape)
+            return Computed(make, [self.template(element) for element in value.flat])
         if isinstance(value, np.ndarray):
             return Computed(copy.copy, [Known(value.copy())])
         if kind is Refused:

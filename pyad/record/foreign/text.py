@@ -3,9 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from pyad.library.base.fallback import concrete_tree
 from pyad.support.pytree import leaves, map_leaves
 from pyad.tracing import Array, allocate_like, tracers_in
 from pyad.tracing.concretisation import for_text
+from pyad.tracing.subclass_arrays import SubclassArray
 from pyad.tracing.tracer import Tracer
 
 
@@ -67,7 +71,14 @@ def _is_deferred(leaf: object) -> bool:
     return isinstance(leaf, Lazy) or any(True for _ in tracers_in(leaf))
 
 
-def _snapshot(leaf: object) -> object:
+def _snapshot(leaf: Any) -> Any:
+    if type(leaf) is SubclassArray and leaf.pytype is not type(np.ma.masked):
+        instance = SubclassArray(_snapshot(leaf.plain), leaf.pytype)
+        vars(instance).update(leaf.plain.owner.subclasses.attributes_of(leaf))
+        vars(instance).update(
+            {name: _snapshot(x) for name, x in vars(instance).items() if isinstance(x, Array)}
+        )
+        return instance
     if not isinstance(leaf, Array):
         return leaf
     copy = allocate_like(leaf)
@@ -76,6 +87,6 @@ def _snapshot(leaf: object) -> object:
 
 
 def _shown(leaf: object) -> object:
-    if isinstance(leaf, Tracer):
-        return for_text(leaf, "Python needs text that is made from the data")
+    if isinstance(leaf, Tracer | SubclassArray):
+        return concrete_tree(leaf, "Python needs text that is made from the data", for_text)
     return leaf.real() if isinstance(leaf, Lazy) else leaf

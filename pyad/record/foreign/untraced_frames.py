@@ -66,6 +66,9 @@ class Escape:
             return
         self.context.shared_memory.before_holder_use(value)
         if isinstance(value, np.ndarray):
+            self._seen.add(id(value))
+            for element in value.flat if kind is np.ndarray and value.dtype.kind == "O" else ():
+                self.expose(element)
             return
         if kind is Refused:
             value.refuse()

@@ -26,6 +26,7 @@ from pyad.record.numba.values import boxed, cast, dtype_of, in_numpy
 from pyad.record.python.calls import by_trace_rules, is_replaced
 from pyad.support import plugins
 from pyad.tracing import concrete
+from pyad.tracing.subclass_arrays import as_plain
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
@@ -76,6 +77,8 @@ def resolve(context: RecordingContext, function: Any, is_dropped: bool) -> _Func
 
 def _call(kernels: Kernels, dispatcher: Dispatcher, /, *args: object, **kwargs: object) -> Any:
     kernels.context.locate()
+    args = tuple(map(as_plain, args))  # Numba ignores a subclass.
+    kwargs = {name: as_plain(value) for name, value in kwargs.items()}
     given = parameters_of(dispatcher).bind(*args, **kwargs)
 
     def kind(name: str, default: object) -> types.Type:

@@ -19,6 +19,7 @@ from pyad.record.numba.grids import for_each_index
 from pyad.record.numba.kernels import Kernels, Specialisation
 from pyad.record.numba.values import ARRAYS, dtype_for, dtype_of, is_number, strong
 from pyad.tracing import Array, Scalar
+from pyad.tracing.subclass_arrays import subclass_arrays_in
 
 Runner: TypeAlias = Callable[[Specialisation], Callable[..., Any]]
 """Gives what follows a specialisation."""
@@ -30,6 +31,9 @@ def call(
     """`ufunc(*args, **options)`."""
     context, numpy = kernels.context, kernels.context.hooks.call
     context.locate()
+    if subclass_arrays_in((args, options)):
+        cause = f"pyad can't follow `{ufunc.__name__}` of an instance of a subclass of arrays."
+        raise context.refusal(cause, "Pass it a plain array, such as np.asarray gives.")
     is_general = isinstance(ufunc, GUFunc)
     cores = parse_signature(ufunc.gufunc_builder.signature) if is_general else None
     count = len(cores[0]) if cores else ufunc.nin

@@ -11,22 +11,32 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyad.library.numpy.attributes import example_value
 from pyad.record.control_flow.iterables import TracedRange
 from pyad.record.effects import effect_calls, loggers
 from pyad.record.foreign.foreign_objects import is_array_like, is_foreign_array
 from pyad.record.foreign.text import Text
 from pyad.record.foreign.untraced_frames import unproxied
+from pyad.record.state.context import is_library_calling
 from pyad.record.state.undo_log import Slot
 from pyad.recording.reconstruct import Target
 from pyad.recording.sources import ABSENT, Accessor, GuardKind, take
 from pyad.support import trace_rules
-from pyad.support.ownership import is_users_class, is_users_code, is_users_module
+from pyad.support.ownership import (
+    is_subclass_module,
+    is_users_class,
+    is_users_code,
+    is_users_module,
+)
+from pyad.tracing import Array, Scalar, Tracer
 from pyad.tracing.registry import Traced
+from pyad.tracing.subclass_arrays import SubclassArray, class_of
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
 
 _BUILTIN = trace_rules.ATOMS | {tuple, list, dict, set, slice}
+_TEXT = ("__format__", "__repr__", "__str__")
 _HAVE_PARTS = (types.FunctionType, functools.partial)
 _METHODS = (
     types.MethodDescriptorType,
@@ -62,10 +72,15 @@ def lookup(context: RecordingContext, kind: type, name: str) -> Any:
 
 def special(context: RecordingContext, value: object, name: str) -> Callable[..., Any] | None:
     """The special method that the user's code gives `value`, bound and hooked, if there is one."""
-    kind = type(value)
+    kind = class_of(value)
     if kind in _BUILTIN or not context.is_users_class(kind):
         return None
     member = lookup(context, kind, name)
+    if type(value) is SubclassArray:
+        if name == "__array__" or (name in _TEXT and is_subclass_module(_module_of(member))):
+            return None  # NumPy ignores the first, and makes the text when the program runs.
+        if name not in _TEXT and _is_of_ndarray(member) or is_subclass_module(_module_of(member)):
+            return functools.partial(context.hooks.call(member), value)
     if type(member) is types.FunctionType:
         if not is_users_code(member.__code__, member.__globals__) or trace_rules.is_generated(
             member.__code__
@@ -79,6 +94,17 @@ def special(context: RecordingContext, value: object, name: str) -> Callable[...
     elif isinstance(member, _METHODS) and member.__name__ == name:
         return None  # It is inherited, unlike that of `__getattr__ = dict.get`.
     return context.hooks.call(bind(context, member, value, kind))
+
+
+def _module_of(member: object) -> object:
+    source = getattr(member, "__wrapped__", member)
+    return source.__globals__.get("__name__") if type(source) is types.FunctionType else None
+
+
+def _is_of_ndarray(member: object) -> bool:
+    return isinstance(member, (*_METHODS, types.GetSetDescriptorType)) and (
+        member.__objclass__ is np.ndarray
+    )
 
 
 def array_in(context: RecordingContext, value: object, unless: str = "") -> Any:
@@ -121,6 +147,11 @@ def bind(context: RecordingContext, member: Any, instance: object, kind: type) -
         return _bound_partial(context, member, instance, kind)
     if getter := special(context, member, "__get__"):
         return getter(instance, kind)
+    if type(instance) is SubclassArray and type(member) is not types.ClassMethodDescriptorType:
+        if isinstance(member, _METHODS):
+            return types.MethodType(member, instance)
+        if _is_of_ndarray(member):
+            return context.subclasses.attribute(instance, member.__name__)
     if instance is None or isinstance(member, _METHODS):
         return member.__get__(instance, kind)
     if isinstance(member, property | types.DynamicClassAttribute) and _is_users(member.fget):
@@ -170,14 +201,16 @@ def get(context: RecordingContext, value: Any, name: str) -> Any:
     kind = type(value)
     if kind in _BUILTIN:
         return getattr(value, name)
-    if isinstance(value, Traced):
+    if isinstance(value, Traced) and kind is not SubclassArray:
         context.locate()
-        return value.pytype if name == "__class__" else getattr(value, name)
+        if name == "__class__":
+            return value.pytype
+        return _of_tracer(value, name) if isinstance(value, Tracer) else getattr(value, name)
     if isinstance(value, types.ModuleType):
         return _of_module(context, value, name)
     if kind is types.MethodType and not hasattr(kind, name):
         return get(context, value.__func__, name)
-    if kind is super:
+    if kind is super or kind is _Super:
         return _of_super(context, value, name)
     if kind is effect_calls.Handle:
         return effect_calls.HandleMethod(value, name)
@@ -203,9 +236,22 @@ def get(context: RecordingContext, value: Any, name: str) -> Any:
         raise
 
 
+def _of_tracer(value: Tracer, name: str) -> Any:
+    """Only what the real value has. A hook may ask any array for its `dims` or its `owner`."""
+    if not hasattr(value.pytype, name):
+        raise AttributeError(f"{value.pytype.__name__!r} object has no attribute {name!r}")
+    if name == "__array_priority__":
+        return example_value(value).__array_priority__
+    if name == "__array_interface__" and isinstance(value, Array) and is_library_calling():
+        # `np.ma` compares addresses, to tell a view from a copy.
+        start = value.layout.flat(value.storage.buffer.shape).origin
+        return {"data": (hash((value.storage, start)), not value.writable)}
+    return getattr(value, name)
+
+
 def plain(context: RecordingContext, value: object, name: str) -> Any:
     """`object.__getattribute__(value, name)`."""
-    kind, external = type(value), context.external
+    kind, external = class_of(value), context.external
     if name == "__class__":
         return kind
     if isinstance(value, enum.Enum) and name in ("name", "value"):
@@ -240,7 +286,9 @@ def plain(context: RecordingContext, value: object, name: str) -> Any:
 
 def put(context: RecordingContext, value: object, name: str, new: object) -> None:
     """`setattr(value, name, new)`, or `delattr` if `new` is ABSENT."""
-    if isinstance(value, Traced):
+    if type(value) is Scalar:
+        return setattr(value.pytype(0), name, new)  # so that it raises
+    if isinstance(value, Traced) and type(value) is not SubclassArray:
         context.locate()
         return setattr(value, name, new)
     custom, args = ("__delattr__", ()) if new is ABSENT else ("__setattr__", (new,))
@@ -255,7 +303,7 @@ def put(context: RecordingContext, value: object, name: str, new: object) -> Non
 
 def put_plain(context: RecordingContext, value: object, name: str, new: object) -> None:
     """`object.__setattr__(value, name, new)`."""
-    kind, external = type(value), context.external
+    kind, external = class_of(value), context.external
     member = lookup(context, kind, name)
     accessor, args = ("__delete__", ()) if new is ABSENT else ("__set__", (new,))
     function = (
@@ -271,6 +319,12 @@ def put_plain(context: RecordingContext, value: object, name: str, new: object) 
         effect_calls.perform(
             context, delattr if new is ABSENT else setattr, (value, name, *args), {}
         )
+    elif type(value) is SubclassArray and type(member) is types.GetSetDescriptorType:
+        context.subclasses.set_attribute(value, name, new)
+    elif name == "_getitem" and issubclass(kind, np.matrix) and name in vars(value):
+        # A flag that is only up while a matrix is being indexed, which is no change to the matrix.
+        external.install(slot := Slot(Target.DICT_ITEM, external.namespace(value), name))
+        slot.put(new)
     elif isinstance(value, type):
         if context.is_external_class(value):
             lookup(context, value, name)
@@ -338,18 +392,36 @@ def _of_class(context: RecordingContext, kind: type, name: str) -> Any:
 
 
 def _members_of_class(context: RecordingContext, kind: type) -> Any:
-    external = context.external
-    source = external.source(
-        Accessor.CALL, external.source_of(kind), _names_in, f"vars({kind.__name__})"
-    )
-    with external.restored():
-        external.sources.guard(source, GuardKind.EQUAL, _names_in(kind))
-    members = {name: lookup(context, kind, name) for name in _names_in(kind)}
+    members = {name: lookup(context, kind, name) for name in names_in(context, kind)}
     return types.MappingProxyType(context.undo_log.born(members))
+
+
+def names_in(context: RecordingContext, kind: type) -> tuple[str, ...]:
+    """The names that a class itself defines, under a guard."""
+    external = context.external
+    if context.is_external_class(kind) and (kind, "") not in external.lookups:
+        external.lookups.add((kind, ""))
+        label = f"vars({kind.__name__})"
+        source = external.source(Accessor.CALL, external.source_of(kind), _names_in, label)
+        with external.restored():
+            external.sources.guard(source, GuardKind.EQUAL, _names_in(kind))
+    return _names_in(kind)
 
 
 def _names_in(kind: type) -> tuple[str, ...]:
     return tuple(vars(kind))
+
+
+class _Super:
+    """`super(base, instance)`, for a stand-in that Python's own would not take."""
+
+    def __init__(self, base: type, instance: SubclassArray) -> None:
+        self.__thisclass__, self.__self__, self.__self_class__ = base, instance, instance.pytype
+
+
+def make_super(*args: Any) -> Any:
+    """`super(*args)`."""
+    return _Super(*args) if SubclassArray in map(type, args) else super(*args)
 
 
 def _of_super(context: RecordingContext, view: Any, name: str) -> Any:

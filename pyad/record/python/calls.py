@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyad.library.base.object_arrays import is_untraced_array
 from pyad.library.dispatch import implementation_of_object
 from pyad.library.numpy.functional import call_vectorized_as
 from pyad.record.control_flow.iterables import StagedIterator
@@ -74,7 +75,11 @@ def resolve(context: RecordingContext, function: Any, *, is_dropped: bool) -> Ca
     if context.is_traced and (method := _overridden_method(function)):
         return partial(_located, context, OVERRIDES[method.__func__], context, method.__self__)
     as_usual = partial(_resolve, context, function, is_dropped)
-    return context.library_source.resolve(function, as_usual) or as_usual()
+    return (
+        context.subclasses.resolve(function, as_usual)
+        or context.library_source.resolve(function, as_usual)
+        or as_usual()
+    )
 
 
 def is_replaced(function: object) -> bool:
@@ -111,6 +116,8 @@ def _resolve(context: RecordingContext, function: Any, is_dropped: bool) -> Call
     context.shared_memory.before_holder_use(owner)
     if type(owner) is np.ndarray:
         context.inputs.met_unhooked(owner, is_write=function.__name__ in _WRITE_THEIR_ARRAY)
+    if is_untraced_array(owner) and context.is_traced:
+        return partial(library_calls.of_untraced_array, context, function)
     if isinstance(owner, Traced | np.ndarray | np.generic):
         return partial(library_calls.of_library, context, function, function)
     if is_hashable and (implementation := implementation_of(function)) is not None:

@@ -10,12 +10,15 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from pyad.record.foreign.untraced_frames import without_source
 from pyad.record.python import attributes
 from pyad.record.syntax import ORIGINS, rewritten
 from pyad.record.syntax.source import lend_source
 from pyad.recording.sources import Accessor, GuardKind
 from pyad.support.ownership import is_users_code
+from pyad.tracing.subclass_arrays import class_of
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
@@ -74,13 +77,15 @@ def construct(context: RecordingContext, kind: type, /, *args: Any, **kwargs: An
     new = attributes.bind(context, attributes.lookup(context, kind, "__new__"), None, kind)
     if new is object.__new__:
         instance = context.undo_log.born(object.__new__(kind))
-    elif isinstance(new, types.FunctionType) and is_users_code(new.__code__, new.__globals__):
+    elif new is np.ndarray.__new__ or (
+        isinstance(new, types.FunctionType) and is_users_code(new.__code__, new.__globals__)
+    ):
         instance = hooks.call(new)(kind, *args, **kwargs)
     else:
         given = map(hooks.plain, args) if issubclass(kind, BaseException) else args
         instance = context.undo_log.born(new(kind, *given, **kwargs))
-    if isinstance(instance, kind):
-        initializer = attributes.lookup(context, type(instance), "__init__")
+    if kind in class_of(instance).__mro__:
+        initializer = attributes.lookup(context, class_of(instance), "__init__")
         if initializer is not object.__init__:
             hooks.call(initializer)(instance, *args, **kwargs)
         elif new is object.__new__ and (args or kwargs):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyad.library.base.object_arrays import is_object_array
 from pyad.record.control_flow import appends, dynamic_index
 from pyad.record.control_flow.iterables import StagedIterator, TracedRange
 from pyad.record.effects import effect_calls
@@ -24,6 +25,7 @@ from pyad.support.pytree import is_struct_sequence
 from pyad.tracing import PARAMETER, Array, Cause, Scalar, concrete
 from pyad.tracing.elements import real
 from pyad.tracing.registry import Traced
+from pyad.tracing.subclass_arrays import SubclassArray, as_element
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
@@ -53,7 +55,7 @@ def key(context: RecordingContext, value: object) -> Any:
 def get(context: RecordingContext, container: Any, index: Any) -> Any:
     """`container[index]`."""
     kind = type(container)
-    if issubclass(kind, _ARRAYS):
+    if issubclass(kind, _ARRAYS) and kind is not SubclassArray:
         context.locate()
         if kind is np.ndarray:
             context.inputs.met_unhooked(container)
@@ -112,10 +114,13 @@ def put_in_dict(context: RecordingContext, container: Any, index: object, value:
 def put(context: RecordingContext, container: Any, index: Any, value: object) -> None:
     """`container[index] = value`, or `del` if `value` is ABSENT."""
     name, args = ("__delitem__", ()) if value is ABSENT else ("__setitem__", (value,))
-    if issubclass(type(container), _ARRAYS) and value is not ABSENT:
+    is_array = issubclass(type(container), _ARRAYS) and type(container) is not SubclassArray
+    if is_array and value is not ABSENT:
         if type(container) is np.ndarray:
             context.inputs.met_unhooked(container, is_write=True)
-        if not isinstance(value, Traced):
+        if type(value) is SubclassArray and not is_object_array(container):
+            value = as_element(value)
+        elif not isinstance(value, Traced):
             Escape(context).expose(value := array_in(context, array_of_table(context, value)))
         context.locate()
         index = index if type(index) in _PLAIN_INDICES else _array_index(context, index)
@@ -159,7 +164,7 @@ def iterate(context: RecordingContext, iterable: Any) -> Iterable[Any]:
         if kind is StagedIterator or kind.__module__ == "itertools":  # It may never end.
             return _counted(context, iterable)
     elif not hasattr(kind, "__iter__") and (method := special(context, iterable, "__getitem__")):
-        return context.undo_log.born(_indexed(method))
+        return context.undo_log.born(indexed(context, method))
     elif iterable in context.external and not isinstance(iterable, type):
         return iterate(context, effect_calls.run_now(context, iter, (iterable,), {}))
     return iterable
@@ -195,6 +200,8 @@ def _array_index(context: RecordingContext, index: object) -> Any:
         if Scalar not in (type(index.start), type(index.stop)):
             return index
         return slice(_bound(context, index.start), _bound(context, index.stop), index.step)
+    if type(index) is SubclassArray:
+        return index.plain
     if type(index) is TracedRange:
         return index.real()
     Escape(context).expose(index)
@@ -261,8 +268,12 @@ def _drawn(context: RecordingContext, iterator: Iterator[object]) -> Iterator[An
         return
 
 
-def _indexed(method: Callable[[int], object]) -> Iterator[Any]:
+def indexed(context: RecordingContext, method: Callable[[int], object]) -> Iterator[Any]:
+    """An iterator over what a `__getitem__` gives."""
     try:
-        yield from map(method, itertools.count())
+        for k in itertools.count():
+            with context.hooks.trying():
+                item = method(k)
+            yield item
     except IndexError:
         return

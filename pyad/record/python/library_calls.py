@@ -121,7 +121,18 @@ def _on_tracers(
     passes_them_on = any(isinstance(arg, _FUNCTIONS) for arg in args)
     if not passes_them_on and trace_rules.package(original) not in ("builtins", "cmath", "math"):
         args = _with_arrays(context, args, getattr(original, "__name__", ""))
+    if context.is_traced and context.subclasses.is_involved(original, args, kwargs):
+        return context.subclasses.call(original, args, kwargs)
     return call_exposed(context, function, args, kwargs, wrap=_followed)
+
+
+def of_untraced_array(context: RecordingContext, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A method of an array of text or objects. It runs for real, on any tracers among those."""
+    array = method.__self__
+    if method.__name__ == "astype" and any(True for _ in tracers_in(array)):
+        return context.hooks.call(np.array)(array, *args[:1], **kwargs)
+    context.locate()
+    return context.hooks.result(call_exposed(context, method, args, kwargs, _followed, array))
 
 
 def _with_arrays(context: RecordingContext, values: Any, name: str) -> Any:

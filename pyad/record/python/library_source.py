@@ -9,11 +9,10 @@ derivative. So a function that no test has vetted may not decide anything on dif
 from __future__ import annotations
 
 import math
-import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType, SimpleNamespace
+from types import BuiltinFunctionType, FunctionType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,7 +25,8 @@ from pyad.library.dispatch import is_implemented
 from pyad.library.numpy.joining import concatenate
 from pyad.record.python import functions
 from pyad.record.state.budget import SizeLimitError
-from pyad.record.syntax import is_rewritten, rewritten
+from pyad.record.state.context import is_library_calling
+from pyad.record.syntax import rewritten
 from pyad.support.callable_map import ByCallable
 from pyad.support.ownership import is_science_file
 from pyad.tracing import Array, Scalar, tracers_in
@@ -41,7 +41,9 @@ _SAFE_DECISIONS = (np.isfinite, np.isinf, np.isnan)
 """No small change of a finite number changes their answers."""
 
 
-def _broadcast(*values: Any) -> SimpleNamespace:
+def _broadcast(*values: Any) -> Any:
+    if not has_arrays(values):
+        return np.broadcast(*values)
     shape = np.broadcast_shapes(*(shape_of(operand(value)) for value in values))
     return SimpleNamespace(shape=shape, ndim=len(shape), size=math.prod(shape))
 
@@ -92,7 +94,7 @@ class LibrarySource:
         self, function: object, otherwise: Callable[[], Callable[..., Any]]
     ) -> Callable[..., Any] | None:
         """What a library's source calls for `function`, unless it is what the user's would."""
-        if not self._depth or not _is_library_calling():
+        if not self._depth or not is_library_calling():
             return None
         self._require_no_decision()
         if function in _SUBSTITUTES:
@@ -121,6 +123,15 @@ class LibrarySource:
         if original in _SAFE_DECISIONS or all(x.dtype.kind in "fc" for x in numbers):
             self._allowed_decisions = self._context.trace.activity.decisions()
         return result
+
+    @contextmanager
+    def deciding_freely(self) -> Iterator[None]:
+        """A context for code whose decisions on differentiated data are no shortcuts."""
+        self._require_no_decision()
+        with self._allowing(None):
+            yield
+        if self._allowed_decisions is not None:
+            self._allowed_decisions = self._context.trace.activity.decisions()
 
     def is_fixed_global(self, namespace: dict[str, Any], name: str) -> bool:
         """Whether a global is a library's own code, which needs no guard in each call."""
@@ -151,11 +162,3 @@ class LibrarySource:
         allowed = self._allowed_decisions
         if allowed is not None and self._context.trace.activity.decisions() > allowed:
             raise unsupported("a library's source where it compares differentiated data")
-
-
-def _is_library_calling() -> bool:
-    """Whether the code that is being followed is a library's, and not a callback of the user's."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and not is_rewritten(frame.f_code):
-        frame = frame.f_back
-    return frame is not None and is_science_file(frame.f_code.co_filename)

@@ -25,6 +25,7 @@ from pyad.tracing import Array, Choice, Scalar, Tracer
 from pyad.tracing.elements import real
 from pyad.tracing.mixed import has_kind, kinds_of
 from pyad.tracing.registry import Traced
+from pyad.tracing.subclass_arrays import SubclassArray
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
@@ -45,13 +46,20 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+def mirror_of(name: str) -> str:
+    """The method of the right operand."""
+    return f"__{_MIRRORS.get(name, 'r' + name)}__"
+
+
 def binary(context: RecordingContext, name: str, a: object, b: object) -> Any:
     """An arithmetic operator or a rich comparison."""
     if isinstance(a, str | Text) and (
         name == "mod" or (name == "add" and isinstance(b, str | Text))
     ):
         return context.hooks.text(FUNCTIONS[name], a, b)
-    mirror = f"__{_MIRRORS.get(name, 'r' + name)}__"
+    if SubclassArray in (type(a), type(b)):
+        return context.subclasses.binary(name, a, b)
+    mirror = mirror_of(name)
     own, other = special(context, a, f"__{name}__"), special(context, b, mirror)
     if name == "ne" and not own and not other:
         if special(context, a, "__eq__") or special(context, b, "__eq__"):
@@ -77,6 +85,8 @@ def binary(context: RecordingContext, name: str, a: object, b: object) -> Any:
 
 def augmented(context: RecordingContext, name: str, a: object, b: object) -> Any:
     """The new value of `a` after `a op= b`."""
+    if type(a) is SubclassArray or (isinstance(a, Array) and type(b) is SubclassArray):
+        return context.subclasses.augmented(name, a, b)
     method = special(context, a, f"__i{name}__")
     if method and (result := method(b)) is not NotImplemented:
         return result
@@ -136,6 +146,11 @@ def identical(context: RecordingContext, a: object, b: object) -> Any:
     if a is not b and Scalar in (type(a), type(b)):
         return _same_number(context, a, b)
     external, frozen = context.external, context.undo_log.frozen
+    if type(a) is type(b) is SubclassArray:
+        if a.pytype is not b.pytype:
+            return False
+        if vars(a) is vars(b):  # One external instance has a stand-in for each way to it.
+            return True
     if a is not b and type(a) is type(b):
         for copied in frozen.keys() & {id(a), id(b)}:
             context.restart_with(

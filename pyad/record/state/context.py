@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from weakref import WeakSet
 
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from pyad.record.foreign.text_taint import TextTaint
     from pyad.record.hooks import Hooks
     from pyad.record.python.library_source import LibrarySource
+    from pyad.record.subclasses.protocol import Subclasses
 
 _T = TypeVar("_T")
 
@@ -77,6 +78,14 @@ def is_users_frame(code: CodeType) -> bool:
     """What a polyfill or a library's source does is put down to the user's line that calls it."""
     file = code.co_filename
     return is_rewritten(code) and not (file.startswith(polyfills.FOLDER) or is_science_file(file))
+
+
+def is_library_calling() -> bool:
+    """Whether the code that is being followed is a library's, and not a callback of the user's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not is_rewritten(frame.f_code):
+        frame = frame.f_back
+    return frame is not None and is_science_file(frame.f_code.co_filename)
 
 
 @contextmanager
@@ -120,6 +129,7 @@ class RecordingContext:
     # The subsystems of the layers above, which `recorder.py` attaches.
     hooks: Hooks
     library_source: LibrarySource
+    subclasses: Subclasses
     aliases: Aliases
     identities: ArrayIdentities
     read_set: ReadSet

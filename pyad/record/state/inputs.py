@@ -11,9 +11,10 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from pyad.errors import MutationError
+from pyad.library.base.object_arrays import is_untraced_array
 from pyad.record.state.signals import Restart
 from pyad.recording.recording import ArrayInput, ScalarInput
-from pyad.recording.sources import SourceTable
+from pyad.recording.sources import NO_PARENT, Accessor, SourceTable
 from pyad.tracing import Array, Scalar, Storage, import_array, import_number, import_overlapping
 from pyad.tracing.elements import is_supported, parts
 
@@ -126,6 +127,13 @@ class Inputs:
 
     def met_unhooked(self, real: np.ndarray, *, is_write: bool = False) -> None:
         """A real array has come round the hooks, so no guard watches it and no write is undone."""
+        if self.context.is_traced and is_write and is_untraced_array(real):
+            if not real.flags.writeable:
+                raise self.context.refusal(
+                    "pyad can't follow a write to an array of text or objects from outside.",
+                    "Write to a copy of it, or use a list.",
+                )
+            self.context.abort_staging("it writes to an array of text or objects", real)
         if not self.context.is_traced or not is_supported(real.dtype):
             return
         if is_write or any(np.may_share_memory(real, other.real) for other in self.arrays.values()):
@@ -213,6 +221,7 @@ class Inputs:
             if not only_from_written
             or other.tracer.storage.written
             or (other.source in self.params) != is_param
+            or any(self._is_attribute_of(member.source, other.source) for member in members)
             if any(np.shares_memory(other.real, member.real) for member in members)
         ]
         if sharing:
@@ -222,6 +231,15 @@ class Inputs:
             ]
             self.alias_groups.groups = [*others, merged]
             self.context.interrupt(Restart())
+
+    def _is_attribute_of(self, part: int, whole: int) -> bool:
+        """Whether `part` lies under the differentiated instance whose memory is `whole`."""
+        entries = self.alias_groups.sources.entries
+        if whole not in self.active or entries[whole].access is not Accessor.CALL:
+            return False
+        while part not in (NO_PARENT, entries[whole].parent):
+            part = entries[part].parent
+        return part != NO_PARENT
 
     def _share_with_itself(self, member: Imported) -> None:
         """Restart with `member` laid out as it is in memory, so that one write shows everywhere."""

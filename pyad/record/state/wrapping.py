@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from pyad.errors import UnsupportedError
+from pyad.library.base.object_arrays import filled_with, is_untraced_array
 from pyad.recording.sources import ABSENT, NO_PARENT, Accessor, GuardKind, SourceTable, take
 from pyad.support import trace_rules
 from pyad.support.ownership import is_users_class, is_users_code
@@ -18,6 +19,12 @@ from pyad.support.pytree import is_struct_sequence
 from pyad.support.rule_table import resembles_one_with_rules
 from pyad.tracing.registry import Traced
 from pyad.tracing.scalars import DTYPES
+from pyad.tracing.subclass_arrays import (
+    SubclassArray,
+    instance_of,
+    is_followed_instance,
+    plain_view,
+)
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
@@ -77,6 +84,7 @@ class ValueWrapper:
         """The ids of the containers on the paths of `wrt`."""
         self.originals: dict[object, list[Any]] = {}
         """What each effect was given copies of: by its key, and once it has run, its position."""
+        self._arrays: dict[int, Any] = {}  # by source, those that are no inputs of the IR
 
     def source(self, access: Accessor, parent: int, key: object, label: str) -> int:
         """The source for one step, which is first taken on the user's present line."""
@@ -165,6 +173,11 @@ class ValueWrapper:
                 *(self._attribute(value, source, name) for name in ("start", "stop", "step"))
             )
         elif isinstance(value, np.ndarray):
+            self._guard(source, GuardKind.TYPE, kind)
+            if is_followed_instance(value):
+                return self._once(self._instance_of_subclass, value, source)
+            if is_untraced_array(value) and self.context.is_traced:
+                return self._once(self._untraced_array, value, source)
             return self._array(value, source)
         elif isinstance(value, tuple):
             return self._tuple(value, source)
@@ -230,6 +243,53 @@ class ValueWrapper:
             self._guard(source, GuardKind.IS, value)
             cause, *_, way_out = str(error).splitlines()
             return Refused(cause, way_out, self.context)
+
+    def _once(self, make: Callable[[Any, int], Any], value: object, source: int) -> Any:
+        if source not in self._arrays:
+            self._arrays[source] = make(value, source)
+        return self._arrays[source]
+
+    def plain_source(self, source: int) -> int:
+        """The source of the memory of an instance of a subclass of `ndarray`."""
+        return self.source(Accessor.CALL, source, plain_view, self.label(source))
+
+    def _instance_of_subclass(self, value: np.ndarray, source: int) -> Any:
+        inputs, memory, label = self.context.inputs, self.plain_source(source), self.label(source)
+        if any(inputs.arrays[param].real is value for param in inputs.params):
+            cause = f"pyad can't follow a parameter of type {type(value).__name__}."
+            raise self.context.refusal(cause, "Make it a plain array, or pass it as an argument.")
+        if source in inputs.active:
+            inputs.active.add(memory)
+        plain = self._array(plain_view(value), memory)
+        namespace = self.source(Accessor.ATTRIBUTE, source, "__dict__", label)
+        if not self.context.is_traced:  # NumPy will run its hooks on a copy.
+            if value is np.ma.masked:
+                return value
+            held = {
+                name: self.wrap(member, self.source(Accessor.DICT_ITEM, namespace, name, label))
+                for name, member in vars(value).items()
+            }
+            return instance_of(type(value), plain, held)
+        if type(plain) is Refused:
+            return plain
+        made = SubclassArray(plain, type(value))
+        made.__dict__ = self.wrap(vars(value), namespace)
+        self._register(made, source)
+        return made
+
+    def _untraced_array(self, value: np.ndarray, source: int) -> np.ndarray:
+        """A read-only copy of an array of text, dates or objects, under guards on all of it."""
+        label = self.label(source)
+        self._guard(self.source(Accessor.CALL, source, _form, label), GuardKind.EQUAL, _form(value))
+        contents = self.source(Accessor.CALL, source, _elements, label)
+        elements = _elements(value)
+        if type(elements) is bytes or {*map(type, elements)} <= {bool, str, type(None)}:
+            self._guard(contents, GuardKind.EQUAL, elements)
+            made = value.copy("K")
+        else:
+            made = filled_with(value.shape, *self.wrap(elements, contents))
+        made.flags.writeable = False
+        return made
 
     def _structured(self, value: Any, source: int) -> Any:
         @functools.cache
@@ -321,6 +381,14 @@ class ValueWrapper:
 @functools.cache
 def _field_getter(name: str) -> Callable[[Any], Any]:
     return lambda value: value[name] if name in (value.dtype.names or ()) else ABSENT
+
+
+def _form(value: np.ndarray) -> tuple[Any, ...]:
+    return value.dtype, value.shape
+
+
+def _elements(value: np.ndarray) -> Any:
+    return tuple(value.flat) if value.dtype.hasobject else value.tobytes()
 
 
 def _contents_of_void(value: np.void) -> str:

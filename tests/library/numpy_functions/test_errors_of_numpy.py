@@ -99,7 +99,6 @@ REFUSED = """
     sl.schur(M)
     np.gcd.at(K, [0], 5); K
     np.gcd(K, K, out=K)
-    ss.csr_matrix(M).todense() * M
     sp.zeta(p + 1)
     sp.jv(p, 1.0)
     np.quantile(v, 0.3, method="hazen")

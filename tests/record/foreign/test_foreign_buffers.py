@@ -261,7 +261,20 @@ def test_an_object_whose_array_was_written_is_not_computed_with():
         check(f)
 
 
-@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+def test_an_array_over_the_memory_of_another_sees_its_writes():
+    def f(y, x):
+        u = np.zeros((2, N), order="F")
+        same = np.ndarray((2, 3), float, u, 16, order="F")
+        u[:] = x
+        same[0] *= x[0]
+        y[:] = u[0] + same[1, 2]
+
+    check(f, draws=1)
+
+
+@pytest.mark.parametrize(
+    "view", [VIEWS["frombuffer"], lambda b: np.ndarray(N, buffer=b, strides=(8,))]
+)
 def test_a_view_that_a_library_takes_goes_out_of_use_at_a_write(view):
     def reads(y, x):
         y[:] = view(np.arange(1.0, N + 1)) * x

@@ -98,6 +98,13 @@ def bands_that_a_matrix_keeps(y, x):
     y += bands[0]
 
 
+def data_of_a_masked_array(y, x):
+    table = np.ones(5)
+    holder = np.ma.array(table)
+    table[0] = x[0]
+    y[:] = holder.sum()
+
+
 def entries_of_two_formats(y, x):
     matrix = sparse.csr_array((x.copy(), range(5), range(6)))
     others = matrix.tocoo(), matrix.tocsc().tocoo()
@@ -111,6 +118,7 @@ def entries_of_two_formats(y, x):
         field_that_an_interpolator_keeps,
         bands_that_a_matrix_keeps,
         entries_of_two_formats,
+        data_of_a_masked_array,
     ],
 )
 def test_object_sees_writes_to_the_array_that_it_was_made_from(f):
@@ -122,7 +130,6 @@ def test_object_sees_writes_to_the_array_that_it_was_made_from(f):
     [
         (np.poly1d, lambda o: o.deriv()(0.5)),
         (stats.norm, lambda o: o.mean()),
-        (np.ma.array, lambda o: o.sum()),
         (lambda a: aslinearoperator(a[None]), lambda o: o @ np.ones(5)),
     ],
 )

@@ -118,7 +118,7 @@ def test_array_that_pyad_cannot_take_is_an_error_only_if_it_is_used():
     def f(y, x, labels, use):
         y[:] = x * (len(labels) if use else 2)
 
-    labels = np.array(["a", "b"])
+    labels = np.ones(2, np.float16)
     prep = check(f, labels, False, draws=1)
     with pytest.raises(pyad.UnsupportedError, match="dtype"):
         prep(*draw(1), labels, True)

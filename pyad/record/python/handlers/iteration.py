@@ -17,6 +17,7 @@ from pyad.record.python.handlers.registry import Handler, handles, numeric
 from pyad.support import trace_rules
 from pyad.tracing import Array
 from pyad.tracing.registry import Traced
+from pyad.tracing.subclass_arrays import SubclassArray
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 @handles(len)
 def _len(context: RecordingContext, value: object) -> Any:
-    if isinstance(value, Traced):
+    if isinstance(value, Traced) and type(value) is not SubclassArray:
         return numeric(context, len)(value)
     if method := special(context, value, "__len__"):
         return method()
@@ -50,7 +51,8 @@ def _combined(context: RecordingContext, sources: Any, combine: Handler, native:
     def start() -> Any:
         return native(*(items.iterate(context, source) for source in sources))
 
-    if all(isinstance(source, range | TracedRange | Array | StagedIterator) for source in sources):
+    stepped = range | TracedRange | Array | SubclassArray | StagedIterator
+    if all(isinstance(source, stepped) for source in sources):
         return StagedIterator(context, sources, combine, start)
     return context.undo_log.born(start())
 

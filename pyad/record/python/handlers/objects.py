@@ -14,9 +14,11 @@ from pyad.record.foreign.introspection import guard_members
 from pyad.record.python import attributes, frame_readers, functions, items
 from pyad.record.python.attributes import special
 from pyad.record.python.handlers.registry import HANDLERS, METHODS, Handler, handles
+from pyad.record.state.context import is_library_calling
 from pyad.recording.sources import ABSENT
 from pyad.tracing import Array
 from pyad.tracing.registry import Traced
+from pyad.tracing.subclass_arrays import SubclassArray
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
@@ -37,7 +39,7 @@ def _getattr(
 
 @handles(hasattr)
 def _hasattr(context: RecordingContext, value: object, name: str) -> bool:
-    if isinstance(value, Traced):
+    if isinstance(value, Traced) and type(value) is not SubclassArray:
         return hasattr(value.pytype, name)
     return _getattr(context, value, name, NotImplemented) is not NotImplemented
 
@@ -51,7 +53,7 @@ HANDLERS[delattr] = _deleter(attributes.put)
 HANDLERS[callable] = lambda context, value: (
     callable(value) or type(value) is effect_calls.HandleMethod
 )
-HANDLERS[super] = lambda context, *args: super(*args)
+HANDLERS[super] = lambda context, *args: attributes.make_super(*args)
 METHODS[object, "__getattribute__"] = attributes.plain
 METHODS[object, "__setattr__"] = attributes.put_plain
 METHODS[object, "__delattr__"] = _deleter(attributes.put_plain)
@@ -90,7 +92,9 @@ for _kind in property, types.MemberDescriptorType:
 
 def _by_identity(function: Callable[[Any], int]) -> Handler:
     def handler(context: RecordingContext, value: object) -> Any:
-        if isinstance(value, Array) and function is id:
+        if type(value) is SubclassArray and function is id and is_library_calling():
+            return id(value)  # for the memo of a deep copy
+        if isinstance(value, Array | SubclassArray) and function is id:
             raise context.refusal("pyad can't follow `id` of an array.", "Compare with `is`.")
         method = special(context, value, "__hash__") if function is hash else None
         return method() if method else function(items.key(context, value))
