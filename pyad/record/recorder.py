@@ -125,6 +125,9 @@ def _learn(
         speculation.stages = False
         return
     site = CheckSite(failure.place, failure.cause)
+    if site in speculation.guesses:
+        speculation.wrong_guesses[site.place] = speculation.wrong_guesses.get(site.place, 0) + 1
+        return
     journal.failures[site] += 1
     speculation.misses[failure.place] += 1
     if failure.is_error:
@@ -157,6 +160,7 @@ def _trace(
         with context.trace:
             values, wrt, under_outputs = _enter(context, args)
             returned = _call(context, values)
+            context.guesses.verify()
             return finish(context, values, returned, wrt, under_outputs)
 
     return _run(context, trace)

@@ -116,6 +116,10 @@ class SpeculationLog:
     """How many times the usual room a list gets that grows in a staged loop."""
     unstaged_checks: set[CheckSite] = field(default_factory=set)
     """The checks that have failed in a staged region, though `f` didn't raise."""
+    guesses: set[CheckSite] = field(default_factory=set)
+    """The checks that something is the same on every trip of a loop."""
+    wrong_guesses: dict[SourceLine, int] = field(default_factory=dict)
+    """By place, how often those have failed."""
     unsteady_guards: set[CheckSite] = field(default_factory=set)
     """The guards that fail even in the call that made them, since a program reorders sums."""
     misses: Counter[SourceLine] = field(default_factory=Counter)

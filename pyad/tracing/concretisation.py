@@ -1,7 +1,7 @@
 """Concretisation: a tracer's real value, for Python that needs one, and the guard on it.
 
 Inside a region only what doesn't depend on the region has a value. Asking for anything else
-raises `NeedsConcrete`.
+raises `NeedsConcrete`, unless the recorder has a guess at it, which each trip then checks.
 """
 
 from __future__ import annotations
@@ -61,20 +61,70 @@ def for_text(value: object, cause: str = "the value is turned into text") -> Any
 def specialise(value: object, cause: str = _NEEDED) -> Any:
     """As `concrete`, where no derivative can be lost."""
     if isinstance(value, Scalar):
+        if (plain := _guessed_number(value, cause)) is not None:
+            return plain
         plain = evaluate(value, cause)
         with value.owner.hoisted():
-            for part, number in zip(parts(value.expr), (plain.real, plain.imag), strict=False):
-                _guard(part, np.array(number, part.dtype).item(), cause)
-        return plain
+            for part, number in _parts_with(value, plain):
+                _guard(part, number, cause)
+        return _seen(plain)
     if not isinstance(value, Array):
         return value
     array = fixed_shape(decided(value))
+    if (contents := _guessed_contents(array, cause)) is not None:
+        return contents
     contents = evaluate(array, cause)
     array.storage.assumed_in = array.storage.enclosing_region()
     if array.storage.known is None:
         with array.owner.hoisted():
-            _guard_contents(array, contents, cause)
-    return contents
+            array.owner.guard(_has_contents(array, contents), cause)
+    return _seen(contents)
+
+
+def _seen(plain: Any) -> Any:
+    if guesser := current().guesser:
+        guesser.saw(plain)
+    return plain
+
+
+def _guess(value: Scalar | Array, depth: int, cause: str) -> tuple[Any, str] | None:
+    """Differentiated data gets none: it may stay the same, and still have a derivative."""
+    trace = current()
+    if not trace.guesser or depth <= 0 or value.owner is not trace or is_active(value):
+        return None
+    guess = trace.guesser.value(depth, cause)
+    if guess is None or is_ever_active(value):
+        return None
+    plain = np.asarray(guess[0])
+    form = type(guess[0]), plain.shape, plain.dtype
+    return guess if form == (value.pytype, value.dims, value.dtype) else None
+
+
+def _guessed_number(value: Scalar, cause: str) -> Any:
+    trace = current()
+    depth = min(value.depth, trace.depth)
+    if value.known is not None or not (guess := _guess(value, depth, cause)):
+        return None
+    with trace.hoisted(depth):
+        for part, number in _parts_with(value, guess[0]):
+            trace.check(_same(part, _core.constant(number, part.dtype)), guess[1])
+    return guess[0]
+
+
+def _guessed_contents(array: Array, cause: str) -> Any:
+    """Only indices and masks: nothing in a loop that computes on floats is likely to be steady."""
+    trace = current()
+    if array.dtype.kind not in "biu" or _has_value(array):
+        return None
+    if not (guess := _guess(array, trace.depth, cause)):
+        return None
+    trace.check(_has_contents(array, guess[0]), guess[1])
+    return guess[0]
+
+
+def _parts_with(value: Scalar, plain: Any) -> list[tuple[Expr, Any]]:
+    pairs = zip(parts(value.expr), (plain.real, plain.imag), strict=False)
+    return [(part, np.array(number, part.dtype).item()) for part, number in pairs]
 
 
 def evaluate(value: object, cause: str = _NEEDED) -> Any:
@@ -166,9 +216,19 @@ def known_contents(array: Array) -> npt.NDArray[Any] | None:
     storage = array.storage
     if storage.known is None or isinstance(array, Choice) or storage.enclosing_region() is not None:
         return None
-    if Expr in map(type, array.layout.origin) or Extent in map(type, array.dims):
-        return None
-    return through(array.layout, storage.known, array.dtype)
+    return None if _is_moving(array) else through(array.layout, storage.known, array.dtype)
+
+
+def _is_moving(array: Array) -> bool:
+    return Expr in map(type, array.layout.origin) or Extent in map(type, array.dims)
+
+
+def _has_value(array: Array) -> bool:
+    """Whether a plain array can be evaluated, though regions may be open."""
+    storage = array.storage
+    is_steady = storage.depth == 0 and storage.enclosing_region() is not storage.written_in
+    is_fixed = not _is_moving(array) and (storage.known is not None or is_steady)
+    return is_fixed or not array.owner.depth
 
 
 def _contents(array: Array, cause: str) -> npt.NDArray[Any]:
@@ -177,12 +237,9 @@ def _contents(array: Array, cause: str) -> npt.NDArray[Any]:
         array = array.options[int(evaluate(array.selector, cause))]
     storage, layout = array.storage, array.layout
     array.element([0] * len(array.dims))  # this counts as a read
-    moving = Expr in map(type, layout.origin) or Extent in map(type, array.dims)
-    region = storage.enclosing_region()
-    is_steady = storage.depth == 0 and region is not storage.written_in
-    if trace.depth and (moving or not (storage.known is not None or is_steady)):
+    if not _has_value(array):
         trace.need_concrete(array, trace.depth, cause)
-    if moving:
+    if _is_moving(array):
         lengths = [_number(d.length) if isinstance(d, Extent) else d for d in array.dims]
         along = [axis.scaled(1, n) for axis, n in zip(layout.axes, lengths, strict=True)]
         layout = View(tuple(_number(start) for start in layout.origin), tuple(along))
@@ -226,10 +283,10 @@ def _guard(value: Expr, number: bool | int | float, cause: str) -> None:
         trace.guarded[value] = number
 
 
-def _guard_contents(array: Array, contents: npt.NDArray[Any], cause: str) -> None:
+def _has_contents(array: Array, contents: npt.NDArray[Any]) -> Expr:
     at = axes(contents.ndim)
     holds = compute((), BOOL, _core.constant(True, "bool"))
     expected = constant(contents).element(at)
     for part, number in zip(parts(array.element(at)), parts(expected), strict=True):
         holds.store(array.dims, (), _same(part, number), "min")
-    array.owner.guard(real(holds.element(())), cause)
+    return real(holds.element(()))

@@ -39,6 +39,7 @@ class Cause(enum.StrEnum):
     NEW_KEY = "it adds a key to a dict"
     MIXED_ITEMS = "it appends items that are not all numbers, or arrays of one shape"
     KEEPS_ITS_TYPE = "a number has the same type on every path"
+    MAY_BE_STEADY = "Python needs a value, which a peeled trip may show to be the same on each"
     OUTGROWN = "a list has outgrown the room that was planned for it"
 
 
@@ -100,6 +101,14 @@ class SubclassProtocol(Protocol):
     def concrete(self, array: Any, cause: str, of: Any = ...) -> Any: ...
 
 
+class Guesser(Protocol):
+    """What knows the values that Python has needed in earlier trips. The recorder provides it."""
+
+    def saw(self, value: Any) -> None: ...
+
+    def value(self, depth: int, cause: str) -> tuple[Any, str] | None: ...
+
+
 class Trace:
     """The IR under construction. It is current inside its `with` block, and unusable afterwards.
 
@@ -146,6 +155,7 @@ class Trace:
         self.on_access: Callable[[Array, bool], None] | None = None
         self.on_result: Callable[[npt.NDArray[Any], Array], None] | None = None
         self.on_real_call: _OnRealCall = lambda results, given: None
+        self.guesser: Guesser | None = None
         self.activity = Activity()
         self.guarded: dict[Expr, bool | int | float] = {}
         self.unknown_layouts: dict[Buffer, UnknownLayout] = {}
@@ -187,9 +197,11 @@ class Trace:
         place = f'  File "{self.file}", line {self.line}' + (f"\n    {text}" if text else "")
         return f"{cause}\n{place}\n{way_out}"
 
-    def need_concrete(self, value: object, depth: int, cause: str, preface: str = "") -> NoReturn:
+    def need_concrete(
+        self, value: object, depth: int, cause: str, preface: str = "", kind: Cause | None = None
+    ) -> NoReturn:
         """Give up staging the region at `depth`."""
-        kind = cause if isinstance(cause, Cause) else None
+        kind = cause if isinstance(cause, Cause) else kind
         self.interruption = NeedsConcrete(value, depth, preface + cause, kind, self.place)
         raise self.interruption
 

@@ -51,8 +51,9 @@ def branch(
     result = staged(context, site, condition, cells, then, otherwise)
     if result is not UNSTAGED:
         return result
-    reason = context.staging.why_not(site)
-    taken = concrete(condition, f"a branch on data is not staged, as {reason}")
+    cause = f"a branch on data is not staged, as {context.staging.why_not(site)}"
+    if (taken := context.guesses.test(site, condition, cause)) is None:
+        taken = concrete(condition, cause)
     return then() if taken else otherwise()
 
 
@@ -70,6 +71,7 @@ def staged(
         return UNSTAGED
     result = _Branch(context, site, condition, cells).stage(then, otherwise)
     context.trace.at(*site.place)
+    context.guesses.verify()
     return result
 
 
@@ -107,17 +109,19 @@ class _Branch:
         self.variables = Variables(context, site, cells)
 
     def stage(self, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        first = None
         try:
             first = self._trace(then)
             second = first and self._trace(otherwise)
             if first and second:
                 return self._merge([first, second])
         except NeedsConcrete as need:
-            if need.depth <= self.trace.depth:
+            self.trace.at(*self.site.place)
+            if need.depth <= self.trace.depth and not self.context.guesses.loop_at(need.depth):
                 self.variables.abandon()
                 raise
             self.trace.interruption = None
-            return self._give_up(f"{need.cause} (at {need.place})")
+            return self._give_up(f"{need.cause} (at {need.place})", easy_arm=first is not None)
         self.variables.abandon()
         self.trace.at(*self.site.place)
         # One arm raises, so the program goes on only by the other.
@@ -148,7 +152,8 @@ class _Branch:
         values, jump = self.variables.leave()
         return _Arm(block, {**values, _RESULT: result}, jump)
 
-    def _give_up(self, reason: str) -> Any:
+    def _give_up(self, reason: str, *, easy_arm: bool = False) -> Any:
+        self.context.guesses.easy_arms[self.site] = easy_arm
         self.variables.abandon(forget_verdicts=True)
         self.context.staging.verdicts[self.site] = reason
         return UNSTAGED
@@ -165,7 +170,8 @@ class _Branch:
                 [arm.values.setdefault(key, entry) for arm in arms], entry, name
             )
             if key not in variables.names and (not carry or carry.is_for_variables):
-                return self._give_up(f"its arms give {name} values of different kinds")
+                reason = f"its arms give {name} values of different kinds"
+                return self._give_up(reason, easy_arm=arms[0].values[key] is entry)
             carries[key] = carry or Carry()
 
         jumps = options_of(arms[0].jump) | options_of(arms[1].jump)

@@ -45,7 +45,7 @@ from pyad.tracing.mixed import as_kind, is_mixed, kinds_of
 from pyad.tracing.scalars import DTYPES
 
 _MOST_TRACES = 8
-_OFTEN_FIRST_TRIP_ONLY = (Cause.NEW_KEY, Cause.MIXED_ITEMS, Cause.KEEPS_ITS_TYPE)
+_HELPED_BY_PEELING = (Cause.NEW_KEY, Cause.MIXED_ITEMS, Cause.KEEPS_ITS_TYPE, Cause.MAY_BE_STEADY)
 
 
 class Outcome(enum.Enum):
@@ -79,6 +79,7 @@ class StagedLoop:
         count: Scalar | int | None,
         trip: Callable[[Any], None],
         *,
+        peeled: int,
         may_peel: bool,
         is_short: bool,
     ) -> None:
@@ -87,6 +88,7 @@ class StagedLoop:
         self.site = site
         self.count = count
         self.trip = trip
+        self.peeled = peeled
         self.may_peel = may_peel
         self.is_short = is_short
         self.variables = Variables(context, site, cells)
@@ -99,6 +101,7 @@ class StagedLoop:
 
     def stage(self) -> Outcome:
         """Emit the loop and set the state that follows it, or change nothing."""
+        blind_guesses = len(self.context.guesses.blind)
         try:
             for attempt in range(_MOST_TRACES):
                 if self._attempt(is_first=attempt == 0):
@@ -112,7 +115,8 @@ class StagedLoop:
                 self.variables.abandon()
                 raise
             self.trace.interruption = None
-            outcome = Outcome.PEEL if need.kind in _OFTEN_FIRST_TRIP_ONLY else Outcome.UNROLL
+            self.may_peel |= need.kind is Cause.MAY_BE_STEADY
+            outcome = Outcome.PEEL if need.kind in _HELPED_BY_PEELING else Outcome.UNROLL
             reason = f"{need.cause} (at {need.place})"
         except (SizeLimitError, _core.InternalError):
             self.variables.abandon()
@@ -121,7 +125,8 @@ class StagedLoop:
             self.context.resume_interruption()
             raise_if_bug(error)
             message = str(error).partition("\n")[0].rstrip(".")
-            outcome, reason = Outcome.UNROLL, f"staging it raised {type(error).__name__}: {message}"
+            outcome = Outcome.PEEL if self.context.guesses.doubt(blind_guesses) else Outcome.UNROLL
+            reason = f"staging it raised {type(error).__name__}: {message}"
         self.variables.abandon(forget_verdicts=True)
         if outcome is Outcome.UNROLL or (outcome is Outcome.PEEL and not self.may_peel):
             self.context.staging.verdicts[self.site] = reason
@@ -208,6 +213,7 @@ class StagedLoop:
         variables = self.variables
         trips = self.count if type(self.count) is int else None
         with self.context.region(self.site, variables.mark, is_loop=True, trips=trips) as body:
+            self.context.regions[-1].peeled = self.peeled
             for storage in self.carry_types.storages:
                 storage.written_in = storage.enclosing_region()
             for key, carry in self.carries.items():

@@ -104,13 +104,20 @@ class Loop:
             if outcome is Outcome.STAGED:
                 context.staging.loops_seen += 1
                 context.staging.unstaged_trips[self.place] = self.done
+                context.guesses.verify()
                 return
             if outcome is Outcome.UNROLL:
-                self._unroll_rest(steps, left, trip)
+                try:
+                    self._unroll_rest(steps, left, trip)
+                except Exception:  # Staging was not at fault, and may work from another state.
+                    context.staging.verdicts.pop(site, None)
+                    context.staging.unrolled.pop(self.place, None)
+                    raise
                 return
             if not self._goes_round(left):
                 return
-            trip(steps.item(self.done))
+            with context.guesses.peeling():
+                trip(steps.item(self.done))
             self.done += 1
             if outcome is Outcome.PEEL or isinstance(self.cell.cell_contents, Jump):
                 outcome, peels = None, peels + 1
@@ -127,6 +134,7 @@ class Loop:
             self.cells,
             left,
             lambda k: trip(steps.item(combination(self.done, (1, k)))),
+            peeled=self.done,
             may_peel=may_peel,
             is_short=is_short,
         ).stage()

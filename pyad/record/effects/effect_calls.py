@@ -163,7 +163,6 @@ class Effect:
         self._sources = context.external.sources
         self._reads = context.read_set if is_unknown else None
         self._suspect = f"`{self.name}` (called at {context.place})"
-        context.read_set.is_watched |= is_unknown
         context.may_have_written |= is_unknown or self.name.startswith("save")
         self._shows = shows
         self._error = context.trace.explain(
@@ -207,6 +206,7 @@ class Effect:
             routine(journal, partial(self._call, journal, inputs), results)
 
         context.has_effects = True
+        context.read_set.is_watched |= self._reads is not None
         context.foreign_objects.given(self._may_change)
         self.tracers.clear()
         self._may_change.clear()

@@ -19,6 +19,7 @@ from pyad._core import Block, Expr
 from pyad.errors import MutationError, UnsupportedError
 from pyad.record.state.budget import Budget
 from pyad.record.state.external import ExternalState
+from pyad.record.state.guesses import Guesses
 from pyad.record.state.inputs import AliasGroups, Inputs
 from pyad.record.state.signals import Restart
 from pyad.record.state.staging import GIVE_UP, Staging
@@ -159,6 +160,7 @@ class RecordingContext:
         self.undo_log = UndoLog()
         self.regions = self.undo_log.regions
         self.staging = Staging(speculation, self.regions)
+        self.guesses = self.trace.guesser = Guesses(self.trace, speculation, self.regions)
         self.inputs = Inputs(self, alias_groups)
         self.external = ExternalState(self, alias_groups.sources)
         self.definitions = Definitions()

@@ -58,6 +58,8 @@ class Region:
     is_loop: bool
     trips: int | None = None
     """The most times that it runs each time that it is reached, if that is known."""
+    peeled: int = 0
+    """For a loop, the trips that were traced before it."""
     handlers: int = 0
     """The `try` and `with` blocks that are open inside it."""
 
