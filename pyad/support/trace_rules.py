@@ -3,7 +3,7 @@
 `pyad.record.python.calls` first settles what depends on the recording itself:
 
 1. A callable with a substitute runs that; else one with a rule, or another of its `OVERRIDES`.
-2. The user's function is followed. `ownership` tells whose a function is.
+2. The user's function is followed, unless it `is_reader`. `ownership` tells whose a function is.
 3. A builtin with a handler, such as `len` or `zip`, runs that.
 4. A plug-in may claim a callable of its package: see `plugins`.
 5. The user's class, and a wrapper such as `functools.partial`, is taken apart.
@@ -55,6 +55,8 @@ class CallKind(enum.Enum):
     """It is cheap and changes nothing, so that guards can repeat it."""
     INQUIRY = enum.auto()
     """It changes nothing, but an effect may change its answer, so the program repeats it."""
+    READER = enum.auto()
+    """It reads or parses data, and gives that in containers and arrays that nothing else holds."""
     ERROR_STATE = enum.auto()
     """It reads or sets NumPy's floating-point error modes."""
     DATE = enum.auto()
@@ -105,15 +107,20 @@ _BY_NAME = _table(
         CallKind.INQUIRY: """
             _socket.gethostname _thread.get_ident genericpath.exists genericpath.getmtime
             genericpath.getsize genericpath.isdir genericpath.isfile genericpath.islink
-            genericpath.lexists genericpath.samefile getpass.getuser glob.glob logging.hasHandlers
+            genericpath.lexists genericpath.samefile getpass.getuser logging.hasHandlers
             multiprocessing.cpu_count ntpath.abspath ntpath.expanduser ntpath.realpath
             numpy.get_printoptions pathlib.absolute pathlib.cwd pathlib.exists pathlib.expanduser
             pathlib.home pathlib.is_dir pathlib.is_file pathlib.is_symlink pathlib.resolve
             pathlib.samefile posix.access posix.cpu_count posix.getcwd posix.getpid posix.getppid
-            posix.getuid posix.listdir posix.sched_getaffinity posix.uname posixpath.abspath
+            posix.getuid posix.sched_getaffinity posix.uname posixpath.abspath
             posixpath.expanduser posixpath.expandvars posixpath.islink posixpath.lexists
             posixpath.realpath posixpath.relpath shutil.get_terminal_size shutil.which
             tempfile.gettempdir
+        """,
+        CallKind.READER: """
+            _io.readlines _pickle.load glob.glob json.load numpy.fromfile numpy.fromregex
+            numpy.genfromtxt numpy.load numpy.loadtxt posix.listdir tomli.load tomli.loads
+            tomllib.load tomllib.loads yaml.full_load yaml.load yaml.safe_load
         """,
         CallKind.ERROR_STATE: "numpy.geterr numpy.seterr",
         CallKind.DATE: """
@@ -149,11 +156,10 @@ _BY_NAME = _table(
             pyad.Cache pyad.Constant pyad.RuleConfig pyad.check_available pyad.inplace_support
         """,
         CallKind.UNKNOWN: """
-            builtins.breakpoint builtins.input builtins.open numpy.fromfile numpy.fromregex
-            numpy.genfromtxt numpy.info numpy.load numpy.loadtxt
-            numpy.memmap numpy.open_memmap numpy.set_printoptions numpy.setbufsize
-            numpy.seterrcall numpy.show_config numpy.show_runtime scipy.load_npz scipy.rand
-            scipy.random scipy.random_array scipy.save_npz weakref.finalize
+            builtins.breakpoint builtins.input builtins.open numpy.info numpy.memmap
+            numpy.open_memmap numpy.set_printoptions numpy.setbufsize numpy.seterrcall
+            numpy.show_config numpy.show_runtime scipy.load_npz scipy.rand scipy.random
+            scipy.random_array scipy.save_npz weakref.finalize
         """,
     }
 )
@@ -226,6 +232,11 @@ def _of_public_name(public: object) -> CallKind:
     if isinstance(public, type) and issubclass(public, Exception):
         return CallKind.INTERNAL
     return _BY_NAME.get(f"pyad.{_short_name(public)}", CallKind.PUBLIC)
+
+
+def is_reader(function: object) -> bool:
+    """Whether `classify` gives `READER`. To follow a parser would take long, and gain nothing."""
+    return _BY_NAME.get(full_name(function)) is CallKind.READER
 
 
 def is_array_function(function: object) -> bool:

@@ -1,9 +1,11 @@
 """`substitute`, and the refusals that lead to it."""
 
+import cmath
 import ctypes
 import ctypes.util
 import hashlib
 import pickle
+import types
 
 import numpy as np
 import pytest
@@ -121,6 +123,15 @@ def test_kernel_from_python_and_from_another_kernel():
         assert pyad.gradient(lambda x: inner(x) + outer(x), 0.5) == 9
 
 
+def test_module_of_twins():
+    twins = types.ModuleType("twins")
+    with pytest.raises(ValueError, match="no twin"):
+        pyad.substitute(cmath, twins)
+    twins.sin, twins.cos, twins.other = np.square, tripled, np.sin
+    with pyad.substitute(cmath, twins):
+        assert pyad.gradient(lambda x: cmath.sin(x) + cmath.cos(x), 2.0) == 7
+
+
 def test_error_of_the_twin_is_raised():
     def positive(x):
         if x < 0:
@@ -133,7 +144,7 @@ def test_error_of_the_twin_is_raised():
 
 @pytest.mark.parametrize("pair", [(np.sin, 3), ("sin", np.sin)])
 def test_both_must_be_callable(pair):
-    with pytest.raises(TypeError, match="must be a function"):
+    with pytest.raises(TypeError, match="two callables"):
         pyad.substitute(*pair)
 
 

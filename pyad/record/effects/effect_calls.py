@@ -6,6 +6,7 @@ the IR, and leaves its loop staged. Any other runs while recording, and its resu
 
 from __future__ import annotations
 
+import copy
 import io
 import types
 import weakref
@@ -17,7 +18,7 @@ import numpy as np
 
 from pyad._core import Buffer
 from pyad.record.effects.argument_copies import ArgumentCopies
-from pyad.record.effects.result_guards import Expectation, Outcome, is_value, shares_memory
+from pyad.record.effects.result_guards import Expectation, Outcome, is_data, is_value, shares_memory
 from pyad.record.foreign import read_set
 from pyad.record.foreign.describe import Deferred, Describer
 from pyad.record.foreign.reachability import require_current
@@ -32,6 +33,7 @@ from pyad.support.pytree import leaves, map_leaves
 from pyad.tracing import Array, Scalar, allocate, concrete, running
 from pyad.tracing.concretisation import fixed_shape, is_ever_active
 from pyad.tracing.elements import BOOL, axes, real
+from pyad.tracing.registry import has_arrays
 from pyad.tracing.trace import unsupported
 
 if TYPE_CHECKING:
@@ -233,8 +235,8 @@ class Effect:
 
         def copy_of(k: int) -> np.ndarray:
             order = [*self._orders[k], *range(len(self._orders[k]), inputs[k].ndim)]
-            self.copies[k] = copy = inputs[k].transpose(order).copy().transpose(np.argsort(order))
-            return copy
+            self.copies[k] = made = inputs[k].transpose(order).copy().transpose(np.argsort(order))
+            return made
 
         reconstructor = Reconstructor(fetch, copy_of)
         return (
@@ -292,8 +294,12 @@ def run_now(
     *,
     is_unknown: bool = True,
     is_steady: bool = True,
+    is_fresh: bool = False,
 ) -> Any:
-    """A call whose result Python needs. Later calls reuse the recording if they get the same."""
+    """A call whose result Python needs. Later calls reuse the recording if they get the same.
+
+    If that is data and `is_fresh`, so that nothing else holds it, `f` gets a copy for its own.
+    """
     effect = passive_effect(context, function, args, kwargs, is_unknown=is_unknown)
     owner = getattr(function, "__self__", None)
     for thing in _objects_of(function, args, kwargs):
@@ -313,16 +319,15 @@ def run_now(
         context.trace.evaluator()
     result, error = outcome = outcomes[0]
     outcomes[0] = Outcome(None)  # The program keeps the list.
-    may_hold_copies = effect.has_copies and not is_value(result)
-    is_steady = is_steady and not (
-        effect.shares_objects or may_hold_copies or id(result) in context.journal.copies
-    )
-    if (
-        is_steady
-        and context.is_traced
-        and context.result_guards.expect(expectation, outcome, cause)
-    ):
+    is_fresh = is_fresh and is_data(result)
+    may_hold_copies = effect.has_copies and not (is_fresh or is_value(result))
+    if effect.shares_objects or may_hold_copies or id(result) in context.journal.copies:
+        is_steady = False
+    guards = context.result_guards
+    if is_steady and context.is_traced and guards.expect(expectation, outcome):
         context.trace.check(holds, f"what `{effect.name}` gives")
+        if not (is_fresh or is_value(result)):
+            guards.share(expectation, result, cause)
     else:
         context.mark_uncacheable(cause)
     if error is not None:
@@ -333,6 +338,9 @@ def run_now(
     if id(result) not in context.journal.copies:  # An original has its derivative still.
         context.text_taint.taken(result, effect.holders, effect.buffers)
         context.text_taint.parsed(result, (args, kwargs))
+    if is_fresh:
+        own = copy.deepcopy(result)
+        return context.hooks.result(own) if has_arrays(own) else own
     found = context.external.root(result, f"the result of {effect.name}")
     if type(result) not in trace_rules.ATOMS and isinstance(owner, type | types.ModuleType | None):
         context.shared_memory.add_result(result, found, effect.copies, tracers)
@@ -369,7 +377,7 @@ def inquire(
     ):
         return exactly()
     expectation = Expectation()
-    context.result_guards.expect(expectation, Outcome(answer), cause)
+    context.result_guards.expect(expectation, Outcome(answer))
     effect = Effect(context, function, real_args, real_kwargs, shows=True)
     context.trace.check(_emit_expecting(context, effect, expectation, [Outcome(None)]), cause)
     return answer

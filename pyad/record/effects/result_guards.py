@@ -82,22 +82,23 @@ class ResultGuards:
         """Whether the results on the present line have been steady enough."""
         return self._context.speculation.misses[self._context.place] <= _MOST_MISSES
 
-    def expect(self, expectation: Expectation, outcome: Outcome, cause: str) -> bool:
+    def expect(self, expectation: Expectation, outcome: Outcome) -> bool:
         """Assume `outcome` of every call, if there is a way to test that."""
-        if (fingerprint := fingerprint_of(outcome)) is None or not self.is_worth_trying():
-            return False
-        expectation.fingerprint, result = fingerprint, outcome.result
-        self._expectations.append(expectation)
-        if not is_value(result):
-            sources = self._context.external.sources
-            source = self._context.external.root_source(result, "the result of an effect")
-            expectation.handle, self._causes[source] = (id(sources), source), cause
-            self._context.journal.handles[expectation.handle] = result
-            if _is_opaque(result):
-                self._objects.add(source)
-            else:
-                expectation.data = result
-        return True
+        if self.is_worth_trying():
+            expectation.fingerprint = fingerprint_of(outcome)
+            self._expectations.append(expectation)
+        return expectation.fingerprint is not None
+
+    def share(self, expectation: Expectation, result: object, cause: str) -> None:
+        """`f` gets the expected `result` itself, as an external object."""
+        external = self._context.external
+        source = external.root_source(result, "the result of an effect")
+        expectation.handle, self._causes[source] = (id(external.sources), source), cause
+        self._context.journal.handles[expectation.handle] = result
+        if _is_opaque(result):
+            self._objects.add(source)
+        else:
+            expectation.data = result
 
     def needs_own(self, source: int) -> None:
         """The call keeps, changes or identifies what is at `source`, and so needs its own."""
@@ -107,7 +108,7 @@ class ResultGuards:
     def settle(self, changed: Iterable[int]) -> None:
         """At the end of the recording, which has stored to the sources that are `changed`."""
         context, sources = self._context, self._context.external.sources
-        if not self._causes and not self._expectations:
+        if not self._expectations:
             return
         written = [array.source for array in context.inputs.arrays.values() if is_written(array)]
         for source in (*changed, *written):
@@ -169,6 +170,11 @@ def _of_data(value: Any, depth: int) -> object:
         inside = value.items() if kind is dict else value
         return kind, *(_of_data(member, depth - 1) for member in inside)
     raise _Incomparable
+
+
+def is_data(result: object) -> bool:
+    """Whether it is compared by value."""
+    return not _is_opaque(result) and fingerprint_of(Outcome(result)) is not None
 
 
 def is_value(result: object) -> bool:

@@ -59,6 +59,7 @@ _GUARDED = trace_rules.CONTAINERS + trace_rules.FIXED
 _VIEWS = (type(os.environ), types.MappingProxyType)
 _LOOKUPS = ("__contains__", "__getitem__", "get")
 _UNBOUND = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
+_EFFECTS = (CallKind.READER, CallKind.UNKNOWN)
 _MEMOIZED = type(functools.cache(len))
 _WRITE_THEIR_ARRAY = {"fill", "partition", "put", "resize", "sort", "__setitem__"}.union(
     f"__i{name}__" for name in operators.ARITHMETIC
@@ -156,6 +157,8 @@ def _overridden_method(function: Any) -> types.MethodType | None:
 def _is_followed(function: types.FunctionType) -> bool:
     code, inner = function.__code__, getattr(function, "__wrapped__", None)
     if function.__globals__ is vars(contextlib) and inner and _is_library_function(inner):
+        return False
+    if trace_rules.is_reader(function):
         return False
     return is_users_code(code, function.__globals__) and not trace_rules.is_generated(code)
 
@@ -294,7 +297,7 @@ def by_trace_rules(
             return context.hooks.call(context.hooks.attribute(mapping, name))
         context.trace.assume_invariant(lambda: mapping not in context.external)
     kind = _kind_of(context, function, owner, is_dropped)
-    handler = _perform if kind is CallKind.UNKNOWN and is_dropped else _HANDLER_OF[kind]
+    handler = _perform if kind in _EFFECTS and is_dropped else _HANDLER_OF[kind]
     return partial(handler, context, function)
 
 
@@ -348,6 +351,7 @@ _HANDLER_OF: dict[CallKind, Callable[..., Any]] = {
     CallKind.REAL_VALUES: library_calls.on_real_values,
     CallKind.QUERY: library_calls.query,
     CallKind.INQUIRY: _effect(effect_calls.inquire),
+    CallKind.READER: _effect(effect_calls.run_now, is_fresh=True),
     CallKind.ERROR_STATE: lambda context, /, *args, **kwargs: context.error_state.call(
         *args, **kwargs
     ),

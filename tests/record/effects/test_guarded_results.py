@@ -153,6 +153,20 @@ def test_result_that_is_changed_or_returned_is_each_calls_own(tmp_path):
         assert names == ["numbers"] and table.tolist() == gradient.tolist() == [2, 4, 6]
         names.clear()
         table[:] = 0
+    assert prep.stats.recordings == 1
+
+
+def test_result_that_something_else_holds_is_changed_in_place():
+    rows = [[1.0], [1.0], [1.0]]
+    given = iter(rows)
+
+    def f(x):
+        row = next(given)
+        row.append(2.0)
+        return sum(row) * np.sum(x)
+
+    replay = pyad.preallocate(f, X, backend="interpreted")
+    assert [replay(X) for _ in rows] == [18] * 3 and rows == [[1, 2]] * 3
 
 
 def test_attribute_of_a_result_is_not_taken_from_an_earlier_one(tmp_path):
