@@ -1,6 +1,7 @@
 """The hooks that rewritten code calls. Each settles the common cases, and passes on the rest."""
 
 import builtins
+import inspect
 import operator
 import sys
 import types
@@ -11,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from pyad.library.base.fallback import as_constants
-from pyad.record.control_flow import appends, branches, dynamic_index
+from pyad.record.control_flow import appends, branches, dynamic_index, tail_calls
 from pyad.record.control_flow.carry import Lost, Maybe, OneOf, modes_of
+from pyad.record.control_flow.generators import Consumer
 from pyad.record.control_flow.iterables import TracedRange, steps_of
 from pyad.record.control_flow.loops import Loop
 from pyad.record.control_flow.variables import cells_of
@@ -101,6 +103,13 @@ class Hooks:
                 cases = (value.selector == k for k, answer in enumerate(answers) if answer)
                 return all(answers) or reduce(operator.or_, cases, False)
         return self.compare(name, self.use(value), other)
+
+    def compare_item(self, name: str, container: Any, index: object, other: object) -> Any:
+        """As `compare_variable`, for `container[index]`."""
+        if type(index) is int and appends.has_modes(self.context, container):
+            if (found := appends.item(self.context, container, index)) is not ABSENT:
+                return self.compare_variable(name, found, other)
+        return self.compare(name, self.item(container, index), other)
 
     def load_global(self, namespace: dict[str, Any], name: str) -> Any:
         if self.context.library_source.is_fixed_global(namespace, name):
@@ -275,6 +284,10 @@ class Hooks:
             return dynamic_index.iterator(
                 self.context, iterable, partial(items.iterate, self.context)
             )
+        if self.context.is_users_class(type(iterable)):
+            if inspect.isgeneratorfunction(inspect.getattr_static(type(iterable), "__iter__", 0)):
+                method = attributes.special(self.context, iterable, "__iter__")
+                return method() if method else iterable
         return iterable
 
     def for_loop(self, site: Site, iterable: object, body: Callable[[Any], None]) -> Any:
@@ -322,6 +335,31 @@ class Hooks:
 
     def unpack(self, value: object, shape: tuple[Any, ...]) -> Any:
         return items.unpack(self.context, value, shape)
+
+    # Generators and tail calls
+
+    def consumer(self) -> Consumer | None:
+        """The loop whose body the generator that is starting should run, if any."""
+        consumer, self.context.staging.starting = self.context.staging.starting, None
+        return consumer
+
+    def feeding(self, site: Site, consumer: Consumer) -> Site:
+        return site.feeding(consumer.site)
+
+    def emit(self, consumer: Consumer, item: object) -> Any:
+        return consumer.take(item)
+
+    def resumed(self, consumer: Consumer) -> None:
+        consumer.refuse("its generator is used again afterwards")
+
+    def itself(self, reader: types.FunctionType) -> tail_calls.Running:
+        return tail_calls.Running(sys._getframe(1).f_code, reader)
+
+    def is_itself(self, running: tail_calls.Running, callee: object, *receiver: object) -> bool:
+        return tail_calls.is_itself(self.context, running, callee, *receiver)
+
+    def deeper(self, level: Scalar | int) -> Any:
+        return tail_calls.deeper(self.context, level)
 
     # Calls and new objects
 

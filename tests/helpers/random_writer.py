@@ -34,6 +34,26 @@ def either(v, w):
     if v[1] > 0.137:
         return w
     return v
+
+def damped(v, count):
+    yield v[0]
+    for j in range(count):
+        v[j % 4] *= 0.9
+        if v[1] > -0.2718:
+            yield np.sin(v[j % 4])
+
+def twice(v):
+    while True:
+        yield from damped(v, 2)
+
+def climb(v, j, total):
+    if j == 3 or v[j] > 0.5772:
+        return total
+    v[j] = np.sin(v[j] + 0.1)
+    return climb(v, j + 1, total + 0.2 * v[j])
+
+class Note:
+    text = None
 """
 # By the word that a program must use for each to be there: how it starts, and how it is read last.
 _STATE = {
@@ -56,6 +76,8 @@ _STATE = {
     "few": ("few = np.sin(x)", "(few * RAMP[: len(few)]).sum() / len(x)"),
     "mode": ("mode = 'up'", "0.2 if mode == 'down' else 0.0"),
     "tally": ("count = 0.0\ndef tally(v):\n    nonlocal count\n    count += np.sin(v)", "count"),
+    "flag": ("flag = Note()", "0.4 if flag.text else 0.0"),
+    "words": ("words = ['up']", "0.1 * len(words) + 0.3 * (words[-1] == 'down')"),
     "state": ("", "1.9 * state.u + state.s"),
     "SHARED": ("", "SHARED"),
     "x": ("", "x"),
@@ -70,6 +92,8 @@ class Writer:
     def __init__(self, seed, topics=(), long=False, has_short_vectors=True):
         self.random = random.Random(seed)
         self.effects = random.Random(f"effects {seed}")
+        self.rarer = random.Random(f"rarer {seed}")
+        self.has_rarer = self.rarer.random() < 0.25 and not long
         self.has_effects = self.effects.random() < (0.7 if long else 0.15)
         self.topics, self.long, self.has_short_vectors = topics, long, has_short_vectors
         self.indices = []
@@ -83,6 +107,7 @@ class Writer:
         kinds.append(self.pick(self.recur, self.thin, self.switch))
         self.kinds = self.random.choices(kinds, k=self.random.randint(2, 6))
         self.kinds += [self.library] * (len(self.kinds) if topics else 0)
+        self.kinds += [self.speculative] * (2 * self.has_rarer)
         self.holders = _NAMES if long else self.pick(_NAMES, _HOLDERS)
 
     def pick(self, *options):
@@ -206,6 +231,28 @@ class Writer:
         test = self.pick(f"mode == {mode}", f"mode != {mode}", f"mode in ('up', {mode})")
         return self.pick(f"if {self.test()}: mode = {mode}", f"if {test}: {self.write()}")
 
+    def speculative(self):
+        """What stays in a loop only by a guess, a search or a rewriting."""
+        i, mode = self.index(), repr(self.pick("up", "down"))
+        return self.pick(
+            f"if {self.number()} > {self.pick(0.6931, 1.4142, 99.5)}: flag.text = 'high'",
+            f"if flag.text: {self.write()}",
+            f"t = (np.sin, np.cos)[int({self.number()} > 1.4142)]({self.number()})",
+            f"if {i} in {{1, 3}}: s = np.sin(s + {{1: p, 3: {self.number()}}}[{i}])",
+            f"t = np.cos({{0: s, 2: 0.5}}.get({i}, p))",
+            f"t = climb({self.memory()}, 0, {self.number()})",
+            f"if {self.test()}: words.append({mode})",
+            f"if words[-1] == {mode}: {self.write()}",
+        )
+
+    def generator_loop(self, i):
+        v = self.memory()
+        return self.pick(
+            f"for {i}, t in enumerate(damped({v}, 3)):",
+            f"for {i}, t in zip(range({self.pick(3, 'n')}), twice({v})):",
+            f"for t, {i} in zip(twice({v}), range({self.pick(3, 'n')})):",
+        )
+
     def library(self):
         """A template in which each letter is filled in once, however often it appears."""
         template = self.pick(*STATEMENTS[self.pick(*self.topics)])
@@ -267,6 +314,8 @@ class Writer:
             [f"for {i}, t in enumerate({self.memory()}[:4]):"],
             [f"{i} = -1", f"while {i} < 3 and ({self.test()}):", f"    {i} += 1"],
         )
+        if self.has_rarer and self.rarer.random() < 0.5:
+            lines = [self.generator_loop(i)]
         self.indices.append(i)
         lines += self.report(i) + self.indented(depth, True)
         self.indices.pop()

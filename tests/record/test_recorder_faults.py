@@ -20,7 +20,7 @@ TABLE = dict.fromkeys(range(7), 1.0)
 def for_with_a_break(x):
     total = 0.0
     for i in range(BILLION):
-        total += x[0] * TABLE[i % 7]
+        total += x[0] * int(str(i)[-1])
         if total < 0:
             break
 
@@ -35,7 +35,7 @@ def while_on_data(x):
     total, log = x[0], []
     while total < BILLION:
         total += x[0]
-        log.append("step")
+        log.append(None)
 
 
 def while_that_emits_nothing(x):
@@ -67,7 +67,7 @@ def while_on_large_arrays(x):
     u, log = np.ones(100_000) * x[0], []
     while u[0] < BILLION:
         u = u + 1
-        log.append("step")
+        log.append(None)
 
 
 def while_that_keeps_large_arrays(x):
@@ -113,7 +113,7 @@ def test_an_unrolled_loop_frees_the_arrays_that_it_has_finished_with():
         u, log = x * 1.0, []
         while u[0] < 200:
             u = u + 1
-            log.append("step")
+            log.append(None)
         return np.sum(u * u)
 
     # Together they would be four times what this limit allows.

@@ -5,5 +5,6 @@
 
 Reading order: `branches`, `loops` and `loop_fixpoint`; `variables` (what a region changes);
 `carry`, `carry_types` and `promotion` (what holds it); `aliases`, `array_identity` and `rotation`
-(arrays that a carry copies); `iterables`, `dynamic_index` and `appends` (ranges and lists).
+(arrays that a carry copies); `iterables` and `generators` (what a loop runs over); `dynamic_index`,
+`lookups` and `appends` (lists and dicts).
 """

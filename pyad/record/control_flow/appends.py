@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyad.library.base.slicing import index_of, minus, position
+from pyad.record.control_flow.carry import OneOf, modes_of, same
 from pyad.record.control_flow.carry_types import CarryTypes
 from pyad.record.control_flow.promotion import fits, kind_of
 from pyad.record.state.context import RecordingContext
@@ -43,6 +44,7 @@ from pyad.tracing.scalars import DTYPES
 _MOST_OLDER_ITEMS = 8
 _USUAL_ELEMENTS = 2**14
 _LEAST_ROOM = 16
+_USUAL_MODES = 64  # that branches put in a list, which a loop may make anew on each trip
 _USUAL_STEPS = 2**11  # of an integrator, for which recording again is slow
 
 _Form = tuple[type, tuple[Any, ...]] | None
@@ -97,6 +99,38 @@ class Column:
         return self.rows.viewed(lambda view: view.moved(start, view.axes[1:]))
 
 
+class ModeColumn(Column):
+    """A column of strings or members of enums, which holds a number for each."""
+
+    def __init__(self, room: int) -> None:
+        super().__init__(0, room)
+        self.modes: list[Any] = []
+
+    def accepts(self, value: object) -> bool:
+        return bool(modes_of(value))
+
+    def put(self, index: Any, value: Any) -> None:
+        super().put(index, self._number(value))
+
+    def get(self, index: Index) -> OneOf:
+        number = super().get(index)
+        # An earlier trip may have appended one that this trace has yet to come to.
+        is_known = op("less", real(number.expr), len(self.modes))
+        number.owner.check(is_known, "a list holds only what has been appended above")
+        return OneOf(tuple(self.modes), number, "an item of a list")
+
+    def choose(self, selector: Scalar, options: Sequence[Any]) -> OneOf:
+        number = super().choose(selector, [*map(self._number, options)])
+        return OneOf(tuple(self.modes), number, "an item of a list")
+
+    def _number(self, mode: object) -> Any:
+        if type(mode) is OneOf:
+            return mode.selector
+        if not any(same(known, mode) for known in self.modes):
+            self.modes.append(mode)
+        return next(k for k, known in enumerate(self.modes) if same(known, mode))
+
+
 class Layout(NamedTuple):
     """The memory of an append buffer: one column, or one for each member of an item."""
 
@@ -107,7 +141,8 @@ class Layout(NamedTuple):
 
     def accepts(self, row: Row) -> bool:
         """Whether the columns can hold `row`."""
-        return self.form == row.form and all(map(Column.accepts, self.columns, row.members))
+        pairs = zip(self.columns, row.members, strict=False)
+        return self.form == row.form and all(column.accepts(member) for column, member in pairs)
 
 
 class AppendBuffer:
@@ -136,7 +171,7 @@ def append(context: RecordingContext, owner: list[Any], item: object) -> None:
         return _refill(context, owner, lambda items: (*items, item))
     buffer = context.staging.append_buffers.get(id(owner))
     row = _taken_apart(context, item, regions)
-    if regions and all(map(_is_storable, row.members)):
+    if regions and (modes_of(item) or all(map(_is_storable, row.members))):
         buffer = buffer or context.staging.append_buffers.setdefault(id(owner), AppendBuffer(owner))
         context.undo_log.born_with(buffer.count.owner, owner)
         if not buffer.layout:
@@ -195,7 +230,7 @@ def settle(context: RecordingContext, owner: list[Any]) -> None:
     count = int(concrete(buffer.count.get(), "the length of a list depends on the data"))
     with context.trace.hoisted(regions[0].depth - 1 if regions else context.trace.depth):
         rows = [[c.get(k) for c in layout.columns] for k in range(count)] if layout else []
-    new = [_put_together(context, layout, row) for row in rows] if layout else []
+        new = [context.hooks.use(_put_together(context, layout, r)) for r in rows] if layout else []
     if context.external.is_closed(owner):
         context.external.appended.setdefault(id(owner), (owner, []))[1].extend(new)
     else:
@@ -243,6 +278,12 @@ def item(context: RecordingContext, owner: list[Any], index: int | Scalar) -> An
     return _put_together(context, layout, members)
 
 
+def has_modes(context: RecordingContext, owner: object) -> bool:
+    """Whether `item` may give a `OneOf` for this list."""
+    buffer = context.staging.append_buffers.get(id(owner))
+    return bool(buffer and buffer.sample and modes_of(buffer.sample.members[0]))
+
+
 def length(context: RecordingContext, owner: list[Any]) -> Any:
     """`len(owner)`, which may be traced."""
     context.external.open(owner)
@@ -257,7 +298,7 @@ def gathered(context: RecordingContext, owner: Any) -> tuple[Array, type | None]
         return None
     context.external.open(owner)
     (column,), count = buffer.layout.columns, buffer.count.get()
-    if not all(map(column.accepts, owner)):
+    if type(column) is ModeColumn or not all(map(column.accepts, owner)):
         return None
     rows: Any = column.rows
     if owner:
@@ -288,6 +329,8 @@ def _carry_types(context: RecordingContext, site: Site) -> CarryTypes:
 def _taken_apart(context: RecordingContext, item: object, regions: list[Region]) -> Row:
     """The list gets a copy of an item that can change, so that must be one that this trip made."""
     is_new = not any(region.is_loop for region in context.undo_log.regions_since(item))
+    if modes_of(item):
+        return Row(None, (item,))
     if type(item) is tuple:
         members: Any = dict(enumerate(item))
     elif regions and (is_new or isinstance(item, tuple)) and item not in context.external:
@@ -327,9 +370,12 @@ def _lay_out(
         room = max(room, min(_USUAL_STEPS, 16 * room))
     if all(region.trips is not None and not region.site.jumps for region in regions):
         room = max(room, math.prod(region.trips or 0 for region in regions))
+    is_mode = bool(modes_of(row.members[0]))
+    if is_mode and not any(region.is_loop for region in regions):
+        room = _USUAL_MODES
     room *= context.speculation.room
     with context.trace.hoisted(regions[0].depth - 1):
-        columns = [Column(member, room) for member in row.members]
+        columns = [ModeColumn(room) if is_mode else Column(x, room) for x in row.members]
     for column, member in zip(columns, row.members, strict=True):
         context.aliases.withhold(column.rows.storage, None, regions[0].site)
         column.expect(context, member, regions[0].site)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from pyad.record.control_flow import appends
-from pyad.record.control_flow.aliases import have_one_order
+from pyad.record.control_flow.aliases import have_one_order, is_fixed
 from pyad.record.control_flow.iterables import StagedIterator, Steps
 from pyad.record.control_flow.promotion import common_kind
 from pyad.record.state.context import RecordingContext
 from pyad.tracing import Array, Extent, Scalar, choose
+from pyad.tracing.elements import real
 from pyad.tracing.scalars import DTYPES
 
 SHORT = 32
@@ -21,19 +22,51 @@ _MOST_ARRAYS = 8
 
 def select(context: RecordingContext, sequence: Sequence[Any], index: Scalar) -> Any:
     """`sequence[index]` with no guard on the index, or None if that is impossible or unwise."""
-    if index.depth <= 0 or not sequence or not context.regions:
-        return None
+    return item(context, sequence, index) if sequence and is_worthwhile(context, index) else None
+
+
+def is_worthwhile(context: RecordingContext, index: Scalar) -> bool:
+    """Whether to know `index` would cost more than unrolling a short loop."""
+    if index.depth <= 0 or not context.regions:
+        return False
     region = next((r for r in context.regions if r.depth >= index.depth), context.regions[-1])
-    if region.trips is not None and region.trips <= SHORT:
-        return None
+    return region.trips is None or region.trips > SHORT
+
+
+def item(context: RecordingContext, sequence: Sequence[Any], index: Scalar) -> Any:
+    """As `select`, wise or not."""
     first, count = sequence[0], len(sequence)
     if kind := _kind(sequence):
-        return Scalar.fixed(context.trace, _table(context, sequence, kind)[index].expr, kind)
-    if count > _MOST_ARRAYS or not all(_is_like(first, member) for member in sequence):
+        return Scalar.fixed(context.trace, table(context, sequence, kind)[index].expr, kind)
+    if all(type(member) is tuple and len(member) == len(first) for member in sequence):
+        members = [item(context, column, index) for column in zip(*sequence, strict=True)]
+        return tuple(members) if members and all(x is not None for x in members) else None
+    if not all(_is_like(first, member) for member in sequence) or not have_one_order(sequence):
         return None
-    if not have_one_order(sequence):
+    place = table(context, range(count), int)[index]
+    return choose(place, sequence) if count <= _MOST_ARRAYS else _row(context, sequence, place)
+
+
+def _row(context: RecordingContext, arrays: Sequence[Array], index: Scalar) -> Any:
+    """One of many arrays that the loop only reads, from a copy of them all that is made before."""
+    loop = next((region for region in reversed(context.regions) if region.is_loop), None)
+    if loop is None or not all(_is_steady(array, loop.depth) for array in arrays):
         return None
-    return choose(_table(context, range(count), int)[index], sequence)
+    with context.trace.hoisted(loop.depth - 1):
+        column = appends.Column(arrays[0], len(arrays))
+        for k, array in enumerate(arrays):
+            column.put(k, array)
+    context.aliases.withhold(column.rows.storage, None, loop.site)
+    for array in arrays:
+        column.expect(context, array, loop.site)
+        context.aliases.appended(loop.site, column.rows, array)
+    return column.get(real(index.expr))
+
+
+def _is_steady(array: Array, depth: int) -> bool:
+    storage = array.storage
+    is_older = is_fixed(array) and storage.depth < depth
+    return is_older and storage.written_in is not storage.enclosing_region()
 
 
 def iterator(
@@ -62,7 +95,7 @@ def _is_like(a: Any, b: Any) -> bool:
     return are_arrays and (a.dims, a.dtype) == (b.dims, b.dtype) and Extent not in map(type, a.dims)
 
 
-def _table(context: RecordingContext, numbers: Sequence[Any], kind: type) -> Any:
+def table(context: RecordingContext, numbers: Sequence[Any], kind: type) -> Any:
     """The numbers as an array, which is made as far out as they allow."""
     depth = min(max(0, *(getattr(x, "depth", 0) for x in numbers)), context.trace.depth)
     with context.trace.hoisted(depth):

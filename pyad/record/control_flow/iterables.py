@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
 
 from pyad.record.state.context import RecordingContext
 from pyad.record.syntax import Site
+from pyad.record.syntax.sites import CONSUMER
 from pyad.tracing import Array, Extent, Scalar, as_scalar, current
 from pyad.tracing.elements import INT, Index, as_expr, convert, linear, op, real, simplest
 from pyad.tracing.scalars import PARAMETER, integer
 from pyad.tracing.subclass_arrays import SubclassArray
+
+
+@dataclass
+class Feed:
+    """A generator that can run a loop's body, and the item that it has just come to."""
+
+    generator: GeneratorType[Any, Any, Any]
+    item: Any = None
 
 
 @dataclass(frozen=True)
@@ -24,6 +36,10 @@ class Steps:
 
     count: Scalar | int | None
     item: Callable[[Any], Any]
+    feed: Feed | None = None
+    """The generator that the items draw on, which may end sooner."""
+    late_count: Scalar | int | None = None
+    """Another bound on the trips, which is only met once the generator has made one more item."""
 
 
 def combination(offset: object, *terms: tuple[int, Any]) -> Any:
@@ -117,8 +133,27 @@ class StagedIterator:
         return self._iterator is None and self.staged_by is None
 
 
+def can_feed(generator: Any) -> bool:
+    """Whether `generator` is one that can run a loop's body, and has not started."""
+    is_inverted = type(generator) is GeneratorType and CONSUMER in generator.gi_code.co_cellvars
+    return is_inverted and inspect.getgeneratorstate(generator) == inspect.GEN_CREATED
+
+
+def new_generator(
+    context: RecordingContext, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    """Call a generator function."""
+    generator = context.undo_log.born(function(*args, **kwargs))
+    if context.regions and not can_feed(generator):
+        context.regions[-1].generators.append(generator)
+    return generator
+
+
 def steps_of(iterable: Any) -> Steps | None:
     """How to step through `iterable`, if it can be."""
+    if can_feed(iterable):
+        feed = Feed(iterable)
+        return Steps(None, lambda k: feed.item, feed)
     if type(iterable) is range or type(iterable) is TracedRange:
         start, step = iterable.start, iterable.step
         if type(iterable) is range and max(abs(start), abs(iterable.stop)) > 2**62:
@@ -149,7 +184,7 @@ def _has_one_item_per_row(kind: Any) -> bool:
 
 def enumerated(start: object, inner: Steps) -> Steps:
     """The steps of `enumerate`."""
-    return Steps(inner.count, lambda k: (combination(start, (1, k)), inner.item(k)))
+    return replace(inner, item=lambda k: (combination(start, (1, k)), inner.item(k)))
 
 
 def backwards(inner: Steps) -> Steps:
@@ -164,10 +199,26 @@ def zipped(strict: bool, *inner: Steps) -> Steps | None:
         strict and not all(type(s.count) is int and s.count == counts[0] for s in inner)
     ):
         return None
-    count = counts[0] if counts else None
-    for other in counts[1:]:
-        count = _applied("minimum", count, other)
-    return Steps(count, lambda k: tuple(steps.item(k) for steps in inner))
+    fed = [k for k, steps in enumerate(inner) if steps.feed]
+    if len(fed) > 1 or (fed and strict):
+        return None
+    last = fed[0] if fed else len(inner) - 1
+    return Steps(
+        _least(*(steps.count for steps in inner[: last + 1])),
+        lambda k: tuple(steps.item(k) for steps in inner),
+        inner[last].feed,
+        _least(inner[last].late_count, *(steps.count for steps in inner[last + 1 :])),
+    )
+
+
+def cut_short(count: Scalar | int, inner: Steps) -> Steps:
+    """The steps of `itertools.islice` with only a stop."""
+    return replace(inner, count=_least(inner.count, count))
+
+
+def _least(*counts: Any) -> Any:
+    bounds = [count for count in counts if count is not None]
+    return reduce(partial(_applied, "minimum"), bounds) if bounds else None
 
 
 def multiplied(*inner: Steps) -> Steps | None:

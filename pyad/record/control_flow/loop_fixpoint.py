@@ -271,7 +271,9 @@ class StagedLoop:
         """Emit the end of a trip. Gives the registers for whether to go on, and for the jump."""
         trace, entry_jump = self.trace, self.variables.entry_jump
         running = final_jump = None
-        if isinstance(jump, Jump) or isinstance(entry_jump, Jump):
+        if self.count is None and not isinstance(jump, Jump):
+            self.context.guesses.are_verified = False  # Only a check that fails can end it.
+        if isinstance(jump, Jump) or isinstance(entry_jump, Jump) or self.count is None:
             running, final_jump = _core.local("running", "bool"), _core.local("jump", "int64")
             self._set_jump(running, final_jump, entry_jump)
         with trace.region(body):

@@ -8,6 +8,7 @@ from typing import Any
 from pyad import _core
 from pyad.record.control_flow.branches import unless_jumped
 from pyad.record.control_flow.dynamic_index import SHORT
+from pyad.record.control_flow.generators import Consumer
 from pyad.record.control_flow.iterables import StagedIterator, Steps, combination, steps_of
 from pyad.record.control_flow.loop_fixpoint import Outcome, StagedLoop
 from pyad.record.control_flow.variables import Jump, cells_of, options_of, replacing
@@ -46,6 +47,8 @@ class Loop:
             self._continue()
 
         steps = steps_of(iterable)
+        if steps and steps.feed and not self._may_be_fed(steps.feed.generator):
+            steps = None
         is_brief = steps is None or (type(steps.count) is int and steps.count <= SHORT)
         if self.is_librarys and is_brief:  # over axes or arguments, as a part of one operation
             self._unroll(context.hooks.iterate(iterable), trip, may_branch=False)
@@ -54,8 +57,9 @@ class Loop:
             kind = (
                 "an iterator" if isinstance(iterable, Iterator) else f"a {type(iterable).__name__}"
             )
+            reason = context.staging.verdicts.get(site)
             context.staging.unrolled.setdefault(
-                self.place, f"it runs over {kind}, not a range or an array"
+                self.place, reason or f"it runs over {kind}, not a range or an array"
             )
             is_short = isinstance(iterable, tuple | list) and len(iterable) <= SHORT
             self._unroll(context.hooks.iterate(iterable), trip, may_branch=is_short)
@@ -66,7 +70,11 @@ class Loop:
                 "it takes items from an iterator that was made before it", iterator
             )
             iterator.staged_by = site
-        self._step_through(steps, trip)
+        if not steps.feed:
+            self._step_through(steps, trip)
+        elif steps.count != 0 if type(steps.count) is int else self._goes_round(steps.count):
+            context.trace.at(*self.place)
+            Consumer(context, site, self.cells, steps, trip).run()
         return self._finish()
 
     def while_(self, test: Callable[[], Any], body: Callable[[], None]) -> Any:
@@ -90,10 +98,19 @@ class Loop:
         self._step_through(Steps(None, lambda k: None), trip)
         return self._finish()
 
+    def _may_be_fed(self, generator: Any) -> bool:
+        """A generator that recurses on data would never end with both arms taken."""
+        staging = self.context.staging
+        is_recursion = any(c.site.place == self.site.place for c in staging.consumers.values())
+        is_ours = generator not in self.context.external and not self.is_librarys
+        return is_ours and not is_recursion and staging.can_stage(self.site)
+
     def _step_through(self, steps: Steps, trip: Callable[[Any], None]) -> None:
         context, site = self.context, self.site
         peels = 0
         outcome = Outcome.PEEL if context.staging.level(site) == PEEL_FIRST else None
+        if site.is_recursion:  # Until it ends on data, it may well be working out a shape.
+            outcome = Outcome.BOOKKEEPING
         while NO_JUMP in options_of(self.cell.cell_contents):
             context.trace.at(*self.place)
             left = None if steps.count is None else combination(steps.count, (-1, self.done))

@@ -13,6 +13,7 @@ from pyad.record.control_flow.carry import NOTHING, Lost
 from pyad.record.state.context import RecordingContext
 from pyad.record.state.undo_log import Slot
 from pyad.record.syntax import JUMP, NO_JUMP, Site
+from pyad.record.syntax.sites import CONSUMER, LENT
 from pyad.recording.reconstruct import Target
 from pyad.tracing import Scalar, current
 from pyad.tracing.elements import op
@@ -72,6 +73,8 @@ def cells_of(site: Site, *blocks: Callable[..., Any]) -> dict[str, CellType]:
         for name, cell in zip(block.__code__.co_freevars, block.__closure__, strict=True)
         if name in site.assigned or name == JUMP
     }
+    if consumer := cells.pop(CONSUMER, None):
+        cells |= consumer.cell_contents.cells
     cells.setdefault(JUMP, CellType(NO_JUMP))
     return cells
 
@@ -99,7 +102,7 @@ class Variables:
         name = self.names.get(key) or self.slots[key].key
         if name is None:
             return "a value"
-        return "the result" if str(name).startswith(".") else f"`{name}`"
+        return "the result" if str(name).startswith(".") else f"`{str(name).rstrip(LENT)}`"
 
     def is_live(self, key: Hashable, jumps: Iterable[int]) -> bool:
         """Whether a slot may be read after control leaves by one of these jumps."""

@@ -6,6 +6,7 @@ import contextlib
 import enum
 import functools
 import gc
+import inspect
 import operator
 import os
 import types
@@ -19,7 +20,7 @@ import numpy as np
 from pyad.library.base.object_arrays import is_untraced_array
 from pyad.library.dispatch import implementation_of_object
 from pyad.library.numpy.functional import call_vectorized_as
-from pyad.record.control_flow.iterables import StagedIterator
+from pyad.record.control_flow.iterables import StagedIterator, new_generator
 from pyad.record.effects import dates, effect_calls, random_draws
 from pyad.record.foreign.reachability import require_current
 from pyad.record.foreign.untraced_frames import Proxy, unproxied
@@ -93,13 +94,11 @@ def _resolve(context: RecordingContext, function: Any, is_dropped: bool) -> Call
     is_hashable = kind in (types.FunctionType, types.BuiltinFunctionType, type) or _hashes(function)
     if kind is types.FunctionType:
         if function in context.definitions.inner:
-            context.budget.call()
-            return function
+            return _entered(context, function)
         if function not in context.definitions.hooked and _is_followed(function):
             context.definitions.hooked[function] = functions.hooked(context, function)
         if function in context.definitions.hooked:
-            context.budget.call()
-            return context.definitions.hooked[function]
+            return _entered(context, context.definitions.hooked[function])
     if is_hashable and function in HANDLERS:
         return partial(HANDLERS[function], context)
     if kind is types.MethodType and not _is_library_method(context, function):
@@ -136,6 +135,14 @@ def _resolve(context: RecordingContext, function: Any, is_dropped: bool) -> Call
     if not callable(function) and kind is not effect_calls.HandleMethod:
         return function
     return or_polyfill(context, function, by_trace_rules(context, function, is_dropped))
+
+
+def _entered(context: RecordingContext, function: Callable[..., Any]) -> Callable[..., Any]:
+    context.budget.call()
+    is_plain = type(function) is types.FunctionType
+    if is_plain and function.__code__.co_flags & inspect.CO_GENERATOR:
+        return partial(new_generator, context, function)
+    return function
 
 
 def _hashes(function: object) -> bool:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
+from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pyad.library.base.object_arrays import is_object_array
-from pyad.record.control_flow import appends, dynamic_index
+from pyad.record.control_flow import appends, dynamic_index, lookups
 from pyad.record.control_flow.iterables import StagedIterator, TracedRange
 from pyad.record.effects import effect_calls
 from pyad.record.foreign.text import Text
@@ -61,6 +62,9 @@ def get(context: RecordingContext, container: Any, index: Any) -> Any:
             context.inputs.met_unhooked(container)
         return container[index if type(index) in _PLAIN_INDICES else _array_index(context, index)]
     if kind is dict:
+        if lookups.varies(context, index):
+            if (found := lookups.value_at(context, container, index)) is not None:
+                return found
         name = key(context, index)
         found = context.external.read(Slot(Target.DICT_ITEM, container, name))
         if found is ABSENT:
@@ -70,7 +74,7 @@ def get(context: RecordingContext, container: Any, index: Any) -> Any:
     if kind is list:
         if is_traced_index or type(index) is int:
             if (found := appends.item(context, container, index)) is not ABSENT:
-                return found
+                return context.hooks.use(found)
         appends.open_list(context, container)
     if kind in (tuple, list) and is_traced_index:
         context.locate()
@@ -160,6 +164,8 @@ def iterate(context: RecordingContext, iterable: Any) -> Iterable[Any]:
     elif isinstance(iterable, Iterator):
         if iterable in context.external:
             return context.undo_log.born(_drawn(context, iterable))
+        if kind is GeneratorType and (consumer := context.staging.consumers.get(iterable)):  # type: ignore[call-overload]
+            consumer.refuse("its body also takes items from its generator")
         context.abort_staging("it takes items from an iterator that was made before it", iterable)
         if kind is StagedIterator or kind.__module__ == "itertools":  # It may never end.
             return _counted(context, iterable)

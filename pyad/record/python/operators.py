@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections import deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, ItemsView, KeysView
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.library.python.operators import truth_of
-from pyad.record.control_flow import appends
+from pyad.record.control_flow import appends, lookups
 from pyad.record.control_flow.iterables import TracedRange
 from pyad.record.foreign.text import Text
 from pyad.record.foreign.untraced_frames import Escape, watching
@@ -35,6 +35,8 @@ NUMERIC = (trace_rules.ATOMS - {str, bytes, range}) | {Scalar, Array, Choice}
 
 _SEARCHED = (list, tuple, deque, range, TracedRange, np.ndarray, KeysView, ItemsView)
 """Where `in` compares with each member in turn."""
+_LOOKED_UP = {dict, defaultdict, OrderedDict, set, frozenset, list, tuple, type(dict.keys({}))}
+"""Where `in` can search for a number at run time."""
 ARITHMETIC: list[str] = (
     "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()
 )
@@ -167,6 +169,9 @@ def contains(context: RecordingContext, container: Any, item: Any) -> Any:
     """`item in container`."""
     if method := special(context, container, "__contains__"):
         return condition(context, method(item))
+    if type(container) in _LOOKED_UP and lookups.varies(context, item):
+        if match := lookups.search(context, list(items.iterate(context, container)), item):
+            return match.is_found
     if type(container) is dict:
         return context.hooks.has_key(container, item)
     if isinstance(container, dict | set | frozenset):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pyad.record.control_flow.iterables import StagedIterator, Steps, TracedRange, make_range
@@ -37,7 +38,7 @@ def iterator(context: RecordingContext, bar: effect_calls.Handle) -> StagedItera
         return item
 
     def stepped(inner: Steps) -> Steps:
-        return Steps(inner.count, lambda k: counted(inner.item(k)))
+        return replace(inner, item=lambda k: counted(inner.item(k)))
 
     def native() -> Iterator[Any]:
         return map(counted, items.iterate(context, bar.iterable))

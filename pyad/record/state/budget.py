@@ -40,7 +40,7 @@ class Budget:
     def __init__(self, context: RecordingContext) -> None:
         self._context = context
         self._limit = context.request.size_limit if context.is_traced else math.inf
-        self._recursion_limit = sys.getrecursionlimit()
+        self.recursion_limit = sys.getrecursionlimit()
         self.unrolling: list[Site] = []
         """The unrolled loops that are running, outermost first."""
         self._steps = self._calls = self._idle_trips = 0
@@ -74,7 +74,7 @@ class Budget:
         if self._calls % _CALLS_BETWEEN_LOOKS:
             return
         # Python's own limit is raised to make room for the hooks, and so can't protect the C stack.
-        if _recursion_depth() > self._recursion_limit:
+        if _recursion_depth() > self.recursion_limit:
             raise RecursionError("maximum recursion depth exceeded")
         if self._calls > _CALLS * self._limit:
             self._refuse(f"{_CALLS * self._limit:,} calls", is_call=True)

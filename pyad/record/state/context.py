@@ -273,6 +273,9 @@ class RecordingContext:
             try:
                 yield block
                 self.resume_interruption()
+                if any(generator.gi_suspended for generator in self.regions[-1].generators):
+                    cause = "it leaves a generator halfway, which may have to clean up"
+                    self.trace.need_concrete(site, self.trace.depth, cause)
             finally:
                 self.regions.pop()
 

@@ -60,7 +60,7 @@ class Guesses:
         self._doubted: set[Site] = set()
         self._histories: dict[Hashable, _History] = {}
         self._peeling = 0
-        self._are_verified = True
+        self.are_verified = True
 
     @contextmanager
     def peeling(self) -> Iterator[None]:
@@ -121,8 +121,8 @@ class Guesses:
 
     def verify(self) -> None:
         """Outside all regions, run the program so far if it has guesses that have not been run."""
-        if not self._are_verified and not self._trace.depth:
-            self._are_verified = True
+        if not self.are_verified and not self._trace.depth:
+            self.are_verified = True
             self._trace.evaluator()
 
     def _steady(self, loop: Region, cause: str) -> Any:
@@ -139,7 +139,7 @@ class Guesses:
     def _made(self, cause: str) -> str:
         cause = f"taken to be the same on every trip: {cause}"
         self._speculation.guesses.add(CheckSite(self._trace.place, cause))
-        self._are_verified = False
+        self.are_verified = False
         return cause
 
 

@@ -1,7 +1,8 @@
 """Which loops and branches may be staged, and why the others were not."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from types import GeneratorType
+from typing import TYPE_CHECKING, Any
 
 from pyad.record.state.undo_log import Region
 from pyad.record.syntax import Site
@@ -10,6 +11,7 @@ from pyad.recording.sources import SourceLine
 
 if TYPE_CHECKING:
     from pyad.record.control_flow.appends import AppendBuffer
+    from pyad.record.control_flow.generators import Consumer
 
 # What a site does after so many restarts.
 SELECT_ARRAYS, PEEL_FIRST, GIVE_UP = 1, 2, 3
@@ -27,6 +29,10 @@ class Staging:
         self.loops_seen = 0
         self.append_buffers: dict[int, AppendBuffer] = {}
         """By the id of a list, the items that staged regions have appended to it."""
+        self.consumers: dict[GeneratorType[Any, Any, Any], Consumer] = {}
+        """By each generator that is running the body of a loop, that loop."""
+        self.starting: Consumer | None = None
+        """The loop that is starting its generator at this very moment."""
 
     def can_stage(self, site: Site) -> bool:
         """Whether staging `site` is worth an attempt."""

@@ -1,7 +1,7 @@
 """The undo log of stores to Python objects in staged regions, for merging or rolling back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import GeneratorType
 from typing import Any, NamedTuple, TypeVar
 
@@ -62,6 +62,8 @@ class Region:
     """For a loop, the trips that were traced before it."""
     handlers: int = 0
     """The `try` and `with` blocks that are open inside it."""
+    generators: list[Any] = field(default_factory=list)
+    """Those made in it that may have something to do when they are dropped halfway."""
 
 
 class Mark(NamedTuple):

@@ -2,10 +2,9 @@
 
     y = a.b + c  # becomes, in effect, `y = hooks.binary("add", hooks.attribute(a, "b"), c)`
 
-Reading order: `source` finds the definition, `desugar` and `frames` simplify it,
- `scopes` and `liveness` study
-its names for `sites`, `expressions` and `statements` rewrite it, and `compiler` compiles it.
-Nothing here knows about tracers.
+Reading order: `source` finds the definition, `desugar`, `as_loops` and `frames` simplify it,
+`scopes` and `liveness` study its names for `sites`, `expressions` and `statements` rewrite it, and
+`compiler` compiles it. Nothing here knows about tracers.
 """
 
 from pyad.record.syntax.compiler import ORIGINS, Rewritten, is_rewritten, rewritten

@@ -10,6 +10,7 @@ match s:                        .subject = s
 import ast
 from typing import Any
 
+from pyad.record.syntax.as_loops import as_loops
 from pyad.record.syntax.frames import mark_frame_readers
 from pyad.record.syntax.scopes import NotRewritableError, bound_names, parameters
 
@@ -28,7 +29,13 @@ class Trial(ast.expr):
 
 
 class Desugar(ast.NodeTransformer):
-    """An AST pass that turns assertions and `match` into `if`, and drops annotations."""
+    """An AST pass that turns assertions and `match` into `if`, and drops annotations.
+
+    With `makes_loops`, it also writes generators and tail recursions as loops.
+    """
+
+    def __init__(self, *, makes_loops: bool) -> None:
+        self.makes_loops = makes_loops
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.Lambda):
@@ -51,7 +58,9 @@ class Desugar(ast.NodeTransformer):
             parameter.annotation = None
         node.returns = None
         mark_frame_readers(node)
-        return self.generic_visit(node)
+        self.generic_visit(node)
+        node.body = as_loops(node) if self.makes_loops else node.body
+        return node
 
     def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:
         raise NotRewritableError

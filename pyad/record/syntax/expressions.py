@@ -7,6 +7,7 @@ So unpacking, `del`, `with ... as` and augmented assignment keep their order of 
 import ast
 from typing import Any
 
+from pyad.record.syntax.as_loops import HookCall, Itself
 from pyad.record.syntax.desugar import Trial
 from pyad.record.syntax.frames import FrameReader
 from pyad.record.syntax.scopes import (
@@ -17,7 +18,7 @@ from pyad.record.syntax.scopes import (
     contains,
     scope_of,
 )
-from pyad.record.syntax.sites import GLOBALS, HOOKS, SITES, Site
+from pyad.record.syntax.sites import CONSUMER, GLOBALS, HOOKS, SITES, Site
 from pyad.recording.sources import SourceLine
 
 OPERATORS: dict[type, str] = {
@@ -80,7 +81,9 @@ class ExpressionRewriter(ast.NodeTransformer):
 
     def site(self, node: ast.stmt | ast.expr, **facts: Any) -> ast.expr:
         """An expression for a new site at `node`."""
-        return self._entry(Site(SourceLine(self.filename, node.lineno), **facts))
+        site = self._entry(Site(SourceLine(self.filename, node.lineno), **facts))
+        is_around_yield = CONSUMER in facts.get("assigned", ())
+        return hook("feeding", site, load(CONSUMER)) if is_around_yield else site
 
     def _entry(self, value: Site | ast.pattern) -> ast.expr:
         self.table.append(value)
@@ -151,6 +154,9 @@ class ExpressionRewriter(ast.NodeTransformer):
         is_variable = isinstance(node.left, ast.Name) and not self.scope.is_global(node.left.id)
         if is_variable and len(names) == 1:
             return hook("compare_variable", names[0], node.left, self.visit(node.comparators[0]))
+        if isinstance(item := node.left, ast.Subscript) and _are_modes(node.comparators):
+            parts = map(self.visit, (item.value, item.slice, *node.comparators))
+            return hook("compare_item", names[0], *parts)
         can_defer = len(names) == 1 or self._can_defer(node, even_unstaged=True)
         left, *others = map(self.visit, (node.left, *node.comparators))
         if len(others) == 1:
@@ -224,6 +230,14 @@ class ExpressionRewriter(ast.NodeTransformer):
         names = tuple(sorted(seen, key=lambda name: name not in self.scope.own))
         reader = thunk(ast.Tuple([*map(load, names)], ast.Load()))
         return hook("with_frame", caller, self.visit(node.callee), names, reader, load(GLOBALS))
+
+    def visit_HookCall(self, node: HookCall) -> ast.expr:
+        return hook(node.hook, *map(self.visit, node.args))
+
+    def visit_Itself(self, node: Itself) -> ast.expr:
+        names = {*node.names, "__class__"} - self.scope.own
+        free = [load(name) for name in sorted(names) if not self.scope.is_global(name)]
+        return hook("itself", thunk(ast.Tuple([*free], ast.Load())))
 
     def _sum(self, node: ast.Call) -> ast.expr:
         """`sum(term for ...)` as loops that add each term, which can then be staged."""
@@ -320,6 +334,18 @@ class ExpressionRewriter(ast.NodeTransformer):
         spec = self.visit(node.format_spec) if node.format_spec else ""
         conversion = chr(node.conversion) if node.conversion > 0 else ""
         return hook("formatted", self.visit(node.value), conversion, spec)
+
+
+def _are_modes(operands: list[ast.expr]) -> bool:
+    """Whether they are one string, a tuple of strings, or what may be a member of an enum."""
+    match operands:
+        case [ast.Constant(str())]:
+            return True
+        case [ast.Attribute(ast.Name(), name)]:
+            return name.isupper()
+        case [ast.Tuple(members)]:
+            return all(_are_modes([member]) for member in members)
+    return False
 
 
 def _simple_targets(target: ast.expr) -> list[str]:

@@ -24,7 +24,8 @@ class Liveness:
         self.heads: dict[ast.stmt, Names] = {}
         """For each loop, what is live as a trip starts."""
         self._always = frozenset(read_names(_closures(body)) | {JUMP})
-        self._block(body, {NO_JUMP: self._always, RETURN: self._always | {VALUE}})
+        self.entry = self._block(body, {NO_JUMP: self._always, RETURN: self._always | {VALUE}})
+        """What is live as the function starts."""
 
     def _block(self, body: Sequence[ast.stmt], exits: Exits) -> Names:
         live = exits[NO_JUMP]

@@ -16,6 +16,7 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
+from pyad.record.syntax.as_loops import Inverted, Recursion
 from pyad.record.syntax.expressions import (
     OPERATORS,
     ExpressionRewriter,
@@ -30,11 +31,21 @@ from pyad.record.syntax.scopes import (
     Scope,
     bound_names,
     contains,
+    read_names,
     scope_of,
     statements_in,
     with_type_parameters,
 )
-from pyad.record.syntax.sites import BREAK, CONTINUE, GLOBALS, JUMP, NO_JUMP, RETURN, VALUE
+from pyad.record.syntax.sites import (
+    BREAK,
+    CONSUMER,
+    CONTINUE,
+    GLOBALS,
+    JUMP,
+    NO_JUMP,
+    RETURN,
+    VALUE,
+)
 
 _JUMPS = (ast.Break, ast.Continue, ast.Return)
 
@@ -53,12 +64,24 @@ class Rewriter(ExpressionRewriter):
         self.scope, self.liveness, self.flagged = scope_of(node, self.scope), None, False
         if isinstance(node, ast.Lambda):
             node.body = self.visit(node.body)
+        elif isinstance(node.body[0], Inverted):
+            node.body = self._generator_body(node.body[0], node.body[1:])
         else:
-            node.body = self._function_body(node)
+            node.body = self._function_body(node.body)
         self.scope, self.liveness, self.flagged = outer
 
-    def _function_body(self, node: ast.FunctionDef) -> list[ast.stmt]:
-        body = node.body
+    def _generator_body(self, inverted: Inverted, body: list[ast.stmt]) -> list[ast.stmt]:
+        """After a loop has run the second body, the generator waits, to notice another use."""
+        if not _can_stage(inverted.body):
+            return self._function_body(body)
+        self.scope.own.add(CONSUMER)
+        *fed, _ = self._function_body(inverted.body)
+        fed += [ast.Expr(ast.Yield(None)), ast.Expr(hook("resumed", load(CONSUMER)))]
+        self.liveness, self.flagged = None, False
+        choice = [_assign(CONSUMER, hook("consumer")), ast.If(load(CONSUMER), fed, [])]
+        return [*(ast.copy_location(s, inverted) for s in choice), *self._function_body(body)]
+
+    def _function_body(self, body: list[ast.stmt]) -> list[ast.stmt]:
         shared = self.scope.own & _declared_nonlocal(body)
         head: list[ast.stmt] = []
         if shared:
@@ -108,7 +131,7 @@ class Rewriter(ExpressionRewriter):
         return [ast.copy_location(statement, body[0]) for statement in statements]
 
     def _assigned(self, nodes: Sequence[ast.AST], jumps: bool) -> tuple[str, ...]:
-        names = sorted(bound_names(nodes) & self.scope.own)
+        names = sorted(bound_names(nodes) & self.scope.own | read_names(nodes) & {CONSUMER})
         return (*names, *[JUMP] * jumps, *[VALUE] * _holds(nodes, ast.Return))
 
     # Control flow
@@ -149,6 +172,8 @@ class Rewriter(ExpressionRewriter):
             *self._loop_call(node, "while_loop", site, load(".test"), load(".trip")),
         ]
 
+    visit_Recursion = visit_While
+
     def _loop_site(
         self, node: ast.For | ast.While, header: list[ast.expr]
     ) -> tuple[tuple[str, ...], ast.expr]:
@@ -156,9 +181,8 @@ class Rewriter(ExpressionRewriter):
         jumps = any(map(_may_jump, node.body))
         assigned = self._assigned([*header, *node.body], jumps)
         live, head = self.liveness.trips[node], self.liveness.heads[node]
-        return assigned, self.site(
-            node, assigned=assigned, live=live, live_at_head=head, jumps=jumps
-        )
+        facts = {"live": live, "live_at_head": head, "is_recursion": isinstance(node, Recursion)}
+        return assigned, self.site(node, assigned=assigned, jumps=jumps, **facts)
 
     def _loop_call(self, node: ast.For | ast.While, name: str, *args: ast.expr) -> list[ast.stmt]:
         """The loop's hook gives the condition under which its `else` runs."""

@@ -1,5 +1,8 @@
 """What Python needs inside a long loop is guessed to be the same on every trip, and is checked."""
 
+import contextlib
+import itertools
+
 import numpy as np
 import pytest
 from recording_checks import agrees, check, check_staged, draw, prepare, unrolled_loops
@@ -108,6 +111,25 @@ def test_a_wrong_guess_repeats_no_effect(capsys):
     capsys.readouterr()
     assert pyad.gradient(f, 1.0) == pytest.approx(slope, rel=1e-6)
     assert capsys.readouterr().out.split() == [str(k) for k in range(STEPS)]
+
+
+def test_a_loop_whose_only_way_out_is_guessed_away_or_is_an_exception():
+    def by_message(y, x):
+        craft = Craft(-12.5)
+        for k in itertools.count():
+            y += x * craft.advance(-k * (1 + x[0] ** 2))
+            if craft.trouble:
+                break
+
+    def by_exception(y, x):
+        with contextlib.suppress(StopIteration):
+            while True:
+                y += x * x + 0.1
+                if y[0] > 2:
+                    raise StopIteration
+
+    check(by_message)
+    check(by_exception)
 
 
 def test_a_length_that_a_fixed_mask_gives():

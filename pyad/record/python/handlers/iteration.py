@@ -11,11 +11,13 @@ import numpy as np
 
 from pyad.record.control_flow import appends, iterables
 from pyad.record.control_flow.iterables import StagedIterator, Steps, TracedRange
-from pyad.record.python import items
+from pyad.record.control_flow.promotion import kind_of
+from pyad.record.python import items, structural_calls
 from pyad.record.python.attributes import special
 from pyad.record.python.handlers.registry import Handler, handles, numeric
 from pyad.support import trace_rules
-from pyad.tracing import Array
+from pyad.tracing import Array, Scalar
+from pyad.tracing.elements import real
 from pyad.tracing.registry import Traced
 from pyad.tracing.subclass_arrays import SubclassArray
 
@@ -51,10 +53,30 @@ def _combined(context: RecordingContext, sources: Any, combine: Handler, native:
     def start() -> Any:
         return native(*(items.iterate(context, source) for source in sources))
 
-    stepped = range | TracedRange | Array | SubclassArray | StagedIterator
-    if all(isinstance(source, stepped) for source in sources):
+    if all(map(_has_steps, sources)):
         return StagedIterator(context, sources, combine, start)
     return context.undo_log.born(start())
+
+
+def _has_steps(source: object) -> bool:
+    is_indexed = isinstance(source, range | TracedRange | Array | SubclassArray | StagedIterator)
+    return is_indexed or iterables.can_feed(source)
+
+
+@handles(itertools.islice)
+def _islice(context: RecordingContext, iterable: object, *bounds: Any) -> Any:
+    iterable = context.hooks.source(iterable)
+    stop: Any = bounds[0] if len(bounds) == 1 else None
+    if kind_of(stop) not in (int, np.int64) or not _has_steps(iterable):
+        return structural_calls.call(context, itertools.islice, iterable, *bounds)
+    context.locate()
+    message = "Stop argument for islice() must be None or an integer: 0 <= x <= sys.maxsize."
+    if isinstance(stop, Scalar):
+        context.trace.require(real((stop >= 0).expr), ValueError, message)
+    elif stop < 0:
+        raise ValueError(message)
+    combine = partial(iterables.cut_short, stop)
+    return _combined(context, [iterable], combine, lambda inner: itertools.islice(inner, stop))
 
 
 @handles(enumerate)

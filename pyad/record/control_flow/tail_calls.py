@@ -1,0 +1,45 @@
+"""What a tail recursion asks at run time, once `syntax.as_loops` has made it a loop."""
+
+from types import CodeType, FunctionType, MethodType
+from typing import Any, NamedTuple
+
+from pyad.record.control_flow.iterables import combination
+from pyad.record.state.context import RecordingContext
+from pyad.tracing import Scalar
+from pyad.tracing.elements import op, real
+
+
+class Running(NamedTuple):
+    """A running function: its code, and a function that shares its globals and its outer cells."""
+
+    code: CodeType
+    reader: FunctionType
+
+
+def is_itself(context: RecordingContext, running: Running, callee: Any, *receiver: object) -> bool:
+    """Whether `callee` is the running function, bound to the `receiver` if there is one."""
+    if receiver:
+        if type(callee) is not MethodType or callee.__self__ is not receiver[0]:
+            return False
+        callee = callee.__func__
+    function: Any = context.hooks.call(callee) if type(callee) is FunctionType else None
+    if type(function) is not FunctionType or function.__code__ is not running.code:
+        return False
+    is_same_module = function.__globals__ is running.reader.__globals__
+    return is_same_module and _cells(running.reader) <= _cells(function)
+
+
+def deeper(context: RecordingContext, level: Scalar | int) -> Any:
+    """The next level. A runaway recursion must still raise, rather than loop for ever."""
+    limit, message = context.budget.recursion_limit, "maximum recursion depth exceeded"
+    if isinstance(level, Scalar):
+        context.locate()
+        context.trace.require(op("less", real(level.expr), limit), RecursionError, message)
+    elif level >= limit:
+        raise RecursionError(message)
+    return combination(1, (1, level))
+
+
+def _cells(function: FunctionType) -> set[tuple[str, int]]:
+    cells = map(id, function.__closure__ or ())
+    return set(zip(function.__code__.co_freevars, cells, strict=True))
