@@ -72,9 +72,8 @@ def _rewrite(
     around = Scope("function", None, set(code.co_freevars))
     rewriter = kind(code.co_filename, around, staged)
     try:
-        rewriter.rewrite_function(
-            Desugar(makes_loops=staged and kind is Rewriter).visit(definition)
-        )
+        desugar = Desugar(makes_loops=staged and kind is Rewriter)
+        rewriter.rewrite_function(desugar.visit(definition))
         compiled = compile_definition(definition, code, (*code.co_freevars, HOOKS, SITES, GLOBALS))
     except (NotRewritableError, SyntaxError):
         return None
