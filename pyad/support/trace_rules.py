@@ -92,8 +92,8 @@ _BY_NAME = _table(
         CallKind.STRUCTURAL: """
             argparse.Namespace datetime.date datetime.datetime json.loads ntpath.basename
             ntpath.dirname ntpath.join ntpath.splitext numpy.errstate numpy.vectorize pathlib.Path
-            pathlib.PurePath posix.fspath posixpath.basename posixpath.dirname posixpath.join
-            posixpath.splitext
+            pathlib.PurePath pathlib.__getitem__ pathlib.__len__ posix.fspath posixpath.basename
+            posixpath.dirname posixpath.join posixpath.splitext
         """,
         CallKind.REAL_VALUES: """
             genericpath.commonprefix json.dumps ntpath.isabs ntpath.normpath ntpath.split
@@ -182,6 +182,9 @@ _BY_MODULE = _table(
     }
 )
 
+_ARCHIVE = np.lib.npyio.NpzFile
+"""It is an open file, and holds no arrays."""
+
 _ARRAY_MODULES = (
     "numpy._core", "numpy.fft", "numpy.lib", "numpy.linalg", "numpy.polynomial", "scipy.fft",
     "scipy.integrate._quadrature", "scipy.linalg", "scipy.ndimage", "scipy.signal", "scipy.sparse",
@@ -208,6 +211,8 @@ def classify(
     top = module.partition(".")[0]
     if kind := _BY_NAME.get(f"{top}.{name}"):
         pass
+    elif definer(function) is _ARCHIVE:
+        kind = CallKind.READER if name == "__getitem__" else CallKind.UNKNOWN
     elif top in ("numpy", "scipy"):
         if is_array_function(function):
             return CallKind.ARRAY_FUNCTION
@@ -372,7 +377,9 @@ def is_science_object(value: object) -> bool:
     if str(kind.__module__).partition(".")[0] not in ("numpy", "scipy"):
         return False
     is_function = hasattr(kind, "__get__")
-    return not is_function and not issubclass(kind, (np.ndarray, np.generic, *FIXED, *VALUES))
+    return not is_function and not issubclass(
+        kind, (np.ndarray, np.generic, _ARCHIVE, *FIXED, *VALUES)
+    )
 
 
 def is_generated(code: types.CodeType) -> bool:

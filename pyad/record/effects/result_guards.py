@@ -18,7 +18,7 @@ import numpy as np
 from pyad.record.foreign.foreign_objects import is_array_like
 from pyad.record.state.inputs import is_written
 from pyad.recording.journal import Journal
-from pyad.recording.sources import ABSENT, Accessor, Guard, GuardKind
+from pyad.recording.sources import ABSENT, Accessor, Guard, GuardKind, Source
 from pyad.support import trace_rules
 from pyad.support.pytree import is_struct_sequence, leaves
 
@@ -119,8 +119,9 @@ class ResultGuards:
         inside = []
         for k, guard in enumerate(sources.guards):
             if guard.test >= GuardKind.SAME:
-                self.needs_own(guard.source)
-                self.needs_own(guard.expected)
+                for source in guard.source, guard.expected:
+                    if guard.test is GuardKind.SAME or not _is_namespace(sources.entries[source]):
+                        self.needs_own(source)
             elif sources.root_of(guard.source) in self._objects:
                 inside.append(k)
                 if not self._only_finds_a_method(guard):
@@ -140,8 +141,12 @@ class ResultGuards:
         entries = self._context.external.sources.entries
         source = entries[guard.source]
         if source.access is Accessor.DICT_ITEM and guard.expected is ABSENT:
-            return entries[source.parent].key == "__dict__"
-        return source.key == "__dict__" and guard.test is GuardKind.TYPE
+            return _is_namespace(entries[source.parent])
+        return _is_namespace(source) and guard.test is GuardKind.TYPE
+
+
+def _is_namespace(source: Source) -> bool:
+    return source.access is Accessor.ATTRIBUTE and source.key == "__dict__"
 
 
 def fingerprint_of(outcome: Outcome) -> object:

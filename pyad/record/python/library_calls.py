@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 _SIMPLE = (trace_rules.ATOMS - {range}) | {Scalar, Array, Choice}
 _TAKE_LISTS_AS_ARRAYS = {np.array, np.asarray, np.stack, np.sum, np.mean, np.max, np.min}
+_READ_AN_ATTRIBUTE = (np.imag, np.ndim, np.real, np.shape, np.size)
+"""Of an object that has one by their name, they give that."""
 _CONVERTERS = ("array", "asanyarray", "asarray", "ascontiguousarray")
 _TAKE_TABLES_AS_ARRAYS = {
     "append", "column_stack", "concatenate", "convolve", "copyto", "dot", "einsum", "hstack",
@@ -118,6 +120,10 @@ def _on_tracers(
     ):
         if found := appends.gathered(context, args[0]):
             args = (appends.as_new_array(context, found[0]), *args[1:])
+    if len(args) == 1 and not kwargs and any(original is known for known in _READ_AN_ATTRIBUTE):
+        if trace_rules.is_record(args[0]) and not hasattr(type(args[0]), "__array_function__"):
+            with suppress(AttributeError), context.hooks.trying():
+                return attributes.get(context, args[0], original.__name__)
     passes_them_on = any(isinstance(arg, _FUNCTIONS) for arg in args)
     if not passes_them_on and trace_rules.package(original) not in ("builtins", "cmath", "math"):
         args = _with_arrays(context, args, getattr(original, "__name__", ""))

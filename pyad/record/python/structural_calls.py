@@ -8,6 +8,8 @@ import types
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from pyad.record.control_flow import appends
 from pyad.record.foreign.introspection import guard_members
 from pyad.record.python import attributes, items
@@ -116,7 +118,9 @@ def call(
 
 
 def _collected(context: RecordingContext, value: Any, *, by_key: bool) -> Any:
-    """The contents of the user's own container, whose methods C code would run with no hooks."""
+    """The contents of a container whose methods C code would run behind the hooks."""
+    if by_key and isinstance(value, np.lib.npyio.NpzFile) and value in context.external:
+        return {name: items.get(context, value, name) for name in items.iterate(context, value)}
     if not attributes.special(context, value, "__iter__") or isinstance(value, dict):
         return value
     if by_key and attributes.lookup(context, type(value), "keys") is not ABSENT:

@@ -106,6 +106,22 @@ def test_file_is_read_in_each_call_and_recorded_when_it_changes(tmp_path, read):
     assert prep.stats.recordings == 2
 
 
+@pytest.mark.parametrize("contents", [dict, lambda archive: archive])
+def test_archive_is_read_by_a_function_that_also_stores(tmp_path, contents):
+    notes = {}
+
+    def f(x):
+        with np.load((tmp_path / "deeper" / "still").parents[1] / "table.npz") as archive:
+            notes["weights"] = contents(archive)["w"]
+        return np.sum(notes["weights"] * x)
+
+    prep = prepared(f)
+    for weights in X, X, -X, X:
+        np.savez(tmp_path / "table.npz", w=weights)
+        assert_array_equal(prep.gradient(X), weights)
+    assert prep.stats.recordings == 2
+
+
 def test_exception_is_an_outcome_like_any_other(tmp_path):
     path = tmp_path / "scale"
 

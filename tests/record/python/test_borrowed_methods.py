@@ -117,11 +117,12 @@ def test_special_methods_that_are_other_descriptors():
             return function(self.rows, other)
 
         __setitem__ = property(lambda self: np.asarray(self).__setitem__)
+        shape = property(lambda self: np.asarray(self).shape)
         __mul__ = functools.partialmethod(apply, operator.mul)
 
     def f(y, x):
         lattice = Lattice()
         lattice[:] = x
-        y[:] = x.__add__(lattice) * (lattice * x)
+        y[:] = x.__add__(lattice) * (lattice * x) * np.shape(lattice)[0]
 
     check_staged(f, draws=2)
