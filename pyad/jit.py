@@ -17,6 +17,9 @@ MAX_COMPILED_LINES = 50_000
 Kernels that repeat are written once, so the lines may be far fewer than the operations.
 """
 
+# Rough costs of compiling, which decide only when to stop interpreting.
+LEAST_COMPILE_SECONDS, _SECONDS_PER_OPERATION = 0.03, 1e-4
+
 _LIBRARIES_PER_LINKER = 32
 
 _lock = threading.RLock()
@@ -61,6 +64,11 @@ def linked(program: _core.Program) -> _core.Program:
 def program_for(function: _core.Function, compiled: bool, threads: int = 1) -> _core.Program:
     """Return `function` as machine code for the host, or ready for the interpreter."""
     return linked(plan_for(function, compiled, threads))
+
+
+def compile_seconds(interpreted: _core.Program) -> float:
+    """Return about how long the function of this program would take to compile."""
+    return LEAST_COMPILE_SECONDS + _SECONDS_PER_OPERATION * interpreted.size
 
 
 @functools.cache

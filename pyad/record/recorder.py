@@ -19,6 +19,7 @@ from pyad.record.foreign.text_taint import TextTaint
 from pyad.record.hooks import Hooks
 from pyad.record.lock import RECORDING
 from pyad.record.outputs import finish
+from pyad.record.python.callees import Callees
 from pyad.record.python.library_source import LibrarySource
 from pyad.record.state.budget import SizeLimitError
 from pyad.record.state.context import RecordingContext, is_users_frame, set_profile
@@ -191,6 +192,7 @@ def _attach_subsystems(context: RecordingContext) -> None:
     context.error_state = ErrorState(context)
     context.library_source = context.trace.source = LibrarySource(context)
     context.subclasses = context.trace.subclasses = Subclasses(context)
+    context.trace.callees = Callees(context)
     context.hooks = context.definitions.hooks_cell.cell_contents = Hooks(context)
 
 

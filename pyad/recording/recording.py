@@ -32,6 +32,8 @@ class Request:
     """The most statements that a recording may have."""
     order: int = 1
     """The order of the derivatives that will be taken, for which an integrator picks its steps."""
+    compiles: bool = True
+    """Whether the functions that a solver evaluates from Python may get machine code."""
 
 
 class ScalarInput(NamedTuple):

@@ -10,6 +10,7 @@ from pyad._core import Buffer, Expr, Function
 from pyad.tracing.arrays import Array, Choice, allocate, compute
 from pyad.tracing.elements import DType, axes, convert, literal
 from pyad.tracing.scalars import Scalar
+from pyad.tracing.storage import Storage
 from pyad.tracing.trace import Trace, current
 from pyad.tracing.views import bound_of
 
@@ -38,6 +39,20 @@ def buffer_of(x: Array | Scalar, dtype: DType | None = None) -> Buffer:
         if (x.layout, x.storage.buffer.shape) == (dense.layout, dense.storage.buffer.shape):
             return x.storage.buffer
     return dense.initialize(convert(value, dtype)).storage.buffer
+
+
+def array_in(buffer: Buffer, shape: Sequence[Any], dtype: DType, name: str = "derivative") -> Array:
+    """The dense traced array whose memory is `buffer`."""
+    trace = current()
+    return Array(Storage(trace, buffer, name, trace.depth), allocate(shape, dtype).layout, dtype)
+
+
+def inlined(function: Function, inputs: list[Buffer]) -> list[Buffer]:
+    """The results of `function`, emitted here. Each counts as depending on every input."""
+    trace = current()
+    results = trace.builder.inline(function, inputs)
+    trace.activity.flows += [(result, inputs) for result in results]
+    return results
 
 
 def _next_input(spec: Spec) -> Array:

@@ -22,6 +22,7 @@ from pyad.tracing.activity import Activity
 
 if TYPE_CHECKING:
     from pyad.tracing.arrays import Array
+    from pyad.tracing.subfunctions import Spec
 
 Mode = Literal["set", "add", "max", "min"]
 Domain = Sequence[int | tuple[Expr, int]]
@@ -109,6 +110,18 @@ class Guesser(Protocol):
     def value(self, depth: int, cause: str) -> tuple[Any, str] | None: ...
 
 
+class Callees(Protocol):
+    """What calls the user's functions for the library. The recorder provides it."""
+
+    compiles: bool
+
+    def follow(self, f: Callable[..., Any]) -> Callable[..., Any]: ...
+
+    def outline(
+        self, f: Callable[..., Any], specs: Sequence[Spec]
+    ) -> tuple[_core.Function, list[Spec], list[Buffer]]: ...
+
+
 class Trace:
     """The IR under construction. It is current inside its `with` block, and unusable afterwards.
 
@@ -140,6 +153,7 @@ class Trace:
 
     source: SourceFollower
     subclasses: SubclassProtocol
+    callees: Callees
 
     def __init__(self, name: str, *, eager: bool = False) -> None:
         self.builder = _core.Builder(name)

@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from pyad.call.plan.plans import Plan
 
 _MOST_LEVELS = 4
-# Rough costs of compiling, which decide only when to stop interpreting.
-_COMPILE_SECONDS, _COMPILE_SECONDS_PER_OPERATION = 0.03, 1e-4
 
 
 class Compiler:
@@ -61,7 +59,7 @@ class Compiler:
 
     def _pays(self, interpreted: _core.Program) -> bool:
         """Whether it is time to compile."""
-        cost = _COMPILE_SECONDS + _COMPILE_SECONDS_PER_OPERATION * interpreted.size
+        cost = jit.compile_seconds(interpreted)
         # Fused code needs less memory.
         return self.seconds_interpreted > cost or interpreted.arena_bytes > self.room
 

@@ -109,10 +109,11 @@ class PrepSpec:
 
     def request(self, wrt: Tree) -> Request:
         f, limit = None if self.takes_function else self.f, self.options.size_limit
+        rest = limit, self.order, self.options.backend == "compiled"
         if isinstance(self.wrt, Params):
-            return Request(f, (), self.outputs.roots, tuple(self.wrt), limit, self.order)
+            return Request(f, (), self.outputs.roots, tuple(self.wrt), *rest)
         leaves = [(leaf.path[0].key, leaf.path[1:]) for leaf in wrt.leaves]
-        return Request(f, leaves, self.outputs.roots, (), limit, self.order)
+        return Request(f, leaves, self.outputs.roots, (), *rest)
 
 
 def unwrapped(args: Sequence[Any]) -> tuple[Any, ...]:

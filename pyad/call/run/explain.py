@@ -81,6 +81,10 @@ def explain(engine: Engine, mode: int) -> str:
     lines += _section("Guards", (f"`{label}` at {place}" for label, place in guarded))
     checks = recording.checks.values()
     lines += _section("Checks", (f"{check.cause} at {_places([check.place])}" for check in checks))
+    in_python = (
+        f"`{call}` at {_places([(file, line)])}" for call, file, line in program.python_calls
+    )
+    lines += _section("Runs in Python", in_python)
     unrolled = (f"{_places([loop.place])}: {loop.reason}" for loop in recording.unrolled)
     return "\n".join(lines + _section("Unrolled loops", unrolled))
 

@@ -5,8 +5,7 @@ of its own, which the operator transforms as it would a recording, and which is 
 result is ordinary IR, so the outer operator differentiates it like any other.
 """
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,17 +18,17 @@ from pyad.call.plan.default_outputs import settled
 from pyad.call.plan.plans import PRIMAL, Plan, differentiate
 from pyad.call.plan.prep_spec import PrepSpec, unwrapped
 from pyad.call.plan.trees import Leaf, Pytree, Tree, tree_of_selection
-from pyad.errors import UnsupportedError
 from pyad.library.base.operands import as_static, copied
-from pyad.operators.nested.traced_values import array_in, as_type, example_values, exposed, inlined
+from pyad.operators.nested.traced_values import as_type, example_values, exposed
 from pyad.params import Params
+from pyad.record.python.callees import detached
 from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import Restart
-from pyad.record.syntax import Site
 from pyad.support.pytree import Path, Step, follow, is_float, map_with_paths, walk
-from pyad.tracing import Array, NeedsConcrete, Scalar, Tracer, allocate, allocate_like
+from pyad.tracing import Array, Scalar, Tracer, allocate, allocate_like
 from pyad.tracing.arrays import version_of
 from pyad.tracing.elements import axes
+from pyad.tracing.subfunctions import array_in, inlined
 
 
 class NestedEngine:
@@ -163,7 +162,7 @@ class Inner:
         order = context.order
         context.order += 0 if context.is_in_solver else spec.order
         try:
-            with self._detached() as block:
+            with detached(context, "a nested derivative") as block:
                 self._trace(entries)
             if context.mpi_calls > messages:
                 raise context.refusal(
@@ -228,28 +227,6 @@ class Inner:
                 for root, path in zip(outputs.roots, outputs.paths, strict=True)
             ]
         )
-
-    @contextlib.contextmanager
-    def _detached(self) -> Iterator[_core.Block]:
-        """Trace into a block, and afterwards undo all that was stored to Python's objects."""
-        context, depth = self.context, self.trace.depth
-        mark = context.undo_log.mark()
-        try:
-            with context.region(Site(context.place), mark, trips=1) as block:
-                yield block
-        except NeedsConcrete as need:
-            if need.depth <= depth:
-                raise
-            self.trace.interruption = None
-            self.trace.at(*need.place)
-            raise UnsupportedError(
-                self.trace.explain(
-                    f"pyad can't follow this in a nested derivative: {need.cause}.",
-                    "Keep the inner function to array operations, loops and branches.",
-                )
-            ) from None
-        finally:
-            context.undo_log.abandon(mark)
 
     def _trace(self, entries: Sequence[Array]) -> None:
         """Run `f` with inputs of its own, so that only these carry the inner derivative."""

@@ -19,11 +19,10 @@ from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.intrinsics import irregular, trace_once
 from pyad.library.base.operands import as_static
 from pyad.operators.nested.nesting import Inner
-from pyad.operators.nested.traced_values import array_in, inlined
 from pyad.record import OVERRIDES
 from pyad.record.state.context import RecordingContext
 from pyad.tracing import Array
-from pyad.tracing.subfunctions import buffer_of
+from pyad.tracing.subfunctions import array_in, buffer_of, inlined
 
 _MOST_DIRECTIONS = 8
 _MOST_SEPARATE_ELEMENTS = 16

@@ -1,17 +1,14 @@
-"""Pytrees that hold tracers, and the passage between tracers and IR buffers."""
+"""Pytrees that hold tracers."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from pyad._core import Buffer, Function
 from pyad.library.base.operands import as_static
 from pyad.record.foreign.untraced_frames import Escape
 from pyad.record.state.context import RecordingContext
 from pyad.support.pytree import Path, map_with_paths, members
-from pyad.tracing import Array, Scalar, Storage, Tracer, allocate
-from pyad.tracing.trace import current
+from pyad.tracing import Array, Scalar, Tracer
 
 
 def exposed(context: RecordingContext, value: Any) -> Any:
@@ -45,19 +42,3 @@ def example_values(value: Any, found: dict[int, tuple[Any, Any]] | None = None) 
 def as_type(array: Array, pytype: type) -> Any:
     """`array` itself, or the number in it."""
     return array if pytype is np.ndarray else Scalar.fixed(array.owner, array.element(()), pytype)
-
-
-def array_in(
-    buffer: Buffer, shape: Sequence[Any], dtype: np.dtype[Any], name: str = "derivative"
-) -> Array:
-    """The dense traced array whose memory is `buffer`."""
-    trace = current()
-    return Array(Storage(trace, buffer, name, trace.depth), allocate(shape, dtype).layout, dtype)
-
-
-def inlined(function: Function, inputs: list[Buffer]) -> list[Buffer]:
-    """The results of `function`, emitted here. Each counts as depending on every input."""
-    trace = current()
-    results = trace.builder.inline(function, inputs)
-    trace.activity.flows += [(result, inputs) for result in results]
-    return results

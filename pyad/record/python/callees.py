@@ -1,0 +1,74 @@
+"""The user's callables, as the library calls or outlines them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pyad import _core
+from pyad.errors import UnsupportedError
+from pyad.library.base.operands import as_static, copied
+from pyad.record.syntax import Site
+from pyad.tracing import NeedsConcrete, allocate
+from pyad.tracing.subfunctions import Spec, spec_of
+
+if TYPE_CHECKING:
+    from pyad.record.state.context import RecordingContext
+
+
+class Callees:
+    """The recorder's side of `pyad.library.base.outlined`."""
+
+    def __init__(self, context: RecordingContext) -> None:
+        self._context = context
+        self.compiles = context.request.compiles
+
+    def follow(self, f: Callable[..., Any]) -> Callable[..., Any]:
+        return self._context.hooks.call(f)
+
+    def outline(
+        self, f: Callable[..., Any], specs: Sequence[Spec]
+    ) -> tuple[_core.Function, list[Spec], list[_core.Buffer]]:
+        context, trace = self._context, self._context.trace
+        entries = [allocate(*spec) for spec in specs]
+        inputs = [x.storage.buffer for x in entries]
+        for buffer in inputs:
+            trace.activity.activate(buffer)
+        since, messages, place = _core.local("since", "bool"), context.mpi_calls, context.place
+        with detached(context, "a function that a solver evaluates") as block:
+            found = self.follow(f)(*map(copied, entries))
+            parts = found if isinstance(found, tuple) else (found,)
+            results = [copied(as_static(x), order="C") for x in parts]
+        trace.at(*place)
+        if context.mpi_calls > messages:
+            raise context.refusal(
+                "pyad can't follow MPI calls in a function that a solver evaluates.",
+                "Write the solver's loop out, or give it a rule with @pyad.rule.",
+            )
+        outputs = [x.storage.buffer for x in results]
+        function, free = trace.builder.outline(block, inputs, outputs, since)
+        return function, list(map(spec_of, results)), free[len(inputs) :]
+
+
+@contextlib.contextmanager
+def detached(context: RecordingContext, what: str) -> Iterator[_core.Block]:
+    """Trace `what` into a block, and afterwards undo all that was stored to Python's objects."""
+    trace, mark = context.trace, context.undo_log.mark()
+    depth = trace.depth
+    try:
+        with context.region(Site(context.place), mark, trips=1) as block:
+            yield block
+    except NeedsConcrete as need:
+        if need.depth <= depth:
+            raise
+        trace.interruption = None
+        trace.at(*need.place)
+        raise UnsupportedError(
+            trace.explain(
+                f"pyad can't follow this in {what}: {need.cause}.",
+                "Keep the inner function to array operations, loops and branches.",
+            )
+        ) from None
+    finally:
+        context.undo_log.abandon(mark)
