@@ -11,6 +11,7 @@ _NAMES_BY_MODULE = {
     "embedding": ["embed", "get_include"],
     "errors": [
         "CommunicationError",
+        "ConvergenceError",
         "DerivativeWarning",
         "MemoryLimitError",
         "MutationError",
@@ -23,6 +24,7 @@ _NAMES_BY_MODULE = {
     "interop.optimisers": ["linear_operator", "objective"],
     "operators.gradients": ["prepare_gradient"],
     "operators.hessians": ["prepare_hessian", "prepare_hvp"],
+    "operators.implicit": ["fixed_point", "implicit"],
     "operators.jacobians": ["prepare_jacobian"],
     "operators.one_shot": [
         "gradient",

@@ -3,6 +3,7 @@ from pyad import testing as testing
 from pyad.embedding import embed as embed
 from pyad.embedding import get_include as get_include
 from pyad.errors import CommunicationError as CommunicationError
+from pyad.errors import ConvergenceError as ConvergenceError
 from pyad.errors import DerivativeWarning as DerivativeWarning
 from pyad.errors import MemoryLimitError as MemoryLimitError
 from pyad.errors import MutationError as MutationError
@@ -17,6 +18,8 @@ from pyad.interop.optimisers import objective as objective
 from pyad.operators.gradients import prepare_gradient as prepare_gradient
 from pyad.operators.hessians import prepare_hessian as prepare_hessian
 from pyad.operators.hessians import prepare_hvp as prepare_hvp
+from pyad.operators.implicit import fixed_point as fixed_point
+from pyad.operators.implicit import implicit as implicit
 from pyad.operators.jacobians import prepare_jacobian as prepare_jacobian
 from pyad.operators.one_shot import gradient as gradient
 from pyad.operators.one_shot import hessian as hessian

@@ -229,6 +229,14 @@ class Builder:
     def branch(self, condition: Expr, then: Block, otherwise: Block) -> None: ...
     def inline(self, function: Function, inputs: Sequence[Buffer]) -> list[Buffer]:
         """Run all of `function` here on dense buffers, and return new ones with its results."""
+    def hoist(
+        self, block: Block, inputs: Sequence[Buffer], since: Buffer
+    ) -> list[tuple[Buffer, Buffer]]:
+        """Move here the work in a detached block that doesn't depend on `inputs`.
+
+        That includes reads of small parts of large arrays. Each pair is the new buffer of such a
+        part, and the array. `since` is as for `outline`.
+        """
     def outline(
         self, block: Block, inputs: Sequence[Buffer], results: Sequence[Buffer], since: Buffer
     ) -> tuple[Function, list[Buffer]]:

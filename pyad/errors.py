@@ -43,6 +43,12 @@ class CommunicationError(PyadError, RuntimeError):
     __module__ = "pyad"
 
 
+class ConvergenceError(PyadError, RuntimeError):
+    """`fixed_point` finds no solution, or `implicit` is given none, or a singular one."""
+
+    __module__ = "pyad"
+
+
 class DerivativeWarning(UserWarning):
     """The result stands, but it may not be the derivative that you mean."""
 

@@ -2,6 +2,7 @@
 
 #include "ir/access.h"
 #include "ir/error.h"
+#include "ir/hoist.h"
 #include "ir/inline.h"
 #include "ir/verifier.h"
 #include "ir/walk.h"
@@ -15,6 +16,11 @@ void change_axes(Assign& assign, Domain domain, const Exprs& axes) {
     store.target = substitute_axes(store.target, axes);
     store.value = substitute_axes(store.value, axes);
   }
+}
+
+void note_writes(const Block& statements, BufferSet& into) {
+  for (const Statement& s : statements)
+    for_each_nested_write(s, [&](const Buffer& b) { into.insert(b); });
 }
 
 }  // namespace
@@ -140,6 +146,32 @@ std::vector<Buffer> Builder::inline_call(const Function& function,
   return results;
 }
 
+BufferSet Builder::from_outside(const Block& block, const Buffer& since) const {
+  BufferSet written_outside, found;
+  note_writes(*prologue_, written_outside);
+  for (const auto& enclosing : open_) note_writes(*enclosing, written_outside);
+  for (const Statement& statement : block) {
+    for_each_nested_buffer(statement, [&](const Buffer& b) {
+      const bool is_outside = !(since < b) || b->role == Role::Input || written_outside.contains(b);
+      if (is_outside && b->role != Role::Table) found.insert(b);
+    });
+  }
+  return found;
+}
+
+std::vector<std::pair<Buffer, Buffer>> Builder::hoist(Block& block,
+                                                      const std::vector<Buffer>& inputs,
+                                                      const Buffer& since) {
+  BufferSet written, variant(inputs.begin(), inputs.end());
+  note_writes(block, written);
+  for (const Buffer& buffer : from_outside(block, since)) {
+    if (written.contains(buffer)) variant.insert(buffer);
+  }
+  auto [statements, parts] = hoist_invariants(block, std::move(variant));
+  splice(std::move(statements));
+  return parts;
+}
+
 std::pair<Function, std::vector<Buffer>> Builder::outline(Block block, std::vector<Buffer> inputs,
                                                           const std::vector<Buffer>& results,
                                                           const Buffer& since) const {
@@ -148,21 +180,10 @@ std::pair<Function, std::vector<Buffer>> Builder::outline(Block block, std::vect
     block.push_back(
         define(function.results.emplace_back(local_like(result)), each(result), source_));
   }
-  BufferSet written_outside, used, written;
-  auto note_writes = [](const Block& statements, BufferSet& into) {
-    for (const Statement& s : statements)
-      for_each_nested_write(s, [&](const Buffer& b) { into.insert(b); });
-  };
-  note_writes(*prologue_, written_outside);
-  for (const auto& enclosing : open_) note_writes(*enclosing, written_outside);
+  BufferSet written;
   note_writes(block, written);
-  for (const Statement& s : block)
-    for_each_nested_buffer(s, [&](const Buffer& b) { used.insert(b); });
-  for (const Buffer& buffer : used) {
-    const bool is_outside =
-        !(since < buffer) || buffer->role == Role::Input || written_outside.contains(buffer);
-    if (is_outside && buffer->role != Role::Table && !std::ranges::count(inputs, buffer))
-      inputs.push_back(buffer);
+  for (const Buffer& buffer : from_outside(block, since)) {
+    if (!std::ranges::count(inputs, buffer)) inputs.push_back(buffer);
   }
 
   Block& entry = function.entries.emplace_back();

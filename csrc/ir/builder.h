@@ -44,6 +44,11 @@ class Builder {
                                                                  const std::vector<Buffer>& results,
                                                                  const Buffer& since) const;
 
+  /// Moves here the work in a detached block that doesn't depend on `inputs`, before it is
+  /// outlined. Returns the `parts` of `hoist_invariants`.
+  std::vector<std::pair<Buffer, Buffer>> hoist(Block& block, const std::vector<Buffer>& inputs,
+                                               const Buffer& since);
+
   void push(std::shared_ptr<Block> block) { open_.push_back(std::move(block)); }
   void pop();
 
@@ -56,6 +61,7 @@ class Builder {
 
  private:
   void emit(Statement statement);
+  [[nodiscard]] BufferSet from_outside(const Block& block, const Buffer& since) const;
   [[nodiscard]] bool is_settled(const Expr& e) const;
 
   Function signature_;

@@ -141,6 +141,11 @@ void bind_builder(py::module_& module) {
           "condition"_a, "then"_a, "otherwise"_a)
       .def("inline", &Builder::inline_call, "function"_a, "inputs"_a)
       .def(
+          "hoist",
+          [](Builder& b, BlockHandle& block, const std::vector<Buffer>& inputs,
+             const Buffer& since) { return b.hoist(*block.statements, inputs, since); },
+          "block"_a, "inputs"_a, "since"_a)
+      .def(
           "outline",
           [](const Builder& b, BlockHandle& block, std::vector<Buffer> inputs,
              const std::vector<Buffer>& results, const Buffer& since) {

@@ -4,7 +4,8 @@
 
 Polyfills use NumPy, pyad's public functions and a few primitives, so their loops are staged like a
 user's. They are typed as if nothing were traced. To add one, name it in its module's `__all__`.
-Reading order: `root_derivatives`, `scalar_roots`, `vector_roots`; `probes`, `kronrod`,
+Reading order: `root_derivatives`, `scalar_roots`, `vector_roots`, `searches`;
+`probes`, `kronrod`,
 `quadrature`; `trajectories`, `runge_kutta`, `radau`, `stepping`, `solutions`, `events`,
 `initial_values`. `averages`, `distributions`, `draws` and `polynomials` each stand alone.
 """
@@ -34,7 +35,14 @@ _MODULES = {
     "numpy": ["polynomials"],
     "numpy.polynomial": ["polynomials"],
     "scipy.integrate": ["initial_values", "quadrature"],
-    "scipy.optimize": ["scalar_roots", "vector_roots"],
+    "scipy.optimize": [
+        "scalar_roots",
+        "vector_roots",
+        "searches.roots",
+        "searches.optimisers",
+        "searches.fits",
+    ],
+    "scipy.optimize.elementwise": ["searches.elementwise"],
     "scipy.stats": ["distributions"],
     "statistics": ["averages"],
 }
@@ -70,3 +78,12 @@ def polyfill_for(function: object) -> Function | None:
 def stacked(items: Sequence[Any]) -> Any:
     """`np.array(items)`. In a recording, the number of items may change from call to call."""
     return np.array(items)
+
+
+def speculate() -> object | None:
+    """A token for the user's present call, or None once `speculation_failed` has been given it."""
+    return None
+
+
+def speculation_failed(token: object) -> None:
+    """Record again, so that the polyfill which got `token` can take its more general way."""

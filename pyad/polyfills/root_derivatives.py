@@ -1,69 +1,39 @@
-"""The derivative of a root, by the implicit function theorem."""
+"""The derivative of a root that a polyfill's own search has found."""
 
-import numpy as np
+from typing import TypeVar
 
-import pyad
-from pyad.library.base.derivative_warnings import with_warning
-from pyad.library.base.elementwise import with_derivative
-from pyad.polyfills import CannotPolyfill, Floats, Function
+from pyad.errors import UnsupportedError
+from pyad.library.base.operands import refuse_unless
+from pyad.library.implicit.roots import Root
+from pyad.polyfills import Function
 
-ORDERS = 4
-"""Derivatives of a root are exact up to this order: a Hessian inside a Hessian."""
+_T = TypeVar("_T")
 
 # A search may stop some way short of its tolerance, as at a root of a badly scaled system.
 _SLACK = 1e3
-_MOST_REFINEMENTS = 12
-_REFINED = 1e-10
+_WAY_OUT = "Change the call, or move it into a function and give that a rule with @pyad.rule."
 
 
-def exact_root(residual: Function, x: Floats, tolerance: float) -> Floats:
-    """The root that the vector `x` is within `tolerance` of, with its derivatives.
-
-    Newton's method takes `x` the rest of the way, as a loose search would give loose derivatives.
-    Each step of the chord method then makes one more order exact. It subtracts only the derivative
-    part of the residual, whose value is zero.
-    """
-    x, inverse, is_singular = pyad.stop_gradient(x), np.zeros((len(x), len(x))), False
-    last_length = np.float64(np.inf)
-    for refinement in range(_MOST_REFINEMENTS):
-        slopes = pyad.stop_gradient(pyad.jacobian(residual, x, outputs="return"))
-        if not np.isfinite(slopes).all() or np.linalg.slogdet(slopes)[0] == 0:
-            raise CannotPolyfill(
-                "a root at which the function has no finite, invertible derivative"
-            )
-        value = pyad.stop_gradient(residual(x.copy()))
-        chord_step = inverse @ value
-        inverse[:] = np.linalg.inv(slopes)
-        step = inverse @ value
-        length, size = np.abs(step).max(), np.abs(x).max()
-        if refinement == 0 and not length <= _SLACK * (tolerance + 1e-12 * size):
-            raise CannotPolyfill("a search that ends at a jump, a pole or no root at all")
-        # Towards a multiple root the slope keeps falling, by half or more with each step.
-        is_singular = refinement > 1 and np.abs(step - chord_step).max() > length / 4
-        if (
-            np.abs(step) <= _REFINED * np.abs(x) + 1e-15 * size
-        ).all() or length > 0.9 * last_length:
-            break
-        x -= step
-        last_length = length
-    for _ in range(ORDERS):
-        x = x - with_derivative(0.0, inverse @ residual(x.copy()))
-    return with_warning(
-        x,
-        is_singular,
-        "The function's derivative vanishes or jumps at this root, which has no derivative then.",
-        "Move away from the multiple root, or divide out the repeated factor.",
-    )
+def exact_root(residual: Function, x: _T, tolerance: float) -> _T:
+    """The root that `x` is within `tolerance` of, with its derivatives."""
+    return _checked(residual, x, tolerance).exact()
 
 
-def as_root(residual: Function, x: Floats, tolerance: float) -> Floats:
+def as_root(residual: Function, x: _T, tolerance: float) -> _T:
     """`x` as the search left it, with the derivatives of `exact_root`."""
-    return with_derivative(x, exact_root(residual, x, tolerance))
+    root = _checked(residual, x, tolerance)
+    residual(root.exact())  # What this stores outside itself has a derivative too.
+    return root.as_found()
 
 
-def as_scalar_root(residual: Function, x: float, tolerance: float) -> float:
-    """As `as_root`, for a function of one number."""
-    return as_root(lambda v: np.reshape(residual(v[0]), 1), np.array([x], float), tolerance)[0]
+def _checked(residual: Function, x: object, tolerance: float) -> Root:
+    root = Root(residual, x, rtol=_SLACK * 1e-12, atol=_SLACK * tolerance, solve="dense")
+    cause = "pyad can't follow a root at which the function has no finite, invertible derivative."
+    refuse_unless(root.is_regular, UnsupportedError, cause, _WAY_OUT)
+    cause = "pyad can't follow a search that ends at a jump, a pole or no root at all."
+    refuse_unless(root.is_near, UnsupportedError, cause, _WAY_OUT)
+    root.warn_unless_simple()
+    return root
 
 
 def with_arguments(function: Function, args: object) -> Function:

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 import pyad
-from pyad.polyfills import EPSILON, CannotPolyfill, Function, Result
-from pyad.polyfills.root_derivatives import as_scalar_root, with_arguments
+from pyad.polyfills import EPSILON, CannotPolyfill, Function, speculate
+from pyad.polyfills.root_derivatives import as_root, with_arguments
+from pyad.polyfills.searches import roots as by_scipy
+from pyad.polyfills.searches.results import Found, PartlyFound
 
 __all__ = ["bisect", "brentq", "newton", "root_scalar"]
 
@@ -23,10 +25,13 @@ def brentq(
     xtol: float = 2e-12,
     rtol: float = _RTOL,
     maxiter: int = 100,
-    *,
+    full_output: bool = False,
     disp: bool = True,
-) -> float:
-    return _in_bracket(_brent, with_arguments(f, args), a, b, xtol, rtol, maxiter)
+) -> Any:
+    residual = with_arguments(f, args)
+    if full_output:
+        return by_scipy.in_bracket("brentq", residual, a, b, (), xtol, rtol, maxiter, True, disp)
+    return _in_bracket(_brent, residual, a, b, xtol, rtol, maxiter)
 
 
 def bisect(
@@ -37,10 +42,13 @@ def bisect(
     xtol: float = 2e-12,
     rtol: float = _RTOL,
     maxiter: int = 100,
-    *,
+    full_output: bool = False,
     disp: bool = True,
-) -> float:
-    return _in_bracket(_halve, with_arguments(f, args), a, b, xtol, rtol, maxiter)
+) -> Any:
+    residual = with_arguments(f, args)
+    if full_output:
+        return by_scipy.in_bracket("bisect", residual, a, b, (), xtol, rtol, maxiter, True, disp)
+    return _in_bracket(_halve, residual, a, b, xtol, rtol, maxiter)
 
 
 def newton(
@@ -53,11 +61,13 @@ def newton(
     fprime2: Function | None = None,
     x1: float | None = None,
     rtol: float = 0.0,
-    *,
+    full_output: bool = False,
     disp: bool = True,
-) -> float:
-    if np.ndim(x0) or np.iscomplexobj(x0):
-        raise CannotPolyfill("`newton` from an array or a complex number")
+) -> Any:
+    if np.ndim(x0) or np.iscomplexobj(x0) or full_output:
+        options = {"tol": tol, "maxiter": maxiter, "rtol": rtol, "disp": disp}
+        options |= {"fprime": fprime, "fprime2": fprime2, "full_output": full_output}
+        return by_scipy.newton(func, x0, tuple(args), x1, **options)
     residual, start = with_arguments(func, tuple(args)), _held(x0)
     if fprime is None:
         if x1 is None:
@@ -67,7 +77,7 @@ def newton(
         derivatives = [fprime] if fprime2 is None else [fprime, fprime2]
         slopes = [_holding(with_arguments(g, tuple(args))) for g in derivatives]
         x = _halley(_holding(residual), slopes, start, tol, rtol, maxiter)
-    return as_scalar_root(residual, x, tol + rtol * abs(x))
+    return as_root(residual, np.float64(x), tol + rtol * abs(x))
 
 
 def root_scalar(
@@ -80,17 +90,19 @@ def root_scalar(
     x0: Any = None,
     x1: float | None = None,
     **limits: Any,
-) -> Result:
+) -> Found:
     if method is None and bracket is not None:
         method = "brentq"
     elif method is None:
         method = "halley" if fprime and fprime2 else "newton" if fprime or x1 is None else "secant"
-    method, residual = method.lower(), with_arguments(f, args)
+    method, residual, token = method.lower(), with_arguments(f, args), speculate()
     limits = {name: limit for name, limit in limits.items() if limit is not None}
     needed = {"secant": [], "newton": [fprime], "halley": [fprime, fprime2]}
-    if method in ("brentq", "bisect"):
-        root = (brentq if method == "brentq" else bisect)(residual, *bracket[:2], **limits)
-    elif method in needed and not any(isinstance(g, bool) for g in (fprime, fprime2)):
+    is_plain = not (isinstance(fprime, bool) or isinstance(fprime2, bool) or np.iscomplexobj(x0))
+    if not (token and is_plain and method in ("brentq", "bisect", *needed)) or "options" in limits:
+        given = {"bracket": bracket, "fprime": fprime, "fprime2": fprime2, "x0": x0, "x1": x1}
+        return by_scipy.root_scalar(f, args, method=method, **given, **limits)
+    if method in needed:
         slopes = [
             with_arguments(g, args) if g else lambda x: pyad.gradient(residual, x)
             for g in needed[method]
@@ -99,8 +111,9 @@ def root_scalar(
         options |= {name.replace("xtol", "tol"): limit for name, limit in limits.items()}
         root = newton(residual, x0, x1=x1, **options)
     else:
-        raise CannotPolyfill(f"`root_scalar` with the method {method!r} and these options")
-    return Result(root=root, converged=True, flag="converged", method=method)
+        root = (brentq if method == "brentq" else bisect)(residual, *bracket[:2], **limits)
+    fields = {"root": root, "converged": True, "flag": "converged", "method": method}
+    return PartlyFound(token, ("iterations", "function_calls"), **fields)
 
 
 def _held(x: float) -> float:
@@ -116,7 +129,7 @@ def _in_bracket(
     search: Function, residual: Function, a: float, b: float, xtol: float, rtol: float, maxiter: int
 ) -> float:
     x = _search_bracket(search, residual, a, b, xtol, rtol, maxiter)
-    return float(as_scalar_root(residual, x, xtol + rtol * abs(x)))
+    return float(as_root(residual, np.float64(x), xtol + rtol * abs(x)))
 
 
 def crossing(f: Function, a: float, b: float) -> float:

@@ -6,13 +6,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import pyad
-from pyad.polyfills import EPSILON, CannotPolyfill, Floats, Function, Result
+from pyad.polyfills import EPSILON, CannotPolyfill, Floats, Function, speculate, speculation_failed
 from pyad.polyfills.root_derivatives import as_root, with_arguments
+from pyad.polyfills.searches import roots as by_scipy
+from pyad.polyfills.searches.results import Found, PartlyFound
 
 __all__ = ["fsolve", "root"]
 
 _XTOL = 1.49012e-8
 _CONVERGED = "The solution converged."
+_OWN_OPTIONS = ("xtol", "maxfev", "factor")
+_MINPACKS_FIELDS = ("nfev", "njev", "fjac", "r", "qtf")
+
+
+class _Information(dict[str, Any]):
+    """`fsolve`'s `infodict`. To use an entry that only MINPACK has makes SciPy search."""
+
+    token: object
+
+    def __missing__(self, key: str) -> Any:
+        if key in _MINPACKS_FIELDS:
+            speculation_failed(self.token)
+        raise KeyError(key)
 
 
 def fsolve(
@@ -21,29 +36,21 @@ def fsolve(
     args: object = (),
     fprime: Function | None = None,
     full_output: bool = False,
-    *,
-    xtol: float = _XTOL,
-    maxfev: int = 0,
-    factor: float = 100,
+    **options: Any,
 ) -> Any:
-    given = with_arguments(func, args)
+    given, token, start = with_arguments(func, args), speculate(), np.array(x0, float).ravel()
 
     def residual(x: Floats) -> Floats:
         return np.array(given(x), float).ravel()
 
-    def held(x: Floats) -> Floats:
-        return pyad.stop_gradient(residual(x))
-
-    def slopes(x: Floats, value: Floats) -> Floats:
-        if fprime is None:
-            return _differences(held, x, value)
-        matrix = np.array(with_arguments(fprime, args)(x), float)
-        return pyad.stop_gradient(matrix).reshape(len(x), len(x))
-
-    start = pyad.stop_gradient(np.array(x0, float).ravel())
-    x = _search(held, slopes, start, xtol, maxfev or 200 * (len(start) + 1), factor)
-    x = as_root(residual, x, xtol * np.abs(x).max() + EPSILON * np.abs(start).max())
-    return (x, {"fvec": residual(x.copy())}, 1, _CONVERGED) if full_output else x
+    if not token or any(name not in _OWN_OPTIONS for name in options):
+        return by_scipy.fsolve(residual, start, args, fprime, full_output=full_output, **options)
+    x = _solve(residual, fprime and with_arguments(fprime, args), start, **options)
+    if not full_output:
+        return x
+    information = _Information(fvec=residual(x.copy()))
+    information.token = token
+    return x, information, 1, _CONVERGED
 
 
 def root(
@@ -53,17 +60,43 @@ def root(
     method: str = "hybr",
     jac: Any = None,
     tol: float | None = None,
-    *,
+    callback: Function | None = None,
     options: dict[str, Any] | None = None,
-) -> Result:
-    if method.lower() != "hybr":
-        raise CannotPolyfill(f"`root` with the method {method!r}")
+) -> Found:
+    method, token = method.lower(), speculate()
+    if not token or method != "hybr" or any(name not in _OWN_OPTIONS for name in options or {}):
+        return by_scipy.root(
+            fun, x0, args, method, jac, tol=tol, callback=callback, options=options
+        )
     func, fprime = fun, jac or None
     if jac and not callable(jac):  # `fun` gives both
         func, fprime = lambda *args: fun(*args)[0], lambda *args: fun(*args)[1]
     limits = {"xtol": _XTOL if tol is None else tol, **(options or {})}
-    x, info, status, message = fsolve(func, x0, args, fprime, True, **limits)
-    return Result(x=x, fun=info["fvec"], success=True, status=status, message=message)
+    x, information, status, message = fsolve(func, x0, args, fprime, True, **limits)
+    fields = {"success": True, "status": status, "message": message, "method": method}
+    return PartlyFound(token, _MINPACKS_FIELDS, x=x, fun=information["fvec"], **fields)
+
+
+def _solve(
+    residual: Function,
+    fprime: Function | None,
+    start: Floats,
+    xtol: float = _XTOL,
+    maxfev: int = 0,
+    factor: float = 100,
+) -> Floats:
+    def held(x: Floats) -> Floats:
+        return pyad.stop_gradient(residual(x))
+
+    def slopes(x: Floats, value: Floats) -> Floats:
+        if fprime is None:
+            return _differences(held, x, value)
+        matrix = np.array(fprime(x), float)
+        return pyad.stop_gradient(matrix).reshape(len(x), len(x))
+
+    start = pyad.stop_gradient(start)
+    x = _search(held, slopes, start, xtol, maxfev or 200 * (len(start) + 1), factor)
+    return as_root(residual, x, xtol * np.abs(x).max() + EPSILON * np.abs(start).max())
 
 
 def _differences(f: Function, x: Floats, value: Floats) -> Floats:

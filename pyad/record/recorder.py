@@ -133,6 +133,9 @@ def _learn(
     speculation.misses[failure.place] += 1
     if failure.is_error:
         _replay(request, args, speculation, journal)
+    if failure.refusal is not None:
+        error, message = failure.refusal
+        raise error(message)
     if journal.failures.total() > _MOST_FAILURES:
         raise UnsupportedError(
             f"The function behaves differently each time that it is recorded ({failure.cause}).\n"

@@ -113,3 +113,8 @@ def current_journal() -> Journal:
     """The journal of the call that this thread is in."""
     journal: Journal = _running.journal
     return journal
+
+
+def is_in_forward_sweep() -> bool:
+    """Whether there is a `current_journal`. A reverse sweep has none."""
+    return getattr(_running, "journal", None) is not None

@@ -85,6 +85,8 @@ class Check(NamedTuple):
     cause: str
     is_error: bool
     """True if `f` itself would raise here; false if the recording assumed something."""
+    refusal: tuple[type[Exception], str] | None = None
+    """The error of pyad's own, and its message, if `f` does not raise after all."""
 
 
 class Unrolled(NamedTuple):

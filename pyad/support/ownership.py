@@ -101,6 +101,8 @@ def _is_users_file(path: str, module: str) -> bool:
     top = module.partition(".")[0]
     if top.startswith("namedtuple_") or (f"{os.sep}{top}{os.sep}" in path and _is_library(top)):
         return False
+    if path == "<string>" and module == "scipy.optimize._nonlin":
+        return False  # `newton_krylov` and its kin are made by `exec`.
     is_standard = path.startswith(_STANDARD) and "-packages" not in path
     return not (is_standard or path.startswith("<frozen "))
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from pyad import _core
 from pyad._core import Buffer, Expr, Function
 from pyad.tracing.arrays import Array, Choice, allocate, compute
@@ -45,6 +47,11 @@ def array_in(buffer: Buffer, shape: Sequence[Any], dtype: DType, name: str = "de
     """The dense traced array whose memory is `buffer`."""
     trace = current()
     return Array(Storage(trace, buffer, name, trace.depth), allocate(shape, dtype).layout, dtype)
+
+
+def as_type(array: Array, pytype: type) -> Any:
+    """`array` itself, or the number in it."""
+    return array if pytype is np.ndarray else Scalar.fixed(array.owner, array.element(()), pytype)
 
 
 def inlined(function: Function, inputs: list[Buffer]) -> list[Buffer]:

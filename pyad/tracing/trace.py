@@ -15,7 +15,7 @@ import numpy.typing as npt
 
 from pyad import _core
 from pyad._core import Block, Buffer, Expr
-from pyad.errors import UnsupportedError
+from pyad.errors import PyadError, UnsupportedError
 from pyad.recording.recording import Check
 from pyad.recording.sources import SourceLine
 from pyad.tracing.activity import Activity
@@ -117,8 +117,10 @@ class Callees(Protocol):
 
     def follow(self, f: Callable[..., Any]) -> Callable[..., Any]: ...
 
+    def exposed(self, tree: Any) -> Any: ...
+
     def outline(
-        self, f: Callable[..., Any], specs: Sequence[Spec]
+        self, f: Callable[..., Any], args: Sequence[Array]
     ) -> tuple[_core.Function, list[Spec], list[Buffer]]: ...
 
 
@@ -329,6 +331,18 @@ class Trace:
         """Raise `error`, as Python or NumPy would, in any run where `condition` is false."""
         if not self.assume(condition, message, error):
             raise error(message)
+
+    def refuse_unless(
+        self, condition: Expr, error: type[PyadError], cause: str, way_out: str
+    ) -> None:
+        """Raise `error` in any run where `condition` is false, unless `f` raises its own there.
+
+        No other recording could get further, so no loop is unrolled to find the trip.
+        """
+        code = self._codes.setdefault((self.file, self.line, cause, True), len(self._codes) + 1)
+        refusal = error, self.explain(cause, way_out)
+        self.checks[code] = Check(self.place, cause, is_error=True, refusal=refusal)
+        self.builder.check(condition, code)
 
     # Evaluation
 

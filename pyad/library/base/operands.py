@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from pyad import _core
 from pyad._core import Expr
+from pyad.errors import PyadError
 from pyad.tracing.arrays import Array, allocate, compute, constant
 from pyad.tracing.concretisation import concrete, fixed_length, fixed_shape, with_one_layout
 from pyad.tracing.elements import (
@@ -345,6 +346,11 @@ def _all(condition: Any) -> Expr:
 def require_all(condition: Any, error: type[Exception], message: str) -> None:
     """Raise `error` in any run where an element of `condition` is false."""
     current().require(_all(condition), error, message)
+
+
+def refuse_unless(condition: Any, error: type[PyadError], cause: str, way_out: str) -> None:
+    """Stop any run where an element of `condition` is false, with an error of pyad's own."""
+    current().refuse_unless(_all(condition), error, cause, way_out)
 
 
 def usually_all(condition: Any, cause: str) -> bool:

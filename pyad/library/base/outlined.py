@@ -75,14 +75,20 @@ def followed(f: Callable[..., Any]) -> Callable[..., Any]:
     return current().callees.follow(f)
 
 
+def applied(f: Callable[..., Any], args: Sequence[object]) -> Callable[[Any], Any]:
+    """The user's `f` as a function of its first argument alone."""
+    return lambda x: followed(f)(x, *args)
+
+
 def outline(f: Callable[..., Any], *like: Any) -> tuple[Outlined, list[Array]]:
     """Trace `f` once, on arrays of the shapes and dtypes of `like`. It gives one or a tuple.
 
     Returns the function, and the *data*: the traced values that `f` closes over, which are its
-    further inputs. They are not copies, so use them before the user's code goes on. What `f` writes
+    further inputs, or what it computes from those alone.
+    They are not copies, so use them before the user's code goes on. What `f` writes
     or stores outside itself is dropped.
     """
-    callees, specs = current().callees, [spec_of(as_static(x)) for x in like]
-    function, outputs, free = callees.outline(f, specs)
+    callees, args = current().callees, list(map(as_static, like))
+    function, outputs, free = callees.outline(f, args)
     data = [array_in(b, b.shape, np.dtype(b.dtype), b.name) for b in free]
-    return Outlined(function, [*specs, *map(spec_of, data)], outputs, callees.compiles), data
+    return Outlined(function, list(map(spec_of, args + data)), outputs, callees.compiles), data

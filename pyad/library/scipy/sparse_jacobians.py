@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,25 @@ class _Colouring(NamedTuple):
     rows: Any
     colours: list[tuple[Any, Any, Any]]
     """The columns of each colour, the positions of their entries, and the rows of those."""
+
+
+class Factors:
+    """SuperLU's factors of a matrix, and an estimate of its condition under the best scaling."""
+
+    def __init__(self, matrix: scipy.sparse.csc_array) -> None:
+        # A discretised PDE has a symmetric pattern, for which this order about halves the fill-in.
+        # Pivots off the diagonal would ruin it, so it is kept for matrices that need none.
+        self._sizes = sizes = abs(matrix)
+        is_dominant = (2.001 * sizes.diagonal() >= sizes.sum(0)).all()
+        options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0.1} if is_dominant else {}
+        self.solve: Callable[[Any, str], Any] = scipy.sparse.linalg.splu(matrix, **options).solve
+
+    @cached_property
+    def condition(self) -> float:
+        signs = np.random.default_rng(0).standard_normal((2, self._sizes.shape[0]))
+        signs = signs.astype(self._sizes.dtype)
+        first = abs(self.solve(signs[0] * self._sizes.sum(1), "N"))
+        return float(abs(self.solve(signs[1] * (self._sizes @ first), "N")).max() / first.max())
 
 
 class SparseJacobian:
@@ -57,13 +77,18 @@ class SparseJacobian:
         assert colouring is not None
         return scipy.sparse.csc_array((data, colouring.rows, colouring.column_starts), self.shape)
 
-    def solver(self, *point: Any) -> Callable[[Any, str], Any] | None:
-        """SuperLU's `solve`, or None for a singular matrix. The latest factors are kept."""
+    def factors(self, *point: Any) -> Factors | None:
+        """The Jacobian's factors, or None if it is exactly singular. The latest are kept."""
         latest = self._latest
         if latest is None or not all(map(np.array_equal, latest[0], point)):
             self._latest = latest = None  # to free the old factors first
-            self._latest = latest = [np.array(x) for x in point], _solver(self.matrix(*point))
+            self._latest = latest = [np.array(x) for x in point], _factors(self.matrix(*point))
         return latest[1]
+
+    def solver(self, *point: Any) -> Callable[[Any, str], Any] | None:
+        """The `solve` of `factors`."""
+        factors = self.factors(*point)
+        return factors and factors.solve
 
     def row_length(self, *point: Any) -> int:
         """The most entries in a few sampled rows. It takes no room for a pattern that is dense."""
@@ -108,15 +133,8 @@ def _positions_of_each(labels: Any, count: int) -> list[Any]:
     return [order[start:stop] for start, stop in itertools.pairwise([0, *ends])]
 
 
-def _solver(matrix: scipy.sparse.csc_array) -> Callable[[Any, str], Any] | None:
-    if not np.isfinite(matrix.data).all():
-        return None
-    # A discretised PDE has a symmetric pattern, for which this order about halves the fill-in. It
-    # is ruined by pivots off the diagonal, so it is kept for matrices that need none.
-    sizes = abs(matrix)
-    is_dominant = (2.001 * sizes.diagonal() >= sizes.sum(0)).all()
-    options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0.1} if is_dominant else {}
+def _factors(matrix: scipy.sparse.csc_array) -> Factors | None:
     try:
-        return scipy.sparse.linalg.splu(matrix, **options).solve
+        return Factors(matrix) if np.isfinite(matrix.data).all() else None
     except RuntimeError:
         return None

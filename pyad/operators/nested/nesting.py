@@ -19,7 +19,7 @@ from pyad.call.plan.plans import PRIMAL, Plan, differentiate
 from pyad.call.plan.prep_spec import PrepSpec, unwrapped
 from pyad.call.plan.trees import Leaf, Pytree, Tree, tree_of_selection
 from pyad.library.base.operands import as_static, copied
-from pyad.operators.nested.traced_values import as_type, example_values, exposed
+from pyad.operators.nested.traced_values import example_values, exposed
 from pyad.params import Params
 from pyad.record.python.callees import detached
 from pyad.record.state.context import RecordingContext
@@ -28,7 +28,7 @@ from pyad.support.pytree import Path, Step, follow, is_float, map_with_paths, wa
 from pyad.tracing import Array, Scalar, Tracer, allocate, allocate_like
 from pyad.tracing.arrays import version_of
 from pyad.tracing.elements import axes
-from pyad.tracing.subfunctions import array_in, inlined
+from pyad.tracing.subfunctions import array_in, as_type, inlined
 
 
 class NestedEngine:

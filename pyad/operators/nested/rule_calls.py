@@ -16,7 +16,7 @@ from pyad.errors import MutationError, PreparationMismatchError, PyadError, Unsu
 from pyad.library.base.custom_calls import Failure, routine
 from pyad.library.base.operands import as_static, copied
 from pyad.operators.nested.closures import Closures
-from pyad.operators.nested.traced_values import as_type, example_values, exposed
+from pyad.operators.nested.traced_values import example_values, exposed
 from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import Restart
 from pyad.recording.reconstruct import Reconstructor, Template
@@ -25,6 +25,7 @@ from pyad.support.rule_table import RULES, RuleConfig, Rules
 from pyad.tracing import Array, Scalar, allocate, evaluate, specialise
 from pyad.tracing.elements import is_supported
 from pyad.tracing.scalars import DTYPES
+from pyad.tracing.subfunctions import as_type
 
 
 class _Input(NamedTuple):

@@ -5,17 +5,14 @@ from typing import Any
 import numpy as np
 
 from pyad.library.base.operands import as_static
-from pyad.record.foreign.untraced_frames import Escape
 from pyad.record.state.context import RecordingContext
-from pyad.support.pytree import Path, map_with_paths, members
-from pyad.tracing import Array, Scalar, Tracer
+from pyad.support.pytree import Path, map_with_paths
+from pyad.tracing import Scalar, Tracer
 
 
 def exposed(context: RecordingContext, value: Any) -> Any:
     """`value`, once its containers hold what `f` sees in them, so that they can be walked."""
-    if members(value) is not None:
-        Escape(context).expose(value)
-    return value
+    return context.trace.callees.exposed(value)
 
 
 def example_value(tracer: Any) -> Any:
@@ -37,8 +34,3 @@ def example_values(value: Any, found: dict[int, tuple[Any, Any]] | None = None) 
         return made
 
     return map_with_paths(value, stand_in)
-
-
-def as_type(array: Array, pytype: type) -> Any:
-    """`array` itself, or the number in it."""
-    return array if pytype is np.ndarray else Scalar.fixed(array.owner, array.element(()), pytype)

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from pyad._core import Buffer
+from pyad.errors import UnsupportedError
 from pyad.record.effects.argument_copies import ArgumentCopies
 from pyad.record.effects.result_guards import Expectation, Outcome, is_data, is_value, shares_memory
 from pyad.record.foreign import read_set
@@ -25,7 +26,7 @@ from pyad.record.foreign.reachability import require_current
 from pyad.record.foreign.text import Text
 from pyad.record.foreign.untraced_frames import Escape
 from pyad.record.state.signals import Postponed
-from pyad.recording.journal import Journal, current_journal
+from pyad.recording.journal import Journal, current_journal, is_in_forward_sweep
 from pyad.recording.reconstruct import Computed, Reconstructor, Template
 from pyad.recording.recording import CheckSite
 from pyad.support import trace_rules
@@ -171,6 +172,10 @@ class Effect:
             f"`{self.name}` changes a value that it is given, and pyad can't follow that.",
             "Let it return its result, or keep what it changes outside the function.",
         )
+        self._in_reverse = context.trace.explain(
+            f"pyad can't follow `{self.name}` in the equation that a solver solves.",
+            "Call it before the solver, and use its result.",
+        )
         describer = self._describer = _Arguments(context, self._export)
         self._function = describer.template(function)
         describer.by_value, describer.keeps_logs = True, is_callback
@@ -197,6 +202,10 @@ class Effect:
         """Have `routine(journal, call, outputs)` run here. `call()` makes the call itself."""
 
         def run(inputs: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
+            if not is_in_forward_sweep():  # An implicit derivative evaluates its residual again.
+                if results:
+                    raise UnsupportedError(self._in_reverse)
+                return
             journal = current_journal()
             if running() and not journal.dry_run and (recorder := self._context()):
                 rebuilt = self._rebuilt(journal, inputs)[1:]

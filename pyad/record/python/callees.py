@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 from pyad import _core
 from pyad.errors import UnsupportedError
 from pyad.library.base.operands import as_static, copied
+from pyad.record.foreign.untraced_frames import Escape
 from pyad.record.syntax import Site
-from pyad.tracing import NeedsConcrete, allocate
+from pyad.support.pytree import members
+from pyad.tracing import Array, NeedsConcrete, allocate
 from pyad.tracing.subfunctions import Spec, spec_of
 
 if TYPE_CHECKING:
@@ -27,7 +29,24 @@ class Callees:
     def follow(self, f: Callable[..., Any]) -> Callable[..., Any]:
         return self._context.hooks.call(f)
 
+    def exposed(self, tree: Any) -> Any:
+        """`tree`, once its containers hold what `f` sees in them, so that they can be walked."""
+        if members(tree) is not None:
+            Escape(self._context).expose(tree)
+        return tree
+
     def outline(
+        self, f: Callable[..., Any], args: Sequence[Array]
+    ) -> tuple[_core.Function, list[Spec], list[_core.Buffer]]:
+        try:
+            return self._outline(f, list(map(spec_of, args)))
+        except UnsupportedError:
+            if any(sample is None for sample in self._context.speculation.samples.values()):
+                # A rule must run once on real values. It then has the recording start again.
+                self.follow(f)(*map(copied, args))
+            raise
+
+    def _outline(
         self, f: Callable[..., Any], specs: Sequence[Spec]
     ) -> tuple[_core.Function, list[Spec], list[_core.Buffer]]:
         context, trace = self._context, self._context.trace
@@ -46,6 +65,9 @@ class Callees:
                 "pyad can't follow MPI calls in a function that a solver evaluates.",
                 "Write the solver's loop out, or give it a rule with @pyad.rule.",
             )
+        trace.activity.flows += [
+            (part, [whole]) for part, whole in trace.builder.hoist(block, inputs, since)
+        ]
         outputs = [x.storage.buffer for x in results]
         function, free = trace.builder.outline(block, inputs, outputs, since)
         return function, list(map(spec_of, results)), free[len(inputs) :]

@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.polyfills import CannotPolyfill, draws, polyfill_for, stacked
+from pyad.polyfills import (
+    CannotPolyfill,
+    draws,
+    polyfill_for,
+    speculate,
+    speculation_failed,
+    stacked,
+)
 from pyad.record.control_flow import appends
 from pyad.record.effects.effect_calls import HandleMethod
 from pyad.record.effects.random_draws import GENERATORS
@@ -30,8 +37,8 @@ def or_polyfill(
     """`original`, which calls `function`, for as long as that can do without a polyfill."""
     if not context.is_traced:
         return original
-    if function is stacked:
-        return partial(_stacked, context)
+    if type(function) is FunctionType and function in _PRIMITIVES:
+        return partial(_PRIMITIVES[function], context)
     polyfill = _for_a_draw(function, original) or polyfill_for(function)
     return partial(_call, context, function, original, polyfill) if polyfill else original
 
@@ -136,3 +143,21 @@ def _refusal(context: RecordingContext, what: str) -> Exception:
 def _stacked(context: RecordingContext, items: list[Any]) -> Any:
     found = appends.gathered(context, items)
     return found[0] if found else context.hooks.call(np.array)(items)
+
+
+def _speculate(context: RecordingContext) -> object | None:
+    context.locate()
+    token = f"the general way at {context.place}"
+    return None if token in context.speculation.polyfilled else token
+
+
+def _speculation_failed(context: RecordingContext, token: object) -> None:
+    context.speculation.polyfilled.add(token)
+    context.interrupt(Restart())
+
+
+_PRIMITIVES: dict[object, Callable[..., Any]] = {
+    stacked: _stacked,
+    speculate: _speculate,
+    speculation_failed: _speculation_failed,
+}
