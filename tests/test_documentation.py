@@ -78,6 +78,12 @@ def test_seismic_misfit_falls(tmp_path):
     assert (tmp_path / "models.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_steady_fit_comes_near_the_truth(tmp_path):
+    printed = run_example("steady_fit.py", "--iterations", "15", "--picture", tmp_path / "fit.png")
+    assert float(re.search(r"relative error (\S+)", printed)[1]) < 0.5
+    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_dense_layers_learn_and_allocate_no_array():
     printed = run_example("dense_layers.py")
     losses = [float(x) for x in re.findall(r"loss (\S+)", printed)]

@@ -139,7 +139,7 @@ def _check_solve(solve: object) -> None:
 
 
 def _check_tol(tol: object) -> None:
-    if not isinstance(tol, numbers.Real) or not tol >= 0:
+    if not isinstance(tol, numbers.Real) or not float(tol) >= 0:
         raise ValueError(f"`tol` must be a number that is not negative, but it is {tol!r}.")
 
 
@@ -188,7 +188,7 @@ def _untraced(context: RecordingContext, solve: Callable[..., Any]) -> UsersSolv
     operands: list[Array] = []
 
     def export(tracer: Array | Scalar) -> int:
-        operands.append(stop_gradient(copied(as_static(tracer))))
+        operands.append(as_static(stop_gradient(copied(as_static(tracer)))))
         return len(operands) - 1
 
     template = Closures(context, export, "implicit").template(solve)

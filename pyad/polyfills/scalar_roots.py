@@ -65,7 +65,7 @@ def newton(
     disp: bool = True,
 ) -> Any:
     if np.ndim(x0) or np.iscomplexobj(x0) or full_output:
-        options = {"tol": tol, "maxiter": maxiter, "rtol": rtol, "disp": disp}
+        options: dict[str, Any] = {"tol": tol, "maxiter": maxiter, "rtol": rtol, "disp": disp}
         options |= {"fprime": fprime, "fprime2": fprime2, "full_output": full_output}
         return by_scipy.newton(func, x0, tuple(args), x1, **options)
     residual, start = with_arguments(func, tuple(args)), _held(x0)

@@ -56,7 +56,7 @@ def test_each_solve_in_both_modes_and_to_second_order(solve):
         slopes = np.linalg.solve(stiffness(u, wind).T, WEIGHTS)
         assert_allclose(prep.gradient(source), slopes, rtol=1e-7, atol=1e-9)
     assert prep.stats.recordings == 1
-    assert ("Runs in Python: none" in prep.explain()) == (solve in ("auto", "dense"))
+    assert ("Runs in Python: none" in prep.explain()) == (solve in ("auto", "dense", "cg"))
     found = pyad.pushforward(f, WAVE, tangent=WEIGHTS, outputs="return", **QUICK)
     assert_allclose(found, slopes @ WEIGHTS, rtol=1e-8)
     du = np.linalg.solve(stiffness(u, wind), WEIGHTS)

@@ -40,7 +40,7 @@ def with_implicit_derivative(equation: Equation, x: Any, data: Sequence[Array]) 
         multiplier = solve_jacobian(equation, point, seed, transpose=True)
         return equation.residual.pullback(varied)(*point, -multiplier)
 
-    inputs = [stop_gradient(as_static(x)), *data]
+    inputs = [as_static(stop_gradient(x)), *data]
     return _with_rules("implicit", lambda x, *data: x, inputs, pushforward, pullback)
 
 
@@ -71,7 +71,8 @@ def solve_jacobian(
         return shares + [db] * (last in varied)
 
     def warned(*inputs: Array) -> Any:
-        return derivative_with_warning(*solve(*inputs), *solver.failure)
+        y, has_failed = solve(*inputs)
+        return derivative_with_warning(y, has_failed, *solver.failure)
 
     return _with_rules("implicit solve", warned, [*point, as_static(b)], pushforward, pullback)
 

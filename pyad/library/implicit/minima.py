@@ -98,7 +98,7 @@ def _constrained(
     normals = np.where(is_active & is_free[:, None], dense_jacobian(f, [x, *data]).T, 0)
     gram = normals.T @ normals + np.diag(~is_active)
     multipliers = solves.inverse(gram, raises=False) @ (-_gradient(total, x)(x) @ normals)
-    z = stop_gradient(np.concatenate([x, values, multipliers]))
+    z = stop_gradient(as_static(np.concatenate([x, values, multipliers])))
     unbounded = zeros(m) + np.inf
     lower = np.concatenate([lower, zeros(m) + constraints.lower, -unbounded])
     upper = np.concatenate([upper, zeros(m) + constraints.upper, unbounded])

@@ -18,7 +18,7 @@ from pyad.library.base.operands import as_static
 from pyad.library.base.outlined import Outlined, followed, outline
 from pyad.library.implicit.equations import Equation, with_implicit_derivative
 from pyad.library.implicit.packing import Packing, has_floats
-from pyad.library.implicit.solvers import Dense, Diagonal, Solver
+from pyad.library.implicit.solvers import ConjugateGradients, Dense, Diagonal, Solver
 from pyad.library.numpy.creation import zeros
 from pyad.support.pytree import map_with_paths
 from pyad.tracing.arrays import Array
@@ -51,13 +51,15 @@ def solver_for(residual: Outlined, solve: Solve) -> Solver:
         return Diagonal(residual)
     if solve == "dense":
         return Dense(residual)
+    if solve == "cg":
+        return ConjugateGradients(residual)
     scipy_solvers = importlib.import_module("pyad.library.implicit.scipy_solvers")
     if solve == "auto":
         return scipy_solvers.SparseOrMatrixFree(residual)
     if solve == "sparse":
         return scipy_solvers.Sparse(residual)
     if isinstance(solve, str):
-        return scipy_solvers.MatrixFree(residual, solve, getattr(scipy_solvers, solve))
+        return scipy_solvers.MatrixFree(residual, solve, scipy_solvers.gmres)
     return scipy_solvers.MatrixFree(
         residual, "`solve`", scipy_solvers.users_method(solve.make, len(solve.operands))
     )

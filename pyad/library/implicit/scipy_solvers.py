@@ -15,7 +15,7 @@ from scipy.sparse.linalg import LinearOperator
 from pyad.library.base.custom_calls import FLAG
 from pyad.library.base.outlined import Outlined
 from pyad.library.base.subprograms import Subprogram, call_with_subprograms
-from pyad.library.implicit.solvers import Inverse, Solver, probe_rtol
+from pyad.library.implicit.solvers import NOT_CONVERGED, Inverse, Solver
 from pyad.library.scipy.sparse_jacobians import SparseJacobian
 from pyad.tracing.arrays import Array
 from pyad.tracing.subfunctions import spec_of
@@ -64,11 +64,7 @@ class Sparse(_InPython):
 class MatrixFree(_InPython):
     """By a method that needs only products, which is repeated on what it leaves unsolved."""
 
-    failure = (
-        "The linear solve with the equation's Jacobian does not converge, so that is singular at "
-        "this solution or does not suit the method.",
-        'Pin the solution down, or use solve="sparse". "cg" needs a symmetric, definite Jacobian.',
-    )
+    failure = NOT_CONVERGED
 
     def __init__(self, residual: Outlined, name: str, method: Method) -> None:
         super().__init__(residual)
@@ -82,18 +78,17 @@ class MatrixFree(_InPython):
 
         products = partial(times, transpose), partial(times, not transpose)
         operator = LinearOperator((self.size, self.size), *products, dtype=self.dtype)
-        rtol = probe_rtol(self.size) if rough else self.eps ** (2 / 3)
-        y, error = self._corrected(operator, b, rtol, point)
-        # Rounding may keep an ill-conditioned system from the goal.
-        converged = error <= max(rtol, self.eps**0.4)
+        y, error = self._corrected(operator, b, self.rtol(rough), point)
+        converged = error <= self.accepted(rough)
         return y, converged and (transpose or self._is_regular(operator, point))
 
     def _is_regular(self, operator: LinearOperator, point: Sequence[Any]) -> bool:
         probed = self._probed
         if probed is None or not all(map(np.array_equal, probed[0], point)):
             probe = np.random.default_rng(0).standard_normal(self.size).astype(self.dtype)
-            rtol = probe_rtol(self.size)
-            is_regular = self._corrected(operator, probe, rtol, point)[1] <= rtol
+            is_regular = self._corrected(operator, probe, self.rtol(True), point)[
+                1
+            ] <= self.accepted(True)
             self._probed = probed = [np.array(x) for x in point], is_regular
         return probed[1]
 
@@ -132,10 +127,6 @@ class SparseOrMatrixFree(_InPython):
             is_sparse = self._sparse.jacobian.row_length(*point) <= _LONGEST_SPARSE_ROW
             self._chosen = self._sparse if is_sparse else self._matrix_free
         return self._chosen.solve(transpose, rough, b, *point)
-
-
-def cg(operator: LinearOperator, b: Any, rtol: float, point: Sequence[Any]) -> Any:
-    return scipy.sparse.linalg.cg(operator, b, rtol=rtol)[0]
 
 
 def gmres(operator: LinearOperator, b: Any, rtol: float, point: Sequence[Any]) -> Any:

@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
 from pyad.library.base.control import each_below, loop_until
 from pyad.library.base.intrinsics import irregular
+from pyad.library.base.operands import as_static
 from pyad.library.base.outlined import Outlined
 from pyad.library.linalg import elimination, solves
-from pyad.library.numpy.creation import counting, zeros
+from pyad.library.numpy.creation import counting, zeros, zeros_like
 from pyad.library.numpy.diagonals import eye
 from pyad.tracing.arrays import Array
 from pyad.tracing.subfunctions import spec_of
+
+NOT_CONVERGED = (
+    "The linear solve with the equation's Jacobian does not converge, so that is singular at this "
+    "solution or does not suit the method.",
+    'Pin the solution down, or use solve="sparse". "cg" needs a symmetric, definite Jacobian.',
+)
+_MOST_RESTARTS = 8
 
 
 class Inverse(Protocol):
@@ -50,6 +58,19 @@ class Solver(abc.ABC):
     def norm(self, vector: Any) -> Any:
         """The size of each independent problem's part of `vector`."""
         return abs(vector).max()
+
+    def rtol(self, rough: bool) -> float:
+        """An iterative method's goal for its residual, relative to the right side.
+
+        A singular system misses even the rough one, if its right side is random. Such a probe is
+        needed, as the method converges on any consistent system, to one solution among many. A
+        transposed solve does without: if that converges, the choice among them does not matter.
+        """
+        return float(1e-3 / self.size**0.5 if rough else self.eps ** (2 / 3))
+
+    def accepted(self, rough: bool) -> float:
+        """As `rtol`, where rounding keeps an ill-conditioned system from the goal."""
+        return max(self.rtol(rough), float(self.eps**0.4))
 
     def product(self, transpose: bool) -> Outlined:
         """From a point and a vector, to the Jacobian or its transpose times that."""
@@ -114,7 +135,56 @@ class Diagonal(Solver):
         return abs(vector)
 
 
-class Richardson(Solver):
+class _Iterative(Solver):
+    """A loop of products with the Jacobian."""
+
+    def inverse(self, point: Sequence[Array]) -> Inverse:
+        @cache
+        def is_regular() -> Any:
+            probe = irregular((self.size,)).astype(self.dtype)
+            return self.iterate(point, probe, False, True)[1]
+
+        def solve(b: Any, transpose: bool, rough: bool = False) -> tuple[Any, Any]:
+            y, converged = self.iterate(point, b, transpose, rough)
+            converged = converged if transpose else converged & is_regular()
+            return np.where(converged, y, np.nan), converged
+
+        return solve
+
+    @abc.abstractmethod
+    def iterate(self, point: Sequence[Array], b: Any, transpose: bool, rough: bool) -> Any:
+        """The solution, and whether the loop has converged."""
+
+
+class ConjugateGradients(_Iterative):
+    """For a symmetric, definite Jacobian. It restarts from the true residual while that helps."""
+
+    failure = NOT_CONVERGED
+
+    def iterate(self, point: Sequence[Array], b: Any, transpose: bool, rough: bool) -> Any:
+        product, scale = self.product(transpose), np.maximum(self.norm(b), np.finfo(b.dtype).tiny)
+        right, rtol = b / scale, self.rtol(rough)
+        y, rest, size = zeros_like(b), right.copy(), as_static(right @ right)
+        first = size.item()
+        with loop_until(_MOST_RESTARTS) as (_, stop_restarts):
+            direction, at_restart = rest.copy(), size.item()
+            with loop_until(10 * self.size + 100) as (_, stop):
+                (image,) = product(*point, direction)
+                before = size.item()
+                length = np.where(before == 0, 0, before / (direction @ image))
+                y += length * direction
+                rest -= length * image
+                size[...] = rest @ rest
+                direction[...] = rest + size / before * direction
+                # On a singular system the residual grows without bound.
+                stop(~((size > rtol**2 / 4 * first) & (size < first / self.eps)))
+            rest[...] = right - product(*point, y)[0]
+            size[...] = rest @ rest
+            stop_restarts(~((size > rtol**2 * first) & (size < at_restart / 2)))
+        return scale * y, size <= self.accepted(rough) ** 2 * first
+
+
+class Richardson(_Iterative):
     """For the residual `x - step(x)` of a contraction: the same iteration, linearised."""
 
     failure = (
@@ -128,17 +198,8 @@ class Richardson(Solver):
         super().__init__(residual)
         self._tolerance, self._most_steps = tolerance, most_steps
 
-    def inverse(self, point: Sequence[Array]) -> Inverse:
-        def solve(b: Any, transpose: bool, rough: bool = False) -> tuple[Any, Any]:
-            y, converged = self._iterate(point, b, transpose, self._tolerance)
-            if not transpose:
-                probe = irregular((self.size,)).astype(self.dtype)
-                converged = converged & self._iterate(point, probe, False, probe_rtol(self.size))[1]
-            return np.where(converged, y, np.nan), converged
-
-        return solve
-
-    def _iterate(self, point: Sequence[Array], b: Any, transpose: bool, rtol: float) -> Any:
+    def iterate(self, point: Sequence[Array], b: Any, transpose: bool, rough: bool) -> Any:
+        rtol = self.rtol(rough) if rough else self._tolerance
         y, goal, converged = b.copy(), rtol * self.norm(b), zeros((), bool)
         with loop_until(self._most_steps) as (_, stop):
             change = b - self.product(transpose)(*point, y)[0]
@@ -149,12 +210,3 @@ class Richardson(Solver):
             converged[...] = length <= np.maximum(goal, rounding)
             stop(converged | ~np.isfinite(length))
         return y, converged
-
-
-def probe_rtol(size: int) -> float:
-    """A singular system can't be solved to this tolerance, if its right side is `irregular`.
-
-    An iterative method needs that test, as it converges on any consistent system, to one solution
-    among many. A transposed solve does without: if it converges, the choice does not matter.
-    """
-    return float(1e-3 / size**0.5)

@@ -88,7 +88,7 @@ class SparseJacobian:
     def solver(self, *point: Any) -> Callable[[Any, str], Any] | None:
         """The `solve` of `factors`."""
         factors = self.factors(*point)
-        return factors and factors.solve
+        return None if factors is None else factors.solve
 
     def row_length(self, *point: Any) -> int:
         """The most entries in a few sampled rows. It takes no room for a pattern that is dense."""
