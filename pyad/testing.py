@@ -16,7 +16,7 @@ from pyad.options import OptionKeywords
 from pyad.params import Params
 from pyad.recording.reconstruct import Target, put
 from pyad.recording.sources import ABSENT
-from pyad.support.pytree import Step, follow, members
+from pyad.support.pytree import Step, follow, members, node_type
 
 __all__ = ["check_pullback"]
 
@@ -203,6 +203,10 @@ def _restoring(value: object) -> Iterator[list[tuple[np.ndarray, np.ndarray]]]:
                 undo.callback(one.set_state, one.get_state())
             elif isinstance(one, random.Random):
                 undo.callback(one.setstate, one.getstate())
+            elif node := node_type(type(one)):
+                for part, array in node.children(one):
+                    undo.callback(node.put, one, part.number, array)
+                    waiting.append(array)
             elif (inside := members(one)) is not None:
                 waiting += [member for _, member in inside]
                 undo.callback(_refill, one, inside)

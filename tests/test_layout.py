@@ -35,7 +35,7 @@ LAYERS = [
     "record.effects",
     "record.python",
     "record",
-    "record.numba",
+    "record.numba record.labelled",
     "call.arguments",
     "call._fast",
     "call.plan",

@@ -29,6 +29,8 @@ def plain_signature(spec: ArgumentSpec) -> tuple[Any, ...]:
         return spec.kind, [member for _, member in inside]
     if spec.kind == "dict":
         return "dict", inside
+    if spec.kind == "labelled":
+        return "labelled", spec.example
     if spec.kind == "object":
         return "callable" if spec.is_callable else "object", name, inside
     return "other", name
@@ -55,6 +57,8 @@ def example_of(signature: tuple[Any, ...]) -> Any:
             value = type(name, (), {"__module__": "signature", **methods})()
             vars(value).update(example_of(("dict", pairs)))
             return value
+        case "labelled", example:
+            return example
         case "other", name:
             return None if name == "NoneType" else type(name, (str,), {})()
     raise ValueError(f"{signature!r} is not a signature.")

@@ -39,6 +39,7 @@ from pyad.record.state.undo_log import Slot
 from pyad.record.syntax import ORIGINS, Site
 from pyad.recording.reconstruct import Target
 from pyad.recording.sources import ABSENT
+from pyad.support import plugins
 from pyad.tracing import Array, Scalar, concrete
 from pyad.tracing.elements import real
 from pyad.tracing.mixed import is_mixed
@@ -420,7 +421,8 @@ class Hooks:
         """What a library has computed from constants."""
         if self.context.is_traced and isinstance(value, np.ndarray | tuple | list | dict):
             return as_constants(value)
-        return value
+        wrapper = plugins.value_wrapper(type(value))
+        return wrapper(self.context, value, False) if wrapper else value
 
     # Text
 

@@ -42,6 +42,8 @@ from pyad.tracing.views import dense_view
 class _Final(Describer):
     """Templates for what outlives the call. Stored arrays that share memory go on sharing it."""
 
+    outlives_the_call = True
+
     def __init__(self, context: RecordingContext) -> None:
         super().__init__(context, self._export)
         self.keeps_views = False

@@ -25,6 +25,7 @@ from pyad.record.state.budget import SizeLimitError
 from pyad.record.state.context import RecordingContext, is_users_frame, set_profile
 from pyad.record.state.inputs import AliasGroups
 from pyad.record.state.signals import Postponed, Restart
+from pyad.record.state.stand_ins import StandIn
 from pyad.record.state.undo_log import Slot
 from pyad.record.state.wrapping import Refused
 from pyad.record.subclasses.protocol import Subclasses
@@ -314,7 +315,9 @@ def _planned_source(
     for step in path:
         external.differentiated.add(id(value))
         label, access = external.label(source), Accessor.ITEM
-        if step.kind == "attribute" and _is_slot(value, step.key):
+        if step.kind == "part":
+            access = Accessor.CALL
+        elif step.kind == "attribute" and _is_slot(value, step.key):
             access = Accessor.ATTRIBUTE
         elif step.kind == "attribute":
             source, access = (
@@ -335,6 +338,8 @@ def _is_slot(value: object, name: str) -> bool:
 
 
 def _member(context: RecordingContext, value: Any, kind: str, key: Any) -> Any:
+    if kind == "part":
+        return key(value)
     if kind == "attribute":
         namespace = context.external.namespace(value)
         if namespace is None or key not in namespace:
@@ -363,7 +368,7 @@ def _mark_output(context: RecordingContext, value: object, containers: set[int])
             containers.add(id(value))
             _mark_output(context, context.subclasses.attributes_of(value), containers)
     elif id(value) not in containers and (inside := members(value)) is not None:
-        containers.add(id(value))
+        containers.add(id(value.as_output() if isinstance(value, StandIn) else value))
         if namespace := context.external.namespace(value):
             containers.add(id(namespace))
         for step, _ in inside:

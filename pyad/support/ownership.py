@@ -107,6 +107,11 @@ def _is_users_file(path: str, module: str) -> bool:
     return not (is_standard or path.startswith("<frozen "))
 
 
+def is_known_package(name: str) -> bool:
+    """Whether the imported package `name` is the library of that name, and not the user's own."""
+    return "xarray.core" in sys.modules if name == "xarray" else _is_library(name)
+
+
 def _is_library(name: str) -> bool:
     if name not in _LIBRARIES or not hasattr(sys.modules.get(name), "__path__"):
         return False

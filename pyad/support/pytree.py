@@ -11,38 +11,103 @@ import enum
 import functools
 import types
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from pyad.support import plugins
 from pyad.support.ownership import builtin_base, is_users_class
 
 
 class Step(NamedTuple):
     """The way from a container to one member."""
 
-    kind: Literal["item", "attribute"]
+    kind: Literal["item", "attribute", "part"]
     key: Any
 
     def __str__(self) -> str:
+        if self.kind == "part":
+            return f"<{self.key!r}>"
         return f"[{self.key!r}]" if self.kind == "item" else f".{self.key}"
 
     def take(self, container: Any) -> Any:
         """The member as it is stored: no `__getattr__` or `__getattribute__` of the user's runs."""
         if self.kind == "item":
             return container[self.key]
+        if self.kind == "part":
+            return self.key(container)
         return object.__getattribute__(container, self.key)
 
     def put(self, container: object, member: object) -> None:
         """Replace the member: no `__setitem__` or `__setattr__` of the user's runs."""
         if self.kind == "item":
             builtin_base(type(container)).__setitem__(container, self.key, member)
+        elif self.kind == "part":
+            NODE_TYPES[type(container)].put(container, self.key.number, member)
         else:
             object.__setattr__(container, self.key, member)
 
 
 Path: TypeAlias = tuple[Step, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """The key of one array in a library's object, such as a table's column. A call gets it."""
+
+    number: int
+
+    def __call__(self, container: object) -> Any:
+        found = NODE_TYPES.get(type(container))
+        return found and found.get(container, self.number)
+
+    def __repr__(self) -> str:
+        return f"part {self.number}"
+
+
+class NodeType:
+    """A library's class whose instances are containers of arrays, under labels of their own."""
+
+    def children(self, value: Any) -> Iterable[tuple[Part, Any]]:
+        """Its arrays of floats."""
+        raise NotImplementedError
+
+    def get(self, value: Any, k: int) -> Any:
+        raise NotImplementedError
+
+    def put(self, value: Any, k: int, member: object) -> None:
+        raise NotImplementedError
+
+    def blank(self, value: Any) -> Any:
+        """A copy in which parts can be put."""
+        raise NotImplementedError
+
+    def skeleton(self, value: Any) -> Any:
+        """A copy that no later change reaches, with no memory for its numbers."""
+        raise NotImplementedError
+
+    def labels(self, value: Any) -> Hashable:
+        """A value that is equal for objects with the same labels."""
+        raise NotImplementedError
+
+    def derivative(self, value: Any, arrays: Mapping[int, Any]) -> Any:
+        """An object with the labels of `value`, and with these parts alone."""
+        raise NotImplementedError
+
+    def fits(self, given: Any, like: Any) -> bool:
+        """Whether the numbers in `given` belong to the same labels as those in `like`."""
+        raise NotImplementedError
+
+
+NODE_TYPES: dict[type, NodeType] = {}
+"""By an exact class. Plug-ins add to it."""
+
+
+def node_type(kind: type) -> NodeType | None:
+    """The entry of `NODE_TYPES` for `kind`, once its plug-in is loaded."""
+    plugins.load_for(kind)
+    return NODE_TYPES.get(kind)
 
 
 def is_float(leaf: object) -> bool:
@@ -68,15 +133,16 @@ def children(value: object, *, objects: bool = False) -> Iterable[tuple[Any, Any
     """The keys and members of a container, in order; None for a leaf.
 
     Tuples, lists and dicts are containers. With `objects`, so are dataclasses, namespaces and the
-    user's own objects, but not a library's (a logger, a generator, a file). Without, so are slices
-    and deques, in which `f` may put tracers but whose members no path can name.
+    user's own objects, but of a library's (a logger, a file) only `NODE_TYPES`. Without, so are
+    slices and deques, in which `f` may put tracers but whose members no path can name.
     """
     if isinstance(value, (tuple, list)):
         return None if is_struct_sequence(value) else enumerate(value)
     if isinstance(value, dict):
         return value.items()
     if objects:
-        return _attributes(value)
+        node = node_type(type(value))
+        return list(node.children(value)) if node else stored_attributes(value)
     if isinstance(value, slice):
         return enumerate((value.start, value.stop, value.step))
     return enumerate(value) if isinstance(value, deque) else None
@@ -102,6 +168,8 @@ def blank_like(container: object) -> Any:
     """A mutable container of the same type, that is ready to have each member put."""
     if isinstance(container, list | dict):
         return copy.copy(container)
+    if node := node_type(type(container)):
+        return node.blank(container)
     return builtin_base(type(container)).__new__(type(container))
 
 
@@ -201,10 +269,13 @@ def slots_of(kind: type) -> tuple[str, ...] | None:
 
 
 def _step(container: object, key: object) -> Step:
+    if type(key) is Part:
+        return Step("part", key)
     return Step("item" if isinstance(container, tuple | list | dict) else "attribute", key)
 
 
-def _attributes(value: object) -> list[tuple[str, Any]] | None:
+def stored_attributes(value: object) -> list[tuple[str, Any]] | None:
+    """The names and values of the attributes of an object that is a container, else None."""
     kind: type = type(value)
     if (slots := slots_of(kind)) is None:
         return None

@@ -86,6 +86,25 @@ class Traced:
         return ()
 
 
+class ArrayHolder(Traced):
+    """A stand-in that is no array, but which NumPy converts to one: a Series, say."""
+
+    __slots__ = ()
+    claims_numpy_calls = True
+
+    def held_array(self) -> Any:
+        """What `np.asarray` gives."""
+        raise NotImplementedError
+
+    def take_call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """A library's function, that has this among its arguments."""
+        raise NotImplementedError
+
+    def special_method(self, name: str) -> Callable[..., Any] | None:
+        """The special method, bound, for a caller that takes a tracer as any result."""
+        raise NotImplementedError
+
+
 def tracers_in(value: object) -> Iterator[Any]:
     """The tracers in `value`, through containers and arrays of objects."""
     for node in nodes(value):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyad.options import is_integer
-from pyad.support.pytree import Path, Step, is_float, members
+from pyad.support.pytree import Path, Step, is_float, members, node_type
 
 _DEEPEST = 32
 
@@ -17,11 +17,13 @@ class ArgumentSpec:
     """An abstract value: a pytree's types, shapes and dtypes, without its contents."""
 
     kind: str
-    """One of array, float, tuple, list, dict, object, other, and free (not held fixed)."""
+    """array, float, tuple, list, dict, object, labelled, other, or free (not held fixed)."""
     type: type
     text: str = ""
     layout: tuple[tuple[int, ...], np.dtype[Any]] | None = None
     members: dict[Step, "ArgumentSpec"] = field(default_factory=dict)
+    example: Any = field(default=None, compare=False)
+    """For a labelled object, one with its labels."""
 
     @property
     def is_callable(self) -> bool:
@@ -49,7 +51,8 @@ def signature_of(value: object, selected: Sequence[Path] = ()) -> ArgumentSpec:
             kind = "array" if isinstance(value, np.ndarray) else "float"
             layout = np.shape(value), np.asarray(value).dtype
             return ArgumentSpec(kind, type(value), describe(value), layout)
-        inside = members(value)
+        node = node_type(type(value))
+        inside = None if node and not touches(path, selected) else members(value)
         if inside is None:
             return ArgumentSpec("other", type(value), describe(value))
         is_repeat = id(value) in seen or len(path) > _DEEPEST
@@ -59,7 +62,8 @@ def signature_of(value: object, selected: Sequence[Path] = ()) -> ArgumentSpec:
             seen.add(id(value))
         kind = next((t.__name__ for t in (tuple, list, dict) if isinstance(value, t)), "object")
         signatures = {step: visit(m, (*path, step), (*parents, id(value))) for step, m in inside}
-        return ArgumentSpec(kind, type(value), describe(value), members=signatures)
+        kind, example = ("labelled", node.skeleton(value)) if node else (kind, None)
+        return ArgumentSpec(kind, type(value), describe(value), None, signatures, example)
 
     return visit(value, (), ())
 
@@ -96,7 +100,7 @@ def describe(value: object) -> str:
         text = f"{value.dtype} {kind} of shape {value.shape}"
     elif isinstance(value, tuple | list):
         text = f"{kind} of {len(value)}"
-    elif inside := members(value):
+    elif not node_type(type(value)) and (inside := members(value)):
         names = [repr(step.key) for step, _ in inside[:12]] + ["..."] * (len(inside) > 12)
         text = f"{kind} with {', '.join(names)}"
     elif value is None:

@@ -15,7 +15,7 @@ from pyad.call.arguments.selection import Selection, by_root
 from pyad.call.arguments.signature import describe
 from pyad.errors import PreparationMismatchError
 from pyad.params import Grads, Params
-from pyad.support.pytree import Path, follow, is_float, members
+from pyad.support.pytree import NodeType, Part, Path, follow, is_float, members, node_type
 
 Pytree: TypeAlias = Any
 """Arrays and numbers, nested in the user's containers: a seed, a tangent or a cotangent."""
@@ -119,7 +119,9 @@ class Branch(Tree):
             raise self.mismatch(role, f"a {self.kind.__name__} of {len(self.keys)}", given)
         access = "item" if self.kind is dict else "attribute"
         found = {step.key: member for step, member in members(given) or () if step.kind == access}
-        needed = [k for k, child in zip(self.keys, self.children, strict=True) if child is not None]
+        # A table that an object merely holds needs no seed.
+        pairs = zip(self.keys, self.children, strict=True)
+        needed = [k for k, child in pairs if not isinstance(child, LabelledBranch | None)]
         if isinstance(given, tuple | list) or not set(needed) <= found.keys() <= set(self.keys):
             noun = "a dict with the keys" if self.kind is dict else "a namespace with the fields"
             raise self.mismatch(role, f"{noun} {', '.join(map(repr, needed))}", given)
@@ -130,6 +132,38 @@ class Branch(Tree):
             return self.kind._make(parts) if hasattr(self.kind, "_make") else self.kind(parts)
         named = dict(zip(self.keys, parts, strict=True))
         return named if self.kind is dict else SimpleNamespace(**named)
+
+
+class LabelledBranch(Branch):
+    """The arrays of a Series or its like. Their derivatives come and go under the same labels."""
+
+    def __init__(
+        self,
+        node: NodeType,
+        primal: object,
+        keys: Sequence[Part],
+        leaves: Sequence[Any],
+        label: str,
+    ) -> None:
+        super().__init__(type(primal), keys, leaves, label)
+        self._node, self._like = node, node.skeleton(primal)
+
+    @cached_property
+    def key(self) -> Hashable:
+        leaves = tuple(leaf.key for leaf in self.leaves)
+        return self.kind, self.keys, leaves, self._node.labels(self._like)
+
+    def split(self, given: Pytree, role: str) -> Sequence[Any]:
+        if isinstance(given, np.ndarray) and len(self.keys) == 1:
+            return [given]
+        for like in self._like, self.join([leaf.zeros() for leaf in self.leaves]):
+            if self._node.fits(given, like):
+                return [self._node.get(given, part.number) for part, _ in self._node.children(like)]
+        raise self.mismatch(role, f"a {self.kind.__name__} with the same labels", given)
+
+    def join(self, parts: list[Any]) -> Any:
+        arrays = {key.number: part for key, part in zip(self.keys, parts, strict=True)}
+        return self._node.derivative(self._like, arrays)
 
 
 class ParamsBranch(Branch):
@@ -179,7 +213,10 @@ def tree_of(
     ]
     if all(child is None for child in children):
         return None
-    return Branch(_container_type(primal), [step.key for step, _ in inside], children, label)
+    keys = [step.key for step, _ in inside]
+    if node := node_type(type(primal)):
+        return LabelledBranch(node, primal, keys, children, label)
+    return Branch(_container_type(primal), keys, children, label)
 
 
 def tree_of_selection(selection: Selection, args: Sequence[Any], returned: object = None) -> Tree:

@@ -23,6 +23,7 @@ _MEMBER_ACCESS = {
     "list": Accessor.ITEM,
     "dict": Accessor.DICT_ITEM,
     "object": Accessor.ATTRIBUTE,
+    "labelled": Accessor.CALL,
 }
 
 

@@ -40,7 +40,7 @@ from pyad.library.base.slicing import (
 from pyad.tracing.arrays import Array, compute
 from pyad.tracing.concretisation import fixed_length, known_contents
 from pyad.tracing.elements import BOOL, INT, Index, axes, convert, real
-from pyad.tracing.registry import method
+from pyad.tracing.registry import ArrayHolder, method
 from pyad.tracing.scalars import Scalar
 from pyad.tracing.trace import current, running
 from pyad.tracing.views import Axis, Dim, Extent, View, length_of
@@ -69,7 +69,7 @@ def _item(key: Any) -> Any:
         return key.expr
     if isinstance(key, (bool, np.bool_)):
         return as_array(key)
-    if isinstance(key, SEQUENCES):
+    if isinstance(key, (*SEQUENCES, ArrayHolder)):
         key = as_array(key)
         key = as_array(key, INT) if 0 in key.dims else key
     if not isinstance(key, (Scalar, Array, np.ndarray)):

@@ -29,7 +29,7 @@ from pyad.tracing.elements import (
     real,
 )
 from pyad.tracing.mixed import SINGLES
-from pyad.tracing.registry import Traced, has_arrays
+from pyad.tracing.registry import ArrayHolder, Traced, has_arrays
 from pyad.tracing.scalars import Scalar, as_scalar, integer, number_type
 from pyad.tracing.subclass_arrays import as_element
 from pyad.tracing.trace import current, escaped, running, unsupported
@@ -56,7 +56,7 @@ def operand(value: Any) -> Operand:
         return array
     if isinstance(value, Traced) and value.pytype is np.flatiter:
         return operand(value.copy())  # type: ignore[attr-defined]
-    return assemble(value)
+    return operand(value.held_array()) if isinstance(value, ArrayHolder) else assemble(value)
 
 
 def as_array(value: Any, dtype: DType | None = None) -> Array:

@@ -16,7 +16,7 @@ from pyad.library.base.operands import SEQUENCES, Operand, copied, operand, shap
 from pyad.library.numpy.products import matmul
 from pyad.tracing.arrays import Array
 from pyad.tracing.concretisation import concrete, fixed_length, for_text
-from pyad.tracing.registry import METHODS, method
+from pyad.tracing.registry import METHODS, ArrayHolder, method
 from pyad.tracing.scalars import PYTHON_DTYPES, Scalar, number_type
 from pyad.tracing.subclass_arrays import SubclassArray
 from pyad.tracing.trace import escaped, running, unsupported
@@ -147,6 +147,8 @@ def _in_place(ufunc: np.ufunc) -> Callable[[Array, Any], Any]:
     def operate(array: Array, other: Any) -> Any:
         if type(other) is SubclassArray:
             return array.owner.subclasses.call(ufunc, (array, other), {"out": (array,)})
+        if isinstance(other, ArrayHolder):
+            return other.take_call(ufunc, (array, other), {"out": array})
         if not _accepts(array, other, ufunc):
             return NotImplemented
         if ufunc is np.matmul:

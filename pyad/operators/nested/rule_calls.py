@@ -24,6 +24,7 @@ from pyad.support.pytree import Path, Step, follow, is_float, map_with_paths, sp
 from pyad.support.rule_table import RULES, RuleConfig, Rules
 from pyad.tracing import Array, Scalar, allocate, evaluate, specialise
 from pyad.tracing.elements import is_supported
+from pyad.tracing.registry import ArrayHolder
 from pyad.tracing.scalars import DTYPES
 from pyad.tracing.subfunctions import as_type
 
@@ -248,7 +249,7 @@ def _take_arguments(
         return None
 
     call.skeleton = map_with_paths(
-        tuple(a if callable(a) else exposed(context, a) for a in args), take, is_leaf=callable
+        tuple(a if callable(a) else exposed(context, a) for a in args), take, is_leaf=_is_opaque
     )
     call.keywords = closures.template(keywords)
     closures.require_unchanged(call.function, call.rules.reverse, call.rules.forward)
@@ -263,6 +264,11 @@ def _take_arguments(
                     "Pass a copy of the one that it only reads.",
                 )
     return tracers
+
+
+def _is_opaque(value: object) -> bool:
+    """Whether a rule gets `value` whole, with no derivative."""
+    return callable(value) or isinstance(value, ArrayHolder)
 
 
 def _sample(context: RecordingContext, call: _RuleCall, tracers: list[Any]) -> _Sample:

@@ -26,7 +26,7 @@ from pyad.record.control_flow.carry import (
 )
 from pyad.record.control_flow.promotion import common_kind
 from pyad.record.state.staging import SELECT_ARRAYS
-from pyad.record.state.stand_ins import is_done
+from pyad.record.state.stand_ins import StandIn, is_done
 from pyad.record.state.undo_log import Slot
 from pyad.record.syntax import Site
 from pyad.recording.reconstruct import Target
@@ -134,6 +134,8 @@ class CarryTypes:
         if type(value) is SubclassArray:
             held = self.context.subclasses.attributes_of(value)
             return {_PLAIN: value.plain, _CLASS: value.pytype} | dict(sorted(held.items()))
+        if isinstance(value, StandIn):
+            return value.carried_members()
         if type(value) is list:
             self._open_list(value)
         elif type(value) is dict:
@@ -158,6 +160,8 @@ class CarryTypes:
             return tuple.__new__(kind, members.values())
         if kind is list or kind is dict:
             return self.freeze(list(members.values()) if kind is list else members)
+        if issubclass(kind, StandIn):
+            return self.freeze(kind.from_carried(self.context, members))
         if kind is SubclassArray:
             record = SubclassArray(members.pop(_PLAIN), members.pop(_CLASS))
         else:

@@ -32,7 +32,7 @@ from pyad.recording.reconstruct import (
 from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
 from pyad.support.ownership import builtin_base
-from pyad.support.pytree import is_struct_sequence, members
+from pyad.support.pytree import is_struct_sequence, stored_attributes
 from pyad.tracing import Array, Scalar, Tracer
 from pyad.tracing.registry import METHODS, Traced
 from pyad.tracing.subclass_arrays import SubclassArray, instance_of
@@ -54,6 +54,9 @@ class Describer:
 
     `export` saves a tracer's present value, and gives the number under which it is found.
     """
+
+    outlives_the_call = False
+    """Whether the values are what `f` returns and stores."""
 
     def __init__(self, context: RecordingContext, export: Callable[[Array | Scalar], int]) -> None:
         self.context = context
@@ -117,9 +120,9 @@ class Describer:
 
     def record(self, value: object) -> Template:
         """The template of the user's object, by its attributes."""
-        inside, kind = members(value) or [], type(value)
+        inside, kind = stored_attributes(value) or [], type(value)
         empty = functools.partial(builtin_base(kind).__new__, kind)
-        fill = functools.partial(_fill_record, [step.key for step, _ in inside])
+        fill = functools.partial(_fill_record, [name for name, _ in inside])
         return self._filled(value, empty, fill, [member for _, member in inside])
 
     def _new(self, value: Any) -> Template:
@@ -143,7 +146,7 @@ class Describer:
         if kind is Refused:
             value.refuse()
         if isinstance(value, StandIn):
-            return Known(value.left_behind())
+            return value.describe(self)
         if isinstance(value, Deferred):
             return self.deferred(value)
         if kind in trace_rules.ATOMS or is_struct_sequence(value):

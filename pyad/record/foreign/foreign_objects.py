@@ -10,12 +10,13 @@ import contextlib
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Sized
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pyad.record.foreign.reachability import arrays_in
 from pyad.record.state.signals import Postponed
+from pyad.record.state.stand_ins import StandIn
 from pyad.support import trace_rules
 from pyad.support.ownership import is_users_class
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
 
 COPY_IT = "Work on a copy, as `np.array` gives, or on a plain array that you pass in."
+_CPU = 1  # as DLPack numbers devices
 _VIEWERS: tuple[Callable[..., np.ndarray], ...] = (
     np.from_dlpack,
     partial(np.frombuffer, dtype=np.uint8),
@@ -45,6 +47,8 @@ class ForeignObjects:
         """An effect is given these, and may change them."""
         context, changes = self._context, self._context.undo_log
         for thing in things:
+            if isinstance(thing, StandIn):
+                thing.given_to_effect()
             is_queue = _library(thing) in ("queue", "_queue")  # A thread may be going to fill it.
             if (is_queue or is_foreign_array(thing)) and thing not in context.external:
                 self._adopt(thing)
@@ -129,6 +133,14 @@ def is_foreign_array(thing: object) -> bool:
     if kind in trace_rules.ATOMS or kind in (list, tuple) or not is_array_like(thing):
         return False
     return _library(thing) not in ("numpy", "pyad", "scipy") and not is_users_class(kind)
+
+
+def is_host_tensor(thing: Any) -> bool:
+    """Whether it is an array of JAX or PyTorch that NumPy can view, and that has no derivative."""
+    library = str(type(thing).__module__).partition(".")[0]
+    if library not in ("jaxlib", "torch") or not hasattr(thing, "__dlpack_device__"):
+        return False
+    return thing.__dlpack_device__()[0] == _CPU and not getattr(thing, "requires_grad", False)
 
 
 def _library(thing: object) -> str:

@@ -31,7 +31,7 @@ from pyad.recording.reconstruct import Target
 from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
 from pyad.support.ownership import is_glue, is_users_class, is_users_code
-from pyad.support.pytree import members, slots_of
+from pyad.support.pytree import slots_of, stored_attributes
 from pyad.tracing.registry import Traced
 from pyad.tracing.tracer import with_real_bool
 
@@ -133,7 +133,7 @@ class Escape:
             self.containers.append(namespace)
         for slot in declared_slots(record):
             external.install(slot)
-        for _, member in members(record) or ():
+        for _, member in stored_attributes(record) or ():
             self.expose(member)
 
 

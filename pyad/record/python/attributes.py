@@ -14,7 +14,7 @@ import numpy as np
 from pyad.library.numpy.attributes import example_value
 from pyad.record.control_flow.iterables import TracedRange
 from pyad.record.effects import effect_calls, loggers
-from pyad.record.foreign.foreign_objects import is_array_like, is_foreign_array
+from pyad.record.foreign.foreign_objects import is_array_like, is_foreign_array, is_host_tensor
 from pyad.record.foreign.text import Text
 from pyad.record.foreign.untraced_frames import unproxied
 from pyad.record.state.context import is_library_calling
@@ -29,7 +29,7 @@ from pyad.support.ownership import (
     is_users_module,
 )
 from pyad.tracing import Array, Scalar, Tracer
-from pyad.tracing.registry import Traced
+from pyad.tracing.registry import ArrayHolder, Traced
 from pyad.tracing.subclass_arrays import SubclassArray, class_of
 
 if TYPE_CHECKING:
@@ -72,6 +72,8 @@ def lookup(context: RecordingContext, kind: type, name: str) -> Any:
 
 def special(context: RecordingContext, value: object, name: str) -> Callable[..., Any] | None:
     """The special method that the user's code gives `value`, bound and hooked, if there is one."""
+    if isinstance(value, ArrayHolder):
+        return value.special_method(name)
     kind = class_of(value)
     if kind in _BUILTIN or not context.is_users_class(kind):
         return None
@@ -112,6 +114,9 @@ def array_in(context: RecordingContext, value: object, unless: str = "") -> Any:
 
     Many of NumPy's functions first try a method of their own name, which `unless` gives.
     """
+    if is_host_tensor(value) and value in context.external:
+        if context.foreign_objects.can_guard(value):
+            return asked(context, value, "__array__", ())
     if not (offer := special(context, value, "__array__")):
         return value
     asked_first = "__array_ufunc__", "__array_function__", "__array_wrap__", unless
@@ -123,6 +128,8 @@ def array_of_table(context: RecordingContext, value: object) -> Any:
     """The array in an object such as a Series, where NumPy only converts. Otherwise `value`."""
     if offer := special(context, value, "__array__"):
         return offer()
+    if (found := array_in(context, value)) is not value:
+        return found
     return context.hooks.call(np.array)(value) if is_foreign_array(value) else value
 
 

@@ -96,7 +96,8 @@ def _resolve(context: RecordingContext, function: Any, is_dropped: bool) -> Call
         if function in context.definitions.inner:
             return _entered(context, function)
         if function not in context.definitions.hooked and _is_followed(function):
-            context.definitions.hooked[function] = functions.hooked(context, function)
+            claimed = _claimed(context, function, is_dropped)
+            context.definitions.hooked[function] = claimed or functions.hooked(context, function)
         if function in context.definitions.hooked:
             return _entered(context, context.definitions.hooked[function])
     if is_hashable and function in HANDLERS:

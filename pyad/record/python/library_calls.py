@@ -28,6 +28,7 @@ from pyad.support.ownership import is_science_file
 from pyad.support.rule_table import SUBSTITUTES
 from pyad.tracing import Array, Choice, Scalar, tracers_in
 from pyad.tracing.concretisation import is_active
+from pyad.tracing.registry import ArrayHolder
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
@@ -120,6 +121,9 @@ def _on_tracers(
     ):
         if found := appends.gathered(context, args[0]):
             args = (appends.as_new_array(context, found[0]), *args[1:])
+    holder = next((x for x in (*args, *kwargs.values()) if isinstance(x, ArrayHolder)), None)
+    if holder is not None and trace_rules.package(original) != "builtins":
+        return holder.take_call(original, args, kwargs)
     if len(args) == 1 and not kwargs and any(original is known for known in _READ_AN_ATTRIBUTE):
         if trace_rules.is_record(args[0]) and not hasattr(type(args[0]), "__array_function__"):
             with suppress(AttributeError), context.hooks.trying():
@@ -143,6 +147,8 @@ def of_untraced_array(context: RecordingContext, method: Any, /, *args: Any, **k
 
 def _with_arrays(context: RecordingContext, values: Any, name: str) -> Any:
     """`values`, or a copy with arrays for the objects that stand for one."""
+    if isinstance(values, ArrayHolder):
+        return values.held_array()
     if type(values) not in (tuple, list):
         kind = type(values)
         converts = name in _TAKE_TABLES_AS_ARRAYS and not hasattr(kind, "__array_function__")

@@ -13,10 +13,11 @@ import numpy as np
 from pyad.library.python.operators import truth_of
 from pyad.record.control_flow import appends, lookups
 from pyad.record.control_flow.iterables import TracedRange
+from pyad.record.foreign.foreign_objects import is_host_tensor
 from pyad.record.foreign.text import Text
 from pyad.record.foreign.untraced_frames import Escape, watching
 from pyad.record.python import items
-from pyad.record.python.attributes import array_in, special
+from pyad.record.python.attributes import array_in, array_of_table, special
 from pyad.record.python.mixed_numbers import with_real_types
 from pyad.record.state.signals import Restart
 from pyad.recording.sources import ABSENT, Accessor, take
@@ -249,6 +250,8 @@ def _same_array(context: RecordingContext, a: Array, b: Array) -> Any:
 def _native(context: RecordingContext, function: Callable[..., Any], *operands: object) -> Any:
     if any(isinstance(operand, Array | np.ndarray) for operand in operands):
         operands = tuple(array_in(context, operand) for operand in operands)
+    if any(isinstance(operand, Tracer) for operand in operands):
+        operands = tuple(array_of_table(context, x) if is_host_tensor(x) else x for x in operands)
     escape = Escape(context)
     is_sequence = function in (operator.add, operator.mul) and not any(
         isinstance(operand, Array | np.ndarray) for operand in operands

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pyad.recording.reconstruct import Known, Template
+
 
 class StandIn:
     """A plug-in's traced object, which knows how to reconstruct its real one."""
@@ -10,6 +12,26 @@ class StandIn:
 
     def left_behind(self) -> Any:
         """The real object, as it is once the function has returned."""
+        raise NotImplementedError
+
+    def describe(self, describer: Any) -> Template:
+        """How each call makes the real object. `describer` does the same for what it holds."""
+        return Known(self.left_behind())
+
+    def given_to_effect(self) -> None:
+        """Unknown code is going to get the real object, and may change it."""
+
+    def as_output(self) -> object:
+        """Note that it is one of the outputs, and give the object that its stores go to."""
+        return self
+
+    def carried_members(self) -> dict[Any, Any] | None:
+        """What a staged site carries for it, if one can. The keys hold all else about it."""
+        return None
+
+    @classmethod
+    def from_carried(cls, context: Any, members: dict[Any, Any]) -> Any:
+        """A new stand-in with these `carried_members`."""
         raise NotImplementedError
 
 

@@ -105,6 +105,10 @@ class UndoLog:
             self._births[id(thing)] = thing, self._clock
         return thing
 
+    def forget_birth(self, thing: object) -> None:
+        """Have `thing` count as older than all regions."""
+        self._births.pop(id(thing), None)
+
     def born_with(self, part: object, whole: object) -> None:
         """Note that `part` is as old as `whole`."""
         if id(whole) in self._births:

@@ -13,7 +13,7 @@ import numpy as np
 from pyad.errors import UnsupportedError
 from pyad.library.base.object_arrays import filled_with, is_untraced_array
 from pyad.recording.sources import ABSENT, NO_PARENT, Accessor, GuardKind, SourceTable, take
-from pyad.support import trace_rules
+from pyad.support import plugins, trace_rules
 from pyad.support.ownership import is_users_class, is_users_code
 from pyad.support.pytree import is_struct_sequence
 from pyad.support.rule_table import resembles_one_with_rules
@@ -191,6 +191,8 @@ class ValueWrapper:
             self._guard(source, GuardKind.IS, value)
             self.source_by_id.setdefault(id(value), source)
             self.objects.setdefault(source, value)
+        elif wrapper := plugins.value_wrapper(kind):
+            return wrapper(self.context, self._object(value, source), True)
         else:
             return self._object(value, source)
         return value

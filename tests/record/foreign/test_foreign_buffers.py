@@ -82,7 +82,7 @@ def test_reading_a_table(f):
     check(f, table(), draws=2)
 
 
-def test_xarray_is_followed_through_its_own_source():
+def test_reading_a_data_set():
     data = xr.Dataset({"rain": ("t", np.arange(1.0, N + 1))}, {"t": np.arange(N)})
 
     def f(y, x):
@@ -122,6 +122,7 @@ def truth_after_an_append(y, x):
 
 
 SERIES = pd.Series(np.arange(1.0, N + 1))
+EXTENSION = pd.arrays.NumpyExtensionArray(np.arange(1.0, N + 1))
 
 
 def read_after_updating_a_product(y, x):
@@ -166,7 +167,20 @@ def changed_in_the_first_recording_alone(y, x):
     recording_again()
 
 
-@pytest.mark.parametrize("f", [changed_after_a_read, changed_in_the_first_recording_alone])
+def test_a_second_recording_makes_its_own_series_afresh():
+    check(changed_in_the_first_recording_alone)
+
+
+def changed_by_an_effect_in_the_first_recording_alone(y, x):
+    doubled = EXTENSION * 2
+    doubled[0] = 9.0
+    y[:] = np.array(doubled) * x
+    recording_again()
+
+
+@pytest.mark.parametrize(
+    "f", [changed_after_a_read, changed_by_an_effect_in_the_first_recording_alone]
+)
 def test_a_second_recording_does_not_take_a_changed_object_for_the_first(f):
     with pytest.raises(pyad.UnsupportedError, match="both read and changed"):
         check(f)
