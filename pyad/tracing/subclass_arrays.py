@@ -6,6 +6,7 @@ array. What its operations mean is up to `pyad.record.subclasses`.
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from types import MemberDescriptorType
@@ -112,6 +113,7 @@ def as_element(value: Any) -> Any:
     return as_plain(value)
 
 
+@functools.lru_cache(maxsize=128)
 def is_followed_subclass(kind: type) -> bool:
     """Whether `kind` derives from `ndarray` in Python, and keeps its attributes in a dict.
 

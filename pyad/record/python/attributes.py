@@ -24,7 +24,6 @@ from pyad.recording.sources import ABSENT, Accessor, GuardKind, take
 from pyad.support import trace_rules
 from pyad.support.ownership import (
     is_subclass_module,
-    is_users_class,
     is_users_code,
     is_users_module,
 )
@@ -47,14 +46,21 @@ _METHODS = (
 
 def lookup(context: RecordingContext, kind: type, name: str) -> Any:
     """What a class or one of its bases holds under `name`, or ABSENT."""
-    base = next((base for base in kind.__mro__ if name in vars(base)), None)
+    base: Any
+    for base in kind.__mro__:
+        if name in base.__dict__:
+            break
+    else:
+        base = None
+    if (kind, name) in context.external.lookups and base in (None, object, np.ndarray):
+        return ABSENT if base is None else vars(base)[name]
     if not context.is_external_class(kind):
         if base is None or base is kind or not context.is_external_class(base):
             return ABSENT if base is None else vars(base)[name]
         return lookup(context, base, name)
     external = context.external
     slot = Slot(Target.ATTRIBUTE, base, name)
-    is_users = base is not None and is_users_class(base)
+    is_users = base is not None and context.is_users_class(base)
     if is_users:
         external.source_of(base)
     if (kind, name) not in context.external.lookups and not external.is_replaced(slot):
@@ -77,7 +83,8 @@ def special(context: RecordingContext, value: object, name: str) -> Callable[...
     kind = class_of(value)
     if kind in _BUILTIN or not context.is_users_class(kind):
         return None
-    member = lookup(context, kind, name)
+    if (member := lookup(context, kind, name)) is ABSENT:
+        return None
     if type(value) is SubclassArray:
         if name == "__array__" or (name in _TEXT and is_subclass_module(_module_of(member))):
             return None  # NumPy ignores the first, and makes the text when the program runs.

@@ -40,7 +40,7 @@ from pyad.record.python.polyfill_calls import or_polyfill
 from pyad.recording.sources import Accessor
 from pyad.support import plugins, trace_rules
 from pyad.support.callable_map import ByCallable
-from pyad.support.ownership import is_mixin, is_users_code
+from pyad.support.ownership import is_mixin, is_science_file, is_users_code
 from pyad.support.pytree import map_leaves
 from pyad.support.rule_table import SUBSTITUTES
 from pyad.support.trace_rules import CallKind
@@ -74,7 +74,12 @@ def resolve(context: RecordingContext, function: Any, *, is_dropped: bool) -> Ca
     if function in OVERRIDES:
         override = partial(_located, context, OVERRIDES[function], context)
         return override if context.is_traced else function
-    if context.is_traced and (method := _overridden_method(function)):
+    if type(function) is types.FunctionType:
+        if (known := context.definitions.hooked.get(function)) is not None:
+            if not is_science_file(function.__code__.co_filename):
+                context.budget.call()
+                return known
+    elif context.is_traced and (method := _overridden_method(function)):
         return partial(_located, context, OVERRIDES[method.__func__], context, method.__self__)
     as_usual = partial(_resolve, context, function, is_dropped)
     return (

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterator
+from functools import partial
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,11 +22,13 @@ if TYPE_CHECKING:
 
 def override(context: RecordingContext, value: object, name: str) -> Callable[..., Any] | None:
     """The method that a subclass has in place of `ndarray`'s, bound and hooked, if it has one."""
-    if type(value) is not SubclassArray or not overrides(context, value.pytype, name):
+    if type(value) is not SubclassArray:
         return None
     member = attributes.lookup(context, value.pytype, name)
-    if member is None:
+    if member is None or member is vars(np.ndarray)[name]:
         return None
+    if type(member) is FunctionType:
+        return partial(context.hooks.call(member), value)
     return context.hooks.call(attributes.bind(context, member, value, value.pytype))
 
 
@@ -78,7 +82,7 @@ def view_method(context: RecordingContext, array: Any, dtype: Any = ..., type: A
         if type is not None:
             raise ValueError("Cannot specify output type twice.")
         dtype, type = ..., dtype
-    plain = as_plain(array)
+    plain = array.plain if array.__class__ is SubclassArray else array
     kind = type or (class_of(array) if plain is not array else np.ndarray)
     made = view(context, plain, kind, array)
     if dtype is ... or np.dtype(dtype) == plain.dtype:

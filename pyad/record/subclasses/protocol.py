@@ -103,6 +103,9 @@ class Subclasses:
             return partial(instances.new, context)
         if kind is types.MethodType and type(function.__self__) is SubclassArray:
             return partial(context.hooks.call(function.__func__), function.__self__)
+        if kind is types.MethodType and function.__func__ is METHODS["view"]:
+            context.locate()  # A class is all that it takes, and no code outside the hooks gets it.
+            return function  # type: ignore[no-any-return]
         if kind in _DESCRIPTORS and function.__objclass__ is np.ndarray:
             return partial(self._call_member, function, otherwise)
         if kind is types.MethodWrapperType and function.__name__ == "__set__":
@@ -117,6 +120,8 @@ class Subclasses:
         if not args or type(args[0]) is not SubclassArray:
             return otherwise()(*args, **kwargs)
         self._context.locate()
+        if handler := _METHODS.get(member.__name__):
+            return handler(self._context, *args, **kwargs)
         return self.call(member, args, kwargs)
 
     def _follow_numpy(self, function: Any, followed: Any, /, *args: Any, **kwargs: Any) -> Any:

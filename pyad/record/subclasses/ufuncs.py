@@ -170,20 +170,20 @@ def _forward(name: str, context: RecordingContext, a: Any, b: Any, /) -> Any:
     if _defers_to(context, a, b):
         return NotImplemented
     ufunc, inputs = _ufunc_of(name, a, b)
-    return context.hooks.call(ufunc)(*inputs)
+    return call(context, ufunc, "__call__", inputs, {})
 
 
 def _reflected(name: str, context: RecordingContext, b: Any, a: Any, /) -> Any:
-    return NotImplemented if _is_sparse(a) else context.hooks.call(_BINARY[name])(a, b)
+    return NotImplemented if _is_sparse(a) else call(context, _BINARY[name], "__call__", (a, b), {})
 
 
 def _in_place(name: str, context: RecordingContext, a: Any, b: Any, /) -> Any:
     ufunc, inputs = _ufunc_of(name, a, b)
-    return context.hooks.call(ufunc)(*inputs, out=(a,))
+    return call(context, ufunc, "__call__", inputs, {"out": (a,)})
 
 
 def _unary(ufunc: np.ufunc, context: RecordingContext, a: Any, /) -> Any:
-    return context.hooks.call(ufunc)(a)
+    return call(context, ufunc, "__call__", (a,), {})
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {
