@@ -100,6 +100,10 @@ class ResultGuards:
         else:
             expectation.data = result
 
+    def is_in_opaque_result(self, source: int) -> bool:
+        """Whether it is a part of an object such as a file, of which `f` may only call methods."""
+        return self._context.external.sources.root_of(source) in self._objects
+
     def needs_own(self, source: int) -> None:
         """The call keeps, changes or identifies what is at `source`, and so needs its own."""
         if cause := self._causes.get(self._context.external.sources.root_of(source)):

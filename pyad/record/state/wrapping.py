@@ -130,11 +130,12 @@ class ValueWrapper:
 
     def keep_apart(self, changed: list[Any]) -> None:
         """No other external object may turn out to be one of those that `f` changed."""
+        is_exempt = self.context.result_guards.is_in_opaque_result
         pairs = [
             (thing, other)
             for thing in changed
-            for other in self.objects.values()
-            if type(other) is type(thing) and other is not thing
+            for source, other in self.objects.items()
+            if type(other) is type(thing) and other is not thing and not is_exempt(source)
         ]
         for thing, other in pairs:
             if len(pairs) > _MOST_PAIRS:
