@@ -38,6 +38,7 @@ class Cause(enum.StrEnum):
     """A cause that the recorder acts on. Those that it only reports are plain strings."""
 
     NEW_KEY = "it adds a key to a dict"
+    READS_ITS_APPENDS = "it reads a list that it also appends to"
     MIXED_ITEMS = "it appends items that are not all numbers, or arrays of one shape"
     KEEPS_ITS_TYPE = "a number has the same type on every path"
     MAY_BE_STEADY = "Python needs a value, which a peeled trip may show to be the same on each"

@@ -223,7 +223,7 @@ def settle(context: RecordingContext, owner: list[Any]) -> None:
     buffer = context.staging.append_buffers.get(id(owner))
     if buffer is None or _is_empty(buffer):
         return
-    layout, cause = buffer.layout, "it reads a list that it also appends to"
+    layout, cause = buffer.layout, Cause.READS_ITS_APPENDS
     regions = context.undo_log.regions_since(owner)
     if context.undo_log.is_pending(buffer.count.owner):
         context.abort_staging(cause, owner)

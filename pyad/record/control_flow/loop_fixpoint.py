@@ -45,7 +45,13 @@ from pyad.tracing.mixed import as_kind, is_mixed, kinds_of
 from pyad.tracing.scalars import DTYPES
 
 _MOST_TRACES = 8
-_HELPED_BY_PEELING = (Cause.NEW_KEY, Cause.MIXED_ITEMS, Cause.KEEPS_ITS_TYPE, Cause.MAY_BE_STEADY)
+_HELPED_BY_PEELING = (
+    Cause.NEW_KEY,
+    Cause.READS_ITS_APPENDS,
+    Cause.MIXED_ITEMS,
+    Cause.KEEPS_ITS_TYPE,
+    Cause.MAY_BE_STEADY,
+)
 
 
 class Outcome(enum.Enum):

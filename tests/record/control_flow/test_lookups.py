@@ -4,7 +4,7 @@ import enum
 
 import numpy as np
 import pytest
-from recording_checks import agrees, check, check_staged, prepare
+from recording_checks import agrees, check, check_staged, prepare, unrolled_loops
 
 STEPS = 40
 TIMES = [31, 3, 17, 5, 0, 39, 22, 9, 11, 28, 64, -1]
@@ -150,3 +150,20 @@ def test_a_history_of_modes_that_is_read_before_it_grows():
         y += history.count("down")
 
     check(f)
+
+
+def test_list_that_only_the_first_trip_adds_to():
+    def f(y, x):
+        settings, used = {"rate": 0.1, "floor": 0.5}, []
+
+        def setting(name):
+            if name not in used:
+                used.append(name)
+            return settings[name]
+
+        for _ in range(40):
+            y += setting("rate") * np.sin(x + y) + setting("floor")
+        y *= len(used)
+
+    prep = check(f)
+    assert not any("range(40)" in line for line in unrolled_loops(prep))

@@ -154,6 +154,18 @@ def test_each_call_writes_its_own_file_and_the_prep_keeps_none_open(tmp_path):
     assert path.read_text() == "1.0 2.0 3.0 " and prep.stats.recordings == 1
 
 
+def test_file_is_no_rival_of_a_dict_that_the_function_changes(tmp_path):
+    path, settings = tmp_path / "scale", {}
+    path.write_text("2")
+
+    def f(x):
+        settings["scale"] = by_lines(path)
+        return settings["scale"] * np.sum(x)
+
+    prep = prepared(f)
+    assert [prep.gradient(X)[0] for _ in range(3)] == [2, 2, 2] and prep.stats.recordings == 1
+
+
 def test_result_that_is_changed_or_returned_is_each_calls_own(tmp_path):
     path = tmp_path / "numbers"
     path.write_text("1 2 3")
