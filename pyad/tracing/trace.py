@@ -42,6 +42,7 @@ class Cause(enum.StrEnum):
     MIXED_ITEMS = "it appends items that are not all numbers, or arrays of one shape"
     KEEPS_ITS_TYPE = "a number has the same type on every path"
     MAY_BE_STEADY = "Python needs a value, which a peeled trip may show to be the same on each"
+    RULE_SAMPLE = "a rule needs real values, to find the shapes that it gives"
     OUTGROWN = "a list has outgrown the room that was planned for it"
 
 

@@ -145,15 +145,20 @@ def test_rule_for_callables_that_cannot_be_hashed():
     assert pyad.gradient(Scale(2.0), 3.0) == 2
 
 
-def test_rule_gets_a_sparse_matrix_as_it_now_is_unless_that_is_differentiated():
+def test_rule_gets_a_sparse_matrix_as_it_now_is_and_a_keyword_must_not_be_differentiated():
     from scipy.sparse import csr_array
 
     g = with_rule(lambda a, x, seed: (None, a.T @ seed), lambda a, x: a @ x)
     matrix, x = csr_array([[1.0, 2.0], [0.0, 3.0]]), np.ones(2)
     prep = pyad.prepare_gradient(lambda x, a: g(a, x).sum(), x, matrix, backend="interpreted")
     assert prep.gradient(x, 2 * matrix).tolist() == [2, 10]
-    with pytest.raises(pyad.UnsupportedError, match="`g"):
-        pyad.gradient(lambda x: g(matrix * x[0], x).sum(), x)
+
+    def h(x, *, a):
+        return a @ x
+
+    pyad.rule(h)(lambda config, x, a: (a @ x, lambda seed: (a.T @ seed,)))
+    with pytest.raises(pyad.UnsupportedError, match="`h's keywords"):
+        pyad.gradient(lambda x: h(x, a=matrix * x[0]).sum(), x)
 
 
 def test_new_rule_replaces_the_derivative_in_an_existing_prep():
@@ -280,8 +285,7 @@ def test_operator_without_the_rule_that_it_needs_is_refused():
     x = vector(1, 2)
     with pytest.raises(pyad.UnsupportedError, match=r"(?s)`g`.*test_rules\.py.*forward_rule"):
         pyad.pushforward(lambda x: g(x), x, tangent=x, outputs="return")
-    with pytest.raises(pyad.UnsupportedError):
-        pyad.hvp(lambda x: g(x).sum(), x, tangent=x)
+    assert_array_equal(pyad.hvp(lambda x: g(x).sum(), x, tangent=x), 2 * x)
     tall = pyad.jacobian(lambda x: np.tile(g(x), 2), x, outputs="return")
     assert_array_equal(tall, [[2, 0], [0, 4]] * 2)
 

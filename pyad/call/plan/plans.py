@@ -140,12 +140,15 @@ def differentiate(plan: Plan, operator: Derive) -> Plan:
     try:
         return operator(plan)
     except _core.NoDerivativeError as error:
-        name, file, line = error.args
-        text = linecache.getline(file, line).strip()
-        raise UnsupportedError(
-            f"Differentiated data reaches `{name}`, and pyad has no derivative of it that this "
-            f'operator can use.\n  File "{file}", line {line}\n    {text}\n'
-            "Pullbacks and gradients need a @pyad.rule, and pushforwards a @pyad.forward_rule; "
-            "second derivatives can't pass through a rule.\n"
-            "If no derivative should flow there, pass the data through pyad.stop_gradient."
-        ) from None
+        raise missing_derivative(error) from None
+
+
+def missing_derivative(error: _core.NoDerivativeError) -> UnsupportedError:
+    name, file, line = error.args
+    text = linecache.getline(file, line).strip()
+    return UnsupportedError(
+        f"Differentiated data reaches `{name}`, and pyad has no derivative of it that this "
+        f'operator can use.\n  File "{file}", line {line}\n    {text}\n'
+        "Pullbacks and gradients need a @pyad.rule, and pushforwards a @pyad.forward_rule.\n"
+        "If no derivative should flow there, pass the data through pyad.stop_gradient."
+    )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import abc
+import itertools
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
@@ -28,6 +30,22 @@ class Failure(Exception):
     """Raised by a routine's function for inputs that the recording doesn't cover."""
 
 
+class DifferentiableRule(abc.ABC):
+    """A rule on plain arrays that has derivatives of its own, which are called as a routine's are.
+
+    They are told the specs that it `takes`, and the positions among those that vary.
+    """
+
+    @abc.abstractmethod
+    def __call__(self, *values: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def pullback(self, takes: Sequence[Spec], wrt: Sequence[int]) -> DifferentiableRule: ...
+
+    @abc.abstractmethod
+    def pushforward(self, takes: Sequence[Spec], wrt: Sequence[int]) -> DifferentiableRule: ...
+
+
 def emit_call(
     name: str, target: Any, inputs: Sequence[Any], outputs: Sequence[Spec], **options: Any
 ) -> list[Array]:
@@ -37,6 +55,13 @@ def emit_call(
     options = options or {"observer": True}
     current().call(name, target, given, [x.storage.buffer for x in made], **options)
     return made
+
+
+def without_derivative(name: str, value: Any, *sources: Any) -> Array:
+    """A copy of `value`, whose derivative is refused if it or one of its `sources` has any."""
+    given = [as_static(x) for x in (value, *sources)]
+    copy, gives = traced_function(name, list(map(spec_of, given)), lambda x, *_: x)
+    return emit_call(name, copy, given, gives, observer=False)[0]
 
 
 def _checked(made: list[Array], fails: Fails | None) -> list[Array]:
@@ -189,7 +214,8 @@ def routine(
         `pullback(*inputs, *cotangents of float outputs)` gives those of the float inputs.
     pushforward
         `pushforward(*inputs, *tangents of float inputs)` gives those of the float outputs.
-        Both work on plain arrays, and so have no derivative. With neither, nor has `function`.
+        Both work on plain arrays, and so have no derivative unless they are `DifferentiableRule`s.
+        With neither, `function` has none.
     fails
         The error that `function` may raise. It becomes a check, so that the user's `try` sees it.
     """
@@ -197,27 +223,48 @@ def routine(
     ins, outs = list(map(spec_of, given)), [*outputs, FLAG] if fails else list(outputs)
     known = len(ins) + len(outs)
 
-    def call_rule(kind: str, rule: Rule, values: Sequence[Array], gives: list[Spec]) -> Any:
-        run = _on_buffers(rule, list(map(spec_of, values)), gives)
-        return emit_call(f"the {kind} of {name}", run, values, gives, observer=False)
-
     def backward(_: Sequence[bool], *values: Array) -> Any:
         assert pullback is not None
-        return call_rule("pullback", pullback, values[: len(ins)] + values[known:], _floats(ins))
-
-    def after_success(succeeded: Any, *values: Any) -> Any:
-        assert pushforward is not None
-        return pushforward(*values) if succeeded else (0,) * len(_floats(outs))
+        taken = as_static(True), *values[: len(ins)], *values[known:]
+        return _call_rule(f"the pullback of {name}", pullback, taken, _floats(ins))
 
     def forward(*values: Array) -> Any:
+        assert pushforward is not None
         # A pushforward runs ahead of the check on its call.
         taken = (
             as_static(values[known - 1] if fails else True),
             *values[: len(ins)],
             *values[known:],
         )
-        return call_rule("pushforward", after_success, taken, _floats(outs))
+        return _call_rule(f"the pushforward of {name}", pushforward, taken, _floats(outs))
 
     run = attempting(function, outputs, fails[0] or Exception) if fails else function
     rules = _rules(ins, outs, pushforward and forward, pullback and backward)
     return _checked(emit_call(name, _on_buffers(run, ins, outs), given, outs, **rules), fails)
+
+
+def _call_rule(name: str, rule: Rule, operands: Sequence[Array], gives: list[Spec]) -> list[Array]:
+    """`rule(*operands[1:])`, or zeros unless the first operand is true."""
+    ins = list(map(spec_of, operands))
+    takes, floats = ins[1:], [k for k, x in enumerate(operands[1:]) if x.dtype.kind in "fc"]
+
+    def run(is_wanted: Any, *values: Any) -> Any:
+        return rule(*values) if is_wanted else (0,) * len(gives)
+
+    def builder(kind: str, directions: list[Spec], results: list[Spec]) -> Rule:
+        @cache
+        def build(*wrt: int) -> Function:
+            def body(*values: Array) -> Any:
+                taken = values[: len(ins)] + values[len(ins) + len(gives) :]
+                derived = getattr(rule, kind)(takes, wrt)
+                return _call_rule(f"the {kind} of {name}", derived, taken, results)
+
+            return traced_function(kind, ins + gives + directions, body)[0]
+
+        return lambda is_varied, _: build(*itertools.compress(floats, is_varied))
+
+    options: dict[str, Any] = {"observer": False}
+    if isinstance(rule, DifferentiableRule):
+        options["pullback"] = builder("pullback", gives, _floats(ins))
+        options["pushforward"] = builder("pushforward", _floats(ins), gives)
+    return emit_call(name, _on_buffers(run, ins, gives), operands, gives, **options)

@@ -127,7 +127,7 @@ class SparseMatrix(SparseEntries):
         if _is_number(other):
             return self._with(self.values * self._met_by(self.values, other))
         if isinstance(other, SparseMatrix) and other.shape == self.shape:
-            weights = other._at(self.rows, self.columns)
+            weights = other.at(self.rows, self.columns)
         else:
             dense = other.toarray() if isinstance(other, SparseMatrix) else as_array(other)
             places = constant(self.rows), constant(self.columns)
@@ -181,7 +181,8 @@ class SparseMatrix(SparseEntries):
         entries = scipy.sparse.coo_array((numbers, (merged.rows, merged.columns)), self.shape)
         return as_static(np.pad(merged.values, (1, 0))), self.pytype(entries)
 
-    def _at(self, rows: Any, columns: Any) -> Array:
+    def at(self, rows: Any, columns: Any) -> Array:
+        """The values at these places, which are real indices."""
         values, numbers = self._numbered()
         return gathered(values, scipy.sparse.csr_array(numbers)[rows, columns] if len(rows) else [])
 

@@ -1,13 +1,10 @@
 """The callables and other opaque values that a rule is given. No derivative may hide in them."""
 
-import functools
-import sys
 import types
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from pyad.operators.nested.sparse_leaves import SparseLayout, is_traced_sparse
 from pyad.record.foreign.describe import Describer
 from pyad.record.foreign.reachability import require_unchanged
 from pyad.record.state.context import RecordingContext
@@ -26,17 +23,13 @@ class Closures(Describer):
         self._roots: list[Any] = []
         """What the rule gets as it is, and not as `f` has left it."""
 
-    def template(self, value: object) -> Template:
+    def template(self, value: Any) -> Template:
         if isinstance(value, trace_rules.FIXED):
             self._roots.append(value)
         elif trace_rules.is_record(value):
             self._roots.append(type(value))
-        sparse = sys.modules.get("pyad.library.scipy.sparse_matrix")  # it imports SciPy
-        if sparse is not None and isinstance(value, sparse.SparseMatrix):
-            make = functools.partial(
-                _sparse_matrix, value.pytype, value.rows, value.columns, value.shape
-            )
-            return Computed(make, [self.template(value.values)])
+        if is_traced_sparse(value):
+            return Computed(SparseLayout.of(value).make, [self.template(value.values)])
         return super().template(value)
 
     def external(self, value: object) -> Template:
@@ -65,11 +58,3 @@ class Closures(Describer):
             Slot(Target.CELL, new).put(contents[0])
 
         return self._filled(cell, types.CellType, fill, [Slot(Target.CELL, cell).get()])
-
-
-def _sparse_matrix(
-    kind: type, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, ...], values: np.ndarray
-) -> Any:
-    from scipy.sparse import coo_array
-
-    return kind(coo_array((values, (rows, columns)), shape))

@@ -162,7 +162,7 @@ class Inner:
         order = context.order
         context.order += 0 if context.is_in_solver else spec.order
         try:
-            with detached(context, "a nested derivative") as block:
+            with detached(context, "a nested derivative", self._rehearse) as block:
                 self._trace(entries)
             if context.mpi_calls > messages:
                 raise context.refusal(
@@ -227,6 +227,9 @@ class Inner:
                 for root, path in zip(outputs.roots, outputs.paths, strict=True)
             ]
         )
+
+    def _rehearse(self) -> None:
+        self.context.hooks.call(self.spec.f)(*self.args)
 
     def _trace(self, entries: Sequence[Array]) -> None:
         """Run `f` with inputs of its own, so that only these carry the inner derivative."""

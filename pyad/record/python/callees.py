@@ -12,7 +12,7 @@ from pyad.library.base.operands import as_static, copied
 from pyad.record.foreign.untraced_frames import Escape
 from pyad.record.syntax import Site
 from pyad.support.pytree import members
-from pyad.tracing import Array, NeedsConcrete, allocate
+from pyad.tracing import Array, Cause, NeedsConcrete, allocate
 from pyad.tracing.subfunctions import Spec, spec_of
 
 if TYPE_CHECKING:
@@ -38,24 +38,17 @@ class Callees:
     def outline(
         self, f: Callable[..., Any], args: Sequence[Array]
     ) -> tuple[_core.Function, list[Spec], list[_core.Buffer]]:
-        try:
-            return self._outline(f, list(map(spec_of, args)))
-        except UnsupportedError:
-            if any(sample is None for sample in self._context.speculation.samples.values()):
-                # A rule must run once on real values. It then has the recording start again.
-                self.follow(f)(*map(copied, args))
-            raise
-
-    def _outline(
-        self, f: Callable[..., Any], specs: Sequence[Spec]
-    ) -> tuple[_core.Function, list[Spec], list[_core.Buffer]]:
         context, trace = self._context, self._context.trace
-        entries = [allocate(*spec) for spec in specs]
+        entries = [allocate(*spec_of(x)) for x in args]
         inputs = [x.storage.buffer for x in entries]
         for buffer in inputs:
             trace.activity.activate(buffer)
         since, messages, place = _core.local("since", "bool"), context.mpi_calls, context.place
-        with detached(context, "a function that a solver evaluates") as block:
+
+        def rehearse() -> None:
+            self.follow(f)(*map(copied, args))
+
+        with detached(context, "a function that a solver evaluates", rehearse) as block:
             found = self.follow(f)(*map(copied, entries))
             parts = found if isinstance(found, tuple) else (found,)
             results = [copied(as_static(x), order="C") for x in parts]
@@ -74,23 +67,32 @@ class Callees:
 
 
 @contextlib.contextmanager
-def detached(context: RecordingContext, what: str) -> Iterator[_core.Block]:
-    """Trace `what` into a block, and afterwards undo all that was stored to Python's objects."""
+def detached(
+    context: RecordingContext, what: str, rehearse: Callable[[], object]
+) -> Iterator[_core.Block]:
+    """Trace `what` into a block, and afterwards undo all that was stored to Python's objects.
+
+    A block has no real values. If a rule needs them, `rehearse` traces the same code in the open,
+    where the rule notes what it needs and starts the recording again.
+    """
     trace, mark = context.trace, context.undo_log.mark()
-    depth = trace.depth
+    depth, unmet = trace.depth, None
     try:
         with context.region(Site(context.place), mark, trips=1) as block:
             yield block
     except NeedsConcrete as need:
         if need.depth <= depth:
             raise
-        trace.interruption = None
-        trace.at(*need.place)
-        raise UnsupportedError(
-            trace.explain(
-                f"pyad can't follow this in {what}: {need.cause}.",
-                "Keep the inner function to array operations, loops and branches.",
-            )
-        ) from None
+        trace.interruption, unmet = None, need
     finally:
         context.undo_log.abandon(mark)
+    if unmet is not None:
+        if unmet.kind is Cause.RULE_SAMPLE:
+            rehearse()
+        trace.at(*unmet.place)
+        raise UnsupportedError(
+            trace.explain(
+                f"pyad can't follow this in {what}: {unmet.cause}.",
+                "Keep the inner function to array operations, loops and branches.",
+            )
+        )
