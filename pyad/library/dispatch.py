@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
+import sys
 from collections.abc import Callable, Iterator
+from types import BuiltinMethodType
 from typing import Any
 
 import numpy as np
@@ -63,6 +65,8 @@ def _registered(function: Any) -> Implementation | None:
     top, package, *_ = f"{module}.".split(".")
     if module == "scipy._lib._sparse":  # where `issparse` is defined
         package = "sparse"
+    elif type(function).__name__ == "fortran" and "scipy.linalg" in sys.modules:  # from f2py
+        top, package = "scipy", "linalg"
     if top == "scipy" and package in _SCIPY_PACKAGES:
         importlib.import_module(f"pyad.library.scipy.{package}")
     if function in FUNCTIONS:
@@ -213,7 +217,10 @@ def resolve(function: Any) -> Implementation | None:
 
 def implementation_of_object(thing: Any, read: Callable[[Any, str], Any]) -> Implementation | None:
     """What to call in place of a library's callable object, whose attributes `read` gives."""
-    module = type(thing).__module__
+    module, owner = type(thing).__module__, type(thing) is BuiltinMethodType and thing.__self__
+    if type(owner) is getattr(sys.modules.get("scipy.sparse.linalg"), "SuperLU", None):
+        direct = importlib.import_module("pyad.library.scipy.sparse_solve")
+        return direct.solver_of(owner) if thing.__name__ == "solve" else None
     if module.startswith("scipy.interpolate"):
         found = importlib.import_module("pyad.library.scipy.interpolate").evaluator(thing, read)
     else:

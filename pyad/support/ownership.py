@@ -22,6 +22,9 @@ _LIBRARIES = {
 }  # fmt: skip
 """The packages that pyad knows, each with a submodule that tells it from a user's namesake."""
 
+LINEAR_OPERATORS = "scipy.sparse.linalg._interface"
+"""The module of `LinearOperator`."""
+
 _ABSTRACT_CONTAINERS = collections.abc.Mapping.get.__globals__
 _VIEWS = (collections.abc.ItemsView, collections.abc.KeysView, collections.abc.ValuesView)
 _IMMUTABLE_TYPE = 1 << 8
@@ -46,8 +49,9 @@ def is_mixin(code: types.CodeType, namespace: dict[str, Any]) -> bool:
 
 
 def is_glue(code: types.CodeType, namespace: dict[str, Any]) -> bool:
-    """Whether it is Python's own, and is followed only because it calls the user's code."""
-    return namespace is vars(contextlib) or is_mixin(code, namespace)
+    """Whether it is a library's, and is followed only because it calls the user's code."""
+    is_operator = namespace.get("__name__") == LINEAR_OPERATORS
+    return is_operator or namespace is vars(contextlib) or is_mixin(code, namespace)
 
 
 def is_users_module(module: types.ModuleType) -> bool:
@@ -94,7 +98,7 @@ def is_science_file(path: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _is_users_file(path: str, module: str) -> bool:
-    if module == "contextlib":
+    if module in ("contextlib", LINEAR_OPERATORS):
         return True  # It only passes control between the user's functions.
     if module.startswith("pyad.polyfills.") or is_subclass_module(module):
         return True

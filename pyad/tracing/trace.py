@@ -121,6 +121,11 @@ class Callees(Protocol):
 
     def exposed(self, tree: Any) -> Any: ...
 
+    def call_repeatedly(
+        self, f: Callable[[Any], object], argument: Callable[[int], object], count: int
+    ) -> None:
+        """`f(argument(k))` for each `k` below `count`, in a loop that is staged like a user's."""
+
     def outline(
         self, f: Callable[..., Any], args: Sequence[Array]
     ) -> tuple[_core.Function, list[Spec], list[Buffer]]: ...

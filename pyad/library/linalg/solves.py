@@ -9,7 +9,9 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from pyad.library.base.custom_calls import Fails, with_rules
+from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.native import lapack
+from pyad.library.numpy.creation import zeros_like
 from pyad.tracing.subfunctions import transposed
 
 SINGULAR = (LinAlgError, "Singular matrix")
@@ -33,8 +35,13 @@ class System(NamedTuple):
     fails: Fails | None = SINGULAR
 
 
-def implicit_solve(system: System, data: Any, b: Any, *, transpose: bool = False) -> Any:
-    """Solve `A x = b`, or `A.T x = b`. Each derivative is one more solve."""
+def implicit_solve(
+    system: System, data: Any, b: Any, *, transpose: bool = False, found: Any = None
+) -> Any:
+    """Solve `A x = b`, or `A.T x = b`. Each derivative is one more solve.
+
+    If the matrix `x` has been `found` already, by a system that never `fails`, it only gets those.
+    """
     if b.ndim == 1:
         return implicit_solve(system, data, b[:, None], transpose=transpose)[:, 0]
 
@@ -54,7 +61,18 @@ def implicit_solve(system: System, data: Any, b: Any, *, transpose: bool = False
         found = system.solve(data, b, transpose)
         return found if system.fails else found[0]
 
-    return with_rules(system.name, solve, [data, b], pushforward, pullback, system.fails)[0]
+    if found is None:
+        return with_rules(system.name, solve, [data, b], pushforward, pullback, system.fails)[0]
+
+    def known_pushforward(data: Any, b: Any, _: Any, x: Any, *tangents: Any) -> Any:
+        return pushforward(data, b, x, *tangents[:2])
+
+    def known_pullback(data: Any, b: Any, _: Any, x: Any, dx: Any) -> Any:
+        # A caller that sees that the solve has failed may go on without its result.
+        return *(np.where(dx.any(), share, 0) for share in pullback(data, b, x, dx)), zeros_like(x)
+
+    inputs = [data, b, stop_gradient(found)]
+    return with_rules(system.name, lambda *x: x[-1], inputs, known_pushforward, known_pullback)[0]
 
 
 def _dense_solve(a: Any, b: Any, transpose: bool) -> Any:

@@ -22,8 +22,8 @@ from pyad.library.numpy.diagonals import eye
 from pyad.tracing.arrays import Array, constant
 from pyad.tracing.trace import unsupported
 
-_INT = np.dtype(np.intc)
-_PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
+INT = np.dtype(np.intc)
+PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
@@ -32,36 +32,36 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
-class _Overwritten(NamedTuple):
+class Overwritten(NamedTuple):
     """An argument in which the routine works."""
 
     contents: Any
 
 
-def _call(name: str, dtype: Any, *arguments: Any) -> list[Any]:
-    """The final contents of the `_Overwritten` arguments, and whether `info` is zero.
+def call(name: str, dtype: Any, *arguments: Any) -> list[Any]:
+    """The final contents of the `Overwritten` arguments, and `info`.
 
     LAPACK reads an array by columns, and so sees the transpose of ours.
     """
-    capsule = cython_lapack.__pyx_capi__[_PREFIXES[dtype.char] + name]
+    capsule = cython_lapack.__pyx_capi__[PREFIXES[dtype.char] + name]
     signature = _capsule_name(capsule)
     if not signature.endswith(b", int *)"):
         raise unsupported("SciPy's LAPACK where its integers are not C's `int`")
 
     def as_input(x: Any) -> Array:
         if isinstance(x, (str, int)):
-            return constant(np.array(ord(x), np.int8) if isinstance(x, str) else np.array(x, _INT))
-        return as_static(x.contents if isinstance(x, _Overwritten) else x)
+            return constant(np.array(ord(x), np.int8) if isinstance(x, str) else np.array(x, INT))
+        return as_static(x.contents if isinstance(x, Overwritten) else x)
 
     inputs = list(map(as_input, arguments))
-    worked_in = [k for k, x in enumerate(arguments) if isinstance(x, _Overwritten)]
+    worked_in = [k for k, x in enumerate(arguments) if isinstance(x, Overwritten)]
     places = {k: len(inputs) + j for j, k in enumerate(worked_in)}
     operands = [places.get(k, k) for k in range(len(inputs))] + [len(inputs) + len(places)]
     address = _capsule_pointer(capsule, signature)
     routine = NativeRoutine.c_function(address, operands, copies=list(places.items()))
     specs = [(inputs[k].shape, inputs[k].dtype) for k in worked_in]
-    *found, info = emit_call(name, routine, inputs, [*specs, ((), _INT)])
-    return [*found, info == 0]
+    *found, info = emit_call(name, routine, inputs, [*specs, ((), INT)])
+    return [*found, info]
 
 
 def _by_matrix(solve: Callable[..., Any]) -> Callable[..., Any]:
@@ -89,8 +89,8 @@ def triangular(*, lower: bool, unit_diagonal: bool) -> System:
 
     def solve(a: Any, b: Any, transpose: bool) -> Any:
         (n, count), flags = b.shape, ("LU"[lower], "TN"[transpose], "NU"[unit_diagonal])
-        x, succeeded = _call("trtrs", b.dtype, *flags, n, count, a, n, _Overwritten(b.T), n)
-        return x.T, succeeded
+        x, info = call("trtrs", b.dtype, *flags, n, count, a, n, Overwritten(b.T), n)
+        return x.T, info == 0
 
     def times(a: Any, x: Any) -> Any:
         return (np.tril(a, -unit_diagonal) if lower else np.triu(a, +unit_diagonal)) @ x
@@ -116,21 +116,19 @@ def banded(below: int, above: int) -> System:
     """The diagonals as rows, aligned by column, as `solve_banded` takes them."""
 
     def solve(bands: Any, b: Any, transpose: bool) -> Any:
-        (n, count), right = b.shape, _Overwritten(b.T)
+        (n, count), right = b.shape, Overwritten(b.T)
         if below == above == 1 < n:
             diagonals = [bands[2, :-1], bands[1], bands[0, 1:]][:: -1 if transpose else 1]
-            *_, x, succeeded = _call(
-                "gtsv", b.dtype, n, count, *map(_Overwritten, diagonals), right, n
-            )
-            return x.T, succeeded
+            *_, x, info = call("gtsv", b.dtype, n, count, *map(Overwritten, diagonals), right, n)
+            return x.T, info == 0
         # Pivoting fills as many more diagonals above as there are below.
         widths = (above, below) if transpose else (below, above)
         work = zeros((n, widths[0] + len(bands)), b.dtype)
         for k, rows, columns in _spans(below, above, n):
             work[(rows, -1 - k) if transpose else (columns, below + k)] = bands[k, columns]
-        matrix = _Overwritten(work), work.shape[1], _Overwritten(zeros(n, _INT))
-        *_, x, succeeded = _call("gbsv", b.dtype, n, *widths, count, *matrix, right, n)
-        return x.T, succeeded
+        matrix = Overwritten(work), work.shape[1], Overwritten(zeros(n, INT))
+        *_, x, info = call("gbsv", b.dtype, n, *widths, count, *matrix, right, n)
+        return x.T, info == 0
 
     return System("solve_banded", _by_matrix(solve), partial(_banded_times, below, above))
 
@@ -139,11 +137,11 @@ def positive_banded(width: int) -> System:
     """The diagonal and the `width` bands below it, of a positive definite matrix."""
 
     def solve(bands: Any, b: Any, transpose: bool) -> Any:
-        (n, count), half = b.shape, _Overwritten((bands.conj() if transpose else bands).T)
-        _, x, succeeded = _call(
-            "pbsv", b.dtype, "L", n, width, count, half, width + 1, _Overwritten(b.T), n
+        (n, count), half = b.shape, Overwritten((bands.conj() if transpose else bands).T)
+        _, x, info = call(
+            "pbsv", b.dtype, "L", n, width, count, half, width + 1, Overwritten(b.T), n
         )
-        return x.T, succeeded
+        return x.T, info == 0
 
     def times(bands: Any, x: Any) -> Any:
         product = bands[..., 0, :, None].real * x
@@ -168,8 +166,8 @@ def lu_factor(a: Any) -> Sequence[Array]:
     n = len(a)
 
     def factor(a: Any) -> Any:
-        packed, pivots, _ = _call(
-            "getrf", a.dtype, n, n, _Overwritten(a.T), max(n, 1), _Overwritten(zeros(n, _INT))
+        packed, pivots, _ = call(
+            "getrf", a.dtype, n, n, Overwritten(a.T), max(n, 1), Overwritten(zeros(n, INT))
         )
         return packed.T, pivots - 1
 

@@ -18,7 +18,7 @@ from pyad.library.linalg.least_squares import pseudo_inverse
 from pyad.library.linalg.solves import adjoint
 from pyad.library.numpy.creation import asarray_chkfinite, full, zeros
 from pyad.library.numpy.diagonals import eye
-from pyad.library.scipy import matrix_functions  # noqa: F401
+from pyad.library.scipy import lapack_wrappers, matrix_functions  # noqa: F401
 from pyad.library.scipy.solve import checked, one_matrix, solve, solve_triangular
 from pyad.tracing.arrays import constant
 from pyad.tracing.registry import implements

@@ -215,7 +215,7 @@ def _band_pairs(width: int, n: int) -> list[tuple[Any, Any]]:
     return [(np.s_[..., k, : n - k], np.s_[..., width - k, k:]) for k in range(min(width + 1, n))]
 
 
-def _lower_bands(half: Any, lower: bool) -> Any:
+def lower_bands(half: Any, lower: bool) -> Any:
     """The lower form, with zeros in the corner that lies outside the matrix."""
     if half.ndim < 2:
         raise ValueError("expected the bands as the rows of a matrix")
@@ -235,7 +235,7 @@ def solveh_banded(
     check_finite: bool = True,
 ) -> Any:
     half, right = checked(check_finite, ab, b)
-    bands = _lower_bands(half, lower)
+    bands = lower_bands(half, lower)
     return _solved(lapack.positive_banded(bands.shape[-2] - 1), bands, right)
 
 
@@ -246,7 +246,7 @@ def cholesky_banded(
     half = one_matrix(*checked(check_finite, ab), square=False)
     width, n = len(half) - 1, half.shape[1]
     rest, columns = zeros((n + width, width + 1), half.dtype), zeros((n, width + 1), half.dtype)
-    rest[:n] = _lower_bands(half, lower).T
+    rest[:n] = lower_bands(half, lower).T
     with each_below(n) as j:
         columns[j] = column = rest[j] / np.sqrt(rest[j, 0].real)
         for k in range(1, width + 1):
@@ -264,6 +264,6 @@ def cho_solve_banded(
     cb_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
     half, right = checked(check_finite, cb_and_lower[0], b)
-    bands = _lower_bands(one_matrix(half, square=False), cb_and_lower[1])
+    bands = lower_bands(one_matrix(half, square=False), cb_and_lower[1])
     system = lapack.banded(len(bands) - 1, 0)
     return _solved(system, bands.conj(), _solved(system, bands, right), transpose=True)

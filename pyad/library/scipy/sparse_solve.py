@@ -1,8 +1,11 @@
-"""The direct solvers of `scipy.sparse.linalg`."""
+"""The direct solvers of `scipy.sparse.linalg`, and its incomplete factors."""
 
 from __future__ import annotations
 
+import inspect
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,18 +13,21 @@ import scipy.sparse
 import scipy.sparse.linalg
 from numpy.linalg import LinAlgError
 
-from pyad.library.base.custom_calls import FLAG, routine
-from pyad.library.base.fallback import concrete_tree
+from pyad.library.base.custom_calls import FLAG, routine, without_derivative
+from pyad.library.base.fallback import as_constants, concrete_tree
 from pyad.library.base.operands import as_static, require_all
 from pyad.library.linalg.functions import common_dtype
 from pyad.library.linalg.solves import System, implicit_solve
+from pyad.library.numpy.creation import zeros, zeros_like
 from pyad.library.scipy.sparse_matrix import SparseMatrix, as_sparse
 from pyad.tracing.registry import implements
 from pyad.tracing.trace import unsupported
 
+_PARTS = ("L", "U", "perm_r", "perm_c", "nnz")
+
 
 class Pattern(NamedTuple):
-    """Where the entries of a square matrix are. It holds no tracer, so that rules may hold it."""
+    """Where the entries of a matrix are. It holds no tracer, so that rules may hold it."""
 
     shape: tuple[int, ...]
     rows: Any
@@ -34,7 +40,7 @@ class Pattern(NamedTuple):
         return cls(matrix.shape, matrix.rows, matrix.columns)
 
     def transposed(self) -> Pattern:
-        return Pattern(self.shape, self.columns, self.rows)
+        return Pattern(self.shape[::-1], self.columns, self.rows)
 
     def matrix(self, values: Any) -> Any:
         """SciPy's matrix with these plain values."""
@@ -47,8 +53,9 @@ class Pattern(NamedTuple):
 class _SuperLU:
     """Solves on plain arrays, which reuse the factors for as long as the values stay the same."""
 
-    def __init__(self, pattern: Pattern, options: dict[str, Any]) -> None:
-        self._pattern, self._options = pattern, concrete_tree(options, "a solver's setting")
+    def __init__(self, pattern: Pattern, factorise: str, options: dict[str, Any]) -> None:
+        self._factorise = factorise
+        self._pattern, self.options = pattern, concrete_tree(options, "a solver's setting")
         self._latest: tuple[Any, Any] = None, None
         self.system = System("spsolve", self._emit_solve, pattern.times, fails=None)
 
@@ -69,7 +76,8 @@ class _SuperLU:
         seen, factors = self._latest
         if seen is None or seen.dtype != values.dtype or not np.array_equal(seen, values):
             try:
-                factors = scipy.sparse.linalg.splu(self._pattern.matrix(values), **self._options)
+                factorise = getattr(scipy.sparse.linalg, self._factorise)
+                factors = factorise(self._pattern.matrix(values), **self.options)
             except RuntimeError:
                 factors = None
             self._latest = values.copy(), factors
@@ -79,21 +87,23 @@ class _SuperLU:
 class Factorisation:
     """What `splu` gives. The factors are made when a call first meets the matrix's values."""
 
+    _factorise = "splu"
+
     def __init__(self, matrix: Any, **options: Any) -> None:
         self._matrix = as_sparse(matrix).copy()
-        self._solver = _SuperLU(Pattern.of(self._matrix), options)
+        self._solver = _SuperLU(Pattern.of(self._matrix), self._factorise, options)
         self.shape = self._matrix.shape
 
     def _require_regular(self) -> None:
         values = as_static(self._matrix.values, common_dtype(self._matrix.values))
-        (is_regular,) = routine("splu", self._solver.is_regular, [values], [FLAG])
+        (is_regular,) = routine(self._factorise, self._solver.is_regular, [values], [FLAG])
         require_all(is_regular, RuntimeError, "Factor is exactly singular")
 
     def solve(self, rhs: Any, trans: str = "N") -> Any:
         if trans not in ("N", "T", "H"):
             raise ValueError("trans must be N, T, or H")
         dtype = common_dtype(self._matrix.values, rhs)
-        values, b = as_static(self._matrix.values, dtype), as_static(rhs, dtype)
+        values, b = as_static(self._values(), dtype), as_static(rhs, dtype)
         if b.ndim not in (1, 2) or len(b) != self.shape[0]:
             raise ValueError(f"matrix - rhs dimension mismatch ({self.shape} - {b.shape})")
         if trans == "H":
@@ -101,10 +111,48 @@ class Factorisation:
         x = implicit_solve(self._solver.system, values, b, transpose=trans == "T")
         return x.copy("F")  # as SuperLU leaves it
 
+    def _values(self) -> Any:
+        return self._matrix.values
+
     def __getattr__(self, name: str) -> Any:
-        if name in ("L", "U", "perm_r", "perm_c", "nnz"):
+        if name in _PARTS:
             raise unsupported(f"`{name}` of a sparse factorisation")
         raise AttributeError(name)
+
+
+class IncompleteFactorisation(Factorisation):
+    """What `spilu` gives. Its solves have no derivative in the matrix."""
+
+    _factorise = "spilu"
+
+    def _values(self) -> Any:
+        return without_derivative("spilu", self._matrix.values)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _PARTS:
+            raise AttributeError(name)
+        real = scipy.sparse.linalg.spilu(self._matrix.real_matrix(), **self._solver.options)
+        return as_constants(getattr(real, name))
+
+
+def solver_of(factors: scipy.sparse.linalg.SuperLU) -> Callable[..., Any]:
+    """`factors.solve`, for factors that SciPy has made. They can't change."""
+
+    def emit_solve(nothing: Any, b: Any, transpose: bool) -> Any:
+        solve = partial(factors.solve, trans="T" if transpose else "N")
+        return routine("SuperLU.solve", solve, [b], [(b.shape, b.dtype)])
+
+    system = System("SuperLU.solve", emit_solve, lambda nothing, x: zeros_like(x), fails=None)
+
+    def solve(rhs: Any, trans: str = "N") -> Any:
+        b = as_static(rhs)
+        dtype = factors.solve(np.zeros(b.shape, b.dtype), trans).dtype  # SciPy checks both
+        if trans == "H":
+            return solve(b.conj(), "T").conj()
+        x = implicit_solve(system, zeros(0, dtype), b.astype(dtype), transpose=trans == "T")
+        return x.copy("F")
+
+    return solve
 
 
 @implements(scipy.sparse.linalg.splu)
@@ -124,6 +172,14 @@ def splu(
         panel_size=panel_size,
         options=options,
     )
+    factors._require_regular()
+    return factors
+
+
+@implements(scipy.sparse.linalg.spilu)
+def spilu(*args: Any, **kwargs: Any) -> Factorisation:
+    options = inspect.signature(scipy.sparse.linalg.spilu).bind(*args, **kwargs).arguments
+    factors = IncompleteFactorisation(options.pop("A"), **options)
     factors._require_regular()
     return factors
 

@@ -121,7 +121,7 @@ class RuleCall:
             elif not (leaf is None or isinstance(leaf, str | bytes)):
                 raise UnsupportedError(
                     f"The rule for `{self.name}` gives {describe(leaf)} in its value.{self.place}\n"
-                    "Give plain arrays, sparse matrices, numbers and strings, or containers of them."
+                    "Give arrays, sparse matrices, numbers and strings, or containers of them."
                 )
         dense = packed(value, (), matrices, is_whole=False)
         return Sample(dense, _layouts(value), results, matrices, same_as, views)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pyad import _core
 from pyad.errors import UnsupportedError
 from pyad.library.base.operands import as_static, copied
+from pyad.polyfills import callbacks
 from pyad.record.foreign.untraced_frames import Escape
 from pyad.record.syntax import Site
 from pyad.support.pytree import members
@@ -34,6 +35,11 @@ class Callees:
         if members(tree) is not None:
             Escape(self._context).expose(tree)
         return tree
+
+    def call_repeatedly(
+        self, f: Callable[[Any], object], argument: Callable[[int], object], count: int
+    ) -> None:
+        self.follow(callbacks.call_repeatedly)(f, argument, count)
 
     def outline(
         self, f: Callable[..., Any], args: Sequence[Array]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -24,7 +25,7 @@ from pyad.record.state.external import contents_of, holds
 from pyad.recording.reconstruct import Target, put
 from pyad.recording.sources import ABSENT, Accessor
 from pyad.support import trace_rules
-from pyad.support.ownership import is_science_file
+from pyad.support.ownership import LINEAR_OPERATORS, is_science_file
 from pyad.support.rule_table import SUBSTITUTES
 from pyad.tracing import Array, Choice, Scalar, tracers_in
 from pyad.tracing.concretisation import is_active
@@ -165,6 +166,10 @@ def _followed(context: RecordingContext, value: Any) -> Any:
     """An argument of a library's function: if it is a function itself, the hooked one."""
     if type(value) is LazyTime:
         return value.real()
+    if _is_operator(value):
+        from pyad.library.scipy.linear_operators import HookedOperator
+
+        return HookedOperator(value, context.hooks.call, partial(_as_it_is, context, value))
     is_kernel = hasattr(type(value), "__numba__")
     if (
         isinstance(value, _FUNCTIONS)
@@ -174,6 +179,19 @@ def _followed(context: RecordingContext, value: Any) -> Any:
     ):
         return context.hooks.call(value)
     return value
+
+
+def _is_operator(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get(LINEAR_OPERATORS), "LinearOperator", ()))
+
+
+def _as_it_is(context: RecordingContext, owner: object) -> object:
+    """An object that the program may call with no hooks, if it is older than the call."""
+    if owner not in context.external:
+        return None
+    require_current(context, owner)
+    context.external.pin(owner)
+    return owner
 
 
 def call_exposed(
@@ -272,7 +290,7 @@ def on_real_values(
 
     def wrap(context: RecordingContext, value: Any) -> Any:
         followed = _followed(context, value)
-        if followed is value or not callable(followed):
+        if followed is value or not callable(followed) or _is_operator(value):
             return followed
         traced = context.hooks.result
         return lambda *a, **k: concrete_tree(followed(*traced(a), **traced(k)), cause)

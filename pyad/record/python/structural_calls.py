@@ -112,7 +112,7 @@ def call(
     else:
         wrap = _iterated if name in _TAKE_ITERABLES else _unchanged
         result = call_exposed(context, function, args, kwargs, wrap)
-    if isinstance(function, type) or name in _MAKE_CONTAINERS:
+    if isinstance(function, type) or function is object.__new__ or name in _MAKE_CONTAINERS:
         context.undo_log.born(result)
     return result
 

@@ -130,7 +130,6 @@ def test_object_sees_writes_to_the_array_that_it_was_made_from(f):
     [
         (np.poly1d, lambda o: o.deriv()(0.5)),
         (stats.norm, lambda o: o.mean()),
-        (lambda a: aslinearoperator(a[None]), lambda o: o @ np.ones(5)),
     ],
 )
 def test_object_that_would_miss_such_a_write_is_refused(make, use):
@@ -149,8 +148,6 @@ def test_object_that_would_miss_such_a_write_is_refused(make, use):
 HOLDERS = {
     "distribution": (stats.norm, lambda o: o.mean()),
     "polynomial": (np.poly1d, lambda o: o.deriv()(0.5)),
-    "operator": (lambda a: aslinearoperator(a[None]), lambda o: o @ np.ones(5)),
-    "closure": (lambda a: LinearOperator((5, 5), lambda v: a * v), lambda o: o.matvec(np.ones(5))),
     "pieces": (lambda a: PPoly(a[:, None], [0, 1]), lambda o: o.integrate(0, 1)),
 }
 
@@ -172,3 +169,21 @@ def test_outside_object_is_followed_only_while_its_array_is_left_alone(name):
         check(f, True)
     with pytest.raises(pyad.UnsupportedError, match="holds data"):
         pyad.gradient(lambda: np.sum(use(holder)), wrt=pyad.Params([table]))
+
+
+@pytest.mark.parametrize("is_outside", [False, True])
+@pytest.mark.parametrize(
+    "make", [lambda a: aslinearoperator(a[None]), lambda a: LinearOperator((5, 5), lambda v: a * v)]
+)
+def test_linear_operator_sees_writes_to_its_array(make, is_outside):
+    kept = make(outside := np.ones(5))
+
+    def f(y, x):
+        table = outside if is_outside else np.ones(5)
+        operator = kept if is_outside else make(table)
+        table[:] = 2
+        y[:] = operator @ x
+        table[:] = x
+        y += operator.matvec(x)
+
+    check(f, draws=1)

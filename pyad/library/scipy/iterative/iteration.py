@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 import scipy.sparse.linalg
+from scipy.sparse.linalg import LinearOperator
 
-from pyad.library.scipy.sparse_solve import Pattern
+from pyad.library.scipy.iterative.operators import Data, Operator
 
 ROUNDING = 64
 """A residual of so many epsilons, relative to the terms that make it, can't be told from zero."""
@@ -25,18 +26,35 @@ _OF_ONE_CALL = ("rtol", "tol", "atol", "show", "check", "callback", "CU", "outer
 _norm = partial(scipy.linalg.norm, check_finite=False)
 
 
+def _terms(matrix: Any, x: Any) -> float:
+    """The size of the terms that `matrix @ x` sums. Random signs keep them from cancelling."""
+    if isinstance(matrix, LinearOperator):
+        return float(
+            _norm(matrix @ (x * np.random.default_rng(0).choice(np.int8([-1, 1]), len(x))))
+        )
+    return float(_norm(abs(matrix) @ abs(x)))
+
+
 def _is_solved(matrix: Any, x: Any, b: Any, goal: float, size: float) -> bool:
     """Whether the true residual meets the goal, or is as small as rounding allows."""
-    eps = np.finfo(b.dtype).eps
+    eps, residual = np.finfo(b.dtype).eps, _norm(b - matrix @ x)
     # The cap is for singular matrices, where a huge `x` would excuse any residual.
-    rounding = min(ROUNDING * eps * _norm(abs(matrix) @ abs(x)), eps ** (1 / 3) * size)
-    return bool(_norm(b - matrix @ x) <= max(2 * goal, rounding))
+    is_small = residual <= eps ** (1 / 3) * size
+    return bool(
+        residual <= 2 * goal or (is_small and residual <= ROUNDING * eps * _terms(matrix, x))
+    )
 
 
 def _is_plainly_inconsistent(matrix: Any, b: Any, goal: float) -> bool:
     """Whether the columns sum to zero and `b` does not. A method would learn that at `maxiter`."""
-    rounding = 4 * np.finfo(b.dtype).eps * abs(matrix).sum(0)
-    return bool(abs(b.sum()) > 2 * goal * len(b) ** 0.5 and (abs(matrix.sum(0)) <= rounding).all())
+    if abs(b.sum()) <= 2 * goal * len(b) ** 0.5:
+        return False
+    eps = np.finfo(b.dtype).eps
+    for probe in np.random.default_rng(0).standard_normal((2, len(b))):
+        image = matrix @ probe  # It would sum to zero for any vector.
+        if abs(image.sum()) > 16 * eps * _norm(image):
+            return False
+    return True
 
 
 class _Hopeless(Exception):
@@ -45,7 +63,7 @@ class _Hopeless(Exception):
 
 def _watchdog(matrix: Any, b: Any) -> Callable[[Any], None]:
     """A callback that raises once the iterate has become a null vector, or has come to rest."""
-    calls, sizes, latest = itertools.count(1), abs(matrix), np.inf
+    calls, latest = itertools.count(1), np.inf
     limit = np.finfo(b.dtype).eps ** (3 / 4)
 
     def check(x: Any) -> None:
@@ -54,22 +72,22 @@ def _watchdog(matrix: Any, b: Any) -> Callable[[Any], None]:
             return
         image = matrix @ x
         before, latest = latest, _norm(b - image)
-        if _norm(image) < limit * _norm(sizes @ abs(x)) or abs(before - latest) < limit * latest:
+        if abs(before - latest) < limit * latest or _norm(image) < limit * _terms(matrix, x):
             raise _Hopeless
 
     return check
 
 
 class Krylov(NamedTuple):
-    """A method with the user's options, and the patterns of its matrix and preconditioner.
+    """A method with the user's options, and the operators that are its matrix and preconditioner.
 
     `rtol` is the tolerance of `solve`.
     """
 
     method: Callable[..., Any]
     options: dict[str, Any]
-    matrix: Pattern
-    preconditioner: Pattern | None
+    matrix: Operator
+    preconditioner: Operator | None
     rtol: float
 
     def transposed(self) -> Krylov:
@@ -82,26 +100,42 @@ class Krylov(NamedTuple):
         options = self.options | {"maxiter": 4 * limit} if limit else self.options
         return self._replace(options=options, rtol=rtol)
 
-    def _matrices(self, a: Any, m: Any) -> tuple[Any, Any]:
-        return self.matrix.matrix(a), self.preconditioner and self.preconditioner.matrix(m)
+    def _bound(self, a: Data, m: Data) -> tuple[Any, dict[str, Any]]:
+        """The matrix, and the keyword for the preconditioner."""
+        keyword = {"M": self.preconditioner.bound(m)} if self.preconditioner else {}
+        return self.matrix.bound(a), keyword
 
-    def call(self, a: Any, m: Any, b: Any, start: Any, reference: Any) -> tuple[Any, bool, int]:
-        """The user's own call: the solution, whether it converged, and SciPy's `info`."""
-        (matrix, preconditioner), options = self._matrices(a, m), copy.deepcopy(self.options)
-        x, info = self.method(matrix, b.copy(), start.copy(), M=preconditioner, **options)
+    def call(
+        self,
+        a: Data,
+        m: Data,
+        b: Any,
+        start: Any,
+        reference: Any,
+        watch: Callable[[Any], None] = lambda x: None,
+    ) -> tuple[Any, bool, int, int]:
+        """The user's own call: the solution, whether it converged, `info`, and a count.
+
+        The count is of the calls of `watch`, which takes the place of any callback of the user's.
+        """
+        (matrix, keyword), options = self._bound(a, m), copy.deepcopy(self.options)
+        calls = itertools.count()
+        if options.get("callback"):
+            options["callback"] = lambda x: (next(calls), watch(x))
+        x, info = self.method(matrix, b.copy(), start.copy(), **keyword, **options)
         size = _norm(reference)
-        return x, info == 0 or _is_solved(matrix, x, b, self.rtol * size, size), info
+        return x, info == 0 or _is_solved(matrix, x, b, self.rtol * size, size), info, next(calls)
 
-    def solve(self, a: Any, m: Any, b: Any, start: Any, reference: Any) -> tuple[Any, bool]:
+    def solve(self, a: Data, m: Data, b: Any, start: Any, reference: Any) -> tuple[Any, bool]:
         """The solution, and whether its true residual is within `rtol` of the size of `reference`.
 
         Nothing depends on the scale of the right side, as a derivative must not.
         """
-        matrix, preconditioner = self._matrices(a, m)
+        matrix, keyword = self._bound(a, m)
         options = {name: x for name, x in self.options.items() if name not in _OF_ONE_CALL}
         if self.method is scipy.sparse.linalg.gmres:
             options["callback_type"] = "x"
-        iterate = partial(self.method, matrix, M=preconditioner, **options)
+        iterate = partial(self.method, matrix, **keyword, **options)
         x, size = start, _norm(reference)
         goal = aim = self.rtol * size
         residual = b - matrix @ x
@@ -121,7 +155,7 @@ class Krylov(NamedTuple):
             is_finite = np.isfinite(step).all()
             x = x + before * step if is_finite else x
             if info < 0 or not is_finite:  # a breakdown, which sparse right sides invite
-                x = x + _nudge(matrix, preconditioner, before, restart)
+                x = x + _nudge(matrix, keyword.get("M"), before, restart)
             elif info > 0:
                 break
             residual = b - matrix @ x
