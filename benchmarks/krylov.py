@@ -65,7 +65,8 @@ def measure(case: str) -> None:
     error = abs(prep.gradient(points[0]) @ direction / slope - 1)
     print(
         f"{case:12}{1e3 * min(plain):10.1f}{1e3 * min(ours):10.1f}{min(ours) / min(plain):8.2f}"
-        f"{prep.stats.bytes / 2**20:8.1f}{prepared - start:11.1f}{peak - prepared:9.1f}{error:9.0e}"
+        f"{prep.stats.bytes / 2**20:8.1f}{prepared - start:11.1f}{peak - prepared:9.1f}"
+        f"{peak - start:7.1f}{error:9.0e}"
     )
 
 
@@ -73,7 +74,10 @@ def main() -> None:
     print(
         f"memory_limit is {LIMIT_MIB} MiB. Resident memory grows in preparing, and then in calls."
     )
-    print(f"{'':12} plain, ms  pyad, ms  solves    held  preparing    calls    error", flush=True)
+    print(
+        f"{'':12} plain, ms  pyad, ms  solves    held  preparing    calls   both    error",
+        flush=True,
+    )
     for case in CASES:
         subprocess.run([sys.executable, __file__, case], check=True)
 

@@ -134,15 +134,17 @@ def linear_operator(
             "Pass the real and imaginary parts separately, or use a pullback or a pushforward."
         )
 
-    def product(sweep: Sweep, tree: Tree, vector: np.ndarray) -> np.ndarray:
+    def jacobian_product(sweep: Sweep, tree: Tree, vector: np.ndarray) -> np.ndarray:
         if np.iscomplexobj(vector):  # as an eigensolver gives
-            return product(sweep, tree, vector.real) + 1j * product(sweep, tree, vector.imag)
+            return jacobian_product(sweep, tree, vector.real) + 1j * jacobian_product(
+                sweep, tree, vector.imag
+            )
         direction = tuple(split(np.ravel(vector), tree, "the vector"))
         return flattened(saved.sweep(engine, sweep, (direction,), (None,))[0], dtype)
 
     return linalg.LinearOperator(
         (rows.size, columns.size),
-        matvec=functools.partial(product, PUSHFORWARD, columns),
-        rmatvec=functools.partial(product, PULLBACK, rows),
+        matvec=functools.partial(jacobian_product, PUSHFORWARD, columns),
+        rmatvec=functools.partial(jacobian_product, PULLBACK, rows),
         dtype=dtype,
     )

@@ -120,4 +120,10 @@ def _is_library(name: str) -> bool:
     if name not in _LIBRARIES or not hasattr(sys.modules.get(name), "__path__"):
         return False
     submodule = f"{name}.{_LIBRARIES[name]}"
-    return submodule in sys.modules or importlib.util.find_spec(submodule) is not None
+    return submodule in sys.modules or _exists(submodule, tuple(sys.modules[name].__path__))
+
+
+@functools.cache
+def _exists(submodule: str, folders: tuple[str, ...]) -> bool:
+    """Cached, since it runs import hooks, which a recording would take for the user's code."""
+    return importlib.util.find_spec(submodule) is not None

@@ -159,7 +159,7 @@ _BY_NAME = _table(
             builtins.breakpoint builtins.input builtins.open numpy.info numpy.memmap
             numpy.open_memmap numpy.set_printoptions numpy.setbufsize numpy.seterrcall
             numpy.show_config numpy.show_runtime scipy.load_npz scipy.rand scipy.random
-            scipy.random_array scipy.save_npz weakref.finalize
+            scipy.random_array scipy.save_npz weakref.finalize pyad.jacobian_product
         """,
     }
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import linecache
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import CodeType
@@ -120,6 +120,9 @@ class Callees(Protocol):
     def follow(self, f: Callable[..., Any]) -> Callable[..., Any]: ...
 
     def exposed(self, tree: Any) -> Any: ...
+
+    def without_effects(self, what: str) -> AbstractContextManager[None]:
+        """Refuse the effects of the code that the `with` block follows, which is `what`."""
 
     def call_repeatedly(
         self, f: Callable[[Any], object], argument: Callable[[int], object], count: int

@@ -15,7 +15,7 @@ from pyad.library.base.fallback import as_constants, concrete_tree
 from pyad.tracing.trace import running
 
 
-class HookedOperator(LinearOperator):  # type: ignore[misc]
+class HookedOperator(LinearOperator):
     """A proxy whose products go through the hooks. SciPy's own code gets real values from it.
 
     `follow(f)` is what to call in place of `f`. `as_it_is()` gives the original if it may run with

@@ -27,7 +27,7 @@ _PARTS = ("L", "U", "perm_r", "perm_c", "nnz")
 
 
 class Pattern(NamedTuple):
-    """Where the entries of a matrix are. It holds no tracer, so that rules may hold it."""
+    """Where the entries of a square matrix are. It holds no tracer, so that rules may hold it."""
 
     shape: tuple[int, ...]
     rows: Any
@@ -38,9 +38,6 @@ class Pattern(NamedTuple):
         if matrix.shape[0] != matrix.shape[1]:
             raise ValueError(f"matrix must be square (has shape {matrix.shape})")
         return cls(matrix.shape, matrix.rows, matrix.columns)
-
-    def transposed(self) -> Pattern:
-        return Pattern(self.shape[::-1], self.columns, self.rows)
 
     def matrix(self, values: Any) -> Any:
         """SciPy's matrix with these plain values."""

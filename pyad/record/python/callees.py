@@ -36,6 +36,20 @@ class Callees:
             Escape(self._context).expose(tree)
         return tree
 
+    @contextlib.contextmanager
+    def without_effects(self, what: str) -> Iterator[None]:
+        context = self._context
+        had_effects, context.has_effects = context.has_effects, False
+        try:
+            yield
+            if context.has_effects:
+                raise context.refusal(
+                    f"pyad can't follow an effect, such as printing or a random draw, in {what}.",
+                    "Move it to the solver's callback, or out of the solver.",
+                )
+        finally:
+            context.has_effects |= had_effects
+
     def call_repeatedly(
         self, f: Callable[[Any], object], argument: Callable[[int], object], count: int
     ) -> None:

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
 
 _UNREAD: Any = object()
+_CACHES = ("_MatrixLinearOperator__adj",)
+"""Attributes in which a library that is followed keeps what it can always compute again."""
 
 
 @dataclass
@@ -245,7 +247,7 @@ class ExternalState(ValueWrapper):
     def changes(self) -> Iterator[Change]:
         """All that `f` has changed."""
         for slot, replaced in list(self._slots.values()):
-            if slot.get() is not replaced.wrapped:
+            if slot.get() is not replaced.wrapped and slot.key not in _CACHES:
                 yield Change(slot.owner, slot.target, slot.key, slot.get())
         for replaced in list(self._opened.values()):
             yield from _differences(replaced.owner, replaced.wrapped)

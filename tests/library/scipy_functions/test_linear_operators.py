@@ -492,16 +492,30 @@ def test_other_functions_of_scipy_get_real_values_from_an_operator():
     assert pyad.gradient(f, X, **QUICK)[0] == pytest.approx(f(X) / X[0])
 
 
-def test_what_an_operator_prints_or_counts_does_not_stop_a_derivative(capsys):
-    def f(x):
+def test_operator_may_count_its_products_but_not_print_them():
+    def f(x, prints=False):
         products = 0
 
         def matvec(w):
             nonlocal products
             products += 1
-            print("product")
+            if prints:
+                print("product")
             return SKEW @ w + x**2 * w
 
         return loss(sla.gmres(LinearOperator((N, N), matvec, dtype=float), np.sin(x), **TIGHT)[0])
 
     assert_like(f, densely)
+    with pytest.raises(pyad.UnsupportedError, match="an effect, such as printing"):
+        pyad.gradient(f, X, True)
+
+
+def test_outside_operators_serve_a_function_that_takes_their_adjoint():
+    matrix = aslinearoperator(SKEW)
+    jacobian = pyad.linear_operator(lambda x: SKEW @ x, X, outputs="return", wrt=0)
+
+    def f(x):
+        return loss(matrix.H @ x + sla.gmres(jacobian, x, **TIGHT)[0])
+
+    assert_like(f, lambda x: loss(SKEW.T @ x + np.linalg.solve(SKEW.toarray(), x)))
+    assert_allclose(pyad.gradient(lambda x: x @ (jacobian @ V), X), SKEW @ V)

@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.base.custom_calls import without_derivative
+from pyad.library.base.custom_calls import routine, without_derivative
 from pyad.library.base.operands import as_static
-from pyad.library.base.subprograms import call_with_subprograms
 from pyad.library.scipy.iterative.iteration import Krylov
-from pyad.library.scipy.iterative.operators import structured
+from pyad.library.scipy.iterative.structured_calls import structured
 from pyad.support.pytree import leaves, map_leaves
 from pyad.tracing.subfunctions import Spec
 from pyad.tracing.trace import current
@@ -32,7 +31,8 @@ class _History:
         latest = self._latest
         if latest is None or not all(map(np.array_equal, latest[0], leaves(inputs))):
             iterates: list[Any] = []
-            self._solver.call(*inputs, watch=lambda x: iterates.append(np.copy(x)))
+            a, m, b, start, reference = inputs
+            self._solver.call(a, m, b, start, reference, lambda x: iterates.append(np.copy(x)))
             latest = [x.copy() for x in leaves(inputs)], iterates
         self._latest = latest if k + 1 < len(latest[1]) else None
         return latest[1][k]
@@ -51,7 +51,7 @@ def call_back(
     def argument(k: Any) -> Any:
         operands = as_static(k), *inputs
         run = structured(history.iterate, operands)
-        (found,) = call_with_subprograms(f"the iterates of {name}", run, leaves(operands), [spec])
+        (found,) = routine(f"the iterates of {name}", run, leaves(operands), [spec])
         iterate = without_derivative(f"the argument of {name}'s callback", found, x)
         iterate.storage.protection = f"is the iterate of `{name}`, as pyad shows it afterwards"
         return iterate[()] if shows_residual else iterate

@@ -25,18 +25,11 @@ from pyad.library.base.subprograms import call_with_subprograms
 from pyad.library.linalg import ties
 from pyad.library.numpy.creation import zeros_like
 from pyad.library.numpy.diagonals import eye
+from pyad.library.scipy.iterative.conversion import as_operator, dtype_of, matrix_free
 from pyad.library.scipy.iterative.iteration import Krylov
 from pyad.library.scipy.iterative.krylov import solve_regular
-from pyad.library.scipy.iterative.operators import (
-    Data,
-    MatrixFree,
-    Operator,
-    as_operator,
-    dtype_of,
-    matrix_free,
-    structured,
-    with_structured_rules,
-)
+from pyad.library.scipy.iterative.operators import Data, MatrixFree, Operator
+from pyad.library.scipy.iterative.structured_calls import structured, with_structured_rules
 from pyad.library.scipy.sparse_matrix import SparseMatrix, as_sparse
 from pyad.library.scipy.sparse_solve import Factorisation
 from pyad.support.pytree import leaves
@@ -102,8 +95,8 @@ def _solve(operators: dict[str, Operator], options: dict[str, Any], given: dict[
     if vectors.dtype.kind == "c":  # These come from `eigs`, which leaves tied ones oblique.
         gram = vectors.conj().T @ (vectors if mass is None else mass @ vectors)
         vectors = vectors @ np.linalg.inv(np.linalg.cholesky(gram)).conj().T
-    images, weighted = (x if x is None else x @ np.c_[probe, vectors] for x in (stiffness, mass))
-    weighted = np.c_[probe, vectors] if mass is None else weighted
+    columns = np.c_[probe, vectors]
+    images, weighted = stiffness @ columns, columns if mass is None else mass @ columns
     sizes = np.linalg.norm(weighted, axis=0)
     scale = max(np.linalg.norm(images[:, 0]) / sizes[0], *abs(values))
     misfits = np.linalg.norm(images[:, 1:] - values * weighted[:, 1:], axis=0)
@@ -147,7 +140,7 @@ def _eigenpairs(given: dict[str, Any]) -> Any:
     dtype = inexact(np.result_type(*(dtype_of(given[k]) for k in ("A", "M") if k in given)))
     taken = {k: as_operator(given[k], dtype, is_hermitian=True) for k in _OPERATORS if k in given}
     operators = {name: operator for name, (operator, _) in taken.items()}
-    operands = {name: data for name, (_, data) in taken.items()}
+    operands: dict[str, Any] = {name: data for name, (_, data) in taken.items()}
     operands |= {name: as_static(given[name]) for name in _ARRAYS if name in given}
     options = {name: x for name, x in given.items() if name not in operands}
     options = concrete_tree(options, "a solver's setting")

@@ -29,9 +29,8 @@ _norm = partial(scipy.linalg.norm, check_finite=False)
 def _terms(matrix: Any, x: Any) -> float:
     """The size of the terms that `matrix @ x` sums. Random signs keep them from cancelling."""
     if isinstance(matrix, LinearOperator):
-        return float(
-            _norm(matrix @ (x * np.random.default_rng(0).choice(np.int8([-1, 1]), len(x))))
-        )
+        is_flipped = np.random.default_rng(0).random(len(x)) < 0.5
+        return float(_norm(matrix @ np.where(is_flipped, -x, x)))
     return float(_norm(abs(matrix) @ abs(x)))
 
 
@@ -112,7 +111,7 @@ class Krylov(NamedTuple):
         b: Any,
         start: Any,
         reference: Any,
-        watch: Callable[[Any], None] = lambda x: None,
+        watch: Callable[[Any], object] = lambda x: None,
     ) -> tuple[Any, bool, int, int]:
         """The user's own call: the solution, whether it converged, `info`, and a count.
 

@@ -21,21 +21,15 @@ from pyad.library.base.derivative_warnings import derivative_with_warning, with_
 from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.fallback import concrete_tree
 from pyad.library.base.intrinsics import irregular
-from pyad.library.base.operands import as_static, inexact
+from pyad.library.base.operands import as_static
 from pyad.library.base.subprograms import call_with_subprograms
+from pyad.library.linalg.functions import common_dtype
 from pyad.library.numpy.creation import counting, zeros_like
 from pyad.library.scipy.iterative.callbacks import call_back
+from pyad.library.scipy.iterative.conversion import as_operator, dtype_of
 from pyad.library.scipy.iterative.iteration import ROUNDING, Krylov
-from pyad.library.scipy.iterative.operators import (
-    Data,
-    Matrix,
-    MatrixFree,
-    Operator,
-    as_operator,
-    dtype_of,
-    structured,
-    with_structured_rules,
-)
+from pyad.library.scipy.iterative.operators import Data, Matrix, MatrixFree, Operator
+from pyad.library.scipy.iterative.structured_calls import structured, with_structured_rules
 from pyad.support.pytree import leaves
 from pyad.tracing.elements import INT
 from pyad.tracing.registry import implements
@@ -219,7 +213,7 @@ def _iterative(method: Callable[..., Any]) -> Callable[..., Any]:
     def solve(A: Any, b: Any, x0: Any = None, *, M: Any = None, **options: Any) -> Any:
         if options.get("M1") is not None or options.get("M2") is not None:
             raise unsupported(f"`{name}` with a preconditioner", "Use `bicg` or `gmres`.")
-        dtype = np.result_type(inexact(as_static(b).dtype), dtype_of(A))
+        dtype = np.result_type(common_dtype(b), dtype_of(A))
         matrix, a = as_operator(A, dtype, is_hermitian=name in ("cg", "minres"))
         inverse, m = (None, ()) if M is None else as_operator(M, dtype, is_hermitian=True)
         shift = options.pop("shift", 0) if name == "minres" else 0

@@ -21,17 +21,9 @@ from pyad.library.base.operands import as_static
 from pyad.library.base.subprograms import call_with_subprograms
 from pyad.library.linalg.norms import norm
 from pyad.library.numpy.creation import zeros
-from pyad.library.scipy.iterative.operators import (
-    Data,
-    Matrix,
-    MatrixFree,
-    Operator,
-    added,
-    as_operator,
-    dtype_of,
-    structured,
-    with_structured_rules,
-)
+from pyad.library.scipy.iterative.conversion import as_operator, dtype_of
+from pyad.library.scipy.iterative.operators import Data, Matrix, MatrixFree, Operator
+from pyad.library.scipy.iterative.structured_calls import added, structured, with_structured_rules
 from pyad.support.pytree import leaves
 from pyad.tracing.elements import FLOAT, INT
 from pyad.tracing.registry import implements
@@ -58,7 +50,7 @@ class _Method(NamedTuple):
         size, limit = np.abs(b).max(initial=0), _LIMITS[self.function.__name__]
         if not 0 < size < np.inf:
             return (np.nan if size else 0), True
-        options = {k: self.options[k] for k in ("atol", "btol", "conlim") if k in self.options}
+        options: dict[str, Any] = {k: self.options[k] for k in ("atol", "btol", "conlim")}
         options[limit] = 4 * (self.options.get(limit) or 2 * min(self.matrix.shape) + 8)
         x, stop, *_ = self.function(self.matrix.bound(a), b / size, **options)
         return size * x, stop in _CONVERGED

@@ -13,23 +13,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.linalg import LinearOperator, aslinearoperator
+from scipy.sparse.linalg import LinearOperator
 
-from pyad.errors import UnsupportedError
-from pyad.library.base.custom_calls import routine, with_rules
+from pyad import _core
+from pyad._core import Buffer
 from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.intrinsics import irregular
 from pyad.library.base.operands import as_static
-from pyad.library.base.outlined import Outlined, followed, outline
+from pyad.library.base.outlined import Outlined
 from pyad.library.base.subprograms import Subprogram
-from pyad.library.numpy.creation import zeros_like
-from pyad.library.scipy.linear_operators import HookedOperator
+from pyad.library.numpy.creation import zeros, zeros_like
 from pyad.library.scipy.sparse_matrix import SparseMatrix
-from pyad.library.scipy.sparse_solve import Pattern
-from pyad.support.pytree import leaves, map_leaves
-from pyad.tracing.arrays import Array
-from pyad.tracing.concretisation import is_ever_active
-from pyad.tracing.subfunctions import Spec, spec_of, traced_function, transposed
+from pyad.tracing.arrays import Array, allocate
+from pyad.tracing.subfunctions import Spec, spec_of, traced_function
 from pyad.tracing.trace import current
 
 Data: TypeAlias = tuple[Any, ...]
@@ -80,19 +76,22 @@ class Matrix(Operator):
     def tangent(self, data: Data, change: Data, x: Any) -> Any:
         return self.times(change, x)
 
-    def cotangent(self, data: Data, x: Any, seed: Any) -> Data:
-        return tuple(transposed(lambda x, *a: self.times(a, x), [x], data, [seed]))
-
     def magnitudes(self, data: Data, x: Any) -> Any:
         return self.times((abs(data[0]),), abs(x))
 
 
 class Dense(Matrix):
+    """A 2-D array, or its transpose."""
+
     def __init__(self, shape: tuple[int, ...], *, is_transposed: bool = False) -> None:
         self.shape, self._is_transposed = shape, is_transposed
 
     def times(self, data: Data, x: Any) -> Any:
         return self.bound(data) @ x
+
+    def cotangent(self, data: Data, x: Any, seed: Any) -> Data:
+        share = np.outer(seed, x.conj())
+        return (share.T if self._is_transposed else share,)
 
     def bound(self, data: Data) -> Any:
         return data[0].T if self._is_transposed else data[0]
@@ -102,11 +101,22 @@ class Dense(Matrix):
 
 
 class Sparse(Matrix):
-    """Its entries are in the order of their rows, or if it `is_transposed`, of their columns."""
+    """Its entries are in the order of their rows, or if it `is_transposed`, of their columns.
 
-    def __init__(self, pattern: Pattern, indices: tuple[Any, Any], *, is_transposed: bool) -> None:
-        self.shape, self._pattern = pattern.shape, pattern
-        self._indices, self._is_transposed = indices, is_transposed
+    `compressed` is SciPy's `indices` and `indptr`. `tables` has the row and the column of each
+    entry, once for all the rules that use them.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        compressed: tuple[Any, Any],
+        tables: Sequence[Buffer],
+        *,
+        is_transposed: bool = False,
+    ) -> None:
+        self.shape, self._is_transposed = shape, is_transposed
+        self._compressed, self._tables = compressed, tables
 
     @classmethod
     def of(cls, matrix: SparseMatrix) -> tuple[Sparse, Array]:
@@ -118,22 +128,35 @@ class Sparse(Matrix):
             matrix = matrix.merged(scipy.sparse.csr_array)
         starts = np.searchsorted(matrix.rows, np.arange(matrix.shape[0] + 1))
         index = np.int32 if max(*matrix.shape, starts[-1]) < 2**31 else np.int64
-        indices = matrix.columns.astype(index), starts.astype(index)
-        pattern = Pattern(matrix.shape, matrix.rows, matrix.columns)
-        return cls(pattern, indices, is_transposed=False), matrix.values
+        rows, columns = matrix.rows.astype(index), matrix.columns.astype(index)
+        tables = _core.table("rows", rows), _core.table("columns", columns)
+        return cls(matrix.shape, (columns, starts.astype(index)), tables), matrix.values
 
     def times(self, data: Data, x: Any) -> Any:
-        return self._pattern.times(data[0], x)
+        rows, columns = self._places()
+        product: Any = zeros(self.shape[0], x.dtype)
+        np.add.at(product, rows, data[0] * x[columns])
+        return product
+
+    def cotangent(self, data: Data, x: Any, seed: Any) -> Data:
+        rows, columns = self._places()
+        return (seed[rows] * x[columns].conj(),)
 
     def bound(self, data: Data) -> Any:
         kind = scipy.sparse.csc_array if self._is_transposed else scipy.sparse.csr_array
-        matrix = kind((data[0], *self._indices), self.shape)
-        # SciPy would put them in order in place.
+        matrix = kind((data[0], *self._compressed), self.shape)
+        # SciPy would put the entries in order in place.
         return matrix if matrix.has_canonical_format else matrix.copy()
 
     def transposed(self) -> Sparse:
-        flipped = self._pattern.transposed()
-        return Sparse(flipped, self._indices, is_transposed=not self._is_transposed)
+        parts = self.shape[::-1], self._compressed, self._tables[::-1]
+        return Sparse(*parts, is_transposed=not self._is_transposed)
+
+    def _places(self) -> list[Array]:
+        places = [allocate(table.shape, np.dtype(table.dtype)) for table in self._tables]
+        for array, table in zip(places, self._tables, strict=True):
+            array.storage.copy_from(table)
+        return places
 
 
 class MatrixFree(Operator):
@@ -206,119 +229,3 @@ class MatrixFree(Operator):
     @cached_property
     def _pullback(self) -> Outlined:
         return self._function.pullback([k + 1 for k in self.wrt])
-
-
-def dtype_of(given: Any) -> Any:
-    """That of whatever a solver takes as an operator."""
-    if isinstance(given, Array | SparseMatrix | HookedOperator):
-        return given.dtype
-    return followed(getattr)(followed(aslinearoperator)(given), "dtype")
-
-
-def as_operator(
-    given: Any, dtype: Any, *, is_hermitian: bool = False, product: str = "matvec"
-) -> tuple[Operator, Data]:
-    """The operator and data for vectors of `dtype`, from whatever SciPy takes as one.
-
-    `is_hermitian` lets one that can't be followed serve as its own adjoint.
-    """
-    if isinstance(given, SparseMatrix):
-        sparse, values = Sparse.of(given)
-        return sparse, (as_static(values, dtype),)
-    if isinstance(given, Array):
-        matrix = np.atleast_2d(as_static(given, dtype))
-        if matrix.ndim > 2:
-            raise ValueError("array must have ndim <= 2")
-        return Dense(matrix.shape), (matrix,)
-    if not isinstance(given, HookedOperator):
-        given = HookedOperator(followed(aslinearoperator)(given), followed)
-    length = given.shape[product == "matvec"]
-    try:
-        return matrix_free(given.method(product), length, dtype)
-    except UnsupportedError:
-        if (real := given.as_it_is()) is None:
-            raise
-    real = real if product == "matvec" else real.H
-    return matrix_free(lambda x: _unfollowed(real, is_hermitian, x), length, dtype)
-
-
-def matrix_free(times: Callable[[Any], Any], length: int, dtype: Any) -> tuple[MatrixFree, Data]:
-    """The operator that `times` applies to a traced vector, and the data that it closes over."""
-
-    def product(x: Any) -> Any:
-        return as_static(times(x)).astype(dtype, casting="same_kind")
-
-    x = irregular((length,)).astype(dtype)
-    function, data = outline(product, x)
-    function(x, *data)  # Only its checks stay, so that one which fails records again.
-    return MatrixFree(function, [k for k, a in enumerate(data) if is_ever_active(a)]), tuple(data)
-
-
-def _unfollowed(real: LinearOperator, is_hermitian: bool, x: Any) -> Any:
-    """The product with an external operator that runs in Python, and holds nothing that varies."""
-
-    def matvec(x: Any) -> Any:
-        try:
-            return real.matvec(x.copy())
-        except (NotImplementedError, TypeError):  # as the adjoint of one with no `rmatvec` raises
-            if not is_hermitian:
-                raise
-            return real.rmatvec(x.copy())
-
-    def multiply(x: Any) -> Any:
-        return routine("LinearOperator", matvec, [x], [(real.shape[:1], x.dtype)])
-
-    def pushforward(x: Any, y: Any, dx: Any) -> Any:
-        return _unfollowed(real, is_hermitian, dx)
-
-    def pullback(x: Any, y: Any, dy: Any) -> Any:
-        return _unfollowed(real.H, is_hermitian, dy)
-
-    return with_rules("LinearOperator", multiply, [x], pushforward, pullback)[0]
-
-
-def added(first: Data, second: Data) -> Data:
-    """The sum of two cotangents of one operator's data."""
-    return tuple(None if a is None else a + b for a, b in zip(first, second, strict=True))
-
-
-def structured(function: Callable[..., Any], inputs: Sequence[Any]) -> Callable[..., Any]:
-    """`function`, taking the leaves of such `inputs` in their place. Further arguments follow."""
-    skeleton = map_leaves(tuple(inputs), lambda _: None)
-
-    def call(*values: Any) -> Any:
-        rest = iter(values)
-        return function(*map_leaves(skeleton, lambda _: next(rest)), *rest)
-
-    return call
-
-
-def with_structured_rules(
-    name: str,
-    body: Callable[..., Any],
-    inputs: Sequence[Any],
-    pushforward: Callable[..., Any],
-    pullback: Callable[..., Any] | None = None,
-) -> list[Array]:
-    """`with_rules`, where an input may be `Data`. Derivatives have the structure of the inputs.
-
-    The rules are `pushforward(inputs, outputs, tangents)` and, if just one output is of floats,
-    `pullback(inputs, outputs, cotangent)`. That may give None for zeros.
-    """
-    is_float = map_leaves(tuple(inputs), lambda x: x.dtype.kind in "fc")
-    count, floats = len(leaves(is_float)), sum(leaves(is_float))
-    regrouped = structured(lambda *parts: parts, inputs)
-
-    def forward(*values: Array) -> Any:
-        changes = iter(values[-floats:])
-        tangents = map_leaves(is_float, lambda has: next(changes) if has else None)
-        return pushforward(regrouped(*values[:count]), values[count:-floats], tangents)
-
-    def backward(*values: Any) -> Any:
-        assert pullback is not None
-        shares = pullback(regrouped(*values[:count]), values[count:-1], values[-1])
-        triples = zip(leaves(is_float), values[:count], leaves(shares), strict=True)
-        return [zeros_like(x) if share is None else share for has, x, share in triples if has]
-
-    given = leaves(tuple(inputs))
-    return with_rules(name, structured(body, inputs), given, forward, pullback and backward)
