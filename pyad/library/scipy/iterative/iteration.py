@@ -80,7 +80,8 @@ def _watchdog(matrix: Any, b: Any) -> Callable[[Any], None]:
 class Krylov(NamedTuple):
     """A method with the user's options, and the operators that are its matrix and preconditioner.
 
-    `rtol` is the tolerance of `solve`.
+    `rtol` is the tolerance of `solve`. `is_held` tells that the preconditioner is made from
+    differentiated data, whose derivative is left out.
     """
 
     method: Callable[..., Any]
@@ -88,6 +89,7 @@ class Krylov(NamedTuple):
     matrix: Operator
     preconditioner: Operator | None
     rtol: float
+    is_held: bool = False
 
     def transposed(self) -> Krylov:
         preconditioner = self.preconditioner and self.preconditioner.transposed()

@@ -20,7 +20,6 @@ from pyad.library.base.custom_calls import FLAG
 from pyad.library.base.derivative_warnings import derivative_with_warning, with_warning
 from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.fallback import concrete_tree
-from pyad.library.base.intrinsics import irregular
 from pyad.library.base.operands import as_static
 from pyad.library.base.subprograms import call_with_subprograms
 from pyad.library.linalg.functions import common_dtype
@@ -28,7 +27,7 @@ from pyad.library.numpy.creation import counting, zeros_like
 from pyad.library.scipy.iterative.callbacks import call_back
 from pyad.library.scipy.iterative.conversion import as_operator, dtype_of
 from pyad.library.scipy.iterative.iteration import ROUNDING, Krylov
-from pyad.library.scipy.iterative.operators import Data, Matrix, MatrixFree, Operator
+from pyad.library.scipy.iterative.operators import Data, MatrixFree, Operator
 from pyad.library.scipy.iterative.structured_calls import structured, with_structured_rules
 from pyad.support.pytree import leaves
 from pyad.tracing.elements import INT
@@ -49,11 +48,6 @@ def _preconditioned(solver: Krylov, m: Data, x: Any) -> Any:
     return x if solver.preconditioner is None else solver.preconditioner.times(m, x)
 
 
-def _held(solver: Krylov, m: Data) -> Data:
-    """`m`, with no derivative unless it is a matrix's."""
-    return m if isinstance(solver.preconditioner, Matrix) else tuple(map(stop_gradient, m))
-
-
 def _tight(solver: Krylov, like: Any) -> Krylov:
     """Only a solve down to rounding tells null vectors from those of small eigenvalues."""
     return solver.tightened(8 * float(np.finfo(like.dtype).eps))
@@ -63,9 +57,9 @@ def _unpreconditioned(solver: Krylov, m: Data, x: Any) -> tuple[Any, Any]:
     """`inv(M) @ x`, and whether that was found."""
     if solver.preconditioner is None:
         return x, True
-    inverter = _tight(solver, x)._replace(matrix=solver.preconditioner, preconditioner=None)
-    if isinstance(inverter.matrix, MatrixFree):
-        inverter = inverter._replace(matrix=inverter.matrix.held())
+    inverter = _tight(solver, x)._replace(
+        matrix=solver.preconditioner, preconditioner=None, is_held=False
+    )
     return _solve(inverter, m, (), x, zeros_like(x), x)
 
 
@@ -83,7 +77,7 @@ def _solve_any(solver: Krylov, a: Data, m: Data, b: Any) -> tuple[Any, Any]:
     x, converged = _solve(solver, a, m, b, zeros_like(b), b)
     unsolved = zeros_like(b)
     with when(~converged):
-        null, is_split = _null_part(solver, a, m, _preconditioned(solver, _held(solver, m), b))
+        null, is_split = _null_part(solver, a, m, _preconditioned(solver, m, b))
         part, is_restored = _unpreconditioned(solver, m, null)
         retried, is_solved = _solve(solver, a, m, b - part, zeros_like(b), b)
         succeeded = is_split & is_restored & is_solved
@@ -106,12 +100,8 @@ def _path(solver: Krylov, a: Data, m: Data, distance: Any) -> tuple[Any, Any]:
 def _drift(solver: Krylov, a: Data, m: Data, distance: Any, da: Data, dm: Data) -> Any:
     """The change of `M A w` at fixed `w`. With the start's, it has the solution's null part."""
     (image, w), inverse = _path(solver, a, m, distance), solver.preconditioner
-    drift = _preconditioned(solver, _held(solver, m), solver.matrix.tangent(a, da, w))
-    if isinstance(inverse, Matrix):
-        return drift + inverse.tangent(m, dm, image)
-    if inverse is None:
-        return drift
-    return derivative_with_warning(drift, inverse.varies(dm), *_PICKED_BY_PRECONDITIONER)
+    drift = _preconditioned(solver, m, solver.matrix.tangent(a, da, w))
+    return drift if inverse is None else drift + inverse.tangent(m, dm, image)
 
 
 def _drift_shares(solver: Krylov, a: Data, m: Data, distance: Any, seed: Any) -> tuple[Data, Data]:
@@ -119,18 +109,14 @@ def _drift_shares(solver: Krylov, a: Data, m: Data, distance: Any, seed: Any) ->
     (image, w), inverse = _path(solver, a, m, distance), solver.preconditioner
     if inverse is None:
         return solver.matrix.cotangent(a, w, seed), ()
-    da = solver.matrix.cotangent(a, w, inverse.adjoint_times(_held(solver, m), seed))
-    if isinstance(inverse, Matrix):
-        return da, inverse.cotangent(m, image, seed)
-    # The warning is drawn if perturbing these has an effect, and equal changes could cancel.
-    unknown = (
-        derivative_with_warning(zeros_like(x), True, *_PICKED_BY_PRECONDITIONER)
-        * irregular(x.shape)
-        if k in inverse.wrt
-        else None
-        for k, x in enumerate(m)
-    )
-    return da, tuple(unknown)
+    da = solver.matrix.cotangent(a, w, inverse.adjoint_times(m, seed))
+    return da, inverse.cotangent(m, image, seed)
+
+
+def _unless_held(solver: Krylov, derivative: Any, is_singular: Any) -> Any:
+    if not solver.is_held:
+        return derivative
+    return derivative_with_warning(derivative, is_singular, *_PICKED_BY_PRECONDITIONER)
 
 
 def _iterating(name: str, run: Callable[..., Any], extras: list[Spec]) -> Callable[..., Any]:
@@ -150,17 +136,19 @@ def _differentiable(
     def pushforward(inputs: Any, outputs: Any, tangents: Any) -> Any:
         (a, m, b, start, _), x, (da, dm, db, dstart, _) = inputs, outputs[0], tangents
         dx, _ = _solve_any(solver, a, m, db - matrix.tangent(a, da, x))
-        with when(matrix.varies(da) | dstart.any() | (inverse is not None and inverse.varies(dm))):
+        moves = solver.is_held or (inverse is not None and inverse.varies(dm))
+        with when(matrix.varies(da) | dstart.any() | moves):
             probe = (1 + np.sin(counting(len(b)) ** 2)).astype(b.dtype)
             _, is_regular = _solve(solver, a, m, probe, zeros_like(b), probe)
             with when(~is_regular):
-                drift = dstart + _drift(solver, a, m, x - start, da, dm)
+                drift = _unless_held(solver, dstart + _drift(solver, a, m, x - start, da, dm), True)
                 dx += _if_converged(solver, *_null_part(solver, a, m, drift))
         return dx
 
     def pullback(inputs: Any, outputs: Any, dx: Any) -> Any:
         (a, m, _, start, _), x = inputs, outputs[0]
         db, unsolved = (y.conj() for y in _solve_any(solver.transposed(), a, m, dx.conj()))
+        db = _unless_held(solver, db, unsolved.any())
         da = matrix.cotangent(a, x, -db)
         dm = tuple(zeros_like(y) if inverse and k in inverse.wrt else None for k, y in enumerate(m))
         with when(unsolved.any()):
@@ -216,6 +204,9 @@ def _iterative(method: Callable[..., Any]) -> Callable[..., Any]:
         dtype = np.result_type(common_dtype(b), dtype_of(A))
         matrix, a = as_operator(A, dtype, is_hermitian=name in ("cg", "minres"))
         inverse, m = (None, ()) if M is None else as_operator(M, dtype, is_hermitian=True)
+        is_held = isinstance(inverse, MatrixFree) and bool(inverse.wrt)
+        if isinstance(inverse, MatrixFree):
+            inverse, m = inverse.held(m)
         shift = options.pop("shift", 0) if name == "minres" else 0
         if not isinstance(shift, int | float) or shift:
             if x0 is not None:
@@ -225,10 +216,11 @@ def _iterative(method: Callable[..., Any]) -> Callable[..., Any]:
         callback = options.pop("callback", None)
         settings = concrete_tree(options, "a solver's setting")
         settings |= {} if callback is None else {"callback": True}
-        solver = Krylov(method, settings, matrix, inverse, _derivative_rtol(settings, dtype))
+        rtol = _derivative_rtol(settings, dtype)
+        solver = Krylov(method, settings, matrix, inverse, rtol, is_held)
         right = as_static(b, dtype).ravel()
         if isinstance(x0, str) and x0 == "Mb":
-            x0 = _preconditioned(solver, _held(solver, m), right)
+            x0 = _preconditioned(solver, m, right)
         start = zeros_like(right) if x0 is None else as_static(x0, dtype).ravel()
         if {len(right), len(start), *matrix.shape, *(inverse or matrix).shape} != {len(right)}:
             raise ValueError(f"shapes of A {matrix.shape}, M, b and x0 are incompatible")

@@ -188,12 +188,9 @@ class MatrixFree(Operator):
     def transposed(self) -> MatrixFree:
         return self._transpose
 
-    def held(self) -> MatrixFree:
-        """The same operator, with no derivative in its data."""
-        return MatrixFree(self._function.composed(self._with_data_held), ())
-
-    def _with_data_held(self, x: Any, *data: Any) -> Any:
-        return self._function(x, *map(stop_gradient, data))
+    def held(self, data: Data) -> tuple[MatrixFree, Data]:
+        """The same operator and data, with no derivative."""
+        return MatrixFree(self._function, ()), tuple(map(stop_gradient, data))
 
     def tangent(self, data: Data, change: Data, x: Any) -> Any:
         if not self.wrt:
