@@ -58,6 +58,11 @@ class Activity:
                 pending += () if buffer in stops else self._sources.get(buffer, ())
         return found
 
+    def unrecorded(self, buffers: Iterable[Buffer], results: Iterable[Buffer]) -> list[Buffer]:
+        """Those of the float `buffers` that no flow writes, and that flow into no `results`."""
+        read = self.sources(results, ())
+        return [b for b in _floating(buffers) if b not in read and b not in self._sources]
+
     def _follow(self) -> None:
         for targets, sources in self.flows:
             read = sources.buffers if isinstance(sources, Expr) else sources

@@ -83,6 +83,9 @@ class Callees:
         ]
         outputs = [x.storage.buffer for x in results]
         function, free = trace.builder.outline(block, inputs, outputs, since)
+        # What is hoisted from within an inlined function has no flows on record.
+        for buffer in trace.activity.unrecorded(free[len(inputs) :], outputs):
+            trace.activity.activate(buffer)
         return function, list(map(spec_of, results)), free[len(inputs) :]
 
 

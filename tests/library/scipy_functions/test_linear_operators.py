@@ -134,6 +134,17 @@ def test_products_with_an_operator():
     assert_like(f, dense)
 
 
+def test_operator_that_is_itself_a_derivative():
+    def f(x):
+        def energy(u):
+            return np.sum(x * np.cosh(u)) + u @ (K @ u)
+
+        hessian = LinearOperator((N, N), lambda w: pyad.hvp(energy, x, tangent=w), dtype=float)
+        return loss(sla.cg(hessian, x, **TIGHT)[0])
+
+    assert_like(f, lambda x: loss(np.linalg.solve(2 * K.toarray() + np.diag(x * np.cosh(x)), x)))
+
+
 def test_complex_operator():
     def f(x):
         return loss(sla.gmres(stencil(x, dtype=complex), np.sin(x), **TIGHT)[0])
