@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyad.library.base.custom_calls import emit_call
+from pyad.library.base.custom_calls import without_derivative
 from pyad.library.base.elementwise import with_derivative
 from pyad.library.base.operands import as_static
 from pyad.library.implicit.packing import has_floats
@@ -14,7 +14,7 @@ from pyad.library.implicit.roots import Root
 from pyad.library.implicit.scipy_calls import Text
 from pyad.support.pytree import map_leaves, rebuild
 from pyad.tracing.scalars import Scalar
-from pyad.tracing.subfunctions import as_type, spec_of, traced_function
+from pyad.tracing.subfunctions import as_type
 from pyad.tracing.tracer import Tracer
 
 # How far from the solution a search may stop, if SciPy calls it a success and if it does not. An
@@ -80,9 +80,7 @@ def _underived(name: str, value: Any, sources: tuple[Any, ...]) -> Any:
     def refusing(leaf: Any) -> Any:
         if not (isinstance(leaf, Tracer) and has_floats(leaf)):
             return leaf
-        inputs = [as_static(x) for x in (leaf, *sources)]
-        body, specs = traced_function("underived", list(map(spec_of, inputs)), lambda x, *_: x)
-        return _as_type_of(leaf, emit_call(name, body, inputs, specs, observer=False)[0])
+        return _as_type_of(leaf, without_derivative(name, leaf, *sources))
 
     return map_leaves(value, refusing)
 
