@@ -31,6 +31,7 @@ from pyad.record.python import (
     progress,
 )
 from pyad.record.python.contexts import Context, Handling
+from pyad.record.python.handlers.strings import shown_through_hooks
 from pyad.record.python.operators import FUNCTIONS, NUMERIC
 from pyad.record.python.patterns import Matcher
 from pyad.record.state.context import RecordingContext
@@ -40,6 +41,7 @@ from pyad.record.syntax import ORIGINS, Site
 from pyad.recording.reconstruct import Target
 from pyad.recording.sources import ABSENT
 from pyad.support import plugins
+from pyad.support.pytree import map_leaves
 from pyad.tracing import Array, Scalar, concrete
 from pyad.tracing.elements import real
 from pyad.tracing.mixed import is_mixed
@@ -434,6 +436,7 @@ class Hooks:
         self.context.foreign_objects.before_reading(escape.unguarded, "makes text from")
         if not escape.has_code:
             return text(function, *parts)
+        parts = map_leaves(parts, partial(shown_through_hooks, self.context))
         with watching(self.context):
             return str(text(function, *parts))
 

@@ -11,7 +11,7 @@ import numpy as np
 from pyad.record.control_flow import appends
 from pyad.record.control_flow.aliases import is_fixed
 from pyad.record.control_flow.array_identity import Shared
-from pyad.record.effects.loggers import LiveList
+from pyad.record.effects.live_lists import LiveList
 from pyad.record.foreign.describe import Deferred, Describer
 from pyad.record.foreign.read_set import conclude
 from pyad.record.foreign.untraced_frames import Escape
@@ -107,7 +107,7 @@ class _Final(Describer):
         return super().external(value)
 
     def deferred(self, value: Deferred) -> Template:
-        if type(value) is LiveList:
+        if type(value) is LiveList and value.source is not None:
             self.context.result_guards.needs_own(value.source)
             return value.template()
         raise self.context.refusal(

@@ -111,7 +111,7 @@ class SpeculationLog:
     reasons: dict[Hashable, str] = field(default_factory=dict)
     """By site, the cause of the latest restart."""
     samples: dict[Hashable, Any] = field(default_factory=dict)
-    """For overrides: the form of a result that could only be learned by evaluating."""
+    """For overrides and effects: the form of a result that could only be learned by evaluating."""
     polyfilled: set[Hashable] = field(default_factory=set)
     """The calls, by place, that need a function of `pyad.polyfills`."""
     lengths: dict[SourceLine, int | None] = field(default_factory=dict)

@@ -42,7 +42,9 @@ def is_users_code(code: types.CodeType, namespace: dict[str, Any]) -> bool:
 
 
 def is_mixin(code: types.CodeType, namespace: dict[str, Any]) -> bool:
-    """Whether it is a method that Python lends to the user's containers, such as `Mapping.keys`."""
+    """Whether it is a method that Python lends to the user's classes, such as `Mapping.keys`."""
+    if namespace is vars(functools):
+        return code.co_name[3:9] == "_from_"  # what `total_ordering` adds, such as `_ge_from_lt`
     if namespace is vars(collections):
         return code.co_qualname.startswith(("UserDict.", "UserList."))
     return namespace is _ABSTRACT_CONTAINERS and not code.co_name.endswith("subclasshook__")

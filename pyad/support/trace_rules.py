@@ -149,8 +149,8 @@ _BY_NAME = _table(
             numpy.SeedSequence numpy.default_rng random.Random
         """,
         CallKind.FRAME_READER: """
-            builtins.eval builtins.exec builtins.locals numexpr.evaluate numexpr.re_evaluate
-            numexpr.validate
+            builtins.eval builtins.exec builtins.locals inspect.getargvalues numexpr.evaluate
+            numexpr.re_evaluate numexpr.validate
         """,
         CallKind.INTERNAL: """
             pyad.Cache pyad.Constant pyad.RuleConfig pyad.check_available pyad.inplace_support

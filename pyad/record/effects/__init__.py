@@ -10,7 +10,7 @@ Reading order, after `pyad.recording.journal`:
 - `argument_copies`: what an effect may do with the copies that it is given.
 - `result_guards`: when a recording that has used an effect's result serves another call.
 - `random_draws`: generators and clocks; `dates`: what is made from a clock's reading.
-- `error_state`, `loggers`: the settings of NumPy and of `logging` that `f` reads and changes.
+- `error_state`, `live_lists`: the state of libraries that `f` both reads and changes.
 """
 
 # Stored pickles name it here.

@@ -35,6 +35,7 @@ from pyad.tracing import Array, Scalar, allocate, concrete, running
 from pyad.tracing.concretisation import fixed_shape, is_ever_active
 from pyad.tracing.elements import BOOL, axes, real
 from pyad.tracing.registry import has_arrays
+from pyad.tracing.scalars import DTYPES
 from pyad.tracing.trace import unsupported
 
 if TYPE_CHECKING:
@@ -71,6 +72,8 @@ class Handle(Deferred):
         self.key = object()
         self.iterable: Any = None
         """What a progress bar runs over."""
+        self.is_logging = False
+        """Whether entering it gives a list of what happens inside."""
 
     def __reduce__(self) -> NoReturn:
         raise unsupported(
@@ -323,7 +326,9 @@ def run_now(
         context.interrupt(Postponed())
     tracers, expectation = list(effect.tracers), Expectation()
     outcomes: list[Outcome] = []
-    holds = _emit_expecting(context, effect, expectation, outcomes)
+    guards = context.result_guards
+    expectation.kind = guards.varying_number(effect.name)
+    holds, *number = _emit_expecting(context, effect, expectation, outcomes)
     if context.is_traced:
         context.trace.evaluator()
     result, error = outcome = outcomes[0]
@@ -332,7 +337,7 @@ def run_now(
     may_hold_copies = effect.has_copies and not (is_fresh or is_value(result))
     if effect.shares_objects or may_hold_copies or id(result) in context.journal.copies:
         is_steady = False
-    guards = context.result_guards
+    guards.note_type(effect.name, result)
     if is_steady and context.is_traced and guards.expect(expectation, outcome):
         context.trace.check(holds, f"what `{effect.name}` gives")
         if not (is_fresh or is_value(result)):
@@ -347,6 +352,8 @@ def run_now(
     if id(result) not in context.journal.copies:  # An original has its derivative still.
         context.text_taint.taken(result, effect.holders, effect.buffers)
         context.text_taint.parsed(result, (args, kwargs))
+    if number and expectation.takes(result):
+        return Scalar.fixed(context.trace, number[0], type(result))
     if is_fresh:
         own = copy.deepcopy(result)
         return context.hooks.result(own) if has_arrays(own) else own
@@ -388,7 +395,8 @@ def inquire(
     expectation = Expectation()
     context.result_guards.expect(expectation, Outcome(answer))
     effect = Effect(context, function, real_args, real_kwargs, shows=True)
-    context.trace.check(_emit_expecting(context, effect, expectation, [Outcome(None)]), cause)
+    (holds,) = _emit_expecting(context, effect, expectation, [Outcome(None)])
+    context.trace.check(holds, cause)
     return answer
 
 
@@ -398,8 +406,11 @@ def _real(context: RecordingContext, value: object) -> Any:
 
 def _emit_expecting(
     context: RecordingContext, effect: Effect, expectation: Expectation, first: list[Outcome]
-) -> Any:
-    """Gives whether the outcome is as expected. If `first` is empty, the first run fills it."""
+) -> list[Any]:
+    """Gives whether the outcome is as expected, and then any number that the program takes in.
+
+    If `first` is empty, the first run fills it.
+    """
 
     def routine(journal: Journal, call: Callable[[], Any], outputs: Sequence[np.ndarray]) -> None:
         try:
@@ -408,15 +419,19 @@ def _emit_expecting(
             outcome = Outcome(None, error)
         if not first:
             first.append(outcome)
-        for output in outputs:
-            output[...] = journal.dry_run or expectation.is_met(journal, outcome)
+        if outputs:
+            outputs[0][...] = journal.dry_run or expectation.is_met(journal, outcome)
+        for number in outputs[1:]:
+            number[...] = outcome.result if expectation.takes(outcome.result) else 0
 
     context.uses_results = True
     if not context.is_traced:
-        return effect.emit(context, routine)
-    holds = allocate((), BOOL)
-    effect.emit(context, routine, [holds.storage.buffer])
-    return real(holds.element(()))
+        effect.emit(context, routine)
+        return [None]
+    dtypes = [BOOL, DTYPES[expectation.kind]] if expectation.kind else [BOOL]
+    outputs = [allocate((), dtype) for dtype in dtypes]
+    effect.emit(context, routine, [output.storage.buffer for output in outputs])
+    return [real(output.element(())) for output in outputs]
 
 
 def make(
@@ -434,7 +449,7 @@ def make(
 
     options = {name: placeholder(value) for name, value in kwargs.items()}
     handle = Handle(function(*map(placeholder, args), **options) if harmless else None)
-    key = handle.key
+    key, handle.is_logging = handle.key, kwargs.get("record") is True
 
     def routine(journal: Journal, call: Callable[[], Any], _: object) -> None:
         if harmless or not journal.dry_run:

@@ -50,11 +50,19 @@ class Expectation:
         """Where in the journal later effects look for the result."""
         self.data: object = None
         """The recorded result, if the program or its guards read it."""
+        self.kind: type | None = None
+        """The type of number that may have any value, for the program takes it in."""
+
+    def takes(self, result: Any) -> bool:
+        is_too_large = isinstance(result, int) and abs(result) >= 2**62
+        return type(result) is self.kind and not is_too_large
 
     def is_met(self, journal: Journal, outcome: Outcome) -> bool:
         """Whether the journal's latest effect, which had this outcome, agrees."""
         if self.fingerprint is None:
             return True
+        if self.takes(outcome.result):
+            return self.fingerprint is self.kind
         # A later effect may change the result, and a later sweep of this call come here again.
         if journal.position not in journal.fingerprints:
             journal.fingerprints[journal.position] = fingerprint_of(outcome)
@@ -82,10 +90,20 @@ class ResultGuards:
         """Whether the results on the present line have been steady enough."""
         return self._context.speculation.misses[self._context.place] <= _MOST_MISSES
 
+    def varying_number(self, name: str) -> type | None:
+        """The type of number that an effect last gave on this line, if a result has changed."""
+        speculation, place = self._context.speculation, self._context.place
+        kind = speculation.samples.get((place, name)) if speculation.misses[place] else None
+        return kind if kind in (int, float, np.int64, np.float64) else None
+
+    def note_type(self, name: str, result: object) -> None:
+        self._context.speculation.samples[self._context.place, name] = type(result)
+
     def expect(self, expectation: Expectation, outcome: Outcome) -> bool:
         """Assume `outcome` of every call, if there is a way to test that."""
         if self.is_worth_trying():
-            expectation.fingerprint = fingerprint_of(outcome)
+            is_input = expectation.takes(outcome.result)
+            expectation.fingerprint = expectation.kind if is_input else fingerprint_of(outcome)
             self._expectations.append(expectation)
         return expectation.fingerprint is not None
 

@@ -13,12 +13,13 @@ import numpy as np
 
 from pyad.library.numpy.attributes import example_value
 from pyad.record.control_flow.iterables import TracedRange
-from pyad.record.effects import effect_calls, loggers
+from pyad.record.effects import effect_calls, live_lists
 from pyad.record.foreign.foreign_objects import is_array_like, is_foreign_array, is_host_tensor
 from pyad.record.foreign.text import Text
 from pyad.record.foreign.untraced_frames import unproxied
 from pyad.record.state.context import is_library_calling
 from pyad.record.state.undo_log import Slot
+from pyad.record.syntax import users_frames
 from pyad.recording.reconstruct import Target
 from pyad.recording.sources import ABSENT, Accessor, GuardKind, take
 from pyad.support import trace_rules
@@ -231,6 +232,8 @@ def get(context: RecordingContext, value: Any, name: str) -> Any:
     if kind is effect_calls.HandleMethod:
         cause = f"pyad can't follow `.{value.name}.{name}` of an object that the function makes."
         raise context.refusal(cause, "Make the object outside the function, and pass it in.")
+    if kind is types.FrameType and name == "f_back":
+        return next(users_frames(value.f_back), None)
     if kind is types.FrameType and name == "f_locals":
         cause = "pyad can't follow code that looks up its caller's variables by name."
         raise context.refusal(cause, "Pass it the values, or write the expression in NumPy.")
@@ -270,8 +273,8 @@ def plain(context: RecordingContext, value: object, name: str) -> Any:
         return kind
     if isinstance(value, enum.Enum) and name in ("name", "value"):
         name = f"_{name}_" if lookup(context, kind, name) is vars(enum.Enum)[name] else name
-    if value in external and loggers.is_live_list(value, name):
-        return loggers.LiveList(context, value, name)
+    if value in external and live_lists.is_of_a_logger(value, name):
+        return live_lists.LiveList(context, value, name)
     namespace = external.namespace(value)
     if name == "__dict__" and namespace is not None:
         return namespace
@@ -329,7 +332,7 @@ def put_plain(context: RecordingContext, value: object, name: str, new: object) 
         method(value, *args)
     elif _is_users(function):
         context.hooks.call(function)(value, *args)
-    elif value in external and loggers.is_live_list(value, name):
+    elif value in external and live_lists.is_of_a_logger(value, name):
         effect_calls.perform(
             context, delattr if new is ABSENT else setattr, (value, name, *args), {}
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import enum
 import functools
 import gc
@@ -61,6 +62,7 @@ _VIEWS = (type(os.environ), types.MappingProxyType)
 _LOOKUPS = ("__contains__", "__getitem__", "get")
 _UNBOUND = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
 _EFFECTS = (CallKind.READER, CallKind.UNKNOWN)
+_UNDER_ERRSTATE = np.errstate()(len).__code__
 _MEMOIZED = type(functools.cache(len))
 _WRITE_THEIR_ARRAY = {"fill", "partition", "put", "resize", "sort", "__setitem__"}.union(
     f"__i{name}__" for name in operators.ARITHMETIC
@@ -229,9 +231,24 @@ def _wrapper(
         return lambda first, *args, **kwargs: context.hooks.call(
             attributes.overload(context, function, first)
         )(first, *args, **kwargs)
+    if kind is types.FunctionType and function.__code__ is _UNDER_ERRSTATE:
+        return partial(_under_errstate, context, function, is_dropped)
     if kind is operator.attrgetter:
         return partial(attributes.get_each, context, function.__reduce__()[1])
     return None
+
+
+def _under_errstate(
+    context: RecordingContext, function: Any, is_dropped: bool, /, *args: Any, **kwargs: Any
+) -> Any:
+    """A call of a function that has `np.errstate` as its decorator."""
+    cells = (cell.cell_contents for cell in function.__closure__)
+    state = next(value for value in cells if type(value) is np.errstate)
+    inner = function.__wrapped__
+    if function in context.external:
+        inner = context.external.member(function, Accessor.ATTRIBUTE, "__wrapped__", "")
+    with context.hooks.entering(copy.copy(state)):  # Each can be entered only once.
+        return resolve(context, inner, is_dropped=is_dropped)(*args, **kwargs)
 
 
 def _claimed(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pyad.record.effects import effect_calls
+from pyad.record.effects.live_lists import LiveList
 from pyad.record.python.attributes import special
 from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import UNCATCHABLE
@@ -45,6 +46,9 @@ class Context(Handling):
             context.error_state.before_errstate()
         if self.is_native:
             entered = manager.__enter__()
+        elif type(manager) is effect_calls.Handle and manager.is_logging:
+            enter: Any = effect_calls.HandleMethod(manager, "__enter__")
+            entered = LiveList(context, effect_calls.make(context, enter, (), {}, harmless=False))
         elif type(manager) is effect_calls.Handle:
             effect_calls.observe(context, effect_calls.HandleMethod(manager, "__enter__"), (), {})
             entered = manager

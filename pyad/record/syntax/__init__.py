@@ -7,7 +7,7 @@ Reading order: `source` finds the definition, `desugar`, `as_loops` and `frames`
 `compiler` compiles it. Nothing here knows about tracers.
 """
 
-from pyad.record.syntax.compiler import ORIGINS, Rewritten, is_rewritten, rewritten
+from pyad.record.syntax.compiler import ORIGINS, Rewritten, is_rewritten, rewritten, users_frames
 from pyad.record.syntax.sites import BREAK, CONTINUE, FINISH, JUMP, NO_JUMP, RETURN, VALUE, Site
 
 __all__ = [
@@ -23,4 +23,5 @@ __all__ = [
     "Site",
     "is_rewritten",
     "rewritten",
+    "users_frames",
 ]

@@ -4,7 +4,7 @@ import dis
 import weakref
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any
 
 from pyad.record.syntax.desugar import Desugar
@@ -14,6 +14,7 @@ from pyad.record.syntax.source import compile_definition, find_definition
 from pyad.record.syntax.statements import Rewriter
 
 _MARK = "rewritten by pyad"  # The last constant of every rewritten code object.
+_CALL_THUNKS = ("pyad.record.control_flow", "pyad.record.hooks")
 
 ORIGINS: weakref.WeakKeyDictionary[FunctionType, CodeType] = weakref.WeakKeyDictionary()
 """The untouched code of each function that rewritten code has defined."""
@@ -60,6 +61,21 @@ def rewritten(
 def is_rewritten(code: CodeType) -> bool:
     """Whether `code` calls hooks."""
     return bool(code.co_consts) and code.co_consts[-1] is _MARK
+
+
+def users_frames(frame: FrameType | None) -> Iterator[FrameType]:
+    """From `frame` outwards, those that a plain run would have too."""
+    while frame is not None:
+        code, caller = frame.f_code, frame.f_back
+        is_thunk = code.co_name == "<lambda>" and _module_of(caller).startswith(_CALL_THUNKS)
+        is_block = is_rewritten(code) and (is_thunk or code.co_name.startswith("."))
+        if not is_block and not _module_of(frame).startswith("pyad."):
+            yield frame
+        frame = caller
+
+
+def _module_of(frame: FrameType | None) -> str:
+    return str(frame and frame.f_globals.get("__name__"))
 
 
 def _rewrite(

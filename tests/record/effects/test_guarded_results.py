@@ -8,6 +8,7 @@ import os
 import pathlib
 import platform
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -211,9 +212,36 @@ def test_attribute_of_a_result_is_not_taken_from_an_earlier_one(tmp_path):
     assert [prep.gradient(X)[0] for _ in paths] == [1, 2, 3]
 
 
-def test_results_that_keep_changing_are_each_used_once():
-    scales = iter(range(1, 100))
+def test_number_that_has_changed_becomes_an_input():
+    scales = iter([1, 2, 3, 4, 0.5, 6])
     prep = prepared(lambda x: next(scales) * np.sum(x))
+    assert [prep.gradient(X)[0] for _ in range(4)] == [1, 2, 3, 4] and prep.stats.recordings == 2
+    assert [prep.gradient(X)[0] for _ in range(2)] == [0.5, 6]
+
+
+def test_caught_warnings_are_those_of_the_call():
+    def f(x):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            if x[0] > 1.5:
+                warnings.warn("large", stacklevel=1)
+        return np.sum(x) * (len(str(caught[0].message)) if caught else 1)
+
+    prep = prepared(f)
+    assert [prep.gradient(x)[0] for x in (X, X + 1, X)] == [1, 5, 1]
+
+
+def test_errstate_as_a_decorator():
+    @np.errstate(divide="ignore")
+    def f(y, x):
+        y[:] = np.sin(x) * (np.geterr()["divide"] == "ignore")
+
+    check_staged(f, draws=2)
+
+
+def test_results_that_keep_changing_are_each_used_once():
+    scales = map(str, range(1, 100))
+    prep = prepared(lambda x: int(next(scales)) * np.sum(x))
     assert [prep.gradient(X)[0] for _ in range(7)] == [1, 2, 3, 4, 5, 6, 7]
     assert "3 kept" in prep.explain()
 

@@ -1,6 +1,7 @@
 """Methods that the user's classes take from Python: mixins, and descriptors bound by hand."""
 
 import collections
+import copy
 import functools
 import operator
 from collections.abc import MutableMapping, Sequence
@@ -124,5 +125,75 @@ def test_special_methods_that_are_other_descriptors():
         lattice = Lattice()
         lattice[:] = x
         y[:] = x.__add__(lattice) * (lattice * x) * np.shape(lattice)[0]
+
+    check_staged(f, draws=2)
+
+
+@functools.total_ordering
+class Ranked:
+    def __init__(self, rank, load):
+        self.rank, self.load = rank, load
+
+    def __lt__(self, other):
+        return self.rank < other.rank
+
+    def __repr__(self):
+        return f"<{self.rank}>"
+
+
+def test_methods_that_sorting_and_formatting_call():
+    def f(y, x):
+        low, high = Ranked(1, x), Ranked(2, x**2)
+        assert "%s %r" % (low, high) + f"{[low]}" == "<1> <2>[<1>]"  # noqa: UP031
+        y[:] = sorted([high, low])[0].load * max(low, high).load * (high >= low)
+
+    check_staged(f, draws=2)
+
+
+class OwnCopies:
+    def __init__(self, level):
+        self.level = level
+
+    def __copy__(self):
+        return OwnCopies(2 * self.level)
+
+    def __deepcopy__(self, memo):
+        return OwnCopies(3 * copy.deepcopy(self.level, memo))
+
+
+class OwnState(Slotted):
+    __slots__ = ()
+
+    def __init__(self, level):
+        self.level = level
+
+    def __getstate__(self):
+        return [self.level]
+
+    def __setstate__(self, state):
+        self.level = state[0] + 1
+
+
+class Settings(dict):
+    def __init__(self, level):
+        self["level"] = level
+
+    def __getattr__(self, name):
+        if name in self:
+            return self[name]
+        raise AttributeError(name)
+
+
+@pytest.mark.parametrize("kind", [OwnCopies, OwnState, Settings])
+def test_copies_that_the_users_methods_make(kind):
+    outer = kind(np.arange(5.0))
+
+    def f(y, x):
+        holder, shared = Plain(), np.sin(x)
+        holder.parts, holder.itself, holder.shared = [kind(shared), (outer,)], holder, shared
+        twin = copy.deepcopy(holder)
+        assert twin.itself is twin is not holder
+        twin.shared *= x
+        y[:] = twin.parts[0].level * twin.parts[1][0].level + copy.copy(kind(shared)).level
 
     check_staged(f, draws=2)

@@ -1,5 +1,8 @@
 """`locals()`, `eval` and numexpr, which look up their caller's variables by name."""
 
+import inspect
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -58,6 +61,22 @@ def test_eval_of_text_that_changes_with_its_own_namespaces():
     model["rate"] = "SCALE"
     with pytest.raises(NameError, match="SCALE"):
         prep.pullback(np.zeros(5), np.ones(5), seed=np.ones(5))
+
+
+def test_stack_has_only_the_users_frames():
+    def callers():
+        if SCALE:
+            return sys._getframe(1).f_code.co_name, inspect.stack()[0].function
+        return None
+
+    def f(y, x):
+        for _ in range(2):
+            names = callers() if SCALE else None
+            assert names == ("f", "callers")
+            assert (lambda: inspect.currentframe().f_back.f_code.co_name)() == "f"
+        y[:] = x**2
+
+    assert check(f, draws=2).stats.recordings == 1
 
 
 def written(y, x):

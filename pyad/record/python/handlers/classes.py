@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyad.record.control_flow.iterables import TracedRange
 from pyad.record.effects.dates import LazyTime
-from pyad.record.effects.loggers import LiveList
+from pyad.record.effects.live_lists import LiveList
 from pyad.record.foreign.text import Text
 from pyad.record.python import attributes, library_calls, mixed_numbers, operators
 from pyad.record.python.handlers.registry import METHODS, handles

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from contextlib import nullcontext
-from functools import partial, reduce
+from functools import partial, partialmethod, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -95,6 +95,19 @@ def _quantifier(function: Handler) -> Handler:
     return quantify
 
 
+class _Ordered:
+    """A key that compares the user's objects through the hooks."""
+
+    def __init__(self, context: RecordingContext, item: object) -> None:
+        self._hooks, self._item = context.hooks, item
+
+    def _is(self, name: str, other: _Ordered) -> bool:
+        hooks = self._hooks
+        return hooks.decide(hooks.condition(hooks.compare(name, self._item, other._item)))
+
+    __lt__, __gt__ = partialmethod(_is, "lt"), partialmethod(_is, "gt")
+
+
 def _ordering(function: Handler) -> Handler:
     """`min`, `max` or `sorted`."""
 
@@ -107,6 +120,10 @@ def _ordering(function: Handler) -> Handler:
         implementation = numeric(context, function)
         if not options and operators.NUMERIC.issuperset(map(type, args)):
             return implementation(*args)
+        candidates = args[0] if len(args) == 1 and type(args[0]) is list else args
+        if not options.get("key") and any(special(context, x, "__lt__") for x in candidates):
+            result = function(candidates, **options | {"key": partial(_Ordered, context)})
+            return context.undo_log.born(result) if function is sorted else result
         escape = Escape(context)
         if key := options.get("key"):
             options["key"] = partial(escape.exposing, context.hooks.call(key))

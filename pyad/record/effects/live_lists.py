@@ -1,39 +1,48 @@
-"""A logger's lists of handlers and filters, which `f` both reads and changes through effects."""
+"""Lists that `f` reads and its effects change: a logger's handlers, and a log of warnings."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any
 
 from pyad.record.effects import effect_calls
 from pyad.record.foreign.describe import Deferred
-from pyad.recording.reconstruct import Computed, Fetched, Template
+from pyad.recording.reconstruct import Computed, Fetched, Known, Template
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
 
 
-def is_live_list(owner: object, name: str) -> TypeGuard[logging.Logger]:
+def is_of_a_logger(owner: object, name: str) -> bool:
     return name in ("filters", "handlers") and isinstance(owner, logging.Logger)
 
 
 class LiveList(Deferred):
-    """A stand-in for such a list. Each use asks the logger at that point of the program."""
+    """A stand-in for such a list. Each use asks for it at that point of the program.
+
+    It is the attribute `name` of a logger, or with no name, what a handle stands for.
+    """
 
     pytype = list
 
-    def __init__(self, context: RecordingContext, logger: logging.Logger, name: str) -> None:
-        self._context, self._logger, self._name = context, logger, name
-        self.source = context.external.source_of(logger)
+    def __init__(self, context: RecordingContext, owner: object, name: str = "") -> None:
+        self._context, self._place = context, (owner, name)
+        self.source = context.external.source_of(owner) if name else None
 
     def template(self) -> Template:
-        name = self._name
-        return Computed(lambda logger: getattr(logger, name), [Fetched(self.source)])
+        owner, name = self._place
+        if isinstance(owner, Deferred):
+            return owner.template()
+        return Computed(_list, [Fetched(self._context.external.source_of(owner)), Known(name)])
 
     def __len__(self) -> int:
-        return int(effect_calls.inquire(self._context, _count, (self._logger, self._name), {}))
+        if self.source is None:
+            return int(self._apply("__len__"))
+        return int(
+            effect_calls.inquire(self._context, method_of_list, (*self._place, "__len__"), {})
+        )
 
     def __iter__(self) -> Iterator[Any]:
         k = 0
@@ -44,8 +53,7 @@ class LiveList(Deferred):
     def __getitem__(self, index: Any) -> Any:
         if type(index) is slice:
             return self._context.undo_log.born([self[k] for k in range(len(self))[index]])
-        arguments = self._logger, self._name, index
-        return effect_calls.run_now(self._context, _item, arguments, {}, is_unknown=False)
+        return self._apply("__getitem__", index)
 
     def __contains__(self, item: object) -> bool:
         return bool(self._apply("__contains__", item))
@@ -74,17 +82,13 @@ class LiveList(Deferred):
         return partial(self._apply, name)
 
     def _apply(self, method: str, *args: object) -> Any:
-        arguments = self._logger, self._name, method, *args
-        return effect_calls.run_now(self._context, _apply, arguments, {}, is_unknown=False)
+        arguments = *self._place, method, *args
+        return effect_calls.run_now(self._context, method_of_list, arguments, {}, is_unknown=False)
 
 
-def _count(logger: logging.Logger, name: str) -> int:
-    return len(getattr(logger, name))
+def _list(owner: object, name: str) -> Any:
+    return getattr(owner, name) if name else owner
 
 
-def _item(logger: logging.Logger, name: str, index: int) -> Any:
-    return getattr(logger, name)[index]
-
-
-def _apply(logger: logging.Logger, name: str, method: str, *args: object) -> Any:
-    return getattr(getattr(logger, name), method)(*args)
+def method_of_list(owner: object, name: str, method: str, *args: object) -> Any:
+    return getattr(_list(owner, name), method)(*args)
