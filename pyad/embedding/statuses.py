@@ -46,7 +46,7 @@ def errors_of(plan: Plan, pointers: PointerMap) -> dict[int, tuple[type[Exceptio
         _OK: (PyadError, "The call has succeeded."),
     }
     for code in range(1, max(checks, default=0) + 1):
-        place, cause, is_error, _ = checks.get(code, (None, "an unused check", True, None))
+        place, cause, is_error = checks.get(code, (None, "an unused check", True))[:3]
         what, way_out = "raises", "Call the prep from Python to get the exception."
         if not is_error:
             what, way_out = "leaves its recorded path", "Enter pyad.embed again with them."

@@ -58,6 +58,11 @@ class Result(SimpleNamespace):
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)
 
+    @classmethod
+    def outside(cls, attributes: dict[str, Any]) -> object:
+        """What code outside the recording gets for one, given the plain values of `vars` of it."""
+        return cls(**attributes)
+
 
 def polyfill_for(function: object) -> Function | None:
     """What may take the place of a library's function, class or distribution's method."""
@@ -87,3 +92,7 @@ def speculate() -> object | None:
 
 def speculation_failed(token: object) -> None:
     """Record again, so that the polyfill which got `token` can take its more general way."""
+
+
+def speculate_that(token: object, condition: Truth, assumption: str) -> None:
+    """As `speculation_failed`, in any run where `condition` is false."""

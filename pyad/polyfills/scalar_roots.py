@@ -66,7 +66,7 @@ def newton(
 ) -> Any:
     if np.ndim(x0) or np.iscomplexobj(x0) or full_output:
         options: dict[str, Any] = {"tol": tol, "maxiter": maxiter, "rtol": rtol, "disp": disp}
-        options |= {"fprime": fprime, "fprime2": fprime2, "full_output": full_output}
+        options = options | {"fprime": fprime, "fprime2": fprime2, "full_output": full_output}
         return by_scipy.newton(func, x0, tuple(args), x1, **options)
     residual, start = with_arguments(func, tuple(args)), _held(x0)
     if fprime is None:
@@ -108,7 +108,7 @@ def root_scalar(
             for g in needed[method]
         ]
         options: dict[str, Any] = dict(zip(("fprime", "fprime2"), slopes, strict=False))
-        options |= {name.replace("xtol", "tol"): limit for name, limit in limits.items()}
+        options = options | {name.replace("xtol", "tol"): limit for name, limit in limits.items()}
         root = newton(residual, x0, x1=x1, **options)
     else:
         root = (brentq if method == "brentq" else bisect)(residual, *bracket[:2], **limits)

@@ -6,8 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import pyad
-from pyad.polyfills import EPSILON, CannotPolyfill, Floats, Function, speculate, speculation_failed
-from pyad.polyfills.root_derivatives import as_root, with_arguments
+from pyad.polyfills import (
+    EPSILON,
+    CannotPolyfill,
+    Floats,
+    Function,
+    speculate,
+    speculate_that,
+    speculation_failed,
+)
+from pyad.polyfills.root_derivatives import SUCCEEDS, as_root, with_arguments
 from pyad.polyfills.searches import roots as by_scipy
 from pyad.polyfills.searches.results import Found, PartlyFound
 
@@ -45,7 +53,7 @@ def fsolve(
 
     if not token or any(name not in _OWN_OPTIONS for name in options):
         return by_scipy.fsolve(residual, start, args, fprime, full_output=full_output, **options)
-    x = _solve(residual, fprime and with_arguments(fprime, args), start, **options)
+    x = _solve(residual, fprime and with_arguments(fprime, args), start, token, **options)
     if not full_output:
         return x
     information = _Information(fvec=residual(x.copy()))
@@ -81,6 +89,7 @@ def _solve(
     residual: Function,
     fprime: Function | None,
     start: Floats,
+    token: object,
     xtol: float = _XTOL,
     maxfev: int = 0,
     factor: float = 100,
@@ -95,8 +104,9 @@ def _solve(
         return pyad.stop_gradient(matrix).reshape(len(x), len(x))
 
     start = pyad.stop_gradient(start)
-    x = _search(held, slopes, start, xtol, maxfev or 200 * (len(start) + 1), factor)
-    return as_root(residual, x, xtol * np.abs(x).max() + EPSILON * np.abs(start).max())
+    x, has_ended = _search(held, slopes, start, xtol, maxfev or 200 * (len(start) + 1), factor)
+    speculate_that(token, has_ended, SUCCEEDS)
+    return as_root(residual, x, xtol * np.abs(x).max() + EPSILON * np.abs(start).max(), token)
 
 
 def _differences(f: Function, x: Floats, value: Floats) -> Floats:
@@ -111,7 +121,7 @@ def _differences(f: Function, x: Floats, value: Floats) -> Floats:
 
 def _search(
     f: Function, slopes_at: Function, x: Floats, xtol: float, steps: int, factor: float
-) -> Floats:
+) -> tuple[Floats, bool]:
     """Dogleg steps in a trust region, on a Jacobian that Broyden's update keeps up to date."""
     norm = np.linalg.norm
     value, slopes, scale = f(x.copy()), np.zeros((len(x), len(x))), np.zeros(len(x))
@@ -148,12 +158,12 @@ def _search(
             x += step
             value[:], has_moved = trial, True
         if radius <= xtol * norm(scale * x) or norm(value) == 0:
-            return x
+            return x, True
         slow_steps = 0 if gain >= 1e-3 else slow_steps + 1
         if slow_steps == 10:
-            return x  # Rounding may be all that is left. `as_root` refuses it if it is no root.
+            return x, True  # Rounding may be all that is left, as `as_root` will tell.
         slopes += np.outer((trial - expected) / length, scale**2 * step / length)
-    raise CannotPolyfill("a search for a root that does not converge")
+    return x, False
 
 
 def _dogleg(slopes: Floats, value: Floats, radius: float) -> Floats:

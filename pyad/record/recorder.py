@@ -130,6 +130,9 @@ def _learn(
     if site in speculation.guesses:
         speculation.wrong_guesses[site.place] = speculation.wrong_guesses.get(site.place, 0) + 1
         return
+    if failure.token is not None:
+        speculation.polyfilled.add(failure.token)
+        return
     journal.failures[site] += 1
     speculation.misses[failure.place] += 1
     if failure.is_error:

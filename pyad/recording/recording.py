@@ -87,6 +87,8 @@ class Check(NamedTuple):
     """True if `f` itself would raise here; false if the recording assumed something."""
     refusal: tuple[type[Exception], str] | None = None
     """The error of pyad's own, and its message, if `f` does not raise after all."""
+    token: Hashable = None
+    """The polyfill's speculation that it tests, if it tests one."""
 
 
 class Unrolled(NamedTuple):

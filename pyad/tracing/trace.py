@@ -349,9 +349,13 @@ class Trace:
 
         No other recording could get further, so no loop is unrolled to find the trip.
         """
-        code = self._codes.setdefault((self.file, self.line, cause, True), len(self._codes) + 1)
         refusal = error, self.explain(cause, way_out)
-        self.checks[code] = Check(self.place, cause, is_error=True, refusal=refusal)
+        self.check_as(condition, Check(self.place, cause, is_error=True, refusal=refusal))
+
+    def check_as(self, condition: Expr, check: Check) -> None:
+        """Stop any run in which `condition` is false, with a check that says what is to follow."""
+        code = self._codes.setdefault((*check.place, check.cause, True), len(self._codes) + 1)
+        self.checks[code] = check
         self.builder.check(condition, code)
 
     # Evaluation

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize
 from scipy.optimize import elementwise
+from scipy.sparse import eye
 
 import pyad
 
@@ -378,6 +379,72 @@ def test_what_the_function_stores_is_that_of_the_solution():
 def test_a_failed_or_singular_search_warns(f):
     with pytest.warns(pyad.DerivativeWarning):
         pyad.gradient(f, P, **QUICK)
+
+
+def test_when_powells_method_fails_the_caller_sees_that():
+    def by_fsolve(a):
+        x, _, status, _ = optimize.fsolve(lambda x: x**2 - a, 1.0, full_output=True)
+        return x[0] if status == 1 else a**2
+
+    def by_root(a):
+        found = optimize.root(lambda x: x**2 - a, 1.0)
+        return found.x[0] if found.success else a**2
+
+    for f in (by_fsolve, by_root):
+        prep = pyad.prepare_gradient(f, 4.0, **QUICK)
+        assert "Runs in Python: none" in prep.explain()
+        assert_allclose([prep.gradient(a) for a in (4.0, -3.0, 1.0)], [0.25, -6, 0.5])
+    with pytest.warns(pyad.DerivativeWarning, match="`fsolve` has not converged|singular"):
+        pyad.gradient(lambda a: optimize.fsolve(lambda x: x**2 + a, 1, full_output=1)[0][0], 2.0)
+
+
+def test_a_result_may_be_returned():
+    def f(out, p):
+        found = optimize.minimize(bowl, P, p, jac=bowl_slope)
+        out[:] = found.x
+        return found
+
+    found, expected = (g(np.zeros(3), P) for g in (pyad.prepare_pullback(f, 0 * P, P), f))
+    assert_allclose(found.x, expected.x)
+    assert (found.nit, found["message"]) == (expected.nit, expected.message)
+
+
+def test_an_objective_with_a_loop_of_run_time_length():
+    def f(p):
+        def objective(z):
+            square, root = 1 + p[0] * z * z, 1.0
+            while abs(root * root - square) > 1e-14:
+                root = (root + square / root) / 2
+            return root - p[1] * z
+
+        return optimize.minimize_scalar(objective, tol=1e-12).x
+
+    check(f, central(lambda p: p[1] / np.sqrt(p[0] * (p[0] - p[1] ** 2))))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        ROOTS["newton on an array"],
+        ROOTS["root_scalar with both"],
+        ROOTS["bracket_root"],
+        SCALAR_MINIMA["fmin_l_bfgs_b"],
+        SCALAR_MINIMA["bounded"],
+        FITS["leastsq"],
+        FITS["curve_fit on a bound"],
+        lambda p: fit(p, loss="huber", f_scale=p[0], bounds=(0, 9)).cost,
+        lambda p: optimize.least_squares(balance, P, args=(p,), jac_sparsity=eye(3)).cost,
+        lambda p: optimize.minimize(bowl, P, p, constraints=CONSTRAINTS["active and not"](p)).fun,
+    ],
+)
+def test_a_loop_around_a_search_stays_a_loop(f):
+    def total(p):
+        result = 0.0
+        for k in range(50):
+            result += f(p + k / 100)
+        return result
+
+    assert "Unrolled loops: none" in pyad.prepare_gradient(total, P, **QUICK).explain()
 
 
 def test_scipys_own_error_arrives():

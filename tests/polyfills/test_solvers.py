@@ -256,7 +256,6 @@ def test_with_no_derivative_an_event_still_ends_the_run(events):
         (lambda a: optimize.brentq(lambda x: 1.0 if x > a else -1.0, 0, 3), "invertible"),
         (lambda a: integrate.solve_ivp(lambda t, y: a * y * y, (0, 1), [1]).y[0, -1], "shrink"),
         (lambda a: integrate.quad(lambda x: a / x, 0, 1)[0], "not converge"),
-        (lambda a: optimize.fsolve(lambda x: x**2 + a, 1.0, full_output=1)[0][0], "root"),
         (lambda a: integrate.quad(lambda x: a * x, 0, 1, weight="sin", wvar=1)[0], "weight"),
     ],
 )

@@ -41,7 +41,7 @@ def with_implicit_derivative(equation: Equation, x: Any, data: Sequence[Array]) 
         return equation.residual.pullback(varied)(*point, -multiplier)
 
     inputs = [as_static(stop_gradient(x)), *data]
-    return _with_rules("implicit", lambda x, *data: x, inputs, pushforward, pullback)
+    return with_partial_rules("implicit", lambda x, *data: x, inputs, pushforward, pullback)
 
 
 def solve_jacobian(
@@ -74,10 +74,12 @@ def solve_jacobian(
         y, has_failed = solve(*inputs)
         return derivative_with_warning(y, has_failed, *solver.failure)
 
-    return _with_rules("implicit solve", warned, [*point, as_static(b)], pushforward, pullback)
+    return with_partial_rules(
+        "implicit solve", warned, [*point, as_static(b)], pushforward, pullback
+    )
 
 
-def _with_rules(
+def with_partial_rules(
     name: str,
     body: Callable[..., Any],
     inputs: Sequence[Array],

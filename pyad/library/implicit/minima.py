@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pyad import _core
 from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.intrinsics import irregular
 from pyad.library.base.operands import as_static
 from pyad.library.base.outlined import followed, outline
+from pyad.library.implicit.equations import with_partial_rules
 from pyad.library.implicit.roots import Root
 from pyad.library.implicit.solvers import dense_jacobian
 from pyad.library.linalg import solves
@@ -56,7 +58,20 @@ def minimum(
 def _gradient(total: Callable[[Any], Any], like: Any) -> Callable[[Any], Any]:
     f, data = outline(total, like)
     pullback = f.pullback([0])
-    return lambda x: pullback(x, *data, 1.0)[0]
+    if not any(grows for *_, grows in _core.Program(pullback.function).saves):
+        return lambda x: pullback(x, *data, 1.0)[0]
+
+    # A tape that grows has no pullback. But a gradient's is that of the directional derivative.
+    def forward(varied: list[int], inputs: list[Any], _: Any, changes: list[Any]) -> Any:
+        return pullback.pushforward(varied)(*inputs, 1.0, *changes)
+
+    def backward(varied: list[int], inputs: list[Any], _: Any, seed: Any) -> Any:
+        return f.pushforward([0]).pullback(varied)(*inputs, seed, 1.0)
+
+    def body(*inputs: Any) -> Any:
+        return pullback(*inputs, 1.0)
+
+    return lambda x: with_partial_rules("gradient", body, [x, *data], forward, backward)
 
 
 def _bounded(gradient: Callable[[Any], Any], x: Any, lower: Any, upper: Any, options: Any) -> Root:

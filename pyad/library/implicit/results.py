@@ -49,7 +49,7 @@ def derived(name: str, fields: Any, sources: tuple[Any, ...], exact: dict[Any, A
     for key, value in fields.items() if isinstance(fields, dict) else enumerate(fields):
         if key in exact:
             made[key] = exact[key] if value is None else with_derivative_of(value, exact[key])
-        elif isinstance(fields, tuple) and is_text(value):
+        elif isinstance(fields, tuple) and isinstance(value, Text):
             made[key] = text_of(value)
         elif isinstance(value, dict):
             inner = derived(name, value, sources, exact)
@@ -66,12 +66,8 @@ def with_derivative_of(value: Any, exact: Any) -> Any:
     return _as_type_of(value, as_static(found, value.dtype))
 
 
-def is_text(value: object) -> bool:
-    return isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], Text)
-
-
 def text_of(value: Any) -> Any:
-    return value[0].of(value[1]) if is_text(value) else value
+    return str(value) if isinstance(value, Text) else value
 
 
 def _underived(name: str, value: Any, sources: tuple[Any, ...]) -> Any:

@@ -11,12 +11,11 @@ from __future__ import annotations
 import contextlib
 import inspect
 import io
-import threading
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.optimize
@@ -26,6 +25,7 @@ from pyad.library.base.operands import as_static
 from pyad.library.base.outlined import Outlined, followed, outline
 from pyad.library.base.subprograms import call_solver
 from pyad.library.implicit.roots import as_floats
+from pyad.library.scipy.sparse_matrix import SparseMatrix
 from pyad.support.pytree import map_leaves, rebuild
 from pyad.tracing.arrays import Array
 from pyad.tracing.concretisation import concrete
@@ -68,21 +68,22 @@ class _Slot:
     position: int
 
 
-class Text:
-    """A string in a result, such as its `message`: all that have been met, and which this is."""
+class Text(NamedTuple):
+    """A string in a result, such as its `message`, by its position among all that have been met."""
 
-    def __init__(self) -> None:
-        self._texts: list[str] = []
-        self._lock = threading.Lock()
+    number: Any
 
-    def number(self, text: str) -> int:
-        with self._lock:
-            if text not in self._texts:
-                self._texts.append(text)
-            return self._texts.index(text)
+    def __str__(self) -> str:
+        return _TEXTS[int(concrete(self.number, "the text of a solver's message is used"))]
 
-    def of(self, number: Any) -> str:
-        return self._texts[int(concrete(number, "the text of a solver's message is used"))]
+
+_TEXTS: list[str] = []
+
+
+def _number_of(text: str) -> int:
+    if text not in _TEXTS:
+        _TEXTS.append(text)  # Two threads may both add it, and then find the same one.
+    return _TEXTS.index(text)
 
 
 def callback(f: Callable[..., Any], *like: Any) -> _Callback:
@@ -111,7 +112,7 @@ def covariance_operand(errors: Any) -> _Operand:
 def run(call: Call, like: Any = None, trivial: Callable[[Any], Any] = np.zeros_like) -> Any:
     """The result of `call`, which is an array like `like` if that is given.
 
-    In it, a result object is a dict, a string is `(Text, number)`, and any other object is None.
+    In it, a result object is a dict, a string is a `Text`, and any other object is None.
     `trivial` is the function of the trivial problem, for a search that fails on zero.
     """
     callbacks: list[_Callback] = []
@@ -122,15 +123,13 @@ def run(call: Call, like: Any = None, trivial: Callable[[Any], Any] = np.zeros_l
     else:
         sample = np.zeros(*spec_of(as_static(like)))[()]
     fields = [(path, x, _spec(path, x)) for path, x in _fields(sample) if _is_kept(x)]
-    texts, count = {path: Text() for path, x, _ in fields if isinstance(x, str)}, len(callbacks)
+    texts, count = {path for path, x, _ in fields if isinstance(x, str)}, len(callbacks)
 
     def solve(*given: Any) -> tuple[Any, ...]:
         functions, arrays = list(map(_on_numbers, given[:count])), map(np.array, given[count:])
         found = dict(_fields(_evaluate(template, functions, [x[()] for x in arrays])))
         return tuple(
-            texts[path].number(str(found.get(path)))
-            if path in texts
-            else _fit(found.get(path), spec)
+            _number_of(str(found.get(path))) if path in texts else _fit(found.get(path), spec)
             for path, _, spec in fields
         )
 
@@ -140,7 +139,7 @@ def run(call: Call, like: Any = None, trivial: Callable[[Any], Any] = np.zeros_l
     for (path, example, (_, dtype)), array in zip(fields, arrays, strict=True):
         is_python = type(example) in (bool, int, float) and np.dtype(type(example)) == dtype
         pytype = np.ndarray if array.ndim else type(example) if is_python else dtype.type
-        made[path] = (texts[path], array.item()) if path in texts else as_type(array, pytype)
+        made[path] = Text(array.item()) if path in texts else as_type(array, pytype)
     return _holding(sample, made)
 
 
@@ -156,6 +155,8 @@ def _template(node: Any, callbacks: list[_Callback], operands: list[_Operand]) -
         if isinstance(leaf, FunctionType | MethodType):
             what = f"`{node.name}` with `{leaf.__name__}` as a callback or among its options"
             raise unsupported(what, "Leave that out, or give the solver a rule with @pyad.rule.")
+        if isinstance(leaf, SparseMatrix):
+            return leaf.real_matrix()
         return concrete(leaf, "a solver's setting")
 
     current().callees.exposed((node.args, node.keywords))

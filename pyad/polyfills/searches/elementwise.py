@@ -60,7 +60,7 @@ def _bracket(
     """A bracket has no derivative. It serves to start a search, which needs none."""
     points = {key: options[key] for key in examples if options.get(key) is not None}
     function, start = _on_whole_arrays(f, list(points.values()), args)
-    options |= {
+    options = options | {
         key: operand(np.zeros(np.shape(start)) + x, examples[key]) for key, x in points.items()
     }
     found = run(Call(name, callback(function, start), operand(start), **options))

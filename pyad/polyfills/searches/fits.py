@@ -46,17 +46,18 @@ def best_fit(
     return x, residuals(x.copy())
 
 
-def _take_options(options: dict[str, Any], bounds: Any, count: int) -> tuple[Any, Any, float]:
-    """The limits, the loss and its scale. Those that may be differentiated become operands."""
-    limits, scale = None, options.get("f_scale", 1.0)
-    if bounds is not _UNBOUNDED:
-        lower, upper = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
-        limits = np.zeros(count) + lower, np.zeros(count) + upper
-        # The trivial problem is unbounded, since "lm" takes no other.
-        options["bounds"] = operand(limits[0], -np.inf), operand(limits[1], np.inf)
-    if "f_scale" in options:
-        options["f_scale"] = operand(scale, 1.0)
-    return limits, options.get("loss", "linear"), scale
+def _limits(bounds: Any, count: int) -> tuple[Floats, Floats] | None:
+    if bounds is _UNBOUNDED:
+        return None
+    lower, upper = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
+    return np.zeros(count) + lower, np.zeros(count) + upper
+
+
+def _with_operands(options: dict[str, Any], limits: Any) -> dict[str, Any]:
+    """The options, with those that may be differentiated as operands."""
+    if limits is not None:  # The trivial problem is unbounded, since "lm" takes no other.
+        options = options | {"bounds": (operand(limits[0], -np.inf), operand(limits[1], np.inf))}
+    return {name: operand(x, 1.0) if name == "f_scale" else x for name, x in options.items()}
 
 
 def least_squares(
@@ -76,8 +77,12 @@ def least_squares(
         return np.atleast_1d(np.array(fun(x, *args, **keywords), float))
 
     slopes = (lambda x: jac(x, *args, **keywords)) if callable(jac) else jac
-    limits, loss, scale = _take_options(options, bounds, len(start))
-    options |= {"jac": optional_callback(slopes, (), start), "method": method}
+    limits = _limits(bounds, len(start))
+    loss, scale = options.get("loss", "linear"), options.get("f_scale", 1.0)
+    options = _with_operands(options, limits) | {
+        "jac": optional_callback(slopes, (), start),
+        "method": method,
+    }
     found = run(Call("least_squares", callback(residuals, start), operand(start), **options))
     x, values = best_fit(
         "least_squares", residuals, found["x"], found["success"], limits, loss, scale
@@ -102,7 +107,7 @@ def leastsq(
     def residuals(x: Floats) -> Floats:
         return np.ravel(np.array(given(x), float))
 
-    options |= {"Dfun": optional_callback(Dfun, args, start), "full_output": full_output}
+    options = options | {"Dfun": optional_callback(Dfun, args, start), "full_output": full_output}
     found = run(Call("leastsq", callback(residuals, start), operand(start), **options))
     x, values = best_fit("leastsq", residuals, found[0], _is_success(found[-1]))
     exact: dict[Any, Any] = {0: x, "fvec": values}
@@ -142,9 +147,10 @@ def curve_fit(
             return np.linalg.solve(np.linalg.cholesky(errors), model(p) - ys)
         return np.ravel((model(p) - ys) / errors)
 
-    limits, loss, scale = _take_options(options, bounds, len(start))
+    limits = _limits(bounds, len(start))
+    loss, scale = options.get("loss", "linear"), options.get("f_scale", 1.0)
     slopes = (lambda p: jac(xs, *p)) if callable(jac) else jac
-    options |= {
+    options = _with_operands(options, limits) | {
         "p0": None if p0 is None else operand(start),
         "sigma": None if sigma is None else covariance_operand(errors),
         "absolute_sigma": absolute_sigma,

@@ -215,9 +215,9 @@ def _optimise(
     objective, function = _objective(with_arguments(given, args), start, gives_gradient)
     limits = None if bounds is None else _limits(bounds, len(start))
     if "fprime" in options:
-        options["fprime"] = optional_callback(options["fprime"], args, start)
+        options = options | {"fprime": optional_callback(options["fprime"], args, start)}
     if "bounds" in options:
-        options["bounds"] = _for_scipy(bounds, limits)
+        options = options | {"bounds": _for_scipy(bounds, limits)}
     found = run(Call(name, function, operand(start), **options))
     near = found[0] if isinstance(found, tuple) else found
     x = judged(name, minimum(objective, np.ravel(near), limits, **tolerances()))

@@ -1,26 +1,29 @@
 """The result objects of searches, and the derivatives that a user may give one."""
 
 from collections.abc import Iterable
-from types import SimpleNamespace
+from types import NoneType
 from typing import Any
 
 import numpy as np
+from scipy.optimize import OptimizeResult
 
-from pyad.library.implicit.results import is_text, text_of
-from pyad.library.implicit.scipy_calls import callback
-from pyad.polyfills import CannotPolyfill, Function, speculation_failed
+from pyad.library.implicit.results import text_of
+from pyad.library.implicit.scipy_calls import Text, callback
+from pyad.polyfills import CannotPolyfill, Function, Result, speculation_failed
 from pyad.polyfills.root_derivatives import with_arguments
 
 
-class Found(SimpleNamespace):
-    """A search's result. Like SciPy's, its fields are both attributes and items.
-
-    A string is looked up only when it is used, since it is fixed under a guard.
-    """
+class Found(Result):
+    """A search's result. A string is looked up only when it is used, since that takes a guard."""
 
     def __init__(self, fields: dict[str, Any]) -> None:
-        super().__init__(**{k: x for k, x in fields.items() if x is not None and not is_text(x)})
-        self._texts = {name: x for name, x in fields.items() if is_text(x)}
+        super().__init__(**{k: x for k, x in fields.items() if not isinstance(x, Text | NoneType)})
+        self._texts = {name: x for name, x in fields.items() if isinstance(x, Text)}
+
+    @classmethod
+    def outside(cls, attributes: dict[str, Any]) -> OptimizeResult:
+        texts = {name: text_of(x) for name, x in attributes["_texts"].items()}
+        return OptimizeResult({k: x for k, x in attributes.items() if k[0] != "_"} | texts)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._texts:
@@ -32,9 +35,6 @@ class Found(SimpleNamespace):
 
     def __contains__(self, name: str) -> bool:
         return name in self.keys()
-
-    def __getitem__(self, name: str) -> Any:
-        return getattr(self, name)
 
     def get(self, name: str, default: object = None) -> Any:
         return getattr(self, name, default)

@@ -121,7 +121,7 @@ toms748 = _bracketing_solver("toms748")
 
 def newton(func: Function, x0: ArrayLike, args: tuple[object, ...], x1: Any, **options: Any) -> Any:
     residual, start = with_arguments(func, args), _floats(x0)
-    options |= _derivatives(options, args, start)
+    options = options | _derivatives(options, args, start)
     second = None if x1 is None else operand(x1, 1.0)
     call = Call("newton", callback(residual, start), operand(start), x1=second, **options)
     return _with_root(
@@ -149,9 +149,11 @@ def _with_root(name: str, residual: Function, found: Any, start: Any) -> Any:
 def root_scalar(f: Function, args: object, **options: Any) -> Found:
     given, start = with_arguments(f, args), 0.0 if options["x0"] is None else _floats(options["x0"])
     gives_more = options["fprime"] is True or options["fprime2"] is True
-    options |= _derivatives(options, args, start)
+    options = options | _derivatives(options, args, start)
     examples = {"bracket": (0.0, 1.0), "x0": 0.0, "x1": 1.0}
-    options |= {k: operand(options[k], x) for k, x in examples.items() if options[k] is not None}
+    options = options | {
+        k: operand(options[k], x) for k, x in examples.items() if options[k] is not None
+    }
     function = callback(lambda x: tuple(given(x)) if gives_more else given(x), start)
     found = run(Call("root_scalar", function, **options))
     residual = (lambda x: given(x)[0]) if gives_more else given

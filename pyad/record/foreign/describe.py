@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyad.library.base.object_arrays import filled_with, is_object_array
+from pyad.polyfills import Result
 from pyad.record.control_flow import appends
 from pyad.record.control_flow.iterables import TracedRange
 from pyad.record.foreign.text import Lazy
@@ -155,6 +156,8 @@ class Describer:
             return Known(value)
         if value in self.context.external:
             return self.external(value)
+        if isinstance(value, Result):
+            return Computed(value.outside, [self.container(dict(vars(value)))])
         if isinstance(value, trace_rules.CONTAINERS):
             return self.container(value)
         if recipe := _recipe(value):

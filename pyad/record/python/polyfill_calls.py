@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyad.library.base.operands import operand, unwrapped
 from pyad.polyfills import (
     CannotPolyfill,
     draws,
     polyfill_for,
     speculate,
+    speculate_that,
     speculation_failed,
     stacked,
 )
@@ -23,9 +25,11 @@ from pyad.record.control_flow import appends
 from pyad.record.effects.effect_calls import HandleMethod
 from pyad.record.effects.random_draws import GENERATORS
 from pyad.record.state.signals import Restart
+from pyad.recording.recording import Check
 from pyad.support import trace_rules
 from pyad.support.pytree import map_leaves
 from pyad.tracing import concrete
+from pyad.tracing.elements import real
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
@@ -156,8 +160,17 @@ def _speculation_failed(context: RecordingContext, token: object) -> None:
     context.interrupt(Restart())
 
 
+def _speculate_that(
+    context: RecordingContext, token: object, condition: object, assumption: str
+) -> None:
+    context.locate()
+    holds = real(unwrapped(operand(condition)).element(()))
+    context.trace.check_as(holds, Check(context.place, assumption, is_error=False, token=token))
+
+
 _PRIMITIVES: dict[object, Callable[..., Any]] = {
     stacked: _stacked,
     speculate: _speculate,
+    speculate_that: _speculate_that,
     speculation_failed: _speculation_failed,
 }
