@@ -38,7 +38,8 @@ class Solver(abc.ABC):
     """A way to solve with the Jacobian of `residual` in its first input. It holds no tracer."""
 
     failure = (
-        "The equation's Jacobian is singular at this solution, which has no derivative then.",
+        "The equation's Jacobian is singular or not finite at this solution, so that has no "
+        "derivative.",
         "Add an equation that pins the solution down, or move away from the singular point.",
     )
     """The cause and the way out, for a solve that does not succeed."""

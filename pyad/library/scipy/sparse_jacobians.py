@@ -85,11 +85,6 @@ class SparseJacobian:
             self._latest = latest = [np.array(x) for x in point], _factors(self.matrix(*point))
         return latest[1]
 
-    def solver(self, *point: Any) -> Callable[[Any, str], Any] | None:
-        """The `solve` of `factors`."""
-        factors = self.factors(*point)
-        return None if factors is None else factors.solve
-
     def row_length(self, *point: Any) -> int:
         """The most entries in a few sampled rows. It takes no room for a pattern that is dense."""
         row_starts, _ = self._pattern(self._sample, point)
