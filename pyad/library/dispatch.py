@@ -7,7 +7,7 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from types import BuiltinMethodType
+from types import BuiltinMethodType, MethodType
 from typing import Any
 
 import numpy as np
@@ -221,6 +221,13 @@ def implementation_of_object(thing: Any, read: Callable[[Any, str], Any]) -> Imp
     if type(owner) is getattr(sys.modules.get("scipy.sparse.linalg"), "SuperLU", None):
         direct = importlib.import_module("pyad.library.scipy.sparse_solve")
         return direct.solver_of(owner) if thing.__name__ == "solve" else None
+    tree = getattr(sys.modules.get("scipy.spatial"), "cKDTree", ())
+    if (
+        type(thing) in (BuiltinMethodType, MethodType)
+        and isinstance(thing.__self__, tree)
+        and thing.__name__ == "query"
+    ):
+        return importlib.import_module("pyad.library.scipy.spatial").query_of(thing.__self__, read)
     if module.startswith("scipy.interpolate"):
         found = importlib.import_module("pyad.library.scipy.interpolate").evaluator(thing, read)
     else:

@@ -310,11 +310,11 @@ def full_name(function: object) -> str:
 def real_name(function: object) -> str:
     """The name by which a user would import a callable or a class, for messages."""
     owner, name = getattr(function, "__self__", None), _short_name(function)
+    if public := _public_name(function):
+        return public
     if not isinstance(owner, types.NoneType | types.ModuleType):
         is_named = isinstance(owner, type | np.ufunc) or _public_name(owner)
         return f"{real_name(owner if is_named else type(owner))}.{name}"
-    if public := _public_name(function):
-        return public
     module, name = module_of(function), getattr(function, "__qualname__", name)
     is_plain = module in ("", "__main__", "builtins") or "<" in name
     return name.rpartition("<locals>.")[2] if is_plain else f"{module}.{name}"

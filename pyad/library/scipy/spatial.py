@@ -11,13 +11,18 @@ import numpy as np
 from scipy.spatial import KDTree, cKDTree, distance
 
 from pyad.library.base.custom_calls import Failure, routine
-from pyad.library.base.fallback import call_on_real_values, call_passively, concrete_tree
+from pyad.library.base.fallback import (
+    as_constants,
+    call_on_real_values,
+    call_passively,
+    concrete_tree,
+)
 from pyad.library.base.operands import as_static, require_all
 from pyad.library.linalg.norms import norm
 from pyad.library.numpy.creation import zeros
 from pyad.support.pytree import leaves, map_leaves
 from pyad.tracing.arrays import Array, constant, version_of
-from pyad.tracing.concretisation import evaluate, is_ever_active
+from pyad.tracing.concretisation import evaluate, is_ever_active, known_contents
 from pyad.tracing.elements import FLOAT
 from pyad.tracing.registry import implements
 from pyad.tracing.scalars import Scalar
@@ -80,7 +85,8 @@ def squareform(X: Any) -> Any:
 
 def _tree(kind: type, data: Any, *args: Any, **options: Any) -> Any:
     if any(map(is_ever_active, leaves(data))):
-        return Tree(kind, data, args, options)
+        args, options = concrete_tree((args, options), "the options of a k-d tree")
+        return Tree(lambda points: kind(points, *args, **options), data)
     cause = f"`scipy.spatial.{kind.__name__}` needs real values"
     return call_on_real_values(kind, cause, data, *args, **options)
 
@@ -89,14 +95,30 @@ for _kind in KDTree, cKDTree:
     implements(_kind)(partial(_tree, _kind))
 
 
+def query_of(tree: Any, read: Callable[[Any, str], Any]) -> Callable[..., Any] | None:
+    """What to call in place of the `query` of SciPy's own tree, whose attributes `read` gives."""
+    if tree.boxsize is not None:
+        return None
+
+    def query(x: Any, *args: Any, **options: Any) -> Any:
+        data = as_static(read(tree, "data"))
+        if known_contents(data) is not None and not any(map(is_ever_active, leaves(x))):
+            cause = "`scipy.spatial.KDTree.query` needs real values"
+            return as_constants(call_on_real_values(tree.query, cause, x, *args, **options))
+        if data.storage.is_external and data.storage.written:
+            raise unsupported("a k-d tree whose points have been written to", "Make a new one.")
+        return Tree(lambda points: tree, data).query(x, *args, **options)
+
+    return query
+
+
 class Tree:
-    """A k-d tree of differentiated points. SciPy finds the indices, which have no derivative."""
+    """A k-d tree of traced points. SciPy finds the indices, which have no derivative."""
 
     __slots__ = ("_make", "_version", "data", "m", "n")
 
-    def __init__(self, kind: type, data: Any, args: Any, options: dict[str, Any]) -> None:
-        args, options = concrete_tree((args, options), "the options of a k-d tree")
-        self._make = lambda points: kind(points, *args, **options)
+    def __init__(self, make: Callable[[Any], Any], data: Any) -> None:
+        self._make = make
         self.data = _points(data, "euclidean")
         self.n, self.m = self.data.shape
         self._version = version_of(self.data)

@@ -219,6 +219,9 @@ def _wrapper(
     if kind is np.vectorize and not (function.excluded or function.signature):
         return _vectorized(context, context.hooks.attribute(function, "pyfunc"), function.otypes)
     if context.is_traced and (found := implementation_of_object(function, partial(_part, context))):
+        if (owner := getattr(function, "__self__", None)) is not None:  # It is used as it is.
+            external.pin(owner)
+            context.shared_memory.before_holder_use(owner)
         external.pin(getattr(function, "__self__", None))  # It has no attributes to guard.
         return partial(_located, context, found)
     if kind is _MEMOIZED:

@@ -70,6 +70,20 @@ def test_nearest_neighbours_need_one_recording():
     assert agrees(nearest, 6, 2).stats.recordings == 1
 
 
+@pytest.mark.parametrize("kind", [spatial.KDTree, spatial.cKDTree])
+def test_fixed_tree_at_differentiated_points(kind):
+    trees = [kind(GAUGES)]
+
+    def f(x):
+        own, grid = kind(np.eye(2) / 2), kind(np.eye(2)).query(GAUGES)[0]
+        return trees[0].query(x)[0] * own.query(x, 2)[0][:, 1] * grid.sum()
+
+    prep = agrees(f, 4, 2)
+    assert prep.stats.recordings == 1
+    trees[0], x = kind(GAUGES[::-1] ** 2), np.full((4, 2), 0.45)
+    np.testing.assert_allclose(prep.value_and_pullback(x, seed=np.ones(4))[0], f(x))
+
+
 def test_tree_whose_points_have_moved_is_refused():
     def f(x):
         points = 2 * x
