@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pyad import _core
-from pyad.record.effects.effect_calls import Effect
+from pyad.record.effects.effect import Effect
 from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import Postponed
 from pyad.recording.journal import Journal

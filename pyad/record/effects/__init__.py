@@ -6,7 +6,7 @@
 
 Reading order, after `pyad.recording.journal`:
 
-- `effect_calls`: an `Effect`, and whether it runs in the program or while recording.
+- `effect`: an `Effect`; `effect_calls`: whether it runs in the program or while recording.
 - `argument_copies`: what an effect may do with the copies that it is given.
 - `result_guards`: when a recording that has used an effect's result serves another call.
 - `random_draws`: generators and clocks; `dates`: what is made from a clock's reading.

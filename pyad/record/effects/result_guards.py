@@ -18,7 +18,7 @@ import numpy as np
 from pyad.record.foreign.foreign_objects import is_array_like
 from pyad.record.state.inputs import is_written
 from pyad.recording.journal import Journal
-from pyad.recording.sources import ABSENT, Accessor, Guard, GuardKind, Source
+from pyad.recording.sources import ABSENT, Accessor, Guard, GuardKind, Source, take
 from pyad.support import trace_rules
 from pyad.support.pytree import is_struct_sequence, leaves
 
@@ -159,11 +159,13 @@ class ResultGuards:
             sources.guards[k] = Guard(sources.guards[k].source, GuardKind.IS, ABSENT)
 
     def _only_finds_a_method(self, guard: Guard) -> bool:
-        """Whether it says no more than that an object's dict doesn't hide a member of its class."""
+        """Whether it says no more than that an object's dict doesn't hide a method of its class."""
         entries = self._context.external.sources.entries
         source = entries[guard.source]
         if source.access is Accessor.DICT_ITEM and guard.expected is ABSENT:
-            return _is_namespace(entries[source.parent])
+            kind = type(entries[entries[source.parent].parent].key)
+            member = take(Accessor.CLASS_ATTRIBUTE, kind, source.key)
+            return _is_namespace(entries[source.parent]) and callable(member)
         return _is_namespace(source) and guard.test is GuardKind.TYPE
 
 
@@ -187,8 +189,10 @@ def _of_data(value: Any, depth: int) -> object:
     kind = type(value)
     if kind in (str, bytes, int) or _is_code(value):
         return kind, value
-    if kind in trace_rules.ATOMS or isinstance(value, trace_rules.VALUES):
-        return kind, repr(value)
+    if kind in trace_rules.ATOMS:
+        return kind, repr(value)  # so that a NaN is itself, and the two zeros differ
+    if isinstance(value, trace_rules.VALUES):
+        return kind, repr(value), value
     if is_struct_sequence(value) and not _is_opaque(value):
         return kind, repr(value.__reduce__()[1])  # It has more fields than items.
     if kind is np.ndarray and value.dtype.kind in "biufc":

@@ -212,6 +212,14 @@ def test_attribute_of_a_result_is_not_taken_from_an_earlier_one(tmp_path):
     assert [prep.gradient(X)[0] for _ in paths] == [1, 2, 3]
 
 
+def test_default_of_a_results_class_may_be_overridden_in_the_next():
+    handlers = [logging.StreamHandler() for _ in range(3)]
+    handlers[2].terminator = "\r\n"
+    given = iter(handlers)
+    prep = prepared(lambda x: len(next(given).terminator) * np.sum(x))
+    assert [prep.gradient(X)[0] for _ in handlers] == [1, 1, 2]
+
+
 def test_number_that_has_changed_becomes_an_input():
     scales = iter([1, 2, 3, 4, 0.5, 6])
     prep = prepared(lambda x: next(scales) * np.sum(x))
