@@ -55,7 +55,7 @@ cdef class Runner:
 
     def __cinit__(self, plan, program, buffers):
         self.plan, self.program, self.warned = plan, program, set()
-        self.use(plan.compiler.new_arena(program))
+        self.use(plan.compiler.fitter.new_arena(program))
         self.register_bytes = self.arena.bytes - program.arena_bytes
         self.binding = Binding(plan.variant, len(plan.function.inputs))
         self.has_reverse, self.checks_finite = plan.has_reverse, plan.spec.options.check_finite
@@ -197,7 +197,8 @@ cdef class Runner:
                 self.arena.raise_pending()
             except Exception as error:
                 if type(error) is MemoryError and error.__traceback__.tb_next is None:
-                    raise self.plan.compiler.refused("a longer tape") from None  # not a routine's
+                    # Not a routine's own error.
+                    raise self.plan.compiler.fitter.refused("a longer tape") from None
                 if in_reverse and not isinstance(error, _core.TapeLimitError):
                     raise
                 return error

@@ -4,7 +4,7 @@ import pytest
 from check import check_case
 from programs import NAMES, load
 
-from pyad.call.plan.compiler import Compiler
+from pyad.call.plan.fitting import Fitter
 
 RECORD_ONCE = {
     "model_economy",
@@ -32,9 +32,9 @@ def test_unmodified(name, backend):
 )
 @pytest.mark.parametrize("name", NAMES)
 def test_with_checkpoints_forced(name, backend, levels, budget, monkeypatch):
-    plan = Compiler._plan
+    plan = Fitter._plan
     monkeypatch.setattr(
-        Compiler, "_plan", lambda self, *_, **how: plan(self, levels, budget, **how)
+        Fitter, "_plan", lambda self, optimise, *_: plan(self, optimise, levels, budget)
     )
     prep = check_case(load(name), draws=(0, 1), backend=backend)
     assert budget or ("Checkpoints: none" in prep.explain()) == (name in TAPE_NO_LOOP)

@@ -60,7 +60,7 @@ def _origin(runner: Runner, results: list[int], has_derivatives: bool) -> str:
         compiler = Compiler(variant, plan, 0, watched)
         while True:
             program = compiler.current()
-            arena = compiler.new_arena(program)
+            arena = compiler.fitter.new_arena(program)
             failure = runner.repeat(arena, plan.has_reverse)
             if not isinstance(failure, _core.TapeLimitError):
                 break

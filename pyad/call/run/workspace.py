@@ -66,12 +66,12 @@ class Workspace:
 
     def _make_room(self, plan: Plan, program: _core.Program, kept: Sequence[Variant]) -> None:
         """Drop the memory of variants that are gone, then that of the longest unused."""
-        variant, compiler, arena_bytes = plan.variant, plan.compiler, program.arena_bytes
+        variant, fitter, arena_bytes = plan.variant, plan.compiler.fitter, program.arena_bytes
         self.runners = {p: r for p, r in self.runners.items() if p.variant in (variant, *kept)}
         is_limited = variant.spec.options.memory_limit is not None
         if is_limited and any(grows for *_, grows in program.saves):
-            arena_bytes = compiler.room
-        room = min(_IDLE_BYTES + compiler.buffer_bytes, compiler.limit - arena_bytes)
+            arena_bytes = fitter.room
+        room = min(_IDLE_BYTES + fitter.buffer_bytes, fitter.limit - arena_bytes)
         if plan.uses_buffers:
             self.buffers(variant.wrt)
         while True:
