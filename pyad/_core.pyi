@@ -356,6 +356,8 @@ class Program:
     @property
     def is_fused(self) -> bool: ...
     @property
+    def is_linked(self) -> bool: ...
+    @property
     def arena_bytes(self) -> int: ...
     @property
     def size(self) -> int:
@@ -372,7 +374,8 @@ class Program:
     @property
     def checkpoints(self) -> list[tuple[str, int, int]]:
         """The file and line of each level of a checkpointed loop, and the trips in its segments."""
-    def llvm_ir(self) -> str: ...
+    def llvm_ir(self, *, compact: bool = False) -> str:
+        """With `compact` it is shorter, and the code is slower."""
     def link(self, entries: Sequence[int], owner: object) -> None:
         """Run these addresses, one for each entry, in place of the interpreter."""
 

@@ -32,7 +32,7 @@ def optimised(prep: Prepared) -> _core.Function:
 
 def llvm_ir(prep: Prepared) -> str:
     """Return the text that LLVM is given."""
-    return _compiled(prep).llvm_ir()
+    return jit.llvm_ir(_compiled(prep))
 
 
 def assembly(prep: Prepared) -> str:

@@ -54,11 +54,17 @@ def plan_for(function: _core.Function, compiled: bool, threads: int = 1) -> _cor
 def linked(program: _core.Program) -> _core.Program:
     """Give `program` its machine code, unless it is unfused or too large, and return it."""
     if program.is_fused and program.size <= MAX_COMPILED_SIZE:
-        text = program.llvm_ir()
+        text = llvm_ir(program)
         if text.count("\n") <= MAX_COMPILED_LINES:
             with _lock:
                 _link(program, text, _object_code(text, host()))
     return program
+
+
+def llvm_ir(program: _core.Program) -> str:
+    """Return the text to compile: the fastest, unless that is too long."""
+    text = program.llvm_ir()
+    return text if text.count("\n") <= MAX_COMPILED_LINES else program.llvm_ir(compact=True)
 
 
 def program_for(function: _core.Function, compiled: bool, threads: int = 1) -> _core.Program:
@@ -84,7 +90,7 @@ def host() -> Target:
 def assembly(program: _core.Program) -> str:
     """Return the machine code that `program` compiles to, as text."""
     with _lock:
-        return str(_machine(host()).emit_assembly(_optimised(program.llvm_ir(), host())))
+        return str(_machine(host()).emit_assembly(_optimised(llvm_ir(program), host())))
 
 
 @functools.cache

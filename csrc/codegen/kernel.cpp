@@ -211,8 +211,9 @@ class KernelWriter {
     const Bounds side = interior_.box[last_];
     const int64_t whole_vectors = (side.high + 1) / width_ - (side.low + width_ - 1) / width_;
     const Exprs values = values_of(interior_.stores), plain = with_plain_products(values, last_);
-    const bool wants_fast = has_edges || (has_tail && cost(values) < kMaskIsFree) ||
-                            cost(plain) < kWorthPlainProducts * cost(values);
+    const bool wants_fast =
+        !w_.is_compact() && (has_edges || (has_tail && cost(values) < kMaskIsFree) ||
+                             cost(plain) < kWorthPlainProducts * cost(values));
 
     auto general = [&] {
       const Value first = w_.load(counter, DType::I64);

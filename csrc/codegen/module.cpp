@@ -42,6 +42,10 @@ bool polls(const Loop& loop) {
          element_count({loop.index->bounds.length(), work(loop.body)}) >= kFuel / 16;
 }
 
+/// Any more are read where they are used. A long list of numbers is as many inputs, and LLVM takes
+/// quadratic time over values that are all live at once.
+constexpr size_t kMostHeldPointers = 256;
+
 /// What the entries of one module share.
 struct Shared {
   const MemoryPlan& plan;
@@ -102,13 +106,15 @@ class EntryWriter : Expressions {
       write_pointer(read_pointer(table_entry("%pointers", "ptr", buffer)), entry->second);
     } else if (place.offset >= 0) {
       entry->second = w_.element_pointer("%arena", DType::U8, int_literal(place.offset));
-    } else {
+    } else if (++held_pointers_ <= kMostHeldPointers) {
       entry->second = read_pointer(table_entry("%pointers", "ptr", buffer));
     }
   }
 
   std::string base(const Buffer& buffer) {
-    return placement(buffer).moves ? read_pointer(locations_.at(buffer)) : locations_.at(buffer);
+    const std::string& location = locations_.at(buffer);
+    if (location.empty()) return read_pointer(table_entry("%pointers", "ptr", buffer));
+    return placement(buffer).moves ? read_pointer(location) : location;
   }
 
   std::string pointer_to(const Expr& element) {
@@ -292,12 +298,14 @@ class EntryWriter : Expressions {
   Shared& shared_;
   BufferMap<std::string> locations_;
   std::string fuel_;
+  size_t held_pointers_ = 0;
 };
 
 }  // namespace
 
-std::string emit_module(const Function& function, const MemoryPlan& plan, const Target& target) {
-  Shared shared{plan, {target}};
+std::string emit_module(const Function& function, const MemoryPlan& plan, const Target& target,
+                        bool compact) {
+  Shared shared{plan, {target, compact}};
   std::string text;
   for (size_t k = 0; k < function.entries.size(); ++k) {
     Writer writer(shared.module);
@@ -306,6 +314,7 @@ std::string emit_module(const Function& function, const MemoryPlan& plan, const 
             "(ptr %pointers, ptr %arena, ptr %rows, ptr %frame) #0 " + writer.finish() + "\n";
   }
   text += shared.kernels;
+  for (const auto& [name, definition] : shared.module.shared_functions) text += definition;
   for (const std::string& declaration : shared.module.declarations) text += declaration;
 
   const std::string bits = std::to_string(8 * target.vector_bytes);

@@ -79,7 +79,7 @@ Value neither_is_zero(Writer& w, const Value& a, const Value& b) {
 /// `product`, but zero where one of its factors `a` and `b` is.
 Value strong_product(Writer& w, const Value& a, const Value& b, const Value& product) {
   auto masked = [&] { return w.select(neither_is_zero(w, a, b), product, like(product, 0)); };
-  if (product.lanes > 1) return masked();
+  if (product.lanes > 1 || w.is_compact()) return masked();
   // Scalar code is bound by latency, and a branch that is never taken adds none.
   const std::string slot = w.stack_slot(product.type());
   w.store(product, slot);
@@ -112,6 +112,14 @@ Value emit_cast(Writer& w, const Value& x, DType dtype) {
   }
   return size_of(dtype) < size_of(x.dtype) ? w.convert("trunc", x, dtype)
                                            : Value{x.text, dtype, x.lanes};
+}
+
+Value transcendental(Writer& w, Op op, const std::vector<Value>& x) {
+  const LibraryCall library = [&] { return call_runtime(w, op, x); };
+  for (auto* emit_inline : {emit_exponential, emit_trigonometric}) {
+    if (auto value = emit_inline(w, op, x, library)) return *value;
+  }
+  return library();
 }
 
 }  // namespace
@@ -173,11 +181,11 @@ Value emit_operation(Writer& w, Op op, const std::vector<Value>& x, bool relaxed
     default:
       break;
   }
-  const LibraryCall library = [&] { return call_runtime(w, op, x); };
-  for (auto* emit_inline : {emit_exponential, emit_trigonometric}) {
-    if (auto value = floating ? emit_inline(w, op, x, library) : std::nullopt) return *value;
-  }
-  return library();
+  if (!floating) return call_runtime(w, op, x);
+  auto formula = [op](Writer& inner, const std::vector<Value>& operands) {
+    return transcendental(inner, op, operands);
+  };
+  return w.is_compact() ? w.call_shared(op_symbol(op, a.dtype), x, formula) : formula(w, x);
 }
 
 Value Expressions::operator()(const Expr& e) {

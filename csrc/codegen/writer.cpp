@@ -122,6 +122,26 @@ void Writer::call_defined(const std::string& name, const Arguments& arguments) {
   line("call void " + name + listed(arguments));
 }
 
+Value Writer::call_shared(std::string name, const std::vector<Value>& operands,
+                          const Formula& formula) {
+  Arguments arguments, parameters;
+  std::vector<Value> inner = operands;
+  for (Value& operand : inner) {
+    name += "." + operand.suffix();
+    arguments.emplace_back(operand.type(), operand.text);
+    operand.text = "%x" + std::to_string(parameters.size());
+    parameters.emplace_back(operand.type(), operand.text);
+  }
+  const std::string head = inner[0].type() + " @shared." + name;
+  if (!module_.shared_functions.contains(name)) {
+    Writer body(module_);
+    body.line("ret " + formula(body, inner).typed());
+    module_.shared_functions[name] =
+        "define internal " + head + listed(parameters) + " noinline #0 " + body.finish();
+  }
+  return value(inner[0].dtype, inner[0].lanes, "call " + head + listed(arguments));
+}
+
 std::string Writer::pack(const Arguments& arguments) {
   const std::string cells = stack_slot("[" + std::to_string(arguments.size()) + " x i64]");
   for (int64_t k = 0; const auto& [type, name] : arguments) {
@@ -160,9 +180,12 @@ Value Writer::load(const std::string& pointer, DType dtype, int lanes, const std
 }
 
 void Writer::store(const Value& value, const std::string& pointer, const std::string& tag) {
+  // LLVM takes quadratic time to find the stores of a block that it can merge, unless told not to.
+  constexpr int kMostMergedStores = 256;
+  const bool is_apart = !tag.empty() && ++stores_in_block_ > kMostMergedStores;
   const Value stored = value.dtype == DType::Bool ? convert("zext", value, DType::U8) : value;
-  line("store " + stored.typed() + ", ptr " + pointer + ", align " +
-       std::to_string(size_of(value.dtype)) + tag);
+  line((is_apart ? "store volatile " : "store ") + stored.typed() + ", ptr " + pointer +
+       ", align " + std::to_string(size_of(value.dtype)) + tag);
 }
 
 void Writer::branch(const Value& condition, const std::string& then, const std::string& otherwise) {

@@ -4,6 +4,7 @@
 // registers, so nothing here deals in phi nodes.
 
 #include <functional>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -43,7 +44,11 @@ using Arguments = std::vector<std::pair<std::string, std::string>>;
 /// What the functions of one module share.
 struct ModuleText {
   Target target;
+  /// Whether to write less text, for slower code that gives the same values.
+  bool is_compact = false;
   std::set<std::string> declarations;
+  /// The functions that `Writer::call_shared` has defined, by name.
+  std::map<std::string, std::string> shared_functions;
 };
 
 class Writer {
@@ -51,6 +56,7 @@ class Writer {
   explicit Writer(ModuleText& module) : module_(module) {}
 
   [[nodiscard]] const Target& target() const { return module_.target; }
+  [[nodiscard]] bool is_compact() const { return module_.is_compact; }
 
   void line(const std::string& instruction) { body_ += "  " + instruction + "\n"; }
   /// Emits an instruction and returns the name of its result.
@@ -74,6 +80,9 @@ class Writer {
                    const Arguments& arguments);
   /// Calls a function of this module that returns nothing.
   void call_defined(const std::string& name, const Arguments& arguments);
+  using Formula = std::function<Value(Writer&, const std::vector<Value>&)>;
+  /// Calls a function that has the type of its first operand, and that `formula` writes only once.
+  Value call_shared(std::string name, const std::vector<Value>& operands, const Formula& formula);
   /// Puts each argument in an 8-byte cell on the stack, and returns the address of the first.
   std::string pack(const Arguments& arguments);
   /// An intrinsic that is overloaded on the one type of its operands and result.
@@ -87,7 +96,10 @@ class Writer {
   void store(const Value& value, const std::string& pointer, const std::string& tag = "");
 
   std::string new_label() { return "b" + std::to_string(next_++); }
-  void start(const std::string& label) { body_ += label + ":\n"; }
+  void start(const std::string& label) {
+    body_ += label + ":\n";
+    stores_in_block_ = 0;
+  }
   void jump(const std::string& label) { line("br label %" + label); }
   void branch(const Value& condition, const std::string& then, const std::string& otherwise);
   void when(const Value& condition, const std::function<void()>& then,
@@ -103,7 +115,7 @@ class Writer {
  private:
   ModuleText& module_;
   std::string slots_, body_;
-  int next_ = 0;
+  int next_ = 0, stores_in_block_ = 0;
 };
 
 }  // namespace pyad::codegen

@@ -139,14 +139,17 @@ void bind_programs(py::module_& module) {
       .def_property_readonly("is_fused",
                              [](const TargetedProgram& p) { return p.target.vector_bytes > 0; })
       .def_property_readonly("size", size)
+      .def_property_readonly("is_linked", [](const TargetedProgram& p) { return p.is_linked(); })
       .def_property_readonly("kernels", kernels)
       .def_property_readonly("python_calls", python_calls)
       .def_property_readonly("saves", saves)
       .def_property_readonly("checkpoints", checkpoints)
-      .def("llvm_ir",
-           [](const TargetedProgram& p) {
-             return codegen::emit_module(p.function(), p.plan(), p.target);
-           })
+      .def(
+          "llvm_ir",
+          [](const TargetedProgram& p, bool compact) {
+            return codegen::emit_module(p.function(), p.plan(), p.target, compact);
+          },
+          py::kw_only(), py::arg("compact") = false)
       .def(
           "link",
           [](TargetedProgram& p, const std::vector<uintptr_t>& addresses, py::object owner) {

@@ -24,6 +24,7 @@ class Program {
 
   /// Makes the program run machine code, which `owner` keeps alive. Call it before making an arena.
   void link(std::vector<Entry> entries, std::shared_ptr<void> owner);
+  [[nodiscard]] bool is_linked() const { return !linked_.empty(); }
 
   [[nodiscard]] int64_t scratch_bytes() const;
   [[nodiscard]] int64_t run(size_t entry, Frame& frame, std::byte* arena, std::byte* scratch) const;

@@ -22,6 +22,7 @@ from pyad.tracing.activity import Activity
 
 if TYPE_CHECKING:
     from pyad.tracing.arrays import Array
+    from pyad.tracing.elements import Pair
     from pyad.tracing.subfunctions import Spec
 
 Mode = Literal["set", "add", "max", "min"]
@@ -185,6 +186,8 @@ class Trace:
         self.activity = Activity()
         self.guarded: dict[Expr, bool | int | float] = {}
         self.unknown_layouts: dict[Buffer, UnknownLayout] = {}
+        self.elements: dict[Expr | Pair, tuple[Array, int]] = {}
+        """For some numbers, a vector that nothing writes any more, and their place in it."""
         self.in_text: set[Buffer] = set()
         self.wants_real_bools: set[CodeType] = set()
         """The code that runs with no hooks and uses `is`, which no tracer can answer."""

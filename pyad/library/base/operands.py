@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections import deque
 from collections.abc import Sequence
@@ -37,6 +38,8 @@ from pyad.tracing.views import Dim, Extent, length_of
 
 Operand: TypeAlias = Array | Scalar
 SEQUENCES = (list, tuple, range, deque)
+_Leaf: TypeAlias = tuple[tuple[int, ...], Operand]
+_LONG_RUN = 16
 
 
 def operand(value: Any) -> Operand:
@@ -125,7 +128,7 @@ def assemble(nested: Any, dtype: DType | None = None) -> Array:
         raise unsupported(f"an object of type {kind.__name__} used as an array")
     if not has_arrays(nested):
         return constant(np.array(nested, dtype))
-    leaves: list[tuple[tuple[int, ...], Operand]] = []
+    leaves: list[_Leaf] = []
 
     def visit(member: Any, path: tuple[int, ...]) -> tuple[int, ...]:
         if not isinstance(member, SEQUENCES):
@@ -142,10 +145,39 @@ def assemble(nested: Any, dtype: DType | None = None) -> Array:
     shape = visit(nested, ())
     dtype = np.result_type(*{leaf.dtype for _, leaf in leaves}) if dtype is None else dtype
     result = allocate(shape, dtype)
-    for path, leaf in leaves:
+    for path, leaf in _store_runs(result, leaves) if len(nested) >= _LONG_RUN else leaves:
         dims = shape[len(path) :]
         result.store(dims, [*path, *axes(len(dims))], element_as(as_item(leaf, dtype), dims, dtype))
     return result
+
+
+def _store_runs(result: Array, leaves: list[_Leaf]) -> list[_Leaf]:
+    """Store at once what goes down the first axis as one number, or as a part of one vector.
+
+    A long list would otherwise cost a statement for each item. Gives the other leaves.
+    """
+    elements, rest = result.owner.elements, []
+
+    def run_of(numbered: tuple[int, _Leaf]) -> object:
+        k, (path, leaf) = numbered
+        if type(leaf) is not Scalar or leaf.dtype != result.dtype:
+            return k
+        vector, place = elements.get(leaf.expr, (None, 0))
+        return path[1:], path[0] - k, leaf.expr if vector is None else (id(vector), place - k)
+
+    by_column = sorted(leaves, key=lambda leaf: leaf[0][1:])
+    for _, numbered in itertools.groupby(enumerate(by_column), run_of):
+        run = [leaf for _, leaf in numbered]
+        if len(run) < _LONG_RUN:
+            rest += run
+            continue
+        ((start, *others), first), (k,) = run[0], axes(1)
+        value = first.element(())
+        if value in elements:
+            vector, place = elements[value]
+            value = vector.element([op("add", k, place)])
+        result.store([len(run)], [op("add", k, start), *others], value)
+    return rest
 
 
 # Arguments that must be known

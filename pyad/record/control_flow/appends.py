@@ -85,6 +85,13 @@ class Column:
             return Scalar.fixed(self.rows.owner, self.rows.element([index]), self.kind)
         return self._row(index)
 
+    def final(self, index: int) -> Any:
+        """As `get`, once nothing more will be put."""
+        item = self.get(index)
+        if type(item) is Scalar:
+            item.owner.elements[item.expr] = self.rows, index
+        return item
+
     def choose(self, selector: Scalar, options: Sequence[Any]) -> Any:
         """`options[selector]`, where a row could hold each of them."""
         if not self.kind:
@@ -229,7 +236,7 @@ def settle(context: RecordingContext, owner: list[Any]) -> None:
         context.abort_staging(cause, owner)
     count = int(concrete(buffer.count.get(), "the length of a list depends on the data"))
     with context.trace.hoisted(regions[0].depth - 1 if regions else context.trace.depth):
-        rows = [[c.get(k) for c in layout.columns] for k in range(count)] if layout else []
+        rows = [[c.final(k) for c in layout.columns] for k in range(count)] if layout else []
         new = [context.hooks.use(_put_together(context, layout, r)) for r in rows] if layout else []
     if context.external.is_closed(owner):
         context.external.appended.setdefault(id(owner), (owner, []))[1].extend(new)

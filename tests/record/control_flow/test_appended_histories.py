@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from recording_checks import check, check_staged, draw, prepare, unrolled_loops
 
+from pyad import debug
+
 Sample = namedtuple("Sample", "t state")
 
 
@@ -344,3 +346,18 @@ def test_item_of_a_history_is_itself():
         y[:] = x * (path[-1] is path[40])
 
     check(f, draws=1)
+
+
+def test_long_lists_become_arrays_in_a_few_statements():
+    def f(y, x):
+        levels, places = [x[1]], []
+        for k in range(200):
+            levels.append(np.sin(k * x[0]))
+            places.append((k * x[1], np.cos(k * x[2])))
+        ramp = np.linspace(0, 1, 120)
+        y[0] = ramp @ np.array(levels[:40] + levels[41:81] + [x[3]] * 39 + [0.5])
+        y[1:3] = ramp @ np.array(places[50:170])
+        y[3] = ramp[:20] @ np.array(levels[:0:-10])
+
+    prep = check_staged(f, draws=2)
+    assert str(debug.optimised(prep)).count("\n") < 400
