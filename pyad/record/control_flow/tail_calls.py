@@ -21,8 +21,8 @@ def is_itself(context: RecordingContext, running: Running, callee: Any, *receive
     if receiver:
         if type(callee) is not MethodType or callee.__self__ is not receiver[0]:
             return False
-        callee = callee.__func__
-    function: object = context.hooks.call(callee) if type(callee) is FunctionType else None
+        return is_itself(context, running, callee.__func__)
+    function = context.hooks.call(callee) if type(callee) is FunctionType else None
     if not isinstance(function, FunctionType) or function.__code__ is not running.code:
         return False
     is_same_module = function.__globals__ is running.reader.__globals__
