@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import inspect
@@ -32,6 +33,7 @@ from pyad.tracing.registry import (
     METHODS,
     RESOLVERS,
     Implementation,
+    Traced,
     has_arrays,
     tracers_in,
 )
@@ -150,7 +152,9 @@ def _is_all_untraced(function: Any, args: Any, kwargs: Any) -> bool:
     if current().depth and ("out" in kwargs or function in _WRITERS):
         return False
     given = leaves((args, kwargs))
-    if any(callable(x) and not isinstance(x, type) for x in given) or [*tracers_in(given)]:
+    if any(isinstance(x, Traced) or (callable(x) and not isinstance(x, type)) for x in given):
+        return False
+    if function in (np.array, np.asarray, np.asanyarray) and [*tracers_in(given)]:
         return False
     return all(is_untraced_array(x) for x in given if isinstance(x, np.ndarray))
 
@@ -180,7 +184,8 @@ def _stand_in(
         if not always and not has_arrays(args) and not has_arrays(kwargs):
             return as_constants(function(*args, **kwargs))
         if pure and np.ndarray in map(type, args) and _is_all_untraced(function, args, kwargs):
-            return as_constants(function(*args, **kwargs))
+            with contextlib.suppress(UnsupportedError):  # It may need the numbers of its tracers.
+                return as_constants(function(*args, **kwargs))
         if implementation is None:
             return call_unlisted(function, args, kwargs)
         try:

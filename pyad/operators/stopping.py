@@ -2,12 +2,16 @@
 
 from typing import Any, TypeVar
 
+import numpy as np
+
 from pyad import library
+from pyad.library.base.object_arrays import filled_with, is_object_array
 from pyad.operators.nested.traced_values import exposed
 from pyad.record import OVERRIDES
 from pyad.record.state.context import RecordingContext
 from pyad.support.pytree import map_with_paths
-from pyad.tracing import Array, Scalar
+from pyad.tracing import Array, Scalar, Tracer
+from pyad.tracing.subclass_arrays import SubclassArray
 
 _T = TypeVar("_T")
 
@@ -27,10 +31,17 @@ def stop_gradient(a: _T) -> _T:
 
 
 def _trace_stop_gradient(context: RecordingContext, a: Any) -> Any:
-    return map_with_paths(
-        exposed(context, a),
-        lambda _, leaf: library.stop_gradient(leaf) if isinstance(leaf, Array | Scalar) else leaf,
-    )
+    def stopped(_: object, leaf: Any) -> Any:
+        if type(leaf) is SubclassArray and leaf.pytype is not type(np.ma.masked):
+            made = SubclassArray(stopped(_, leaf.plain), leaf.pytype)
+            for name, member in context.subclasses.attributes_of(leaf).items():
+                vars(made)[name] = stopped(name, member) if isinstance(member, Tracer) else member
+            return context.undo_log.born(made)
+        if is_object_array(leaf):
+            return filled_with(leaf.shape, *map_with_paths([*leaf.flat], stopped))
+        return library.stop_gradient(leaf) if isinstance(leaf, Array | Scalar) else leaf
+
+    return map_with_paths(exposed(context, a), stopped)
 
 
 OVERRIDES[stop_gradient] = _trace_stop_gradient

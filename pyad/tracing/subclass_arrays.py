@@ -128,7 +128,8 @@ def is_followed_subclass(kind: type) -> bool:
 
 def is_followed_instance(value: Any) -> bool:
     """Whether a `SubclassArray` can stand for the real `value`."""
-    return is_followed_subclass(type(value)) and is_supported(plain_view(value).dtype)
+    kind: type = type(value)
+    return is_followed_subclass(kind) and is_supported(plain_view(value).dtype)
 
 
 def plain_view(real: np.ndarray) -> np.ndarray:

@@ -49,6 +49,17 @@ def cells_that_hold_arrays(y, x):
     y[:] = cells[0] * cells[1]
 
 
+def writes_that_views_see(y, x):
+    cells = np.zeros(N, object)
+    cells[:] = x
+    mirrored = np.flip(cells)
+    cells += x**2
+    cells[:2] = [x[0] * x[1], 1.0]
+    numbers = np.asarray(mirrored, float)
+    numbers *= np.sum(cells) + np.linalg.norm(cells)
+    y[:] = numbers
+
+
 @pytest.mark.parametrize(
     "f",
     [
@@ -59,6 +70,7 @@ def cells_that_hold_arrays(y, x):
         ragged_parts,
         parts_of_one_length,
         cells_that_hold_arrays,
+        writes_that_views_see,
     ],
 )
 def test_is_recorded_once(f):
@@ -97,6 +109,16 @@ def test_returned_array_holds_real_values():
     doubled, label, first = prepare(f)(y, x)
     assert_array_equal(doubled, 2 * x)
     assert (label, first) == ("label", x[0])
+
+
+def test_write_by_a_function_is_never_lost():
+    def f(y, x):
+        cells = np.full(N, 0.5, object)
+        np.add(x, x, out=cells)
+        y[:] = cells
+
+    with pytest.raises(pyad.PyadError, match="array of objects"):
+        check(f)
 
 
 def test_write_to_one_from_outside_is_refused():

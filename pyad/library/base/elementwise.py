@@ -190,6 +190,8 @@ def call_ufunc(
 
     target = None if out is None or out is ... else destination(out)
     operands = operands_of(args, ufunc)
+    if isinstance(dtype, type) and issubclass(dtype, np.dtype):  # as NumPy's source passes it
+        dtype = dtype.type
     wanted = None if dtype is None else np.dtype(dtype)
     loop = loop_for(ufunc, operands, None if target is None else target.dtype, wanted, casting)
     masks = [] if where is True else [mask_operand(where)]

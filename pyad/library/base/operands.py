@@ -57,6 +57,10 @@ def operand(value: Any) -> Operand:
         array = constant(value)
         array.storage.protection = "is an array that pyad did not see being made or loaded"
         return array
+    if isinstance(value, np.ndarray):
+        array = assemble(value)
+        array.storage.protection = "stands for an array of objects"
+        return array
     if isinstance(value, Traced) and value.pytype is np.flatiter:
         return operand(value.copy())  # type: ignore[attr-defined]
     return operand(value.held_array()) if isinstance(value, ArrayHolder) else assemble(value)

@@ -12,7 +12,7 @@ import numpy as np
 from pyad import _core
 from pyad.library.base.elementwise import mask_operand, write
 from pyad.library.base.fallback import as_constants, call_on_real_values
-from pyad.library.base.object_arrays import is_untraced_array, object_array
+from pyad.library.base.object_arrays import is_object_array, is_untraced_array, object_array
 from pyad.library.base.operands import (
     SEQUENCES,
     Operand,
@@ -180,7 +180,7 @@ def array(
     ):
         make: Any = np.array if dtype is None else object_array
         return make(object, copy=copy, order=order, ndmin=ndmin)
-    if isinstance(object, SEQUENCES) and copy is not False:
+    if (isinstance(object, SEQUENCES) or is_object_array(object)) and copy is not False:
         x: Operand = assemble(object, dtype_or(dtype, None))
         copy, order = None, "F" if order in ("F", "f") else "C"
     else:

@@ -38,13 +38,16 @@ def _ordering(function: Any, a: Any, axis: Any, **options: Any) -> Array:
 
 @method("argsort")
 @implements(np.argsort)
-def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
+def argsort(
+    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+) -> Array:
+    np.argsort([0], order=order)  # for its error: only structured arrays have fields
     return _ordering(np.argsort, a, axis, kind=kind, stable=stable)
 
 
 @implements(np.sort)
-def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    np.sort([0], kind=kind, stable=stable)  # for its errors: every kind gives the same values
+def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Any:
+    np.sort([0], -1, kind, order, stable=stable)  # for its errors: all kinds give the same values
     return take_along_axis(as_static(a), argsort(a, axis, stable=True), axis)
 
 
@@ -63,9 +66,12 @@ def partition_order(x: Any, axis: int, kth: Any, kind: Any) -> Any:
 
 
 @implements(np.partition)
-def partition(a: Any, kth: Any, axis: Any = -1, kind: str = "introselect") -> Any:
-    order = _ordering(partition_order, a, axis, kth=known_ints(kth), kind=kind)
-    return take_along_axis(as_static(a), order, axis)
+def partition(
+    a: Any, kth: Any, axis: Any = -1, kind: str = "introselect", order: Any = None
+) -> Any:
+    np.partition([0], 0, order=order)  # for its error: only structured arrays have fields
+    places = _ordering(partition_order, a, axis, kth=known_ints(kth), kind=kind)
+    return take_along_axis(as_static(a), places, axis)
 
 
 method("sort")(lambda a, *args, **options: a.__setitem__(..., sort(a, *args, **options)))

@@ -8,6 +8,8 @@ from pyad.library.base.operands import as_static
 from pyad.record.state.context import RecordingContext
 from pyad.support.pytree import Path, map_with_paths
 from pyad.tracing import Scalar, Tracer
+from pyad.tracing.subclass_arrays import SubclassArray
+from pyad.tracing.trace import unsupported
 
 
 def exposed(context: RecordingContext, value: Any) -> Any:
@@ -26,6 +28,11 @@ def example_values(value: Any, found: dict[int, tuple[Any, Any]] | None = None) 
     """A copy of `value` with example values for its tracers. `found` gets those, by id."""
 
     def stand_in(path: Path, leaf: Any) -> Any:
+        if type(leaf) is SubclassArray:
+            raise unsupported(
+                f"a {leaf.pytype.__name__} as an input or an output of a nested derivative",
+                "Pass and return plain arrays, and view them inside the inner function.",
+            )
         if not isinstance(leaf, Tracer):
             return leaf
         made = example_value(leaf)

@@ -25,6 +25,7 @@ from pyad.record.state.undo_log import Region, Slot
 from pyad.record.syntax import Site
 from pyad.recording.reconstruct import Target
 from pyad.recording.sources import ABSENT
+from pyad.support import trace_rules
 from pyad.tracing import (
     Array,
     Cause,
@@ -40,6 +41,7 @@ from pyad.tracing.concretisation import fixed_shape
 from pyad.tracing.elements import INT, Index, as_expr, axes, convert, literal, op, real, select
 from pyad.tracing.mixed import kinds_of
 from pyad.tracing.scalars import DTYPES
+from pyad.tracing.subclass_arrays import SubclassArray
 
 _MOST_OLDER_ITEMS = 8
 _USUAL_ELEMENTS = 2**14
@@ -138,6 +140,26 @@ class ModeColumn(Column):
         return next(k for k, known in enumerate(self.modes) if same(known, mode))
 
 
+class SteadyColumn(Column):
+    """A member that is one object in every item, such as the class of an array."""
+
+    def __init__(self, first: object) -> None:
+        super().__init__(0, 1)
+        self.value = first
+
+    def accepts(self, value: object) -> bool:
+        return same(value, self.value)
+
+    def put(self, index: Any, value: Any) -> None:
+        pass
+
+    def get(self, index: Index) -> Any:
+        return self.value
+
+    def choose(self, selector: Scalar, options: Sequence[Any]) -> Any:
+        return self.value
+
+
 class Layout(NamedTuple):
     """The memory of an append buffer: one column, or one for each member of an item."""
 
@@ -178,7 +200,10 @@ def append(context: RecordingContext, owner: list[Any], item: object) -> None:
         return _refill(context, owner, lambda items: (*items, item))
     buffer = context.staging.append_buffers.get(id(owner))
     row = _taken_apart(context, item, regions)
-    if regions and (modes_of(item) or all(map(_is_storable, row.members))):
+    changing = [
+        x for x in row.members if not (type(item) is SubclassArray and _is_steady(context, x))
+    ]
+    if regions and (modes_of(item) or all(map(_is_storable, changing))):
         buffer = buffer or context.staging.append_buffers.setdefault(id(owner), AppendBuffer(owner))
         context.undo_log.born_with(buffer.count.owner, owner)
         if not buffer.layout:
@@ -366,12 +391,17 @@ def _is_storable(value: object) -> bool:
     return kind_of(value) is not None
 
 
+def _is_steady(context: RecordingContext, value: object) -> bool:
+    is_constant = isinstance(value, (str, type(None), *trace_rules.FIXED, *trace_rules.VALUES))
+    return is_constant or value in context.external
+
+
 def _lay_out(
     context: RecordingContext, buffer: AppendBuffer, row: Row, regions: list[Region]
 ) -> Layout:
     context.locate()
     buffer.sample = row
-    size = sum(math.prod(getattr(member, "dims", ())) for member in row.members)
+    size = sum(x.size if isinstance(x, Array) else 1 for x in row.members)
     room = max(_LEAST_ROOM, _USUAL_ELEMENTS // max(size, 1))
     if context.is_in_solver:
         room = max(room, min(_USUAL_STEPS, 16 * room))
@@ -382,7 +412,10 @@ def _lay_out(
         room = _USUAL_MODES
     room *= context.speculation.room
     with context.trace.hoisted(regions[0].depth - 1):
-        columns = [ModeColumn(room) if is_mode else Column(x, room) for x in row.members]
+        columns = [
+            ModeColumn(room) if is_mode else Column(x, room) if _is_storable(x) else SteadyColumn(x)
+            for x in row.members
+        ]
     for column, member in zip(columns, row.members, strict=True):
         context.aliases.withhold(column.rows.storage, None, regions[0].site)
         column.expect(context, member, regions[0].site)

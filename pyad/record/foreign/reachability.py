@@ -23,6 +23,7 @@ from pyad.support import trace_rules
 from pyad.support.ownership import is_users_class, is_users_code, is_users_module
 from pyad.support.pytree import members
 from pyad.tracing import Tracer
+from pyad.tracing.subclass_arrays import SubclassArray
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
@@ -65,7 +66,7 @@ def _sees_changes(context: RecordingContext, reach: Reach) -> bool:
         if isinstance(thing, np.ndarray):
             if any(np.shares_memory(thing, array) for array in watched):
                 return True
-        elif isinstance(thing, Tracer) or id(thing) in external.differentiated:
+        elif isinstance(thing, Tracer | SubclassArray) or id(thing) in external.differentiated:
             return True
     if not reach.things.keys().isdisjoint([*external.appended, *context.staging.append_buffers]):
         return True

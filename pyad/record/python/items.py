@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyad.library.base.object_arrays import is_object_array
+from pyad.library.base.object_arrays import is_object_array, object_array
 from pyad.record.control_flow import appends, dynamic_index, lookups
 from pyad.record.control_flow.iterables import StagedIterator, TracedRange
 from pyad.record.effects import effect_calls
@@ -23,7 +23,7 @@ from pyad.recording.reconstruct import Target
 from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
 from pyad.support.pytree import is_struct_sequence
-from pyad.tracing import PARAMETER, Array, Cause, Scalar, concrete
+from pyad.tracing import PARAMETER, Array, Cause, Scalar, concrete, tracers_in
 from pyad.tracing.elements import real
 from pyad.tracing.registry import Traced
 from pyad.tracing.subclass_arrays import SubclassArray, as_element
@@ -128,6 +128,9 @@ def put(context: RecordingContext, container: Any, index: Any, value: object) ->
             Escape(context).expose(value := array_in(context, array_of_table(context, value)))
         context.locate()
         index = index if type(index) in _PLAIN_INDICES else _array_index(context, index)
+        if is_object_array(container) and any(True for _ in tracers_in(value)):
+            if np.ndim(np.broadcast_to(0, container.shape)[index]):  # not a single element
+                value = object_array(value)
         container[index] = value.real() if type(value) is TracedRange else value
     elif method := special(context, container, name):
         method(index, *args)

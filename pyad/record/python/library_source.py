@@ -31,6 +31,7 @@ from pyad.support.callable_map import ByCallable
 from pyad.support.ownership import is_science_file
 from pyad.tracing import Array, Scalar, tracers_in
 from pyad.tracing.registry import has_arrays
+from pyad.tracing.subclass_arrays import as_plain
 from pyad.tracing.trace import unsupported
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ _SAFE_DECISIONS = (np.isfinite, np.isinf, np.isnan)
 def _broadcast(*values: Any) -> Any:
     if not has_arrays(values):
         return np.broadcast(*values)
-    shape = np.broadcast_shapes(*(shape_of(operand(value)) for value in values))
+    shape = np.broadcast_shapes(*(shape_of(operand(as_plain(value))) for value in values))
     return SimpleNamespace(shape=shape, ndim=len(shape), size=math.prod(shape))
 
 

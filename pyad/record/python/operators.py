@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyad.library.base.object_arrays import is_object_array, object_array
 from pyad.library.python.operators import truth_of
 from pyad.record.control_flow import appends, lookups
 from pyad.record.control_flow.iterables import TracedRange
@@ -103,6 +104,8 @@ def augmented(context: RecordingContext, name: str, a: object, b: object) -> Any
         context.before_reshaping(a, f"it changes a {type(a).__name__} in place")
     elif isinstance(a, np.ndarray):
         context.inputs.met_unhooked(a, is_write=True)
+        if is_object_array(a) and isinstance(b, Traced):
+            return FUNCTIONS["i" + name](a, object_array(b))
     elif not isinstance(a, Traced):
         return context.hooks.call(getattr(a, f"__i{name}__"))(b)
     return _native(context, FUNCTIONS["i" + name], a, b)

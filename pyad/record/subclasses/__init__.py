@@ -12,5 +12,6 @@ those hooks, and are followed as the user's code is.
 
 Reading order: `instances` (making one, and its attributes), `ufuncs` (those and the operators),
 `probe` (asking NumPy itself what a function does with a subclass), `functions` (all other
-functions and methods) and `protocol` (what the rest of the recorder calls).
+functions and methods), `methods` (those compiled ones that a probe can't settle) and `protocol`
+(what the rest of the recorder calls).
 """

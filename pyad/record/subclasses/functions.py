@@ -6,7 +6,6 @@ and the hooks that the probe saw are run. Otherwise the function's own source is
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
 from functools import cached_property, partial
 from types import FunctionType
@@ -14,22 +13,32 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from pyad.library.base.fallback import name_of
+from pyad.library.base.fallback import as_constants, call_on_real_values, name_of
 from pyad.library.base.operands import as_array
 from pyad.library.base.source import ArrayConverter
-from pyad.record.subclasses import instances, ufuncs
+from pyad.record.foreign.reachability import arrays_in
+from pyad.record.subclasses import instances, methods, ufuncs
 from pyad.record.subclasses.probe import Birth, Report, probe
 from pyad.support import trace_rules
 from pyad.support.pytree import leaves, map_leaves
-from pyad.tracing import Array, allocate
-from pyad.tracing.subclass_arrays import SubclassArray, as_plain, plain_view, subclass_arrays_in
+from pyad.tracing import Array, allocate, tracers_in
+from pyad.tracing.concretisation import is_active
+from pyad.tracing.subclass_arrays import (
+    SubclassArray,
+    as_plain,
+    class_of,
+    plain_view,
+    subclass_arrays_in,
+)
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
 
-_IN_PYTHON = {name: f"_{name}" for name in "all any clip mean prod std sum var".split()}
-_IN_PYTHON |= {"max": "_amax", "min": "_amin"}
-"""The methods of `ndarray` that only call a function of `numpy._core._methods`."""
+_MAY_COMPARE = (
+    np.all, np.allclose, np.any, np.array_equal, np.array_equiv, np.isclose, np.isneginf,
+    np.isposinf, np.linspace, np.nan_to_num,
+)  # fmt: skip
+"""The functions whose source compares the data, and has the right derivative either way."""
 
 
 def call(context: RecordingContext, function: Any, args: Any, kwargs: Any) -> Any:
@@ -76,18 +85,23 @@ def undispatched(context: RecordingContext, function: Any, args: Any, kwargs: An
         return context.hooks.call(function)(*plain_args, **plain_kwargs)
 
     report = probe(context, source, args, kwargs)
+    if report.is_complete and type(source) is FunctionType and report.has_known_spies:
+        plain_args, plain_kwargs = map_leaves((args, kwargs), as_plain)
+        report.is_complete = report.agrees_with(probe(context, source, plain_args, plain_kwargs))
     replay = Replay(context, report, on_plain_arrays)
     if replay.is_possible and (result := replay.run()) is not NotImplemented:
         return result
     if not replay.has_computed:
         if getattr(function, "__objclass__", None) is np.ndarray:
-            if function.__name__ in _BY_UFUNC:
-                return _BY_UFUNC[function.__name__](context, *args, **kwargs)
-            if function.__name__ in _IN_PYTHON:
-                methods = importlib.import_module("numpy._core._methods")
-                source = getattr(methods, _IN_PYTHON[function.__name__])
+            if (result := methods.call(context, function, args, kwargs)) is not NotImplemented:
+                return result
+        if function in _MAY_COMPARE:
+            return context.library_source.call_listed(source, args, kwargs)
         if type(source) is FunctionType:
             return context.library_source.call_unlisted(source, args, kwargs)
+        if not any(map(is_active, tracers_in((args, kwargs)))):
+            cause = f"`{name_of(function)}` is given an instance of a subclass"
+            return as_constants(call_on_real_values(function, cause, *args, **kwargs))
         if not report.consulted:
             on_plain_arrays()  # The arguments may be at fault, and not the examples.
     kind = subclass_arrays_in((args, kwargs))[0].pytype.__name__
@@ -113,12 +127,16 @@ class Replay:
         report = self._report
         wraps = {id(birth.made) for birth in report.births if birth.wrap_scalar is not None}
         parents = {id(birth.parent) for birth in report.births}
-        # Any other object may hold a spy.
-        is_open = all(
-            type(x) in trace_rules.ATOMS or isinstance(x, (np.ndarray, *trace_rules.VALUES))
-            for x in self._examples
-        )
+        is_open = not any(map(self._is_beyond_log, self._examples))
         return report.is_complete and is_open and wraps <= self._places.keys() - parents
+
+    def _is_beyond_log(self, value: object) -> bool:
+        if isinstance(value, np.ndarray):  # The function may have made a matrix of its own.
+            return type(value) not in (np.ndarray, *self._report.kinds)
+        if type(value) in trace_rules.ATOMS or isinstance(value, trace_rules.VALUES):
+            return False
+        is_opaque = not hasattr(value, "__dict__")
+        return is_opaque or any(type(array) in self._report.kinds for array in arrays_in(value))
 
     @property
     def has_computed(self) -> bool:
@@ -178,33 +196,6 @@ class Replay:
         )
 
 
-def _accumulate(
-    ufunc: np.ufunc,
-    context: RecordingContext,
-    array: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-) -> Any:
-    if axis is None:
-        array, axis = context.hooks.call(np.ndarray.ravel)(array), 0
-    options = {} if dtype is None else {"dtype": dtype}
-    return context.hooks.call(ufunc.accumulate)(array, axis=axis, out=out, **options)
-
-
-def _conjugate(context: RecordingContext, array: Any) -> Any:
-    return context.hooks.call(np.conjugate)(array)
-
-
-_BY_UFUNC: dict[str, Callable[..., Any]] = {
-    "conj": _conjugate,
-    "conjugate": _conjugate,
-    "cumprod": partial(_accumulate, np.multiply),
-    "cumsum": partial(_accumulate, np.add),
-}
-"""The methods of `ndarray` that call a ufunc from C."""
-
-
 class SubclassConverter(ArrayConverter):
     """The helper of NumPy's source, where it passes subclasses through and wraps by them."""
 
@@ -223,4 +214,6 @@ class SubclassConverter(ArrayConverter):
         if (wrapper := ufuncs.wrapper_among(self._context, self._given)) is None:
             return super().wrap(as_plain(array), to_scalar)
         scalar = bool(to_scalar) and not as_array(as_plain(array)).dims
+        if class_of(array) is wrapper.pytype and not scalar:
+            return array
         return ufuncs.wrapped(self._context, wrapper, as_plain(array), None, scalar)

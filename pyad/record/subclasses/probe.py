@@ -24,12 +24,13 @@ from pyad.support.pytree import leaves, map_leaves
 from pyad.tracing import Array, Scalar, evaluate
 from pyad.tracing.concretisation import known_contents
 from pyad.tracing.subclass_arrays import SubclassArray, plain_view
-from pyad.tracing.views import bound_of
+from pyad.tracing.views import Extent, bound_of
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
 
 _INERT = (np.ndarray, *trace_rules.FIXED, *trace_rules.VALUES)
+_MOST_AXES = 32  # An array of ints that is no longer may be a shape or a permutation.
 _NEVER_WATCHED = {"__class_getitem__", "__del__", "__hash__", "__init_subclass__", "__doc__"}
 
 
@@ -60,6 +61,22 @@ class Report:
     result: Any = None
     is_complete: bool = False
 
+    @property
+    def has_known_spies(self) -> bool:
+        """Whether a library's source could single one out with `isinstance`, and trip nothing."""
+        return any(spy.__base__ is not np.ndarray for spy in self.kinds)
+
+    def agrees_with(self, other: Report) -> bool:
+        """Whether two probes have given the same numbers."""
+        mine, theirs = (
+            [np.asarray(x) for x in leaves(report.result) if isinstance(x, np.ndarray | np.number)]
+            for report in (self, other)
+        )
+        return len(mine) == len(theirs) and all(
+            a.shape == b.shape and np.allclose(a, b, equal_nan=True)
+            for a, b in zip(mine, theirs, strict=True)
+        )
+
 
 class _Consulted(BaseException):
     """A signal that ends a probe."""
@@ -72,7 +89,8 @@ def probe(
     context: RecordingContext, function: Callable[..., Any], args: Any, kwargs: Any
 ) -> Report:
     """Call `function` on examples, unless some argument has none."""
-    report, examples = Report(), {}
+    report = Report()
+    examples: dict[int, np.ndarray] = {}
     if not all(map(_has_example, leaves((args, kwargs)))):
         return report
 
@@ -80,7 +98,8 @@ def probe(
         if not isinstance(value, Array | SubclassArray):
             return _number(value) if type(value) is Scalar else value
         if id(value) not in examples:
-            real = examples[id(value)] = _array(value if isinstance(value, Array) else value.plain)
+            plain = value if isinstance(value, Array) else value.plain
+            real = examples[id(value)] = _array(plain, 0.25 + 0.1 / (1 + len(examples)))
             if type(value) is SubclassArray:
                 spy = _spy_class(context, value)
                 report.kinds[spy] = value.pytype
@@ -120,8 +139,8 @@ def _number(value: Scalar) -> Any:
     return value.pytype(0 if value.dtype.kind in "iu" else 1)
 
 
-def _array(array: Array) -> np.ndarray:
-    """An array with the same strides, and contents that most functions accept."""
+def _array(array: Array, least: float) -> np.ndarray:
+    """An array with the same strides, and contents that most functions accept as ordinary."""
     shape = [bound_of(dim) for dim in array.dims]
     strides = [axis.stride for axis in array.layout.axes]
     reaches = [stride * max(n - 1, 0) for stride, n in zip(strides, shape, strict=True)]
@@ -129,11 +148,13 @@ def _array(array: Array) -> np.ndarray:
     offset = -sum(reach for reach in reaches if reach < 0)
     example = np.ndarray(shape, array.dtype, memory, offset, strides)
     if array.dtype.kind in "fc":
-        example[...] = np.linspace(0.25, 0.75, math.prod(shape)).reshape(shape)
+        example[...] = np.linspace(least, least + 0.5, math.prod(shape)).reshape(shape)
         if len(shape) > 1 and shape[-1] == shape[-2]:
             example += shape[-1] * np.eye(shape[-1], dtype=array.dtype)  # positive definite
     elif (known := known_contents(array)) is not None:
         example[...] = known
+    elif array.dtype.kind in "iu" and example.size <= _MOST_AXES and not array.owner.depth:
+        example[...] = evaluate(array) if Extent not in map(type, array.dims) else 0
     elif array.dtype.kind == "b":
         example[...] = True
     return example

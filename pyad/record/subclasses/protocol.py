@@ -105,7 +105,7 @@ class Subclasses:
             return partial(context.hooks.call(function.__func__), function.__self__)
         if kind is types.MethodType and function.__func__ is METHODS["view"]:
             context.locate()  # A class is all that it takes, and no code outside the hooks gets it.
-            return function  # type: ignore[no-any-return]
+            return function
         if kind in _DESCRIPTORS and function.__objclass__ is np.ndarray:
             return partial(self._call_member, function, otherwise)
         if kind is types.MethodWrapperType and function.__name__ == "__set__":

@@ -68,6 +68,9 @@ class Rewriter(ExpressionRewriter):
             node.body = self._generator_body(node.body[0], node.body[1:])
         else:
             node.body = self._function_body(node.body)
+            if node.args.kwarg:  # Each call makes that dict.
+                born = ast.Expr(hook("new", load(node.args.kwarg.arg)))
+                node.body.insert(0, ast.copy_location(born, node))
         self.scope, self.liveness, self.flagged = outer
 
     def _generator_body(self, inverted: Inverted, body: list[ast.stmt]) -> list[ast.stmt]:

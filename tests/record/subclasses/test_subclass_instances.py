@@ -4,6 +4,7 @@ import types
 
 import numpy as np
 import pytest
+import scipy.interpolate
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from recording_checks import N, agrees, check, check_staged, draw, prepare
@@ -98,6 +99,32 @@ def rows_of_a_loop(y, x):
         y += row.slope() / (1 + k)
 
 
+def history_of_a_loop(y, x):
+    history = [State(N)]
+    history[0][:] = x
+    for _ in range(30):
+        history.append(0.9 * history[-1] + x**2)
+    y[:] = np.array(history).sum(axis=0) * abs(history[3])
+
+
+class Forwarding(np.ndarray):
+    def __array_ufunc__(self, ufunc, how, *inputs, **options):
+        options["out"] = tuple(np.asarray(a) for a in options["out"])
+        return getattr(ufunc, how)(*map(np.asarray, inputs), **options).view(Forwarding)
+
+
+def hook_that_changes_its_keywords(y, x):
+    u = x.copy().view(Forwarding)
+    for _ in range(30):
+        u *= 1 + x / 50
+    y[:] = u
+
+
+def spline_through_an_instance(y, x):
+    knots = Sampled(np.arange(5.0), 1.0)
+    y[:] = scipy.interpolate.CubicSpline(knots, Sampled(x, 1.0))(np.arange(5) / 2)
+
+
 def masked_observations(y, x):
     seen = np.ma.masked_invalid(np.where(HIDDEN, np.nan, 1.0))
     y[:] = ((seen - x) ** 2).sum() + np.mean(seen * x)
@@ -150,6 +177,9 @@ def naming_plain_values(y, x):
         swapped_by_a_loop,
         chosen_by_a_branch,
         rows_of_a_loop,
+        history_of_a_loop,
+        hook_that_changes_its_keywords,
+        spline_through_an_instance,
         masked_observations,
         masked_in_a_loop,
         matrices_in_a_loop,
@@ -183,6 +213,36 @@ def test_mask_that_depends_on_the_data():
         y[:] = np.ma.log(x).filled(0.5) + np.ma.masked_less(np.append(x, 1.0), 0.2).mean()
 
     check(f, draws=6)
+
+
+def test_order_and_closeness_of_masked_data():
+    def f(y, x):
+        u = np.ma.array(x, mask=HIDDEN)
+        y[:] = np.ma.sort(u).filled(0.0) * np.ma.median(u) + np.allclose(u, x)
+
+    check(f, draws=2)
+
+
+def test_stop_gradient_covers_elements_and_attributes():
+    def f(x):
+        stopped = pyad.stop_gradient(Sampled(x, x[0]))
+        return float(np.sum(x * stopped * stopped.spacing))
+
+    assert_allclose(pyad.gradient(f, np.array([2.0, 3.0])), [4.0, 6.0])
+
+
+def test_rule_neither_drops_a_derivative_nor_a_class():
+    def double(a):
+        return 2 * a
+
+    def masking(a):
+        return np.ma.array(a.copy(), mask=HIDDEN)
+
+    pyad.rule(double)(lambda config, a: (double(a), lambda cotangent: (2 * cotangent,)))
+    pyad.rule(masking)(lambda config, a: (masking(a), lambda cotangent: (cotangent,)))
+    for f in (lambda x: np.asarray(double(Sampled(x, 1.0))).sum()), (lambda x: masking(x).sum()):
+        with pytest.raises(pyad.PyadError):
+            pyad.gradient(f, np.ones(N))
 
 
 def test_argument_follows_its_attributes_and_class():
@@ -331,9 +391,11 @@ class Slotted(np.ndarray):
 @pytest.mark.parametrize(
     ("use", "message"),
     [
+        (lambda x: pyad.gradient(lambda z: np.sum(z), Sampled(x, 1.0)), "of a nested derivative"),
+        (lambda x: pyad.gradient(lambda z: Sampled(z, 1.0).sum(), x), "of a nested derivative"),
         (lambda x: x.view(Slotted), "Slotted, whose state is not in a dict"),
         (
-            lambda x: np.outer(x, x).view(State).trace(),
+            lambda x: x.view(State).round(2),
             "has its own `__array_ufunc__`",
         ),
         (lambda x: np.ma.array(x, mask=HIDDEN)[1], "MaskedConstant with no axes"),
