@@ -17,6 +17,7 @@ from pyad.record.state.context import RecordingContext
 from pyad.record.syntax import Site
 from pyad.record.syntax.sites import CONSUMER
 from pyad.tracing import Array, Extent, Scalar, as_scalar, current
+from pyad.tracing.arrays import version_of
 from pyad.tracing.elements import INT, Index, as_expr, convert, linear, op, real, simplest
 from pyad.tracing.scalars import PARAMETER, integer
 from pyad.tracing.subclass_arrays import SubclassArray
@@ -126,6 +127,12 @@ class StagedIterator:
     def family(self) -> list[StagedIterator]:
         """This iterator and those that it draws on."""
         return [self, *(w for s in self.sources if type(s) is StagedIterator for w in s.family())]
+
+    def writes(self) -> int:
+        """A number that grows with each write to the vectors that it takes numbers from."""
+        sources = [source for iterator in self.family() for source in iterator.sources]
+        arrays = [x.plain if isinstance(x, SubclassArray) else x for x in sources]
+        return sum(version_of(x) for x in arrays if isinstance(x, Array) and x.ndim == 1)
 
     @property
     def is_unused(self) -> bool:

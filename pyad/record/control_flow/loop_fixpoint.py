@@ -220,6 +220,7 @@ class StagedLoop:
         trips = self.count if type(self.count) is int else None
         with self.context.region(self.site, variables.mark, is_loop=True, trips=trips) as body:
             self.context.regions[-1].peeled = self.peeled
+            self.context.guesses.start_trip()
             for storage in self.carry_types.storages:
                 storage.written_in = storage.enclosing_region()
             for key, carry in self.carries.items():

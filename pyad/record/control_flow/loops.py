@@ -74,7 +74,7 @@ class Loop:
             self._step_through(steps, trip)
         elif steps.count != 0 if type(steps.count) is int else self._goes_round(steps.count):
             context.trace.at(*self.place)
-            Consumer(context, site, self.cells, steps, trip).run()
+            self._consume(Consumer(context, site, self.cells, steps, trip))
         return self._finish()
 
     def while_(self, test: Callable[[], Any], body: Callable[[], None]) -> Any:
@@ -97,6 +97,13 @@ class Loop:
         retest()
         self._step_through(Steps(None, lambda k: None), trip)
         return self._finish()
+
+    def _consume(self, consumer: Consumer) -> None:
+        """A `zip` may read an item before the generator goes on, and here it is read after."""
+        writes = [iterator.writes() for iterator in self.iterators]
+        consumer.run()
+        if writes != [iterator.writes() for iterator in self.iterators]:
+            consumer.refuse("it writes to an array that it zips with a generator")
 
     def _may_be_fed(self, generator: Any) -> bool:
         """A generator that recurses on data would never end with both arms taken."""

@@ -1,7 +1,7 @@
 """What a tail recursion asks at run time, once `syntax.as_loops` has made it a loop."""
 
 from types import CodeType, FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from pyad.record.control_flow.iterables import combination
 from pyad.record.state.context import RecordingContext
@@ -22,8 +22,10 @@ def is_itself(context: RecordingContext, running: Running, callee: Any, *receive
         if type(callee) is not MethodType or callee.__self__ is not receiver[0]:
             return False
         return is_itself(context, running, callee.__func__)
-    function = context.hooks.call(callee) if type(callee) is FunctionType else None
-    if not isinstance(function, FunctionType) or function.__code__ is not running.code:
+    if type(callee) is not FunctionType:
+        return False
+    function = cast(FunctionType, context.hooks.call(callee))
+    if getattr(function, "__code__", None) is not running.code:
         return False
     is_same_module = function.__globals__ is running.reader.__globals__
     return is_same_module and _cells(running.reader) <= _cells(function)

@@ -79,8 +79,7 @@ def resolve(context: RecordingContext, function: Any, *, is_dropped: bool) -> Ca
     if type(function) is types.FunctionType:
         if (known := context.definitions.hooked.get(function)) is not None:
             if not is_science_file(function.__code__.co_filename):
-                context.budget.call()
-                return known
+                return _entered(context, known)
     elif context.is_traced and (method := _overridden_method(function)):
         return partial(_located, context, OVERRIDES[method.__func__], context, method.__self__)
     as_usual = partial(_resolve, context, function, is_dropped)

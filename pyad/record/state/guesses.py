@@ -60,24 +60,32 @@ class Guesses:
         self._doubted: set[Site] = set()
         self._histories: dict[Hashable, _History] = {}
         self._peeling = 0
+        self._last_point: tuple[Hashable, int] = (None, 0)
         self.are_verified = True
 
     @contextmanager
     def peeling(self) -> Iterator[None]:
         """Watch what Python needs in one trip, for the sake of the trips that follow."""
         self._peeling += 1
+        self.start_trip()
         try:
             yield
         finally:
             self._peeling -= 1
 
+    def start_trip(self) -> None:
+        """What Python needs from here on is no repeat of what it last needed."""
+        self._last_point = None, 0
+
     def saw(self, value: Any) -> None:
         """Note the real value that Python has been given."""
-        if self._peeling:
-            if (point := _point()) in self._histories:
-                self._histories[point].add(value)
-            else:
-                self._histories[point] = _History(value)
+        if not (self._peeling or self._regions):
+            return
+        point = self._next_point()
+        if self._peeling and point in self._histories:
+            self._histories[point].add(value)
+        elif self._peeling:
+            self._histories[point] = _History(value)
 
     def loop_at(self, depth: int) -> Region | None:
         """The loop that a guess here would save from what the region at `depth` needs, if any."""
@@ -92,7 +100,7 @@ class Guesses:
         loop = self.loop_at(depth)
         if not loop or loop.depth != depth or self._trace.place in self._speculation.wrong_guesses:
             return None
-        steady = self._steady(loop, cause)
+        steady = self._steady(self._histories.get(self._next_point()), loop, cause)
         return None if steady is None else (steady, self._made(cause))
 
     def test(self, site: Site, condition: Scalar, cause: str) -> bool | None:
@@ -103,11 +111,12 @@ class Guesses:
             return None
         # An arm that can't be staged is most often one for trouble, or for the first trip alone.
         is_doubted = site in self._doubted or trace.place in self._speculation.wrong_guesses
-        is_blind = _point() not in self._histories and (loop.peeled > 0 or not is_doubted)
+        history = self._histories.get(self._next_point())
+        is_blind = history is None and (loop.peeled > 0 or not is_doubted)
         if is_blind and site in self.easy_arms:
             taken = self.easy_arms[site]
             self.blind.append(site)
-        elif (taken := self._steady(loop, cause)) is None:
+        elif (taken := self._steady(history, loop, cause)) is None:
             return None
         holds = real(condition.expr)
         trace.check(holds if taken else op("invert", holds), self._made(cause))
@@ -125,9 +134,8 @@ class Guesses:
             self.are_verified = True
             self._trace.evaluator()
 
-    def _steady(self, loop: Region, cause: str) -> Any:
+    def _steady(self, history: _History | None, loop: Region, cause: str) -> Any:
         """The value that peeled trips agree on, or None. It asks for another if that may help."""
-        history = self._histories.get(_point())
         if history and history.varies:
             return None
         if history and history.streak > 1:
@@ -142,8 +150,10 @@ class Guesses:
         self.are_verified = False
         return cause
 
-
-def _point() -> Hashable:
-    """Where the user's code is, with all its callers."""
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    return tuple((id(f.f_code), f.f_lasti) for f in frames if is_rewritten(f.f_code))
+    def _next_point(self) -> Hashable:
+        """Where the user's code is, with all its callers, and how often in a row it has asked."""
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        stack = tuple((id(f.f_code), f.f_lasti) for f in frames if is_rewritten(f.f_code))
+        last, repeats = self._last_point
+        self._last_point = stack, (repeats + 1) * (stack == last)
+        return self._last_point

@@ -170,6 +170,11 @@ def skipping(y, x):
         y += u * next(steps)
 
 
+def overtaken(y, x):
+    for before, u in zip(x, cool(x), strict=False):
+        y += before * u
+
+
 def exhausting(y, x):
     weights = iter([1.0, 2.0, 3.0])
     with contextlib.suppress(StopIteration):
@@ -215,7 +220,9 @@ def walking(y, x):
         y += u * u
 
 
-@pytest.mark.parametrize("f", [resumed, skipping, exhausting, raising, cleaning_up, walking])
+@pytest.mark.parametrize(
+    "f", [resumed, skipping, overtaken, exhausting, raising, cleaning_up, walking]
+)
 def test_other_uses_pull_one_item_at_a_time(f):
     check(f)
 

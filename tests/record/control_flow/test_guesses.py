@@ -144,6 +144,14 @@ def test_a_length_that_a_fixed_mask_gives():
     agrees(prep, f, np.array([False, True, False, True, False]))
 
 
+def test_a_shape_of_two_steady_lengths():
+    def f(y, x):
+        for _ in range(STEPS):
+            y += np.ones((np.sum(y[:2] < 1e9), np.sum(y < 1e9))).sum(axis=0) * np.sin(x + y) / 9
+
+    check_staged(f)
+
+
 @pytest.mark.parametrize("change", [1, 2, 5, STEPS - 1, STEPS])
 def test_an_index_into_objects_that_changes_at_most_once(change):
     def f(y, x):
