@@ -1,6 +1,7 @@
 """Defer the formatting of traced values until the program runs, so that printing needs no guard."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from pyad.library.base.fallback import concrete_tree
 from pyad.support.pytree import leaves, map_leaves
 from pyad.tracing import Array, allocate_like, tracers_in
 from pyad.tracing.concretisation import for_text
+from pyad.tracing.registry import ArrayHolder
 from pyad.tracing.subclass_arrays import SubclassArray
 from pyad.tracing.tracer import Tracer
 
@@ -79,6 +81,8 @@ def _snapshot(leaf: Any) -> Any:
             {name: _snapshot(x) for name, x in vars(instance).items() if isinstance(x, Array)}
         )
         return instance
+    if isinstance(leaf, ArrayHolder):
+        return deepcopy(leaf)
     if not isinstance(leaf, Array):
         return leaf
     copy = allocate_like(leaf)

@@ -14,6 +14,6 @@ Reading order:
 - `real_values`: the way back to the library, for what has no derivative.
 - `positions`, `stores`: operations that only move numbers, and those that write them.
 - `arithmetic`, `reductions`, `groups`: operations that compute.
-- `stand_in`, `numpy_calls`: what `f` holds, and how its uses reach those operations.
-- `pandas_formats`, `for_pandas`, `xarray_formats`, `for_xarray`: the two plug-ins.
+- `methods`, `numpy_calls`, `stand_in`: how each use reaches those operations, and what `f` holds.
+- `for_pandas` with `pandas_*`, and `for_xarray` with `xarray_formats`: the two plug-ins.
 """

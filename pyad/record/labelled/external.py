@@ -56,6 +56,7 @@ class ExternalTable(Table):
         loads = {k: partial(self._load, k) for k in format.numeric_parts(origin)}
         columns = {k: Column(load=load) for k, load in loads.items()}
         super().__init__(context, format, format.skeleton(origin), columns)
+        self.holder, self._is_read = origin, False
         self._first = format.skeleton(origin)
         self.guard_labels = cache(partial(self.guard, format.labels))
         context.undo_log.forget_birth(self)  # It may be first met in a loop.
@@ -63,7 +64,7 @@ class ExternalTable(Table):
 
     def guard(self, question: Callable[[Any], Labels]) -> None:
         """Have each call make sure that its answer is as it was at the start."""
-        external = self.context.external
+        external, self._is_read = self.context.external, True
         label = f"the labels of {external.label(self.source)}"
         source = external.source(Accessor.CALL, self.source, question, label)
         external.sources.guard(source, GuardKind.EQUAL, question(self._first))
@@ -77,7 +78,7 @@ class ExternalTable(Table):
             self.guard(_Text(self.format, k))
 
     def _load(self, k: int) -> Any:
-        context, external = self.context, self.context.external
+        context, external, self._is_read = self.context, self.context.external, True
         label = external.label(self.source)
         label += f", part {k}" if self.format.count(self.origin) > 1 else ""
         source = external.source(Accessor.CALL, self.source, Part(k), label)
@@ -108,7 +109,8 @@ class ExternalTable(Table):
 
     def given_to_effect(self) -> None:
         if self._is_the_real_thing():
-            self.context.abort_staging(f"it may change a {self.format.kind.__name__}")
+            if self._is_detached:  # A loop's next trip would read what this one has.
+                self.context.abort_staging(f"it may change a {self.format.kind.__name__}")
             self._is_stale = True
 
     def leaves_change_to_library(self, is_active: bool) -> bool:
@@ -119,8 +121,12 @@ class ExternalTable(Table):
         if not context.is_traced:
             return self._is(Use.CHANGED_BY_EFFECTS)
         # Inputs are read at the start of a call, and so can't be changed during it.
-        is_read = any(column.load is None for column in self.columns.values())
-        self._learn(Use.CHANGED_BY_EFFECTS, restart=is_read and not context.journal.outcomes)
+        name = self.format.kind.__name__
+        if self._is_read and context.journal.outcomes:
+            cause = f"pyad can't follow a {name} that is both read and changed."
+            raise context.refusal(cause, "Change a copy of it, or change it between calls.")
+        self._learn(Use.CHANGED_BY_EFFECTS, restart=self._is_read)
+        context.abort_staging(f"it changes a {name} from outside")
         return True
 
     def _is_the_real_thing(self) -> bool:

@@ -20,6 +20,8 @@ from pyad.record.labelled.real_values import (
 )
 from pyad.record.labelled.stores import store
 from pyad.record.labelled.tables import Table, table_of
+from pyad.record.python import attributes
+from pyad.record.python.operators import ARITHMETIC
 
 Operation = Callable[..., Any]
 
@@ -29,6 +31,7 @@ _CONVERSIONS = {
     "to_numpy", "to_pandas", "to_period", "to_series", "to_timestamp", "to_xarray",
 }  # fmt: skip
 """Other methods whose names start so may write a file."""
+_IN_PLACE = {f"__i{name}__" for name in ARITHMETIC}
 _MUTATORS = {"__delitem__", "insert", "isetitem", "pop", "update"}
 
 
@@ -55,10 +58,10 @@ def call(table: Table, name: str, /, *args: Any, **kwargs: Any) -> Any:
     """The method `name`."""
     context, format = table.context, table.format
     args, kwargs = opened(context, (args, kwargs))
-    table.refresh()
-    is_inplace = name.startswith("__i") and name[3:-2] and f"__r{name[3:]}" in format.operations
+    is_inplace = name in _IN_PLACE
     if format.copies_on_write and (is_inplace or kwargs.get("inplace") or name in _MUTATORS):
         return _mutate(table, name, args, kwargs)
+    table.refresh()
     if (found := attempt(format.operations.get(name), table, *args, **kwargs)) is not Declined:
         return found
     return by_library(table, name, _method(name), args, kwargs)
@@ -97,6 +100,7 @@ def _mutate(table: Table, name: str, args: Any, kwargs: Any) -> Any:
     stand_in, context = table.stand_in(), table.context
     if table.leaves_change_to_library(are_active((args, kwargs))):
         return effect_calls.run_once(context, _method(name), (stand_in, *args), kwargs)
+    table.refresh()
     if name in _MUTATORS:
         popped = select(table, None, *args, *kwargs.values()) if name == "pop" else None
         options = dict(zip(("loc", "column", "value"), args, strict=False)) | kwargs
@@ -110,7 +114,7 @@ def _mutate(table: Table, name: str, args: Any, kwargs: Any) -> Any:
                 table, name, lambda x, _: getattr(x, name)(*real((*args, *kwargs.values()))), None
             )
         return popped
-    if name.startswith("__i"):
+    if name in _IN_PLACE:
         result = call(table, f"__{name[3:]}", *args)
         if not table.format.fits(table_of(result).guarded(), table.guarded()):
             result = call(table_of(result), "reindex_like", stand_in)
@@ -252,6 +256,8 @@ def get_attribute(table: Table, name: str) -> Any:
         return by_library(table, name, attribute, (), {})
     if (found := attempt(format.operations.get("[]"), table, None, name)) is not Declined:
         return found
+    if name in getattr(table.holder, "__dict__", ()):
+        return attributes.plain(table.context, table.holder, name)
     table.guard_labels()
     getattr(table.like, name)  # so that it raises
     return select(table, None, name)
@@ -261,6 +267,9 @@ def set_attribute(table: Table, name: str, value: Any) -> None:
     """`setattr(object, name, value)`."""
     context = table.context
     value = opened(context, value)
+    is_users = not hasattr(table.format.kind, name) and not hasattr(table.like, name)
+    if is_users and table.format.kind.__dictoffset__:
+        return attributes.put_plain(context, table.holder, name, value)
     if table.leaves_change_to_library(are_active(value)):
         return effect_calls.perform(context, setattr, (table.stand_in(), name, value), {})
     table.refresh()

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from pyad.record.labelled.formats import Declined, Labels, is_numeric
-from pyad.record.labelled.real_values import format_of
+from pyad.record.labelled.real_values import format_of, protect_views
 from pyad.record.labelled.tables import Table, sample_of, table_of
 from pyad.record.state.context import RecordingContext
 from pyad.support.pytree import leaves, map_leaves
@@ -84,7 +84,9 @@ class Probe:
                 raise Declined  # Numbers have become labels or objects.
             parts = format.numeric_parts(sample)
             arrays = {k: self.array(format.part(coded, k), part) for k, part in parts.items()}
-            return Table.of(self._context, format, sample, arrays).stand_in()
+            made = Table.of(self._context, format, sample, arrays).stand_in()
+            protect_views(made, sample, list(format.numeric_parts(coded).values()))
+            return made
         if is_numeric(sample) and is_numeric(coded) and coded.shape == sample.shape:
             return self.array(coded, sample)
         if number_type(sample) and number_type(coded):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from pyad.record.labelled.tables import Table, table_of
 from pyad.record.state.context import RecordingContext
 from pyad.support import trace_rules
 from pyad.support.pytree import leaves, map_leaves, node_type
-from pyad.tracing import Tracer, concrete
+from pyad.tracing import Array, Tracer, concrete
 from pyad.tracing.concretisation import is_ever_active
 from pyad.tracing.registry import Traced
 
@@ -116,4 +116,24 @@ def on_real_values(
     if are_active((args, kwargs)):
         raise refusal(context, name)
     args, kwargs = real((args, kwargs), f"`{name}` needs the values")
-    return as_constant(context, function(*args, **kwargs))
+    result = function(*args, **kwargs)
+    if isinstance(result, Iterator):
+        return context.undo_log.born(iter(as_constant(context, list(result))))
+    found = as_constant(context, result)
+    given = [part for x in leaves((args, kwargs)) if format_of(x) for part in _memory_of(x)]
+    for value, stand_in in zip(leaves(result), leaves(found), strict=True):
+        protect_views(stand_in, value, given)
+    return found
+
+
+def _memory_of(value: Any) -> Iterable[np.ndarray]:
+    return format_of(value).numeric_parts(value).values()
+
+
+def protect_views(stand_in: object, value: Any, memory: Sequence[np.ndarray]) -> None:
+    """Refuse writes to the copies that stand for views of `memory`, which they would not reach."""
+    if (table := table_of(stand_in)) and not table.format.copies_on_write:
+        for k, array in table.arrays().items():
+            part = table.format.part(value, k)
+            if isinstance(array, Array) and any(np.may_share_memory(part, x) for x in memory):
+                array.storage.protection = "is a view of a coordinate, or of another labelled array"

@@ -49,6 +49,10 @@ class Labelled(HasTable, StandIn):
     def held_array(self) -> Any:
         return methods.call(self._table, "__array__")
 
+    def held_tracers(self) -> list[Array]:
+        arrays = (column.array for column in self._table.columns.values())
+        return [array for array in arrays if isinstance(array, Array)]
+
     def take_call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         return numpy_calls.call(self._table, function, args, kwargs)
 

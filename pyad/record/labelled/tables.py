@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from pyad.record.labelled.formats import Format, Labels, is_numeric
 from pyad.record.state.context import RecordingContext
 from pyad.record.state.undo_log import Slot
 from pyad.recording.reconstruct import Computed, Target, Template
-from pyad.tracing import Array
+from pyad.tracing import Array, Scalar
 from pyad.tracing.concretisation import is_ever_active, known_contents
 from pyad.tracing.registry import ArrayHolder
 
@@ -66,6 +67,8 @@ class Table:
         self.like = like
         self.columns = columns
         self.guard_labels = guard_labels
+        self.holder: Any = context.undo_log.born(SimpleNamespace())
+        """What has the attributes that are the user's own, and no part of the library."""
         context.undo_log.born(self)
 
     @classmethod
@@ -222,4 +225,5 @@ def table_of(value: Any) -> Any:
 
 def sample_of(array: Any) -> np.ndarray:
     """Numbers of its shape and dtype. Floats are not whole, or pandas would take them as ints."""
-    return np.full(tuple(map(int, array.shape)), 1.5).astype(array.dtype)
+    shape = () if isinstance(array, Scalar) else tuple(map(int, array.shape))
+    return np.full(shape, 1.5).astype(array.dtype)

@@ -57,6 +57,13 @@ class _OfXarray(Format):
             return made.drop_vars([name for k, name in enumerate(made) if k not in arrays])
         return made
 
+    def skeleton(self, value: Any) -> Any:
+        made = super().skeleton(value)
+        for variable in made.coords.variables.values():
+            if type(variable) is not xr.IndexVariable:
+                variable._data = np.array(variable.values)
+        return made
+
     def axes(self, value: Any) -> object:
         indexes = {
             name: value.variables[name] if self is DATASET else value.coords.variables[name]
