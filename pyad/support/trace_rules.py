@@ -62,7 +62,7 @@ class CallKind(enum.Enum):
     DATE = enum.auto()
     """It gives a date, a time or their text, from the clock or from a reading of it."""
     COLUMN = enum.auto()
-    """It gives a part of a table. Given a name, or nothing, it is as good as a query."""
+    """It gives a part of a table that has no stand-in. Given a name, or nothing, it is a query."""
     DRAW = enum.auto()
     """It gives new numbers in each call, as a clock does."""
     OBSERVER = enum.auto()

@@ -213,8 +213,15 @@ def fixed_shape(array: Array) -> Array:
 
 def known_contents(array: Array) -> npt.NDArray[Any] | None:
     """The contents of `array`, if they are the same constant whenever this point is reached."""
+    if array.storage.known is None or array.storage.enclosing_region() is not None:
+        return None
+    return constant_contents(array)
+
+
+def constant_contents(array: Array) -> npt.NDArray[Any] | None:
+    """The contents of a constant that is not yet written, though an open loop may go on to."""
     storage = array.storage
-    if storage.known is None or isinstance(array, Choice) or storage.enclosing_region() is not None:
+    if storage.known is None or isinstance(array, Choice):
         return None
     return None if _is_moving(array) else through(array.layout, storage.known, array.dtype)
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from pyad.library.base.control import loop
-from pyad.library.base.operands import as_array, as_static, element_as, shape_of
+from pyad.library.base.operands import as_array, element_as
 from pyad.library.base.slicing import Span, extent, sliced
 from pyad.tracing.arrays import Array, allocate, compute, constant
-from pyad.tracing.concretisation import known_contents
-from pyad.tracing.elements import BOOL, INT, convert, literal, op, real, truth
+from pyad.tracing.concretisation import constant_contents, known_contents, specialise
+from pyad.tracing.elements import BOOL, INT, axes, convert, literal, op, real, truth
 from pyad.tracing.registry import implements, method
 from pyad.tracing.trace import current
 from pyad.tracing.views import bound_of, length_of
@@ -22,7 +22,10 @@ from pyad.tracing.views import bound_of, length_of
 
 def positions(mask: Array) -> tuple[Array, ...]:
     """For each axis, the indices of the nonzero elements, in C order. Don't write to them."""
-    if (known := known_contents(mask)) is not None:
+    known = known_contents(mask)
+    if known is None and not mask.writable and (known := constant_contents(mask)) is not None:
+        specialise(mask)  # A loop around this would hardly write it under another name.
+    if known is not None:
         return tuple(map(constant, np.nonzero(known)))
     return mask.remembered("positions", lambda: _compact(mask))
 
@@ -30,9 +33,12 @@ def positions(mask: Array) -> tuple[Array, ...]:
 def _compact(mask: Array) -> tuple[Array, ...]:
     trace = current()
     if len(mask.dims) > 1:
-        shape = shape_of(mask)
-        mask = as_static(mask)
-        (flat,) = _compact(compute(shape, BOOL, element_as(mask, shape, BOOL)).reshape(-1))
+        shape = tuple(map(bound_of, mask.dims))
+        padded = allocate(shape, BOOL)
+        if shape != mask.dims:
+            padded.initialize(literal(False, BOOL))
+        padded.store(mask.dims, axes(len(shape)), element_as(mask, mask.dims, BOOL))
+        (flat,) = _compact(padded.reshape(-1))
         sizes = [max(int(np.prod(shape[k + 1 :])), 1) for k in range(len(shape))]
         return tuple(flat // size % max(n, 1) for size, n in zip(sizes, shape, strict=True))
     (dim,) = mask.dims

@@ -1,8 +1,8 @@
 """Code and objects that pyad can't see into, and the checks that no derivative is lost in them.
 
-    def f(x, table):                  # `table` is a DataFrame
-        w = np.asarray(table.w)       # may be a view of the table's memory
-        table.iloc[0, 0] = 0.0        # pandas writes that memory, out of pyad's sight
+    def f(x, buffer):                 # `buffer` is an `array.array`
+        w = np.asarray(buffer)        # a view of its memory
+        buffer[0] = 0.0               # compiled code writes that memory, out of pyad's sight
         return np.sum(w * x)          # refused: the tracer `w` has the old contents
 
 Reading order:

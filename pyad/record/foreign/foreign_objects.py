@@ -1,6 +1,6 @@
 """Keep the recorder's reads of a foreign object in order with the effects that change it.
 
-A foreign object is one that pyad can't see into, such as a DataFrame, a tensor or a `bytearray`.
+A foreign object is one that pyad can't see into, such as a tensor or a `bytearray`.
 An effect changes it when the program runs, but the recorder reads it on coming to the line.
 """
 
@@ -135,9 +135,14 @@ def is_foreign_array(thing: object) -> bool:
     return _library(thing) not in ("numpy", "pyad", "scipy") and not is_users_class(kind)
 
 
-def is_host_tensor(thing: Any) -> bool:
-    """Whether it is an array of JAX or PyTorch that NumPy can view, and that has no derivative."""
+def is_bare_array(thing: Any) -> bool:
+    """Whether it is another library's bare numbers, which NumPy can view, with no derivative.
+
+    Those are the arrays of JAX and PyTorch on the CPU, and the numeric indexes of pandas.
+    """
     library = str(type(thing).__module__).partition(".")[0]
+    if library == "pandas":
+        return type(thing).__name__ in ("Index", "RangeIndex") and thing.dtype.kind in "biufc"
     if library not in ("jaxlib", "torch") or not hasattr(thing, "__dlpack_device__"):
         return False
     return thing.__dlpack_device__()[0] == _CPU and not getattr(thing, "requires_grad", False)

@@ -11,6 +11,7 @@ import pandas as pd
 import pandas.api.typing
 
 from pyad.record.labelled import methods, pandas_methods
+from pyad.record.labelled.arithmetic import sample_for
 from pyad.record.labelled.formats import Declined, Labels
 from pyad.record.labelled.pandas_formats import FRAME, SERIES
 from pyad.record.labelled.positions import rearranged
@@ -128,6 +129,8 @@ def _resolve(
         if reads_clock or kwargs.get("inplace") or not are_plain(context, given):
             return by_trace_rules(context, function, is_dropped)(*args, **kwargs)
         args, kwargs = given
+        if name.startswith("is_") and function is getattr(pd.api.types, name, None):
+            return function(*map(sample_for, args), **kwargs)  # It asks only about types.
         if (found := methods.attempt(operation, context, *args, **kwargs)) is not Declined:
             return found
         return on_real_values(context, f"pd.{name}", function, args, kwargs)

@@ -33,7 +33,7 @@ from pyad.record.state.context import RecordingContext
 from pyad.record.syntax import is_rewritten
 from pyad.support import plugins
 from pyad.support.pytree import leaves, map_leaves
-from pyad.tracing import Tracer
+from pyad.tracing import Scalar, Tracer
 
 Operation = Callable[..., Any]
 
@@ -57,6 +57,33 @@ def _variable(table: Table, accessor: str | None, key: Any) -> Any:
     table.array(k)
     like = DATA_ARRAY.skeleton(table.like[key])
     return Table(table.context, DATA_ARRAY, like, {0: table.columns[k]}).stand_in()
+
+
+def _traced_key(table: Table, accessor: str | None, key: Any) -> tuple[Any, tuple[Any, ...]]:
+    """The labels of `array[key]` and the key, for a loop's counter along axes with no labels."""
+    key = key if type(key) is tuple else (key,)
+    places = [k for k, item in enumerate(key) if isinstance(item, Scalar)]
+    is_basic = all(
+        item.dtype.kind == "i" if isinstance(item, Scalar) else type(item) in (int, slice)
+        for item in key
+    )
+    like = table.guarded()
+    labelled = {dim for coordinate in like.coords.values() for dim in coordinate.dims}
+    if accessor or not (places and is_basic and table.columns and like.size):
+        raise Declined
+    if len(key) > like.ndim or any(like.dims[k] in labelled for k in places):
+        raise Declined
+    key = tuple(item if k in places else real(item) for k, item in enumerate(key))
+    return like[tuple(0 if k in places else item for k, item in enumerate(key))], (*key, ...)
+
+
+def _select(table: Table, accessor: str | None, key: Any) -> Any:
+    like, key = _traced_key(table, accessor, key)
+    return Table.of(table.context, DATA_ARRAY, like, {0: table.array(0)[key]}).stand_in()
+
+
+def _assign(table: Table, accessor: str | None, key: Any, value: Any) -> None:
+    methods.assign(table_of(_select(table, accessor, key)), None, ..., value)
 
 
 def _data(table: Table, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -271,6 +298,8 @@ DATA_ARRAY.operations = _operations() | {
     **dict.fromkeys(("__array__", "data", "to_numpy", "values"), _data),
     **dict.fromkeys(("data=", "values="), _set_data),
     "__iter__": lambda t: (methods.select(t, None, k) for k in range(len(t.guarded()))),
+    "[]": _select,
+    "[]=": _assign,
     "diff": _diff,
 }
 DATASET.operations = _operations() | {

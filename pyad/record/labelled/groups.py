@@ -37,7 +37,14 @@ class Groups(View):
     def __iter__(self) -> Any:
         return self.real()
 
+    def _aggregate(self, name: object) -> Any:
+        if type(name) is not str or name not in _NAMES:
+            raise refusal(self._table.context, f"{self.pytype.__name__}.agg")
+        return self._reduce(name, (), {})
+
     def __getattr__(self, name: str) -> Any:
+        if name in ("agg", "aggregate"):
+            return self._table.context.hooks.defining(None)(lambda func: self._aggregate(func))
         if name in _NAMES:
             return self._table.context.hooks.defining(None)(
                 lambda *a, **k: self._reduce(name, a, k)

@@ -12,14 +12,20 @@ import numpy as np
 from pyad.record.labelled import methods
 from pyad.record.labelled.arithmetic import elementwise, on_samples, sample_for
 from pyad.record.labelled.formats import Declined
-from pyad.record.labelled.real_values import format_of, on_real_values, opened
+from pyad.record.labelled.positions import rearranged
+from pyad.record.labelled.real_values import format_of, on_real_values, opened, real
 from pyad.record.labelled.tables import Table, table_of
+from pyad.support import trace_rules
 from pyad.support.pytree import leaves, map_leaves
 
-_CALL_THE_METHOD = {
-    "all", "amax", "amin", "any", "argmax", "argmin", "argsort", "around", "clip", "cumprod",
-    "cumsum", "max", "mean", "min", "prod", "round", "squeeze", "std", "sum", "transpose", "var",
-}  # fmt: skip
+_SAME_NAMES = """
+    all any argmax argmin argsort clip cumprod cumsum max mean min prod round squeeze std sum
+    transpose var
+""".split()
+_METHODS: dict[object, str] = {getattr(np, name): name for name in _SAME_NAMES}
+"""The functions that call a method of their argument, if it has one."""
+_METHODS |= {np.amax: "max", np.amin: "min", np.around: "round"}
+_MOVE_THE_NUMBERS = {"flip", "flipud", "repeat", "take"}
 _TAKE_THE_ARRAYS = {
     "array", "asanyarray", "asarray", "atleast_1d", "broadcast_arrays", "interp", "isscalar",
     "ndim", "shape", "size", "where",
@@ -49,29 +55,27 @@ def call(table: Table, function: Callable[..., Any], args: Any, kwargs: Any) -> 
     """A function of NumPy, SciPy or `math`, which has `table` among its arguments."""
     context, name = table.context, getattr(function, "__name__", "")
     args, kwargs = opened(context, (args, kwargs))
+    first = table_of(args[0]) if args else None
+    found: Any = Declined
     if isinstance(function, np.ufunc) and not function.signature:
         found = methods.attempt(_ufunc, table, function, args, kwargs)
-    elif name in _CALL_THE_METHOD and args and table_of(args[0]) and hasattr(np, name):
-        found = Declined
-        if function is getattr(np, name) and hasattr(
-            args[0].pytype, {"amax": "max", "amin": "min", "around": "round"}.get(name, name)
-        ):
-            return function._implementation(_Methods(table_of(args[0])), *args[1:], **kwargs)
+    elif first and function in _METHODS and hasattr(first.format.kind, _METHODS[function]):
+        source: Any = function
+        return source._implementation(_Methods(first), *args[1:], **kwargs)
     elif name in _TAKE_THE_ARRAYS or not _gives_labels(function, args, kwargs):
         args, kwargs = arrays_for((args, kwargs))
         return context.hooks.call(function)(*args, **kwargs)
     elif name in _KEEP_THE_PLACES:
-        of_library, of_arrays = (
-            partial(f, **kwargs) for f in (function, context.hooks.call(function))
+        of_arrays = partial(context.hooks.call(function), **kwargs)
+        found = methods.attempt(elementwise, partial(function, **kwargs), of_arrays, args)
+    elif first and name in _MOVE_THE_NUMBERS:
+        rest, options = real((args[1:], kwargs))
+        found = methods.attempt(
+            rearranged, context, lambda x: function(x, *rest, **options), args[0]
         )
-        found = methods.attempt(elementwise, of_library, of_arrays, args)
-    else:
-        found = Declined
-    return (
-        on_real_values(context, f"np.{name}", function, args, kwargs)
-        if found is Declined
-        else found
-    )
+    if found is Declined:
+        return on_real_values(context, trace_rules.real_name(function), function, args, kwargs)
+    return found
 
 
 def _gives_labels(function: Callable[..., Any], args: Any, kwargs: Any) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyad.record.foreign.reachability import Reach
 from pyad.record.labelled import arithmetic, methods, pandas_subscripts, reductions
 from pyad.record.labelled.arithmetic import as_part, elementwise, filled, is_number, on_samples
 from pyad.record.labelled.formats import Declined, is_numeric
@@ -18,6 +19,7 @@ from pyad.record.labelled.positions import rearranged
 from pyad.record.labelled.real_values import are_active, are_plain, format_of, real
 from pyad.record.labelled.tables import Table, table_of
 from pyad.tracing import Array
+from pyad.tracing.registry import Traced
 
 Operation = Callable[..., Any]
 
@@ -204,6 +206,8 @@ def _labelled_as(table: Table, like: Any, numbers: Any) -> Any:
 def _reduction(name: str) -> Operation:
     def method(table: Table, axis: Any = 0, *, skipna: bool = True, **options: Any) -> Any:
         options = {key: value for key, value in real(options).items() if value is not None}
+        if options.pop("numeric_only", False) and table.format is FRAME:
+            table = table_of(table.stand_in().select_dtypes(["number", "bool"]))
         if options.keys() - {"ddof", "min_count"} or table.is_constant:
             raise Declined
         given = {} if name == "count" else {"skipna": skipna}
@@ -229,19 +233,63 @@ def _extreme(name: str, *, as_label: bool) -> Operation:
     return method
 
 
-def _apply(table: Table, function: Any, *, args: tuple[Any, ...] = ()) -> Any:
-    """The user's function, followed on each element."""
-    hooks = table.context.hooks
-    if not callable(function) or not table.is_active:
+def _between(table: Table, left: Any, right: Any, inclusive: str = "both") -> Any:
+    own = table.stand_in()
+    on_samples(lambda x, a, b: x.between(a, b, inclusive), own, left, right)  # so that it raises
+    above = own >= left if inclusive in ("both", "left") else own > left
+    return above & (own <= right if inclusive in ("both", "right") else own < right)
+
+
+def _quantile(table: Table, q: Any = 0.5) -> Any:
+    if not is_number(q) or not table.is_active:
         raise Declined
-    if isinstance(function, np.ufunc):
-        return hooks.call(function)(table.stand_in(), *args)
-    results = [hooks.call(function)(number, *args) for number in _iterate(table)]
+    return np.nanquantile(_values(table), q)
+
+
+def _correlation(table: Table, other: Any) -> Any:
+    if getattr(other, "pytype", None) is not pd.Series or not are_active((table.stand_in(), other)):
+        raise Declined
+    a, b = (x.to_numpy(float) for x in table.stand_in().align(other, join="inner"))
+    is_missing = np.isnan(a) | np.isnan(b)
+    a, b = (np.where(is_missing, np.nan, x) for x in (a, b))
+    a, b = (np.where(is_missing, 0.0, x - np.nanmean(x)) for x in (a, b))
+    return np.sum(a * b) / np.sqrt(np.sum(a * a) * np.sum(b * b))
+
+
+def _aggregate(table: Table, func: object) -> Any:
+    if type(func) is not str or func not in reductions.NAMES:
+        raise Declined
+    return methods.call(table, func)
+
+
+def _apply(table: Table, func: Any, *, args: tuple[Any, ...] = (), axis: object = 0) -> Any:
+    """The user's function, followed on each element, column or row.
+
+    With no derivative in sight the library runs it, which records no code for each element.
+    """
+    context, own = table.context, table.stand_in()
+    if type(func) is dict and table.format is SERIES and are_active(func):
+        keys = real(own)
+        return rearranged(context, keys.map, func)
+    if not callable(func) or not (table.is_active or _reaches_tracers(func, args)):
+        raise Declined
+    if isinstance(func, np.ufunc):
+        return context.hooks.call(func)(own, *args)
+    like = table.guarded()
+    if table.format is SERIES:
+        given, options = own, {"index": like.index, "name": like.name}
+    elif axis in (1, "columns"):
+        given, options = (row for _, row in own.iterrows()), {"index": like.index}
+    else:
+        given, options = (column for _, column in own.items()), {"index": like.columns}
+    results = [context.hooks.call(func)(item, *args) for item in given]
     if not all(map(is_number, results)):
         raise Declined
-    return hooks.call(pd.Series)(
-        hooks.call(np.array)(results), table.guarded().index, name=table.like.name
-    )
+    return context.hooks.call(pd.Series)(context.hooks.call(np.array)(results), **options)
+
+
+def _reaches_tracers(*roots: object) -> bool:
+    return are_active([x for x in Reach(*roots).things.values() if isinstance(x, Traced)])
 
 
 def _assign_columns(table: Table, /, **columns: Any) -> Any:
@@ -310,6 +358,9 @@ def operations(*, of_series: bool) -> dict[str, Operation]:
         "__iter__": _iterate,
         "__matmul__": _dot,
         "__round__": found["round"],
+        "__rmatmul__": lambda t, other: _dot(table_of(t.stand_in().T), np.transpose(other)).T,
+        "agg": _aggregate,
+        "apply": _apply,
         "abs": found["__abs__"],
         "align": methods.with_other("align"),
         "clip": _clip,
@@ -341,4 +392,10 @@ def operations(*, of_series: bool) -> dict[str, Operation]:
     for name in ("max", "min"):
         found[f"arg{name}"] = _extreme(f"arg{name}", as_label=False)
         found[f"idx{name}"] = _extreme(f"arg{name}", as_label=True)
-    return found | {"__len__": found["size"], "apply": _apply, "map": _apply}
+    return found | {
+        "__len__": found["size"],
+        "between": _between,
+        "corr": _correlation,
+        "map": _apply,
+        "quantile": _quantile,
+    }

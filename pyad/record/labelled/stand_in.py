@@ -90,7 +90,7 @@ class Labelled(HasTable, StandIn):
         number = next((k for k, (other, _) in enumerate(known) if other == labels), len(known))
         if number == len(known):
             known.append((labels, table.format.skeleton(table.like)))
-        return {(number, None): None} | {(number, k): x for k, x in table.arrays().items()}
+        return {(number, k): x for k, x in table.arrays().items()} or {(number, None): None}
 
     @classmethod
     def from_carried(cls, context: RecordingContext, members: dict[Any, Any]) -> Any:

@@ -50,6 +50,8 @@ class _OfXarray(Format):
 
     def with_parts(self, value: Any, arrays: Mapping[int, Any], *, only: bool = False) -> Any:
         made = value.copy(deep=False)
+        if self is DATA_ARRAY:  # It may be a coordinate.
+            made._variable = made._variable.to_base_variable()
         variables = self.variables(made)
         for k, array in arrays.items():
             variables[k]._data = array  # The public way would convert a tracer.

@@ -14,7 +14,7 @@ import numpy as np
 from pyad.library.numpy.attributes import example_value
 from pyad.record.control_flow.iterables import TracedRange
 from pyad.record.effects import effect_calls, live_lists
-from pyad.record.foreign.foreign_objects import is_array_like, is_foreign_array, is_host_tensor
+from pyad.record.foreign.foreign_objects import is_array_like, is_bare_array, is_foreign_array
 from pyad.record.foreign.text import Text
 from pyad.record.foreign.untraced_frames import unproxied
 from pyad.record.state.context import is_library_calling
@@ -122,7 +122,7 @@ def array_in(context: RecordingContext, value: object, unless: str = "") -> Any:
 
     Many of NumPy's functions first try a method of their own name, which `unless` gives.
     """
-    if is_host_tensor(value) and value in context.external:
+    if is_bare_array(value) and value in context.external:
         if context.foreign_objects.can_guard(value):
             return asked(context, value, "__array__", ())
     if not (offer := special(context, value, "__array__")):

@@ -14,7 +14,7 @@ from pyad.library.base.object_arrays import is_object_array, object_array
 from pyad.library.python.operators import truth_of
 from pyad.record.control_flow import appends, lookups
 from pyad.record.control_flow.iterables import TracedRange
-from pyad.record.foreign.foreign_objects import is_host_tensor
+from pyad.record.foreign.foreign_objects import is_bare_array
 from pyad.record.foreign.text import Text
 from pyad.record.foreign.untraced_frames import Escape, watching
 from pyad.record.python import items
@@ -254,7 +254,7 @@ def _native(context: RecordingContext, function: Callable[..., Any], *operands: 
     if any(isinstance(operand, Array | np.ndarray) for operand in operands):
         operands = tuple(array_in(context, operand) for operand in operands)
     if any(isinstance(operand, Tracer) for operand in operands):
-        operands = tuple(array_of_table(context, x) if is_host_tensor(x) else x for x in operands)
+        operands = tuple(array_of_table(context, x) if is_bare_array(x) else x for x in operands)
     escape = Escape(context)
     is_sequence = function in (operator.add, operator.mul) and not any(
         isinstance(operand, Array | np.ndarray) for operand in operands

@@ -92,6 +92,35 @@ def test_reading_a_data_set():
     check(f, draws=2)
 
 
+@pytest.mark.parametrize("library", ["jax.numpy", "torch"])
+def test_an_array_of_a_framework_is_an_input(library):
+    def f(y, x, weights):
+        y[:] = x**2 * weights + np.where(x > 0, weights, x)
+        y += weights * x[0]
+
+    make = pytest.importorskip(library).asarray
+    prep = prepare(f, make(np.ones(N, np.float32)))
+    (y, x), weights = draw(1), np.arange(N, dtype=np.float32)
+    found = prep.pullback(y, x, make(weights), seed=np.ones(N))
+    np.testing.assert_allclose(found, 2 * x * weights + (x <= 0) + np.eye(N)[0] * weights.sum())
+    assert prep.stats.recordings == 1
+
+
+def test_a_column_as_a_mask_leaves_a_loop_staged():
+    def f(y, x, data):
+        wet, u = np.asarray(data.kind == "wet"), np.outer(x, x)
+        for _ in range(40):
+            part = u[:, wet]
+            part[(part > 0.1).nonzero()] *= 0.99
+            u[:, wet] = part
+            some = u[:, x > 0]
+            some[(some < 0).nonzero()] *= 0.9
+            u[:, x > 0] = some
+        y[:] = u.sum(axis=0)
+
+    check_staged(f, pd.DataFrame({"kind": ["wet", "dry", "wet", "wet", "dry"]}), draws=3)
+
+
 def read_after_a_store(y, x):
     weights = array.array("d", [1] * N)
     before = np.array(weights)

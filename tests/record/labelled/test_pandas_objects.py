@@ -67,6 +67,11 @@ EXPRESSIONS = """
     series(x) @ series(x)[::-1], frame(x).fillna(1).T.dot(series(x))
     sum(series(x)), max(series(x)), series(x).tolist(), series(x).to_dict(), dict(series(x).items())
     series(x)[series(x).idxmax()], x[series(x).argmin()], x[TABLE.n > 2]
+    (x * SEEN).corr(SHUFFLED * x[0] + 1), (x * SEEN).quantile(0.3), series(x).between(0.5, 1.5) * x
+    x @ TABLE.u, np.flip(series(x)), series(x).agg("sum"), TABLE.assign(w=x).sum(numeric_only=True)
+    TABLE.u.apply(lambda v: v * x[0]), TABLE.kind.map({"p": x[0], "q": x[1]})
+    frame(x).apply(np.sum), series(x).groupby(TABLE.kind).agg("mean")
+    np.asarray(x * np.sin(HOURS.hour / 4)), frame(x).apply(lambda row: row.u * row["v"], axis=1)
     pd.concat([series(x), SHUFFLED]), pd.concat({"p": series(x), "q": SHUFFLED}, axis=1)
     pd.Series({"k": x[0], "c": 2.0}), pd.Series(x[0], index=HOURS), pd.Series([x[1], 1])
     pd.DataFrame(OrderedDict(p=series(x), q=SHUFFLED, r="text"))
@@ -154,12 +159,31 @@ def rows_by_a_counter(x):
     return table
 
 
+def collected_by_a_loop(x):
+    state, history = series(x), []
+    for _ in range(40):
+        state = 0.9 * state + TABLE.u
+        history.append(state)
+    return history[-1]
+
+
+def written_in_a_loop_while_shared(x):
+    table = frame(x)
+    column = table["u"]
+    for t in range(40):
+        table.iloc[t % 5, 0] *= 1.01
+    return table, column
+
+
 def copies_and_text(x):
     s = series(x)
     other = copy.deepcopy(s)
+    other.units = "mm"
     other.name, other.index = "other", HOURS
     assert isinstance(s, pd.Series) and "a" in s and len(s) == 5 and not hasattr(s, "dims")
-    return s, other, f"{TABLE.u}"
+    text = f"{s.round(1)}{other.units}"
+    s.iloc[0] = 0.0
+    return s, other, text
 
 
 @pytest.mark.parametrize(
@@ -172,6 +196,8 @@ def copies_and_text(x):
         an_operator_in_place_keeps_the_object_and_its_labels,
         carried_by_a_loop,
         rows_by_a_counter,
+        collected_by_a_loop,
+        written_in_a_loop_while_shared,
         copies_and_text,
     ],
 )

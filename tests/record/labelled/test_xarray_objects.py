@@ -81,7 +81,17 @@ def carried_by_a_loop(x):
     return state
 
 
-@pytest.mark.parametrize("f", [writes_reach_views, stores_to_a_data_set, carried_by_a_loop])
+def rows_by_a_counter(x):
+    field = xr.DataArray(np.zeros((40, 5)), YEARS, ("step", "year"))
+    field[0] = x
+    for t in range(1, 40):
+        field[t] = 0.9 * field[t - 1] + np.sin(field[t - 1, :])
+    return field
+
+
+@pytest.mark.parametrize(
+    "f", [writes_reach_views, stores_to_a_data_set, carried_by_a_loop, rows_by_a_counter]
+)
 def test_a_program_is_as_in_xarray(f):
     check_against_the_library(f)
 
@@ -129,3 +139,20 @@ def test_new_coordinates_are_noticed():
     assert prep.stats.recordings == 1
     a["year"] = a.year + 1
     assert prep.gradient(X, a)[0] == X[1]
+
+
+def test_a_coordinate_that_is_changed_in_place_is_noticed():
+    a = line(X).assign_coords(weight=("year", np.ones(5)))
+    prep = pyad.prepare_gradient(lambda x, a: np.sum(x * a.weight.values), X, a)
+    a.weight.values[0] = 3.0
+    np.testing.assert_array_equal(prep.gradient(X, a), a.weight)
+
+
+def test_a_write_to_a_coordinate_is_refused():
+    def f(x):
+        a = line(x).assign_coords(weight=("year", np.ones(5)))
+        a.weight.values[0] = 3.0
+        return (a * a.weight).sum().item()
+
+    with pytest.raises(pyad.MutationError, match="view of a coordinate"):
+        pyad.gradient(f, X)
