@@ -5,7 +5,7 @@
 1. A callable with a substitute runs that; else one with a rule, or another of its `OVERRIDES`.
 2. The user's function is followed, unless it `is_reader`. `ownership` tells whose a function is.
 3. A builtin with a handler, such as `len` or `zip`, runs that.
-4. A plug-in may claim a callable of its package: see `plugins`.
+4. A plug-in may claim a callable of its package, even one that would be followed: see `plugins`.
 5. The user's class, and a wrapper such as `functools.partial`, is taken apart.
 6. What `pyad.library` implements runs on tracers.
 

@@ -20,7 +20,7 @@ from pyad.record.control_flow.carry import OneOf, modes_of, same
 from pyad.record.control_flow.carry_types import CarryTypes
 from pyad.record.control_flow.promotion import fits, kind_of
 from pyad.record.state.context import RecordingContext
-from pyad.record.state.stand_ins import Future
+from pyad.record.state.stand_ins import Future, StandIn
 from pyad.record.state.undo_log import Region, Slot
 from pyad.record.syntax import Site
 from pyad.recording.reconstruct import Target
@@ -360,7 +360,8 @@ def _carry_types(context: RecordingContext, site: Site) -> CarryTypes:
 
 def _taken_apart(context: RecordingContext, item: object, regions: list[Region]) -> Row:
     """The list gets a copy of an item that can change, so that must be one that this trip made."""
-    is_new = not any(region.is_loop for region in context.undo_log.regions_since(item))
+    born = item.as_old_as() if isinstance(item, StandIn) else item
+    is_new = not any(region.is_loop for region in context.undo_log.regions_since(born))
     if modes_of(item):
         return Row(None, (item,))
     if type(item) is tuple:

@@ -147,7 +147,7 @@ class Describer:
         if kind is Refused:
             value.refuse()
         if isinstance(value, StandIn):
-            return value.describe(self)
+            return value.template_by(self)
         if isinstance(value, Deferred):
             return self.deferred(value)
         if kind in trace_rules.ATOMS or is_struct_sequence(value):

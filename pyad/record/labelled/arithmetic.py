@@ -60,24 +60,22 @@ def elementwise(
     if format is None or len(parts := format.numeric_parts(like)) != format.count(like):
         raise Declined
     first = tables[0]
-    is_aligned = format.kind.__name__ in ("Series", "DataArray") and all(
+    is_aligned = format.has_one_part and all(
         table.format is format
         and table.guard_labels is first.guard_labels
-        and (table is first or format.fits(table.like, first.like))
+        and format.fits(table.like, like)
         for table in tables
     )
-    if is_aligned and format.fits(like, first.like):
+    if is_aligned:  # whatever their labels are, so those need no guard yet
         each = [[table.array(0) if (table := table_of(x)) else x] for x in operands]
-        guard = first.guard_labels
     else:
         shaped = [x for x in operands if not is_number(x)]
         found = iter(rearranged(context, lambda *xs: format.aligned(like, xs, axis), *shaped))
         each = [[x] * len(parts) if is_number(x) else next(found) for x in operands]
-        guard = None
     arrays = {
         k: as_part(context, of_arrays(*(x[k] for x in each)), part) for k, part in parts.items()
     }
-    return Table.of(context, format, like, arrays, *[guard] * bool(guard)).stand_in()
+    return Table.of(context, format, like, arrays, first.guard_labels).stand_in()
 
 
 def _operand(context: RecordingContext, value: Any) -> Any:

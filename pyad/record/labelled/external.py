@@ -53,6 +53,7 @@ class ExternalTable(Table):
         self._is_detached = False
         """Whether `like` no longer comes from the start of the call."""
         self._route = context.external.sources.route(self.source)
+        self._loaded: dict[int, Any] = {}
         loads = {k: partial(self._load, k) for k in format.numeric_parts(origin)}
         columns = {k: Column(load=load) for k, load in loads.items()}
         super().__init__(context, format, format.skeleton(origin), columns)
@@ -82,7 +83,7 @@ class ExternalTable(Table):
         label = external.label(self.source)
         label += f", part {k}" if self.format.count(self.origin) > 1 else ""
         source = external.source(Accessor.CALL, self.source, Part(k), label)
-        array = external.wrap_once(self.format.part(self.origin, k), source)
+        array = self._loaded[k] = external.wrap_once(self.format.part(self.origin, k), source)
         if self._is(Use.WRITTEN):
             with context.trace.hoisted():
                 return array.copy()
@@ -152,18 +153,15 @@ class ExternalTable(Table):
 
     def is_replaced(self) -> bool:
         """Whether the real object needs more than the writes to its arrays to be as `f` left it."""
-        inputs = self.context.inputs
-        return (
-            self.is_changed
-            or (
-                not self._is_detached
-                and self.format.labels(self.like) != self.format.labels(self._first)
-            )
-            or any(
-                column.load is None and not self._is_detached and not inputs.imported(column.array)
-                for column in self.columns.values()
-            )
-        )
+        if self.is_changed or self._is_detached:
+            return self.is_changed
+        has_new_attrs = self.format.labels(self.like) != self.format.labels(self._first)
+        return has_new_attrs or bool(self.replaced_parts())
+
+    def replaced_parts(self) -> list[int]:
+        """Those that no longer hold the caller's array."""
+        now = {k: column.array for k, column in self.columns.items()}
+        return [k for k, array in self._loaded.items() if now.get(k) is not array]
 
     def template(self, describer: Describer) -> Template:
         if describer.outlives_the_call:
@@ -192,15 +190,28 @@ class _State(StandIn):
     def __init__(self, stand_in: object, name: str) -> None:
         self.stand_in, self.name = stand_in, name
 
-    def describe(self, describer: Describer) -> Template:
+    def template_by(self, describer: Describer) -> Template:
         return Computed(attrgetter(self.name), [describer.template(self.stand_in)])
 
 
 def store_changes(context: RecordingContext, returned: object, wrt: Sequence[int]) -> object:
     """At the end of a recording, store what `f` has made of each external object."""
-    for stand_in in list(context.state_of(Tables).external.values()):
-        table = table_of(stand_in)
-        if table.is_replaced():
-            for name in table.format.state:
-                context.store(Slot(Target.ATTRIBUTE, table.origin, name), _State(stand_in, name))
+    tables = [table_of(x) for x in context.state_of(Tables).external.values()]
+    for table in [table for table in tables if table.is_replaced()]:
+        _require_own_holders(table, tables)
+        for name in table.format.state:
+            state = _State(table.stand_in(), name)
+            context.store(Slot(Target.ATTRIBUTE, table.origin, name), state)
     return returned
+
+
+def _require_own_holders(table: ExternalTable, tables: Sequence[ExternalTable]) -> None:
+    """A new array in a holder that two objects share has reached only one of their stand-ins."""
+    replaced = table.replaced_parts()
+    holders = {id(x) for k, x in enumerate(table.format.holders(table.origin)) if k in replaced}
+    for other in tables:
+        if other is not table and holders & set(map(id, other.format.holders(other.origin))):
+            raise table.context.refusal(
+                "pyad can't follow a store to `data` of a variable that two objects share.",
+                "Write into the array, as in `a.data[...] = values`, or use one of the two.",
+            )

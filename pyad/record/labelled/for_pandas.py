@@ -97,22 +97,22 @@ _ON_TRACERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _is_pure(context: RecordingContext, function: Any) -> bool:
+def _asks_about_types(function: object) -> bool:
+    name = getattr(function, "__name__", "")
+    return name.startswith("is_") and function is getattr(pd.api.types, name, None)
+
+
+def _is_pure(context: RecordingContext, function: object) -> bool:
     name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
     if isinstance(function, type) and issubclass(function, _VALUES):
         return True
     if owner is None:
-        is_test = name.startswith("is_") and function is getattr(pd.api.types, name, None)
-        return is_test or (name in _PURE and function is getattr(pd, name))
-    if isinstance(owner, type):
-        return issubclass(owner, _VALUES) and name not in _CLOCKS
-    is_fixed = isinstance(owner, _VALUES + _HELPERS) and owner not in context.external
-    return (
-        is_fixed
-        and name not in (*_CLOCKS, "shuffle")
-        and methods.is_pure(name)
-        or (is_fixed and isinstance(owner, _VALUES) and name.startswith("to_"))
-    )
+        return _asks_about_types(function) or (name in _PURE and function is getattr(pd, name))
+    if name in _CLOCKS or (owner in context.external and not isinstance(owner, type)):
+        return False
+    if issubclass(owner if isinstance(owner, type) else type(owner), _VALUES):
+        return True
+    return isinstance(owner, _HELPERS) and methods.is_pure(name)
 
 
 def _resolve(
@@ -129,8 +129,8 @@ def _resolve(
         if reads_clock or kwargs.get("inplace") or not are_plain(context, given):
             return by_trace_rules(context, function, is_dropped)(*args, **kwargs)
         args, kwargs = given
-        if name.startswith("is_") and function is getattr(pd.api.types, name, None):
-            return function(*map(sample_for, args), **kwargs)  # It asks only about types.
+        if _asks_about_types(function):
+            return function(*map(sample_for, args), **kwargs)
         if (found := methods.attempt(operation, context, *args, **kwargs)) is not Declined:
             return found
         return on_real_values(context, f"pd.{name}", function, args, kwargs)

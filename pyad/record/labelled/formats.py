@@ -66,6 +66,7 @@ class Format(NodeType):
     """The attributes in which the library keeps all that a store can change."""
     copies_on_write: bool
     """Whether objects that share memory stop doing so at a write, as those of pandas do."""
+    has_one_part = False
     accessors: tuple[str, ...] = ()
     """The attributes, such as `loc`, that are subscripted in place of the object."""
     metadata: tuple[str, ...] = ()
@@ -101,6 +102,10 @@ class Format(NodeType):
     def aligned(self, result: Any, operands: Sequence[Any], axis: object) -> list[list[Any]]:
         """For each operand of an elementwise operation, its array for each part of the result."""
         raise NotImplementedError
+
+    def holders(self, value: Any) -> Sequence[object]:
+        """The mutable holders of its arrays, which other objects may have too."""
+        return ()
 
     def can_follow(self, value: Any) -> bool:
         """Whether a stand-in can take the place of `value`."""

@@ -32,6 +32,7 @@ _CONVERSIONS = {
 }  # fmt: skip
 """Other methods whose names start so may write a file."""
 _IN_PLACE = {f"__i{name}__" for name in ARITHMETIC}
+_RETURN_THEIR_OBJECT = "bfill clip ffill fillna interpolate mask replace where".split()
 _MUTATORS = {"__delitem__", "insert", "isetitem", "pop", "update"}
 
 
@@ -101,51 +102,45 @@ def _mutate(table: Table, name: str, args: Any, kwargs: Any) -> Any:
     if table.leaves_change_to_library(are_active((args, kwargs))):
         return effect_calls.run_once(context, _method(name), (stand_in, *args), kwargs)
     table.refresh()
-    if name in _MUTATORS:
-        popped = select(table, None, *args, *kwargs.values()) if name == "pop" else None
-        options = dict(zip(("loc", "column", "value"), args, strict=False)) | kwargs
-        value = options.pop("value") if name == "insert" else None
-        if name in ("update", "isetitem"):
-            change(table, name, _method(name), *args, is_positional=False)
-        elif name == "insert":
-            change(table, name, lambda x, v: x.insert(**real(options), value=v), value)
-        else:
-            change(
-                table, name, lambda x, _: getattr(x, name)(*real((*args, *kwargs.values()))), None
-            )
-        return popped
     if name in _IN_PLACE:
-        result = call(table, f"__{name[3:]}", *args)
-        if not table.format.fits(table_of(result).guarded(), table.guarded()):
-            result = call(table_of(result), "reindex_like", stand_in)
-        table.become(
-            table_of(
-                call(table_of(result), "rename", table.like.name)
-                if table.like.ndim == 1
-                else result
-            )
+        return _operate_in_place(table, name, *args)
+    if name == "insert":
+        options = dict(zip(("loc", "column", "value"), args, strict=False)) | kwargs
+        value = options.pop("value")
+        return change(table, name, lambda x, v: x.insert(**real(options), value=v), value)
+    if name in ("__delitem__", "pop"):
+        (key,) = real((*args, *kwargs.values()))
+        popped = select(table, None, key)
+        change(table, name, lambda x, _: x.__delitem__(key), None)
+        return popped
+    if name in _MUTATORS:
+        method = _method(name)
+        return change(
+            table, name, lambda x, a: method(x, *a[0], **a[1]), (args, kwargs), moves=False
         )
-        return stand_in
     table.become(table_of(call(table, name, *args, **kwargs | {"inplace": False})))
-    returns_itself = ("bfill", "clip", "ffill", "fillna", "interpolate", "mask", "replace", "where")
-    return stand_in if name in returns_itself else None
+    return stand_in if name in _RETURN_THEIR_OBJECT else None
 
 
-def change(
-    table: Table, name: str, function: Operation, value: Any, *, is_positional: bool = True
-) -> None:
-    """`function(object, value)`, which changes the object. Mostly it only moves numbers."""
+def _operate_in_place(table: Table, name: str, other: Any) -> Any:
+    """pandas computes a new object, and gives its numbers to the old one's labels."""
+    stand_in, result = table.stand_in(), call(table, name.replace("__i", "__"), other)
+    if not table.format.fits(table_of(result).guarded(), table.guarded()):
+        result = result.reindex_like(stand_in)
+    table.become(table_of(result.rename(table.like.name) if table.like.ndim == 1 else result))
+    return stand_in
+
+
+def change(table: Table, name: str, function: Operation, value: Any, *, moves: bool = True) -> None:
+    """`function(object, value)`, which changes the object. If it `moves`, it looks at no number."""
     context, stand_in = table.context, table.stand_in()
-    if is_positional and attempt(store, table, function, value) is not Declined:
+    if moves and attempt(store, table, function, value) is not Declined:
         return
     full_name = f"{table.format.kind.__name__}.{name}"
     if are_active(value) or not are_plain(context, value):
         raise refusal(context, full_name)
     labels = real(value)
-    if (
-        is_positional
-        and attempt(store, table, lambda x, _: function(x, labels), None) is not Declined
-    ):
+    if moves and attempt(store, table, lambda x, _: function(x, labels), None) is not Declined:
         return
     if table.is_active or not table.format.copies_on_write:
         raise refusal(context, full_name)

@@ -77,6 +77,7 @@ def _conformed(value: Any, axis: int, labels: pd.Index) -> Any:
 
 class _Series(_OfPandas):
     kind = pd.Series
+    has_one_part = True
     state = ("_mgr", "_name", "_attrs")
     metadata = ("axes", "dtype", "dtypes", "empty", "index", "name", "nbytes")
 

@@ -69,7 +69,7 @@ class Labelled(HasTable, StandIn):
         convert(table.sample())  # so that it raises
         return table.context.hooks.call(convert)(self.held_array().reshape(()))
 
-    def describe(self, describer: Describer) -> Template:
+    def template_by(self, describer: Describer) -> Template:
         return self._table.template(describer)
 
     def given_to_effect(self) -> None:
@@ -80,6 +80,9 @@ class Labelled(HasTable, StandIn):
             table.is_output = True
             return table.origin
         return self
+
+    def as_old_as(self) -> object:
+        return self._table  # The log would keep a stand-in alive, and a write would copy for it.
 
     def carried_members(self) -> dict[Any, Any]:
         table = self._table

@@ -32,6 +32,9 @@ class _OfXarray(Format):
         """Those of the parts."""
         raise NotImplementedError
 
+    def holders(self, value: Any) -> Sequence[object]:
+        return self.variables(value)
+
     def count(self, value: Any) -> int:
         return len(self.variables(value))
 
@@ -67,17 +70,11 @@ class _OfXarray(Format):
         return made
 
     def axes(self, value: Any) -> object:
-        indexes = {
-            name: value.variables[name] if self is DATASET else value.coords.variables[name]
-            for name in value.xindexes
-        }
-        dims = [(v.dims, v.shape) for v in self.variables(value)]
         names = list(value) if self is DATASET else None
-        return (
-            names,
-            dims,
-            sorted(([str(c[0]), c[2]] for c in _coordinates(indexes)), key=lambda c: c[0]),
-        )
+        dims = [(v.dims, v.shape) for v in self.variables(value)]
+        coordinates = value.coords.variables
+        indexes = [(k, coordinates[k].to_index()) for k in sorted(value.xindexes, key=str)]
+        return names, dims, indexes
 
     def aligned(self, result: Any, operands: Sequence[Any], axis: object) -> list[list[Any]]:
         targets = dict(result.data_vars) if self is DATASET else {None: result}
@@ -97,6 +94,7 @@ class _OfXarray(Format):
 
 class _DataArray(_OfXarray):
     kind = xr.DataArray
+    has_one_part = True
     state = ("_variable", "_coords", "_indexes", "_name")
     accessors = ("coords", "indexes", "loc")
     metadata = ("dims", "dtype", "name", "nbytes", "ndim", "shape", "size")

@@ -14,7 +14,7 @@ class StandIn:
         """The real object, as it is once the function has returned."""
         raise NotImplementedError
 
-    def describe(self, describer: Any) -> Template:
+    def template_by(self, describer: Any) -> Template:
         """How each call makes the real object. `describer` does the same for what it holds."""
         return Known(self.left_behind())
 
@@ -23,6 +23,10 @@ class StandIn:
 
     def as_output(self) -> object:
         """Note that it is one of the outputs, and give the object that its stores go to."""
+        return self
+
+    def as_old_as(self) -> object:
+        """The object whose birth the undo log has noted in place of this one's."""
         return self
 
     def carried_members(self) -> dict[Any, Any] | None:

@@ -82,6 +82,7 @@ EXPRESSIONS = """
     TABLE.assign(w=lambda t: t.u * x).sort_values("n", kind="stable").set_index("kind")
     [row.u * row.v for row in frame(x).itertuples()], [r["u"] for _, r in frame(x).iterrows()]
     TABLE.loc[TABLE.kind == "p", "u"] * x[0], TABLE.v.quantile(0.3) * x, TABLE.kind.str.upper()
+    TABLE.describe().loc["mean"] * x[0]
     (x * SEEN).rolling(2).mean(), (x * SEEN).rolling(3, min_periods=1, center=True).sum()
     pd.Series(x, HOURS).resample("D").mean(), pd.Series(x, HOURS).resample("30min").sum()
     (x * SEEN).groupby(TABLE.kind).std(), TABLE.assign(w=x).groupby("n").w.max()

@@ -156,3 +156,12 @@ def test_a_write_to_a_coordinate_is_refused():
 
     with pytest.raises(pyad.MutationError, match="view of a coordinate"):
         pyad.gradient(f, X)
+
+
+def test_a_new_array_for_a_shared_variable_is_refused():
+    def f(x, data, seen):
+        data["seen"].data = x
+        return seen.sum().item() * x[0]
+
+    with pytest.raises(pyad.UnsupportedError, match="two objects share"):
+        pyad.gradient(f, X, DATA, DATA["seen"])
