@@ -63,6 +63,9 @@ class Leaf(Tree):
         self.path = path
         self.label = label
         self.nbytes = array.nbytes
+        # A mask would be ignored, and so a masked direction is refused.
+        is_like = isinstance(primal, np.ndarray) and not hasattr(primal, "_mask")
+        self._direction_type = type(primal) if is_like else np.ndarray
 
     @property
     def leaves(self) -> list["Leaf"]:
@@ -82,7 +85,8 @@ class Leaf(Tree):
 
     def check_leaf(self, given: Pytree, role: str) -> None:
         shape, dtype = self.layout.shape, self.layout.dtype
-        if type(given) in (np.ndarray, np.memmap):
+        is_like_primal = role != "out" and type(given) is self._direction_type
+        if is_like_primal or type(given) in (np.ndarray, np.memmap):
             if (given.shape, given.dtype) == (shape, dtype):
                 return
         elif not shape:

@@ -287,6 +287,15 @@ def test_gradient_of_an_instance_is_plain():
     assert_allclose(gradient, 2 * x * ~HIDDEN)
 
 
+def test_direction_may_have_the_class_of_its_value_unless_that_is_masked():
+    x = Sampled(np.arange(1.0, 6.0), 2.0)
+    assert_allclose(pyad.pullback(np.square, x, seed=np.ones_like(x)), 2 * np.asarray(x))
+    assert_allclose(pyad.pushforward(np.square, x, tangent=x[::-1]), [10, 16, 18, 16, 10])
+    masked = np.ma.array(np.ones(N), mask=HIDDEN)
+    with pytest.raises(pyad.PreparationMismatchError, match="MaskedArray"):
+        pyad.pullback(np.square, masked, seed=masked)
+
+
 def test_gradient_counts_an_attribute_that_is_the_same_memory():
     gradient = pyad.gradient(lambda d: float(d.first() * d[1]), Direction(np.array([2.0, 3.0])))
     assert_allclose(gradient, [3.0, 2.0])
