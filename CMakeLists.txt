@@ -47,7 +47,7 @@ else()
   # These do run in a call. Options of its own keep a file out of its folder's unit.
   set_source_files_properties(csrc/ir/op.cpp csrc/runtime/bytecode.cpp csrc/runtime/arena.cpp
     csrc/runtime/call.cpp csrc/runtime/embedded.cpp csrc/runtime/fourier.cpp
-    csrc/runtime/interpreter.cpp PROPERTIES COMPILE_OPTIONS -O3)
+    csrc/runtime/interpreter.cpp csrc/runtime/shifted_lu.cpp PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)

@@ -33,6 +33,9 @@ REVERSE: Final[int]
 FOURIER: Final[int]
 """The address of `fourier` in `runtime/fourier.h`, for `NativeRoutine.c_function`."""
 FOURIER_VECTOR_BYTES: Final[int]
+FACTOR_SHIFTED: Final[int]
+SOLVE_SHIFTED: Final[int]
+"""The addresses of the functions in `runtime/shifted_lu.h`."""
 
 class InternalError(RuntimeError): ...
 
@@ -291,6 +294,14 @@ class Function:
         """Call `routine([fraction], [])` now and then, as the outermost loops run."""
     def literal(self) -> Function:
         """The same function, whose loops and shapes the transforms keep as they were recorded."""
+    def silent(self) -> Function:
+        """The same function without the effects that give nothing back, such as printing."""
+    def tentative(self, trips: int, *, runs_python: bool) -> Function:
+        """Add a bool result: whether it ran to its end. It is then safe to run on any inputs.
+
+        It has no effects, and gives up at a failed check or after `trips` trips of a `while`.
+        Unless it `runs_python`, which may raise, it also gives up at a call to Python.
+        """
     def watched(
         self, results: Sequence[int]
     ) -> tuple[Function, list[tuple[str, int, int, bool, tuple[int, ...], list[tuple[str, int]]]]]:

@@ -3,6 +3,7 @@
 #include "codegen/numpy_source.h"
 #include "ir/printer.h"
 #include "passes/pipeline.h"
+#include "passes/tentative.h"
 #include "python/bindings.h"
 #include "runtime/arena.h"
 
@@ -42,6 +43,16 @@ Function reporting(Function function, py::object callable) {
 
 Function literal(Function function) {
   function.is_literal = true;
+  return function;
+}
+
+Function silent(Function function) {
+  passes::drop_output_effects(function);
+  return function;
+}
+
+Function tentative(Function function, int64_t trips, bool runs_python) {
+  passes::make_tentative(function, {trips, runs_python});
   return function;
 }
 
@@ -97,6 +108,8 @@ void bind_functions(py::module_& module) {
       .def("adjoint", adjoint, "wrt"_a, "seeded"_a, py::kw_only(), "levels"_a = 0, "budget"_a = 0)
       .def("reporting", reporting, "routine"_a)
       .def("literal", literal)
+      .def("silent", silent)
+      .def("tentative", tentative, "trips"_a, py::kw_only(), "runs_python"_a)
       .def("watched", watched, "results"_a)
       .def("tangent", passes::tangent, "wrt"_a, "of"_a)
       .def("fingerprinted", passes::add_fingerprint, "wrt"_a, "of"_a)

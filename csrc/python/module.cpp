@@ -3,6 +3,7 @@
 #include "python/bindings.h"
 #include "runtime/arena.h"
 #include "runtime/fourier.h"
+#include "runtime/shifted_lu.h"
 
 namespace py = pybind11;
 using namespace pyad;
@@ -29,6 +30,8 @@ PYBIND11_MODULE(_core, module) {
   module.attr("REVERSE") = static_cast<int>(PYAD_REVERSE);
   module.attr("FOURIER") = reinterpret_cast<uintptr_t>(&runtime::fourier);
   module.attr("FOURIER_VECTOR_BYTES") = runtime::kFourierVectorBytes;
+  module.attr("FACTOR_SHIFTED") = reinterpret_cast<uintptr_t>(&runtime::factor_shifted);
+  module.attr("SOLVE_SHIFTED") = reinterpret_cast<uintptr_t>(&runtime::solve_shifted);
   python::bind_expressions(module);
   python::bind_builder(module);
   python::bind_native_routines(module);
