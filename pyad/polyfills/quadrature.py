@@ -6,7 +6,9 @@ import numpy as np
 
 import pyad
 from pyad.library.base.elementwise import with_derivative
+from pyad.library.base.intrinsics import irregular, trace_once
 from pyad.polyfills import EPSILON, CannotPolyfill, Floats, Function, Truth
+from pyad.polyfills.edges import Edge
 from pyad.polyfills.kronrod import RULES, TERMS, estimates, extrapolation
 from pyad.polyfills.probes import UNROLLED, Probes, warned
 from pyad.polyfills.root_derivatives import with_arguments
@@ -18,6 +20,8 @@ __all__ = ["quad"]
 _ROOM = 10
 # The share of an interval, at each end, that lies outside its nodes, and a little more.
 _UNSAMPLED = 0.005
+# Nearer than this to the end of a piece, a formula that is 0/0 there may be all rounding error.
+_NEAREST = 1e-5
 # After how many halvings an end may be extrapolated, and is taken to be truly singular.
 _LEAST_DEPTH, _SINGULAR_DEPTH = 4, 16
 
@@ -47,9 +51,10 @@ def quad(
     limit: int = 50,
     points: Sequence[float] | None = None,
 ) -> tuple[float, float]:
-    pieces = _Pieces(with_arguments(func, args), np.float64(a), np.float64(b), points)
+    epsabs, epsrel = pyad.stop_gradient((epsabs, epsrel))
+    pieces = _Pieces(with_arguments(func, args), np.float64(a), np.float64(b), points, epsabs)
     probes = Probes(pieces.integrand, 0.5, np.zeros(1))
-    partition = _Partition(pieces, probes, _ROOM * limit, *pyad.stop_gradient((epsabs, epsrel)))
+    partition = _Partition(pieces, probes, _ROOM * limit, epsabs, epsrel)
     value, error, has_value = np.float64(0), np.float64(0), False
     while True:
         excess = partition.excess()
@@ -62,7 +67,8 @@ def quad(
     exact = partition.integral()
     found, link = np.reshape(with_derivative(value, exact), 1), probes.link(0.0, exact)
     is_missed = abs(value - exact) > 100 * partition.tolerances[0] + 1e-3 * abs(exact)
-    found = warned(found, link, partition.has_moving_jump(), _JUMP)
+    found = warned(found, link, partition.has_moving_jump() | pieces.loses_a_jump.any(), _JUMP)
+    found = warned(found, pieces.stuck_limits(), pieces.is_stuck.any(), _JUMP)
     found = warned(found, link, not excess.max() <= 30, _DIVERGES)
     found = warned(found, link, is_missed, _MISSED)
     if probes.is_blind:
@@ -73,32 +79,80 @@ def quad(
 class _Pieces:
     """The range, cut at `points`. Each piece is mapped to [0, 1], so nodes move with its ends."""
 
-    def __init__(self, f: Function, a: float, b: float, points: Sequence[float] | None) -> None:
-        self.f, self.a, self.b = f, a, b
-        self.is_infinite = not (np.isfinite(a) and np.isfinite(b))
-        self.most = 1 if points is None else 1 + len(points)
-        self.cuts, self.is_tied, count = np.zeros(self.most), np.zeros(self.most, bool), 1
-        if points is not None:
-            if self.is_infinite:
-                raise ValueError("Infinity inputs cannot be used with break points.")
-            sign, last = np.sign(b - a), a
-            for point in sign * np.sort(sign * np.array(points, float)):
-                if sign * last < sign * point < sign * b:
-                    self.cuts[count - 1], last = point, point
-                    count += 1
-                elif count > 1 and point == last:
-                    self.is_tied[count - 2] = True
-        self.count = count
-        self.moves = np.array([is_ever_active(a), is_ever_active(self.cuts), is_ever_active(b)])
+    def __init__(
+        self, f: Function, a: float, b: float, points: Sequence[float] | None, tolerance: float
+    ) -> None:
+        def in_arrays(x: float, _: Floats) -> Floats:
+            return np.reshape(float(f(float(x))), 1)
 
-    def end_moves(self, piece: int, side: int) -> bool:
-        edge = piece + side
-        return self.moves[0 if edge == 0 else 2 if edge == self.count else 1]
+        traced = trace_once(in_arrays, np.float64(0), np.zeros(1))
+        self.f, self.a, self.b = traced or in_arrays, a, b
+        self.is_infinite = not (np.isfinite(a) and np.isfinite(b))
+        self.most, self.count = 1 if points is None else 1 + len(points), 1
+        self.cuts, self.is_tied = np.zeros(self.most), np.zeros(self.most, bool)
+        self.moves = np.zeros(self.most + 1, bool)
+        """For each edge of a piece, the limits included, whether it has a derivative."""
+        if points is not None:
+            self._cut(points)
+        self.moves[0], self.moves[self.count] = is_ever_active(a), is_ever_active(b)
+        self.held_cuts = pyad.stop_gradient(self.cuts)
+        self.is_stuck = np.zeros(self.most + 1, bool)
+        """For each limit, whether it has a derivative and a jump there stays behind."""
+        self.loses_a_jump = np.zeros(self.most + 1, bool)
+        """For each edge, whether a jump there moves with the integrand's data, and it does not."""
+        if traced is not None:
+            self._look_at_edges(tolerance)
+
+    def _cut(self, points: Sequence[float]) -> None:
+        if self.is_infinite:
+            raise ValueError("Infinity inputs cannot be used with break points.")
+        values = np.array(points, float)
+        is_listed = isinstance(points, list | tuple)
+        moves = np.zeros(len(values), bool) | np.array(
+            list(map(is_ever_active, points)) if is_listed else is_ever_active(values), bool
+        )
+        sign, last, count = np.sign(self.b - self.a), self.a, 1
+        for k in np.argsort(sign * values):
+            if sign * last < sign * values[k] < sign * self.b:
+                self.cuts[count - 1], self.moves[count], last = values[k], moves[k], values[k]
+                count += 1
+            elif count > 1 and values[k] == last:
+                self.is_tied[count - 2] = True
+        self.count = count
+
+    def _look_at_edges(self, tolerance: float) -> None:
+        """A break point keeps its derivative only if what it marks does not stay behind."""
+        places = np.concatenate([[self.a], self.cuts])
+        places[self.count] = self.b
+        places = pyad.stop_gradient(places)
+        for k in range(self.count + 1):
+            is_limit, x = k == 0 or k == self.count, places[k]
+            before, after = abs(x - places[max(k - 1, 0)]), abs(x - places[min(k + 1, self.count)])
+            width = min(max(before, after) if is_limit else min(before, after), 1e100)
+            if np.isfinite(x) and (is_limit or self.moves[k]):
+                edge = Edge(self.f, x, width if width > 0 else np.float64(1), tolerance, is_limit)
+                if is_limit:
+                    self.is_stuck[k] = edge.is_jump & edge.stays & self.moves[k]
+                    self.loses_a_jump[k] = edge.is_jump & edge.leaves & ~self.moves[k]
+                else:
+                    self.moves[k] = ~edge.stays
+                    self.loses_a_jump[k] = edge.stays & edge.leaves
+
+    def stuck_limits(self) -> float:
+        """A zero that depends on the limits that `is_stuck` marks."""
+        marks = np.array([self.is_stuck[0], self.is_stuck[self.count]])
+        return with_derivative(
+            0.0, np.where(marks, np.array([self.a, self.b]), 0) @ irregular((2,))
+        )
+
+    def _place(self, edge: int) -> float:
+        return self.cuts[edge - 1] if self.moves[edge] else self.held_cuts[edge - 1]
 
     def integrand(self, u: float, piece: Floats) -> Floats:
         """`piece` holds its number, since probes are for functions of a time and a vector."""
         a, b, k = self.a, self.b, int(piece[0] + 0.5)
-        start, end = a if k == 0 else self.cuts[k - 1], b if k == self.count - 1 else self.cuts[k]
+        start = a if k == 0 else self._place(k)
+        end = b if k == self.count - 1 else self._place(k + 1)
         total = np.float64(0)
         for side in range(1 if np.isfinite(a) or np.isfinite(b) else 2):
             if not self.is_infinite:
@@ -107,7 +161,7 @@ class _Pieces:
                 bound = a if np.isfinite(a) else b if np.isfinite(b) else np.float64(0)
                 outwards = np.sign(a if np.isfinite(b) else b) * (1 - 2 * side)
                 x, slope = bound + outwards * (1 - u) / u, (int(a < b) - int(b < a)) / u**2
-            total = total + slope * float(self.f(float(x)))
+            total = total + slope * self.f(np.float64(x), np.zeros(1))[0]
         return np.reshape(total, 1)
 
 
@@ -193,7 +247,7 @@ class _Partition:
         changes[1:], changes[0] = changes[:-1].copy(), change
         self.depths[end] += 1
         shrinks = np.abs(changes[0]) < 0.99 * np.abs(changes[1])
-        if self.depths[end] >= _SINGULAR_DEPTH and self.pieces.end_moves(*end):
+        if self.depths[end] >= _SINGULAR_DEPTH and self.pieces.moves[end[0] + side]:
             # The derivative is finite only if the singularity moves with this end. A probe that
             # moves one of the two alone diverges, and says nothing.
             self.errors[k, 1:] = np.where(shrinks, self.errors[k], 0)[1:]
@@ -241,23 +295,25 @@ class _Partition:
     def has_moving_jump(self) -> Truth:
         """Looks among the nodes of each interval, and from them to just past each end.
 
-        It leaves out the limits, and points that are singular or that can move with a jump.
+        It stops short of the limits and of the points that move, which `Edge` has looked at, and
+        leaves out the ends that are singular.
         """
         is_found, pieces = False, self.pieces
         for number in range(0 if self.probes.is_blind else 3 * self.count):
             k, part, piece = number // 3, number % 3, self.owners[number // 3]
             marks = np.array([-1e-7, _UNSAMPLED, 1 - _UNSAMPLED, 1 + 1e-7])
             first, last = self.starts[k] + self.widths[k] * marks[part + np.arange(2)]
-            is_allowed = first > 0
-            if last > 1:
+            is_allowed = True
+            if first < 0 or last > 1:
+                depth, edge = self.depths[piece, part // 2], piece + part // 2
                 # One cut can't move with both of two points that coincide.
-                is_allowed = pieces.is_tied[piece] or (
-                    piece + 1 < pieces.count and not pieces.moves[1]
-                )
-                if is_allowed:
-                    is_allowed = (
-                        max(self.depths[piece, 1], self.depths[piece + 1, 0]) < _LEAST_DEPTH
-                    )
+                is_fixed = edge < pieces.count and not pieces.moves[edge]
+                if last > 1 and (pieces.is_tied[piece] or is_fixed):
+                    depth = max(depth, self.depths[edge, 0])
+                else:
+                    margin = _NEAREST * self.widths[k]
+                    first, last = max(first, margin), min(last, 1 - margin)
+                is_allowed = depth < _LEAST_DEPTH
             if is_allowed and not is_found:
                 jets, allowed = (self._jet(piece),) * 2, self.tolerances[:, None]
                 is_found = self.probes.has_moving_jump((first, last), jets, allowed)

@@ -70,6 +70,23 @@ SLOPES = {
     "kink": (lambda p: quad(lambda x: abs(x - p), 0, 1), 0.3, -0.4),
     "fixed jump": (lambda p: quad(lambda x: p if x < 0.3 else 0.0, 0, 1), 2.0, 0.3),
     "jump at a point": (lambda p: quad(lambda x: 1.0 * (x < p), 0, 1, points=[7, p]), 0.3, 1),
+    "fixed jump at a moving point": (
+        lambda p: quad(lambda x: 1.0 if x < 0.5 else 0.0, 0, 1, points=[p]),
+        0.5,
+        0,
+    ),
+    "a fixed and a moving jump": (
+        lambda p: quad(lambda x: p * (x <= 0.5) + (x < p - 0.3), 0, 1, points=[p, p - 0.3]),
+        0.5,
+        1.5,
+    ),
+    "fixed pole at a moving point": (
+        lambda p: quad(lambda x: p / math.sqrt(abs(x - 0.5)), 0, 1, points=[p]),
+        0.5,
+        8**0.5,
+    ),
+    "jump that moves with a limit": (lambda p: quad(lambda x: 2.0 * (x < p), 0, p), 0.5, 2),
+    "no values past the limit": (lambda p: quad(lambda x: math.sqrt(p - x) ** 8, 0, p), 1.0, 1),
     "double": (
         lambda p: quad(lambda x: quad(lambda y: np.sin(p * x * y), 0, x)[0], 0, 1),
         0.0,
@@ -107,6 +124,10 @@ def test_a_far_peak_is_found_where_scipy_finds_it():
         (lambda p: quad(lambda x: -9 * np.exp(x) * (x < p), 0, 1), 0.5, "jumps"),
         (lambda p: quad(lambda x: 1.0 * (x < p), 0, 1, points=[0.3]), 0.3, "jumps"),
         (lambda p: quad(lambda x: 1.0 + (x < 0.3), 0, p), 1.1, "jumps"),
+        (lambda p: quad(lambda x: 1.0 * (x <= 0.5), 0, p), 0.5, "jumps"),
+        (lambda p: quad(lambda x: 1.0 * (x >= p), 0, 1), 0.0, "jumps"),
+        (lambda p: quad(lambda x: 1.0 * (x < 0.5), 0, 1, points=[p]), 0.5001, "jumps"),
+        (lambda p: quad(lambda x: (x < 0.5) - 0.5 * (x < p), 0, 1, points=[p]), 0.5, "jumps"),
         (lambda p: quad(lambda x: (x + p) ** -0.5, 0, 1), 0.0, "does not converge"),
         (bell, 60.0, "misses part"),
         (lambda p: quad(lambda x: p * {0: 2.0}[int(x)], 0, 1), 1.0, "real values"),
@@ -116,6 +137,10 @@ def test_a_far_peak_is_found_where_scipy_finds_it():
         "between intervals",
         "at a fixed point",
         "moving limit",
+        "fixed at a moving limit",
+        "moving at a fixed limit",
+        "just beside a point",
+        "fixed and moving at one point",
         "infinite",
         "missed",
         "unrolled",
@@ -133,6 +158,13 @@ def test_second_derivative_at_a_moving_kink():
     assert_allclose(pyad.hessian(area, 0.3, True, **QUICK), 2)
     with pytest.warns(pyad.DerivativeWarning, match="jumps"):
         pyad.hessian(area, 0.3, False, **QUICK)
+
+
+def test_second_derivative_at_a_fixed_kink_that_a_moving_point_marks():
+    def area(p):
+        return quad(lambda x: p * p * abs(x - 0.3), 0, 1, points=[p])[0]
+
+    assert_allclose(pyad.hessian(area, 0.3, **QUICK), 0.3**2 + 0.7**2)
 
 
 def test_points_that_coincide_warn_at_a_jump_but_not_at_a_kink():

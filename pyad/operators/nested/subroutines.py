@@ -26,6 +26,7 @@ from pyad.tracing.subfunctions import array_in, buffer_of, inlined
 
 _MOST_DIRECTIONS = 8
 _MOST_SEPARATE_ELEMENTS = 16
+_MOST_TENTATIVE_TRIPS = 10_000
 
 
 class Subroutine:
@@ -77,20 +78,30 @@ class Subroutine:
 
     def total(self) -> Any:
         """A number that depends on each element of the differentiated data."""
-        return sum(np.sum(_array(b) * irregular(b.shape)) for b in self._active)
+        # Each has weights of its own, or an array and a copy of its first element could cancel.
+        weighted = (_array(b) * irregular(b.shape, k) for k, b in enumerate(self._active, 1))
+        return sum(map(np.sum, weighted))
 
     def __call__(self, *args: Any, offsets: Any = None) -> Array:
         """`f(*args)`, with its differentiated data moved by an offset along each direction."""
+        last, returned = map(_array, inlined(self._function, self._inputs(args, offsets)))
+        if self._writes:
+            args[-1][...] = last
+        return returned
+
+    def tentatively(self, *args: Any, offsets: Any) -> Any:
+        """As a call, at a point that `f` may reject: then it gives NaNs. It has no derivative."""
+        function = self._function.tentative(_MOST_TENTATIVE_TRIPS, runs_python=False)
+        _, returned, has_ended = map(_array, inlined(function, self._inputs(args, offsets)))
+        return stop_gradient(np.where(has_ended, returned, np.nan))  # type: ignore[arg-type]
+
+    def _inputs(self, args: tuple[Any, ...], offsets: Any) -> list[Buffer]:
         moved = {}
         if offsets is not None:
             for buffer, group, step in zip(self._active, self._groups, self._steps, strict=True):
                 moved[buffer] = buffer_of(_array(buffer) + offsets[group] * step, step.dtype)
         inputs = [buffer_of(as_static(x, np.dtype(float))) for x in args]
-        inputs += [moved.get(buffer, buffer) for buffer in self._captured]
-        last, returned = map(_array, inlined(self._function, inputs))
-        if self._writes:
-            args[-1][...] = last
-        return returned
+        return inputs + [moved.get(buffer, buffer) for buffer in self._captured]
 
 
 def _array(buffer: Buffer) -> Array:
