@@ -27,11 +27,10 @@ def cpu_seconds(call) -> float:
 
 def measure(equation: Equation, exact, method: str, backend: str) -> tuple[float, float, bool]:
     f, p, (gradient, sizes) = equation.objective(method), np.array(equation.p), exact
-    is_implicit = method in ("Radau", "BDF", "LSODA")  # pyad refuses these a loose tolerance
     prep, errors = pyad.prepare_gradient(f, p, TIMED, backend=backend), []
     with warnings.catch_warnings(record=True) as drawn:
         warnings.simplefilter("always")
-        for rtol in (1e-3, TIMED, 1e-9)[is_implicit:]:
+        for rtol in (1e-3, TIMED, 1e-9):
             errors.append(np.max(np.abs(prep.gradient(p, rtol) - gradient) / sizes) / rtol)
         cost = cpu_seconds(lambda: prep.value_and_gradient(p, TIMED))
         cost /= cpu_seconds(lambda: f(p, TIMED))

@@ -26,6 +26,8 @@ LAYERS = [
     "library.linalg",
     "library.python",
     "library.scipy",
+    "library.implicit",
+    "library.stiff",
     "library",
     "polyfills",
     "record.syntax",

@@ -4,10 +4,10 @@
 
 Polyfills use NumPy, pyad's public functions and a few primitives, so their loops are staged like a
 user's. They are typed as if nothing were traced. To add one, name it in its module's `__all__`.
-Reading order: `root_derivatives`, `scalar_roots`, `vector_roots`, `searches`;
-`probes`, `kronrod`,
-`quadrature`; `trajectories`, `runge_kutta`, `radau`, `stepping`, `solutions`, `events`,
-`initial_values`. `averages`, `distributions`, `draws` and `polynomials` each stand alone.
+Reading order: `root_derivatives`, `scalar_roots`, `vector_roots`, `searches`; `probes`, `kronrod`,
+`edges`, `quadrature`; `trajectories`, `runge_kutta`, `radau`, `stepping`, `solutions`, `events`,
+`integrations`, `initial_values`, `ode_classes`. `averages`, `distributions`, `draws` and
+`polynomials` each stand alone.
 """
 
 import importlib
@@ -34,7 +34,7 @@ FOLDER = os.path.dirname(__file__) + os.sep
 _MODULES = {
     "numpy": ["polynomials"],
     "numpy.polynomial": ["polynomials"],
-    "scipy.integrate": ["initial_values", "quadrature"],
+    "scipy.integrate": ["initial_values", "ode_classes", "quadrature"],
     "scipy.optimize": [
         "scalar_roots",
         "vector_roots",
@@ -78,6 +78,17 @@ def polyfill_for(function: object) -> Function | None:
                 if name in module.__all__:
                     return getattr(module, name)
     return None
+
+
+def polyfilled_class(method: object) -> type | None:
+    """The class of a method's object, if its polyfill can take over only from its creation."""
+    integrate, kind = sys.modules.get("scipy.integrate"), type(getattr(method, "__self__", None))
+    return kind if integrate and kind in (integrate.ode, integrate.complex_ode) else None
+
+
+def as_solver(function: Function, *args: object) -> Any:
+    """`function(*args)`, as a polyfill's own work, where the user calls a method of a polyfill."""
+    return function(*args)
 
 
 def stacked(items: Sequence[Any]) -> Any:

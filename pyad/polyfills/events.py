@@ -73,5 +73,5 @@ class Events:
             times[j], exact[j], lengths[j] = in_step(steps[j])
         found, lags = with_derivative(times, exact), pyad.stop_gradient(exact - times)
         is_another = (np.abs(lags) > lengths)[:, None]
-        found = solution.warned(found[:, None], exact, is_another)[:, 0]
+        found = solution.judge.warned(found[:, None], exact, is_another)[:, 0]
         return found, solution.at(found, lags)

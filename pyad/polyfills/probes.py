@@ -78,6 +78,18 @@ class Probes:
             return pyad.stop_gradient(self.function(t, jet[0]))[None]
         return self._of_jet(t, jet)
 
+    def row(self, row: int, t: float, y: Floats, dy: Floats, own: Floats) -> Floats:
+        """One row of the jet of `f`, from that row of the jet, its value and its summed tangent."""
+        if row == 0:
+            found = self.function(t, own)
+        else:
+            if self.order == 2 and row == self.checked - 1:
+                both = self._curvature(t, y, dy, own)
+            else:
+                both = self._row_tangent(row, t, y, own)
+            found = _finite(both[0])
+        return pyad.stop_gradient(found)
+
     def has_moving_jump(
         self, times: tuple[float, float], jets: tuple[Floats, ...], tolerances: Floats
     ) -> Any:
@@ -148,24 +160,30 @@ class Probes:
         matrix = pyad.jacobian(both, y, offsets, **options)
         return (matrix @ np.concatenate([dy, doffsets])).reshape(2, -1)
 
+    def _row_tangent(self, row: int, t: float, y: Floats, dy: Floats) -> Floats:
+        unit = 1.0 * (np.arange(self.count) == row - 1)
+        return self._tangent(t, y, np.zeros(self.count), dy, unit)
+
+    def _curvature(self, t: float, y: Floats, dy: Floats, ddy: Floats) -> Floats:
+        """As `_tangent`, for the second derivative along the sum of the directions."""
+        every = np.ones(self.count)
+        return pyad.pushforward(
+            lambda y, offsets, dy: self._tangent(t, y, offsets, dy, every),
+            *(y, np.zeros(self.count), dy),
+            tangent=(dy, every, ddy),
+            outputs="return",
+            wrt=(0, 1, 2),
+        )
+
     def _slopes(self, t: float, jet: Floats) -> Floats:
-        y, still, every = jet[0].copy(), np.zeros(self.count), np.ones(self.count)
+        y, last = jet[0].copy(), self.checked - 1
         found = np.zeros((len(jet), 2, len(y)))
         for row in range(1, len(jet)):
-            if self.order == 1 or row != self.checked - 1:
-                unit = 1.0 * (np.arange(self.count) == row - 1)
-                found[row] = self._tangent(t, y, still, jet[row], unit)
+            if self.order == 1 or row != last:
+                found[row] = self._row_tangent(row, t, y, jet[row])
         if self.order == 2:
-            dy = self._summed(jet)[1]
-            found[self.checked - 1] = pyad.pushforward(
-                lambda y, offsets, dy: self._tangent(t, y, offsets, dy, every),
-                *(y, still, dy),
-                tangent=(dy, every, jet[self.checked - 1]),
-                outputs="return",
-                wrt=(0, 1, 2),
-            )
-        # A direction may move what the caller's never does, such as a zero under a square root.
-        found[:] = np.where(np.isfinite(found), found, 0)
+            found[last] = self._curvature(t, y, self._summed(jet)[1], jet[last])
+        found[:] = _finite(found)
         found[0, 0] = self.function(t, y)
         found[0, 1] = y
         jet[:] = pyad.stop_gradient(found[:, 1])
@@ -178,3 +196,8 @@ class Probes:
         if self.order == 2:
             rows.append(self._tangent(t, y, shift * every, point[1], every)[0])
         return pyad.stop_gradient(np.stack(rows))
+
+
+def _finite(tangents: Floats) -> Floats:
+    """A direction may move what the caller's never does, such as a zero under a square root."""
+    return np.where(np.isfinite(tangents), tangents, 0)

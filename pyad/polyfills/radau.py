@@ -3,34 +3,22 @@
 import numpy as np
 
 import pyad
-from pyad.polyfills import Floats, Function, Rates
+from pyad.library.stiff.collocation import INTERPOLANT, NODES, POWERS, StiffSystem, combined, slopes
+from pyad.library.stiff.jacobians import Hint
+from pyad.polyfills import Floats, Function, Rates, Truth
 from pyad.polyfills.probes import Probes
-from pyad.polyfills.runge_kutta import Attempt, root_mean_square
-
-_NODES = np.array([(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1.0])
-_POWERS = np.arange(1, 4)
-# From the changes of state at the nodes: the cubic through them, and its slopes at the nodes.
-_INTERPOLANT = np.linalg.inv(_NODES[:, None] ** _POWERS)
-_SLOPES = (_POWERS * _NODES[:, None] ** (_POWERS - 1)) @ _INTERPOLANT
-
-# In the eigenvectors of `_SLOPES`, Newton's system splits into a real one and a conjugate pair.
-_EIGENVALUES, _VECTORS = np.linalg.eig(_SLOPES)
-_REAL, _COMPLEX = np.argsort(_EIGENVALUES.imag)[1:]
-_REAL_SHIFT, _COMPLEX_SHIFT = float(_EIGENVALUES[_REAL].real), complex(_EIGENVALUES[_COMPLEX])
-_TO_REAL, _TO_COMPLEX = (
-    np.linalg.inv(_VECTORS)[_REAL].real.copy(),
-    np.linalg.inv(_VECTORS)[_COMPLEX],
-)
-_FROM_REAL, _FROM_COMPLEX = _VECTORS[:, _REAL].real.copy(), 2 * _VECTORS[:, _COMPLEX]
+from pyad.polyfills.runge_kutta import Attempt
 
 # The error is how far the cubic misses the equation at these fractions of the step, with stiff
 # parts damped. Only the second shows whether it interpolates those parts well.
 _CHECKS = np.array([0.0, 0.4])
-_CHECKED_CHANGES = _CHECKS[:, None] ** _POWERS @ _INTERPOLANT
-_CHECKED_SLOPES = (_POWERS * _CHECKS[:, None] ** (_POWERS - 1)) @ _INTERPOLANT
+_CHECKED_SLOPES = (POWERS * _CHECKS[:, None] ** (POWERS - 1)) @ INTERPOLANT
+# Where the rate is evaluated, and from the changes at the nodes, the change by each of those.
+_FRACTIONS = np.concatenate([NODES, _CHECKS])
+_CHANGES_BY = np.vstack([np.eye(3), _CHECKS[:, None] ** POWERS @ INTERPOLANT])
 
 _MOST_ITERATIONS = 10
-_SETTLED = 0.01  # in tolerances
+_SETTLED, _UNSETTLED_ERROR = 0.01, 50.0  # in tolerances
 
 
 class Radau:
@@ -38,67 +26,75 @@ class Radau:
 
     error_order = 3
 
+    def __init__(self, probes: Probes, t: float, hint: Hint) -> None:
+        self.system = StiffSystem(probes.function, t, probes.start[0], hint)
+
     def attempt(
         self, probes: Probes, t: float, h: float, jet: Floats, scale_at: Function
     ) -> Attempt:
-        """As `Pair.attempt`, and last the number of Newton iterations."""
-        newton = _Newton(probes.function, t, h, jet[0])
+        """As `Pair.attempt`, and last the number of Newton iterations that the probes need.
 
-        def rates(t: float, flat: Floats) -> Floats:
-            return probes(t, flat.reshape(jet.shape)).ravel()
+        The rows are solved in turn, since each needs only those before it, and one fits in a cache.
+        """
+        matrix, n = self.system.newton_matrix(t, h, jet[0], checks=True), jet.shape[1]
+        after, estimate, errors, most = jet.copy(), np.zeros((1, n)), np.zeros(len(jet)), 1
+        # At each of `_FRACTIONS`: the solution, and the sum of its tangents.
+        states, tangents = np.zeros((len(_FRACTIONS), n)), np.zeros((len(_FRACTIONS), n))
 
-        changes, unsettled, iterations = np.zeros((3, jet.size)), np.float64(np.inf), 0
-        scale = np.zeros(jet.shape)
-        while iterations < _MOST_ITERATIONS:
-            update = newton.update(rates, jet.ravel(), changes)
-            changes += update
-            iterations += 1
-            scale[:] = scale_at(jet + changes[2].reshape(jet.shape))
-            previous = unsettled
-            unsettled = root_mean_square(update.reshape(3, *jet.shape) / scale).max()
-            # Each order of derivative starts to settle one iteration after the order below it.
-            if iterations > probes.order and (
-                unsettled < _SETTLED or (iterations > probes.order + 1 and not unsettled < previous)
-            ):
-                break
-        missed = np.zeros((len(_CHECKS), jet.size))
-        for k in range(len(_CHECKS)):
-            point = jet.ravel() + _CHECKED_CHANGES[k] @ changes
-            missed[k] = rates(t + _CHECKS[k] * h, point) - _CHECKED_SLOPES[k] @ changes / h
-        estimates = _applied(newton.real, missed).reshape(-1, *jet.shape)
-        errors = root_mean_square(estimates / scale).max(axis=0)
-        if not unsettled < _SETTLED:
-            errors[:] = np.maximum(errors, 50.0)
-        return jet + changes[2].reshape(jet.shape), estimates[0], errors, iterations
+        def rates(row: int, first: int, count: int, changes: Floats) -> Floats:
+            found = np.empty((count, n))
+            for k in range(first, first + count):
+                own = jet[row] + (changes[k] if first == 0 else combined(_CHANGES_BY[k], changes))
+                time = t + _FRACTIONS[k] * h
+                found[k - first] = probes.row(row, time, states[k], tangents[k], own)
+            return found
+
+        is_settled: Truth = np.True_
+        for row in range(len(jet)):
+            changes, weights = np.zeros((3, n)), np.zeros(n)
+            unsettled, iterations = np.float64(np.inf), 0
+            while iterations < _MOST_ITERATIONS:
+                update = matrix.update(rates(row, 0, 3, changes) - slopes(changes, h))
+                changes += update
+                iterations += 1
+                if iterations > 1:
+                    after[row] = jet[row] + changes[2]
+                    weights[:] = 1 / scale_at(after, row)
+                    previous, unsettled = unsettled, _largest(update * weights)
+                    if unsettled < _SETTLED or not unsettled < previous:
+                        break
+            is_settled = is_settled and unsettled < _SETTLED
+            # The last iteration only showed that the one before it was enough.
+            most = max(most, iterations - 1)
+            for k in range(len(_FRACTIONS)):
+                if row == 0:
+                    states[k] = jet[0] + combined(_CHANGES_BY[k], changes)
+                elif probes.order == 2 and row <= probes.count:
+                    tangents[k] += jet[row] + combined(_CHANGES_BY[k], changes)
+            if row < probes.checked:
+                cubic = np.stack([combined(each, changes) for each in _CHECKED_SLOPES.tolist()])
+                missed = matrix.damped(rates(row, 3, len(_CHECKS), changes) - cubic * (1 / h))
+                errors[row] = _largest(missed * weights)
+                if row == 0:
+                    estimate[0] = missed[0]
+        if not is_settled:
+            errors[:] = np.maximum(errors, _UNSETTLED_ERROR)
+        return after, estimate, errors, most
 
     def advance(
         self, rates: Rates, t: float, h: float, y: Floats, iterations: int, is_dense: bool
     ) -> tuple[Floats, Floats | None]:
-        """The state after a step, and the coefficients of its interpolant."""
-        newton, changes = _Newton(rates, t, h, y), np.zeros((3, len(y)))
-        for _ in range(iterations):
-            changes += newton.update(rates, y, changes)
-        return y + changes[2], _INTERPOLANT @ changes
+        """The state after a step, and the coefficients of its interpolant if they are wanted."""
+        matrix = self.system.newton_matrix(t, h, y, checks=False)
+        changes, found = np.zeros((3, len(y))), np.zeros((3, len(y)))
+        for _ in range(iterations + 1):
+            for node in range(3):
+                found[node] = pyad.stop_gradient(rates(t + NODES[node] * h, y + changes[node]))
+            changes += matrix.update(found - slopes(changes, pyad.stop_gradient(h)))
+        solved = self.system.with_derivative(t, h, y, changes, iterations)
+        return y + solved[2], INTERPOLANT @ solved if is_dense else None
 
 
-class _Newton:
-    """Newton's iteration for a step. Its matrices don't move its limit, so need no derivative."""
-
-    def __init__(self, rates: Rates, t: float, h: float, y: Floats) -> None:
-        self.t, self.h = t, h
-        jacobian = pyad.jacobian(lambda y: rates(t, y), y.copy(), outputs="return")
-        jacobian, h = pyad.stop_gradient((np.where(np.isfinite(jacobian), jacobian, 0), h))
-        self.real = np.linalg.inv(_REAL_SHIFT / h * np.eye(len(y)) - jacobian)
-        self.complex = np.linalg.inv(_COMPLEX_SHIFT / h * np.eye(len(y)) - jacobian)
-
-    def update(self, rates: Rates, y: Floats, changes: Floats) -> Floats:
-        """The correction to the changes of `y` at the nodes. It may be several states in a row."""
-        residual = -(_SLOPES @ changes) / self.h
-        for node in range(3):
-            residual[node] += rates(self.t + _NODES[node] * self.h, y + changes[node])
-        real = np.outer(_FROM_REAL, _applied(self.real, _TO_REAL @ residual))
-        return real + np.outer(_FROM_COMPLEX, _applied(self.complex, _TO_COMPLEX @ residual)).real
-
-
-def _applied(matrix: Floats, vectors: Floats) -> Floats:
-    return vectors.reshape(-1, len(matrix)) @ matrix.T
+def _largest(errors: Floats) -> np.float64:
+    """The largest root mean square of a row."""
+    return np.sqrt(np.einsum("ij,ij->i", errors, errors).max() / errors.shape[1])

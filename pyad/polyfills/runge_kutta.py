@@ -13,6 +13,10 @@ from pyad.polyfills.trajectories import Trajectory
 
 Attempt = tuple[Floats, Floats, Floats, int]
 
+# A mode that has died away holds the steps back if they are this long beside its time scale, or if
+# the solution's own time scale is this many times as long.
+_STIFF_STEP, _STIFF_RATIO = 0.5, 20
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -30,13 +34,28 @@ class Pair:
     def attempt(
         self, probes: Probes, t: float, h: float, jet: Floats, scale_at: Function
     ) -> Attempt:
-        """The jet after a step, an estimate of its error, that in tolerances by row, and 0."""
+        """The jet after a step, an estimate of its error, and that in tolerances by row.
+
+        Last comes 1 if stiffness seems to hold the step back, and otherwise 0.
+        """
         k, after = np.zeros((self.end + 1, jet.size)), jet.copy()
         for stage in range(len(k)):
             after[:] = jet + h * (self.stages[stage, : len(k)] @ k).reshape(jet.shape)
             k[stage] = probes(t + self.nodes[stage] * h, after).ravel()
         estimates = h * (self.errors[:, : len(k)] @ k).reshape(-1, *jet.shape)
-        return after, estimates[0], _error(estimates / scale_at(after)), 0
+        scale = scale_at(after)
+        return after, estimates[0], _error(estimates / scale), self._is_stiff(k, scale)
+
+    def _is_stiff(self, k: Floats, scale: Floats) -> int:
+        """The last two stages are at one time, so they tell how the rate changes with the state."""
+        weights, rows = 1 / scale.ravel(), self.stages[:, : len(k)]
+
+        def length(earlier: int) -> float:
+            """The step, in the time scale along the way from an earlier stage to the last."""
+            apart = root_mean_square((rows[self.end] - rows[earlier]) @ k * weights)
+            return root_mean_square((k[-1] - k[earlier]) * weights) / apart
+
+        return int(length(self.end - 1) > min(_STIFF_STEP, _STIFF_RATIO * length(0) + 0.02))
 
     def advance(
         self, rates: Rates, t: float, h: float, y: Floats, _: int, is_dense: bool

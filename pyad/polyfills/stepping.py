@@ -1,7 +1,8 @@
 """Steps that suit a solution's derivative, and the solution at those steps.
 
 `choose_steps` controls the error of the solution and of its probes, and has no derivative.
-`take_steps` then takes the accepted steps again, and is all that the sweeps differentiate.
+`take_steps` or `sample_steps` then takes the accepted steps again, and is all that the sweeps
+differentiate.
 """
 
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from pyad.polyfills import EPSILON, CannotPolyfill, Floats, Function, Ints, Trut
 from pyad.polyfills.probes import Probes
 from pyad.polyfills.radau import Radau
 from pyad.polyfills.runge_kutta import Control, Pair
-from pyad.polyfills.trajectories import Trajectory
+from pyad.polyfills.trajectories import Trajectory, interpolated
 
 Span = tuple[float, float]
 
@@ -38,6 +39,8 @@ class Steps:
     """How long after the start the error could first not be controlled, or infinity."""
     drift: float
     """How large the errors of all steps may have grown by the end, beside the solution."""
+    peaks: Floats
+    """The largest magnitude that each entry of the solution has had."""
 
 
 class _Tolerances:
@@ -50,19 +53,20 @@ class _Tolerances:
     def __init__(self, control: Control, probes: Probes) -> None:
         self.rtol, self.atol = control.rtol, np.maximum(control.atol, 1e-100)
         self.peaks = np.abs(probes.start)
-        self.slack = np.where(np.arange(len(self.peaks)) < probes.checked, 1.0, np.inf)[:, None]
+        rows = np.arange(len(self.peaks))[:, None]
+        self.is_value, self.slack = rows == 0, np.where(rows < probes.checked, 1.0, np.inf)
 
-    def between(self, before: Floats, after: Floats) -> Floats:
-        sizes = np.maximum(np.abs(before), np.abs(after))
-        peaks = np.maximum(self.peaks, sizes)
-        largest = peaks.max(axis=1, keepdims=True)
+    def between(self, before: Floats, after: Floats, rows: int | slice = slice(None)) -> Floats:
+        """For these rows, over a step between two jets."""
+        sizes, values = (np.maximum(np.abs(before[k]), np.abs(after[k])) for k in (rows, 0))
+        peaks = np.maximum(self.peaks[rows], sizes)
+        largest, unit = peaks.max(axis=-1, keepdims=True), np.maximum(self.peaks[0], values).max()
         floor = 1e-3 * self.rtol * peaks + np.maximum(1e-6 * self.rtol, 1e-14) * largest
-        units = largest / np.where(largest[0] > 0, largest[0], 1.0)
-        floor = np.minimum(floor, self.atol * np.maximum(units, 1.0))
+        floor = np.minimum(floor, self.atol * np.maximum(largest / np.where(unit > 0, unit, 1), 1))
         # Below this, a tangent may be the rounding error of terms that cancel.
-        floor = np.maximum(floor, 1e-6 * self.atol + 4 * EPSILON * sizes[0])
-        floor[0] = self.atol
-        return self.slack * (floor + self.rtol * sizes)
+        floor = np.maximum(floor, 1e-6 * self.atol + 4 * EPSILON * values)
+        floor = np.where(self.is_value[rows], self.atol, floor)
+        return self.slack[rows] * (floor + self.rtol * sizes)
 
     def give_up_derivatives(self) -> None:
         self.slack[0], self.slack[1:] = _RELAXED, np.inf
@@ -75,10 +79,12 @@ def choose_steps(
     control: Control,
     is_over: Function,
     patience: float = np.inf,
+    gives_up: Function | None = None,
 ) -> Steps:
     """Step from the first of `stops` through the others, or until `is_over(t, y)` after a step.
 
-    After `patience` steps, only the solution's own error is controlled.
+    After `patience` steps, only the solution's own error is controlled. It also ends where
+    `gives_up(t, effort)`, which is told what the method's `attempt` gave last.
     """
     t, sign = stops[0], np.sign(stops[-1] - stops[0])
     jet, tolerances = probes.start.copy(), _Tolerances(control, probes)
@@ -95,7 +101,7 @@ def choose_steps(
         t_new = stops[stop] if size >= left else t + sign * min(size, left / 2)
         h = t_new - t
         after, estimate, errors, iterations = method.attempt(
-            probes, t, h, jet, lambda after: tolerances.between(jet, after)
+            probes, t, h, jet, lambda after, *row: tolerances.between(jet, after, *row)
         )
         error = np.maximum(errors[0], np.fmax.reduce(errors))
         growth = 0.9 * max(error, 1e-100) ** (-1 / (method.error_order + 1))
@@ -125,7 +131,7 @@ def choose_steps(
         times.append(t)
         efforts.append(iterations)
         is_finished = is_over(t, jet[0].copy()) or stop == len(stops)
-        if is_finished:
+        if is_finished or (gives_up is not None and gives_up(t, iterations)):
             break
     if len(times) == 1:
         raise CannotPolyfill("an integration whose steps shrink to nothing")
@@ -133,26 +139,51 @@ def choose_steps(
         stall = min(stall, abs(t - stops[0]))
     peak = tolerances.peaks[0].max() + np.max(tolerances.atol)
     drift = np.abs(jet[probes.checked :]).max(initial=0.0) / peak
-    return Steps(stacked(times), stacked(efforts), landings, is_finished, jump, stall, drift)
+    peaks = tolerances.peaks[0]
+    return Steps(stacked(times), stacked(efforts), landings, is_finished, jump, stall, drift, peaks)
 
 
 def take_steps(
     method: Pair | Radau, probes: Probes, steps: Steps, span: Span, y0: Floats, *, is_dense: bool
 ) -> Trajectory:
+    """The solution at every step."""
+    times, y, states, coefficients = _times(steps, span), y0.copy(), [y0.copy()], []
+    for step in range(len(times) - 1):
+        t, h = times[step], times[step + 1] - times[step]
+        y[:], terms = method.advance(probes.function, t, h, y, _effort(steps, step), is_dense)
+        states.append(y.copy())
+        if is_dense:
+            coefficients.append(terms)
+    return Trajectory(times, stacked(states), stacked(coefficients))
+
+
+def sample_steps(
+    method: Pair | Radau, probes: Probes, steps: Steps, span: Span, y0: Floats, wanted: Floats
+) -> Floats:
+    """A row for each of the times `wanted`, which are in order. No room is needed for the steps."""
+    times, y, sign = _times(steps, span), y0.copy(), np.sign(span[1] - span[0])
+    rows, done = np.zeros_like(wanted)[:, None] + np.zeros(len(y)), 0
+    for step in range(len(times) - 1):
+        t, h = times[step], times[step + 1] - times[step]
+        after, terms = method.advance(probes.function, t, h, y, _effort(steps, step), True)
+        assert terms is not None
+        is_last = step == len(times) - 2
+        while done < len(wanted) and (is_last or sign * wanted[done] <= sign * times[step + 1]):
+            rows[done] = interpolated(y, terms, (wanted[done] - t) / h)
+            done += 1
+        y[:] = after
+    return rows
+
+
+def _times(steps: Steps, span: Span) -> Floats:
     """The times are no part of the user's model, so only the ends of `span` have a derivative."""
     times = steps.times.copy()
     times[0] = span[0]
     if times[-1] == span[1]:
         times[-1] = span[1]
-    y, states, coefficients = y0.copy(), [y0.copy()], []
-    for step in range(len(times) - 1):
-        t, iterations = times[step], steps.iterations[step]
-        if step == 0 or step == len(times) - 2:  # No probe has moved the ends.
-            iterations += _END_ITERATIONS
-        y[:], terms = method.advance(
-            probes.function, t, times[step + 1] - t, y, iterations, is_dense
-        )
-        states.append(y.copy())
-        if is_dense:
-            coefficients.append(terms)
-    return Trajectory(times, stacked(states), stacked(coefficients))
+    return times
+
+
+def _effort(steps: Steps, step: int) -> int:
+    is_end = step == 0 or step == len(steps.times) - 2  # No probe has moved the ends.
+    return steps.iterations[step] + _END_ITERATIONS * is_end

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pyad.polyfills import Floats, Ints, Reals
 
@@ -16,16 +15,15 @@ class Trajectory:
     states: Floats
     coefficients: Floats
     """For each step, those of the first, second and higher powers of the fraction of it."""
+    origins: Floats | None = None
+    """Where each step's interpolant starts, if that is not the state."""
 
     def within(self, step: int | Ints, t: Reals) -> Floats:
         """The interpolant of one step at a time, or of several steps at a time each."""
         start = self.times[step]
-        fraction = np.asarray((t - start) / (self.times[step + 1] - start))[..., None]
-        terms = self.coefficients[step]
-        change: Reals = 0.0
-        for power in reversed(range(terms.shape[-2])):
-            change = (change + terms[..., power, :]) * fraction
-        return self.states[step] + change
+        origin = (self.states if self.origins is None else self.origins)[step]
+        fraction = (t - start) / (self.times[step + 1] - start)
+        return interpolated(origin, self.coefficients[step], fraction)
 
     def __call__(self, t: Reals) -> Floats:
         """The state at a time, or a row for each of several."""
@@ -38,7 +36,11 @@ class Trajectory:
             choices -= half
         return self.within(step[()], t)
 
-    def is_near(self, t: Floats) -> NDArray[np.bool_]:
-        """Whether `t` is among the steps, or within one step of them."""
-        before, after = 2 * self.times[0] - self.times[1], 2 * self.times[-1] - self.times[-2]
-        return (t - before) * (after - t) >= 0
+
+def interpolated(origin: Floats, terms: Floats, fraction: Reals) -> Floats:
+    """The interpolant of a step at a fraction of it, or of several steps at a fraction each."""
+    fraction = np.asarray(fraction)[..., None]
+    change: Reals = 0.0
+    for power in reversed(range(terms.shape[-2])):
+        change = (change + terms[..., power, :]) * fraction
+    return origin + change

@@ -148,6 +148,8 @@ def _learn(
         )
     if failure.cause is Cause.OUTGROWN:
         speculation.room *= 8
+    elif failure.cause is Cause.MISSED_ENTRY:
+        speculation.pattern_misses = max(speculation.pattern_misses, journal.failures[site])
     else:
         speculation.eager = True
         speculation.unstaged_checks.add(site)

@@ -120,6 +120,8 @@ class SpeculationLog:
     """By place, the length of a list that became an array there. None once it has changed."""
     room: int = 1
     """How many times the usual room a list gets that grows in a staged loop."""
+    pattern_misses: int = 0
+    """The most patterns of a stiff system's Jacobian that one call has found too small."""
     unstaged_checks: set[CheckSite] = field(default_factory=set)
     """The checks that have failed in a staged region, though `f` didn't raise."""
     guesses: set[CheckSite] = field(default_factory=set)

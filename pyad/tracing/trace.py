@@ -45,6 +45,7 @@ class Cause(enum.StrEnum):
     MAY_BE_STEADY = "Python needs a value, which a peeled trip may show to be the same on each"
     RULE_SAMPLE = "a rule needs real values, to find the shapes that it gives"
     OUTGROWN = "a list has outgrown the room that was planned for it"
+    MISSED_ENTRY = "a stiff system's Jacobian has an entry outside the pattern that was found"
 
 
 @dataclass(eq=False, repr=False)
@@ -117,6 +118,7 @@ class Callees(Protocol):
     """What calls the user's functions for the library. The recorder provides it."""
 
     compiles: bool
+    pattern_misses: int
 
     def follow(self, f: Callable[..., Any]) -> Callable[..., Any]: ...
 

@@ -114,6 +114,20 @@ def string(t, y, p):
     return np.concatenate([y[len(X) :], 625 * p[0] * laplacian(y[: len(X)])])
 
 
+def brusselator(t, y, p):
+    """Two chemicals that react and diffuse along a line, with their cells interleaved."""
+    u, v, rates = y[0::2], y[1::2], np.empty_like(y)
+    diffusion = 0.02 * p[2] * len(u) ** 2
+    rates[0::2] = p[0] + u * u * v - (p[1] + 1) * u + diffusion * np.diff(np.r_[1.0, u, 1.0], 2)
+    rates[1::2] = p[1] * u - u * u * v + diffusion * np.diff(np.r_[3.0, v, 3.0], 2)
+    return rates
+
+
+def chemicals(cells):
+    u = 1 + np.sin(2 * np.pi * np.arange(cells) / cells)
+    return np.stack([u, np.full(cells, 3.0)], 1).ravel()
+
+
 EQUATIONS = {
     # Smooth
     "predators": Equation(predators, lambda p: [p[2], 1.0], 10, (1.5, 1.0, 2.0)),

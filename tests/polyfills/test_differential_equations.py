@@ -172,9 +172,10 @@ def decay_rule(config, y):
     return -y, lambda seed: (-seed,)
 
 
-def test_a_rate_with_only_a_reverse_rule():
+@both_kinds
+def test_a_rate_with_only_a_reverse_rule(method):
     def f(p):
-        return solve_ivp(lambda t, y: decay(y - p), (0, 9), [0.0]).y[0, -1]
+        return solve_ivp(lambda t, y: decay(y - p), (0, 9), [0.0], method).y[0, -1]
 
     assert_allclose(pyad.gradient(f, 0.0, **QUICK), 1 - np.exp(-9), rtol=1e-4)
 

@@ -251,7 +251,10 @@ def test_with_no_derivative_an_event_still_ends_the_run(events):
 @pytest.mark.parametrize(
     ("f", "words"),
     [
-        (lambda a: integrate.solve_ivp(lambda t, y: a * y, (0, 1), [1], "BDF").y[0, -1], "'BDF'"),
+        (
+            lambda a: integrate.solve_ivp(lambda t, y: a * y * y, (0, 1), [1], "BDF").y[0, -1],
+            "shrink",
+        ),
         (lambda a: optimize.brentq(lambda x: x + 9 * np.sign(x - a), 0, 3), "a jump"),
         (lambda a: optimize.brentq(lambda x: 1.0 if x > a else -1.0, 0, 3), "invertible"),
         (lambda a: integrate.solve_ivp(lambda t, y: a * y * y, (0, 1), [1]).y[0, -1], "shrink"),

@@ -405,7 +405,7 @@ def _lay_out(
     size = sum(x.size if isinstance(x, Array) else 1 for x in row.members)
     room = max(_LEAST_ROOM, _USUAL_ELEMENTS // max(size, 1))
     if context.is_in_solver:
-        room = max(room, min(_USUAL_STEPS, 16 * room))
+        room = max(room, min(_USUAL_STEPS, 32 * room))
     if all(region.trips is not None and not region.site.jumps for region in regions):
         room = max(room, math.prod(region.trips or 0 for region in regions))
     is_mode = bool(modes_of(row.members[0]))

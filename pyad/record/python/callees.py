@@ -26,6 +26,7 @@ class Callees:
     def __init__(self, context: RecordingContext) -> None:
         self._context = context
         self.compiles = context.request.compiles
+        self.pattern_misses = context.speculation.pattern_misses
 
     def follow(self, f: Callable[..., Any]) -> Callable[..., Any]:
         return self._context.hooks.call(f)

@@ -14,8 +14,10 @@ import numpy as np
 from pyad.library.base.operands import operand, unwrapped
 from pyad.polyfills import (
     CannotPolyfill,
+    as_solver,
     draws,
     polyfill_for,
+    polyfilled_class,
     speculate,
     speculate_that,
     speculation_failed,
@@ -43,6 +45,8 @@ def or_polyfill(
         return original
     if type(function) is FunctionType and function in _PRIMITIVES:
         return partial(_PRIMITIVES[function], context)
+    if (kind := polyfilled_class(function)) and _name(kind) not in context.speculation.polyfilled:
+        return partial(_call_method, context, kind, original)
     polyfill = _for_a_draw(function, original) or polyfill_for(function)
     return partial(_call, context, function, original, polyfill) if polyfill else original
 
@@ -72,7 +76,7 @@ def _call(
 ) -> Any:
     context.locate()
     call = context.place, _name(function)
-    if call not in context.speculation.polyfilled:
+    if context.speculation.polyfilled.isdisjoint([call, call[1]]):
         try:
             given = partial(_given, context)
             return original(*map(given, args), **{k: given(v) for k, v in kwargs.items()})
@@ -85,6 +89,23 @@ def _call(
         inspect.signature(polyfill).bind(*args, **kwargs)
     except TypeError as error:
         raise _refusal(context, f"`{call[1]}` with these arguments ({error})") from None
+    return _as_solver(context, polyfill, *args, **kwargs)
+
+
+def _call_method(
+    context: RecordingContext, kind: type, method: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    """A method of the library's own object. If it fails, each such object is made a polyfill."""
+    try:
+        return method(*args, **kwargs)
+    except Exception:
+        context.speculation.polyfilled.add(_name(kind))
+        context.interrupt(Restart())
+
+
+def _as_solver(
+    context: RecordingContext, polyfill: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
     was_in_solver, context.is_in_solver = context.is_in_solver, True
     try:
         return context.hooks.call(polyfill)(*args, **kwargs)
@@ -169,6 +190,7 @@ def _speculate_that(
 
 
 _PRIMITIVES: dict[object, Callable[..., Any]] = {
+    as_solver: _as_solver,
     stacked: _stacked,
     speculate: _speculate,
     speculate_that: _speculate_that,
