@@ -356,7 +356,7 @@ class Hooks:
         consumer.refuse("its generator is used again afterwards")
 
     def itself(self, reader: types.FunctionType) -> tail_calls.Running:
-        return tail_calls.Running(sys._getframe(1).f_code, reader)
+        return tail_calls.running_function(sys._getframe(1).f_code, reader)
 
     def is_itself(self, running: tail_calls.Running, callee: object, *receiver: object) -> bool:
         return tail_calls.is_itself(self.context, running, callee, *receiver)

@@ -10,10 +10,16 @@ from pyad.tracing.elements import op, real
 
 
 class Running(NamedTuple):
-    """A running function: its code, and a function that shares its globals and its outer cells."""
+    """What identifies a running function."""
 
     code: CodeType
-    reader: FunctionType
+    namespace: dict[str, Any]
+    cells: set[tuple[str, int]]
+
+
+def running_function(code: CodeType, reader: FunctionType) -> Running:
+    """The function with this code, of which `reader` shares the globals and the outer cells."""
+    return Running(code, reader.__globals__, _cells(reader))
 
 
 def is_itself(context: RecordingContext, running: Running, callee: Any, *receiver: object) -> bool:
@@ -27,8 +33,7 @@ def is_itself(context: RecordingContext, running: Running, callee: Any, *receive
     function = cast(FunctionType, context.hooks.call(callee))
     if getattr(function, "__code__", None) is not running.code:
         return False
-    is_same_module = function.__globals__ is running.reader.__globals__
-    return is_same_module and _cells(running.reader) <= _cells(function)
+    return function.__globals__ is running.namespace and running.cells <= _cells(function)
 
 
 def deeper(context: RecordingContext, level: Scalar | int) -> Any:

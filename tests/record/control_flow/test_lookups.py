@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from recording_checks import agrees, check, check_staged, prepare, unrolled_loops
 
+import pyad
+
 STEPS = 40
 TIMES = [31, 3, 17, 5, 0, 39, 22, 9, 11, 28, 64, -1]
 
@@ -40,6 +42,23 @@ def test_membership(kind, times):
                 y *= 0.9
 
     check_staged(f, kind(times), draws=2)
+
+
+def test_observations_in_a_dict_leave_a_loop_to_checkpoint():
+    observed = {t: 0.01 * t for t in range(5, 120, 10)}
+
+    def misfit(start):
+        u, total = start.copy(), 0.0
+        for t in range(120):
+            u[1:-1] += 0.1 * np.tanh(np.diff(u, 2))
+            if t in observed:
+                total += (u[7] - observed[t]) ** 2
+        return total
+
+    u, v = np.sin(np.arange(10_000.0)), np.cos(np.arange(10_000.0))
+    prep = pyad.prepare_gradient(misfit, u, memory_limit=40 * u.nbytes, backend="interpreted")
+    slope = (misfit(u + 1e-6 * v) - misfit(u - 1e-6 * v)) / 2e-6
+    assert prep.gradient(u) @ v == pytest.approx(slope, rel=1e-6)
 
 
 def test_keys_that_change_between_calls():
