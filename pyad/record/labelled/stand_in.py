@@ -11,9 +11,9 @@ import numpy as np
 
 from pyad.record.foreign.describe import Describer
 from pyad.record.labelled import external, methods, numpy_calls
-from pyad.record.labelled.formats import Format
+from pyad.record.labelled.formats import Format, Labels
 from pyad.record.labelled.real_values import View, as_constant, real
-from pyad.record.labelled.tables import HasTable, Table, Tables
+from pyad.record.labelled.tables import HasTable, Table, Tables, sample_of
 from pyad.record.python.operators import ARITHMETIC, BINARY
 from pyad.record.state.context import RecordingContext
 from pyad.record.state.stand_ins import StandIn
@@ -255,6 +255,23 @@ class _StandInNode(NodeType):
     def blank(self, value: Labelled) -> Any:
         table = value._table
         return Table.of(table.context, table.format, table.guarded(), table.arrays()).stand_in()
+
+    def skeleton(self, value: Labelled) -> Any:
+        return self.blank(value)
+
+    def labels(self, value: Labelled) -> Labels:
+        return value._table.format.labels(value._table.guarded())
+
+    def derivative(self, value: Labelled, arrays: Mapping[int, Any]) -> Any:
+        table = value._table
+        samples = {k: sample_of(array) for k, array in arrays.items()}
+        like = table.format.derivative(table.guarded(), samples)
+        parts = dict(enumerate(arrays.values()))
+        return Table.of(table.context, table.format, like, parts).stand_in()
+
+    def fits(self, given: Any, like: Labelled) -> bool:
+        table = like._table
+        return type(given) is Labelled and table.format.fits(given._table.guarded(), table.like)
 
 
 def _wrap(format: Format, context: RecordingContext, value: Any, is_external: bool) -> Any:

@@ -222,6 +222,14 @@ def test_the_cotangent_of_a_frame_has_its_columns_of_floats():
     pd.testing.assert_frame_equal(found, expected)
 
 
+def test_a_nested_gradient_has_labels_too():
+    def slope(p):
+        return pyad.gradient(lambda q: q["k"] ** 2 * q["c"], p)["k"]
+
+    found = pyad.gradient(slope, pd.Series({"k": 3.0, "c": 2.0}))
+    pd.testing.assert_series_equal(found, pd.Series({"k": 4.0, "c": 6.0}))
+
+
 def test_a_seed_must_have_the_labels_of_its_output():
     prep = pyad.prepare_pullback(lambda x: series(x**2), X, backend="interpreted")
     np.testing.assert_allclose(prep.pullback(X, seed=TABLE.u), 2 * X * TABLE.u)
@@ -315,6 +323,8 @@ def test_a_rule_takes_a_table_as_a_context():
         return weigh(x, data), lambda seed: (seed * data.u.to_numpy(), None)
 
     np.testing.assert_allclose(pyad.gradient(lambda x: weigh(x, TABLE).sum(), X), TABLE.u)
+    with pytest.raises(pyad.UnsupportedError, match="weigh"):
+        pyad.gradient(lambda x: weigh(x, frame(x)).sum(), X)
 
 
 @pytest.mark.parametrize(
