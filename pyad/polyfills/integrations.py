@@ -9,11 +9,11 @@ from pyad.library.base.elementwise import with_derivative
 from pyad.library.stiff.jacobians import Hint
 from pyad.library.stiff.real_steps import RealSteps
 from pyad.polyfills import CannotPolyfill, Floats, Function, Ints, Rates, Truth, stacked
-from pyad.polyfills.probes import Probes
+from pyad.polyfills.probes import Probes, warned
 from pyad.polyfills.radau import Radau
 from pyad.polyfills.runge_kutta import PAIRS, Control, integrate_until
 from pyad.polyfills.solutions import Integration, from_reals, to_reals
-from pyad.polyfills.stepping import Span, choose_steps
+from pyad.polyfills.stepping import Span, Steps, choose_steps
 from pyad.polyfills.trajectories import Trajectory
 from pyad.tracing.concretisation import is_ever_active
 
@@ -25,6 +25,10 @@ _MOST_EXPLICIT_STEPS, _MOST_STEPS_BEYOND_SCIPYS = 20_000, 200_000
 # The pace of so many explicit steps tells whether those to come cost more than an implicit run.
 # That is worth this many of them, and more where a factorisation is more work than a few stages.
 _PACED_STEPS, _IMPLICIT_RUN, _WORK_OF_A_STEP = 50, 1500, 100
+_STORED = (
+    "The function that is integrated has stored this, at a point that the solver's steps chose.",
+    "Compute it again from the solution that the solver returns.",
+)
 
 
 class Problem:
@@ -49,9 +53,13 @@ class Problem:
         """SciPy's explicit steps, taken here, and its `nfev`, `njev` and `nlu`."""
 
         def held_rates(t: float, y: Floats) -> Any:
-            return pyad.stop_gradient(self.rates(t, y))
+            given = self._for_stores(y, link)
+            found = self.rates(t, given)
+            y[...] = pyad.stop_gradient(given)
+            return pyad.stop_gradient(found)
 
         probes = self._probes(spare=0)
+        link = self._link(probes)
         first_rate, y = pyad.stop_gradient((self.rates(self.span[0], self.y0), self.y0))
         scipys, evaluations = integrate_until(
             is_over, held_rates, self._held, y, first_rate, PAIRS[method], self.control, is_dense
@@ -79,7 +87,9 @@ class Problem:
                 break
         terms = stacked(interpolants)
         scipys = Trajectory(stacked(times), stacked(states), terms[:, 1:], terms[:, 0])
-        return self._beside(scipys, Radau(probes, self._held[0], self.hint), probes, 1), counts
+        run = self._beside(scipys, Radau(probes, self._held[0], self.hint), probes, 1)
+        self._leave_stores(probes, run.steps)
+        return run, counts
 
     def stiff(self, is_over: Function) -> tuple[Integration, Ints]:
         """Radau's steps alone, and about how many evaluations, Jacobians and factorisations."""
@@ -122,6 +132,7 @@ class Problem:
         finer = self._refined(_MARGIN, end, _FEWEST_STEPS)
         steps = choose_steps(pair, probes, self._held, finer, _never, gives_up=seems_stiff)
         if radau is None or steps.is_finished:
+            self._leave_stores(probes, steps)
             states = Integration(pair, probes, steps, self.span, self.y0, self.control).at(t)
         else:
             states = self._by_radau(radau, probes, _never).at(t)
@@ -144,7 +155,21 @@ class Problem:
         steps = choose_steps(
             radau, probes, self._held, finer, lambda t, x: is_over(t, from_reals(x, self.y0))
         )
+        self._leave_stores(probes, steps)
         return Integration(radau, probes, steps, self.span, self.y0, self.control)
+
+    def _leave_stores(self, probes: Probes, steps: Steps) -> None:
+        """One plain call at the end, for the function that probes evaluate stores nothing."""
+        if not probes.is_blind:
+            y = from_reals(steps.last_state, self.y0)
+            self.rates(steps.times[-1], self._for_stores(y, self._link(probes)))
+
+    def _for_stores(self, y: Floats, link: float) -> Floats:
+        """A copy of a state that has no derivative, which warns if one is asked of it."""
+        return from_reals(warned(to_reals(y), link, np.True_, _STORED), self.y0)
+
+    def _link(self, probes: Probes) -> float:
+        return probes.link(to_reals(self.y0).sum() + self.span[0] + self.span[1], 0.0)
 
     def _in_reals(self, t: float, x: Floats) -> Floats:
         return to_reals(self.rates(t, from_reals(x, self.y0)))

@@ -41,6 +41,7 @@ class Steps:
     """How large the errors of all steps may have grown by the end, beside the solution."""
     peaks: Floats
     """The largest magnitude that each entry of the solution has had."""
+    last_state: Floats
 
 
 class _Tolerances:
@@ -139,8 +140,8 @@ def choose_steps(
         stall = min(stall, abs(t - stops[0]))
     peak = tolerances.peaks[0].max() + np.max(tolerances.atol)
     drift = np.abs(jet[probes.checked :]).max(initial=0.0) / peak
-    peaks = tolerances.peaks[0]
-    return Steps(stacked(times), stacked(efforts), landings, is_finished, jump, stall, drift, peaks)
+    outcome = is_finished, jump, stall, drift, tolerances.peaks[0], jet[0]
+    return Steps(stacked(times), stacked(efforts), landings, *outcome)
 
 
 def take_steps(

@@ -231,3 +231,23 @@ def test_odeint_over_no_time_has_derivatives_by_its_times():
 
     assert_allclose(pyad.gradient(f, np.zeros(2), **QUICK), [6, -6])
     assert_allclose(pyad.hessian(f, np.zeros(2), **QUICK), [[18, -18], [-18, 18]])
+
+
+@pytest.mark.parametrize("method", ["RK45", "BDF", "odeint"])
+def test_what_the_rate_stores_has_its_value_and_a_derivative_of_it_warns(method):
+    def last_outflow(k):
+        tank = {"outflow": 0.0}
+
+        def rate(t, y):
+            tank["outflow"] = k * y[0] ** 2
+            return [-tank["outflow"]]
+
+        if method == "odeint":
+            odeint(rate, [1.0], [0, 1], tfirst=True)
+        else:
+            solve_ivp(rate, (0, 1), [1.0], method, **FINE)
+        return tank["outflow"]
+
+    with pytest.warns(pyad.DerivativeWarning, match="has stored this"):
+        value, _ = pyad.value_and_gradient(last_outflow, 3.0, **QUICK)
+    assert_allclose(value, 3 / 16, rtol=1e-4)
