@@ -1,5 +1,6 @@
 """The shapes, dtypes and container structure of the arguments: what a strict prep holds fixed."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyad.options import is_integer
-from pyad.support.pytree import Path, Step, is_float, members, node_type
+from pyad.support.pytree import Path, Step, follow, is_float, members, node_type, walk
 
 _DEEPEST = 32
 
@@ -41,10 +42,11 @@ class Difference(NamedTuple):
 def signature_of(value: object, selected: Sequence[Path] = ()) -> ArgumentSpec:
     """The signature of `value`.
 
-    Objects may signature a graph, so each container is described where it is first met and is free
+    Objects may form a graph, so each container is described where it is first met and is free
     elsewhere, except in and on the way to the `selected` parts.
     """
     seen: set[int] = set()
+    held = held_tables(value, selected)
 
     def visit(value: Any, path: Path, parents: tuple[int, ...]) -> ArgumentSpec:
         if isinstance(value, np.ndarray) or is_float(value):
@@ -52,7 +54,7 @@ def signature_of(value: object, selected: Sequence[Path] = ()) -> ArgumentSpec:
             layout = np.shape(value), np.asarray(value).dtype
             return ArgumentSpec(kind, type(value), describe(value), layout)
         node = node_type(type(value))
-        inside = None if node and not touches(path, selected) else members(value)
+        inside = None if node and (path in held or not touches(path, selected)) else members(value)
         if inside is None:
             return ArgumentSpec("other", type(value), describe(value))
         is_repeat = id(value) in seen or len(path) > _DEEPEST
@@ -119,6 +121,22 @@ def ints_as_floats(
     for step, member in (prepared.members and members(value)) or ():
         if step in prepared.members:
             yield from ints_as_floats(prepared.members[step], member, (*path, step))
+
+
+def held_tables(roots: object, parts: Sequence[Path]) -> set[Path]:
+    """The tables that are attributes in `parts`, beside plain floats. They have no derivative.
+
+    Such a table is a model's data more often than its parameters, and may go through any method.
+    """
+    held: set[Path] = set()
+    for part in parts:
+        with contextlib.suppress(LookupError, AttributeError, TypeError):
+            floats = [path for path, leaf in walk(follow(roots, part)) if is_float(leaf)]
+            in_tables = [path for path in floats if path and path[-1].kind == "part"]
+            if len(in_tables) < len(floats):
+                attributes = (p for p in in_tables if any(step.kind == "attribute" for step in p))
+                held |= {(*part, *path[:-1]) for path in attributes}
+    return held
 
 
 def touches(path: Path, parts: Sequence[Path]) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from pyad.call.arguments.selection import RETURN, Default, Parameters, Selection, Selector
-from pyad.call.arguments.signature import describe
+from pyad.call.arguments.signature import describe, held_tables
 from pyad.call.plan.trees import Nothing, ParamsBranch, Tree, tree_of_selection
 from pyad.errors import NotDifferentiableError, PreparationMismatchError
 from pyad.options import OptionKeywords, Options, parse_options, thread_count
@@ -92,7 +92,7 @@ class PrepSpec:
             return Nothing()
         values = unwrapped(args)
         try:
-            tree = tree_of_selection(self.wrt, values)
+            tree = tree_of_selection(self.wrt, values, skipped=held_tables(values, self.wrt.paths))
         except (LookupError, AttributeError, TypeError):
             names = ", ".join(f"`{self.parameters.spell(path)}`" for path in self.wrt.paths)
             message = f"`wrt` names {names}, but these arguments hold no such member."

@@ -3,7 +3,7 @@
 import itertools
 import math
 import numbers
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -205,14 +205,18 @@ class Nothing(Branch):
 
 
 def tree_of(
-    primal: object, path: Path, label: str = "", _open: tuple[int, ...] = ()
+    primal: object,
+    path: Path,
+    label: str = "",
+    skipped: Container[Path] = (),
+    _open: tuple[int, ...] = (),
 ) -> Tree | None:
     """The structure of the derivatives of `primal`, or None if it holds no floating-point data."""
     if is_float(primal):
         return Leaf(primal, path, label)
-    inside = [] if id(primal) in _open else members(primal) or []
+    inside = [] if id(primal) in _open or path in skipped else members(primal) or []
     children = [
-        tree_of(member, (*path, step), label + str(step), (*_open, id(primal)))
+        tree_of(member, (*path, step), label + str(step), skipped, (*_open, id(primal)))
         for step, member in inside
     ]
     if all(child is None for child in children):
@@ -223,11 +227,16 @@ def tree_of(
     return Branch(_container_type(primal), keys, children, label)
 
 
-def tree_of_selection(selection: Selection, args: Sequence[Any], returned: object = None) -> Tree:
-    """The structure of the derivatives of the selected parts."""
+def tree_of_selection(
+    selection: Selection,
+    args: Sequence[Any],
+    returned: object = None,
+    skipped: Container[Path] = (),
+) -> Tree:
+    """The structure of the derivatives of the selected parts, but for what is `skipped` in them."""
     roots = by_root(args, returned)
     parts = [
-        tree_of(follow(roots, path), path, f"[{k}]" if selection.several else "")
+        tree_of(follow(roots, path), path, f"[{k}]" if selection.several else "", skipped)
         for k, path in enumerate(selection.paths)
     ]
     if selection.several:

@@ -2,6 +2,7 @@
 
 import copy
 from collections import OrderedDict
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -312,6 +313,19 @@ def test_a_series_in_an_object_is_read_and_stored():
         model.result = model.rates**2 * SHUFFLED
 
     pyad.testing.check_pullback(f, Model(), outputs=0, wrt=0)
+
+
+def test_a_table_beside_an_objects_floats_is_data_unless_it_is_named():
+    def f(model):
+        return model.k * model.table.sort_values("u", ascending=False).v.to_numpy()[0]
+
+    model = SimpleNamespace(k=2.0, table=TABLE)
+    prep = pyad.prepare_gradient(f, model, backend="interpreted")
+    assert vars(prep.gradient(model)) == {"k": 3, "table": None}
+    assert prep.gradient(SimpleNamespace(k=2.0, table=TABLE[:4])).k == 1.5
+    assert pyad.objective(f, model, backend="interpreted").x0.tolist() == [2]
+    k, table = pyad.gradient(lambda m: m.k * m.table.u.sum(), model, wrt=("m.k", "m.table"))
+    assert k == 15 and table.u.tolist() == [2] * 5
 
 
 def test_a_rule_takes_a_table_as_a_context():
