@@ -357,10 +357,12 @@ class Program:
         fma: bool = False,
         threads: int = 1,
         fences: Literal["", "before", "after"] = "",
+        piece_size: int = ...,
     ) -> None:
         """With `vector_bytes` of 0 it is left unfused, for the interpreter.
 
         `fences` puts memory that can't be touched on that side of each array in the arena.
+        A block of more than `piece_size` operations is compiled in pieces.
         """
     @property
     def function(self) -> Function: ...
@@ -385,8 +387,10 @@ class Program:
     @property
     def checkpoints(self) -> list[tuple[str, int, int]]:
         """The file and line of each level of a checkpointed loop, and the trips in its segments."""
-    def llvm_ir(self, *, compact: bool = False) -> str:
-        """With `compact` it is shorter, and the code is slower."""
+    def llvm_modules(self) -> list[tuple[str, bool]]:
+        """The text of each module to compile, and whether it is worth optimising."""
+    def llvm_ir(self) -> str:
+        """The functions of all those modules, as one."""
     def link(self, entries: Sequence[int], owner: object) -> None:
         """Run these addresses, one for each entry, in place of the interpreter."""
 

@@ -31,8 +31,8 @@ def optimised(prep: Prepared) -> _core.Function:
 
 
 def llvm_ir(prep: Prepared) -> str:
-    """Return the text that LLVM is given."""
-    return jit.llvm_ir(_compiled(prep))
+    """Return the text that LLVM is given, as one module."""
+    return _compiled(prep).llvm_ir()
 
 
 def assembly(prep: Prepared) -> str:

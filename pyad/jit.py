@@ -10,13 +10,6 @@ from typing import Any
 
 from pyad import _core, code_cache
 
-MAX_COMPILED_SIZE = 1_000_000
-MAX_COMPILED_LINES = 50_000
-"""Past this much LLVM IR a program is interpreted: compile time grows faster than the text.
-
-Kernels that repeat are written once, so the lines may be far fewer than the operations.
-"""
-
 # Rough costs of compiling, which decide only when to stop interpreting.
 LEAST_COMPILE_SECONDS, _SECONDS_PER_OPERATION = 0.03, 1e-4
 
@@ -52,19 +45,14 @@ def plan_for(function: _core.Function, compiled: bool, threads: int = 1) -> _cor
 
 
 def linked(program: _core.Program) -> _core.Program:
-    """Give `program` its machine code, unless it is unfused or too large, and return it."""
-    if program.is_fused and program.size <= MAX_COMPILED_SIZE:
-        text = llvm_ir(program)
-        if text.count("\n") <= MAX_COMPILED_LINES:
-            with _lock:
-                _link(program, text, _object_code(text, host()))
+    """Give `program` its machine code, unless it is unfused, and return it."""
+    if program.is_fused:
+        modules = program.llvm_modules()
+        # Ctrl-C is answered, and other threads get their turn, between one module and the next.
+        objects = [_object_code(text, is_optimised, host()) for text, is_optimised in modules]
+        with _lock:
+            _link(program, [text for text, _ in modules], objects)
     return program
-
-
-def llvm_ir(program: _core.Program) -> str:
-    """Return the text to compile: the fastest, unless that is too long."""
-    text = program.llvm_ir()
-    return text if text.count("\n") <= MAX_COMPILED_LINES else program.llvm_ir(compact=True)
 
 
 def program_for(function: _core.Function, compiled: bool, threads: int = 1) -> _core.Program:
@@ -89,8 +77,12 @@ def host() -> Target:
 
 def assembly(program: _core.Program) -> str:
     """Return the machine code that `program` compiles to, as text."""
+    target = host()
     with _lock:
-        return str(_machine(host()).emit_assembly(_optimised(llvm_ir(program), host())))
+        return "".join(
+            _machine(target, is_optimised).emit_assembly(_prepared(text, is_optimised, target))
+            for text, is_optimised in program.llvm_modules()
+        )
 
 
 @functools.cache
@@ -104,10 +96,14 @@ def _llvm() -> Any:
 
 
 @functools.cache
-def _machine(target: Target) -> Any:
+def _machine(target: Target, is_optimised: bool) -> Any:
     architecture = _llvm().Target.from_triple(_llvm().get_process_triple())
     return architecture.create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
+        cpu=target.cpu,
+        features=target.features,
+        opt=2 if is_optimised else 0,
+        reloc="pic",
+        codemodel="small",
     )
 
 
@@ -122,12 +118,20 @@ def _linker(generation: int) -> tuple[Any, dict[str, int]]:
     return _llvm().create_lljit_compiler(use_jit_link=True), _core.runtime_symbols()
 
 
-def _optimised(text: str, target: Target) -> Any:
-    llvm, machine = _llvm(), _machine(target)
+def _prepared(text: str, is_optimised: bool, target: Target) -> Any:
+    """The module that LLVM's code generator is given."""
+    llvm, machine = _llvm(), _machine(target, is_optimised)
     module = llvm.parse_assembly(text, llvm.create_context())  # a context never frees a constant
     module.triple = machine.triple
     module.data_layout = str(machine.target_data)
     module.verify()
+    if is_optimised:
+        _optimise(module, machine)
+    return module
+
+
+def _optimise(module: Any, machine: Any) -> None:
+    llvm = _llvm()
     # Kernels arrive as vectors, and scalar loops are left scalar: both would only cost time.
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
@@ -138,28 +142,34 @@ def _optimised(text: str, target: Target) -> Any:
     if dispose := getattr(llvm.newpassmanagers.NewPassManager, "_dispose", None):
         dispose(passes)
         passes.detach()
-    return module
 
 
-def _object_code(text: str, target: Target) -> bytes:
+def _object_code(text: str, is_optimised: bool, target: Target) -> bytes:
     llvm = _llvm()
-    key = code_cache.key_for(
-        text, repr(target), llvm.get_process_triple(), repr(llvm.llvm_version_info)
-    )
+    compiler = (target, is_optimised, llvm.get_process_triple(), llvm.llvm_version_info)
+    key = code_cache.key_for(text, repr(compiler))
     code = code_cache.load(key)
     if code is None:
-        code = bytes(_machine(target).emit_object(_optimised(text, target)))
+        with _lock:
+            module = _prepared(text, is_optimised, target)
+            code = bytes(_machine(target, is_optimised).emit_object(module))
         code_cache.store(key, code)
     return code
 
 
-def _link(program: _core.Program, text: str, code: bytes) -> None:
+def _link(program: _core.Program, texts: list[str], objects: list[bytes]) -> None:
+    def names(pattern: str) -> list[str]:
+        return sorted({name for text in texts for name in re.findall(pattern, text)})
+
     number = next(_library_numbers)
     linker, runtime = _linker(number // _LIBRARIES_PER_LINKER)
-    library = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
-    for name in re.findall(r"^declare \w+ @(pyad_\w+)", text, re.MULTILINE):
+    library = _llvm().JITLibraryBuilder()
+    for code in objects:
+        library.add_object_img(code)
+    library.add_current_process()
+    for name in names(r"declare \w+ @(pyad_\w+)"):
         library.import_symbol(name, runtime[name])
-    entries = re.findall(r"^define i64 @(\w+)", text, re.MULTILINE)
+    entries = names(r"define i64 @(\w+)")
     for name in entries:
         library.export_symbol(name)
     linked = library.link(linker, f"pyad_{number}")

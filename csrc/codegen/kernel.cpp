@@ -71,13 +71,13 @@ std::vector<std::pair<Buffer, Expr>> tape_streams(const Assign& nest) {
 
 class KernelWriter {
  public:
-  KernelWriter(const Assign& assign, ModuleText& module)
+  KernelWriter(const Assign& assign, ModuleText& module, Style style)
       : nest_(as_loop_nest(assign)),
         last_(nest_.domain.size() - 1),
         width_(choose_width(nest_, module.target)),
         interior_(find_interior(nest_)),
         streams_(tape_streams(nest_)),
-        w_(module),
+        w_(module, style),
         lanes_(w_, pointers_, nest_.domain, width_) {}
 
   Kernel write() {
@@ -90,8 +90,8 @@ class KernelWriter {
     }
     w_.when(has_points, [&] { loop_over(0, int_literal(1, DType::Bool)); });
     w_.line("ret void");
-    const bool is_tiny = point_count(nest_.domain) <= kInlinedPoints;
-    kernel.text = "(" + parameters + ") " + (is_tiny ? "" : "noinline ") + "#0 " + w_.finish();
+    kernel.text =
+        "(" + parameters + ") " + (is_inlined(nest_) ? "" : "noinline ") + "#0 " + w_.finish();
     return kernel;
   }
 
@@ -212,8 +212,8 @@ class KernelWriter {
     const int64_t whole_vectors = (side.high + 1) / width_ - (side.low + width_ - 1) / width_;
     const Exprs values = values_of(interior_.stores), plain = with_plain_products(values, last_);
     const bool wants_fast =
-        !w_.is_compact() && (has_edges || (has_tail && cost(values) < kMaskIsFree) ||
-                             cost(plain) < kWorthPlainProducts * cost(values));
+        w_.style() != Style::Compact && (has_edges || (has_tail && cost(values) < kMaskIsFree) ||
+                                         cost(plain) < kWorthPlainProducts * cost(values));
 
     auto general = [&] {
       const Value first = w_.load(counter, DType::I64);
@@ -307,12 +307,13 @@ class KernelWriter {
 
 }  // namespace
 
-Kernel emit_kernel(const Assign& assign, ModuleText& module) {
-  return KernelWriter(assign, module).write();
+bool is_inlined(const Assign& assign) { return point_count(assign.domain) <= kInlinedPoints; }
+
+Kernel emit_kernel(const Assign& assign, ModuleText& module, Style style) {
+  return KernelWriter(assign, module, style).write();
 }
 
-std::string emit_task(const Assign& assign, const Kernel& kernel, const std::string& name,
-                      ModuleText& module) {
+std::string emit_task(const Assign& assign, const KernelCall& call, ModuleText& module) {
   Writer w(module);
   const Value part = w.convert("sext", {"%part", DType::I32}, DType::I64);
   Arguments arguments;
@@ -321,8 +322,9 @@ std::string emit_task(const Assign& assign, const Kernel& kernel, const std::str
         w.element_pointer("%cells", DType::I64, int_literal(std::ssize(arguments)));
     arguments.emplace_back(type, w.named("load " + type + ", ptr " + cell));
   };
-  for (size_t k = 0; k < kernel.pointers.size(); ++k) unpack("ptr");
-  for (const Buffer& buffer : kernel.registers) {
+  for (const auto& [type, literal] : call.constants) unpack(type);
+  for (size_t k = 0; k < call.pointers.size(); ++k) unpack("ptr");
+  for (const Buffer& buffer : call.registers) {
     unpack(type_of(buffer->dtype));
     if (buffer == assign.part) arguments.back().second = part.text;
   }
@@ -333,7 +335,7 @@ std::string emit_task(const Assign& assign, const Kernel& kernel, const std::str
         w.binary("mul", w.binary("udiv", units, int_literal(assign.parts)), int_literal(unit));
     arguments.emplace_back("i64", w.intrinsic("smin", {row, int_literal(rows)}).text);
   }
-  w.call_defined(name, arguments);
+  w.call_defined(call.name, arguments);
   w.line("ret void");
   return "(ptr %cells, i32 %part) #0 " + w.finish();
 }

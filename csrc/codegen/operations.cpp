@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "codegen/sharing.h"
 #include "codegen/symbols.h"
 #include "codegen/vector_math.h"
 
@@ -79,7 +80,7 @@ Value neither_is_zero(Writer& w, const Value& a, const Value& b) {
 /// `product`, but zero where one of its factors `a` and `b` is.
 Value strong_product(Writer& w, const Value& a, const Value& b, const Value& product) {
   auto masked = [&] { return w.select(neither_is_zero(w, a, b), product, like(product, 0)); };
-  if (product.lanes > 1 || w.is_compact()) return masked();
+  if (product.lanes > 1 || w.style() == Style::Compact) return masked();
   // Scalar code is bound by latency, and a branch that is never taken adds none.
   const std::string slot = w.stack_slot(product.type());
   w.store(product, slot);
@@ -112,6 +113,18 @@ Value emit_cast(Writer& w, const Value& x, DType dtype) {
   }
   return size_of(dtype) < size_of(x.dtype) ? w.convert("trunc", x, dtype)
                                            : Value{x.text, dtype, x.lanes};
+}
+
+Value literal(const Expr& e) {
+  return is_float(e->dtype) ? float_literal(*constant_value<double>(e), e->dtype)
+                            : int_literal(*constant_value<int64_t>(e), e->dtype);
+}
+
+/// Whether LLVM makes much better code of the operation if it knows a constant operand.
+bool needs_literals(const Expr& e) {
+  return e->op == Op::Power ||
+         (!is_float(e->dtype) &&
+          (e->op == Op::Multiply || e->op == Op::FloorDivide || e->op == Op::Remainder));
 }
 
 Value transcendental(Writer& w, Op op, const std::vector<Value>& x) {
@@ -185,14 +198,13 @@ Value emit_operation(Writer& w, Op op, const std::vector<Value>& x, bool relaxed
   auto formula = [op](Writer& inner, const std::vector<Value>& operands) {
     return transcendental(inner, op, operands);
   };
-  return w.is_compact() ? w.call_shared(op_symbol(op, a.dtype), x, formula) : formula(w, x);
+  return w.style() == Style::Fast ? formula(w, x)
+                                  : w.call_shared(op_symbol(op, a.dtype), x, formula);
 }
 
 Value Expressions::operator()(const Expr& e) {
-  if (e->op == Op::Constant) {
-    return is_float(e->dtype) ? float_literal(*constant_value<double>(e), e->dtype)
-                              : int_literal(*constant_value<int64_t>(e), e->dtype);
-  }
+  if (e->op == Op::Constant)
+    return is_float(e->dtype) || e->dtype == DType::I64 ? marked(literal(e)) : literal(e);
   if (auto found = known_.find(e); found != known_.end()) return found->second;
   Value value = compute(e);
   bind(e, value);
@@ -210,11 +222,14 @@ void Expressions::scoped(const std::function<void()>& emit) {
   for (; order_.size() > kept; order_.pop_back()) known_.erase(order_.back());
 }
 
-std::vector<Value> Expressions::widened(const Exprs& operands) {
+std::vector<Value> Expressions::widened(const Exprs& operands, bool keeps_literals) {
   std::vector<Value> values;
   int lanes = 1;
-  for (const Expr& operand : operands)
-    lanes = std::max(lanes, values.emplace_back((*this)(operand)).lanes);
+  for (const Expr& operand : operands) {
+    values.push_back(keeps_literals && operand->op == Op::Constant ? literal(operand)
+                                                                   : (*this)(operand));
+    lanes = std::max(lanes, values.back().lanes);
+  }
   for (Value& value : values) value = writer_.splat(value, lanes);
   return values;
 }
@@ -230,7 +245,7 @@ Value Expressions::compute(const Expr& e) {
     const Value sum = emit_operation(writer_, e->op, {x[0], product}, true);
     return writer_.select(neither_is_zero(writer_, x[1], x[2]), sum, x[0]);
   }
-  return emit_operation(writer_, e->op, widened(e->operands), e->relaxed);
+  return emit_operation(writer_, e->op, widened(e->operands, needs_literals(e)), e->relaxed);
 }
 
 }  // namespace pyad::codegen

@@ -30,7 +30,7 @@ class Expressions {
 
  private:
   Value compute(const ir::Expr& e);
-  std::vector<Value> widened(const ir::Exprs& operands);
+  std::vector<Value> widened(const ir::Exprs& operands, bool keeps_literals = false);
 
   ir::ExprMap<Value> known_;
   ir::Exprs order_;

@@ -124,6 +124,7 @@ void Writer::call_defined(const std::string& name, const Arguments& arguments) {
 
 Value Writer::call_shared(std::string name, const std::vector<Value>& operands,
                           const Formula& formula) {
+  name.insert(0, "@shared.");
   Arguments arguments, parameters;
   std::vector<Value> inner = operands;
   for (Value& operand : inner) {
@@ -132,14 +133,14 @@ Value Writer::call_shared(std::string name, const std::vector<Value>& operands,
     operand.text = "%x" + std::to_string(parameters.size());
     parameters.emplace_back(operand.type(), operand.text);
   }
-  const std::string head = inner[0].type() + " @shared." + name;
+  const std::string type = inner[0].type();
   if (!module_.shared_functions.contains(name)) {
     Writer body(module_);
     body.line("ret " + formula(body, inner).typed());
-    module_.shared_functions[name] =
-        "define internal " + head + listed(parameters) + " noinline #0 " + body.finish();
+    module_.shared_functions[name] = {
+        type, listed(parameters) + " noinline willreturn memory(none) #0 " + body.finish()};
   }
-  return value(inner[0].dtype, inner[0].lanes, "call " + head + listed(arguments));
+  return value(inner[0].dtype, inner[0].lanes, "call " + type + " " + name + listed(arguments));
 }
 
 std::string Writer::pack(const Arguments& arguments) {

@@ -41,22 +41,32 @@ struct Value {
 /// Each is a type and a name.
 using Arguments = std::vector<std::pair<std::string, std::string>>;
 
-/// What the functions of one module share.
+/// A function that `Writer::call_shared` has defined.
+struct SharedFunction {
+  std::string result_type;
+  std::string text;  ///< from the parameter list on
+};
+
+/// What the functions of one program share.
 struct ModuleText {
   Target target;
-  /// Whether to write less text, for slower code that gives the same values.
-  bool is_compact = false;
   std::set<std::string> declarations;
-  /// The functions that `Writer::call_shared` has defined, by name.
-  std::map<std::string, std::string> shared_functions;
+  std::map<std::string, SharedFunction> shared_functions;  ///< by name
+};
+
+/// From the fastest code to the shortest. All give the same values.
+enum class Style {
+  Fast,
+  Outlined,  ///< a transcendental function is a call
+  Compact,   ///< and a kernel has one body, and a product no branch
 };
 
 class Writer {
  public:
-  explicit Writer(ModuleText& module) : module_(module) {}
+  explicit Writer(ModuleText& module, Style style = Style::Fast) : module_(module), style_(style) {}
 
   [[nodiscard]] const Target& target() const { return module_.target; }
-  [[nodiscard]] bool is_compact() const { return module_.is_compact; }
+  [[nodiscard]] Style style() const { return style_; }
 
   void line(const std::string& instruction) { body_ += "  " + instruction + "\n"; }
   /// Emits an instruction and returns the name of its result.
@@ -78,7 +88,7 @@ class Writer {
   /// Declares and calls a function.
   std::string call(const std::string& result_type, const std::string& function,
                    const Arguments& arguments);
-  /// Calls a function of this module that returns nothing.
+  /// Calls a function of this program that returns nothing.
   void call_defined(const std::string& name, const Arguments& arguments);
   using Formula = std::function<Value(Writer&, const std::vector<Value>&)>;
   /// Calls a function that has the type of its first operand, and that `formula` writes only once.
@@ -114,6 +124,7 @@ class Writer {
 
  private:
   ModuleText& module_;
+  const Style style_;
   std::string slots_, body_;
   int next_ = 0, stores_in_block_ = 0;
 };

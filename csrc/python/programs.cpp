@@ -2,6 +2,7 @@
 
 #include "codegen/module.h"
 #include "ir/error.h"
+#include "ir/interrupt.h"
 #include "ir/walk.h"
 #include "python/bindings.h"
 #include "runtime/arena.h"
@@ -15,15 +16,17 @@ using runtime::Arena;
 
 struct TargetedProgram : runtime::Program {
   TargetedProgram(Function function, int vector_bytes, bool fma, int threads,
-                  std::string_view fences = "")
+                  std::string_view fences, int64_t piece_size)
       : Program(std::move(function),
                 {.fuse = vector_bytes > 0, .threads = threads, .matmul = numpy_matmul()},
                 fences == "before"  ? passes::Fences::Before
                 : fences == "after" ? passes::Fences::After
                                     : passes::Fences::None),
-        target{vector_bytes, fma} {}
+        target{vector_bytes, fma},
+        piece_size(piece_size) {}
 
   codegen::Target target;
+  int64_t piece_size;
 };
 
 py::list checkpoints(const TargetedProgram& program) {
@@ -108,6 +111,21 @@ int64_t size(const TargetedProgram& program) {
   return total;
 }
 
+std::string llvm_ir(const TargetedProgram& p) {
+  const InterruptScope interruptible(check_signals);
+  return codegen::emit_module(p.function(), p.plan(), p.target, p.piece_size);
+}
+
+py::list llvm_modules(const TargetedProgram& p) {
+  const InterruptScope interruptible(check_signals);
+  py::list rows;
+  for (const auto& [text, is_optimised] :
+       codegen::emit_modules(p.function(), p.plan(), p.target, p.piece_size)) {
+    rows.append(py::make_tuple(text, is_optimised));
+  }
+  return rows;
+}
+
 }  // namespace
 
 int64_t run_on_arrays(Arena& arena, size_t entry,
@@ -131,8 +149,9 @@ int64_t run_on_arrays(Arena& arena, size_t entry,
 
 void bind_programs(py::module_& module) {
   py::class_<TargetedProgram, std::shared_ptr<TargetedProgram>>(module, "Program")
-      .def(py::init<Function, int, bool, int, std::string_view>(), "function"_a, py::kw_only(),
-           "vector_bytes"_a = 0, "fma"_a = false, "threads"_a = 1, "fences"_a = "")
+      .def(py::init<Function, int, bool, int, std::string_view, int64_t>(), "function"_a,
+           py::kw_only(), "vector_bytes"_a = 0, "fma"_a = false, "threads"_a = 1, "fences"_a = "",
+           "piece_size"_a = codegen::kPieceSize)
       .def_property_readonly("function", [](const TargetedProgram& p) { return p.function(); })
       .def_property_readonly("arena_bytes",
                              [](const TargetedProgram& p) { return p.plan().arena_bytes; })
@@ -144,12 +163,8 @@ void bind_programs(py::module_& module) {
       .def_property_readonly("python_calls", python_calls)
       .def_property_readonly("saves", saves)
       .def_property_readonly("checkpoints", checkpoints)
-      .def(
-          "llvm_ir",
-          [](const TargetedProgram& p, bool compact) {
-            return codegen::emit_module(p.function(), p.plan(), p.target, compact);
-          },
-          py::kw_only(), py::arg("compact") = false)
+      .def("llvm_ir", llvm_ir)
+      .def("llvm_modules", llvm_modules)
       .def(
           "link",
           [](TargetedProgram& p, const std::vector<uintptr_t>& addresses, py::object owner) {

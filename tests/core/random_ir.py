@@ -470,13 +470,13 @@ class Emitter:
                 self.loop(*parts)
 
 
-def compiled_for(vector_bytes=None, fma=True, threads=1):
+def compiled_for(vector_bytes=None, fma=True, **settings):
     """LLVM maps vectors of any width onto the host's."""
 
     def program(function, **options):
         width, has_fma = vector_bytes or jit.host().vector_bytes, fma and jit.host().fma
         return jit.linked(
-            core.Program(function, vector_bytes=width, fma=has_fma, threads=threads, **options)
+            core.Program(function, vector_bytes=width, fma=has_fma, **settings, **options)
         )
 
     return program
@@ -487,6 +487,9 @@ CONFIGURATIONS = {
     "fused": partial(core.Program, vector_bytes=64),
     "compiled": compiled_for(),
     "threaded": compiled_for(threads=3),
+    "pieces": compiled_for(piece_size=40),
+    "statements": compiled_for(piece_size=1),
+    "threaded-pieces": compiled_for(threads=3, piece_size=40),
     "128-bit": compiled_for(16, fma=False),
     "256-bit": compiled_for(32),
     "512-bit": compiled_for(64),
@@ -496,7 +499,7 @@ CONFIGURATIONS = {
 @debug.passes(verify=True)
 def check(seed, configuration, forward_mode=False, levels=0):
     """Raise AssertionError if the core is wrong on this program; return how many runs compared."""
-    program = Generator(seed, large=configuration == "threaded")
+    program = Generator(seed, large=configuration.startswith("threaded"))
     function = Emitter(program).function
     wrt = [program.inputs.index(name) for name in program.wrt]
     outputs = range(len(program.outputs))

@@ -15,8 +15,8 @@ from pyad import code_cache, jit
 def compiles(monkeypatch, tmp_path):
     """Prepares a small function, checks its result, and says whether LLVM had to run."""
     monkeypatch.setenv("PYAD_CACHE_DIR", str(tmp_path / "code"))
-    runs, optimised = [], jit._optimised
-    monkeypatch.setattr(jit, "_optimised", lambda *parts: runs.append(1) or optimised(*parts))
+    runs, prepared = [], jit._prepared
+    monkeypatch.setattr(jit, "_prepared", lambda *parts: runs.append(1) or prepared(*parts))
 
     def compiles():
         runs.clear()

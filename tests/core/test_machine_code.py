@@ -13,7 +13,6 @@ from random_ir import Emitter, Generator
 
 import pyad
 from pyad import _core as core
-from pyad import debug, jit
 
 
 def edges(y, x):
@@ -88,25 +87,6 @@ print(np.allclose(pyad.prepare_gradient(f, x).gradient(x), 0.3 * np.exp(0.3)))
 def test_code_links_among_arrays_of_gigabytes():
     command = [sys.executable, "-c", SCATTERED_ADDRESSES]
     assert subprocess.run(command, capture_output=True, text=True).stdout == "True\n"
-
-
-def test_a_long_program_is_written_compactly_and_then_interpreted(monkeypatch):
-    def f(x):
-        total = 0.0
-        for k in (1, 2, 3, 4):
-            x = np.roll(np.sin(k * x) * np.exp(-x) + np.arctan2(x, k), 1)
-            total += np.tanh(x[k]) * np.cos(total) + np.arcsinh(x[0])
-        return total
-
-    x = np.linspace(0, 3, 37)
-    usual = pyad.prepare_gradient(f, x)
-    value, gradient = usual.value_and_gradient(x)
-    for label in "compiled,", "interpreted, as it is too large":
-        monkeypatch.setattr(jit, "MAX_COMPILED_LINES", debug.llvm_ir(usual).count("\n") - 1)
-        usual = pyad.prepare_gradient(f, x)
-        assert label in usual.explain().splitlines()[0]
-        np.testing.assert_allclose(usual.value_and_gradient(x)[0], value, rtol=1e-14)
-        np.testing.assert_allclose(usual.gradient(x), gradient, rtol=1e-12, atol=1e-15)
 
 
 def test_hundreds_of_numbers_as_inputs():

@@ -13,6 +13,8 @@ from random_ir import check
         ("128-bit", 400, 5),
         ("256-bit", 500, 5),
         ("512-bit", 600, 5),
+        ("pieces", 700, 3),
+        ("statements", 800, 2),
     ],
 )
 def test_random_programs_agree_with_the_complex_step(configuration, first, count, forward_mode):

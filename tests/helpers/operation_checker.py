@@ -274,15 +274,11 @@ def check_lines(cases, backend, mode):
 @contextlib.contextmanager
 def without_llvm_optimisation():
     """All of pyad's own passes and code generation still run, in a quarter of the time."""
-    llvm, host = jit._llvm(), jit.host()
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=host.cpu, features=host.features, opt=0, reloc="pic", codemodel="small"
-    )
+    object_code = jit._object_code
     with (
         tempfile.TemporaryDirectory() as cache,
         mock.patch.dict(os.environ, PYAD_CACHE_DIR=cache),
-        mock.patch.object(jit, "_machine", lambda target: machine),
-        mock.patch.object(jit, "_optimised", lambda text, target: llvm.parse_assembly(text)),
+        mock.patch.object(jit, "_object_code", lambda text, _, to: object_code(text, False, to)),
     ):
         yield
 

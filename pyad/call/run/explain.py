@@ -50,8 +50,6 @@ def explain(engine: Engine, mode: int) -> str:
     program, recording = plan.compiler.current(), variant.recording
     is_warming = plan.compiler.is_warming
     backend = "interpreted until compiling pays" if is_warming else engine.spec.options.backend
-    if backend == "compiled" and not program.is_linked:
-        backend = "interpreted, as it is too large to compile"
     lines = [
         f"`{name}`: {backend}, "
         f"{format_bytes(program.arena_bytes)} of arena, "
