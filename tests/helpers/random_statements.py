@@ -124,6 +124,11 @@ _TEMPLATES = {
         {h} = np.where({u} > {c}, np.sqrt({u} - {c} + 0.1), np.sin({v}))
         {h} = np.clip({u} + JITTER, -0.41421, 0.73205) * np.tanh(np.maximum({v}, {c}))
         m[m > {c}] -= 0.3
+        {u}[{v} > {c}] += np.sqrt({v}[{v} > {c}] - {c} + 0.1) * np.cos({w}[{v} > {c}])
+        t = np.sin((m[:, {u} > {c}] * {v}[{u} > {c}]).sum(1)[0] + {w}[{u} > {c}].size)
+        m.T[{u} < {c}] = np.sin(m.T[{u} < {c}] + {v}[:3])
+        picked = {u}[{v} > {c}]; {v}[:] = np.roll({v}, 1); {w}[{v} > {c}] = np.sin(picked)
+        np.maximum.at({u}, ORDER[:1], np.sin({s}))
         z[{u} > {c}] *= 0.6j
         {u}[np.nonzero({v} > {c})[0][:2]] *= np.cos({s})
         np.sin({u}, out={v}, where={w} > {c})

@@ -25,7 +25,7 @@ from pyad.library.base.operands import (
     scalar_as,
     shape_text,
 )
-from pyad.library.base.predicated import Unpacked, attach, unpack_all
+from pyad.library.base.predicated import Unpacked, attach, note_formula, predicated
 from pyad.library.base.terms import Rule, rule_for
 from pyad.tracing.arrays import Array, compute
 from pyad.tracing.elements import (
@@ -155,17 +155,15 @@ def elementwise(ufunc: np.ufunc, *inputs: Any) -> Any:
     dims, fitted = broadcast(*operands)
     values = [element_as(x, dims, dtype) for x, dtype in zip(fitted, loop.inputs, strict=True)]
     outcome = result(dims, loop.output, _apply(ufunc, loop, values, dims), fitted)
-    if (form := _predicated(ufunc, loop, operands)) is not None:
-        attach(outcome, form)
+    if isinstance(outcome, Array):
+        note_formula(outcome, (ufunc, loop.inputs), operands)
+        attach(outcome, _predicated(ufunc, loop, operands))
     return outcome
 
 
 def _predicated(ufunc: np.ufunc, loop: Loop, operands: Sequence[Operand]) -> Unpacked | None:
     """The outcome's other form, where the operands are `x[mask]` for one mask."""
-    found = unpack_all(operands)
-    if found is None or _can_raise(ufunc, loop):
-        return None
-    return Unpacked(found[0], elementwise(ufunc, *found[1]))
+    return None if _can_raise(ufunc, loop) else predicated(partial(elementwise, ufunc), operands)
 
 
 def call_ufunc(
@@ -218,8 +216,7 @@ def call_ufunc(
     is_plain = mask is None and dtype is None and loop.output == target.dtype
     form = _predicated(ufunc, loop, operands) if is_plain and operands[0] is target else None
     write(written, convert(value, target.dtype), mask)
-    if form is not None:
-        attach(target, form)
+    attach(target, form)
     return target
 
 
@@ -242,7 +239,9 @@ def choose_where(condition: Any, x: Any, y: Any) -> Array:
     dims, (mask, *sides) = broadcast(*operands_of((condition, x, y)))
     dtype = promoted(*sides)
     value = select(real(element_as(mask, dims, BOOL)), *(element_as(s, dims, dtype) for s in sides))
-    return as_array(result(dims, dtype, value, [mask, *sides]))
+    outcome = as_array(result(dims, dtype, value, [mask, *sides]))
+    attach(outcome, predicated(choose_where, [mask, *sides]))
+    return outcome
 
 
 def make_complex(real_part: Any, imaginary_part: Any) -> Operand:

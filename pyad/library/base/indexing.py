@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -27,7 +28,7 @@ from pyad.library.base.operands import (
     scalar_as,
     shape_of,
 )
-from pyad.library.base.predicated import Unpacked, attach, snapshot, unpacked
+from pyad.library.base.predicated import Unpacked, attach, snapshot, unpack_for
 from pyad.library.base.slicing import (
     Span,
     from_end,
@@ -43,9 +44,10 @@ from pyad.tracing.elements import BOOL, INT, Index, axes, convert, real
 from pyad.tracing.registry import ArrayHolder, method
 from pyad.tracing.scalars import Scalar
 from pyad.tracing.trace import current, running
-from pyad.tracing.views import Axis, Dim, Extent, View, length_of
+from pyad.tracing.views import Axis, Dim, Extent, View, bound_of, length_of
 
 _INDEX_TYPES = {int, Expr}
+_WIDEST_PREDICATED = 16  # elements for each of a mask's. Wider rows are better skipped.
 _INVALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean "
     "arrays are valid indices"
@@ -201,9 +203,7 @@ def _scattered(array: Array, items: list[Any]) -> Scattered:
         ):
             signed.add(axis)
 
-    # The arrays' axes stay in place if they and any integers are adjacent, else they go first.
-    places = [k for k, item in enumerate(items) if isinstance(item, (int, Expr, Array))]
-    first = min(index_arrays) if places[-1] - places[0] == len(places) - 1 else 0
+    first = min(index_arrays) if _are_adjacent(items) else 0
     rest = [k for k in range(len(source.dims)) if k not in index_arrays]
     others = [source.dims[k] for k in rest]
     dims = (*others[:first], *block, *others[first:])
@@ -230,9 +230,51 @@ def selection(array: Array, key: Any) -> Scattered:
     return Scattered(view, view.dims, list(axes(len(view.dims))), view.layout.memory_order())
 
 
-def _is_packed(array: Array, mask: Array, dims: Sequence[Dim]) -> bool:
-    """Whether `array[mask]`, which has `dims`, is single elements that a loop had to pack."""
-    return bool(mask.dims) and mask.dims == array.dims and isinstance(dims[0], Extent)
+class _Masked(NamedTuple):
+    """A key whose one array is a mask: it selects `source[..., mask, :, :]`, from `axis` on."""
+
+    source: Array
+    mask: Array
+    axis: int
+
+    @property
+    def trailing(self) -> int:
+        return len(self.source.dims) - self.axis - len(self.mask.dims)
+
+    def store(self, value: Operand) -> None:
+        """Write `value`, which broadcasts against all of `source`, where the mask holds."""
+        source, condition = self.source, self.mask.element(axes(len(self.mask.dims), self.axis))
+        write(source, element_as(value, source.dims, source.dtype), real(condition))
+
+
+def _masked(array: Array, items: list[Any]) -> _Masked | None:
+    arrays = [item for item in items if isinstance(item, Array)]
+    if len(arrays) != 1 or not _is_mask(arrays[0]):
+        return None
+    source, ((axis, original, mask),) = _basic(array, items)
+    _check_mask(mask, source.dims[axis:], original)
+    return _Masked(source, mask, axis)
+
+
+def _predicable(masked: _Masked, items: list[Any]) -> bool:
+    """Whether to work on all of the source, in place of packing what the mask selects."""
+    source, mask, axis = masked
+    end = axis + len(mask.dims)
+    others = [*source.dims[:axis], *source.dims[end:]]
+    return (
+        bool(mask.dims)
+        and mask.dims == source.dims[axis:end]
+        and known_contents(mask) is None
+        and (axis == 0 or _are_adjacent(items))
+        and Extent not in map(type, others)
+        and 0 < math.prod(map(bound_of, others)) <= _WIDEST_PREDICATED
+    )
+
+
+def _are_adjacent(items: list[Any]) -> bool:
+    """Whether the arrays and integers of a key are. If not, the arrays' axes go first."""
+    places = [k for k, item in enumerate(items) if isinstance(item, (int, Expr, Array))]
+    return places[-1] - places[0] == len(places) - 1
 
 
 @method("__getitem__")
@@ -246,8 +288,9 @@ def getitem(tracer: Operand, key: Any) -> Any:
         return _basic(array, items)[0]
     source, dims, indices, order = _scattered(array, items)
     gathered = compute(dims, array.dtype, source.element(indices), order)
-    if len(items) == 1 and _is_mask(items[0]) and _is_packed(array, items[0], dims):
-        attach(gathered, Unpacked(snapshot(items[0]), copied(array)))
+    masked = _masked(array, items) if Extent in map(type, dims) else None
+    if masked and _predicable(masked, items):
+        attach(gathered, Unpacked(snapshot(masked.mask), copied(masked.source), masked.trailing))
     return gathered if dims or any(item is ... for item in items) else gathered[()]
 
 
@@ -263,20 +306,26 @@ def setitem(array: Array, key: Any, value: Any) -> None:
         element = scalar_as(x, array.dtype) if isinstance(x, Scalar) else x.element(())
         array.store((), indices, convert(element, array.dtype))
         return
-    form = unpacked(x) if len(items) == 1 and arrays and _is_mask(arrays[0]) else None
     if not arrays:
         assign(_basic(array, items)[0], x)
-    elif form is not None and array.dims == form.mask.dims and snapshot(arrays[0]) is form.mask:
-        condition = real(element_as(form.mask, array.dims, BOOL))
-        write(array, element_as(form.values, array.dims, array.dtype), condition)
-    elif len(arrays) == 1 and _is_mask(arrays[0]) and not x.dims:
-        source, ((axis, original, mask),) = _basic(array, items)
-        _check_mask(mask, source.dims[axis:], original)
-        condition = real(mask.element(axes(len(mask.dims), axis)))
-        write(source, element_as(x, source.dims, array.dtype), condition)
+    elif (masked := _masked(array, items)) and (whole := _unpacked(masked, items, x)) is not None:
+        masked.store(whole)
     else:
         source, dims, indices, _ = _scattered(array, items)
         source.store(dims, indices, element_as(fit(x, dims), dims, array.dtype))
+
+
+def _unpacked(masked: _Masked, items: list[Any], value: Operand) -> Operand | None:
+    """The right side of a masked assignment as one for all of the source, if it can be."""
+    if not value.dims:
+        return value
+    if not _predicable(masked, items):
+        return None
+    whole, dims = unpack_for(snapshot(masked.mask), masked.trailing, value), masked.source.dims
+    if whole is None or len(whole.dims) > len(dims):
+        return None
+    pairs = zip(reversed(whole.dims), reversed(dims), strict=False)
+    return whole if all(m in (1, n) for m, n in pairs) else None
 
 
 def assign(target: Array, value: Operand) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from pyad.library.base.control import loop
 from pyad.library.base.operands import as_array, element_as
+from pyad.library.base.predicated import snapshot
 from pyad.library.base.slicing import Span, extent, sliced
 from pyad.tracing.arrays import Array, allocate, compute, constant
 from pyad.tracing.concretisation import constant_contents, known_contents, specialise
@@ -27,6 +28,7 @@ def positions(mask: Array) -> tuple[Array, ...]:
         specialise(mask)  # A loop around this would hardly write it under another name.
     if known is not None:
         return tuple(map(constant, np.nonzero(known)))
+    mask = snapshot(mask)  # so that equal masks select arrays of one length
     return mask.remembered("positions", lambda: _compact(mask))
 
 
@@ -49,6 +51,9 @@ def _compact(mask: Array) -> tuple[Array, ...]:
             so_far = trace.value(real(count.element(())))
             found.store((), [so_far], k)
             count.overwrite(op("add", so_far, real(convert(truth(mask.element([k])), INT))))
+    # Counted apart, the length doesn't keep the loop alive.
+    count = compute((), INT, literal(0, INT))
+    count.store(mask.dims, (), convert(truth(mask.element(axes(1))), INT), "add")
     total = trace.value(op("minimum", op("maximum", real(count.element(())), 0), bound_of(dim)))
     return (sliced(found, 0, Span(0, 1, extent(total, bound_of(dim), trace.depth))),)
 

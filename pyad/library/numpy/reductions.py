@@ -156,14 +156,9 @@ def reduce(
             [x.dims[k] for k in reduced], f"zero-size array to {name} which has no identity"
         )
     asked = reduced
+    if where is True and store_mode(ufunc, dtype):
+        x, reduced, where = _unpacked_reduction(x, reduced)
     run = pairwise_run(x, reduced, dtype) if ufunc is np.add and dtype.kind == "f" else 0
-    if (
-        (form := unpacked(x)) is not None
-        and reduced
-        and where is True
-        and store_mode(ufunc, dtype) == "add"
-    ):
-        x, where, reduced = form.values, form.mask, tuple(range(len(form.mask.dims)))
     mask = None if where is True else fit(mask_operand(where), x.dims)
     start = None if initial is None else element_as(operand(initial), (), dtype)
 
@@ -177,6 +172,17 @@ def reduce(
             value = select(real(element_as(mask, x.dims, BOOL)), value, neutral(mode, dtype))
         reduce_into(total, x, reduced, value, mode, run)
     return finish(total, asked, keepdims, out)
+
+
+def _unpacked_reduction(x: Array, reduced: tuple[int, ...]) -> tuple[Array, tuple[int, ...], Any]:
+    """The array, the axes and the `where` that reduce `y[mask]` with no packing, if `x` is that."""
+    form = unpacked(x)
+    # With two axes left, the order of the result's would follow from the packed layout.
+    if form is None or form.first_axis not in reduced or len(x.dims) - len(reduced) > 1:
+        return x, reduced, True
+    first, extra = form.first_axis, len(form.mask.dims) - 1
+    spread = [*range(first, first + extra), *(k + extra * (k >= first) for k in reduced)]
+    return form.values, tuple(sorted(spread)), form.mask[(..., *[None] * form.trailing)]
 
 
 def _fold(
