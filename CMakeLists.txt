@@ -45,7 +45,8 @@ else()
   target_compile_options(pyad_core PUBLIC -Wall -Wextra -Wno-missing-field-initializers
     -ffp-contract=off -fno-math-errno -fwrapv)
   # These do run in a call. Options of its own keep a file out of its folder's unit.
-  set_source_files_properties(csrc/ir/op.cpp csrc/runtime/bytecode.cpp csrc/runtime/arena.cpp
+  set_source_files_properties(csrc/ir/compressed_rows.cpp csrc/ir/op.cpp
+    csrc/runtime/bytecode.cpp csrc/runtime/arena.cpp
     csrc/runtime/call.cpp csrc/runtime/embedded.cpp csrc/runtime/fourier.cpp
     csrc/runtime/interpreter.cpp csrc/runtime/shifted_lu.cpp PROPERTIES COMPILE_OPTIONS -O3)
 endif()

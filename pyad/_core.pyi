@@ -249,6 +249,19 @@ class Builder:
         no newer than `since`, an input of this builder, or written by an enclosing block.
         The function writes none of them, and has the final contents of `results` as its results.
         """
+    def slice(self, value: Expr, inputs: Sequence[Buffer]) -> Function | None:
+        """The top-level statements that the scalar `value` or a check needs, with no effects.
+
+        `inputs` are all those of this builder. It is `None` if an effect's result is needed.
+        """
+    def support(
+        self, buffer: Buffer, regions: Sequence[Block]
+    ) -> tuple[Function, list[Buffer]] | None:
+        """A function that tells where `buffer` may by now be nonzero or have a derivative.
+
+        With it come the buffers that it takes. `regions` are the open blocks, outermost first.
+        `passes/slicing.h` has the contract.
+        """
     def finish(self) -> Function:
         """The verified function."""
 
@@ -257,6 +270,9 @@ class Evaluator:
 
     def __init__(self, builder: Builder) -> None: ...
     def bind(self, input: Buffer, contents: npt.NDArray[Any]) -> None: ...
+    @property
+    def pending_work(self) -> float:
+        """A guess at the operations that `advance` would run."""
     def advance(self) -> int:
         """Run what is new; the status is as for `Arena.run`."""
     def read(self, buffer: Buffer) -> npt.NDArray[Any]:
@@ -275,12 +291,21 @@ class Function:
     def results(self) -> list[Buffer]: ...
     @property
     def phase(self) -> Literal["recorded", "normalised", "lowered", "scheduled"]: ...
+    @property
+    def work(self) -> float:
+        """A guess at the operations that its forward entry runs."""
     def after(self, name: str, *, threads: int = 1) -> Function:
         """Run one pass alone. It raises `InternalError` unless the function suits its phase."""
     def keeping(self, results: Sequence[int]) -> Function:
         """The same function with only these results, in this order."""
     def adjoint(
-        self, wrt: Sequence[int], seeded: Sequence[int], *, levels: int = 0, budget: int = 0
+        self,
+        wrt: Sequence[int],
+        seeded: Sequence[int],
+        *,
+        levels: int = 0,
+        budget: int = 0,
+        is_final: bool = False,
     ) -> Function:
         """Add a `REVERSE` entry, a dense input for each seed and a result for each cotangent.
 
@@ -289,6 +314,8 @@ class Function:
 
         With `levels`, loops whose tapes are large beside `budget` bytes are checkpointed, and their
         steps run that many more times. Each level takes a further root of the tape's length.
+
+        `is_final` promises that the result gets no adjoint of its own, which allows smaller tapes.
         """
     def reporting(self, routine: _Routine) -> Function:
         """Call `routine([fraction], [])` now and then, as the outermost loops run."""

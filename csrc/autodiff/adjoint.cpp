@@ -3,6 +3,7 @@
 #include "autodiff/backpropagate.h"
 #include "autodiff/prepare.h"
 #include "autodiff/residuals.h"
+#include "autodiff/strips.h"
 #include "ir/access.h"
 #include "ir/builder.h"
 #include "ir/error.h"
@@ -357,6 +358,16 @@ Traffic add_reverse(Function& function, const std::vector<size_t>& wrt,
   return Adjoint(function, active, std::move(trips), effects, undos).run(wrt, seeded);
 }
 
+/// As `add_reverse`, on a copy, and with undoing where that pays.
+std::pair<Function, Traffic> with_reverse(const Function& function, const std::vector<size_t>& wrt,
+                                          const std::vector<size_t>& seeded) {
+  Function result = function;
+  Traffic taped = add_reverse(result, wrt, seeded, {});
+  if (const UndoChoice undone = choose_undos(function, taped); !undone.empty())
+    taped = add_reverse(result = function, wrt, seeded, undone);
+  return {std::move(result), std::move(taped)};
+}
+
 }  // namespace
 
 Function adjoint(Function function, const std::vector<size_t>& wrt,
@@ -369,11 +380,10 @@ Function adjoint(Function function, const std::vector<size_t>& wrt,
     split_into_segments(function, plain, checkpointing);
   }
   function.phase = Phase::Recorded;
-  Function first_try = function;
-  const UndoChoice undone = choose_undos(function, add_reverse(first_try, wrt, seeded, {}));
-  if (undone.empty()) return first_try;
-  add_reverse(function, wrt, seeded, undone);
-  return function;
+  auto [result, taped] = with_reverse(function, wrt, seeded);
+  if (checkpointing.is_final && mine_strips(function, taped))
+    return with_reverse(function, wrt, seeded).first;
+  return std::move(result);
 }
 
 }  // namespace pyad::autodiff

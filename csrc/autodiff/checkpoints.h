@@ -10,6 +10,8 @@ struct Checkpointing {
   int levels = 0;
   /// The bytes to aim for. This sets the segments of loops whose length isn't known yet.
   int64_t budget = 0;
+  /// No adjoint will be taken of the result, so more of its tapes may grow: see `mine_strips`.
+  bool is_final = false;
 };
 
 /// Splits the loops with large tapes into nested equal segments, marked to be run again in reverse.

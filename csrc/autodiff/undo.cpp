@@ -55,12 +55,16 @@ void choose(const Block& block, const Traffic& taped, const Traffic& written,
 
 }  // namespace
 
+double Traffic::trips_of(const Buffer& counter) {
+  const int64_t trips = counter->bounds.length();
+  return static_cast<double>(trips < kMaxLength ? trips : kTripsOfOpenLoop);
+}
+
 void Traffic::add(const std::vector<Buffer>& counters, const Buffer& buffer, int64_t elements) {
   if (buffer->rank() == 0) return;
   auto total = static_cast<double>(elements);
   for (size_t k = counters.size(); k-- > 0;) {
-    const int64_t trips = counters[k]->bounds.length();
-    total *= static_cast<double>(trips < kMaxLength ? trips : kTripsOfOpenLoop);
+    total *= trips_of(counters[k]);
     counts_[counters[k]][buffer] += total;
   }
 }

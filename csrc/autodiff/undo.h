@@ -13,6 +13,9 @@ namespace pyad::autodiff {
 /// Counts of elements, for each buffer, over one run of each loop.
 class Traffic {
  public:
+  /// The trips that a loop is counted as making.
+  [[nodiscard]] static double trips_of(const ir::Buffer& counter);
+
   /// Counts a statement inside the loops of `counters`, outermost first.
   void add(const std::vector<ir::Buffer>& counters, const ir::Buffer& buffer, int64_t elements);
 

@@ -19,6 +19,7 @@
 #include "passes/raise_loops.h"
 #include "passes/share_indices.h"
 #include "passes/smooth_squares.h"
+#include "passes/sparse_products.h"
 #include "passes/split_axes.h"
 #include "passes/ssa_names.h"
 #include "passes/unroll.h"
@@ -72,6 +73,7 @@ constexpr Pass kOptimise[] = {
     {Recorded, "remove_dead_code", prune},
     {Recorded, "remove_hazards", call<remove_hazards>},
     {Lowered, "select_matmuls", use_blas},
+    {Lowered, "select_sparse_products", call<select_sparse_products>},
     {Lowered, "split_short_axes", call<split_short_axes, SmallArrays::Split>, if_fusing},
     {Lowered, "assign_ssa_names", call<assign_ssa_names, SsaNames::OfLargeWrites>, if_fusing},
     {Lowered, "remove_dead_code", prune, if_fusing},

@@ -1,7 +1,9 @@
 #include "ir/builder.h"
 
 #include "ir/error.h"
+#include "ir/walk.h"
 #include "passes/pipeline.h"
+#include "passes/slicing.h"
 #include "python/bindings.h"
 #include "runtime/evaluator.h"
 
@@ -69,6 +71,31 @@ void emit_call(Builder& builder, std::string name, py::object callable,
   routine->pullback = to_rule(std::move(pullback));
   routine->pushforward = to_rule(std::move(pushforward));
   builder.call(std::move(routine), inputs, std::move(outputs));
+}
+
+Block top_level(const Builder& builder) {
+  Block block = *builder.prologue();
+  append(block, builder.body());
+  return block;
+}
+
+py::object support(const Builder& builder, const Buffer& buffer,
+                   const std::vector<BlockHandle>& regions) {
+  const Block top = top_level(builder);
+  const Block* block = &top;
+  passes::Surroundings around;
+  for (const BlockHandle& region : regions) {
+    for (const Statement& s : *block) {
+      for_each_nested_write(s, [&](const Buffer& b) {
+        around.written.insert(b), around.steady.erase(b);
+        if (block == &top) around.steady.insert(b);
+      });
+    }
+    block = region.statements.get();
+  }
+  auto found = passes::support_of(buffer, *block, around);
+  if (!found) return py::none();
+  return py::make_tuple(std::move(found->function), std::move(found->captured));
 }
 
 /// Keeps the arrays that the evaluator reads alive.
@@ -152,6 +179,13 @@ void bind_builder(py::module_& module) {
             return b.outline(block.take(), std::move(inputs), results, since);
           },
           "block"_a, "inputs"_a, "results"_a, "since"_a)
+      .def(
+          "slice",
+          [](const Builder& b, const Expr& value, std::vector<Buffer> inputs) {
+            return passes::slice_for(value, top_level(b), std::move(inputs));
+          },
+          "value"_a, "inputs"_a)
+      .def("support", support, "buffer"_a, "regions"_a)
       .def("finish", &Builder::finish);
 
   py::class_<BoundEvaluator>(module, "Evaluator")
@@ -183,6 +217,9 @@ void bind_builder(py::module_& module) {
             return to_number(value->dtype, &bits);
           },
           "value"_a)
+      .def_property_readonly(
+          "pending_work",
+          [](const BoundEvaluator& e) { return passes::estimate_work(e.pending()); })
       .def("release", &BoundEvaluator::release, "buffer"_a);
 }
 

@@ -3,6 +3,7 @@
 #include "codegen/numpy_source.h"
 #include "ir/printer.h"
 #include "passes/pipeline.h"
+#include "passes/slicing.h"
 #include "passes/tentative.h"
 #include "python/bindings.h"
 #include "runtime/arena.h"
@@ -25,8 +26,8 @@ Function keeping(Function function, const Positions& results) {
 }
 
 Function adjoint(Function function, const Positions& wrt, const Positions& seeded, int levels,
-                 int64_t budget) {
-  return passes::adjoint(std::move(function), wrt, seeded, {levels, budget});
+                 int64_t budget, bool is_final) {
+  return passes::adjoint(std::move(function), wrt, seeded, {levels, budget, is_final});
 }
 
 Function after(Function function, std::string_view name, int threads) {
@@ -103,9 +104,12 @@ void bind_functions(py::module_& module) {
       .def_readonly("results", &Function::results, py::return_value_policy::copy)
       .def_property_readonly(
           "phase", [](const Function& f) { return kPhaseNames[static_cast<size_t>(f.phase)]; })
+      .def_property_readonly("work",
+                             [](const Function& f) { return passes::estimate_work(f.entries[0]); })
       .def("after", after, "name"_a, py::kw_only(), "threads"_a = 1)
       .def("keeping", keeping, "results"_a)
-      .def("adjoint", adjoint, "wrt"_a, "seeded"_a, py::kw_only(), "levels"_a = 0, "budget"_a = 0)
+      .def("adjoint", adjoint, "wrt"_a, "seeded"_a, py::kw_only(), "levels"_a = 0, "budget"_a = 0,
+           "is_final"_a = false)
       .def("reporting", reporting, "routine"_a)
       .def("literal", literal)
       .def("silent", silent)

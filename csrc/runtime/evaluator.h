@@ -18,6 +18,11 @@ class Evaluator {
   /// Gives an input its memory, which the caller keeps alive and unchanged.
   void bind(const ir::Buffer& input, const void* data);
 
+  /// The statements of the body that have not run.
+  [[nodiscard]] std::span<const ir::Statement> pending() const {
+    return std::span(builder_.body()).subspan(body_done_);
+  }
+
   /// Runs what is new, and returns a status as the C API does. After a failure it stays failed.
   int64_t advance();
 

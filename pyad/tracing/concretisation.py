@@ -141,7 +141,7 @@ def evaluate(value: object, cause: str = _NEEDED) -> Any:
     if trace.depth and value.depth > 0:
         trace.need_concrete(value, min(value.depth, trace.depth), cause)
     numbers = [
-        trace.guarded[part] if part in trace.guarded else trace.evaluator().scalar(part)
+        trace.guarded[part] if part in trace.guarded else trace.evaluate(part)
         for part in parts(value.expr)
     ]
     return value.pytype(complex(*numbers) if len(numbers) == 2 else numbers[0])

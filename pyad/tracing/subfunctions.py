@@ -22,6 +22,8 @@ Spec = tuple[Sequence[int], DType]
 class _Subtrace(Trace):
     """A subfunction's trace. It has no values, and leaves the checks to the one that calls it."""
 
+    has_values = False
+
     def check(self, condition: Expr, cause: str, error: type[Exception] | None = None) -> None:
         pass
 

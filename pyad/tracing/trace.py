@@ -19,6 +19,7 @@ from pyad.errors import PyadError, UnsupportedError
 from pyad.recording.recording import Check
 from pyad.recording.sources import SourceLine
 from pyad.tracing.activity import Activity
+from pyad.tracing.foresight import Foresight
 
 if TYPE_CHECKING:
     from pyad.tracing.arrays import Array
@@ -169,6 +170,8 @@ class Trace:
     source: SourceFollower
     subclasses: SubclassProtocol
     callees: Callees
+    has_values = True
+    """Whether it can be evaluated, and keeps its checks."""
 
     def __init__(self, name: str, *, eager: bool = False) -> None:
         self.builder = _core.Builder(name)
@@ -199,7 +202,8 @@ class Trace:
         self.released: list[Buffer] = []
         """Buffers that no later statement will use, whose memory evaluation may free."""
         self.evaluations = 0
-        self._evaluator: _core.Evaluator | None = None
+        self._evaluator = _core.Evaluator(self.builder)
+        self.foresight = Foresight()
         self._bound = 0
 
     def __enter__(self) -> Trace:
@@ -327,6 +331,10 @@ class Trace:
             self.checks[code] = Check(self.place, cause, is_error=error is not None)
         self.builder.check(condition, code)
 
+    def would_unroll(self, cause: str) -> bool:
+        """Whether this check has failed before, so that no region around it would be staged."""
+        return False
+
     def guard(self, condition: Expr, cause: str) -> None:
         """Check that a value is still the one that Python was given."""
         self.check(condition, cause)
@@ -367,8 +375,6 @@ class Trace:
 
     def evaluator(self) -> _core.Evaluator:
         """The evaluator, once it has run all that was emitted outside the open regions."""
-        if self._evaluator is None:
-            self._evaluator = _core.Evaluator(self.builder)
         for buffer, contents in self.inputs[self._bound :]:
             self._evaluator.bind(buffer, contents)
         self._bound = len(self.inputs)
@@ -376,9 +382,18 @@ class Trace:
             self._evaluator.release(self.released.pop())
         self.evaluations += 1
         if status := self._evaluator.advance():
-            self.interruption = CheckFailed(self.checks[status])
-            raise self.interruption
+            self.fail(status)
         return self._evaluator
+
+    def evaluate(self, scalar: Expr) -> bool | int | float:
+        """The present value of a scalar that no open region changes."""
+        found = self.foresight.value(self, scalar, self._evaluator.pending_work)
+        return self.evaluator().scalar(scalar) if found is None else found
+
+    def fail(self, code: int) -> NoReturn:
+        """Signal that a run of the recording so far has stopped at this check."""
+        self.interruption = CheckFailed(self.checks[code])
+        raise self.interruption
 
 
 def current() -> Trace:

@@ -50,6 +50,8 @@ class Plan:
     """An example of the returned value."""
     input_strides: dict[int, list[int]] = field(default_factory=dict)
     """In elements, for the inputs that may not be dense."""
+    is_nested: bool = False
+    """Whether it goes into another recording, which may differentiate it again."""
 
     # What an operator adds.
     directions: Tree | None = None
@@ -86,7 +88,7 @@ class Plan:
 
     def adjoint(self, wrt: list[int], seeded: list[int]) -> "Plan":
         """With a reverse sweep, from seeds of the results `seeded` to cotangents of `wrt`."""
-        make = functools.partial(self.function.adjoint, wrt, seeded)
+        make = functools.partial(self.function.adjoint, wrt, seeded, is_final=not self.is_nested)
         return replace(self, function=make(), checkpointed=make, derivatives=self.wrt)
 
     def with_tangents(self, function: _core.Function, derivatives: Tree) -> "Plan":

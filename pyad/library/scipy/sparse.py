@@ -58,7 +58,7 @@ def _construct(
     if given.pytype is pytype and format == "dia" and dtype is None and not copy:
         return given.sharing_values()
     values = given.values.astype(dtype_or(dtype, given.dtype), copy=copy)
-    return SparseMatrix(
+    return given.derived(
         pytype, given.shape, given.rows, given.columns, values, is_exact=given.is_exact
     )
 
@@ -101,7 +101,7 @@ def kron(A: Any, B: Any, format: Any = None) -> SparseMatrix:
     columns = np.add.outer(a.columns * b.shape[1], b.columns).ravel()
     shape = a.shape[0] * b.shape[0], a.shape[1] * b.shape[1]
     pytype = _class(format, "coo", _kind_of(A, B))
-    return SparseMatrix(pytype, shape, rows, columns, np.outer(a.values, b.values).ravel())
+    return a.derived(pytype, shape, rows, columns, np.outer(a.values, b.values).ravel(), other=b)
 
 
 @implements(scipy.sparse.kronsum)

@@ -48,7 +48,8 @@ class SparseEntries(Traced):
     """The matrix with `values[k]` at `(rows[k], columns[k])`, where repeated places add up.
 
     `pytype` is the SciPy class that it stands for. `is_exact` tells that the entries are the very
-    ones that SciPy would hold, in its order, so that they may be shown.
+    ones that SciPy would hold, in its order, so that they may be shown. `has_spare_zeros` tells
+    that it comes of a dense matrix, and so may hold zeros that SciPy would have dropped.
     """
 
     __array_ufunc__ = None
@@ -67,6 +68,7 @@ class SparseEntries(Traced):
         values: Any,
         *,
         is_exact: bool = False,
+        has_spare_zeros: bool = False,
     ) -> None:
         vars(self).update(
             pytype=pytype,
@@ -75,6 +77,7 @@ class SparseEntries(Traced):
             columns=np.asarray(columns, np.int64),
             values=as_static(values),
             is_exact=is_exact,
+            has_spare_zeros=has_spare_zeros,
             depth=current().depth,
         )
 
@@ -204,14 +207,19 @@ class SparseEntries(Traced):
     def _class_for(self, format: str) -> Any:
         return getattr(scipy.sparse, f"{format}_{'matrix' if self._is_matrix else 'array'}")
 
+    def derived(self, *parts: Any, is_exact: bool = False, other: Any = None) -> Self:
+        """A matrix of these constructor's `parts`, whose values come of ours and of `other`'s."""
+        has_spare_zeros = self.has_spare_zeros or (other is not None and other.has_spare_zeros)
+        return type(self)(*parts, is_exact=is_exact, has_spare_zeros=has_spare_zeros)
+
     def _with(self, values: Any) -> Self:
-        return type(self)(
+        return self.derived(
             self.pytype, self.shape, self.rows, self.columns, values, is_exact=self.is_exact
         )
 
-    def _result(self, shape: Any, rows: Any, columns: Any, values: Any) -> Self:
+    def _result(self, shape: Any, rows: Any, columns: Any, values: Any, other: Any = None) -> Self:
         pytype = self._class_for("csc" if self.format == "csc" else "csr")
-        return type(self)(pytype, shape, rows, columns, values).merged(pytype)
+        return self.derived(pytype, shape, rows, columns, values, other=other).merged(pytype)
 
     def _keys(self, pytype: Any) -> tuple[Any, Any]:
         """The position of each entry in the order that the class `pytype` keeps, and that order."""
@@ -228,7 +236,7 @@ class SparseEntries(Traced):
         rows, columns = np.unravel_index(places, self.shape, order)
         is_exact = self.is_exact and pytype.__name__[:3] in ("csr", "csc") and self.format == "coo"
         values = summed(self.values, inverse, len(places))
-        return type(self)(pytype, self.shape, rows, columns, values, is_exact=is_exact)
+        return self.derived(pytype, self.shape, rows, columns, values, is_exact=is_exact)
 
     # Conversions
 
@@ -237,7 +245,7 @@ class SparseEntries(Traced):
             return self.copy() if copy else self
         if format == "coo" and self.format in ("csr", "csc"):
             values = self.values.copy() if copy else self.values
-            return type(self)(
+            return self.derived(
                 self._class_for("coo"),
                 self.shape,
                 self.rows,
@@ -297,7 +305,7 @@ class SparseEntries(Traced):
     def transpose(self) -> Self:
         pytype = self._class_for({"csr": "csc", "csc": "csr"}.get(self.format, self.format))
         values = self.values if self.format in ("csr", "csc", "coo") else self.values.copy()
-        return type(self)(
+        return self.derived(
             pytype, self.shape[::-1], self.columns, self.rows, values, is_exact=self.is_exact
         )
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -11,13 +10,16 @@ import numpy as np
 import scipy.sparse
 
 from pyad.library.base.operands import SEQUENCES, as_array, as_static, known_int, operand, promoted
+from pyad.library.base.support import support
 from pyad.library.numpy.creation import ones
 from pyad.library.scipy.sparse_entries import SparseEntries, as_matrix, gathered, pattern, summed
+from pyad.library.scipy.sparse_products import Places, times_dense
 from pyad.tracing.arrays import Array, constant
 from pyad.tracing.registry import Traced
 from pyad.tracing.trace import unsupported
 
 _COO_GIVES_COLUMNS = (scipy.sparse.coo_array(np.eye(2)) @ np.eye(2)).flags.f_contiguous
+_LARGEST_KEPT_FULL = 1024  # elements. A full pattern is cheap there, and never records again.
 
 
 class SparseMatrix(SparseEntries):
@@ -78,7 +80,8 @@ class SparseMatrix(SparseEntries):
         if other.shape != self.shape:
             raise ValueError("inconsistent shapes")
         rows, columns = np.r_[self.rows, other.rows], np.r_[self.columns, other.columns]
-        return self._result(self.shape, rows, columns, np.concatenate([self.values, other.values]))
+        values = np.concatenate([self.values, other.values])
+        return self._result(self.shape, rows, columns, values, other)
 
     __radd__ = __add__
 
@@ -118,7 +121,7 @@ class SparseMatrix(SparseEntries):
         A matrix that was made from a dense one has zeros which SciPy would not store, and which so
         stay zero against an infinity or a NaN.
         """
-        if self.is_exact or len(self.rows) != math.prod(self.shape):
+        if not self.has_spare_zeros:
             return factors
         wide = as_array(factors, promoted(values, operand(factors)))
         return np.where((values == 0) & ~np.isfinite(wide), 0, wide)
@@ -140,9 +143,7 @@ class SparseMatrix(SparseEntries):
         if right.ndim not in (1, 2) or right.shape[0] != self.shape[1]:
             raise ValueError(f"matmul: dimension mismatch of {self.shape} and {right.shape}")
         if isinstance(right, Array):
-            weights = self.values if right.ndim == 1 else self.values[:, None]
-            terms = weights * self._met_by(weights, gathered(right, self.columns))
-            product = summed(terms, self.rows, self.shape[0])
+            product = self._times_dense(right)
             return product.copy("F") if self.format == "coo" and _COO_GIVES_COLUMNS else product
         # Pair each of our entries with all those in the matching row of the other matrix.
         by_row = np.argsort(right.rows, kind="stable")
@@ -154,8 +155,18 @@ class SparseMatrix(SparseEntries):
         first, second = gathered(self.values, ours), gathered(right.values, theirs)
         values = right._met_by(second, first) * self._met_by(first, second)
         return self._result(
-            (self.shape[0], right.shape[1]), self.rows[ours], right.columns[theirs], values
+            (self.shape[0], right.shape[1]), self.rows[ours], right.columns[theirs], values, right
         )
+
+    def _times_dense(self, dense: Array) -> Array:
+        if promoted(self.values, dense).kind == "f" and not self.has_spare_zeros:
+            places = vars(self).get("_places_of_entries")
+            if places is None or places.rows is not self.rows:
+                places = vars(self)["_places_of_entries"] = Places(self.rows, self.columns)
+            return times_dense(places, self.values, self.shape[0], dense)
+        weights = self.values if dense.ndim == 1 else self.values[:, None]
+        terms = weights * self._met_by(weights, gathered(dense, self.columns))
+        return summed(terms, self.rows, self.shape[0])
 
     def __rmatmul__(self, other: Any) -> Any:
         return (self.T @ as_array(other).T).T
@@ -197,14 +208,14 @@ class SparseMatrix(SparseEntries):
             raise unsupported("a 1-D sparse array", "Index with a list or a slice, as in `A[[i]]`.")
         entries = picked.tocoo()
         found = gathered(values, entries.data)
-        return SparseMatrix(type(picked), picked.shape, entries.row, entries.col, found)
+        return self.derived(type(picked), picked.shape, entries.row, entries.col, found)
 
     def between(self, low: int | None, high: int | None) -> SparseMatrix:
         """The diagonals from `low` to `high`, in the COO format."""
         offsets = self.columns - self.rows
         (kept,) = np.nonzero(offsets == np.clip(offsets, low, high))
         values = gathered(self.values, kept)
-        return SparseMatrix(
+        return self.derived(
             self._class_for("coo"), self.shape, self.rows[kept], self.columns[kept], values
         )
 
@@ -296,12 +307,16 @@ class SparseVector(Traced):
 
 
 def from_dense(pytype: Any, dense: Any) -> SparseMatrix:
-    # Zeros are kept as entries, since they too may have a derivative.
+    """The matrix with an entry wherever `dense` may be nonzero or have a derivative."""
     x = np.atleast_2d(as_static(dense))
     if x.ndim > 2:
         raise unsupported("a sparse array with more than two dimensions")
-    rows, columns = np.indices(x.shape).reshape(2, -1)
-    return SparseMatrix(pytype, x.shape, rows, columns, x.flatten())
+    if x.size > _LARGEST_KEPT_FULL and (mask := support(x)) is not None:
+        rows, columns = np.nonzero(mask)
+        values = x[constant(rows), constant(columns)]
+    else:
+        (rows, columns), values = np.indices(x.shape).reshape(2, -1), x.flatten()
+    return SparseMatrix(pytype, x.shape, rows, columns, values, has_spare_zeros=True)
 
 
 def as_sparse(value: Any) -> SparseMatrix:

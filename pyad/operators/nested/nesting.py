@@ -184,7 +184,9 @@ class Inner:
         outputs = tree_of_selection(self.spec.outputs, examples, self.returned)
         positions = {path: k for k, path in enumerate(self._results)}
         inputs, results = list(range(len(entries))), [positions[x.path] for x in outputs.leaves]
-        start = Plan(self.spec, self.function, wrt, inputs, outputs, results, self.returned)
+        start = Plan(
+            self.spec, self.function, wrt, inputs, outputs, results, self.returned, is_nested=True
+        )
         self.plan = differentiate(start, spec.derive)
         self._fix_trip_counts()
 

@@ -69,8 +69,11 @@ class _Trace(Trace):
         else:
             super().guard(condition, cause)
 
+    def would_unroll(self, cause: str) -> bool:
+        return self.depth > 0 and CheckSite(self.place, cause) in self._unstaged
+
     def check(self, condition: Expr, cause: str, error: type[Exception] | None = None) -> None:
-        if self.depth and CheckSite(self.place, cause) in self._unstaged:
+        if self.would_unroll(cause):
             self.need_concrete(condition, self.depth, cause, "what is assumed here does not hold: ")
         super().check(condition, cause, error)
 
