@@ -308,7 +308,7 @@ class SparseVector(Traced):
 
 def from_dense(pytype: Any, dense: Any) -> SparseMatrix:
     """The matrix with an entry wherever `dense` may be nonzero or have a derivative."""
-    x = np.atleast_2d(as_static(dense))
+    x: Any = np.atleast_2d(as_static(dense))
     if x.ndim > 2:
         raise unsupported("a sparse array with more than two dimensions")
     if x.size > _LARGEST_KEPT_FULL and (mask := support(x)) is not None:
