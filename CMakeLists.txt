@@ -48,7 +48,8 @@ else()
   set_source_files_properties(csrc/ir/compressed_rows.cpp csrc/ir/op.cpp
     csrc/runtime/bytecode.cpp csrc/runtime/arena.cpp
     csrc/runtime/call.cpp csrc/runtime/embedded.cpp csrc/runtime/fourier.cpp
-    csrc/runtime/interpreter.cpp csrc/runtime/shifted_lu.cpp PROPERTIES COMPILE_OPTIONS -O3)
+    csrc/runtime/interpreter.cpp csrc/runtime/overlap.cpp csrc/runtime/shifted_lu.cpp
+    PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)

@@ -1,6 +1,7 @@
 #include "runtime/call.h"
 
 #include "ir/error.h"
+#include "runtime/overlap.h"
 
 namespace pyad::runtime {
 namespace {
@@ -8,26 +9,40 @@ namespace {
 /// NumPy's limit, an axis for the parts of a complex number, and one that is always appended.
 constexpr size_t kMostAxes = 66;
 
-bool overlap(const pyad_array& a, const pyad_array& b, pyad_shares shares) {
-  if (std::max(a.low, b.low) >= std::min(a.high, b.high)) return false;
-  return !a.identity || !b.identity || shares(&a, &b);
-}
+/// Up to this many written arrays, to test each against all the others is quicker than to sort.
+constexpr size_t kFewWritten = 4;
 
 intptr_t address_of(const pyad_argument& argument) {
   return reinterpret_cast<intptr_t>(argument.array.data);
 }
 
+bool search_arguments(std::span<const pyad_argument> arguments, pyad_shares shares,
+                      pyad_claim* claims, pyad_conflict& conflict) {
+  for (size_t k = 0; k < arguments.size(); ++k)
+    claims[k] = {&arguments[k].array, k, arguments[k].leader, arguments[k].is_exclusive};
+  const std::optional<Clash> clash = find_clash({claims, arguments.size()}, shares);
+  if (clash) conflict = {PYAD_SHARES_ARGUMENT, clash->exclusive, clash->other};
+  return clash.has_value();
+}
+
 }  // namespace
 
 bool find_argument_conflict(std::span<const pyad_argument> arguments, pyad_shares shares,
-                            pyad_conflict& conflict) {
+                            pyad_claim* claims, pyad_conflict& conflict) {
+  size_t exclusive_count = 0;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const pyad_argument& argument = arguments[i];
     if (address_of(argument) - address_of(arguments[argument.leader]) != argument.offset) {
       conflict = {PYAD_LEFT_ITS_GROUP, i, argument.leader};
       return true;
     }
+    exclusive_count += argument.is_exclusive;
+  }
+  if (exclusive_count > kFewWritten) return search_arguments(arguments, shares, claims, conflict);
+  for (size_t i = 0; exclusive_count; ++i) {
+    const pyad_argument& argument = arguments[i];
     if (!argument.is_exclusive) continue;
+    --exclusive_count;
     for (size_t j = 0; j < arguments.size(); ++j) {
       const pyad_argument& other = arguments[j];
       if (other.leader != argument.leader && overlap(other.array, argument.array, shares)) {
@@ -79,6 +94,7 @@ int64_t PreparedCall::staged_bytes() const {
 
 bool PreparedCall::find_target_conflict(const pyad_request& request,
                                         pyad_conflict& conflict) const {
+  if (request.target_count > kFewWritten) return search_targets(request, conflict);
   const std::span arguments(request.arguments, request.argument_count);
   const size_t count = leaves_.size();
   // `leaf` is `k % count`. A division would be the slowest instruction in a small call.
@@ -90,8 +106,7 @@ bool PreparedCall::find_target_conflict(const pyad_request& request,
     };
     const bool is_added = adds(request, leaf);
     const pyad_array& target = or_buffer(request.targets[k], leaf);
-    if (&target != &request.targets[k] && request.target_count > count && is_added)
-      return found(PYAD_NEEDS_OWN_BUFFER, k);
+    if (needs_own_buffer(request, k, leaf)) return found(PYAD_NEEDS_OWN_BUFFER, k);
     if (const ptrdiff_t j = argument_sharing(arguments, target, request.shares); j >= 0)
       return found(PYAD_SHARES_ARGUMENT, static_cast<size_t>(j));
     for (size_t j = 0; j < request.direction_count; ++j) {
@@ -104,6 +119,46 @@ bool PreparedCall::find_target_conflict(const pyad_request& request,
     }
   }
   return false;
+}
+
+bool PreparedCall::search_targets(const pyad_request& request, pyad_conflict& conflict) const {
+  // A target that is given, and replaced, has a group of its own.
+  enum Group : size_t { kRead, kAdded, kBuffer, kFirstOwn };
+  size_t count = 0;
+  const auto claim = [&](const pyad_array& array, size_t group) {
+    request.claims[count] = {&array, count, group, group != kRead};
+    ++count;
+  };
+  for (size_t k = 0, leaf = 0; k < request.target_count; ++k, ++leaf) {
+    if (leaf == leaves_.size()) leaf = 0;
+    if (needs_own_buffer(request, k, leaf)) {
+      conflict = {PYAD_NEEDS_OWN_BUFFER, k, k};
+      return true;
+    }
+    const size_t if_replaced = request.targets[k].is_absent ? kBuffer : kFirstOwn + k;
+    claim(or_buffer(request.targets[k], leaf), adds(request, leaf) ? kAdded : if_replaced);
+  }
+  const size_t first_argument = count, first_direction = count + request.argument_count;
+  for (size_t k = 0; k < request.argument_count; ++k) claim(request.arguments[k].array, kRead);
+  for (size_t k = 0; k < request.direction_count; ++k) claim(request.directions[k], kRead);
+
+  const std::optional<Clash> clash = find_clash({request.claims, count}, request.shares);
+  if (!clash) return false;
+  const auto [target, other] = *clash;
+  if (other >= first_direction) {
+    conflict = {PYAD_SHARES_DIRECTION, target, other - first_direction};
+  } else if (other >= first_argument) {
+    conflict = {PYAD_SHARES_ARGUMENT, target, other - first_argument};
+  } else {
+    conflict = {PYAD_SHARES_TARGET, std::min(target, other), std::max(target, other)};
+  }
+  return true;
+}
+
+inline bool PreparedCall::needs_own_buffer(const pyad_request& request, size_t k,
+                                           size_t leaf) const {
+  return request.target_count > leaves_.size() && request.targets[k].is_absent && buffers_ &&
+         adds(request, leaf);
 }
 
 void PreparedCall::stage(size_t which) {
@@ -171,8 +226,9 @@ const pyad_call_api& call_api() {
   using Self = const PreparedCall*;
   static const pyad_call_api kApi = {
       PYAD_CALL_API_VERSION,
-      [](const pyad_argument* arguments, size_t count, pyad_shares shares, pyad_conflict* found) {
-        return find_argument_conflict({arguments, count}, shares, *found);
+      [](const pyad_argument* arguments, size_t count, pyad_shares shares, pyad_claim* claims,
+         pyad_conflict* found) {
+        return find_argument_conflict({arguments, count}, shares, claims, *found);
       },
       [](const pyad_argument* arguments, size_t count, const pyad_array* array,
          pyad_shares shares) { return argument_sharing({arguments, count}, *array, shares); },

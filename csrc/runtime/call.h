@@ -14,8 +14,10 @@ struct pyad_call {};
 namespace pyad::runtime {
 
 /// Whether the arguments overlap otherwise than when they were recorded; if so, sets `conflict`.
+/// `claims` is room for one for each argument.
 [[nodiscard]] bool find_argument_conflict(std::span<const pyad_argument> arguments,
-                                          pyad_shares shares, pyad_conflict& conflict);
+                                          pyad_shares shares, pyad_claim* claims,
+                                          pyad_conflict& conflict);
 
 /// The first argument that shares an element with `array`, or -1.
 [[nodiscard]] ptrdiff_t argument_sharing(std::span<const pyad_argument> arguments,
@@ -80,6 +82,8 @@ class PreparedCall : public pyad_call {
   void commit(const pyad_request& request) const;
 
  private:
+  [[nodiscard]] bool search_targets(const pyad_request& request, pyad_conflict& conflict) const;
+  [[nodiscard]] bool needs_own_buffer(const pyad_request& request, size_t k, size_t leaf) const;
   [[nodiscard]] bool adds(const pyad_request& request, size_t leaf) const;
   [[nodiscard]] const pyad_array& or_buffer(const pyad_array& target, size_t leaf) const;
   void put(const pyad_request& request, size_t which, size_t leaf, const pyad_array& to) const;

@@ -9,12 +9,13 @@
 
 #include "pyad.h"
 
-#define PYAD_CALL_API_VERSION 1
+#define PYAD_CALL_API_VERSION 2
 
 /* One of the caller's arrays. With all members zero, it stands for a value that is no array. */
 typedef struct pyad_array {
   void* data;
   const intptr_t* strides; /* in bytes, or null for C order */
+  const intptr_t* shape;   /* read only where there are `strides` */
   int rank;                /* of `strides`, which need not cover the two parts of a complex */
   bool is_absent;          /* of a target: the caller gave nothing, not even a number */
   uintptr_t low, high;     /* its span: the addresses that the elements lie between */
@@ -32,6 +33,15 @@ typedef struct pyad_argument {
   bool is_exclusive; /* whether it must share no element with another group */
 } pyad_argument;
 
+/* An array in a search for overlap. Callers only provide room for these, so that no call allocates.
+ */
+typedef struct pyad_claim {
+  const pyad_array* array;
+  size_t index, group; /* arrays of one group may share elements */
+  bool is_exclusive;
+  uintptr_t start, end; /* set by the search */
+} pyad_claim;
+
 /* All that one call is given. Directions are seeds or tangents, and targets take derivatives.
    Each of those two lists has every leaf for the first sweep, then for the second, and so on. */
 typedef struct pyad_request {
@@ -41,6 +51,7 @@ typedef struct pyad_request {
   size_t argument_count, direction_count, target_count;
   const int* args_to_zero; /* as in pyad.h */
   pyad_shares shares;
+  pyad_claim* claims; /* room for one for each argument, direction and target */
 } pyad_request;
 
 typedef enum pyad_problem {
@@ -61,7 +72,8 @@ typedef struct pyad_call pyad_call;
 
 typedef struct pyad_call_api {
   int version;
-  bool (*find_argument_conflict)(const pyad_argument*, size_t, pyad_shares, pyad_conflict*);
+  bool (*find_argument_conflict)(const pyad_argument*, size_t, pyad_shares, pyad_claim*,
+                                 pyad_conflict*);
   ptrdiff_t (*argument_sharing)(const pyad_argument*, size_t, const pyad_array*, pyad_shares);
   bool (*find_target_conflict)(const pyad_call*, const pyad_request*, pyad_conflict*);
   int64_t (*sweep)(pyad_cache*, const void* const*, bool, bool, bool*);

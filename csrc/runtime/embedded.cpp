@@ -51,6 +51,7 @@ EmbeddedPrep::EmbeddedPrep(std::shared_ptr<const PreparedCall> call, Signature s
     const std::vector<intptr_t>& strides = extents_[k].strides;
     const size_t leader = inputs[k].leader.value_or(k);
     arguments_.push_back({.array = {.strides = strides.empty() ? nullptr : strides.data(),
+                                    .shape = extents_[k].shape.data(),
                                     .rank = static_cast<int>(strides.size()),
                                     .identity = const_cast<void*>(inputs[k].given)},
                           .leader = leader,
@@ -61,13 +62,15 @@ EmbeddedPrep::EmbeddedPrep(std::shared_ptr<const PreparedCall> call, Signature s
   for (size_t k = 0; k < seeds_.size(); ++k)
     zero_seeds_.emplace_back(buffers[inputs.size() + k]->bytes());
   targets_.resize(call_->leaves().size());
+  claims_.resize(arguments_.size() + seeds_.size() + targets_.size());
   request_ = {.arguments = arguments_.data(),
               .directions = seeds_.data(),
               .targets = targets_.data(),
               .argument_count = arguments_.size(),
               .direction_count = seeds_.size(),
               .target_count = targets_.size(),
-              .shares = has_shifted};
+              .shares = has_shifted,
+              .claims = claims_.data()};
 }
 
 void EmbeddedPrep::close() {
@@ -85,7 +88,9 @@ EmbeddedPrep::Extent EmbeddedPrep::extent_of(const ir::Buffer& input) {
   for (size_t d = 0; d < input->rank(); ++d) {
     const intptr_t stride = input->strides[d] * unit;
     (stride < 0 ? extent.low : extent.high) += (input->shape[d] - 1) * stride;
-    if (!input->is_dense()) extent.strides.push_back(stride);
+    if (input->is_dense()) continue;
+    extent.strides.push_back(stride);
+    extent.shape.push_back(input->shape[d]);
   }
   return extent;
 }
@@ -133,7 +138,8 @@ int64_t EmbeddedPrep::take_arguments(void* const* args) {
     array.high = static_cast<uintptr_t>(reinterpret_cast<intptr_t>(address) + extents_[k].high);
   }
   pyad_conflict conflict;
-  return find_argument_conflict(arguments_, has_shifted, conflict) ? PYAD_OVERLAP : PYAD_OK;
+  return find_argument_conflict(arguments_, has_shifted, claims_.data(), conflict) ? PYAD_OVERLAP
+                                                                                   : PYAD_OK;
 }
 
 int64_t EmbeddedPrep::take_seeds(const void* const* seed) {

@@ -48,7 +48,7 @@ class EmbeddedPrep : public pyad_prep {
   /// Where an input's elements lie, in bytes from its address.
   struct Extent {
     intptr_t low = 0, high = 0;
-    std::vector<intptr_t> strides;  ///< empty for C order
+    std::vector<intptr_t> strides, shape;  ///< empty for C order
   };
 
   [[nodiscard]] static Extent extent_of(const ir::Buffer& input);
@@ -73,6 +73,7 @@ class EmbeddedPrep : public pyad_prep {
   std::vector<const void*> addresses_;  ///< of the program's inputs
   std::vector<pyad_argument> arguments_;
   std::vector<pyad_array> seeds_, targets_;
+  std::vector<pyad_claim> claims_;
   pyad_request request_;
 };
 

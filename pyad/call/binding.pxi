@@ -27,6 +27,7 @@ cdef class Binding:
     cdef ScalarPort* scalars
     cdef ArrayPort* arrays  # those that are read come first
     cdef pyad_argument* arguments  # the same arrays, as the core sees them
+    cdef pyad_claim* claims
     cdef list owned  # all that the structs point to
     cdef list loaded
     cdef tuple aligned_copies  # a linked list
@@ -45,6 +46,7 @@ cdef class Binding:
         PyMem_Free(self.scalars)
         PyMem_Free(self.arrays)
         PyMem_Free(self.arguments)
+        PyMem_Free(self.claims)
 
     cdef PyObject* own(self, thing) except NULL:
         self.owned.append(thing)
@@ -65,6 +67,7 @@ cdef class Binding:
         self.read_count, self.array_count = len(arrays), len(arrays) + len(unread)
         port = self.arrays = <ArrayPort*>allocate(self.array_count, sizeof(ArrayPort))
         self.arguments = <pyad_argument*>allocate(self.array_count, sizeof(pyad_argument))
+        self.claims = <pyad_claim*>allocate(self.read_count, sizeof(pyad_claim))
         argument = self.arguments
         for array in arrays:
             port.source, port.input = self.table.source(array.source), array.input
@@ -125,7 +128,9 @@ cdef class Binding:
 
     cdef inline bint overlap_is_as_recorded(self) except -1:
         cdef pyad_conflict conflict
-        if not core.find_argument_conflict(self.arguments, self.read_count, shares, &conflict):
+        if not core.find_argument_conflict(
+            self.arguments, self.read_count, shares, self.claims, &conflict
+        ):
             return True
         if conflict.problem == PYAD_LEFT_ITS_GROUP:
             return self.miss(self.arrays[conflict.at].source, "has stopped overlapping as it did")

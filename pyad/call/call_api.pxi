@@ -9,6 +9,7 @@ cdef extern from "runtime/call_api.h":
     ctypedef struct pyad_array:
         void* data
         const intptr_t* strides
+        const intptr_t* shape
         int rank
         flag is_absent
         uintptr_t low, high
@@ -22,6 +23,9 @@ cdef extern from "runtime/call_api.h":
         intptr_t offset
         flag is_exclusive
 
+    ctypedef struct pyad_claim:
+        pass
+
     ctypedef struct pyad_request:
         const pyad_argument* arguments
         const pyad_array* directions
@@ -29,6 +33,7 @@ cdef extern from "runtime/call_api.h":
         size_t argument_count, direction_count, target_count
         const int* args_to_zero
         pyad_shares shares
+        pyad_claim* claims
 
     ctypedef enum pyad_problem:
         PYAD_LEFT_ITS_GROUP
@@ -48,7 +53,7 @@ cdef extern from "runtime/call_api.h":
     ctypedef struct pyad_call_api:
         int version
         flag (*find_argument_conflict)(
-            const pyad_argument*, size_t, pyad_shares, pyad_conflict*
+            const pyad_argument*, size_t, pyad_shares, pyad_claim*, pyad_conflict*
         ) except? True
         Py_ssize_t (*argument_sharing)(
             const pyad_argument*, size_t, const pyad_array*, pyad_shares

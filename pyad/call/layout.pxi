@@ -61,13 +61,13 @@ cdef inline void describe(cnp.ndarray array, pyad_array* to) noexcept:
             low += min(reach, 0)
             size += max(reach, -reach)
     to[0] = pyad_array(
-        cnp.PyArray_DATA(array), <const intptr_t*>strides, rank, False, low, low + size,
-        <void*>array,
+        cnp.PyArray_DATA(array), <const intptr_t*>strides, <const intptr_t*>shape, rank, False,
+        low, low + size, <void*>array,
     )
 
 
 cdef inline void describe_no_array(pyad_array* to, bint is_absent) noexcept:
-    to[0] = pyad_array(NULL, NULL, 0, is_absent, 0, 0, NULL)
+    to[0] = pyad_array(NULL, NULL, NULL, 0, is_absent, 0, 0, NULL)
 
 
 cdef int shares(const pyad_array* a, const pyad_array* b) except -1:

@@ -52,6 +52,7 @@ cdef class Runner:
     cdef Leaves directions, targets, made
     cdef pyad_request request
     cdef int* args_to_zero
+    cdef Py_ssize_t most_sweeps  # that `request.claims` has room for
 
     def __cinit__(self, plan, program, buffers):
         self.plan, self.program, self.warned = plan, program, set()
@@ -93,6 +94,7 @@ cdef class Runner:
 
     def __dealloc__(self):
         PyMem_Free(self.args_to_zero)
+        PyMem_Free(self.request.claims)
 
     @property
     def bytes(self):
@@ -253,7 +255,18 @@ cdef class Runner:
         self.request.direction_count = self.directions.count
         self.request.targets = self.targets.describe()
         self.request.target_count = self.targets.count
+        if count > self.most_sweeps:
+            self.reserve_claims(count)
         return self.check_targets()
+
+    cdef int reserve_claims(self, Py_ssize_t sweeps) except -1:
+        cdef size_t count = self.binding.array_count
+        count += sweeps * (self.direction_count + self.derivative_count)
+        self.request.claims = <pyad_claim*>reallocate(
+            self.request.claims, count * sizeof(pyad_claim)
+        )
+        self.most_sweeps = sweeps
+        return 0
 
     cdef inline void forget_targets(self) noexcept:
         self.request.target_count = 0
