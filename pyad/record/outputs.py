@@ -198,13 +198,14 @@ def finish(
 
     template = describer.template(returned)
     outputs: dict[Leaf, int] = {}
+    taken: set[int] = set()
     for position, value in values.items():
         for path, member in walk(value):
             leaf = as_plain(member)
             if leaf.dtype.kind in "fc" if isinstance(leaf, Array | Scalar) else is_float(leaf):
                 result = describer.export(leaf)
-                is_taken = result in outputs.values()
-                outputs[position, path] = export(leaf, "result") if is_taken else result
+                outputs[position, path] = export(leaf, "result") if result in taken else result
+                taken.add(result)
 
     describer.keeps_views = True
     stores = _stores(context, describer, under_outputs)

@@ -22,8 +22,9 @@ from pyad.record.outputs import finish
 from pyad.record.python.callees import Callees
 from pyad.record.python.library_source import LibrarySource
 from pyad.record.state.budget import SizeLimitError
-from pyad.record.state.context import RecordingContext, is_users_frame, set_profile
+from pyad.record.state.context import RecordingContext, set_profile
 from pyad.record.state.inputs import AliasGroups
+from pyad.record.state.lines import is_users_frame
 from pyad.record.state.signals import Postponed, Restart
 from pyad.record.state.stand_ins import StandIn
 from pyad.record.state.undo_log import Slot

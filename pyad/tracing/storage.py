@@ -120,6 +120,8 @@ class Storage:
                 _out_of_step()  # the next trip may read it
             other.moved = _out_of_step
         self.written_in = region
+        if self.is_external and not self.written:
+            self.owner.newly_written.append(self)
         self.version += 1
         self.known = None
         self.notes.clear()

@@ -24,6 +24,7 @@ from pyad.tracing.foresight import Foresight
 if TYPE_CHECKING:
     from pyad.tracing.arrays import Array
     from pyad.tracing.elements import Pair
+    from pyad.tracing.storage import Storage
     from pyad.tracing.subfunctions import Spec
 
 Mode = Literal["set", "add", "max", "min"]
@@ -201,6 +202,8 @@ class Trace:
         self._codes: dict[tuple[str, int, str, bool], int] = {}
         self.released: list[Buffer] = []
         """Buffers that no later statement will use, whose memory evaluation may free."""
+        self.newly_written: list[Storage] = []
+        """The external storages that have had their first write. The recorder empties it."""
         self.evaluations = 0
         self._evaluator = _core.Evaluator(self.builder)
         self.foresight = Foresight()

@@ -74,7 +74,7 @@ class Budget:
         if self._calls % _CALLS_BETWEEN_LOOKS:
             return
         # Python's own limit is raised to make room for the hooks, and so can't protect the C stack.
-        if _recursion_depth() > self.recursion_limit:
+        if _has_frames(self.recursion_limit) and _recursion_depth() > self.recursion_limit:
             raise RecursionError("maximum recursion depth exceeded")
         if self._calls > _CALLS * self._limit:
             self._refuse(f"{_CALLS * self._limit:,} calls", is_call=True)
@@ -136,6 +136,15 @@ class Budget:
 
 def _bury(dead: list[tuple[int, Buffer]], size: int, buffer: Buffer, _: object) -> None:
     dead.append((size, buffer))
+
+
+def _has_frames(count: int) -> bool:
+    """Whether the stack is deeper than `count`, which is quicker to ask than to walk it."""
+    try:
+        sys._getframe(count)
+    except ValueError:
+        return False
+    return True
 
 
 def _recursion_depth() -> int:

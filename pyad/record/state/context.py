@@ -14,13 +14,13 @@ from types import CellType, CodeType, FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from weakref import WeakSet
 
-from pyad import polyfills
 from pyad._core import Block, Expr
 from pyad.errors import MutationError, UnsupportedError
 from pyad.record.state.budget import Budget
 from pyad.record.state.external import ExternalState
 from pyad.record.state.guesses import Guesses
 from pyad.record.state.inputs import AliasGroups, Inputs
+from pyad.record.state.lines import LineFinder
 from pyad.record.state.signals import Restart
 from pyad.record.state.staging import GIVE_UP, Staging
 from pyad.record.state.undo_log import Mark, Region, Slot, UndoLog
@@ -76,12 +76,6 @@ class _Trace(Trace):
         if self.would_unroll(cause):
             self.need_concrete(condition, self.depth, cause, "what is assumed here does not hold: ")
         super().check(condition, cause, error)
-
-
-def is_users_frame(code: CodeType) -> bool:
-    """What a polyfill or a library's source does is put down to the user's line that calls it."""
-    file = code.co_filename
-    return is_rewritten(code) and not (file.startswith(polyfills.FOLDER) or is_science_file(file))
 
 
 def is_library_calling() -> bool:
@@ -167,6 +161,7 @@ class RecordingContext:
         self.inputs = Inputs(self, alias_groups)
         self.external = ExternalState(self, alias_groups.sources)
         self.definitions = Definitions()
+        self._lines = LineFinder(self.definitions.unhooked)
         self._users_classes: dict[type, bool] = {}
         self.uncacheable: Check | None = None
         self.has_effects = False
@@ -202,15 +197,9 @@ class RecordingContext:
 
     def locate(self) -> None:
         """Tell the trace which of the user's lines is running."""
-        frame: Any = sys._getframe(1)
-        while frame is not None and not is_users_frame(frame.f_code):
-            if self.definitions.unhooked and frame.f_code in self.definitions.unhooked:
-                break
-            frame = frame.f_back
-        if frame is not None:
-            file, line, trace = frame.f_code.co_filename, frame.f_lineno, self.trace
-            if line != trace.line or file != trace.file:
-                trace.at(file, line)
+        place, trace = self._lines.innermost(sys._getframe(1)), self.trace
+        if place is not None and place != (trace.file, trace.line):
+            trace.at(*place)
 
     def refusal(self, cause: str, way_out: str) -> UnsupportedError:
         """An error at the user's present line."""

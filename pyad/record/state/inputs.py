@@ -15,6 +15,7 @@ from pyad.library.base.object_arrays import is_untraced_array
 from pyad.record.state.signals import Restart
 from pyad.recording.recording import ArrayInput, ScalarInput
 from pyad.recording.sources import NO_PARENT, Accessor, SourceTable
+from pyad.support.overlap_index import OverlapIndex
 from pyad.tracing import Array, Scalar, Storage, import_array, import_number, import_overlapping
 from pyad.tracing.elements import is_supported, parts
 
@@ -57,9 +58,13 @@ class Inputs:
         self.arrays: dict[int, Imported] = {}
         self.scalars: dict[int, ScalarInput] = {}
         self.members: dict[Storage, list[Imported]] = {}
+        self._every_array: OverlapIndex[Imported] = OverlapIndex()
+        # Those that even an array which is only read must not overlap unnoticed.
+        self._watched_arrays: OverlapIndex[Imported] = OverlapIndex()
         self._used: set[Storage] = set()
         self._safe_to_write: set[Storage] = set()
         self._numbers: dict[int, Scalar] = {}
+        self._number_sources: dict[int, int] = {}  # by the id of each of those tracers
         self._integers: dict[Any, int] = {}  # the source behind each buffer that holds an int
         self._clones: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
@@ -73,6 +78,7 @@ class Inputs:
         scalar = self._numbers[source] = import_number(
             value, self._label(source), active=source in self.active
         )
+        self._number_sources[id(scalar)] = source
         self.scalars[source] = ScalarInput(source, position, scalar.dtype)
         if scalar.dtype.kind in "iu":
             self._integers.update(dict.fromkeys(parts(scalar.expr)[0].buffers, source))
@@ -80,7 +86,7 @@ class Inputs:
 
     def real_number(self, value: object) -> Any:
         """The external number that `value` stands for, if it stands for one. Else `value`."""
-        source = next((source for source, scalar in self._numbers.items() if scalar is value), None)
+        source = self._number_sources.get(id(value))
         with self.context.external.restored():
             return (
                 value
@@ -209,28 +215,42 @@ class Inputs:
     def _add(self, imported: Imported) -> None:
         self.arrays[imported.source] = imported
         self.members.setdefault(imported.tracer.storage, []).append(imported)
+        self._every_array.add(imported.real, imported)
+        may_be_instance = self.alias_groups.sources.entries[imported.source].access is Accessor.CALL
+        if imported.source in self.params or may_be_instance:
+            self._watched_arrays.add(imported.real, imported)
 
     def _separate(self, members: list[Imported], *, only_from_written: bool) -> None:
         """Restart with a larger group if `members` share elements with an array outside theirs."""
         storage = members[0].tracer.storage
         is_param = any(member.source in self.params for member in members)
+        newly_written = self.context.trace.newly_written
+        while newly_written:
+            for member in self.members.get(newly_written.pop(), ()):
+                self._watched_arrays.add(member.real, member)
+        index = self._watched_arrays if only_from_written and not is_param else self._every_array
         sharing = [
             other.tracer.storage
-            for other in self.arrays.values()
+            for member in members
+            for other in index.near(member.real)
             if other.tracer.storage is not storage
             if not only_from_written
             or other.tracer.storage.written
             or (other.source in self.params) != is_param
-            or any(self._is_attribute_of(member.source, other.source) for member in members)
-            if any(np.shares_memory(other.real, member.real) for member in members)
+            or any(self._is_attribute_of(part.source, other.source) for part in members)
+            if np.shares_memory(other.real, member.real)
         ]
         if sharing:
-            merged = {m.source: m.real for s in (storage, *sharing) for m in self.members[s]}
+            storages = dict.fromkeys([storage, *sorted(sharing, key=self._first_input)])
+            merged = {m.source: m.real for s in storages for m in self.members[s]}
             others = [
                 group for group in self.alias_groups.groups if merged.keys().isdisjoint(group)
             ]
             self.alias_groups.groups = [*others, merged]
             self.context.interrupt(Restart())
+
+    def _first_input(self, storage: Storage) -> int:
+        return self.members[storage][0].input
 
     def _is_attribute_of(self, part: int, whole: int) -> bool:
         """Whether `part` lies under the differentiated instance whose memory is `whole`."""

@@ -41,7 +41,7 @@ class Staging:
         elif not self._speculation.stages:
             self.verdicts.setdefault(site, "staging changed what the function does")
         # A recursion that ends on data would never end with both arms taken.
-        return site not in self.verdicts and all(r.site is not site for r in self._regions)
+        return site not in self.verdicts and site not in [r.site for r in self._regions]
 
     def why_not(self, site: Site) -> str:
         """Why `site` can't be staged."""

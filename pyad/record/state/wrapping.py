@@ -131,18 +131,22 @@ class ValueWrapper:
     def keep_apart(self, changed: list[Any]) -> None:
         """No other external object may turn out to be one of those that `f` changed."""
         is_exempt = self.context.result_guards.is_in_opaque_result
-        pairs = [
-            (thing, other)
-            for thing in changed
-            for source, other in self.objects.items()
-            if type(other) is type(thing) and other is not thing and not is_exempt(source)
-        ]
-        for thing, other in pairs:
-            if len(pairs) > _MOST_PAIRS:
+        peers: dict[type, dict[int, Any]] = {type(thing): {} for thing in changed}
+        for source, other in self.objects.items():
+            if type(other) in peers and not is_exempt(source):
+                peers[type(other)][id(other)] = other
+        rivals = [len(kin := peers[type(thing)]) - (id(thing) in kin) for thing in changed]
+        if sum(rivals) > _MOST_PAIRS:
+            at_risk = [thing for thing, count in zip(changed, rivals, strict=True) if count]
+            kinds = dict.fromkeys(map(type, at_risk))
+            for thing in (*at_risk, *(other for kind in kinds for other in peers[kind].values())):
                 self.pin(thing)
-                self.pin(other)
-            elif not self._is_root(thing) or not self._is_root(other):
-                self.relate(self.source_by_id[id(thing)], self.source_by_id[id(other)], same=False)
+            return
+        for thing in changed:
+            for other in peers[type(thing)].values():
+                if other is not thing and not (self._is_root(thing) and self._is_root(other)):
+                    source, its_source = self.source_by_id[id(thing)], self.source_by_id[id(other)]
+                    self.relate(source, its_source, same=False)
 
     def wrap(self, value: Any, source: int, *, is_state: bool = False) -> Any:
         """What `f` gets in place of `value`. `is_state` means that an attribute or cell has it."""

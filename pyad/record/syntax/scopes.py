@@ -158,13 +158,32 @@ def contains(nodes: Iterable[ast.AST], *kinds: type) -> bool:
 
 def statements_in(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """As `walk_scope`, but quicker, for it leaves out expressions."""
-    for node in nodes:
+    pending = list(nodes)[::-1]
+    while pending:
+        node = pending.pop()
         yield node
-        if not isinstance(node, _NEW_SCOPES):
-            for block in ("body", "handlers", "cases", "orelse", "finalbody"):
-                yield from statements_in(
-                    getattr(node, block, ()) if not isinstance(node, ast.expr) else ()
-                )
+        pending += reversed(_statements_below(node))
+
+
+def _statements_below(node: ast.AST) -> list[ast.AST]:
+    if isinstance(node, (*_NEW_SCOPES, ast.expr)):
+        return []
+    blocks = ("body", "handlers", "cases", "orelse", "finalbody")
+    return [inner for block in blocks for inner in getattr(node, block, ())]
+
+
+def jumps_from(nodes: Iterable[ast.AST]) -> set[str]:
+    """Those of "break", "continue" and "return" by which control may leave these nodes."""
+    return set().union(*map(_jumps, nodes))
+
+
+@_remembered
+def _jumps(node: Any) -> frozenset[str]:
+    if isinstance(node, ast.Break | ast.Continue | ast.Return):
+        return frozenset([type(node).__name__.lower()])
+    if isinstance(node, ast.For | ast.While):
+        return frozenset(jumps_from(node.body) & {"return"} | jumps_from(node.orelse))
+    return frozenset().union(*map(_jumps, _statements_below(node)))
 
 
 def mangled(node: Any, owner: str | None) -> Any:

@@ -31,6 +31,7 @@ from pyad.record.syntax.scopes import (
     Scope,
     bound_names,
     contains,
+    jumps_from,
     read_names,
     scope_of,
     statements_in,
@@ -109,7 +110,7 @@ class Rewriter(ExpressionRewriter):
         parts: list[list[ast.stmt]] = [[]]
         for statement in body:
             parts[-1].append(statement)
-            if self.flagged and _may_jump(statement):
+            if self.flagged and jumps_from([statement]):
                 parts.append([])
         rewritten = self._statements(parts[0])
         for part in filter(None, parts[1:]):
@@ -135,14 +136,14 @@ class Rewriter(ExpressionRewriter):
 
     def _assigned(self, nodes: Sequence[ast.AST], jumps: bool) -> tuple[str, ...]:
         names = sorted(bound_names(nodes) & self.scope.own | read_names(nodes) & {CONSUMER})
-        return (*names, *[JUMP] * jumps, *[VALUE] * _holds(nodes, ast.Return))
+        return (*names, *[JUMP] * jumps, *[VALUE] * ("return" in jumps_from(nodes)))
 
     # Control flow
 
     def visit_If(self, node: ast.If) -> Any:
         if self.liveness is None:
             return ast.If(self.decided(node.test), self._block(node.body), self._block(node.orelse))
-        jumps = _may_jump(node)
+        jumps = bool(jumps_from([node]))
         assigned = self._assigned([*node.body, *node.orelse], jumps)
         site = self.site(node, assigned=assigned, live=self.liveness.exits[node], jumps=jumps)
         blocks = [_closure(".then", assigned, self._block(node.body))]
@@ -181,7 +182,7 @@ class Rewriter(ExpressionRewriter):
         self, node: ast.For | ast.While, header: list[ast.expr]
     ) -> tuple[tuple[str, ...], ast.expr]:
         assert self.liveness
-        jumps = any(map(_may_jump, node.body))
+        jumps = bool(jumps_from(node.body))
         assigned = self._assigned([*header, *node.body], jumps)
         live, head = self.liveness.trips[node], self.liveness.heads[node]
         facts = {"live": live, "live_at_head": head, "is_recursion": isinstance(node, Recursion)}
@@ -219,7 +220,7 @@ class Rewriter(ExpressionRewriter):
         return [ast.Expr(hook("raising")), self.generic_visit(node)]
 
     def visit_Try(self, node: ast.Try | ast.TryStar) -> ast.stmt:
-        body_jumps = self.flagged and any(map(_may_jump, node.body))
+        body_jumps = self.flagged and bool(jumps_from(node.body))
         node.body = [ast.With([ast.withitem(hook("trying"))], self._block(node.body))]
         for handler in node.handlers:
             self.require_own(handler.name)
@@ -348,17 +349,6 @@ def _declared_nonlocal(body: Sequence[ast.AST]) -> set[str]:
 
 def _holds(body: Sequence[ast.AST], *kinds: type) -> bool:
     return any(isinstance(statement, kinds) for statement in statements_in(body))
-
-
-def _may_jump(node: ast.AST) -> bool:
-    """Whether control may leave `node` by a `break`, `continue` or `return`."""
-    if isinstance(node, _JUMPS):
-        return True
-    if isinstance(node, ast.For | ast.While):
-        return _holds(node.body, ast.Return) or any(map(_may_jump, node.orelse))
-    if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.expr):
-        return False
-    return any(map(_may_jump, ast.iter_child_nodes(node)))
 
 
 def _can_stage(body: Sequence[ast.stmt]) -> bool:
