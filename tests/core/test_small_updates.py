@@ -66,6 +66,20 @@ def test_derivatives(f, backend):
     check_case(Case(f, uneven_rows, "return", 0, step=1e-7, rtol=1e-5), (0, 1), backend=backend)
 
 
+def test_with_checkpoints():
+    def sweeps(values, starts):
+        v = values.copy()
+        for _ in range(30):
+            for i in range(len(starts) - 1):
+                a, b = starts[i], starts[i + 1]
+                v[a:b] = np.sin(v[a:b]) + 0.01 * v[a:b].sum()
+        return v @ v
+
+    case = Case(sweeps, uneven_rows, "return", 0, rtol=1e-5)
+    prep = check_case(case, (0,), backend="interpreted", memory_limit=600_000)
+    assert prep.stats.bytes <= 600_000
+
+
 def test_second_derivatives():
     values, starts = uneven_rows(np.random.default_rng(0))
     direction = np.cos(values)
