@@ -40,7 +40,7 @@ SOLVE_SHIFTED: Final[int]
 class InternalError(RuntimeError): ...
 
 class TapeLimitError(MemoryError):
-    """A loop of run-time length outgrew the arena's limit: try more `levels` of checkpoints."""
+    """A loop of run-time length outgrew the arena's limit: try more checkpoints."""
 
 class NoDerivativeError(Exception):
     """Active data reaches a call with no rule. `args` is `(name, file, line)`."""
@@ -303,8 +303,10 @@ class Function:
         wrt: Sequence[int],
         seeded: Sequence[int],
         *,
-        levels: int = 0,
-        budget: int = 0,
+        budget: int | None = None,
+        open_loops: str = "none",
+        only: Sequence[Buffer] = (),
+        forced: tuple[int, int] = (0, 0),
         is_final: bool = False,
     ) -> Function:
         """Add a `REVERSE` entry, a dense input for each seed and a result for each cotangent.
@@ -312,8 +314,10 @@ class Function:
         That entry may run any number of times after one `FORWARD` run, which reads no seed.
         Both read the other inputs, and those must not change in between.
 
-        With `levels`, loops whose tapes are large beside `budget` bytes are checkpointed, and their
-        steps run that many more times. Each level takes a further root of the tape's length.
+        With a `budget`, loops are checkpointed so that tapes and checkpoints take about that many
+        bytes, or the least that they can. `open_loops` is which of those of run-time length are:
+        "none", "outermost" or "all". With `only`, just the loops with those counters are, to run
+        once more. `forced` gives every loop that length of segment and number of checkpoints.
 
         `is_final` promises that the result gets no adjoint of its own, which allows smaller tapes.
         """
@@ -412,8 +416,17 @@ class Program:
     def saves(self) -> list[tuple[str, int, int, bool]]:
         """The file, line and bytes of each tape, and whether that is for each run-time trip."""
     @property
-    def checkpoints(self) -> list[tuple[str, int, int]]:
-        """The file and line of each level of a checkpointed loop, and the trips in its segments."""
+    def temporaries(self) -> list[tuple[str, int, int]]:
+        """The file, line and bytes of each other array in the arena. Some share their memory."""
+    @property
+    def checkpoints(self) -> list[tuple[str, int, int, int, int | None]]:
+        """Each checkpointed loop's file, line, trips in a segment, checkpoints, and repeats.
+
+        Those are the most times that the reverse sweep runs a trip again, if its length is known.
+        """
+    @property
+    def taped_loops(self) -> list[tuple[Buffer, int | None, float, float]]:
+        """Each outermost loop that saves: its counter and trips, and a trip's bytes and work."""
     def llvm_modules(self) -> list[tuple[str, bool]]:
         """The text of each module to compile, and whether it is worth optimising."""
     def llvm_ir(self) -> str:

@@ -1,8 +1,10 @@
 #include "autodiff/adjoint.h"
 
 #include "autodiff/backpropagate.h"
+#include "autodiff/effect_log.h"
 #include "autodiff/prepare.h"
 #include "autodiff/residuals.h"
+#include "autodiff/revolve.h"
 #include "autodiff/strips.h"
 #include "ir/access.h"
 #include "ir/builder.h"
@@ -245,39 +247,56 @@ class Adjoint {
     out.push_back({std::move(back), source});
   }
 
-  /// Leaves the forward loop with no saves. In reverse, a copy with saves runs on copies of its
-  /// state; those reads are all that the enclosing block then has to provide for.
-  void rerun_and_reverse(Statement& statement, const Scope& scope, Block& out) {
+  /// Leaves the forward loop with no saves but its checkpoints. In reverse, each segment runs again
+  /// with saves, on copies of the loop's state.
+  void reverse_by_segments(Statement& statement, const Scope& scope, Block& out) {
+    const SourceLine source = statement.source;
     Statement plain = statement;
     Block forward_setup = std::exchange(forward_setup_, {}),
           reverse_setup = std::exchange(reverse_setup_, {});
+    Loop& segment = segment_of(*statement.as<Loop>());
+    const std::span<const UndoLog::Rollback> rollbacks = undos_.rollbacks(segment);
+    const Buffer trips_made = segment.running ? trips_.at(segment.index).total : Buffer();
+    Scope own{.counters = scope.counters, .is_top = false, .top_position = scope.top_position};
+    own.counters.push_back(statement.as<Loop>()->index);
     Block unused, reverse;
-    const Scope own{
-        .counters = scope.counters, .is_top = false, .top_position = scope.top_position};
-    reverse_loop(*statement.as<Loop>(), own, statement.source, unused, reverse);
-    Statement taped = std::exchange(statement, std::move(plain));
-    effects_.replay(taped, [&](const Buffer& log) { return residuals_.final_contents(log); });
+    reverse_loop(segment, own, source, unused, reverse);
+    Statement taped = std::exchange(statement, plain);
 
-    BufferMap<Buffer> copies;
-    for_each_nested_write(statement, [&](const Buffer& buffer) {
-      if (buffer->role == Role::Local && !copies.contains(buffer))
-        copies[buffer] = local_like(buffer);
-    });
-    for (const Buffer& buffer : use_def_.state_of(statement)) {
-      if (copies.contains(buffer))
-        out.push_back(define(copies[buffer], each(buffer), statement.source));
-    }
-    rename(taped, copies);
+    BufferMap<Buffer> state_copies;
+    BufferSet state = use_def_.state_of(statement);
+    std::erase_if(state, [](const Buffer& buffer) { return buffer->role != Role::Local; });
+    for (const Buffer& buffer : state) state_copies[buffer] = local_like(buffer);
+    auto make_rerun = [&](Statement& rerun) {
+      effects_.replay(rerun, [&](const Buffer& log) { return residuals_.final_contents(log); });
+      BufferMap<Buffer> copies = state_copies;
+      for_each_nested_write(statement, [&](const Buffer& buffer) {
+        if (buffer->role == Role::Local && !copies.contains(buffer))
+          copies[buffer] = local_like(buffer);
+      });
+      rename(rerun, copies);
+      return copies;
+    };
+    make_rerun(plain);
+    const BufferMap<Buffer> copies = make_rerun(taped);
     // Fused differently, the copy may round a sum differently: reverse the trips that it made.
-    if (const Loop& loop = *statement.as<Loop>(); loop.running) {
-      reverse.back().as<Loop>()->count = load(copies.at(trips_.at(loop.index).so_far));
-    }
-    append(out, std::exchange(forward_setup_, std::move(forward_setup)));
-    out.push_back(std::move(taped));
-    for (const auto& [original, at_exit, rolled] : undos_.rollbacks(*statement.as<Loop>()))
-      out.push_back(define(rolled, each(copies.at(original)), statement.source));
-    append(out, std::exchange(reverse_setup_, std::move(reverse_setup)));
-    append(out, std::move(reverse));
+    if (trips_made) reverse.back().as<Loop>()->count = load(copies.at(trips_made));
+
+    Loop& loop = *statement.as<Loop>();
+    const Expr count = loop.running ? load(trips_.at(loop.index).total) : loop.count;
+    const CheckpointStack stack(loop, state, scope.counters.empty(), source);
+    stack.fill(loop, claims_[loop.index]);
+    append(out, stack.open(count));
+    Block body = stack.restore(state_copies, *plain.as<Loop>());
+    append(body, std::exchange(forward_setup_, std::move(forward_setup)));
+    append(body, std::move(taped.as<Loop>()->body));
+    for (const auto& [original, at_exit, rolled] : rollbacks)
+      body.push_back(define(rolled, each(copies.at(original)), source));
+    append(body, std::exchange(reverse_setup_, std::move(reverse_setup)));
+    append(body, std::move(reverse));
+    out.push_back(
+        {Loop{.index = loop.index, .count = count, .body = std::move(body), .reversed = true},
+         source});
   }
 
   Block reverse_compound(Statement& statement, const Block& block, const Scope& scope) {
@@ -296,8 +315,8 @@ class Adjoint {
       Block otherwise = reverse_block(branch->otherwise, scope);
       out.push_back(
           {If{branch->condition, std::move(then), std::move(otherwise)}, statement.source});
-    } else if (Loop& loop = *statement.as<Loop>(); loop.is_rerun) {
-      rerun_and_reverse(statement, scope, out);
+    } else if (Loop& loop = *statement.as<Loop>(); loop.checkpoints > 0) {
+      reverse_by_segments(statement, scope, out);
     } else {
       for (const auto& [original, at_exit, rolled] : undos_.rollbacks(loop))
         out.push_back(define(rolled, each(at_exit), statement.source));
@@ -374,7 +393,7 @@ Function adjoint(Function function, const std::vector<size_t>& wrt,
                  const std::vector<size_t>& seeded, const Checkpointing& checkpointing) {
   expect(function.entries.size() == 1, "the adjoint of a function with two entries");
   expect(function.phase == Phase::Normalised, "the adjoint of a function that is not normalised");
-  if (checkpointing.levels > 0) {
+  if (checkpointing.budget) {
     Function plain = adjoint(function, wrt, seeded);
     remove_dead_code(plain);
     split_into_segments(function, plain, checkpointing);

@@ -1,40 +1,48 @@
 #pragma once
 
+// Which loops to checkpoint, and how. Such a loop becomes one over segments of equal length. Its
+// reverse tapes one segment at a time, which it reaches from a checkpoint: see `revolve.h`.
+
 #include "ir/statement.h"
 
 namespace pyad::autodiff {
 
+struct Schedule {
+  int64_t length = 0;  ///< of a segment, in trips
+  int64_t checkpoints = 0;
+};
+
 struct Checkpointing {
-  /// How many times the steps of a long loop may be run again. With `levels` of 1, the tape of
-  /// n steps shrinks to about 2 sqrt(n) states; with 2, to 3 cbrt(n); and so on.
-  int levels = 0;
-  /// The bytes to aim for. This sets the segments of loops whose length isn't known yet.
-  int64_t budget = 0;
+  /// The bytes to aim for, in tapes and checkpoints. With 0, the least that a bounded number of
+  /// repeats allows. With none, nothing is checkpointed.
+  std::optional<int64_t> budget;
+  /// Which loops of run-time length to split. The tapes of the others grow.
+  enum class Open { None, Outermost, All } open_loops = Open::None;
+  /// If not empty, just the loops with these counters are split, and to run only once more.
+  ir::BufferSet only;
+  /// If set, the schedule of every loop that has a tape, whatever that saves. For tests.
+  Schedule forced;
   /// No adjoint will be taken of the result, so more of its tapes may grow: see `mine_strips`.
   bool is_final = false;
 };
 
-/// Splits the loops with large tapes into nested equal segments, marked to be run again in reverse.
-///
-/// `plain_adjoint` is the adjoint of this function as it stands, which shows what each loop saves.
+/// Splits loops into segments. `plain_adjoint` is the adjoint of the function as it stands, which
+/// shows what each loop saves.
 void split_into_segments(ir::Function& function, const ir::Function& plain_adjoint,
                          const Checkpointing& checkpointing);
 
-/// What effects (random draws, clocks) returned in the forward sweep, for reruns to read.
-class EffectLog {
- public:
-  /// Adds the statements that record the outputs of effects inside rerun loops.
-  explicit EffectLog(ir::Function& function);
+/// The loop over the trips of a segment, in a loop that has checkpoints.
+[[nodiscard]] ir::Loop& segment_of(ir::Loop& loop);
 
-  /// Turns a copy of such a loop into one that reads the log and has no effects.
-  /// `settled` gives the name by which the reverse sweep reads a finished forward buffer.
-  void replay(ir::Statement& loop,
-              const std::function<ir::Buffer(const ir::Buffer&)>& settled) const;
-
- private:
-  void record(ir::Block& block, bool is_rerun, ir::Block& setup);
-
-  ir::BufferSet logs_;
+/// What one trip of a loop saves and costs. An inner loop of run-time length is guessed at.
+struct TapedLoop {
+  ir::Buffer counter;
+  std::optional<int64_t> trips;
+  double bytes = 0;
+  double work = 0;  ///< in additions of one lane of a vector; infinite if it calls a routine
 };
+
+/// The outermost loops of an adjoint's forward entry that save anything.
+[[nodiscard]] std::vector<TapedLoop> taped_loops(const ir::Function& adjoint);
 
 }  // namespace pyad::autodiff

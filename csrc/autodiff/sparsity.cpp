@@ -1,6 +1,7 @@
 #include "autodiff/sparsity.h"
 
 #include "autodiff/activity.h"
+#include "autodiff/dependences.h"
 #include "ir/linear.h"
 #include "ir/walk.h"
 
@@ -8,59 +9,6 @@ namespace pyad::autodiff {
 namespace {
 
 using namespace ir;
-
-/// Sets of columns, as a DAG of unions. Nothing is copied until the pattern is read, so a sum over
-/// n elements costs n steps and not n^2.
-class Dependences {
- public:
-  using Set = int64_t;  ///< a column, a union (counted after the columns), or kEmpty
-  static constexpr Set kEmpty = -1;
-
-  void add_columns(const Buffer& input) {
-    for (int64_t k = 0; k < input->size(); ++k) at(input, k) = columns_++;
-  }
-
-  Set& at(const Buffer& buffer, int64_t element) {
-    std::vector<Set>& sets = elements_[buffer];
-    if (element >= std::ssize(sets)) sets.resize(static_cast<size_t>(element) + 1, kEmpty);
-    return sets[static_cast<size_t>(element)];
-  }
-
-  Set unite(Set a, Set b) {
-    if (a == kEmpty || b == kEmpty || a == b) return std::max(a, b);
-    unions_.push_back({a, b});
-    return columns_ + std::ssize(unions_) - 1;
-  }
-
-  Pattern pattern(const std::vector<Buffer>& results) {
-    Pattern pattern;
-    std::vector<size_t> seen_in_row(static_cast<size_t>(columns_) + unions_.size());
-    for (const Buffer& result : results) {
-      for (int64_t k = 0; k < result->size(); ++k) {
-        const size_t row = pattern.row_starts.size();
-        for (std::vector<Set> pending{at(result, k)}; !pending.empty();) {
-          const Set set = pending.back();
-          pending.pop_back();
-          if (set == kEmpty || std::exchange(seen_in_row[static_cast<size_t>(set)], row) == row)
-            continue;
-          if (set < columns_) {
-            pattern.columns.push_back(set);
-          } else {
-            for (Set part : unions_[static_cast<size_t>(set - columns_)]) pending.push_back(part);
-          }
-        }
-        std::sort(pattern.columns.begin() + pattern.row_starts.back(), pattern.columns.end());
-        pattern.row_starts.push_back(std::ssize(pattern.columns));
-      }
-    }
-    return pattern;
-  }
-
- private:
-  Set columns_ = 0;
-  BufferMap<std::vector<Set>> elements_;
-  std::vector<std::array<Set, 2>> unions_;
-};
 
 /// The active loads of a statement that a derivative passes through, then its target.
 Exprs linked_accesses(const Store& store, const Activity& active) {
@@ -101,6 +49,7 @@ void probe(const Assign& assign, const Activity& active, const std::shared_ptr<D
     auto position = [&](size_t k, int64_t point) {
       return static_cast<const int64_t*>(data[k])[point];
     };
+    state->compact();
     const size_t target = buffers.size() - 1;
     std::vector<std::pair<int64_t, Dependences::Set>> stores;
     for (int64_t point = 0; point < points; ++point) {
@@ -124,6 +73,7 @@ void probe(const Call& call, const std::shared_ptr<Dependences>& state, const So
   if (call.routine->is_exchange)
     throw NoDerivative("the sparsity of " + call.routine->name, source);
   auto run = [state, call](std::span<const Operand>, void* const*, size_t) {
+    state->compact();
     Dependences::Set all = Dependences::kEmpty;
     for (const View& input : call.routine->is_observer ? std::vector<View>() : call.inputs) {
       const Buffer& buffer = input.element->buffer;

@@ -86,8 +86,13 @@ struct Loop {
   Expr running;  ///< read before each trip; null if the loop never stops early
   Block body;
   bool reversed = false;
-  /// A segment of the loop around it. The adjoint saves only the state on entry, and runs it again.
+  /// A segment: the trips that one trip of the loop around it stands for. The adjoint saves nothing
+  /// in it, and runs it again.
   bool is_rerun = false;
+  /// If not 0, each trip is a segment, and this many states are kept to run them again from.
+  int64_t checkpoints = 0;
+  /// Runs the segments before the present one of the loop around it. Its counter is how many more.
+  bool catches_up = false;
 };
 
 struct If {

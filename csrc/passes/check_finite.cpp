@@ -169,6 +169,8 @@ class FiniteChecker {
       if (const auto* loop = statement.as<Loop>(); loop && loop->is_rerun && !trips.empty()) {
         inner_trips.back() =
             trips.back() * integer(loop->index->bounds.length()) + load(loop->index);
+      } else if (loop && loop->catches_up) {
+        inner_trips.back() = trips.back() - integer(1) - load(loop->index);
       } else if (loop) {
         inner_trips.push_back(load(loop->index));
         loops_.push_back(statement.source);

@@ -25,9 +25,15 @@ Function keeping(Function function, const Positions& results) {
   return function;
 }
 
-Function adjoint(Function function, const Positions& wrt, const Positions& seeded, int levels,
-                 int64_t budget, bool is_final) {
-  return passes::adjoint(std::move(function), wrt, seeded, {levels, budget, is_final});
+Function adjoint(Function function, const Positions& wrt, const Positions& seeded,
+                 std::optional<int64_t> budget, std::string_view open_loops,
+                 const std::vector<Buffer>& only, std::pair<int64_t, int64_t> forced,
+                 bool is_final) {
+  using enum autodiff::Checkpointing::Open;
+  const auto open = open_loops == "all" ? All : open_loops == "outermost" ? Outermost : None;
+  return passes::adjoint(
+      std::move(function), wrt, seeded,
+      {budget, open, {only.begin(), only.end()}, {forced.first, forced.second}, is_final});
 }
 
 Function after(Function function, std::string_view name, int threads) {
@@ -108,7 +114,8 @@ void bind_functions(py::module_& module) {
                              [](const Function& f) { return passes::estimate_work(f.entries[0]); })
       .def("after", after, "name"_a, py::kw_only(), "threads"_a = 1)
       .def("keeping", keeping, "results"_a)
-      .def("adjoint", adjoint, "wrt"_a, "seeded"_a, py::kw_only(), "levels"_a = 0, "budget"_a = 0,
+      .def("adjoint", adjoint, "wrt"_a, "seeded"_a, py::kw_only(), "budget"_a = py::none(),
+           "open_loops"_a = "none", "only"_a = std::vector<Buffer>(), "forced"_a = std::pair(0, 0),
            "is_final"_a = false)
       .def("reporting", reporting, "routine"_a)
       .def("literal", literal)

@@ -1,5 +1,6 @@
 // Programs and arenas: planning, linking and running, and the facts that `explain` reports.
 
+#include "autodiff/revolve.h"
 #include "codegen/module.h"
 #include "ir/error.h"
 #include "ir/interrupt.h"
@@ -34,10 +35,24 @@ py::list checkpoints(const TargetedProgram& program) {
   for (const Statement& statement : program.function().entries[0]) {
     for_each_nested(statement, [&](const Statement& s) {
       const auto* loop = s.as<Loop>();
-      if (loop && loop->is_rerun)
-        rows.append(file_and_line(s.source) + py::make_tuple(loop->index->bounds.length()));
+      if (!loop || loop->checkpoints == 0) return;
+      int64_t length = 1;
+      for (const Statement& inner : loop->body) {
+        if (const auto* segment = inner.as<Loop>()) length = segment->index->bounds.length();
+      }
+      const bool is_known = !loop->running && loop->count->op == Op::Constant;
+      std::optional<int64_t> repeats;
+      if (is_known) repeats = autodiff::repeats(loop->index->bounds.length(), loop->checkpoints);
+      rows.append(file_and_line(s.source) + py::make_tuple(length, loop->checkpoints, repeats));
     });
   }
+  return rows;
+}
+
+py::list taped_loops(const TargetedProgram& program) {
+  py::list rows;
+  for (const auto& [counter, trips, bytes, work] : autodiff::taped_loops(program.function()))
+    rows.append(py::make_tuple(counter, trips, bytes, work));
   return rows;
 }
 
@@ -93,6 +108,19 @@ py::list saves(const TargetedProgram& program) {
       if ((!grows && tape->role != Role::Tape) || !listed.insert(tape).second) return;
       const int64_t bytes = grows ? tape->strides[0] * size_of(tape->dtype) : tape->bytes();
       rows.append(file_and_line(s.source) + py::make_tuple(bytes, grows));
+    });
+  });
+  return rows;
+}
+
+py::list temporaries(const TargetedProgram& program) {
+  py::list rows;
+  BufferSet listed;
+  for_each_statement(program.function(), [&](const Statement& s) {
+    if (s.as<Move>() || !s.source.file) return;
+    for_each_write(s, [&](const Buffer& buffer) {
+      if (buffer->role == Role::Local && buffer->rank() > 0 && listed.insert(buffer).second)
+        rows.append(file_and_line(s.source) + py::make_tuple(buffer->bytes()));
     });
   });
   return rows;
@@ -162,7 +190,9 @@ void bind_programs(py::module_& module) {
       .def_property_readonly("kernels", kernels)
       .def_property_readonly("python_calls", python_calls)
       .def_property_readonly("saves", saves)
+      .def_property_readonly("temporaries", temporaries)
       .def_property_readonly("checkpoints", checkpoints)
+      .def_property_readonly("taped_loops", taped_loops)
       .def("llvm_ir", llvm_ir)
       .def("llvm_modules", llvm_modules)
       .def(

@@ -84,7 +84,7 @@ class Embedded:
             raise _refusal(plan, "it reads an array that is not aligned in memory")
         pointers = variant_cache.locked(args, lambda args: PointerMap(plan, args, self._inputs))
         self._errors, self._summary = errors_of(plan, pointers), _summary(plan, pointers)
-        self._arena = plan.compiler.fitter.new_arena(program, interruptible=False)
+        self._arena = plan.compiler.fitter.new_arena(program, is_embedded=True)
         self._entry = pointers.prep(self._arena, (message for _, message in self._errors.values()))
 
     @property

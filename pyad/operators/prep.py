@@ -27,7 +27,7 @@ class Stats:
     last_miss
         The `file`, `line` and `cause` of the latest recording after the first, or None.
     bytes
-        The memory held for arrays.
+        The memory held for arrays, and an estimate of what solvers and other routines take.
     prepare_seconds
         The time that preparing took.
     """
@@ -50,7 +50,7 @@ class Prepared:
     def stats(self) -> Stats:
         """The count of recordings, the latest miss, the memory held and the time to prepare."""
         engine, recorded = self._engine, self._engine.variant_cache
-        held = engine.workspace.bytes
+        held = engine.workspace.bytes + sum(v.routine_memory.bytes for v in recorded.variants)
         return Stats(recorded.recordings, recorded.last_miss, held, engine.prepare_seconds)
 
     def explain(self) -> str:

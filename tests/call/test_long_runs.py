@@ -80,7 +80,7 @@ def test_a_loop_may_report_its_index(how, days, capsys, caplog):
 
 def test_tape_that_no_checkpoints_fit_raises_and_leaves_the_prep_usable():
     y, x, seed = np.zeros(1000), np.linspace(1, 2, 1000), np.ones(1000)
-    prep = pyad.prepare_pullback(settle, y, x, 0.9, memory_limit=120_000)
+    prep = pyad.prepare_pullback(settle, y, x, 0.9, memory_limit=60_000)
     with pytest.raises(pyad.MemoryLimitError):
         prep.pullback(y, x, 0.02, seed=seed)
     assert not y.any()

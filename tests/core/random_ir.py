@@ -496,8 +496,17 @@ CONFIGURATIONS = {
 }
 
 
+def checkpointing(seed):
+    """None, as a budget chooses, or on every loop whatever it saves."""
+    if seed % 4 == 0:
+        return {}
+    if seed % 4 == 1:
+        return {"budget": 4 ** (seed % 9), "open_loops": ("none", "outermost", "all")[seed % 3]}
+    return {"budget": 0, "forced": (1 + seed // 4 % 2, 1 + seed // 8 % 3)}
+
+
 @debug.passes(verify=True)
-def check(seed, configuration, forward_mode=False, levels=0):
+def check(seed, configuration, forward_mode=False):
     """Raise AssertionError if the core is wrong on this program; return how many runs compared."""
     program = Generator(seed, large=configuration.startswith("threaded"))
     function = Emitter(program).function
@@ -506,7 +515,7 @@ def check(seed, configuration, forward_mode=False, levels=0):
     if forward_mode:
         derived = function.tangent(wrt, outputs)
     else:
-        derived = function.adjoint(wrt, outputs, levels=levels, budget=4 ** (seed % 9))
+        derived = function.adjoint(wrt, outputs, **checkpointing(seed))
     # A fenced arena shares no slots, so a third of the programs keep the usual plan.
     side = SIDES[seed // 3 % 2]
     arena = core.Arena(CONFIGURATIONS[configuration](derived, fences=side if seed % 3 else ""))
@@ -546,7 +555,7 @@ def main(first, count, configurations):
     for seed in range(first, first + count):
         for configuration in configurations:
             try:
-                compared += check(seed, configuration, seed % 5 == 0, levels=seed % 4)
+                compared += check(seed, configuration, seed % 5 == 0)
             except Exception as error:
                 failed += 1
                 print(seed, configuration, " ".join(str(error).split())[:200], flush=True)

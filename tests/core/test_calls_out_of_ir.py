@@ -10,6 +10,11 @@ from pyad import _core as core
 from pyad import jit
 
 backends = pytest.mark.parametrize("compiled", [False, True])
+checkpointings = pytest.mark.parametrize(
+    "how",
+    [{}, {"budget": 0, "forced": (16, 20)}, {"budget": 0, "forced": (3, 4)}],
+    ids=["taped", "run once more", "binomial"],
+)
 
 
 def each(buffer):
@@ -149,8 +154,8 @@ def test_a_c_function_works_in_place_on_a_copy(compiled):
 
 
 @backends
-@pytest.mark.parametrize("levels", [0, 1, 2])
-def test_exchanges_run_once_and_carry_derivatives_out_of_sight(compiled, levels):
+@checkpointings
+def test_exchanges_run_once_and_carry_derivatives_out_of_sight(compiled, how):
     """The state is sent through a queue and received again: no IR joins the two."""
     queue, sent, steps = [], [], 300
 
@@ -185,8 +190,8 @@ def test_exchanges_run_once_and_carry_derivatives_out_of_sight(compiled, levels)
     z = x + 1e-100j
     for _ in range(steps):
         z = np.sinh(np.sin(z))
-    adjoint = function_of([(50,)], body).adjoint([0], [0], levels=levels, budget=10_000)
-    assert len(core.Program(adjoint).checkpoints) == levels
+    adjoint = function_of([(50,)], body).adjoint([0], [0], **how)
+    assert len(core.Program(adjoint).checkpoints) == bool(how)
     assert_allclose(run(adjoint, [x, np.ones(50)], compiled, 2)[1], z.imag * 1e100)
     assert len(sent) == 2 * steps
 
@@ -201,8 +206,8 @@ def first_non_finite(function, results, inputs, compiled):
 
 
 @backends
-@pytest.mark.parametrize("levels", [0, 1, 2])
-def test_the_first_non_finite_value_that_reaches_a_result_is_found(compiled, levels):
+@checkpointings
+def test_the_first_non_finite_value_that_reaches_a_result_is_found(compiled, how):
     def body(builder, x):
         state, total = computed(builder, (20,), each(x)), computed(builder, (), zero)
         builder.push(block := core.Block())
@@ -221,7 +226,7 @@ def test_the_first_non_finite_value_that_reaches_a_result_is_found(compiled, lev
         return [total]
 
     zero = core.constant(0.0, "float64")
-    adjoint = function_of([(20,)], body).literal().adjoint([0], [0], levels=levels, budget=2000)
+    adjoint = function_of([(20,)], body).literal().adjoint([0], [0], **how)
 
     def found(start):
         x = np.full(20, 500.0)

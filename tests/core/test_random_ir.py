@@ -18,8 +18,5 @@ from random_ir import check
     ],
 )
 def test_random_programs_agree_with_the_complex_step(configuration, first, count, forward_mode):
-    runs = sum(
-        check(seed, configuration, forward_mode, levels=seed % 4)
-        for seed in range(first, first + count)
-    )
+    runs = sum(check(seed, configuration, forward_mode) for seed in range(first, first + count))
     assert runs >= 2 * count, "too many programs were too unstable to judge"

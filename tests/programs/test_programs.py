@@ -27,14 +27,17 @@ def test_unmodified(name, backend):
         assert prep.stats.recordings == 1
 
 
-@pytest.mark.parametrize(
-    ("backend", "levels", "budget"), [("compiled", 1, 2**14), ("interpreted", 2, 0)]
-)
+@pytest.mark.parametrize(("backend", "schedule"), [("compiled", (3, 4)), ("interpreted", (2, 12))])
 @pytest.mark.parametrize("name", NAMES)
-def test_with_checkpoints_forced(name, backend, levels, budget, monkeypatch):
-    plan = Fitter._plan
-    monkeypatch.setattr(
-        Fitter, "_plan", lambda self, optimise, *_: plan(self, optimise, levels, budget)
-    )
+def test_with_checkpoints_forced(name, backend, schedule, monkeypatch):
+    def forced(self, optimise):
+        return self._with(optimise, budget=0, forced=schedule)
+
+    for method in (Fitter.fit, Fitter.draft):
+        monkeypatch.setattr(
+            Fitter,
+            method.__name__,
+            lambda self, how, method=method: (forced if self._checkpointed else method)(self, how),
+        )
     prep = check_case(load(name), draws=(0, 1), backend=backend)
-    assert budget or ("Checkpoints: none" in prep.explain()) == (name in TAPE_NO_LOOP)
+    assert ("Checkpoints: none" in prep.explain()) == (name in TAPE_NO_LOOP)

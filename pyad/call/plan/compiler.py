@@ -33,7 +33,7 @@ class Compiler:
         """`instrument` changes each function before it is planned, in place of a progress bar."""
         self._variant, self._instrument = variant, instrument
         options = variant.spec.options
-        self.fitter = Fitter(variant.spec, plan, buffer_bytes)
+        self.fitter = Fitter(variant, plan, buffer_bytes)
         self._is_compiled = self.is_warming = options.backend == "compiled"
         self.seconds_interpreted = 0.0
         self.progress = ProgressBar(variant.spec.parameters.function) if options.progress else None
@@ -41,6 +41,8 @@ class Compiler:
 
     def current(self) -> _core.Program:
         """The program to run now."""
+        if self._program is self.fitter.abandoned:
+            self._program = None
         program, is_hot = self._program, self._variant.is_hot
         if program is not None and not (self.is_warming and (is_hot or self._pays(program))):
             return program
@@ -51,7 +53,7 @@ class Compiler:
         """Whether it is time to compile."""
         cost = jit.compile_seconds(interpreted)
         # Fused code needs less memory.
-        return self.seconds_interpreted > cost or interpreted.arena_bytes > self.fitter.room
+        return self.seconds_interpreted > cost or self.fitter.rejects(interpreted)
 
     def _next(self) -> _core.Program:
         if self.is_warming and not self._variant.is_hot:

@@ -58,7 +58,7 @@ class Plan:
     direction_name: Literal["", "seed", "tangent"] = ""
     derivatives: Tree | None = None
     checkpointed: Callable[..., _core.Function] | None = None
-    """For an adjoint, makes it again with `levels` of checkpoints and a `budget`."""
+    """For an adjoint, makes it again with checkpoints: it takes the keywords of `adjoint`."""
     unit_seed: np.ndarray | None = None
     uses_buffers: bool = False
     """Whether derivatives that have no `out` go through the prep's cotangent buffers."""
@@ -126,7 +126,8 @@ def _new_plan(variant: Variant, mode: Mode) -> Plan:
         start = Plan(spec, function, wrt, recording.wrt, outputs, results, returned, strides)
         return differentiate(start, operator)
 
-    plan = derive(outcome.function)
+    with variant.routine_memory.counting():  # rules emit routines too
+        plan = derive(outcome.function)
     plan.variant, plan.outcome, plan.rederive = variant, outcome, derive
     buffer_bytes = sum(leaf.nbytes for leaf in wrt.leaves) * plan.uses_buffers
     plan.compiler = Compiler(variant, plan, buffer_bytes)

@@ -13,6 +13,7 @@ from pyad.recording.recording import Recording
 from pyad.recording.sources import NO_PARENT, Accessor, GuardKind
 from pyad.support.pytree import Path
 from pyad.support.rule_table import EDITION
+from pyad.tracing.routine_memory import RoutineMemory
 from pyad.wrappers import Wrapper
 
 if TYPE_CHECKING:
@@ -52,10 +53,12 @@ class Variant:
         args: Sequence[Any],
         signature: ArgumentSpec,
         wrt: Tree,
+        routine_memory: RoutineMemory,
     ) -> None:
         self.spec = spec
         self.recording = recording
         self.wrt = wrt
+        self.routine_memory = routine_memory
         self.wrappers = [type(arg) if isinstance(arg, Wrapper) else None for arg in args]
         self.unread_arrays: dict[int, Any] = {}
         self.plans: dict[Mode, Plan] = {}

@@ -18,6 +18,7 @@ from pyad.record.lock import RECORDING
 from pyad.recording.journal import Journal
 from pyad.recording.recording import SpeculationLog
 from pyad.support.pytree import Path
+from pyad.tracing.routine_memory import RoutineMemory
 
 _T = TypeVar("_T")
 MAX_VARIANTS = 8
@@ -141,7 +142,9 @@ class VariantCache:
         wrt: Tree,
         journal: Journal | None,
     ) -> Variant | None:
-        recording = record(spec.request(wrt), args, self._speculation, journal)
+        routine_memory = RoutineMemory()
+        with routine_memory.counting():
+            recording = record(spec.request(wrt), args, self._speculation, journal)
         if recording is None:
             return None
         if spec.guesses_outputs:
@@ -150,7 +153,7 @@ class VariantCache:
             if spec.outputs != guess:
                 signature = signature_of(spec.arguments(args), spec.selected)
                 return self._variant(spec, args, signature, wrt, journal)
-        return Variant(spec, recording, args, signature, wrt)
+        return Variant(spec, recording, args, signature, wrt, routine_memory)
 
     def resolve(
         self, args: tuple[Any, ...], journal: Journal, failures: dict[Variant, Failure]

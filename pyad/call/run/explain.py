@@ -11,6 +11,7 @@ from pyad.call.plan.variant_cache import VariantCache
 from pyad.call.run.engine import Engine
 from pyad.options import Options, format_bytes
 from pyad.params import Params
+from pyad.tracing.routine_memory import LARGE_BYTES, RoutineMemory
 
 _LONGEST_SECTION = 40
 
@@ -71,11 +72,12 @@ def explain(engine: Engine, mode: int) -> str:
             for file, line, size, grows in program.saves
         )
         checkpoints = (
-            f"every {trips} trips of {_places([(file, line)])}"
-            for file, line, trips in program.checkpoints
+            f"{count} kept{_repeats(repeats)}, for every {trips} trips of {_places([(file, line)])}"
+            for file, line, trips, count, repeats in program.checkpoints
         )
         lines += _section("Saved for the reverse pass", saves)
         lines += _section("Checkpoints", checkpoints)
+    lines += _memory(program, variant.routine_memory)
     rows = [recording.sources.entries[guard.source] for guard in recording.sources.guards]
     guarded = dict.fromkeys((row.label, row.place) for row in rows if row.label)
     lines += _section("Guards", (f"`{label}` at {place}" for label, place in guarded))
@@ -87,6 +89,28 @@ def explain(engine: Engine, mode: int) -> str:
     lines += _section("Runs in Python", in_python)
     unrolled = (f"{_places([loop.place])}: {loop.reason}" for loop in recording.unrolled)
     return "\n".join(lines + _section("Unrolled loops", unrolled))
+
+
+def _memory(program: _core.Program, routines: RoutineMemory) -> list[str]:
+    """The sections on large arrays and on routines, where there are any, the largest first."""
+    temporaries = [
+        f"{format_bytes(size)} at {_places([(file, line)])}"
+        for file, line, size in sorted(program.temporaries, key=lambda row: -row[2])
+        if size >= LARGE_BYTES
+    ]
+    outside = [
+        f"{format_bytes(size)} for {what}" + (f" at {_places([(file, line)])}" if file else "")
+        for (what, file, line), size in sorted(routines.rows, key=lambda row: -row[1])
+        if size
+    ]
+    sections = {"Large arrays in the arena": temporaries, "Outside the arena, about": outside}
+    return [line for title, rows in sections.items() if rows for line in _section(title, rows)]
+
+
+def _repeats(count: int | None) -> str:
+    if count is None:
+        return ""
+    return " and run again " + ("once" if count == 1 else f"up to {count} times")
 
 
 def _section(title: str, entries: Iterable[str]) -> list[str]:

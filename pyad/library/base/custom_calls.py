@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
@@ -15,6 +16,7 @@ from pyad._core import Function
 from pyad.library.base.operands import as_static
 from pyad.tracing.arrays import Array, allocate
 from pyad.tracing.elements import BOOL, DType, real
+from pyad.tracing.routine_memory import note_work
 from pyad.tracing.subfunctions import Spec, buffer_of, spec_of, traced_function, transposed
 from pyad.tracing.trace import current
 
@@ -167,8 +169,10 @@ def _typed(buffers: Buffers, dtypes: Sequence[DType]) -> Buffers:
 
 
 def _on_buffers(
-    function: Callable[..., Any], ins: Sequence[Spec], outs: Sequence[Spec]
+    name: str, function: Callable[..., Any], ins: Sequence[Spec], outs: Sequence[Spec]
 ) -> Callable[[Buffers, Buffers], None]:
+    # Its results, which are then copied, and a guess: one temporary like each input.
+    note_work(name, sum(math.prod(shape) * dtype.itemsize for shape, dtype in (*ins, *outs)))
     takes, gives = _dtypes(ins), _dtypes(outs)
 
     def run(arguments: Buffers, results: Buffers) -> None:
@@ -240,7 +244,7 @@ def routine(
 
     run = attempting(function, outputs, fails[0] or Exception) if fails else function
     rules = _rules(ins, outs, pushforward and forward, pullback and backward)
-    return _checked(emit_call(name, _on_buffers(run, ins, outs), given, outs, **rules), fails)
+    return _checked(emit_call(name, _on_buffers(name, run, ins, outs), given, outs, **rules), fails)
 
 
 def _call_rule(name: str, rule: Rule, operands: Sequence[Array], gives: list[Spec]) -> list[Array]:
@@ -267,4 +271,4 @@ def _call_rule(name: str, rule: Rule, operands: Sequence[Array], gives: list[Spe
     if isinstance(rule, DifferentiableRule):
         options["pullback"] = builder("pullback", gives, _floats(ins))
         options["pushforward"] = builder("pushforward", _floats(ins), gives)
-    return emit_call(name, _on_buffers(run, ins, gives), operands, gives, **options)
+    return emit_call(name, _on_buffers(name, run, ins, gives), operands, gives, **options)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from pyad.library.base.custom_calls import FLAG, attempting, emit_call, routine
 from pyad.library.base.operands import as_static
 from pyad.tracing.arrays import Array
 from pyad.tracing.elements import FLOAT
+from pyad.tracing.routine_memory import note_work
 from pyad.tracing.subfunctions import Spec
 
 # NumPy keeps these private, so each is used only while it has the signature that we know.
@@ -71,6 +73,10 @@ def ufunc_loop(
     """
     specs = [(x.shape, x.dtype) for x in inputs] + list(outputs)
     axes = axes or _last_axes(ufunc, [len(shape) for shape, _ in specs])
+    # NumPy gives LAPACK copies of one matrix of each stack at a time.
+    cores = zip(specs, axes, strict=True)
+    sizes = (math.prod(shape[k] for k in core) * np.dtype(t).itemsize for (shape, t), core in cores)
+    note_work(ufunc.__name__, sum(sizes))
     loop = NativeRoutine.numpy_loop(ufunc, _codes([t for _, t in specs]), axes, reports=True)
     return emit_call(ufunc.__name__, loop, inputs, [*outputs, FLAG])
 

@@ -22,6 +22,7 @@ from pyad.library.base.operands import as_static
 from pyad.library.base.outlined import Outlined
 from pyad.tracing.arrays import Array, real_form
 from pyad.tracing.elements import INT, real
+from pyad.tracing.routine_memory import note_holder
 from pyad.tracing.subfunctions import Spec
 from pyad.tracing.trace import current
 
@@ -42,6 +43,12 @@ class Subprogram:
         self._is_warming, self._seconds = outlined.compiles, 0.0
         # As one attribute, so that another thread never sees a program with another's arenas.
         self._tier: tuple[_core.Program, list[_core.Arena]] | None = None
+        note_holder("the arena of a solver's function", self)
+
+    @property
+    def held_bytes(self) -> int:
+        tier = self._tier
+        return 0 if tier is None else sum(arena.bytes for arena in list(tier[1]))
 
     def __call__(self, *arrays: Any) -> Any:
         return self._run(self.operands(arrays))

@@ -14,6 +14,7 @@ import scipy.sparse.linalg
 from pyad import _core
 from pyad.library.base.outlined import Outlined
 from pyad.library.base.subprograms import FailedCheck, Subprogram
+from pyad.tracing.routine_memory import note_holder
 
 _SAMPLED_ROWS = 16
 
@@ -28,6 +29,11 @@ class _Colouring(NamedTuple):
     """The columns of each colour, the positions of their entries, and the rows of those."""
 
 
+def factor_bytes(factors: scipy.sparse.linalg.SuperLU, dtype: np.dtype[Any]) -> int:
+    """About what SuperLU holds: a value and an index for each entry, and a few for each column."""
+    return int(factors.nnz * (dtype.itemsize + 4) + 32 * factors.shape[0])
+
+
 class Factors:
     """SuperLU's factors of a matrix, and an estimate of its condition under the best scaling."""
 
@@ -37,7 +43,9 @@ class Factors:
         self._sizes = sizes = abs(matrix)
         is_dominant = (2.001 * sizes.diagonal() >= sizes.sum(0)).all()
         options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0.1} if is_dominant else {}
-        self.solve: Callable[[Any, str], Any] = scipy.sparse.linalg.splu(matrix, **options).solve
+        factors = scipy.sparse.linalg.splu(matrix, **options)
+        self.solve: Callable[[Any, str], Any] = factors.solve
+        self.bytes: int = factor_bytes(factors, matrix.dtype) + sizes.data.nbytes
 
     @cached_property
     def condition(self) -> float:
@@ -66,6 +74,15 @@ class SparseJacobian:
         self._sample = f.composed(lambda *x: np.stack([f(*x)[0][k] for k in rows])) if rows else f
         self._colouring: _Colouring | None = None
         self._latest: tuple[list[Any], Any] | None = None
+        note_holder("a sparse Jacobian and its factors", self)
+
+    @property
+    def held_bytes(self) -> int:
+        colouring, (point, factors) = self._colouring, self._latest or ([], None)
+        arrays = list(point)
+        if colouring is not None:
+            arrays += [colouring.rows, *itertools.chain(*colouring.colours)]
+        return sum(array.nbytes for array in arrays) + (factors.bytes if factors else 0)
 
     def matrix(self, *point: Any) -> scipy.sparse.csc_array:
         """The Jacobian at the function's inputs `point`."""

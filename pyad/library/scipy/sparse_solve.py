@@ -19,8 +19,10 @@ from pyad.library.base.operands import as_static, require_all
 from pyad.library.linalg.functions import common_dtype
 from pyad.library.linalg.solves import System, implicit_solve
 from pyad.library.numpy.creation import zeros, zeros_like
+from pyad.library.scipy.sparse_jacobians import factor_bytes
 from pyad.library.scipy.sparse_matrix import SparseMatrix, as_sparse
 from pyad.tracing.registry import implements
+from pyad.tracing.routine_memory import note_holder
 from pyad.tracing.trace import unsupported
 
 _PARTS = ("L", "U", "perm_r", "perm_c", "nnz")
@@ -55,6 +57,12 @@ class _SuperLU:
         self._pattern, self.options = pattern, concrete_tree(options, "a solver's setting")
         self._latest: tuple[Any, Any] = None, None
         self.system = System("spsolve", self._emit_solve, pattern.times, fails=None)
+        note_holder(f"the factors of `{factorise}`", self)
+
+    @property
+    def held_bytes(self) -> int:
+        seen, factors = self._latest
+        return 0 if factors is None else seen.nbytes + factor_bytes(factors, seen.dtype)
 
     def is_regular(self, values: Any) -> bool:
         return self._factors(values) is not None
