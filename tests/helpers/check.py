@@ -12,11 +12,16 @@ import pyad
 
 
 def check_case(case: Case, draws: tuple[int, ...] = (0, 1, 2), **options: Any) -> Any:
-    """Raise AssertionError unless values, cotangents and untouched arguments are all right."""
-
+    """Prepare on the first draw, check the prep on all, and return it."""
     prep = pyad.prepare_pullback(
         case.f, *case.args(draws[0]), outputs=case.outputs, wrt=case.wrt, **options
     )
+    check_prep(case, prep, draws)
+    return prep
+
+
+def check_prep(case: Case, prep: Any, draws: tuple[int, ...] = (0, 1, 2)) -> None:
+    """Raise AssertionError unless values, cotangents and untouched arguments are all right."""
     for draw in draws:
         rng = np.random.default_rng(1000 + draw)
         expected = case.run(case.args(draw))
@@ -42,4 +47,3 @@ def check_case(case: Case, draws: tuple[int, ...] = (0, 1, 2), **options: Any) -
         size = max(abs(want), float(np.sqrt(sum(terms))))
         assert np.isfinite(size), f"draw {draw}: the cotangent is not finite"
         assert abs(got - want) <= case.rtol * size, f"draw {draw}: {got} is not {want}"
-    return prep
