@@ -195,6 +195,8 @@ def _compiled_again(
 
     code = code_of(dispatcher, compiled)
     function = function_in(code, mapped(environment, unused), dispatcher.py_func)
+    # Numba keeps constants by a name and a count, which code from another process may also have.
+    function.__qualname__ += "_again"
     again = type(dispatcher)(function, dispatcher.locals, options)
     for name in (name for name, value in environment.items() if value is dispatcher):
         function.__globals__[name] = again  # It recurses.

@@ -1,5 +1,6 @@
 """A kernel keeps the globals and closure cells that it was compiled with."""
 
+import itertools
 import subprocess
 import sys
 import types
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from kernel_checks import X, agrees, check, prepare
 from numba import njit
+from numba.core.bytecode import FunctionIdentity
 
 import pyad
 
@@ -87,6 +89,17 @@ def test_a_value_that_is_lost_in_the_machine_code_is_refused():
         prepare(by_array)
     weights[:], settings.dt = (2.0, 3.0), 0.1
     check(lambda x: by_array(x) + by_module(x))
+
+
+def test_a_kernel_may_have_the_number_that_its_copy_gets(monkeypatch):
+    """Each process counts its kernels from one, so code from the cache may have any number."""
+    settings = types.ModuleType("settings")
+    settings.dt = 0.1
+    step = njit(lambda x: x if settings.dt > 0 else x[:1])
+    monkeypatch.setattr(FunctionIdentity, "_unique_ids", itertools.count(10**6))
+    step(X)
+    monkeypatch.setattr(FunctionIdentity, "_unique_ids", itertools.count(10**6))
+    check(lambda x: step(x)[0])
 
 
 def test_the_kernels_that_one_calls_are_frozen():
