@@ -142,8 +142,10 @@ class Hooks:
         try:
             with self.context.untraced():
                 module = __import__(name, namespace, None, names, level)
-            name = getattr(module, "__name__", name)
-            return module
+                name = getattr(module, "__name__", name)
+            if isinstance(module, types.ModuleType):
+                return module
+            return self.context.external.root(module, name)  # A package has put it in its place.
         finally:
             self.context.external.library_member(sys.modules, name, "sys.modules")
 

@@ -7,13 +7,14 @@ import queue
 import re
 import sys
 import threading
+import types
 import typing
 import weakref
 
 import numpy as np
 import pytest
 import scipy.sparse
-from recording_checks import check, check_staged
+from recording_checks import agrees, check, check_staged
 
 import pyad
 
@@ -224,3 +225,26 @@ def test_calling_an_object_asks_it_for_no_attribute():
         y[:] = scale(x) * scale.asked
 
     check_staged(f)
+
+
+def test_an_object_in_the_place_of_a_module_is_guarded(monkeypatch):
+    class Facade:
+        def __getattr__(self, name):
+            return getattr(self.module, name)
+
+    facade = Facade()
+    facade.module = types.ModuleType("tuning")
+    facade.module.gain = 2.0
+    monkeypatch.setitem(sys.modules, "tuning", facade)
+
+    def gains():
+        from tuning import gain
+
+        yield "gain", gain
+
+    def f(y, x):
+        y[:] = dict(gains())["gain"] * x
+
+    prep = check_staged(f)
+    facade.module = types.SimpleNamespace(gain=3.0, __name__="tuning")
+    agrees(prep, f)
