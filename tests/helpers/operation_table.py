@@ -355,6 +355,7 @@ TABLE = {
         [sg.fftconvolve(M, C[:, :1] * v[:3], mode, axes=1) for mode in ("full", "same", "valid")], sg.fftconvolve(v[None], M, "same", 1)
         sg.correlate2d(M, C), sg.correlate2d(M, C[:2], "same", "symm"), sg.correlate2d(M, C, "valid")
         sg.lfilter(v, [2, s, 0.1], x), sg.lfilter(w[:2], 2, A, axis=0)
+        sg.tf2ss(v[:2], w), sg.tf2ss(C, v), sg.tf2ss(s, [2, s]), sg.tf2ss(s, w[:1])
         sg.lfilter(v, [2, s, 0.1], x, zi=w[:3]), sg.lfilter(q[:2], [1, s], C, 0, C[:1]), sg.lfilter(v, [1, s], w[:2], zi=q[:3])
         sos = np.insert(L[:2, :5], 3, 1, 1); sg.sosfilt(sos, x), sg.sosfilt(sos, M, 1, W[:, :, :2]), sg.sosfiltfilt(sos, L[:2].ravel())
         sg.filtfilt(q[:2], [2, s], x), sg.filtfilt(v, [2, s], L[:, :2], 0, "even", 3), sg.filtfilt(v, [1, s], x, padtype=None)
@@ -376,6 +377,7 @@ TABLE = {
         S = ss.csr_array(M); ss.tril(S).toarray(), ss.triu(S, 1) @ v, ss.kronsum(S, S[:2, :2]).toarray(), (S / p).toarray(), sla.norm(S)
         S = ss.csr_array((v, [0, 2, 1, 1], [0, 2, 3, 4])); S.data = S.data * w; S.sort_indices(); S.indices.astype(int), S.indptr.astype(int), S.toarray()
         S = ss.coo_array((v * w, ([0, 2, 2, 1], [0, 2, 2, 1]))); k = S.row.astype(int); S.sum_duplicates(); S.eliminate_zeros(); k, S.toarray()
+        S = ss.csc_matrix((v * [1, 0, 1, 1], [0, 2, 1, 0], [0, 2, 3, 4])); [k.astype(int) for T in (S, S.T, S[:, 0], S[::-1], S.tocoo()) for k in T.nonzero()], S[:, ::-1].data
         S = ss.dok_array((4, 4), dtype=v.dtype); S[0, 1] = s; S[0, 1] += v[0]; S.tocsr() @ v, S.todia() @ w
         S = ss.csr_array(np.tril(M) + 3 * np.eye(4)); sla.spsolve_triangular(S, v), sla.splu(S.tocsc()).solve(v.astype(S.dtype), "H")
         S = ss.csr_array(M + 3 * np.eye(4)); sla.gmres(S, v, rtol=1e-14, M=ss.diags_array(1 / S.diagonal()))[0]

@@ -1,4 +1,4 @@
-"""The convolutions and spectra of `scipy.signal`. It also loads the recursive filters."""
+"""The convolutions and spectra of `scipy.signal`. It also loads its filters and systems."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from pyad.library.numpy.creation import counting, zeros
 from pyad.library.numpy.fft import fftfreq, rfftfreq
 from pyad.library.numpy.shaping import moveaxis, windows
 from pyad.library.numpy.statistics import squared_size
-from pyad.library.scipy import signal_filters  # noqa: F401
+from pyad.library.scipy import signal_filters, signal_systems  # noqa: F401
 from pyad.library.scipy.ndimage import convolve1d
 from pyad.tracing.arrays import constant
 from pyad.tracing.registry import implements

@@ -200,6 +200,14 @@ class SparseEntries(Traced):
             "indptr", ("csr", "csc"), np.searchsorted(major, range(self.shape[k] + 1))
         )
 
+    def nonzero(self) -> tuple[Array, Array]:
+        if not self.is_exact:
+            self.__getattr__("nonzero")
+        (kept,) = np.nonzero(pattern(self.values != 0))
+        if self.format == "csc":
+            kept = kept[np.argsort(self.rows[kept], kind="stable")]
+        return constant(self.rows[kept]), constant(self.columns[kept])
+
     @property
     def _is_matrix(self) -> bool:
         return issubclass(self.pytype, scipy.sparse.spmatrix)

@@ -208,7 +208,12 @@ class SparseMatrix(SparseEntries):
             raise unsupported("a 1-D sparse array", "Index with a list or a slice, as in `A[[i]]`.")
         entries = picked.tocoo()
         found = gathered(values, entries.data)
-        return self.derived(type(picked), picked.shape, entries.row, entries.col, found)
+        # Then `numbers` has the very pattern of the real matrix, and SciPy treats the two alike.
+        is_alike = self.is_exact and self._is_canonical()
+        is_exact = is_alike and {self.format, picked.format} <= {"csr", "csc"}
+        return self.derived(
+            type(picked), picked.shape, entries.row, entries.col, found, is_exact=is_exact
+        )
 
     def between(self, low: int | None, high: int | None) -> SparseMatrix:
         """The diagonals from `low` to `high`, in the COO format."""
