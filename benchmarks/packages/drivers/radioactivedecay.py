@@ -4,6 +4,8 @@ import numpy as np
 import radioactivedecay as rd
 from case import Case
 
+import pyad
+
 
 def activities(molybdenum, radon, hours):
     sample = rd.Inventory({"Mo-99": molybdenum, "Rn-222": radon}, "Bq")
@@ -13,6 +15,16 @@ def activities(molybdenum, radon, hours):
 
 def make_args(rng):
     return rng.uniform(1, 3), rng.uniform(1, 3), rng.uniform(10, 30)
+
+
+def check_values(contents):
+    """The package compares with SymPy's zero, which takes each number apart into its bits."""
+    if any(amount < 0 for amount in contents.values()):
+        raise ValueError("a quantity is negative")
+
+
+def way_out():
+    pyad.substitute(rd.Inventory._check_values, check_values)
 
 
 CASE = Case(activities, make_args, outputs="return", wrt=(0, 1, 2))
