@@ -64,8 +64,12 @@ class Tracer(Traced):
         return _dispatch(ufunc if how == "__call__" else getattr(ufunc, how), inputs, options)
 
     def __array_function__(
-        self, function: object, types: Iterable[type], args: object, kwargs: object
+        self, function: object, types: Iterable[type], args: tuple[Any, ...], kwargs: object
     ) -> Any:
+        if args and type(args[0]) is np.ndarray and args[0].dtype == object:
+            # NumPy has found this tracer by taking that array for a sequence.
+            if any(x is self for x in args[0].flat) and not any(x is self for x in args):
+                args = list(args[0]), *args[1:]
         return NotImplemented if _is_claimed(types) else _dispatch(function, args, kwargs)
 
     def __array_namespace__(self, *, api_version: Any = None) -> Any:

@@ -49,6 +49,13 @@ def cells_that_hold_arrays(y, x):
     y[:] = cells[0] * cells[1]
 
 
+def cells_meet_numbers_one_by_one(y, x):
+    cells = np.fromiter([np.arange(N) * (k + 1.0) for k in range(N)], object)
+    shifted = x[0] * (cells - x)
+    assert shifted.shape == (N,) and shifted.dtype == object
+    y[:] = shifted[1] * np.stack(shifted)[3] + np.linalg.norm(x * cells)
+
+
 def writes_that_views_see(y, x):
     cells = np.zeros(N, object)
     cells[:] = x
@@ -70,11 +77,27 @@ def writes_that_views_see(y, x):
         ragged_parts,
         parts_of_one_length,
         cells_that_hold_arrays,
+        cells_meet_numbers_one_by_one,
         writes_that_views_see,
     ],
 )
 def test_is_recorded_once(f):
     check_staged(f, draws=2)
+
+
+def test_cells_are_not_taken_for_rows():
+    def f(y, x):
+        cells = np.empty(N, dtype=object)
+        for k in range(N):
+            cells[k] = k * x
+        y[:] = np.where(x > 0, cells, 0.0)[1]
+
+    def g(y, x):
+        y[:] = np.dot(np.fromiter([k * x for k in range(N)], object), x)
+
+    check(f)
+    with pytest.raises(pyad.UnsupportedError, match="objects that holds arrays"):
+        check(g)
 
 
 def test_write_in_a_branch_or_a_loop():

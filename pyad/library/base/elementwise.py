@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyad._core import Expr
+from pyad.library.base.object_arrays import is_object_array, object_array
 from pyad.library.base.operands import (
     Operand,
     as_array,
@@ -18,6 +19,7 @@ from pyad.library.base.operands import (
     destination,
     element_as,
     everywhere,
+    holds_arrays,
     operand,
     promoted,
     result,
@@ -145,6 +147,9 @@ def _apply(ufunc: np.ufunc, loop: Loop, values: list[Element], dims: Sequence[Di
 
 def elementwise(ufunc: np.ufunc, *inputs: Any) -> Any:
     """`ufunc(*inputs)`, with no options."""
+    if np.ndarray in map(type, inputs) and any(map(holds_arrays, inputs)):
+        # NumPy's loop for objects pairs each of those arrays with one number.
+        return ufunc(*(x if is_object_array(x) else object_array(as_array(x)) for x in inputs))
     operands = operands_of(inputs, ufunc)
     loop = loop_for(ufunc, operands)
     scalars = [x for x in operands if isinstance(x, Scalar)]

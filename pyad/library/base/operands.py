@@ -32,7 +32,7 @@ from pyad.tracing.elements import (
 from pyad.tracing.mixed import SINGLES
 from pyad.tracing.registry import ArrayHolder, Traced, has_arrays
 from pyad.tracing.scalars import Scalar, as_scalar, integer, number_type
-from pyad.tracing.subclass_arrays import as_element
+from pyad.tracing.subclass_arrays import as_element, as_plain
 from pyad.tracing.trace import current, escaped, running, unsupported
 from pyad.tracing.views import Dim, Extent, length_of
 
@@ -58,12 +58,22 @@ def operand(value: Any) -> Operand:
         array.storage.protection = "is an array that pyad did not see being made or loaded"
         return array
     if isinstance(value, np.ndarray):
+        if holds_arrays(value):  # Stacked, they would broadcast along other axes.
+            way_out = "Work on its elements, or join them with np.stack."
+            raise unsupported("an array of objects that holds arrays, here", way_out)
         array = assemble(value)
         array.storage.protection = "stands for an array of objects"
         return array
     if isinstance(value, Traced) and value.pytype is np.flatiter:
         return operand(value.copy())  # type: ignore[attr-defined]
     return operand(value.held_array()) if isinstance(value, ArrayHolder) else assemble(value)
+
+
+def holds_arrays(value: Any) -> bool:
+    """Whether `value` is an array of objects, some of which have axes of their own."""
+    if not isinstance(value, np.ndarray) or value.dtype != object:
+        return False
+    return any(isinstance(x, SEQUENCES) or getattr(as_plain(x), "ndim", 0) for x in value.flat)
 
 
 def as_array(value: Any, dtype: DType | None = None) -> Array:

@@ -12,7 +12,12 @@ import numpy as np
 from pyad import _core
 from pyad.library.base.elementwise import mask_operand, write
 from pyad.library.base.fallback import as_constants, call_on_real_values
-from pyad.library.base.object_arrays import is_object_array, is_untraced_array, object_array
+from pyad.library.base.object_arrays import (
+    filled_with,
+    is_object_array,
+    is_untraced_array,
+    object_array,
+)
 from pyad.library.base.operands import (
     SEQUENCES,
     Operand,
@@ -249,11 +254,13 @@ def require(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
 
 
 @implements(np.fromiter, creates=True)
-def fromiter(iter: Any, dtype: Any, count: Any = -1, *, like: Any = None) -> Array:
+def fromiter(iter: Any, dtype: Any, count: Any = -1, *, like: Any = None) -> Any:
     count = known_int(count)
     items = list(iter) if count < 0 else [x for _, x in zip(range(count), iter, strict=False)]
     if len(items) < count:
         raise ValueError("iterator too short")
+    if np.dtype(dtype) == object:
+        return filled_with((len(items),), *items)
     return assemble(items, np.dtype(dtype))
 
 
