@@ -82,7 +82,7 @@ class Hooks:
         """A read of a variable that a staged site may have bound."""
         if type(value) is Lost:
             reason = f"{value.name} can't be given one type and shape after it"
-            self.context.restart_with(value.site, reason, final=True)
+            self.context.restart_with(value.site, reason, final=True, also=value.inner)
         if type(value) is Maybe:
             self.context.locate()
             trace, is_bound = self.context.trace, real(value.is_bound.expr)

@@ -115,7 +115,7 @@ class SpeculationLog:
     samples: dict[Hashable, Any] = field(default_factory=dict)
     """For overrides and effects: the form of a result that could only be learned by evaluating."""
     polyfilled: set[Hashable] = field(default_factory=set)
-    """The calls, by place, that need a function of `pyad.polyfills`."""
+    """The calls, by place, that need a function of `pyad.polyfills`. A place of None means some."""
     lengths: dict[SourceLine, int | None] = field(default_factory=dict)
     """By place, the length of a list that became an array there. None once it has changed."""
     room: int = 1

@@ -5,6 +5,7 @@ import copy
 import numpy as np
 
 import pyad
+from pyad.record import recorder
 
 N = 5
 
@@ -58,3 +59,10 @@ def check_staged(f, *contexts, backend="interpreted", draws=6):
     assert unrolled_loops(prep) == []
     assert prep.stats.recordings == 1, prep.stats.last_miss
     return prep
+
+
+def watch_attempts(monkeypatch):
+    """A list that gains an item each time that the recorder starts from the beginning."""
+    attempts, trace = [], recorder._trace
+    monkeypatch.setattr(recorder, "_trace", lambda *args: attempts.append(args) or trace(*args))
+    return attempts

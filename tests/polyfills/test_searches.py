@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from recording_checks import watch_attempts
 from scipy import optimize
 from scipy.optimize import elementwise
 from scipy.sparse import eye
@@ -479,3 +480,15 @@ def test_an_error_in_the_users_function_arrives():
 def test_refusals(f, words):
     with pytest.raises(pyad.UnsupportedError, match=f"(?s){words}.*test_searches.py"):
         pyad.gradient(f, P, **QUICK)
+
+
+def test_each_further_call_of_a_solver_costs_no_restart(monkeypatch):
+    def f(p):
+        a = optimize.newton(lambda z: z * z - p, 1.0)
+        b = optimize.newton(lambda z: z * z - a, 1.0)
+        c = optimize.newton(lambda z: z * z - b, a)
+        return c + optimize.newton(lambda z: z * z - 2, 1.0)
+
+    attempts = watch_attempts(monkeypatch)
+    assert pyad.gradient(f, 3.0, backend="interpreted") == pytest.approx(3.0 ** (1 / 8 - 1) / 8)
+    assert len(attempts) == 2

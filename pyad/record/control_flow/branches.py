@@ -10,7 +10,7 @@ from pyad._core import Block
 from pyad.errors import PyadError
 from pyad.record.control_flow import appends
 from pyad.record.control_flow.aliases import Move
-from pyad.record.control_flow.carry import NOTHING, Carry, emit_moves
+from pyad.record.control_flow.carry import NOTHING, Carry, Lost, emit_moves
 from pyad.record.control_flow.carry_types import CarryTypes
 from pyad.record.control_flow.variables import (
     Jump,
@@ -194,5 +194,13 @@ class _Branch:
             jumps, trace.value(jump) if len(jumps) > 1 else jump
         )
         for key in variables.slots:
-            variables.set(key, carries[key].load())
+            variables.set(key, self._merged(key, carries[key], arms))
         return carries[_RESULT].load()
+
+    def _merged(self, key: Any, carry: Carry, arms: list[_Arm]) -> Any:
+        if (value := carry.load()) is not NOTHING:
+            return value
+        entry, values = self.variables.entry.get(key), [arm.values[key] for arm in arms]
+        lost = [x for x in values if type(x) is Lost and x is not entry]
+        inner = tuple(site for x in lost for site in (x.site, *x.inner))
+        return Lost(self.site, self.variables.describe(key), inner)

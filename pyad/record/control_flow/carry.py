@@ -45,6 +45,8 @@ class Lost:
 
     site: Site
     name: str
+    inner: tuple[Site, ...] = ()
+    """The sites inside a branch that could not merge it either, such as each `elif`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,10 +27,13 @@ from pyad.record.control_flow import appends
 from pyad.record.effects.effect_calls import HandleMethod
 from pyad.record.effects.random_draws import GENERATORS
 from pyad.record.state.signals import Restart
+from pyad.record.state.undo_log import Slot
+from pyad.recording.reconstruct import Target
 from pyad.recording.recording import Check
 from pyad.support import trace_rules
 from pyad.support.pytree import map_leaves
-from pyad.tracing import concrete
+from pyad.tracing import Tracer, concrete
+from pyad.tracing.concretisation import is_active
 from pyad.tracing.elements import real
 
 if TYPE_CHECKING:
@@ -76,20 +79,30 @@ def _call(
 ) -> Any:
     context.locate()
     call = context.place, _name(function)
-    if context.speculation.polyfilled.isdisjoint([call, call[1]]):
+    polyfilled, needed_before = context.speculation.polyfilled, (None, call[1])
+    if needed_before in polyfilled and _shows_active_data((*args, *kwargs.values())):
+        polyfilled.add(call)  # To find that out by trying would cost a restart for each line.
+    if polyfilled.isdisjoint([call, call[1]]):
         try:
             given = partial(_given, context)
             return original(*map(given, args), **{k: given(v) for k, v in kwargs.items()})
         except Exception:
             # Compiled code may report a refusal as any error. And it has already run some of the
             # user's code, so the polyfill can't just take over from here.
-            context.speculation.polyfilled.add(call)
+            polyfilled.update([call, needed_before])
             context.interrupt(Restart())
     try:
         inspect.signature(polyfill).bind(*args, **kwargs)
     except TypeError as error:
         raise _refusal(context, f"`{call[1]}` with these arguments ({error})") from None
     return _as_solver(context, polyfill, *args, **kwargs)
+
+
+def _shows_active_data(arguments: tuple[Any, ...]) -> bool:
+    """Whether differentiated data is among a solver's arguments, or in the closure of one."""
+    functions = (x for x in arguments if type(x) is FunctionType)
+    held = [Slot(Target.CELL, cell).get() for x in functions for cell in x.__closure__ or ()]
+    return any(isinstance(x, Tracer) and is_active(x) for x in (*arguments, *held))
 
 
 def _call_method(

@@ -7,7 +7,7 @@ A run with a trace records. A run without one is a *replay*: the same hooks on o
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import CellType, CodeType, FrameType, FunctionType
@@ -234,9 +234,16 @@ class RecordingContext:
         if (signal := self.interruption or self.trace.interruption) is not None:
             raise signal
 
-    def restart_with(self, site: Site, reason: str, *, final: bool = False) -> NoReturn:
-        """What `site` staged has proved unsound: record again, and be more careful there."""
+    def restart_with(
+        self, site: Site, reason: str, *, final: bool = False, also: Iterable[Site] = ()
+    ) -> NoReturn:
+        """What `site` staged has proved unsound: record again, and be more careful there.
+
+        The sites in `also` have the same fault, and would each cost a restart of its own.
+        """
         self.locate()
+        for other in set(also) - {site}:
+            self.staging.count_restart(other, f"{reason} (at {self.place})", final)
         if self.staging.count_restart(site, f"{reason} (at {self.place})", final) > GIVE_UP + 1:
             raise self.refusal(f"pyad can't follow this: {reason}.", "Copy the value explicitly.")
         self.interrupt(Restart())

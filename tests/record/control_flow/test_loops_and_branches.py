@@ -7,7 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from recording_checks import agrees, check, check_staged, draw, prepare, unrolled_loops
+from recording_checks import (
+    agrees,
+    check,
+    check_staged,
+    draw,
+    prepare,
+    unrolled_loops,
+    watch_attempts,
+)
 
 import pyad
 
@@ -523,3 +531,24 @@ def test_variable_that_no_path_bound_raises():
     prep = pyad.prepare_pullback(f, y, x + 10)
     with pytest.raises(UnboundLocalError):
         prep.pullback(y, x, seed=x)
+
+
+def test_a_chain_that_cannot_be_merged_costs_one_restart(monkeypatch):
+    def f(y, x):
+        if x[0] > 2:
+            part = x[:1]
+        elif x[0] > 0.5:
+            part = 1.0
+        elif x[0] > 0.4:
+            part = x[:3]
+        elif x[0] > 0.3:
+            part = "none"
+        else:
+            part = x
+        y[:] = x * np.size(part)
+
+    attempts = watch_attempts(monkeypatch)
+    prep = prepare(f)
+    assert len(attempts) == 2
+    for seed in range(1, 5):
+        agrees(prep, f, seed=seed)
