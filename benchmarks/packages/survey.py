@@ -34,7 +34,7 @@ def install(folder: Path) -> Path:
     if not python.exists():
         venv.create(folder, with_pip=True)
     # The list is complete. It leaves out what a package declares and its driver never imports.
-    pip = [python, "-m", "pip", "install", "--quiet", "--no-deps"]
+    pip = [python, "-m", "pip", "install", "--quiet", "--no-compile", "--no-deps"]
     subprocess.run([*pip, "-r", HERE / "requirements.txt", ROOT], check=True, stdout=sys.stderr)
     return python
 
