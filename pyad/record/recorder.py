@@ -289,6 +289,7 @@ def _enter(context: RecordingContext, args: Sequence[Any]) -> tuple[list[Any], l
     inputs.active, inputs.params = {*sources, *params}, set(params)
     for source, param in zip(params, request.params, strict=True):
         inputs.array(param, source)
+        inputs.param_by_id[id(param)] = source
 
     values = _arguments(context, args)
     wrt = []

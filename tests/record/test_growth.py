@@ -26,10 +26,11 @@ def store(x, bodies):
     return bodies[0].z
 
 
-def assert_linear(arguments, size):
+def assert_linear(arguments, size, wrt=lambda given: 0):
     def work(n):
         given = arguments(n)
-        return calls_in(lambda: pyad.prepare_gradient(*given, backend="interpreted")).total()
+        options = {"wrt": wrt(given), "backend": "interpreted"}
+        return calls_in(lambda: pyad.prepare_gradient(*given, **options)).total()
 
     work(2)  # imports
     small, medium, large = work(size), work(2 * size), work(3 * size)
@@ -49,6 +50,13 @@ def assert_linear(arguments, size):
 )
 def test_many_external_values(f, make):
     assert_linear(lambda n: (f, np.ones(4), make(n)), 50)
+
+
+def test_many_params():
+    def arguments(n):
+        return read, np.ones(4), [np.ones(4) for _ in range(n)]
+
+    assert_linear(arguments, 50, wrt=lambda given: pyad.Params(given[2]))
 
 
 def test_a_chain_of_elifs(tmp_path):

@@ -53,6 +53,8 @@ class Inputs:
         self.active: set[int] = set()
         """The sources that are differentiated."""
         self.params: set[int] = set()
+        self.param_by_id: dict[int, int] = {}
+        """The same sources, by the id of their array."""
         self.constants: set[int] = set()
         """The positions of the arguments that were passed as Constant."""
         self.arrays: dict[int, Imported] = {}

@@ -238,7 +238,7 @@ class ValueWrapper:
 
     def _array(self, value: np.ndarray, source: int) -> Any:
         inputs = self.context.inputs
-        param = next((p for p in inputs.params if inputs.arrays[p].real is value), None)
+        param = inputs.param_by_id.get(id(value))
         if param is not None:
             self._guard(source, GuardKind.IS, value)
             return inputs.arrays[param].tracer
@@ -262,7 +262,7 @@ class ValueWrapper:
 
     def _instance_of_subclass(self, value: np.ndarray, source: int) -> Any:
         inputs, memory, label = self.context.inputs, self.plain_source(source), self.label(source)
-        if any(inputs.arrays[param].real is value for param in inputs.params):
+        if id(value) in inputs.param_by_id:
             cause = f"pyad can't follow a parameter of type {type(value).__name__}."
             raise self.context.refusal(cause, "Make it a plain array, or pass it as an argument.")
         if source in inputs.active:
