@@ -19,6 +19,7 @@ from pyad.tracing.registry import Traced
 from pyad.tracing.trace import unsupported
 
 _COO_GIVES_COLUMNS = (scipy.sparse.coo_array(np.eye(2)) @ np.eye(2)).flags.f_contiguous
+_FILLS_A_VECTOR = 8  # columns of a dense factor. From there, a fused kernel beats the call by rows.
 _LARGEST_KEPT_FULL = 1024  # elements. A full pattern is cheap there, and never records again.
 
 
@@ -159,7 +160,8 @@ class SparseMatrix(SparseEntries):
         )
 
     def _times_dense(self, dense: Array) -> Array:
-        if promoted(self.values, dense).kind == "f" and not self.has_spare_zeros:
+        is_narrow = dense.ndim == 1 or dense.shape[1] < _FILLS_A_VECTOR
+        if is_narrow and promoted(self.values, dense).kind == "f" and not self.has_spare_zeros:
             places = vars(self).get("_places_of_entries")
             if places is None or places.rows is not self.rows:
                 places = vars(self)["_places_of_entries"] = Places(self.rows, self.columns)
