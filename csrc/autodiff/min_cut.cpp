@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/interrupt.h"
+
 namespace pyad::autodiff {
 
 void MinCut::connect(size_t from, size_t to, int64_t capacity) {
@@ -16,6 +18,7 @@ void MinCut::measure_distances() {
   distance_[kSink] = 0;
   std::vector<size_t> queue{kSink};
   for (size_t head = 0; head < queue.size(); ++head) {
+    ir::poll_interrupt();
     for (size_t e : edges_of_[queue[head]]) {
       const size_t from = edges_[e].to;
       if (edges_[e ^ 1].room == 0 || distance_[from] >= 0) continue;
@@ -34,7 +37,9 @@ void MinCut::saturate_shortest_paths() {
       int64_t flow = kUncuttable;
       for (size_t e : path) flow = std::min(flow, edges_[e].room);
       for (size_t e : path) edges_[e].room -= flow, edges_[e ^ 1].room += flow;
-      path.clear();
+      // The path is still good up to the first edge that is now full.
+      path.erase(std::ranges::find_if(path, [&](size_t e) { return edges_[e].room == 0; }), path.end());
+      ir::poll_interrupt();
     } else if (tried[node] < edges_of_[node].size()) {
       const size_t e = edges_of_[node][tried[node]];
       if (edges_[e].room > 0 && distance_[edges_[e].to] == distance_[node] - 1) {

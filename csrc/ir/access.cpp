@@ -116,17 +116,21 @@ bool defines(const Store& store, const Domain& domain) {
 
 BufferSet filled_by(const Statement& loop_statement) {
   BufferSet filled;
+  std::vector<Buffer> counters;
   // Each counter around a store is taken as one more of its axes.
-  auto visit = [&](auto& self, const Statement& statement, std::vector<Buffer> counters) -> void {
+  auto visit = [&](auto& self, const Statement& statement) -> void {
     if (const auto* loop = statement.as<Loop>()) {
       if (loop->running ||
           !is_constant(loop->count, static_cast<double>(loop->index->bounds.length())))
         return;
       counters.push_back(loop->index);
-      for (const Statement& inner : loop->body) self(self, inner, counters);
+      for (const Statement& inner : loop->body) self(self, inner);
+      counters.pop_back();
     } else if (const auto* assign = statement.as<Assign>()) {
+      Shape lengths = bounds_of(assign->domain);
+      for (const Buffer& counter : counters) lengths.push_back(counter->bounds.length());
       for (Store store : assign->stores) {
-        if (store.target->operands.empty()) continue;
+        if (store.target->operands.empty() || element_count(lengths) != store.buffer()->size()) continue;
         Domain domain = assign->domain;
         for (const Buffer& counter : counters) {
           store.target = substitute(store.target, counter, axis(domain.size()));
@@ -137,7 +141,7 @@ BufferSet filled_by(const Statement& loop_statement) {
       }
     }
   };
-  visit(visit, loop_statement, {});
+  visit(visit, loop_statement);
   if (filled.empty()) return filled;
   for_each_nested(loop_statement, [&](const Statement& s) {
     for_each_read(s, [&](const Buffer& buffer) { filled.erase(buffer); });
@@ -157,6 +161,7 @@ Buffer copy_source(const Statement& statement) {
 
 bool are_disjoint(const Expr& a, const Domain& domain_a, const Expr& b, const Domain& domain_b) {
   auto are_apart = [&](const Expr& i, const Expr& j) {
+    if (i->op == Op::Constant && j->op == Op::Constant) return i != j;
     // The two run over their axes independently, so only the other terms may cancel.
     auto is_fixed = [](const Expr& atom) { return atom->axes == 0; };
     const Linear fixed_i = Linear(i).only(is_fixed), fixed_j = Linear(j).only(is_fixed);
@@ -220,7 +225,7 @@ std::optional<Inverse> invert(const Expr& load, const Domain& domain) {
 
 void specialise_to_domain(Assign& assign) {
   const Domain& domain = assign.domain;
-  Rewriter specialise([&](const Expr& e) -> Expr {
+  auto fold_edge = [&](const Expr& e) -> Expr {
     if (e->op == Op::InRange) {
       const Bounds i = bounds_in(e[0], domain);
       const int64_t begin = e[1]->bounds.low, end = e[2]->bounds.low;
@@ -237,7 +242,8 @@ void specialise_to_domain(Assign& assign) {
       return load(e->buffer, e->operands);
     }
     return e;
-  });
+  };
+  Rewriter specialise(fold_edge, [](const Expr& e) { return e->has_edges; });
   for (Store& store : assign.stores) {
     store.target = specialise(store.target);
     store.value = specialise(store.value);

@@ -1,5 +1,7 @@
 #include "ir/dependence.h"
 
+#include <unordered_set>
+
 #include "ir/access.h"
 #include "ir/walk.h"
 
@@ -17,8 +19,9 @@ struct Access {
 std::vector<Access> accesses_of(const Statement& statement, size_t p) {
   std::vector<Access> accesses;
   if (const auto* assign = statement.as<Assign>()) {
+    std::unordered_set<const Node*> listed;  // the stores of a kernel share most of their loads
     for_each_load(statement, [&](const Node* load) {
-      accesses.push_back({p, load->buffer, std::nullopt, Expr(load), &assign->domain});
+      if (assign->stores.size() == 1 || listed.insert(load).second) accesses.push_back({p, load->buffer, std::nullopt, Expr(load), &assign->domain});
     });
     for (const Store& store : assign->stores) {
       accesses.push_back({p, store.buffer(), store.mode, store.target, &assign->domain});
@@ -36,7 +39,6 @@ std::vector<Access> accesses_of(const Statement& statement, size_t p) {
 }
 
 std::optional<Dependence> compare(const Access& first, const Access& second) {
-  if (!first.write && !second.write) return std::nullopt;
   if (!first.element || !second.element) return Dependence{first.position, false};
   if (are_disjoint(first.element, *first.domain, second.element, *second.domain))
     return std::nullopt;
@@ -47,11 +49,54 @@ std::optional<Dependence> compare(const Access& first, const Access& second) {
   return Dependence{first.position, is_pointwise};
 }
 
+bool is_definition(const Access& write) {
+  return write.element && defines({write.element, *write.write}, *write.domain);
+}
+
+/// The accesses to one buffer that a later one may have to wait for directly.
+class History {
+ public:
+  /// Whether it is so long that a new write should wait for all of it, and stand for all of it.
+  [[nodiscard]] bool is_too_long_for(const Access& write) const {
+    // Scalar code never fuses, and so loses little by that.
+    constexpr size_t kBeforeScalar = 16, kBeforeArray = 256;
+    const bool is_scalar = !write.domain || write.domain->empty();
+    return reads_.size() + writes_.size() > (is_scalar ? kBeforeScalar : kBeforeArray);
+  }
+
+  void list_dependences(const Access& access, std::vector<Dependence>& out) const {
+    auto compare_with = [&](const std::vector<Access>& earlier_ones) {
+      for (const Access& earlier : earlier_ones) {
+        if (auto dependence = compare(earlier, access)) out.push_back(*dependence);
+      }
+    };
+    compare_with(writes_);
+    if (access.write) compare_with(reads_);
+  }
+
+  /// Forgets what earlier statements did, where all that would wait for it waits for `access` too.
+  void add(Access access) {
+    if (!access.write) return reads_.push_back(std::move(access));
+    const bool replaces_all = !access.element || is_definition(access);
+    auto is_hidden = [&](const Access& earlier) {
+      if (earlier.position == access.position) return false;
+      return replaces_all || (earlier.element == access.element && *earlier.domain == *access.domain &&
+                              (access.write == Mode::Set || access.write == earlier.write));
+    };
+    std::erase_if(reads_, is_hidden);
+    std::erase_if(writes_, is_hidden);
+    writes_.push_back(std::move(access));
+  }
+
+ private:
+  std::vector<Access> reads_, writes_;
+};
+
 }  // namespace
 
 std::vector<std::vector<Dependence>> find_dependences(std::span<const Statement> block) {
   std::vector<std::vector<Dependence>> dependences(block.size());
-  BufferMap<std::vector<Access>> history;
+  BufferMap<History> history;
   std::optional<size_t> last_barrier;
   for (size_t p = 0; p < block.size(); ++p) {
     std::vector<Access> accesses = accesses_of(block[p], p);
@@ -59,20 +104,18 @@ std::vector<std::vector<Dependence>> find_dependences(std::span<const Statement>
     const bool is_barrier = block[p].as<Call>() || block[p].as<Check>() || is_compound(block[p]);
     bool needs_barrier =
         is_barrier || (block[p].as<Assign>() && !is_static(block[p].as<Assign>()->domain));
-    for (const Access& access : accesses) {
+    for (Access& access : accesses) {
       needs_barrier |= access.element && access.element->loads.size() > 1;
       if (access.buffer->is_read_only()) continue;
-      for (const Access& earlier : history[access.buffer]) {
-        if (auto dependence = compare(earlier, access)) dependences[p].push_back(*dependence);
-      }
+      const History& earlier = history[access.buffer];
+      if (access.write && earlier.is_too_long_for(access) && !is_definition(access)) access.element = {};
+      earlier.list_dependences(access, dependences[p]);
     }
     if (needs_barrier && last_barrier) dependences[p].push_back({*last_barrier, false});
     if (is_barrier) last_barrier = p;
-    // A register's new value orders all that follows after all that went before.
-    for_each_definition(block[p], [&](const Buffer& buffer) {
-      if (buffer->rank() == 0) history[buffer].clear();
-    });
-    for (Access& access : accesses) history[access.buffer].push_back(std::move(access));
+    for (Access& access : accesses) {
+      if (!access.buffer->is_read_only()) history[access.buffer].add(std::move(access));
+    }
   }
   return dependences;
 }

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "ir/error.h"
+#include "ir/interrupt.h"
 
 namespace pyad::ir {
 namespace {
@@ -26,14 +27,14 @@ void derive_facts(Node& node) {
     const Expr& operand = node.operands[k];
     node.axes |= operand->axes;
     node.relaxed |= operand->relaxed;
+    node.has_edges |= operand->has_edges;
     node.depth = std::max(node.depth, operand->depth + 1);
     if (k < operand_bounds.size()) operand_bounds[k] = operand->bounds;
-    const auto known = static_cast<ptrdiff_t>(node.loads.size());
     for (const Node* load : operand->loads) {
-      const auto end = node.loads.begin() + known;
-      if (std::find(node.loads.begin(), end, load) == end) node.loads.push_back(load);
+      if (std::exchange(load->last_listed_by, node.serial) != node.serial) node.loads.push_back(load);
     }
   }
+  node.has_edges |= node.guarded || node.op == Op::InRange || node.op == Op::Wrap;
   if (node.op == Op::Axis) node.axes = uint64_t{1} << node.bits;
   if (node.op == Op::Load) {
     node.relaxed = node.buffer->relaxed;
@@ -113,7 +114,10 @@ Bounds bounds_of_narrow_type(DType dtype) {
 
 }  // namespace
 
-Expr intern(NodeKey key) { return node_table().find_or_add(std::move(key)); }
+Expr intern(NodeKey key) {
+  poll_interrupt();
+  return node_table().find_or_add(std::move(key));
+}
 
 void destroy(const Node* node) {
   node_table().remove(node);

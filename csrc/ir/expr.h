@@ -59,12 +59,15 @@ struct Node : NodeKey {
   uint64_t axes = 0;               ///< a bit for each axis that it depends on
   Bounds bounds;                   ///< of an int64, over any domain
   bool relaxed = false;            ///< derived from a relaxed buffer
+  bool has_edges = false;          ///< holds an InRange, a Wrap or a guarded load
   int depth = 0;                   ///< the longest path to a leaf
   std::vector<const Node*> loads;  ///< every distinct load in it, those in indices too
   uint64_t serial = 0;             ///< rises with each new node
   size_t hash = 0;
   mutable std::atomic<int64_t> references{0};
+  // These belong to the table of nodes, under its lock.
   mutable const Node* next_in_bucket = nullptr;
+  mutable uint64_t last_listed_by = 0;  ///< the serial of the newest node with it among its `loads`
 
   [[nodiscard]] bool is_flat() const { return operands.size() != buffer->rank(); }
 };

@@ -51,7 +51,10 @@ class Sweep {
 
  private:
   size_t number(const Buffer& buffer) {
-    return numbers_.try_emplace(buffer, numbers_.size()).first->second;
+    // Buffers that are made together are used together, so most look-ups are of the last page.
+    if (const uint64_t page = buffer->id / kPage; page != last_page_.first)
+      last_page_ = *pages_.try_emplace(page, pages_.size()).first;
+    return last_page_.second * kPage + buffer->id % kPage;
   }
   bool is_live(const Buffer& buffer) { return live_.contains(number(buffer)); }
   void mark(const Buffer& buffer) { live_.set(number(buffer), true); }
@@ -75,12 +78,13 @@ class Sweep {
     live_ = head;
   }
 
-  void block(Block& statements, bool edit) {
+  /// Returns whether any statement stays.
+  bool block(Block& statements, bool edit) {
     std::vector<bool> is_kept(statements.size());
     for (size_t p = statements.size(); p-- > 0;) is_kept[p] = statement(statements[p], edit);
-    if (!edit) return;
     size_t p = 0;
-    std::erase_if(statements, [&](const Statement&) { return !is_kept[p++]; });
+    if (edit) std::erase_if(statements, [&](const Statement&) { return !is_kept[p++]; });
+    return std::find(is_kept.begin(), is_kept.end(), true) != is_kept.end();
   }
 
   bool assign(Statement& s, Assign& assign, bool edit) {
@@ -88,6 +92,7 @@ class Sweep {
       return !is_live(store.buffer()) || does_nothing(store, assign.domain);
     };
     if (std::ranges::all_of(assign.stores, is_dead)) return false;
+    if (assign.stores.size() == 1) return simple(s, edit);
     if (!edit && std::ranges::any_of(assign.stores, is_dead)) {
       Statement copy = s;
       std::erase_if(copy.as<Assign>()->stores, is_dead);
@@ -104,8 +109,19 @@ class Sweep {
     return true;
   }
 
+  bool branch(If& branch, bool edit) {
+    Bits after = live_;
+    bool stays = block(branch.then, edit);
+    std::swap(after, live_);
+    stays |= block(branch.otherwise, edit);
+    live_.include(after);
+    if (stays) mark_loads(branch.condition);
+    return stays;
+  }
+
   bool statement(Statement& s, bool edit) {
     if (auto* stores = s.as<Assign>()) return assign(s, *stores, edit);
+    if (auto* arms = s.as<If>()) return branch(*arms, edit);
     bool matters = has_effect(s);
     if (const auto* move = s.as<Move>()) {
       matters = is_live(move->to);
@@ -122,20 +138,13 @@ class Sweep {
       if (loop->count) mark_loads(loop->count);
       return !loop->body.empty();
     }
-    if (auto* branch = s.as<If>()) {
-      Bits after = live_;
-      block(branch->then, edit);
-      std::swap(after, live_);
-      block(branch->otherwise, edit);
-      live_.include(after);
-      mark_loads(branch->condition);
-      return !branch->then.empty() || !branch->otherwise.empty();
-    }
     return simple(s, edit);
   }
 
   const std::function<void(Statement&, const IsLive&)>& visit_;
-  BufferMap<size_t> numbers_;
+  static constexpr uint64_t kPage = 256;  ///< buffers are numbered in pages of adjacent ids
+  std::unordered_map<uint64_t, size_t> pages_;
+  std::pair<uint64_t, size_t> last_page_{~uint64_t{0}, 0};
   Bits live_;
   std::unordered_map<const Block*, Bits> heads_;
 };

@@ -1,5 +1,7 @@
 #include "ir/loop_nest.h"
 
+#include <unordered_set>
+
 #include "ir/access.h"
 #include "ir/rewrite.h"
 
@@ -67,10 +69,14 @@ double cost_along(const Assign& assign, const Exprs& all, size_t k) {
 
 Exprs accesses(const Assign& assign) {
   Exprs all;
+  std::unordered_set<const Node*> listed;
   for (const Store& store : assign.stores) {
-    for (const Node* load : store.target->loads) all.emplace_back(load);
+    for (const Node* load : store.target->loads) {
+      listed.insert(load);
+      all.emplace_back(load);
+    }
     for (const Node* load : store.value->loads) {
-      if (!std::ranges::count(all, load, &Expr::get)) all.emplace_back(load);
+      if (listed.insert(load).second) all.emplace_back(load);
     }
   }
   return all;

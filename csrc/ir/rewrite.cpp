@@ -7,6 +7,7 @@
 namespace pyad::ir {
 
 Expr Rewriter::operator()(const Expr& e) {
+  if (enters_ && !enters_(e)) return e;
   if (e->operands.empty()) return rule_(e);
   if (auto known = done_.find(e); known != done_.end()) return known->second;
   Exprs operands;
@@ -31,6 +32,14 @@ Expr rename(const Expr& e, const BufferMap<Buffer>& names) {
       [&](const Expr& old) { return load(names.at(old->buffer), old->operands, old->guarded); });
 }
 
+Rewriter renamer(const BufferMap<Buffer>& names) {
+  auto rename_load = [&names](const Expr& e) {
+    const auto name = e->op == Op::Load ? names.find(e->buffer) : names.end();
+    return name == names.end() ? e : load(name->second, e->operands, e->guarded);
+  };
+  return Rewriter(rename_load, [](const Expr& e) { return !e->loads.empty(); });
+}
+
 Expr substitute_axes(const Expr& e, const Exprs& axes, bool guard) {
   ExprMap<Expr> done;
   auto visit = [&](auto& self, const Expr& node) -> Expr {
@@ -53,7 +62,9 @@ Expr value_at(const Expr& value, const Expr& use) {
   for (size_t d = 0; d < use->operands.size(); ++d) {
     if (use->buffer->shape[d] != 1) axes.push_back(use[d]);
   }
-  return substitute_axes(value, axes, use->guarded);
+  bool is_same_point = !use->guarded;
+  for (size_t k = 0; k < axes.size(); ++k) is_same_point &= axes[k]->op == Op::Axis && axes[k]->bits == k;
+  return is_same_point ? value : substitute_axes(value, axes, use->guarded);
 }
 
 Exprs post_order(const Exprs& roots, bool enter_indices) {
@@ -70,19 +81,17 @@ Exprs post_order(const Exprs& roots, bool enter_indices) {
   return order;
 }
 
+int64_t own_cost(const Expr& node) {
+  const bool is_indexing = node->loads.empty() && !is_float(node->dtype);
+  if (node->op == Op::Constant || is_indexing) return 0;
+  if (node->op == Op::Load) return node->buffer->rank() > 0;
+  if (node->op == Op::Cast || (node->op == Op::Power && is_constant(node[1], 2))) return 1;
+  return info(node->op).cost;
+}
+
 int64_t cost(const Exprs& roots) {
   int64_t total = 0;
-  for (const Expr& node : post_order(roots)) {
-    const bool is_indexing = node->loads.empty() && !is_float(node->dtype);
-    if (node->op == Op::Constant || is_indexing) continue;
-    if (node->op == Op::Load) {
-      total += node->buffer->rank() > 0;
-    } else if (node->op == Op::Cast || (node->op == Op::Power && is_constant(node[1], 2))) {
-      total += 1;
-    } else {
-      total += info(node->op).cost;
-    }
-  }
+  for (const Expr& node : post_order(roots)) total += own_cost(node);
   return total;
 }
 

@@ -8,9 +8,13 @@ void rename(Statement& statement, const BufferMap<Buffer>& names) {
     if (auto name = names.find(buffer); name != names.end()) buffer = name->second;
   };
   for_each_nested(statement, [&](Statement& s) {
-    for_each_operand(s, [&](Expr& e) { e = rename(e, names); });
-    if (auto* assign = s.as<Assign>()) {
-      for (Store& store : assign->stores) store.target = rename(store.target, names);
+    auto* assign = s.as<Assign>();
+    const bool is_kernel = assign && assign->stores.size() > 1;
+    Rewriter shared = renamer(names);
+    auto rename_in = [&](Expr& e) { e = is_kernel ? shared(e) : rename(e, names); };
+    for_each_operand(s, rename_in);
+    if (assign) {
+      for (Store& store : assign->stores) rename_in(store.target);
     } else if (auto* loop = s.as<Loop>()) {
       rename_buffer(loop->index);
     } else if (auto* call = s.as<Call>()) {

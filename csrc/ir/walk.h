@@ -3,6 +3,7 @@
 // Traversals. This is the one file that knows where each kind of statement keeps its blocks,
 // expressions and buffers. Each function takes a const or a mutable statement.
 
+#include "ir/interrupt.h"
 #include "ir/rewrite.h"
 #include "ir/statement.h"
 
@@ -43,6 +44,7 @@ void for_each_block_upward(Function& function, F&& f) {
 
 /// The statement's own expressions, but for the targets of its stores.
 void for_each_operand(auto& statement, auto&& f) {
+  poll_interrupt();
   if (auto* assign = statement.template as<Assign>()) {
     for (auto& extent : assign->domain) {
       if (extent.length) f(extent.length);

@@ -1,5 +1,7 @@
 #include "passes/predicate.h"
 
+#include <unordered_set>
+
 #include "ir/access.h"
 #include "ir/walk.h"
 
@@ -16,22 +18,27 @@ bool is_always_in_range(const Node* access) {
   return true;
 }
 
-void find_exposed(const Block& block, BufferSet defined, BufferSet& exposed) {
+/// Leaves `defined` as it found it: what a block sets is not certain to be set after it.
+void find_exposed(const Block& block, std::unordered_set<uint64_t>& defined, BufferSet& exposed) {
+  std::vector<uint64_t> added;
+  auto read = [&](const Buffer& buffer) {
+    if (!defined.contains(buffer->id)) exposed.insert(buffer);
+  };
   for (const Statement& statement : block) {
-    auto read = [&](const Buffer& buffer) {
-      if (!defined.contains(buffer)) exposed.insert(buffer);
-    };
     for_each_read(statement, read);
     if (const auto* assign = statement.as<Assign>()) {
-      if (assign->store().mode != Mode::Set) read(assign->store().buffer());
-      defined.insert(assign->store().buffer());
+      const Buffer& target = assign->store().buffer();
+      if (assign->store().mode != Mode::Set) read(target);
+      if (defined.insert(target->id).second) added.push_back(target->id);
     }
     for_each_block(statement, [&](const Block& inner) { find_exposed(inner, defined, exposed); });
   }
+  for (const uint64_t id : added) defined.erase(id);
 }
 
 /// Emits an arm that has no If left in it. Its registers go to new ones, listed in `latest`.
-bool speculate(Block arm, const Expr& is_taken, BufferMap<Buffer>& latest, Block& out) {
+/// Those newer than `since` were made for a branch inside it, and are new enough.
+bool speculate(Block arm, const Expr& is_taken, const Buffer& since, BufferMap<Buffer>& latest, Block& out) {
   for (Statement& statement : arm) {
     bool is_safe = statement.as<Assign>() || statement.as<Check>();
     for_each_load(statement, [&](const Node* load) { is_safe &= is_always_in_range(load); });
@@ -44,13 +51,13 @@ bool speculate(Block arm, const Expr& is_taken, BufferMap<Buffer>& latest, Block
       if (!is_always_in_range(target.get())) return false;
       const Expr old = rename(target, latest);
       if (mode != Mode::Set) value = apply(combiner(std::exchange(mode, Mode::Set)), {old, value});
-      if (target->operands.empty()) {
+      if (!target->operands.empty()) {
+        value = select(is_taken, value, old);
+      } else if (target->buffer < since) {
         // Bounds that held only where the arm is taken are dropped.
         const Buffer original = target->buffer;
         target =
             load(latest[original] = local(original->name, original->dtype, {}, original->relaxed));
-      } else {
-        value = select(is_taken, value, old);
       }
     }
     out.push_back(std::move(statement));
@@ -60,16 +67,16 @@ bool speculate(Block arm, const Expr& is_taken, BufferMap<Buffer>& latest, Block
 
 bool predicate_branch(const Statement& statement, const IsInternal& is_internal, Block& out) {
   const If& branch = *statement.as<If>();
+  const Buffer condition = local("taken", DType::Bool);
   auto then = predicate(branch.then, is_internal),
        otherwise = predicate(branch.otherwise, is_internal);
-  const Buffer condition = local("taken", DType::Bool);
   out.push_back(define(condition, branch.condition, statement.source));
   BufferMap<Buffer> if_taken, if_not;
   if (!then || !otherwise) return false;
   BufferSet exposed = exposed_registers(*then);
   exposed.merge(exposed_registers(*otherwise));
-  if (!speculate(std::move(*then), load(condition), if_taken, out) ||
-      !speculate(std::move(*otherwise), ~load(condition), if_not, out)) {
+  if (!speculate(std::move(*then), load(condition), condition, if_taken, out) ||
+      !speculate(std::move(*otherwise), ~load(condition), condition, if_not, out)) {
     return false;
   }
   BufferSet registers;
@@ -89,7 +96,8 @@ bool predicate_branch(const Statement& statement, const IsInternal& is_internal,
 
 BufferSet exposed_registers(const Block& block) {
   BufferSet exposed;
-  find_exposed(block, {}, exposed);
+  std::unordered_set<uint64_t> defined;
+  find_exposed(block, defined, exposed);
   return exposed;
 }
 
@@ -99,7 +107,7 @@ std::optional<Block> predicate(const Block& block, const IsInternal& is_internal
     if (statement.as<If>()) {
       if (!predicate_branch(statement, is_internal, out)) return std::nullopt;
     } else if (auto* loop = out.emplace_back(statement).as<Loop>()) {
-      auto body = predicate(loop->body, is_internal);
+      auto body = predicate(statement.as<Loop>()->body, is_internal);
       if (!body) return std::nullopt;
       loop->body = std::move(*body);
     }

@@ -23,16 +23,43 @@ bool mentions(const Expr& e, const BufferSet& buffers) {
                              [&](const Node* load) { return buffers.contains(load->buffer); });
 }
 
-/// Whether `use_def` counts no read of the register outside `statement`.
-bool is_read_only_inside(const Buffer& buffer, const Statement& statement, const UseDef& use_def) {
-  int reads = 0;
-  for_each_nested(statement, [&](const Statement& s) {
-    bool found = false;
-    for_each_read(s, [&](const Buffer& read) { found |= read == buffer; });
-    reads += found;
-  });
-  return reads >= use_def[buffer].reads;
-}
+/// Where in a loop each buffer is read, with its statements numbered in the order of the text.
+class LoopReads {
+ public:
+  LoopReads(const Statement& loop, const UseDef& use_def) : use_def_(use_def) { visit(loop); }
+
+  /// Whether nothing outside `compound`, which is the loop or is in it, reads the buffer.
+  [[nodiscard]] bool are_all_inside(const Buffer& buffer, const Statement& compound) const {
+    const auto found = reads_.find(buffer);
+    if (found == reads_.end()) return use_def_[buffer].reads == 0;
+    const auto& [count, first, last] = found->second;
+    const auto [begin, end] = spans_.at(&compound);
+    return count >= use_def_[buffer].reads && begin <= first && last < end;
+  }
+
+ private:
+  struct Reads {
+    int count;
+    size_t first, last;
+  };
+
+  void visit(const Statement& statement) {
+    const size_t number = next_++;
+    for_each_read(statement, [&](const Buffer& buffer) {
+      Reads& reads = reads_.try_emplace(buffer, 1, number, number).first->second;
+      reads.count += std::exchange(reads.last, number) != number;
+    });
+    for_each_block(statement, [&](const Block& block) {
+      for (const Statement& inner : block) visit(inner);
+    });
+    if (is_compound(statement)) spans_[&statement] = {number, next_};
+  }
+
+  const UseDef& use_def_;
+  BufferMap<Reads> reads_;
+  std::unordered_map<const Statement*, std::pair<size_t, size_t>> spans_;
+  size_t next_ = 0;
+};
 
 /// Whether `e` is one of `sums` plus terms that depend on none of them.
 bool adds_to(const Expr& e, const BufferSet& sums) {
@@ -53,30 +80,40 @@ bool adds_to(const Expr& e, const BufferSet& sums) {
 
 class Raiser {
  public:
-  Raiser(const Statement& statement, Block body, const UseDef& use_def)
+  Raiser(const Statement& statement, Block body, const LoopReads& reads)
       : statement_(statement), loop_(*statement.as<Loop>()), body_(std::move(body)) {
     const BufferSet exposed = exposed_registers(body_);
     for_each_in(body_, [&](const Statement& s) {
       for_each_write(s, [&](const Buffer& b) { written_.insert(b); });
+      const auto* assign = s.as<Assign>();
+      auto note = [&](const Node* access) {
+        if (access->buffer->rank() > 0) accesses_[access->buffer].emplace_back(access);
+      };
+      for_each_load(s, note);
+      if (!assign) return;
+      note(assign->store().target.get());
+      for_each_read(s, [&](const Buffer& read) { flows_[read].push_back(assign->store().buffer()); });
     });
     for (const Buffer& buffer : written_) {
       if (buffer->rank() > 0 || buffer->role == Role::Index) continue;
-      if (exposed.contains(buffer) || !is_read_only_inside(buffer, statement, use_def))
+      if (exposed.contains(buffer) || !reads.are_all_inside(buffer, statement))
         carried_.insert(buffer);
     }
   }
 
   [[nodiscard]] bool is_independent(const BufferSet& decisive) {
-    varying_ = spread({loop_.index});
-    for (const Buffer& sum : carried_) varying_.merge(spread({sum}));
+    for (const Buffer& sum : carried_) {
+      // Two sums that meet see each other's running values.
+      if (!is_float(sum->dtype) || decisive.contains(sum) || !spread(sum, varying_)) return false;
+    }
+    if (!are_partial_sums(varying_)) return false;
+    spread(loop_.index, varying_);
     bool is_uniform = true;
     for_each_in(body_, [&](const Statement& s) {
       if (s.as<Loop>())
         for_each_operand(s, [&](const Expr& e) { is_uniform &= !mentions(e, varying_); });
     });
     return is_uniform &&
-           std::ranges::all_of(
-               carried_, [&](const Buffer& b) { return is_sum(b) && !decisive.contains(b); }) &&
            std::ranges::all_of(
                written_, [&](const Buffer& b) { return b->rank() == 0 || is_partitioned(b); });
   }
@@ -98,25 +135,22 @@ class Raiser {
   }
 
  private:
-  /// `buffers`, and all that the body computes from them.
-  [[nodiscard]] BufferSet spread(BufferSet buffers) const {
-    for (size_t known = 0; std::exchange(known, buffers.size()) != buffers.size();) {
-      for_each_in(body_, [&](const Statement& s) {
-        if (!s.as<Assign>()) return;
-        for_each_read(s, [&](const Buffer& read) {
-          if (buffers.contains(read)) buffers.insert(s.as<Assign>()->store().buffer());
-        });
-      });
+  /// Adds `source` to `reached`, with all that the body computes from it. Returns whether none of
+  /// those was there before.
+  bool spread(const Buffer& source, BufferSet& reached) {
+    BufferSet found;
+    for (std::vector<Buffer> pending{source}; !pending.empty();) {
+      const Buffer buffer = std::move(pending.back());
+      pending.pop_back();
+      if (found.insert(buffer).second) pending.insert(pending.end(), flows_[buffer].begin(), flows_[buffer].end());
     }
-    return buffers;
+    reached.merge(found);
+    return found.empty();
   }
 
-  /// Whether the trips only ever add to this register, and nothing else sees its running value.
-  [[nodiscard]] bool is_sum(const Buffer& sum) const {
-    const BufferSet partials = spread({sum});
-    bool adds = is_float(sum->dtype) && std::ranges::all_of(partials, [&](const Buffer& b) {
-                  return b->rank() == 0 && (b == sum || !carried_.contains(b));
-                });
+  /// Whether these are registers that the trips only ever add to, and that nothing else sees.
+  [[nodiscard]] bool are_partial_sums(const BufferSet& partials) const {
+    bool adds = std::ranges::all_of(partials, [](const Buffer& b) { return b->rank() == 0; });
     for_each_in(body_, [&](const Statement& s) {
       const auto* assign = s.as<Assign>();
       if (!assign) {
@@ -132,14 +166,7 @@ class Raiser {
 
   /// Whether some dimension gives each trip elements of its own.
   [[nodiscard]] bool is_partitioned(const Buffer& array) const {
-    Exprs accesses;
-    for_each_in(body_, [&](const Statement& s) {
-      auto note = [&](const Node* access) {
-        if (access->buffer == array) accesses.emplace_back(access);
-      };
-      for_each_load(s, note);
-      if (const auto* assign = s.as<Assign>()) note(assign->store().target.get());
-    });
+    const Exprs& accesses = accesses_.at(array);
     if (std::ranges::any_of(accesses, [](const Expr& access) { return access->is_flat(); }))
       return false;
     for (size_t d = 0; d < array->rank(); ++d) {
@@ -181,6 +208,8 @@ class Raiser {
   const Loop& loop_;
   Block body_;
   BufferSet written_;
+  BufferMap<Exprs> accesses_;  ///< by array
+  BufferMap<std::vector<Buffer>> flows_;  ///< what the body computes directly from each buffer
   BufferSet carried_;  ///< registers whose values pass between trips, or out of the loop
   BufferSet varying_;  ///< between trips
   BufferMap<Expr> lanes_;
@@ -197,6 +226,18 @@ bool is_candidate(const Statement& statement) {
   return is_scalar;
 }
 
+bool try_raising(const Statement& loop, const UseDef& use_def, const BufferSet& decisive, Block& out) {
+  const LoopReads reads(loop, use_def);
+  auto body = predicate(loop.as<Loop>()->body, [&](const Buffer& buffer, const Statement& branch) {
+    return reads.are_all_inside(buffer, branch);
+  });
+  if (!body) return false;
+  Raiser raiser(loop, std::move(*body), reads);
+  if (!raiser.is_independent(decisive)) return false;
+  raiser.emit(out);
+  return true;
+}
+
 }  // namespace
 
 void raise_loops(Function& function) {
@@ -205,19 +246,10 @@ void raise_loops(Function& function) {
   if (!has_candidate) return;
   const BufferSet decisive = decisive_buffers(function);
   const UseDef use_def(function);
-  auto is_internal = [&](const Buffer& buffer, const Statement& branch) {
-    return is_read_only_inside(buffer, branch, use_def);
-  };
   for_each_block_upward(function, [&](Block& block) {
     if (std::ranges::none_of(block, is_candidate)) return;
     for (Statement& statement : std::exchange(block, {})) {
-      if (auto body = is_candidate(statement) ? predicate(statement.as<Loop>()->body, is_internal)
-                                              : std::nullopt) {
-        if (Raiser raiser(statement, std::move(*body), use_def); raiser.is_independent(decisive)) {
-          raiser.emit(block);
-          continue;
-        }
-      }
+      if (is_candidate(statement) && try_raising(statement, use_def, decisive, block)) continue;
       block.push_back(std::move(statement));
     }
   });

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <map>
+#include <numeric>
 
 #include "ir/access.h"
 #include "ir/builder.h"
@@ -19,6 +20,7 @@ constexpr int64_t kMaxCopies = 32;   ///< of a statement, and of a buffer
 struct Dimension {
   bool is_possible = false, is_chosen = false;
   uint64_t constant_indices = 0;
+  std::vector<size_t> candidates;  ///< the numbers of those that link to it
 };
 
 /// A dimension of a buffer that an axis of a statement runs along.
@@ -110,6 +112,7 @@ class Splitter {
     Candidate* linked = may_unroll ? &candidate : nullptr;
     for_each_load(statement, [&](const Node* load) { survey(Expr(load), linked); });
     survey(store.target, linked);
+    for (const Link& link : candidate.links) link.dimension->candidates.push_back(candidates_.size());
     if (!candidate.links.empty()) candidates_.push_back(std::move(candidate));
   }
 
@@ -123,13 +126,17 @@ class Splitter {
       }
     }
     // Unrolling an axis spells out every index of the other dimensions that it runs along.
-    for (bool grew = true; std::exchange(grew, false);) {
-      for (const Candidate& candidate : candidates_) {
-        const uint64_t axes = candidate.unrolled_axes();
-        for (const auto& [k, dimension, length] : candidate.links) {
-          if (!(axes >> k & 1) || candidate.assign->domain[k].bound != length) continue;
-          if (dimension->is_possible && !dimension->is_chosen) grew = dimension->is_chosen = true;
-        }
+    std::vector<size_t> pending(candidates_.size());
+    std::iota(pending.begin(), pending.end(), 0);
+    while (!pending.empty()) {
+      poll_interrupt();
+      const Candidate& candidate = candidates_[pending.back()];
+      pending.pop_back();
+      const uint64_t axes = candidate.unrolled_axes();
+      for (const auto& [k, dimension, length] : candidate.links) {
+        if (!(axes >> k & 1) || candidate.assign->domain[k].bound != length) continue;
+        if (!dimension->is_possible || std::exchange(dimension->is_chosen, true)) continue;
+        pending.insert(pending.end(), dimension->candidates.begin(), dimension->candidates.end());
       }
     }
     bool is_settled = true;

@@ -4,6 +4,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "ir/interrupt.h"
 #include "ir/statement.h"
 
 namespace pyad::runtime {
@@ -55,5 +56,12 @@ int64_t run_on_arrays(runtime::Arena& arena, size_t entry,
 
 /// Throws whatever Python's signal handlers raise.
 void check_signals();
+
+/// While it lives, Ctrl-C stops the passes that this thread runs.
+struct Interruptible : ir::InterruptScope {
+  Interruptible() : InterruptScope(check_signals) {}
+};
+
+inline constexpr py::call_guard<Interruptible> kInterruptible;
 
 }  // namespace pyad::python

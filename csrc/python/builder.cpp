@@ -49,6 +49,7 @@ Rule to_rule(py::object build) {
   return [build = hold(std::move(build))](const std::vector<bool>& inputs,
                                           const std::vector<bool>& outputs) {
     const py::gil_scoped_acquire gil;
+    const InterruptScope suspended(nullptr);  // Python answers signals itself
     return passes::normalise((*build)(inputs, outputs).cast<Function>());
   };
 }

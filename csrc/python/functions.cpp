@@ -81,10 +81,12 @@ py::array_t<int64_t> to_array(const std::vector<int64_t>& values) {
 
 py::object pattern(const Function& function, const Positions& wrt, const Positions& of,
                    const std::vector<std::optional<py::array>>& inputs) {
+  std::optional<Interruptible> planning(std::in_place);
   const autodiff::PatternProbe probe = passes::probe_pattern(function, wrt, of);
   const passes::Options options{.matmul = numpy_matmul()};
   runtime::Arena arena(
       std::make_shared<runtime::Program>(probe.function, options, passes::Fences::None));
+  planning.reset();
   arena.frame().check_interrupt = check_signals;
   if (const int64_t status = run_on_arrays(arena, PYAD_FORWARD, inputs)) return py::int_(status);
   const autodiff::Pattern found = probe.pattern();
@@ -112,20 +114,20 @@ void bind_functions(py::module_& module) {
           "phase", [](const Function& f) { return kPhaseNames[static_cast<size_t>(f.phase)]; })
       .def_property_readonly("work",
                              [](const Function& f) { return passes::estimate_work(f.entries[0]); })
-      .def("after", after, "name"_a, py::kw_only(), "threads"_a = 1)
+      .def("after", after, "name"_a, py::kw_only(), "threads"_a = 1, kInterruptible)
       .def("keeping", keeping, "results"_a)
       .def("adjoint", adjoint, "wrt"_a, "seeded"_a, py::kw_only(), "budget"_a = py::none(),
            "open_loops"_a = "none", "only"_a = std::vector<Buffer>(), "forced"_a = std::pair(0, 0),
-           "is_final"_a = false)
-      .def("reporting", reporting, "routine"_a)
+           "is_final"_a = false, kInterruptible)
+      .def("reporting", reporting, "routine"_a, kInterruptible)
       .def("literal", literal)
       .def("silent", silent)
       .def("tentative", tentative, "trips"_a, py::kw_only(), "runs_python"_a)
-      .def("watched", watched, "results"_a)
-      .def("tangent", passes::tangent, "wrt"_a, "of"_a)
-      .def("fingerprinted", passes::add_fingerprint, "wrt"_a, "of"_a)
+      .def("watched", watched, "results"_a, kInterruptible)
+      .def("tangent", passes::tangent, "wrt"_a, "of"_a, kInterruptible)
+      .def("fingerprinted", passes::add_fingerprint, "wrt"_a, "of"_a, kInterruptible)
       .def("pattern", pattern, "wrt"_a, "of"_a, "inputs"_a)
-      .def("pullback_source", pullback_source, "wrt"_a, "seeded"_a)
+      .def("pullback_source", pullback_source, "wrt"_a, "seeded"_a, kInterruptible)
       .def("__str__", [](const Function& function) { return print(function); });
 
   py::class_<PassLog, std::shared_ptr<PassLog>>(module, "PassLog")

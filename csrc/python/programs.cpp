@@ -58,6 +58,7 @@ py::list taped_loops(const TargetedProgram& program) {
 
 void list_kernels(const Block& block, size_t entry, py::list& rows) {
   py::object scalar_run;  // the lines of the run of scalar code that is open, if one is
+  py::set listed;
   for (const Statement& s : block) {
     const auto* assign = s.as<Assign>();
     const auto* call = s.as<Call>();
@@ -72,12 +73,15 @@ void list_kernels(const Block& block, size_t entry, py::list& rows) {
                           : call->outputs.empty() ? Shape()
                                                   : call->outputs[0]->shape;
       rows.append(py::make_tuple(entry, py::tuple(py::cast(shape)), lines));
+      listed.clear();
     }
     if (is_scalar) scalar_run = lines;
     for (const SourceLine& source :
          assign && !assign->fused_lines.empty() ? assign->fused_lines : std::vector{s.source}) {
-      if (source.file && !lines.contains(file_and_line(source)))
-        lines.append(file_and_line(source));
+      const py::tuple line = file_and_line(source);
+      if (!source.file || listed.contains(line)) continue;
+      listed.add(line);
+      lines.append(line);
     }
   }
 }
@@ -179,7 +183,7 @@ void bind_programs(py::module_& module) {
   py::class_<TargetedProgram, std::shared_ptr<TargetedProgram>>(module, "Program")
       .def(py::init<Function, int, bool, int, std::string_view, int64_t>(), "function"_a,
            py::kw_only(), "vector_bytes"_a = 0, "fma"_a = false, "threads"_a = 1, "fences"_a = "",
-           "piece_size"_a = codegen::kPieceSize)
+           "piece_size"_a = codegen::kPieceSize, kInterruptible)
       .def_property_readonly("function", [](const TargetedProgram& p) { return p.function(); })
       .def_property_readonly("arena_bytes",
                              [](const TargetedProgram& p) { return p.plan().arena_bytes; })
@@ -193,8 +197,8 @@ void bind_programs(py::module_& module) {
       .def_property_readonly("temporaries", temporaries)
       .def_property_readonly("checkpoints", checkpoints)
       .def_property_readonly("taped_loops", taped_loops)
-      .def("llvm_ir", llvm_ir)
-      .def("llvm_modules", llvm_modules)
+      .def("llvm_ir", llvm_ir, kInterruptible)
+      .def("llvm_modules", llvm_modules, kInterruptible)
       .def(
           "link",
           [](TargetedProgram& p, const std::vector<uintptr_t>& addresses, py::object owner) {
