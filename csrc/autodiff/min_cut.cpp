@@ -38,7 +38,8 @@ void MinCut::saturate_shortest_paths() {
       for (size_t e : path) flow = std::min(flow, edges_[e].room);
       for (size_t e : path) edges_[e].room -= flow, edges_[e ^ 1].room += flow;
       // The path is still good up to the first edge that is now full.
-      path.erase(std::ranges::find_if(path, [&](size_t e) { return edges_[e].room == 0; }), path.end());
+      path.erase(std::ranges::find_if(path, [&](size_t e) { return edges_[e].room == 0; }),
+                 path.end());
       ir::poll_interrupt();
     } else if (tried[node] < edges_of_[node].size()) {
       const size_t e = edges_of_[node][tried[node]];

@@ -84,10 +84,8 @@ class KernelWriter {
     Kernel kernel;
     const std::string parameters = declare_parameters(kernel);
     Value has_points = int_literal(1, DType::Bool);
-    for (const Extent& extent : nest_.domain) {
-      has_points = w_.binary("and", has_points,
-                             w_.compare("sgt", lanes_(length_of(extent)), int_literal(0)));
-    }
+    for (size_t k = 0; k <= last_; ++k)
+      has_points = w_.binary("and", has_points, w_.compare("sgt", end_of(k), begin_of(k)));
     w_.when(has_points, [&] { loop_over(0, int_literal(1, DType::Bool)); });
     w_.line("ret void");
     kernel.text =
@@ -168,13 +166,21 @@ class KernelWriter {
     }
   }
 
+  [[nodiscard]] bool is_split(size_t k) const { return k == 0 && nest_.parts > 1; }
+
+  Value begin_of(size_t k) { return is_split(k) ? Value{"%begin", DType::I64} : int_literal(0); }
+
+  Value end_of(size_t k) {
+    const Value length = lanes_(length_of(nest_.domain[k]));
+    return is_split(k) ? w_.intrinsic("smin", {{"%end", DType::I64}, length}) : length;
+  }
+
   void loop_over(size_t k, const Value& is_interior) {
     hoist(nest_.stores, k);
     open_accumulators(k);
     const std::string counter = w_.stack_slot("i64");
-    const bool is_split = k == 0 && nest_.parts > 1;
-    w_.store(is_split ? Value{"%begin", DType::I64} : int_literal(0), counter);
-    const Value length = is_split ? Value{"%end", DType::I64} : lanes_(length_of(nest_.domain[k]));
+    w_.store(begin_of(k), counter);
+    const Value length = end_of(k);
     if (k == last_) {
       row(counter, length, is_interior);
     } else {

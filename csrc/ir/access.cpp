@@ -130,7 +130,8 @@ BufferSet filled_by(const Statement& loop_statement) {
       Shape lengths = bounds_of(assign->domain);
       for (const Buffer& counter : counters) lengths.push_back(counter->bounds.length());
       for (Store store : assign->stores) {
-        if (store.target->operands.empty() || element_count(lengths) != store.buffer()->size()) continue;
+        if (store.target->operands.empty() || element_count(lengths) != store.buffer()->size())
+          continue;
         Domain domain = assign->domain;
         for (const Buffer& counter : counters) {
           store.target = substitute(store.target, counter, axis(domain.size()));

@@ -21,7 +21,8 @@ std::vector<Access> accesses_of(const Statement& statement, size_t p) {
   if (const auto* assign = statement.as<Assign>()) {
     std::unordered_set<const Node*> listed;  // the stores of a kernel share most of their loads
     for_each_load(statement, [&](const Node* load) {
-      if (assign->stores.size() == 1 || listed.insert(load).second) accesses.push_back({p, load->buffer, std::nullopt, Expr(load), &assign->domain});
+      if (assign->stores.size() == 1 || listed.insert(load).second)
+        accesses.push_back({p, load->buffer, std::nullopt, Expr(load), &assign->domain});
     });
     for (const Store& store : assign->stores) {
       accesses.push_back({p, store.buffer(), store.mode, store.target, &assign->domain});
@@ -80,8 +81,9 @@ class History {
     const bool replaces_all = !access.element || is_definition(access);
     auto is_hidden = [&](const Access& earlier) {
       if (earlier.position == access.position) return false;
-      return replaces_all || (earlier.element == access.element && *earlier.domain == *access.domain &&
-                              (access.write == Mode::Set || access.write == earlier.write));
+      return replaces_all ||
+             (earlier.element == access.element && *earlier.domain == *access.domain &&
+              (access.write == Mode::Set || access.write == earlier.write));
     };
     std::erase_if(reads_, is_hidden);
     std::erase_if(writes_, is_hidden);
@@ -108,7 +110,8 @@ std::vector<std::vector<Dependence>> find_dependences(std::span<const Statement>
       needs_barrier |= access.element && access.element->loads.size() > 1;
       if (access.buffer->is_read_only()) continue;
       const History& earlier = history[access.buffer];
-      if (access.write && earlier.is_too_long_for(access) && !is_definition(access)) access.element = {};
+      if (access.write && earlier.is_too_long_for(access) && !is_definition(access))
+        access.element = {};
       earlier.list_dependences(access, dependences[p]);
     }
     if (needs_barrier && last_barrier) dependences[p].push_back({*last_barrier, false});

@@ -12,9 +12,9 @@ struct Dependence {
   bool is_pointwise;
 };
 
-/// For each statement, what it depends on, by regions of buffers. Some may be listed twice, and some
-/// only through others. A buffer with very many regions is now and then taken whole, which keeps
-/// the work linear.
+/// For each statement, what it depends on, by regions of buffers. Some may be listed twice, and
+/// some only through others. A buffer with very many regions is now and then taken whole, which
+/// keeps the work linear.
 [[nodiscard]] std::vector<std::vector<Dependence>> find_dependences(
     std::span<const Statement> block);
 

@@ -31,7 +31,8 @@ void derive_facts(Node& node) {
     node.depth = std::max(node.depth, operand->depth + 1);
     if (k < operand_bounds.size()) operand_bounds[k] = operand->bounds;
     for (const Node* load : operand->loads) {
-      if (std::exchange(load->last_listed_by, node.serial) != node.serial) node.loads.push_back(load);
+      if (std::exchange(load->last_listed_by, node.serial) != node.serial)
+        node.loads.push_back(load);
     }
   }
   node.has_edges |= node.guarded || node.op == Op::InRange || node.op == Op::Wrap;

@@ -63,7 +63,8 @@ Expr value_at(const Expr& value, const Expr& use) {
     if (use->buffer->shape[d] != 1) axes.push_back(use[d]);
   }
   bool is_same_point = !use->guarded;
-  for (size_t k = 0; k < axes.size(); ++k) is_same_point &= axes[k]->op == Op::Axis && axes[k]->bits == k;
+  for (size_t k = 0; k < axes.size(); ++k)
+    is_same_point &= axes[k]->op == Op::Axis && axes[k]->bits == k;
   return is_same_point ? value : substitute_axes(value, axes, use->guarded);
 }
 

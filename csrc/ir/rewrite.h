@@ -14,7 +14,8 @@ class Rewriter {
   using Filter = std::function<bool(const Expr&)>;
 
   /// Expressions for which `enters` is false are left as they are, unvisited.
-  explicit Rewriter(Rule rule, Filter enters = {}) : rule_(std::move(rule)), enters_(std::move(enters)) {}
+  explicit Rewriter(Rule rule, Filter enters = {})
+      : rule_(std::move(rule)), enters_(std::move(enters)) {}
   Expr operator()(const Expr& e);
 
  private:

@@ -1,5 +1,8 @@
 #include "passes/fuse.h"
 
+#include <numeric>
+#include <unordered_set>
+
 #include "ir/access.h"
 #include "ir/dependence.h"
 #include "ir/use_def.h"
@@ -11,7 +14,20 @@ namespace {
 using namespace ir;
 
 constexpr size_t kWindow = 1500;  ///< statements scheduled together, which bounds the analysis
-constexpr int64_t kMaxKernelCost = 2000;
+
+/// How large a kernel is: its arithmetic, and the arrays that it sweeps in memory. A processor
+/// prefetches only so many of those at once.
+struct KernelSize {
+  int64_t cost;
+  size_t streams;
+};
+
+constexpr KernelSize kLargestKernel{.cost = 2000, .streams = 48};
+/// What has to be cut is cut small: in a tile, a cut costs little.
+constexpr KernelSize kLargestPiece{.cost = 600, .streams = 20};
+
+/// Statements that one loop could run, in this order.
+using Members = std::span<const Statement* const>;
 
 const Assign* array_assign(const Statement& statement) {
   const auto* assign = statement.as<Assign>();
@@ -39,7 +55,7 @@ void scatter_rolled_copy(Assign& assign, const Block& block, const UseDef& use_d
 }
 
 /// Whether the store meets the kernel's other stores only at equal points.
-bool is_private(const Store& store, const std::vector<const Statement*>& members) {
+bool is_private(const Store& store, Members members) {
   const Domain& domain = members[0]->as<Assign>()->domain;
   return is_injective(store.target, domain) &&
          std::ranges::all_of(members, [&](const Statement* s) {
@@ -49,7 +65,7 @@ bool is_private(const Store& store, const std::vector<const Statement*>& members
          });
 }
 
-Statement merge(const std::vector<const Statement*>& members) {
+Statement merge(Members members) {
   Assign kernel{members[0]->as<Assign>()->domain};
   ExprMap<size_t> stored;
   BufferSet written;
@@ -83,6 +99,72 @@ Statement merge(const std::vector<const Statement*>& members) {
   return {std::move(kernel), members[0]->source};
 }
 
+/// The temporaries that only these members use. Within a kernel, they take no memory.
+BufferSet internal_to(Members members, const UseDef& use_def) {
+  BufferMap<int> unseen_reads;
+  BufferSet internal;
+  for (const Statement* member : members) {
+    BufferSet read;
+    for_each_read(*member, [&](const Buffer& buffer) {
+      if (read.insert(buffer).second && --unseen_reads[buffer] == 0) internal.insert(buffer);
+    });
+    const Buffer& target = member->as<Assign>()->store().buffer();
+    if (use_def[target].is_temporary()) unseen_reads[target] = use_def[target].reads;
+  }
+  return internal;
+}
+
+/// How many of the first members a kernel of this size has room for: at least one.
+size_t count_that_fits(Members members, const BufferSet& internal, KernelSize most) {
+  std::unordered_set<const Node*> computed;
+  BufferSet streams;
+  int64_t total = 0;
+  for (size_t p = 0; p < members.size(); ++p) {
+    const Store& store = members[p]->as<Assign>()->store();
+    for (const Expr& node : post_order({store.value, store.target})) {
+      if (!computed.insert(node.get()).second) continue;
+      total += own_cost(node);
+      if (node->op == Op::Load && node->axes && !internal.contains(node->buffer))
+        streams.insert(node->buffer);
+    }
+    if (p > 0 && (total > most.cost || streams.size() > most.streams)) return p;
+  }
+  return members.size();
+}
+
+/// For each member, how many arrays pass from those before it to itself or those after.
+std::vector<int> cut_widths(Members members) {
+  std::vector<int> widths(members.size() + 1);
+  BufferMap<size_t> last_use;
+  for (size_t p = 0; p < members.size(); ++p) {
+    for_each_read(*members[p], [&](const Buffer& buffer) {
+      const auto last = last_use.find(buffer);
+      if (last == last_use.end()) return;
+      ++widths[std::exchange(last->second, p) + 1];
+      --widths[p + 1];
+    });
+    last_use[members[p]->as<Assign>()->store().buffer()] = p;
+  }
+  std::partial_sum(widths.begin(), widths.end(), widths.begin());
+  return widths;
+}
+
+/// Makes kernels of bounded size, each ending where few values are alive.
+void emit_kernels(Members members, const UseDef& use_def, Block& out) {
+  const BufferSet internal = internal_to(members, use_def);
+  if (count_that_fits(members, internal, kLargestKernel) == members.size())
+    return out.push_back(merge(members));
+  const std::vector<int> widths = cut_widths(members);
+  for (size_t begin = 0, end; begin < members.size(); begin = end) {
+    const size_t most = count_that_fits(members.subspan(begin), internal, kLargestPiece);
+    end = begin + most;
+    for (size_t p = end; end < members.size() && p > begin + most / 2; --p) {
+      if (widths[p] < widths[end]) end = p;
+    }
+    out.push_back(merge(members.subspan(begin, end - begin)));
+  }
+}
+
 /// List scheduling. Small statements go first, so that as many as possible of the large ones that
 /// wait for them are ready together.
 class Scheduler {
@@ -100,7 +182,7 @@ class Scheduler {
     }
   }
 
-  void emit(Block& out) {
+  void emit(const UseDef& use_def, Block& out) {
     while (!ready_.empty()) {
       const size_t first = ready_.begin()->second;
       place(first, first);
@@ -110,13 +192,11 @@ class Scheduler {
         continue;
       }
       std::vector<const Statement*> members{&block_[first]};
-      int64_t total = cost({assign->store().value});
-      while (const auto next = total < kMaxKernelCost ? next_member(first) : std::nullopt) {
+      while (const auto next = next_member(first)) {
         place(*next, first);
         members.push_back(&block_[*next]);
-        total += 1 + cost({block_[*next].as<Assign>()->store().value});
       }
-      out.push_back(merge(members));
+      emit_kernels(members, use_def, out);
     }
   }
 
@@ -169,7 +249,7 @@ void fuse(Function& function) {
     Block scheduled;
     for (size_t begin = 0; begin < block.size(); begin += kWindow) {
       Scheduler(std::span(block).subspan(begin, std::min(kWindow, block.size() - begin)))
-          .emit(scheduled);
+          .emit(use_def, scheduled);
     }
     block = std::move(scheduled);
   });

@@ -12,7 +12,13 @@ using namespace ir;
 
 constexpr int kMaxDepth = 120;
 constexpr double kMaxPadding = 2;  ///< a widened statement has up to this many times the points
-constexpr double kMaxRepeatedCost = 28;  ///< about what storing an element and loading it costs
+constexpr double kStoreCost = 28;  ///< about what storing an element and loading it costs
+/// The work that may be repeated along a chain of temporaries, in all, before one is stored.
+constexpr double kMaxChainCost = 1.25 * kStoreCost;
+constexpr int64_t kMaxTrivialCost = 6;
+// No statement grows past these. Fusion joins what is left, and can choose where to cut.
+constexpr int64_t kMaxStatementCost = 1000;
+constexpr size_t kMaxStatementArrays = 24;
 
 /// The positions in a block at which each buffer changes.
 class Writes {
@@ -132,19 +138,35 @@ class CopyForwarder {
   BufferMap<Copy> copies_;
 };
 
+size_t count_arrays(const Exprs& values) {
+  std::vector<uint64_t> ids;
+  for (const Expr& value : values) {
+    for (const Node* read : value->loads) {
+      if (read->axes) ids.push_back(read->buffer->id);
+    }
+  }
+  std::ranges::sort(ids);
+  return ids.size() - std::ranges::unique(ids).size();
+}
+
 class Inliner {
  public:
   Inliner(Block& block, const UseDef& use_def) : block_(block), use_def_(use_def), writes_(block) {
     for (size_t p = 0; p < block.size(); ++p) {
       for_each_nested(block[p], [&](const Statement& s) {
-        for_each_read(s, [&](const Buffer& buffer) { readers_[buffer].insert(p); });
+        for_each_read(s, [&](const Buffer& buffer) {
+          if (buffer->rank() > 0) readers_[buffer].insert(p);
+        });
       });
+      const auto* assign = block[p].as<Assign>();
+      costs_.push_back(assign ? cost({assign->store().value}) : 0);
     }
   }
 
   /// Going forward builds up each temporary's true cost. Going backward then sees its true uses.
   void run() {
     for (size_t p = 0; p < block_.size(); ++p) consider(p, false);
+    for (size_t p = 0; p < block_.size(); ++p) note_burden(p);
     for (size_t p = block_.size(); p-- > 0;) consider(p, true);
   }
 
@@ -157,6 +179,7 @@ class Inliner {
   /// The distinct ways in which the buffer is read; none if some reader can't take an expression.
   std::vector<Use> uses_of(const Buffer& buffer) {
     std::vector<Use> uses;
+    ExprMap<std::vector<size_t>> by_element;
     for (size_t q : readers_[buffer]) {
       const auto* assign = block_[q].as<Assign>();
       if (!assign || copy_source(block_[q])) return {};
@@ -168,40 +191,114 @@ class Inliner {
       for_each_load(block_[q], [&](const Node* read) {
         if (read->buffer != buffer) return;
         is_plain &= !read->is_flat();
-        auto is_same = [&](const Use& use) {
-          return use.load->operands == read->operands && *use.domain == assign->domain;
-        };
-        const auto same = std::ranges::find_if(uses, is_same);
-        if (same == uses.end())
+        std::vector<size_t>& alike = by_element[load(buffer, read->operands)];
+        const auto same = std::ranges::find_if(
+            alike, [&](size_t k) { return *uses[k].domain == assign->domain; });
+        if (same == alike.end()) {
+          alike.push_back(uses.size());
           uses.push_back({Expr(read), &assign->domain});
-        else if (read->guarded)
-          same->load = Expr(read);
+        } else if (read->guarded) {
+          uses[*same].load = Expr(read);
+        }
       });
       if (!is_plain) return {};
     }
     return uses;
   }
 
-  void consider(size_t p, bool may_repeat) {
+  /// The store of the array temporary that statement `p` defines, if anything still reads it.
+  const Store* candidate(size_t p) {
     const Store* store = definition(block_[p], use_def_);
-    if (!store || block_[p].as<Assign>()->domain.empty()) return;
+    if (!store || block_[p].as<Assign>()->domain.empty()) return nullptr;
+    return readers_[store->buffer()].empty() ? nullptr : store;
+  }
+
+  /// How many times each element would be computed, on average, if it were at each use.
+  static double repeats_of(const Buffer& buffer, const std::vector<Use>& uses) {
+    double points = 0;
+    for (const Use& use : uses) points += static_cast<double>(point_count(*use.domain));
+    return points / static_cast<double>(buffer->size());
+  }
+
+  static bool is_once(const Buffer& buffer, const std::vector<Use>& uses) {
+    return uses.size() == 1 && repeats_of(buffer, uses) < kMaxPadding;
+  }
+
+  /// What computing `value` once more costs. Operands that fusion would have kept in registers
+  /// must then be stored, or computed again too.
+  [[nodiscard]] double cost_of_repeating(const Expr& value) const {
+    auto total = static_cast<double>(cost({value}));
+    for (const Node* read : value->loads) {
+      if (const auto found = burdens_.find(read->buffer); found != burdens_.end())
+        total += found->second;
+    }
+    return total;
+  }
+
+  void note_burden(size_t p) {
+    const Store* store = candidate(p);
+    if (!store || !is_once(store->buffer(), uses_of(store->buffer()))) return;
+    burdens_[store->buffer()] = std::min(cost_of_repeating(store->value), kStoreCost) /
+                                static_cast<double>(readers_[store->buffer()].size());
+  }
+
+  /// Whether statement `p`'s value can go into all its readers, and leave none too large.
+  bool fits_in_readers(size_t p, const Buffer& buffer) {
+    const std::set<size_t>& readers = readers_[buffer];
+    auto has_room = [&](size_t q) {
+      return costs_[q] + costs_[p] <= kMaxStatementCost &&
+             count_arrays({value_of(p), value_of(q)}) <= kMaxStatementArrays;
+    };
+    return std::ranges::all_of(readers, has_room) &&
+           (costs_[p] <= kStoreCost || costs_[p] * std::ssize(readers) <= kMaxStatementCost);
+  }
+
+  [[nodiscard]] const Expr& value_of(size_t p) const {
+    return block_[p].as<Assign>()->store().value;
+  }
+
+  /// Whether a value takes so little work from one array that no kernel should store both.
+  [[nodiscard]] bool is_trivial(size_t p) const {
+    const Expr& value = value_of(p);
+    auto is_operand = [&](const Node* read) {
+      return is_whole(Expr(read), block_[p].as<Assign>()->domain) && read->dtype == value->dtype;
+    };
+    return costs_[p] <= kMaxTrivialCost && count_arrays({value}) == 1 &&
+           std::ranges::all_of(value->loads, [&](const Node* read) {
+             return read->operands.empty() || is_operand(read);
+           });
+  }
+
+  void consider(size_t p, bool may_repeat) {
+    const Store* store = candidate(p);
+    if (!store || store->value->depth > kMaxDepth) return;
     const Buffer buffer = store->buffer();
     const Expr value = store->value;
+    if (!may_repeat && readers_[buffer].size() > 1) return;
     const std::vector<Use> uses = uses_of(buffer);
-    if (uses.empty() || value->depth > kMaxDepth) return;
+    if (uses.empty()) return;
 
-    double repeats = 0;
-    for (const Use& use : uses) {
-      repeats +=
-          static_cast<double>(point_count(*use.domain)) / static_cast<double>(buffer->size());
+    double charge = charges_[buffer];
+    if (is_once(buffer, uses)) {
+      const bool is_shared = readers_[buffer].size() > 1;
+      if (is_shared) charge += static_cast<double>(costs_[p]);
+      if ((is_shared && (!is_trivial(p) || charge > kMaxChainCost)) ||
+          !fits_in_readers(p, buffer)) {
+        if (may_repeat) move_to_domain(p, uses[0]);
+        return;
+      }
+    } else {
+      if (!may_repeat || !fits_in_readers(p, buffer)) return;
+      const double extra = repeats_of(buffer, uses) - 1;
+      // No link of a chain is free, or one that is read only in part could be of any length.
+      charge += std::max(extra * static_cast<double>(cost({value})), 1.0);
+      if (extra * cost_of_repeating(value) > kStoreCost || charge > kMaxChainCost) return;
+      for (const Node* read : value->loads) burdens_.erase(read->buffer);
     }
-    const bool is_once = uses.size() == 1 && repeats < kMaxPadding;
-    if (is_once && readers_[buffer].size() > 1) {
-      if (may_repeat) move_to_domain(p, uses[0]);
-    } else if (is_once || (may_repeat && (repeats - 1) * static_cast<double>(cost({value})) <=
-                                             kMaxRepeatedCost)) {
-      inline_everywhere(p, buffer, value);
-    }
+    if (!writes_.spare(value, p, *readers_[buffer].rbegin())) return;
+    for (const Node* read : value->loads)
+      charges_[read->buffer] = std::max(charges_[read->buffer], charge);
+    inline_everywhere(p, buffer, value);
   }
 
   bool replace_uses(size_t q, const Buffer& buffer, auto&& replacement) {
@@ -214,9 +311,11 @@ class Inliner {
 
   void inline_everywhere(size_t p, const Buffer& buffer, const Expr& value) {
     std::set<size_t>& readers = readers_[buffer];
-    if (!writes_.spare(value, p, *readers.rbegin())) return;
     for (size_t q : std::set(readers)) {
-      if (!replace_uses(q, buffer, [&](const Expr& use) { return value_at(value, use); })) continue;
+      int64_t copies = 0;
+      if (!replace_uses(q, buffer, [&](const Expr& use) { return ++copies, value_at(value, use); }))
+        continue;
+      costs_[q] += copies * (costs_[p] - 1);
       readers.erase(q);
       for (const Node* load : value->loads) readers_[load->buffer].insert(q);
     }
@@ -241,6 +340,11 @@ class Inliner {
   const UseDef& use_def_;
   Writes writes_;
   BufferMap<std::set<size_t>> readers_;
+  std::vector<int64_t> costs_;  ///< of each statement's value, or more if copies in it are equal
+  /// For a temporary that fusion can keep in a register, each reader's share of the cost if not.
+  BufferMap<double> burdens_;
+  /// For a temporary, the work that is already repeated along the dearest chain of its readers.
+  BufferMap<double> charges_;
 };
 
 }  // namespace
@@ -254,7 +358,12 @@ void inline_temporaries(Function& function) {
   forward_copies(function);
   remove_dead_code(function);
   const UseDef use_def(function);
-  for_each_block_upward(function, [&](Block& block) { Inliner(block, use_def).run(); });
+  for_each_block_upward(function, [&](Block& block) {
+    auto is_array_temporary = [&](const Statement& s) {
+      return definition(s, use_def) && !s.as<Assign>()->domain.empty();
+    };
+    if (std::ranges::any_of(block, is_array_temporary)) Inliner(block, use_def).run();
+  });
   remove_dead_code(function);
 }
 

@@ -14,7 +14,9 @@ class Coalescer {
  public:
   Coalescer(Block& block, const UseDef& use_def) : block_(block), use_def_(use_def) {
     for (size_t p = 0; p < block.size(); ++p) {
-      for_each_nested_buffer(block[p], [&](const Buffer& buffer) { uses_[buffer].insert(p); });
+      for_each_nested_buffer(block[p], [&](const Buffer& buffer) {
+        if (buffer->rank() > 0) uses_[buffer].insert(p);
+      });
     }
   }
 
@@ -113,7 +115,8 @@ std::vector<Move> dying_twins(const Statement& kernel, const IsLive& is_live) {
   for_each_write(kernel, [&](const Buffer& buffer) { barred.insert(buffer); });
   for_each_load(kernel, [&](const Node* load) {
     const Buffer& buffer = load->buffer;
-    if (read.insert(buffer).second && buffer->role == Role::Local && !is_live(buffer)) dying.push_back(buffer);
+    if (read.insert(buffer).second && buffer->role == Role::Local && !is_live(buffer))
+      dying.push_back(buffer);
     if (!is_whole(Expr(load), assign.domain)) barred.insert(buffer);
   });
   std::erase_if(dying, [&](const Buffer& buffer) { return barred.contains(buffer); });
@@ -121,7 +124,9 @@ std::vector<Move> dying_twins(const Statement& kernel, const IsLive& is_live) {
   std::vector<Move> moves;
   for (const Store& store : assign.stores) {
     const Buffer& fresh = store.buffer();
-    if (fresh->role != Role::Local || store.mode != Mode::Set || !is_whole(store.target, assign.domain)) continue;
+    if (fresh->role != Role::Local || store.mode != Mode::Set ||
+        !is_whole(store.target, assign.domain))
+      continue;
     const auto twin = std::ranges::find_if(dying, [&](const Buffer& b) {
       return b->shape == fresh->shape && b->dtype == fresh->dtype && b->relaxed == fresh->relaxed;
     });
@@ -139,12 +144,14 @@ void reuse_dying_operands(Function& function) {
   std::unordered_map<const Store*, std::vector<Move>> moves;
   remove_dead_code(function, [&](Statement& statement, const IsLive& is_live) {
     const auto* assign = statement.as<Assign>();
-    if (assign && !assign->domain.empty()) moves[assign->stores.data()] = dying_twins(statement, is_live);
+    if (assign && !assign->domain.empty())
+      moves[assign->stores.data()] = dying_twins(statement, is_live);
   });
   for_each_block_upward(function, [&](Block& block) {
     for (Statement& statement : std::exchange(block, {})) {
       const auto* assign = statement.as<Assign>();
-      if (const auto found = assign ? moves.find(assign->stores.data()) : moves.end(); found != moves.end()) {
+      if (const auto found = assign ? moves.find(assign->stores.data()) : moves.end();
+          found != moves.end()) {
         BufferMap<Buffer> names;
         for (const Move& move : found->second) {
           names[move.from] = move.to;

@@ -41,6 +41,12 @@ std::optional<BufferSet> shared_sums(const Assign& nest, int parts) {
   return shared;
 }
 
+/// Whether the domain has at least half of the rows that it has room for, as a tile does.
+bool is_mostly_used(const Domain& domain) {
+  return length_of(domain[0])->bounds.low >= (domain[0].bound + 1) / 2 &&
+         is_static({domain.begin() + 1, domain.end()});
+}
+
 void split(Statement statement, int threads, Block& out) {
   Assign nest = as_loop_nest(*statement.as<Assign>());
   const Exprs values = values_of(nest.stores);
@@ -83,7 +89,7 @@ void parallelise(Function& function, int threads, const Routine* matmul) {
   for_each_block_upward(function, [&](Block& block) {
     for (Statement& statement : std::exchange(block, {})) {
       const auto* assign = statement.as<Assign>();
-      if (assign && !assign->domain.empty() && is_static(assign->domain)) {
+      if (assign && !assign->domain.empty() && is_mostly_used(assign->domain)) {
         split(std::move(statement), threads, block);
       } else {
         block.push_back(std::move(statement));

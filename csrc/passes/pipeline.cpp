@@ -22,6 +22,7 @@
 #include "passes/sparse_products.h"
 #include "passes/split_axes.h"
 #include "passes/ssa_names.h"
+#include "passes/tile.h"
 #include "passes/unroll.h"
 
 namespace pyad::passes {
@@ -39,6 +40,7 @@ void call(Function& function, const Options&) {
 
 constexpr auto prune = call<remove_dead_code, nullptr>;
 void use_blas(Function& f, const Options& options) { select_matmuls(f, options.matmul); }
+void use_tiles(Function& f, const Options& options) { tile_kernels(f, options.threads); }
 void use_threads(Function& f, const Options& options) {
   parallelise(f, options.threads, options.matmul.get());
 }
@@ -84,6 +86,7 @@ constexpr Pass kOptimise[] = {
     {Scheduled, "fuse", call<fuse>, if_fusing},
     {Scheduled, "remove_dead_code", prune, if_fusing},
     {Scheduled, "coalesce_moves", call<coalesce_moves>, if_fusing},
+    {Scheduled, "tile_kernels", use_tiles, if_fusing},
     {Scheduled, "reuse_dying_operands", call<reuse_dying_operands>, if_fusing},
     {Scheduled, "coalesce_moves", call<coalesce_moves>},
     {Scheduled, "parallelise", use_threads},

@@ -38,7 +38,8 @@ void find_exposed(const Block& block, std::unordered_set<uint64_t>& defined, Buf
 
 /// Emits an arm that has no If left in it. Its registers go to new ones, listed in `latest`.
 /// Those newer than `since` were made for a branch inside it, and are new enough.
-bool speculate(Block arm, const Expr& is_taken, const Buffer& since, BufferMap<Buffer>& latest, Block& out) {
+bool speculate(Block arm, const Expr& is_taken, const Buffer& since, BufferMap<Buffer>& latest,
+               Block& out) {
   for (Statement& statement : arm) {
     bool is_safe = statement.as<Assign>() || statement.as<Check>();
     for_each_load(statement, [&](const Node* load) { is_safe &= is_always_in_range(load); });

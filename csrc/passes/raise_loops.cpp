@@ -92,7 +92,8 @@ class Raiser {
       for_each_load(s, note);
       if (!assign) return;
       note(assign->store().target.get());
-      for_each_read(s, [&](const Buffer& read) { flows_[read].push_back(assign->store().buffer()); });
+      for_each_read(s,
+                    [&](const Buffer& read) { flows_[read].push_back(assign->store().buffer()); });
     });
     for (const Buffer& buffer : written_) {
       if (buffer->rank() > 0 || buffer->role == Role::Index) continue;
@@ -113,9 +114,9 @@ class Raiser {
       if (s.as<Loop>())
         for_each_operand(s, [&](const Expr& e) { is_uniform &= !mentions(e, varying_); });
     });
-    return is_uniform &&
-           std::ranges::all_of(
-               written_, [&](const Buffer& b) { return b->rank() == 0 || is_partitioned(b); });
+    return is_uniform && std::ranges::all_of(written_, [&](const Buffer& b) {
+             return b->rank() == 0 || is_partitioned(b);
+           });
   }
 
   void emit(Block& out) {
@@ -142,7 +143,8 @@ class Raiser {
     for (std::vector<Buffer> pending{source}; !pending.empty();) {
       const Buffer buffer = std::move(pending.back());
       pending.pop_back();
-      if (found.insert(buffer).second) pending.insert(pending.end(), flows_[buffer].begin(), flows_[buffer].end());
+      if (found.insert(buffer).second)
+        pending.insert(pending.end(), flows_[buffer].begin(), flows_[buffer].end());
     }
     reached.merge(found);
     return found.empty();
@@ -208,7 +210,7 @@ class Raiser {
   const Loop& loop_;
   Block body_;
   BufferSet written_;
-  BufferMap<Exprs> accesses_;  ///< by array
+  BufferMap<Exprs> accesses_;             ///< by array
   BufferMap<std::vector<Buffer>> flows_;  ///< what the body computes directly from each buffer
   BufferSet carried_;  ///< registers whose values pass between trips, or out of the loop
   BufferSet varying_;  ///< between trips
@@ -226,7 +228,8 @@ bool is_candidate(const Statement& statement) {
   return is_scalar;
 }
 
-bool try_raising(const Statement& loop, const UseDef& use_def, const BufferSet& decisive, Block& out) {
+bool try_raising(const Statement& loop, const UseDef& use_def, const BufferSet& decisive,
+                 Block& out) {
   const LoopReads reads(loop, use_def);
   auto body = predicate(loop.as<Loop>()->body, [&](const Buffer& buffer, const Statement& branch) {
     return reads.are_all_inside(buffer, branch);

@@ -112,7 +112,8 @@ class Splitter {
     Candidate* linked = may_unroll ? &candidate : nullptr;
     for_each_load(statement, [&](const Node* load) { survey(Expr(load), linked); });
     survey(store.target, linked);
-    for (const Link& link : candidate.links) link.dimension->candidates.push_back(candidates_.size());
+    for (const Link& link : candidate.links)
+      link.dimension->candidates.push_back(candidates_.size());
     if (!candidate.links.empty()) candidates_.push_back(std::move(candidate));
   }
 

@@ -144,12 +144,10 @@ int64_t size(const TargetedProgram& program) {
 }
 
 std::string llvm_ir(const TargetedProgram& p) {
-  const InterruptScope interruptible(check_signals);
   return codegen::emit_module(p.function(), p.plan(), p.target, p.piece_size);
 }
 
 py::list llvm_modules(const TargetedProgram& p) {
-  const InterruptScope interruptible(check_signals);
   py::list rows;
   for (const auto& [text, is_optimised] :
        codegen::emit_modules(p.function(), p.plan(), p.target, p.piece_size)) {

@@ -3,7 +3,9 @@
 The reading runs on complex numbers, so one run gives the value and, by the complex step, an exact
 directional derivative. To try many more than the suite does:
 
-    python tests/core/random_ir.py FIRST_SEED COUNT [CONFIGURATION ...]
+    python tests/core/random_ir.py FIRST_SEED COUNT [long] [CONFIGURATION ...]
+
+With `long`, the programs are formulas that have to be cut into kernels and run in tiles.
 """
 
 import sys
@@ -38,16 +40,19 @@ class Access:
 
 
 class Generator:
-    def __init__(self, seed, large=False):
+    def __init__(self, seed, large=False, long=False):
         self.rng = np.random.default_rng(seed)
         n, m = self.pick([5, 9, 16, 27, 40]), self.pick([2, 3, 7, 12, 33])
         if large:
             n, m = 5 * n + 97, m + 120
         common = self.pick([[(n,)], [(m, n)], [(n, m), (n,)], [(m, n), (n,), (m, m)], [(3, m, n)]])
+        if long:
+            rows, *rest = self.pick([(4096,), (5003,), (83, 67), (150, 40), (5, 1400), (9, 5, 131)])
+            common = [(rows * (4 if large else 1), *rest)]
         self.shapes = {f"a{k}": self.pick(common) for k in range(4)} | {"s0": (), "s1": ()}
         self.inputs = list(self.shapes)
         self.loops = []
-        self.body = self.block(self.inputs, self.rng.integers(2, 7))
+        self.body = self.formulas() if long else self.block(self.inputs, self.rng.integers(2, 7))
         self.outputs = [name for name in self.inputs if self.chance(0.6)] or ["a0"]
         self.wrt = [name for name in self.inputs if self.chance(0.7)] or ["a0"]
 
@@ -157,6 +162,39 @@ class Generator:
         self.loops.pop()
         kind = self.pick(["static", "counted", "while"])
         return ("loop", kind, trips, body, self.condition(names))
+
+    def long_formula(self):
+        """Too much pointwise work for one kernel, with many values alive at once."""
+        shape, names, statements = self.shapes["a0"], self.inputs[:4], []
+        for _ in range(self.rng.integers(60, 140)):
+            if self.chance(0.015):
+                statements.append(self.assignment(self.inputs + names[-2:]))
+            a, b = self.whole(names[-1]), self.whole(self.pick(names))
+            if self.chance(0.1):
+                b = self.access(self.pick(self.inputs[2:4] + ["s0"]), shape)
+            value = (self.pick(["sin", "cos", "negative"]), (self.pick(["add", "multiply"]), a, b))
+            value = ("multiply", 0.6, value)
+            if self.chance(0.08):
+                target = self.pick([self.whole("s1"), self.whole("a1"), self.access("a1", shape)])
+                statements.append(
+                    ("assign", shape, target, "add", ("multiply", 1e-3, value), False)
+                )
+            else:
+                names.append(f"t{len(self.shapes)}")
+                self.shapes[names[-1]] = shape
+                statements.append(("assign", shape, self.whole(names[-1]), "set", value, False))
+        for name in names[::-1][:: self.rng.integers(1, 4)]:
+            term = ("multiply", 0.02, ("multiply", self.whole(name), self.whole(names[-1])))
+            statements.append(("assign", shape, self.whole("a0"), "add", term, False))
+        return statements
+
+    def formulas(self):
+        if self.chance(0.5):
+            return self.long_formula()
+        self.loops.append(3)
+        body = self.long_formula()
+        self.loops.pop()
+        return [("loop", self.pick(["static", "counted"]), 3, body, None)]
 
     def whole(self, name):
         return Access(name, tuple(("shift", k, 0, None) for k in range(len(self.shapes[name]))))
@@ -419,7 +457,7 @@ class Emitter:
         lengths = (int(np.prod(buffer.shape)),) if access.flat else buffer.shape
 
         def gather(i, length):
-            squares = core.table("squares", np.arange(400) ** 2 % length)
+            squares = core.table("squares", np.arange(max(400, length)) ** 2 % length)
             return core.load(squares, [Index(i).e])
 
         def wrap(i, length):
@@ -506,9 +544,9 @@ def checkpointing(seed):
 
 
 @debug.passes(verify=True)
-def check(seed, configuration, forward_mode=False):
+def check(seed, configuration, forward_mode=False, long=False):
     """Raise AssertionError if the core is wrong on this program; return how many runs compared."""
-    program = Generator(seed, large=configuration.startswith("threaded"))
+    program = Generator(seed, large=configuration.startswith("threaded"), long=long)
     function = Emitter(program).function
     wrt = [program.inputs.index(name) for name in program.wrt]
     outputs = range(len(program.outputs))
@@ -552,10 +590,12 @@ def check(seed, configuration, forward_mode=False):
 
 def main(first, count, configurations):
     compared = failed = 0
+    long = "long" in configurations
+    configurations = [name for name in configurations if name != "long"] or list(CONFIGURATIONS)
     for seed in range(first, first + count):
         for configuration in configurations:
             try:
-                compared += check(seed, configuration, seed % 5 == 0)
+                compared += check(seed, configuration, seed % 5 == 0, long=long)
             except Exception as error:
                 failed += 1
                 print(seed, configuration, " ".join(str(error).split())[:200], flush=True)
@@ -564,4 +604,4 @@ def main(first, count, configurations):
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:] or list(CONFIGURATIONS)))
+    sys.exit(main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:]))

@@ -20,3 +20,8 @@ from random_ir import check
 def test_random_programs_agree_with_the_complex_step(configuration, first, count, forward_mode):
     runs = sum(check(seed, configuration, forward_mode) for seed in range(first, first + count))
     assert runs >= 2 * count, "too many programs were too unstable to judge"
+
+
+@pytest.mark.parametrize(("configuration", "seed"), [("fused", 0), ("fused", 1), ("threaded", 0)])
+def test_random_formulas_agree_in_tiles(configuration, seed):
+    assert check(seed, configuration, long=True) > 0
