@@ -1,6 +1,7 @@
 """Functions from a script, a notebook, `python -c` and `exec`, and from files that have changed."""
 
 import gc
+import heapq
 import importlib.abc
 import importlib.util
 import runpy
@@ -189,7 +190,9 @@ def test_closure_that_c_code_calls_is_refused():
             return self.value * weights[0] < other.value
 
     def f(y, x):
-        y[:] = sorted(Local(value) for value in x)[0].value
+        heap = [Local(value) for value in x]
+        heapq.heapify(heap)
+        y[:] = heap[0].value
 
     with pytest.raises(pyad.UnsupportedError, match="weights"):
         prepare(f)
