@@ -30,7 +30,7 @@ def tf2ss(num: Any, den: Any) -> tuple[Any, ...]:
         forward = np.stack([shortened(row, order + 1) for row in forward])
     else:
         forward = np.pad(forward, ((0, 0), (-excess, 0)))
-    direct = forward[:, :1].copy()
+    direct = forward[:, :1]
     if not order:
         return zeros((1, 1)), zeros((1, 1)), zeros((len(direct), 1)), direct
     transition = np.vstack([-feedback[1:], constant(np.eye(order - 1, order))])
