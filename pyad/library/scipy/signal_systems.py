@@ -29,7 +29,7 @@ def tf2ss(num: Any, den: Any) -> tuple[Any, ...]:
         require_all(is_proper, ValueError, "Improper transfer function.")
         forward = np.stack([shortened(row, order + 1) for row in forward])
     else:
-        forward = np.pad(forward, ((0, 0), (-excess, 0)))
+        forward = np.hstack([zeros((len(forward), -excess), forward.dtype), forward])
     direct = forward[:, :1]
     if not order:
         return zeros((1, 1)), zeros((1, 1)), zeros((len(direct), 1)), direct
