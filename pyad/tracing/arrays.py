@@ -149,6 +149,8 @@ class Array(Container):
 
     def remembered(self, purpose: Hashable, make: Callable[[], _T]) -> _T:
         """`make()`, or what it last gave for this view, if nothing can have written it since."""
+        if isinstance(self, Choice):
+            return make()
         value: _T | None = self.recalled(purpose)
         if value is None:
             value = self.storage.notes[self._note(purpose)] = make()
@@ -164,8 +166,9 @@ class Array(Container):
 
     def _note(self, purpose: Hashable) -> Hashable:
         # Outside the region that made a note, later trips may have written the array.
+        # The key leaves out the storage, which a cycle would keep until the next collection.
         regions = self.owner.regions
-        return purpose, self.identity, regions[-1] if regions else None
+        return purpose, self.layout, self.dtype, self.writable, regions[-1] if regions else None
 
     def _address(self, indices: Sequence[Index]) -> Element:
         buffer = self.storage.buffer
