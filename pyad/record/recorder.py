@@ -73,6 +73,11 @@ def record(
                 speculation.stages = True
                 raise _cannot_follow(failure) from failure
             raise UnsupportedError(*error.args) from None
+        except UnsupportedError:
+            if not (speculation.has_guessed_bound and speculation.guesses_bounds):
+                raise
+            speculation.guesses_bounds = False  # A fixed length can do more than a run-time one.
+            continue
         except (PyadError, _core.InternalError):
             raise
         except Exception as error:

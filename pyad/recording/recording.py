@@ -128,6 +128,9 @@ class SpeculationLog:
     """The checks that something is the same on every trip of a loop."""
     wrong_guesses: dict[SourceLine, int] = field(default_factory=dict)
     """By place, how often those have failed."""
+    has_guessed_bound: bool = False
+    guesses_bounds: bool = True
+    """False once a recording that guessed a bound on a length has been refused."""
     unsteady_guards: set[CheckSite] = field(default_factory=set)
     """The guards that fail even in the call that made them, since a program reorders sums."""
     misses: Counter[SourceLine] = field(default_factory=Counter)

@@ -115,6 +115,8 @@ class Guesser(Protocol):
 
     def value(self, depth: int, cause: str) -> tuple[Any, str] | None: ...
 
+    def bound(self, length: Expr, depth: int) -> int | None: ...
+
 
 class Callees(Protocol):
     """What calls the user's functions for the library. The recorder provides it."""

@@ -54,13 +54,13 @@ from pyad.tracing.elements import (
 from pyad.tracing.registry import Traced, implements, method
 from pyad.tracing.scalars import PARAMETER, Scalar
 from pyad.tracing.trace import unsupported
-from pyad.tracing.views import Dim
+from pyad.tracing.views import Dim, Extent
 
 _LARGEST_PLANNED_LENGTH = 2**20
 
 
 def dims_of(shape: Any) -> list[Dim]:
-    """A shape argument. A length stays a run-time one if it is known to be moderate."""
+    """A shape argument. A length stays a run-time one if it is known or guessed to be moderate."""
     if isinstance(shape, Scalar):
         shape = [shape]
     dims: list[Dim] = []
@@ -69,6 +69,10 @@ def dims_of(shape: Any) -> list[Dim]:
             low, high = real(n.expr).bounds
             if low >= 0 and high <= _LARGEST_PLANNED_LENGTH:
                 dims.append(extent(real(n.expr), high, n.depth))
+                continue
+            guesser, is_first = n.owner.guesser, Extent not in map(type, dims)
+            if guesser and is_first and (bound := guesser.bound(real(n.expr), n.depth)):
+                dims.append(extent(real(n.expr), bound, n.depth))
                 continue
         dims.append(known_int(n))
     if any(isinstance(n, int) and n < 0 for n in dims):

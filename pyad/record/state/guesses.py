@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from pyad._core import Expr
 from pyad.record.state.undo_log import Region
 from pyad.record.syntax import Site, is_rewritten
 from pyad.recording.recording import CheckSite, SpeculationLog
@@ -28,6 +29,7 @@ _FEW_TRIPS = 8  # Such a loop is better unrolled, which assumes nothing about th
 _MOST_PEELS = 3
 _MOST_WRONG = 16  # Each costs a restart.
 _TRIES = 2  # for each line
+_LONGEST = 256  # Each trip saves room for this many, so a longer length is better unrolled.
 
 
 class _History:
@@ -102,6 +104,21 @@ class Guesses:
             return None
         steady = self._steady(self._histories.get(self._next_point()), loop, cause)
         return None if steady is None else (steady, self._made(cause))
+
+    def bound(self, length: Expr, depth: int) -> int | None:
+        """A checked guess at a bound on a length that has proved to change from trip to trip."""
+        trace, loop, last = self._trace, self.loop_at(depth), self._last_point
+        history = self._histories.get(self._next_point())
+        varies = trace.place in self._speculation.wrong_guesses or (history and history.varies)
+        if not (loop and loop.depth == depth and varies and self._speculation.guesses_bounds):
+            self._last_point = last  # Python asks for the value next.
+            return None
+        self._speculation.has_guessed_bound = True
+        # The next recording then peels no trips, whose lengths would be guarded.
+        self._speculation.wrong_guesses.setdefault(trace.place, 1)
+        fits = op("bitwise_and", op("less", -1, length), op("less", length, _LONGEST + 1))
+        trace.check(fits, self._made(f"whether a length is at most {_LONGEST}"))
+        return _LONGEST
 
     def test(self, site: Site, condition: Scalar, cause: str) -> bool | None:
         """A checked guess at the test of a branch."""

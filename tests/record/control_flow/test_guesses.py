@@ -173,3 +173,47 @@ def test_a_key_that_becomes_differentiated_is_still_refused():
 
     with pytest.raises(pyad.UnsupportedError, match="differentiated value"):
         prepare(f)
+
+
+def power_series(x, growth):
+    total = 0.0
+    for k in range(40):
+        size = x * (1 + k * growth)
+        terms = np.zeros(int(size + 3))
+        for n in range(len(terms)):
+            terms[n] = (size / (1 + size)) ** n
+        total += terms.sum() + terms[-1]
+    return total
+
+
+@pytest.mark.parametrize("backend", ["interpreted", "compiled"])
+@pytest.mark.parametrize("growth", [0.1, 2.0])
+def test_a_length_that_changes_is_given_a_bound(growth, backend):
+    prep = pyad.prepare_gradient(power_series, 0.7123, growth, backend=backend)
+    for x in (0.7123, 1.3123, 2.1123, 2.9123):
+        value, slope = prep.value_and_gradient(x, growth)
+        above, below = (power_series(x + h, growth) for h in (1e-6, -1e-6))
+        assert value == pytest.approx(power_series(x, growth))
+        assert slope == pytest.approx((above - below) / 2e-6)
+    assert prep.stats.recordings <= 2 and "Unrolled loops: none" in prep.explain()
+
+
+def test_a_length_past_its_bound_unrolls_and_a_negative_one_raises():
+    prep = pyad.prepare_gradient(power_series, 0.7123, 2.0, backend="interpreted")
+    assert prep.value_and_gradient(4.0123, 2.0)[0] == pytest.approx(power_series(4.0123, 2.0))
+    with pytest.raises((ValueError, IndexError)):
+        prep.gradient(-0.3, 2.0)
+
+
+def test_what_a_run_time_length_would_refuse_unrolls():
+    def f(x):
+        total = 0.0
+        for k in range(12):
+            table = np.ones((2, int(x * k) + 1))
+            flat = table.ravel()
+            flat[0] = x * x
+            total += table.sum()
+        return total
+
+    value, slope = pyad.value_and_gradient(f, 1.01, backend="interpreted")
+    assert value == pytest.approx(f(1.01)) and slope == pytest.approx(24 * 1.01)
