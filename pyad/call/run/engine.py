@@ -92,6 +92,7 @@ class Engine(Dispatcher):
                 variant = self.variant_cache.record(args, signature, None)
                 if variant is not None:  # or else `f` needs an effect's result, and so a call
                     variant.is_hot = True
+                    self._note_miss(None, variant, expected=True)
                     plan = plan_of(variant, mode)
                     program = plan.compiler.fit()
                     plan.compiler.compile(program)
