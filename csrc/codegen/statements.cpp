@@ -8,38 +8,14 @@
 #include "codegen/symbols.h"
 #include "ir/access.h"
 #include "ir/loop_nest.h"
+#include "passes/polling.h"
 
 namespace pyad::codegen {
 namespace {
 
 using namespace ir;
+using passes::kFuel;
 using passes::Placement;
-
-// Work is counted in elements stored. A tankful takes some tens of milliseconds.
-constexpr int64_t kFuel = 20'000'000, kCallWork = kFuel / 64;
-
-bool polls(const Loop& loop);
-
-/// The work of one run of a block, less that of the loops in it that count their own.
-int64_t work(const Block& block) {
-  int64_t total = 1;
-  for (const Statement& statement : block) {
-    if (const auto* assign = statement.as<Assign>()) {
-      total += std::min(point_count(assign->domain), kFuel) * std::ssize(assign->stores);
-    } else if (const auto* loop = statement.as<Loop>()) {
-      if (!polls(*loop)) total += loop->index->bounds.length() * work(loop->body);
-    } else {
-      total += statement.as<Call>() ? kCallWork : 0;
-      for_each_block(statement, [&](const Block& inner) { total += work(inner); });
-    }
-  }
-  return std::min(total, kFuel);
-}
-
-bool polls(const Loop& loop) {
-  return std::ranges::any_of(loop.body, is_compound) ||
-         element_count({loop.index->bounds.length(), work(loop.body)}) >= kFuel / 16;
-}
 
 /// Any more are read where they are used: LLVM takes quadratic time over values that are all live.
 constexpr size_t kMostHeldPointers = 256;
@@ -287,7 +263,7 @@ class PieceWriter : Expressions {
     w_.store(index, base(loop.index), alias_tag(loop.index));
     w_.store(next, trips);
     block(loop.body);
-    if (polls(loop)) spend_fuel(work(loop.body));
+    if (passes::polls(loop)) spend_fuel(passes::fuel_for(loop.body));
     w_.jump(head);
     w_.start(done);
   }

@@ -142,7 +142,7 @@ Routine sparse_product(std::shared_ptr<const CompressedRows> pattern, bool is_tr
     (y.dtype == DType::F32 ? multiply<float> : multiply<double>)(*pattern, y.shape, data,
                                                                  is_transposed, has_strong_zeros);
   };
-  return {.name = "sparse product", .run = run, .is_observer = true};
+  return {.name = "sparse product", .run = run, .is_observer = true, .can_fail = false};
 }
 
 }  // namespace pyad::ir

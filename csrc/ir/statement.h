@@ -137,6 +137,7 @@ struct Routine {
   /// An effect that trades data with another process. Derivatives may arrive and leave with that
   /// data, so its rule runs whatever is active on this side.
   bool is_exchange = false;
+  bool can_fail = true;  ///< whether `run` may throw, other than for a bug in pyad
   /// If not empty, the routine has no `run`, and draws this warning if its one input is true. Its
   /// one output is whether the run is perturbing what the warning is about: see `Warnings`.
   std::string warning;

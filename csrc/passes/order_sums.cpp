@@ -63,7 +63,8 @@ std::shared_ptr<const Routine> sum_routine(int64_t count, int64_t run) {
     };
     layouts[0].dtype == DType::F32 ? sum_as(0.f) : sum_as(0.);
   };
-  return std::make_shared<Routine>(Routine{.name = "sum", .run = sum_rows, .is_observer = true});
+  return std::make_shared<Routine>(
+      Routine{.name = "sum", .run = sum_rows, .is_observer = true, .can_fail = false});
 }
 
 class OrderedSum {

@@ -206,7 +206,7 @@ Routine c_function(uintptr_t address, Positions operands, Copies copies) {
     }
     call_with_pointers(address, pointers, operands.size());
   };
-  return {.run = std::move(run)};
+  return {.run = std::move(run), .can_fail = false};
 }
 
 }  // namespace
@@ -244,7 +244,8 @@ std::shared_ptr<const Routine> numpy_matmul() {
     const UfuncLoop& loop = a.dtype == DType::F32 ? single : twice;
     loop.function(operands, dimensions, steps, loop.data);
   };
-  return std::make_shared<Routine>(Routine{.name = "matmul", .run = run, .is_observer = true});
+  return std::make_shared<Routine>(
+      Routine{.name = "matmul", .run = run, .is_observer = true, .can_fail = false});
 }
 
 }  // namespace pyad::python
