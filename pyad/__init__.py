@@ -22,6 +22,7 @@ _NAMES_BY_MODULE = {
     ],
     "interop.frameworks": ["to_jax", "to_torch"],
     "interop.optimisers": ["linear_operator", "objective"],
+    "operators.grad": ["grad", "value_and_grad"],
     "operators.gradients": ["prepare_gradient"],
     "operators.hessians": ["prepare_hessian", "prepare_hvp"],
     "operators.implicit": ["fixed_point", "implicit"],

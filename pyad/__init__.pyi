@@ -15,6 +15,8 @@ from pyad.interop.frameworks import to_jax as to_jax
 from pyad.interop.frameworks import to_torch as to_torch
 from pyad.interop.optimisers import linear_operator as linear_operator
 from pyad.interop.optimisers import objective as objective
+from pyad.operators.grad import grad as grad
+from pyad.operators.grad import value_and_grad as value_and_grad
 from pyad.operators.gradients import prepare_gradient as prepare_gradient
 from pyad.operators.hessians import prepare_hessian as prepare_hessian
 from pyad.operators.hessians import prepare_hvp as prepare_hvp

@@ -1,17 +1,21 @@
 """The options that every operator takes."""
 
 import contextlib
+import difflib
 import functools
+import inspect
 import numbers
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 from pyad.recording.recording import DEFAULT_SIZE_LIMIT
 from pyad.support import cgroups
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 BACKENDS = ("compiled", "interpreted", "dynamic")
 
@@ -45,18 +49,77 @@ class OptionKeywords(TypedDict, total=False):
     size_limit: int
 
 
-def parse_options(given: Mapping[str, Any]) -> Options:
-    """Validate the keywords of a `prepare_*` call or a one-shot form."""
+_HELP = """\
+Other Parameters
+----------------
+backend : {"compiled", "interpreted", "dynamic"}
+    Machine code; the interpreter; or the interpreter with a new recording on every call.
+strict : bool
+    Whether a prep raises for other shapes, dtypes or structures, or else prepares again.
+memory_limit : int or str, optional
+    The bytes that the prep's arrays may take, such as "2 GiB". Loops are checkpointed to fit.
+threads : int, optional
+    Worker threads. By default PYAD_NUM_THREADS, else OMP_NUM_THREADS, else the usable cores.
+progress : bool, default False
+    Whether a long call shows a bar on standard error.
+check_finite : bool, default False
+    Whether a NaN or an infinity in a result raises `FloatingPointError`, with its origin.
+size_limit : int, optional
+    The most statements that a recording may have, which bounds unrolling.
+"""
+
+_OPERATORS_KEYWORDS = {
+    "args_to_zero": "a pullback",
+    "has_aux": "a gradient",
+    "out": "a call of a prep, and of the one-shot forms",
+    "outputs": "a pullback, a pushforward or a Jacobian",
+    "seed": "a call of a pullback",
+    "seeds": "a call of a pullback",
+    "sparse": "a Jacobian or a Hessian",
+    "tangent": "a call of a pushforward or `hvp`",
+    "wrt": "the derivatives",
+}
+
+
+def documents_options(operator: _F) -> _F:
+    """Add the options to the docstring of an operator that takes them, ahead of its examples."""
+    if operator.__doc__:
+        text, heading, examples = inspect.cleandoc(operator.__doc__).partition("Examples\n-")
+        operator.__doc__ = f"{text.rstrip()}\n\n{_HELP}\n{heading}{examples}".rstrip()
+    return operator
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A question to end a message with, if `word` looks like a misspelling of a known one."""
+    close = difflib.get_close_matches(word.lower(), set(known) - {word}, n=1, cutoff=0.65)
+    return f" Did you mean `{close[0]}`?" if close else ""
+
+
+def _unknown_option(name: str, f: Callable[..., Any] | None) -> TypeError:
+    cause = f"`{name}` is not an option of pyad."
+    way_out = f"To pass a keyword to the function itself, use functools.partial(f, {name}=...)."
+    with contextlib.suppress(TypeError, ValueError):
+        if f is not None and name in inspect.signature(f).parameters:
+            return TypeError(f"{cause} {way_out}")
+    if name in _OPERATORS_KEYWORDS:
+        return TypeError(f"`{name}` is not an option here. It is for {_OPERATORS_KEYWORDS[name]}.")
+    known = [*OptionKeywords.__annotations__, *_OPERATORS_KEYWORDS]
+    hint = " Did you mean `wrt`?" if name in ("argnum", "argnums") else suggestion(name, known)
+    return TypeError(f"{cause}{hint}\n{way_out}")
+
+
+def parse_options(given: Mapping[str, Any], f: Callable[..., Any] | None = None) -> Options:
+    """Validate the keywords that an operator on `f` was given."""
     given = dict(given)
     if unknown := given.keys() - {field.name for field in fields(Options)}:
-        raise TypeError(
-            f"`{min(unknown)}` is not an option of pyad. To pass a keyword to the function itself, "
-            f"use functools.partial(f, {min(unknown)}=...)."
-        )
+        raise _unknown_option(min(unknown), f)
     given["memory_limit"] = _parse_bytes(given.get("memory_limit"))
     options = Options(**given)
     if options.backend not in BACKENDS:
-        raise ValueError(f"`backend` must be one of {BACKENDS}, not {options.backend!r}.")
+        raise ValueError(
+            f"`backend` must be one of {BACKENDS}, not {options.backend!r}."
+            + suggestion(str(options.backend), BACKENDS)
+        )
     for name in ("strict", "progress", "check_finite"):
         if getattr(options, name) not in (True, False):
             raise TypeError(f"`{name}` must be True or False, not {given[name]!r}.")

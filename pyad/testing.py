@@ -12,7 +12,7 @@ from pyad.call.arguments.selection import Default, Selector, by_root
 from pyad.call.plan.prep_spec import PrepSpec, unwrapped
 from pyad.call.plan.trees import Leaf, Pytree, Tree, tree_of_selection
 from pyad.operators.pullbacks import PullbackPrep, derive_pullback
-from pyad.options import OptionKeywords
+from pyad.options import OptionKeywords, documents_options
 from pyad.params import Params
 from pyad.recording.reconstruct import Target, put
 from pyad.recording.sources import ABSENT
@@ -23,6 +23,7 @@ __all__ = ["check_pullback"]
 _ELEMENTS_CHECKED_SINGLY = 24
 
 
+@documents_options
 def check_pullback(
     f: Callable[..., Any],
     /,
@@ -50,6 +51,7 @@ def check_pullback(
     """
     __tracebackhide__ = True
     spec = PrepSpec.of(derive_pullback, f, args, outputs, wrt, options)
+    spec, args = spec.explicit(args)
     prep = PullbackPrep._prepared(spec, args)
     oracle = _Oracle(prep._engine.spec, args)
     with _restoring(oracle.args):
@@ -171,7 +173,7 @@ class _Oracle:
             return self._run(self.args)[1]
 
     def _run(self, args: Sequence[Any]) -> tuple[Tree, list[np.ndarray]]:
-        returned = self.spec.f(*args)
+        returned = self.spec.run(args)
         tree = tree_of_selection(self.spec.outputs, args, returned)
         roots = by_root(args, returned)
         return tree, [np.array(follow(roots, leaf.path)) for leaf in tree.leaves]

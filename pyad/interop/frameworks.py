@@ -7,11 +7,12 @@ from pyad.call.arguments.selection import Default, Selector
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.interop.pure import PureFunction
 from pyad.interop.sweeps import PULLBACK
-from pyad.options import OptionKeywords
+from pyad.options import OptionKeywords, documents_options
 from pyad.params import Params
 from pyad.support.extras import require
 
 
+@documents_options
 def to_torch(
     f: Callable[..., Any],
     /,
@@ -42,6 +43,7 @@ def to_torch(
     return wrapped(PureFunction(PrepSpec.of(PULLBACK, f, args, outputs, wrt, options), args))
 
 
+@documents_options
 def to_jax(
     f: Callable[..., Any],
     /,

@@ -22,7 +22,7 @@ from pyad.interop.wrt_values import WrtValues
 from pyad.operators.gradients import derive_gradient
 from pyad.operators.hessians import derive_hvp
 from pyad.operators.prep import Prepared
-from pyad.options import OptionKeywords
+from pyad.options import OptionKeywords, documents_options
 from pyad.params import Params
 from pyad.support.extras import require
 
@@ -74,6 +74,7 @@ class Objective(Prepared):
         )
 
 
+@documents_options
 def objective(
     f: Callable[..., Any],
     /,
@@ -95,12 +96,14 @@ def objective(
     >>> problem.unravel(found.x).round(6)
     array([[3., 3.]])
     """
-    engine = Engine(PrepSpec.of(derive_gradient, f, args, RETURN, wrt, options))
+    spec, args = PrepSpec.of(derive_gradient, f, args, RETURN, wrt, options).explicit(args)
+    engine = Engine(spec)
     inputs = WrtValues(engine.spec, args)
     inputs.call(functools.partial(engine.prepare, DERIVATIVE), inputs.given)
     return Objective(engine, args, flattened(inputs.given))
 
 
+@documents_options
 def linear_operator(
     f: Callable[..., Any],
     /,
@@ -124,7 +127,7 @@ def linear_operator(
     linalg = require("scipy.sparse.linalg", "pyad.linear_operator")
     engine = one_shot_engine(PULLBACK, f, args, outputs, wrt, options)
     saved = after_forward_sweep(
-        engine, Sweep(), (*args, f), lambda runner, _: SavedForward.of(runner)
+        engine, Sweep(), engine.spec.completed(f, args), lambda runner, _: SavedForward.of(runner)
     )
     columns, rows = saved.forward_inputs.variant.wrt, saved.forward_inputs.variant.outputs
     dtype = np.result_type(np.float32, *(x.layout.dtype for x in columns.leaves + rows.leaves))

@@ -32,6 +32,7 @@ class PureFunction:
     """
 
     def __init__(self, spec: PrepSpec, args: tuple[Any, ...]) -> None:
+        spec, args = spec.explicit(args)
         self.spec, self._inputs, self._engine = spec, WrtValues(spec, args), Engine(spec)
         tree, wrt = self._inputs.tree, spec.wrt
         self.leaves = tree.leaves

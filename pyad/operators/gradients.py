@@ -15,7 +15,7 @@ from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Pytree
 from pyad.errors import NotDifferentiableError
 from pyad.operators.prep import Prep
-from pyad.options import OptionKeywords
+from pyad.options import OptionKeywords, documents_options
 from pyad.params import Params
 
 
@@ -69,6 +69,7 @@ class GradientPrep(Prep):
         return self._engine.call(DERIVATIVE, args, None, out, None)[1]
 
 
+@documents_options
 def prepare_gradient(
     f: Callable[..., Any],
     /,

@@ -12,7 +12,7 @@ from pyad.call.plan.trees import Pytree
 from pyad.operators.gradients import scalar_output
 from pyad.operators.jacobians import by_colours, for_matrix
 from pyad.operators.prep import Prep
-from pyad.options import OptionKeywords
+from pyad.options import OptionKeywords, documents_options
 from pyad.params import Params
 
 
@@ -70,6 +70,7 @@ class HessianPrep(Prep):
         return self._engine.matrix(args, out)[1]
 
 
+@documents_options
 def prepare_hvp(
     f: Callable[..., Any],
     /,
@@ -88,6 +89,7 @@ def prepare_hvp(
     return HVPPrep._prepared(PrepSpec.of(derive_hvp, f, args, RETURN, wrt, options), args)
 
 
+@documents_options
 def prepare_hessian(
     f: Callable[..., Any],
     /,

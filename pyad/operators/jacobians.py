@@ -14,7 +14,7 @@ from pyad.errors import UnsupportedError
 from pyad.operators.prep import Prep
 from pyad.operators.pullbacks import derive_pullback
 from pyad.operators.pushforwards import derive_pushforward
-from pyad.options import OptionKeywords
+from pyad.options import OptionKeywords, documents_options
 from pyad.params import Params
 from pyad.support.extras import require
 
@@ -67,6 +67,7 @@ class JacobianPrep(Prep):
         return self.value_and_jacobian(*args, out=out)[1]
 
 
+@documents_options
 def prepare_jacobian(
     f: Callable[..., Any],
     /,

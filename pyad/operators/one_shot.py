@@ -1,8 +1,9 @@
 """Derivatives with no prep. Each operator keeps its recent recordings, and starts interpreted."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple, TypeVar, Unpack, cast
 
 from pyad.call._fast import MISSING
 from pyad.call.arguments.selection import RETURN, Default, Selector
@@ -22,10 +23,13 @@ from pyad.operators.jacobians import JacobianPrep, derive_jacobian, derive_spars
 from pyad.operators.nested.nesting import NestedEngine
 from pyad.operators.pullbacks import PullbackPrep, derive_pullback
 from pyad.operators.pushforwards import PushforwardPrep, derive_pushforward
-from pyad.options import OptionKeywords
+from pyad.options import OptionKeywords, documents_options
 from pyad.params import Params
 from pyad.record import OVERRIDES
 from pyad.record.state.context import RecordingContext
+from pyad.record.tracebacks import hide_internal_frames
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class _Nested(NamedTuple):
@@ -38,18 +42,48 @@ class _Nested(NamedTuple):
 def _engine(
     derive: Derive,
     f: Any,
-    args: Sequence[Any],
+    args: tuple[Any, ...],
     outputs: Selector | Default,
     wrt: Selector | Params | None,
     options: OptionKeywords,
-) -> Any:
-    """An engine whose calls take `f` as a last argument."""
+) -> tuple[Any, tuple[Any, ...]]:
+    """An engine, and the arguments for its call."""
     if isinstance(f, _Nested):
         spec = PrepSpec.of(derive, f.f, args, outputs, wrt, options)
-        return NestedEngine(f.context, spec.one_shot())
-    return one_shot_engine(derive, f, args, outputs, wrt, options)
+        return NestedEngine(f.context, spec.one_shot()), (*args, f)
+    engine = one_shot_engine(derive, f, args, outputs, wrt, options)
+    return engine, engine.spec.completed(f, args)
 
 
+def _operator(function: _F) -> _F:
+    """A one-shot operator: it nests in a recording, and its errors have short tracebacks."""
+
+    @functools.wraps(function)
+    def operator(*args: object, **keywords: object) -> Any:
+        try:
+            return function(*args, **keywords)
+        except Exception as error:
+            hide_internal_frames(error)
+            raise
+
+    def nested(context: RecordingContext, f: Any, /, *args: object, **keywords: object) -> Any:
+        return function(_Nested(context, f), *args, **keywords)
+
+    OVERRIDES[operator] = nested
+    return documents_options(cast(_F, operator))
+
+
+def _takes_keywords_of(other: Callable[..., Any]) -> Callable[[_F], _F]:
+    """Let `help` list the keywords that a function passes on to `other`."""
+
+    def decorate(function: Any) -> Any:
+        function.__signature__ = inspect.signature(other).replace(return_annotation=Any)
+        return function
+
+    return decorate
+
+
+@_operator
 def value_and_pullback(
     f: Callable[..., Any],
     /,
@@ -65,12 +99,14 @@ def value_and_pullback(
     """`prepare_pullback` and `PullbackPrep.value_and_pullback` in one call."""
     if args_to_zero is not None and out is None and not all(args_to_zero):
         raise TypeError("With no prep, `args_to_zero` needs an `out` to add to.")
-    prep = PullbackPrep(_engine(derive_pullback, f, args, outputs, wrt, options))
-    return prep.value_and_pullback(
-        *args, f, seed=seed, seeds=seeds, out=out, args_to_zero=args_to_zero
+    engine, args = _engine(derive_pullback, f, args, outputs, wrt, options)
+    return PullbackPrep(engine).value_and_pullback(
+        *args, seed=seed, seeds=seeds, out=out, args_to_zero=args_to_zero
     )
 
 
+@_operator
+@_takes_keywords_of(value_and_pullback)
 def pullback(f: Callable[..., Any], /, *args: object, **keywords: Any) -> Any:
     """As `value_and_pullback`, but return the cotangent alone.
 
@@ -84,6 +120,7 @@ def pullback(f: Callable[..., Any], /, *args: object, **keywords: Any) -> Any:
     return value_and_pullback(f, *args, **keywords)[1]
 
 
+@_operator
 def value_and_gradient(
     f: Callable[..., Any],
     /,
@@ -95,10 +132,12 @@ def value_and_gradient(
 ) -> tuple[Any, Any]:
     """`prepare_gradient` and `GradientPrep.value_and_gradient` in one call."""
     derive = derive_gradient_with_aux if has_aux else derive_gradient
-    prep = GradientPrep(_engine(derive, f, args, RETURN, wrt, options))
-    return prep.value_and_gradient(*args, f, out=out)
+    engine, args = _engine(derive, f, args, RETURN, wrt, options)
+    return GradientPrep(engine).value_and_gradient(*args, out=out)
 
 
+@_operator
+@_takes_keywords_of(value_and_gradient)
 def gradient(f: Callable[..., Any], /, *args: object, **keywords: Any) -> Any:
     """As `value_and_gradient`, but return the gradient alone.
 
@@ -110,6 +149,7 @@ def gradient(f: Callable[..., Any], /, *args: object, **keywords: Any) -> Any:
     return value_and_gradient(f, *args, **keywords)[1]
 
 
+@_operator
 def pushforward(
     f: Callable[..., Any],
     /,
@@ -121,10 +161,11 @@ def pushforward(
     **options: Unpack[OptionKeywords],
 ) -> Any:
     """`prepare_pushforward` and `PushforwardPrep.pushforward` in one call."""
-    prep = PushforwardPrep(_engine(derive_pushforward, f, args, outputs, wrt, options))
-    return prep.pushforward(*args, f, tangent=tangent, out=out)
+    engine, args = _engine(derive_pushforward, f, args, outputs, wrt, options)
+    return PushforwardPrep(engine).pushforward(*args, tangent=tangent, out=out)
 
 
+@_operator
 def jacobian(
     f: Callable[..., Any],
     /,
@@ -137,10 +178,11 @@ def jacobian(
 ) -> Any:
     """`prepare_jacobian` and `JacobianPrep.jacobian` in one call."""
     derive = derive_sparse_jacobian if sparse else derive_jacobian
-    prep = JacobianPrep(_engine(derive, f, args, outputs, wrt, options))
-    return prep.jacobian(*args, f, out=out)
+    engine, args = _engine(derive, f, args, outputs, wrt, options)
+    return JacobianPrep(engine).jacobian(*args, out=out)
 
 
+@_operator
 def hvp(
     f: Callable[..., Any],
     /,
@@ -151,10 +193,11 @@ def hvp(
     **options: Unpack[OptionKeywords],
 ) -> Any:
     """`prepare_hvp` and `HVPPrep.hvp` in one call."""
-    prep = HVPPrep(_engine(derive_hvp, f, args, RETURN, wrt, options))
-    return prep.hvp(*args, f, tangent=tangent, out=out)
+    engine, args = _engine(derive_hvp, f, args, RETURN, wrt, options)
+    return HVPPrep(engine).hvp(*args, tangent=tangent, out=out)
 
 
+@_operator
 def hessian(
     f: Callable[..., Any],
     /,
@@ -166,16 +209,5 @@ def hessian(
 ) -> Any:
     """`prepare_hessian` and `HessianPrep.hessian` in one call."""
     derive = derive_sparse_hessian if sparse else derive_hessian
-    prep = HessianPrep(_engine(derive, f, args, RETURN, wrt, options))
-    return prep.hessian(*args, f, out=out)
-
-
-def _trace_operator(
-    operator: Callable[..., Any], context: RecordingContext, f: Any, /, *args: object, **kw: object
-) -> Any:
-    return operator(_Nested(context, f), *args, **kw)
-
-
-_FIRST_ORDER = value_and_pullback, pullback, value_and_gradient, gradient, pushforward, jacobian
-for _operator in (*_FIRST_ORDER, hvp, hessian):
-    OVERRIDES[_operator] = functools.partial(_trace_operator, _operator)
+    engine, args = _engine(derive, f, args, RETURN, wrt, options)
+    return HessianPrep(engine).hessian(*args, out=out)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 from pyad.call.plan.plans import DERIVATIVE, PRIMAL
@@ -103,7 +103,9 @@ def _trace_method(
     **keywords: object,
 ) -> Any:
     context.external.pin(prep)
-    engine: Any = NestedEngine(context, prep._engine.spec)
+    spec = prep._engine.spec
+    f = context.external.root(spec.f, spec.parameters.function)
+    engine: Any = NestedEngine(context, replace(spec, f=f))
     nested = type(prep).__new__(type(prep))
     Prep.__init__(nested, engine)
     return method(nested, *args, **keywords)

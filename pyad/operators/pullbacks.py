@@ -11,7 +11,7 @@ from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Pytree
 from pyad.errors import PreparationMismatchError
 from pyad.operators.prep import Prep
-from pyad.options import OptionKeywords
+from pyad.options import OptionKeywords, documents_options
 from pyad.params import Params
 
 
@@ -77,6 +77,7 @@ class PullbackPrep(PullbackCalls, Prep):
         return self._engine.cotangents
 
 
+@documents_options
 def prepare_pullback(
     f: Callable[..., Any],
     /,
@@ -101,20 +102,6 @@ def prepare_pullback(
         The inputs to differentiate with respect to: a position, a name, a path such as
         "model.viscosity", a tuple of these, or a `Params`. It is 1 by default, or 0 with
         `outputs="return"`.
-    backend : {"compiled", "interpreted", "dynamic"}
-        Machine code; the interpreter; or the interpreter with a new recording on every call.
-    strict : bool, default True
-        Whether other shapes, dtypes or structures raise, or else prepare again.
-    memory_limit : int or str, optional
-        The bytes that the prep's arrays may take, such as "2 GiB". Loops are checkpointed to fit.
-    threads : int, optional
-        Worker threads. By default PYAD_NUM_THREADS, else OMP_NUM_THREADS, else the usable cores.
-    progress : bool, default False
-        Whether a long call shows a bar on standard error.
-    check_finite : bool, default False
-        Whether a NaN or an infinity in a result raises `FloatingPointError`, with its origin.
-    size_limit : int, optional
-        The most statements that a recording may have, which bounds unrolling.
 
     Examples
     --------

@@ -8,7 +8,7 @@ from pyad.call.plan.plans import DERIVATIVE, Plan
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Pytree
 from pyad.operators.prep import Prep
-from pyad.options import OptionKeywords
+from pyad.options import OptionKeywords, documents_options
 from pyad.params import Params
 
 
@@ -37,6 +37,7 @@ class PushforwardPrep(Prep):
         return self._engine.call(DERIVATIVE, args, tangent, out, None)[1]
 
 
+@documents_options
 def prepare_pushforward(
     f: Callable[..., Any],
     /,

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from pyad.call.plan.plans import PRIMAL, primal
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.operators.prep import Prep
-from pyad.options import OptionKeywords
+from pyad.options import OptionKeywords, documents_options
 
 
 class Preallocated(Prep):
@@ -15,6 +15,7 @@ class Preallocated(Prep):
     _mode = PRIMAL
 
 
+@documents_options
 def preallocate(
     f: Callable[..., Any], /, *args: object, **options: Unpack[OptionKeywords]
 ) -> Preallocated:

@@ -16,7 +16,7 @@ from pyad.call.run.engine import Engine
 from pyad.call.run.saved_forward import SavedForward, after_forward_sweep
 from pyad.operators.prep import Prep, Stats
 from pyad.operators.pullbacks import derive_pullback, several_seeds
-from pyad.options import OptionKeywords
+from pyad.options import OptionKeywords, documents_options
 from pyad.params import Params
 from pyad.recording.journal import Journal
 
@@ -46,7 +46,8 @@ def take_snapshot(
                 real if array.is_param else saved.forward_inputs.inputs[array.input]
             )
         value = runner.plan.outcome.copy_of_value(args, runner.result)
-        return Snapshot(saved, value, copier(engine.spec.arguments(args)))
+        given = engine.spec.arguments(args)[: len(engine.spec.parameters.given)]
+        return Snapshot(saved, value, copier(given))
 
     return after_forward_sweep(engine, DERIVATIVE, args, finish, journal)
 
@@ -91,6 +92,7 @@ def derive_same_point(plan: Plan) -> Plan:
     return replace(derive_pullback(plan), uses_buffers=False)
 
 
+@documents_options
 def prepare_pullback_same_point(
     f: Callable[..., Any],
     /,

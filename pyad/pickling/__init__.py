@@ -6,7 +6,7 @@
 
 Stored pickles name `blank` and `fill`, so those two must stay here. They are two steps so that `f`
 may be a method of an object that holds the prep. Then read `recipes`, `signatures`, `environment`,
-`substitutes` and `snapshots`.
+`substitutes`, `snapshots` and `gradient_functions`.
 """
 
 import pickle
@@ -23,6 +23,15 @@ def reduce(prep: Any) -> tuple[Any, ...]:
     return blank, (FORMAT, operator), recipe, None, None, fill
 
 
+def reduce_gradient_function(function: Any) -> str | tuple[Any, ...]:
+    """What `__reduce__` returns for the result of `grad` or `value_and_grad`."""
+    from pyad.pickling import gradient_functions
+
+    if gradient_functions.goes_by_name(function):
+        return str(function.__qualname__)
+    return blank, (FORMAT, "grad"), gradient_functions.recipe_of(function), None, None, fill
+
+
 def blank(version: int, operator: str) -> Any:
     """An empty prep. This comes first in a pickle, so nothing else of a newer one is read."""
     if version > FORMAT:
@@ -30,14 +39,15 @@ def blank(version: int, operator: str) -> Any:
             f"This prep was pickled in format {version}, and this pyad reads formats up to "
             f"{FORMAT}.\nUpgrade pyad here, or prepare the function again."
         )
+    from pyad.operators.grad import GradientFunction
     from pyad.pickling.recipes import OPERATORS
 
-    kind = OPERATORS[operator].kind
+    kind = GradientFunction if operator == "grad" else OPERATORS[operator].kind
     return kind.__new__(kind)
 
 
 def fill(prep: Any, recipe: dict[str, Any]) -> None:
     """Complete what `blank` gave. Its first call does the recording."""
-    from pyad.pickling.recipes import follow_recipe
+    from pyad.pickling import gradient_functions, recipes
 
-    follow_recipe(prep, recipe)
+    (gradient_functions if recipe["operator"] == "grad" else recipes).follow_recipe(prep, recipe)

@@ -20,6 +20,7 @@ from pyad.params import Params
 from pyad.pickling import environment, snapshots, substitutes
 from pyad.pickling.signatures import example_of, free_paths, path_from, plain_path, plain_signature
 from pyad.record.syntax.source import lend_source
+from pyad.support.convention import Convention
 
 
 class Operator(NamedTuple):
@@ -64,6 +65,10 @@ def recipe_of(prep: Any) -> tuple[str, dict[str, Any]]:
     params = spec.wrt if isinstance(spec.wrt, Params) else None
     if used := substitutes.substitutes_of(spec.f, variants):
         recipe["substitutes"] = used
+    if spec.parameters.implied:
+        keywords, receiver = spec.parameters.convention
+        is_passed = spec.takes_implied
+        recipe["implied"] = {"defaults": list(keywords), "self": receiver, "passed": is_passed}
     return operator, recipe | {
         "operator": operator,
         "function": spec.f,
@@ -92,16 +97,20 @@ def follow_recipe(prep: Any, recipe: dict[str, Any]) -> None:
         lend_source(text)
     environment.adopt_rules(recipe["rules"])
     substitutes.adopt_substitutes(recipe.get("substitutes", []), f)
+    implied = recipe.get("implied", {"defaults": [], "self": None, "passed": False})
+    convention = Convention(tuple(implied["defaults"]), implied["self"])
     spec = PrepSpec(
         f,
-        Parameters(recipe["name"], tuple(recipe["parameters"])),
+        Parameters(recipe["name"], tuple(recipe["parameters"]), convention, len(convention.names)),
         _selection_from(recipe["outputs"]),
         _selection_from(recipe["wrt"]) if entries is None else environment.params_from(entries, f),
         parse_options(recipe["options"]),
         OPERATORS[recipe["operator"]].derive,
         takes_function=True,
+        takes_implied=implied["passed"],
     )
-    key: Hashable = repr([recipe[name] for name in _SPEC_KEYS]), place_of(f), spec.wrt, spec.threads
+    text = repr([implied, spec.implied_routes, *(recipe[name] for name in _SPEC_KEYS)])
+    key: Hashable = text, place_of(f), spec.wrt, spec.threads
     engine = Engine(spec, recent_variant_cache(key, lambda: _variant_cache(spec, recipe)))
     engine.recipe = recipe
     if "point" in recipe:

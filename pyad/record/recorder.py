@@ -30,6 +30,7 @@ from pyad.record.state.stand_ins import StandIn
 from pyad.record.state.undo_log import Slot
 from pyad.record.state.wrapping import Refused
 from pyad.record.subclasses.protocol import Subclasses
+from pyad.record.tracebacks import keep_users_frames
 from pyad.recording.journal import Journal
 from pyad.recording.reconstruct import Target
 from pyad.recording.recording import Check, CheckSite, Recording, Request, SpeculationLog
@@ -192,7 +193,7 @@ def _replay(
     except Exception as error:
         for require_unchanged in journal.watches:  # A store that went to a copy may be the cause.
             require_unchanged()
-        error.__traceback__ = _users_part(error.__traceback__)
+        keep_users_frames(error)
         raise
 
 
@@ -259,7 +260,7 @@ def _call(context: RecordingContext, values: list[Any]) -> Any:
             context.function, getattr(context.function, "__name__", "f")
         )
     try:
-        return context.hooks.call(function)(*values)
+        return context.request.convention.call(function, values, context.hooks.call)
     finally:
         context.resume_interruption()
 
@@ -270,6 +271,9 @@ def _argument_source(context: RecordingContext, position: int) -> int:
     names = code.co_varnames[: code.co_argcount] if code else ()
     names = names[skipped + isinstance(f, types.MethodType) :]
     label = names[position] if position < len(names) else f"argument {position}"
+    trailing, count = context.request.convention.names, len(context.journal.args)
+    if 0 <= (k := position + len(trailing) + (context.request.f is None) - count) < len(trailing):
+        label = trailing[k]
     return context.external.source(Accessor.ARGUMENT, NO_PARENT, position, label)
 
 
@@ -385,18 +389,6 @@ def _mark_output(context: RecordingContext, value: object, containers: set[int])
             containers.add(id(namespace))
         for step, _ in inside:
             _mark_output(context, _member(context, value, *step), containers)
-
-
-def _users_part(traceback: types.TracebackType | None) -> types.TracebackType | None:
-    """A traceback without the recorder's frames."""
-    kept = []
-    while traceback is not None:
-        if not str(traceback.tb_frame.f_globals.get("__name__")).startswith("pyad.record"):
-            kept.append(traceback)
-        traceback = traceback.tb_next
-    for entry, following in zip(kept, [*kept[1:], None], strict=False):
-        entry.tb_next = following
-    return kept[0] if kept else None
 
 
 def _cannot_follow(error: Exception) -> UnsupportedError:

@@ -10,6 +10,7 @@ import numpy as np
 from pyad import _core
 from pyad.recording.reconstruct import Store, Template
 from pyad.recording.sources import SourceLine, SourceTable
+from pyad.support.convention import Convention
 from pyad.support.pytree import Path
 
 Leaf: TypeAlias = tuple[int | Literal["return"], Path]
@@ -34,6 +35,7 @@ class Request:
     """The order of the derivatives that will be taken, for which an integrator picks its steps."""
     compiles: bool = True
     """Whether the functions that a solver evaluates from Python may get machine code."""
+    convention: Convention = Convention()
 
 
 class ScalarInput(NamedTuple):

@@ -154,6 +154,7 @@ _BY_NAME = _table(
         """,
         CallKind.INTERNAL: """
             pyad.Cache pyad.Constant pyad.RuleConfig pyad.check_available pyad.inplace_support
+            pyad.grad pyad.value_and_grad pyad.GradientFunction
         """,
         CallKind.UNKNOWN: """
             builtins.breakpoint builtins.input builtins.open numpy.info numpy.memmap

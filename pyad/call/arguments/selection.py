@@ -6,14 +6,15 @@ import functools
 import inspect
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, TypeAlias
 
 from pyad.errors import PreparationMismatchError
-from pyad.options import is_integer
+from pyad.options import is_integer, suggestion
 from pyad.params import Params
 from pyad.recording.sources import SourceLine
+from pyad.support.convention import Convention, Route, route_to_default, route_to_receiver
 from pyad.support.pytree import Path, Step, follow, members, spell
 
 RETURN: Final = "return"
@@ -48,21 +49,65 @@ class Selection:
 
 @dataclass(frozen=True)
 class Parameters:
-    """The name of a function, and those of the positional arguments in a call of it."""
+    """The name of a function, and those of the arguments in a call of it.
+
+    Attributes
+    ----------
+    implied
+        How many of the last are selected though the user doesn't pass them: parameters that are
+        left at their defaults, and then `self`.
+    declared
+        The names of the function's positional parameters.
+    """
 
     function: str
     names: tuple[str, ...]
+    convention: Convention = Convention()
+    implied: int = 0
+    declared: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, f: Callable[..., Any], count: int) -> "Parameters":
+    def of(
+        cls,
+        f: Callable[..., Any],
+        count: int,
+        keywords: tuple[str, ...] = (),
+        selectors: Iterable[object] = (),
+    ) -> "Parameters":
+        """For a call with `count` arguments, of which the last go by these `keywords`."""
         try:
-            declared = list(inspect.signature(f).parameters.values())
+            signature = list(inspect.signature(f).parameters.values())
         except (TypeError, ValueError):
-            declared = []
-        names = [p.name for p in declared if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        rest = next((p.name for p in declared if p.kind is p.VAR_POSITIONAL), "args")
-        names += [f"{rest}[{k}]" for k in range(count - len(names))]
-        return cls(name_of(f), tuple(names[:count]))
+            signature = []
+        declared = tuple(p.name for p in signature if p.kind <= p.POSITIONAL_OR_KEYWORD)
+        rest = next((p.name for p in signature if p.kind is p.VAR_POSITIONAL), "args")
+        count -= len(keywords)
+        positional = (*declared[:count], *(f"{rest}[{k}]" for k in range(count - len(declared))))
+        absent = [n for n in _roots(selectors, declared) if n not in (*positional, *keywords)]
+        defaults = tuple(name for name in absent if route_to_default(f, name))
+        found = route_to_receiver(f) if absent else None
+        receiver = found[0] if found and found[0] in absent else None
+        convention = Convention(keywords + defaults, receiver)
+        implied = len(convention.names) - len(keywords)
+        return cls(name_of(f), positional + convention.names, convention, implied, declared)
+
+    @property
+    def given(self) -> tuple[str, ...]:
+        """The names of the arguments that the user passes."""
+        return self.names[: len(self.names) - self.implied]
+
+    def implied_routes(self, f: Callable[..., Any]) -> list[Route]:
+        """The way from `f` to each of the implied arguments."""
+        routes = []
+        for name in self.names[len(self.given) :]:
+            found = route_to_receiver(f) if name == self.convention.receiver else None
+            route = found[1] if found else route_to_default(f, name)
+            if route is None:
+                raise PreparationMismatchError(
+                    f"`{name}` is no longer a default of `{self.function}`.\nPrepare again."
+                )
+            routes.append(route)
+        return routes
 
     def spell(self, path: Path) -> str:
         root = path[0].key
@@ -71,8 +116,8 @@ class Parameters:
     def require_count(self, count: int) -> None:
         if count != len(self.names):
             raise PreparationMismatchError(
-                f"`{self.function}` was prepared with the {len(self.names)} arguments "
-                f"({', '.join(self.names)}), but this call has {count}.\n"
+                f"`{self.function}` was prepared with the {len(self.given)} arguments "
+                f"({', '.join(self.given)}), but this call has {count - self.implied}.\n"
                 "Pass the function's own arguments by position, and pyad's by keyword."
             )
 
@@ -94,18 +139,19 @@ class Parameters:
         return Selection(parts, isinstance(selector, tuple))
 
     def _position(self, one: int | str, option: str) -> int:
-        count = len(self.names)
-        if isinstance(one, str):
-            if one in self.names:
-                return self.names.index(one)
-        elif -count <= one < count:
+        count = len(self.names) - len(self.convention.names)
+        if not isinstance(one, str) and -count <= one < count:
             return int(one) % count
+        if (name := _name_at(one, self.declared)) in self.names:
+            return self.names.index(name)
         hint = ' If the result is the returned value, pass outputs="return".'
         if option == "wrt" and (one, count) != (1, 1):
             hint = ""
+        if isinstance(one, str):
+            hint = suggestion(one, [*self.names, *self.declared]) or hint
         raise ValueError(
             f"`{option}` names {one!r}, which is not an argument in this call of "
-            f"{self.function}({', '.join(self.names)}).{hint}"
+            f"{self.function}({', '.join(self.given)}).{hint}"
         )
 
     def _path(self, one: int | str, args: Sequence[Any]) -> Path:
@@ -124,6 +170,20 @@ class Parameters:
                 )
             path, rest = (*path, step), rest[match.end() :]
         return path
+
+
+def _name_at(one: int | str, declared: Sequence[str]) -> str:
+    if isinstance(one, str):
+        return one
+    return declared[one] if 0 <= one < len(declared) else ""
+
+
+def _roots(selectors: Iterable[object], declared: Sequence[str]) -> list[str]:
+    """The parameters that these values of `outputs` and `wrt` start from."""
+    listed = [one for s in selectors for one in (s if isinstance(s, tuple) else (s,))]
+    names = (_name_at(one, declared) for one in listed if isinstance(one, str) or is_integer(one))
+    roots = dict.fromkeys(re.split(r"[.\[]", name)[0] for name in names)
+    return [root for root in roots if root not in ("", RETURN)]
 
 
 def by_root(args: Sequence[Any], returned: object) -> dict[Any, Any]:

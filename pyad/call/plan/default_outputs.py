@@ -13,7 +13,7 @@ from pyad.support.pytree import is_float, walk
 
 def settled(spec: PrepSpec, writes_first: bool, returned: object) -> PrepSpec:
     """`spec`, with certain outputs in place of its guess. `returned` may be an example value."""
-    name, names = spec.parameters.function, spec.parameters.names
+    name, names = spec.parameters.function, spec.parameters.given
     outputs = spec.outputs
     if outputs.roots == [RETURN]:
         if writes_first:

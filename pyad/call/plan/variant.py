@@ -1,6 +1,7 @@
 """A variant: one recording of `f`, with its derivatives' structures and its guards."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pyad.call.arguments.selection import place_of
@@ -10,7 +11,8 @@ from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Tree, tree_of_selection
 from pyad.errors import UnsupportedError
 from pyad.recording.recording import Recording
-from pyad.recording.sources import NO_PARENT, Accessor, GuardKind
+from pyad.recording.sources import ABSENT, NO_PARENT, Accessor, GuardKind
+from pyad.support.convention import Route, fetch
 from pyad.support.pytree import Path
 from pyad.support.rule_table import EDITION
 from pyad.tracing.routine_memory import RoutineMemory
@@ -139,3 +141,23 @@ class Variant:
 
         for step, argument in signature.members.items():
             hold(argument, NO_PARENT, Accessor.ARGUMENT, (step,))
+        if self.spec.parameters.implied and not self.spec.takes_implied:
+            self._guard_defaults(len(args))
+
+    def _guard_defaults(self, count: int) -> None:
+        """The defaults that the engine adds to each call must still be those of `f`."""
+        spec, sources, place = self.spec, self.recording.sources, place_of(self.spec.f)
+        root = (Accessor.ARGUMENT, count - 1) if spec.takes_function else (Accessor.OBJECT, spec.f)
+        function = sources.add(root[0], NO_PARENT, root[1], spec.parameters.function, place)
+        for k, route in enumerate(spec.implied_routes, len(spec.parameters.given)):
+            if (name := spec.parameters.names[k]) != spec.parameters.convention.receiver:
+                argument = sources.add(Accessor.ARGUMENT, NO_PARENT, k, name, place)
+                default = sources.add(Accessor.CALL, function, partial(_at, route), name, place)
+                sources.guard(default, GuardKind.SAME, argument)
+
+
+def _at(route: Route, f: object) -> object:
+    try:
+        return fetch(route, f)
+    except (AttributeError, LookupError, TypeError):
+        return ABSENT

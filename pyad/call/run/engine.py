@@ -20,6 +20,7 @@ from pyad.call.run.peers import OpenCall, Peers, in_step, refuse_matrix
 from pyad.call.run.workspace import Workspace
 from pyad.errors import UnsupportedError
 from pyad.record.lock import RECORDING
+from pyad.record.tracebacks import ShortTraceback
 from pyad.recording.journal import Journal
 
 _FREQUENT_MISSES, _IN_CALLS = 8, 32
@@ -44,8 +45,8 @@ class _Call:
 class Engine(Dispatcher):
     """A prep's dispatcher, and all its mutable state. `search` and `sweep` need its lock.
 
-    If the spec takes its function as a last argument, the engine adds `spec.f` to each call's
-    arguments. A one-shot engine leaves that to its callers, and is silent about misses.
+    It adds the implied arguments to each call's, and then `spec.f` if the spec takes its function
+    as a last argument. A one-shot engine leaves that to its callers, and is silent about misses.
     """
 
     def __init__(self, spec: PrepSpec, variant_cache: VariantCache | None = None) -> None:
@@ -53,7 +54,10 @@ class Engine(Dispatcher):
         self.variant_cache = variant_cache or VariantCache(spec)
         self.workspace = Workspace()
         self.peers = Peers(spec)
-        self.last_arguments = (spec.f,) if spec.takes_function and not spec.is_one_shot else ()
+        self._implied = () if spec.takes_implied else spec.implied_arguments(spec.f)
+        self.last_arguments = self._implied
+        if spec.takes_function and not spec.is_one_shot:
+            self.last_arguments += (spec.f,)
         self.latest: Variant | None = None
         self.prepare_seconds = 0.0
         self.recipe: dict[str, Any] | None = None
@@ -86,7 +90,8 @@ class Engine(Dispatcher):
     def prepare(self, mode: Mode, args: tuple[Any, ...]) -> None:
         """Record, differentiate, fit, compile. A call that misses takes the same steps lazily."""
         start = perf_counter()
-        with OpenCall(self.peers, args, is_preparing=True):
+        args += self.last_arguments
+        with ShortTraceback(), OpenCall(self.peers, args, is_preparing=True):
             with RECORDING:
                 signature, _ = self.variant_cache.check_signature(args)
                 variant = self.variant_cache.record(args, signature, None)
@@ -113,7 +118,7 @@ class Engine(Dispatcher):
         call = _Call(mode, args, journal or Journal(args))
         runner = self.steady[mode] if isinstance(mode, int) and failure is not None else None
         attempt = partial(in_step, attempt, has_values=False)
-        with OpenCall(self.peers, args) as open_call:
+        with ShortTraceback(), OpenCall(self.peers, args) as open_call:
             while True:
                 again = None if runner is None else self._set_aside(call, runner, failure)
                 runner = None  # its arena may have to make room for the next
@@ -128,7 +133,7 @@ class Engine(Dispatcher):
     ) -> Runner:
         """As `search`, for an `attempt` that brings inputs at which `variant` is known to hold."""
         attempt = partial(in_step, attempt, has_values=True)
-        with OpenCall(self.peers, ()) as open_call:
+        with ShortTraceback(), OpenCall(self.peers, ()) as open_call:
             while True:
                 runner = self._runner(variant, mode)
                 if (failure := self._attempt(runner, attempt, journal)) is None:
@@ -208,15 +213,15 @@ class Engine(Dispatcher):
 
     def _record(self, call: _Call) -> Runner:
         variant_cache = self.variant_cache
+        self._spec.require_same_defaults(self._implied)
         signature, is_new = variant_cache.check_signature(call.args)
         is_first = is_new or not variant_cache.recordings
         if call.failures:
             call.miss = variant_cache.resolve(call.args, call.journal, call.failures)
         variant = variant_cache.record(call.args, signature, call.journal)
         assert variant is not None
-        variant.is_hot = (
-            is_first and not self.spec.is_one_shot and variant in variant_cache.variants
-        )
+        may_compile = self.spec.compiles_at_once or not self.spec.is_one_shot
+        variant.is_hot = is_first and may_compile and variant in variant_cache.variants
         self._note_miss(call.miss, variant, expected=is_first)
         call.miss, call.failures = None, {}
         if runner := self._bound(variant, call):

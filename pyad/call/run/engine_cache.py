@@ -31,8 +31,14 @@ def one_shot_engine(
     options: OptionKeywords,
 ) -> Engine:
     """The recent engine for the spec that `PrepSpec.of` makes of these."""
-    key = derive, len(args), wrt if isinstance(wrt, Params) else repr(wrt), repr((outputs, options))
+    key = derive, len(args), selection_key(outputs, wrt, options)
     return recent_engine(f, key, lambda: PrepSpec.of(derive, f, args, outputs, wrt, options))
+
+
+def selection_key(
+    outputs: Selector | Default, wrt: Selector | Params | None, options: OptionKeywords
+) -> Hashable:
+    return wrt if isinstance(wrt, Params) else repr(wrt), repr((outputs, options))
 
 
 def recent_engine(
@@ -47,6 +53,15 @@ def recent_engine(
         while (held := _engines.copy()) and _held_bytes(held.values()) > _MOST_IDLE_BYTES:
             _engines.pop(next(iter(held)), None)
     return _remembered(_engines, key, lambda: Engine(make_spec().one_shot()))
+
+
+def withdrawn(engine: Engine) -> Engine:
+    """For the caller alone: `engine`, whose place here a copy takes, or a copy if it has none."""
+    for key, held in _engines.copy().items():
+        if held is engine:
+            _engines[key] = engine.copy()
+            return engine
+    return engine.copy()
 
 
 def recent_variant_cache(key: Hashable, make: Callable[[], VariantCache]) -> VariantCache:

@@ -49,7 +49,7 @@ class NestedEngine:
         args_to_zero: Sequence[bool] | None,
     ) -> tuple[Any, Any]:
         if mode == PRIMAL:
-            return self.context.hooks.call(self.spec.f)(*unwrapped(args)), None
+            return self.spec.run(unwrapped(self._completed(args)), self.context.hooks.call), None
         value, (derivative,) = self.call_each(mode, args, (direction,), (out,), args_to_zero)
         return value, derivative
 
@@ -61,7 +61,7 @@ class NestedEngine:
         outs: tuple[Any, ...],
         args_to_zero: Sequence[bool] | None,
     ) -> tuple[Any, tuple[Any, ...]]:
-        args = args[:-1] if self.spec.is_one_shot else args
+        args = self._completed(args)
         if args_to_zero is not None:
             argument_errors.check_args_to_zero(args_to_zero, len(args))
         inner = Inner(self.context, self.spec, args, sweeps=len(directions))
@@ -74,7 +74,7 @@ class NestedEngine:
         return value, tuple(self._deliver(derivatives, r[1], o, args_to_zero) for r, o in pairs)
 
     def matrix(self, args: tuple[Any, ...], out: Pytree) -> tuple[Any, Any]:
-        args = args[:-1] if self.spec.is_one_shot else args
+        args = self._completed(args)
         inner, trace = Inner(self.context, self.spec, args, sweeps=2), self.context.trace
         directions, derivatives = inner.plan.directions, inner.plan.derivatives
         assert directions is not None and derivatives is not None
@@ -101,6 +101,10 @@ class NestedEngine:
         value = inner.commit(inner.run_primal())
         matrix = rows if inner.plan.direction_name == "seed" else rows.T.copy()
         return value, self._deliver(Leaf(example_values(matrix), (), ""), [matrix], out, None)
+
+    def _completed(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        implied = self.spec.implied_arguments(self.spec.f, self.context.hooks.call)
+        return (args[:-1] if self.spec.is_one_shot else args) + implied
 
     def _leaves(self, tree: Tree | None, given: Pytree, role: str) -> list[Any]:
         if tree is None:
@@ -231,7 +235,7 @@ class Inner:
         )
 
     def _rehearse(self) -> None:
-        self.context.hooks.call(self.spec.f)(*self.args)
+        self.spec.run(self.args, self.context.hooks.call)
 
     def _trace(self, entries: Sequence[Array]) -> None:
         """Run `f` with inputs of its own, so that only these carry the inner derivative."""
@@ -249,7 +253,7 @@ class Inner:
         with replacing(self.args, self._copies) as args:
             before = {p: leaf for path in paths for p, leaf in walk(follow(args, path), path)}
             versions = {p: version_of(leaf) for p, leaf in before.items()}
-            returned = self.context.hooks.call(self.spec.f)(*args)
+            returned = self.spec.run(args, self.context.hooks.call)
             after = {p: leaf for path in paths for p, leaf in walk(follow(args, path), path)}
             if before.keys() != after.keys() or any(after[p] is not before[p] for p in after):
                 raise self.context.refusal(

@@ -7,7 +7,14 @@ Reading order: `source` finds the definition, `desugar`, `as_loops` and `frames`
 `compiler` compiles it. Nothing here knows about tracers.
 """
 
-from pyad.record.syntax.compiler import ORIGINS, Rewritten, is_rewritten, rewritten, users_frames
+from pyad.record.syntax.compiler import (
+    ORIGINS,
+    Rewritten,
+    is_block,
+    is_rewritten,
+    rewritten,
+    users_frames,
+)
 from pyad.record.syntax.sites import BREAK, CONTINUE, FINISH, JUMP, NO_JUMP, RETURN, VALUE, Site
 
 __all__ = [
@@ -21,6 +28,7 @@ __all__ = [
     "VALUE",
     "Rewritten",
     "Site",
+    "is_block",
     "is_rewritten",
     "rewritten",
     "users_frames",

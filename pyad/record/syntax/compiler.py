@@ -66,12 +66,16 @@ def is_rewritten(code: CodeType) -> bool:
 def users_frames(frame: FrameType | None) -> Iterator[FrameType]:
     """From `frame` outwards, those that a plain run would have too."""
     while frame is not None:
-        code, caller = frame.f_code, frame.f_back
-        is_thunk = code.co_name == "<lambda>" and _module_of(caller).startswith(_CALL_THUNKS)
-        is_block = is_rewritten(code) and (is_thunk or code.co_name.startswith("."))
-        if not is_block and not _module_of(frame).startswith("pyad."):
+        if not is_block(frame) and not _module_of(frame).startswith("pyad."):
             yield frame
-        frame = caller
+        frame = frame.f_back
+
+
+def is_block(frame: FrameType) -> bool:
+    """Whether `frame` runs a part of a rewritten function, such as the body of a loop."""
+    code = frame.f_code
+    is_thunk = code.co_name == "<lambda>" and _module_of(frame.f_back).startswith(_CALL_THUNKS)
+    return is_rewritten(code) and (is_thunk or code.co_name.startswith("."))
 
 
 def _module_of(frame: FrameType | None) -> str:

@@ -1,0 +1,192 @@
+"""`grad` and `value_and_grad`: a derivative as a function with the signature of `f`."""
+
+import copy
+import functools
+import types
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+from pyad.call.arguments.selection import RETURN, Selector, name_of
+from pyad.call.arguments.signature import describe
+from pyad.call.plan.plans import DERIVATIVE
+from pyad.call.plan.prep_spec import PrepSpec
+from pyad.call.run.engine import Engine
+from pyad.call.run.engine_cache import recent_engine, selection_key, withdrawn
+from pyad.operators.gradients import GradientPrep, derive_gradient, derive_gradient_with_aux
+from pyad.operators.nested.nesting import NestedEngine
+from pyad.operators.prep import Stats
+from pyad.options import OptionKeywords, documents_options, parse_options
+from pyad.params import Params
+from pyad.record import OVERRIDES
+from pyad.record.state.context import RecordingContext
+from pyad.record.tracebacks import hide_internal_frames
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What was passed to `grad` or `value_and_grad`, besides the function."""
+
+    wrt: Selector | Params
+    has_aux: bool
+    gives_value: bool
+    options: OptionKeywords
+
+    def spec(self, f: Any, args: tuple[Any, ...], keywords: tuple[str, ...]) -> PrepSpec:
+        derive = derive_gradient_with_aux if self.has_aux else derive_gradient
+        spec = PrepSpec.of(derive, f, args, RETURN, self.wrt, self.options, keywords)
+        return replace(spec, compiles_at_once=True)
+
+    def result(self, pair: tuple[Any, Any]) -> Any:
+        if self.gives_value:
+            return pair
+        return (pair[1], pair[0][1]) if self.has_aux else pair[1]
+
+
+class GradientFunction:
+    """The gradient of a function, from `grad` or `value_and_grad`.
+
+    It has an engine for each form of call: the count of positional arguments, and the keywords.
+    The first call borrows one from the process's cache, so that `grad(f)(x)` in a loop prepares
+    once. The second call takes that engine for good.
+    """
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, f: Callable[..., Any], settings: Settings) -> None:
+        functools.update_wrapper(self, f, updated=())
+        self._settings = settings
+        self._owned: dict[Hashable, Engine] = {}
+        self._borrowed: dict[Hashable, Engine] = {}
+        self._latest: Engine | None = None
+
+    def __call__(self, /, *args: object, **keywords: object) -> Any:
+        form: Hashable = len(args)
+        if keywords:
+            form, args = (form, *keywords), (*args, *keywords.values())
+        try:
+            engine = self._owned.get(form) or self._engine(form, args, tuple(keywords))
+            self._latest = engine
+            args = engine.variant_cache.spec.completed(self.__wrapped__, args)
+            return self._settings.result(engine.call(DERIVATIVE, args, None, None, None))
+        except Exception as error:
+            hide_internal_frames(error)
+            raise
+
+    def _engine(self, form: Hashable, args: tuple[Any, ...], keywords: tuple[str, ...]) -> Engine:
+        f, settings = self.__wrapped__, self._settings
+        if borrowed := self._borrowed.pop(form, None):
+            return self._owned.setdefault(form, withdrawn(borrowed))
+        if settings.options.get("strict"):
+            spec = settings.spec(f, args, keywords)
+            engine = Engine(replace(spec.one_shot(), options=spec.options))
+            return self._owned.setdefault(form, engine)
+        key = grad, form, selection_key(RETURN, settings.wrt, settings.options), settings.has_aux
+        engine = recent_engine(f, key, lambda: settings.spec(f, args, keywords))
+        return self._borrowed.setdefault(form, engine)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        is_bound = instance is not None and hasattr(type(self.__wrapped__), "__get__")
+        return types.MethodType(self, instance) if is_bound else self
+
+    def explain(self) -> str:
+        """Describe the program of the latest call, as a prep's `explain` does."""
+        return self._prep().explain()
+
+    @property
+    def stats(self) -> Stats:
+        """The figures of the prep that served the latest call."""
+        return self._prep().stats
+
+    def _prep(self) -> GradientPrep:
+        if self._latest is None:
+            raise ValueError(f"{self!r} is prepared by its first call. Call it first.")
+        return GradientPrep(self._latest)
+
+    def __copy__(self) -> "GradientFunction":
+        return type(self)(self.__wrapped__, self._settings)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "GradientFunction":
+        return type(self)(copy.deepcopy(self.__wrapped__, memo), self._settings)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        from pyad import pickling
+
+        return pickling.reduce_gradient_function(self)
+
+    def __repr__(self) -> str:
+        operator = "value_and_grad" if self._settings.gives_value else "grad"
+        return f"<pyad.{operator} of {name_of(self.__wrapped__)}, wrt={self._settings.wrt!r}>"
+
+
+def _gradient_function(f: Callable[..., Any] | None, settings: Settings) -> Any:
+    parse_options(settings.options, f)
+    if f is None:
+        return functools.partial(GradientFunction, settings=settings)
+    if not callable(f):
+        raise TypeError(f"The first argument must be a function, not {describe(f)}.")
+    return GradientFunction(f, settings)
+
+
+@documents_options
+def grad(
+    f: Callable[..., Any] | None = None,
+    wrt: Selector | Params = 0,
+    has_aux: bool = False,
+    **options: Unpack[OptionKeywords],
+) -> Any:
+    """Return the gradient of an `f` that returns a real scalar, as a function with its signature.
+
+    Every argument of a call, by position or by keyword, goes to `f`, and stays as it is. The first
+    call for each shape prepares. With no `f`, this is a decorator.
+
+    Parameters
+    ----------
+    wrt
+        A position, the name of a parameter or a keyword, a path such as "self.rate", a tuple of
+        these, or a `Params`. A parameter may be left at its default.
+    has_aux
+        Whether `f` returns `(scalar, aux)`. A call then gives `(gradient, aux)`.
+
+    Examples
+    --------
+    >>> def energy(x, stiffness=2.0):
+    ...     return stiffness * np.sum(x**2)
+    >>> pyad.grad(energy)(np.array([1.0, 2.0]), stiffness=0.5)
+    array([1., 2.])
+    >>> pyad.grad(pyad.grad(lambda t: t**3))(2.0)
+    12.0
+    """
+    return _gradient_function(f, Settings(wrt, has_aux, False, options))
+
+
+@documents_options
+def value_and_grad(
+    f: Callable[..., Any] | None = None,
+    wrt: Selector | Params = 0,
+    has_aux: bool = False,
+    **options: Unpack[OptionKeywords],
+) -> Any:
+    """As `grad`, but a call gives `(value, gradient)`. With `has_aux`, the value is the pair.
+
+    Examples
+    --------
+    >>> pyad.value_and_grad(lambda t, power=3.0: t**power)(2.0)
+    (8.0, 12.0)
+    """
+    return _gradient_function(f, Settings(wrt, has_aux, True, options))
+
+
+def _trace_call(
+    context: RecordingContext, function: GradientFunction, /, *args: object, **keywords: object
+) -> Any:
+    f, settings = function.__wrapped__, function._settings
+    if function in context.external:
+        context.external.pin(function)
+        f = context.external.root(f, name_of(f))
+    args = (*args, *keywords.values())
+    engine = NestedEngine(context, settings.spec(f, args, tuple(keywords)))
+    return settings.result(engine.call(DERIVATIVE, args, None, None, None))
+
+
+OVERRIDES[GradientFunction.__call__] = _trace_call
