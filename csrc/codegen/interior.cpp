@@ -14,11 +14,15 @@ Interior find_interior(const Assign& nest) {
   // Narrows the box until `begin <= index < end` holds in all of it, unless that leaves too little.
   auto assume = [&](const Expr& index, int64_t begin, int64_t end) {
     const Linear linear(index);
-    if (linear.terms.size() != 1 || !linear.sole_axis()) return false;
-    const auto& [atom, factor] = linear.terms[0];
-    if (std::abs(factor) != 1) return false;
-    const Bounds allowed =
-        Bounds{begin - linear.constant, end - 1 - linear.constant} * Bounds{factor, factor};
+    auto is_axis = [](const Linear::Term& term) { return term.atom->op == Op::Axis; };
+    if (linear.terms.empty() || !std::ranges::all_of(linear.terms, is_axis)) return false;
+    // In a window, the longest axis gives way for all of the others.
+    const auto [atom, factor] = std::ranges::max(linear.terms, {}, [&](const Linear::Term& term) {
+      return nest.domain[term.atom->bits].bound;
+    });
+    const Bounds rest = bounds_in(index - atom * integer(factor), nest.domain);
+    if (std::abs(factor) != 1 || !rest.is_known() || rest.length() > end - begin) return false;
+    const Bounds allowed = Bounds{begin - rest.low, end - 1 - rest.high} * Bounds{factor, factor};
     Bounds& side = interior.box[atom->bits];
     const Bounds narrowed{std::max(side.low, allowed.low), std::min(side.high, allowed.high)};
     if (2 * narrowed.length() <= nest.domain[atom->bits].bound) return false;

@@ -5,6 +5,7 @@
 #include "codegen/packing.h"
 #include "codegen/sharing.h"
 #include "codegen/statements.h"
+#include "codegen/unroll_and_jam.h"
 #include "ir/interrupt.h"
 #include "ir/text.h"
 
@@ -67,10 +68,11 @@ class ProgramWriter {
  public:
   ProgramWriter(const Function& function, const passes::MemoryPlan& plan, const Target& target,
                 int64_t piece_size)
-      : partition_(function, plan, piece_size),
+      : function_(unroll_and_jam(function)),
+        partition_(function_, plan, piece_size),
         module_{target},
         context_{plan, partition_, module_, {}, [this](auto& parts) { return schedule(parts); }} {
-    const std::vector<Global> kernels = define_kernels(function, piece_size);
+    const std::vector<Global> kernels = define_kernels(function_, piece_size);
     for (const Piece& entry : partition_.entries()) {
       const PieceCode code = emit_piece(entry, true, context_);
       globals_.push_back({Global::Kind::Entry, "@pyad_entry_" + std::to_string(globals_.size()),
@@ -178,6 +180,7 @@ class ProgramWriter {
     }
   }
 
+  const Function function_;
   const Partition partition_;
   ModuleText module_;
   ProgramContext context_;

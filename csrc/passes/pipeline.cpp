@@ -10,8 +10,10 @@
 #include "passes/hazards.h"
 #include "passes/inline_temporaries.h"
 #include "passes/lower.h"
+#include "passes/matvecs.h"
 #include "passes/moves.h"
 #include "passes/order_sums.h"
+#include "passes/orient_sums.h"
 #include "passes/parallelise.h"
 #include "passes/products.h"
 #include "passes/progress.h"
@@ -74,6 +76,7 @@ constexpr Pass kOptimise[] = {
     {Recorded, "lower_operations", call<lower_operations>},
     {Recorded, "remove_dead_code", prune},
     {Recorded, "remove_hazards", call<remove_hazards>},
+    {Lowered, "lower_matvecs", call<lower_matvecs>, if_fusing},
     {Lowered, "select_matmuls", use_blas},
     {Lowered, "select_sparse_products", call<select_sparse_products>},
     {Lowered, "split_short_axes", call<split_short_axes, SmallArrays::Split>, if_fusing},
@@ -81,6 +84,7 @@ constexpr Pass kOptimise[] = {
     {Lowered, "remove_dead_code", prune, if_fusing},
     {Lowered, "mark_ragged", call<mark_ragged>, if_fusing},
     {Lowered, "inline_temporaries", call<inline_temporaries>, if_fusing},
+    {Lowered, "orient_sums", call<orient_sums>, if_fusing},
     {Lowered, "align_domains", call<align_domains>, if_fusing},
     {Scheduled, "convert_moves", call<convert_moves>},
     {Scheduled, "fuse", call<fuse>, if_fusing},

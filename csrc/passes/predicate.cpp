@@ -29,7 +29,8 @@ void find_exposed(const Block& block, std::unordered_set<uint64_t>& defined, Buf
     if (const auto* assign = statement.as<Assign>()) {
       const Buffer& target = assign->store().buffer();
       if (assign->store().mode != Mode::Set) read(target);
-      if (defined.insert(target->id).second) added.push_back(target->id);
+      if (defines(assign->store(), assign->domain) && defined.insert(target->id).second)
+        added.push_back(target->id);
     }
     for_each_block(statement, [&](const Block& inner) { find_exposed(inner, defined, exposed); });
   }
@@ -41,7 +42,8 @@ void find_exposed(const Block& block, std::unordered_set<uint64_t>& defined, Buf
 bool speculate(Block arm, const Expr& is_taken, const Buffer& since, BufferMap<Buffer>& latest,
                Block& out) {
   for (Statement& statement : arm) {
-    bool is_safe = statement.as<Assign>() || statement.as<Check>();
+    const auto* assign = statement.as<Assign>();
+    bool is_safe = assign ? assign->domain.empty() : statement.as<Check>() != nullptr;
     for_each_load(statement, [&](const Node* load) { is_safe &= is_always_in_range(load); });
     if (!is_safe) return false;
     map_reads(statement, [&](const Expr& e) { return rename(e, latest); });
@@ -74,8 +76,8 @@ bool predicate_branch(const Statement& statement, const IsInternal& is_internal,
   out.push_back(define(condition, branch.condition, statement.source));
   BufferMap<Buffer> if_taken, if_not;
   if (!then || !otherwise) return false;
-  BufferSet exposed = exposed_registers(*then);
-  exposed.merge(exposed_registers(*otherwise));
+  BufferSet exposed = exposed_buffers(*then);
+  exposed.merge(exposed_buffers(*otherwise));
   if (!speculate(std::move(*then), load(condition), condition, if_taken, out) ||
       !speculate(std::move(*otherwise), ~load(condition), condition, if_not, out)) {
     return false;
@@ -95,7 +97,7 @@ bool predicate_branch(const Statement& statement, const IsInternal& is_internal,
 
 }  // namespace
 
-BufferSet exposed_registers(const Block& block) {
+BufferSet exposed_buffers(const Block& block) {
   BufferSet exposed;
   std::unordered_set<uint64_t> defined;
   find_exposed(block, defined, exposed);

@@ -1,10 +1,12 @@
 #include "passes/raise_loops.h"
 
-#include "ir/linear.h"
+#include "ir/access.h"
 #include "ir/use_def.h"
 #include "ir/walk.h"
 #include "passes/decisions.h"
 #include "passes/predicate.h"
+#include "passes/ragged.h"
+#include "passes/trip_accesses.h"
 
 namespace pyad::passes {
 namespace {
@@ -13,14 +15,19 @@ using namespace ir;
 
 constexpr int64_t kMinRaisedTrips = 12;
 constexpr int64_t kMaxRaisedTrips = 1 << 24;  ///< unfused, each register takes an array this long
+/// A raised temporary may always be this large, and else as large as an array that the loop uses.
+constexpr int64_t kSmallTemporary = 1 << 17;
 
 void for_each_in(auto& block, auto&& f) {
   for (auto& statement : block) for_each_nested(statement, f);
 }
 
-bool mentions(const Expr& e, const BufferSet& buffers) {
-  return std::ranges::any_of(e->loads,
-                             [&](const Node* load) { return buffers.contains(load->buffer); });
+bool has_array_statements(const Block& block) {
+  bool found = false;
+  for_each_in(block, [&](const Statement& s) {
+    found |= s.as<Assign>() && !s.as<Assign>()->domain.empty();
+  });
+  return found;
 }
 
 /// Where in a loop each buffer is read, with its statements numbered in the order of the text.
@@ -78,27 +85,42 @@ bool adds_to(const Expr& e, const BufferSet& sums) {
   }
 }
 
+/// Rewrites `a[i] = a[i] + term`, or the like with a minus, as `a[i] += term`.
+void expose_sum(Assign& assign) {
+  auto& [target, mode, value] = assign.store();
+  const bool is_sum = value->op == Op::Add || value->op == Op::Subtract;
+  if (mode != Mode::Set || !is_sum || value[0] != target || !is_injective(target, assign.domain))
+    return;
+  mode = Mode::Add;
+  value = value->op == Op::Add ? Expr(value[1]) : -value[1];
+}
+
 class Raiser {
  public:
   Raiser(const Statement& statement, Block body, const LoopReads& reads)
-      : statement_(statement), loop_(*statement.as<Loop>()), body_(std::move(body)) {
-    const BufferSet exposed = exposed_registers(body_);
+      : statement_(statement),
+        loop_(*statement.as<Loop>()),
+        trips_{loop_.count->bounds.high, loop_.count->op == Op::Constant ? Expr() : loop_.count},
+        body_(std::move(body)) {
+    const BufferSet exposed = exposed_buffers(body_);
     for_each_in(body_, [&](const Statement& s) {
       for_each_write(s, [&](const Buffer& b) { written_.insert(b); });
       const auto* assign = s.as<Assign>();
-      auto note = [&](const Node* access) {
-        if (access->buffer->rank() > 0) accesses_[access->buffer].emplace_back(access);
+      auto note = [&](const Node* access, bool is_store = false) {
+        if (access->buffer->rank() == 0) return;
+        accesses_[access->buffer].push_back(
+            {Expr(access), assign ? assign->domain : Domain(), is_store});
       };
       for_each_load(s, note);
       if (!assign) return;
-      note(assign->store().target.get());
+      note(assign->store().target.get(), true);
       for_each_read(s,
                     [&](const Buffer& read) { flows_[read].push_back(assign->store().buffer()); });
     });
     for (const Buffer& buffer : written_) {
-      if (buffer->rank() > 0 || buffer->role == Role::Index) continue;
-      if (exposed.contains(buffer) || !reads.are_all_inside(buffer, statement))
-        carried_.insert(buffer);
+      if (buffer->role == Role::Index) continue;
+      const bool passes_on = exposed.contains(buffer) || !reads.are_all_inside(buffer, statement);
+      (!passes_on ? temporaries_ : buffer->rank() == 0 ? carried_ : shared_).insert(buffer);
     }
   }
 
@@ -109,30 +131,63 @@ class Raiser {
     }
     if (!are_partial_sums(varying_)) return false;
     spread(loop_.index, varying_);
-    bool is_uniform = true;
-    for_each_in(body_, [&](const Statement& s) {
-      if (s.as<Loop>())
-        for_each_operand(s, [&](const Expr& e) { is_uniform &= !mentions(e, varying_); });
+    BufferSet totals = shared_;
+    std::erase_if(
+        totals, [&](const Buffer& b) { return is_partitioned(accesses_.at(b), loop_, written_); });
+    varying_.insert(totals.begin(), totals.end());
+    bool holds = true;
+    for_each_in(body_, [&](Statement& s) {
+      auto is_uniform = [&](const Expr& e) { holds &= !mentions(e, varying_); };
+      auto* assign = s.as<Assign>();
+      if (s.as<Loop>()) for_each_operand(s, is_uniform);
+      if (assign) {
+        for (const Extent& extent : assign->domain) is_uniform(length_of(extent));
+        const Buffer& target = assign->store().buffer();
+        const bool is_total = totals.contains(target);
+        if (is_total) expose_sum(*assign);
+        const bool adds = assign->store().mode == Mode::Add && is_float(target->dtype);
+        const bool is_reordered = is_total || (adds && !assign->domain.empty());
+        holds &= !is_reordered || (adds && !decisive.contains(target));
+      }
+      for_each_read(s, [&](const Buffer& read) { holds &= !totals.contains(read); });
     });
-    return is_uniform && std::ranges::all_of(written_, [&](const Buffer& b) {
-             return b->rank() == 0 || is_partitioned(b);
-           });
+    return holds;
   }
 
-  void emit(Block& out) {
-    const Domain domain{{*constant_value<int64_t>(loop_.count)}};
-    const SourceLine& source = statement_.source;
-    for (const Buffer& buffer : varying_) {
-      if (buffer->rank() > 0) continue;
-      lanes_[buffer] =
-          buffer == loop_.index ? axis(0) : at_point(local_like(buffer, bounds_of(domain)));
+  /// Where the trips' axis should go, if raising the loop, which is independent, is worth it.
+  [[nodiscard]] std::optional<TripAxis> choose_axis() const {
+    if (!has_array_statements(body_)) return TripAxis::Last;
+    int64_t room = kSmallTemporary, needed = 0;
+    for (const auto& [array, accesses] : accesses_) {
+      if (!temporaries_.contains(array)) {
+        room = std::max(room, array->size());
+      } else if (varying_.contains(array)) {
+        needed = std::max(needed, array->size());
+      }
     }
+    if (needed > room / trips_.bound) return std::nullopt;
+    return choose_trip_axis(body_, loop_.index, varying_, temporaries_);
+  }
+
+  void emit(TripAxis place, Block& out) {
+    place_ = place;
+    for (const Buffer& buffer : varying_) {
+      if (buffer != loop_.index && !shared_.contains(buffer))
+        raised_[buffer] = local_like(buffer, with_trips(buffer->shape, trips_.bound));
+    }
+    const SourceLine& source = statement_.source;
+    Block block;
+    for (const Buffer& sum : carried_) {
+      block.push_back(
+          assign({trips_}, each(raised_[sum]), Mode::Set, constant(-0.0, sum->dtype), source));
+    }
+    const bool has_uniform_work = widen(body_);
+    append(block, std::move(body_));
     for (const Buffer& sum : carried_)
-      out.push_back(assign(domain, lanes_[sum], Mode::Set, constant(-0.0, sum->dtype), source));
-    widen(body_, domain);
-    append(out, std::move(body_));
-    for (const Buffer& sum : carried_)
-      out.push_back(assign(domain, load(sum), Mode::Add, lanes_[sum], source));
+      block.push_back(assign({trips_}, load(sum), Mode::Add, each(raised_[sum]), source));
+    // What every trip would do alike is done once, and must not be if there is no trip.
+    if (!has_uniform_work || loop_.count->bounds.low > 0) return append(out, std::move(block));
+    out.push_back({If{less(integer(0), loop_.count), std::move(block), {}}, source});
   }
 
  private:
@@ -166,66 +221,88 @@ class Raiser {
     return adds;
   }
 
-  /// Whether some dimension gives each trip elements of its own.
-  [[nodiscard]] bool is_partitioned(const Buffer& array) const {
-    const Exprs& accesses = accesses_.at(array);
-    if (std::ranges::any_of(accesses, [](const Expr& access) { return access->is_flat(); }))
-      return false;
-    for (size_t d = 0; d < array->rank(); ++d) {
-      const Expr& index = accesses[0][d];
-      const int64_t step = Linear(index).factor_of(load(loop_.index));
-      const Expr rest = index - load(loop_.index) * integer(step);
-      auto is_same = [&](const Expr& access) { return access[d] == index; };
-      if (std::abs(step) == 1 && !mentions(rest, written_) && !mentions(rest, {loop_.index}) &&
-          std::ranges::all_of(accesses, is_same)) {
-        return true;
-      }
-    }
-    return false;
+  template <class T>
+  [[nodiscard]] std::vector<T> with_trips(std::vector<T> others, T trips) const {
+    others.insert(place_ == TripAxis::First ? others.begin() : others.end(), std::move(trips));
+    return others;
   }
 
-  void widen(Block& block, const Domain& domain) {
-    auto over_lanes = [&](const Expr& e) {
-      return replace_loads(
-          e, [&](const Buffer& b) { return lanes_.contains(b); },
-          [&](const Expr& read) { return lanes_.at(read->buffer); });
+  /// An expression over `rank` axes, over those and the trips.
+  [[nodiscard]] Expr widened(const Expr& e, size_t rank) const {
+    const bool is_first = place_ == TripAxis::First;
+    const Expr trip = axis(is_first ? 0 : rank);
+    Exprs axes;
+    for (size_t k = 0; k < rank; ++k) axes.push_back(axis(k + is_first));
+    auto at_trip = [&](const Expr& access) {
+      if (access->buffer == loop_.index) return trip;
+      const Buffer& raised = raised_.at(access->buffer);
+      if (!access->is_flat())
+        return load(raised, with_trips(access->operands, trip), access->guarded);
+      return load(raised,
+                  {is_first ? trip * integer(access->buffer->size()) + access[0]
+                            : access[0] * integer(trips_.bound) + trip},
+                  access->guarded);
     };
+    return replace_loads(
+        substitute_axes(e, axes),
+        [&](const Buffer& b) { return b == loop_.index || raised_.contains(b); }, at_trip);
+  }
+
+  /// Returns whether any statement is the same for all trips, and so is left as it is.
+  bool widen(Block& block) {
+    bool has_uniform_work = false;
     for (Statement& s : std::exchange(block, {})) {
       if (auto* assign = s.as<Assign>(); assign && varying_.contains(assign->store().buffer())) {
-        const auto& [target, mode, value] = assign->store();
-        s = ir::assign(domain, over_lanes(target), mode, over_lanes(value), s.source);
+        auto [target, mode, value] = assign->store();
+        // The adjoint of a dot product has strong zeros, which that of a matrix product lacks.
+        if (value->op == Op::Product && value[0]->axes == value[1]->axes)
+          value = value[0] * value[1];
+        const size_t rank = assign->domain.size();
+        s = ir::assign(with_trips(assign->domain, trips_), widened(target, rank), mode,
+                       widened(value, rank), s.source);
       } else if (auto* check = s.as<Check>(); check && mentions(check->condition, varying_)) {
         const Buffer all = local("all", DType::Bool);
         block.push_back(define(all, boolean(true), s.source));
         block.push_back(
-            ir::assign(domain, load(all), Mode::Min, over_lanes(check->condition), s.source));
+            ir::assign({trips_}, load(all), Mode::Min, widened(check->condition, 0), s.source));
         check->condition = load(all);
+      } else {
+        has_uniform_work = true;
       }
-      for_each_block(s, [&](Block& inner) { widen(inner, domain); });
+      for_each_block(s, [&](Block& inner) { widen(inner); });
       block.push_back(std::move(s));
     }
+    return has_uniform_work;
   }
 
   const Statement& statement_;
   const Loop& loop_;
+  const Extent trips_;
   Block body_;
   BufferSet written_;
-  BufferMap<Exprs> accesses_;             ///< by array
+  BufferMap<std::vector<TripAccess>> accesses_;  ///< by array
   BufferMap<std::vector<Buffer>> flows_;  ///< what the body computes directly from each buffer
-  BufferSet carried_;  ///< registers whose values pass between trips, or out of the loop
-  BufferSet varying_;  ///< between trips
-  BufferMap<Expr> lanes_;
+  // Each buffer that the body writes is in one of these.
+  BufferSet temporaries_;  ///< no value passes between trips, or out of the loop
+  BufferSet carried_;      ///< the other registers
+  BufferSet shared_;       ///< the other arrays
+  BufferSet varying_;      ///< between trips
+  TripAxis place_ = TripAxis::Last;
+  BufferMap<Buffer> raised_;
 };
 
 bool is_candidate(const Statement& statement) {
   const auto* loop = statement.as<Loop>();
-  if (!loop || loop->running || loop->count->op != Op::Constant) return false;
-  bool is_scalar = loop->count->bounds.within(kMinRaisedTrips, kMaxRaisedTrips);
+  if (!loop || loop->running) return false;
+  const int64_t most = loop->count->bounds.high;
+  bool is_plain = kMinRaisedTrips <= most && most < kMaxRaisedTrips;
   for_each_in(loop->body, [&](const Statement& s) {
-    const auto* assign = s.as<Assign>();
-    is_scalar &= assign ? assign->domain.empty() : is_compound(s) || s.as<Check>();
+    is_plain &= s.as<Assign>() || is_compound(s) || s.as<Check>();
   });
-  return is_scalar;
+  if (!is_plain || loop->count->op == Op::Constant) return is_plain;
+  // Temporaries have room for the most trips. A triangular loop uses half of that, on average.
+  auto is_counter = [](const Node* load) { return load->buffer->role == Role::Index; };
+  return std::ranges::all_of(loop->count->loads, is_counter) && has_array_statements(loop->body);
 }
 
 bool try_raising(const Statement& loop, const UseDef& use_def, const BufferSet& decisive,
@@ -237,25 +314,40 @@ bool try_raising(const Statement& loop, const UseDef& use_def, const BufferSet& 
   if (!body) return false;
   Raiser raiser(loop, std::move(*body), reads);
   if (!raiser.is_independent(decisive)) return false;
-  raiser.emit(out);
-  return true;
+  const auto place = raiser.choose_axis();
+  if (place) raiser.emit(*place, out);
+  return place.has_value();
+}
+
+/// Raises the innermost loops that it can, and returns whether there were any.
+bool raise_in(Block& block, const UseDef& use_def, const BufferSet& decisive) {
+  if (std::ranges::none_of(block, is_compound)) return false;
+  bool has_raised = false;
+  for (Statement& statement : std::exchange(block, {})) {
+    bool has_changed = false;
+    for_each_block(statement,
+                   [&](Block& inner) { has_changed |= raise_in(inner, use_def, decisive); });
+    const bool is_raised =
+        !has_changed && is_candidate(statement) && try_raising(statement, use_def, decisive, block);
+    if (!is_raised) block.push_back(std::move(statement));
+    has_raised |= has_changed || is_raised;
+  }
+  return has_raised;
 }
 
 }  // namespace
 
 void raise_loops(Function& function) {
-  bool has_candidate = false;
-  for_each_statement(function, [&](const Statement& s) { has_candidate |= is_candidate(s); });
+  bool has_candidate = false, has_ragged = false;
+  for_each_statement(function, [&](const Statement& s) {
+    has_candidate |= is_candidate(s);
+    has_ragged |= s.as<Assign>() && !is_static(s.as<Assign>()->domain);
+  });
   if (!has_candidate) return;
+  if (has_ragged) mark_ragged(function);  // or such a temporary would seem to pass between trips
   const BufferSet decisive = decisive_buffers(function);
   const UseDef use_def(function);
-  for_each_block_upward(function, [&](Block& block) {
-    if (std::ranges::none_of(block, is_candidate)) return;
-    for (Statement& statement : std::exchange(block, {})) {
-      if (is_candidate(statement) && try_raising(statement, use_def, decisive, block)) continue;
-      block.push_back(std::move(statement));
-    }
-  });
+  for (Block& entry : function.entries) raise_in(entry, use_def, decisive);
 }
 
 }  // namespace pyad::passes

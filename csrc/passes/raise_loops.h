@@ -4,10 +4,12 @@
 
 namespace pyad::passes {
 
-/// Turns a scalar loop whose trips are independent, but for sums, into statements over an axis.
+/// Turns a loop whose trips are independent, but for sums, into statements over one more axis.
 ///
-/// Its registers become arrays and its branches selects. Loops inside it stay, and so end up
-/// outside: `for cell: for time:` runs as `for time:` over all cells, a vector at a time.
+/// Its registers and temporaries gain that axis, and its branches become selects. Loops inside it
+/// stay, and so end up outside: `for cell: for time:` runs as `for time:` over all cells, a vector
+/// at a time. A loop that has array statements already is raised only where `choose_trip_axis` sees
+/// a gain, as for a dot product with each column of a matrix.
 /// A loop that sums into one of the `decisive_buffers` stays, to keep the order of its additions.
 void raise_loops(ir::Function& function);
 

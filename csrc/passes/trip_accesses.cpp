@@ -1,0 +1,112 @@
+#include "passes/trip_accesses.h"
+
+#include "ir/linear.h"
+#include "ir/loop_nest.h"
+#include "ir/walk.h"
+
+namespace pyad::passes {
+namespace {
+
+using namespace ir;
+
+/// A smaller matrix stays in the nearest cache, and gains little from many vectors at once.
+constexpr int64_t kMinSharedMatrix = 256;
+
+/// The greatest value of `sign * index` over a domain and all trips, in terms of what the loop
+/// leaves alone. Nothing if the index depends on more than that.
+std::optional<Linear> greatest(const Expr& index, int sign, const Domain& domain, const Loop& loop,
+                               const BufferSet& written) {
+  const Linear signed_index = Linear(index) * sign;
+  Linear limit(integer(signed_index.constant));
+  for (const auto& [atom, factor] : signed_index.terms) {
+    Expr extreme = atom;
+    if (atom->op == Op::Axis || atom == load(loop.index)) {
+      const Expr length = atom->op == Op::Axis ? length_of(domain[atom->bits]) : loop.count;
+      extreme = factor > 0 ? length - integer(1) : integer(0);
+    }
+    if (extreme->axes || mentions(extreme, written) || mentions(extreme, {loop.index}))
+      return std::nullopt;
+    limit = limit + Linear(extreme) * factor;
+  }
+  return limit;
+}
+
+bool is_partitioned_along(size_t d, const Expr& own, std::span<const TripAccess> accesses,
+                          const Loop& loop, const BufferSet& written) {
+  const int64_t step = Linear(own).factor_of(load(loop.index));
+  const Expr rest = own - load(loop.index) * integer(step);
+  if (std::abs(step) != 1 || rest->axes || mentions(rest, written) || mentions(rest, {loop.index}))
+    return false;
+  auto lies_beyond = [&](const TripAccess& read, int sign) {
+    const auto a = greatest(own, sign, {}, loop, written),
+               b = greatest(read.element[d], -sign, read.domain, loop, written);
+    return a && b && (*a + *b).bounds().high < 0;
+  };
+  return std::ranges::all_of(accesses, [&](const TripAccess& access) {
+    return access.element[d] == own ||
+           (!access.is_store && (lies_beyond(access, 1) || lies_beyond(access, -1)));
+  });
+}
+
+/// Whether some axis steps from one element to the next, or round a period.
+bool has_adjacent_points(const Expr& access) {
+  return std::ranges::any_of(address(access).terms, [](const Linear::Term& term) {
+    return term.atom->axes && std::abs(term.factor) == 1 && term.atom->op != Op::Load;
+  });
+}
+
+bool has_adjacent_trips(const Expr& access, const Buffer& counter, const BufferSet& varying) {
+  return std::ranges::all_of(address(access).terms, [&](const Linear::Term& term) {
+    return term.atom == load(counter) ? std::abs(term.factor) == 1 : !mentions(term.atom, varying);
+  });
+}
+
+bool multiplies_a_shared_matrix(const Assign& assign, const BufferSet& varying) {
+  const auto& [target, mode, value] = assign.store();
+  if (mode != Mode::Add || value->op != Op::Product || !is_static(assign.domain)) return false;
+  auto is_shared_by = [&](const Expr& matrix, const Expr& vector) {
+    return !mentions(matrix, varying) && mentions(vector, varying) &&
+           (matrix->axes & ~vector->axes & target->axes) && (vector->axes & ~target->axes);
+  };
+  return point_count(assign.domain) >= kMinSharedMatrix &&
+         (is_shared_by(value[0], value[1]) || is_shared_by(value[1], value[0]));
+}
+
+}  // namespace
+
+bool mentions(const Expr& e, const BufferSet& buffers) {
+  return std::ranges::any_of(e->loads,
+                             [&](const Node* load) { return buffers.contains(load->buffer); });
+}
+
+bool is_partitioned(std::span<const TripAccess> accesses, const Loop& loop,
+                    const BufferSet& written) {
+  if (std::ranges::any_of(accesses, [](const TripAccess& a) { return a.element->is_flat(); }))
+    return false;
+  const Expr& target = std::ranges::find_if(accesses, &TripAccess::is_store)->element;
+  for (size_t d = 0; d < target->operands.size(); ++d) {
+    if (is_partitioned_along(d, target[d], accesses, loop, written)) return true;
+  }
+  return false;
+}
+
+std::optional<TripAxis> choose_trip_axis(const Block& body, const Buffer& counter,
+                                         const BufferSet& varying, const BufferSet& temporaries) {
+  int64_t gathers_saved = 0, in_products = 0, elsewhere = 0;
+  auto count = [&](const Statement& statement) {
+    const auto* assign = statement.as<Assign>();
+    if (!assign || assign->domain.empty() || !varying.contains(assign->store().buffer())) return;
+    const int64_t points = point_count(assign->domain);
+    (multiplies_a_shared_matrix(*assign, varying) ? in_products : elsewhere) += points;
+    for (const Expr& access : accesses(*assign)) {
+      if (!access->axes || temporaries.contains(access->buffer)) continue;
+      gathers_saved +=
+          points * (has_adjacent_trips(access, counter, varying) - has_adjacent_points(access));
+    }
+  };
+  for (const Statement& statement : body) for_each_nested(statement, count);
+  if (gathers_saved > 0) return TripAxis::Last;
+  return in_products > elsewhere ? std::optional(TripAxis::First) : std::nullopt;
+}
+
+}  // namespace pyad::passes
