@@ -345,6 +345,20 @@ class Function:
         """
     def tangent(self, wrt: Sequence[int], of: Sequence[int]) -> Function:
         """Add a dense input for each tangent of `wrt`, and a result for each tangent of `of`."""
+    def batched(
+        self, count: int, inputs: Sequence[int], results: Sequence[int]
+    ) -> tuple[Function, list[tuple[str, str, int]]]:
+        """Run `count` members at once, where `count` is at least 1, in the lanes of a vector.
+
+        These `inputs` and `results` become dense, with a last axis of members. So does any other
+        result that varies. The rest is shared: with only tangents or seeds batched, that is the
+        primal, the control flow and the tape. Branches, trip counts and lengths that vary are
+        masked, and a check fails if it does for any member. It may have a `REVERSE` entry; if it
+        has none, the result can be differentiated.
+
+        A call runs once if its data is shared, even an effect. Otherwise it runs member by member:
+        the list says what does, with its file and line.
+        """
     def pattern(
         self, wrt: Sequence[int], of: Sequence[int], inputs: Sequence[npt.NDArray[Any]]
     ) -> tuple[npt.NDArray[Any], npt.NDArray[Any]] | int:

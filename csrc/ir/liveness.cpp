@@ -41,7 +41,11 @@ bool does_nothing(const Store& store, const Domain& domain) {
 
 class Sweep {
  public:
-  explicit Sweep(const std::function<void(Statement&, const IsLive&)>& visit) : visit_(visit) {}
+  using BlockVisitor = std::function<void(const Block&, const IsLive&)>;
+
+  /// `visit_skip` gets each arm and loop body, with what is live for a run that skips it.
+  explicit Sweep(std::function<void(Statement&, const IsLive&)> visit, BlockVisitor visit_skip = {})
+      : visit_(std::move(visit)), visit_skip_(std::move(visit_skip)) {}
 
   void run(Function& function) {
     for (const Buffer& result : function.results) mark(result);
@@ -61,6 +65,10 @@ class Sweep {
 
   void mark_loads(const Expr& e) {
     for (const Node* load : e->loads) mark(load->buffer);
+  }
+
+  void note_skip(const Block& skipped, bool edit) {
+    if (edit && visit_skip_) visit_skip_(skipped, [this](const Buffer& b) { return is_live(b); });
   }
 
   /// A block that may run any number of times, none included.
@@ -110,10 +118,12 @@ class Sweep {
   }
 
   bool branch(If& branch, bool edit) {
+    note_skip(branch.otherwise, edit);
     Bits after = live_;
     bool stays = block(branch.then, edit);
     std::swap(after, live_);
     stays |= block(branch.otherwise, edit);
+    note_skip(branch.then, edit);
     live_.include(after);
     if (stays) mark_loads(branch.condition);
     return stays;
@@ -132,8 +142,11 @@ class Sweep {
     if (!matters) return false;
 
     if (auto* loop = s.as<Loop>()) {
+      // A run with fewer trips skips the last ones, or the first if the loop is reversed.
+      if (!loop->reversed) note_skip(loop->body, edit);
       if (loop->running) mark_loads(loop->running);
       repeated(loop->body, edit);
+      if (loop->reversed) note_skip(loop->body, edit);
       for (const Buffer& buffer : filled_by(s)) live_.set(number(buffer), false);
       if (loop->count) mark_loads(loop->count);
       return !loop->body.empty();
@@ -141,7 +154,8 @@ class Sweep {
     return simple(s, edit);
   }
 
-  const std::function<void(Statement&, const IsLive&)>& visit_;
+  const std::function<void(Statement&, const IsLive&)> visit_;
+  const BlockVisitor visit_skip_;
   static constexpr uint64_t kPage = 256;  ///< buffers are numbered in pages of adjacent ids
   std::unordered_map<uint64_t, size_t> pages_;
   std::pair<uint64_t, size_t> last_page_{~uint64_t{0}, 0};
@@ -154,6 +168,23 @@ class Sweep {
 void remove_dead_code(Function& function,
                       const std::function<void(Statement&, const IsLive&)>& visit) {
   Sweep(visit).run(function);
+}
+
+SkippedWrites::SkippedWrites(Function& function) {
+  auto note = [&](const Block& block, const IsLive& is_live) {
+    for (const Statement& statement : block) {
+      for_each_nested_write(statement, [&](const Buffer& buffer) {
+        if (buffer->role != Role::Index && is_live(buffer)) by_block_[block.data()].insert(buffer);
+      });
+    }
+  };
+  Sweep({}, note).run(function);
+}
+
+const BufferSet& SkippedWrites::operator[](const Block& block) const {
+  static const BufferSet kNone;
+  const auto found = by_block_.find(block.data());
+  return found == by_block_.end() ? kNone : found->second;
 }
 
 }  // namespace pyad::ir

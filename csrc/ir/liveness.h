@@ -15,4 +15,18 @@ using IsLive = std::function<bool(const Buffer&)>;
 void remove_dead_code(Function& function,
                       const std::function<void(Statement&, const IsLive&)>& visit = {});
 
+/// For each arm and loop body, the buffers that it writes and that are live on the path past it.
+///
+/// It knows a block by the address of its statements, so the block may be moved but not copied.
+class SkippedWrites {
+ public:
+  /// Also removes the dead code, whose reads don't count.
+  explicit SkippedWrites(Function& function);
+
+  const BufferSet& operator[](const Block& block) const;
+
+ private:
+  std::unordered_map<const Statement*, BufferSet> by_block_;
+};
+
 }  // namespace pyad::ir

@@ -165,6 +165,16 @@ autodiff::PatternProbe probe_pattern(Function function, const Positions& wrt, co
   return probe;
 }
 
+std::pair<Function, std::vector<SerialStep>> batched(Function function, int64_t count,
+                                                     const Positions& inputs,
+                                                     const Positions& results) {
+  if (function.entries.size() == 1) function = normalise(std::move(function));
+  std::vector<SerialStep> serial;
+  run_pass(function, "batch", [&] { serial = batch(function, count, inputs, results); });
+  verify(function, "batch");
+  return {std::move(function), std::move(serial)};
+}
+
 Function readable_adjoint(Function function, const Positions& wrt, const Positions& seeded) {
   run_pipeline(function, tables::kBeforeReadableAdjoint);
   function = adjoint(std::move(function), wrt, seeded, {});

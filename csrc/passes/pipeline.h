@@ -4,6 +4,7 @@
 
 #include "autodiff/checkpoints.h"
 #include "autodiff/sparsity.h"
+#include "passes/batch.h"
 #include "passes/check_finite.h"
 #include "passes/runner.h"
 
@@ -25,6 +26,12 @@ using Positions = std::vector<size_t>;
                                            const Positions& of);
 [[nodiscard]] autodiff::PatternProbe probe_pattern(ir::Function function, const Positions& wrt,
                                                    const Positions& of);
+
+/// Applies `batch`, after normalising a function that has no reverse entry yet.
+[[nodiscard]] std::pair<ir::Function, std::vector<SerialStep>> batched(ir::Function function,
+                                                                       int64_t count,
+                                                                       const Positions& inputs,
+                                                                       const Positions& results);
 
 /// The adjoint for `codegen::numpy_source`: lowered, and without copies and dead code.
 [[nodiscard]] ir::Function readable_adjoint(ir::Function function, const Positions& wrt,

@@ -75,6 +75,15 @@ py::tuple watched(Function function, const Positions& results) {
   return py::make_tuple(std::move(checked), sites);
 }
 
+py::tuple batched(Function function, int64_t count, const Positions& inputs,
+                  const Positions& results) {
+  auto [wide, serial] = passes::batched(std::move(function), count, inputs, results);
+  py::list steps;
+  for (const auto& [what, source] : serial)
+    steps.append(py::make_tuple(what) + file_and_line(source));
+  return py::make_tuple(std::move(wide), steps);
+}
+
 py::array_t<int64_t> to_array(const std::vector<int64_t>& values) {
   return py::array_t<int64_t>(std::ssize(values), values.data());
 }
@@ -125,6 +134,7 @@ void bind_functions(py::module_& module) {
       .def("tentative", tentative, "trips"_a, py::kw_only(), "runs_python"_a)
       .def("watched", watched, "results"_a, kInterruptible)
       .def("tangent", passes::tangent, "wrt"_a, "of"_a, kInterruptible)
+      .def("batched", batched, "count"_a, "inputs"_a, "results"_a, kInterruptible)
       .def("fingerprinted", passes::add_fingerprint, "wrt"_a, "of"_a, kInterruptible)
       .def("pattern", pattern, "wrt"_a, "of"_a, "inputs"_a)
       .def("pullback_source", pullback_source, "wrt"_a, "seeded"_a, kInterruptible)
