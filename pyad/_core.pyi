@@ -403,11 +403,13 @@ class Program:
         threads: int = 1,
         fences: Literal["", "before", "after"] = "",
         piece_size: int = ...,
+        direct_bytes: int = ...,
     ) -> None:
         """With `vector_bytes` of 0 it is left unfused, for the interpreter.
 
         `fences` puts memory that can't be touched on that side of each array in the arena.
         A block of more than `piece_size` operations is compiled in pieces.
+        A result of fewer than `direct_bytes` is always copied out of the arena.
         """
     @property
     def function(self) -> Function: ...
@@ -432,6 +434,9 @@ class Program:
     @property
     def temporaries(self) -> list[tuple[str, int, int]]:
         """The file, line and bytes of each other array in the arena. Some share their memory."""
+    @property
+    def direct_results(self) -> list[int]:
+        """Those that a run can leave outside the arena: see `passes/direct_results.h`."""
     @property
     def checkpoints(self) -> list[tuple[str, int, int, int, int | None]]:
         """Each checkpointed loop's file, line, trips in a segment, checkpoints, and repeats.
@@ -474,6 +479,9 @@ class Arena:
         """The `pyad_cache*` for the C API."""
     @property
     def bytes(self) -> int: ...
+    @property
+    def redirections(self) -> int:
+        """How many results its runs have been given other memory for, in all."""
     def run(self, entry: int, inputs: Sequence[npt.NDArray[Any] | None]) -> int:
         """Run without the GIL. Gives 0, or the code of the check that failed.
 
@@ -508,12 +516,12 @@ class PreparedCall:
         self,
         arena: Arena,
         leaves: Sequence[tuple[int, int | None]],
-        outputs: Sequence[tuple[int, int]],
+        outputs: Sequence[tuple[int, int, int]],
         buffers: CotangentBuffers | None = None,
     ) -> None:
         """A leaf is a result and its position in `args_to_zero`.
 
-        An output is a result and the argument that it is written back to.
+        An output is a result, the argument that it is written back to, and that argument's input.
         """
     @property
     def handle(self) -> int:

@@ -80,9 +80,9 @@ class KernelWriter {
         w_(module, style),
         lanes_(w_, pointers_, nest_.domain, width_) {}
 
-  Kernel write() {
+  Kernel write(const BufferSet& aliases) {
     Kernel kernel;
-    const std::string parameters = declare_parameters(kernel);
+    const std::string parameters = declare_parameters(kernel, aliases);
     Value has_points = int_literal(1, DType::Bool);
     for (size_t k = 0; k <= last_; ++k)
       has_points = w_.binary("and", has_points, w_.compare("sgt", end_of(k), begin_of(k)));
@@ -101,7 +101,7 @@ class KernelWriter {
     std::string slot;
   };
 
-  std::string declare_parameters(Kernel& kernel) {
+  std::string declare_parameters(Kernel& kernel, const BufferSet& aliases) {
     Exprs reads = values_of(nest_.stores);
     auto add_pointer = [&](const Buffer& buffer) {
       const std::string name = "%p" + std::to_string(kernel.pointers.size());
@@ -126,7 +126,8 @@ class KernelWriter {
       by_value += ", " + value.typed();
     }
     for (const Buffer& buffer : kernel.pointers) {
-      parameters += (parameters.empty() ? "ptr noalias " : ", ptr noalias ") + pointers_.at(buffer);
+      parameters += parameters.empty() ? "ptr " : ", ptr ";
+      parameters += (aliases.contains(buffer) ? "" : "noalias ") + pointers_.at(buffer);
     }
     return parameters + by_value + (nest_.parts > 1 ? ", i64 %begin, i64 %end" : "");
   }
@@ -315,8 +316,9 @@ class KernelWriter {
 
 bool is_inlined(const Assign& assign) { return point_count(assign.domain) <= kInlinedPoints; }
 
-Kernel emit_kernel(const Assign& assign, ModuleText& module, Style style) {
-  return KernelWriter(assign, module, style).write();
+Kernel emit_kernel(const Assign& assign, const BufferSet& aliases, ModuleText& module,
+                   Style style) {
+  return KernelWriter(assign, module, style).write(aliases);
 }
 
 std::string emit_task(const Assign& assign, const KernelCall& call, ModuleText& module) {

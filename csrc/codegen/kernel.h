@@ -28,7 +28,9 @@ struct KernelCall {
 /// Whether the statement has so few points that LLVM may put its kernel in the caller.
 [[nodiscard]] bool is_inlined(const ir::Assign& assign);
 
-[[nodiscard]] Kernel emit_kernel(const ir::Assign& assign, ModuleText& module, Style style);
+/// A target among `aliases` may be the very memory of an input among them, which is read pointwise.
+[[nodiscard]] Kernel emit_kernel(const ir::Assign& assign, const ir::BufferSet& aliases,
+                                 ModuleText& module, Style style);
 
 /// A task for `runtime::run_in_parallel` that runs one part of the statement. Its context is the
 /// arguments of `call`, as `Writer::pack` leaves them.

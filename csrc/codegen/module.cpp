@@ -39,14 +39,16 @@ void for_each_kernel(const Block& block, double runs, auto&& f) {
 /// The kernels of a program, by family.
 struct KernelFamilies {
   /// If `is_long`, those that run little are compact. One of over `max_lines` is always shortened.
-  KernelFamilies(const Function& function, ModuleText& module, int64_t max_lines, bool is_long) {
+  KernelFamilies(const Function& function, const passes::MemoryPlan& plan, ModuleText& module,
+                 int64_t max_lines, bool is_long) {
     for (const Block& entry : function.entries) {
       for_each_kernel(entry, 1, [&](const Assign& assign, double points) {
         const bool is_cold = points < kHotPoints;
+        const BufferSet aliases = plan.direct_results.aliases_in(assign);
         Kernel kernel =
-            emit_kernel(assign, module, is_long && is_cold ? Style::Compact : Style::Fast);
+            emit_kernel(assign, aliases, module, is_long && is_cold ? Style::Compact : Style::Fast);
         if (line_count(kernel.text) > max_lines)
-          kernel = emit_kernel(assign, module, is_cold ? Style::Compact : Style::Outlined);
+          kernel = emit_kernel(assign, aliases, module, is_cold ? Style::Compact : Style::Outlined);
         const auto [family, number] = families.add(kernel.text);
         if (number == 0) members.emplace_back();
         if (number == 0 && is_cold) cold_lines += line_count(kernel.text);
@@ -112,9 +114,9 @@ class ProgramWriter {
   /// Kernels come first, for a call of one passes the constants in which its family differs.
   std::vector<Global> define_kernels(const Function& function, int64_t piece_size) {
     const int64_t max_lines = kModuleLines * piece_size;
-    KernelFamilies kernels(function, module_, max_lines, false);
+    KernelFamilies kernels(function, context_.plan, module_, max_lines, false);
     if (kernels.cold_lines > kColdLines * piece_size)
-      kernels = {function, module_, max_lines, true};
+      kernels = {function, context_.plan, module_, max_lines, true};
 
     std::vector<Global> globals;
     std::map<std::string, std::string> task_names;

@@ -95,7 +95,7 @@ class PieceWriter : Expressions {
       if (survey_.has_parts) return;  // which may move it, and tell only the table
       const std::string pointer = read_pointer(slot);
       write_pointer(pointer, slot = w_.stack_slot("ptr"));
-    } else if (placement(buffer).offset < 0 && held_pointers_++ < kMostHeldPointers) {
+    } else if (!placement(buffer).is_fixed() && held_pointers_++ < kMostHeldPointers) {
       locations_[buffer] = read_pointer(table_entry("%pointers", "ptr", buffer));
     }
   }
@@ -104,7 +104,7 @@ class PieceWriter : Expressions {
     const Placement& place = placement(buffer);
     if (const auto found = locations_.find(buffer); found != locations_.end())
       return place.moves ? read_pointer(found->second) : found->second;
-    if (place.offset < 0) return read_pointer(table_entry("%pointers", "ptr", buffer));
+    if (!place.is_fixed()) return read_pointer(table_entry("%pointers", "ptr", buffer));
     return w_.element_pointer("%arena", DType::U8, marked(int_literal(place.offset)));
   }
 

@@ -166,8 +166,14 @@ class Planner {
 
 }  // namespace
 
-MemoryPlan plan_memory(const Function& function, Fences fences) {
-  return Planner(function).plan(fences);
+MemoryPlan plan_memory(const Function& function, Fences fences, int64_t direct_bytes) {
+  MemoryPlan plan = Planner(function).plan(fences);
+  plan.direct_results = DirectResults(function, direct_bytes);
+  for (size_t k = 0; k < function.results.size(); ++k) {
+    if (const DirectResult* result = plan.direct_results.find(k))
+      plan.placements.at(result->origin).is_direct = true;
+  }
+  return plan;
 }
 
 }  // namespace pyad::passes

@@ -27,12 +27,13 @@ py::array view_of_cotangent(const py::object& buffers, size_t k, const ir::Shape
 
 std::shared_ptr<PreparedCall> make_call(std::shared_ptr<runtime::Arena> arena,
                                         const std::vector<std::pair<size_t, MaybeIndex>>& leaves,
-                                        const std::vector<std::pair<size_t, size_t>>& outputs,
+                                        const std::vector<std::array<size_t, 3>>& outputs,
                                         std::shared_ptr<CotangentBuffers> buffers) {
   std::vector<PreparedCall::Leaf> core_leaves;
   std::vector<PreparedCall::Output> core_outputs;
   for (const auto& [result, flag] : leaves) core_leaves.push_back({result, flag});
-  for (const auto& [result, argument] : outputs) core_outputs.push_back({result, argument});
+  for (const auto& [result, argument, input] : outputs)
+    core_outputs.push_back({result, argument, input});
   return std::make_shared<PreparedCall>(std::move(arena), std::move(core_leaves),
                                         std::move(core_outputs), std::move(buffers));
 }

@@ -93,8 +93,8 @@ py::object pattern(const Function& function, const Positions& wrt, const Positio
   std::optional<Interruptible> planning(std::in_place);
   const autodiff::PatternProbe probe = passes::probe_pattern(function, wrt, of);
   const passes::Options options{.matmul = numpy_matmul()};
-  runtime::Arena arena(
-      std::make_shared<runtime::Program>(probe.function, options, passes::Fences::None));
+  runtime::Arena arena(std::make_shared<runtime::Program>(
+      probe.function, options, passes::Fences::None, passes::kLeastDirectBytes));
   planning.reset();
   arena.frame().check_interrupt = check_signals;
   if (const int64_t status = run_on_arrays(arena, PYAD_FORWARD, inputs)) return py::int_(status);

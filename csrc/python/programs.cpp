@@ -17,12 +17,13 @@ using runtime::Arena;
 
 struct TargetedProgram : runtime::Program {
   TargetedProgram(Function function, int vector_bytes, bool fma, int threads,
-                  std::string_view fences, int64_t piece_size)
+                  std::string_view fences, int64_t piece_size, int64_t direct_bytes)
       : Program(std::move(function),
                 {.fuse = vector_bytes > 0, .threads = threads, .matmul = numpy_matmul()},
                 fences == "before"  ? passes::Fences::Before
                 : fences == "after" ? passes::Fences::After
-                                    : passes::Fences::None),
+                                    : passes::Fences::None,
+                direct_bytes),
         target{vector_bytes, fma},
         piece_size(piece_size) {}
 
@@ -130,6 +131,14 @@ py::list temporaries(const TargetedProgram& program) {
   return rows;
 }
 
+std::vector<size_t> direct_results(const TargetedProgram& program) {
+  std::vector<size_t> found;
+  for (size_t k = 0; k < program.function().results.size(); ++k) {
+    if (program.plan().direct_results.find(k)) found.push_back(k);
+  }
+  return found;
+}
+
 int64_t size(const TargetedProgram& program) {
   int64_t total = 0;
   for_each_statement(program.function(), [&](const Statement& s) {
@@ -179,9 +188,10 @@ int64_t run_on_arrays(Arena& arena, size_t entry,
 
 void bind_programs(py::module_& module) {
   py::class_<TargetedProgram, std::shared_ptr<TargetedProgram>>(module, "Program")
-      .def(py::init<Function, int, bool, int, std::string_view, int64_t>(), "function"_a,
+      .def(py::init<Function, int, bool, int, std::string_view, int64_t, int64_t>(), "function"_a,
            py::kw_only(), "vector_bytes"_a = 0, "fma"_a = false, "threads"_a = 1, "fences"_a = "",
-           "piece_size"_a = codegen::kPieceSize, kInterruptible)
+           "piece_size"_a = codegen::kPieceSize, "direct_bytes"_a = passes::kLeastDirectBytes,
+           kInterruptible)
       .def_property_readonly("function", [](const TargetedProgram& p) { return p.function(); })
       .def_property_readonly("arena_bytes",
                              [](const TargetedProgram& p) { return p.plan().arena_bytes; })
@@ -193,6 +203,7 @@ void bind_programs(py::module_& module) {
       .def_property_readonly("python_calls", python_calls)
       .def_property_readonly("saves", saves)
       .def_property_readonly("temporaries", temporaries)
+      .def_property_readonly("direct_results", direct_results)
       .def_property_readonly("checkpoints", checkpoints)
       .def_property_readonly("taped_loops", taped_loops)
       .def("llvm_ir", llvm_ir, kInterruptible)
@@ -232,6 +243,7 @@ void bind_programs(py::module_& module) {
           "handle",
           [](Arena& c) { return reinterpret_cast<uintptr_t>(static_cast<pyad_cache*>(&c)); })
       .def_property_readonly("bytes", &Arena::bytes)
+      .def_property_readonly("redirections", &Arena::redirections)
       .def("run", run_on_arrays, "entry"_a, "inputs"_a)
       .def(
           "result",

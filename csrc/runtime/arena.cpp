@@ -53,7 +53,36 @@ Arena::Arena(std::shared_ptr<const Program> program)
     if (buffer->role == Role::Table) pointer = const_cast<std::byte*>(buffer->contents.data());
   }
   for (const Buffer& result : program_->function().results) {
+    const size_t k = results_.size();
     results_.push_back({plan.placements.at(result).number, result->bytes()});
+    if (const passes::DirectResult* direct = plan.direct_results.find(k)) {
+      results_[k].origin = plan.placements.at(direct->origin).number;
+      direct_.push_back(k);
+    }
+  }
+}
+
+void Arena::redirect(size_t k, void* to) {
+  Result& result = results_[k];
+  const auto alignment = static_cast<uintptr_t>(size_of(program_->function().results[k]->dtype));
+  if (!result.origin || result.destination || reinterpret_cast<uintptr_t>(to) & (alignment - 1))
+    return;
+  result.displaced = std::exchange(frame_.pointers[*result.origin], result.destination = to);
+  ++redirections_;
+}
+
+void Arena::restore() {
+  const auto locals = std::span(frame_.pointers).subspan(program_->function().inputs.size());
+  for (size_t k : direct_) {
+    Result& result = results_[k];
+    void* const destination = std::exchange(result.destination, nullptr);
+    if (!destination) continue;
+    // A run that stopped early may have left it with any of the buffers that swap pointers.
+    void*& last = frame_.pointers[result.number];
+    void*& first = frame_.pointers[*result.origin];
+    (last == destination    ? last
+     : first == destination ? first
+                            : *std::ranges::find(locals, destination)) = result.displaced;
   }
 }
 

@@ -76,6 +76,21 @@ PreparedCall::PreparedCall(std::shared_ptr<Arena> arena, std::vector<Leaf> leave
       leaves_(std::move(leaves)),
       outputs_(std::move(outputs)),
       buffers_(std::move(buffers)) {
+  const Program& program = arena_->program();
+  const passes::DirectResults& direct = program.plan().direct_results;
+  // The interpreter polls for Ctrl-C throughout.
+  const auto is_late = [&](size_t result) {
+    return program.is_linked() && direct.find(result) && direct.find(result)->is_written_late;
+  };
+  for (size_t k = 0; k < leaves_.size(); ++k) {
+    if (is_late(leaves_[k].result)) late_leaves_.push_back(k);
+  }
+  for (const Output& output : outputs_) {
+    const ir::Buffer& input = program.function().inputs.at(output.input);
+    if (is_late(output.result) && direct.can_replace(*direct.find(output.result), input))
+      late_outputs_.push_back(output);
+  }
+
   if (!buffers_) return;
   ir::expect(buffers_->leaves().size() == leaves_.size(), "each cotangent needs one buffer");
   for (size_t k = 0; k < leaves_.size(); ++k) {
@@ -161,6 +176,35 @@ inline bool PreparedCall::needs_own_buffer(const pyad_request& request, size_t k
          adds(request, leaf);
 }
 
+void PreparedCall::redirect_targets(const pyad_request& request) const {
+  for (size_t leaf : late_leaves_) {
+    const pyad_array& target = request.targets[leaf];
+    if (target.data && !target.strides && !adds(request, leaf))
+      arena_->redirect(leaves_[leaf].result, target.data);
+  }
+}
+
+void PreparedCall::redirect_outputs(const pyad_request& request) const {
+  // An output may overlap a seed or another argument, which must keep its value through the sweep.
+  size_t count = 0;
+  const auto claim = [&](const pyad_array& array) {
+    request.claims[count] = {&array, count, count, false};
+    ++count;
+  };
+  for (size_t k = 0; k < request.argument_count; ++k) claim(request.arguments[k].array);
+  for (size_t k = 0; k < request.direction_count; ++k) claim(request.directions[k]);
+  for (const Output& output : late_outputs_)
+    request.claims[output.argument].is_exclusive =
+        !request.arguments[output.argument].array.strides;
+  const pyad_shares by_span = [](const pyad_array*, const pyad_array*) { return 1; };
+  if (find_clash({request.claims, count}, by_span)) return;
+
+  for (const Output& output : late_outputs_) {
+    const pyad_array& array = request.arguments[output.argument].array;
+    if (!array.strides) arena_->redirect(output.result, array.data);
+  }
+}
+
 void PreparedCall::stage(size_t which) {
   for (size_t leaf = 0, k = which * leaves_.size(); leaf < leaves_.size(); ++leaf, ++k) {
     const size_t result = leaves_[leaf].result;
@@ -187,7 +231,7 @@ void PreparedCall::deliver(const pyad_request& request) const {
 
 void PreparedCall::commit(const pyad_request& request) const {
   if (request.target_count) deliver(request);
-  for (const auto& [result, argument] : outputs_)
+  for (const auto& [result, argument, input] : outputs_)
     write(result, arena_->result(result), request.arguments[argument].array, true);
 }
 
@@ -235,6 +279,13 @@ const pyad_call_api& call_api() {
       [](const pyad_call* call, const pyad_request* request, pyad_conflict* found) {
         return static_cast<Self>(call)->find_target_conflict(*request, *found);
       },
+      [](const pyad_call* call, const pyad_request* request) {
+        static_cast<Self>(call)->redirect(*request);
+      },
+      [](const pyad_call* call, size_t result, void* to) {
+        static_cast<Self>(call)->arena().redirect(result, to);
+      },
+      [](const pyad_call* call) { static_cast<Self>(call)->arena().restore(); },
       [](pyad_cache* arena, const void* const* inputs, bool forward, bool reverse, bool* reached) {
         return sweep(*static_cast<Arena*>(arena), inputs, forward, reverse, *reached);
       },

@@ -1,7 +1,7 @@
 // One call of a prep, from Python or from C: check, sweep, zero or add, commit.
 //
-// The checks and the sweeps write nothing of the caller's, and the commit can't fail. So a call
-// that stops early has changed nothing. Only `stage` allocates, the first time that it is needed.
+// Nothing of the caller's is written while anything can still fail, so a call that stops early
+// has changed nothing. Only `stage` allocates, the first time that it is needed.
 
 #pragma once
 
@@ -49,9 +49,9 @@ class PreparedCall : public pyad_call {
     std::optional<size_t> flag;
   };
 
-  /// A result that is the final contents of an argument.
+  /// A result that is the final contents of an argument, which the program reads as `input`.
   struct Output {
-    size_t result, argument;
+    size_t result, argument, input;
   };
 
   /// With no `buffers`, the derivative for an absent target is dropped.
@@ -66,6 +66,13 @@ class PreparedCall : public pyad_call {
   /// Targets may share elements with each other if both are added to.
   [[nodiscard]] bool find_target_conflict(const pyad_request& request,
                                           pyad_conflict& conflict) const;
+
+  /// Has the one sweep of a request with no conflict write straight to its targets and outputs,
+  /// where that is safe. Nothing may fail between that sweep and `commit`. See `Arena::restore`.
+  void redirect(const pyad_request& request) const {
+    if (!late_leaves_.empty()) redirect_targets(request);
+    if (!late_outputs_.empty()) redirect_outputs(request);
+  }
 
   /// Keeps the derivatives of sweep `which`, which the next would overwrite. Every sweep but the
   /// last needs this, in order. Throws std::bad_alloc.
@@ -82,6 +89,8 @@ class PreparedCall : public pyad_call {
   void commit(const pyad_request& request) const;
 
  private:
+  void redirect_targets(const pyad_request& request) const;
+  void redirect_outputs(const pyad_request& request) const;
   [[nodiscard]] bool search_targets(const pyad_request& request, pyad_conflict& conflict) const;
   [[nodiscard]] bool needs_own_buffer(const pyad_request& request, size_t k, size_t leaf) const;
   [[nodiscard]] bool adds(const pyad_request& request, size_t leaf) const;
@@ -93,6 +102,8 @@ class PreparedCall : public pyad_call {
   std::shared_ptr<Arena> arena_;
   std::vector<Leaf> leaves_;
   std::vector<Output> outputs_;
+  std::vector<size_t> late_leaves_;   ///< those that a sweep writes only once it can't fail
+  std::vector<Output> late_outputs_;  ///< likewise, and once it has read their old contents
   std::shared_ptr<const CotangentBuffers> buffers_;
   std::vector<pyad_array> buffer_arrays_;
   std::vector<Allocation> staged_;  ///< in the order of a request's targets

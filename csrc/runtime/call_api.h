@@ -9,7 +9,7 @@
 
 #include "pyad.h"
 
-#define PYAD_CALL_API_VERSION 2
+#define PYAD_CALL_API_VERSION 3
 
 /* One of the caller's arrays. With all members zero, it stands for a value that is no array. */
 typedef struct pyad_array {
@@ -76,6 +76,9 @@ typedef struct pyad_call_api {
                                  pyad_conflict*);
   ptrdiff_t (*argument_sharing)(const pyad_argument*, size_t, const pyad_array*, pyad_shares);
   bool (*find_target_conflict)(const pyad_call*, const pyad_request*, pyad_conflict*);
+  void (*redirect)(const pyad_call*, const pyad_request*);
+  void (*redirect_result)(const pyad_call*, size_t, void*);
+  void (*restore)(const pyad_call*);
   int64_t (*sweep)(pyad_cache*, const void* const*, bool, bool, bool*);
   bool (*stage)(pyad_call*, size_t); /* false if there is no memory for it */
   void (*read_result)(const pyad_call*, size_t, void*);

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <thread>
 
+#include "ir/error.h"
+
 namespace pyad::runtime {
 namespace {
 
@@ -48,6 +50,8 @@ EmbeddedPrep::EmbeddedPrep(std::shared_ptr<const PreparedCall> call, Signature s
   extents_.resize(inputs.size());
   for (size_t k = 0; k < inputs.size(); ++k) {
     if (inputs[k].leader) extents_[k] = extent_of(buffers[k]);
+    numbers_.push_back({.bytes = inputs[k].leader ? 0 : static_cast<size_t>(buffers[k]->bytes())});
+    ir::expect(numbers_[k].bytes <= sizeof(Number::value), "a number is too long");
     const std::vector<intptr_t>& strides = extents_[k].strides;
     const size_t leader = inputs[k].leader.value_or(k);
     arguments_.push_back({.array = {.strides = strides.empty() ? nullptr : strides.data(),
@@ -110,13 +114,14 @@ int64_t EmbeddedPrep::run(void* const* args, void* const* returned, const void* 
   int64_t status = is_closed_ ? int64_t{PYAD_CLOSED} : take_arguments(args);
   if (status == PYAD_OK) status = take_seeds(seed);
   if (status == PYAD_OK) status = take_targets(returned, out);
-  if (bool reached_reverse; status == PYAD_OK)
-    status = sweep(call_->arena(), addresses_.data(), true, reverse, reached_reverse);
-  if (status == PYAD_OK) {
-    // Only the commit sees the flags: from C, not even targets that are added to may overlap.
+  if (bool reached_reverse; status == PYAD_OK) {
+    // The check did not see the flags: from C, not even targets that are added to may overlap.
     pyad_request request = request_;
     request.args_to_zero = args_to_zero;
-    call_->commit(request);
+    call_->redirect(request);
+    status = sweep(call_->arena(), addresses_.data(), true, reverse, reached_reverse);
+    if (status == PYAD_OK) call_->commit(request);
+    call_->arena().restore();
   }
   is_busy_.store(false, std::memory_order_release);
   return status;
@@ -132,6 +137,9 @@ int64_t EmbeddedPrep::take_arguments(void* const* args) {
     const Input& input = signature_.inputs[k];
     const void* address = args && input.slot && args[*input.slot] ? args[*input.slot] : input.given;
     if (!point_input(k, address)) return PYAD_BAD_POINTER;
+    // A number may lie in an array that the sweep writes.
+    if (Number& copy = numbers_[k]; copy.bytes)
+      addresses_[k] = std::memcpy(copy.value, address, copy.bytes);
     pyad_array& array = arguments_[k].array;
     array.data = const_cast<void*>(address);
     array.low = static_cast<uintptr_t>(reinterpret_cast<intptr_t>(address) + extents_[k].low);

@@ -51,6 +51,12 @@ class EmbeddedPrep : public pyad_prep {
     std::vector<intptr_t> strides, shape;  ///< empty for C order
   };
 
+  /// Room for a copy of an input that is a number, real or complex. An array has no `bytes`.
+  struct Number {
+    size_t bytes;
+    double value[2];
+  };
+
   [[nodiscard]] static Extent extent_of(const ir::Buffer& input);
   [[nodiscard]] const char* text_of(int64_t status) const;
 
@@ -71,6 +77,7 @@ class EmbeddedPrep : public pyad_prep {
 
   // The call in progress.
   std::vector<const void*> addresses_;  ///< of the program's inputs
+  std::vector<Number> numbers_;
   std::vector<pyad_argument> arguments_;
   std::vector<pyad_array> seeds_, targets_;
   std::vector<pyad_claim> claims_;

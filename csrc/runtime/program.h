@@ -14,7 +14,8 @@ class Program {
   /// The signature of an entry in generated code.
   using Entry = int64_t (*)(void** pointers, std::byte* arena, const int64_t* rows, Frame* frame);
 
-  Program(ir::Function function, const passes::Options& options, passes::Fences fences);
+  Program(ir::Function function, const passes::Options& options, passes::Fences fences,
+          int64_t direct_bytes);
 
   [[nodiscard]] const ir::Function& function() const { return function_; }
   [[nodiscard]] const passes::MemoryPlan& plan() const { return plan_; }

@@ -61,6 +61,9 @@ cdef extern from "runtime/call_api.h":
         flag (*find_target_conflict)(
             const pyad_call*, const pyad_request*, pyad_conflict*
         ) except? True
+        void (*redirect)(const pyad_call*, const pyad_request*) noexcept
+        void (*redirect_result)(const pyad_call*, size_t, void*) noexcept
+        void (*restore)(const pyad_call*) noexcept
         int64_t (*sweep)(pyad_cache*, const void* const*, flag, flag, flag*) noexcept nogil
         flag (*stage)(pyad_call*, size_t) noexcept
         void (*read_result)(const pyad_call*, size_t, void*) noexcept

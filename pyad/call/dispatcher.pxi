@@ -94,7 +94,7 @@ cdef class Dispatcher:
             failure = None
             bound = runner is not None and runner.binding.bind(args)
             if bound:
-                failure = runner.run(directions, outs, sweeps, args_to_zero, True)
+                failure = runner.run(directions, outs, sweeps, args_to_zero, True, True)
             if not bound or failure is not None:
                 given = tuple_of(directions, sweeps), tuple_of(outs, sweeps), args_to_zero
                 runner = None

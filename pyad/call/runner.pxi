@@ -3,7 +3,8 @@
 #
 # Nothing of the caller's is written until `commit` has built all those values. Its stores to
 # objects run Python code, where Ctrl-C can land, so they come first and can be undone. The core's
-# writes to arrays then run none, and allocate nothing.
+# writes to arrays then run none, and allocate nothing. Only if `commit` has no Python code to run,
+# and no array to allocate, may the sweep itself write the caller's arrays: see `redirect`.
 
 from pyad.call.arguments import argument_errors
 from pyad.call.plan import derivative_warnings
@@ -48,6 +49,13 @@ cdef class Runner:
     cdef int returned_result
     cdef object returned_type, returned_value
 
+    # For a sweep that leaves its results outside the arena. The two last lists are by result.
+    cdef bint has_direct_results, is_redirected
+    cdef Py_ssize_t first_derivative_result
+    cdef list returned_results
+    cdef list new_arrays  # made before the sweep
+    cdef list handed_out  # new arrays that the arena must still be able to read
+
     # The call in progress: the leaves of all its directions, of all its outs, and of one result.
     cdef Leaves directions, targets, made
     cdef pyad_request request
@@ -77,8 +85,8 @@ cdef class Runner:
         self.buffers = None if buffers is None else buffers.views
 
         outcome = plan.outcome
-        positions = {array.source: k for k, array in enumerate(plan.recording.arrays)}
-        outputs = [(result, positions[row]) for row, result in outcome.writes]
+        places = {array.source: (k, array.input) for k, array in enumerate(plan.recording.arrays)}
+        outputs = [(result, *places[row]) for row, result in outcome.writes]
         memory = None if buffers is None else buffers.memory
         self.prepared = _core.PreparedCall(self.arena, plan.derivative_results, outputs, memory)
         self.call = <pyad_call*><uintptr_t>self.prepared.handle
@@ -91,6 +99,18 @@ cdef class Runner:
         self.returned_result, self.returned_type, self.returned_value = outcome.simple_return
         self.result_layouts = [Layout(b.shape, b.dtype) for b in plan.function.results]
         self.directions, self.targets, self.made = Leaves(), Leaves(), Leaves()
+        self.reserve_claims(1)
+
+        direct = program.direct_results
+        self.has_direct_results = direct and not self.checks_finite
+        self.first_derivative_result = len(self.result_layouts) - self.derivative_count
+        self.new_arrays = [None] * len(self.result_layouts)
+        self.handed_out = [None] * len(self.result_layouts)
+        if self.rebuilds:
+            written = {result for _, result in outcome.writes}
+            self.returned_results = [k for k in direct if k < len(outcome.kept) and k not in written]
+        else:
+            self.returned_results = [] if self.returned_result < 0 else [self.returned_result]
 
     def __dealloc__(self):
         PyMem_Free(self.args_to_zero)
@@ -114,11 +134,13 @@ cdef class Runner:
         """
         if len(directions) != len(outs):
             raise ValueError("each direction needs an out")
-        return self.run(items(directions), items(outs), len(outs), args_to_zero, forward)
+        return self.run(items(directions), items(outs), len(outs), args_to_zero, forward, False)
 
     cdef object run(
-        self, PyObject** directions, PyObject** outs, Py_ssize_t count, args_to_zero, bint forward
+        self, PyObject** directions, PyObject** outs, Py_ssize_t count, args_to_zero, bint forward,
+        bint commits,
     ):
+        """As `attempt`. `commits` promises that `derivative` and `commit` alone come next."""
         cdef Py_ssize_t k
         try:
             self.accept(directions, outs, count, args_to_zero)
@@ -137,12 +159,55 @@ cdef class Runner:
                 raise MemoryError()
             if self.direction_count:
                 self.aim(k)
+            if self.has_direct_results and commits and count == 1:
+                self.redirect(<object>outs[0])
             if (failure := self.sweep(forward, self.has_reverse)) is not None:
+                self.restore()
                 return failure
             if self.has_warnings[0] or self.checks_finite:
                 self.review(True)
             forward = not self.takes_seeds
         return None
+
+    cdef int redirect(self, out) except -1:
+        """Have the one sweep write its results where they are wanted, and not in the arena."""
+        cdef Py_ssize_t k
+        cdef bint returns_out = True
+        self.is_redirected = True
+        for k in range(self.derivative_count):
+            if not cnp.PyArray_Check(<object>self.targets.items[k]):
+                returns_out = False
+                self.redirect_leaf(k)
+        if not self.rebuilds and (returns_out or self.derivative_tree.is_builtin(out)):
+            core.redirect(self.call, &self.request)
+        for result in self.returned_results:
+            array = self.new_arrays[result] = empty(self.result_layouts[result])
+            core.redirect_result(self.call, result, cnp.PyArray_DATA(<cnp.ndarray>array))
+        return 0
+
+    cdef int redirect_leaf(self, Py_ssize_t k) except -1:
+        """Make the array for a derivative that has no `out`."""
+        cdef Py_ssize_t result = self.first_derivative_result + k
+        array = self.new_arrays[result] = empty((<Node>self.derivative_leaves[k]).layout)
+        if self.targets.arrays[k].is_absent and self.request.args_to_zero == NULL:  # no sum
+            core.redirect_result(self.call, result, cnp.PyArray_DATA(<cnp.ndarray>array))
+        return 0
+
+    cdef inline void restore(self) noexcept:
+        cdef Py_ssize_t k
+        if not self.is_redirected:
+            return
+        self.is_redirected = False
+        core.restore(self.call)
+        for k in range(len(self.new_arrays)):
+            self.new_arrays[k] = self.handed_out[k] = None
+
+    cdef inline cnp.ndarray array_for(self, Py_ssize_t result, Layout layout):
+        """A new array to read a result into. A redirected sweep may have filled it already."""
+        if (array := self.new_arrays[result]) is None:
+            return <cnp.ndarray>empty(layout)
+        self.new_arrays[result], self.handed_out[result] = None, array
+        return <cnp.ndarray>array
 
     cdef int review(self, bint has_derivatives) except -1:
         """Warn of, or raise for, what is amiss in the results of sweeps that have succeeded."""
@@ -249,10 +314,10 @@ cdef class Runner:
                 )
             if self.derivative_tree is not None:
                 self.derivative_tree.flatten(<object>outs[k], self.targets, "out")
-        if not self.targets.count:
-            return 0
         self.request.directions = self.directions.describe()
         self.request.direction_count = self.directions.count
+        if not self.targets.count:
+            return 0
         self.request.targets = self.targets.describe()
         self.request.target_count = self.targets.count
         if count > self.most_sweeps:
@@ -336,7 +401,7 @@ cdef class Runner:
     cdef object new_leaf(self, Py_ssize_t which, Py_ssize_t k, given):
         """The derivative for a leaf of `out` that is None, or a number to start from."""
         cdef Node leaf = <Node>self.derivative_leaves[k]
-        cdef cnp.ndarray array = empty(leaf.layout)
+        cdef cnp.ndarray array = self.array_for(self.first_derivative_result + k, leaf.layout)
         if given is not None:
             store_number(array, given)
         core.read_derivative(self.call, &self.request, which, k, cnp.PyArray_DATA(array))
@@ -374,12 +439,13 @@ cdef class Runner:
 
     cpdef object result(self, int k):
         """A new array with result `k`."""
-        cdef cnp.ndarray array = empty(self.result_layouts[k])
+        cdef cnp.ndarray array = self.array_for(k, self.result_layouts[k])
         core.read_result(self.call, k, cnp.PyArray_DATA(array))
         return array
 
     cpdef void release(self) noexcept:
         """Let go of the call's objects."""
+        self.restore()
         self.binding.release()
         self.directions.clear()
         self.forget_targets()

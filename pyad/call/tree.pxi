@@ -118,7 +118,23 @@ cdef class Node:
             leaves += child.count
         if kept:
             return given
+        if self.kind is list:
+            return members
         return tuple(members) if self.kind is tuple else self.join(members)
+
+    cdef bint is_builtin(self, given) except -1:
+        """Whether `build` runs no Python code, for a `given` that `flatten` has taken."""
+        cdef Py_ssize_t k
+        if self.layout is not None:
+            return True
+        if self.kind is not tuple and self.kind is not list:
+            return False
+        if given is not None and type(given) is not self.kind:
+            return False
+        for k, child in enumerate(self.children):
+            if child is not None and not (<Node>child).is_builtin(None if given is None else given[k]):
+                return False
+        return True
 
     def leaves_of(self, given, str role):
         cdef Leaves leaves = Leaves()

@@ -49,7 +49,7 @@ class PointerMap:
         call = _core.PreparedCall(
             arena,
             [*((result, None) for result in self._returned), *plan.derivative_results],
-            [(result, inputs[row]) for row, result in plan.outcome.writes],
+            [(result, inputs[row], inputs[row]) for row, result in plan.outcome.writes],
         )
         returned_count, seed_count, _ = self.counts
         return _core.EmbeddedPrep(

@@ -44,7 +44,9 @@ def test_one_element_too_far_is_caught(side, victim):
 @pytest.mark.parametrize("name", NAMES)
 def test_whole_programs_stay_inside_their_arrays(name, monkeypatch):
     side, case = SIDES[NAMES.index(name) % 2], load(name)
-    monkeypatch.setattr(core, "Program", functools.partial(core.Program, fences=side))
+    monkeypatch.setattr(
+        core, "Program", functools.partial(core.Program, fences=side, direct_bytes=0)
+    )
 
     def make_args(rng):
         # Views keep their places, for they may share memory on purpose.

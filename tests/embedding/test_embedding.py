@@ -326,3 +326,20 @@ def test_cython_snippet_of_the_manual(c, tmp_path, monkeypatch):
     with pyad.embed(prepare(scale, y, x, 1.0), y, x, 1.0) as embedded:
         importlib.import_module("snippet").run(embedded, y, x, 2.0, dy, dx)
     assert_array_equal([y, dx], [2 * x * x, 4 * x * dy])
+
+
+def test_large_results_go_straight_to_the_callers_arrays(c):
+    def scale(y, x, k):
+        y[:] = k * x * x
+
+    x, seed = np.random.default_rng(0).uniform(1, 2, (2, 5000))
+    y, out = np.full((2, 5000), 3.0)
+    with pyad.embed(pyad.prepare_pullback(scale, y, x, 2.0, wrt="x"), y, x, 2.0) as embedded:
+        assert c.pullback(embedded, [y, x, y[:1]], seed=[seed], out=[out]) == OK  # `k` lies in `y`
+        assert embedded._arena.redirections == 2
+        assert_allclose([y, out], [3 * x * x, 6 * x * seed], 1e-15)
+        y[:] = seed
+        assert c.pullback(embedded, seed=[y], out=[out], to_zero=[1, 0, 1]) == OK
+        assert_allclose([y, out], [2 * x * x, 10 * x * seed], 1e-15)
+        assert c.forward(embedded, [out, seed, None]) == OK
+        assert_allclose([y, out], [2 * x * x, 2 * seed * seed], 1e-15)

@@ -33,7 +33,7 @@ import random_writer
 from recording_checks import unrolled_loops
 
 import pyad
-from pyad import jit
+from pyad import _core, jit
 
 CALLS = 2
 _HELPERS = random_writer.HELPERS + random_statements.HELPERS
@@ -240,12 +240,23 @@ def _check_calls(program, prep):
     return counts
 
 
+class _DirectProgram(_core.Program):
+    """One that writes even the smallest results straight to their destinations."""
+
+    def __init__(self, function, **options):
+        super().__init__(function, **options, direct_bytes=0)
+
+
 def check(seed, backend=None):
     """Raise if program `seed` comes out wrong. Gives counts of what was checked."""
     program = Program(seed, Setting.of(seed, backend))
     link = (lambda plan: plan) if program.setting.backend == "fused" else jit.linked
     try:
-        with warnings.catch_warnings(action="ignore"), mock.patch.object(jit, "linked", link):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            mock.patch.object(jit, "linked", link),
+            mock.patch.object(_core, "Program", _DirectProgram if seed % 4 else _core.Program),
+        ):
             if program.setting.is_limited:
                 return _with_least_memory(program, partial(_check_calls, program))
             return _check_calls(program, _prepare(program))
