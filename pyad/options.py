@@ -82,7 +82,10 @@ _OPERATORS_KEYWORDS = {
 
 
 def documents_options(operator: _F) -> _F:
-    """Add the options to the docstring of an operator that takes them, ahead of its examples."""
+    """Let `help` show an operator's options, and a signature with no clutter of types."""
+    signature = inspect.signature(operator)
+    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    operator.__signature__ = inspect.Signature(bare)  # type: ignore[attr-defined]
     if operator.__doc__:
         text, heading, examples = inspect.cleandoc(operator.__doc__).partition("Examples\n-")
         operator.__doc__ = f"{text.rstrip()}\n\n{_HELP}\n{heading}{examples}".rstrip()

@@ -77,7 +77,7 @@ def _takes_keywords_of(other: Callable[..., Any]) -> Callable[[_F], _F]:
     """Let `help` list the keywords that a function passes on to `other`."""
 
     def decorate(function: Any) -> Any:
-        function.__signature__ = inspect.signature(other).replace(return_annotation=Any)
+        function.__signature__ = inspect.signature(other)
         return function
 
     return decorate

@@ -54,7 +54,10 @@ class Prepared:
         return Stats(recorded.recordings, recorded.last_miss, held, engine.prepare_seconds)
 
     def explain(self) -> str:
-        """Describe the latest variant's kernels, saves, guards and unrolled loops, by line."""
+        """Say what is slow and what takes memory, then list kernels, saves and guards, by line.
+
+        The text displays as tables in a notebook.
+        """
         return self._engine.exclusively(lambda engine: explain(engine, self._mode))
 
     def __copy__(self) -> Self:

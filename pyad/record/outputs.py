@@ -230,12 +230,16 @@ def finish(
         stores=stores,
         returned=template,
         checks=trace.checks,
-        unrolled=[Unrolled(place, reason) for place, reason in context.staging.unrolled.items()],
+        unrolled=[
+            Unrolled(place, reason, context.staging.unrolled_trips.get(place))
+            for place, reason in context.staging.unrolled.items()
+        ],
         unstaged_trips=context.staging.unstaged_trips,
         has_effects=context.has_effects,
         uses_results=context.uses_results,
         communicates=context.mpi_calls > 0,
         uncacheable=context.uncacheable,
+        call_paths=context.call_paths,
     )
 
 

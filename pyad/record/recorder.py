@@ -180,7 +180,11 @@ def _trace(
             context.guesses.verify()
             return finish(context, values, returned, wrt, under_outputs)
 
-    return _run(context, trace)
+    try:
+        return _run(context, trace)
+    except Postponed:
+        speculation.postponed_at = context.place
+        raise
 
 
 def _replay(
@@ -274,6 +278,8 @@ def _argument_source(context: RecordingContext, position: int) -> int:
     trailing, count = context.request.convention.names, len(context.journal.args)
     if 0 <= (k := position + len(trailing) + (context.request.f is None) - count) < len(trailing):
         label = trailing[k]
+    elif k == len(trailing):  # The function itself comes last.
+        label = getattr(f, "__name__", "f")
     return context.external.source(Accessor.ARGUMENT, NO_PARENT, position, label)
 
 

@@ -1,10 +1,11 @@
 """Tracebacks as a plain run would give them: one frame for each call of the user's code."""
 
 import os
+from traceback import walk_tb
 from types import TracebackType
 
 from pyad.errors import PyadError
-from pyad.record.syntax import is_block
+from pyad.record.syntax import is_block, is_rewritten
 
 
 class ShortTraceback:
@@ -19,11 +20,13 @@ class ShortTraceback:
 
 
 def hide_internal_frames(error: BaseException) -> None:
-    """Shorten the traceback of an error that pyad raises on purpose. A bug keeps all of its own.
+    """Shorten the traceback of a refusal, or of an error of `f`. A bug in pyad keeps its own.
 
     Follow this with a bare `raise`, which adds no frame.
     """
-    if isinstance(error, PyadError | FloatingPointError):
+    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+    is_users = bool(frames) and is_rewritten(frames[-1].f_code)
+    if is_users or isinstance(error, PyadError | FloatingPointError):
         keep_users_frames(error)
 
 
@@ -45,7 +48,8 @@ def _users_part(entry: TracebackType | None) -> TracebackType | None:
         frame = entry.tb_frame
         if is_block(frame) and kept and kept[-1].tb_frame.f_globals is frame.f_globals:
             # The body of a loop or a branch is a frame of its own, but a line of the function.
-            kept[-1] = TracebackType(None, kept[-1].tb_frame, -1, entry.tb_lineno)
+            if entry.tb_lineno != kept[-1].tb_lineno:
+                kept[-1] = entry
         elif not str(frame.f_globals.get("__name__")).startswith("pyad."):
             kept.append(entry)
         entry = entry.tb_next

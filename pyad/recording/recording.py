@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from pyad import _core
+from pyad.recording.call_paths import CallPaths
 from pyad.recording.reconstruct import Store, Template
 from pyad.recording.sources import SourceLine, SourceTable
 from pyad.support.convention import Convention
@@ -36,6 +37,8 @@ class Request:
     compiles: bool = True
     """Whether the functions that a solver evaluates from Python may get machine code."""
     convention: Convention = Convention()
+    tracks_calls: bool = False
+    """Whether to note the calls that lead to each statement, which slows recording."""
 
 
 class ScalarInput(NamedTuple):
@@ -98,6 +101,8 @@ class Unrolled(NamedTuple):
 
     place: SourceLine
     reason: str
+    trips: int | None
+    """How many were recorded in all. None if its code has no hooks to count them."""
 
 
 @dataclass
@@ -137,6 +142,8 @@ class SpeculationLog:
     """The guards that fail even in the call that made them, since a program reorders sums."""
     misses: Counter[SourceLine] = field(default_factory=Counter)
     """By place, how often a failed check has led to another recording."""
+    postponed_at: SourceLine | None = None
+    """Where preparing stopped, since `f` needed the result of an effect."""
     eager: bool = False
     """Whether a check has failed, so that checks are now evaluated as they are recorded."""
     stages: bool = True
@@ -169,6 +176,8 @@ class Recording:
     """Whether it sends or receives MPI messages."""
     uncacheable: Check | None
     """Why this recording serves only the call that made it, or None if it can be kept."""
+    call_paths: CallPaths
+    """Empty unless `Request.tracks_calls`."""
 
     def results_needed(self, *, everything: bool) -> list[int]:
         """The results for the outputs, the stores, the returned value and the arrays."""

@@ -109,7 +109,7 @@ def test_least_that_the_error_gives_fits_and_is_explained():
     least = int(re.search(r"at least (\d+) bytes", str(caught.value))[1])
     prep = pyad.prepare_gradient(swing, x, memory_limit=least)
     assert prep.stats.bytes <= least < 40 * x.nbytes
-    assert re.search(r"every \d+ trips of .*test_long_runs\.py", prep.explain())
+    assert re.search(r"test_long_runs\.py:\d+ +\d+ +every \d+ trips", prep.explain())
     assert_allclose(prep.gradient(x), pyad.gradient(swing, x), rtol=1e-12)
 
 

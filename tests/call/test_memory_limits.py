@@ -154,11 +154,11 @@ def test_factors_and_large_arrays_are_counted():
     before = prep.stats.bytes
     prep.gradient(b)
     assert 8 < (prep.stats.bytes - before) / linalg.splu(laplacian).nnz < 16
-    assert re.search(r"MiB for the factors of `splu` at .*test_memory_limits", prep.explain())
+    assert re.search(r"MiB +test_memory_limits.py:\d+ +the factors of `splu`", prep.explain())
 
     a = np.eye(400)
     prep = pyad.prepare_gradient(lambda a: np.sum(np.linalg.inv(a)), a, **INTERPRETED)
-    assert "Large arrays in the arena:\n  1.221 MiB at" in prep.explain()
+    assert re.search(r"Large arrays in the arena:\n.*\n  1.221 MiB ", prep.explain())
     assert "2.441 MiB for the work of `inv`" in prep.explain()
 
 

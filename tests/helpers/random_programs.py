@@ -236,7 +236,9 @@ def _check_calls(program, prep):
     if setting.mode == "pullback" and setting.dtype is np.float64:
         close(_everything(prep(*args), args, program.shared), expected, "a plain run")
     counts["staged"] += all("runs over a tuple" in line for line in unrolled_loops(prep))
-    counts["checkpointed"] += setting.is_limited and " trips of " in prep.explain()
+    counts["checkpointed"] += setting.is_limited and bool(
+        re.search(r"every \d+ trips", prep.explain())
+    )
     return counts
 
 

@@ -1,6 +1,7 @@
 """Checks of a function `f(y, x, *contexts)` against plain NumPy and finite differences."""
 
 import copy
+import re
 
 import numpy as np
 
@@ -47,10 +48,9 @@ def check(f, *contexts, backend="interpreted", draws=4):
 
 
 def unrolled_loops(prep):
-    """The lines of `explain()` about unrolled loops."""
-    return (
-        prep.explain().partition("Unrolled loops:")[2].replace(" none", "", 1).strip().splitlines()
-    )
+    """The rows of `explain()` about unrolled loops, each on one line."""
+    table = prep.explain().partition("Unrolled loops:")[2]
+    return re.sub(r"\n {3,}", " ", table).splitlines()[1:]
 
 
 def check_staged(f, *contexts, backend="interpreted", draws=6):

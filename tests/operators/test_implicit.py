@@ -2,6 +2,7 @@
 
 import dataclasses
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -281,7 +282,8 @@ def test_implicit_steps_stay_a_loop(solve):
     expected = cool(u + 0j, rates + 1e-30j * rates, None).imag / 1e-30
     assert_allclose(prep.gradient(u, rates, solve) @ rates, expected, rtol=1e-8)
     # A step touches its own rate, and not a cotangent of them all.
-    assert prep.explain().count("\n  300 at") <= 2
+    kernels = re.findall(r'<td class="number">300</td>', prep.explain()._repr_html_())
+    assert 1 <= len(kernels) <= 2
 
 
 def test_a_pickle_opens():

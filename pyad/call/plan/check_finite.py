@@ -12,6 +12,7 @@ from pyad.call.plan.compiler import Compiler
 from pyad.call.plan.plans import Plan
 from pyad.call.plan.variant import Variant
 from pyad.errors import MemoryLimitError
+from pyad.recording.call_paths import unnumbered
 
 
 def require_finite(runner: Runner, has_derivatives: bool) -> None:
@@ -85,15 +86,20 @@ def _describe(
     text = f"It was first {verb} in the {sweep} sweep"
     if loops:
         unstaged = variant.recording.unstaged_trips
-        counts = (k + unstaged.get(loop, 0) for k, loop in zip(trips, loops, strict=False))
+        counts = (
+            k + unstaged.get(unnumbered(*loop), 0) for k, loop in zip(trips, loops, strict=False)
+        )
         text += f", in iteration {', '.join(map(str, counts))} of the loop"
         text += "s (outermost first, from 0)" if len(loops) > 1 else " (from 0)"
     if shape:
         text += f", at index {_spelled(np.unravel_index(index, shape))}"
     if not file:
         return text + "."
-    source = linecache.getline(file, line).strip()
-    return f'{text}:\n  File "{file}", line {line}\n    {source}'
+    places = *variant.recording.call_paths.callers(file, line), unnumbered(file, line)
+    return f"{text}:" + "".join(
+        f'\n  File "{file}", line {line}\n    {linecache.getline(file, line).strip()}'
+        for file, line in places
+    )
 
 
 def _blame_inputs(runner: Runner) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from pyad import _core
 from pyad.errors import DerivativeWarning
+from pyad.recording.call_paths import unnumbered
 
 if TYPE_CHECKING:
     from pyad.call._fast import Runner
@@ -21,14 +22,15 @@ _SHOWN: dict[str | tuple[str, type[Warning], int], int] = {}
 def report(runner: Runner, has_derivatives: bool) -> None:
     """Warn, once in a call, of each condition that held in the runner's latest sweeps."""
     for warning in runner.arena.take_warnings():
-        key = warning.text, warning.place
+        key = warning.text, unnumbered(*warning.place)
         if key not in runner.warned and _reaches_a_result(runner, warning, has_derivatives):
             runner.warned.add(key)
             issue(warning)
 
 
 def issue(warning: _core.Warning) -> None:
-    warnings.warn_explicit(warning.text, DerivativeWarning, *warning.place, registry=_SHOWN)
+    place = unnumbered(*warning.place)
+    warnings.warn_explicit(warning.text, DerivativeWarning, *place, registry=_SHOWN)
 
 
 def _reaches_a_result(runner: Runner, warning: _core.Warning, has_derivatives: bool) -> bool:

@@ -155,7 +155,8 @@ class PrepSpec:
 
     def request(self, wrt: Tree) -> Request:
         f, limit = None if self.takes_function else self.f, self.options.size_limit
-        rest = limit, self.order, self.options.backend == "compiled", self.parameters.convention
+        compiles, convention = self.options.backend == "compiled", self.parameters.convention
+        rest = limit, self.order, compiles, convention, self.options.check_finite
         if isinstance(self.wrt, Params):
             return Request(f, (), self.outputs.roots, tuple(self.wrt), *rest)
         leaves = [(leaf.path[0].key, leaf.path[1:]) for leaf in wrt.leaves]

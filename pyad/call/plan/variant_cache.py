@@ -17,6 +17,7 @@ from pyad.record import record, resolve
 from pyad.record.lock import RECORDING
 from pyad.recording.journal import Journal
 from pyad.recording.recording import SpeculationLog
+from pyad.recording.sources import SourceLine
 from pyad.support.pytree import Path
 from pyad.tracing.routine_memory import RoutineMemory
 
@@ -76,6 +77,11 @@ class VariantCache:
                 **{k: copy.copy(v) for k, v in vars(self._speculation).items()}
             )
         return twin
+
+    @property
+    def postponed_at(self) -> SourceLine | None:
+        """The line at which preparing left the recording to the first call, if it did."""
+        return self._speculation.postponed_at
 
     def promote(self, variant: Variant) -> bool:
         """Make `variant` the first to be tried. Gives whether it is one of those kept."""

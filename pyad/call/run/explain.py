@@ -1,8 +1,8 @@
 """A prep in words: its `repr`, and what pyad made of `f`, by source line."""
 
-import linecache
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from pyad import _core
 from pyad.call.arguments.signature import ArgumentSpec
@@ -11,9 +11,13 @@ from pyad.call.plan.variant_cache import VariantCache
 from pyad.call.run.engine import Engine
 from pyad.options import Options, format_bytes
 from pyad.params import Params
+from pyad.recording.call_paths import unnumbered
+from pyad.recording.recording import Recording, Unrolled
+from pyad.support.report import Code, Place, Report, Table
 from pyad.tracing.routine_memory import LARGE_BYTES, RoutineMemory
 
-_LONGEST_SECTION = 40
+_MANY_TRIPS = 16
+"""An unrolled loop with fewer, such as one over a few layers, is routine."""
 
 
 def summary(variant_cache: VariantCache) -> str:
@@ -42,93 +46,168 @@ def _brief(signature: ArgumentSpec) -> str:
     return signature.type.__name__
 
 
-def explain(engine: Engine, mode: int) -> str:
-    name = engine.spec.parameters.function
-    variant_cache = engine.variant_cache
+def explain(engine: Engine, mode: int) -> Report:
+    """The findings that matter come first, then the tables that they are drawn from."""
+    name, variant_cache = engine.spec.parameters.function, engine.variant_cache
     if (variant := engine.current_variant) is None:
-        return f"`{name}` will be recorded by the first call."
+        notes = []
+        if place := variant_cache.postponed_at:
+            notes.append(f"Preparing runs no effect, and {_place(*place)} needs the result of one.")
+        return Report(f"`{name}` will be recorded by the first call.", notes=notes)
     plan = plan_of(variant, mode)
     program, recording = plan.compiler.current(), variant.recording
     is_warming = plan.compiler.is_warming
     backend = "interpreted until compiling pays" if is_warming else engine.spec.options.backend
-    lines = [
-        f"`{name}`: {backend}, "
-        f"{format_bytes(program.arena_bytes)} of arena, "
+    heading = (
+        f"`{name}`: {backend}, {format_bytes(program.arena_bytes)} of arena, "
         f"{variant_cache.recordings} recorded, {len(variant_cache.variants)} kept"
-    ]
-    if variant_cache.last_miss:
-        lines.append(f"Last miss: {variant_cache.last_miss}")
-    for entry, title in ((_core.FORWARD, "Forward kernels"), (_core.REVERSE, "Reverse kernels")):
-        kernels = (
-            f"{' x '.join(map(str, domain)) or 'scalar'} at {_places(places)}"
-            for sweep, domain, places in program.kernels
-            if sweep == entry
-        )
-        if entry == _core.FORWARD or plan.has_reverse:
-            lines += _section(title, kernels)
-    if plan.has_reverse:
-        saves = (
-            f"{format_bytes(size)}{' for each trip' * grows} at {_places([(file, line)])}"
-            for file, line, size, grows in program.saves
-        )
-        checkpoints = (
-            f"{count} kept{_repeats(repeats)}, for every {trips} trips of {_places([(file, line)])}"
-            for file, line, trips, count, repeats in program.checkpoints
-        )
-        lines += _section("Saved for the reverse pass", saves)
-        lines += _section("Checkpoints", checkpoints)
-    lines += _memory(program, variant.routine_memory)
-    rows = [recording.sources.entries[guard.source] for guard in recording.sources.guards]
-    guarded = dict.fromkeys((row.label, row.place) for row in rows if row.label)
-    lines += _section("Guards", (f"`{label}` at {place}" for label, place in guarded))
-    checks = recording.checks.values()
-    lines += _section("Checks", (f"{check.cause} at {_places([check.place])}" for check in checks))
-    in_python = (
-        f"`{call}` at {_places([(file, line)])}" for call, file, line in program.python_calls
     )
-    lines += _section("Runs in Python", in_python)
-    unrolled = (f"{_places([loop.place])}: {loop.reason}" for loop in recording.unrolled)
-    return "\n".join(lines + _section("Unrolled loops", unrolled))
+    notes = [*_slow(program, recording), *_largest(program, variant.routine_memory)]
+    if miss := variant_cache.last_miss:
+        notes.append(f"Last miss: {_place(miss.file, miss.line)}: {miss.cause}")
+    tables = [*_reverse_memory(program)] if plan.has_reverse else []
+    tables += _other_memory(program, variant.routine_memory)
+    tables.append(_kernels("Forward kernels", program, _core.FORWARD, recording))
+    if plan.has_reverse:
+        tables.append(_kernels("Reverse kernels", program, _core.REVERSE, recording))
+    checks = ((_place(*check.place), check.cause) for check in recording.checks.values())
+    in_python = ((_place(file, line), f"`{call}`") for call, file, line in program.python_calls)
+    unrolled = [(_place(*loop.place), _why(loop)) for loop in _longest_first(recording)]
+    tables += [
+        _guards(recording),
+        Table("Checks", ("place", "check"), _counted(checks), folded=True),
+        Table("Runs in Python", ("place", "call"), _counted(in_python)),
+        Table("Unrolled loops", ("place", "loop and cause"), unrolled),
+    ]
+    return Report(heading, tables, notes)
 
 
-def _memory(program: _core.Program, routines: RoutineMemory) -> list[str]:
-    """The sections on large arrays and on routines, where there are any, the largest first."""
-    temporaries = [
-        f"{format_bytes(size)} at {_places([(file, line)])}"
-        for file, line, size in sorted(program.temporaries, key=lambda row: -row[2])
-        if size >= LARGE_BYTES
-    ]
-    outside = [
-        f"{format_bytes(size)} for {what}" + (f" at {_places([(file, line)])}" if file else "")
-        for (what, file, line), size in sorted(routines.rows, key=lambda row: -row[1])
-        if size
-    ]
-    sections = {"Large arrays in the arena": temporaries, "Outside the arena, about": outside}
-    return [line for title, rows in sections.items() if rows for line in _section(title, rows)]
+def _slow(program: _core.Program, recording: Recording) -> Iterator[str]:
+    if once := recording.uncacheable:
+        yield f"Slow: every call records again, for {_place(*once.place)}: {once.cause}."
+    loops = [loop for loop in _longest_first(recording) if _trips(loop) >= _MANY_TRIPS]
+    if loops:
+        place, reason, trips = loops[0]
+        yield (
+            f"Slow to prepare: the loop at {_place(*place)} is unrolled"
+            f"{f' for {trips:,} trips' if trips else ''}, because {reason}.{_others(loops)}"
+        )
+    if calls := list(dict.fromkeys((c, _place(f, n)) for c, f, n in program.python_calls)):
+        yield f"Slow if in a loop: `{calls[0][0]}` at {calls[0][1]} runs in Python.{_others(calls)}"
+
+
+def _others(rows: Sequence[object]) -> str:
+    return f" See below for {len(rows) - 1} more." if len(rows) > 1 else ""
+
+
+def _trips(loop: Unrolled) -> int:
+    """A loop whose trips are uncounted may well be long."""
+    return _MANY_TRIPS if loop.trips is None else loop.trips
+
+
+def _longest_first(recording: Recording) -> list[Unrolled]:
+    return sorted(recording.unrolled, key=_trips, reverse=True)
+
+
+def _why(loop: Unrolled) -> str:
+    source = _place(*loop.place).source.removesuffix(":")
+    return f"`{source}`: {loop.reason}" if source else loop.reason
+
+
+def _largest(program: _core.Program, routines: RoutineMemory) -> Iterator[str]:
+    sizes: Counter[tuple[str, str, int]] = Counter()
+    for file, line, size, grows in program.saves:
+        sizes["saved for the reverse pass", file, line] += 0 if grows else size
+    for file, line, size in program.temporaries:  # Those of a line may share their memory.
+        sizes["for an array", file, line] = max(size, sizes["for an array", file, line])
+    for (what, file, line), size in routines.rows:
+        sizes[f"for {what}", file, line] += size
+    for (what, file, line), size in sizes.most_common(1):
+        if size >= LARGE_BYTES:
+            where = f" at {_place(file, line)}" if file else ""
+            yield f"Most memory: {format_bytes(size)} {what}{where}."
+
+
+def _reverse_memory(program: _core.Program) -> Iterator[Table]:
+    saves = (
+        (format_bytes(size) + " a trip" * grows, *_with_source(file, line))
+        for file, line, size, grows in sorted(program.saves, key=lambda row: (-row[3], -row[2]))
+    )
+    yield Table("Saved for the reverse pass", (">size", "place", "source"), _counted(saves))
+    checkpoints = (
+        (_place(file, line), count, f"every {trips} trips{_repeats(repeats)}")
+        for file, line, trips, count, repeats in program.checkpoints
+    )
+    yield Table("Checkpoints", ("loop", ">kept", "segments"), _counted(checkpoints))
 
 
 def _repeats(count: int | None) -> str:
     if count is None:
         return ""
-    return " and run again " + ("once" if count == 1 else f"up to {count} times")
+    return ", run again " + ("once" if count == 1 else f"up to {count} times")
 
 
-def _section(title: str, entries: Iterable[str]) -> list[str]:
-    counts = Counter(entries)
-    if not counts:
-        return [f"{title}: none"]
-    lines = [f"  {entry}" + f"  ({n} times)" * (n > 1) for entry, n in counts.items()]
-    hidden = len(lines) - _LONGEST_SECTION
-    return [f"{title}:", *lines[:_LONGEST_SECTION]] + [f"  and {hidden} more"] * (hidden > 0)
+def _other_memory(program: _core.Program, routines: RoutineMemory) -> list[Table]:
+    """The tables of large arrays and of routines, where there are any, the largest first."""
+    temporaries = (
+        (format_bytes(size), *_with_source(file, line))
+        for file, line, size in sorted(program.temporaries, key=lambda row: -row[2])
+        if size >= LARGE_BYTES
+    )
+    outside = (
+        (format_bytes(size), _place(file, line), what)
+        for (what, file, line), size in sorted(routines.rows, key=lambda row: -row[1])
+        if size
+    )
+    tables = [
+        Table("Large arrays in the arena", (">size", "place", "source"), _counted(temporaries)),
+        Table("Outside the arena, about", (">size", "place", "for"), _counted(outside)),
+    ]
+    return [table for table in tables if table.rows]
 
 
-def _places(places: Iterable[tuple[str, int]]) -> str:
-    """Lines grouped by file. A single one comes with its text."""
-    by_file: dict[str, list[int]] = {}
-    for file, line in sorted(set(places)):
-        by_file.setdefault(file, []).append(line)
-    text = "; ".join(f"{file}:{','.join(map(str, lines))}" for file, lines in by_file.items())
-    if [len(lines) for lines in by_file.values()] == [1]:
-        ((file, (line,)),) = by_file.items()
-        text += f"  {linecache.getline(file, line).strip()}".rstrip()
-    return text
+def _kernels(title: str, program: _core.Program, entry: int, recording: Recording) -> Table:
+    """A kernel that a transform has added, as to clear a sum, goes by the line that it serves."""
+    kernels = [(domain, places) for sweep, domain, places in program.kernels if sweep == entry]
+    lined = [places for _, places in kernels if places] or [[recording.sources.entries[0].place]]
+    rows, passed = [], 0
+    for domain, places in kernels:
+        cells = _with_sources(places or lined[min(passed, len(lined) - 1)])
+        passed += bool(places)
+        size = " x ".join(map(str, domain)) or "scalar"
+        rows.append((size, cells[0], cells[1] if places else "(clears or copies)"))
+    return Table(title, (">points", "place", "source"), _counted(rows), folded=True)
+
+
+def _guards(recording: Recording) -> Table:
+    """A row for each line, since a long program has thousands."""
+    labels: dict[Place, dict[str, None]] = {}
+    for guard in recording.sources.guards:
+        if (row := recording.sources.entries[guard.source]).label:
+            labels.setdefault(_place(*row.place), {})[f"`{row.label}`"] = None
+    rows = [(place, ", ".join(read)) for place, read in labels.items()]
+    return Table("Guards", ("place", "read from Python"), rows, folded=True)
+
+
+def _counted(rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """Each distinct row once, with its count in its last cell."""
+    return [
+        (*cells, last if n == 1 else type(last)(f"{last}  ({n} times)"))
+        for (*cells, last), n in Counter(rows).items()
+    ]
+
+
+def _place(file: str, line: int) -> Place:
+    return Place(*unnumbered(file, line))
+
+
+def _with_source(file: str, line: int) -> tuple[Place, Code]:
+    place = _place(file, line)
+    return place, place.source
+
+
+def _with_sources(places: Iterable[tuple[str, int]]) -> tuple[Place, str]:
+    """The first of a kernel's lines, with its text if it is alone, and otherwise the others."""
+    first, *rest = sorted({_place(*place) for place in places})
+    others = (str(place.line if place.file == first.file else place) for place in rest)
+    return first, f"(fused with {', '.join(others)})" if rest else first.source

@@ -214,6 +214,7 @@ class Loop:
             if not self._goes_on(may_branch):
                 return
             for k, item in enumerate(items):
+                context.staging.unrolled_trips[self.place] += 1
                 is_sample = k == _SAMPLE and count is not None and not site.jumps
                 budget.step((budget.size - start) * (count - k) // k if is_sample else 0)  # type: ignore[operator]
                 unless_jumped(context, site.between_trips, self.cells, partial(trip, item))

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from pyad.record.control_flow import appends
+from pyad.record.foreign.bytecode_loops import loop_lines
 from pyad.record.foreign.describe import Deferred
 from pyad.record.foreign.foreign_objects import is_array_like
 from pyad.record.foreign.reachability import require_current
@@ -28,7 +29,7 @@ from pyad.record.state.undo_log import Slot
 from pyad.record.state.wrapping import Refused
 from pyad.record.syntax import is_rewritten
 from pyad.recording.reconstruct import Target
-from pyad.recording.sources import ABSENT
+from pyad.recording.sources import ABSENT, SourceLine
 from pyad.support import trace_rules
 from pyad.support.ownership import is_glue, is_users_class, is_users_code
 from pyad.support.pytree import slots_of, stored_attributes
@@ -289,6 +290,9 @@ def _enter(context: RecordingContext, frame: types.FrameType) -> None:
         seen = proxied(context, found)
         external.lend(slot, value if seen is found else seen)
     cause = f"`{code.co_name}` runs with no hooks, for its source can't be had or C code calls it"
+    if not code.co_name.startswith("<"):  # A comprehension is never a loop in the IR.
+        for line in loop_lines(code):
+            context.staging.unrolled.setdefault(SourceLine(code.co_filename, line), cause)
     if stores or escape.has_state:
         context.abort_staging(cause)
     if escape.unguarded or (escape.has_code and escape.has_state):

@@ -20,11 +20,12 @@ from pyad.record.state.budget import Budget
 from pyad.record.state.external import ExternalState
 from pyad.record.state.guesses import Guesses
 from pyad.record.state.inputs import AliasGroups, Inputs
-from pyad.record.state.lines import LineFinder
+from pyad.record.state.lines import LineFinder, callers_of
 from pyad.record.state.signals import Restart
 from pyad.record.state.staging import GIVE_UP, Staging
 from pyad.record.state.undo_log import Mark, Region, Slot, UndoLog
 from pyad.record.syntax import Site, is_rewritten
+from pyad.recording.call_paths import CallPaths
 from pyad.recording.journal import Journal
 from pyad.recording.recording import Check, CheckSite, Request, SpeculationLog
 from pyad.recording.sources import SourceLine
@@ -58,10 +59,14 @@ class _Trace(Trace):
         super().__init__(name, eager=speculation.eager)
         self._unstaged, self._unsteady = speculation.unstaged_checks, speculation.unsteady_guards
         self._mark_uncacheable = mark_uncacheable
+        self.call_paths: CallPaths | None = None
 
     def at(self, file: str, line: int) -> None:
         if not is_science_file(file):  # The user's call of it stays the place.
             super().at(file, line)
+            if self.call_paths is not None:
+                callers = callers_of(sys._getframe())
+                self.builder.at(self.call_paths.numbered(self.place, callers), line)
 
     def guard(self, condition: Expr, cause: str) -> None:
         if CheckSite(self.place, cause) in self._unsteady:
@@ -154,6 +159,9 @@ class RecordingContext:
         self.trace = _Trace(
             getattr(self.function, "__name__", "f"), speculation, self.mark_uncacheable
         )
+        self.call_paths = CallPaths()
+        if request.tracks_calls:
+            self.trace.call_paths = self.call_paths
         self.undo_log = UndoLog()
         self.regions = self.undo_log.regions
         self.staging = Staging(speculation, self.regions)
@@ -198,7 +206,7 @@ class RecordingContext:
     def locate(self) -> None:
         """Tell the trace which of the user's lines is running."""
         place, trace = self._lines.innermost(sys._getframe(1)), self.trace
-        if place is not None and place != (trace.file, trace.line):
+        if place is not None and (place != (trace.file, trace.line) or trace.call_paths):
             trace.at(*place)
 
     def refusal(self, cause: str, way_out: str) -> UnsupportedError:

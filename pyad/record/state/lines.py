@@ -5,7 +5,8 @@ from types import CodeType, FrameType
 from typing import NamedTuple
 
 from pyad import polyfills
-from pyad.record.syntax import is_rewritten
+from pyad.record.syntax import is_block, is_rewritten
+from pyad.recording.sources import SourceLine
 from pyad.support.ownership import is_science_file
 
 
@@ -13,6 +14,18 @@ def is_users_frame(code: CodeType) -> bool:
     """What a polyfill or a library's source does is put down to the user's line that calls it."""
     file = code.co_filename
     return is_rewritten(code) and not (file.startswith(polyfills.FOLDER) or is_science_file(file))
+
+
+def callers_of(frame: FrameType | None) -> tuple[SourceLine, ...]:
+    """The user's calls that have led to the innermost of their functions, outermost first."""
+    calls, is_new_function = [], True
+    while frame is not None:
+        if is_users_frame(frame.f_code):
+            if is_new_function:
+                calls.append(SourceLine(frame.f_code.co_filename, frame.f_lineno))
+            is_new_function = not is_block(frame)
+        frame = frame.f_back
+    return tuple(calls[:0:-1])
 
 
 class _LineTable(NamedTuple):

@@ -1,5 +1,6 @@
 """Which loops and branches may be staged, and why the others were not."""
 
+from collections import Counter
 from collections.abc import Hashable
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,7 @@ class Staging:
         self.verdicts: dict[Site, str] = {}
         """The sites that could not be staged, and why."""
         self.unrolled: dict[SourceLine, str] = {}
+        self.unrolled_trips: Counter[SourceLine] = Counter()
         self.unstaged_trips: dict[SourceLine, int] = {}
         self.loops_seen = 0
         self.append_buffers: dict[int, AppendBuffer] = {}

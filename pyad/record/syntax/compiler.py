@@ -75,7 +75,11 @@ def is_block(frame: FrameType) -> bool:
     """Whether `frame` runs a part of a rewritten function, such as the body of a loop."""
     code = frame.f_code
     is_thunk = code.co_name == "<lambda>" and _module_of(frame.f_back).startswith(_CALL_THUNKS)
-    return is_rewritten(code) and (is_thunk or code.co_name.startswith("."))
+    return is_rewritten(code) and (is_thunk or _is_block_code(code))
+
+
+def _is_block_code(code: CodeType) -> bool:
+    return code.co_qualname.rpartition("<locals>.")[2].startswith(".")
 
 
 def _module_of(frame: FrameType | None) -> str:
@@ -90,18 +94,24 @@ def _rewrite(
         return None
     definition, untouched = found
     around = Scope("function", None, set(code.co_freevars))
-    rewriter = kind(code.co_filename, around, staged)
+    rewriter = kind(untouched.co_filename, around, staged)
+    free = *code.co_freevars, HOOKS, SITES, GLOBALS
     try:
         desugar = Desugar(makes_loops=staged and kind is Rewriter)
         rewriter.rewrite_function(desugar.visit(definition))
-        compiled = compile_definition(definition, code, (*code.co_freevars, HOOKS, SITES, GLOBALS))
+        compiled = compile_definition(definition, untouched, free)
     except (NotRewritableError, SyntaxError):
         return None
     return Rewritten(_marked(compiled), dict((*enumerate(rewriter.table), *_inner(untouched))))
 
 
 def _marked(code: CodeType) -> CodeType:
-    constants = [_marked(c) if isinstance(c, CodeType) else c for c in code.co_consts]
+    constants = list(code.co_consts)
+    for k, inner in enumerate(constants):
+        if isinstance(inner, CodeType):
+            # A traceback shows a block under the name of its function.
+            name = code.co_name if _is_block_code(inner) else inner.co_name
+            constants[k] = _marked(inner.replace(co_name=name))
     # A function's first constant is its docstring.
     return code.replace(co_consts=(*(constants or [None]), _MARK))
 

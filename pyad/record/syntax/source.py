@@ -6,15 +6,18 @@ import ast
 import copy
 import dis
 import functools
+import inspect
 import linecache
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
+from pyad.record.syntax.interactive import quotable_name, typed_texts
 from pyad.record.syntax.scopes import Definition, children, mangled
 
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
+_KIND_FLAGS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR
 # How a call is compiled depends on whether the same cell or file imported the name before the dot.
 _CALL_PLUMBING = {"PUSH_NULL", "PRECALL", "CACHE", "NOP", "EXTENDED_ARG", "RESUME"}
 _POSITION_VARIES = ("CALL", "KW_NAMES", "LOAD_ATTR", "LOAD_METHOD", "MAKE_CELL", "COPY_FREE_VARS")
@@ -29,8 +32,9 @@ def find_definition(
     """A private copy of the `def` or `lambda` behind `code`, and what it compiles to untouched.
 
     `namespace` is its globals. None if there is no source, or if it no longer compiles to `code`.
+    What was typed at a prompt is compiled under a file name of its own.
     """
-    for text in _texts(code.co_filename, namespace):
+    for text, is_typed in _texts(code, namespace):
         for node, owner in _definitions(text).get((code.co_name, code.co_firstlineno), ()):
             definition = mangled(node, owner)
             try:
@@ -38,6 +42,9 @@ def find_definition(
             except SyntaxError:
                 continue
             if _same_code(code, untouched, definition):
+                if is_typed:
+                    like = code.replace(co_filename=quotable_name(code.co_filename, text))
+                    untouched = compile_definition(definition, like, code.co_freevars)
                 return definition, untouched
     return None
 
@@ -85,12 +92,18 @@ def lend_source(text: str) -> None:
 def texts_defining(code: CodeType) -> list[str]:
     """The texts that `code` may have been compiled from."""
     name = code.co_name, code.co_firstlineno
-    return [
-        text for text in dict.fromkeys(_texts(code.co_filename, {})) if name in _definitions(text)
-    ]
+    texts = dict.fromkeys(text for text, _ in _texts(code, {}))
+    return [text for text in texts if name in _definitions(text)]
 
 
-def _texts(filename: str, namespace: Mapping[str, Any]) -> Iterator[str]:
+def _texts(code: CodeType, namespace: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
+    """Each candidate, and whether it was typed at a prompt."""
+    yield from ((text, False) for text in _stored_texts(code.co_filename, namespace))
+    yield from ((text, True) for text in typed_texts(code))
+    yield from ((text, False) for text in list(_lent))
+
+
+def _stored_texts(filename: str, namespace: Mapping[str, Any]) -> Iterator[str]:
     if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
         yield sys.orig_argv[sys.orig_argv.index("-c") + 1]
     if filename.startswith("<frozen "):
@@ -100,7 +113,6 @@ def _texts(filename: str, namespace: Mapping[str, Any]) -> Iterator[str]:
     linecache.checkcache(filename)  # The module may have been edited and reloaded.
     yield "".join(linecache.getlines(filename))
     yield _from_loader(namespace)
-    yield from list(_lent)
 
 
 def _from_loader(namespace: Mapping[str, Any]) -> str:
@@ -162,12 +174,14 @@ def _same_code(code: CodeType, untouched: CodeType, definition: Definition) -> b
 
 def _bytes(code: CodeType) -> list[Any]:
     constants = [_bytes(c) if isinstance(c, CodeType) else repr(c) for c in code.co_consts]
-    return [code.co_code, code.co_names, code.co_varnames, code.co_exceptiontable, constants]
+    names = code.co_names, code.co_varnames, _parameters(code)
+    return [code.co_code, names, code.co_exceptiontable, constants]
 
 
 def _parameters(code: CodeType) -> tuple[Any, ...]:
     count = code.co_argcount + code.co_kwonlyargcount
-    return code.co_argcount, code.co_varnames[:count], code.co_freevars
+    kinds = code.co_posonlyargcount, code.co_argcount, code.co_flags & _KIND_FLAGS
+    return kinds, code.co_varnames[:count], code.co_freevars
 
 
 def _instructions(code: CodeType) -> Iterator[tuple[str, str, Any]]:
@@ -176,6 +190,7 @@ def _instructions(code: CodeType) -> Iterator[tuple[str, str, Any]]:
         if name in _CALL_PLUMBING:
             continue
         if isinstance(argument, CodeType):
+            yield "PARAMETERS", repr(_parameters(argument)), None
             yield from _instructions(argument)
             continue
         if instruction.opcode in dis.hasjrel or (isinstance(argument, str) and ">." in argument):

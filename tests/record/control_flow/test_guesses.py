@@ -43,7 +43,7 @@ def sink(y, x, floor):
 @pytest.mark.parametrize("backend", ["interpreted", "compiled"])
 def test_an_arm_that_is_never_taken_is_a_check(backend):
     prep = check_staged(fly, -50.0, backend=backend)
-    assert "taken to be the same on every trip" in prep.explain()
+    assert "taken to be the same on every trip" in " ".join(prep.explain().split())
 
 
 def test_an_arm_that_a_later_call_takes():

@@ -4,6 +4,7 @@ import gc
 import heapq
 import importlib.abc
 import importlib.util
+import os
 import runpy
 import subprocess
 import sys
@@ -84,6 +85,46 @@ def test_notebook():
     assert_staged("".join(printed))
 
 
+def test_timed_cells():
+    """Each has one file name, and here the latest and the earliest define another `f`."""
+    pytest.importorskip("IPython")
+    stale = MODEL.replace("GAIN * SCRATCH", "GAIN + SCRATCH")
+    refused = "def g(a):\n    for _ in a:\n        scipy.linalg.schur(a)[0].sum()"
+    cells = [
+        f"%%time{stale}",
+        f"%%capture\n%%time{MODEL}\nkept = f",
+        f"%%time{stale}",
+        f"f = kept{REPORT}",
+        f"%%timeit -q -n1 -r1{MODEL}{REPORT}",
+        f"%%time\nimport scipy.linalg\n{refused}",
+        "pyad.grad(g)(np.eye(2))",
+    ]
+    script = (
+        "from IPython import InteractiveShell\nfrom traitlets.config import Config\n"
+        "shell = InteractiveShell.instance(config=Config(HistoryManager={'enabled': False}))\n"
+        f"for cell in {cells!r}: shell.run_cell(cell)"
+    )
+    printed = run("-c", script)
+    reports = [line for line in printed.splitlines() if "Unrolled" in line]
+    assert len(reports) == 2, printed
+    for report in reports:
+        assert_staged(report)
+    assert "line 4\n    scipy.linalg.schur(a)[0].sum()\n" in printed
+
+
+def test_prompt_with_a_history(tmp_path):
+    pytest.importorskip("readline")
+    typed = MODEL.replace("float64)\n", "float64)\n\n")
+    stale = typed.replace("GAIN * SCRATCH", "GAIN + SCRATCH")
+    history = [line for line in (stale + typed + stale).splitlines() if line]
+    # A prompt keeps its history only on a terminal.
+    start = (
+        f"import readline; readline.clear_history(); _ = [*map(readline.add_history, {history})]"
+    )
+    home = {"HOME": str(tmp_path), "PYTHON_HISTORY": str(tmp_path / "history")}
+    assert_staged(run("-i", "-c", start, input=typed + REPORT, env=os.environ | home))
+
+
 def executed(source):
     namespace = {}
     exec(source, namespace)
@@ -153,6 +194,21 @@ def test_file_edited_since_import_is_not_believed(tmp_path):
     spec.loader.exec_module(module)
     path.write_text("def f(y, x):\n    y[:] = 3 * x\n")
     check(module.f)
+
+
+@pytest.mark.parametrize(
+    "before, after",
+    [
+        ("g = lambda a, b: a - b", "g = lambda b, a: a - b"),
+        ("g = lambda *a, b=0: x * a[0]", "g = lambda b=0, *a: x * a[0]"),
+    ],
+)
+def test_edit_that_only_reorders_parameters_is_noticed(before, after, tmp_path):
+    path, text = tmp_path / "edited.py", "def f(y, x):\n    {}\n    y[:] = g(x, 2 * x)\n"
+    path.write_text(text.format(before))
+    f = runpy.run_path(str(path))["f"]
+    path.write_text(text.format(after))
+    check(f)
 
 
 def test_lambdas_on_one_line_are_told_apart():
