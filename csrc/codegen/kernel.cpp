@@ -82,7 +82,7 @@ class KernelWriter {
 
   Kernel write(const BufferSet& aliases) {
     Kernel kernel;
-    const std::string parameters = declare_parameters(kernel, aliases);
+    const std::string parameters = declare_parameters(nest_, aliases, kernel, pointers_, lanes_);
     Value has_points = int_literal(1, DType::Bool);
     for (size_t k = 0; k <= last_; ++k)
       has_points = w_.binary("and", has_points, w_.compare("sgt", end_of(k), begin_of(k)));
@@ -100,37 +100,6 @@ class KernelWriter {
     DType dtype;
     std::string slot;
   };
-
-  std::string declare_parameters(Kernel& kernel, const BufferSet& aliases) {
-    Exprs reads = values_of(nest_.stores);
-    auto add_pointer = [&](const Buffer& buffer) {
-      const std::string name = "%p" + std::to_string(kernel.pointers.size());
-      if (pointers_.try_emplace(buffer, name).second) kernel.pointers.push_back(buffer);
-    };
-    for (const Store& store : nest_.stores) {
-      add_pointer(store.buffer());
-      reads.insert(reads.end(), store.target->operands.begin(), store.target->operands.end());
-    }
-    for (const Extent& extent : nest_.domain) reads.push_back(length_of(extent));
-
-    std::string by_value, parameters;
-    for (const Expr& node : post_order(reads)) {
-      if (node->op != Op::Load) continue;
-      if (!node->operands.empty()) {
-        add_pointer(node->buffer);
-        continue;
-      }
-      const Value value{"%r" + std::to_string(kernel.registers.size()), node->dtype};
-      kernel.registers.push_back(node->buffer);
-      lanes_.bind(node, value);
-      by_value += ", " + value.typed();
-    }
-    for (const Buffer& buffer : kernel.pointers) {
-      parameters += parameters.empty() ? "ptr " : ", ptr ";
-      parameters += (aliases.contains(buffer) ? "" : "noalias ") + pointers_.at(buffer);
-    }
-    return parameters + by_value + (nest_.parts > 1 ? ", i64 %begin, i64 %end" : "");
-  }
 
   /// Computes now whatever doesn't depend on axis `k` or a later one.
   void hoist(const std::vector<Store>& stores, size_t k) {
@@ -315,6 +284,38 @@ class KernelWriter {
 }  // namespace
 
 bool is_inlined(const Assign& assign) { return point_count(assign.domain) <= kInlinedPoints; }
+
+std::string declare_parameters(const Assign& nest, const BufferSet& aliases, Kernel& kernel,
+                               Lanes::Pointers& pointers, Lanes& lanes) {
+  Exprs reads = values_of(nest.stores);
+  auto add_pointer = [&](const Buffer& buffer) {
+    const std::string name = "%p" + std::to_string(kernel.pointers.size());
+    if (pointers.try_emplace(buffer, name).second) kernel.pointers.push_back(buffer);
+  };
+  for (const Store& store : nest.stores) {
+    add_pointer(store.buffer());
+    reads.insert(reads.end(), store.target->operands.begin(), store.target->operands.end());
+  }
+  for (const Extent& extent : nest.domain) reads.push_back(length_of(extent));
+
+  std::string by_value, parameters;
+  for (const Expr& node : post_order(reads)) {
+    if (node->op != Op::Load) continue;
+    if (!node->operands.empty()) {
+      add_pointer(node->buffer);
+      continue;
+    }
+    const Value value{"%r" + std::to_string(kernel.registers.size()), node->dtype};
+    kernel.registers.push_back(node->buffer);
+    lanes.bind(node, value);
+    by_value += ", " + value.typed();
+  }
+  for (const Buffer& buffer : kernel.pointers) {
+    parameters += parameters.empty() ? "ptr " : ", ptr ";
+    parameters += (aliases.contains(buffer) ? "" : "noalias ") + pointers.at(buffer);
+  }
+  return parameters + by_value + (nest.parts > 1 ? ", i64 %begin, i64 %end" : "");
+}
 
 Kernel emit_kernel(const Assign& assign, const BufferSet& aliases, ModuleText& module,
                    Style style) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/writer.h"
+#include "codegen/lanes.h"
 #include "ir/statement.h"
 
 namespace pyad::codegen {
@@ -27,6 +27,12 @@ struct KernelCall {
 
 /// Whether the statement has so few points that LLVM may put its kernel in the caller.
 [[nodiscard]] bool is_inlined(const ir::Assign& assign);
+
+/// Lists in `kernel` what it must be given to run `nest`, and returns the text of its parameters.
+/// `pointers` and `lanes` learn their names.
+[[nodiscard]] std::string declare_parameters(const ir::Assign& nest, const ir::BufferSet& aliases,
+                                             Kernel& kernel, Lanes::Pointers& pointers,
+                                             Lanes& lanes);
 
 /// A target among `aliases` may be the very memory of an input among them, which is read pointwise.
 [[nodiscard]] Kernel emit_kernel(const ir::Assign& assign, const ir::BufferSet& aliases,

@@ -3,9 +3,11 @@
 #include <map>
 
 #include "codegen/packing.h"
+#include "codegen/product_kernel.h"
 #include "codegen/sharing.h"
 #include "codegen/statements.h"
 #include "codegen/unroll_and_jam.h"
+#include "ir/contraction.h"
 #include "ir/interrupt.h"
 #include "ir/text.h"
 
@@ -24,12 +26,18 @@ constexpr size_t kHotMembers = 8;
 /// A kernel with this many points in a call repays its fastest code within some thousand calls.
 constexpr double kHotPoints = 1 << 14;
 
-/// Calls `f` on each statement that needs a kernel, with the most points that it runs in all.
+/// Calls `f` on each statement that needs a kernel, with the most points that it runs in all, and
+/// with the zero fill that it makes needless, if there is one.
 void for_each_kernel(const Block& block, double runs, auto&& f) {
+  const Assign* fill = nullptr;
   for (const Statement& statement : block) {
     poll_interrupt();
-    if (const auto* assign = statement.as<Assign>(); assign && needs_kernel(*assign))
-      f(*assign, runs * static_cast<double>(point_count(assign->domain)));
+    const auto* assign = statement.as<Assign>();
+    if (&statement != &block.back() && is_needless_fill(statement, (&statement)[1])) {
+      fill = assign;
+    } else if (assign && needs_kernel(*assign)) {
+      f(*assign, runs * static_cast<double>(point_count(assign->domain)), std::exchange(fill, {}));
+    }
     const auto* loop = statement.as<Loop>();
     const double trips = loop ? static_cast<double>(loop->index->bounds.length()) : 1;
     for_each_block(statement, [&](const Block& inner) { for_each_kernel(inner, runs * trips, f); });
@@ -42,13 +50,17 @@ struct KernelFamilies {
   KernelFamilies(const Function& function, const passes::MemoryPlan& plan, ModuleText& module,
                  int64_t max_lines, bool is_long) {
     for (const Block& entry : function.entries) {
-      for_each_kernel(entry, 1, [&](const Assign& assign, double points) {
+      for_each_kernel(entry, 1, [&](const Assign& assign, double points, const Assign* fill) {
         const bool is_cold = points < kHotPoints;
         const BufferSet aliases = plan.direct_results.aliases_in(assign);
-        Kernel kernel =
-            emit_kernel(assign, aliases, module, is_long && is_cold ? Style::Compact : Style::Fast);
+        auto emit = [&](Style style) {
+          return as_tiled_product(assign) ? emit_product_kernel(assign, fill != nullptr, module)
+                                          : emit_kernel(assign, aliases, module, style);
+        };
+        Kernel kernel = emit(is_long && is_cold ? Style::Compact : Style::Fast);
         if (line_count(kernel.text) > max_lines)
-          kernel = emit_kernel(assign, aliases, module, is_cold ? Style::Compact : Style::Outlined);
+          kernel = emit(is_cold ? Style::Compact : Style::Outlined);
+        if (fill) needless.insert(fill);
         const auto [family, number] = families.add(kernel.text);
         if (number == 0) members.emplace_back();
         if (number == 0 && is_cold) cold_lines += line_count(kernel.text);
@@ -62,6 +74,7 @@ struct KernelFamilies {
 
   Families families;
   std::vector<std::vector<std::pair<const Assign*, KernelCall>>> members;
+  std::unordered_set<const Assign*> needless;
   int64_t cold_lines = 0;
 };
 
@@ -118,6 +131,7 @@ class ProgramWriter {
     if (kernels.cold_lines > kColdLines * piece_size)
       kernels = {function, context_.plan, module_, max_lines, true};
 
+    context_.needless = std::move(kernels.needless);
     std::vector<Global> globals;
     std::map<std::string, std::string> task_names;
     for (size_t family = 0; auto& members : kernels.members) {

@@ -228,6 +228,7 @@ class PieceWriter : Expressions {
   }
 
   void emit(const Assign& assign) {
+    if (context_.needless.contains(&assign)) return;
     scoped([&] {
       if (assign.domain.empty()) return emit_scalar(assign.store());
       const auto kernel = context_.kernels.find(&assign);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "codegen/kernel.h"
 #include "codegen/pieces.h"
 
@@ -14,6 +16,7 @@ struct ProgramContext {
   /// Emits the pieces, and returns the name of an array with the function and the table of each.
   std::function<std::string(const std::vector<Piece>&)> schedule;
   int64_t next_call_site = 0;
+  std::unordered_set<const ir::Assign*> needless;  ///< zero fills that the next kernel overwrites
 };
 
 /// A function that runs scalar code and control flow, and calls kernels. It returns a status.

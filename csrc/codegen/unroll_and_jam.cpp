@@ -1,6 +1,7 @@
 #include "codegen/unroll_and_jam.h"
 
 #include "ir/access.h"
+#include "ir/contraction.h"
 #include "ir/loop_nest.h"
 #include "ir/walk.h"
 
@@ -128,7 +129,7 @@ void jam_into(Statement statement, Block& out) {
   if (!assign || assign->domain.size() < 2 || point_count(assign->domain) < kMinJammedPoints)
     return out.push_back(std::move(statement));
   const Assign nest = as_loop_nest(*assign);
-  if (!suits_jamming(nest)) return out.push_back(std::move(statement));
+  if (as_tiled_product(*assign) || !suits_jamming(nest)) return out.push_back(std::move(statement));
 
   const Extent& rows = nest.domain[nest.domain.size() - 2];
   const int64_t count = rows_at_a_time(rows);

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ir/access.h"
+#include "ir/contraction.h"
 #include "ir/dependence.h"
 #include "ir/use_def.h"
 #include "ir/walk.h"
@@ -40,6 +41,8 @@ bool is_scatter(const Assign& assign) {
     return std::ranges::any_of(index->loads, [](const Node* load) { return load->axes != 0; });
   });
 }
+
+bool runs_alone(const Assign& assign) { return is_scatter(assign) || as_tiled_product(assign); }
 
 /// Turns `y[i] = t[roll(i)]` into `y[unroll(i)] = t[i]`, which can fuse with the definition of `t`.
 void scatter_rolled_copy(Assign& assign, const Block& block, const UseDef& use_def) {
@@ -187,7 +190,7 @@ class Scheduler {
       const size_t first = ready_.begin()->second;
       place(first, first);
       const Assign* assign = array_assign(block_[first]);
-      if (!assign || is_scatter(*assign)) {
+      if (!assign || runs_alone(*assign)) {
         out.push_back(std::move(block_[first]));
         continue;
       }
@@ -222,7 +225,7 @@ class Scheduler {
          ++at) {
       const Assign& assign = *block_[at->second].as<Assign>();
       auto allows = [&](const Dependence& d) { return d.is_pointwise || group_[d.on] != group; };
-      if (assign.domain == block_[group].as<Assign>()->domain && !is_scatter(assign) &&
+      if (assign.domain == block_[group].as<Assign>()->domain && !runs_alone(assign) &&
           std::ranges::all_of(dependences_[at->second], allows)) {
         return at->second;
       }

@@ -1,6 +1,7 @@
 #include "passes/inline_temporaries.h"
 
 #include "ir/access.h"
+#include "ir/contraction.h"
 #include "ir/liveness.h"
 #include "ir/use_def.h"
 #include "ir/walk.h"
@@ -50,7 +51,8 @@ const Store* definition(const Statement& statement, const UseDef& use_def) {
   return covers(assign->store().target, assign->domain) ? &assign->store() : nullptr;
 }
 
-/// Applies `change` to a statement unless that gives it a hazard, and says whether it did.
+/// Applies `change` to a statement unless that gives it a hazard or spoils a tiled product, and
+/// says whether it did.
 bool try_change(Statement& statement, auto&& change) {
   if (!statement.as<Assign>()) return change(statement), true;
   Statement changed = statement;
@@ -62,6 +64,7 @@ bool try_change(Statement& statement, auto&& change) {
   }
   if (!assign.domain.empty()) specialise_to_domain(assign);
   if (has_hazard(assign)) return false;
+  if (as_tiled_product(*statement.as<Assign>()) && !as_tiled_product(assign)) return false;
   return statement = std::move(changed), true;
 }
 

@@ -1,6 +1,7 @@
 #include "passes/orient_sums.h"
 
 #include "ir/access.h"
+#include "ir/contraction.h"
 #include "ir/loop_nest.h"
 #include "ir/walk.h"
 
@@ -65,7 +66,7 @@ void transpose_domain(Assign& sum) {
 void orient_sums(Function& function) {
   for_each_statement(function, [](Statement& statement) {
     auto* sum = statement.as<Assign>();
-    if (!sum || sum->domain.size() < 2) return;
+    if (!sum || sum->domain.size() < 2 || as_tiled_product(*sum)) return;
     const Store& store = sum->store();
     if (store.mode != Mode::Add || !is_float(store.value->dtype) || store.target->guarded) return;
     auto is_total = [&](const Node* read) { return read->buffer == store.buffer(); };

@@ -1,6 +1,7 @@
 #include "passes/parallelise.h"
 
 #include "ir/access.h"
+#include "ir/contraction.h"
 #include "ir/loop_nest.h"
 #include "ir/walk.h"
 #include "passes/plan_memory.h"
@@ -12,6 +13,8 @@ using namespace ir;
 
 /// Operations on elements that a part needs, to be worth the microsecond of handing it over.
 constexpr double kMinWork = 100'000;
+/// What one term of a tiled product counts for, with its operands and its sum in registers.
+constexpr double kWorkOfTerm = 0.4;
 
 /// Whether two positions along axis 0 never reach one element through these two targets.
 bool are_apart_by_row(const Expr& a, const Expr& b, const Domain& domain) {
@@ -47,11 +50,36 @@ bool is_mostly_used(const Domain& domain) {
          is_static({domain.begin() + 1, domain.end()});
 }
 
+/// A tiled product with the axis to split first: the outermost in its target of those that share
+/// out evenly, or else the longest.
+Assign with_parts_first(Assign product, int threads) {
+  const Linear at = address(product.store().target);
+  auto merit = [&](size_t k) {
+    const int64_t length = product.domain[k].bound, stride = std::abs(at.factor_of(axis(k)));
+    const bool is_even = length % threads == 0 || length >= 8 * threads;
+    return std::tuple(stride != 0 && !product.domain[k].length, is_even, is_even ? stride : length);
+  };
+  size_t best = 0;
+  for (size_t k = 1; k < product.domain.size(); ++k) best = merit(k) > merit(best) ? k : best;
+  Exprs axes;
+  for (size_t k = 0; k < product.domain.size(); ++k)
+    axes.push_back(axis(k == best ? 0 : k + (k < best)));
+  auto& [target, mode, value] = product.store();
+  target = substitute_axes(target, axes);
+  value = substitute_axes(value, axes);
+  const auto moved = product.domain.begin() + static_cast<ptrdiff_t>(best);
+  std::rotate(product.domain.begin(), moved, moved + 1);
+  return product;
+}
+
 void split(Statement statement, int threads, Block& out) {
-  Assign nest = as_loop_nest(*statement.as<Assign>());
+  const Assign& whole = *statement.as<Assign>();
+  const bool is_product = as_tiled_product(whole).has_value();
+  Assign nest = is_product ? with_parts_first(whole, threads) : as_loop_nest(whole);
   const Exprs values = values_of(nest.stores);
-  const double work = static_cast<double>(point_count(nest.domain)) *
-                      static_cast<double>(cost(values) + 2 * std::ssize(values));
+  const double work =
+      static_cast<double>(point_count(nest.domain)) *
+      (is_product ? kWorkOfTerm : static_cast<double>(cost(values) + 2 * std::ssize(values)));
   const int64_t rows = nest.domain[0].bound / (nest.domain.size() == 1 ? kRowsPerPart : 1);
   const int parts = static_cast<int>(
       std::min({work / kMinWork, static_cast<double>(rows), static_cast<double>(threads)}));

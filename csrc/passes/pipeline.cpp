@@ -5,6 +5,7 @@
 #include "ir/liveness.h"
 #include "ir/verifier.h"
 #include "passes/align_domains.h"
+#include "passes/contractions.h"
 #include "passes/extrema.h"
 #include "passes/fuse.h"
 #include "passes/hazards.h"
@@ -41,7 +42,9 @@ void call(Function& function, const Options&) {
 }
 
 constexpr auto prune = call<remove_dead_code, nullptr>;
-void use_blas(Function& f, const Options& options) { select_matmuls(f, options.matmul); }
+void use_blas(Function& f, const Options& options) {
+  select_matmuls(f, options.matmul, options.fuse);
+}
 void use_tiles(Function& f, const Options& options) { tile_kernels(f, options.threads); }
 void use_threads(Function& f, const Options& options) {
   parallelise(f, options.threads, options.matmul.get());
@@ -77,6 +80,7 @@ constexpr Pass kOptimise[] = {
     {Recorded, "remove_dead_code", prune},
     {Recorded, "remove_hazards", call<remove_hazards>},
     {Lowered, "lower_matvecs", call<lower_matvecs>, if_fusing},
+    {Lowered, "isolate_contractions", call<isolate_contractions>},
     {Lowered, "select_matmuls", use_blas},
     {Lowered, "select_sparse_products", call<select_sparse_products>},
     {Lowered, "split_short_axes", call<split_short_axes, SmallArrays::Split>, if_fusing},
@@ -90,6 +94,7 @@ constexpr Pass kOptimise[] = {
     {Scheduled, "fuse", call<fuse>, if_fusing},
     {Scheduled, "remove_dead_code", prune, if_fusing},
     {Scheduled, "coalesce_moves", call<coalesce_moves>, if_fusing},
+    {Scheduled, "sink_zero_fills", call<sink_zero_fills>, if_fusing},
     {Scheduled, "tile_kernels", use_tiles, if_fusing},
     {Scheduled, "reuse_dying_operands", call<reuse_dying_operands>, if_fusing},
     {Scheduled, "coalesce_moves", call<coalesce_moves>},
@@ -100,6 +105,7 @@ constexpr Pass kLowerFragment[] = {
     {Recorded, "order_all_sums", call<order_all_sums>},  // Python may branch on any
     {Recorded, "lower_operations", call<lower_operations>},
     {Recorded, "remove_hazards", call<remove_hazards>},
+    {Lowered, "isolate_contractions", call<isolate_contractions>},
     {Lowered, "select_matmuls", use_blas},
 };
 

@@ -7,6 +7,7 @@
 #include "ir/access.h"
 #include "ir/builder.h"
 #include "ir/walk.h"
+#include "passes/contractions.h"
 #include "passes/products.h"
 
 namespace pyad::passes {
@@ -106,7 +107,7 @@ class Splitter {
     }
     // Unrolling reorders the points, which matters if several of them set one element.
     const Store& store = assign->store();
-    const bool may_unroll = !suits_blas(*assign) &&
+    const bool may_unroll = !suits_blas(*assign) && !has_contraction(*assign) &&
                             (store.mode != Mode::Set || is_injective(store.target, assign->domain));
     Candidate candidate{assign, {}};
     Candidate* linked = may_unroll ? &candidate : nullptr;

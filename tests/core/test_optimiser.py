@@ -99,14 +99,6 @@ def test_independent_element_loop_runs_inside_the_time_loop(program_of):
     assert (0, (50,)) in [kernel[:2] for kernel in program.kernels]
 
 
-def test_large_products_call_blas_and_small_ones_fuse(program_of):
-    def f(y, x):
-        y[:] = x @ x
-
-    assert str(program_of(f, *grid(32, 32)).function).count("call matmul") == 3
-    assert "call" not in str(program_of(f, *grid(3, 3)).function)
-
-
 @pytest.mark.skipif(jit.host().vector_bytes < 32, reason="reads x86 assembly")
 def test_hot_loops_use_the_widest_registers_and_call_no_library(program_of):
     def f(y, x):

@@ -28,7 +28,7 @@ from pyad.library.base.source import follow_source
 from pyad.library.base.terms import rule_for
 from pyad.library.numpy.shaping import moveaxis
 from pyad.tracing.arrays import Array, allocate
-from pyad.tracing.elements import DType, axes, convert, literal, op, real
+from pyad.tracing.elements import DType, Element, Pair, axes, convert, literal, op, real
 from pyad.tracing.registry import implements, method
 from pyad.tracing.trace import unsupported
 from pyad.tracing.views import Dim, Extent
@@ -60,6 +60,21 @@ def label_lengths(factors: Sequence[Factor]) -> dict[Hashable, Dim]:
     return lengths
 
 
+def _summed_term(a: Element, b: Element) -> Element:
+    """`a * b` by the core's `product`, so that its sum is one or more real matrix products."""
+    if not isinstance(a, Pair) or not isinstance(b, Pair):
+        return op("product", real(a), real(b))
+    if a.imag.constant == 0:
+        a, b = b, a
+    by_real = Pair(op("product", a.real, b.real), op("product", a.imag, b.real))
+    if b.imag.constant == 0:
+        return by_real
+    return Pair(
+        op("subtract", by_real.real, op("product", a.imag, b.imag)),
+        op("add", op("product", a.real, b.imag), by_real.imag),
+    )
+
+
 def contract(
     factors: Sequence[Factor], output: Sequence[Hashable], dtype: DType, out: Array | None = None
 ) -> Array:
@@ -76,8 +91,8 @@ def contract(
         values.append(convert(array.element(indices), dtype))
     if len(values) == 1:
         value = values[0]
-    elif dtype.kind == "f" and len(domain) > len(output):
-        value = op("product", real(values[0]), real(values[1]))
+    elif dtype.kind in "fc" and len(domain) > len(output):
+        value = _summed_term(*values)
     else:
         value = rule_for("multiply", dtype.kind)(*values)
 

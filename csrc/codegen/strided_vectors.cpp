@@ -1,0 +1,90 @@
+#include "codegen/strided_vectors.h"
+
+namespace pyad::codegen {
+namespace {
+
+using namespace ir;
+
+/// `count` lanes, where `source` of each is its position in `a` and `b` laid end to end.
+Value pick_lanes(Writer& w, const Value& a, const Value& b, int count, auto&& source) {
+  std::string order;
+  for (int k = 0; k < count; ++k) order += (k ? ", i32 " : "<i32 ") + std::to_string(source(k));
+  return w.value(a.dtype, count,
+                 "shufflevector " + a.typed() + ", " + b.typed() + ", " +
+                     type_of(DType::I32, count) + " " + order + ">");
+}
+
+/// The lanes of `vector`, with a zero after each.
+Value spaced_out(Writer& w, const Value& vector) {
+  return pick_lanes(w, vector, {"zeroinitializer", vector.dtype, vector.lanes}, 2 * vector.lanes,
+                    [&](int k) { return k % 2 ? vector.lanes : k / 2; });
+}
+
+/// What a masked intrinsic needs to reach a strided vector.
+struct MaskedAccess {
+  MaskedAccess(Writer& w, const StridedVector& vector)
+      : is_run(vector.stride == 1 || vector.stride == 2),
+        mask(vector.mask.value_or(int_literal(1, DType::Bool, vector.lanes))) {
+    // One part of complex numbers is every other lane of a run that is twice as long.
+    if (vector.stride == 2) mask = spaced_out(w, mask);
+    zeros = {"zeroinitializer", vector.dtype, mask.lanes};
+    const std::string count = std::to_string(mask.lanes);
+    suffix = zeros.suffix() + (is_run ? ".p0" : ".v" + count + "p0");
+    address = {"ptr", vector.pointer};
+    if (is_run) return;
+    std::string offsets;
+    for (int k = 0; k < vector.lanes; ++k)
+      offsets += (k ? ", i64 " : "<i64 ") + std::to_string(k * vector.stride);
+    address = {"<" + count + " x ptr>", w.element_pointer(vector.pointer, vector.dtype,
+                                                          {offsets + ">", DType::I64, mask.lanes})};
+  }
+
+  [[nodiscard]] Arguments arguments() const {
+    return {address, {"i32", std::to_string(size_of(zeros.dtype))}, {mask.type(), mask.text}};
+  }
+
+  bool is_run;
+  Value mask, zeros;
+  std::string suffix;
+  Arguments::value_type address;
+};
+
+}  // namespace
+
+Value StridedVector::load(Writer& w) const {
+  if (stride == 1 && !mask) return w.load(pointer, dtype, lanes);
+  const MaskedAccess access(w, *this);
+  Arguments arguments = access.arguments();
+  Value loaded = access.zeros;
+  arguments.emplace_back(loaded.type(), loaded.text);
+  const char* intrinsic = access.is_run ? "llvm.masked.load." : "llvm.masked.gather.";
+  loaded.text = w.call(loaded.type(), intrinsic + access.suffix, arguments);
+  return stride == 2 ? pick_lanes(w, loaded, loaded, lanes, [](int k) { return 2 * k; }) : loaded;
+}
+
+void StridedVector::store(Writer& w, const Value& value) const {
+  if (stride == 1 && !mask) return w.store(value, pointer);
+  const MaskedAccess access(w, *this);
+  const Value stored = stride == 2 ? spaced_out(w, value) : value;
+  Arguments arguments = access.arguments();
+  arguments.emplace(arguments.begin(), stored.type(), stored.text);
+  const char* intrinsic = access.is_run ? "llvm.masked.store." : "llvm.masked.scatter.";
+  w.call("void", intrinsic + access.suffix, arguments);
+}
+
+std::vector<Value> transposed(Writer& w, std::vector<Value> rows) {
+  const int count = static_cast<int>(rows.size());
+  // Each round exchanges one bit of an element's row with the same bit of its lane.
+  for (int bit = 1; bit < count; bit *= 2) {
+    for (int r = 0; r < count; ++r) {
+      if (r & bit) continue;
+      Value &low = rows[static_cast<size_t>(r)], &high = rows[static_cast<size_t>(r + bit)];
+      const Value a = low, b = high;
+      low = pick_lanes(w, a, b, count, [&](int k) { return k & bit ? count + k - bit : k; });
+      high = pick_lanes(w, a, b, count, [&](int k) { return k & bit ? count + k : k + bit; });
+    }
+  }
+  return rows;
+}
+
+}  // namespace pyad::codegen
