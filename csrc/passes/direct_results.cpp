@@ -173,7 +173,7 @@ DirectResults::DirectResults(const Function& function, int64_t least_bytes)
     result.pointwise_inputs = pointwise_inputs(*memory.first_writer, memory.first_target);
     for (const Buffer& input : result.pointwise_inputs) {
       if (can_replace(result, input))
-        aliases_[memory.first_writer].insert({input, memory.first_target});
+        aliases_[memory.first_target].insert({input, memory.first_target});
     }
   }
 }
@@ -185,8 +185,12 @@ bool DirectResults::can_replace(const DirectResult& result, const Buffer& input)
 }
 
 BufferSet DirectResults::aliases_in(const Assign& kernel) const {
-  const auto found = aliases_.find(&kernel);
-  return found == aliases_.end() ? BufferSet() : found->second;
+  BufferSet aliases;
+  for (const Store& store : kernel.stores) {
+    if (const auto found = aliases_.find(store.buffer()); found != aliases_.end())
+      aliases.insert(found->second.begin(), found->second.end());
+  }
+  return aliases;
 }
 
 }  // namespace pyad::passes

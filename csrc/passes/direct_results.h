@@ -45,7 +45,8 @@ class DirectResults {
  private:
   std::vector<DirectResult> results_;
   ir::BufferMap<int64_t> last_reads_;  ///< of the inputs
-  std::unordered_map<const ir::Assign*, ir::BufferSet> aliases_;
+  /// By target, and not by statement: machine code is made from a copy of the function.
+  ir::BufferMap<ir::BufferSet> aliases_;
 };
 
 }  // namespace pyad::passes
