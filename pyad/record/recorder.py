@@ -1,5 +1,6 @@
 """The recorder: it traces `f` until a recording holds, and learns from each check that fails."""
 
+import contextlib
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -44,6 +45,7 @@ from pyad.wrappers import Constant, unwrap
 
 _T = TypeVar("_T")
 _MOST_FAILURES = 50
+_MOST_WORK_TO_FORESEE = 1e8  # operations, at about a nanosecond each
 _FRAMES_FOR_EACH = 8  # The hooks' frames for each one of the user's, with some to spare.
 
 _CONTEXT: ContextVar[RecordingContext] = ContextVar("pyad_context")
@@ -178,13 +180,35 @@ def _trace(
             values, wrt, under_outputs = _enter(context, args)
             returned = _call(context, values)
             context.guesses.verify()
-            return finish(context, values, returned, wrt, under_outputs)
+            refusal = _refusal_of_examples(context)
+            recording = finish(context, values, returned, wrt, under_outputs)
+            recording.refusal_of_examples = refusal
+            return recording
 
     try:
         return _run(context, trace)
     except Postponed:
         speculation.postponed_at = context.place
         raise
+
+
+def _refusal_of_examples(context: RecordingContext) -> Check | None:
+    """While preparing: the refusal that a call with these very arguments would meet, if any.
+
+    Examples may be placeholders, on which `f` could fail or never end. So this runs only a short
+    program of fixed length, and ignores whatever else goes wrong.
+    """
+    trace, staging = context.trace, context.staging
+    may_run = context.journal.dry_run and staging.has_fixed_trips and not context.has_effects
+    if staging.refused_arms and may_run and trace.pending_work <= _MOST_WORK_TO_FORESEE:
+        try:
+            with contextlib.suppress(Exception):
+                trace.evaluator()
+        except CheckFailed as failed:
+            trace.interruption = None
+            if message := staging.refused_arms.get(CheckSite(*failed.check[:2])):
+                return failed.check._replace(cause=message)
+    return None
 
 
 def _replay(

@@ -178,6 +178,8 @@ class Recording:
     """Why this recording serves only the call that made it, or None if it can be kept."""
     call_paths: CallPaths
     """Empty unless `Request.tracks_calls`."""
+    refusal_of_examples: Check | None = None
+    """The branch at which the arguments of preparing take an arm that pyad can't follow."""
 
     def results_needed(self, *, everything: bool) -> list[int]:
         """The results for the outputs, the stores, the returned value and the arrays."""

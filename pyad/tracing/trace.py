@@ -390,6 +390,11 @@ class Trace:
             self.fail(status)
         return self._evaluator
 
+    @property
+    def pending_work(self) -> float:
+        """A guess at the operations that `evaluator` would run."""
+        return self._evaluator.pending_work
+
     def evaluate(self, scalar: Expr) -> bool | int | float:
         """The present value of a scalar that no open region changes."""
         found = self.foresight.value(self, scalar, self._evaluator.pending_work)

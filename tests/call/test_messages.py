@@ -1,5 +1,7 @@
 """What pyad says: `explain()`, tracebacks, suggestions and `help`."""
 
+import ctypes
+import math
 import pydoc
 import re
 import traceback
@@ -157,3 +159,22 @@ def test_a_wrong_option_gets_a_way_out(keywords, message):
 def test_help_lists_the_keywords(name, own):
     text = pydoc.render_doc(getattr(pyad, name))
     assert all(word in text for word in (own, "backend", "memory_limit", "check_finite"))
+
+
+def test_preparing_reports_an_arm_that_its_arguments_take_and_pyad_cannot_follow():
+    erf = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(math.erf)
+
+    def f(a):
+        for _ in range(5):
+            a = 1.1 * a
+            if a[0, 0] > 1:
+                a = a * erf(a[0, 0])
+        return a.sum()
+
+    small, large = 0.1 * np.eye(2), np.eye(2)
+    assert "can't follow" in pyad.prepare_gradient(f, small, **QUICK).explain()
+    with pytest.warns(RuntimeWarning, match="will be refused.*`erf`"):
+        prep = pyad.prepare_gradient(f, large, **QUICK)
+    assert prep.gradient(small) == pytest.approx(np.full((2, 2), 1.1**5))
+    with pytest.raises(pyad.UnsupportedError, match="erf"):
+        prep.gradient(large)

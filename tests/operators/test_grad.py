@@ -4,6 +4,8 @@ import copy
 import functools
 import inspect
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -164,3 +166,18 @@ def test_it_pickles_and_copies():
     assert pickle.loads(pickle.dumps(pyad.grad(cubic_slope, **QUICK)))(2.0) == 12
     with pytest.raises(pickle.PicklingError, match="Params"):
         pickle.dumps(pyad.grad(energy, pyad.Params([X])))
+
+
+def test_a_decorated_function_of_a_script_goes_by_value_with_its_source():
+    pytest.importorskip("cloudpickle")
+    script = """
+import sys, cloudpickle, pyad
+@pyad.grad(backend="interpreted")
+def slope(x):
+    for _ in range(100):
+        x = 1.01 * x
+    return x
+sys.stdout.buffer.write(cloudpickle.dumps(slope))
+"""
+    slope = pickle.loads(subprocess.check_output([sys.executable, "-c", script]))
+    assert slope(1.0) == pytest.approx(1.01**100) and "Unrolled loops: none" in slope.explain()

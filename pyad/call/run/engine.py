@@ -104,6 +104,13 @@ class Engine(Dispatcher):
             if variant is not None:
                 self._promote(mode, self._runner(variant, mode))
         self.prepare_seconds = perf_counter() - start
+        # This is no error, since the examples may be placeholders for data that avoids the arm.
+        if variant is not None and (refusal := variant.recording.refusal_of_examples):
+            message = (
+                f"A call of `{self.spec.parameters.function}` with the arguments that it was "
+                f"prepared with will be refused, for they take this branch. {refusal.cause}"
+            )
+            warnings.warn_explicit(message, RuntimeWarning, *refusal.place)
 
     def search(
         self,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pyad import _core
 from pyad._core import Block
-from pyad.errors import PyadError
+from pyad.errors import PyadError, UnsupportedError
 from pyad.record.control_flow import appends
 from pyad.record.control_flow.aliases import Move
 from pyad.record.control_flow.carry import NOTHING, Carry, Lost, emit_moves
@@ -24,6 +24,7 @@ from pyad.record.state.budget import SizeLimitError
 from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import DeadArm, raise_if_bug
 from pyad.record.syntax import JUMP, NO_JUMP, Site
+from pyad.recording.recording import CheckSite
 from pyad.tracing import NeedsConcrete, Scalar, concrete
 from pyad.tracing.elements import op, real
 
@@ -107,6 +108,7 @@ class _Branch:
         self.site = site
         self.condition = real(condition.expr)
         self.variables = Variables(context, site, cells)
+        self.cause = "the function raises an exception here"
 
     def stage(self, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         first = None
@@ -127,7 +129,7 @@ class _Branch:
         # One arm raises, so the program goes on only by the other.
         usual, raising = (then, otherwise) if first else (otherwise, then)
         holds = self.condition if first else op("invert", self.condition)
-        is_usual = self.trace.assume(holds, "the function raises an exception here", Exception)
+        is_usual = self.trace.assume(holds, self.cause, Exception)
         return usual() if is_usual else raising()
 
     def _trace(self, arm: Callable[[], Any]) -> _Arm | None:
@@ -148,6 +150,9 @@ class _Branch:
             if isinstance(error, _core.InternalError):
                 raise
             raise_if_bug(error)
+            if isinstance(error, UnsupportedError):
+                self.cause = "no call takes the arm that pyad can't follow"
+                context.staging.refused_arms[CheckSite(self.site.place, self.cause)] = str(error)
             return None
         values, jump = self.variables.leave()
         return _Arm(block, {**values, _RESULT: result}, jump)

@@ -127,6 +127,7 @@ class Loop:
                 outcome = self._stage(steps, left, trip, may_peel=peels < _MOST_PEELS)
             if outcome is Outcome.STAGED:
                 context.staging.loops_seen += 1
+                context.staging.has_fixed_trips &= type(left) is int
                 context.staging.unstaged_trips[self.place] = self.done
                 context.guesses.verify()
                 return

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyad.record.state.undo_log import Region
 from pyad.record.syntax import Site
-from pyad.recording.recording import SpeculationLog
+from pyad.recording.recording import CheckSite, SpeculationLog
 from pyad.recording.sources import SourceLine
 
 if TYPE_CHECKING:
@@ -28,6 +28,10 @@ class Staging:
         self.unrolled: dict[SourceLine, str] = {}
         self.unrolled_trips: Counter[SourceLine] = Counter()
         self.unstaged_trips: dict[SourceLine, int] = {}
+        self.refused_arms: dict[CheckSite, str] = {}
+        """By the check that stands for it, why an arm inside a staged region can't be followed."""
+        self.has_fixed_trips = True
+        """Whether each staged loop has a constant count."""
         self.loops_seen = 0
         self.append_buffers: dict[int, AppendBuffer] = {}
         """By the id of a list, the items that staged regions have appended to it."""
