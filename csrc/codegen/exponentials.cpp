@@ -154,21 +154,10 @@ class Exponentials : public FloatArithmetic {
   }
 
  private:
-  /// A number of twice the precision: `high + low`. The second may be left empty, for zero.
-  struct Pair {
-    Value high, low;
-  };
-
   /// Exact, if `a` is zero or no smaller than `b`.
   Pair exact_sum(const Value& a, const Value& b) {
     const Value high = add(a, b);
     return {high, add(sub(a, high), b)};
-  }
-
-  Pair times(const Pair& a, const Pair& b) {
-    const Value high = mul(a.high, b.high);
-    const Value low = fma(a.low, b.high, fma(a.high, b.high, negated(high)));
-    return {high, b.low.text.empty() ? low : fma(a.high, b.low, low)};
   }
 
   Pair precise_log(const Value& x) {
@@ -297,8 +286,8 @@ std::optional<Value> emit_exponential(Writer& w, Op op, const std::vector<Value>
     case Op::Exp2:
       return has_pairs ? std::optional(math.exp2(x[0], library)) : std::nullopt;
     case Op::Power:
-      return has_pairs || x[0].dtype == DType::F32 ? std::optional(math.power(x[0], x[1], library))
-                                                   : std::nullopt;
+      if (!has_pairs && x[0].dtype == DType::F64) return std::nullopt;
+      return emit_power(w, x[0], x[1], [&] { return math.power(x[0], x[1], library); });
     default:
       return std::nullopt;
   }

@@ -245,6 +245,10 @@ Value Expressions::compute(const Expr& e) {
     const Value sum = emit_operation(writer_, e->op, {x[0], product}, true);
     return writer_.select(neither_is_zero(writer_, x[1], x[2]), sum, x[0]);
   }
+  if (e->op == Op::Power && is_float(e->dtype) && e[1]->op == Op::Constant) {
+    if (auto power = emit_whole_power(writer_, (*this)(e[0]), *constant_value<double>(e[1])))
+      return *power;
+  }
   return emit_operation(writer_, e->op, widened(e->operands, needs_literals(e)), e->relaxed);
 }
 

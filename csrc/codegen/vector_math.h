@@ -24,6 +24,15 @@ using LibraryCall = std::function<Value()>;
                                                       const std::vector<Value>& x,
                                                       const LibraryCall& library);
 
+/// Nothing, unless the exponent is whole and small.
+[[nodiscard]] std::optional<Value> emit_whole_power(Writer& writer, const Value& x,
+                                                    double exponent);
+
+/// What `emit_whole_power` gives in the lanes whose exponents it would take, and `general` in the
+/// rest. Doubles need an FMA.
+[[nodiscard]] Value emit_power(Writer& writer, const Value& x, const Value& y,
+                               const std::function<Value()>& general);
+
 /// What those formulas are written in: arithmetic on values of one type, with no fast-math flags.
 class FloatArithmetic {
  public:
@@ -51,6 +60,18 @@ class FloatArithmetic {
 
   Value fma(const Value& a, const Value& b, const Value& c) {
     return w_.target().has_fma ? w_.intrinsic("fma", {a, b, c}) : add(mul(a, b), c);
+  }
+
+  /// A number of twice the precision: `high + low`. The second may be left empty, for zero.
+  struct Pair {
+    Value high, low;
+  };
+
+  Pair times(const Pair& a, const Pair& b) {
+    const Value high = mul(a.high, b.high);
+    Value low = fma(a.high, b.high, negated(high));
+    if (!a.low.text.empty()) low = fma(a.low, b.high, low);
+    return {high, b.low.text.empty() ? low : fma(a.high, b.low, low)};
   }
 
   /// Two interleaved Horner chains, which halves the latency.
