@@ -7,9 +7,11 @@
 #include "codegen/interior.h"
 #include "codegen/lanes.h"
 #include "codegen/plain_products.h"
+#include "codegen/reciprocals.h"
 #include "ir/linear.h"
 #include "ir/loop_nest.h"
 #include "ir/rewrite.h"
+#include "ir/short_rows.h"
 
 namespace pyad::codegen {
 namespace {
@@ -21,6 +23,15 @@ constexpr int kMaxWidth = 16;
 constexpr int64_t kMaskIsFree = 120;
 constexpr double kWorthPlainProducts = 0.9;
 constexpr int64_t kInlinedPoints = 16;
+
+Assign choose_nest(const Assign& assign, Style style) {
+  std::optional<Assign> unrolled;
+  if (style != Style::Compact) unrolled = unroll_short_rows(assign);
+  if (!unrolled) return as_loop_nest(assign);
+  // Its parts were cut at any row, so each may end within a vector, as a run-time length does.
+  if (assign.parts > 1) unrolled->domain[0].length = length_of(assign.domain[0]);
+  return as_loop_nest(*std::move(unrolled));
+}
 
 int choose_width(const Assign& nest, const Target& target) {
   auto can_store = [&](const Store& store) { return Lanes::can_store(store, nest.domain); };
@@ -72,7 +83,7 @@ std::vector<std::pair<Buffer, Expr>> tape_streams(const Assign& nest) {
 class KernelWriter {
  public:
   KernelWriter(const Assign& assign, ModuleText& module, Style style)
-      : nest_(as_loop_nest(assign)),
+      : nest_(choose_nest(assign, style)),
         last_(nest_.domain.size() - 1),
         width_(choose_width(nest_, module.target)),
         interior_(find_interior(nest_)),
@@ -176,8 +187,8 @@ class KernelWriter {
     return next;
   }
 
-  /// Whole vectors in the interior run a body with no masks, and with plain products. All others
-  /// run the general one, as does a vector in which those products give a NaN.
+  /// Whole vectors in the interior run a body with no masks, and with plain products and shared
+  /// reciprocals. All others run the general one, as does a vector in which those go wrong.
   void row(const std::string& counter, const Value& length, const Value& is_interior) {
     const Extent& extent = nest_.domain[last_];
     const bool has_tail = width_ > 1 && (extent.length || extent.bound % width_ != 0);
@@ -186,17 +197,18 @@ class KernelWriter {
         !std::ranges::equal(interior_.stores, nest_.stores, {}, &Store::target, &Store::target);
     const Bounds side = interior_.box[last_];
     const int64_t whole_vectors = (side.high + 1) / width_ - (side.low + width_ - 1) / width_;
-    const Exprs values = values_of(interior_.stores), plain = with_plain_products(values, last_);
+    const Exprs values = values_of(interior_.stores);
+    const SharedReciprocals shared = share_reciprocals(values, last_);
+    const Exprs plain = with_plain_products(shared.roots, last_);
     const bool wants_fast =
         w_.style() != Style::Compact && (has_edges || (has_tail && cost(values) < kMaskIsFree) ||
                                          cost(plain) < kWorthPlainProducts * cost(values));
 
     auto general = [&] {
       const Value first = w_.load(counter, DType::I64);
-      std::optional<Value> mask;
-      if (has_tail) mask = w_.compare("slt", lanes_.positions(first), w_.splat(length, width_));
+      const std::optional<Value> tail = has_tail ? std::optional(length) : std::nullopt;
       lanes_.scoped([&] {
-        commit(nest_.stores, compute(nest_.stores, values_of(nest_.stores), first, mask));
+        commit(nest_.stores, compute(nest_.stores, values_of(nest_.stores), first, tail));
       });
       advance(counter, width_);
     };
@@ -211,12 +223,12 @@ class KernelWriter {
         w_.repeat([&] {
           const Value first = w_.load(counter, DType::I64);
           const std::vector<Value> found = compute(interior_.stores, plain, first, std::nullopt);
-          Value has_nan = int_literal(0, DType::Bool, width_);
+          Value is_wrong = w_.splat(lanes_(~shared.is_accurate), width_);
           for (size_t s = 0; s < found.size(); ++s) {
-            if (plain[s] == values[s]) continue;
-            has_nan = w_.binary("or", has_nan, w_.compare("uno", found[s], found[s]));
+            if (plain[s] == shared.roots[s]) continue;
+            is_wrong = w_.binary("or", is_wrong, w_.compare("uno", found[s], found[s]));
           }
-          if (plain != values) w_.leave_rarely(w_.any(has_nan), done);
+          if (plain != values) w_.leave_rarely(w_.any(is_wrong), done);
           commit(interior_.stores, found);
           return has_room(advance(counter, width_));
         });
@@ -240,8 +252,8 @@ class KernelWriter {
 
   /// One vector of each of `roots`, and all else that `stores` read before any of them writes.
   std::vector<Value> compute(const std::vector<Store>& stores, const Exprs& roots,
-                             const Value& first, std::optional<Value> mask) {
-    lanes_.enter(first, std::move(mask));
+                             const Value& first, std::optional<Value> end) {
+    lanes_.enter(stores, first, std::move(end));
     for (const auto& [tape, access] : streams_) lanes_.prefetch(access);
     std::vector<Value> values;
     for (size_t s = 0; s < stores.size(); ++s) {
@@ -254,7 +266,19 @@ class KernelWriter {
   }
 
   void commit(const std::vector<Store>& stores, const std::vector<Value>& values) {
+    std::vector<bool> is_stored(stores.size());
+    for (const Record& record : records_written(stores, nest_.domain, width_, w_.target())) {
+      std::vector<Value> fields;
+      size_t s = 0;
+      for (const Record::Field& field : record.fields) {
+        s = std::ranges::find(stores, field.access, &Store::target) - stores.begin();
+        fields.push_back(values[s]);
+        is_stored[s] = true;
+      }
+      lanes_.store(record, stores[s].mode, fields);
+    }
     for (size_t s = 0; s < stores.size(); ++s) {
+      if (is_stored[s]) continue;
       if (accumulators_.contains(s)) {
         accumulate(accumulators_.at(s), stores[s], values[s]);
       } else {

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "codegen/shuffles.h"
 #include "ir/access.h"
 #include "ir/loop_nest.h"
 
@@ -39,9 +40,14 @@ bool Lanes::can_store(const Store& store, const Domain& domain) {
          (rolled && rolled->wrap[1]->bounds.low >= domain[k].bound);
 }
 
-void Lanes::enter(Value first, std::optional<Value> mask) {
+void Lanes::enter(const std::vector<Store>& stores, Value first, std::optional<Value> end) {
+  records_ = records_read(stores, axis_, width_);
   first_ = std::move(first);
-  mask_ = std::move(mask);
+  end_ = std::move(end);
+  mask_.reset();
+  if (!end_) return;
+  const Value lanes = positions(first_);
+  mask_ = writer_.compare("slt", lanes, writer_.splat(*end_, width_));
 }
 
 Value Lanes::positions(const Value& first) {
@@ -87,6 +93,52 @@ std::vector<Lanes::Run> Lanes::runs_of(const Expr& access) {
       {writer_.element_pointer(base, access->dtype, offsets), mask.value_or(all), Run::Scattered}};
 }
 
+/// Vector `k` of those that hold the lanes' records; nothing if it has no field. Even where gaps
+/// may be touched, the one after the last record is not, for the array may end there.
+std::optional<Lanes::Run> Lanes::run_in(const Record& record, int k, bool may_touch_gaps) {
+  const int pitch = record.pitch(width_);
+  std::string flags;
+  bool has_field = false, is_whole = true;
+  for (int position = k * width_; position < (k + 1) * width_; ++position) {
+    const bool is_field = record.has_field_at(position % pitch);
+    const bool is_between =
+        position % pitch < record.span() || (record.is_dense() && position / pitch < width_ - 1);
+    const bool is_touched = is_field || (may_touch_gaps && is_between);
+    has_field |= is_field;
+    is_whole &= is_touched;
+    flags += (flags.empty() ? "<" : ", ") + int_literal(is_touched, DType::Bool).typed();
+  }
+  if (!has_field) return std::nullopt;
+
+  const Value stride = int_literal(record.stride);
+  const int64_t offset = k * width_ / pitch * record.stride + k * width_ % pitch;
+  Mask mask;
+  if (!is_whole) mask = Value{flags + ">", DType::Bool, width_};
+  if (end_) {
+    const Value to_end = writer_.binary("mul", writer_.binary("sub", *end_, first_), stride);
+    const Value room =
+        writer_.binary("add", to_end, int_literal(record.span() - record.stride - offset));
+    const Value lanes = positions(int_literal(0));
+    mask = both(mask, writer_.compare("slt", lanes, writer_.splat(room, width_)));
+  }
+  const Value start = (*this)(record.start);
+  const Value first = writer_.binary("add", start, writer_.binary("mul", first_, stride));
+  const Expr& access = record.fields[0].access;
+  return Run{writer_.element_pointer(pointers_.at(access->buffer), access->dtype,
+                                     writer_.binary("add", first, int_literal(offset))),
+             mask, Run::Forward};
+}
+
+void Lanes::load_fields(const Record& record) {
+  auto from_memory = [&](int k) -> std::optional<Value> {
+    const std::optional<Run> run = run_in(record, k, true);
+    if (!run) return std::nullopt;
+    return read(*run, record.fields[0].access->dtype, {});
+  };
+  const Vectors by_field = deinterleave(writer_, from_memory, record.pitch(width_), width_);
+  for (const auto& [access, offset] : record.fields) bind(access, by_field(offset).value());
+}
+
 Value Lanes::in_memory_order(const Run& run, const Value& vector) {
   if (run.order != Run::Backward) return vector;
   std::vector<int> reversed(static_cast<size_t>(width_));
@@ -130,6 +182,12 @@ void Lanes::write(const Run& run, Value value) {
                 {mask.type(), mask.text}});
 }
 
+void Lanes::update(const Run& run, const Expr& target, Mode mode, const Value& value) {
+  if (mode == Mode::Set) return write(run, value);
+  const Value old = read(run, target->dtype, {});
+  write(run, emit_operation(writer_, combiner(mode), {old, value}, target->relaxed));
+}
+
 Value Lanes::scalar_load(const Expr& load) {
   Expr where = address(load).expr();
   if (load->guarded) where = select(is_inside(load), where, integer(0));
@@ -152,28 +210,46 @@ void Lanes::prefetch(const Expr& access) {
 Value Lanes::leaf(const Expr& e) {
   if (e->op == Op::Axis) return positions(first_);
   if (width_ == 1 || !(e->axes >> axis_ & 1)) return scalar_load(e);
+  for (const Record& record : records_) {
+    if (!std::ranges::count(record.fields, e, &Record::Field::access)) continue;
+    load_fields(record);
+    return (*this)(e);
+  }
   std::optional<Value> value;
   for (const Run& run : runs_of(e)) value = read(run, e->dtype, value);
   return *value;
 }
 
 void Lanes::store(const Expr& target, Mode mode, Value value) {
-  auto combined = [&](const std::function<Value()>& old) {
-    return mode == Mode::Set
-               ? value
-               : emit_operation(writer_, combiner(mode), {old(), value}, target->relaxed);
-  };
-  if (value.lanes == 1) {
-    const Value offset = (*this)(address(target).expr());
-    const std::string pointer =
-        writer_.element_pointer(pointers_.at(target->buffer), target->dtype, offset);
-    auto update = [&] {
-      writer_.store(combined([&] { return writer_.load(pointer, target->dtype); }), pointer);
-    };
-    return target->guarded ? writer_.when((*this)(is_inside(target)), update) : update();
+  if (value.lanes > 1) {
+    for (const Run& run : runs_of(target)) update(run, target, mode, value);
+    return;
   }
-  for (const Run& run : runs_of(target))
-    write(run, combined([&] { return read(run, target->dtype, {}); }));
+  const Value offset = (*this)(address(target).expr());
+  const std::string pointer =
+      writer_.element_pointer(pointers_.at(target->buffer), target->dtype, offset);
+  auto store_one = [&] {
+    if (mode != Mode::Set) {
+      const Value old = writer_.load(pointer, target->dtype);
+      value = emit_operation(writer_, combiner(mode), {old, value}, target->relaxed);
+    }
+    writer_.store(value, pointer);
+  };
+  target->guarded ? writer_.when((*this)(is_inside(target)), store_one) : store_one();
+}
+
+void Lanes::store(const Record& record, Mode mode, const std::vector<Value>& values) {
+  auto at_offset = [&](int offset) -> std::optional<Value> {
+    const auto field = std::ranges::find(record.fields, offset, &Record::Field::offset);
+    if (field == record.fields.end()) return std::nullopt;
+    return values[static_cast<size_t>(field - record.fields.begin())];
+  };
+  const int pitch = record.pitch(width_);
+  const Vectors for_memory = interleave(writer_, at_offset, pitch, width_);
+  for (int k = 0; k < pitch; ++k) {
+    if (const auto run = run_in(record, k, false))
+      update(*run, record.fields[0].access, mode, for_memory(k).value());
+  }
 }
 
 }  // namespace pyad::codegen

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "codegen/operations.h"
+#include "codegen/records.h"
 #include "ir/statement.h"
 
 namespace pyad::codegen {
@@ -22,15 +23,17 @@ class Lanes : public Expressions {
 
   using Expressions::bind;
 
-  /// Starts a vector at `first` along the last axis. With `mask`, only its lanes touch memory.
-  void enter(Value first, std::optional<Value> mask);
+  /// Starts a vector of `stores` at `first` along the last axis. With `end`, only the lanes before
+  /// that touch memory.
+  void enter(const std::vector<ir::Store>& stores, Value first, std::optional<Value> end);
 
-  /// The lanes' positions, counted from `first`.
-  [[nodiscard]] Value positions(const Value& first);
   [[nodiscard]] const std::optional<Value>& mask() const { return mask_; }
 
   /// `value` is a vector if the target moves along the last axis, and else a scalar.
   void store(const ir::Expr& target, ir::Mode mode, Value value);
+
+  /// Stores a vector for each field.
+  void store(const Record& record, ir::Mode mode, const std::vector<Value>& values);
 
   /// Asks for the memory that a later vector of this access will need.
   void prefetch(const ir::Expr& access);
@@ -46,10 +49,14 @@ class Lanes : public Expressions {
   };
 
   Value leaf(const ir::Expr& e) override;
+  Value positions(const Value& first);
   Value scalar_load(const ir::Expr& load);
   std::vector<Run> runs_of(const ir::Expr& access);
+  std::optional<Run> run_in(const Record& record, int k, bool may_touch_gaps);
+  void load_fields(const Record& record);
   Value read(const Run& run, ir::DType dtype, const std::optional<Value>& elsewhere);
   void write(const Run& run, Value value);
+  void update(const Run& run, const ir::Expr& target, ir::Mode mode, const Value& value);
   Mask both(const Mask& a, const Value& b);
   Value in_memory_order(const Run& run, const Value& vector);
 
@@ -58,7 +65,9 @@ class Lanes : public Expressions {
   size_t axis_;
   int width_;
   Value first_;
+  std::optional<Value> end_;
   Mask mask_;
+  std::vector<Record> records_;  ///< that the present vector reads
 };
 
 }  // namespace pyad::codegen

@@ -1,5 +1,7 @@
 #include "ir/access.h"
 
+#include <numeric>
+
 #include "ir/walk.h"
 
 namespace pyad::ir {
@@ -166,10 +168,17 @@ bool are_disjoint(const Expr& a, const Domain& domain_a, const Expr& b, const Do
     // The two run over their axes independently, so only the other terms may cancel.
     auto is_fixed = [](const Expr& atom) { return atom->axes == 0; };
     const Linear fixed_i = Linear(i).only(is_fixed), fixed_j = Linear(j).only(is_fixed);
-    const Bounds gap = (fixed_i - fixed_j).bounds() +
-                       bounds_in((Linear(i) - fixed_i).expr(), domain_a) +
-                       bounds_in((Linear(j) - fixed_j).expr(), domain_b) * Bounds{-1, -1};
-    return gap.low > 0 || gap.high < 0;
+    const Linear fixed = fixed_i - fixed_j, rest_i = Linear(i) - fixed_i,
+                 rest_j = Linear(j) - fixed_j;
+    const Bounds gap = fixed.bounds() + bounds_in(rest_i.expr(), domain_a) +
+                       bounds_in(rest_j.expr(), domain_b) * Bounds{-1, -1};
+    if (gap.low > 0 || gap.high < 0) return true;
+    // They may also interleave, as `x[::2]` and `x[1::2]` do.
+    int64_t step = 0;
+    for (const Linear* part : {&fixed, &rest_i, &rest_j}) {
+      for (const Linear::Term& term : part->terms) step = std::gcd(step, term.factor);
+    }
+    return gap.is_known() && step > 1 && (rest_i.constant - rest_j.constant) % step != 0;
   };
   if (a->is_flat() != b->is_flat()) return are_apart(address(a).expr(), address(b).expr());
   for (size_t d = 0; d < a->operands.size(); ++d) {

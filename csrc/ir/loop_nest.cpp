@@ -27,30 +27,6 @@ void map_stores(Assign& assign, auto&& f) {
   for (Store& store : assign.stores) store = {f(store.target), store.mode, f(store.value)};
 }
 
-void merge_axes(Assign& assign) {
-  const uint64_t irregular = irregular_axes(assign);
-  for (size_t k = assign.domain.size() - 1; k-- > 0;) {
-    const Extent outer = assign.domain[k], inner = assign.domain[k + 1];
-    auto is_contiguous = [&](const Expr& access) {
-      const Linear at = address(access);
-      return at.factor_of(axis(k)) == inner.bound * at.factor_of(axis(k + 1));
-    };
-    if (outer.length || inner.length || (irregular >> k & 3) ||
-        !std::ranges::all_of(accesses(assign), is_contiguous)) {
-      continue;
-    }
-    Exprs axes;
-    for (size_t a = 0; a < assign.domain.size(); ++a)
-      axes.push_back(a == k ? integer(0) : axis(a - (a > k)));
-    Rewriter flatten([&](const Expr& e) {
-      return e->op == Op::Load && (e->axes >> k & 3) ? load(e->buffer, {address(e).expr()}) : e;
-    });
-    map_stores(assign, [&](const Expr& e) { return substitute_axes(flatten(e), axes); });
-    assign.domain[k].bound *= inner.bound;
-    assign.domain.erase(assign.domain.begin() + static_cast<ptrdiff_t>(k) + 1);
-  }
-}
-
 /// The relative time for each point, if vectors run along axis `k`.
 double cost_along(const Assign& assign, const Exprs& all, size_t k) {
   constexpr double kLanes = 8, kGather = 6, kRowOverhead = 4;
@@ -89,28 +65,60 @@ std::optional<Strided> as_strided(const Expr& load, size_t k) {
   return start->axes >> k & 1 ? std::nullopt : std::optional(Strided{std::move(start), stride});
 }
 
-Assign as_loop_nest(Assign assign) {
-  if (assign.domain.size() < 2 || assign.parts > 1) return assign;
-  merge_axes(assign);
-  auto keeps_last_writer = [&](const Store& store) {
-    return store.mode == Mode::Set && !is_injective(store.target, assign.domain);
-  };
-  if (std::ranges::any_of(assign.stores, keeps_last_writer)) return assign;
-
-  const Exprs all = accesses(assign);
-  const size_t last = assign.domain.size() - 1;
-  size_t best = last;
-  constexpr double kWorthMoving = 0.7;  // C order is also kinder to the cache
-  for (size_t k = last; k-- > 0;) {
-    if (cost_along(assign, all, k) < kWorthMoving * cost_along(assign, all, best)) best = k;
+Assign with_merged_axes(Assign assign) {
+  const uint64_t irregular = irregular_axes(assign);
+  for (size_t k = assign.domain.size() - 1; k-- > 0;) {
+    const Extent outer = assign.domain[k], inner = assign.domain[k + 1];
+    auto is_contiguous = [&](const Expr& access) {
+      const Linear at = address(access);
+      return at.factor_of(axis(k)) == inner.bound * at.factor_of(axis(k + 1));
+    };
+    if (outer.length || inner.length || (irregular >> k & 3) ||
+        !std::ranges::all_of(accesses(assign), is_contiguous)) {
+      continue;
+    }
+    Exprs axes;
+    for (size_t a = 0; a < assign.domain.size(); ++a)
+      axes.push_back(a == k ? integer(0) : axis(a - (a > k)));
+    Rewriter flatten([&](const Expr& e) {
+      return e->op == Op::Load && (e->axes >> k & 3) ? load(e->buffer, {address(e).expr()}) : e;
+    });
+    map_stores(assign, [&](const Expr& e) { return substitute_axes(flatten(e), axes); });
+    assign.domain[k].bound *= inner.bound;
+    assign.domain.erase(assign.domain.begin() + static_cast<ptrdiff_t>(k) + 1);
   }
-  if (best == last) return assign;
+  return assign;
+}
+
+Assign with_axis_last(Assign assign, size_t k) {
+  const size_t last = assign.domain.size() - 1;
+  if (k == last) return assign;
   Exprs axes;
-  for (size_t k = 0; k <= last; ++k) axes.push_back(axis(k == best ? last : k - (k > best)));
+  for (size_t a = 0; a <= last; ++a) axes.push_back(axis(a == k ? last : a - (a > k)));
   map_stores(assign, [&](const Expr& e) { return substitute_axes(e, axes); });
-  const auto moved = assign.domain.begin() + static_cast<ptrdiff_t>(best);
+  const auto moved = assign.domain.begin() + static_cast<ptrdiff_t>(k);
   std::rotate(moved, moved + 1, assign.domain.end());
   return assign;
+}
+
+bool keeps_last_writer(const Assign& assign) {
+  return std::ranges::any_of(assign.stores, [&](const Store& store) {
+    return store.mode == Mode::Set && !is_injective(store.target, assign.domain);
+  });
+}
+
+Assign as_loop_nest(Assign assign) {
+  if (assign.domain.size() < 2 || assign.parts > 1) return assign;
+  assign = with_merged_axes(std::move(assign));
+  if (keeps_last_writer(assign)) return assign;
+
+  const Exprs all = accesses(assign);
+  size_t best = assign.domain.size() - 1;
+  constexpr double kWorthMoving = 0.7;  // C order is also kinder to the cache
+  for (size_t k = best; k-- > 0;) {
+    if (cost_along(assign, all, k) < kWorthMoving * cost_along(assign, all, best)) best = k;
+  }
+  return with_axis_last(std::move(assign), best);
 }
 
 }  // namespace pyad::ir

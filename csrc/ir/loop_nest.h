@@ -8,6 +8,19 @@ namespace pyad::ir {
 /// Adjacent axes that walk memory as one are merged, and the last is the best one to vectorise.
 [[nodiscard]] Assign as_loop_nest(Assign assign);
 
+/// The same Assign, with adjacent axes that walk memory as one merged. It has at least one axis.
+[[nodiscard]] Assign with_merged_axes(Assign assign);
+
+/// The same Assign, with axis `k` moved to the end.
+[[nodiscard]] Assign with_axis_last(Assign assign, size_t k);
+
+/// Whether several points set one element, so that their order matters.
+[[nodiscard]] bool keeps_last_writer(const Assign& assign);
+
+/// Up to this stride, a vector's elements are loaded with all that lies between them, and picked
+/// out by shuffles.
+inline constexpr int64_t kLongestRecord = 32;
+
 /// An address as `start + stride * axis`, where `start` doesn't depend on that axis.
 struct Strided {
   Expr start;

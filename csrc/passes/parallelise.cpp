@@ -3,6 +3,7 @@
 #include "ir/access.h"
 #include "ir/contraction.h"
 #include "ir/loop_nest.h"
+#include "ir/short_rows.h"
 #include "ir/walk.h"
 #include "passes/plan_memory.h"
 
@@ -44,10 +45,11 @@ std::optional<BufferSet> shared_sums(const Assign& nest, int parts) {
   return shared;
 }
 
-/// Whether the domain has at least half of the rows that it has room for, as a tile does.
+/// Whether the domain has at least half of each axis that it has room for, as a tile does.
 bool is_mostly_used(const Domain& domain) {
-  return length_of(domain[0])->bounds.low >= (domain[0].bound + 1) / 2 &&
-         is_static({domain.begin() + 1, domain.end()});
+  return std::ranges::all_of(domain, [](const Extent& extent) {
+    return length_of(extent)->bounds.low >= (extent.bound + 1) / 2;
+  });
 }
 
 /// A tiled product with the axis to split first: the outermost in its target of those that share
@@ -75,7 +77,9 @@ Assign with_parts_first(Assign product, int threads) {
 void split(Statement statement, int threads, Block& out) {
   const Assign& whole = *statement.as<Assign>();
   const bool is_product = as_tiled_product(whole).has_value();
-  Assign nest = is_product ? with_parts_first(whole, threads) : as_loop_nest(whole);
+  Assign nest = is_product                 ? with_parts_first(whole, threads)
+                : unroll_short_rows(whole) ? whole  // each row stays in one part
+                                           : as_loop_nest(whole);
   const Exprs values = values_of(nest.stores);
   const double work =
       static_cast<double>(point_count(nest.domain)) *

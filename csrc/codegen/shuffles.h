@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "codegen/writer.h"
+
+namespace pyad::codegen {
+
+/// The vectors of an array, by number. Each is emitted when it is first asked for, and is missing
+/// if none of its elements matters.
+using Vectors = std::function<std::optional<Value>(int)>;
+
+/// From `width` records of `fields` elements, one after another, to a vector for each field.
+/// `width` is a power of two.
+[[nodiscard]] Vectors deinterleave(Writer& writer, Vectors records, int fields, int width);
+
+/// The inverse of `deinterleave`.
+[[nodiscard]] Vectors interleave(Writer& writer, Vectors by_field, int fields, int width);
+
+}  // namespace pyad::codegen
