@@ -15,6 +15,7 @@
 #include "passes/moves.h"
 #include "passes/order_sums.h"
 #include "passes/orient_sums.h"
+#include "passes/pack_transposes.h"
 #include "passes/parallelise.h"
 #include "passes/products.h"
 #include "passes/progress.h"
@@ -46,6 +47,7 @@ void use_blas(Function& f, const Options& options) {
   select_matmuls(f, options.matmul, options.fuse);
 }
 void use_tiles(Function& f, const Options& options) { tile_kernels(f, options.threads); }
+void use_panels(Function& f, const Options& options) { pack_transposes(f, options.threads); }
 void use_threads(Function& f, const Options& options) {
   parallelise(f, options.threads, options.matmul.get());
 }
@@ -98,6 +100,7 @@ constexpr Pass kOptimise[] = {
     {Scheduled, "tile_kernels", use_tiles, if_fusing},
     {Scheduled, "reuse_dying_operands", call<reuse_dying_operands>, if_fusing},
     {Scheduled, "coalesce_moves", call<coalesce_moves>},
+    {Scheduled, "pack_transposes", use_panels, if_fusing},
     {Scheduled, "parallelise", use_threads},
 };
 

@@ -3,9 +3,10 @@
 The reading runs on complex numbers, so one run gives the value and, by the complex step, an exact
 directional derivative. To try many more than the suite does:
 
-    python tests/core/random_ir.py FIRST_SEED COUNT [long] [CONFIGURATION ...]
+    python tests/core/random_ir.py FIRST_SEED COUNT [long | layouts] [CONFIGURATION ...]
 
-With `long`, the programs are formulas that have to be cut into kernels and run in tiles.
+With `long`, the programs are formulas that have to be cut into kernels and run in tiles. With
+`layouts`, their arrays have many short rows, or are large and often transposed.
 """
 
 import sys
@@ -40,7 +41,7 @@ class Access:
 
 
 class Generator:
-    def __init__(self, seed, large=False, long=False):
+    def __init__(self, seed, large=False, long=False, layouts=False):
         self.rng = np.random.default_rng(seed)
         n, m = self.pick([5, 9, 16, 27, 40]), self.pick([2, 3, 7, 12, 33])
         if large:
@@ -49,6 +50,12 @@ class Generator:
         if long:
             rows, *rest = self.pick([(4096,), (5003,), (83, 67), (150, 40), (5, 1400), (9, 5, 131)])
             common = [(rows * (4 if large else 1), *rest)]
+        self.transposes = 0.1  # the chance of one, at each access
+        if layouts:
+            n, m = self.pick([257, 272, 301]), self.pick([2, 3, 5, 10])
+            common = self.pick([[(n, m), (n,)], [(n, 3, 3), (n, 3)]])
+            if self.chance(0.4):
+                common, self.transposes = [self.pick([(133, 133), (160, 160)])], 0.6
         self.shapes = {f"a{k}": self.pick(common) for k in range(4)} | {"s0": (), "s1": ()}
         self.inputs = list(self.shapes)
         self.loops = []
@@ -85,7 +92,7 @@ class Generator:
             if domain[0] <= size:
                 return Access(name, (self.index(size, 0, domain[0]),), flat=True)
         axes = list(range(len(domain)))
-        if self.chance(0.1):
+        if self.chance(self.transposes):
             self.rng.shuffle(axes)
         axes = ([None] * len(shape) + axes)[len(axes) :]
         indices = []
@@ -544,9 +551,9 @@ def checkpointing(seed):
 
 
 @debug.passes(verify=True)
-def check(seed, configuration, forward_mode=False, long=False):
+def check(seed, configuration, forward_mode=False, **kind):
     """Raise AssertionError if the core is wrong on this program; return how many runs compared."""
-    program = Generator(seed, large=configuration.startswith("threaded"), long=long)
+    program = Generator(seed, large=configuration.startswith("threaded"), **kind)
     function = Emitter(program).function
     wrt = [program.inputs.index(name) for name in program.wrt]
     outputs = range(len(program.outputs))
@@ -590,12 +597,12 @@ def check(seed, configuration, forward_mode=False, long=False):
 
 def main(first, count, configurations):
     compared = failed = 0
-    long = "long" in configurations
-    configurations = [name for name in configurations if name != "long"] or list(CONFIGURATIONS)
+    kind = {name: name in configurations for name in ("long", "layouts")}
+    configurations = [name for name in configurations if name not in kind] or list(CONFIGURATIONS)
     for seed in range(first, first + count):
         for configuration in configurations:
             try:
-                compared += check(seed, configuration, seed % 5 == 0, long=long)
+                compared += check(seed, configuration, seed % 5 == 0, **kind)
             except Exception as error:
                 failed += 1
                 print(seed, configuration, " ".join(str(error).split())[:200], flush=True)

@@ -25,3 +25,10 @@ def test_random_programs_agree_with_the_complex_step(configuration, first, count
 @pytest.mark.parametrize(("configuration", "seed"), [("fused", 0), ("fused", 1), ("threaded", 0)])
 def test_random_formulas_agree_in_tiles(configuration, seed):
     assert check(seed, configuration, long=True) > 0
+
+
+@pytest.mark.parametrize(
+    ("configuration", "seed"), [("128-bit", 9), ("256-bit", 32), ("512-bit", 35), ("threaded", 36)]
+)
+def test_random_programs_agree_on_short_rows_and_transposes(configuration, seed):
+    assert check(seed, configuration, layouts=True) > 0
