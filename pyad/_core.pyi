@@ -138,9 +138,16 @@ class NativeRoutine:
         """
     @staticmethod
     def c_function(
-        address: int, operands: Sequence[int], *, copies: Sequence[tuple[int, int]] = ()
+        address: int,
+        operands: Sequence[int],
+        *,
+        copies: Sequence[tuple[int, int]] = (),
+        count: int = 1,
     ) -> NativeRoutine:
-        """A C function that takes up to 16 pointers to dense buffers, and returns nothing."""
+        """A C function that takes up to 16 pointers to dense buffers, and returns nothing.
+
+        It is called `count` times, on equal parts of each buffer that is not a register.
+        """
     @staticmethod
     def warning(text: str) -> NativeRoutine:
         """Draws a warning if its one input is true. It gives a bool: see `Arena.perturb`."""

@@ -194,17 +194,23 @@ void call_with_pointers(uintptr_t address, void* const* rest, size_t count, Give
     call_with_pointers(address, rest + 1, count, given..., *rest);
 }
 
-Routine c_function(uintptr_t address, Positions operands, Copies copies) {
+Routine c_function(uintptr_t address, Positions operands, Copies copies, int64_t count) {
   expect(operands.size() <= kMaxPointers, "a C function takes too many pointers");
   auto run = [=](std::span<const Operand> layouts, void* const* data, size_t) {
     copy_operands(copies, layouts, data);
     void* pointers[kMaxPointers];
+    int64_t steps[kMaxPointers];
     for (size_t k = 0; k < operands.size(); ++k) {
       expect(operands[k] < layouts.size(), "a C function lacks an operand");
-      dense_bytes(layouts[operands[k]]);
+      const Operand& layout = layouts[operands[k]];
+      steps[k] = layout.shape.empty() ? 0 : dense_bytes(layout) / std::max<int64_t>(count, 1);
       pointers[k] = data[operands[k]];
     }
-    call_with_pointers(address, pointers, operands.size());
+    for (int64_t done = 0; done < count; ++done) {
+      call_with_pointers(address, pointers, operands.size());
+      for (size_t k = 0; k < operands.size(); ++k)
+        pointers[k] = static_cast<char*>(pointers[k]) + steps[k];
+    }
   };
   return {.run = std::move(run), .can_fail = false};
 }
@@ -217,7 +223,7 @@ void bind_native_routines(py::module_& module) {
       .def_static("numpy_loop", numpy_loop, "ufunc"_a, "types"_a, "axes"_a, py::kw_only(),
                   "operands"_a = Positions(), "copies"_a = Copies(), "reports"_a = false)
       .def_static("c_function", c_function, "address"_a, "operands"_a, py::kw_only(),
-                  "copies"_a = Copies())
+                  "copies"_a = Copies(), "count"_a = 1)
       .def_static(
           "warning", [](std::string text) { return Routine{.warning = std::move(text)}; },
           "text"_a);

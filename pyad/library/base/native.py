@@ -87,7 +87,8 @@ def _last_axes(ufunc: np.ufunc, ranks: Sequence[int]) -> list[list[int]]:
     return [list(range(rank - count, rank)) for rank, count in zip(ranks, counts, strict=True)]
 
 
-def _in_double(dtype: Any) -> Any:
+def in_double(dtype: Any) -> Any:
+    """The dtype in which `numpy.linalg` works."""
     return np.promote_types(dtype, FLOAT) if dtype.kind in "fc" else dtype
 
 
@@ -98,8 +99,8 @@ def lapack(
 
     As in NumPy, the work is in double precision.
     """
-    given = [as_static(x, _in_double(x.dtype)) for x in inputs]
-    doubles = [(shape, _in_double(dtype)) for shape, dtype in outputs]
+    given = [as_static(x, in_double(x.dtype)) for x in inputs]
+    doubles = [(shape, in_double(dtype)) for shape, dtype in outputs]
     ufunc = private_ufunc(name, [x.dtype for x in given] + [dtype for _, dtype in doubles])
     if ufunc is None or not all(x.size for x in given):
         return in_python(name, public, inputs, outputs)
@@ -117,7 +118,7 @@ def in_python(
 def householder_qr(a: Any, columns: int) -> list[Array]:
     """Q with so many `columns`, and the square R, of matrices that are not wide."""
     *batch, m, n = a.shape
-    mode, double = "reduced" if columns == n else "complete", _in_double(a.dtype)
+    mode, double = "reduced" if columns == n else "complete", in_double(a.dtype)
     reflect = private_ufunc("qr_r_raw", [double] * 2)
     expand = private_ufunc(f"qr_{mode}", [double] * 3)
     if reflect is None or expand is None or not a.size:

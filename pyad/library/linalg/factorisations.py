@@ -17,7 +17,7 @@ from pyad.library.base.control import when
 from pyad.library.base.custom_calls import routine, with_rules
 from pyad.library.base.derivative_warnings import with_warning
 from pyad.library.base.native import householder_qr, lapack
-from pyad.library.linalg.solves import adjoint, inverse
+from pyad.library.linalg.solves import adjoint, inverse, solve_lower
 from pyad.library.linalg.ties import rounding
 from pyad.library.numpy.creation import full, zeros
 from pyad.library.numpy.diagonals import eye
@@ -35,8 +35,7 @@ def cholesky(a: Any) -> Any:
         return lapack("cholesky_lo", np.linalg.cholesky, [a], [(a.shape, a.dtype)])
 
     def pushforward(a: Any, lower: Any, da: Any) -> Any:
-        whitener = inverse(lower)
-        change = whitener @ da @ adjoint(whitener)
+        change = adjoint(solve_lower(lower, adjoint(solve_lower(lower, da))))
         return lower @ np.where(_on_diagonal(a), change.real / 2, np.tril(change))
 
     return with_rules("cholesky", factor, [a], pushforward, fails=NOT_DEFINITE)[0]

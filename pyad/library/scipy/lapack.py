@@ -6,24 +6,23 @@ import ctypes
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 from scipy.linalg import cython_lapack
 
-from pyad._core import NativeRoutine
 from pyad.library.base.control import each_below
-from pyad.library.base.custom_calls import emit_call, with_rules
-from pyad.library.base.operands import as_static
+from pyad.library.base.custom_calls import with_rules
+from pyad.library.linalg import solves
+from pyad.library.linalg.lapack import Lapack, Overwritten
 from pyad.library.linalg.solves import System, implicit_solve
 from pyad.library.numpy.creation import counting, ones, zeros, zeros_like
 from pyad.library.numpy.diagonals import eye
-from pyad.tracing.arrays import Array, constant
+from pyad.tracing.arrays import Array
 from pyad.tracing.trace import unsupported
 
 INT = np.dtype(np.intc)
-PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
@@ -32,36 +31,16 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
-class Overwritten(NamedTuple):
-    """An argument in which the routine works."""
-
-    contents: Any
-
-
-def call(name: str, dtype: Any, *arguments: Any) -> list[Any]:
-    """The final contents of the `Overwritten` arguments, and `info`.
-
-    LAPACK reads an array by columns, and so sees the transpose of ours.
-    """
-    capsule = cython_lapack.__pyx_capi__[PREFIXES[dtype.char] + name]
+def _address(name: str) -> int:
+    capsule = cython_lapack.__pyx_capi__[name]
     signature = _capsule_name(capsule)
     if not signature.endswith(b", int *)"):
         raise unsupported("SciPy's LAPACK where its integers are not C's `int`")
+    return int(_capsule_pointer(capsule, signature))
 
-    def as_input(x: Any) -> Array:
-        if isinstance(x, (str, int)):
-            return constant(np.array(ord(x), np.int8) if isinstance(x, str) else np.array(x, INT))
-        return as_static(x.contents if isinstance(x, Overwritten) else x)
 
-    inputs = list(map(as_input, arguments))
-    worked_in = [k for k, x in enumerate(arguments) if isinstance(x, Overwritten)]
-    places = {k: len(inputs) + j for j, k in enumerate(worked_in)}
-    operands = [places.get(k, k) for k in range(len(inputs))] + [len(inputs) + len(places)]
-    address = _capsule_pointer(capsule, signature)
-    routine = NativeRoutine.c_function(address, operands, copies=list(places.items()))
-    specs = [(inputs[k].shape, inputs[k].dtype) for k in worked_in]
-    *found, info = emit_call(name, routine, inputs, [*specs, ((), INT)])
-    return [*found, info]
+_SCIPYS = Lapack(_address, INT)
+call, triangular = _SCIPYS.call, partial(solves.triangular, _SCIPYS)
 
 
 def _by_matrix(solve: Callable[..., Any]) -> Callable[..., Any]:
@@ -82,20 +61,6 @@ def _by_matrix(solve: Callable[..., Any]) -> Callable[..., Any]:
         return np.where(succeeded, x, np.nan), succeeded
 
     return solve_each
-
-
-def triangular(*, lower: bool, unit_diagonal: bool) -> System:
-    """One triangle of a square array. The other is not read. If singular, it gives NaNs."""
-
-    def solve(a: Any, b: Any, transpose: bool) -> Any:
-        (n, count), flags = b.shape, ("LU"[lower], "TN"[transpose], "NU"[unit_diagonal])
-        x, info = call("trtrs", b.dtype, *flags, n, count, a, n, Overwritten(b.T), n)
-        return x.T, info == 0
-
-    def times(a: Any, x: Any) -> Any:
-        return (np.tril(a, -unit_diagonal) if lower else np.triu(a, +unit_diagonal)) @ x
-
-    return System("solve_triangular", _by_matrix(solve), times, fails=None)
 
 
 def _spans(below: int, above: int, n: int) -> Iterator[tuple[int, slice, slice]]:

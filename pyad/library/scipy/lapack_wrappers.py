@@ -17,10 +17,11 @@ from pyad.library.base.control import each_below
 from pyad.library.base.custom_calls import without_derivative
 from pyad.library.base.operands import as_static, known_int
 from pyad.library.linalg.functions import from_triangle
+from pyad.library.linalg.lapack import PREFIXES, Overwritten
 from pyad.library.linalg.solves import DENSE, System, implicit_solve
 from pyad.library.numpy.creation import counting, zeros
 from pyad.library.scipy import lapack
-from pyad.library.scipy.lapack import INT, Overwritten
+from pyad.library.scipy.lapack import INT
 from pyad.library.scipy.solve import lower_bands
 from pyad.support.pytree import map_leaves
 from pyad.tracing.arrays import Array
@@ -259,7 +260,7 @@ def get_lapack_funcs(*args: Any, **kwargs: Any) -> Any:
 
 
 _ROUTINES: list[Callable[..., Any]] = [gbsv, gesv, gtsv, gttrf, gttrs, pbsv, posv, ptsv]
-for _char, _prefix in lapack.PREFIXES.items():
+for _char, _prefix in PREFIXES.items():
     for _routine in _ROUTINES:
         _wrapper = getattr(scipy.linalg.lapack, _prefix + _routine.__name__)
         implements(_wrapper)(partial(_routine, np.dtype(_char)))

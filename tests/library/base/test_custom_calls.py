@@ -11,6 +11,7 @@ from operation_checker import Expectation, check_lines
 import pyad
 from pyad import jit
 from pyad.library.base import native
+from pyad.library.linalg import lapack
 from pyad.tracing import Trace
 
 BY_NUMPY = [
@@ -63,6 +64,7 @@ def test_public_function_stands_in_for_a_private_loop(line, change, monkeypatch)
             module: dict.fromkeys(loops, "()->()") for module, loops in native._PRIVATE.items()
         }
     monkeypatch.setattr(native, "_PRIVATE", known)
+    monkeypatch.setattr(lapack, "of_numpy", lambda: None)
     assert set(python_calls(line, monkeypatch)) - {"refusal"}
 
 

@@ -1,0 +1,88 @@
+"""LAPACK's own routines, called by pointer, for factors that `numpy.linalg` would throw away."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyad._core import NativeRoutine
+from pyad.library.base.custom_calls import emit_call
+from pyad.library.base.operands import as_static
+from pyad.tracing.arrays import Array, constant
+from pyad.tracing.elements import DType
+
+PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
+
+_FROM_NUMPY = [kind + name for kind in "dz" for name in ("getrf", "getrs", "getri", "trtrs")]
+# How NumPy's builds spell a routine's symbol, by the width of their integers.
+_SPELLINGS = {
+    "int64": ("scipy_{}_64_", "{}_64_", "{}$NEWLAPACK$ILP64"),
+    "int32": ("scipy_{}_", "{}$NEWLAPACK", "{}_"),
+}
+
+
+class Overwritten(NamedTuple):
+    """An argument in which the routine works."""
+
+    contents: Any
+
+
+class Lapack(NamedTuple):
+    """One build of LAPACK: the address of each routine by its full name, and its integer type."""
+
+    address: Callable[[str], int]
+    integer: DType
+
+    def call(self, name: str, dtype: Any, *arguments: Any, stack: Sequence[int] = ()) -> list[Any]:
+        """The final contents of the `Overwritten` arguments, and `info`.
+
+        LAPACK reads an array by columns, and so sees the transpose of ours. If every array begins
+        with the dimensions `stack`, the routine runs once for each of its places.
+        """
+
+        def as_input(x: Any) -> Array:
+            if isinstance(x, str):
+                return constant(np.array(ord(x), np.int8))
+            if isinstance(x, int):
+                return constant(np.array(x, self.integer))
+            return as_static(x.contents if isinstance(x, Overwritten) else x)
+
+        inputs = list(map(as_input, arguments))
+        worked_in = [k for k, x in enumerate(arguments) if isinstance(x, Overwritten)]
+        places = {k: len(inputs) + j for j, k in enumerate(worked_in)}
+        operands = [places.get(k, k) for k in range(len(inputs))] + [len(inputs) + len(places)]
+        routine = NativeRoutine.c_function(
+            self.address(PREFIXES[dtype.char] + name),
+            operands,
+            copies=list(places.items()),
+            count=math.prod(stack),
+        )
+        specs = [(inputs[k].shape, inputs[k].dtype) for k in worked_in]
+        return emit_call(name, routine, inputs, [*specs, (stack, self.integer)])
+
+
+@cache
+def of_numpy() -> Lapack | None:
+    """The LAPACK that `numpy.linalg` is linked to, if its routines can be found from there."""
+    try:
+        module = importlib.import_module("numpy.linalg._umath_linalg")
+        # A look-up in a shared library also searches those that it depends on.
+        library, integer = ctypes.CDLL(module.__file__), "int64" if module._ilp64 else "int32"
+    except (ImportError, AttributeError, OSError):
+        return None
+    for spelling in _SPELLINGS[integer]:
+        found = {name: getattr(library, spelling.format(name), None) for name in _FROM_NUMPY}
+        if all(found.values()):
+            addresses = {
+                name: ctypes.cast(symbol, ctypes.c_void_p).value or 0
+                for name, symbol in found.items()
+                if symbol
+            }
+            return Lapack(addresses.__getitem__, np.dtype(integer))
+    return None
