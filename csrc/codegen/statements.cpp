@@ -4,6 +4,7 @@
 
 #include "codegen/operations.h"
 #include "codegen/packing.h"
+#include "codegen/scalar_runs.h"
 #include "codegen/sharing.h"
 #include "codegen/symbols.h"
 #include "ir/access.h"
@@ -174,8 +175,47 @@ class PieceWriter : Expressions {
   }
 
   void emit_all(std::span<const Statement> statements) {
-    for (const Statement& statement : statements) {
-      std::visit([&](const auto& kind) { emit(kind); }, statement.kind);
+    const bool is_hot = w_.style() == Style::Fast && (open_loops_ > 0 || piece_.is_in_loop);
+    while (!statements.empty()) {
+      const ScalarRun run = is_hot ? leading_run(statements) : ScalarRun();
+      const size_t count = std::max<size_t>(run.length, 1);
+      if (run.tested.empty()) {
+        for (const Statement& statement : statements.first(count))
+          std::visit([&](const auto& kind) { emit(kind); }, statement.kind);
+      } else {
+        scoped([&] { emit_run(run); });
+      }
+      statements = statements.subspan(count);
+    }
+  }
+
+  void emit_run(const ScalarRun& run) {
+    std::vector<Value> values;
+    std::vector<std::string> pointers, slots(run.targets.size());
+    for (size_t k = 0; k < run.targets.size(); ++k) {
+      const Expr& target = run.targets[k];
+      values.push_back((*this)(run.plain[k]));
+      pointers.push_back(piece_.values.contains(target->buffer) ? "" : pointer_to(target));
+      if (run.strong[k]) w_.store(values[k], slots[k] = w_.stack_slot(values[k].type()));
+    }
+    Value has_nan = int_literal(0, DType::Bool);
+    for (const Expr& e : run.tested)
+      has_nan = w_.binary("or", has_nan, w_.compare("uno", (*this)(e), (*this)(e)));
+    w_.rarely(has_nan, [&] {
+      scoped([&] {
+        for (size_t k = 0; k < slots.size(); ++k) {
+          if (run.strong[k]) w_.store((*this)(run.strong[k]), slots[k]);
+        }
+      });
+    });
+    for (size_t k = 0; k < run.targets.size(); ++k) {
+      const Buffer& buffer = run.targets[k]->buffer;
+      const Value value = run.strong[k] ? w_.load(slots[k], values[k].dtype) : values[k];
+      if (pointers[k].empty()) {
+        values_[buffer] = value;
+      } else {
+        w_.store(value, pointers[k], alias_tag(buffer));
+      }
     }
   }
 
@@ -263,7 +303,9 @@ class PieceWriter : Expressions {
     const Value index = loop.reversed ? w_.binary("sub nsw", count, next) : trip;
     w_.store(index, base(loop.index), alias_tag(loop.index));
     w_.store(next, trips);
+    ++open_loops_;
     block(loop.body);
+    --open_loops_;
     if (passes::polls(loop)) spend_fuel(passes::fuel_for(loop.body));
     w_.jump(head);
     w_.start(done);
@@ -318,7 +360,7 @@ class PieceWriter : Expressions {
   BufferMap<Value> values_;
   std::map<size_t, size_t> alias_tags_;  ///< by class
   std::string fuel_;
-  size_t held_pointers_ = 0;
+  size_t held_pointers_ = 0, open_loops_ = 0;
 };
 
 }  // namespace
