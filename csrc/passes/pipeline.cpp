@@ -22,6 +22,7 @@
 #include "passes/ragged.h"
 #include "passes/raise_loops.h"
 #include "passes/share_indices.h"
+#include "passes/skip_zeros.h"
 #include "passes/smooth_squares.h"
 #include "passes/sparse_products.h"
 #include "passes/split_axes.h"
@@ -43,6 +44,7 @@ void call(Function& function, const Options&) {
 }
 
 constexpr auto prune = call<remove_dead_code, nullptr>;
+void skip_zeros(Function& f, const Options& options) { skip_zero_cotangents(f, options.threads); }
 void use_blas(Function& f, const Options& options) {
   select_matmuls(f, options.matmul, options.fuse);
 }
@@ -96,6 +98,7 @@ constexpr Pass kOptimise[] = {
     {Scheduled, "fuse", call<fuse>, if_fusing},
     {Scheduled, "remove_dead_code", prune, if_fusing},
     {Scheduled, "coalesce_moves", call<coalesce_moves>, if_fusing},
+    {Scheduled, "skip_zero_cotangents", skip_zeros, if_fusing},
     {Scheduled, "sink_zero_fills", call<sink_zero_fills>, if_fusing},
     {Scheduled, "tile_kernels", use_tiles, if_fusing},
     {Scheduled, "reuse_dying_operands", call<reuse_dying_operands>, if_fusing},
