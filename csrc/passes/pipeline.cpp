@@ -9,6 +9,7 @@
 #include "passes/extrema.h"
 #include "passes/fuse.h"
 #include "passes/hazards.h"
+#include "passes/hoist_calls.h"
 #include "passes/inline_temporaries.h"
 #include "passes/lower.h"
 #include "passes/matvecs.h"
@@ -74,6 +75,7 @@ constexpr Pass kNormalise[] = {
     {Normalised, "mark_ragged", call<mark_ragged>},
     {Normalised, "forward_copies", call<forward_copies>},
     {Normalised, "remove_dead_code", prune},
+    {Normalised, "hoist_calls", call<hoist_calls>, unless_literal},
 };
 
 constexpr Pass kOptimise[] = {

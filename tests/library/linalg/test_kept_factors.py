@@ -74,3 +74,55 @@ def test_one_singular_matrix_in_a_stack_raises():
     prep = pyad.prepare_gradient(FUNCTIONS["solve"], A, backend="interpreted")
     with pytest.raises(la.LinAlgError, match="Singular matrix"):
         prep.gradient(A * [[[1]], [[0]]])
+
+
+def implicit_steps(a):
+    u = B[:, 0].copy()
+    for _ in range(5):
+        for _ in range(40):
+            u = np.sin(la.solve(np.eye(N) + 0.01 * a[0], u))
+    return u @ u
+
+
+def steps_until_small(a):
+    u = B[:, 0].copy()
+    for _ in range(100):
+        if u @ u < 0.1:
+            break
+        u = np.sin(la.solve(np.eye(N) * 1.1 + 0.01 * a[0], u))
+    return u @ u
+
+
+def steps_that_change_the_matrix(a):
+    u, matrix = B[:, 0].copy(), np.eye(N) + 0.01 * a[0]
+    for _ in range(40):
+        u = np.sin(la.solve(matrix, u))
+        matrix[0, 1] += 0.01
+    return u @ u
+
+
+def steps_with_a_matrix_of_the_state(a):
+    u = B[:, 0].copy()
+    for _ in range(40):
+        matrix = np.eye(N) + 0.01 * a[0]
+        matrix[0] += 0.01 * u
+        u = np.sin(la.solve(matrix, u))
+    return u @ u
+
+
+@needs_lapack
+@pytest.mark.parametrize(
+    ("f", "is_hoisted"),
+    [
+        (implicit_steps, True),
+        (steps_until_small, True),
+        (steps_that_change_the_matrix, False),
+        (steps_with_a_matrix_of_the_state, False),
+    ],
+)
+def test_a_loop_factorises_an_unchanging_matrix_once(f, is_hoisted):
+    prep, h = pyad.prepare_gradient(f, A, backend="compiled"), 1e-6
+    slope = (f(A + h * DIRECTION) - f(A - h * DIRECTION)) / (2 * h)
+    assert_allclose(np.vdot(prep.gradient(A), DIRECTION), slope, rtol=1e-6)
+    indents = re.findall(r"^( +)%.* = call getrf", str(debug.optimised(prep)), re.MULTILINE)
+    assert (indents == ["    "]) == is_hoisted

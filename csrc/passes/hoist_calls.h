@@ -1,0 +1,14 @@
+#pragma once
+
+#include "ir/statement.h"
+
+namespace pyad::passes {
+
+/// Moves a call that is the same on every trip out of its loop, with the work that feeds it.
+///
+/// A loop that solves with one matrix then factorises it once, and its reverse sweep keeps one set
+/// of factors and not a tape of them. Only what can't fail is moved, for it may now run where the
+/// loop would not have reached it.
+void hoist_calls(ir::Function& function);
+
+}  // namespace pyad::passes
