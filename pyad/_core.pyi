@@ -442,6 +442,9 @@ class Program:
     def temporaries(self) -> list[tuple[str, int, int]]:
         """The file, line and bytes of each other array in the arena. Some share their memory."""
     @property
+    def is_brief(self) -> bool:
+        """Whether a run is sure to be so short that releasing the GIL would only slow it."""
+    @property
     def direct_results(self) -> list[int]:
         """Those that a run can leave outside the arena: see `passes/direct_results.h`."""
     @property
@@ -489,6 +492,10 @@ class Arena:
     @property
     def redirections(self) -> int:
         """How many results its runs have been given other memory for, in all."""
+    def redirect(self, k: int, to: npt.NDArray[Any]) -> None:
+        """Have one run of each entry leave a direct result in `to`, which the caller must keep."""
+    def restore(self) -> None:
+        """Undo every `redirect`."""
     def run(self, entry: int, inputs: Sequence[npt.NDArray[Any] | None]) -> int:
         """Run without the GIL. Gives 0, or the code of the check that failed.
 

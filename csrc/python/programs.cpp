@@ -5,6 +5,7 @@
 #include "ir/error.h"
 #include "ir/interrupt.h"
 #include "ir/walk.h"
+#include "passes/polling.h"
 #include "python/bindings.h"
 #include "runtime/arena.h"
 
@@ -139,6 +140,17 @@ std::vector<size_t> direct_results(const TargetedProgram& program) {
   return found;
 }
 
+bool is_brief(const TargetedProgram& program) {
+  constexpr int64_t kBriefFuel = 1000;
+  bool polls = false;
+  for_each_statement(program.function(), [&](const Statement& s) {
+    polls |= s.as<Loop>() && passes::polls(*s.as<Loop>());
+  });
+  return !polls && std::ranges::all_of(program.function().entries, [](const Block& entry) {
+    return passes::fuel_for(entry) < kBriefFuel;
+  });
+}
+
 int64_t size(const TargetedProgram& program) {
   int64_t total = 0;
   for_each_statement(program.function(), [&](const Statement& s) {
@@ -198,6 +210,7 @@ void bind_programs(py::module_& module) {
       .def_property_readonly("is_fused",
                              [](const TargetedProgram& p) { return p.target.vector_bytes > 0; })
       .def_property_readonly("size", size)
+      .def_property_readonly("is_brief", is_brief)
       .def_property_readonly("is_linked", [](const TargetedProgram& p) { return p.is_linked(); })
       .def_property_readonly("kernels", kernels)
       .def_property_readonly("python_calls", python_calls)
@@ -244,6 +257,14 @@ void bind_programs(py::module_& module) {
           [](Arena& c) { return reinterpret_cast<uintptr_t>(static_cast<pyad_cache*>(&c)); })
       .def_property_readonly("bytes", &Arena::bytes)
       .def_property_readonly("redirections", &Arena::redirections)
+      .def(
+          "redirect",
+          [](Arena& c, size_t k, py::array to) {
+            expect_layout(to, c.program().function().results.at(k));
+            c.redirect(k, to.mutable_data());
+          },
+          "k"_a, "to"_a)
+      .def("restore", &Arena::restore)
       .def("run", run_on_arrays, "entry"_a, "inputs"_a)
       .def(
           "result",

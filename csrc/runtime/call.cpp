@@ -110,8 +110,9 @@ int64_t PreparedCall::staged_bytes() const {
 bool PreparedCall::find_target_conflict(const pyad_request& request,
                                         pyad_conflict& conflict) const {
   if (request.target_count > kFewWritten) return search_targets(request, conflict);
-  const std::span arguments(request.arguments, request.argument_count);
   const size_t count = leaves_.size();
+  if (request.target_count == count && are_targets_apart(request)) return false;
+  const std::span arguments(request.arguments, request.argument_count);
   // `leaf` is `k % count`. A division would be the slowest instruction in a small call.
   for (size_t k = 0, leaf = 0; k < request.target_count; ++k, ++leaf) {
     if (leaf == count) leaf = 0;
@@ -134,6 +135,25 @@ bool PreparedCall::find_target_conflict(const pyad_request& request,
     }
   }
   return false;
+}
+
+inline bool PreparedCall::are_targets_apart(const pyad_request& request) const {
+  for (size_t k = 0; k < request.target_count; ++k) {
+    const pyad_array& target = or_buffer(request.targets[k], k);
+    const auto meets = [low = target.low, high = target.high](const pyad_array& other) {
+      return other.low < high && low < other.high;
+    };
+    for (const pyad_argument& argument : std::span(request.arguments, request.argument_count)) {
+      if (meets(argument.array)) return false;
+    }
+    for (const pyad_array& direction : std::span(request.directions, request.direction_count)) {
+      if (meets(direction)) return false;
+    }
+    for (size_t j = 0; j < k; ++j) {
+      if (meets(or_buffer(request.targets[j], j))) return false;
+    }
+  }
+  return true;
 }
 
 bool PreparedCall::search_targets(const pyad_request& request, pyad_conflict& conflict) const {
@@ -230,7 +250,15 @@ void PreparedCall::deliver(const pyad_request& request) const {
 }
 
 void PreparedCall::commit(const pyad_request& request) const {
-  if (request.target_count) deliver(request);
+  if (request.target_count == leaves_.size() && !request.args_to_zero) {  // the usual call
+    for (size_t k = 0; const Leaf& leaf : leaves_) {
+      const pyad_array& target = or_buffer(request.targets[k], k);
+      if (target.data) write(leaf.result, arena_->result(leaf.result), target, true);
+      ++k;
+    }
+  } else {
+    deliver(request);
+  }
   for (const auto& [result, argument, input] : outputs_)
     write(result, arena_->result(result), request.arguments[argument].array, true);
 }

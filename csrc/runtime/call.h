@@ -91,6 +91,8 @@ class PreparedCall : public pyad_call {
  private:
   void redirect_targets(const pyad_request& request) const;
   void redirect_outputs(const pyad_request& request) const;
+  /// Whether not even the span of a target meets another, in a request with one sweep.
+  [[nodiscard]] bool are_targets_apart(const pyad_request& request) const;
   [[nodiscard]] bool search_targets(const pyad_request& request, pyad_conflict& conflict) const;
   [[nodiscard]] bool needs_own_buffer(const pyad_request& request, size_t k, size_t leaf) const;
   [[nodiscard]] bool adds(const pyad_request& request, size_t leaf) const;

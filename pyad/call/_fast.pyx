@@ -4,8 +4,8 @@
 
 Reading order: `call_api` (the core's checks, sweeps and commit), `layout` (what an array must look
 like), `table` (the guards), `binding` (from arguments to inputs), `tree` (seeds and cotangents),
-`runner` (a call's steps, and the values that it returns), `dispatcher` (the lock). Whatever is rare
-is left to the Python in `arguments`, `plan` and `run`.
+`request` (their checks), `runner` (a call's steps, and the values that it returns), `lock`,
+`dispatcher` (the entry). Whatever is rare is left to the Python in `arguments`, `plan` and `run`.
 """
 
 cimport cython
@@ -28,5 +28,7 @@ include "layout.pxi"
 include "table.pxi"
 include "binding.pxi"
 include "tree.pxi"
+include "request.pxi"
 include "runner.pxi"
+include "lock.pxi"
 include "dispatcher.pxi"

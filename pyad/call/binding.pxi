@@ -57,7 +57,7 @@ cdef class Binding:
         self.scalar_count = len(scalars)
         port = self.scalars = <ScalarPort*>allocate(self.scalar_count, sizeof(ScalarPort))
         for scalar in scalars:
-            port.source, port.input = self.table.source(scalar.source), scalar.input
+            port.source, port.input = self.table.keep(scalar.source), scalar.input
             port.cell = self.own(np.zeros((), scalar.dtype))
             port += 1
 
@@ -70,7 +70,7 @@ cdef class Binding:
         self.claims = <pyad_claim*>allocate(self.read_count, sizeof(pyad_claim))
         argument = self.arguments
         for array in arrays:
-            port.source, port.input = self.table.source(array.source), array.input
+            port.source, port.input = self.table.keep(array.source), array.input
             port.layout = self.own(Layout(array.shape, array.dtype, array.byte_strides))
             port.written = array.written
             argument.leader, argument.offset = array.group, array.offset
@@ -79,45 +79,58 @@ cdef class Binding:
             port += 1
             argument += 1
         for row, (shape, dtype) in unread.items():
-            port.source, port.input = self.table.source(row), -1
+            port.source, port.input = self.table.keep(row), -1
             port.layout = self.own(Layout(shape, dtype))
             port += 1
 
     cpdef bint bind(self, tuple args) except -1:
         cdef Py_ssize_t k
-        cdef ScalarPort* port
         if len(args) != self.argument_count:
             self.missed = (None, "the number of arguments changed")
             return False
         if (k := self.table.evaluate(args)) >= 0:
             return self.miss(self.table.source(k), "changed")
-        for k in range(self.scalar_count):
-            port = &self.scalars[k]
-            self.inputs[port.input] = cnp.PyArray_DATA(<cnp.ndarray>port.cell)
-            try:
-                store_number(<cnp.ndarray>port.cell, <object>port.source.value)
-            except OverflowError:
-                return self.miss(port.source, "is past 64 bits")
+        if self.scalar_count and not self.bind_scalars():
+            return False
         return self.bind_arrays() and self.overlap_is_as_recorded()
+
+    cdef bint bind_scalars(self) except -1:
+        cdef ScalarPort* port = self.scalars
+        try:
+            while port != self.scalars + self.scalar_count:
+                self.inputs[port.input] = cnp.PyArray_DATA(<cnp.ndarray>port.cell)
+                store_number(<cnp.ndarray>port.cell, <object>port.source.value)
+                port += 1
+        except OverflowError:
+            return self.miss(port.source, "is past 64 bits")
+        return True
 
     cdef inline bint bind_arrays(self) except -1:
         cdef ArrayPort* port
-        cdef PyObject* array
+        cdef pyad_array* described
         cdef Py_ssize_t k
         for k in range(self.array_count):
-            port = &self.arrays[k]
-            array = port.source.value
-            if not cnp.PyArray_Check(<object>array):
-                return self.miss(port.source, "is not an array")
-            if not (<Layout>port.layout).fits(<cnp.ndarray>array):
-                return self.miss(port.source, "has another shape, dtype or strides")
-            describe(<cnp.ndarray>array, &self.arguments[k].array)
-            if port.input >= 0:
-                if port.written and not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>array):
-                    return self.miss(port.source, "is read-only")
-                self.inputs[port.input] = cnp.PyArray_DATA(<cnp.ndarray>array)
-                if not cnp.PyArray_ISALIGNED(<cnp.ndarray>array):
-                    self.realign(port)
+            port, described = &self.arrays[k], &self.arguments[k].array
+            if not (<Layout>port.layout).describe_plain(port.source.value, described):
+                if not self.bind_array(port, described):
+                    return False
+            elif port.input >= 0:
+                self.inputs[port.input] = described.data
+        return True
+
+    cdef bint bind_array(self, ArrayPort* port, pyad_array* described) except -1:
+        if not cnp.PyArray_Check(<object>port.source.value):
+            return self.miss(port.source, "is not an array")
+        cdef cnp.ndarray array = <cnp.ndarray>port.source.value
+        if not (<Layout>port.layout).fits(array):
+            return self.miss(port.source, "has another shape, dtype or strides")
+        describe(array, described)
+        if port.input >= 0:
+            if port.written and not cnp.PyArray_ISWRITEABLE(array):
+                return self.miss(port.source, "is read-only")
+            self.inputs[port.input] = described.data
+            if not cnp.PyArray_ISALIGNED(array):
+                self.realign(port)
         return True
 
     cdef int realign(self, ArrayPort* port) except -1:
@@ -147,7 +160,8 @@ cdef class Binding:
     cpdef void release(self) noexcept:
         """Let go of the call's objects."""
         self.table.release()
-        self.loaded = self.aligned_copies = None
+        if self.loaded is not None or self.aligned_copies is not None:
+            self.loaded = self.aligned_copies = None
 
     def load(self, list inputs not None):
         """In place of `bind`, take the recording's inputs, which have its layouts, as they are."""

@@ -1,39 +1,11 @@
 # The entry of every call: take the lock, and try the runner that served last.
 
-from cpython.exc cimport PyErr_CheckSignals
-
-import os
 from operator import methodcaller
 
 
-cdef extern from "pythread.h":
-    ctypedef void* PyThread_type_lock
-    PyThread_type_lock PyThread_allocate_lock()
-    void PyThread_free_lock(PyThread_type_lock)
-    int PyThread_acquire_lock(PyThread_type_lock, int wait) nogil
-    int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int) nogil
-    void PyThread_release_lock(PyThread_type_lock) nogil
-    unsigned long PyThread_get_thread_ident()
-    enum:
-        PY_LOCK_ACQUIRED
-
-
 cdef enum:
-    SIGNAL_POLL_MICROSECONDS = 50000
     ONE = -1  # as a count of directions: one, whose derivative is given bare and not in a tuple
     DERIVATIVE = 1
-
-# How many forks lie behind this process, and the one thread that came through the latest.
-cdef unsigned long forks = 0, survivor = 0
-
-
-def _note_fork():
-    global forks, survivor
-    forks, survivor = forks + 1, PyThread_get_thread_ident()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
 
 
 cdef class Dispatcher:
@@ -44,20 +16,14 @@ cdef class Dispatcher:
 
     cdef readonly list steady
     cdef readonly Py_ssize_t calls
-    cdef PyThread_type_lock lock
+    cdef Lock lock
     cdef public tuple last_arguments
-    cdef unsigned long owner, forks  # the holder of the lock, and `forks` when it took it
 
     def __cinit__(self):
-        self.steady, self.last_arguments = [None, None], ()
-        self.lock = new_lock()
-
-    def __dealloc__(self):
-        if self.lock != NULL:
-            PyThread_free_lock(self.lock)
+        self.steady, self.last_arguments, self.lock = [None, None], (), Lock()
 
     @cython.final
-    cdef tuple call_one(self, bint mode, tuple args, direction, out, args_to_zero):
+    cdef inline tuple call_one(self, bint mode, tuple args, direction, out, args_to_zero):
         """Give `(value, derivative)` for one direction."""
         cdef PyObject* directions = <PyObject*>direction
         cdef PyObject* outs = <PyObject*>out
@@ -78,7 +44,7 @@ cdef class Dispatcher:
         try:
             return job(engine)
         finally:
-            engine.unlock()
+            engine.lock.release()
 
     @cython.final
     cdef tuple serve(
@@ -107,43 +73,27 @@ cdef class Dispatcher:
         finally:
             if runner is not None:
                 runner.release()
-            engine.unlock()
+            engine.lock.release()
 
     @cython.final
-    cdef Dispatcher acquire(self):
+    cdef inline Dispatcher acquire(self):
         """This engine, locked; or a copy, for a call made from inside one of its own calls."""
-        cdef int state = PyThread_acquire_lock(self.lock, False)
-        cdef bint is_orphan = state != PY_LOCK_ACQUIRED and self.forks != forks
-        is_orphan = is_orphan and self.owner != survivor
-        if is_orphan:  # the old lock may be in any state, so it is left alone
-            self.lock = new_lock()
-            state = PyThread_acquire_lock(self.lock, False)
-        while state != PY_LOCK_ACQUIRED:
-            if self.owner == PyThread_get_thread_ident():
-                return (<Dispatcher?>self.copy()).acquire()
-            PyErr_CheckSignals()
-            with nogil:
-                state = PyThread_acquire_lock_timed(self.lock, SIGNAL_POLL_MICROSECONDS, False)
-        self.owner, self.forks = PyThread_get_thread_ident(), forks
+        cdef int outcome = self.lock.acquire()
+        if outcome == HELD_BY_THIS_THREAD:
+            return (<Dispatcher?>self.copy()).acquire()
         self.calls += 1
-        if is_orphan:
-            try:
-                self.recover()
-            except BaseException:
-                self.unlock()
-                raise
+        if outcome == TAKEN_FROM_LOST_THREAD:
+            self.recover_or_unlock()
         return self
 
-    cdef inline void unlock(self) noexcept:
-        self.owner = 0
-        PyThread_release_lock(self.lock)
-
-
-cdef PyThread_type_lock new_lock() except NULL:
-    cdef PyThread_type_lock lock = PyThread_allocate_lock()
-    if lock == NULL:
-        raise MemoryError()
-    return lock
+    @cython.final
+    cdef int recover_or_unlock(self) except -1:
+        try:
+            self.recover()
+        except BaseException:
+            self.lock.release()
+            raise
+        return 0
 
 
 cdef tuple tuple_of(PyObject** values, Py_ssize_t count):
@@ -165,14 +115,15 @@ cdef class PullbackCalls:
 
     cdef public object _engine
 
-    def value_and_pullback(self, *args, seed=NO_SEED, seeds=None, out=None, args_to_zero=None):
+    # Cython looks for keywords in their order here, until it has found all that were given.
+    def value_and_pullback(self, *args, seed=NO_SEED, out=None, seeds=None, args_to_zero=None):
         """value_and_pullback($self, *args, seed=..., seeds=None, out=None, args_to_zero=None)
 --
 
 Run both sweeps, and return `(value, cotangent)`. The class lists the keywords."""
         return self.call(args, seed, seeds, out, args_to_zero)
 
-    def pullback(self, *args, seed=NO_SEED, seeds=None, out=None, args_to_zero=None):
+    def pullback(self, *args, seed=NO_SEED, out=None, seeds=None, args_to_zero=None):
         """pullback($self, *args, seed=..., seeds=None, out=None, args_to_zero=None)
 --
 

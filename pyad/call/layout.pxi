@@ -3,6 +3,17 @@
 cdef object shares_memory = np.shares_memory
 
 
+# For a borrowed pointer, whose cast to an object would count references.
+cdef extern from *:
+    ctypedef struct Fields "PyArrayObject_fields":
+        char* data
+        int nd, flags
+        cnp.npy_intp* dimensions
+        void* descr
+
+    bint is_exact_array "PyArray_CheckExact"(PyObject*)
+
+
 @cython.final
 cdef class Layout:
     """A shape and a dtype, with or without strides."""
@@ -11,6 +22,8 @@ cdef class Layout:
     cdef readonly cnp.dtype dtype
     cdef int rank
     cdef bint strided
+    cdef void* plain_dtype  # `dtype`, or null if the strides are not those of C order
+    cdef size_t size  # in bytes
     cdef cnp.npy_intp* extents
     cdef cnp.npy_intp* strides
 
@@ -24,9 +37,29 @@ cdef class Layout:
         for k in range(self.rank):
             self.extents[k] = self.shape[k]
             self.strides[k] = byte_strides[k] if self.strided else 0
+        self.plain_dtype, self.size = <void*>self.dtype, self.dtype.itemsize
+        for k in reversed(range(self.rank)):
+            if self.strided and self.extents[k] > 1 and self.strides[k] != <Py_ssize_t>self.size:
+                self.plain_dtype = NULL
+            self.size *= self.extents[k]
 
     def __dealloc__(self):
         PyMem_Free(self.extents)
+
+    cdef inline bint describe_plain(self, PyObject* given, pyad_array* to) noexcept:
+        """As `fits` and `describe` at once, but only for a dense, aligned and writable ndarray."""
+        cdef Fields* array = <Fields*>given
+        cdef int k
+        if not is_exact_array(given) or array.descr != self.plain_dtype or array.nd != self.rank:
+            return False
+        if array.flags & cnp.NPY_ARRAY_CARRAY != cnp.NPY_ARRAY_CARRAY:
+            return False
+        for k in range(self.rank):
+            if array.dimensions[k] != self.extents[k]:
+                return False
+        to.data, to.identity, to.is_absent, to.strides = array.data, given, False, NULL
+        to.low, to.high = <uintptr_t>array.data, <uintptr_t>array.data + self.size
+        return True
 
     cdef inline bint fits(self, cnp.ndarray array) noexcept:
         cdef int k
@@ -60,10 +93,10 @@ cdef inline void describe(cnp.ndarray array, pyad_array* to) noexcept:
             reach = (shape[k] - 1) * strides[k]
             low += min(reach, 0)
             size += max(reach, -reach)
-    to[0] = pyad_array(
-        cnp.PyArray_DATA(array), <const intptr_t*>strides, <const intptr_t*>shape, rank, False,
-        low, low + size, <void*>array,
-    )
+    # One member at a time: the copy of a whole struct would wait for the stores that built it.
+    to.data, to.identity, to.is_absent = cnp.PyArray_DATA(array), <void*>array, False
+    to.strides, to.shape, to.rank = <const intptr_t*>strides, <const intptr_t*>shape, rank
+    to.low, to.high = low, low + size
 
 
 cdef inline void describe_no_array(pyad_array* to, bint is_absent) noexcept:

@@ -6,83 +6,58 @@
 # writes to arrays then run none, and allocate nothing. Only if `commit` has no Python code to run,
 # and no array to allocate, may the sweep itself write the caller's arrays: see `redirect`.
 
-from pyad.call.arguments import argument_errors
 from pyad.call.plan import derivative_warnings
 from pyad.call.arguments.stores import store_all_or_none
 from pyad.errors import PreparationMismatchError
 
 
 @cython.final
-cdef class Runner:
+cdef class Runner(Request):
     """An executable: one program of a `Plan`, with an arena. One thread uses it at a time.
 
     Its C fields are what a steady-state call reads. All else is asked of `plan`.
     """
 
-    cdef readonly object plan, program, arena
-    cdef readonly Binding binding
+    cdef readonly object program, arena
     cdef public object journal
     cdef public object tape_serial  # of the `SavedForward` whose sweep the arena holds, or None
     cdef object prepared
-    cdef pyad_call* call  # the handle of `prepared`
     cdef pyad_cache* handle
-    cdef bint has_reverse, takes_seeds, checks_finite
-    cdef Py_ssize_t argument_count
+    cdef bint has_reverse, has_checks, takes_seeds, checks_finite, is_brief
     cdef Py_ssize_t register_bytes  # the interpreter's, which `memory_limit` doesn't count
     cdef const unsigned char* has_warnings
     cdef readonly set warned  # what the call in progress has warned of
 
-    # Seeds or tangents, and dense room for those that the program can't read where they lie.
-    cdef Node direction_tree
-    cdef str direction_name
-    cdef Py_ssize_t first_direction, direction_count
-    cdef list direction_leaves, spares
-
-    # Cotangents or tangents, and the views of their default buffers.
-    cdef Node derivative_tree
-    cdef Py_ssize_t derivative_count
-    cdef list derivative_leaves, buffers
+    # The first input that is a direction, and dense room for those that can't be read in place.
+    cdef Py_ssize_t first_direction
+    cdef list spares
 
     # What `commit` returns.
     cdef list output_positions, result_layouts
     cdef bint packs_outputs, rebuilds
     cdef int returned_result
     cdef object returned_type, returned_value
+    cdef Leaves made  # those of one derivative
 
-    # For a sweep that leaves its results outside the arena. The two last lists are by result.
+    # For a sweep that leaves its results outside the arena. The last two lists are by result.
     cdef bint has_direct_results, is_redirected
     cdef Py_ssize_t first_derivative_result
     cdef list returned_results
     cdef list new_arrays  # made before the sweep
     cdef list handed_out  # new arrays that the arena must still be able to read
 
-    # The call in progress: the leaves of all its directions, of all its outs, and of one result.
-    cdef Leaves directions, targets, made
-    cdef pyad_request request
-    cdef int* args_to_zero
-    cdef Py_ssize_t most_sweeps  # that `request.claims` has room for
-
     def __cinit__(self, plan, program, buffers):
-        self.plan, self.program, self.warned = plan, program, set()
+        self.program, self.warned, self.made = program, set(), Leaves()
         self.use(plan.compiler.fitter.new_arena(program))
         self.register_bytes = self.arena.bytes - program.arena_bytes
-        self.binding = Binding(plan.variant, len(plan.function.inputs))
         self.has_reverse, self.checks_finite = plan.has_reverse, plan.spec.options.check_finite
-        self.argument_count = len(plan.spec.parameters.names)
+        self.has_checks, self.is_brief = bool(plan.recording.checks), program.is_brief
 
-        self.direction_tree, self.direction_name = plan.directions, plan.direction_name
         self.takes_seeds = plan.direction_name == "seed"
-        self.direction_leaves = [] if plan.directions is None else plan.directions.leaves
-        self.direction_count = len(self.direction_leaves)
         self.first_direction = len(plan.recording.function.inputs)
         self.spares = [None] * self.direction_count
         if plan.unit_seed is not None:
             self.binding.inputs[len(plan.function.inputs) - 1] = cnp.PyArray_DATA(plan.unit_seed)
-
-        self.derivative_tree = plan.derivatives
-        self.derivative_leaves = [] if plan.derivatives is None else plan.derivatives.leaves
-        self.derivative_count = len(self.derivative_leaves)
-        self.buffers = None if buffers is None else buffers.views
 
         outcome = plan.outcome
         places = {array.source: (k, array.input) for k, array in enumerate(plan.recording.arrays)}
@@ -90,31 +65,22 @@ cdef class Runner:
         memory = None if buffers is None else buffers.memory
         self.prepared = _core.PreparedCall(self.arena, plan.derivative_results, outputs, memory)
         self.call = <pyad_call*><uintptr_t>self.prepared.handle
-        self.request.arguments, self.request.shares = self.binding.arguments, shares
-        self.request.argument_count = self.binding.array_count
-        self.args_to_zero = <int*>allocate(self.argument_count, sizeof(int))
 
         self.output_positions, self.packs_outputs = outcome.positions, outcome.is_tuple
         self.rebuilds = outcome.rebuilds
         self.returned_result, self.returned_type, self.returned_value = outcome.simple_return
         self.result_layouts = [Layout(b.shape, b.dtype) for b in plan.function.results]
-        self.directions, self.targets, self.made = Leaves(), Leaves(), Leaves()
-        self.reserve_claims(1)
 
-        direct = program.direct_results
+        direct = set(program.direct_results)
         self.has_direct_results = direct and not self.checks_finite
         self.first_derivative_result = len(self.result_layouts) - self.derivative_count
         self.new_arrays = [None] * len(self.result_layouts)
         self.handed_out = [None] * len(self.result_layouts)
         if self.rebuilds:
-            written = {result for _, result in outcome.writes}
-            self.returned_results = [k for k in direct if k < len(outcome.kept) and k not in written]
+            direct -= {result for _, result in outcome.writes}
+            self.returned_results = [k for k in range(len(outcome.kept)) if k in direct]
         else:
             self.returned_results = [] if self.returned_result < 0 else [self.returned_result]
-
-    def __dealloc__(self):
-        PyMem_Free(self.args_to_zero)
-        PyMem_Free(self.request.claims)
 
     @property
     def bytes(self):
@@ -136,20 +102,16 @@ cdef class Runner:
             raise ValueError("each direction needs an out")
         return self.run(items(directions), items(outs), len(outs), args_to_zero, forward, False)
 
-    cdef object run(
+    cdef inline object run(
         self, PyObject** directions, PyObject** outs, Py_ssize_t count, args_to_zero, bint forward,
         bint commits,
     ):
         """As `attempt`. `commits` promises that `derivative` and `commit` alone come next."""
         cdef Py_ssize_t k
-        try:
+        if not (self.has_checks and forward):
             self.accept(directions, outs, count, args_to_zero)
-        except PreparationMismatchError:
-            # The outputs of another variant may have the structure that was given.
-            if forward and self.plan.recording.checks:
-                if (failure := self.sweep_forward_only()) is not None:
-                    return failure
-            raise
+        elif (failure := self.accept_or_fail(directions, outs, count, args_to_zero)) is not None:
+            return failure
         if count == 0 and forward:
             if (failure := self.sweep_forward_only()) is None:
                 self.review(False)
@@ -167,6 +129,18 @@ cdef class Runner:
             if self.has_warnings[0] or self.checks_finite:
                 self.review(True)
             forward = not self.takes_seeds
+        return None
+
+    cdef object accept_or_fail(
+        self, PyObject** directions, PyObject** outs, Py_ssize_t count, args_to_zero
+    ):
+        try:
+            self.accept(directions, outs, count, args_to_zero)
+        except PreparationMismatchError:
+            # The outputs of another variant may have the structure that was given.
+            if (failure := self.sweep_forward_only()) is not None:
+                return failure
+            raise
         return None
 
     cdef int redirect(self, out) except -1:
@@ -242,21 +216,30 @@ cdef class Runner:
             self.aim(0)
         return self.sweep(True, False)
 
-    cdef object sweep(self, bint forward, bint reverse):
+    cdef inline object sweep(self, bint forward, bint reverse):
         cdef int64_t status = PYAD_OK
-        cdef const void** inputs = self.binding.inputs
         cdef flag in_reverse = False
-        if forward:
+        if forward and self.tape_serial is not None:
             self.tape_serial = None
         if forward and self.journal is not None:
-            with self.journal:
-                with nogil:
-                    status = core.sweep(self.handle, inputs, True, False, &in_reverse)
-            forward = False
+            status, forward = self.sweep_in_journal(), False
         if status == PYAD_OK:
-            with nogil:
-                status = core.sweep(self.handle, inputs, forward, reverse, &in_reverse)
+            status = self.run_entries(forward, reverse, &in_reverse)
         return None if status == PYAD_OK else self.failure(status, in_reverse)
+
+    cdef int64_t sweep_in_journal(self) except? -1:
+        cdef int64_t status = PYAD_OK
+        cdef flag in_reverse
+        with self.journal:
+            status = self.run_entries(True, False, &in_reverse)
+        return status
+
+    cdef inline int64_t run_entries(self, bint forward, bint reverse, flag* in_reverse) noexcept:
+        cdef const void** inputs = self.binding.inputs
+        if self.is_brief:
+            return core.sweep(self.handle, inputs, forward, reverse, in_reverse)
+        with nogil:
+            return core.sweep(self.handle, inputs, forward, reverse, in_reverse)
 
     cdef object failure(self, int64_t status, bint in_reverse):
         if status == PYAD_RAISED:
@@ -275,13 +258,19 @@ cdef class Runner:
 
     cdef inline int aim(self, Py_ssize_t which) except -1:
         """Point the direction inputs at direction number `which`."""
-        cdef Py_ssize_t k
+        cdef Py_ssize_t k, first = which * self.direction_count
+        cdef const void** inputs = self.binding.inputs + self.first_direction
         for k in range(self.direction_count):
-            given = <object>self.directions.items[which * self.direction_count + k]
-            if not (cnp.PyArray_Check(given) and cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>given)):
-                given = self.dense_copy(k, 0.0 if given is None else given)
-            self.binding.inputs[self.first_direction + k] = cnp.PyArray_DATA(<cnp.ndarray>given)
+            if self.directions.plain_count == self.directions.count:
+                inputs[k] = self.directions.arrays[first + k].data
+            else:
+                inputs[k] = self.dense_data(k, <object>self.directions.items[first + k])
         return 0
+
+    cdef void* dense_data(self, Py_ssize_t k, given) except? NULL:
+        if not (cnp.PyArray_Check(given) and cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>given)):
+            given = self.dense_copy(k, 0.0 if given is None else given)
+        return cnp.PyArray_DATA(<cnp.ndarray>given)
 
     cdef object dense_copy(self, Py_ssize_t k, given):
         cdef Layout layout = (<Node>self.direction_leaves[k]).layout
@@ -293,110 +282,27 @@ cdef class Runner:
             self.spares[k][...] = given
         return self.spares[k]
 
-    # Checking what the caller gave
-
-    cdef inline int accept(
-        self, PyObject** directions, PyObject** outs, Py_ssize_t count, args_to_zero
-    ) except -1:
-        cdef Py_ssize_t k
-        self.directions.clear()
-        self.forget_targets()
-        self.request.args_to_zero = NULL
-        if args_to_zero is not None:
-            argument_errors.check_args_to_zero(args_to_zero, self.argument_count)
-            for k in range(self.argument_count):
-                self.args_to_zero[k] = <bint>args_to_zero[k]
-            self.request.args_to_zero = self.args_to_zero
-        for k in range(count):
-            if self.direction_tree is not None:
-                self.direction_tree.flatten(
-                    <object>directions[k], self.directions, self.direction_name
-                )
-            if self.derivative_tree is not None:
-                self.derivative_tree.flatten(<object>outs[k], self.targets, "out")
-        self.request.directions = self.directions.describe()
-        self.request.direction_count = self.directions.count
-        if not self.targets.count:
-            return 0
-        self.request.targets = self.targets.describe()
-        self.request.target_count = self.targets.count
-        if count > self.most_sweeps:
-            self.reserve_claims(count)
-        return self.check_targets()
-
-    cdef int reserve_claims(self, Py_ssize_t sweeps) except -1:
-        cdef size_t count = self.binding.array_count
-        count += sweeps * (self.direction_count + self.derivative_count)
-        self.request.claims = <pyad_claim*>reallocate(
-            self.request.claims, count * sizeof(pyad_claim)
-        )
-        self.most_sweeps = sweeps
-        return 0
-
-    cdef inline void forget_targets(self) noexcept:
-        self.request.target_count = 0
-        self.targets.clear()
-
-    cdef inline int check_targets(self) except -1:
-        """Raise for the first target that NumPy would not write, or that is in conflict."""
-        cdef pyad_conflict conflict
-        cdef Py_ssize_t k
-        cdef bint has_conflict = core.find_target_conflict(self.call, &self.request, &conflict)
-        for k in range(conflict.at + 1 if has_conflict else self.targets.count):
-            if self.targets.arrays[k].low < self.targets.arrays[k].high:
-                self.check_writable(k, <cnp.ndarray>self.targets.items[k])
-            elif self.targets.arrays[k].is_absent and self.buffers is not None:
-                self.check_buffer(k)
-        if has_conflict:
-            raise self.error_for(conflict)
-        return 0
-
-    cdef int check_buffer(self, Py_ssize_t k) except -1:
-        cdef Node leaf = <Node>self.derivative_leaves[k % self.derivative_count]
-        buffer = self.buffers[k % self.derivative_count]
-        if not leaf.takes(buffer):
-            leaf.check_leaf(buffer, "prep.cotangents")
-        return self.check_writable(k, <cnp.ndarray>buffer)
-
-    cdef inline int check_writable(self, Py_ssize_t k, cnp.ndarray array) except -1:
-        if not cnp.PyArray_ISWRITEABLE(array) or repeats_elements(array):
-            raise argument_errors.unwritable(self.name_of_target(k), array)
-        return 0
-
-    cdef object error_for(self, pyad_conflict conflict):
-        if conflict.problem == PYAD_NEEDS_OWN_BUFFER:
-            return argument_errors.one_buffer_for_several_seeds()
-        if conflict.problem == PYAD_SHARES_ARGUMENT:
-            other = self.plan.variant.label(self.binding.row_of_array(conflict.other))
-        elif conflict.problem == PYAD_SHARES_DIRECTION:
-            other = self.direction_name
-        else:
-            other = self.name_of_target(conflict.other)
-        return argument_errors.overlap(self.name_of_target(conflict.at), other)
-
-    cdef str name_of_target(self, Py_ssize_t k):
-        root = "out"
-        if self.targets.items[k] == <PyObject*>None:
-            root = "prep.cotangents"
-        elif self.targets.count > self.derivative_count:
-            root = f"out[{k // self.derivative_count}]"
-        return root + self.derivative_leaves[k % self.derivative_count].label
-
     # Commit
 
     cpdef object derivative(self, Py_ssize_t which, out):
         """The derivative for direction `which`. Its arrays from `out` are filled by `deliver`."""
         cdef Py_ssize_t k, first = which * self.derivative_count
-        cdef bint is_out = out is not None
         if self.derivative_tree is None:
             return None
+        for k in range(first, first + self.derivative_count):
+            if self.targets.arrays[k].identity == NULL:
+                return self.new_derivative(which, out)
+        return self.new_derivative(which, out) if out is None else out
+
+    cdef object new_derivative(self, Py_ssize_t which, out):
+        cdef Py_ssize_t k, first = which * self.derivative_count
         self.made.clear()
         for k in range(self.derivative_count):
             target = <object>self.targets.items[first + k]
             if not cnp.PyArray_Check(target):
-                target, is_out = self.new_leaf(which, k, target), False
+                target = self.new_leaf(which, k, target)
             self.made.append(target)
-        return out if is_out else self.derivative_tree.build(self.made.items, out)
+        return self.derivative_tree.build(self.made.items, out)
 
     cdef object new_leaf(self, Py_ssize_t which, Py_ssize_t k, given):
         """The derivative for a leaf of `out` that is None, or a number to start from."""
@@ -412,7 +318,7 @@ cdef class Runner:
         core.deliver(self.call, &self.request)
         self.forget_targets()
 
-    cpdef object commit(self, tuple args, last_steps=()):
+    cpdef object commit(self, tuple args, last_steps=None):
         """Deliver, leave what `f` would have left in the outputs, and give the call's value.
 
         `last_steps` are more writes, as calls that run no Python code and can't fail.
@@ -430,11 +336,12 @@ cdef class Runner:
             value = tuple([output_at(at, args, returned) for at in self.output_positions])
         else:
             value = output_at(self.output_positions[0], args, returned)
-        if stores:
+        if stores is not None and stores:
             store_all_or_none(stores)
         core.commit(self.call, &self.request)
-        for step in last_steps:
-            step()
+        if last_steps is not None:
+            for step in last_steps:
+                step()
         return value
 
     cpdef object result(self, int k):
@@ -450,7 +357,8 @@ cdef class Runner:
         self.directions.clear()
         self.forget_targets()
         self.made.clear()
-        self.journal = None
+        if self.journal is not None:
+            self.journal = None
         if self.warned:
             self.warned.clear()
 

@@ -9,21 +9,37 @@ cdef class Leaves:
     """A list of a call's arrays and numbers, whose memory serves the next call."""
 
     cdef PyObject** items
-    cdef pyad_array* arrays  # set by `describe`
+    cdef pyad_array* arrays  # the same, as the core sees them
     cdef Py_ssize_t count, room
+    cdef Py_ssize_t plain_count  # of those that `Layout.describe_plain` took
 
     def __dealloc__(self):
         self.clear()
         PyMem_Free(self.items)
         PyMem_Free(self.arrays)
 
-    cdef inline int append(self, leaf) except -1:
+    cdef int append(self, leaf) except -1:
         if self.count == self.room:
             self.grow()
-        Py_XINCREF(<PyObject*>leaf)
-        self.items[self.count] = <PyObject*>leaf
-        self.count += 1
+        if cnp.PyArray_Check(leaf):
+            describe(<cnp.ndarray>leaf, &self.arrays[self.count])
+        else:
+            describe_no_array(&self.arrays[self.count], leaf is None)
+        self.hold(<PyObject*>leaf)
         return 0
+
+    cdef inline bint append_plain(self, PyObject* leaf, Layout layout) noexcept:
+        """Append the leaf if there is room, and `layout.describe_plain` takes it."""
+        if self.count == self.room or not layout.describe_plain(leaf, &self.arrays[self.count]):
+            return False
+        self.hold(leaf)
+        self.plain_count += 1
+        return True
+
+    cdef inline void hold(self, PyObject* leaf) noexcept:
+        Py_XINCREF(leaf)
+        self.items[self.count] = leaf
+        self.count += 1
 
     cdef int grow(self) except -1:
         cdef Py_ssize_t room = 2 * self.room + 4
@@ -32,18 +48,8 @@ cdef class Leaves:
         self.room = room
         return 0
 
-    cdef inline const pyad_array* describe(self) noexcept:
-        cdef PyObject* leaf
-        cdef Py_ssize_t k
-        for k in range(self.count):
-            leaf = self.items[k]
-            if leaf != <PyObject*>None and cnp.PyArray_Check(<object>leaf):
-                describe(<cnp.ndarray>leaf, &self.arrays[k])
-            else:
-                describe_no_array(&self.arrays[k], leaf == <PyObject*>None)
-        return self.arrays
-
     cdef inline void clear(self) noexcept:
+        self.plain_count = 0
         while self.count:
             self.count -= 1
             Py_XDECREF(self.items[self.count])
@@ -70,8 +76,26 @@ cdef class Node:
         self.count = (layout is not None) + sum([c.count for c in children if c is not None])
 
     @cython.final
-    cdef int flatten(self, given, Leaves leaves, str role) except -1:
+    cdef inline int flatten(self, PyObject* given, Leaves leaves, str role) except -1:
         """Append a checked leaf of `given`, or None, for each leaf of this tree."""
+        if self.layout is not None and leaves.append_plain(given, self.layout):
+            return 0
+        if self.kind is tuple and given.ob_type == <PyTypeObject*>tuple:
+            if PySequence_Fast_GET_SIZE(given) == len(self.children):
+                return self.flatten_tuple(given, leaves, role)
+        return self.flatten_other(<object>given, leaves, role)
+
+    @cython.final
+    cdef int flatten_tuple(self, PyObject* given, Leaves leaves, str role) except -1:
+        cdef Py_ssize_t k
+        cdef PyObject* child
+        for k in range(PySequence_Fast_GET_SIZE(given)):
+            if (child := PyTuple_GET_ITEM(self.children, k)) != <PyObject*>None:
+                (<Node>child).flatten(PySequence_Fast_GET_ITEM(given, k), leaves, role)
+        return 0
+
+    @cython.final
+    cdef int flatten_other(self, given, Leaves leaves, str role) except -1:
         cdef Py_ssize_t k
         if given is None:
             for k in range(self.count):
@@ -84,9 +108,11 @@ cdef class Node:
             parts = self.parts(given, role)
             for k in range(len(self.children)):
                 if self.children[k] is not None:
-                    (<Node>self.children[k]).flatten(parts[k], leaves, role)
+                    part = parts[k]
+                    (<Node>self.children[k]).flatten(<PyObject*>part, leaves, role)
         return 0
 
+    @cython.final
     cdef inline bint takes(self, given) noexcept:
         if cnp.PyArray_CheckExact(given):
             return self.layout.fits(<cnp.ndarray>given)
@@ -132,14 +158,15 @@ cdef class Node:
         if given is not None and type(given) is not self.kind:
             return False
         for k, child in enumerate(self.children):
-            if child is not None and not (<Node>child).is_builtin(None if given is None else given[k]):
+            part = None if given is None else given[k]
+            if child is not None and not (<Node>child).is_builtin(part):
                 return False
         return True
 
     def leaves_of(self, given, str role):
         cdef Leaves leaves = Leaves()
         cdef Py_ssize_t k
-        self.flatten(given, leaves, role)
+        self.flatten(<PyObject*>given, leaves, role)
         return [<object>leaves.items[k] for k in range(leaves.count)]
 
     def holding(self, leaves):

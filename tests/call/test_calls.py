@@ -317,6 +317,45 @@ def test_threads_that_miss_and_draw_get_their_own_results(backend, share):
         list(pool.map(work, range(8)))
 
 
+def test_thread_that_calls_in_a_loop_lets_another_in():
+    x, stop, has_begun = np.ones(10**5), threading.Event(), threading.Event()
+    prep = pyad.prepare_gradient(lambda x: np.sum(np.sin(x)), x)
+
+    def call_until_stopped():
+        for _ in range(20_000):
+            prep.gradient(x)
+            has_begun.set()
+            if stop.is_set():
+                return True
+        return False
+
+    with ThreadPoolExecutor(1) as pool:
+        was_stopped = pool.submit(call_until_stopped)
+        has_begun.wait()
+        found = [prep.gradient(k * x)[0] for k in range(5)]
+        stop.set()
+    assert was_stopped.result()
+    assert found == pytest.approx(np.cos(range(5)))
+
+
+def test_guards_see_each_change_to_a_dict():
+    class Settings:
+        def choose(self, mode):  # Python specialises this store once it is hot
+            self.mode = mode
+
+    settings, x = Settings(), np.ones(2)
+    settings.choose("double")
+    table = vars(settings)
+    prep = pyad.prepare_gradient(lambda x: x.sum() * (2 if table.get("mode") == "double" else 3), x)
+    for _ in range(100):
+        settings.choose("triple")
+        assert prep.gradient(x)[0] == prep.gradient(x)[0] == 3
+        settings.choose("double")
+        assert prep.gradient(x)[0] == prep.gradient(x)[0] == 2
+    del settings.mode
+    assert prep.gradient(x)[0] == 3
+
+
 def test_threads_with_copies_are_in_their_calls_at_once():
     together = threading.Barrier(8, timeout=60)
 

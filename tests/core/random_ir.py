@@ -563,7 +563,9 @@ def check(seed, configuration, forward_mode=False, **kind):
         derived = function.adjoint(wrt, outputs, **checkpointing(seed))
     # A fenced arena shares no slots, so a third of the programs keep the usual plan.
     side = SIDES[seed // 3 % 2]
-    arena = core.Arena(CONFIGURATIONS[configuration](derived, fences=side if seed % 3 else ""))
+    options = {"fences": side if seed % 3 else "", **({"direct_bytes": 0} if seed % 5 else {})}
+    planned = CONFIGURATIONS[configuration](derived, **options)
+    arena = core.Arena(planned)
     rng, compared = np.random.default_rng(seed), 0
 
     def draw(names):
@@ -591,8 +593,24 @@ def check(seed, configuration, forward_mode=False, **kind):
             np.testing.assert_allclose(got, want, rtol=1e-7, atol=1e-7)
         for k, name in enumerate(program.outputs):
             np.testing.assert_allclose(arena.result(k), arrays[name].real, rtol=1e-8, atol=1e-8)
+        if forward_mode:
+            check_direct_results(planned, arena, [core.FORWARD], [*inputs, *v.values()], side)
+        else:
+            check_direct_results(planned, arena, [core.FORWARD, core.REVERSE], inputs + seeds, side)
         compared += 1
     return compared
+
+
+def check_direct_results(program, arena, entries, inputs, side):
+    """Run the latest inputs again, with the results that allow it sent outside the arena."""
+    expected = {k: arena.result(k) for k in program.direct_results}
+    found = {k: fenced(np.full_like(result, np.nan), side) for k, result in expected.items()}
+    for k, destination in found.items():
+        arena.redirect(k, destination)
+    for entry in entries:
+        assert arena.run(entry, inputs) == 0
+    arena.restore()
+    np.testing.assert_equal(found, expected)
 
 
 def main(first, count, configurations):
