@@ -45,6 +45,7 @@ _NAMES_BY_MODULE = {
     "operators.source": ["to_rrule_source"],
     "operators.stopping": ["stop_gradient"],
     "operators.substitution": ["substitute"],
+    "operators.vmap": ["vmap"],
     "options": ["check_available", "inplace_support"],
     "params": ["Grads", "Params"],
     "record.effects": ["callback"],

@@ -43,6 +43,7 @@ from pyad.operators.same_point import prepare_pullback_same_point as prepare_pul
 from pyad.operators.source import to_rrule_source as to_rrule_source
 from pyad.operators.stopping import stop_gradient as stop_gradient
 from pyad.operators.substitution import substitute as substitute
+from pyad.operators.vmap import vmap as vmap
 from pyad.options import check_available as check_available
 from pyad.options import inplace_support as inplace_support
 from pyad.params import Grads as Grads

@@ -36,12 +36,13 @@ bool can_speculate(const Block& block) {
   int64_t work = 0;
   auto visit = [&](const Statement& statement) {
     const auto* assign = statement.as<Assign>();
+    is_harmless &= assign || statement.as<If>() || statement.as<Check>();
+    if (!is_harmless) return;
     const Domain domain = assign ? assign->domain : Domain{};
-    is_harmless &= assign ? is_static(domain) && is_safe_access(assign->store().target, domain)
-                          : statement.as<If>() || statement.as<Check>();
     for_each_load(statement,
                   [&](auto* read) { is_harmless &= is_safe_access(Expr(read), domain); });
     if (!assign) return;
+    is_harmless &= is_static(domain) && is_safe_access(assign->store().target, domain);
     is_harmless &= assign->store().value->op != Op::Product;  // its adjoint has no strong zero
     work += std::min(point_count(domain), kMaxSpeculatedCost) * (1 + cost({assign->store().value}));
   };
@@ -231,7 +232,7 @@ class Widener {
       extent.length = apply(Op::Minimum, {length, integer(extent.bound)});
     }
     const auto& [target, mode, value] = original.store();
-    store(domain, own(target), mode, own(value));
+    store(domain, own(target, domain), mode, own(value, domain));
   }
 
   void emit(const Call& original) {

@@ -1,8 +1,6 @@
 """`grad` and `value_and_grad`: a derivative as a function with the signature of `f`."""
 
-import copy
 import functools
-import types
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
@@ -11,11 +9,10 @@ from pyad.call.arguments.selection import RETURN, Selector, name_of
 from pyad.call.arguments.signature import describe
 from pyad.call.plan.plans import DERIVATIVE
 from pyad.call.plan.prep_spec import PrepSpec
-from pyad.call.run.engine import Engine
-from pyad.call.run.engine_cache import recent_engine, selection_key, withdrawn
+from pyad.call.run.engine_cache import selection_key
 from pyad.operators.gradients import GradientPrep, derive_gradient, derive_gradient_with_aux
 from pyad.operators.nested.nesting import NestedEngine
-from pyad.operators.prep import Stats
+from pyad.operators.transformed import TransformedFunction
 from pyad.options import OptionKeywords, documents_options, parse_options
 from pyad.params import Params
 from pyad.record import OVERRIDES
@@ -32,6 +29,10 @@ class Settings:
     gives_value: bool
     options: OptionKeywords
 
+    @property
+    def key(self) -> Hashable:
+        return selection_key(RETURN, self.wrt, self.options), self.has_aux
+
     def spec(self, f: Any, args: tuple[Any, ...], keywords: tuple[str, ...]) -> PrepSpec:
         derive = derive_gradient_with_aux if self.has_aux else derive_gradient
         spec = PrepSpec.of(derive, f, args, RETURN, self.wrt, self.options, keywords)
@@ -43,76 +44,17 @@ class Settings:
         return (pair[1], pair[0][1]) if self.has_aux else pair[1]
 
 
-class GradientFunction:
-    """The gradient of a function, from `grad` or `value_and_grad`.
+class GradientFunction(TransformedFunction[Settings]):
+    """The gradient of a function, from `grad` or `value_and_grad`."""
 
-    It has an engine for each form of call: the count of positional arguments, and the keywords.
-    The first call borrows one from the process's cache, so that `grad(f)(x)` in a loop prepares
-    once. The second call takes that engine for good.
-    """
-
-    __wrapped__: Callable[..., Any]
-
-    def __init__(self, f: Callable[..., Any], settings: Settings) -> None:
-        functools.update_wrapper(self, f, updated=())
-        self._settings = settings
-        self._owned: dict[Hashable, Engine] = {}
-        self._borrowed: dict[Hashable, Engine] = {}
-        self._latest: Engine | None = None
+    _prep_class = GradientPrep
 
     def __call__(self, /, *args: object, **keywords: object) -> Any:
-        form: Hashable = len(args)
-        if keywords:
-            form, args = (form, *keywords), (*args, *keywords.values())
         try:
-            engine = self._owned.get(form) or self._engine(form, args, tuple(keywords))
-            self._latest = engine
-            args = engine.variant_cache.spec.completed(self.__wrapped__, args)
-            return self._settings.result(engine.call(DERIVATIVE, args, None, None, None))
+            return self._settings.result(self._run(DERIVATIVE, self.__wrapped__, args, keywords))
         except Exception as error:
             hide_internal_frames(error)
             raise
-
-    def _engine(self, form: Hashable, args: tuple[Any, ...], keywords: tuple[str, ...]) -> Engine:
-        f, settings = self.__wrapped__, self._settings
-        if borrowed := self._borrowed.pop(form, None):
-            return self._owned.setdefault(form, withdrawn(borrowed))
-        if settings.options.get("strict"):
-            spec = settings.spec(f, args, keywords)
-            engine = Engine(replace(spec.one_shot(), options=spec.options))
-            return self._owned.setdefault(form, engine)
-        key = grad, form, selection_key(RETURN, settings.wrt, settings.options), settings.has_aux
-        engine = recent_engine(f, key, lambda: settings.spec(f, args, keywords))
-        return self._borrowed.setdefault(form, engine)
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        is_bound = instance is not None and hasattr(type(self.__wrapped__), "__get__")
-        return types.MethodType(self, instance) if is_bound else self
-
-    def explain(self) -> str:
-        """Describe the program of the latest call, as a prep's `explain` does."""
-        return self._prep().explain()
-
-    @property
-    def stats(self) -> Stats:
-        """The figures of the prep that served the latest call."""
-        return self._prep().stats
-
-    def _prep(self) -> GradientPrep:
-        if self._latest is None:
-            raise ValueError(f"{self!r} is prepared by its first call. Call it first.")
-        return GradientPrep(self._latest)
-
-    def __copy__(self) -> "GradientFunction":
-        return type(self)(self.__wrapped__, self._settings)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "GradientFunction":
-        return type(self)(copy.deepcopy(self.__wrapped__, memo), self._settings)
-
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        from pyad import pickling
-
-        return pickling.reduce_gradient_function(self)
 
     def __repr__(self) -> str:
         operator = "value_and_grad" if self._settings.gives_value else "grad"

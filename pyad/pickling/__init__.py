@@ -6,7 +6,7 @@
 
 Stored pickles name `blank` and `fill`, so those two must stay here. They are two steps so that `f`
 may be a method of an object that holds the prep. Then read `recipes`, `signatures`, `environment`,
-`substitutes`, `snapshots` and `gradient_functions`.
+`substitutes`, `snapshots` and `transformed_functions`.
 """
 
 import pickle
@@ -23,13 +23,14 @@ def reduce(prep: Any) -> tuple[Any, ...]:
     return blank, (FORMAT, operator), recipe, None, None, fill
 
 
-def reduce_gradient_function(function: Any) -> str | tuple[Any, ...]:
-    """What `__reduce__` returns for the result of `grad` or `value_and_grad`."""
-    from pyad.pickling import gradient_functions
+def reduce_transformed_function(function: Any) -> str | tuple[Any, ...]:
+    """What `__reduce__` returns for the result of `grad`, `value_and_grad` or `vmap`."""
+    from pyad.pickling import transformed_functions
 
-    if gradient_functions.goes_by_name(function):
+    if transformed_functions.goes_by_name(function):
         return str(function.__qualname__)
-    return blank, (FORMAT, "grad"), gradient_functions.recipe_of(function), None, None, fill
+    recipe = transformed_functions.recipe_of(function)
+    return blank, (FORMAT, recipe["operator"]), recipe, None, None, fill
 
 
 def blank(version: int, operator: str) -> Any:
@@ -39,15 +40,16 @@ def blank(version: int, operator: str) -> Any:
             f"This prep was pickled in format {version}, and this pyad reads formats up to "
             f"{FORMAT}.\nUpgrade pyad here, or prepare the function again."
         )
-    from pyad.operators.grad import GradientFunction
     from pyad.pickling.recipes import OPERATORS
+    from pyad.pickling.transformed_functions import KINDS
 
-    kind = GradientFunction if operator == "grad" else OPERATORS[operator].kind
+    kind: Any = KINDS.get(operator) or OPERATORS[operator].kind
     return kind.__new__(kind)
 
 
 def fill(prep: Any, recipe: dict[str, Any]) -> None:
     """Complete what `blank` gave. Its first call does the recording."""
-    from pyad.pickling import gradient_functions, recipes
+    from pyad.pickling import recipes, transformed_functions
 
-    (gradient_functions if recipe["operator"] == "grad" else recipes).follow_recipe(prep, recipe)
+    is_function = recipe["operator"] in transformed_functions.KINDS
+    (transformed_functions if is_function else recipes).follow_recipe(prep, recipe)

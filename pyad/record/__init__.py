@@ -10,7 +10,7 @@ the user's code comes here), `state` (what it reads and changes), `python` (Pyth
 """
 
 from pyad.record.effects.effect_calls import callback
-from pyad.record.python.calls import OVERRIDES
+from pyad.record.python.calls import OVERRIDES, REPLAYED
 from pyad.record.recorder import follow, record, resolve
 
-__all__ = ["OVERRIDES", "callback", "follow", "record", "resolve"]
+__all__ = ["OVERRIDES", "REPLAYED", "callback", "follow", "record", "resolve"]

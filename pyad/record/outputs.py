@@ -234,6 +234,7 @@ def finish(
             Unrolled(place, reason, context.staging.unrolled_trips.get(place))
             for place, reason in context.staging.unrolled.items()
         ],
+        serial=context.staging.serial,
         unstaged_trips=context.staging.unstaged_trips,
         has_effects=context.has_effects,
         uses_results=context.uses_results,

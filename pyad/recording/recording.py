@@ -166,6 +166,8 @@ class Recording:
     returned: Template
     checks: dict[int, Check]
     unrolled: list[Unrolled]
+    serial: dict[SourceLine, str]
+    """What runs member by member, under `vmap`."""
     unstaged_trips: dict[SourceLine, int]
     """For each staged loop, how many of its first trips are unrolled ahead of it."""
     has_effects: bool

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -24,6 +25,8 @@ class Storage:
     ----------
     depth
         The number of regions that were open when it was made.
+    serial
+        Larger for one that was made later.
     version
         The number of writes so far, not counting the one that filled it.
     is_external
@@ -60,9 +63,12 @@ class Storage:
         "owner",
         "possible_aliases",
         "protection",
+        "serial",
         "version",
         "written_in",
     )
+
+    serials = itertools.count()
 
     def __init__(self, owner: Trace, buffer: Buffer, name: str, depth: int) -> None:
         self.owner = owner
@@ -70,6 +76,7 @@ class Storage:
         self.name = name
         self.depth = depth
         self._born_in = owner.regions[:depth]
+        self.serial = next(self.serials)
         self.version = 0
         self.is_external = False
         self.originals: tuple[Array, ...] = ()

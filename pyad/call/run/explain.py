@@ -79,6 +79,8 @@ def explain(engine: Engine, mode: int) -> Report:
         Table("Runs in Python", ("place", "call"), _counted(in_python)),
         Table("Unrolled loops", ("place", "loop and cause"), unrolled),
     ]
+    if serial := [(_place(*place), what) for place, what in recording.serial.items()]:
+        tables.append(Table("Runs member by member", ("place", "what"), serial))
     return Report(heading, tables, notes)
 
 

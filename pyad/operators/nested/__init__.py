@@ -4,5 +4,5 @@
 12.0
 
 Reading order: `traced_values`, `nesting` (operators), `subroutines` (for the integrators),
-`rule_calls` and `closures` (rules).
+`rule_calls` and `closures` (rules), `members` and `batching` (`vmap`).
 """

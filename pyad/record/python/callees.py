@@ -101,6 +101,7 @@ def detached(
     """
     trace, mark = context.trace, context.undo_log.mark()
     depth, unmet = trace.depth, None
+    sharing, context.sharing = context.sharing, []  # The block's writes go to copies.
     try:
         with context.region(Site(context.place), mark, trips=1) as block:
             yield block
@@ -109,6 +110,7 @@ def detached(
             raise
         trace.interruption, unmet = None, need
     finally:
+        context.sharing = sharing
         context.undo_log.abandon(mark)
     if unmet is not None:
         if unmet.kind is Cause.RULE_SAMPLE:

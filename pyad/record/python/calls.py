@@ -57,6 +57,9 @@ OVERRIDES: ByCallable[Callable[..., Any]] = ByCallable()
 Only a substitute comes before it.
 """
 
+REPLAYED: ByCallable[Callable[..., Any]] = ByCallable()
+"""The same for a replay, where the other callables of `OVERRIDES` run as they are."""
+
 _GUARDED = trace_rules.CONTAINERS + trace_rules.FIXED
 _VIEWS = (type(os.environ), types.MappingProxyType)
 _LOOKUPS = ("__contains__", "__getitem__", "get")
@@ -73,15 +76,17 @@ def resolve(context: RecordingContext, function: Any, *, is_dropped: bool) -> Ca
     """What to call for `function`. `is_dropped` tells that nothing uses the result."""
     if substitute := substitutes.resolve(context, function, is_dropped):
         return substitute
+    overrides = OVERRIDES if context.is_traced else REPLAYED
+    if function in overrides:
+        return partial(_located, context, overrides[function], context)
     if function in OVERRIDES:
-        override = partial(_located, context, OVERRIDES[function], context)
-        return override if context.is_traced else function
+        return function
     if type(function) is types.FunctionType:
         if (known := context.definitions.hooked.get(function)) is not None:
             if not is_science_file(function.__code__.co_filename):
                 return _entered(context, known)
-    elif context.is_traced and (method := _overridden_method(function)):
-        return partial(_located, context, OVERRIDES[method.__func__], context, method.__self__)
+    elif method := _overridden_method(function, overrides):
+        return partial(_located, context, overrides[method.__func__], context, method.__self__)
     as_usual = partial(_resolve, context, function, is_dropped)
     return (
         context.subclasses.resolve(function, as_usual)
@@ -161,10 +166,10 @@ def _hashes(function: object) -> bool:
         return False
 
 
-def _overridden_method(function: Any) -> types.MethodType | None:
+def _overridden_method(function: Any, overrides: ByCallable[Any]) -> types.MethodType | None:
     """`function` as a bound method, if that method has an override."""
     method, (owner,) = substitutes.unbound(function)
-    is_found = type(method) in _UNBOUND and method in OVERRIDES
+    is_found = type(method) in _UNBOUND and method in overrides
     return types.MethodType(method, owner) if is_found else None
 
 

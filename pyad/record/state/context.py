@@ -21,6 +21,7 @@ from pyad.record.state.external import ExternalState
 from pyad.record.state.guesses import Guesses
 from pyad.record.state.inputs import AliasGroups, Inputs
 from pyad.record.state.lines import LineFinder, callers_of
+from pyad.record.state.sharing import Sharing
 from pyad.record.state.signals import Restart
 from pyad.record.state.staging import GIVE_UP, Staging
 from pyad.record.state.undo_log import Mark, Region, Slot, UndoLog
@@ -183,6 +184,8 @@ class RecordingContext:
         """Those whose replacements are running, and may call their originals."""
         self.order = request.order
         """The order of the derivatives that are taken of the code that is being traced."""
+        self.sharing: list[Sharing] = []
+        """A watch for each `vmap` whose member is running, outermost first."""
         self.mpi_calls = 0
         self._plugin_states: dict[Callable[..., Any], Any] = {}
         self.interruption: BaseException | None = None
@@ -304,13 +307,21 @@ class RecordingContext:
         self.external.open(container)
 
     def before_change(self, container: object) -> None:
-        """Refuse a change to a Constant, and to a container that a site has copied."""
+        """Refuse a change to a Constant, to what members share, and to what a site has copied."""
         source = self.external.source_by_id.get(id(container))
         if source is not None and self.inputs.is_constant(source):
             self.locate()
             label = self.external.label(source)
             cause = f"The function changes `{label}`, which was passed as Constant."
             raise MutationError(self.trace.explain(cause, "Pass it without the wrapper."))
+        for sharing in self.sharing:
+            self.locate()
+            sharing.before_change(container)
+        for region in self.undo_log.regions_since(container) if self.sharing else ():
+            if region.is_batch:
+                self.trace.need_concrete(
+                    container, region.depth, "it changes an object from outside"
+                )
         if id(container) in self.undo_log.frozen:
             site = self.undo_log.frozen[id(container)][1]
             self.restart_with(site, "an object that it rebinds is also changed in place")
@@ -318,6 +329,8 @@ class RecordingContext:
     def _on_access(self, array: Array, is_write: bool) -> None:
         if is_write:
             self.inputs.before_write(array.storage)
+            for sharing in self.sharing:
+                sharing.before_write(array.storage)
         if array.storage.is_external:
             self.inputs.use(array.storage)
         self.shared_memory.before_tracer_use(array.storage)

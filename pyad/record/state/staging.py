@@ -27,6 +27,8 @@ class Staging:
         """The sites that could not be staged, and why."""
         self.unrolled: dict[SourceLine, str] = {}
         self.unrolled_trips: Counter[SourceLine] = Counter()
+        self.serial: dict[SourceLine, str] = {}
+        """What runs member by member, under `vmap`."""
         self.unstaged_trips: dict[SourceLine, int] = {}
         self.refused_arms: dict[CheckSite, str] = {}
         """By the check that stands for it, why an arm inside a staged region can't be followed."""

@@ -58,6 +58,8 @@ class Region:
     is_loop: bool
     trips: int | None = None
     """The most times that it runs each time that it is reached, if that is known."""
+    is_batch: bool = False
+    """Whether it stands for all members of a batch at once, so that no object can carry state."""
     peeled: int = 0
     """For a loop, the trips that were traced before it."""
     handlers: int = 0
@@ -131,6 +133,11 @@ class UndoLog:
     def stores_since(self, mark: Mark) -> list[tuple[Slot, Any]]:
         """In order, each store to an object that is older than `mark`, with what it replaced."""
         return [s for s in self._stores[mark.stores :] if self.is_older(s[0].owner, mark.clock)]
+
+    def has_changes_since(self, mark: Mark) -> bool:
+        """Whether any of those stores has not been reversed by a later one."""
+        firsts = {slot.name: (slot, old) for slot, old in reversed(self.stores_since(mark))}
+        return any(slot.get() is not old for slot, old in firsts.values())
 
     def is_pending(self, owner: object) -> bool:
         """Whether an open region has stored to `owner`."""
