@@ -254,7 +254,8 @@ class KernelWriter {
   std::vector<Value> compute(const std::vector<Store>& stores, const Exprs& roots,
                              const Value& first, std::optional<Value> end) {
     lanes_.enter(stores, first, std::move(end));
-    for (const auto& [tape, access] : streams_) lanes_.prefetch(access);
+    for (const auto& [tape, access] : streams_)
+      lanes_.prefetch(access, std::ranges::count(nest_.stores, tape, &Store::buffer) > 0);
     std::vector<Value> values;
     for (size_t s = 0; s < stores.size(); ++s) {
       values.push_back(w_.splat(lanes_(roots[s]), width_));

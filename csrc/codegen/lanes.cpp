@@ -196,11 +196,17 @@ Value Lanes::scalar_load(const Expr& load) {
   return writer_.load(pointer, load->dtype);
 }
 
-void Lanes::prefetch(const Expr& access) {
+void Lanes::prefetch(const Expr& access, bool is_store) {
   constexpr int64_t kBytesAhead = 1024;
   const auto strided = as_strided(access, axis_);
   if (!strided || strided->stride != 1) return;
-  const Value ahead = (*this)(strided->start + integer(kBytesAhead / size_of(access->dtype)));
+  int64_t distance = kBytesAhead / size_of(access->dtype), row = access->buffer->size();
+  for (const auto& [atom, factor] : address(access).terms) {
+    if (atom->axes == 0) row = std::min(row, std::abs(factor));
+  }
+  // Rows are read last to first, so what lies after a short one has just been read.
+  if (!is_store && row <= 4 * distance) distance = -row * ((4 * distance + row - 1) / row);
+  const Value ahead = (*this)(strided->start + integer(distance));
   const std::string pointer = writer_.element_pointer(pointers_.at(access->buffer), access->dtype,
                                                       writer_.binary("add", ahead, first_));
   writer_.call("void", "llvm.prefetch.p0",

@@ -35,8 +35,8 @@ class Lanes : public Expressions {
   /// Stores a vector for each field.
   void store(const Record& record, ir::Mode mode, const std::vector<Value>& values);
 
-  /// Asks for the memory that a later vector of this access will need.
-  void prefetch(const ir::Expr& access);
+  /// Asks for the memory that a later vector of this access to a tape will need.
+  void prefetch(const ir::Expr& access, bool is_store);
 
  private:
   using Mask = std::optional<Value>;
