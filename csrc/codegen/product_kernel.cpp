@@ -2,8 +2,10 @@
 
 #include "codegen/lanes.h"
 #include "codegen/product_plan.h"
+#include "codegen/sharing.h"
 #include "codegen/strided_vectors.h"
 #include "ir/linear.h"
+#include "passes/plan_memory.h"
 
 namespace pyad::codegen {
 namespace {
@@ -38,7 +40,7 @@ class ProductWriter {
     Value has_points = int_literal(1, DType::Bool);
     for (const Extent& extent : domain_)
       has_points =
-          w_.binary("and", has_points, less_than(int_literal(0), number(length_of(extent))));
+          w_.binary("and", has_points, less_than(int_literal(0), scalars_(length_of(extent))));
     w_.when(has_points, [&] { run_blocks(start); });
     w_.line("ret void");
     kernel.text = "(" + parameters + ") noinline #0 " + w_.finish();
@@ -66,16 +68,15 @@ class ProductWriter {
     Value adds;               ///< whether the target holds anything yet
   };
 
-  Value number(const Expr& e) {
-    return e->op == Op::Constant ? int_literal(e->bounds.low) : scalars_(e);
-  }
+  /// Lengths and strides are marked, so that products which differ only in those share a kernel.
+  static Value shared(int64_t number) { return marked(int_literal(number)); }
   Value less_than(const Value& a, const Value& b) { return w_.compare("slt", a, b); }
   Value plus(const Value& a, int64_t b) { return w_.binary("add nsw", a, int_literal(b)); }
   Value at_most(const Value& a, const Value& b) { return w_.intrinsic("smin", {a, b}); }
 
   std::string stepped(const std::string& pointer, const Value& steps, int64_t stride) {
     if (stride == 0) return pointer;
-    return w_.element_pointer(pointer, dtype_, w_.binary("mul nsw", steps, int_literal(stride)));
+    return w_.element_pointer(pointer, dtype_, w_.binary("mul nsw", steps, shared(stride)));
   }
 
   std::string stepped(const std::string& pointer, int64_t elements) {
@@ -98,7 +99,7 @@ class ProductWriter {
     Value begin = int_literal(0);
     if (assign_.parts > 1) {
       begin = {"%begin", DType::I64};
-      const Value end = at_most({"%end", DType::I64}, number(length_of(assign_.domain[0])));
+      const Value end = at_most({"%end", DType::I64}, scalars_(length_of(assign_.domain[0])));
       scalars_.bind(part_rows_, w_.binary("sub nsw", end, begin));
     }
     for (size_t k : {A, B, C}) {
@@ -130,7 +131,7 @@ class ProductWriter {
                   const Ranges& ranges = {}, const Value& is_first = int_literal(1, DType::Bool)) {
     if (axes.empty()) return body(place, ranges, is_first);
     const Axis& axis = axes.front();
-    const Value length = number(axis.length);
+    const Value length = scalars_(axis.length);
     auto go_on = [&](const Place& corner, const Value& count, const Value& is_still_first) {
       Ranges more = ranges;
       more.push_back({&axis, count});
@@ -163,9 +164,9 @@ class ProductWriter {
       for_blocks(plan_.rows, matrix, [&](const Place& band, const Ranges& rows, const Value&) {
         for_blocks(plan_.summed, band,
                    [&](const Place& block, const Ranges& summed, const Value& is_first) {
-                     const Value yes = int_literal(1, DType::Bool);
-                     run_panels(block, rows, summed,
-                                overwrites_ ? w_.binary("xor", is_first, yes) : yes);
+                     const Value is_later = w_.binary("xor", is_first, int_literal(1, DType::Bool));
+                     const Value keeps = w_.compare("eq", shared(overwrites_), int_literal(0));
+                     run_panels(block, rows, summed, w_.binary("or", is_later, keeps));
                    });
       });
     });
@@ -213,6 +214,7 @@ class ProductWriter {
 
   void pack(const Place& corner, const Panel& panel) {
     for_points(panel.summed, corner, [&](const Place& row) {
+      prefetch(row, B, plan_.columns.block);
       for (int v = 0; v < plan_.tile_vectors; ++v)
         w_.store(vector_of(row, B, panel, v).load(w_), stepped(row[Packed], v * plan_.lanes));
     });
@@ -252,6 +254,8 @@ class ProductWriter {
     for (std::string& slot : slots) w_.store(zeros, slot = w_.stack_slot(zeros.type()));
     for_points(panel.summed, corner, [&](const Place& point) {
       Values b;
+      prefetch(point, A, 1);
+      if (!plan_.packed_size) prefetch(point, B, plan_.columns.block);
       for (int v = 0; v < plan_.tile_vectors; ++v) {
         b.push_back(plan_.packed_size
                         ? w_.load(stepped(point[Packed], v * plan_.lanes), dtype_, plan_.lanes)
@@ -288,7 +292,10 @@ class ProductWriter {
       const bool is_there = r == 0 || axis.is_multiple_of(plan_.tile_rows);
       rows.push_back(is_there ? int_literal(r) : at_most(int_literal(r), plus(count, -1)));
     }
-    if (plan_.prefetches) prefetch_target(corner, count);
+    if (plan_.prefetches[C]) {
+      count_to(count, 1,
+               [&](const Value& r) { prefetch(stepped(corner, r, axis), C, plan_.columns.block); });
+    }
     const std::string tile = vector_slots(plan_.tile_rows * plan_.columns.block);
     auto keep = [&](const Values& sums, const std::string& to) {
       for (int64_t k = 0; const Value& sum : sums) w_.store(sum, stepped(to, k++ * plan_.lanes));
@@ -307,14 +314,17 @@ class ProductWriter {
     });
   }
 
-  void prefetch_target(const Place& corner, const Value& count) {
-    count_to(count, 1, [&](const Value& r) {
-      const std::string row = stepped(corner[C], r, plan_.rows.back().strides[C]);
-      for (int64_t j = 0; j < plan_.columns.block; j += 64 / size_of(dtype_)) {
-        w_.call("void", "llvm.prefetch.p0",
-                {{"ptr", stepped(row, j)}, {"i32", "1"}, {"i32", "3"}, {"i32", "1"}});
-      }
-    });
+  /// Asks for `width` elements of an operand that later tiles will need, if the plan says to.
+  void prefetch(const Place& row, size_t operand, int64_t width) {
+    const std::optional<int64_t> ahead = plan_.prefetches[operand];
+    for (int64_t j = 0; ahead && j < width; j += passes::kCacheLine / size_of(dtype_)) {
+      const char* locality = operand == C ? "3" : "2";  // the factors would crowd the first cache
+      w_.call("void", "llvm.prefetch.p0",
+              {{"ptr", stepped(row[operand], *ahead + j)},
+               {"i32", "0"},
+               {"i32", locality},
+               {"i32", "1"}});
+    }
   }
 
   Value has_nan(const std::string& sums) {
@@ -327,11 +337,13 @@ class ProductWriter {
   }
 
   void store_row(const Place& row, const Panel& panel, const std::string& sums, bool adds) {
+    const Value sign =
+        w_.splat(marked(float_literal(product_.is_negated ? -1 : 1, dtype_)), plan_.lanes);
     for (int v = 0; v < plan_.tile_vectors; ++v) {
       const StridedVector target = vector_of(row, C, panel, v);
       const Value old = adds ? target.load(w_) : float_literal(0, dtype_, plan_.lanes);
       const Value sum = w_.load(stepped(sums, v * plan_.lanes), dtype_, plan_.lanes);
-      target.store(w_, w_.binary(product_.is_negated ? "fsub" : "fadd", old, sum));
+      target.store(w_, w_.binary("fadd", old, w_.binary("fmul", sum, sign)));
     }
   }
 

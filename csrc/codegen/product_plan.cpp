@@ -12,11 +12,13 @@ using PlanAxis = ProductPlan::Axis;
 using PlanAxes = std::vector<PlanAxis>;
 
 /// One vector for each point of a summed block takes this much. A panel is a few vectors wide.
-constexpr int64_t kPanelBytesPerVector = 16 << 10;
+constexpr int64_t kPanelBytesPerVector = 12 << 10;
 constexpr int64_t kMostBlockDepth = 256;
-constexpr int64_t kRowBlockBytes = 512 << 10;
-/// With rows of `a` this long, a tile takes as long as a fetch from memory.
-constexpr int64_t kMinBytesToHideFetch = 256;
+constexpr int64_t kFirstCacheBytes = 32 << 10, kSecondCacheBytes = 1 << 20;
+constexpr int64_t kRowBlockBytes = kSecondCacheBytes / 2, kRowsOfShallowBlock = 32;
+/// A tile that sums this many terms takes as long as a fetch from memory.
+constexpr int64_t kMinDepthToHideFetch = 32;
+constexpr int64_t kPrefetchBytesAhead = 512;
 /// A row of a tile needs a general register for its address, as well as vectors for its sums.
 constexpr int kMostTileRows = 8, kMostTileVectors = 4;
 
@@ -151,6 +153,32 @@ class TileSearch {
   double fewest_ = INFINITY;
 };
 
+/// Cuts the rows into blocks, and decides what to prefetch. A tile takes a few cache lines from
+/// each of many rows, which is more streams than a processor follows.
+void suit_to_caches(ProductPlan& plan) {
+  using enum ProductPlan::Operand;
+  const int64_t element_bytes = size_of(plan.operands[C]->dtype),
+                ahead = kPrefetchBytesAhead / element_bytes;
+  auto is_over = [&](size_t k, int64_t bytes) { return plan.operands[k]->buffer->bytes() > bytes; };
+  int64_t depth = 1;
+  for (const PlanAxis& axis : plan.summed) depth *= axis.block;
+  int64_t rows = kRowBlockBytes / (depth * element_bytes);
+
+  if (plan.columns.strides[C] == 1 && depth >= kMinDepthToHideFetch) {
+    if (is_over(C, kFirstCacheBytes)) plan.prefetches[C] = 0;
+  } else if (is_over(C, kSecondCacheBytes) && plan.columns.bound > ahead) {
+    // Writing `c` is most of the work, so it is swept nearly in order.
+    rows = kRowsOfShallowBlock;
+    plan.prefetches[C] = ahead;
+  }
+  auto streams = [&](size_t k, const PlanAxis& along) {
+    return is_over(k, kSecondCacheBytes) && along.strides[k] == 1 && along.bound > ahead;
+  };
+  if (streams(B, plan.columns)) plan.prefetches[B] = ahead;
+  if (streams(A, plan.rows.back())) plan.prefetches[A] = ahead;
+  cut_into_blocks(plan.rows, rows, plan.tile_rows);
+}
+
 }  // namespace
 
 ProductPlan plan_product(const Contraction& product, const Domain& domain, const Target& target) {
@@ -180,12 +208,7 @@ ProductPlan plan_product(const Contraction& product, const Domain& domain, const
     }
   }
   plan = search.best();
-  int64_t row_bytes = size_of(product.c->dtype);
-  for (const PlanAxis& axis : plan.summed) row_bytes *= axis.block;
-  cut_into_blocks(plan.rows, kRowBlockBytes / row_bytes, plan.tile_rows);
-  plan.prefetches = plan.columns.strides[ProductPlan::C] == 1 &&
-                    row_bytes >= kMinBytesToHideFetch &&
-                    product.c->buffer->bytes() > kRowBlockBytes / 8;
+  suit_to_caches(plan);
   return plan;
 }
 

@@ -41,7 +41,9 @@ struct ProductPlan {
   /// The size of the copy of a panel, in elements. If 0, tiles read `b` where it is.
   int64_t packed_size = 0;
   bool transposes = false;  ///< whether that copy is made by transposing squares in registers
-  bool prefetches = false;  ///< whether a tile asks for its part of `c` before it sums
+  /// For an operand that the processor's own prefetching would not follow, how many elements ahead
+  /// of each row to ask for.
+  std::array<std::optional<int64_t>, 3> prefetches;
 };
 
 /// The order in which terms are added depends on the lengths alone, and not on the strides, so a

@@ -1,6 +1,7 @@
 #include "passes/direct_results.h"
 
 #include "ir/access.h"
+#include "ir/contraction.h"
 #include "ir/walk.h"
 #include "passes/polling.h"
 
@@ -134,8 +135,13 @@ class MemoryTracker {
       }
     });
     if (!is_kernel) return;
-    for (const Buffer& buffer : swept)
-      held_by(buffer).swept_points += runs * static_cast<double>(point_count(assign->domain));
+    // Most points of a tiled product touch only registers and its panel.
+    const bool is_tiled = as_tiled_product(*assign).has_value();
+    for (const Buffer& buffer : swept) {
+      const int64_t points = point_count(assign->domain);
+      held_by(buffer).swept_points +=
+          runs * static_cast<double>(is_tiled ? std::min(points, buffer->size()) : points);
+    }
   }
 
   BufferMap<MemoryHistory> histories_;

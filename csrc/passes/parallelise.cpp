@@ -112,12 +112,8 @@ void split(Statement statement, int threads, Block& out) {
 
 }  // namespace
 
-void parallelise(Function& function, int threads, const Routine* matmul) {
-  bool uses_blas = false;
-  for_each_statement(function, [&](const Statement& s) {
-    uses_blas |= s.as<Call>() && s.as<Call>()->routine.get() == matmul;
-  });
-  if (threads <= 1 || uses_blas) return;
+void parallelise(Function& function, int threads) {
+  if (threads <= 1) return;
   for_each_block_upward(function, [&](Block& block) {
     for (Statement& statement : std::exchange(block, {})) {
       const auto* assign = statement.as<Assign>();

@@ -7,10 +7,9 @@ namespace pyad::passes {
 /// Marks each kernel that is worth it to run in `threads` parts of its first axis.
 ///
 /// A sum that parts would share gets a row of partial sums for each, added up in order afterwards,
-/// so results repeat bit for bit. A function that calls BLAS is left alone: BLAS has threads of its
-/// own, which spin between calls.
+/// so results repeat bit for bit.
 ///
 /// Expects: fused kernels. Leaves them as loop nests, which later passes can't analyse.
-void parallelise(ir::Function& function, int threads, const ir::Routine* matmul);
+void parallelise(ir::Function& function, int threads);
 
 }  // namespace pyad::passes

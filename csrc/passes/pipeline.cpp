@@ -46,14 +46,9 @@ void call(Function& function, const Options&) {
 
 constexpr auto prune = call<remove_dead_code, nullptr>;
 void skip_zeros(Function& f, const Options& options) { skip_zero_cotangents(f, options.threads); }
-void use_blas(Function& f, const Options& options) {
-  select_matmuls(f, options.matmul, options.fuse);
-}
 void use_tiles(Function& f, const Options& options) { tile_kernels(f, options.threads); }
 void use_panels(Function& f, const Options& options) { pack_transposes(f, options.threads); }
-void use_threads(Function& f, const Options& options) {
-  parallelise(f, options.threads, options.matmul.get());
-}
+void use_threads(Function& f, const Options& options) { parallelise(f, options.threads); }
 
 bool if_fusing(const Function&, const Options& options) { return options.fuse; }
 bool if_ordered(const Function& f, const Options&) { return has_sum_orders(f); }
@@ -87,7 +82,7 @@ constexpr Pass kOptimise[] = {
     {Recorded, "remove_hazards", call<remove_hazards>},
     {Lowered, "lower_matvecs", call<lower_matvecs>, if_fusing},
     {Lowered, "isolate_contractions", call<isolate_contractions>},
-    {Lowered, "select_matmuls", use_blas},
+    {Lowered, "select_matmuls", select_matmuls},
     {Lowered, "select_sparse_products", call<select_sparse_products>},
     {Lowered, "split_short_axes", call<split_short_axes, SmallArrays::Split>, if_fusing},
     {Lowered, "assign_ssa_names", call<assign_ssa_names, SsaNames::OfLargeWrites>, if_fusing},
@@ -114,7 +109,7 @@ constexpr Pass kLowerFragment[] = {
     {Recorded, "lower_operations", call<lower_operations>},
     {Recorded, "remove_hazards", call<remove_hazards>},
     {Lowered, "isolate_contractions", call<isolate_contractions>},
-    {Lowered, "select_matmuls", use_blas},
+    {Lowered, "select_matmuls", select_matmuls},
 };
 
 constexpr Pass kBeforeReadableAdjoint[] = {

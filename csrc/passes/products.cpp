@@ -16,6 +16,8 @@ constexpr int64_t kMinSide = 6, kMinMatrixWork = 2048, kMinVectorWork = 1 << 16;
 /// With every side this long, BLAS repays its packing, and knows the caches better than a tiled
 /// product does.
 constexpr int64_t kLargeSide = 512;
+/// Each part of a tiled product packs panels for itself, which takes this many rows to repay.
+constexpr int64_t kMinRowsForThread = 64;
 
 using Axes = Contraction::Axes;
 
@@ -174,11 +176,15 @@ void orient(const Assign& assign, Roles& roles) {
 
 /// Whether generated code does better than BLAS. The lengths alone decide, so that a product rounds
 /// alike wherever it is computed.
-bool is_better_tiled(const Assign& assign, const Roles& roles) {
+bool is_better_tiled(const Assign& assign, const Roles& roles, int threads) {
   auto is_large = [&](const Axes& role) {
     return role.size() == 1 && assign.domain[role[0]].bound >= kLargeSide;
   };
-  return as_tiled_product(assign) && !(is_large(roles.m) && is_large(roles.n) && is_large(roles.k));
+  if (!as_tiled_product(assign)) return false;
+  if (!is_large(roles.m) || !is_large(roles.n) || !is_large(roles.k)) return true;
+  // BLAS's threads spin long after a call, on the cores that the program's own kernels would use.
+  const int64_t rows = std::min(assign.domain[roles.m[0]].bound, assign.domain[roles.n[0]].bound);
+  return threads > 1 && rows >= kMinRowsForThread * threads;
 }
 
 /// `c = 0; t = a @ b; c += t` needs neither the zeros nor the sum.
@@ -196,16 +202,15 @@ void skip_zero_fill(Block& block, Block& product) {
 
 bool suits_blas(const Assign& assign) { return find_roles(assign).has_value(); }
 
-void select_matmuls(Function& function, const std::shared_ptr<const Routine>& matmul,
-                    bool is_compiled) {
-  if (!matmul) return;
+void select_matmuls(Function& function, const Options& options) {
+  if (!options.matmul) return;
   for_each_block_upward(function, [&](Block& block) {
     for (Statement& statement : std::exchange(block, {})) {
       auto* assign = statement.as<Assign>();
       auto roles = assign ? find_roles(*assign) : std::nullopt;
-      if (roles && !(is_compiled && is_better_tiled(*assign, *roles))) {
+      if (roles && !(options.fuse && is_better_tiled(*assign, *roles, options.threads))) {
         orient(*assign, *roles);
-        Block product = expand(statement, *roles, matmul);
+        Block product = expand(statement, *roles, options.matmul);
         skip_zero_fill(block, product);
         append(block, std::move(product));
       } else {

@@ -102,13 +102,26 @@ def test_products_run_in_parts(subscripts, lengths, generate_for):
     assert debug.llvm_ir(prep).count("call void @pyad_run_in_parallel") >= 3
 
 
-def test_only_large_products_call_blas():
-    def calls(n):
+def test_only_large_products_on_one_thread_call_blas():
+    def calls(n, threads):
         x = np.zeros((n, n), np.float32)
-        prep = pyad.prepare_pullback(lambda x: x @ x, x, outputs="return", backend="compiled")
+        prep = pyad.prepare_pullback(
+            lambda x: x @ x, x, outputs="return", backend="compiled", threads=threads
+        )
         return str(debug.optimised(prep)).count("call matmul")
 
-    assert [calls(n) for n in (3, 32, 512)] == [0, 0, 3]
+    assert [calls(32, 1), calls(512, 1), calls(512, 2)] == [0, 3, 0]
+
+
+def test_a_program_that_calls_blas_still_runs_its_kernels_in_parts():
+    def f(x, v):
+        return np.exp(x) * (v @ v > 2)
+
+    x, v = np.zeros((300, 300)), np.ones(50)
+    prep = pyad.prepare_pullback(f, x, v, outputs="return", wrt=0, backend="compiled", threads=2)
+    assert "call matmul" in str(debug.optimised(prep))
+    assert "call void @pyad_run_in_parallel" in debug.llvm_ir(prep)
+    assert_array_equal(prep.pullback(x, v, seed=x + 3), x + 3)
 
 
 def convolve(y, x, w):
