@@ -6,6 +6,7 @@
 #include "autodiff/min_cut.h"
 #include "ir/access.h"
 #include "ir/builder.h"
+#include "ir/contraction.h"
 #include "ir/walk.h"
 
 namespace pyad::autodiff {
@@ -16,6 +17,8 @@ namespace {
 
 // Costs, in vector additions for each element. A tape is written and read through main memory.
 constexpr double kTapeByteCost = 5, kScalarTapeCost = 6, kKeptScalarCost = 1;
+/// Outside loops, a factor of a matrix product is in memory whether it is kept or computed again.
+constexpr double kKeptFactorCost = 8;
 /// A guess at how much of a ragged buffer is in use. A tape has room for all of it.
 constexpr double kRaggedShare = 1.0 / 16;
 constexpr int64_t kGuessedTrips = 16;
@@ -46,6 +49,9 @@ class Residuals::BlockResiduals {
         std::vector<size_t>& positions = writes_[buffer];
         if (positions.empty() || positions.back() != p) positions.push_back(p);
       });
+      const auto* assign = forward[p].as<Assign>();
+      if (const auto product = assign && scope.is_top ? as_tiled_product(*assign) : std::nullopt)
+        factors_.insert({product->a->buffer, product->b->buffer});
     }
   }
 
@@ -102,6 +108,13 @@ class Residuals::BlockResiduals {
   [[nodiscard]] double cost_of_saving(int64_t elements, DType dtype) const {
     if (elements > 1) return kTapeByteCost * static_cast<double>(elements * size_of(dtype));
     return scope_.is_top ? kKeptScalarCost : kScalarTapeCost;
+  }
+
+  [[nodiscard]] double cost_of_saving(const Value& value) const {
+    if (value.outer_cost >= 0) return value.outer_cost;
+    if (value.is_temporary && factors_.contains(value.buffer))
+      return kKeptFactorCost * static_cast<double>(value.box.size());
+    return cost_of_saving(value.box.size(), value.buffer->dtype);
   }
 
   size_t add(Value value) {
@@ -299,10 +312,7 @@ class Residuals::BlockResiduals {
     MinCut cut(computed(values_.size()));
     for (size_t v = 0; v < values_.size(); ++v) {
       const Value& value = values_[v];
-      const double saving = value.outer_cost >= 0
-                                ? value.outer_cost
-                                : cost_of_saving(value.box.size(), value.buffer->dtype);
-      cut.connect(computed(v), available(v), capacity(saving));
+      cut.connect(computed(v), available(v), capacity(cost_of_saving(value)));
       int64_t computing = MinCut::kUncuttable;
       if (value.recipe) {
         const Expr& formula = value.recipe->as<Assign>()->store().value;
@@ -430,6 +440,7 @@ class Residuals::BlockResiduals {
   Block& forward_;
   const Scope& scope_;
   BufferMap<std::vector<size_t>> writes_;  ///< the positions in this block that change each buffer
+  BufferSet factors_;                      ///< of the matrix products outside loops
   std::vector<size_t> last_demands_;
   std::vector<Value> values_;
   BufferMap<size_t> marked_, temporaries_, outer_;
