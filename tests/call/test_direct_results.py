@@ -188,6 +188,20 @@ def test_arguments_are_updated_in_place_as_by_numpy(f):
     assert count >= {add: 1, poke: 1, exchange: 2}.get(f, 0)
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_short_rows_are_updated_in_place(threads):
+    def step(position, velocity):
+        old = position.copy()
+        position += velocity * np.array([1.0, 2.0, 3.0])
+        velocity -= old
+
+    expected = np.random.default_rng(0).random((2, 50_001, 3))
+    found = expected.copy()
+    pyad.preallocate(step, *found, threads=threads)(*found)
+    step(*expected)
+    assert_array_equal(found, expected)
+
+
 def test_reverse_sweep_reads_the_old_contents_of_an_output():
     def scale(y, x):
         y *= x
