@@ -286,8 +286,8 @@ std::optional<Value> emit_exponential(Writer& w, Op op, const std::vector<Value>
     case Op::Exp2:
       return has_pairs ? std::optional(math.exp2(x[0], library)) : std::nullopt;
     case Op::Power:
-      if (!has_pairs && x[0].dtype == DType::F64) return std::nullopt;
-      return emit_power(w, x[0], x[1], [&] { return math.power(x[0], x[1], library); });
+      return has_pairs || x[0].dtype == DType::F32 ? std::optional(math.power(x[0], x[1], library))
+                                                   : std::nullopt;
     default:
       return std::nullopt;
   }

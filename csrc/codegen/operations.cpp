@@ -122,17 +122,22 @@ Value literal(const Expr& e) {
 
 /// Whether LLVM makes much better code of the operation if it knows a constant operand.
 bool needs_literals(const Expr& e) {
-  return e->op == Op::Power ||
-         (!is_float(e->dtype) &&
-          (e->op == Op::Multiply || e->op == Op::FloorDivide || e->op == Op::Remainder));
+  return !is_float(e->dtype) &&
+         (e->op == Op::Multiply || e->op == Op::FloorDivide || e->op == Op::Remainder);
 }
 
-Value transcendental(Writer& w, Op op, const std::vector<Value>& x) {
+Value inline_or_library(Writer& w, Op op, const std::vector<Value>& x) {
   const LibraryCall library = [&] { return call_runtime(w, op, x); };
   for (auto* emit_inline : {emit_exponential, emit_trigonometric}) {
     if (auto value = emit_inline(w, op, x, library)) return *value;
   }
   return library();
+}
+
+Value transcendental(Writer& w, Op op, const std::vector<Value>& x) {
+  if (op != Op::Power) return inline_or_library(w, op, x);
+  return emit_power(w, x[0], x[1],
+                    [&] { return inline_or_library(w, op, {x[0], w.splat(x[1], x[0].lanes)}); });
 }
 
 }  // namespace
@@ -245,9 +250,13 @@ Value Expressions::compute(const Expr& e) {
     const Value sum = emit_operation(writer_, e->op, {x[0], product}, true);
     return writer_.select(neither_is_zero(writer_, x[1], x[2]), sum, x[0]);
   }
-  if (e->op == Op::Power && is_float(e->dtype) && e[1]->op == Op::Constant) {
-    if (auto power = emit_whole_power(writer_, (*this)(e[0]), *constant_value<double>(e[1])))
-      return *power;
+  if (e->op == Op::Power && is_float(e->dtype)) {
+    const Value base = (*this)(e[0]);
+    const std::optional<double> fixed = constant_value<double>(e[1]);
+    if (auto power = emit_whole_power(writer_, base, fixed.value_or(NAN))) return *power;
+    const Value exponent = fixed ? literal(e[1]) : (*this)(e[1]);
+    const int lanes = std::max(base.lanes, exponent.lanes);
+    return emit_operation(writer_, e->op, {writer_.splat(base, lanes), exponent});
   }
   return emit_operation(writer_, e->op, widened(e->operands, needs_literals(e)), e->relaxed);
 }

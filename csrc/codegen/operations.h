@@ -5,8 +5,8 @@
 
 namespace pyad::codegen {
 
-/// One operation on operands of equal width. If `relaxed`, it may be contracted with its
-/// neighbours.
+/// One operation on operands of equal width, but that a float's exponent may be a scalar. If
+/// `relaxed`, it may be contracted with its neighbours.
 [[nodiscard]] Value emit_operation(Writer& writer, ir::Op op, const std::vector<Value>& operands,
                                    bool relaxed = false);
 

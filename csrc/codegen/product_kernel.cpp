@@ -3,6 +3,7 @@
 #include "codegen/lanes.h"
 #include "codegen/product_plan.h"
 #include "codegen/sharing.h"
+#include "codegen/shuffles.h"
 #include "codegen/strided_vectors.h"
 #include "ir/linear.h"
 #include "passes/plan_memory.h"

@@ -6,6 +6,14 @@
 
 namespace pyad::codegen {
 
+/// `count` lanes, where `source` of each is its position in `a` and `b` laid end to end. A negative
+/// position leaves its lane undefined.
+[[nodiscard]] Value pick_lanes(Writer& writer, const Value& a, const Value& b, int count,
+                               const std::function<int(int)>& source);
+
+/// The columns of a square, given its rows. Their number is a power of two.
+[[nodiscard]] std::vector<Value> transposed(Writer& writer, std::vector<Value> rows);
+
 /// The vectors of an array, by number. Each is emitted when it is first asked for, and is missing
 /// if none of its elements matters.
 using Vectors = std::function<std::optional<Value>(int)>;

@@ -1,18 +1,11 @@
 #include "codegen/strided_vectors.h"
 
+#include "codegen/shuffles.h"
+
 namespace pyad::codegen {
 namespace {
 
 using namespace ir;
-
-/// `count` lanes, where `source` of each is its position in `a` and `b` laid end to end.
-Value pick_lanes(Writer& w, const Value& a, const Value& b, int count, auto&& source) {
-  std::string order;
-  for (int k = 0; k < count; ++k) order += (k ? ", i32 " : "<i32 ") + std::to_string(source(k));
-  return w.value(a.dtype, count,
-                 "shufflevector " + a.typed() + ", " + b.typed() + ", " +
-                     type_of(DType::I32, count) + " " + order + ">");
-}
 
 /// The lanes of `vector`, with a zero after each.
 Value spaced_out(Writer& w, const Value& vector) {
@@ -70,21 +63,6 @@ void StridedVector::store(Writer& w, const Value& value) const {
   arguments.emplace(arguments.begin(), stored.type(), stored.text);
   const char* intrinsic = access.is_run ? "llvm.masked.store." : "llvm.masked.scatter.";
   w.call("void", intrinsic + access.suffix, arguments);
-}
-
-std::vector<Value> transposed(Writer& w, std::vector<Value> rows) {
-  const int count = static_cast<int>(rows.size());
-  // Each round exchanges one bit of an element's row with the same bit of its lane.
-  for (int bit = 1; bit < count; bit *= 2) {
-    for (int r = 0; r < count; ++r) {
-      if (r & bit) continue;
-      Value &low = rows[static_cast<size_t>(r)], &high = rows[static_cast<size_t>(r + bit)];
-      const Value a = low, b = high;
-      low = pick_lanes(w, a, b, count, [&](int k) { return k & bit ? count + k - bit : k; });
-      high = pick_lanes(w, a, b, count, [&](int k) { return k & bit ? count + k : k + bit; });
-    }
-  }
-  return rows;
 }
 
 }  // namespace pyad::codegen

@@ -19,7 +19,4 @@ struct StridedVector {
   void store(Writer& writer, const Value& value) const;
 };
 
-/// The columns of a square, given its rows. Their number is a power of two.
-[[nodiscard]] std::vector<Value> transposed(Writer& writer, std::vector<Value> rows);
-
 }  // namespace pyad::codegen

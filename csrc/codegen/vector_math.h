@@ -29,7 +29,7 @@ using LibraryCall = std::function<Value()>;
                                                     double exponent);
 
 /// What `emit_whole_power` gives in the lanes whose exponents it would take, and `general` in the
-/// rest. Doubles need an FMA.
+/// rest. `y` may be a scalar.
 [[nodiscard]] Value emit_power(Writer& writer, const Value& x, const Value& y,
                                const std::function<Value()>& general);
 

@@ -19,7 +19,7 @@ class WholePowers : FloatArithmetic {
   WholePowers(Writer& writer, const Value& x)
       : FloatArithmetic(writer, {"", DType::F64, x.lanes}),
         has_pairs_(x.dtype == DType::F64),
-        x_(widened(x)) {}
+        x_(has_pairs_ ? x : writer.convert("fpext", x, DType::F64)) {}
 
   /// The same products as `varying` takes, and so the same bits.
   Value fixed(int exponent) {
@@ -32,20 +32,21 @@ class WholePowers : FloatArithmetic {
     return rounded(power.value_or(Pair{num(1)}));
   }
 
-  /// `exponent` is whole, and below the limit, in every lane.
-  Value varying(const Value& exponent) {
-    const Value y = widened(exponent), is_negative = w_.compare("olt", y, num(0));
+  /// `y` is whole, and below the limit, in every lane. It may be a scalar.
+  Value varying(const Value& y) {
     const Variable base = variable({x_, num(0)}), power = variable({num(1), num(0)});
+    const Value is_negative = w_.compare("olt", y, float_literal(0, y.dtype, y.lanes));
     w_.when(w_.any(is_negative), [&] { set_where(is_negative, base, reciprocal()); });
 
-    auto count = [&](int n) { return int_literal(n, DType::I32, lanes_); };
-    const std::string rest = w_.stack_slot(type_of(DType::I32, lanes_));
-    w_.store(w_.convert("fptosi", abs(y), DType::I32), rest);
+    auto count = [&](int n) { return int_literal(n, DType::I32, y.lanes); };
+    const std::string rest = w_.stack_slot(type_of(DType::I32, y.lanes));
+    w_.store(w_.convert("fptosi", w_.intrinsic("fabs", {y}), DType::I32), rest);
     w_.repeat([&] {
-      const Value n = w_.load(rest, DType::I32, lanes_);
+      const Value n = w_.load(rest, DType::I32, y.lanes);
       const Pair factor = get(base);
       const Value is_odd = w_.compare("ne", w_.binary("and", n, count(1)), count(0));
-      set_where(is_odd, power, product(get(power), factor));
+      auto multiply = [&] { set_where(is_odd, power, product(get(power), factor)); };
+      y.lanes == 1 ? w_.when(is_odd, multiply) : multiply();
       set(base, product(factor, factor));
       w_.store(w_.binary("lshr", n, count(1)), rest);
       return w_.any(w_.compare("ugt", n, count(1)));
@@ -81,8 +82,6 @@ class WholePowers : FloatArithmetic {
     set(slots, {high, has_pairs_ ? w_.select(condition, value.low, old.low) : Value{}});
   }
 
-  Value widened(const Value& a) { return has_pairs_ ? a : w_.convert("fpext", a, DType::F64); }
-
   Pair product(const Pair& a, const Pair& b) {
     return has_pairs_ ? times(a, b) : Pair{mul(a.high, b.high)};
   }
@@ -105,16 +104,21 @@ class WholePowers : FloatArithmetic {
   const Value x_;
 };
 
+bool can_square_precisely(const Writer& w, const Value& x) {
+  return x.dtype == DType::F32 || w.target().has_fma;
+}
+
 }  // namespace
 
 std::optional<Value> emit_whole_power(Writer& w, const Value& x, double exponent) {
-  if (x.dtype == DType::F64 && !w.target().has_fma) return std::nullopt;
+  if (!can_square_precisely(w, x)) return std::nullopt;
   if (!(std::abs(exponent) < kExponentLimit) || exponent != std::floor(exponent))
     return std::nullopt;
   return WholePowers(w, x).fixed(static_cast<int>(exponent));
 }
 
 Value emit_power(Writer& w, const Value& x, const Value& y, const std::function<Value()>& general) {
+  if (!can_square_precisely(w, x)) return general();
   auto number = [&](double value) { return float_literal(value, y.dtype, y.lanes); };
   const Value is_small = w.compare("olt", w.intrinsic("fabs", {y}), number(kExponentLimit));
   const Value is_whole = w.binary("and", is_small, w.compare("oeq", w.intrinsic("rint", {y}), y));

@@ -7,8 +7,9 @@
 namespace pyad::ir {
 namespace {
 
-/// Below this many rows, or above this cost, a longer body isn't worth compiling.
-constexpr int64_t kFewestRows = 256, kMaxUnrolledCost = 800;
+/// A longer body is worth compiling only for many rows, and for more of them the more it costs.
+constexpr int64_t kFewestRows = 256, kRowsPerCost = 2, kMaxUnrolledCost = 800;
+constexpr int64_t kMaxUnrolledPoints = 64;  ///< those of a product of 4 x 4 matrices
 // Costs, in operations on a vector of a typical width.
 constexpr int64_t kRowLanes = 8, kRowStart = 4, kHorizontalSum = 6, kShuffles = 3, kWholePower = 7;
 
@@ -92,19 +93,21 @@ std::optional<Assign> unroll_short_rows(const Assign& assign) {
   size_t first = domain.size();
   int64_t length = 1;
   for (; first > 1 && !domain[first - 1].length; --first) {
-    if (domain[first - 1].bound == 0 || length * domain[first - 1].bound > kLongestRecord) break;
-    length *= domain[first - 1].bound;
+    const int64_t bound = domain[first - 1].bound;
+    if (bound == 0 || bound > kLongestRecord || length * bound > kMaxUnrolledPoints) break;
+    length *= bound;
   }
-  if (length == 1 || domain[first - 1].bound <= kLongestRecord ||
-      point_count(domain) / length < kFewestRows || keeps_last_writer(assign) ||
-      !walks_records(assign, first)) {
+  const int64_t rows = point_count(domain) / length;
+  if (length == 1 || domain[first - 1].bound <= kLongestRecord || rows < kFewestRows ||
+      keeps_last_writer(assign) || !walks_records(assign, first)) {
     return std::nullopt;
   }
   const Assign merged = with_merged_axes(assign);
   if (merged.domain.back().bound > length) return std::nullopt;
   Assign unrolled = unrolled_from(assign, first);
   const int64_t across = cost_across_rows(unrolled);
-  if (across > kMaxUnrolledCost || 4 * across > 3 * cost_along_rows(merged, length))
+  if (across > std::min(kMaxUnrolledCost, rows / kRowsPerCost) ||
+      4 * across > 3 * cost_along_rows(merged, length))
     return std::nullopt;
   return unrolled;
 }

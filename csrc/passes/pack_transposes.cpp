@@ -14,7 +14,7 @@ using namespace ir;
 /// Below this, the arrays stay in the cache, and gathers cost less than compiling a copy.
 constexpr int64_t kFewestPackedPoints = 1 << 14;
 /// The rows of a tile that are copied together, as one record from each row of the source.
-constexpr int64_t kBandRows = kLongestRecord;
+constexpr int64_t kBandRows = 16;
 constexpr int64_t kFewestColumns = 32;
 /// What the copies of one band may take: a part of a core's own cache.
 constexpr int64_t kBandBytes = 256 << 10;
@@ -30,7 +30,8 @@ std::optional<size_t> contiguous_axis(const Expr& access, const Domain& domain) 
     const auto strided = as_strided(access, k);
     if (!strided || strided->stride == 0) return std::nullopt;
     if (k == last && strided->stride <= kLongestRecord) return std::nullopt;
-    if (strided->stride == 1 && domain[k].bound >= kBandRows) found = k;
+    const bool is_adjacent = strided->stride == 1 || strided->stride == 2;  // or complex
+    if (is_adjacent && domain[k].bound >= kBandRows) found = k;
   }
   return found;
 }

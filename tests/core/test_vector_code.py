@@ -107,7 +107,7 @@ def test_short_rows_are_spelt_out(rows, threads, fence):
 
 @pytest.mark.parametrize(
     ("shape", "dtype", "threads"),
-    [((33, 1103), np.float64, 1), ((3, 70, 90), np.float32, 1), ((421, 515), np.float64, 2)],
+    [((33, 1103), np.float64, 1), ((40, 12, 90), np.float32, 1), ((421, 515), np.float64, 2)],
 )
 def test_transposes_are_packed_in_tiles(shape, dtype, threads, fence):
     rng = np.random.default_rng(0)
@@ -117,7 +117,14 @@ def test_transposes_are_packed_in_tiles(shape, dtype, threads, fence):
     value, (da, db) = prep.value_and_pullback(a, b, seed=seed)
     assert_array_equal(value, a * a * b.T)
     assert_allclose([da, db.T], [2 * a * b.T * seed, a * a * seed], rtol=4 * np.finfo(dtype).eps)
-    assert ("%panel" in str(debug.optimised(prep))) == (len(shape) == 2)
+    assert "%panel" in str(debug.optimised(prep))
+
+
+def test_a_complex_transpose_is_packed(fence):
+    a, seed = map(fence, np.random.default_rng(0).random((2, 131, 262)).view(complex))
+    prep = prepare(lambda a: a + 2 * a.T, a)
+    assert_allclose(prep.value_and_pullback(a, seed=seed), [a + 2 * a.T, seed + 2 * seed.T])
+    assert "%panel" in str(debug.optimised(prep))
 
 
 def powers(bases, exponents, width):
@@ -181,7 +188,7 @@ def test_whole_powers_at_awkward_bases(dtype, width):
 @pytest.mark.parametrize("orders", [np.arange(10), np.array([3.0, 0, 1, 20, 2]), np.arange(40)])
 def test_a_table_of_exponents_at_zero_and_negative_bases(orders, fence):
     rng = np.random.default_rng(0)
-    x, seed = fence(np.linspace(-1, 1, 257)), fence(rng.random((257, len(orders))))
+    x, seed = fence(np.linspace(-1, 1, 1025)), fence(rng.random((1025, len(orders))))
     prep = prepare(lambda x: x[:, None] ** orders, x)
     value, slope = prep.value_and_pullback(x, seed=seed)
     assert_allclose(value, x[:, None] ** orders, rtol=1e-15)
