@@ -9,19 +9,22 @@
 #include "passes/extrema.h"
 #include "passes/fuse.h"
 #include "passes/hazards.h"
-#include "passes/hoist_calls.h"
+#include "passes/hoist_products.h"
 #include "passes/inline_temporaries.h"
+#include "passes/loop_invariants.h"
 #include "passes/lower.h"
 #include "passes/matvecs.h"
 #include "passes/moves.h"
 #include "passes/order_sums.h"
 #include "passes/orient_sums.h"
+#include "passes/outer_products.h"
 #include "passes/pack_transposes.h"
 #include "passes/parallelise.h"
 #include "passes/products.h"
 #include "passes/progress.h"
 #include "passes/ragged.h"
 #include "passes/raise_loops.h"
+#include "passes/row_blocks.h"
 #include "passes/share_indices.h"
 #include "passes/skip_zeros.h"
 #include "passes/smooth_squares.h"
@@ -51,6 +54,9 @@ void use_panels(Function& f, const Options& options) { pack_transposes(f, option
 void use_threads(Function& f, const Options& options) { parallelise(f, options.threads); }
 
 bool if_fusing(const Function&, const Options& options) { return options.fuse; }
+bool if_fusing_for_one_thread(const Function&, const Options& options) {
+  return options.fuse && options.threads <= 1;
+}
 bool if_ordered(const Function& f, const Options&) { return has_sum_orders(f); }
 bool unless_literal(const Function& f, const Options&) { return !f.is_literal; }
 
@@ -70,7 +76,8 @@ constexpr Pass kNormalise[] = {
     {Normalised, "mark_ragged", call<mark_ragged>},
     {Normalised, "forward_copies", call<forward_copies>},
     {Normalised, "remove_dead_code", prune},
-    {Normalised, "hoist_calls", call<hoist_calls>, unless_literal},
+    {Normalised, "hoist_loop_invariants", call<hoist_loop_invariants>, unless_literal},
+    {Normalised, "hoist_products", call<hoist_products>, unless_literal},
 };
 
 constexpr Pass kOptimise[] = {
@@ -80,6 +87,7 @@ constexpr Pass kOptimise[] = {
     {Recorded, "lower_operations", call<lower_operations>},
     {Recorded, "remove_dead_code", prune},
     {Recorded, "remove_hazards", call<remove_hazards>},
+    {Lowered, "batch_outer_products", call<batch_outer_products>, if_fusing},
     {Lowered, "lower_matvecs", call<lower_matvecs>, if_fusing},
     {Lowered, "isolate_contractions", call<isolate_contractions>},
     {Lowered, "select_matmuls", select_matmuls},
@@ -101,6 +109,7 @@ constexpr Pass kOptimise[] = {
     {Scheduled, "reuse_dying_operands", call<reuse_dying_operands>, if_fusing},
     {Scheduled, "coalesce_moves", call<coalesce_moves>},
     {Scheduled, "pack_transposes", use_panels, if_fusing},
+    {Scheduled, "block_rows", call<block_rows>, if_fusing_for_one_thread},
     {Scheduled, "parallelise", use_threads},
 };
 

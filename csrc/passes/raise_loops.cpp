@@ -15,8 +15,6 @@ using namespace ir;
 
 constexpr int64_t kMinRaisedTrips = 12;
 constexpr int64_t kMaxRaisedTrips = 1 << 24;  ///< unfused, each register takes an array this long
-/// A raised temporary may always be this large, and else as large as an array that the loop uses.
-constexpr int64_t kSmallTemporary = 1 << 17;
 
 void for_each_in(auto& block, auto&& f) {
   for (auto& statement : block) for_each_nested(statement, f);
@@ -157,15 +155,15 @@ class Raiser {
   /// Where the trips' axis should go, if raising the loop, which is independent, is worth it.
   [[nodiscard]] std::optional<TripAxis> choose_axis() const {
     if (!has_array_statements(body_)) return TripAxis::Last;
-    int64_t room = kSmallTemporary, needed = 0;
+    int64_t largest = 0, needed = 0;
     for (const auto& [array, accesses] : accesses_) {
       if (!temporaries_.contains(array)) {
-        room = std::max(room, array->size());
+        largest = std::max(largest, array->size());
       } else if (varying_.contains(array)) {
         needed = std::max(needed, array->size());
       }
     }
-    if (needed > room / trips_.bound) return std::nullopt;
+    if (!may_hold(trips_.bound, needed, largest)) return std::nullopt;
     return choose_trip_axis(body_, loop_.index, varying_, temporaries_);
   }
 

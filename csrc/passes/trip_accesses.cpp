@@ -1,6 +1,6 @@
 #include "passes/trip_accesses.h"
 
-#include "ir/linear.h"
+#include "ir/access.h"
 #include "ir/loop_nest.h"
 #include "ir/walk.h"
 
@@ -12,22 +12,26 @@ using namespace ir;
 /// A smaller matrix stays in the nearest cache, and gains little from many vectors at once.
 constexpr int64_t kMinSharedMatrix = 256;
 
-/// The greatest value of `sign * index` over a domain and all trips, in terms of what the loop
-/// leaves alone. Nothing if the index depends on more than that.
+/// `value` at the end of the range from 0 to `length` at which `atom` makes it greatest.
+Linear at_greatest(const Linear& value, const Expr& atom, const Expr& length) {
+  const int64_t factor = value.factor_of(atom);
+  return value + Linear((factor > 0 ? length - integer(1) : integer(0)) - atom) * factor;
+}
+
+/// The greatest value of `sign * index` over a domain, as far as it is linear in the axes.
+Linear greatest(const Expr& index, int sign, const Domain& domain) {
+  Linear limit = Linear(index) * sign;
+  for (size_t k = 0; k < domain.size(); ++k)
+    limit = at_greatest(limit, axis(k), length_of(domain[k]));
+  return limit;
+}
+
+/// The same over all trips too, in terms of what the loop leaves alone, if that can be told.
 std::optional<Linear> greatest(const Expr& index, int sign, const Domain& domain, const Loop& loop,
                                const BufferSet& written) {
-  const Linear signed_index = Linear(index) * sign;
-  Linear limit(integer(signed_index.constant));
-  for (const auto& [atom, factor] : signed_index.terms) {
-    Expr extreme = atom;
-    if (atom->op == Op::Axis || atom == load(loop.index)) {
-      const Expr length = atom->op == Op::Axis ? length_of(domain[atom->bits]) : loop.count;
-      extreme = factor > 0 ? length - integer(1) : integer(0);
-    }
-    if (extreme->axes || mentions(extreme, written) || mentions(extreme, {loop.index}))
-      return std::nullopt;
-    limit = limit + Linear(extreme) * factor;
-  }
+  const Linear limit = at_greatest(greatest(index, sign, domain), load(loop.index), loop.count);
+  const Expr e = limit.expr();
+  if (e->axes || mentions(e, written) || mentions(e, {loop.index})) return std::nullopt;
   return limit;
 }
 
@@ -77,6 +81,21 @@ bool multiplies_a_shared_matrix(const Assign& assign, const BufferSet& varying) 
 bool mentions(const Expr& e, const BufferSet& buffers) {
   return std::ranges::any_of(e->loads,
                              [&](const Node* load) { return buffers.contains(load->buffer); });
+}
+
+bool stays_inside(const Expr& access, const Domain& domain) {
+  for (size_t d = 0; d < access->operands.size(); ++d) {
+    auto highest = [&](int sign) {
+      return bounds_in(greatest(access[d], sign, domain).expr(), domain).high;
+    };
+    if (highest(-1) > 0 || highest(1) >= indexed_length(access, d)) return false;
+  }
+  return true;
+}
+
+bool may_hold(int64_t trips, int64_t size, int64_t largest) {
+  constexpr int64_t kAlwaysAllowed = 1 << 17;
+  return size <= std::max(largest, kAlwaysAllowed) / trips;
 }
 
 bool is_partitioned(std::span<const TripAccess> accesses, const Loop& loop,

@@ -1,6 +1,7 @@
 #pragma once
 
-// How the trips of a loop reach its arrays, which says whether and how to raise it.
+// How the trips of a loop reach its arrays, which says whether its work can be done for all of
+// them at once.
 
 #include "ir/statement.h"
 
@@ -14,6 +15,13 @@ struct TripAccess {
 };
 
 [[nodiscard]] bool mentions(const ir::Expr& e, const ir::BufferSet& buffers);
+
+/// Whether the access is in range at every point, by its indices and the extents alone.
+[[nodiscard]] bool stays_inside(const ir::Expr& access, const ir::Domain& domain);
+
+/// Whether a new array may hold `size` elements for each of `trips`, beside one of `largest` that
+/// the loop uses already. No checkpoint could save that memory.
+[[nodiscard]] bool may_hold(int64_t trips, int64_t size, int64_t largest);
 
 /// Whether some dimension of an array gives each trip elements of its own, and the trips read no
 /// others but those that none of them writes. `written` is all that the body changes.

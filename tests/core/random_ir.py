@@ -284,6 +284,40 @@ class Generator:
         self.loops.pop()
         return ("loop", "static", trips, body, None)
 
+    def column_loop(self, names):
+        """A loop over the columns of matrices. Some trips are independent, and some look so."""
+        matrices = [name for name in names if len(self.shapes[name]) == 2]
+        if not matrices:
+            return self.assignment(names)
+        shape = self.shapes[self.pick(matrices)]
+        alike = [name for name in matrices if self.shapes[name] == shape]
+        self.loops.append(trips := max(1, shape[1] - self.pick([0, 1])))
+        domain, depth, made, body = shape[:1], len(self.loops) - 1, [], []
+
+        def vector():
+            if made and self.chance(0.4):
+                return self.whole(self.pick(made))
+            if self.chance(0.15):
+                return self.access(self.pick(names), domain)
+            column = ("shift", None, (shape[1] - trips) * int(self.chance(0.9)), depth)
+            return Access(self.pick(alike), (("shift", 0, 0, None), column))
+
+        for _ in range(self.rng.integers(1, 5)):
+            value, roll = (
+                ("multiply", 0.2, ("multiply", vector(), ("sin", vector()))),
+                self.rng.random(),
+            )
+            if roll < 0.5:
+                made.append(f"t{len(self.shapes)}")
+                self.shapes[made[-1]] = own = self.pick([domain, ()])
+                body.append(("assign", own, self.whole(made[-1]), "set", 0.5, False))
+                body.append(("assign", domain, self.whole(made[-1]), "add", value, False))
+            else:
+                target, op = vector(), self.pick(["add", "subtract", "multiply"])
+                body.append(("assign", domain, target, "set", (op, target, value), False))
+        self.loops.pop()
+        return ("loop", "static", trips, body, None)
+
     def condition(self, names):
         return self.access(self.pick(names), ())
 
@@ -302,7 +336,7 @@ class Generator:
                 arms = [self.block(names, self.rng.integers(3), depth + 1) for _ in range(2)]
                 statements.append(("if", self.condition(names), *arms))
             elif roll < 0.29 and depth < 2:
-                statements.append(self.element_loop(names))
+                statements.append(self.pick([self.element_loop, self.column_loop])(names))
             elif roll < 0.32 and depth < 2:
                 statements.append(self.sweep(names))
             elif roll < 0.38 and self.loops:

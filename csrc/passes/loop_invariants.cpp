@@ -1,4 +1,4 @@
-#include "passes/hoist_calls.h"
+#include "passes/loop_invariants.h"
 
 #include <ranges>
 #include <unordered_set>
@@ -6,15 +6,27 @@
 #include "ir/access.h"
 #include "ir/use_def.h"
 #include "ir/walk.h"
+#include "passes/trip_accesses.h"
 
 namespace pyad::passes {
 namespace {
 
 using namespace ir;
 
+/// What an element must cost to be worth reading from memory: a division, or more.
+constexpr int64_t kMinHoistedCost = 12;
+
 bool is_harmless_call(const Statement& statement) {
   const auto* call = statement.as<Call>();
   return call && call->routine->is_observer && !call->routine->can_fail && !has_effect(statement);
+}
+
+bool is_costly_array(const Statement& statement) {
+  const auto* assign = statement.as<Assign>();
+  if (!assign || assign->domain.empty()) return false;
+  const auto& [target, mode, value] = assign->store();
+  const int64_t terms = point_count(assign->domain) / std::max<int64_t>(target->buffer->size(), 1);
+  return terms * cost({value}) >= kMinHoistedCost;
 }
 
 /// Whether the statement needs no check or branch before it to stay inside its buffers.
@@ -23,35 +35,33 @@ bool is_always_in_bounds(const Statement& statement) {
   if (!assign || !is_static(assign->domain)) return false;
   bool is_inside = true;
   auto test = [&](const Node* access) {
-    for (size_t d = 0; d < access->operands.size(); ++d) {
-      const Expr& index = access->operands[d];
-      is_inside &= index->loads.empty() &&
-                   bounds_in(index, assign->domain).within(0, indexed_length(Expr(access), d));
-    }
+    is_inside &= access->loads.size() == 1 && stays_inside(Expr(access), assign->domain);
   };
   for_each_load(statement, test);
   test(assign->store().target.get());
   return is_inside;
 }
 
-class CallHoister {
+class InvariantHoister {
  public:
-  explicit CallHoister(const Function& function) : use_def_(function) {}
+  explicit InvariantHoister(const Function& function) : use_def_(function) {}
 
-  /// Takes the invariant calls out of a loop, with what they read, and adds them to `before`.
+  /// Takes the invariants out of a loop, with what they read, and adds them to `before`.
   void hoist(Statement& loop, Block& before) {
     std::vector<Step> steps;
     list_steps(loop.as<Loop>()->body, steps);
-    if (std::ranges::none_of(steps, [](Step step) { return is_harmless_call(*step.statement); }))
-      return;
+    const std::unordered_set<const Statement*> worth_moving = find_worth_moving(steps, loop);
+    if (worth_moving.empty()) return;
     const BufferSet variant = find_variant(steps, loop.as<Loop>()->index);
 
-    BufferSet needed;
+    BufferSet needed, written_later;
     std::unordered_set<const Statement*> moved;
     for (const auto& [statement, block] : steps | std::views::reverse) {
-      bool is_wanted = is_harmless_call(*statement), varies = false;
+      bool is_wanted = worth_moving.contains(statement), varies = false;
       for_each_nested_write(*statement, [&](const Buffer& buffer) {
-        is_wanted |= needed.contains(buffer);
+        // A later store that stayed behind would add to the buffer on every trip.
+        const bool is_last = statement->as<If>() || written_later.insert(buffer).second;
+        is_wanted = (is_wanted && is_last) || needed.contains(buffer);
         varies |= variant.contains(buffer);
       });
       if (!is_wanted || varies) continue;
@@ -79,6 +89,39 @@ class CallHoister {
       if (statement.as<If>())
         for_each_block(statement, [&](const Block& arm) { list_steps(arm, steps); });
     }
+  }
+
+  /// The steps that should leave the loop, if they turn out to be invariant.
+  static std::unordered_set<const Statement*> find_worth_moving(const std::vector<Step>& steps,
+                                                                const Statement& loop_statement) {
+    struct Sources {
+      int64_t largest = 0;
+      /// Whether they include a sum that the loop may never reach. Its cotangent would then be
+      /// zero, and the adjoint of a `product` has no strong zero.
+      bool has_unsure_sum = false;
+    };
+    const Loop& loop = *loop_statement.as<Loop>();
+    const bool has_trips = !loop.running && loop.count->bounds.low > 0;
+    BufferMap<Sources> sources;
+    std::unordered_set<const Statement*> found;
+    for (const auto& [statement, block] : steps) {
+      if (is_harmless_call(*statement)) found.insert(statement);
+      const auto* assign = statement->as<Assign>();
+      if (!assign) continue;
+      const Buffer& target = assign->store().buffer();
+      Sources& own = sources[target];
+      own.has_unsure_sum |=
+          assign->store().mode == Mode::Add && !(has_trips && block == &loop.body);
+      for_each_read(*statement, [&](const Buffer& read) {
+        const Sources theirs = sources.contains(read) ? sources.at(read) : Sources{read->size()};
+        own = {std::max(own.largest, theirs.largest), own.has_unsure_sum || theirs.has_unsure_sum};
+      });
+      if (!own.has_unsure_sum && may_hold(1, target->size(), own.largest) &&
+          is_costly_array(*statement)) {
+        found.insert(statement);
+      }
+    }
+    return found;
   }
 
   static void erase(Block& block, const std::unordered_set<const Statement*>& moved) {
@@ -131,11 +174,11 @@ class CallHoister {
 
 }  // namespace
 
-void hoist_calls(Function& function) {
-  bool has_call = false;
-  for_each_statement(function, [&](const Statement& s) { has_call |= is_harmless_call(s); });
-  if (!has_call) return;
-  CallHoister hoister(function);
+void hoist_loop_invariants(Function& function) {
+  bool has_loop = false;
+  for_each_statement(function, [&](const Statement& s) { has_loop |= s.as<Loop>() != nullptr; });
+  if (!has_loop) return;
+  InvariantHoister hoister(function);
   for_each_block_upward(function, [&](Block& block) {
     std::vector<Block> before(block.size());
     for (size_t p = 0; p < block.size(); ++p) {
