@@ -121,6 +121,26 @@ void multiply(const CompressedRows& pattern, const Shape& shape, void* const* da
   product.run(is_transposed);
 }
 
+template <class T>
+void add_samples(const CompressedRows& pattern, void* const* data) {
+  auto input = [&](size_t k) { return static_cast<const T*>(data[k]); };
+  const T* __restrict values = input(0), * __restrict u = input(1), * __restrict v = input(2);
+  T* __restrict sums = static_cast<T*>(data[3]);
+  const int32_t* columns = pattern.columns.data();
+  for (size_t row = 0; row < pattern.bands.size(); ++row) {
+    const int64_t begin = pattern.starts[row], end = pattern.starts[row + 1];
+    const T factor = u[row];
+    if (factor == 0 || !std::isfinite(factor)) {
+      for (int64_t k = begin; k < end; ++k)
+        sums[k] = values[k] + (factor == 0 || v[columns[k]] == 0 ? 0 : factor * v[columns[k]]);
+    } else if (const int64_t band = pattern.bands[row]; band >= 0) {
+      for (int64_t k = begin; k < end; ++k) sums[k] = values[k] + factor * v[band + k - begin];
+    } else {
+      for (int64_t k = begin; k < end; ++k) sums[k] = values[k] + factor * v[columns[k]];
+    }
+  }
+}
+
 }  // namespace
 
 CompressedRows::CompressedRows(std::span<const int64_t> rows, std::span<const int64_t> places)
@@ -143,6 +163,13 @@ Routine sparse_product(std::shared_ptr<const CompressedRows> pattern, bool is_tr
                                                                  is_transposed, has_strong_zeros);
   };
   return {.name = "sparse product", .run = run, .is_observer = true, .can_fail = false};
+}
+
+Routine sampled_product(std::shared_ptr<const CompressedRows> pattern) {
+  auto run = [=](std::span<const Operand> layouts, void* const* data, size_t) {
+    (layouts[0].dtype == DType::F32 ? add_samples<float> : add_samples<double>)(*pattern, data);
+  };
+  return {.name = "sampled product", .run = run, .is_observer = true, .can_fail = false};
 }
 
 }  // namespace pyad::ir

@@ -22,4 +22,8 @@ struct CompressedRows {
 [[nodiscard]] Routine sparse_product(std::shared_ptr<const CompressedRows> pattern,
                                      bool is_transposed, bool has_strong_zeros);
 
+/// A routine from `(values, u, v)` to `values + mul0(u[row], v[column])` at each entry: the outer
+/// product of two vectors, sampled at the pattern. The cotangent of a product's `values` is such.
+[[nodiscard]] Routine sampled_product(std::shared_ptr<const CompressedRows> pattern);
+
 }  // namespace pyad::ir

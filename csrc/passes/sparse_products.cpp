@@ -54,7 +54,8 @@ std::optional<IndexedRows> indexed_rows(const Expr& access, const Domain& domain
 
 class SparseProducts {
  public:
-  /// The statements that replace `statement`, if it is a sparse product or a sum of two.
+  /// The statements that replace `statement`, if it is a sparse product, a sum of two, or a
+  /// sampled product.
   std::optional<Block> expand(const Statement& statement) {
     const auto* sum = statement.as<Assign>();
     if (!sum || sum->domain.empty() || sum->domain.size() > 2 || !is_static(sum->domain) ||
@@ -65,6 +66,7 @@ class SparseProducts {
     if (mode != Mode::Add || !is_float(value->dtype) ||
         std::ranges::any_of(value->loads, reads_target))
       return std::nullopt;
+    if (is_whole(target, sum->domain)) return sampled(*sum, statement.source);
     const auto y = indexed_rows(target, sum->domain);
     if (!y || !is_injective(y->rows.element, domain_of(y->rows.shape))) return std::nullopt;
     Block block;
@@ -76,6 +78,25 @@ class SparseProducts {
   }
 
  private:
+  /// Matches `values[i] += mul0(u[rows[i]], v[columns[i]])`, with the factors in either order.
+  std::optional<Block> sampled(const Assign& sum, const SourceLine& source) {
+    const auto& [target, mode, value] = sum.store();
+    if (sum.domain.size() > 1 || value->op != Op::Mul0 || !target->relaxed) return std::nullopt;
+    auto u = indexed_rows(value[0], sum.domain), v = indexed_rows(value[1], sum.domain);
+    if (!u || !v) return std::nullopt;
+    if (!std::ranges::is_sorted(integers_of(u->table))) std::swap(u, v);
+    if (!std::ranges::is_sorted(integers_of(u->table))) return std::nullopt;
+    Block out;
+    const Buffer result = local_like(target->buffer);
+    Call call{
+        std::make_shared<Routine>(sampled_product(pattern(u->table, v->table))),
+        {whole_view(target->buffer), dense(u->rows, source, out), dense(v->rows, source, out)},
+        {result}};
+    out.push_back({std::move(call), source});
+    out.push_back(define(target->buffer, each(result), source));
+    return out;
+  }
+
   bool add_term(const IndexedRows& y, const Expr& term, const Domain& domain,
                 const SourceLine& source, Block& out) {
     if (term->op != Op::Multiply && term->op != Op::Mul0) return false;

@@ -81,6 +81,26 @@ def test_a_zero_cotangent_stays_zero_against_an_infinite_entry(format, tail):
     assert_allclose(prep.pullback(x, seed=seed), expected)
 
 
+@pytest.mark.parametrize(("format", "dtype"), [("csr", float), ("csc", np.float32)])
+def test_the_entries_cotangent_is_summed_by_rows_with_strong_zeros(format, dtype):
+    matrix, x = irregular(dtype).asformat(format), np.ones((9, N + 3), dtype)
+    x[:, 7], x[:, 9] = np.inf, 0
+    seed = np.ones((9, N), dtype)
+    seed[:, 8], seed[:, 10] = 0, np.inf
+
+    def f(y, values):
+        a = type(matrix)((values, matrix.indices, matrix.indptr), matrix.shape)
+        for t in range(len(x)):
+            y[t] = a @ x[t]
+
+    args = np.zeros_like(seed), matrix.data
+    prep = pyad.prepare_pullback(f, *args, backend="compiled")
+    assert "sampled product" in str(pyad.debug.optimised(prep))
+    u, v = seed[0, matrix.tocoo().row], x[0, matrix.tocoo().col]
+    expected = 9 * np.where(v == 0, 0, u) * np.where(u == 0, 0, v)
+    assert_array_equal(prep.pullback(*args, seed=seed), expected)
+
+
 def test_the_jacobian_of_a_product_stays_sparse():
     matrix, x = irregular(), np.ones(N + 3)
     jacobian = pyad.prepare_jacobian(lambda x: matrix @ x, x, sparse=True).jacobian(x)
