@@ -89,6 +89,7 @@ class Residuals::BlockResiduals {
 
     enum { Unused, Saved, ToRecompute, Recomputed } fate = Unused;
     Buffer holder;
+    bool is_in_next_row = false;  ///< of a tape that it shares with what the next trip reads
   };
 
   [[nodiscard]] size_t writes_before(const Buffer& buffer, size_t p) const {
@@ -331,10 +332,52 @@ class Residuals::BlockResiduals {
     const std::vector<bool> in_reverse = cut.solve();
     for (size_t v = 0; v < values_.size(); ++v) {
       if (!in_reverse[available(v)]) continue;
-      Value& value = values_[v];
-      value.fate = in_reverse[computed(v)] ? Value::ToRecompute : Value::Saved;
-      value.holder = holder_for(value);
+      values_[v].fate = in_reverse[computed(v)] ? Value::ToRecompute : Value::Saved;
     }
+    for (Value& value : values_) {
+      Value* before = is_taped(value) && !value.holder ? carried_into(value) : nullptr;
+      if (!before) continue;
+      value.holder = before->holder = holder_for(value, 1);
+      before->is_in_next_row = true;
+    }
+    for (Value& value : values_) {
+      if (value.fate != Value::Unused && !value.holder) value.holder = holder_for(value);
+    }
+  }
+
+  /// The taped number of the trip before that `value` is read back from, if any. A recurrence
+  /// needs both, as an operand and as a result, and one tape serves.
+  Value* carried_into(const Value& value) {
+    const Loop* loop = scope_.loop;
+    if (!loop || loop->reversed || scope_.growing_tapes || value.buffer->rank() > 0) return nullptr;
+    Expr read = load(value.buffer);
+    if (value.is_temporary) {
+      const auto* definition = forward_[value.position - 1].as<Assign>();
+      if (!definition) return nullptr;
+      read = definition->store().value;
+    }
+    const auto written = read->op == Op::Load ? writes_.find(read->buffer) : writes_.end();
+    if (written == writes_.end() || written->second.size() > 1) return nullptr;
+    const auto* write = forward_[written->second[0]].as<Assign>();
+    if (!write || !write->domain.empty() || written->second[0] < value.position) return nullptr;
+
+    const auto& [target, mode, stored] = write->store();
+    auto changes = [&](const Node* l) { return l != read.get() && writes_.contains(l->buffer); };
+    if (mode != Mode::Set || stored->op != Op::Load || read->guarded ||
+        std::ranges::any_of(read->loads, changes) ||
+        target != substitute(read, loop->index, load(loop->index) + integer(1))) {
+      return nullptr;
+    }
+    const auto found = temporaries_.find(stored->buffer);
+    if (found == temporaries_.end() || stored->buffer->rank() > 0) return nullptr;
+    Value& before = values_[found->second];
+    const bool is_free = is_taped(before) && !before.holder && &before != &value;
+    return is_free && is_float(stored->dtype) ? &before : nullptr;
+  }
+
+  static Exprs row_of(const Value& value, Exprs row) {
+    if (value.is_in_next_row) row.back() = row.back() + integer(1);
+    return row;
   }
 
   static Exprs loads_of(const Expr& e) { return Exprs(e->loads.begin(), e->loads.end()); }
@@ -344,10 +387,11 @@ class Residuals::BlockResiduals {
            !(value.is_temporary && scope_.is_top);
   }
 
-  Buffer holder_for(const Value& value) {
+  Buffer holder_for(const Value& value, int64_t spare_rows = 0) {
     if (value.fate == Value::ToRecompute) return local_like(value.buffer);
     if (!is_taped(value)) return value.buffer;
     Shape shape = scope_.rows;
+    if (spare_rows) shape.back() += spare_rows;
     for (int64_t length : value.box.shape()) shape.push_back(length);
     const Buffer tape({.name = "old_" + value.buffer->name,
                        .dtype = value.buffer->dtype,
@@ -363,7 +407,7 @@ class Residuals::BlockResiduals {
     auto redirect = [&](const Expr& read) {
       const Value& value = values_[marked_.at(read->buffer)];
       if (!is_taped(value)) return load(value.holder, read->operands);
-      Exprs indices = scope_.reverse_row;
+      Exprs indices = row_of(value, scope_.reverse_row);
       if (read->is_flat()) {
         indices.resize(value.holder->rank(), integer(0));
         return load(value.holder, {address(load(value.holder, indices)).expr() + read[0]});
@@ -406,7 +450,7 @@ class Residuals::BlockResiduals {
       if (value.buffer->shape[d] != 1 && extents[k++].length) domain[d] = extents[k - 1];
     }
     const bool is_flat = domain.size() != value.buffer->rank();
-    Exprs from, to = scope_.forward_row;
+    Exprs from, to = row_of(value, scope_.forward_row);
     for (size_t d = 0; d < domain.size(); ++d) {
       const Box::Side& side = value.box.sides[d];
       Expr index = side.origin.expr() + integer(side.offsets.low) + axis(d);

@@ -9,6 +9,7 @@
 //   - recomputed from other values; or
 //   - saved to a tape, with a row for each trip of the loops around it.
 // A minimum cut chooses between the last two. The tape is only ever read, so the sweep can repeat.
+// A number that one trip leaves and the next one reads has one tape for both uses.
 
 #include "autodiff/undo.h"
 #include "ir/use_def.h"

@@ -63,6 +63,24 @@ def test_nonlinear_step_saves_its_state_alone(program_of):
     assert saved_bytes(program_of(f, *grid(40, 40))) == 30 * 8 * 40 * 40
 
 
+def through_an_array(y, x):
+    y[0] = 0.5
+    for i in range(1, len(x)):
+        y[i] = np.tanh(x[i] * y[i - 1] + 0.1)
+
+
+def through_a_variable(y, x):
+    state = 0.5
+    for i in range(1, len(x)):
+        state = np.tanh(x[i] * state + 0.1)
+        y[i] = state
+
+
+@pytest.mark.parametrize("f", [through_an_array, through_a_variable])
+def test_scalar_recurrence_saves_each_value_once(program_of, f):
+    assert saved_bytes(program_of(f, *grid(300))) == 300 * 8
+
+
 def test_pairwise_arrays_never_exist(program_of):
     def f(x, x0):
         x[:] = x0
