@@ -22,13 +22,15 @@ Domain domain_of_part(const Assign& assign, const Expr& rows) {
   return domain;
 }
 
+/// Products with one shape of tile share a kernel, since each takes long to compile. So whatever
+/// else may differ between them is a marked constant, which LLVM folds if they all agree on it.
 class ProductWriter {
  public:
   ProductWriter(const Assign& assign, bool overwrites, ModuleText& module)
       : assign_(assign),
         product_(as_tiled_product(assign).value()),
         domain_(domain_of_part(assign, part_rows_)),
-        plan_(plan_product(product_, domain_, module.target)),
+        plan_(plan_product(product_, domain_, module.target, module.tiles)),
         dtype_(product_.c->dtype),
         overwrites_(overwrites),
         w_(module),
@@ -36,12 +38,16 @@ class ProductWriter {
 
   Kernel write() {
     Kernel kernel;
-    const std::string parameters = declare_parameters(assign_, {}, kernel, pointers_, scalars_);
+    Assign oriented = assign_;
+    oriented.store().value = apply(Op::Product, {plan_.operands[A], plan_.operands[B]});
+    const std::string parameters = declare_parameters(oriented, {}, kernel, pointers_, scalars_);
     const Place start = locate_operands();
     Value has_points = int_literal(1, DType::Bool);
-    for (const Extent& extent : domain_)
-      has_points =
-          w_.binary("and", has_points, less_than(int_literal(0), scalars_(length_of(extent))));
+    for (const Extent& extent : domain_) {
+      if (!extent.length && extent.bound > 0) continue;
+      const Value length = scalars_(length_of(extent));
+      has_points = w_.binary("and", has_points, less_than(int_literal(0), length));
+    }
     w_.when(has_points, [&] { run_blocks(start); });
     w_.line("ret void");
     kernel.text = "(" + parameters + ") noinline #0 " + w_.finish();
@@ -52,7 +58,6 @@ class ProductWriter {
   using enum ProductPlan::Operand;
   using Axis = ProductPlan::Axis;
   using Place = std::array<std::string, 4>;  ///< a pointer into each operand
-  using Mask = std::optional<Value>;
   using Values = std::vector<Value>;
 
   /// The part of an axis that is in the present block.
@@ -65,15 +70,21 @@ class ProductWriter {
   struct Panel {
     Ranges summed;
     Value columns;
-    std::vector<Mask> masks;  ///< for each vector
-    Value adds;               ///< whether the target holds anything yet
+    Values masks;    ///< for each vector
+    Value is_unset;  ///< whether the target holds nothing yet
   };
 
-  /// Lengths and strides are marked, so that products which differ only in those share a kernel.
   static Value shared(int64_t number) { return marked(int_literal(number)); }
+  Value flag(bool is_set) { return w_.compare("ne", shared(is_set), int_literal(0)); }
   Value less_than(const Value& a, const Value& b) { return w_.compare("slt", a, b); }
   Value plus(const Value& a, int64_t b) { return w_.binary("add nsw", a, int_literal(b)); }
   Value at_most(const Value& a, const Value& b) { return w_.intrinsic("smin", {a, b}); }
+
+  /// How many of the `most` points from `i` on are below `end`. That is all, if `is_known_whole`.
+  Value count_from(const Value& i, const Value& end, const Value& most, bool is_known_whole) {
+    const Value count = at_most(most, w_.binary("sub nsw", end, i));
+    return w_.select(flag(is_known_whole), most, count);
+  }
 
   std::string stepped(const std::string& pointer, const Value& steps, int64_t stride) {
     if (stride == 0) return pointer;
@@ -108,18 +119,19 @@ class ProductWriter {
       const Linear moving = at.only([](const Expr& atom) { return atom->axes != 0; });
       const std::string first = w_.element_pointer(pointers_.at(plan_.operands[k]->buffer), dtype_,
                                                    scalars_((at - moving).expr()));
-      start[k] = stepped(first, begin, at.factor_of(axis(0)));
+      start[k] = stepped(first, begin, assign_.parts > 1 ? at.factor_of(axis(0)) : 0);
     }
     if (plan_.packed_size) start[Packed] = vector_slots(plan_.packed_size);
     return start;
   }
 
   /// Runs `body` at 0, `step` and so on below `end`, which is positive.
-  void count_to(const Value& end, int64_t step, const std::function<void(const Value&)>& body) {
+  void count_to(const Value& end, const Value& step,
+                const std::function<void(const Value&)>& body) {
     const std::string counter = w_.stack_slot("i64");
     w_.store(int_literal(0), counter);
     w_.repeat([&] {
-      const Value i = w_.load(counter, DType::I64), next = plus(i, step);
+      const Value i = w_.load(counter, DType::I64), next = w_.binary("add nsw", i, step);
       scalars_.scoped([&] { body(i); });
       w_.store(next, counter);
       return less_than(next, end);
@@ -132,18 +144,12 @@ class ProductWriter {
                   const Ranges& ranges = {}, const Value& is_first = int_literal(1, DType::Bool)) {
     if (axes.empty()) return body(place, ranges, is_first);
     const Axis& axis = axes.front();
-    const Value length = scalars_(axis.length);
-    auto go_on = [&](const Place& corner, const Value& count, const Value& is_still_first) {
+    const Value length = scalars_(axis.length), block = shared(axis.block);
+    count_to(length, block, [&](const Value& i) {
       Ranges more = ranges;
-      more.push_back({&axis, count});
-      for_blocks(axes.subspan(1), corner, body, more, is_still_first);
-    };
-    if (axis.block >= axis.bound) return go_on(place, length, is_first);
-    count_to(length, axis.block, [&](const Value& i) {
-      const Value block = int_literal(axis.block);
-      go_on(stepped(place, i, axis, false),
-            axis.is_multiple_of(axis.block) ? block : at_most(block, w_.binary("sub", length, i)),
-            w_.binary("and", is_first, w_.compare("eq", i, int_literal(0))));
+      more.push_back({&axis, count_from(i, length, block, axis.is_multiple_of(axis.block))});
+      const Value is_still_first = w_.binary("and", is_first, w_.compare("eq", i, int_literal(0)));
+      for_blocks(axes.subspan(1), stepped(place, i, axis, false), body, more, is_still_first);
     });
   }
 
@@ -151,7 +157,7 @@ class ProductWriter {
                   const std::function<void(const Place&)>& body) {
     if (ranges.empty()) return body(place);
     if (ranges[0].axis->block == 1) return for_points(ranges.subspan(1), place, body);
-    count_to(ranges[0].count, 1, [&](const Value& i) {
+    count_to(ranges[0].count, int_literal(1), [&](const Value& i) {
       for_points(ranges.subspan(1), stepped(place, i, *ranges[0].axis), body);
     });
   }
@@ -165,42 +171,43 @@ class ProductWriter {
       for_blocks(plan_.rows, matrix, [&](const Place& band, const Ranges& rows, const Value&) {
         for_blocks(plan_.summed, band,
                    [&](const Place& block, const Ranges& summed, const Value& is_first) {
-                     const Value is_later = w_.binary("xor", is_first, int_literal(1, DType::Bool));
-                     const Value keeps = w_.compare("eq", shared(overwrites_), int_literal(0));
-                     run_panels(block, rows, summed, w_.binary("or", is_later, keeps));
+                     const Value is_unset = w_.binary("and", is_first, flag(overwrites_));
+                     run_panels(block, rows, summed, is_unset);
                    });
       });
     });
   }
 
-  /// The lanes that are among the first `count` of a run, for a vector `first` elements into it.
-  Value lanes_below(const Value& count, int64_t first) {
+  /// The lanes that are below `end` in a vector that begins at `first`.
+  Value lanes_below(const Value& end, const Value& first, bool is_known_whole) {
+    const Value count = count_from(first, end, int_literal(plan_.lanes), is_known_whole);
     std::string positions;
-    for (int k = 0; k < plan_.lanes; ++k)
-      positions += (k ? ", i32 " : "<i32 ") + std::to_string(first + k);
-    const Value few = at_most(count, int_literal(first + plan_.lanes));
+    for (int k = 0; k < plan_.lanes; ++k) positions += (k ? ", i32 " : "<i32 ") + std::to_string(k);
     return less_than({positions + ">", DType::I32, plan_.lanes},
-                     w_.splat(w_.convert("trunc", few, DType::I32), plan_.lanes));
+                     w_.splat(w_.convert("trunc", count, DType::I32), plan_.lanes));
   }
 
-  void run_panels(const Place& block, const Ranges& rows, const Ranges& summed, const Value& adds) {
+  void run_panels(const Place& block, const Ranges& rows, const Ranges& summed,
+                  const Value& is_unset) {
     const Axis& columns = plan_.columns;
     const int64_t always_there = columns.is_static() ? (columns.bound - 1) % columns.block + 1 : 1;
     for_blocks({&columns, 1}, block, [&](const Place& corner, const Ranges& range, const Value&) {
-      Panel panel{summed, range[0].count, {}, adds};
+      Panel panel{summed, range[0].count, {}, is_unset};
       for (int64_t first = 0; first < columns.block; first += plan_.lanes) {
         const bool is_whole = first + plan_.lanes <= always_there;
-        panel.masks.push_back(is_whole ? Mask() : lanes_below(panel.columns, first));
+        panel.masks.push_back(lanes_below(panel.columns, int_literal(first), is_whole));
       }
-      if (plan_.packed_size)
-        plan_.transposes ? pack_transposed(corner, panel) : pack(corner, panel);
-      const auto& [axis, count] = rows.back();
+      if (plan_.packed_size) {
+        w_.when(
+            flag(plan_.transposes), [&] { pack_transposed(corner, panel); },
+            [&] { pack(corner, panel); });
+      }
+      const Range& tiled = rows.back();
+      const Value full = int_literal(plan_.tile_rows);
       for_points(all_but_last(rows), corner, [&](const Place& top) {
-        count_to(count, plan_.tile_rows, [&](const Value& i) {
-          const Value full = int_literal(plan_.tile_rows);
-          const bool is_full = axis->is_multiple_of(plan_.tile_rows);
-          run_tile(stepped(top, i, *axis), panel,
-                   is_full ? full : at_most(full, w_.binary("sub", count, i)));
+        count_to(tiled.count, full, [&](const Value& i) {
+          run_tile(stepped(top, i, *tiled.axis), panel,
+                   count_from(i, tiled.count, full, tiled.axis->is_multiple_of(plan_.tile_rows)));
         });
       });
     });
@@ -208,28 +215,27 @@ class ProductWriter {
 
   /// The panel's vectors of `operand`, which is B or C.
   StridedVector vector_of(const Place& place, size_t operand, const Panel& panel, int v) {
-    const int64_t stride = plan_.columns.strides[operand];
+    // For a panel that is transposed, this is in the branch that never runs.
+    const int64_t stride = operand == B && plan_.transposes ? 1 : plan_.columns.strides[operand];
     return {stepped(place[operand], v * plan_.lanes * stride), stride, dtype_, plan_.lanes,
             panel.masks[static_cast<size_t>(v)]};
   }
 
   void pack(const Place& corner, const Panel& panel) {
     for_points(panel.summed, corner, [&](const Place& row) {
-      prefetch(row, B, plan_.columns.block);
+      when_prefetching(B, [&] { prefetch(row, B); });
       for (int v = 0; v < plan_.tile_vectors; ++v)
         w_.store(vector_of(row, B, panel, v).load(w_), stepped(row[Packed], v * plan_.lanes));
     });
   }
 
   void pack_transposed(const Place& corner, const Panel& panel) {
-    const auto& [axis, depth] = panel.summed.back();
-    const Value last_column = plus(panel.columns, -1);
-    auto pack_square = [&](const Place& row, const Value& column, const Mask& mask) {
+    const Range& depth = panel.summed.back();
+    const Value last_column = plus(panel.columns, -1), side = int_literal(plan_.lanes);
+    auto pack_square = [&](const Place& row, const Value& column, const Value& mask) {
       Values square;
       for (int k = 0; k < plan_.lanes; ++k) {
-        Value source = plus(column, k);
-        if (!plan_.columns.is_multiple_of(plan_.columns.block))
-          source = at_most(source, last_column);
+        const Value source = at_most(plus(column, k), last_column);
         const std::string from = stepped(row[B], source, plan_.columns.strides[B]);
         square.push_back(StridedVector{from, 1, dtype_, plan_.lanes, mask}.load(w_));
       }
@@ -238,11 +244,10 @@ class ProductWriter {
         w_.store(vector, stepped(to, k++ * plan_.columns.block));
     };
     for_points(all_but_last(panel.summed), corner, [&](const Place& top) {
-      count_to(int_literal(plan_.columns.block), plan_.lanes, [&](const Value& column) {
-        count_to(depth, plan_.lanes, [&](const Value& k) {
-          Mask mask;
-          if (!axis->is_multiple_of(plan_.lanes)) mask = lanes_below(w_.binary("sub", depth, k), 0);
-          pack_square(stepped(top, k, *axis), column, mask);
+      count_to(int_literal(plan_.columns.block), side, [&](const Value& column) {
+        count_to(depth.count, side, [&](const Value& k) {
+          pack_square(stepped(top, k, *depth.axis), column,
+                      lanes_below(depth.count, k, depth.axis->is_multiple_of(plan_.lanes)));
         });
       });
     });
@@ -255,8 +260,8 @@ class ProductWriter {
     for (std::string& slot : slots) w_.store(zeros, slot = w_.stack_slot(zeros.type()));
     for_points(panel.summed, corner, [&](const Place& point) {
       Values b;
-      prefetch(point, A, 1);
-      if (!plan_.packed_size) prefetch(point, B, plan_.columns.block);
+      when_prefetching(A, [&] { prefetch(point, A); });
+      if (!plan_.packed_size) when_prefetching(B, [&] { prefetch(point, B); });
       for (int v = 0; v < plan_.tile_vectors; ++v) {
         b.push_back(plan_.packed_size
                         ? w_.load(stepped(point[Packed], v * plan_.lanes), dtype_, plan_.lanes)
@@ -289,20 +294,19 @@ class ProductWriter {
   void run_tile(const Place& corner, const Panel& panel, const Value& count) {
     const Axis& axis = plan_.rows.back();
     Values rows;
-    for (int r = 0; r < plan_.tile_rows; ++r) {
-      const bool is_there = r == 0 || axis.is_multiple_of(plan_.tile_rows);
-      rows.push_back(is_there ? int_literal(r) : at_most(int_literal(r), plus(count, -1)));
-    }
-    if (plan_.prefetches[C]) {
-      count_to(count, 1,
-               [&](const Value& r) { prefetch(stepped(corner, r, axis), C, plan_.columns.block); });
-    }
+    const Value last_row = plus(count, -1);
+    for (int r = 0; r < plan_.tile_rows; ++r)
+      rows.push_back(r ? at_most(int_literal(r), last_row) : int_literal(0));
+    when_prefetching(C, [&] {
+      count_to(count, int_literal(1),
+               [&](const Value& r) { prefetch(stepped(corner, r, axis), C); });
+    });
     const std::string tile = vector_slots(plan_.tile_rows * plan_.columns.block);
     auto keep = [&](const Values& sums, const std::string& to) {
       for (int64_t k = 0; const Value& sum : sums) w_.store(sum, stepped(to, k++ * plan_.lanes));
     };
     keep(sum_rows(corner, panel, rows, false), tile);
-    count_to(count, 1, [&](const Value& r) {
+    count_to(count, int_literal(1), [&](const Value& r) {
       const Place row = stepped(corner, r, axis);
       const std::string sums = stepped(tile, r, plan_.columns.block);
       if (product_.multiply == Op::Mul0) {
@@ -310,21 +314,24 @@ class ProductWriter {
         w_.rarely(has_nan(sums), [&] { keep(sum_rows(row, panel, {int_literal(0)}, true), sums); });
       }
       w_.when(
-          panel.adds, [&] { store_row(row, panel, sums, true); },
-          [&] { store_row(row, panel, sums, false); });
+          panel.is_unset, [&] { store_row(row, panel, sums, false); },
+          [&] { store_row(row, panel, sums, true); });
     });
   }
 
-  /// Asks for `width` elements of an operand that later tiles will need, if the plan says to.
-  void prefetch(const Place& row, size_t operand, int64_t width) {
-    const std::optional<int64_t> ahead = plan_.prefetches[operand];
-    for (int64_t j = 0; ahead && j < width; j += passes::kCacheLine / size_of(dtype_)) {
-      const char* locality = operand == C ? "3" : "2";  // the factors would crowd the first cache
+  void when_prefetching(size_t operand, const std::function<void()>& then) {
+    w_.when(flag(plan_.prefetches[operand].has_value()), then);
+  }
+
+  /// Asks for what a tile will take from one row of an operand.
+  void prefetch(const Place& row, size_t operand) {
+    const std::string first =
+        w_.element_pointer(row[operand], dtype_, shared(plan_.prefetches[operand].value_or(0)));
+    const char* locality = operand == C ? "3" : "2";  // the factors would crowd the first cache
+    const int64_t width = operand == A ? 1 : plan_.columns.block;
+    for (int64_t j = 0; j < width; j += passes::kCacheLine / size_of(dtype_)) {
       w_.call("void", "llvm.prefetch.p0",
-              {{"ptr", stepped(row[operand], *ahead + j)},
-               {"i32", "0"},
-               {"i32", locality},
-               {"i32", "1"}});
+              {{"ptr", stepped(first, j)}, {"i32", "0"}, {"i32", locality}, {"i32", "1"}});
     }
   }
 

@@ -21,6 +21,13 @@ constexpr int64_t kMinDepthToHideFetch = 32;
 constexpr int64_t kPrefetchBytesAhead = 512;
 /// A row of a tile needs a general register for its address, as well as vectors for its sums.
 constexpr int kMostTileRows = 8, kMostTileVectors = 4;
+/// Another shape of tile is another kernel to compile, so it must be this much faster.
+constexpr double kWorthNewTile = 1.08;
+
+/// The most points in a block of summed axes.
+int64_t most_depth(const Target& target) {
+  return std::min(kPanelBytesPerVector / target.vector_bytes, kMostBlockDepth);
+}
 
 int64_t blocks_in(int64_t length, int64_t block) { return (length + block - 1) / block; }
 
@@ -73,7 +80,8 @@ void swap_factors(ProductPlan& plan, PlanAxes& columns) {
 /// Tries the shapes of tile on one choice of axes, by a rough count of cycles.
 class TileSearch {
  public:
-  TileSearch(const Target& target, DType dtype) : target_(target), element_bytes_(size_of(dtype)) {}
+  TileSearch(const Target& target, DType dtype, const TileShapes& used)
+      : target_(target), element_bytes_(size_of(dtype)), used_(used) {}
 
   void try_axes(ProductPlan plan, PlanAxes columns, size_t column, size_t row) {
     plan.columns = columns[column];
@@ -92,7 +100,9 @@ class TileSearch {
       for (plan.tile_rows = 1; plan.tile_rows <= std::min(room, kMostTileRows); ++plan.tile_rows) {
         plan.columns.block = plan.tile_vectors * plan.lanes;
         decide_packing(plan);
-        if (const double cycles = cycles_of(plan); cycles < fewest_) fewest_ = cycles, best_ = plan;
+        const bool is_new = !used_.contains({plan.tile_rows, plan.columns.block});
+        const double cycles = cycles_of(plan) * (is_new ? kWorthNewTile : 1);
+        if (cycles < fewest_) fewest_ = cycles, best_ = plan;
       }
     }
   }
@@ -113,7 +123,7 @@ class TileSearch {
   }
 
   /// A panel is copied if its columns lie apart, or if many tiles read it and its rows lie apart.
-  static void decide_packing(ProductPlan& plan) {
+  void decide_packing(ProductPlan& plan) const {
     const int64_t across = plan.columns.strides[ProductPlan::B],
                   along = plan.summed.back().strides[ProductPlan::B];
     const bool packs = across != 1 || (tiles(plan) > 2 && std::abs(along) > 2 * plan.columns.block);
@@ -122,7 +132,7 @@ class TileSearch {
     for (size_t k = plan.summed.size(); k-- > 0; size *= plan.summed[k].block)
       plan.summed[k].strides[ProductPlan::Packed] = size;
     // The last square to be transposed may reach past the block.
-    plan.packed_size = size + (plan.transposes ? plan.lanes * plan.columns.block : 0);
+    plan.packed_size = packs ? (most_depth(target_) + plan.lanes) * plan.columns.block : 0;
   }
 
   static double cycles_of(const ProductPlan& plan) {
@@ -149,6 +159,7 @@ class TileSearch {
 
   Target target_;
   int64_t element_bytes_;
+  const TileShapes& used_;
   ProductPlan best_{};
   double fewest_ = INFINITY;
 };
@@ -181,7 +192,8 @@ void suit_to_caches(ProductPlan& plan) {
 
 }  // namespace
 
-ProductPlan plan_product(const Contraction& product, const Domain& domain, const Target& target) {
+ProductPlan plan_product(const Contraction& product, const Domain& domain, const Target& target,
+                         TileShapes& used) {
   ProductPlan plan{.operands = {product.a, product.b, product.c}};
   const Linear at[] = {address(product.a), address(product.b), address(product.c)};
   auto plan_axes = [&](const Contraction::Axes& numbers) {
@@ -198,16 +210,17 @@ ProductPlan plan_product(const Contraction& product, const Domain& domain, const
   plan.rows = in_target_order(plan_axes(product.rows));
   PlanAxes columns = in_target_order(plan_axes(product.columns)),
            summed = plan_axes(product.summed);
-  cut_into_blocks(summed, std::min(kPanelBytesPerVector / target.vector_bytes, kMostBlockDepth), 1);
+  cut_into_blocks(summed, most_depth(target), 1);
   plan.summed = merged(summed, true);
 
-  TileSearch search(target, product.c->dtype);
+  TileSearch search(target, product.c->dtype, used);
   for (int side = 0; side < 2; ++side, swap_factors(plan, columns)) {
     for (size_t column = 0; column < columns.size(); ++column) {
       for (size_t row = plan.rows.size(); row-- > 0;) search.try_axes(plan, columns, column, row);
     }
   }
   plan = search.best();
+  used.insert({plan.tile_rows, plan.columns.block});
   suit_to_caches(plan);
   return plan;
 }

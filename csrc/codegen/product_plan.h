@@ -11,7 +11,7 @@
 
 #include <array>
 
-#include "codegen/target.h"
+#include "codegen/writer.h"
 #include "ir/contraction.h"
 
 namespace pyad::codegen {
@@ -38,7 +38,7 @@ struct ProductPlan {
   std::vector<Axis> rows, summed;  ///< tiles are cut from the last of `rows`
   Axis columns;                    ///< runs along the lanes; a block of it is a panel
   int tile_rows, tile_vectors, lanes;
-  /// The size of the copy of a panel, in elements. If 0, tiles read `b` where it is.
+  /// The room for the copy of a panel, in elements. If 0, tiles read `b` where it is.
   int64_t packed_size = 0;
   bool transposes = false;  ///< whether that copy is made by transposing squares in registers
   /// For an operand that the processor's own prefetching would not follow, how many elements ahead
@@ -46,9 +46,11 @@ struct ProductPlan {
   std::array<std::optional<int64_t>, 3> prefetches;
 };
 
+/// It prefers a shape of tile that the program has `used`, and adds its own to those.
+///
 /// The order in which terms are added depends on the lengths alone, and not on the strides, so a
 /// product that is computed again from a copy has the same bits.
 [[nodiscard]] ProductPlan plan_product(const ir::Contraction& product, const ir::Domain& domain,
-                                       const Target& target);
+                                       const Target& target, TileShapes& used);
 
 }  // namespace pyad::codegen

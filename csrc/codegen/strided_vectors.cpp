@@ -16,8 +16,7 @@ Value spaced_out(Writer& w, const Value& vector) {
 /// What a masked intrinsic needs to reach a strided vector.
 struct MaskedAccess {
   MaskedAccess(Writer& w, const StridedVector& vector)
-      : is_run(vector.stride == 1 || vector.stride == 2),
-        mask(vector.mask.value_or(int_literal(1, DType::Bool, vector.lanes))) {
+      : is_run(vector.stride == 1 || vector.stride == 2), mask(vector.mask) {
     // One part of complex numbers is every other lane of a run that is twice as long.
     if (vector.stride == 2) mask = spaced_out(w, mask);
     zeros = {"zeroinitializer", vector.dtype, mask.lanes};
@@ -45,7 +44,6 @@ struct MaskedAccess {
 }  // namespace
 
 Value StridedVector::load(Writer& w) const {
-  if (stride == 1 && !mask) return w.load(pointer, dtype, lanes);
   const MaskedAccess access(w, *this);
   Arguments arguments = access.arguments();
   Value loaded = access.zeros;
@@ -56,7 +54,6 @@ Value StridedVector::load(Writer& w) const {
 }
 
 void StridedVector::store(Writer& w, const Value& value) const {
-  if (stride == 1 && !mask) return w.store(value, pointer);
   const MaskedAccess access(w, *this);
   const Value stored = stride == 2 ? spaced_out(w, value) : value;
   Arguments arguments = access.arguments();

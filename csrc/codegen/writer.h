@@ -47,11 +47,15 @@ struct SharedFunction {
   std::string text;  ///< from the parameter list on
 };
 
+/// The rows and the columns of tiles of matrix products.
+using TileShapes = std::set<std::pair<int, int64_t>>;
+
 /// What the functions of one program share.
 struct ModuleText {
   Target target;
   std::set<std::string> declarations;
   std::map<std::string, SharedFunction> shared_functions;  ///< by name
+  TileShapes tiles;
 };
 
 /// From the fastest code to the shortest. All give the same values.
