@@ -6,6 +6,7 @@
 
 #include "codegen/interior.h"
 #include "codegen/lanes.h"
+#include "codegen/look_ahead.h"
 #include "codegen/plain_products.h"
 #include "codegen/reciprocals.h"
 #include "ir/linear.h"
@@ -22,6 +23,7 @@ constexpr int kMaxWidth = 16;
 /// Above this cost a mask is lost in the arithmetic, and a second body isn't worth compiling.
 constexpr int64_t kMaskIsFree = 120;
 constexpr double kWorthPlainProducts = 0.9;
+constexpr int64_t kVectorsToLookAhead = 12;  ///< in a row, for its last look is wasted
 constexpr int64_t kInlinedPoints = 16;
 
 Assign choose_nest(const Assign& assign, Style style) {
@@ -219,9 +221,15 @@ class KernelWriter {
     auto fast = [&] {
       lanes_.scoped([&] {
         hoist(interior_.stores, last_);
+        std::optional<LookAhead> ahead;
+        if (whole_vectors >= kVectorsToLookAhead) {
+          ahead.emplace(w_, lanes_, plain, last_, width_);
+          ahead->start(w_.load(counter, DType::I64));
+        }
         const std::string done = w_.new_label();
         w_.repeat([&] {
           const Value first = w_.load(counter, DType::I64);
+          if (ahead) ahead->advance(first, end);
           const std::vector<Value> found = compute(interior_.stores, plain, first, std::nullopt);
           Value is_wrong = w_.splat(lanes_(~shared.is_accurate), width_);
           for (size_t s = 0; s < found.size(); ++s) {

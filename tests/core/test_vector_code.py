@@ -219,3 +219,29 @@ def test_shared_reciprocals_give_way_where_a_divisor_leaves_the_normal_numbers(f
     m, q, seed = m[usual], q[usual], seed[usual]
     want = [2 * seed * m * q**-1.5, -1.5 * seed * m * m * q**-2.5]
     assert_allclose(got[:, usual], want, rtol=1e-14)
+
+
+def test_slices_that_interleave_read_what_numpy_reads():
+    def f(y, x):
+        y[::2] = x[::2] + x[1::2]
+        y[1::2] = x[::2] * x[1::2]
+        y[1:-1:2] *= y[2::2]
+        y[2::4] += y[:-2:4] * y[2::4]
+        y[3::3] *= y[:-3:3]  # one step apart, and so not disjoint
+
+    pyad.testing.check_pullback(f, np.zeros(100), np.linspace(0.5, 1.5, 100))
+
+
+def test_roots_taken_a_vector_ahead_stay_inside_the_row(fence):
+    def pull(x, m):
+        d = x[None, :] - x[:, None]
+        q = d * d + 0.1
+        return np.sum(d * m / (q * np.sqrt(q)), axis=1)
+
+    x, m, seed, dx, dm = map(fence, np.random.default_rng(0).random((5, 107)))
+    seed[50], m[60] = 0, 0
+    prep = prepare(pull, x, m, wrt=(0, 1))
+    slopes = prep.pullback(x, m, seed=seed)
+    assert ("store volatile <" in debug.llvm_ir(prep)) == (jit.host().vector_bytes == 64)
+    step = pull(x + 1e-100j * dx, m + 1e-100j * dm).imag / 1e-100
+    assert_allclose(np.vdot(slopes, [dx, dm]), seed @ step, rtol=1e-12)
