@@ -3,10 +3,11 @@
 The reading runs on complex numbers, so one run gives the value and, by the complex step, an exact
 directional derivative. To try many more than the suite does:
 
-    python tests/core/random_ir.py FIRST_SEED COUNT [long | layouts] [CONFIGURATION ...]
+    python tests/core/random_ir.py FIRST_SEED COUNT [long | layouts | products] [CONFIGURATION ...]
 
 With `long`, the programs are formulas that have to be cut into kernels and run in tiles. With
-`layouts`, their arrays have many short rows, or are large and often transposed.
+`layouts`, their arrays have many short rows, or are large and often transposed. With `products`,
+many of their statements are matrix products.
 """
 
 import sys
@@ -41,7 +42,7 @@ class Access:
 
 
 class Generator:
-    def __init__(self, seed, large=False, long=False, layouts=False):
+    def __init__(self, seed, large=False, long=False, layouts=False, products=False):
         self.rng = np.random.default_rng(seed)
         n, m = self.pick([5, 9, 16, 27, 40]), self.pick([2, 3, 7, 12, 33])
         if large:
@@ -56,6 +57,10 @@ class Generator:
             common = self.pick([[(n, m), (n,)], [(n, 3, 3), (n, 3)]])
             if self.chance(0.4):
                 common, self.transposes = [self.pick([(133, 133), (160, 160)])], 0.6
+        self.products = 0.3 if products else 0.04  # the chance of one, at each statement
+        if products:
+            n, m = self.pick([9, 17, 35]), self.pick([8, 13, 24])
+            common = [(m, n), (n, m), (n, n)]
         self.shapes = {f"a{k}": self.pick(common) for k in range(4)} | {"s0": (), "s1": ()}
         self.inputs = list(self.shapes)
         self.loops = []
@@ -348,7 +353,8 @@ class Generator:
             elif roll < 0.56:
                 statements += self.rotation(names)
             else:
-                statements.append(self.product(names) if roll < 0.6 else self.assignment(names))
+                is_product = roll < 0.56 + self.products
+                statements.append(self.product(names) if is_product else self.assignment(names))
         return statements
 
 
@@ -649,7 +655,7 @@ def check_direct_results(program, arena, entries, inputs, side):
 
 def main(first, count, configurations):
     compared = failed = 0
-    kind = {name: name in configurations for name in ("long", "layouts")}
+    kind = {name: name in configurations for name in ("long", "layouts", "products")}
     configurations = [name for name in configurations if name not in kind] or list(CONFIGURATIONS)
     for seed in range(first, first + count):
         for configuration in configurations:

@@ -15,7 +15,7 @@ import pyad
 
 
 def simulate(y, x, mixing, index, steps):
-    """Stencils, rotating buffers, BLAS, a gather, a branch, and a tape of run-time length."""
+    """Stencils, rotating buffers, a product, a gather, a branch, and a tape of run-time length."""
     old, now = x.copy(), x.copy()
     for _ in range(steps):
         old[1:-1] = np.tanh(now[2:] + now[:-2] - old[1:-1])
