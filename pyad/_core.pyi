@@ -398,6 +398,9 @@ def colour_columns(
 ) -> npt.NDArray[Any]:
     """A colour for each of a CSR pattern's `count` columns, with none twice in a row."""
 
+CACHES: tuple[int, int]
+"""The bytes of a core's own cache, and those that it can count on of the shared one."""
+
 class Program:
     """An optimised function with its memory plan, shared by any number of arenas."""
 
@@ -411,12 +414,14 @@ class Program:
         fences: Literal["", "before", "after"] = "",
         piece_size: int = ...,
         direct_bytes: int = ...,
+        caches: tuple[int, int] = ...,
     ) -> None:
         """With `vector_bytes` of 0 it is left unfused, for the interpreter.
 
         `fences` puts memory that can't be touched on that side of each array in the arena.
         A block of more than `piece_size` operations is compiled in pieces.
         A result of fewer than `direct_bytes` is always copied out of the arena.
+        `caches` is what to tile for, in place of `CACHES`.
         """
     @property
     def function(self) -> Function: ...

@@ -1,6 +1,7 @@
 #include "codegen/interior.h"
 
 #include "ir/access.h"
+#include "ir/loop_nest.h"
 #include "ir/rewrite.h"
 
 namespace pyad::codegen {
@@ -10,23 +11,32 @@ using namespace ir;
 Interior find_interior(const Assign& nest) {
   Interior interior;
   for (const Extent& extent : nest.domain) interior.box.push_back({0, extent.bound - 1});
+  interior.origin.resize(nest.domain.size());
 
   // Narrows the box until `begin <= index < end` holds in all of it, unless that leaves too little.
   auto assume = [&](const Expr& index, int64_t begin, int64_t end) {
     const Linear linear(index);
+    const Linear moving = linear.only([](const Expr& atom) { return atom->axes; });
     auto is_axis = [](const Linear::Term& term) { return term.atom->op == Op::Axis; };
-    if (linear.terms.empty() || !std::ranges::all_of(linear.terms, is_axis)) return false;
+    if (moving.terms.empty() || !std::ranges::all_of(moving.terms, is_axis)) return false;
     // In a window, the longest axis gives way for all of the others.
-    const auto [atom, factor] = std::ranges::max(linear.terms, {}, [&](const Linear::Term& term) {
+    const auto [atom, factor] = std::ranges::max(moving.terms, {}, [&](const Linear::Term& term) {
       return nest.domain[term.atom->bits].bound;
     });
-    const Bounds rest = bounds_in(index - atom * integer(factor), nest.domain);
-    if (std::abs(factor) != 1 || !rest.is_known() || rest.length() > end - begin) return false;
+    const size_t k = atom->bits;
+    const Expr origin = (linear.only([](const Expr& term) { return !term->axes; }) * factor).expr();
+    Expr& known = interior.origin[k];
+    if (std::abs(factor) != 1 || (known ? origin != known : !origin->bounds.is_known()))
+      return false;
+    const Bounds rest = bounds_in(index - (origin + atom) * integer(factor), nest.domain);
+    if (!rest.is_known() || rest.length() > end - begin) return false;
     const Bounds allowed = Bounds{begin - rest.low, end - 1 - rest.high} * Bounds{factor, factor};
-    Bounds& side = interior.box[atom->bits];
+    const Bounds side = known ? interior.box[k] : interior.box[k] + origin->bounds;
     const Bounds narrowed{std::max(side.low, allowed.low), std::min(side.high, allowed.high)};
-    if (2 * narrowed.length() <= nest.domain[atom->bits].bound) return false;
-    side = narrowed;
+    if (2 * narrowed.length() <= std::max(nest.domain[k].bound, origin->bounds.length()))
+      return false;
+    interior.box[k] = narrowed;
+    known = origin;
     return true;
   };
 
@@ -50,6 +60,18 @@ Interior find_interior(const Assign& nest) {
   for (const auto& [target, mode, value] : nest.stores) {
     interior.stores.push_back({simplify(target), mode, simplify(value)});
   }
+  auto note = [&](const Expr& condition) {
+    const bool is_of_row = condition->axes && !(condition->axes >> (nest.domain.size() - 1));
+    if (is_of_row && is_constant(simplify(condition), 1)) interior.row_facts.push_back(condition);
+  };
+  for (const Expr& node : post_order(values_of(nest.stores), false)) {
+    if (node->dtype == DType::Bool) note(node);
+  }
+  for (const Expr& access : accesses(nest)) {
+    for (size_t d = 0; access->guarded && d < access->operands.size(); ++d)
+      note(in_range(access[d], 0, indexed_length(access, d)));
+  }
+  std::ranges::replace(interior.origin, Expr(), integer(0));
   return interior;
 }
 

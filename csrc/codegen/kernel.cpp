@@ -9,6 +9,9 @@
 #include "codegen/look_ahead.h"
 #include "codegen/plain_products.h"
 #include "codegen/reciprocals.h"
+#include "codegen/sliding_loads.h"
+#include "codegen/tape_streams.h"
+#include "ir/access.h"
 #include "ir/linear.h"
 #include "ir/loop_nest.h"
 #include "ir/rewrite.h"
@@ -25,6 +28,10 @@ constexpr int64_t kMaskIsFree = 120;
 constexpr double kWorthPlainProducts = 0.9;
 constexpr int64_t kVectorsToLookAhead = 12;  ///< in a row, for its last look is wasted
 constexpr int64_t kInlinedPoints = 16;
+/// The vectors at the ends of a row get bodies of their own if they are this few, and are one in
+/// this many of the row's, or more.
+constexpr int64_t kMostEndVectors = 3, kShareOfEnds = 32;
+constexpr int64_t kMostPeeledCost = 240;
 
 Assign choose_nest(const Assign& assign, Style style) {
   std::optional<Assign> unrolled;
@@ -63,24 +70,18 @@ Expr identity(Mode mode, DType dtype) {
   });
 }
 
-/// The leading access to each long tape. Tapes come from main memory, and the processor's own
-/// prefetching follows too few streams, and stops at each page.
-std::vector<std::pair<Buffer, Expr>> tape_streams(const Assign& nest) {
-  constexpr int64_t kCachedBytes = 1 << 20;
-  std::vector<std::pair<Buffer, Expr>> streams;
-  for (const Expr& access : accesses(nest)) {
-    const Buffer& buffer = access->buffer;
-    const bool is_tape = buffer->role == Role::Tape || buffer->role == Role::GrowingTape;
-    if (!is_tape || buffer->bytes() < kCachedBytes) continue;
-    const auto known = std::ranges::find(streams, buffer, &std::pair<Buffer, Expr>::first);
-    if (known == streams.end()) {
-      streams.emplace_back(buffer, access);
-    } else if (address(access).constant > address(known->second).constant) {
-      known->second = access;
-    }
-  }
-  return streams;
-}
+/// Stores in a quicker form than their own, which now and then goes wrong: with plain products, and
+/// with shared reciprocals.
+struct Speculation {
+  Speculation(const std::vector<Store>& exact, size_t axis)
+      : stores(exact),
+        shared(share_reciprocals(values_of(stores), axis)),
+        roots(with_plain_products(shared.roots, axis)) {}
+
+  const std::vector<Store>& stores;
+  const SharedReciprocals shared;
+  const Exprs roots;
+};
 
 class KernelWriter {
  public:
@@ -89,7 +90,9 @@ class KernelWriter {
         last_(nest_.domain.size() - 1),
         width_(choose_width(nest_, module.target)),
         interior_(find_interior(nest_)),
-        streams_(tape_streams(nest_)),
+        streams_(find_tape_streams(nest_, width_,
+                                   assign.parts == 1 || assign.domain.size() == nest_.domain.size(),
+                                   module.target)),
         w_(module, style),
         lanes_(w_, pointers_, nest_.domain, width_) {}
 
@@ -172,9 +175,10 @@ class KernelWriter {
         lanes_.scoped([&] {
           lanes_.bind(axis(k), i);
           const Bounds side = interior_.box[k];
-          const bool is_all = side.length() == nest_.domain[k].bound;
+          const Expr position = interior_.origin[k] + axis(k);
+          const bool is_all = bounds_in(position, nest_.domain).within(side.low, side.high + 1);
           const Value inside =
-              lanes_(is_all ? boolean(true) : in_range(axis(k), side.low, side.high + 1));
+              lanes_(is_all ? boolean(true) : in_range(position, side.low, side.high + 1));
           loop_over(k + 1, w_.binary("and", is_interior, inside));
         });
         return w_.compare("slt", advance(counter, 1), length);
@@ -189,23 +193,24 @@ class KernelWriter {
     return next;
   }
 
-  /// Whole vectors in the interior run a body with no masks, and with plain products and shared
-  /// reciprocals. All others run the general one, as does a vector in which those go wrong.
+  /// Whole vectors in the interior run a speculative body with no masks. All others run the general
+  /// one, as does a vector in which that goes wrong.
   void row(const std::string& counter, const Value& length, const Value& is_interior) {
     const Extent& extent = nest_.domain[last_];
     const bool has_tail = width_ > 1 && (extent.length || extent.bound % width_ != 0);
+    const Exprs values = values_of(interior_.stores);
     const bool has_edges =
-        values_of(interior_.stores) != values_of(nest_.stores) ||
+        values != values_of(nest_.stores) ||
         !std::ranges::equal(interior_.stores, nest_.stores, {}, &Store::target, &Store::target);
     const Bounds side = interior_.box[last_];
-    const int64_t whole_vectors = (side.high + 1) / width_ - (side.low + width_ - 1) / width_;
-    const Exprs values = values_of(interior_.stores);
-    const SharedReciprocals shared = share_reciprocals(values, last_);
-    const Exprs plain = with_plain_products(shared.roots, last_);
-    const bool wants_fast =
-        w_.style() != Style::Compact && (has_edges || (has_tail && cost(values) < kMaskIsFree) ||
-                                         cost(plain) < kWorthPlainProducts * cost(values));
+    const int64_t first_whole = (side.low + width_ - 1) / width_,
+                  end_whole = (side.high + 1) / width_;
+    const Speculation inner(interior_.stores, last_);
+    const bool wants_fast = w_.style() != Style::Compact && end_whole - first_whole >= 2 &&
+                            (has_edges || (has_tail && cost(values) < kMaskIsFree) ||
+                             cost(inner.roots) < kWorthPlainProducts * cost(values));
 
+    auto has_more = [&] { return w_.compare("slt", w_.load(counter, DType::I64), length); };
     auto general = [&] {
       const Value first = w_.load(counter, DType::I64);
       const std::optional<Value> tail = has_tail ? std::optional(length) : std::nullopt;
@@ -214,56 +219,113 @@ class KernelWriter {
       });
       advance(counter, width_);
     };
-    const Value end = w_.intrinsic("smin", {length, int_literal(side.high + 1)});
-    auto has_room = [&](const Value& first) {
-      return w_.compare("sle", w_.binary("add nsw", first, int_literal(width_)), end);
-    };
-    auto fast = [&] {
-      lanes_.scoped([&] {
-        hoist(interior_.stores, last_);
-        std::optional<LookAhead> ahead;
-        if (whole_vectors >= kVectorsToLookAhead) {
-          ahead.emplace(w_, lanes_, plain, last_, width_);
-          ahead->start(w_.load(counter, DType::I64));
-        }
-        const std::string done = w_.new_label();
-        w_.repeat([&] {
-          const Value first = w_.load(counter, DType::I64);
-          if (ahead) ahead->advance(first, end);
-          const std::vector<Value> found = compute(interior_.stores, plain, first, std::nullopt);
-          Value is_wrong = w_.splat(lanes_(~shared.is_accurate), width_);
-          for (size_t s = 0; s < found.size(); ++s) {
-            if (plain[s] == shared.roots[s]) continue;
-            is_wrong = w_.binary("or", is_wrong, w_.compare("uno", found[s], found[s]));
-          }
-          if (plain != values) w_.leave_rarely(w_.any(is_wrong), done);
-          commit(interior_.stores, found);
-          return has_room(advance(counter, width_));
-        });
-        w_.jump(done);
-        w_.start(done);
-      });
-    };
+    if (wants_fast && has_few_end_vectors(end_whole - first_whole)) {
+      w_.when(is_interior,
+              [&] { whole_row(inner, counter, first_whole * width_, end_whole * width_); });
+      return w_.when(has_more(), [&] { w_.repeat([&] { return general(), has_more(); }); });
+    }
+    const Value begin = lanes_(integer(side.low) - interior_.origin[last_]);
+    const Value end =
+        w_.intrinsic("smin", {length, lanes_(integer(side.high + 1) - interior_.origin[last_])});
     w_.repeat([&] {
-      if (wants_fast && whole_vectors >= 2) {
-        const Value first = w_.load(counter, DType::I64);
-        const Value has_begun =
-            w_.binary("and", is_interior, w_.compare("sge", first, int_literal(side.low)));
-        w_.when(w_.binary("and", has_begun, has_room(first)), fast);
-        w_.when(w_.compare("slt", w_.load(counter, DType::I64), length), general);
-      } else {
-        general();
-      }
-      return w_.compare("slt", w_.load(counter, DType::I64), length);
+      if (!wants_fast) return general(), has_more();
+      const Value first = w_.load(counter, DType::I64);
+      const Value has_begun = w_.binary("and", is_interior, w_.compare("sge", first, begin));
+      w_.when(w_.binary("and", has_begun, has_room(first, end)), [&] {
+        until_wrong([&](const std::string& wrong) { inner_vectors(inner, counter, end, wrong); });
+      });
+      w_.when(has_more(), general);
+      return has_more();
     });
+  }
+
+  [[nodiscard]] bool has_few_end_vectors(int64_t inner_vectors) const {
+    const Extent& extent = nest_.domain[last_];
+    const int64_t vectors = (extent.bound + width_ - 1) / width_, ends = vectors - inner_vectors;
+    return w_.style() == Style::Peeled && last_ > 0 && width_ > 1 && !extent.length &&
+           is_constant(interior_.origin[last_], 0) && ends <= kMostEndVectors &&
+           vectors <= ends * kShareOfEnds && cost(values_of(interior_.stores)) < kMostPeeledCost;
+  }
+
+  /// A row that crosses the interior, up to where a speculation goes wrong. The vectors outside
+  /// `begin` and `end` are written out one by one, which makes their masks constants.
+  void whole_row(const Speculation& inner, const std::string& counter, int64_t begin, int64_t end) {
+    const Speculation outer(nest_.stores, last_);
+    const int64_t length = nest_.domain[last_].bound;
+    until_wrong([&](const std::string& wrong) {
+      auto end_vector = [&](int64_t first) {
+        lanes_.scoped([&] {
+          for (const Expr& fact : interior_.row_facts) lanes_.bind(fact, lanes_(boolean(true)));
+          const bool is_short = first + width_ > length;
+          speculate(outer, int_literal(first),
+                    is_short ? std::optional(int_literal(length)) : std::nullopt, wrong);
+        });
+        advance(counter, width_);
+      };
+      for (int64_t first = 0; first < begin; first += width_) end_vector(first);
+      inner_vectors(inner, counter, int_literal(end), wrong);
+      for (int64_t first = end; first < length; first += width_) end_vector(first);
+    });
+  }
+
+  /// One or more vectors of the interior, for as long as they fit before `end`.
+  void inner_vectors(const Speculation& inner, const std::string& counter, const Value& end,
+                     const std::string& wrong) {
+    SlidingLoads sliding(inner.roots, inner.stores, last_, width_);
+    auto enter = [&] {
+      const Value first = w_.load(counter, DType::I64);
+      lanes_.enter(inner.stores, first, std::nullopt);
+      return first;
+    };
+    lanes_.scoped([&] {
+      hoist(inner.stores, last_);
+      std::optional<LookAhead> ahead;
+      if (interior_.box[last_].length() >= kVectorsToLookAhead * width_) {
+        ahead.emplace(w_, lanes_, inner.roots, last_, width_);
+        ahead->start(w_.load(counter, DType::I64));
+      }
+      lanes_.scoped([&] { enter(), sliding.open(w_, lanes_); });
+      w_.repeat([&] {
+        // First, for it evaluates loads at the next vector, which must not be bound to this one.
+        if (ahead) ahead->advance(w_.load(counter, DType::I64), end);
+        const Value first = enter();
+        sliding.advance(w_, lanes_);
+        speculate(inner, first, std::nullopt, wrong);
+        return has_room(advance(counter, width_), end);
+      });
+    });
+  }
+
+  Value has_room(const Value& first, const Value& end) {
+    return w_.compare("sle", w_.binary("add nsw", first, int_literal(width_)), end);
+  }
+
+  /// Gives `emit` the label of what follows it.
+  void until_wrong(const std::function<void(const std::string&)>& emit) {
+    const std::string after = w_.new_label();
+    emit(after);
+    w_.jump(after);
+    w_.start(after);
+  }
+
+  /// Runs one vector, or else jumps to `wrong` with nothing stored.
+  void speculate(const Speculation& quick, const Value& first, std::optional<Value> end,
+                 const std::string& wrong) {
+    const std::vector<Value> found = compute(quick.stores, quick.roots, first, std::move(end));
+    Value is_wrong = w_.splat(lanes_(~quick.shared.is_accurate), width_);
+    for (size_t s = 0; s < found.size(); ++s) {
+      if (quick.roots[s] == quick.shared.roots[s]) continue;
+      is_wrong = w_.binary("or", is_wrong, w_.compare("uno", found[s], found[s]));
+    }
+    if (quick.roots != values_of(quick.stores)) w_.leave_rarely(w_.any(is_wrong), wrong);
+    commit(quick.stores, found);
   }
 
   /// One vector of each of `roots`, and all else that `stores` read before any of them writes.
   std::vector<Value> compute(const std::vector<Store>& stores, const Exprs& roots,
                              const Value& first, std::optional<Value> end) {
     lanes_.enter(stores, first, std::move(end));
-    for (const auto& [tape, access] : streams_)
-      lanes_.prefetch(access, std::ranges::count(nest_.stores, tape, &Store::buffer) > 0);
+    for (const auto& [access, ahead] : streams_.prefetched) lanes_.prefetch(access, ahead);
     std::vector<Value> values;
     for (size_t s = 0; s < stores.size(); ++s) {
       values.push_back(w_.splat(lanes_(roots[s]), width_));
@@ -290,6 +352,8 @@ class KernelWriter {
       if (is_stored[s]) continue;
       if (accumulators_.contains(s)) {
         accumulate(accumulators_.at(s), stores[s], values[s]);
+      } else if (streams_.uncached.contains(stores[s].buffer())) {
+        lanes_.store_past_cache(stores[s].target, values[s]);
       } else {
         lanes_.store(stores[s].target, stores[s].mode, values[s]);
       }
@@ -307,7 +371,7 @@ class KernelWriter {
   const size_t last_;
   const int width_;
   const Interior interior_;
-  const std::vector<std::pair<Buffer, Expr>> streams_;
+  const TapeStreams streams_;
   Writer w_;
   Lanes::Pointers pointers_;
   Lanes lanes_;

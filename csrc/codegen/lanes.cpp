@@ -196,16 +196,9 @@ Value Lanes::scalar_load(const Expr& load) {
   return writer_.load(pointer, load->dtype);
 }
 
-void Lanes::prefetch(const Expr& access, bool is_store) {
-  constexpr int64_t kBytesAhead = 1024;
+void Lanes::prefetch(const Expr& access, int64_t distance) {
   const auto strided = as_strided(access, axis_);
   if (!strided || strided->stride != 1) return;
-  int64_t distance = kBytesAhead / size_of(access->dtype), row = access->buffer->size();
-  for (const auto& [atom, factor] : address(access).terms) {
-    if (atom->axes == 0) row = std::min(row, std::abs(factor));
-  }
-  // Rows are read last to first, so what lies after a short one has just been read.
-  if (!is_store && row <= 4 * distance) distance = -row * ((4 * distance + row - 1) / row);
   const Value ahead = (*this)(strided->start + integer(distance));
   const std::string pointer = writer_.element_pointer(pointers_.at(access->buffer), access->dtype,
                                                       writer_.binary("add", ahead, first_));
@@ -242,6 +235,31 @@ void Lanes::store(const Expr& target, Mode mode, Value value) {
     writer_.store(value, pointer);
   };
   target->guarded ? writer_.when((*this)(is_inside(target)), store_one) : store_one();
+}
+
+void Lanes::store_past_cache(const Expr& target, const Value& value) {
+  Expr is_in = boolean(true);
+  for (size_t d = 0; target->guarded && d < target->operands.size(); ++d) {
+    if (!(target[d]->axes >> axis_) &&
+        !bounds_in(target[d], domain_).within(0, indexed_length(target, d)))
+      is_in = is_in & in_range(target[d], 0, indexed_length(target, d));
+  }
+  Value is_whole = (*this)(is_in);
+  if (end_) {
+    const Value next = writer_.binary("add", first_, int_literal(width_));
+    is_whole = writer_.binary("and", is_whole, writer_.compare("sle", next, *end_));
+  }
+  const Run run = runs_of(target).front();
+  const std::string bytes = std::to_string(width_ * size_of(value.dtype));
+  writer_.when(
+      is_whole,
+      [&] {
+        writer_.line("store " + value.typed() + ", ptr " + run.pointer + ", align " + bytes +
+                     ", !nontemporal !{i32 1}");
+      },
+      [&] {
+        if (end_) write(run, value);
+      });
 }
 
 void Lanes::store(const Record& record, Mode mode, const std::vector<Value>& values) {

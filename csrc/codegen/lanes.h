@@ -32,11 +32,15 @@ class Lanes : public Expressions {
   /// `value` is a vector if the target moves along the last axis, and else a scalar.
   void store(const ir::Expr& target, ir::Mode mode, Value value);
 
+  /// Sets a target of `TapeStreams::uncached`. Other threads see that after this one's next atomic
+  /// exchange, which the end of a part has.
+  void store_past_cache(const ir::Expr& target, const Value& value);
+
   /// Stores a vector for each field.
   void store(const Record& record, ir::Mode mode, const std::vector<Value>& values);
 
-  /// Asks for the memory that a later vector of this access to a tape will need.
-  void prefetch(const ir::Expr& access, bool is_store);
+  /// Asks for the memory that is `distance` elements on from this access.
+  void prefetch(const ir::Expr& access, int64_t distance);
 
  private:
   using Mask = std::optional<Value>;

@@ -25,6 +25,8 @@ constexpr int64_t kColdLines = 25;
 constexpr size_t kHotMembers = 8;
 /// A kernel with this many points in a call repays its fastest code within some thousand calls.
 constexpr double kHotPoints = 1 << 14;
+/// And one with this many, for each line that a module may have, repays twice as much code.
+constexpr double kPeeledPoints = 128;
 
 /// Calls `f` on each statement that needs a kernel, with the most points that it runs in all, and
 /// with the zero fill that it makes needless, if there is one.
@@ -52,12 +54,17 @@ struct KernelFamilies {
     for (const Block& entry : function.entries) {
       for_each_kernel(entry, 1, [&](const Assign& assign, double points, const Assign* fill) {
         const bool is_cold = points < kHotPoints;
+        const bool is_hottest =
+            !is_cold && points >= kPeeledPoints * static_cast<double>(max_lines);
         const BufferSet aliases = plan.direct_results.aliases_in(assign);
         auto emit = [&](Style style) {
           return as_tiled_product(assign) ? emit_product_kernel(assign, fill != nullptr, module)
                                           : emit_kernel(assign, aliases, module, style);
         };
-        Kernel kernel = emit(is_long && is_cold ? Style::Compact : Style::Fast);
+        Kernel kernel = emit(is_long && is_cold ? Style::Compact
+                             : is_hottest       ? Style::Peeled
+                                                : Style::Fast);
+        if (is_hottest && line_count(kernel.text) > max_lines) kernel = emit(Style::Fast);
         if (line_count(kernel.text) > max_lines)
           kernel = emit(is_cold ? Style::Compact : Style::Outlined);
         if (fill) needless.insert(fill);

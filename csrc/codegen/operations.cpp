@@ -203,7 +203,7 @@ Value emit_operation(Writer& w, Op op, const std::vector<Value>& x, bool relaxed
   auto formula = [op](Writer& inner, const std::vector<Value>& operands) {
     return transcendental(inner, op, operands);
   };
-  return w.style() == Style::Fast ? formula(w, x)
+  return w.style() <= Style::Fast ? formula(w, x)
                                   : w.call_shared(op_symbol(op, a.dtype), x, formula);
 }
 

@@ -60,6 +60,7 @@ struct ModuleText {
 
 /// From the fastest code to the shortest. All give the same values.
 enum class Style {
+  Peeled,  ///< as `Fast`, and the vectors at the ends of a row may have bodies of their own
   Fast,
   Outlined,  ///< a transcendental function is a call
   Compact,   ///< and a kernel has one body, and a product no branch

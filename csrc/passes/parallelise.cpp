@@ -74,7 +74,9 @@ Assign with_parts_first(Assign product, int threads) {
   return product;
 }
 
-void split(Statement statement, int threads, Block& out) {
+}  // namespace
+
+void split_into_parts(Statement statement, int threads, Block& out) {
   const Assign& whole = *statement.as<Assign>();
   const bool is_product = as_tiled_product(whole).has_value();
   Assign nest = is_product                 ? with_parts_first(whole, threads)
@@ -110,15 +112,13 @@ void split(Statement statement, int threads, Block& out) {
   append(out, std::move(totals));
 }
 
-}  // namespace
-
 void parallelise(Function& function, int threads) {
   if (threads <= 1) return;
   for_each_block_upward(function, [&](Block& block) {
     for (Statement& statement : std::exchange(block, {})) {
       const auto* assign = statement.as<Assign>();
       if (assign && !assign->domain.empty() && is_mostly_used(assign->domain)) {
-        split(std::move(statement), threads, block);
+        split_into_parts(std::move(statement), threads, block);
       } else {
         block.push_back(std::move(statement));
       }

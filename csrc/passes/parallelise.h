@@ -12,4 +12,7 @@ namespace pyad::passes {
 /// Expects: fused kernels. Leaves them as loop nests, which later passes can't analyse.
 void parallelise(ir::Function& function, int threads);
 
+/// Emits one kernel in as many parts as its domain's bounds are worth, whatever its lengths.
+void split_into_parts(ir::Statement kernel, int threads, ir::Block& out);
+
 }  // namespace pyad::passes

@@ -19,6 +19,7 @@
 #include "passes/orient_sums.h"
 #include "passes/outer_products.h"
 #include "passes/pack_transposes.h"
+#include "passes/pad_rows.h"
 #include "passes/parallelise.h"
 #include "passes/products.h"
 #include "passes/progress.h"
@@ -33,6 +34,7 @@
 #include "passes/ssa_names.h"
 #include "passes/tile.h"
 #include "passes/unroll.h"
+#include "passes/wavefronts.h"
 
 namespace pyad::passes {
 
@@ -51,6 +53,10 @@ constexpr auto prune = call<remove_dead_code, nullptr>;
 void skip_zeros(Function& f, const Options& options) { skip_zero_cotangents(f, options.threads); }
 void use_tiles(Function& f, const Options& options) { tile_kernels(f, options.threads); }
 void use_panels(Function& f, const Options& options) { pack_transposes(f, options.threads); }
+void use_padding(Function& f, const Options& options) { pad_rows(f, options.caches); }
+void use_wavefronts(Function& f, const Options& options) {
+  tile_time_loops(f, options.caches, options.threads);
+}
 void use_threads(Function& f, const Options& options) { parallelise(f, options.threads); }
 
 bool if_fusing(const Function&, const Options& options) { return options.fuse; }
@@ -110,6 +116,11 @@ constexpr Pass kOptimise[] = {
     {Scheduled, "coalesce_moves", call<coalesce_moves>},
     {Scheduled, "pack_transposes", use_panels, if_fusing},
     {Scheduled, "block_rows", call<block_rows>, if_fusing_for_one_thread},
+};
+
+constexpr Pass kTune[] = {
+    {Scheduled, "pad_rows", use_padding, if_fusing},
+    {Scheduled, "tile_time_loops", use_wavefronts, if_fusing},
     {Scheduled, "parallelise", use_threads},
 };
 
@@ -221,12 +232,18 @@ Function optimise(Function function, const Options& options) {
   return function;
 }
 
+Function tune(Function function, const Options& options) {
+  run_pipeline(function, tables::kTune, options);
+  if (options.fuse) verify(function, "tuning");
+  return function;
+}
+
 void lower_fragment(Function& fragment, const Options& options) {
   run_pipeline(fragment, tables::kLowerFragment, options);
 }
 
 const Pass& find_pass(std::string_view name, Phase phase) {
-  const std::span<const Pass> pipelines[] = {tables::kNormalise, tables::kOptimise,
+  const std::span<const Pass> pipelines[] = {tables::kNormalise, tables::kOptimise, tables::kTune,
                                              tables::kLowerFragment,
                                              tables::kBeforeReadableAdjoint};
   const Pass* found = nullptr;

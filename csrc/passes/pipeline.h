@@ -49,6 +49,10 @@ using Positions = std::vector<size_t>;
 /// close to what was recorded, as the reference for the fused form.
 [[nodiscard]] ir::Function optimise(ir::Function function, const Options& options);
 
+/// Fits an optimised function to the caches and the threads. Its loops are then no longer the
+/// user's.
+[[nodiscard]] ir::Function tune(ir::Function function, const Options& options);
+
 /// Readies part of an unfinished recording for the interpreter. All that it writes counts as live.
 void lower_fragment(ir::Function& fragment, const Options& options);
 

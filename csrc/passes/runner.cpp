@@ -35,7 +35,8 @@ void run_pass(Function& function, std::string_view name, const std::function<voi
 }
 
 void run_pipeline(Function& function, std::span<const Pass> pipeline, const Options& options) {
-  expect(function.phase != Phase::Scheduled, "a scheduled function was transformed again");
+  expect(function.phase != Phase::Scheduled || pipeline.front().phase == Phase::Scheduled,
+         "a scheduled function was transformed again");
   for (const Pass& pass : pipeline) {
     const bool begins_phase = std::exchange(function.phase, pass.phase) != pass.phase;
     if (begins_phase && thread_log && thread_log->verifies)

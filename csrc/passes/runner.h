@@ -3,6 +3,7 @@
 // Runs passes. While a thread has a PassLog, each is also timed, and perhaps printed and verified.
 
 #include "ir/statement.h"
+#include "passes/caches.h"
 
 namespace pyad::passes {
 
@@ -12,6 +13,7 @@ struct Options {
   /// Computes `outputs[0] = inputs[0] @ inputs[1]` on 2-D operands. Without one, products are
   /// loops.
   std::shared_ptr<const ir::Routine> matmul;
+  Caches caches = host_caches();
 };
 
 /// A row of a pipeline.

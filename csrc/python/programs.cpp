@@ -18,14 +18,18 @@ using runtime::Arena;
 
 struct TargetedProgram : runtime::Program {
   TargetedProgram(Function function, int vector_bytes, bool fma, int threads,
-                  std::string_view fences, int64_t piece_size, int64_t direct_bytes)
+                  std::string_view fences, int64_t piece_size, int64_t direct_bytes,
+                  std::pair<int64_t, int64_t> caches)
       : Program(std::move(function),
-                {.fuse = vector_bytes > 0, .threads = threads, .matmul = numpy_matmul()},
+                {.fuse = vector_bytes > 0,
+                 .threads = threads,
+                 .matmul = numpy_matmul(),
+                 .caches = {caches.first, caches.second}},
                 fences == "before"  ? passes::Fences::Before
                 : fences == "after" ? passes::Fences::After
                                     : passes::Fences::None,
                 direct_bytes),
-        target{vector_bytes, fma},
+        target{vector_bytes, fma, 2 * caches.second},
         piece_size(piece_size) {}
 
   codegen::Target target;
@@ -34,7 +38,7 @@ struct TargetedProgram : runtime::Program {
 
 py::list checkpoints(const TargetedProgram& program) {
   py::list rows;
-  for (const Statement& statement : program.function().entries[0]) {
+  for (const Statement& statement : program.untuned().entries[0]) {
     for_each_nested(statement, [&](const Statement& s) {
       const auto* loop = s.as<Loop>();
       if (!loop || loop->checkpoints == 0) return;
@@ -53,7 +57,7 @@ py::list checkpoints(const TargetedProgram& program) {
 
 py::list taped_loops(const TargetedProgram& program) {
   py::list rows;
-  for (const auto& [counter, trips, bytes, work] : autodiff::taped_loops(program.function()))
+  for (const auto& [counter, trips, bytes, work] : autodiff::taped_loops(program.untuned()))
     rows.append(py::make_tuple(counter, trips, bytes, work));
   return rows;
 }
@@ -90,7 +94,7 @@ void list_kernels(const Block& block, size_t entry, py::list& rows) {
 
 py::list kernels(const TargetedProgram& program) {
   py::list rows;
-  const std::vector<Block>& entries = program.function().entries;
+  const std::vector<Block>& entries = program.untuned().entries;
   for (size_t entry = 0; entry < entries.size(); ++entry) list_kernels(entries[entry], entry, rows);
   return rows;
 }
@@ -199,11 +203,14 @@ int64_t run_on_arrays(Arena& arena, size_t entry,
 }
 
 void bind_programs(py::module_& module) {
+  const std::pair caches(passes::host_caches().own, passes::host_caches().shared);
+  module.attr("CACHES") = caches;
   py::class_<TargetedProgram, std::shared_ptr<TargetedProgram>>(module, "Program")
-      .def(py::init<Function, int, bool, int, std::string_view, int64_t, int64_t>(), "function"_a,
-           py::kw_only(), "vector_bytes"_a = 0, "fma"_a = false, "threads"_a = 1, "fences"_a = "",
-           "piece_size"_a = codegen::kPieceSize, "direct_bytes"_a = passes::kLeastDirectBytes,
-           kInterruptible)
+      .def(py::init<Function, int, bool, int, std::string_view, int64_t, int64_t,
+                    std::pair<int64_t, int64_t>>(),
+           "function"_a, py::kw_only(), "vector_bytes"_a = 0, "fma"_a = false, "threads"_a = 1,
+           "fences"_a = "", "piece_size"_a = codegen::kPieceSize,
+           "direct_bytes"_a = passes::kLeastDirectBytes, "caches"_a = caches, kInterruptible)
       .def_property_readonly("function", [](const TargetedProgram& p) { return p.function(); })
       .def_property_readonly("arena_bytes",
                              [](const TargetedProgram& p) { return p.plan().arena_bytes; })

@@ -18,6 +18,8 @@ class Program {
           int64_t direct_bytes);
 
   [[nodiscard]] const ir::Function& function() const { return function_; }
+  /// The function before `passes::tune`, for reports that name the user's loops and shapes.
+  [[nodiscard]] const ir::Function& untuned() const { return untuned_; }
   [[nodiscard]] const passes::MemoryPlan& plan() const { return plan_; }
 
   /// In the order of the function's text, which is how generated code numbers them.
@@ -33,7 +35,7 @@ class Program {
  private:
   const std::vector<Interpreter>& interpreters() const;
 
-  ir::Function function_;
+  ir::Function untuned_, function_;
   passes::MemoryPlan plan_;
   std::vector<CallSite> call_sites_;
   std::vector<Entry> linked_;
