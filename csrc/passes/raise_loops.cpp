@@ -153,8 +153,8 @@ class Raiser {
   }
 
   /// Where the trips' axis should go, if raising the loop, which is independent, is worth it.
-  [[nodiscard]] std::optional<TripAxis> choose_axis() const {
-    if (!has_array_statements(body_)) return TripAxis::Last;
+  [[nodiscard]] std::optional<MemberAxis> choose_axis() const {
+    if (!has_array_statements(body_)) return MemberAxis::Last;
     int64_t largest = 0, needed = 0;
     for (const auto& [array, accesses] : accesses_) {
       if (!temporaries_.contains(array)) {
@@ -167,22 +167,25 @@ class Raiser {
     return choose_trip_axis(body_, loop_.index, varying_, temporaries_);
   }
 
-  void emit(TripAxis place, Block& out) {
-    place_ = place;
+  void emit(MemberAxis place, Block& out) const {
+    Batch trips{loop_.index, trips_, place};
     for (const Buffer& buffer : varying_) {
-      if (buffer != loop_.index && !shared_.contains(buffer))
-        raised_[buffer] = local_like(buffer, with_trips(buffer->shape, trips_.bound));
+      if (buffer != loop_.index)
+        trips.wide[buffer] = shared_.contains(buffer) ? buffer : trips.widened(buffer);
     }
     const SourceLine& source = statement_.source;
     Block block;
     for (const Buffer& sum : carried_) {
       block.push_back(
-          assign({trips_}, each(raised_[sum]), Mode::Set, constant(-0.0, sum->dtype), source));
+          assign({trips_}, each(trips.wide[sum]), Mode::Set, constant(-0.0, sum->dtype), source));
     }
-    const bool has_uniform_work = widen(body_);
-    append(block, std::move(body_));
+    append(block, widen(body_, trips));
     for (const Buffer& sum : carried_)
-      block.push_back(assign({trips_}, load(sum), Mode::Add, each(raised_[sum]), source));
+      block.push_back(assign({trips_}, load(sum), Mode::Add, each(trips.wide[sum]), source));
+    const bool has_uniform_work = std::ranges::any_of(body_, [&](const Statement& s) {
+      if (const auto* check = s.as<Check>()) return !mentions(check->condition, varying_);
+      return !s.as<Assign>() || !varying_.contains(s.as<Assign>()->store().buffer());
+    });
     // What every trip would do alike is done once, and must not be if there is no trip.
     if (!has_uniform_work || loop_.count->bounds.low > 0) return append(out, std::move(block));
     out.push_back({If{less(integer(0), loop_.count), std::move(block), {}}, source});
@@ -219,60 +222,6 @@ class Raiser {
     return adds;
   }
 
-  template <class T>
-  [[nodiscard]] std::vector<T> with_trips(std::vector<T> others, T trips) const {
-    others.insert(place_ == TripAxis::First ? others.begin() : others.end(), std::move(trips));
-    return others;
-  }
-
-  /// An expression over `rank` axes, over those and the trips.
-  [[nodiscard]] Expr widened(const Expr& e, size_t rank) const {
-    const bool is_first = place_ == TripAxis::First;
-    const Expr trip = axis(is_first ? 0 : rank);
-    Exprs axes;
-    for (size_t k = 0; k < rank; ++k) axes.push_back(axis(k + is_first));
-    auto at_trip = [&](const Expr& access) {
-      if (access->buffer == loop_.index) return trip;
-      const Buffer& raised = raised_.at(access->buffer);
-      if (!access->is_flat())
-        return load(raised, with_trips(access->operands, trip), access->guarded);
-      return load(raised,
-                  {is_first ? trip * integer(access->buffer->size()) + access[0]
-                            : access[0] * integer(trips_.bound) + trip},
-                  access->guarded);
-    };
-    return replace_loads(
-        substitute_axes(e, axes),
-        [&](const Buffer& b) { return b == loop_.index || raised_.contains(b); }, at_trip);
-  }
-
-  /// Returns whether any statement is the same for all trips, and so is left as it is.
-  bool widen(Block& block) {
-    bool has_uniform_work = false;
-    for (Statement& s : std::exchange(block, {})) {
-      if (auto* assign = s.as<Assign>(); assign && varying_.contains(assign->store().buffer())) {
-        auto [target, mode, value] = assign->store();
-        // The adjoint of a dot product has strong zeros, which that of a matrix product lacks.
-        if (value->op == Op::Product && value[0]->axes == value[1]->axes)
-          value = value[0] * value[1];
-        const size_t rank = assign->domain.size();
-        s = ir::assign(with_trips(assign->domain, trips_), widened(target, rank), mode,
-                       widened(value, rank), s.source);
-      } else if (auto* check = s.as<Check>(); check && mentions(check->condition, varying_)) {
-        const Buffer all = local("all", DType::Bool);
-        block.push_back(define(all, boolean(true), s.source));
-        block.push_back(
-            ir::assign({trips_}, load(all), Mode::Min, widened(check->condition, 0), s.source));
-        check->condition = load(all);
-      } else {
-        has_uniform_work = true;
-      }
-      for_each_block(s, [&](Block& inner) { widen(inner); });
-      block.push_back(std::move(s));
-    }
-    return has_uniform_work;
-  }
-
   const Statement& statement_;
   const Loop& loop_;
   const Extent trips_;
@@ -285,8 +234,6 @@ class Raiser {
   BufferSet carried_;      ///< the other registers
   BufferSet shared_;       ///< the other arrays
   BufferSet varying_;      ///< between trips
-  TripAxis place_ = TripAxis::Last;
-  BufferMap<Buffer> raised_;
 };
 
 bool is_candidate(const Statement& statement) {

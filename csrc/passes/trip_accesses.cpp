@@ -109,8 +109,8 @@ bool is_partitioned(std::span<const TripAccess> accesses, const Loop& loop,
   return false;
 }
 
-std::optional<TripAxis> choose_trip_axis(const Block& body, const Buffer& counter,
-                                         const BufferSet& varying, const BufferSet& temporaries) {
+std::optional<MemberAxis> choose_trip_axis(const Block& body, const Buffer& counter,
+                                           const BufferSet& varying, const BufferSet& temporaries) {
   int64_t gathers_saved = 0, in_products = 0, elsewhere = 0;
   auto count = [&](const Statement& statement) {
     const auto* assign = statement.as<Assign>();
@@ -124,8 +124,8 @@ std::optional<TripAxis> choose_trip_axis(const Block& body, const Buffer& counte
     }
   };
   for (const Statement& statement : body) for_each_nested(statement, count);
-  if (gathers_saved > 0) return TripAxis::Last;
-  return in_products > elsewhere ? std::optional(TripAxis::First) : std::nullopt;
+  if (gathers_saved > 0) return MemberAxis::Last;
+  return in_products > elsewhere ? std::optional(MemberAxis::First) : std::nullopt;
 }
 
 }  // namespace pyad::passes

@@ -3,7 +3,7 @@
 // How the trips of a loop reach its arrays, which says whether its work can be done for all of
 // them at once.
 
-#include "ir/statement.h"
+#include "passes/widen.h"
 
 namespace pyad::passes {
 
@@ -28,16 +28,13 @@ struct TripAccess {
 [[nodiscard]] bool is_partitioned(std::span<const TripAccess> accesses, const ir::Loop& loop,
                                   const ir::BufferSet& written);
 
-/// Where the trips of a raised loop go among the axes of its statements and temporaries.
-enum class TripAxis : uint8_t { First, Last };
-
 /// The place in which the array statements of `body` would run faster than in their loop, if any.
 ///
 /// Last, if they walk down columns that lie side by side from trip to trip. First, if most of their
 /// work multiplies one matrix by a vector for each trip, which is then a product of matrices.
-[[nodiscard]] std::optional<TripAxis> choose_trip_axis(const ir::Block& body,
-                                                       const ir::Buffer& counter,
-                                                       const ir::BufferSet& varying,
-                                                       const ir::BufferSet& temporaries);
+[[nodiscard]] std::optional<MemberAxis> choose_trip_axis(const ir::Block& body,
+                                                         const ir::Buffer& counter,
+                                                         const ir::BufferSet& varying,
+                                                         const ir::BufferSet& temporaries);
 
 }  // namespace pyad::passes

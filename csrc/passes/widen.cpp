@@ -50,16 +50,18 @@ bool can_speculate(const Block& block) {
   return is_harmless && work <= kMaxSpeculatedCost;
 }
 
+template <class T>
+std::vector<T> with_members(std::vector<T> others, T members, MemberAxis place) {
+  others.insert(place == MemberAxis::First ? others.begin() : others.end(), std::move(members));
+  return others;
+}
+
 class Widener {
  public:
-  Widener(const Batch& members, const SkippedWrites& skipped, std::vector<SerialStep>& serial)
-      : wide_(members.wide),
-        member_(members.index),
-        count_(members.index->bounds.length()),
-        skipped_(skipped),
-        serial_(serial) {
+  Widener(const Batch& members, std::vector<SerialStep>* serial)
+      : batch_(members), member_(members.index), serial_(serial) {
     varying_.insert(member_);
-    for (const auto& [own, all] : wide_) varying_.insert({own, all});
+    for (const auto& [own, all] : batch_.wide) varying_.insert({own, all});
   }
 
   Block block(const Block& statements) {
@@ -126,12 +128,15 @@ class Widener {
       if (may_be_rubbish && !is_safe_index(access, d, domain))
         indices[d] = select(mask(), indices[d], integer(0));
     }
-    const auto wide = wide_.find(access->buffer);
-    if (wide == wide_.end() || wide->second == access->buffer) return rebuild(access, indices);
-    if (access->is_flat()) {
-      indices[0] = indices[0] * integer(count_) + load(member_);
+    const auto wide = batch_.wide.find(access->buffer);
+    if (wide == batch_.wide.end() || wide->second == access->buffer)
+      return rebuild(access, indices);
+    if (!access->is_flat()) {
+      indices = with_members(std::move(indices), load(member_), batch_.place);
+    } else if (batch_.place == MemberAxis::First) {
+      indices[0] = load(member_) * integer(access->buffer->size()) + indices[0];
     } else {
-      indices.push_back(load(member_));
+      indices[0] = indices[0] * integer(batch_.count.bound) + load(member_);
     }
     return load(wide->second, std::move(indices), access->guarded);
   }
@@ -143,17 +148,26 @@ class Widener {
     canonicalise(*out_.back().as<Assign>());
   }
 
-  void store_for_all(Domain domain, const Expr& target, Mode mode, const Expr& value) {
-    const Expr along = axis(domain.size());
-    domain.push_back({count_});
-    store(std::move(domain), substitute(target, member_, along), mode,
-          substitute(value, member_, along));
+  void store_for_all(const Domain& domain, const Expr& target, Mode mode, const Expr& value) {
+    const bool is_first = batch_.place == MemberAxis::First;
+    Exprs shifted;
+    for (size_t k = 0; is_first && k < domain.size(); ++k) shifted.push_back(axis(k + 1));
+    auto for_all = [&](const Expr& e) {
+      return substitute(is_first ? substitute_axes(e, shifted) : e, member_,
+                        axis(is_first ? 0 : domain.size()));
+    };
+    out_.push_back(assign(with_members(domain, batch_.count, batch_.place), for_all(target), mode,
+                          for_all(value), source_));
+    // Otherwise the axes keep their order, so that neighbours which could fuse still can.
+    if (batch_.count == Extent{1}) canonicalise(*out_.back().as<Assign>());
   }
 
   /// Each member's present value of a scalar.
   Expr held(const std::string& name, const Expr& value) {
-    const Buffer all(
-        {.name = name, .dtype = value->dtype, .shape = {count_}, .bounds = value->bounds});
+    const Buffer all({.name = name,
+                      .dtype = value->dtype,
+                      .shape = {batch_.count.bound},
+                      .bounds = value->bounds});
     varying_.insert(all);
     store_for_all({}, load(all, {load(member_)}), Mode::Set, value);
     return load(all, {load(member_)});
@@ -178,14 +192,14 @@ class Widener {
 
   /// Has each active member in turn run what `emit_one` emits.
   void serially(std::string what, auto&& emit_one) {
-    serial_.push_back({std::move(what), source_});
+    if (serial_) serial_->push_back({std::move(what), source_});
     Block outer = std::exchange(out_, {});
     const Expr is_active = mask();
     std::vector<Region> regions = std::exchange(regions_, {});
     emit_one();
     regions_ = std::move(regions);
     if (!regions_.empty()) push(If{is_active, std::exchange(out_, {}), {}});
-    push(Loop{member_, integer(count_), {}, std::exchange(out_, std::move(outer))});
+    push(Loop{member_, length_of(batch_.count), {}, std::exchange(out_, std::move(outer))});
     renew_counters(out_.back());
   }
 
@@ -264,13 +278,18 @@ class Widener {
 
   void emit(const Reserve& reserve) {
     const Expr rows = largest("rows", if_active(reserve.rows));
-    push(Reserve{wide_.at(reserve.tape), rows});
+    push(Reserve{batch_.wide.at(reserve.tape), rows});
   }
 
   void emit(const Move&) { throw InternalError("a scheduled function was widened"); }
 
+  [[nodiscard]] const BufferSet* kept_by(const Block& statements) const {
+    expect(batch_.skipped, "control flow varies in a batch that was not to have any");
+    return &(*batch_.skipped)[statements];
+  }
+
   Block masked(const Block& statements, const Expr& is_active, bool may_be_empty) {
-    regions_.push_back({is_active, &skipped_[statements], may_be_empty});
+    regions_.push_back({is_active, kept_by(statements), may_be_empty});
     Block emitted = block(statements);
     regions_.pop_back();
     return emitted;
@@ -320,7 +339,7 @@ class Widener {
       append(out_, masked(original.body, is_active, false));
     }
     if (stops_differ) {
-      regions_.push_back({is_active, &skipped_[original.body]});
+      regions_.push_back({is_active, kept_by(original.body)});
       const Expr after = is_active & own(original.running);
       regions_.pop_back();
       store_for_all({}, goes_on, Mode::Set, select(has_trip, after, goes_on));
@@ -330,11 +349,9 @@ class Widener {
     push(std::move(loop));
   }
 
-  const BufferMap<Buffer>& wide_;
+  const Batch& batch_;
   const Buffer member_;
-  const int64_t count_;
-  const SkippedWrites& skipped_;
-  std::vector<SerialStep>& serial_;
+  std::vector<SerialStep>* serial_;
   BufferSet varying_;  ///< under both their names
   std::vector<Region> regions_;
   Block out_;
@@ -343,17 +360,16 @@ class Widener {
 
 }  // namespace
 
-Buffer widened(const Buffer& buffer, int64_t count) {
+Buffer Batch::widened(const Buffer& buffer) const {
   BufferInfo info = *buffer.operator->();
-  info.shape.push_back(count);
+  info.shape = with_members(std::move(info.shape), count.bound, place);
   info.strides.clear();
   info.is_ragged = false;
   return Buffer(std::move(info));
 }
 
-Block widen(const Block& block, const Batch& members, const SkippedWrites& skipped,
-            std::vector<SerialStep>& serial) {
-  return Widener(members, skipped, serial).block(block);
+Block widen(const Block& block, const Batch& members, std::vector<SerialStep>* serial) {
+  return Widener(members, serial).block(block);
 }
 
 }  // namespace pyad::passes
