@@ -36,7 +36,7 @@ def test_random_programs_agree_on_short_rows_and_transposes(configuration, seed)
 
 @pytest.mark.parametrize(
     ("configuration", "seed"),
-    [("128-bit", 0), ("256-bit", 6), ("512-bit", 10), ("statements", 1), ("threaded", 8)],
+    [("128-bit", 3), ("256-bit", 7), ("512-bit", 10), ("statements", 1), ("threaded", 8)],
 )
 def test_random_programs_agree_on_matrix_products(configuration, seed):
     assert check(seed, configuration, products=True) > 0
