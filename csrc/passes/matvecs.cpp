@@ -1,6 +1,5 @@
 #include "passes/matvecs.h"
 
-#include "ir/linear.h"
 #include "ir/walk.h"
 #include "passes/decisions.h"
 #include "passes/products.h"
@@ -10,16 +9,11 @@ namespace {
 
 using namespace ir;
 
-/// Whether one factor has all the axes of the other, and is contiguous along one of them.
+/// Whether one factor has all the axes of the other.
 bool is_matvec(const Assign& assign) {
   const Expr& value = assign.store().value;
-  if (value->op != Op::Product) return false;
-  return std::ranges::any_of(value->operands, [&](const Expr& matrix) {
-    if (matrix->op != Op::Load || matrix->axes != value->axes) return false;
-    return std::ranges::any_of(address(matrix).terms, [](const Linear::Term& term) {
-      return term.atom->op == Op::Axis && std::abs(term.factor) == 1;
-    });
-  });
+  return value->op == Op::Product &&
+         (value[0]->axes == value->axes || value[1]->axes == value->axes);
 }
 
 }  // namespace

@@ -38,6 +38,10 @@ def column_major(y, a, x):
     y[:] = a.T @ x + (x * x) @ a.T
 
 
+def strided(y, a, x):
+    y[:] = a[::2, ::2] @ x
+
+
 def stacked(y, a, x):
     y[:] = np.einsum("bij,bi->bj", a, x) + np.sum(a * x[:, :, None], axis=(0, 1))
 
@@ -165,6 +169,7 @@ SHAPES = {
     there_and_back: [(523,), (521, 523), (523,)],
     normalised_rows: [(520, 523), (520, 523), (523,)],
     column_major: [(257,), (257, 257), (257,)],
+    strided: [(258,), (515, 521), (261,)],
     stacked: [(3, 77), (3, 41, 77), (3, 41)],
     convolved: [(700,), (23,), (700,)],
     sliding_windows: [(38, 55), (3, 6), (40, 60)],
@@ -235,6 +240,10 @@ def optimised(f):
 
 def test_scaled_matrix_is_never_stored():
     assert not re.search(r"buffer .*\[259, 259\]|matmul", optimised(scaled))
+
+
+def test_strided_matrix_is_never_packed():
+    assert "matmul" not in optimised(strided)
 
 
 def test_product_and_its_transpose_are_one_sweep():
