@@ -26,12 +26,18 @@ if hasattr(os, "register_at_fork"):
 
 @dataclass(frozen=True)
 class Target:
-    """A processor to generate code for, in LLVM's terms."""
+    """A system and a processor to generate code for, in LLVM's terms."""
 
+    triple: str
     cpu: str
     features: str
     vector_bytes: int
     fma: bool
+
+    @property
+    def has_jit_link(self) -> bool:
+        """Whether llvmlite offers LLVM's newer linker, which keeps a program in one mapping."""
+        return "-windows" not in self.triple
 
 
 def plan_for(function: _core.Function, compiled: bool, threads: int = 1) -> _core.Program:
@@ -69,10 +75,10 @@ def compile_seconds(interpreted: _core.Program) -> float:
 def host() -> Target:
     """Return the processor that this process runs on, at its full vector width."""
     llvm = _llvm()
-    features = llvm.get_host_cpu_features()
+    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
     vector_bytes = 64 if features.get("avx512vl") else 32 if features.get("avx") else 16
-    fma = bool(features.get("fma")) or llvm.get_process_triple().startswith(("aarch64", "arm64"))
-    return Target(llvm.get_host_cpu_name(), features.flatten(), vector_bytes, fma)
+    fma = bool(features.get("fma")) or triple.startswith(("aarch64", "arm64"))
+    return Target(triple, llvm.get_host_cpu_name(), features.flatten(), vector_bytes, fma)
 
 
 def assembly(program: _core.Program) -> str:
@@ -97,13 +103,19 @@ def _llvm() -> Any:
 
 @functools.cache
 def _machine(target: Target, is_optimised: bool) -> Any:
-    architecture = _llvm().Target.from_triple(_llvm().get_process_triple())
+    triple, relocations, code_model = target.triple, "pic", "small"
+    if not target.has_jit_link:
+        # The older linker maps code, constants and the runtime at any distance from each other, so
+        # addresses take 64 bits. COFF has 32 for its unwind tables, whatever the code model, so the
+        # objects are ELF. Their code still has Windows's calling convention and stack probes.
+        triple, relocations, code_model = f"{triple}-elf", "static", "large"
+    architecture = _llvm().Target.from_triple(triple)
     return architecture.create_target_machine(
         cpu=target.cpu,
         features=target.features,
         opt=2 if is_optimised else 0,
-        reloc="pic",
-        codemodel="small",
+        reloc=relocations,
+        codemodel=code_model,
     )
 
 
@@ -113,9 +125,7 @@ def _linker(generation: int) -> tuple[Any, dict[str, int]]:
 
     Inside llvmlite, each library keeps its linker alive.
     """
-    # JITLink keeps code and its constants together. The default linker maps them apart, and aborts
-    # if large arrays have left them over 2 GiB from each other.
-    return _llvm().create_lljit_compiler(use_jit_link=True), _core.runtime_symbols()
+    return _llvm().create_lljit_compiler(use_jit_link=host().has_jit_link), _core.runtime_symbols()
 
 
 def _prepared(text: str, is_optimised: bool, target: Target) -> Any:
@@ -146,7 +156,7 @@ def _optimise(module: Any, machine: Any) -> None:
 
 def _object_code(text: str, is_optimised: bool, target: Target) -> bytes:
     llvm = _llvm()
-    compiler = (target, is_optimised, llvm.get_process_triple(), llvm.llvm_version_info)
+    compiler = (target, is_optimised, llvm.llvm_version_info)
     key = code_cache.key_for(text, repr(compiler))
     code = code_cache.load(key)
     if code is None:

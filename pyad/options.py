@@ -1,6 +1,7 @@
 """The options that every operator takes."""
 
 import contextlib
+import ctypes
 import difflib
 import functools
 import inspect
@@ -171,8 +172,14 @@ def _free_address_space() -> int:
 @functools.cache
 def _installed_memory() -> int:
     limits = [sys.maxsize, *cgroups.memory_limits()]
-    with contextlib.suppress(AttributeError, OSError, ValueError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    if sys.platform == "win32":
+        # A MEMORYSTATUSEX, which starts with its own size. Its second word is `ullTotalPhys`.
+        status = (ctypes.c_uint64 * 8)(64)
+        if ctypes.WinDLL("kernel32").GlobalMemoryStatusEx(status):
+            limits.append(status[1])
+    else:
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
     return min(limits)
 
 

@@ -2,10 +2,19 @@
 
 import ctypes
 import mmap
+import sys
 
 import numpy as np
 
 SIDES = ("before", "after")
+
+
+def _forbid(address, size):
+    if sys.platform == "win32":
+        no_access, previous = 1, ctypes.byref(ctypes.c_uint32())
+        assert ctypes.WinDLL("kernel32").VirtualProtect(address, size, no_access, previous)
+    else:
+        assert ctypes.CDLL(None).mprotect(address, size, 0) == 0
 
 
 def fenced(array, side):
@@ -14,8 +23,7 @@ def fenced(array, side):
     room = -(-array.nbytes // page) * page
     memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
     for offset in (0, page + room):
-        address = ctypes.c_void_p(memory.ctypes.data + offset)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+        _forbid(ctypes.c_void_p(memory.ctypes.data + offset), ctypes.c_size_t(page))
     start = page if side == "before" else page + room - array.nbytes
     copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array

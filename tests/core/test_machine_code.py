@@ -1,6 +1,5 @@
 """Generated code stays inside its arrays, and compiles for other processors than this one."""
 
-import os
 import re
 import subprocess
 import sys
@@ -20,7 +19,6 @@ def edges(y, x):
     y[1:-1, 1:-1] *= x[2:, 2:] - x[:-2, :-2]
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("shape", [(13, 37), (16, 64)])
 def test_masked_edges_touch_nothing_beyond_the_arguments(shape, dtype):
