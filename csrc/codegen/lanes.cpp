@@ -28,6 +28,10 @@ std::optional<Rolled> as_rolled(const Expr& access, size_t k) {
   return Rolled{(at - moving).expr(), wrap, std::move(shift)};
 }
 
+void fetch(Writer& w, const std::string& pointer) {
+  w.call("void", "llvm.prefetch.p0", {{"ptr", pointer}, {"i32", "0"}, {"i32", "3"}, {"i32", "1"}});
+}
+
 }  // namespace
 
 bool Lanes::can_store(const Store& store, const Domain& domain) {
@@ -93,9 +97,9 @@ std::vector<Lanes::Run> Lanes::runs_of(const Expr& access) {
       {writer_.element_pointer(base, access->dtype, offsets), mask.value_or(all), Run::Scattered}};
 }
 
-/// Vector `k` of those that hold the lanes' records; nothing if it has no field. Even where gaps
-/// may be touched, the one after the last record is not, for the array may end there.
-std::optional<Lanes::Run> Lanes::run_in(const Record& record, int k, bool may_touch_gaps) {
+/// Vector `k` of those that hold the lanes' records; nothing if it has no field. A store touches no
+/// gap. A load may, but not the one after the last record, for the array may end there.
+std::optional<Lanes::Run> Lanes::run_in(const Record& record, int k, bool is_store) {
   const int pitch = record.pitch(width_);
   std::string flags;
   bool has_field = false, is_whole = true;
@@ -103,7 +107,7 @@ std::optional<Lanes::Run> Lanes::run_in(const Record& record, int k, bool may_to
     const bool is_field = record.has_field_at(position % pitch);
     const bool is_between =
         position % pitch < record.span() || (record.is_dense() && position / pitch < width_ - 1);
-    const bool is_touched = is_field || (may_touch_gaps && is_between);
+    const bool is_touched = is_field || (!is_store && is_between);
     has_field |= is_field;
     is_whole &= is_touched;
     flags += (flags.empty() ? "<" : ", ") + int_literal(is_touched, DType::Bool).typed();
@@ -123,15 +127,22 @@ std::optional<Lanes::Run> Lanes::run_in(const Record& record, int k, bool may_to
   }
   const Value start = (*this)(record.start);
   const Value first = writer_.binary("add", start, writer_.binary("mul", first_, stride));
-  const Expr& access = record.fields[0].access;
-  return Run{writer_.element_pointer(pointers_.at(access->buffer), access->dtype,
-                                     writer_.binary("add", first, int_literal(offset))),
-             mask, Run::Forward};
+  const Buffer& buffer = record.fields[0].access->buffer;
+  auto pointer_at = [&](int64_t distance) {
+    return writer_.element_pointer(pointers_.at(buffer), buffer->dtype,
+                                   writer_.binary("add", first, int_literal(distance)));
+  };
+  // Among so many shuffles, a processor has too few loads under way to keep memory busy.
+  constexpr int64_t kCachedBytes = 1 << 20, kBytesAhead = 2048, kLineBytes = 64;
+  const int64_t size = size_of(buffer->dtype);
+  if (record.is_dense() && buffer->bytes() >= kCachedBytes && offset * size % kLineBytes == 0)
+    fetch(writer_, pointer_at(offset + kBytesAhead / size));
+  return Run{pointer_at(offset), mask, Run::Forward};
 }
 
 void Lanes::load_fields(const Record& record) {
   auto from_memory = [&](int k) -> std::optional<Value> {
-    const std::optional<Run> run = run_in(record, k, true);
+    const std::optional<Run> run = run_in(record, k, false);
     if (!run) return std::nullopt;
     return read(*run, record.fields[0].access->dtype, {});
   };
@@ -202,8 +213,7 @@ void Lanes::prefetch(const Expr& access, int64_t distance) {
   const Value ahead = (*this)(strided->start + integer(distance));
   const std::string pointer = writer_.element_pointer(pointers_.at(access->buffer), access->dtype,
                                                       writer_.binary("add", ahead, first_));
-  writer_.call("void", "llvm.prefetch.p0",
-               {{"ptr", pointer}, {"i32", "0"}, {"i32", "3"}, {"i32", "1"}});
+  fetch(writer_, pointer);
 }
 
 Value Lanes::leaf(const Expr& e) {
@@ -271,7 +281,7 @@ void Lanes::store(const Record& record, Mode mode, const std::vector<Value>& val
   const int pitch = record.pitch(width_);
   const Vectors for_memory = interleave(writer_, at_offset, pitch, width_);
   for (int k = 0; k < pitch; ++k) {
-    if (const auto run = run_in(record, k, false))
+    if (const auto run = run_in(record, k, true))
       update(*run, record.fields[0].access, mode, for_memory(k).value());
   }
 }

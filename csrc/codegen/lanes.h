@@ -56,7 +56,7 @@ class Lanes : public Expressions {
   Value positions(const Value& first);
   Value scalar_load(const ir::Expr& load);
   std::vector<Run> runs_of(const ir::Expr& access);
-  std::optional<Run> run_in(const Record& record, int k, bool may_touch_gaps);
+  std::optional<Run> run_in(const Record& record, int k, bool is_store);
   void load_fields(const Record& record);
   Value read(const Run& run, ir::DType dtype, const std::optional<Value>& elsewhere);
   void write(const Run& run, Value value);
