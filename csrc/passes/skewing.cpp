@@ -32,10 +32,15 @@ int64_t points_of(const Statement& statement) {
   return assign && !assign->domain.empty() ? point_count(assign->domain) : 0;
 }
 
-/// The dimension whose index is axis 0 plus a constant.
+/// An index without its roll, if it has one of a constant period.
+const Expr& unrolled(const Expr& index) {
+  return index->op == Op::Wrap && index->axes && index[1]->op == Op::Constant ? index[0] : index;
+}
+
+/// The dimension whose index is axis 0 plus a constant, perhaps rolled.
 std::optional<size_t> swept_dimension(const Expr& element) {
   for (size_t d = 0; d < element->operands.size() && !element->is_flat(); ++d) {
-    if ((element[d] - axis(0))->op == Op::Constant) return d;
+    if ((unrolled(element[d]) - axis(0))->op == Op::Constant) return d;
   }
   return std::nullopt;
 }
@@ -77,6 +82,9 @@ class Skewer {
     if (!find_fields() || !set_totals_apart() || !pin_statements()) return std::nullopt;
     find_consequences();
     if (!distribute() || !find_lags(max_skew, unit)) return std::nullopt;
+    auto fits = [&](const SkewedStatement& s) { return s.positions <= result_.ring; };
+    if (result_.ring && (result_.ring % unit != 0 || !std::ranges::all_of(result_.sweep, fits)))
+      return std::nullopt;
     return std::move(result_);
   }
 
@@ -270,15 +278,26 @@ class Skewer {
     return true;
   }
 
+  /// Round a ring, it is the shorter way.
+  std::optional<int64_t> distance_to(const Expr& row, const Expr& position) {
+    const auto distance = row ? constant_value<int64_t>(unrolled(row) - position) : std::nullopt;
+    if (!distance || unrolled(row) == row) return distance;
+    const int64_t ring = row[1]->bounds.low;
+    if (result_.ring && result_.ring != ring) return std::nullopt;
+    result_.ring = ring;
+    return 2 * *distance > ring ? *distance - ring : *distance;
+  }
+
   bool add_to_sweep(Member& member) {
     std::map<Buffer, Reach>& reaches = reaches_.emplace_back();
     for (const auto& [element, writes] : member.touches) {
       if (!has_rows(element->buffer)) continue;
-      const Expr row = row_of(element), distance = row ? row - member.position : Expr();
-      if (!distance || distance->op != Op::Constant) return false;
-      Reach& reach = reaches.try_emplace(element->buffer, distance->bounds).first->second;
-      reach.all = hull(reach.all, distance->bounds);
-      if (writes) reach.written = hull(reach.written.value_or(distance->bounds), distance->bounds);
+      const std::optional<int64_t> distance = distance_to(row_of(element), member.position);
+      if (!distance) return false;
+      const Bounds here{*distance, *distance};
+      Reach& reach = reaches.try_emplace(element->buffer, here).first->second;
+      reach.all = hull(reach.all, here);
+      if (writes) reach.written = hull(reach.written.value_or(here), here);
     }
     int64_t positions = 0;
     if (member.part == Part::Sweeps) {
@@ -302,13 +321,18 @@ class Skewer {
   /// How far statement `b` must lag behind `a`, when it is the later. Nothing if they never meet.
   [[nodiscard]] std::optional<int64_t> least_lag(size_t a, size_t b) const {
     std::optional<int64_t> least;
-    auto require = [&](int64_t lag) { least = std::max(least.value_or(lag), lag); };
+    auto require = [&](Bounds earlier, Bounds later) {
+      int64_t lag = later.high - earlier.low;
+      // Nor may it begin with rows that the earlier one comes to last.
+      if (result_.ring) lag = std::max(lag, earlier.high - later.low);
+      least = std::max(least.value_or(lag), lag);
+    };
     for (const auto& [buffer, first] : reaches_[a]) {
       const auto found = reaches_[b].find(buffer);
       if (found == reaches_[b].end()) continue;
       const Reach& second = found->second;
-      if (first.written) require(second.all.high - first.written->low);
-      if (second.written) require(second.written->high - first.all.low);
+      if (first.written) require(*first.written, second.all);
+      if (second.written) require(first.all, *second.written);
     }
     return least;
   }

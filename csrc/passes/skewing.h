@@ -6,6 +6,9 @@
 // of a statement that touches a field has a position, and reaches only rows at fixed distances from
 // it. That point of trip `t` is due at `position + lag + t * skew`. Lags and skew are chosen so
 // that of two accesses to one row, the later is never due before the earlier.
+//
+// If the loop rolls its fields, their rows form a ring. Each sweep then goes round once from the
+// row `lag + t * skew`, and the rows before that count as coming after the last.
 
 #include "ir/statement.h"
 
@@ -31,6 +34,7 @@ struct Skewing {
   /// The registers that pass from one part to a later one. Each trip needs its own.
   std::vector<ir::Buffer> handed_on;
   int64_t skew = 0;
+  int64_t ring = 0;  ///< its rows, if there is one. No statement has more positions
 };
 
 /// Finds the least skew, if one of at most `max_skew` will do. It and the lags are multiples of

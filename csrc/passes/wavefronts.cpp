@@ -137,106 +137,127 @@ struct TileShape {
   int64_t rows;
   int64_t unit;   ///< of which its first row is a multiple
   int threads;    ///< that share it
-  int64_t trips;  ///< of the unrolled loop
+  int64_t trips;  ///< of the unrolled loop. In a ring, their sweeps all begin in the first lap
 };
+
+int64_t longest_lag(const Skewing& skewing) {
+  return std::ranges::max_element(skewing.sweep, {}, &SkewedStatement::lag)->lag;
+}
 
 /// The code for the trips of an unrolled loop: bands of trips, in each of which a front crosses the
 /// arrays.
 class Wavefront {
  public:
-  Wavefront(Skewing skewing, TileShape tile, SourceLine source)
-      : skewing_(std::move(skewing)), tile_(tile), source_(std::move(source)) {}
-
   /// `counter` is that of the unrolled loop.
-  Statement emit(const Buffer& counter, const Expr& count) {
-    const Expr height = integer(tile_.trips);
-    const Buffer band = loop_index(ceiling_of(counter->bounds.length(), tile_.trips));
-    const Expr first = load(band) * height;
-    Block body;
-    const Expr trips = hold("trips", least(height, count - first), {1, tile_.trips}, source_, body);
+  Wavefront(Skewing skewing, Buffer counter, TileShape tile, SourceLine source)
+      : skewing_(std::move(skewing)),
+        counter_(std::move(counter)),
+        band_(loop_index(ceiling_of(counter_->bounds.length(), tile.trips))),
+        tile_(tile),
+        source_(std::move(source)) {
     for (const Buffer& handed : skewing_.handed_on)
-      rows_[handed] = local_like(handed, {tile_.trips});
+      copies_[handed] = local_like(handed, {tile_.trips});
+  }
 
-    auto for_each_trip = [&](const Buffer& trip, Block block, bool sweeps = false) {
-      for (Statement& statement : std::exchange(block, {})) {
-        substitute(statement, counter, first + load(trip));
-        privatise(statement, load(trip));
-        const auto* kernel = statement.as<Assign>();
-        const bool is_tile = kernel && sweeps && !kernel->domain.empty() && tile_.threads > 1;
-        is_tile ? split_into_parts(std::move(statement), tile_.threads, block)
-                : block.push_back(std::move(statement));
-      }
-      return counted_loop(trip, trips, std::move(block), source_);
+  Statement emit(const Expr& count) {
+    const Expr height = integer(tile_.trips);
+    Block body;
+    const Expr trips =
+        hold("trips", least(height, count - load(band_) * height), {1, tile_.trips}, source_, body);
+    auto add_part = [&](Block part) {
+      const Buffer trip = loop_index(tile_.trips);
+      for (Statement& statement : part) specialise(statement, trip);
+      if (!part.empty()) body.push_back(counted_loop(trip, trips, std::move(part), source_));
     };
-    int64_t end = 0;
-    for (const SkewedStatement& s : skewing_.sweep) end = std::max(end, s.lag + s.positions);
-    const int64_t fronts = ceiling_of(end + (tile_.trips - 1) * skewing_.skew, tile_.rows);
-    const Buffer front = loop_index(fronts), trip = loop_index(tile_.trips);
-    const Expr begin = load(front) * integer(tile_.rows) - load(trip) * integer(skewing_.skew);
 
-    body.push_back(for_each_trip(loop_index(tile_.trips), std::move(skewing_.before)));
-    body.push_back(
-        counted_loop(front, integer(fronts), {for_each_trip(trip, due(begin), true)}, source_));
-    if (!skewing_.after.empty())
-      body.push_back(for_each_trip(loop_index(tile_.trips), std::move(skewing_.after)));
+    add_part(std::move(skewing_.before));
+    const int64_t fronts = ceiling_of(last_due() + 1, tile_.rows);
+    const Buffer front = loop_index(fronts), trip = loop_index(tile_.trips);
+    Block tiles;
+    for (SkewedStatement& skewed : skewing_.sweep) {
+      specialise(skewed.statement, trip);
+      const Expr behind = load(trip) * integer(skewing_.skew) + integer(skewed.lag);
+      add_due(std::move(skewed), load(front) * integer(tile_.rows) - behind, behind, tiles);
+    }
+    body.push_back(counted_loop(front, integer(fronts),
+                                {counted_loop(trip, trips, std::move(tiles), source_)}, source_));
+    add_part(std::move(skewing_.after));
     const Expr bands = apply(Op::FloorDivide, {count + height - integer(1), height});
-    return counted_loop(band, bands, std::move(body), source_);
+    return counted_loop(band_, bands, std::move(body), source_);
   }
 
  private:
-  /// Gives one trip its own copies of the registers that are handed on.
-  void privatise(Statement& statement, const Expr& trip) const {
-    auto own = [&](const Expr& e) {
-      return replace_loads(
-          e, [&](const Buffer& buffer) { return rows_.contains(buffer); },
-          [&](const Expr& handed) { return load(rows_.at(handed->buffer), {trip}); });
-    };
-    for_each_nested(statement, [&](Statement& s) {
-      for_each_operand(s, [&](Expr& e) { e = own(e); });
-      if (auto* assign = s.as<Assign>()) {
-        for (Store& store : assign->stores) store.target = own(store.target);
-      }
-    });
+  [[nodiscard]] int64_t last_due() const {
+    const int64_t lean = (tile_.trips - 1) * skewing_.skew;
+    if (skewing_.ring) return skewing_.ring - 1 + 2 * (longest_lag(skewing_) + lean);
+    int64_t last = 0;
+    for (const SkewedStatement& s : skewing_.sweep) last = std::max(last, s.positions - 1 + s.lag);
+    return last + lean;
   }
 
-  /// Runs the points of one trip that are due in a tile's rows from `begin` on.
-  Block due(const Expr& begin) {
-    Block out;
-    for (SkewedStatement& skewed : skewing_.sweep) {
-      const Expr low = begin - integer(skewed.lag);
-      const SourceLine source = skewed.statement.source;
-      if (!skewed.sweeps()) {
-        const Expr is_due = in_range(skewed.position - low, 0, tile_.rows);
-        if (out.empty() || !out.back().as<If>() || out.back().as<If>()->condition != is_due)
-          out.push_back({If{is_due}, source});
-        out.back().as<If>()->then.push_back(std::move(skewed.statement));
-        continue;
-      }
-      const int64_t rows = std::min(tile_.rows, skewed.positions);
-      // Counted in units, so that a backend can tell that the tile is aligned.
-      const int64_t last = (skewed.positions - 1) / tile_.unit;
-      const Expr units = apply(Op::FloorDivide, {most(low, integer(0)), integer(tile_.unit)});
-      const Expr start =
-          hold("start", least(units, integer(last)), {0, last}, source, out) * integer(tile_.unit);
-      const Expr end = least(low + integer(tile_.rows), integer(skewed.positions));
-      const Expr length = most(end - most(low, integer(0)), integer(0));
-      Assign& kernel = *skewed.statement.as<Assign>();
-      kernel.domain[0] = {rows, hold("length", length, {0, rows}, source, out)};
-      Exprs axes{start + axis(0)};
-      while (axes.size() < kernel.domain.size()) axes.push_back(axis(axes.size()));
-      for (Store& store : kernel.stores) {
-        store.target = substitute_axes(store.target, axes);
-        store.value = substitute_axes(store.value, axes);
-      }
-      out.push_back(std::move(skewed.statement));
+  /// Makes it that of one trip of a band, with its own copies of the registers that are handed on.
+  void specialise(Statement& statement, const Buffer& trip) const {
+    substitute(statement, counter_, load(band_) * integer(tile_.trips) + load(trip));
+    auto own = [&](const Expr& e) {
+      return replace_loads(
+          e, [&](const Buffer& buffer) { return copies_.contains(buffer); },
+          [&](const Expr& handed) { return load(copies_.at(handed->buffer), {load(trip)}); });
+    };
+    for_each_operand(statement, [&](Expr& e) { e = own(e); });
+    if (auto* assign = statement.as<Assign>()) {
+      for (Store& store : assign->stores) store.target = own(store.target);
     }
-    return out;
+  }
+
+  /// Runs a statement at a tile of positions from `low` on. It is `behind` the front by so many.
+  void add_due(SkewedStatement skewed, const Expr& low, const Expr& behind, Block& out) const {
+    const Expr ring = integer(skewing_.ring), high = low + integer(tile_.rows);
+    const SourceLine source = skewed.statement.source;
+    if (!skewed.sweeps()) {
+      Expr position = skewed.position;
+      if (skewing_.ring) position = select(less(position, behind), position + ring, position);
+      const Expr is_due = in_range(position - low, 0, tile_.rows);
+      if (out.empty() || !out.back().as<If>() || out.back().as<If>()->condition != is_due)
+        out.push_back({If{is_due}, source});
+      out.back().as<If>()->then.push_back(std::move(skewed.statement));
+    } else if (skewing_.ring) {
+      // A tile that passes the last row goes on at the first, in a second lap.
+      const Buffer lap = loop_index(2);
+      Block body;
+      add_tile(std::move(skewed), most(low, behind) - load(lap) * ring,
+               least(high, behind + ring) - load(lap) * ring, body);
+      out.push_back(counted_loop(lap, integer(2), std::move(body), source));
+    } else {
+      add_tile(std::move(skewed), low, high, out);
+    }
+  }
+
+  /// Runs those rows of a kernel that are from `low` up to `high`.
+  void add_tile(SkewedStatement skewed, const Expr& low, const Expr& high, Block& out) const {
+    const SourceLine& source = skewed.statement.source;
+    const int64_t rows = std::min(tile_.rows, skewed.positions);
+    const Expr begin = most(low, integer(0)), end = least(high, integer(skewed.positions));
+    // Counted in units, so that a backend can tell that the tile is aligned.
+    const int64_t last = (skewed.positions - 1) / tile_.unit;
+    const Expr units = least(apply(Op::FloorDivide, {begin, integer(tile_.unit)}), integer(last));
+    Exprs axes{hold("start", units, {0, last}, source, out) * integer(tile_.unit) + axis(0)};
+
+    Assign& kernel = *skewed.statement.as<Assign>();
+    kernel.domain[0] = {rows,
+                        hold("length", most(end - begin, integer(0)), {0, rows}, source, out)};
+    while (axes.size() < kernel.domain.size()) axes.push_back(axis(axes.size()));
+    for (Store& store : kernel.stores) {
+      store.target = substitute_axes(store.target, axes);
+      store.value = substitute_axes(store.value, axes);
+    }
+    split_into_parts(std::move(skewed.statement), tile_.threads, out);
   }
 
   Skewing skewing_;
+  const Buffer counter_, band_;
   const TileShape tile_;
   const SourceLine source_;
-  BufferMap<Buffer> rows_;  ///< for each register that is handed on, one for each trip of a band
+  BufferMap<Buffer> copies_;  ///< of each register that is handed on, one for each trip of a band
 };
 
 class TimeTiler {
@@ -297,6 +318,11 @@ class TimeTiler {
     std::optional<Skewing> skewing =
         find_skewing(std::move(body), counter, period * tile_rows / 2, unit);
     if (!skewing) return false;
+    // A band that leans over by more than the arrays' height has mostly empty tiles.
+    const int64_t lean = skewing->ring ? skewing->ring - longest_lag(*skewing) : rows;
+    const int64_t trips = std::min(
+        {lean / std::max<int64_t>(skewing->skew, 1), kMostReuse / period, most_steps / period});
+    if (trips < 2) return false;
 
     // The steps that don't make up a rotation come first, and are not tiled.
     if (!is_constant(odd_steps, 0)) {
@@ -305,13 +331,10 @@ class TimeTiler {
       append(plain, body_at(loop, counter_at(load(step), plain)));
       before.push_back(counted_loop(step, odd_steps, std::move(plain), source));
     }
-    // A band that leans over by more than the arrays' height has mostly empty tiles.
-    const int64_t upright = rows / std::max<int64_t>(skewing->skew, 1);
-    const int64_t trips = std::min({upright, kMostReuse / period, most_steps / period});
     append(out, std::move(before));
-    out.push_back(Wavefront(std::move(*skewing),
-                            {tile_rows, unit, threads_, std::max<int64_t>(trips, 2)}, source)
-                      .emit(counter, apply(Op::FloorDivide, {count, integer(period)})));
+    out.push_back(
+        Wavefront(std::move(*skewing), counter, {tile_rows, unit, threads_, trips}, source)
+            .emit(apply(Op::FloorDivide, {count, integer(period)})));
     return true;
   }
 

@@ -28,20 +28,20 @@ OUTPUTS, WRT = ("final", "traces", "history", "total"), ("start", "medium", "wav
 
 
 class Writer:
-    """Writes one function. Most can be tiled, and the rest have a dependence that forbids it."""
+    """Writes one function. Some have a dependence that forbids it."""
 
     def __init__(self, seed):
         self.random = random.Random(seed)
         pick = self.random.choice
         self.shape = pick(
             [
-                (self.random.randint(300, 700),),
+                (pick([self.random.randint(300, 700), 16 * self.random.randint(20, 40)]),),
                 (self.random.randint(30, 60), pick([7, 16, 24, 29, 32, 40])),
                 (self.random.randint(30, 60), pick([32, 40, 48])),
                 (self.random.randint(24, 40), pick([4, 6]), pick([9, 32])),
             ]
         )
-        self.steps = self.random.randint(7, 26)
+        self.steps, self.is_periodic = self.random.randint(7, 26), self.random.random() < 0.35
         self.margins = [(pick([0, 1, 1, 1, 2]), pick([0, 1, 1, 1])) for _ in self.shape]
 
     def field(self):
@@ -75,8 +75,16 @@ class Writer:
             ]
         )
 
+    def rolled(self):
+        shifts = tuple(self.random.randint(-2, 2) for _ in self.shape)
+        factor = self.random.choice(["medium", "rates[0]", f"np.where({self.field()} > 0, 1, 0.5)"])
+        return f"np.roll({factor} * {self.field()}, {shifts}, {tuple(range(len(shifts)))})"
+
     def stencil(self):
         count = self.random.randint(1, 4)
+        if self.is_periodic and self.random.random() < 0.7:
+            total = " + ".join(self.rolled() for _ in range(count))
+            return f"{self.field()}[...] = {0.9 / count} * ({total})"
         total = " + ".join(self.term() for _ in range(count))
         sign = self.random.choice(["=", "=", "+="])
         return f"{self.field()}[{self.interior()}] {sign} {0.6 / count} * ({total})"
@@ -108,7 +116,8 @@ class Writer:
         lines = [
             f"{x}[0] = {y}[-2]",
             f"{x}[-1] = {y}[1]",
-            f"{x}[...] = 0.5 * np.roll({y}, 1, axis=0)",
+            f"{x}[...] = 0.5 * np.roll({y}, {self.row()}, axis=0)",
+            f"{x}[1:] = 0.5 * np.roll({y}[1:], 1, axis=0)",
             f"{x}[...] = 0.5 * ({x} + {y}[::-1])",
             f"{x} += 0.1 * {y}[{self.row()}]",
             f"{x} *= 1 / (1 + np.max({y} * {y}))",

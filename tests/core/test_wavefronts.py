@@ -12,7 +12,7 @@ from pyad import debug
 
 @pytest.mark.parametrize(
     ("vector_bytes", "seeds"),
-    [(None, range(16)), (16, range(20, 23)), (32, range(30, 33)), (64, range(40, 44))],
+    [(None, range(70)), (16, range(20, 23)), (32, range(30, 33)), (64, range(40, 44))],
     ids=["interpreted", "128-bit", "256-bit", "512-bit"],
 )
 def test_random_stencils_agree_in_tiles(vector_bytes, seeds, tmp_path):
