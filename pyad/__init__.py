@@ -36,6 +36,7 @@ _NAMES_BY_MODULE = {
         "pushforward",
         "value_and_gradient",
         "value_and_pullback",
+        "value_and_pushforward",
     ],
     "operators.pullbacks": ["PullbackPrep", "prepare_pullback"],
     "operators.pushforwards": ["prepare_pushforward"],

@@ -31,6 +31,7 @@ from pyad.operators.one_shot import pullback as pullback
 from pyad.operators.one_shot import pushforward as pushforward
 from pyad.operators.one_shot import value_and_gradient as value_and_gradient
 from pyad.operators.one_shot import value_and_pullback as value_and_pullback
+from pyad.operators.one_shot import value_and_pushforward as value_and_pushforward
 from pyad.operators.pullbacks import PullbackPrep as PullbackPrep
 from pyad.operators.pullbacks import prepare_pullback as prepare_pullback
 from pyad.operators.pushforwards import prepare_pushforward as prepare_pushforward

@@ -366,6 +366,13 @@ class Function:
         A call runs once if its data is shared, even an effect. Otherwise it runs member by member:
         the list says what does, with its file and line.
         """
+    def batch_forecast(
+        self, inputs: Sequence[int]
+    ) -> tuple[list[tuple[float, float, float, float]], list[tuple[str, str, int]], list[int]]:
+        """What `batched` would make of a lowered function: see `passes/batch_cost.h`.
+
+        It gives each entry's costs, the calls of Python that vary, and the results that do.
+        """
     def pattern(
         self, wrt: Sequence[int], of: Sequence[int], inputs: Sequence[npt.NDArray[Any]]
     ) -> tuple[npt.NDArray[Any], npt.NDArray[Any]] | int:
@@ -400,6 +407,9 @@ def colour_columns(
 
 CACHES: tuple[int, int]
 """The bytes of a core's own cache, and those that it can count on of the shared one."""
+
+def take(values: npt.NDArray[Any], positions: npt.NDArray[Any], out: npt.NDArray[Any]) -> None:
+    """`out[:] = values.flat[positions]`, for dense floats and int32 or int64 that are in range."""
 
 class Program:
     """An optimised function with its memory plan, shared by any number of arenas."""
@@ -537,10 +547,12 @@ class PreparedCall:
         leaves: Sequence[tuple[int, int | None]],
         outputs: Sequence[tuple[int, int, int]],
         buffers: CotangentBuffers | None = None,
+        width: int = 1,
     ) -> None:
         """A leaf is a result and its position in `args_to_zero`.
 
         An output is a result, the argument that it is written back to, and that argument's input.
+        A sweep serves `width` directions.
         """
     @property
     def handle(self) -> int:

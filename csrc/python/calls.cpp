@@ -28,14 +28,14 @@ py::array view_of_cotangent(const py::object& buffers, size_t k, const ir::Shape
 std::shared_ptr<PreparedCall> make_call(std::shared_ptr<runtime::Arena> arena,
                                         const std::vector<std::pair<size_t, MaybeIndex>>& leaves,
                                         const std::vector<std::array<size_t, 3>>& outputs,
-                                        std::shared_ptr<CotangentBuffers> buffers) {
+                                        std::shared_ptr<CotangentBuffers> buffers, size_t width) {
   std::vector<PreparedCall::Leaf> core_leaves;
   std::vector<PreparedCall::Output> core_outputs;
   for (const auto& [result, flag] : leaves) core_leaves.push_back({result, flag});
   for (const auto& [result, argument, input] : outputs)
     core_outputs.push_back({result, argument, input});
   return std::make_shared<PreparedCall>(std::move(arena), std::move(core_leaves),
-                                        std::move(core_outputs), std::move(buffers));
+                                        std::move(core_outputs), std::move(buffers), width);
 }
 
 std::unique_ptr<EmbeddedPrep> make_embedded(
@@ -68,7 +68,8 @@ void bind_calls(py::module_& module) {
       .def("view", view_of_cotangent, "k"_a, "shape"_a, "dtype"_a);
 
   py::class_<PreparedCall, std::shared_ptr<PreparedCall>>(module, "PreparedCall")
-      .def(py::init(&make_call), "arena"_a, "leaves"_a, "outputs"_a, "buffers"_a = py::none())
+      .def(py::init(&make_call), "arena"_a, "leaves"_a, "outputs"_a, "buffers"_a = py::none(),
+           "width"_a = 1)
       .def_property_readonly(
           "handle",
           [](PreparedCall& c) { return reinterpret_cast<uintptr_t>(static_cast<pyad_call*>(&c)); })

@@ -2,11 +2,13 @@
 
 #include "codegen/numpy_source.h"
 #include "ir/printer.h"
+#include "passes/batch_cost.h"
 #include "passes/pipeline.h"
 #include "passes/slicing.h"
 #include "passes/tentative.h"
 #include "python/bindings.h"
 #include "runtime/arena.h"
+#include "runtime/elements.h"
 
 namespace pyad::python {
 namespace {
@@ -75,13 +77,25 @@ py::tuple watched(Function function, const Positions& results) {
   return py::make_tuple(std::move(checked), sites);
 }
 
-py::tuple batched(Function function, int64_t count, const Positions& inputs,
-                  const Positions& results) {
-  auto [wide, serial] = passes::batched(std::move(function), count, inputs, results);
+py::list steps_of(const std::vector<passes::SerialStep>& serial) {
   py::list steps;
   for (const auto& [what, source] : serial)
     steps.append(py::make_tuple(what) + file_and_line(source));
-  return py::make_tuple(std::move(wide), steps);
+  return steps;
+}
+
+py::tuple batched(Function function, int64_t count, const Positions& inputs,
+                  const Positions& results) {
+  auto [wide, serial] = passes::batched(std::move(function), count, inputs, results);
+  return py::make_tuple(std::move(wide), steps_of(serial));
+}
+
+py::tuple batch_forecast(Function function, const Positions& inputs) {
+  const passes::BatchForecast found = passes::forecast_batch(std::move(function), inputs);
+  py::list entries;
+  for (const auto& [shared, alone, fixed, per_member] : found.entries)
+    entries.append(py::make_tuple(shared, alone, fixed, per_member));
+  return py::make_tuple(entries, steps_of(found.python_calls), found.varying_results);
 }
 
 py::array_t<int64_t> to_array(const std::vector<int64_t>& values) {
@@ -106,6 +120,15 @@ py::array_t<int64_t> colour_columns(const Indices& row_starts, const Indices& co
                                     int64_t count) {
   auto to_vector = [](const Indices& a) { return std::vector(a.data(), a.data() + a.size()); };
   return to_array(autodiff::colour_columns({to_vector(row_starts), to_vector(columns)}, count));
+}
+
+void take(const py::array& values, const py::array& positions, py::array out) {
+  expect(out.ndim() == 1 && out.size() == positions.size() && out.itemsize() == values.itemsize(),
+         "`take` was given arrays that don't match");
+  const int64_t count = positions.size();
+  const DType index = positions.itemsize() == sizeof(int64_t) ? DType::I64 : DType::I32;
+  runtime::gather(values.data(), values.itemsize() == sizeof(double) ? DType::F64 : DType::F32,
+                  {positions.data(), index, {&count, 1}}, out.mutable_data(), out.strides(0));
 }
 
 std::string pullback_source(Function function, const Positions& wrt, const Positions& seeded) {
@@ -135,6 +158,7 @@ void bind_functions(py::module_& module) {
       .def("watched", watched, "results"_a, kInterruptible)
       .def("tangent", passes::tangent, "wrt"_a, "of"_a, kInterruptible)
       .def("batched", batched, "count"_a, "inputs"_a, "results"_a, kInterruptible)
+      .def("batch_forecast", batch_forecast, "inputs"_a, kInterruptible)
       .def("fingerprinted", passes::add_fingerprint, "wrt"_a, "of"_a, kInterruptible)
       .def("pattern", pattern, "wrt"_a, "of"_a, "inputs"_a)
       .def("pullback_source", pullback_source, "wrt"_a, "seeded"_a, kInterruptible)
@@ -151,6 +175,7 @@ void bind_functions(py::module_& module) {
       });
 
   module.def("exchange_pass_log", passes::exchange_log, "log"_a);
+  module.def("take", take, "values"_a, "positions"_a, "out"_a);
   module.def("colour_columns", colour_columns, "row_starts"_a, "columns"_a, "count"_a);
 }
 

@@ -1,37 +1,11 @@
 #include "runtime/arena.h"
 
+#include "runtime/elements.h"
+
 namespace pyad::runtime {
 namespace {
 
 using namespace ir;
-
-/// The caller's array may be unaligned, so its elements are moved as bytes.
-template <class T>
-void deliver_row(const T* from, std::byte* to, int64_t length, intptr_t stride, bool zero_first) {
-  if (zero_first && stride == sizeof(T)) {
-    std::memcpy(to, from, static_cast<size_t>(length) * sizeof(T));
-    return;
-  }
-  for (int64_t k = 0; k < length; ++k, to += stride) {
-    T value = from[k];
-    if constexpr (std::is_floating_point_v<T>) {
-      if (T old; !zero_first) value += *static_cast<T*>(std::memcpy(&old, to, sizeof old));
-    }
-    std::memcpy(to, &value, sizeof value);
-  }
-}
-
-template <class T>
-void deliver_strided(const T*& from, std::byte* to, std::span<const int64_t> shape,
-                     const intptr_t* strides, bool zero_first) {
-  if (shape.size() == 1) {
-    deliver_row(std::exchange(from, from + shape[0]), to, shape[0], strides[0], zero_first);
-    return;
-  }
-  for (int64_t k = 0; k < shape[0]; ++k) {
-    deliver_strided(from, to + k * strides[0], shape.subspan(1), strides + 1, zero_first);
-  }
-}
 
 Allocation arena_for(const passes::MemoryPlan& plan) {
   if (plan.fences.empty()) return Allocation(plan.arena_bytes);
@@ -96,15 +70,7 @@ int64_t Arena::run(size_t entry, const void* const* inputs) {
 void Arena::deliver_elements(size_t k, const void* source, void* to, const intptr_t* byte_strides,
                              bool zero_first) const {
   const Buffer& buffer = program_->function().results[k];
-  with_type(buffer->dtype, [&]<class T>(T) {
-    const T* from = static_cast<const T*>(source);
-    auto* first = static_cast<std::byte*>(to);
-    if (byte_strides && buffer->rank() > 0) {
-      deliver_strided(from, first, buffer->shape, byte_strides, zero_first);
-    } else {
-      deliver_row(from, first, results_[k].bytes / int64_t{sizeof(T)}, sizeof(T), zero_first);
-    }
-  });
+  copy_out({source, buffer->dtype, buffer->shape}, to, byte_strides, zero_first);
 }
 
 const pyad_api& c_api() {

@@ -1,6 +1,7 @@
 #include "runtime/call.h"
 
 #include "ir/error.h"
+#include "runtime/elements.h"
 #include "runtime/overlap.h"
 
 namespace pyad::runtime {
@@ -71,10 +72,11 @@ int64_t sweep(Arena& arena, const void* const* inputs, bool forward, bool revers
 
 PreparedCall::PreparedCall(std::shared_ptr<Arena> arena, std::vector<Leaf> leaves,
                            std::vector<Output> outputs,
-                           std::shared_ptr<const CotangentBuffers> buffers)
+                           std::shared_ptr<const CotangentBuffers> buffers, size_t width)
     : arena_(std::move(arena)),
       leaves_(std::move(leaves)),
       outputs_(std::move(outputs)),
+      width_(width),
       buffers_(std::move(buffers)) {
   const Program& program = arena_->program();
   const passes::DirectResults& direct = program.plan().direct_results;
@@ -95,8 +97,9 @@ PreparedCall::PreparedCall(std::shared_ptr<Arena> arena, std::vector<Leaf> leave
   ir::expect(buffers_->leaves().size() == leaves_.size(), "each cotangent needs one buffer");
   for (size_t k = 0; k < leaves_.size(); ++k) {
     const Allocation& buffer = buffers_->leaves()[k];
-    ir::expect(buffer.bytes() == arena_->result_bytes(leaves_[k].result),
-               "a cotangent's buffer has another size");
+    ir::expect(
+        buffer.bytes() * static_cast<int64_t>(width_) == arena_->result_bytes(leaves_[k].result),
+        "a cotangent's buffer has another size");
     buffer_arrays_.push_back(dense_array(buffer.data(), buffer.bytes()));
   }
 }
@@ -235,8 +238,10 @@ void PreparedCall::stage(size_t which) {
 
 void PreparedCall::read_derivative(const pyad_request& request, size_t which, size_t leaf,
                                    void* to) const {
-  if (request.targets[which * leaves_.size() + leaf].is_absent && buffers_ && adds(request, leaf))
-    write(leaves_[leaf].result, buffer_arrays_[leaf].data, {.data = to}, true);
+  if (request.targets[which * leaves_.size() + leaf].is_absent && buffers_ && adds(request, leaf)) {
+    const Allocation& sum = buffers_->leaves()[leaf];
+    if (sum.bytes()) std::memcpy(to, sum.data(), static_cast<size_t>(sum.bytes()));
+  }
   put(request, which, leaf, {.data = to});
 }
 
@@ -250,7 +255,7 @@ void PreparedCall::deliver(const pyad_request& request) const {
 }
 
 void PreparedCall::commit(const pyad_request& request) const {
-  if (request.target_count == leaves_.size() && !request.args_to_zero) {  // the usual call
+  if (request.target_count == leaves_.size() && !request.args_to_zero && width_ == 1) {  // usual
     for (size_t k = 0; const Leaf& leaf : leaves_) {
       const pyad_array& target = or_buffer(request.targets[k], k);
       if (target.data) write(leaf.result, arena_->result(leaf.result), target, true);
@@ -273,25 +278,33 @@ const pyad_array& PreparedCall::or_buffer(const pyad_array& target, size_t leaf)
 
 inline void PreparedCall::put(const pyad_request& request, size_t which, size_t leaf,
                               const pyad_array& to) const {
-  const size_t result = leaves_[leaf].result, first = which * leaves_.size();
-  const bool is_last = first + leaves_.size() == request.target_count;
-  const void* from = is_last ? arena_->result(result) : staged_[first + leaf].data();
-  write(result, from, to, !adds(request, leaf));
+  const size_t result = leaves_[leaf].result, sweep = width_ == 1 ? which : which / width_;
+  const bool is_last = (sweep + 1) * width_ * leaves_.size() >= request.target_count;
+  const void* from =
+      is_last ? arena_->result(result) : staged_[sweep * leaves_.size() + leaf].data();
+  if (width_ == 1) return write(result, from, to, !adds(request, leaf));
+  if (arena_->result_bytes(result) == 0) return;
+  const int64_t size = ir::size_of(arena_->program().function().results[result]->dtype);
+  const auto* lane =
+      static_cast<const std::byte*>(from) + static_cast<int64_t>(which % width_) * size;
+  write_strided(result, lane, width_, to, !adds(request, leaf));
 }
 
 inline void PreparedCall::write(size_t result, const void* from, const pyad_array& to,
                                 bool zero_first) const {
-  if (to.strides) return write_strided(result, from, to, zero_first);
+  if (to.strides) return write_strided(result, from, 1, to, zero_first);
   arena_->deliver(result, from, to.data, nullptr, zero_first);
 }
 
-void PreparedCall::write_strided(size_t result, const void* from, const pyad_array& to,
+void PreparedCall::write_strided(size_t result, const void* from, size_t step, const pyad_array& to,
                                  bool zero_first) const {
+  const ir::Buffer& buffer = arena_->program().function().results[result];
+  const auto shape = std::span(buffer->shape).first(buffer->rank() - (step > 1));
   // The core holds a complex number as two reals, along one more axis.
   intptr_t strides[kMostAxes];
-  *std::copy_n(to.strides, to.rank, strides) =
-      ir::size_of(arena_->program().function().results[result]->dtype);
-  arena_->deliver(result, from, to.data, strides, zero_first);
+  if (to.strides) *std::copy_n(to.strides, to.rank, strides) = ir::size_of(buffer->dtype);
+  copy_out({from, buffer->dtype, shape, static_cast<int64_t>(step)}, to.data,
+           to.strides ? strides : nullptr, zero_first);
 }
 
 const pyad_call_api& call_api() {

@@ -54,9 +54,10 @@ class PreparedCall : public pyad_call {
     size_t result, argument, input;
   };
 
-  /// With no `buffers`, the derivative for an absent target is dropped.
+  /// With no `buffers`, the derivative for an absent target is dropped. A sweep serves `width`
+  /// directions. If that is more than one, they are the last axis of each leaf's result.
   PreparedCall(std::shared_ptr<Arena> arena, std::vector<Leaf> leaves, std::vector<Output> outputs,
-               std::shared_ptr<const CotangentBuffers> buffers);
+               std::shared_ptr<const CotangentBuffers> buffers, size_t width);
 
   [[nodiscard]] Arena& arena() const { return *arena_; }
   [[nodiscard]] const std::vector<Leaf>& leaves() const { return leaves_; }
@@ -78,7 +79,7 @@ class PreparedCall : public pyad_call {
   /// last needs this, in order. Throws std::bad_alloc.
   void stage(size_t which);
 
-  /// Gives dense memory what `deliver` would leave in the target for `leaf` in sweep `which`.
+  /// Gives dense memory what `deliver` would leave in the target for `leaf` in direction `which`.
   /// Unless that target is absent, `to` must hold its present value.
   void read_derivative(const pyad_request& request, size_t which, size_t leaf, void* to) const;
 
@@ -99,16 +100,19 @@ class PreparedCall : public pyad_call {
   [[nodiscard]] const pyad_array& or_buffer(const pyad_array& target, size_t leaf) const;
   void put(const pyad_request& request, size_t which, size_t leaf, const pyad_array& to) const;
   void write(size_t result, const void* from, const pyad_array& to, bool zero_first) const;
-  void write_strided(size_t result, const void* from, const pyad_array& to, bool zero_first) const;
+  /// As `write`, from every `step`th element if the result has that many directions.
+  void write_strided(size_t result, const void* from, size_t step, const pyad_array& to,
+                     bool zero_first) const;
 
   std::shared_ptr<Arena> arena_;
   std::vector<Leaf> leaves_;
   std::vector<Output> outputs_;
+  size_t width_;
   std::vector<size_t> late_leaves_;   ///< those that a sweep writes only once it can't fail
   std::vector<Output> late_outputs_;  ///< likewise, and once it has read their old contents
   std::shared_ptr<const CotangentBuffers> buffers_;
   std::vector<pyad_array> buffer_arrays_;
-  std::vector<Allocation> staged_;  ///< in the order of a request's targets
+  std::vector<Allocation> staged_;  ///< every leaf of the first sweep, then of the second
 };
 
 /// `bytes` of dense memory, or no array if `data` is null.

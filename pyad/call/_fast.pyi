@@ -70,6 +70,11 @@ class Runner:
     def result(self, k: int) -> npt.NDArray[Any]: ...
     def release(self) -> None: ...
 
+MOST_DIRECTIONS: int
+"""That one sweep serves."""
+
+def steady_slot(mode: int, count: int) -> int: ...
+
 class Dispatcher:
     steady: list[Runner | None]
     last_arguments: tuple[Any, ...]

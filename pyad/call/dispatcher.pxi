@@ -6,12 +6,21 @@ from operator import methodcaller
 cdef enum:
     ONE = -1  # as a count of directions: one, whose derivative is given bare and not in a tuple
     DERIVATIVE = 1
+    WIDEST = 16
+
+MOST_DIRECTIONS = WIDEST
+
+
+cpdef inline Py_ssize_t steady_slot(bint mode, Py_ssize_t count) noexcept:
+    """Where in `steady` a call with so many directions finds its runner."""
+    return mode if count < 2 else min(count, <Py_ssize_t>WIDEST)
 
 
 cdef class Dispatcher:
     """The fast path of an `Engine`: its lock, and the runner that served last.
 
-    `steady[mode]` is the runner to try first, or None. `last_arguments` end each call's arguments.
+    `steady` has the runner to try first, or None: for each mode, and then for each count of
+    directions. `last_arguments` end each call's arguments.
     """
 
     cdef readonly list steady
@@ -20,7 +29,7 @@ cdef class Dispatcher:
     cdef public tuple last_arguments
 
     def __cinit__(self):
-        self.steady, self.last_arguments, self.lock = [None, None], (), Lock()
+        self.steady, self.last_arguments, self.lock = [None] * (WIDEST + 1), (), Lock()
 
     @cython.final
     cdef inline tuple call_one(self, bint mode, tuple args, direction, out, args_to_zero):
@@ -52,7 +61,7 @@ cdef class Dispatcher:
         args_to_zero,
     ):
         cdef Dispatcher engine = self.acquire()
-        cdef Runner runner = <Runner>engine.steady[mode]
+        cdef Runner runner = <Runner>engine.steady[steady_slot(mode, count)]
         cdef Py_ssize_t k, sweeps = 1 if count == ONE else count
         try:
             if self.last_arguments:
@@ -64,7 +73,8 @@ cdef class Dispatcher:
             if not bound or failure is not None:
                 given = tuple_of(directions, sweeps), tuple_of(outs, sweeps), args_to_zero
                 runner = None
-                runner = engine.search(mode, args, methodcaller("attempt", *given), failure)
+                attempt = methodcaller("attempt", *given)
+                runner = engine.search(mode, args, attempt, failure, count=sweeps)
             if count == ONE:
                 derivative = runner.derivative(0, <object>outs[0])
             else:

@@ -32,6 +32,10 @@ cdef class Runner(Request):
     cdef Py_ssize_t first_direction
     cdef list spares
 
+    # The directions that a sweep serves. If they are several, each leaf of all is packed together.
+    cdef Py_ssize_t width
+    cdef list packed
+
     # What `commit` returns.
     cdef list output_positions, result_layouts
     cdef bint packs_outputs, rebuilds
@@ -56,6 +60,10 @@ cdef class Runner(Request):
         self.takes_seeds = plan.direction_name == "seed"
         self.first_direction = len(plan.recording.function.inputs)
         self.spares = [None] * self.direction_count
+        self.width, self.packed = plan.width, []
+        if self.width > 1:
+            inputs = plan.function.inputs[self.first_direction :][: self.direction_count]
+            self.packed = [np.empty(b.shape, b.dtype) for b in inputs]
         if plan.unit_seed is not None:
             self.binding.inputs[len(plan.function.inputs) - 1] = cnp.PyArray_DATA(plan.unit_seed)
 
@@ -63,7 +71,9 @@ cdef class Runner(Request):
         places = {array.source: (k, array.input) for k, array in enumerate(plan.recording.arrays)}
         outputs = [(result, *places[row]) for row, result in outcome.writes]
         memory = None if buffers is None else buffers.memory
-        self.prepared = _core.PreparedCall(self.arena, plan.derivative_results, outputs, memory)
+        self.prepared = _core.PreparedCall(
+            self.arena, plan.derivative_results, outputs, memory, self.width
+        )
         self.call = <pyad_call*><uintptr_t>self.prepared.handle
 
         self.output_positions, self.packs_outputs = outcome.positions, outcome.is_tuple
@@ -72,7 +82,7 @@ cdef class Runner(Request):
         self.result_layouts = [Layout(b.shape, b.dtype) for b in plan.function.results]
 
         direct = set(program.direct_results)
-        self.has_direct_results = direct and not self.checks_finite
+        self.has_direct_results = direct and not self.checks_finite and self.width == 1
         self.first_derivative_result = len(self.result_layouts) - self.derivative_count
         self.new_arrays = [None] * len(self.result_layouts)
         self.handed_out = [None] * len(self.result_layouts)
@@ -84,7 +94,7 @@ cdef class Runner(Request):
 
     @property
     def bytes(self):
-        spares = sum([array.nbytes for array in self.spares if array is not None])
+        spares = sum([array.nbytes for array in self.spares + self.packed if array is not None])
         return self.arena.bytes - self.register_bytes + self.prepared.staged_bytes + spares
 
     # Sweeps
@@ -92,7 +102,7 @@ cdef class Runner(Request):
     def attempt(
         self, tuple directions not None, tuple outs not None, args_to_zero, bint forward=True
     ):
-        """Sweep once for each direction, on bound inputs.
+        """Sweep in each direction, `width` of them at once, on bound inputs.
 
         Gives None, or what stopped the forward sweep: a check's code, or an exception. A
         `TapeLimitError` from either sweep is given too. Without `forward`, the reverse sweeps use
@@ -116,10 +126,12 @@ cdef class Runner(Request):
             if (failure := self.sweep_forward_only()) is None:
                 self.review(False)
             return failure
-        for k in range(count):
+        for k in range(count if self.width == 1 else (count + self.width - 1) // self.width):
             if k and not core.stage(self.call, k - 1):
                 raise MemoryError()
-            if self.direction_count:
+            if self.width > 1:
+                self.pack(k * self.width, count)
+            elif self.direction_count:
                 self.aim(k)
             if self.has_direct_results and commits and count == 1:
                 self.redirect(<object>outs[0])
@@ -213,7 +225,10 @@ cdef class Runner(Request):
             self.directions.clear()
             for _ in range(self.direction_count):
                 self.directions.append(None)
-            self.aim(0)
+            if self.width > 1:
+                self.pack(0, 1)
+            else:
+                self.aim(0)
         return self.sweep(True, False)
 
     cdef inline object sweep(self, bint forward, bint reverse):
@@ -265,6 +280,21 @@ cdef class Runner(Request):
                 inputs[k] = self.directions.arrays[first + k].data
             else:
                 inputs[k] = self.dense_data(k, <object>self.directions.items[first + k])
+        return 0
+
+    cdef int pack(self, Py_ssize_t first, Py_ssize_t count) except -1:
+        """Fill the lanes with directions from `first` on. Those past `count` repeat the last."""
+        cdef Py_ssize_t k, lane, which
+        cdef void* source = NULL
+        cdef cnp.ndarray lanes
+        for k in range(self.direction_count):
+            lanes = <cnp.ndarray>self.packed[k]
+            self.binding.inputs[self.first_direction + k] = cnp.PyArray_DATA(lanes)
+            for lane in range(self.width):
+                if first + lane < count:
+                    which = (first + lane) * self.direction_count + k
+                    source = self.dense_data(k, <object>self.directions.items[which])
+                fill_lane(lanes, lane, self.width, source)
         return 0
 
     cdef void* dense_data(self, Py_ssize_t k, given) except? NULL:
@@ -361,6 +391,17 @@ cdef class Runner(Request):
             self.journal = None
         if self.warned:
             self.warned.clear()
+
+
+cdef void fill_lane(cnp.ndarray lanes, Py_ssize_t lane, Py_ssize_t width, void* source) noexcept:
+    cdef Py_ssize_t k, size = cnp.PyArray_SIZE(lanes) // width
+    cdef void* to = cnp.PyArray_DATA(lanes)
+    if cnp.PyArray_TYPE(lanes) == cnp.NPY_FLOAT64:
+        for k in range(size):
+            (<double*>to)[k * width + lane] = (<double*>source)[k]
+    else:
+        for k in range(size):
+            (<float*>to)[k * width + lane] = (<float*>source)[k]
 
 
 cdef inline object output_at(position, tuple args, returned):

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from pyad.call.arguments.selection import RETURN, Default, Selector
 from pyad.call.plan.plans import DERIVATIVE
 from pyad.call.plan.prep_spec import PrepSpec
-from pyad.call.plan.trees import Pytree, Tree
+from pyad.call.plan.trees import Pytree
 from pyad.call.run.engine import Engine
 from pyad.call.run.engine_cache import one_shot_engine
 from pyad.call.run.saved_forward import SavedForward, after_forward_sweep
@@ -137,17 +137,19 @@ def linear_operator(
             "Pass the real and imaginary parts separately, or use a pullback or a pushforward."
         )
 
-    def jacobian_product(sweep: Sweep, tree: Tree, vector: np.ndarray) -> np.ndarray:
-        if np.iscomplexobj(vector):  # as an eigensolver gives
-            return jacobian_product(sweep, tree, vector.real) + 1j * jacobian_product(
-                sweep, tree, vector.imag
-            )
-        direction = tuple(split(np.ravel(vector), tree, "the vector"))
-        return flattened(saved.sweep(engine, sweep, (direction,), (None,))[0], dtype)
+    def product(sweep: Sweep, vectors: np.ndarray) -> np.ndarray:
+        """Of the Jacobian or its transpose with one vector, or with each column of a matrix."""
+        vectors = np.asarray(vectors.toarray() if hasattr(vectors, "toarray") else vectors)
+        if np.iscomplexobj(vectors):  # as an eigensolver gives
+            return product(sweep, vectors.real) + 1j * product(sweep, vectors.imag)
+        given, found = (rows, columns) if sweep.is_reverse else (columns, rows)
+        directions = tuple(tuple(split(v, given, "the vector")) for v in np.atleast_2d(vectors.T))
+        result = np.empty((found.size, len(directions)), dtype, "F")
+        derivatives = saved.sweep(engine, sweep, directions, (None,) * len(directions))
+        for column, leaves in zip(result.T, derivatives, strict=True):
+            column[...] = flattened(leaves, dtype)
+        return result
 
-    return linalg.LinearOperator(
-        (rows.size, columns.size),
-        matvec=functools.partial(jacobian_product, PUSHFORWARD, columns),
-        rmatvec=functools.partial(jacobian_product, PULLBACK, rows),
-        dtype=dtype,
-    )
+    forward, reverse = functools.partial(product, PUSHFORWARD), functools.partial(product, PULLBACK)
+    shape = rows.size, columns.size
+    return linalg.LinearOperator(shape, forward, reverse, forward, dtype, reverse)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Unpack
 
 from pyad import _core
@@ -18,6 +19,9 @@ from pyad.options import OptionKeywords, documents_options
 from pyad.params import Params
 from pyad.support.extras import require
 
+_USUAL_COLOURS = 8
+"""A sparse matrix is planned before its pattern is known."""
+
 
 def for_matrix(plan: Plan) -> Plan:
     """The same plan, over flat tuples of real arrays."""
@@ -28,7 +32,9 @@ def for_matrix(plan: Plan) -> Plan:
             "Jacobians and Hessians take real inputs and outputs.\n"
             "Pass the real and imaginary parts separately, or use a pullback or a pushforward."
         )
-    return replace(plan, directions=directions, derivatives=derivatives, uses_buffers=False)
+    count = directions.size if plan.sparsity is None else min(directions.size, _USUAL_COLOURS)
+    plan = replace(plan, directions=directions, derivatives=derivatives, uses_buffers=False)
+    return replace(plan, matrix_directions=count)
 
 
 def derive_jacobian(plan: Plan) -> Plan:
@@ -45,12 +51,23 @@ def by_colours(plan: Plan, rows: Tree, of: list[int]) -> Plan:
     """The Jacobian of the results `of`, which have the structure `rows`, by coloured tangents."""
     require("scipy", "`sparse=True`")
     sparsity = Sparsity(plan.function, plan.wrt_inputs, of)
-    return for_matrix(replace(plan.with_tangents(sparsity.tangent, rows), sparsity=sparsity))
+    tangent = plan.function.fingerprinted(plan.wrt_inputs, of).tangent(plan.wrt_inputs, of)
+    return for_matrix(replace(plan.with_tangents(tangent, rows), sparsity=sparsity))
+
+
+def _by_coloured_rows(sparsity: Sparsity, plan: Plan) -> Plan:
+    function = plan.function.fingerprinted(plan.wrt_inputs, plan.output_results)
+    plan = replace(plan, function=function, sparsity=sparsity, give_up=sparsity.give_up_rows)
+    return for_matrix(derive_pullback(plan))
 
 
 def derive_sparse_jacobian(plan: Plan) -> Plan:
     plan.require_float_outputs()
-    return by_colours(plan, plan.outputs, plan.output_results)
+    by_columns = by_colours(plan, plan.outputs, plan.output_results)
+    sparsity = by_columns.sparsity
+    assert sparsity is not None
+    sparsity.by_rows = partial(_by_coloured_rows, sparsity)
+    return by_columns
 
 
 class JacobianPrep(Prep):

@@ -150,19 +150,28 @@ def gradient(f: Callable[..., Any], /, *args: object, **keywords: Any) -> Any:
 
 
 @_operator
-def pushforward(
+def value_and_pushforward(
     f: Callable[..., Any],
     /,
     *args: object,
-    tangent: Pytree,
+    tangent: Pytree = MISSING,
+    tangents: Iterable[Pytree] | None = None,
     out: Pytree = None,
     outputs: Selector | Default = Default.OUTPUTS,
     wrt: Selector | Params | None = None,
     **options: Unpack[OptionKeywords],
-) -> Any:
-    """`prepare_pushforward` and `PushforwardPrep.pushforward` in one call."""
+) -> tuple[Any, Any]:
+    """`prepare_pushforward` and `PushforwardPrep.value_and_pushforward` in one call."""
     engine, args = _engine(derive_pushforward, f, args, outputs, wrt, options)
-    return PushforwardPrep(engine).pushforward(*args, tangent=tangent, out=out)
+    prep = PushforwardPrep(engine)
+    return prep.value_and_pushforward(*args, tangent=tangent, tangents=tangents, out=out)
+
+
+@_operator
+@_takes_keywords_of(value_and_pushforward)
+def pushforward(f: Callable[..., Any], /, *args: object, **keywords: Any) -> Any:
+    """As `value_and_pushforward`, but return the outputs' tangent alone."""
+    return value_and_pushforward(f, *args, **keywords)[1]
 
 
 @_operator

@@ -5,11 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
+from pyad.call._fast import MISSING
 from pyad.call.plan.plans import DERIVATIVE, PRIMAL
 from pyad.call.plan.prep_spec import PrepSpec
+from pyad.call.plan.trees import Pytree
 from pyad.call.plan.variant_cache import Miss
 from pyad.call.run.engine import Engine
 from pyad.call.run.explain import explain, summary
+from pyad.errors import PreparationMismatchError
 from pyad.operators.nested import subroutines  # noqa: F401 (it registers an override)
 from pyad.operators.nested.nesting import NestedEngine
 from pyad.record import OVERRIDES
@@ -95,6 +98,21 @@ class Prep(Prepared):
     def __call__(self, *args: object) -> Any:
         """Run `f` alone, with the effects and the return value of `f(*args)`."""
         return self._engine.call(PRIMAL, args, None, None, None)[0]
+
+
+def several_directions(
+    name: str, one: Pytree, several: Any, out: Pytree
+) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """The seeds or tangents of a call that has anything but `one`, and an `out` for each."""
+    if (one is MISSING) == (several is None):
+        raise TypeError(f"Pass either `{name}`, or `{name}s` for several.")
+    listed = tuple(several)
+    outs = (None,) * len(listed) if out is None else tuple(out)
+    if len(outs) != len(listed):
+        raise PreparationMismatchError(
+            f"`out` needs an entry for each of the {len(listed)} {name}s, but it has {len(outs)}."
+        )
+    return listed, outs
 
 
 def _trace_method(

@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from pyad.call._fast import MISSING, PullbackCalls
+from pyad.call._fast import PullbackCalls
 from pyad.call.arguments.selection import Default, Selector
 from pyad.call.plan.plans import DERIVATIVE, Plan
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Pytree
-from pyad.errors import PreparationMismatchError
-from pyad.operators.prep import Prep
+from pyad.operators.prep import Prep, several_directions
 from pyad.options import OptionKeywords, documents_options
 from pyad.params import Params
 
@@ -23,19 +22,6 @@ def derive_pullback(plan: Plan) -> Plan:
 def reverse(plan: Plan) -> Plan:
     adjoint = plan.adjoint(plan.wrt_inputs, plan.output_results)
     return replace(adjoint, directions=plan.outputs, direction_name="seed")
-
-
-def several_seeds(seed: Pytree, seeds: Any, out: Pytree) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-    """The seeds of a call that has anything but one `seed`, and an `out` for each."""
-    if (seed is MISSING) == (seeds is None):
-        raise TypeError("Pass either `seed`, or `seeds` for several.")
-    listed = tuple(seeds)
-    outs = (None,) * len(listed) if out is None else tuple(out)
-    if len(outs) != len(listed):
-        raise PreparationMismatchError(
-            f"`out` needs an entry for each of the {len(listed)} seeds, but it has {len(outs)}."
-        )
-    return listed, outs
 
 
 class PullbackPrep(PullbackCalls, Prep):
@@ -68,7 +54,7 @@ class PullbackPrep(PullbackCalls, Prep):
         out: Pytree,
         args_to_zero: Sequence[bool] | None,
     ) -> tuple[Any, Any]:
-        listed, outs = several_seeds(seed, seeds, out)
+        listed, outs = several_directions("seed", seed, seeds, out)
         return self._engine.call_each(DERIVATIVE, args, listed, outs, args_to_zero)
 
     @property

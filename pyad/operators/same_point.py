@@ -14,8 +14,8 @@ from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Pytree
 from pyad.call.run.engine import Engine
 from pyad.call.run.saved_forward import SavedForward, after_forward_sweep
-from pyad.operators.prep import Prep, Stats
-from pyad.operators.pullbacks import derive_pullback, several_seeds
+from pyad.operators.prep import Prep, Stats, several_directions
+from pyad.operators.pullbacks import derive_pullback
 from pyad.options import OptionKeywords, documents_options
 from pyad.params import Params
 from pyad.recording.journal import Journal
@@ -76,7 +76,7 @@ class SamePointPullbackPrep(Prep):
         if seeds is None and seed is not MISSING:
             return self._snapshot.saved.sweep(self._engine, DERIVATIVE, (seed,), (out,))[0]
         return self._snapshot.saved.sweep(
-            self._engine, DERIVATIVE, *several_seeds(seed, seeds, out)
+            self._engine, DERIVATIVE, *several_directions("seed", seed, seeds, out)
         )
 
     @property

@@ -5,20 +5,23 @@ import linecache
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
 from pyad import _core
+from pyad.call.plan.batching import Batches
 from pyad.call.plan.compiler import Compiler
 from pyad.call.plan.outcome import Outcome
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.sparsity import Sparsity
 from pyad.call.plan.trees import Tree
 from pyad.call.plan.variant import Variant
-from pyad.errors import NotDifferentiableError, UnsupportedError
+from pyad.errors import MemoryLimitError, NotDifferentiableError, UnsupportedError
 from pyad.record.lock import RECORDING
 from pyad.recording.recording import Recording
+
+_T = TypeVar("_T")
 
 PRIMAL, DERIVATIVE = 0, 1
 
@@ -63,11 +66,20 @@ class Plan:
     uses_buffers: bool = False
     """Whether derivatives that have no `out` go through the prep's cotangent buffers."""
     sparsity: Sparsity | None = None
+    matrix_directions: int = 0
+    """For a matrix, about how many directions each call has."""
+
+    # For a plan that is only a faster form of another.
+    width: int = 1
+    """The directions in a sweep. Several are a last axis of each seed, tangent and derivative."""
+    give_up: Callable[[], None] | None = None
+    """Has `plan_of` choose a plainer plan, since this one doesn't fit in memory."""
 
     # What `plan_of` adds, so that it can be called. A nested operator's plan is only inlined.
     variant: Variant = field(init=False)
     outcome: Outcome = field(init=False)
     compiler: Compiler = field(init=False)
+    batches: Batches = field(init=False)
     rederive: Callable[[_core.Function], "Plan"] = field(init=False)
     """Applies the same operator to a rewriting of `outcome.function`."""
 
@@ -106,8 +118,30 @@ class Plan:
             )
 
 
-def plan_of(variant: Variant, mode: Mode) -> Plan:
-    """The variant's plan for `mode`, which is made the first time."""
+def plan_of(variant: Variant, mode: Mode, count: int = 1) -> Plan:
+    """The variant's best plan for `mode` and so many directions, which is made the first time."""
+    plan = _cached_plan(variant, mode)
+    if plan.sparsity is not None and (by_rows := plan.sparsity.better_operator):
+        try:
+            plan = _cached_plan(variant, by_rows)
+        except UnsupportedError:  # a rule may serve one mode alone
+            plan.sparsity.give_up_rows()
+    return plan.batches.plan_for(plan.matrix_directions or count)
+
+
+def with_plan_that_fits(variant: Variant, mode: Mode, count: int, job: Callable[[Plan], _T]) -> _T:
+    """Give `job(plan)`, for the best plan with which it doesn't run out of memory."""
+    while True:
+        plan = plan_of(variant, mode, count)
+        try:
+            return job(plan)
+        except MemoryLimitError:
+            if plan.give_up is None:
+                raise
+            plan.give_up()
+
+
+def _cached_plan(variant: Variant, mode: Mode) -> Plan:
     if mode not in variant.plans:
         with RECORDING:  # deriving a library's routine records its rule
             if mode not in variant.plans:
@@ -130,7 +164,7 @@ def _new_plan(variant: Variant, mode: Mode) -> Plan:
         plan = derive(outcome.function)
     plan.variant, plan.outcome, plan.rederive = variant, outcome, derive
     buffer_bytes = sum(leaf.nbytes for leaf in wrt.leaves) * plan.uses_buffers
-    plan.compiler = Compiler(variant, plan, buffer_bytes)
+    plan.compiler, plan.batches = Compiler(variant, plan, buffer_bytes), Batches(plan)
     return plan
 
 

@@ -10,15 +10,15 @@ from time import perf_counter
 from typing import Any, TypeAlias
 
 from pyad import _core
-from pyad.call._fast import Binding, Dispatcher, Runner
-from pyad.call.plan.plans import DERIVATIVE, Mode, plan_of
+from pyad.call._fast import Binding, Dispatcher, Runner, steady_slot
+from pyad.call.plan.plans import DERIVATIVE, Mode, Plan, with_plan_that_fits
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Pytree
 from pyad.call.plan.variant import Variant
 from pyad.call.plan.variant_cache import Failure, Miss, VariantCache
 from pyad.call.run.peers import OpenCall, Peers, in_step, refuse_matrix
 from pyad.call.run.workspace import Workspace
-from pyad.errors import UnsupportedError
+from pyad.errors import MemoryLimitError, UnsupportedError
 from pyad.record.lock import RECORDING
 from pyad.record.tracebacks import ShortTraceback
 from pyad.recording.journal import Journal
@@ -34,6 +34,7 @@ class _Call:
     """A call that is looking for its variant."""
 
     mode: Mode
+    count: int
     args: tuple[Any, ...]
     journal: Journal
     tried: set[Variant] = dataclasses.field(default_factory=set)
@@ -98,11 +99,9 @@ class Engine(Dispatcher):
                 if variant is not None:  # or else `f` needs an effect's result, and so a call
                     variant.is_hot = True
                     self._note_miss(None, variant, expected=True)
-                    plan = plan_of(variant, mode)
-                    program = plan.compiler.fit()
-                    plan.compiler.compile(program)
+                    with_plan_that_fits(variant, mode, 1, _fit_and_compile)
             if variant is not None:
-                self._promote(mode, self._runner(variant, mode))
+                self._promote(mode, 1, self._runner(variant, mode, 1))
         self.prepare_seconds = perf_counter() - start
         # This is no error, since the examples may be placeholders for data that avoids the arm.
         if variant is not None and (refusal := variant.recording.refusal_of_examples):
@@ -119,11 +118,16 @@ class Engine(Dispatcher):
         attempt: Attempt,
         failure: Failure | None = None,
         *,
+        count: int = 1,
         journal: Journal | None = None,
     ) -> Runner:
-        """A bound runner on which `attempt` has succeeded. `failure` is the steady runner's."""
-        call = _Call(mode, args, journal or Journal(args))
-        runner = self.steady[mode] if isinstance(mode, int) and failure is not None else None
+        """A bound runner on which `attempt`, with `count` directions, has succeeded.
+
+        `failure` is the steady runner's.
+        """
+        call, runner = _Call(mode, count, args, journal or Journal(args)), None
+        if isinstance(mode, int) and failure is not None:
+            runner = self.steady[steady_slot(mode, count)]
         attempt = partial(in_step, attempt, has_values=False)
         with ShortTraceback(), OpenCall(self.peers, args) as open_call:
             while True:
@@ -132,17 +136,17 @@ class Engine(Dispatcher):
                 runner = self._known(call, again) or self._known_or_new(call, again)
                 if (failure := self._attempt(runner, attempt, call.journal)) is None:
                     open_call.undo = runner.release
-                    self._promote(mode, runner)
+                    self._promote(mode, count, runner)
                     return runner
 
     def sweep(
-        self, variant: Variant, mode: Mode, attempt: Attempt, journal: Journal | None
+        self, variant: Variant, mode: Mode, count: int, attempt: Attempt, journal: Journal | None
     ) -> Runner:
         """As `search`, for an `attempt` that brings inputs at which `variant` is known to hold."""
         attempt = partial(in_step, attempt, has_values=True)
         with ShortTraceback(), OpenCall(self.peers, ()) as open_call:
             while True:
-                runner = self._runner(variant, mode)
+                runner = self._runner(variant, mode, count)
                 if (failure := self._attempt(runner, attempt, journal)) is None:
                     open_call.undo = runner.release
                     return runner
@@ -158,11 +162,17 @@ class Engine(Dispatcher):
         def build(engine: Engine) -> tuple[Any, Any]:
             jacobian_builder = engine.workspace.jacobian_builder
 
-            def attempt(runner: Runner) -> Failure | None:
+            def attempt(runner: Runner, may_stop: bool) -> Failure | None:
                 refuse_matrix(runner)
-                return jacobian_builder(runner.plan).attempt(runner)
+                plan, kept = runner.plan, engine.variant_cache.variants
+                may_stop &= plan.variant in kept and not plan.recording.has_effects
+                return jacobian_builder(plan).attempt(runner, may_stop=may_stop)
 
-            runner = engine.search(DERIVATIVE, args, attempt)
+            runner = engine.search(DERIVATIVE, args, partial(attempt, may_stop=True))
+            if jacobian_builder(runner.plan).has_stopped:
+                runner.release()
+                del runner
+                runner = engine.search(DERIVATIVE, args, partial(attempt, may_stop=False))
             try:
                 matrix, last_steps = jacobian_builder(runner.plan).outcome(runner, out)
                 return runner.commit(args, last_steps), matrix
@@ -173,7 +183,7 @@ class Engine(Dispatcher):
 
     def recover(self) -> None:
         """Forget the arenas, for a fork has left behind the thread that was in one."""
-        self.steady[:] = None, None
+        self.steady[:] = [None] * len(self.steady)
         self.workspace.drop_arenas()
 
     def _set_aside(self, call: _Call, runner: Runner, failure: Any) -> Variant | None:
@@ -205,7 +215,7 @@ class Engine(Dispatcher):
         return self.variant_cache.locked(call.args, find)
 
     def _bound(self, variant: Variant, call: _Call) -> Runner | None:
-        runner = self.workspace.runners.get(variant.plans.get(call.mode))  # type: ignore[arg-type]
+        runner = next((r for p, r in self.workspace.runners.items() if p.variant is variant), None)
         # A variant gets a program and an arena only once its guards are known to hold.
         binding = (
             runner.binding if runner else Binding(variant, len(variant.recording.function.inputs))
@@ -215,7 +225,7 @@ class Engine(Dispatcher):
             return None
         binding.release()
         del runner
-        runner = self._runner(variant, call.mode)
+        runner = self._runner(variant, call.mode, call.count)
         return runner if runner.binding.bind(call.args) else None
 
     def _record(self, call: _Call) -> Runner:
@@ -260,8 +270,9 @@ class Engine(Dispatcher):
             "decide a branch there. Use a prep's own calls, which run both sweeps at once."
         )
 
-    def _runner(self, variant: Variant, mode: Mode) -> Runner:
-        runner = self.workspace.runner(plan_of(variant, mode), self.variant_cache.variants)
+    def _runner(self, variant: Variant, mode: Mode, count: int) -> Runner:
+        make = partial(self.workspace.runner, kept=self.variant_cache.variants)
+        runner = with_plan_that_fits(variant, mode, count, make)
         held = self.workspace.runners.values()
         self.steady[:] = [other if other in held else None for other in self.steady]
         return runner
@@ -269,15 +280,20 @@ class Engine(Dispatcher):
     def _outgrew(self, runner: Runner) -> None:
         self.workspace.runners.pop(runner.plan, None)
         self.steady[:] = [None if other is runner else other for other in self.steady]
-        runner.plan.compiler.outgrew(runner.program)
+        try:
+            runner.plan.compiler.outgrew(runner.program)
+        except MemoryLimitError:
+            if runner.plan.give_up is None:
+                raise
+            runner.plan.give_up()
 
-    def _promote(self, mode: Mode, runner: Runner) -> None:
+    def _promote(self, mode: Mode, count: int, runner: Runner) -> None:
         """Make this the first to be tried."""
         variant = self.latest = runner.plan.variant
         is_kept, compiler = self.variant_cache.promote(variant), runner.plan.compiler
         needs_python = compiler.is_warming or compiler.progress or variant.recording.has_effects
         if isinstance(mode, int):
-            self.steady[mode] = runner if is_kept and not needs_python else None
+            self.steady[steady_slot(mode, count)] = runner if is_kept and not needs_python else None
 
     def _note_miss(self, miss: Miss | None, variant: Variant, *, expected: bool) -> None:
         if uncacheable := variant.recording.uncacheable:
@@ -297,3 +313,8 @@ class Engine(Dispatcher):
                 "it."
             )
             warnings.warn_explicit(message, RuntimeWarning, miss.file, miss.line)
+
+
+def _fit_and_compile(plan: Plan) -> None:
+    program = plan.compiler.fit()
+    plan.compiler.compile(program)

@@ -63,6 +63,8 @@ def explain(engine: Engine, mode: int) -> Report:
         f"{variant_cache.recordings} recorded, {len(variant_cache.variants)} kept"
     )
     notes = [*_slow(program, recording), *_largest(program, variant.routine_memory)]
+    if plan.batches.verdict:
+        notes.append(plan.batches.verdict)
     if miss := variant_cache.last_miss:
         notes.append(f"Last miss: {_place(miss.file, miss.line)}: {miss.cause}")
     tables = [*_reverse_memory(program)] if plan.has_reverse else []

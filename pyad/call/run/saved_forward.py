@@ -95,7 +95,7 @@ class SavedForward(NamedTuple):
             return runner.attempt(directions, outs, None, not has_tape)
 
         def job(engine: Engine) -> tuple[Any, ...]:
-            runner = engine.sweep(variant, mode, attempt, self.forward_inputs.journal)
+            runner = engine.sweep(variant, mode, len(outs), attempt, self.forward_inputs.journal)
             try:
                 runner.tape_serial = self.serial
                 derivatives = tuple(runner.derivative(k, out) for k, out in enumerate(outs))
