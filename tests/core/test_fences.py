@@ -12,6 +12,7 @@ from check import check_case
 from fences import SIDES, fenced
 from programs import NAMES, load
 
+import pyad.call.plan.plans  # noqa: F401  (its annotations need the real `Program`)
 from pyad import _core as core
 
 OVERRUN = """
