@@ -330,6 +330,8 @@ class Function:
         """
     def reporting(self, routine: _Routine) -> Function:
         """Call `routine([fraction], [])` now and then, as the outermost loops run."""
+    def timed(self, unoptimised: Function) -> tuple[Function, Timers]:
+        """Add timers to a program's function, which was optimised from `unoptimised`."""
     def literal(self) -> Function:
         """The same function, whose loops and shapes the transforms keep as they were recorded."""
     def silent(self) -> Function:
@@ -389,6 +391,12 @@ class Function:
         of cotangents. A failed check raises `ValueError`.
         """
 
+class Timers:
+    """The times of the runs of a `timed` function, of which only one may run at once."""
+
+    def take_seconds(self) -> list[tuple[str, int, int, float]]:
+        """Files, lines, sweeps and seconds since the last call. Sweep 2 is forward code rerun."""
+
 class PassLog:
     """The passes that a thread has run since `exchange_pass_log` gave it this log."""
 
@@ -428,6 +436,7 @@ class Program:
     ) -> None:
         """With `vector_bytes` of 0 it is left unfused, for the interpreter.
 
+        A function that is another program's is not optimised again.
         `fences` puts memory that can't be touched on that side of each array in the arena.
         A block of more than `piece_size` operations is compiled in pieces.
         A result of fewer than `direct_bytes` is always copied out of the arena.
@@ -504,6 +513,9 @@ class Arena:
         """The `pyad_cache*` for the C API."""
     @property
     def bytes(self) -> int: ...
+    @property
+    def tape_bytes(self) -> int:
+        """Those of `bytes` that are in tapes that grow."""
     @property
     def redirections(self) -> int:
         """How many results its runs have been given other memory for, in all."""

@@ -8,6 +8,7 @@
 #include "ir/dependence.h"
 #include "ir/use_def.h"
 #include "ir/walk.h"
+#include "passes/fused_lines.h"
 
 namespace pyad::passes {
 namespace {
@@ -83,8 +84,7 @@ Statement merge(Members members) {
   for (const Statement* member : members) {
     Store store = member->as<Assign>()->store();
     store.value = current(store.value);
-    if (!std::ranges::count(kernel.fused_lines, member->source))
-      kernel.fused_lines.push_back(member->source);
+    add_lines(kernel, *member);
     if (!is_private(store, members)) {
       kernel.stores.push_back(std::move(store));
       continue;

@@ -5,6 +5,7 @@
 #include "ir/liveness.h"
 #include "ir/use_def.h"
 #include "ir/walk.h"
+#include "passes/fused_lines.h"
 
 namespace pyad::passes {
 namespace {
@@ -318,6 +319,7 @@ class Inliner {
       int64_t copies = 0;
       if (!replace_uses(q, buffer, [&](const Expr& use) { return ++copies, value_at(value, use); }))
         continue;
+      for (size_t k : {q, p}) add_lines(*block_[q].as<Assign>(), block_[k]);
       costs_[q] += copies * (costs_[p] - 1);
       readers.erase(q);
       for (const Node* load : value->loads) readers_[load->buffer].insert(q);
@@ -334,7 +336,8 @@ class Inliner {
     Assign& assign = *block_[p].as<Assign>();
     const Buffer old = assign.store().buffer();
     const Expr moved = each(local_like(old, bounds_of(domain)));
-    assign = {domain, {{moved, Mode::Set, value_at(assign.store().value, use.load)}}};
+    assign = {
+        domain, {{moved, Mode::Set, value_at(assign.store().value, use.load)}}, assign.fused_lines};
     specialise_to_domain(assign);
     for (size_t q : readers_[old]) substitute(block_[q], old, moved);
   }

@@ -6,6 +6,7 @@
 #include "passes/pipeline.h"
 #include "passes/slicing.h"
 #include "passes/tentative.h"
+#include "passes/timers.h"
 #include "python/bindings.h"
 #include "runtime/arena.h"
 #include "runtime/elements.h"
@@ -48,6 +49,22 @@ Function reporting(Function function, py::object callable) {
   auto report = std::make_shared<Routine>(python_routine("progress", std::move(callable)));
   report->has_effect = report->is_observer = true;
   return passes::with_progress(std::move(function), report);
+}
+
+auto timed(Function function, const Function& unoptimised) {
+  auto timers = passes::add_timers(function, unoptimised);
+  return std::pair(std::move(function), std::move(timers));
+}
+
+py::list take_seconds(passes::Timers& timers) {
+  py::list rows;
+  for (auto& [shares, seconds] : timers.spans) {
+    for (const auto& [source, sweep, amount] : shares)
+      rows.append(file_and_line(source) +
+                  py::make_tuple(static_cast<int>(sweep), amount * seconds));
+    seconds = 0;
+  }
+  return rows;
 }
 
 Function literal(Function function) {
@@ -152,6 +169,7 @@ void bind_functions(py::module_& module) {
            "open_loops"_a = "none", "only"_a = std::vector<Buffer>(), "forced"_a = std::pair(0, 0),
            "is_final"_a = false, kInterruptible)
       .def("reporting", reporting, "routine"_a, kInterruptible)
+      .def("timed", timed, "unoptimised"_a, kInterruptible)
       .def("literal", literal)
       .def("silent", silent)
       .def("tentative", tentative, "trips"_a, py::kw_only(), "runs_python"_a)
@@ -163,6 +181,9 @@ void bind_functions(py::module_& module) {
       .def("pattern", pattern, "wrt"_a, "of"_a, "inputs"_a)
       .def("pullback_source", pullback_source, "wrt"_a, "seeded"_a, kInterruptible)
       .def("__str__", [](const Function& function) { return print(function); });
+
+  py::class_<passes::Timers, std::shared_ptr<passes::Timers>>(module, "Timers")
+      .def("take_seconds", take_seconds);
 
   py::class_<PassLog, std::shared_ptr<PassLog>>(module, "PassLog")
       .def(py::init([](bool verifies, bool prints) { return PassLog{verifies, prints}; }),

@@ -263,6 +263,7 @@ void bind_programs(py::module_& module) {
           "handle",
           [](Arena& c) { return reinterpret_cast<uintptr_t>(static_cast<pyad_cache*>(&c)); })
       .def_property_readonly("bytes", &Arena::bytes)
+      .def_property_readonly("tape_bytes", [](Arena& c) { return c.frame().tape_bytes(); })
       .def_property_readonly("redirections", &Arena::redirections)
       .def(
           "redirect",

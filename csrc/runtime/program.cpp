@@ -11,8 +11,10 @@ using namespace ir;
 
 Program::Program(Function function, const passes::Options& options, passes::Fences fences,
                  int64_t direct_bytes)
-    : untuned_(passes::optimise(std::move(function), options)),
-      function_(passes::tune(untuned_, options)),
+    // A function that is already scheduled is another program's, with timers added.
+    : untuned_(function.phase == Phase::Scheduled ? function : passes::optimise(function, options)),
+      function_(function.phase == Phase::Scheduled ? std::move(function)
+                                                   : passes::tune(untuned_, options)),
       plan_(passes::plan_memory(function_, fences, direct_bytes)) {
   for_each_statement(function_, [&](const Statement& statement) {
     if (const auto* call = statement.as<Call>()) call_sites_.emplace_back(*call, statement.source);

@@ -10,6 +10,7 @@ from pyad.call.arguments.signature import describe
 from pyad.call.plan.plans import DERIVATIVE
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.run.engine_cache import selection_key
+from pyad.call.run.profile import Profile
 from pyad.operators.gradients import GradientPrep, derive_gradient, derive_gradient_with_aux
 from pyad.operators.nested.nesting import NestedEngine
 from pyad.operators.transformed import TransformedFunction
@@ -55,6 +56,11 @@ class GradientFunction(TransformedFunction[Settings]):
         except Exception as error:
             hide_internal_frames(error)
             raise
+
+    def profile(self, /, *args: object, **keywords: object) -> Profile:
+        """Time a call with these arguments by source line, as a prep's `profile` does."""
+        engine, args = self._engine_and_arguments(self.__wrapped__, args, keywords)
+        return GradientPrep(engine).profile(*args)
 
     def __repr__(self) -> str:
         operator = "value_and_grad" if self._settings.gives_value else "grad"

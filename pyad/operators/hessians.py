@@ -64,6 +64,7 @@ class HessianPrep(Prep):
     """The Hessian of a function, from `prepare_hessian`."""
 
     _nestable = ("hessian",)
+    _builds_matrix = True
 
     def hessian(self, *args: object, out: Pytree = None) -> Any:
         """Return the Hessian over the flattened `wrt`, in `out` if that is given."""

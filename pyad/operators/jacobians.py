@@ -74,6 +74,7 @@ class JacobianPrep(Prep):
     """The value and Jacobian of a function, from `prepare_jacobian`."""
 
     _nestable = ("value_and_jacobian", "jacobian")
+    _builds_matrix = True
 
     def value_and_jacobian(self, *args: object, out: Pytree = None) -> tuple[Any, Any]:
         """Return the outputs, as `f` leaves them, and the Jacobian, in `out` if that is given."""

@@ -12,6 +12,7 @@ from pyad.call.plan.trees import Pytree
 from pyad.call.plan.variant_cache import Miss
 from pyad.call.run.engine import Engine
 from pyad.call.run.explain import explain, summary
+from pyad.call.run.profile import Profile, profile, sweeps_for
 from pyad.errors import PreparationMismatchError
 from pyad.operators.nested import subroutines  # noqa: F401 (it registers an override)
 from pyad.operators.nested.nesting import NestedEngine
@@ -82,6 +83,7 @@ class Prep(Prepared):
     """A function that is ready to run, on arguments that each call brings."""
 
     _nestable: ClassVar[tuple[str, ...]] = ()
+    _builds_matrix: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         """Inside a recording, a prep's calls nest as one-shot operators do."""
@@ -98,6 +100,17 @@ class Prep(Prepared):
     def __call__(self, *args: object) -> Any:
         """Run `f` alone, with the effects and the return value of `f(*args)`."""
         return self._engine.call(PRIMAL, args, None, None, None)[0]
+
+    def profile(self, *args: object, **keywords: Any) -> Profile:
+        """Time a call, and report its time and memory by source line.
+
+        It takes the keywords of a call, but writes neither the outputs nor an `out`. With no seed
+        or tangent, that is all ones. Effects happen once. The report displays as a table, and each
+        of its `rows` has `file`, `line`, `forward_seconds`, `reverse_seconds`,
+        `recomputed_seconds` and `bytes`.
+        """
+        attempt = sweeps_for(keywords, builds_matrix=self._builds_matrix)
+        return self._engine.exclusively(lambda engine: profile(engine, self._mode, args, attempt))
 
 
 def several_directions(

@@ -56,12 +56,17 @@ class TransformedFunction(abc.ABC, Generic[_S]):
         self, mode: int, function: object, args: tuple[Any, ...], keywords: dict[str, object]
     ) -> tuple[Any, Any]:
         """The value and the derivative, from the engine that records `function`."""
+        engine, args = self._engine_and_arguments(function, args, keywords)
+        return engine.call(mode, args, None, None, None)
+
+    def _engine_and_arguments(
+        self, function: object, args: tuple[Any, ...], keywords: dict[str, object]
+    ) -> tuple[Engine, tuple[Any, ...]]:
         form: Hashable = len(args)
         if keywords:
             form, args = (form, *keywords), (*args, *keywords.values())
         engine = self._latest = self._owned.get(form) or self._engine(form, args, tuple(keywords))
-        args = engine.variant_cache.spec.completed(function, args)
-        return engine.call(mode, args, None, None, None)
+        return engine, engine.variant_cache.spec.completed(function, args)
 
     def _engine(self, form: Hashable, args: tuple[Any, ...], keywords: tuple[str, ...]) -> Engine:
         f, settings = self.__wrapped__, self._settings

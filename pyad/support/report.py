@@ -10,6 +10,7 @@ import html
 import linecache
 import os
 import re
+import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,16 +21,19 @@ _INDENT, _GAP = "  ", "  "
 _NARROWEST_LAST_COLUMN = 30
 
 # Colours are inherited or translucent, so they suit a light theme and a dark one alike.
+# Jupyter's own rules for tables are more specific than these, hence the `!important`.
 _STYLE = """<style>
 .pyad-report {line-height: 1.4}
 .pyad-report p {margin: .2em 0}
 .pyad-report summary {cursor: pointer; font-weight: 600; margin-top: .4em; display: list-item}
 .pyad-report small {font-weight: 400; opacity: .7}
 .pyad-report table {border-collapse: collapse; margin: .2em 0 .2em 1em; table-layout: auto}
-.pyad-report table tr, .pyad-report table code {background: none; color: inherit}
-.pyad-report table th, .pyad-report table td {text-align: left; vertical-align: top;
-  padding: .15em .7em; white-space: pre-wrap; border-bottom: 1px solid rgba(128, 128, 128, .25)}
-.pyad-report table .number {text-align: right; white-space: nowrap}
+.pyad-report table tr, .pyad-report table code {background: none !important; color: inherit}
+.pyad-report code {padding: 0 !important}
+.pyad-report table th, .pyad-report table td {padding: .15em .7em;
+  text-align: left !important; vertical-align: top !important;
+  white-space: pre-wrap; border-bottom: 1px solid rgba(128, 128, 128, .25)}
+.pyad-report table .number {text-align: right !important; white-space: nowrap}
 .pyad-report .share {display: block; min-width: 5em;
   background: linear-gradient(to right, rgba(230, 120, 40, .45) var(--share), transparent 0)}
 </style>"""
@@ -62,11 +66,19 @@ class Place(NamedTuple):
 
 
 def short_path(file: str) -> str:
-    """The name of a file, with its folder's if that is what tells it from others."""
+    """The name of a file, with its folder's if that is what tells it from others, or of a cell."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    if cell := getattr(getattr(shell, "compile", None), "format_code_name", lambda _: None)(file):
+        return str(cell[1])
     folder, name = os.path.split(file)
     if file.startswith("<"):
         return file
     return os.path.join(os.path.basename(folder), name) if name == "__init__.py" else name
+
+
+def with_short_paths(text: str) -> str:
+    """`text`, with each `path:line` in it as a `Place` shows it."""
+    return re.sub(r"(?<![^\s(])(/[^\s:]+):(?=\d)", lambda found: f"{short_path(found[1])}:", text)
 
 
 @dataclass(frozen=True)
@@ -94,7 +106,8 @@ class Table:
         yield f"{self.title}:"
         shown = self.rows[: 12 if self.folded else 40]
         grid = [[str(cell) for cell in row] for row in shown]
-        if len(self.columns) > 2:
+        has_paragraphs = any("\n" in row[-1] for row in grid)
+        if len(self.columns) > 2 and not has_paragraphs:
             grid.insert(0, [column.removeprefix(">") for column in self.columns])
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
         for *cells, last in grid:
@@ -156,10 +169,10 @@ class Report(str):
 
 
 def _row_lines(lead: str, last: str) -> list[str]:
-    """A row whose last cell wraps in its column, or goes below if that is too narrow."""
+    """A row whose last cell wraps in its column, or goes below if that is too narrow for it."""
     if "\n" not in last and (len(lead + last) <= WIDTH or not last):
         return [(lead + last).rstrip()]
-    if WIDTH - len(lead) >= _NARROWEST_LAST_COLUMN:
+    if "\n" not in last and WIDTH - len(lead) >= _NARROWEST_LAST_COLUMN:
         return _wrapped(last, lead, " " * len(lead))
     return [lead.rstrip(), *_wrapped(last, _INDENT * 3, _INDENT * 3)]
 

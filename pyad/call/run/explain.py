@@ -13,10 +13,10 @@ from pyad.options import Options, format_bytes
 from pyad.params import Params
 from pyad.recording.call_paths import unnumbered
 from pyad.recording.recording import Recording, Unrolled
-from pyad.support.report import Code, Place, Report, Table
+from pyad.support.report import Code, Place, Report, Table, with_short_paths
 from pyad.tracing.routine_memory import LARGE_BYTES, RoutineMemory
 
-_MANY_TRIPS = 16
+MANY_TRIPS = 16
 """An unrolled loop with fewer, such as one over a few layers, is routine."""
 
 
@@ -89,12 +89,14 @@ def explain(engine: Engine, mode: int) -> Report:
 def _slow(program: _core.Program, recording: Recording) -> Iterator[str]:
     if once := recording.uncacheable:
         yield f"Slow: every call records again, for {_place(*once.place)}: {once.cause}."
-    loops = [loop for loop in _longest_first(recording) if _trips(loop) >= _MANY_TRIPS]
+    loops = [loop for loop in _longest_first(recording) if _trips(loop) >= MANY_TRIPS]
     if loops:
         place, reason, trips = loops[0]
         yield (
             f"Slow to prepare: the loop at {_place(*place)} is unrolled"
-            f"{f' for {trips:,} trips' if trips else ''}, because {reason}.{_others(loops)}"
+            f"{f' for {trips:,} trips' if trips else ''}, "
+            f"because {with_short_paths(reason)}."
+            f"{_others(loops)}"
         )
     if calls := list(dict.fromkeys((c, _place(f, n)) for c, f, n in program.python_calls)):
         yield f"Slow if in a loop: `{calls[0][0]}` at {calls[0][1]} runs in Python.{_others(calls)}"
@@ -106,7 +108,7 @@ def _others(rows: Sequence[object]) -> str:
 
 def _trips(loop: Unrolled) -> int:
     """A loop whose trips are uncounted may well be long."""
-    return _MANY_TRIPS if loop.trips is None else loop.trips
+    return MANY_TRIPS if loop.trips is None else loop.trips
 
 
 def _longest_first(recording: Recording) -> list[Unrolled]:
@@ -115,10 +117,13 @@ def _longest_first(recording: Recording) -> list[Unrolled]:
 
 def _why(loop: Unrolled) -> str:
     source = _place(*loop.place).source.removesuffix(":")
-    return f"`{source}`: {loop.reason}" if source else loop.reason
+    return with_short_paths(f"`{source}`: {loop.reason}" if source else loop.reason)
 
 
-def _largest(program: _core.Program, routines: RoutineMemory) -> Iterator[str]:
+def memory_by_line(
+    program: _core.Program, routines: RoutineMemory
+) -> Counter[tuple[str, str, int]]:
+    """Bytes by their use, file and line. Tapes that grow are left out."""
     sizes: Counter[tuple[str, str, int]] = Counter()
     for file, line, size, grows in program.saves:
         sizes["saved for the reverse pass", file, line] += 0 if grows else size
@@ -126,7 +131,11 @@ def _largest(program: _core.Program, routines: RoutineMemory) -> Iterator[str]:
         sizes["for an array", file, line] = max(size, sizes["for an array", file, line])
     for (what, file, line), size in routines.rows:
         sizes[f"for {what}", file, line] += size
-    for (what, file, line), size in sizes.most_common(1):
+    return sizes
+
+
+def _largest(program: _core.Program, routines: RoutineMemory) -> Iterator[str]:
+    for (what, file, line), size in memory_by_line(program, routines).most_common(1):
         if size >= LARGE_BYTES:
             where = f" at {_place(file, line)}" if file else ""
             yield f"Most memory: {format_bytes(size)} {what}{where}."
