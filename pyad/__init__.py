@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Importing pyad loads none of these: the recorder and LLVM take longer to load than NumPy does.
 # `__init__.pyi` lists the same names for type checkers.
 _NAMES_BY_MODULE = {
+    "diagnosis": ["diagnose"],
     "embedding": ["embed", "get_include"],
     "errors": [
         "CommunicationError",

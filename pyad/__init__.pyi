@@ -1,5 +1,6 @@
 # What `__init__.py` loads on first use, spelt out for type checkers and editors.
 from pyad import testing as testing
+from pyad.diagnosis import diagnose as diagnose
 from pyad.embedding import embed as embed
 from pyad.embedding import get_include as get_include
 from pyad.errors import CommunicationError as CommunicationError

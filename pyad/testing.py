@@ -1,22 +1,18 @@
 """Checks of pyad's results, and of your own rules, against plain NumPy and finite differences."""
 
-import contextlib
-import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Unpack
 
 import numpy as np
 
-from pyad.call.arguments.containers import replacing
-from pyad.call.arguments.selection import Default, Selector, by_root
+from pyad.call.arguments.selection import Default, Selector
 from pyad.call.plan.prep_spec import PrepSpec, unwrapped
-from pyad.call.plan.trees import Leaf, Pytree, Tree, tree_of_selection
+from pyad.call.plan.trees import Pytree
+from pyad.diagnosis.plain_runs import PlainRuns
+from pyad.diagnosis.snapshot import Snapshot
 from pyad.operators.pullbacks import PullbackPrep, derive_pullback
 from pyad.options import OptionKeywords, documents_options
 from pyad.params import Params
-from pyad.recording.reconstruct import Target, put
-from pyad.recording.sources import ABSENT
-from pyad.support.pytree import Step, follow, members, node_type
 
 __all__ = ["check_pullback"]
 
@@ -54,39 +50,28 @@ def check_pullback(
     spec, args = spec.explicit(args)
     prep = PullbackPrep._prepared(spec, args)
     oracle = _Oracle(prep._engine.spec, args)
-    with _restoring(oracle.args):
+    with oracle.undone():
         value, cotangent = prep.value_and_pullback(*args, seed=oracle.seed)
         oracle.check_value(value)
-    tree = spec.wrt_tree(args)
-    for k, (leaf, got) in enumerate(
-        zip(tree.leaves, tree.leaves_of(cotangent, "cotangent"), strict=True)
-    ):
-        oracle.check_cotangent(k, leaf, np.asarray(got))
+    for k, got in enumerate(oracle.wrt.leaves_of(cotangent, "cotangent")):
+        oracle.check_cotangent(k, np.asarray(got))
 
 
-class _Oracle:
+class _Oracle(PlainRuns):
     """A finite-difference oracle: `f` on plain NumPy, weighted by a random seed."""
 
     def __init__(self, spec: PrepSpec, args: Sequence[Any]) -> None:
-        self.spec, self.args = spec, unwrapped(args)
-        self.rng = np.random.default_rng(0)
-        self.params = tuple(spec.wrt) if isinstance(spec.wrt, Params) else ()
-        with _restoring((self.args, self.params)) as arrays:
-            self.tree, self.expected = self._run(self.args)
-            self.written = {id(now) for now, was in arrays if now.tobytes() != was.tobytes()}
+        params = tuple(spec.wrt) if isinstance(spec.wrt, Params) else ()
+        super().__init__(spec, args, Snapshot((unwrapped(args), params)))
         self.weights = [
-            np.where(np.isfinite(value), self._random(value), 0).astype(value.dtype)
+            np.where(np.isfinite(value), self.random_like(value), 0).astype(value.dtype)
             for value in self.expected
         ]
-        self.seed = self.tree.holding(self.weights)
-        inputs = [leaf.layout.dtype for leaf in spec.wrt_tree(args).leaves]
-        self.epsilon = max(float(np.finfo(t).eps) for t in inputs + [w.dtype for w in self.weights])
+        self.seed = self.outputs.holding(self.weights)
 
     def check_value(self, value: Pytree) -> None:
-        outputs = self.spec.outputs
-        roots = dict(zip(outputs.roots, value if outputs.several else [value], strict=True))
-        for leaf, want in zip(self.tree.leaves, self.expected, strict=True):
-            got = np.asarray(follow(roots, leaf.path))
+        values = self.leaves_of_value(value)
+        for leaf, got, want in zip(self.outputs.leaves, values, self.expected, strict=True):
             tolerance = self.epsilon**0.5
             scale = np.max(np.abs(want), initial=0, where=np.isfinite(want))
             wrong = ~np.isclose(got, want, tolerance, tolerance * scale, equal_nan=True)
@@ -96,19 +81,16 @@ class _Oracle:
                     f"{got[*index]}, but plain NumPy gives {want[*index]}."
                 )
 
-    def check_cotangent(self, k: int, leaf: Leaf, got: np.ndarray) -> None:
+    def check_cotangent(self, k: int, got: np.ndarray) -> None:
         """Check some elements singly, and all in a random direction that is bisected on failure."""
-        wrt = self.spec.wrt
-        primal = wrt[k] if isinstance(wrt, Params) else follow(self.args, leaf.path)
-        name = f"params[{k}]" if isinstance(wrt, Params) else self.spec.parameters.spell(leaf.path)
-        direction = self._random(np.asarray(primal))
+        name, direction = self.name_of_input(k), self.random_like(np.asarray(self.inputs[k]))
 
         def disagreement(start: int, stop: int) -> tuple[float, float] | None:
             part = np.zeros_like(direction)
             part.flat[start:stop] = direction.flat[start:stop]
             slope = float(np.vdot(part, np.where(part == 0, 0, got)).real)
             size = float(np.linalg.norm(part * np.where(part == 0, 0, got)))
-            return self._compare(leaf, primal, part, slope, size)
+            return self._compare(k, part, slope, size)
 
         def faults(start: int, stop: int) -> Iterator[str]:
             if (found := disagreement(start, stop)) is None:
@@ -134,16 +116,16 @@ class _Oracle:
                 raise AssertionError(fault)
 
     def _compare(
-        self, leaf: Leaf, primal: Any, direction: np.ndarray, slope: float, size: float
+        self, position: int, direction: np.ndarray, slope: float, size: float
     ) -> tuple[float, float] | None:
         """`slope` and the steadiest estimate of it, unless some step size confirms it."""
-        moved = np.abs(np.asarray(primal))[direction != 0]
+        moved = np.abs(np.asarray(self.inputs[position]))[direction != 0]
         scale = float(np.max(moved, initial=0, where=np.isfinite(moved))) or 1.0
         tolerance, estimates = 10 * self.epsilon**0.45, []
         for factor in (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5):
             h = factor * scale * self.epsilon**0.2
             far, near, back, far_back = (
-                self._moved(leaf, primal, t * h * direction) for t in (2, 1, -1, -2)
+                self.at({position: t * h * direction}) for t in (2, 1, -1, -2)
             )
             estimate = noise = 0.0
             for k, weight in enumerate(self.weights):
@@ -161,71 +143,3 @@ class _Oracle:
             estimates.append(estimate)
         gaps = np.nan_to_num(np.abs(np.diff(estimates)), nan=np.inf)
         return slope, estimates[int(np.argmin(gaps))]
-
-    def _moved(self, leaf: Leaf, primal: Any, step: np.ndarray) -> list[np.ndarray]:
-        """The outputs, with one input moved."""
-        with np.errstate(all="ignore"), _restoring((self.args, self.params)):
-            # Arguments that share memory have their own partials, unless `f` writes that memory.
-            if leaf.path and id(primal) not in self.written:
-                with replacing(self.args, {leaf.path: _shifted(primal, step)}) as args:
-                    return self._run(args)[1]
-            primal += step
-            return self._run(self.args)[1]
-
-    def _run(self, args: Sequence[Any]) -> tuple[Tree, list[np.ndarray]]:
-        returned = self.spec.run(args)
-        tree = tree_of_selection(self.spec.outputs, args, returned)
-        roots = by_root(args, returned)
-        return tree, [np.array(follow(roots, leaf.path)) for leaf in tree.leaves]
-
-    def _random(self, like: np.ndarray) -> np.ndarray:
-        """Values of either sign, none of them small."""
-        size = self.rng.uniform(0.5, 1.0, like.shape)
-        if like.dtype.kind == "c":
-            return np.asarray(size * np.exp(2j * np.pi * self.rng.random(like.shape)))
-        return np.asarray(size * self.rng.choice([-1.0, 1.0], like.shape))
-
-
-@contextlib.contextmanager
-def _restoring(value: object) -> Iterator[list[tuple[np.ndarray, np.ndarray]]]:
-    """Put back all that `value` holds, afterwards. Gives its writeable arrays, each with a copy."""
-    arrays, seen, waiting = [], set(), [value]
-    with contextlib.ExitStack() as undo:
-        while waiting:
-            one = waiting.pop()
-            if id(one) in seen:
-                continue
-            seen.add(id(one))
-            if isinstance(one, np.ndarray) and one.flags.writeable:
-                arrays.append((one, one.copy()))
-                undo.callback(np.copyto, *arrays[-1])
-            elif isinstance(one, np.random.Generator):
-                undo.callback(setattr, one.bit_generator, "state", one.bit_generator.state)
-            elif isinstance(one, np.random.RandomState):
-                undo.callback(one.set_state, one.get_state())
-            elif isinstance(one, random.Random):
-                undo.callback(one.setstate, one.getstate())
-            elif node := node_type(type(one)):
-                for part, array in node.children(one):
-                    undo.callback(node.put, one, part.number, array)
-                    waiting.append(array)
-            elif (inside := members(one)) is not None:
-                waiting += [member for _, member in inside]
-                undo.callback(_refill, one, inside)
-        yield arrays
-
-
-def _refill(container: object, inside: list[tuple[Step, Any]]) -> None:
-    if isinstance(container, list):
-        container[:] = [member for _, member in inside]
-    elif not isinstance(container, tuple):
-        target = Target.DICT_ITEM if isinstance(container, dict) else Target.ATTRIBUTE
-        added = {step: ABSENT for step, _ in members(container) or ()}
-        for step, member in (added | dict(inside)).items():
-            put(target, container, step.key, member)
-
-
-def _shifted(value: Any, step: np.ndarray) -> Any:
-    if isinstance(value, np.ndarray):
-        return np.add(value, step, out=np.empty_like(value))
-    return type(value)(value + step)

@@ -2,6 +2,7 @@
 
 import doctest
 import importlib.util
+import os
 import re
 import subprocess
 import sys
@@ -21,6 +22,12 @@ PUBLIC = {name: getattr(pyad, name) for name in pyad.__all__ if name != "testing
 PUBLIC["check_pullback"] = pyad.testing.check_pullback
 PACKAGES = ["call", "interop", "operators", "operators.nested", "pickling"]
 DOCUMENTED = PUBLIC | {name: importlib.import_module(f"pyad.{name}") for name in PACKAGES}
+RUN_NOTEBOOK = """
+import json, sys
+for cell in json.load(sys.stdin)["cells"]:
+    if cell["cell_type"] == "code":
+        get_ipython().run_cell("".join(cell["source"]), store_history=True).raise_error()
+"""
 
 
 def skip_without_imports(source):
@@ -89,6 +96,21 @@ def test_dense_layers_learn_and_allocate_no_array():
     losses = [float(x) for x in re.findall(r"loss (\S+)", printed)]
     assert losses[-1] < losses[0] / 20
     assert int(re.search(r"at most (\d+) bytes", printed)[1]) < 1000
+
+
+def test_tutorial_notebook_finds_the_burner(tmp_path):
+    """Its cells run in IPython, which shows the value of each."""
+    pytest.importorskip("IPython")
+    command = [sys.executable, "-m", "IPython", "--colors=nocolor", "-c", RUN_NOTEBOOK]
+    environment = {**os.environ, "MPLBACKEND": "agg", "IPYTHONDIR": str(tmp_path)}
+    notebook = (ROOT / "examples" / "tutorial.ipynb").read_text("utf-8")
+    printed = subprocess.run(
+        command, input=notebook, env=environment, capture_output=True, text=True, check=True
+    ).stdout
+    assert re.search(r"derivative +In\[\d+]:\d+\s+`while high", printed)
+    assert "no problems" in printed and "heat = power" in printed
+    found = re.search(r"found \[(.*?)]", printed)[1].split()
+    np.testing.assert_allclose(list(map(float, found)), [0.7, 1.5, 0.03], rtol=0.1)
 
 
 def test_c_routine_agrees_with_finite_differences():

@@ -46,6 +46,7 @@ LAYERS = [
     "mpi.transport",
     "mpi",
     "embedding",
+    "diagnosis",
     "interop pickling testing debug",
     "__init__",
 ]

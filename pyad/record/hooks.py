@@ -75,6 +75,7 @@ class Hooks:
         self.context = context
         self._numeric = NUMERIC if context.is_traced else NUMERIC | {np.ndarray}
         self._stopped_at: Any = None
+        self._resolve = context.observer.resolve if context.observer else calls.resolve
 
     # Variables
 
@@ -369,11 +370,11 @@ class Hooks:
     # Calls and new objects
 
     def call(self, function: object) -> Callable[..., Any]:
-        return calls.resolve(self.context, function, is_dropped=False)
+        return self._resolve(self.context, function, is_dropped=False)
 
     def perform(self, function: object) -> Callable[..., Any]:
         """As `call`, where the result is dropped."""
-        return calls.resolve(self.context, function, is_dropped=True)
+        return self._resolve(self.context, function, is_dropped=True)
 
     def with_frame(
         self,

@@ -179,6 +179,8 @@ def _trace(
         with context.trace:
             values, wrt, under_outputs = _enter(context, args)
             returned = _call(context, values)
+            if context.observer:
+                returned = context.observer.returned(context, returned)
             context.guesses.verify()
             refusal = _refusal_of_examples(context)
             recording = finish(context, values, returned, wrt, under_outputs)

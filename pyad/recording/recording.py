@@ -39,6 +39,8 @@ class Request:
     convention: Convention = Convention()
     tracks_calls: bool = False
     """Whether to note the calls that lead to each statement, which slows recording."""
+    observer: Any = None
+    """An `Observer` of each recording."""
 
 
 class ScalarInput(NamedTuple):

@@ -22,6 +22,9 @@ class Activity:
         self._decisions = 0
         self._readers: defaultdict[Buffer, list[Buffer]] = defaultdict(list)
         self._sources: defaultdict[Buffer, list[Buffer]] = defaultdict(list)
+        self._tested: defaultdict[Buffer, list[Buffer]] = defaultdict(list)
+        """What each bool or int is computed from."""
+        self._tests: list[Buffer] = []
 
     def activate(self, buffer: Buffer) -> None:
         pending = [buffer]
@@ -48,6 +51,26 @@ class Activity:
         self._follow()
         return self._decisions
 
+    def tests(self) -> Sequence[Buffer]:
+        """The bools and ints that have been computed, in order. It grows as the recording does."""
+        self._follow()
+        return self._tests
+
+    def decides(self, buffers: Iterable[Buffer]) -> bool:
+        """Whether any of `buffers` may carry a derivative, or is a test of data that may."""
+        self._follow()
+        seen, pending = set(), list(buffers)
+        while pending:
+            if (buffer := pending.pop()) not in seen:
+                seen.add(buffer)
+                pending += self._tested.get(buffer, ())
+        return not self._active.isdisjoint(seen)
+
+    def dtypes(self) -> set[str]:
+        """Those of the floats that have been computed."""
+        self._follow()
+        return {buffer.dtype for buffer in self._sources}
+
     def sources(self, buffers: Iterable[Buffer], stops: Container[Buffer]) -> set[Buffer]:
         """`buffers` and all that flows into them, looking no further back than `stops`."""
         self._follow()
@@ -66,7 +89,10 @@ class Activity:
     def _follow(self) -> None:
         for targets, sources in self.flows:
             read = sources.buffers if isinstance(sources, Expr) else sources
-            written = _floating(targets.buffers if isinstance(targets, Expr) else [targets])
+            changed = targets.buffers if isinstance(targets, Expr) else [targets]
+            if not (written := _floating(changed)) and changed:
+                self._tested[changed[-1]] += read  # The others are in its indices.
+                self._tests.append(changed[-1])
             self._decisions += not written and not self._active.isdisjoint(read)
             for target in written:
                 self._connect(target, read)

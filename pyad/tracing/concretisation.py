@@ -54,7 +54,7 @@ def _untraced_caller() -> str:
 def for_text(value: object, cause: str = "the value is turned into text") -> Any:
     """As `specialise`, for a value that is about to become a string in the user's hands."""
     plain = specialise(value, cause)
-    current().in_text.update(_float_buffers(value))
+    current().in_text.update(float_buffers(value))
     return plain
 
 
@@ -149,7 +149,7 @@ def evaluate(value: object, cause: str = _NEEDED) -> Any:
 
 def is_active(value: Any) -> bool:
     """Whether `value` is a tracer that may carry a derivative."""
-    buffers = _float_buffers(value)
+    buffers = float_buffers(value)
     return bool(buffers) and value.owner.activity.reaches(buffers)
 
 
@@ -161,13 +161,14 @@ def is_ever_active(value: Any) -> bool:
     if is_active(value):
         return True
     is_steady = isinstance(value, Scalar) and value.depth <= 0
-    if not is_steady and (buffers := _float_buffers(value)):
+    if not is_steady and (buffers := float_buffers(value)):
         activity = value.owner.activity
         value.owner.assume_invariant(lambda: not activity.reaches(buffers))
     return False
 
 
-def _float_buffers(value: object) -> list[_core.Buffer]:
+def float_buffers(value: object) -> list[_core.Buffer]:
+    """What a tracer of floats reads. Any other value has none."""
     if not isinstance(value, (Scalar, Array)) or value.dtype.kind not in "fc":
         return []
     if value.owner is not current():

@@ -68,6 +68,8 @@ def staged(
 ) -> Any:
     """As `branch`, but it gives UNSTAGED and changes nothing, rather than guard the test."""
     context.trace.at(*site.place)
+    if context.observer:
+        context.observer.branch(context, site, condition)
     if not context.staging.can_stage(site):
         return UNSTAGED
     result = _Branch(context, site, condition, cells).stage(then, otherwise)

@@ -37,6 +37,8 @@ class Loop:
         """The trips that have been unrolled."""
         self.iterators: list[StagedIterator] = []
         """The iterator that it runs over, then those that this draws on."""
+        if context.observer:
+            context.observer.start_loop(context, site)
 
     def over(self, iterable: object, body: Callable[[Any], None]) -> Any:
         """Run a `for` loop."""
@@ -96,7 +98,7 @@ class Loop:
 
         retest()
         self._step_through(Steps(None, lambda k: None), trip)
-        return self._finish()
+        return self._finish(is_while=True)
 
     def _consume(self, consumer: Consumer) -> None:
         """A `zip` may read an item before the generator goes on, and here it is read after."""
@@ -237,7 +239,10 @@ class Loop:
     def _continue(self) -> None:
         self.cell.cell_contents = replacing(self.cell.cell_contents, CONTINUE, NO_JUMP)
 
-    def _finish(self) -> Any:
+    def _finish(self, *, is_while: bool = False) -> Any:
+        if observer := self.context.observer:
+            is_open = is_while or self.site.jumps
+            observer.end_loop(self.context, self.site, self.cells, is_open=is_open)
         jump = replacing(self.cell.cell_contents, FINISH, NO_JUMP)
         self.cell.cell_contents = replacing(jump, BREAK, NO_JUMP)
         if isinstance(jump, Jump) and NO_JUMP in jump.options:

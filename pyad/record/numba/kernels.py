@@ -184,8 +184,8 @@ class Kernels:
     def _concrete(self, dispatcher: Kernel, value: object, label: str) -> Any:
         """What Numba would freeze for `value`, were it to compile the kernel now."""
         context = self.context
-        if type(value) is Refused and value.real is not None:
-            return value.real
+        if type(value) is Refused and value.is_structured:
+            return value.original
         imported = context.inputs.imported(value) if isinstance(value, Array) else None
         if imported and not frozen.is_copied(imported.real):
             context.external.sources.guard(imported.source, GuardKind.IS, imported.real)
@@ -276,7 +276,7 @@ class Kernels:
     def _example_value(self, value: object) -> Any:
         """An ordinary value of the same type, to Numba, as `value`."""
         if type(value) is Refused:
-            return value.refuse() if value.real is None else value.real
+            return value.original if value.is_structured else value.refuse()
         if type(value) is Scalar:
             return value.pytype(0)
         if type(value) is Handle:

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from weakref import WeakSet
@@ -21,6 +22,7 @@ from pyad.record.state.external import ExternalState
 from pyad.record.state.guesses import Guesses
 from pyad.record.state.inputs import AliasGroups, Inputs
 from pyad.record.state.lines import LineFinder, callers_of
+from pyad.record.state.observer import Observer
 from pyad.record.state.sharing import Sharing
 from pyad.record.state.signals import Restart
 from pyad.record.state.staging import GIVE_UP, Staging
@@ -61,10 +63,13 @@ class _Trace(Trace):
         self._unstaged, self._unsteady = speculation.unstaged_checks, speculation.unsteady_guards
         self._mark_uncacheable = mark_uncacheable
         self.call_paths: CallPaths | None = None
+        self.on_line: Callable[[SourceLine], None] | None = None
 
     def at(self, file: str, line: int) -> None:
         if not is_science_file(file):  # The user's call of it stays the place.
             super().at(file, line)
+            if self.on_line is not None:
+                self.on_line(self.place)
             if self.call_paths is not None:
                 callers = callers_of(sys._getframe())
                 self.builder.at(self.call_paths.numbered(self.place, callers), line)
@@ -191,6 +196,10 @@ class RecordingContext:
         self.interruption: BaseException | None = None
         self.budget = Budget(self)
         self.trace.on_access = self._on_access
+        self.observer: Observer | None = request.observer if traced else None
+        if self.observer:
+            self.observer.start(self)
+            self.trace.on_line = partial(self.observer.visit, self)
 
     def state_of(self, make: Callable[[RecordingContext], _T]) -> _T:
         """A plug-in's state for this run: `make(self)`, made when it is first asked for."""

@@ -37,7 +37,7 @@ class Refused:
     """An external value that pyad can't take in. It is an error only if `f` uses it.
 
     Of structured data, `f` may still use the `fields`: each is a function that wraps one.
-    Then `real` is that data.
+    `original` is the value itself.
     """
 
     def __init__(
@@ -45,10 +45,10 @@ class Refused:
         cause: str,
         way_out: str,
         context: RecordingContext,
+        original: object,
         fields: Mapping[str, Callable[[], Any]] = types.MappingProxyType({}),
-        real: object = None,
     ) -> None:
-        self.real = real
+        self.original, self.is_structured = original, bool(fields)
         self._error = lambda: context.refusal(cause, way_out)
         self._fields = fields
 
@@ -249,7 +249,7 @@ class ValueWrapper:
                 raise
             self._guard(source, GuardKind.IS, value)
             cause, *_, way_out = str(error).splitlines()
-            return Refused(cause, way_out, self.context)
+            return Refused(cause, way_out, self.context, value)
 
     def _once(self, make: Callable[[Any, int], Any], value: object, source: int) -> Any:
         if source not in self._arrays:
@@ -310,7 +310,7 @@ class ValueWrapper:
         cause = f"pyad can't follow `{self.label(source)}`, which is structured, as a whole."
         fields = {name: functools.partial(field, name) for name in value.dtype.names}
         return Refused(
-            cause, "Take a field of it first, as in `table['x'][k]`.", self.context, fields, value
+            cause, "Take a field of it first, as in `table['x'][k]`.", self.context, value, fields
         )
 
     def _attribute(self, owner: object, source: int, name: str) -> Any:
