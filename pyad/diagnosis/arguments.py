@@ -37,7 +37,8 @@ def ints_in_wrt(spec: PrepSpec, args: Sequence[Any], undone: Undone) -> dict[Pat
     """
     if isinstance(spec.wrt, Params):
         return {}
-    values, found = unwrapped(args), {}
+    values = unwrapped(args)
+    found: dict[Path, Any] = {}
 
     def outputs(replacements: dict[Path, Any]) -> list[bytes] | None:
         with contextlib.suppress(Exception), undone(), replacing(values, replacements) as moved:

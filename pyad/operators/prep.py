@@ -12,7 +12,7 @@ from pyad.call.plan.trees import Pytree
 from pyad.call.plan.variant_cache import Miss
 from pyad.call.run.engine import Engine
 from pyad.call.run.explain import explain, summary
-from pyad.call.run.profile import Profile, profile, sweeps_for
+from pyad.call.run.profile import Profile, profile
 from pyad.errors import PreparationMismatchError
 from pyad.operators.nested import subroutines  # noqa: F401 (it registers an override)
 from pyad.operators.nested.nesting import NestedEngine
@@ -109,8 +109,8 @@ class Prep(Prepared):
         of its `rows` has `file`, `line`, `forward_seconds`, `reverse_seconds`,
         `recomputed_seconds` and `bytes`.
         """
-        attempt = sweeps_for(keywords, builds_matrix=self._builds_matrix)
-        return self._engine.exclusively(lambda engine: profile(engine, self._mode, args, attempt))
+        job = functools.partial(profile, builds_matrix=self._builds_matrix)
+        return self._engine.exclusively(lambda engine: job(engine, self._mode, args, keywords))
 
 
 def several_directions(

@@ -76,6 +76,16 @@ def test_nothing_is_written_and_an_effect_happens_once(capsys):
         prep.profile(y, x, sead=x)
 
 
+def test_several_directions_and_sparse_matrices():
+    x = np.ones(20)
+    pushforward = pyad.prepare_pushforward(np.sin, x)
+    assert pushforward.profile(x, tangents=iter([x] * 8)).rows[0].forward_seconds > 0
+    assert pyad.prepare_pullback(np.sin, x).profile(x, seeds=[x] * 8).rows[0].reverse_seconds > 0
+    jacobian = pyad.prepare_jacobian(lambda x: x**2, x, sparse=True)
+    assert jacobian.profile(x).rows[0].seconds > 0
+    assert_array_equal(jacobian.jacobian(x).toarray(), 2 * np.eye(20))
+
+
 def cubes(x):
     if x[0] < 0:
         raise ValueError("negative")

@@ -75,7 +75,7 @@ class Profile(Report):
         return report
 
 
-def sweeps_for(keywords: dict[str, Any], *, builds_matrix: bool) -> Attempt:
+def _sweeps_for(keywords: dict[str, Any], *, builds_matrix: bool) -> Attempt:
     """The sweeps of a call with these keywords."""
 
     def attempt(runner: Runner) -> Failure | None:
@@ -85,10 +85,10 @@ def sweeps_for(keywords: dict[str, Any], *, builds_matrix: bool) -> Attempt:
         for unknown in keywords.keys() - known:
             raise TypeError(f"This prep's calls take no `{unknown}`.{suggestion(unknown, known)}")
         if builds_matrix:
-            return JacobianBuilder(plan).attempt(runner)
+            return JacobianBuilder(plan).attempt(runner, may_stop=False)
         directions = [keywords.get(name)]
         if keywords.get(f"{name}s") is not None:
-            directions = list(keywords[f"{name}s"])
+            directions = keywords[f"{name}s"]
         elif plan.directions is not None and name not in keywords:
             ones = [np.ones_like(leaf.zeros()) for leaf in plan.directions.leaves]
             directions = [plan.directions.holding(ones)]
@@ -97,8 +97,18 @@ def sweeps_for(keywords: dict[str, Any], *, builds_matrix: bool) -> Attempt:
     return attempt
 
 
-def profile(engine: Engine, mode: int, args: tuple[Any, ...], attempt: Attempt) -> Profile:
-    """Make the call that `attempt` sweeps for, with timers in its program, and commit nothing."""
+def profile(
+    engine: Engine,
+    mode: int,
+    args: tuple[Any, ...],
+    keywords: dict[str, Any],
+    *,
+    builds_matrix: bool,
+) -> Profile:
+    """Make a call with timers in its program, and commit nothing."""
+    several = {k: list(keywords[k]) for k in ("seeds", "tangents") if keywords.get(k) is not None}
+    attempt = _sweeps_for(keywords | several, builds_matrix=builds_matrix)
+    count = max(map(len, several.values()), default=1)
     found: list[Profile] = []
 
     def timed(runner: Runner) -> Failure | None:
@@ -122,7 +132,7 @@ def profile(engine: Engine, mode: int, args: tuple[Any, ...], attempt: Attempt) 
 
     if 2 * engine.workspace.bytes > (engine.spec.options.memory_limit or default_memory_limit()):
         engine.recover()  # The timed program needs the room.
-    engine.search(mode, args + engine.last_arguments, timed).release()
+    engine.search(mode, args + engine.last_arguments, timed, count=count).release()
     return found[0]
 
 
