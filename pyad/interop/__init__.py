@@ -4,6 +4,6 @@
 (5.0, array([2., 4.]))
 
 Reading order: `wrt_values`, `sweeps` (derivatives of any order), `vectors` and `optimisers`
-(SciPy), `pure` (`f` as a pure function), and `frameworks`, which alone imports `for_torch` (with
-`torch_modes`) and `for_jax` (with `jax_once`).
+(SciPy), `pure` (`f` as a pure function, with `members`), and `frameworks`, which alone imports
+`for_torch` (with `torch_modes`) and `for_jax` (with `jax_host`).
 """

@@ -1,13 +1,9 @@
-"""A pure function as JAX callbacks with custom pullbacks: one for its value, one for every sweep.
+"""A pure function as two JAX primitives: one for its value, and one for every sweep.
 
-Only arrays pass from a compiled forward pass to its backward pass, so a `SavedForward` travels as
-a *token*: the number of its `ForwardInputs`, and its serial.
+Each sweep is linear in its last operands, and JAX gets reverse mode by transposing those.
 """
 
 import functools
-import itertools
-import weakref
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,21 +11,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import io_callback
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
 
 from pyad.call.plan.trees import Leaf
-from pyad.call.run.saved_forward import ForwardInputs, SavedForward
-from pyad.errors import PreparationMismatchError, UnsupportedError
-from pyad.interop.jax_once import run_once
-from pyad.interop.pure import PureFunction, mismatch, numeric_leaves, with_numeric_leaves
-from pyad.interop.sweeps import Sweep
+from pyad.errors import UnsupportedError
+from pyad.interop.jax_host import NO_TOKEN, Host
+from pyad.interop.pure import PureFunction, mismatch, with_numeric_leaves
+from pyad.interop.sweeps import PUSHFORWARD, Apply, Sweep
 
-MOST_INPUT_BYTES = 2**28
-"""JAX never says when it is done with a token, so past this the oldest inputs are dropped."""
-
-_TOKEN = jax.ShapeDtypeStruct((4,), np.uint32)  # two 64-bit numbers, whether or not JAX has those
-
-
-_pure_callback = functools.partial(jax.pure_callback, vmap_method="sequential")
+_KEPT = frozenset([jax.debug.DebugEffect()])
+"""`jax.checkpoint` must not repeat a forward pass, which would read `f`'s other arguments as they
+are by then, and would draw anew. It keeps the results of an operation that has an effect, and of
+the effects that it allows, this one is public."""
 
 
 def as_numpy(argument: Any) -> Any:
@@ -43,11 +37,11 @@ def wrapped(pure: PureFunction) -> Callable[..., Any]:
             f"JAX needs the shapes of the outputs in advance, and `{pure.spec.parameters.function}`"
             " uses the result of an effect.\nRead such data outside the function, and pass it in."
         )
-    host = _Host(pure)
+    host = Host(pure)
 
     def function(*values: object) -> Any:
         arrays = [_array(*operand) for operand in pure.operands(values)]
-        _, *outputs = _value(host, False, arrays)
+        _, *outputs = _value.bind(*arrays, host=host, taped=False)
         return with_numeric_leaves(pure.example_value, outputs)
 
     function.__name__ = function.__qualname__ = pure.spec.parameters.function
@@ -63,140 +57,136 @@ def _array(value: Any, leaf: Leaf, name: str) -> jax.Array:
     return array
 
 
-def _struct(like: Any) -> jax.ShapeDtypeStruct:
+def _struct(like: Any, batch: tuple[int, ...] = ()) -> jax.ShapeDtypeStruct:
     """Unless JAX has 64-bit types, `f` works in those and JAX sees the 32-bit ones."""
-    return jax.ShapeDtypeStruct(like.shape, jax.dtypes.canonicalize_dtype(like.dtype))
+    return jax.ShapeDtypeStruct(batch + like.shape, jax.dtypes.canonicalize_dtype(like.dtype))
 
 
-class _Tokens:
-    """A registry of saved sweeps. They share inputs unless `f` has effects or reads changes."""
+def _primitive(
+    name: str, describe: Callable[..., tuple[Any, ...]], effects: frozenset[Any]
+) -> Primitive:
+    """A call of the host. `describe` gives its routine, its results' shapes and its callback."""
+    primitive = Primitive(name)
+    primitive.multiple_results = True
 
-    def __init__(self) -> None:
-        self._numbers: weakref.WeakKeyDictionary[ForwardInputs, int] = weakref.WeakKeyDictionary()
-        self._held: OrderedDict[int, ForwardInputs] = OrderedDict()
-        self._count, self._bytes = itertools.count(1), 0
+    def call(is_staged: bool, *arrays: jax.Array, **params: object) -> Sequence[Any]:
+        routine, structs, stage = describe(*arrays, **params)
 
-    def token(self, saved: SavedForward) -> np.ndarray:
-        forward_inputs = saved.forward_inputs
-        if self._numbers.get(forward_inputs) not in self._held:
-            number = self._numbers[forward_inputs] = next(self._count)
-            self._held[number] = forward_inputs
-            self._bytes += forward_inputs.own_bytes
-            while self._bytes > MOST_INPUT_BYTES and len(self._held) > 8:
-                self._bytes -= self._held.popitem(last=False)[1].own_bytes
-        self._held.move_to_end(self._numbers[forward_inputs])
-        return np.array([self._numbers[forward_inputs], saved.serial], np.uint64).view(np.uint32)
+        def callback(*arrays: jax.Array) -> list[np.ndarray]:
+            results = routine(*map(np.asarray, arrays))
+            return [np.asarray(a, s.dtype) for a, s in zip(results, structs, strict=True)]
 
-    def saved(self, token: jax.Array) -> SavedForward:
-        number, serial = np.array(token).view(np.uint64).tolist()
-        if number not in self._held:
-            raise UnsupportedError(
-                "pyad no longer has the random draws or the other arguments of this forward pass, "
-                "for too many others have come since.\nPass what changes from use to use in `wrt`."
-            )
-        return SavedForward(self._held[number], serial)
-
-
-class _Host:
-    """The host callbacks. They take and give arrays of the dtypes that JAX has."""
-
-    def __init__(self, pure: PureFunction) -> None:
-        self.pure, self._tokens = pure, _Tokens()
-        self.outputs = numeric_leaves(pure.example_value)
-        self.floats = {k: a for k, a in self.outputs.items() if a.dtype.kind in "fc"}
-
-    def value(self, taped: bool, *arrays: jax.Array) -> list[np.ndarray]:
-        saved, value = self.pure.run(arrays, taped=taped)
-        found = numeric_leaves(value)
-        if found.keys() != self.outputs.keys() or not all(
-            found[k].shape == a.shape and np.can_cast(found[k].dtype, a.dtype, "same_kind")
-            for k, a in self.outputs.items()
-        ):
-            raise PreparationMismatchError(
-                f"The outputs of `{self.pure.spec.parameters.function}` have changed their shapes "
-                "or dtypes, which JAX holds fixed.\nReturn or fill arrays of a fixed shape."
-            )
-        token = self._tokens.token(saved) if taped else np.zeros(_TOKEN.shape, _TOKEN.dtype)
-        return [token, *(found[label] for label in self.outputs)]
-
-    def sweep(self, sweep: Sweep, token: jax.Array, *operands: jax.Array) -> list[Any]:
-        saved, leaves = self._tokens.saved(token), self.pure.leaves * 2**sweep.order
-        z = [np.asarray(a, leaf.layout.dtype) for a, leaf in zip(operands, leaves, strict=False)]
-        # A branch may have given an int in place of a float, and that has no derivative.
-        outputs = {leaf.label: leaf.layout for leaf in saved.forward_inputs.variant.outputs.leaves}
-        if sweep.is_reverse:
-            seeds = dict(zip(self.floats, operands[len(z) :], strict=True))
-            z += [np.asarray(seeds[label], layout.dtype) for label, layout in outputs.items()]
-            return self.pure.sweep(sweep, saved, z)
-        tangents = dict(zip(outputs, self.pure.sweep(sweep, saved, z), strict=True))
-        return [tangents.get(label, zeros) for label, zeros in self.floats.items()]
-
-
-def _call(
-    stage: Callable[..., Any],
-    routine: Callable[..., Any],
-    likes: Sequence[Any],
-    arrays: Sequence[Any],
-) -> list[jax.Array]:
-    """The results of `routine(*arrays)`. Under a transform, `stage` puts it in the program."""
-    structs = tuple(_struct(like) for like in likes)
-
-    def callback(*arrays: jax.Array) -> tuple[np.ndarray, ...]:
-        return tuple(np.asarray(a, s.dtype) for a, s in zip(routine(*arrays), structs, strict=True))
-
-    # Where nothing is being traced, an exception can arrive as itself.
-    if not any(isinstance(array, jax.core.Tracer) for array in (jax.lax.neg(0), *arrays)):
+        if is_staged:
+            return list(stage(callback, structs, *arrays))
+        # Where nothing is being compiled, an exception can arrive as itself.
         return [jax.device_put(array, may_alias=True) for array in callback(*arrays)]
-    return list(stage(callback, structs, *arrays))
+
+    def shapes(*avals: Any, **params: object) -> Any:
+        structs = describe(*avals, **params)[1]
+        return [jax.core.ShapedArray(s.shape, s.dtype) for s in structs], effects
+
+    def batched(arrays: Sequence[Any], axes: Sequence[int | None], **params: object) -> Any:
+        pairs = list(zip(arrays, axes, strict=True))
+        count = next(array.shape[axis] for array, axis in pairs if axis is not None)
+        if not count:
+            members = (jax.typeof(a if axis is None else a.sum(axis)) for a, axis in pairs)
+            structs = describe(*members, **params)[1]
+            return [jnp.zeros((0, *s.shape), s.dtype) for s in structs], [0] * len(structs)
+        moved = (
+            jnp.broadcast_to(a, (count, *jnp.shape(a)))
+            if axis is None
+            else jnp.moveaxis(a, axis, 0)
+            for a, axis in pairs
+        )
+        results = primitive.bind(*moved, **params)
+        return results, [0] * len(results)
+
+    primitive.def_impl(functools.partial(call, False))
+    primitive.def_effectful_abstract_eval(shapes)
+    batching.primitive_batchers[primitive] = batched
+    staged = mlir.lower_fun(functools.partial(call, True), multiple_results=True)
+    mlir.register_lowering(primitive, staged)
+    return primitive
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def _value(host: _Host, taped: bool, arrays: list[Any]) -> list[jax.Array]:
-    """A token, and the numeric leaves of the outputs."""
-    routine, likes = functools.partial(host.value, taped), [_TOKEN, *host.outputs.values()]
+def _describe_value(*arrays: Any, host: Host, taped: bool) -> tuple[Any, ...]:
+    batch = host.pure.batch_of(np.shape(arrays[0]))
+    structs = [_struct(like, batch) for like in (NO_TOKEN, *host.outputs.values())]
     # Unless it knows of the effects, XLA might drop a use, or merge two.
-    stage = io_callback if host.pure.has_effects else _pure_callback
-    return _call(functools.partial(run_once, stage), routine, likes, arrays)
+    stage = io_callback if host.pure.has_effects else jax.pure_callback
+    return functools.partial(host.value, taped), structs, stage
 
 
-def _value_forward(host: _Host, taped: bool, arrays: list[Any]) -> Any:
-    results = _value(host, True, arrays)
-    return results, (results[0], arrays)
-
-
-def _value_backward(
-    host: _Host, taped: bool, kept: tuple[jax.Array, list[jax.Array]], cotangents: list[Any]
-) -> Any:
-    seeds = [c for k, c in zip(host.outputs, cotangents[1:], strict=True) if k in host.floats]
-    return _sweep_backward(host, Sweep(), kept, seeds)[1:]
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def _sweep(host: _Host, sweep: Sweep, token: jax.Array, operands: list[Any]) -> list[jax.Array]:
+def _describe_sweep(token: Any, *_: Any, host: Host, sweep: Sweep) -> tuple[Any, ...]:
     z = [leaf.layout for leaf in host.pure.leaves] * 2**sweep.order
-    likes = z if sweep.is_reverse else list(host.floats.values())
-    return _call(_pure_callback, functools.partial(host.sweep, sweep), likes, [token, *operands])
+    likes = z if sweep.is_reverse else host.floats.values()
+    structs = [_struct(like, token.shape[:-1]) for like in likes]
+    return functools.partial(host.sweep, sweep), structs, jax.pure_callback
 
 
-def _sweep_forward(host: _Host, sweep: Sweep, token: jax.Array, operands: list[Any]) -> Any:
-    return _sweep(host, sweep, token, operands), (token, operands)
+_value = _primitive("pyad_value", _describe_value, _KEPT)
+"""From the leaves of `wrt` to a token and the numeric leaves of the outputs."""
+_sweep = _primitive("pyad_sweep", _describe_sweep, frozenset())
+"""From a token and a sweep's operands to its results. Complex cotangents are as pyad has them."""
 
 
-def _sweep_backward(
-    host: _Host, sweep: Sweep, kept: tuple[jax.Array, list[jax.Array]], seeds: list[Any]
-) -> Any:
+def _at(host: Host, token: jax.Array) -> Apply:
+    return lambda sweep, operands: _sweep.bind(token, *operands, host=host, sweep=sweep)
+
+
+def _value_jvp(arrays: Sequence[Any], tangents: Sequence[Any], *, host: Host, taped: bool) -> Any:
+    token, *outputs = results = _value.bind(*arrays, host=host, taped=True)
+    found = _at(host, token)(PUSHFORWARD, [*arrays, *_dense(tangents)]) if host.floats else []
+    slopes = dict(zip(host.floats, found, strict=True))
+    pairs = zip(host.outputs, outputs, strict=True)
+    return results, [_zero(token), *(slopes[k] if k in slopes else _zero(y) for k, y in pairs)]
+
+
+def _sweep_jvp(arrays: Sequence[Any], given: Sequence[Any], *, host: Host, sweep: Sweep) -> Any:
+    (token, *operands), tangents = arrays, given[1:]
+    apply, point = _at(host, token), sweep.point_count(len(host.pure.leaves))
+    results = apply(sweep, operands)
+    if all(type(tangent) is ad.Zero for tangent in tangents[:point]):
+        return results, apply(sweep, [*operands[:point], *_dense(tangents[point:])])
+    if sweep.is_reverse and all(type(tangent) is ad.Zero for tangent in tangents[point:]):
+        z, seeds = operands[:point], operands[point:]
+        return results, sweep.curvature(apply, z, _dense(tangents[:point]), seeds)
+    return results, sweep.tangents(
+        apply, operands, _dense(tangents), len(host.pure.leaves), jnp.add
+    )
+
+
+def _sweep_transpose(
+    cotangents: Sequence[Any], token: jax.Array, *given: Any, host: Host, sweep: Sweep
+) -> list[Any]:
     """JAX's complex cotangents are the conjugates of pyad's."""
-    token, operands = kept
+    apply, point = _at(host, token), sweep.point_count(len(host.pure.leaves))
+    linear = [k for k, operand in enumerate(given) if ad.is_undefined_primal(operand)]
+    operands = _dense([ad.Zero(x.aval) if k in linear else x for k, x in enumerate(given)])
+    seeds, half = _conjugated(_dense(cotangents)), point // 2
+    found: Sequence[Any]
+    if linear[0] >= point:
+        found = [None] * point + sweep.transposed(apply, operands[:point], seeds)
+    elif sweep.is_reverse and sweep.order and half <= linear[0] <= linear[-1] < point:
+        # This is a curvature, which is its own transpose. Its other results are not linear.
+        lower, z = Sweep(sweep.order - 1, True), operands[:half]
+        found = [None] * half + lower.curvature(apply, z, seeds[:half], operands[point:])
+    else:
+        found = sweep.cotangents(apply, operands, seeds)
+    return [None, *(_conjugated([found[k]])[0] if k in linear else None for k in range(len(given)))]
 
-    def apply(other: Sweep, operands: Sequence[Any]) -> list[jax.Array]:
-        return _sweep(host, other, token, list(operands))
 
-    return None, _conjugated(sweep.cotangents(apply, operands, _conjugated(seeds)))
+def _zero(array: jax.Array) -> ad.Zero:
+    return ad.Zero(jax.typeof(array).to_tangent_aval())
+
+
+def _dense(arrays: Sequence[Any]) -> list[jax.Array]:
+    return [ad.instantiate_zeros(array) for array in arrays]
 
 
 def _conjugated(arrays: Sequence[Any]) -> list[Any]:
     return [jnp.conj(array) if jnp.iscomplexobj(array) else array for array in arrays]
 
 
-_value.defvjp(_value_forward, _value_backward)
-_sweep.defvjp(_sweep_forward, _sweep_backward)
+ad.primitive_jvps[_value], ad.primitive_jvps[_sweep] = _value_jvp, _sweep_jvp
+ad.primitive_transposes[_sweep] = _sweep_transpose

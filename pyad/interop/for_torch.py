@@ -1,7 +1,7 @@
 """A pure function as PyTorch autograd functions: one for its value, and one for every sweep."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,14 @@ from torch.autograd.function import FunctionCtx
 from pyad.call.plan.trees import Leaf
 from pyad.call.run.saved_forward import SavedForward
 from pyad.errors import UnsupportedError
-from pyad.interop.pure import PureFunction, mismatch, numeric_leaves, with_numeric_leaves
+from pyad.interop.pure import (
+    PureFunction,
+    members_of,
+    mismatch,
+    numeric_leaves,
+    stacked,
+    with_numeric_leaves,
+)
 from pyad.interop.sweeps import PUSHFORWARD, Apply, Sweep
 from pyad.interop.torch_modes import (
     ForwardDigests,
@@ -61,9 +68,10 @@ def _tensor(value: Any, leaf: Leaf, name: str) -> torch.Tensor:
 
 
 class _Use:
-    """One call in an autograd graph. Under `vmap` it has a saved sweep for each element.
+    """One call in an autograd graph. Under `vmap` it has a saved sweep for each member.
 
     A *token* is a tensor that holds the number of a saved sweep, so that `vmap` batches it.
+    Under `vmap` every operand has leading axes of members, and the token has those alone.
     """
 
     def __init__(self, pure: PureFunction, taped: bool, digests: ForwardDigests) -> None:
@@ -75,24 +83,29 @@ class _Use:
         return lambda sweep, operands: _Sweep.apply(self, sweep, token, *operands)
 
     def run(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
-        inputs = list(map(as_numpy, tensors))
-        saved, self.value = self.pure.run(inputs, taped=self._taped)
-        self._saved.append(saved)
+        inputs, start = list(map(as_numpy, tensors)), len(self._saved)
+        batch = self.pure.batch_of(inputs[0].shape)
+        runs = self.pure.run_each(members_of(inputs, batch), taped=self._taped)
+        self._saved += [saved for saved, _ in runs]
+        self.value = runs[-1][1]
         outputs: list[np.ndarray] = []
-        for array in numeric_leaves(self.value).values():
+        for array in stacked([list(numeric_leaves(value).values()) for _, value in runs], batch):
             # Autograd would not know that a write to one output changes another.
             is_shared = any(np.may_share_memory(array, other) for other in outputs)
             outputs.append(np.require(array.copy() if is_shared else array, None, ["C", "W"]))
         if self._is_traced:
-            self._digests.check(inputs, outputs, is_repeat=len(self._saved) > 1)
+            self._digests.check(inputs, outputs, is_repeat=start > 0)
         elif is_under_checkpoint():
             self._digests.check(inputs, outputs, is_repeat=is_in_backward())
-        return [torch.tensor(len(self._saved) - 1), *map(torch.from_numpy, outputs)]
+        token = torch.arange(start, len(self._saved)).reshape(batch)
+        return [token, *map(torch.from_numpy, outputs)]
 
     def sweep(
         self, sweep: Sweep, token: torch.Tensor, *operands: torch.Tensor
     ) -> list[torch.Tensor]:
-        results = self.pure.sweep(sweep, self._saved[int(token)], list(map(as_numpy, operands)))
+        saved, batch = [self._saved[k] for k in token.reshape(-1).tolist()], tuple(token.shape)
+        members = members_of(list(map(as_numpy, operands)), batch)
+        results = stacked(self.pure.sweep_each(sweep, saved, members), batch)
         return list(map(torch.from_numpy, results))
 
 
@@ -126,7 +139,7 @@ class _Value(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, in_dims: Sequence[Any], *inputs: Any) -> Any:
-        return _one_by_one(_Value, info.batch_size, in_dims, inputs)
+        return _Value.apply(*_members_first(info.batch_size, in_dims, inputs)), 0
 
 
 class _Sweep(torch.autograd.Function):
@@ -159,7 +172,7 @@ class _Sweep(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, in_dims: Sequence[Any], *inputs: Any) -> Any:
-        return _one_by_one(_Sweep, info.batch_size, in_dims, inputs)
+        return _Sweep.apply(*_members_first(info.batch_size, in_dims, inputs)), 0
 
 
 class _Sum(torch.autograd.Function):
@@ -185,22 +198,13 @@ class _Sum(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, in_dims: Sequence[Any], *inputs: Any) -> Any:
-        pairs = zip(inputs, in_dims, strict=True)
-        rows = (
-            x.expand(info.batch_size, *x.shape) if dim is None else x.movedim(dim, 0)
-            for x, dim in pairs
-        )
-        return _Sum.apply(*rows), 0
+        return _Sum.apply(*_members_first(info.batch_size, in_dims, inputs)), 0
 
 
-def _one_by_one(
-    function: type[torch.autograd.Function], count: int, dims: Sequence[Any], inputs: Sequence[Any]
-) -> Any:
+def _members_first(count: int, dims: Sequence[Any], inputs: Sequence[Any]) -> Iterator[Any]:
     if not count:
         raise UnsupportedError("pyad can't map over a batch of length 0. Skip the call for it.")
-    pairs = list(zip(inputs, dims, strict=True))
-    rows = [
-        function.apply(*(x if dim is None else x.select(dim, k) for x, dim in pairs))
-        for k in range(count)
-    ]
-    return tuple(map(torch.stack, zip(*rows, strict=True))), 0
+    for x, dim in zip(inputs, dims, strict=True):
+        if isinstance(x, torch.Tensor):
+            x = x.expand(count, *x.shape) if dim is None else x.movedim(dim, 0)
+        yield x

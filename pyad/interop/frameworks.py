@@ -54,8 +54,8 @@ def to_jax(
 ) -> Callable[..., Any]:
     """Return a pure function from JAX arrays, one for each entry of `wrt`, to the outputs.
 
-    The other arguments are those given here, which it never changes. It works under `jit`, `vmap`
-    and reverse mode. The keywords are those of `prepare_pullback`.
+    The other arguments are those given here, which it never changes. It works under `jit` and
+    `vmap`, and in both modes. The keywords are those of `prepare_pullback`.
 
     Examples
     --------

@@ -1,23 +1,30 @@
 """`f` as a pure function of NumPy arrays, which PyTorch and JAX both wrap."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from pyad.call._fast import Runner
+from pyad.call._fast import Binding, Runner
 from pyad.call.arguments.containers import hollow
 from pyad.call.arguments.selection import by_root
 from pyad.call.plan.outcome import example_values
+from pyad.call.plan.plans import Mode, plan_of
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.trees import Branch, Leaf, Pytree, Tree
 from pyad.call.run.engine import Engine
 from pyad.call.run.saved_forward import ForwardInputs, SavedForward, after_forward_sweep
 from pyad.errors import PreparationMismatchError, UnsupportedError
+from pyad.interop.members import AtPoints
 from pyad.interop.sweeps import PULLBACK, PUSHFORWARD, Sweep
 from pyad.interop.wrt_values import WrtValues
 from pyad.params import Params
 from pyad.support.pytree import follow, map_with_paths, spell, walk
+
+_Operands: TypeAlias = Sequence[Any]
+_Run: TypeAlias = tuple[SavedForward, Any]
 
 
 class PureFunction:
@@ -66,10 +73,14 @@ class PureFunction:
             for value, leaf in _paired(part, given)
         ]
 
-    def run(self, values: Sequence[Any], *, taped: bool) -> tuple[SavedForward, Any]:
+    def batch_of(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The axes of members in the shape of the first leaf of `wrt`."""
+        return shape[: len(shape) - len(self.leaves[0].layout.shape)]
+
+    def run(self, values: _Operands, *, taped: bool) -> _Run:
         """Give the saved sweep and the outputs. `taped` says that a pullback is likely."""
 
-        def finish(runner: Runner, args: tuple[Any, ...]) -> tuple[SavedForward, Any]:
+        def finish(runner: Runner, args: tuple[Any, ...]) -> _Run:
             saved = SavedForward.of(runner, keeps_wrt=bool(self._inputs.params), like=self._latest)
             self._latest = saved.forward_inputs
             return saved, runner.plan.outcome.copy_of_value(args, runner.result)
@@ -78,20 +89,100 @@ class PureFunction:
             lambda args: after_forward_sweep(self._engine, Sweep(0, taped), args, finish), values
         )
 
-    def sweep(self, sweep: Sweep, saved: SavedForward, operands: Sequence[Any]) -> list[np.ndarray]:
-        """The results of a sweep after the one that `run` saved for the first of these operands."""
-        if (
-            sweep not in (PULLBACK, PUSHFORWARD)
-            and saved.forward_inputs.variant.recording.communicates
-        ):
-            raise UnsupportedError(
-                "In PyTorch and JAX, a function that uses MPI has only first derivatives.\n"
-                "Use pyad.hvp for the second."
+    def run_each(self, members: Sequence[_Operands], *, taped: bool) -> list[_Run]:
+        """As `run` for each member in turn, but side by side where that is faster."""
+        if len(members) < 2:
+            return [self.run(values, taped=taped) for values in members]
+        first = self.run(members[0], taped=taped)
+        rest = self._run_together(first[0], members[1:])
+        return [first, *(rest or (self.run(values, taped=taped) for values in members[1:]))]
+
+    def sweep_each(
+        self, sweep: Sweep, saved: Sequence[SavedForward], members: Sequence[_Operands]
+    ) -> list[list[np.ndarray]]:
+        """The results of a sweep for each member, after the one that was saved for its `wrt`."""
+        found: list[list[np.ndarray]] = []
+        pairs = zip(saved, members, strict=True)
+        for inputs, group in itertools.groupby(pairs, lambda pair: pair[0].forward_inputs):
+            if sweep not in (PULLBACK, PUSHFORWARD) and inputs.variant.recording.communicates:
+                raise UnsupportedError(
+                    "In PyTorch and JAX, a function that uses MPI has only first derivatives.\n"
+                    "Use pyad.hvp for the second."
+                )
+            found += [list(map(np.asarray, row)) for row in self._sweep_group(sweep, list(group))]
+        return found
+
+    def _sweep_group(
+        self, sweep: Sweep, group: list[tuple[SavedForward, _Operands]]
+    ) -> Iterator[Sequence[Any]]:
+        """For members that differ only in `wrt` and in their directions."""
+        count, first = len(self.leaves), group[0][0]
+        if any(saved != first for saved, _ in group) and self._can_batch(first, sweep, len(group)):
+            rows = self._sweep(first, AtPoints(sweep), [operands for _, operands in group], 0)
+            own = (
+                count * 2**sweep.order
+                if sweep.is_reverse
+                else first.forward_inputs.variant.outputs.count
             )
-        count = len(self.leaves)
-        wrt, direction = self._inputs.conformed(operands[:count]), tuple(operands[count:])
-        (results,) = saved.sweep(self._engine, sweep, (direction,), (None,), wrt)
-        return [np.asarray(result) for result in results]
+            yield from (row[len(row) - own :] for row in rows)
+            return
+        for saved, same in itertools.groupby(group, lambda pair: pair[0]):
+            yield from self._sweep(saved, sweep, [operands for _, operands in same], count)
+
+    def _sweep(
+        self, saved: SavedForward, mode: Mode, members: Sequence[_Operands], shared: int
+    ) -> tuple[Any, ...]:
+        """Each member's direction is its operands, but for the first `shared`."""
+        wrt = self._inputs.conformed(members[0][: len(self.leaves)])
+        directions = tuple(tuple(operands[shared:]) for operands in members)
+        return saved.sweep(self._engine, mode, directions, (None,) * len(members), wrt)
+
+    def _can_batch(self, saved: SavedForward, sweep: Sweep, count: int) -> bool:
+        variant = saved.forward_inputs.variant
+        if self._inputs.params is not None or variant not in self._engine.variant_cache.variants:
+            return False
+        return plan_of(variant, AtPoints(sweep), count).width > 1
+
+    def _run_together(self, like: SavedForward, members: Sequence[_Operands]) -> list[_Run] | None:
+        """By the variant of `like`, and with its other inputs; or None unless all can run so."""
+        if not self._can_batch(like, Sweep(), len(members)):
+            return None
+        variant, members = like.forward_inputs.variant, list(map(self._inputs.conformed, members))
+        try:
+            rows = self._sweep(like, AtPoints(Sweep()), members, 0)
+        except Exception:  # A member has failed a check. Alone, it records again or raises.
+            return None
+        outcome = plan_of(variant, Sweep()).outcome
+        binding = Binding(variant, len(variant.recording.function.inputs))
+
+        def finish(results: Sequence[np.ndarray], args: tuple[Any, ...]) -> _Run | None:
+            args += self._engine.last_arguments
+            holds = binding.bind(args)
+            binding.release()
+            return (
+                (like.elsewhere(), outcome.copy_of_value(args, results.__getitem__))
+                if holds
+                else None
+            )
+
+        runs = []
+        for values, results in zip(members, rows, strict=True):
+            if (run := self._inputs.call(partial(finish, results), values)) is None:
+                return None
+            runs.append(run)
+        return runs
+
+
+def members_of(arrays: Sequence[Any], batch: tuple[int, ...]) -> list[list[np.ndarray]]:
+    """Each member's part of the arrays, whose leading axes have the shape `batch`."""
+    return [[array[(*index, ...)] for array in arrays] for index in np.ndindex(batch)]
+
+
+def stacked(members: Sequence[Sequence[Any]], batch: tuple[int, ...]) -> list[np.ndarray]:
+    """The inverse of `members_of`, for at least one member."""
+    if not batch:
+        return list(members[0])
+    return [np.stack(parts).reshape(batch + parts[0].shape) for parts in zip(*members, strict=True)]
 
 
 def numeric_leaves(value: Pytree) -> dict[str, np.ndarray]:

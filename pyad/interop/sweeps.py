@@ -46,13 +46,27 @@ class Sweep:
         plan = plan.with_tangents(function, tuple_of(values))
         return replace(plan, directions=tuple_of(tangents))
 
+    def point_count(self, leaves: int) -> int:
+        """How many operands come before those that it is linear in. `wrt` has so many `leaves`."""
+        return leaves << (self.order if self.is_reverse else self.order - 1)
+
+    def transposed(self, apply: Apply, point: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
+        """The cotangents of the operands that it is linear in, given those of the results."""
+        other = Sweep(self.order + 1) if self.is_reverse else Sweep(self.order - 1, True)
+        return [*apply(other, [*point, *seeds])]
+
+    def curvature(
+        self, apply: Apply, z: Sequence[Any], dz: Sequence[Any], seeds: Sequence[Any]
+    ) -> list[Any]:
+        """The tangent of a pullback's results, for seeds that stay as they are."""
+        return [*apply(Sweep(self.order + 1, True), [*z, *dz, *seeds])[: len(z)]]
+
     def cotangents(self, apply: Apply, operands: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
         """The cotangent of each operand, given that of each result."""
         if not self.is_reverse:
             return [*apply(Sweep(self.order, True), [*operands, *seeds])]
         z, own_seeds = operands[: len(seeds)], operands[len(seeds) :]
-        curvature = apply(Sweep(self.order + 1, True), [*z, *seeds, *own_seeds])
-        return [*curvature[: len(z)], *apply(Sweep(self.order + 1), [*z, *seeds])]
+        return self.curvature(apply, z, seeds, own_seeds) + self.transposed(apply, z, seeds)
 
     def tangents(
         self,
@@ -65,11 +79,11 @@ class Sweep:
         """The tangent of each result, given that of each operand. `wrt` has so many `leaves`."""
         if not self.is_reverse:
             return [*apply(Sweep(self.order + 1), [*operands, *tangents])]
-        count = leaves * 2**self.order
+        count = self.point_count(leaves)
         z, own_seeds = operands[:count], operands[count:]
-        curvature = apply(Sweep(self.order + 1, True), [*z, *tangents[:count], *own_seeds])
+        curvature = self.curvature(apply, z, tangents[:count], own_seeds)
         slopes = apply(self, [*z, *tangents[count:]])
-        return [add(a, b) for a, b in zip(curvature[:count], slopes, strict=True)]
+        return [add(a, b) for a, b in zip(curvature, slopes, strict=True)]
 
 
 PULLBACK, PUSHFORWARD = Sweep(0, True), Sweep(1)

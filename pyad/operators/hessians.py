@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from pyad import _core
 from pyad.call.arguments.selection import RETURN, Selector
-from pyad.call.plan.plans import DERIVATIVE, Plan
+from pyad.call.plan.plans import DERIVATIVE, Plan, finished
 from pyad.call.plan.prep_spec import SECOND_ORDER, PrepSpec
 from pyad.call.plan.trees import Pytree
 from pyad.operators.gradients import scalar_output
@@ -31,20 +31,13 @@ def derive_sparse_hessian(plan: Plan) -> Plan:
     """The sparse Jacobian of the gradient, which is first made into a function of one entry."""
     scalar, one = scalar_output(plan)
     builder, function = _core.Builder("gradient"), plan.function
-    inputs = [
-        builder.input(b.name, b.dtype, b.shape, plan.input_strides.get(k))
-        for k, b in enumerate(function.inputs)
-    ]
+    inputs = plan.same_inputs(builder)
     if one is not None:
         inputs.append(_core.local("one", one.dtype.name))
         builder.assign((), _core.load(inputs[-1]), _core.constant(1.0, one.dtype.name))
     results = builder.inline(function.adjoint(plan.wrt_inputs, scalar), inputs)
-    for source in results:
-        at = [_core.axis(k) for k in range(len(source.shape))]
-        result = builder.result(source.name, source.dtype, source.shape)
-        builder.assign(source.shape, _core.load(result, at), _core.load(source, at))
     gradients = list(range(len(function.results), len(results)))
-    return by_colours(replace(plan, function=builder.finish()), plan.wrt, gradients)
+    return by_colours(replace(plan, function=finished(builder, results)), plan.wrt, gradients)
 
 
 SECOND_ORDER.update((derive_hvp, derive_hessian, derive_sparse_hessian))

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pyad
+from pyad.interop.pure import PureFunction
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -74,6 +75,79 @@ def test_transforms(transform):
     assert_allclose(jax.jit(transform(g))(batch), expected)
 
 
+@pytest.mark.parametrize(
+    "transform",
+    [
+        jax.jacfwd,
+        lambda h: jax.hessian(total(h)),
+        lambda h: jax.jacrev(jax.jacfwd(h)),
+        lambda h: jax.jacfwd(jax.jacfwd(h)),
+        lambda h: jax.jacrev(jax.hessian(total(h))),
+        lambda h: lambda u: jax.linearize(h, u)[1](u),
+        lambda h: lambda u: jax.grad(total(lambda v: jax.jvp(h, (u,), (v,))[1]))(u),
+        lambda h: lambda u: jax.jacrev(jax.vjp(h, u)[1])(u)[0],
+    ],
+    ids=["jacfwd", "hessian", "rev fwd", "fwd fwd", "third", "linearize", "tangent", "seed"],
+)
+def test_forward_mode(transform):
+    g, u = to_jax(evolve, np.zeros(3), 0.1, wrt=0), jnp.array([0.5, -1.0, 2.0])
+    expected = jax.jit(transform(lambda u: evolved(u, 0.1)))(u)
+    assert_allclose(jax.jit(transform(g))(u), expected, atol=1e-15)
+
+
+@eager_and_compiled
+def test_reverse_mode_needs_no_forward_rule(jit):
+    def double(x):
+        return 2 * x
+
+    @pyad.rule(double)
+    def _(config, x):
+        return 2 * x, lambda seed: (np.array([2 * float(s) for s in seed.tolist()]),)
+
+    g = to_jax(lambda x: double(x), np.ones(2))
+    assert jit(jax.jacrev(g))(jnp.ones(2)).tolist() == [[2, 0], [0, 2]]
+
+
+def test_members_run_together_and_keep_their_own_points(monkeypatch):
+    def halved(x, k):
+        while x[0] > 1:
+            x = x / 2
+        return {"y": k * x * x, "same": x, "count": 2, "k": k}
+
+    g = to_jax(halved, np.ones(2), 1.0, outputs="return", wrt=(0, 1))
+    xs = np.arange(1.0, 41.0).reshape(2, 20)
+    scale = 0.5 ** np.ceil(np.log2(xs[0]))
+    runs, run = [], PureFunction.run
+    monkeypatch.setattr(PureFunction, "run", lambda *a, **k: runs.append(1) or run(*a, **k))
+    found, back = jax.vmap(lambda x: jax.vjp(lambda x: g(x, 3.0)["y"], x), 1)(xs)
+    assert_allclose(found, 3 * (xs * scale).T ** 2)
+    assert len(runs) == 1
+    slopes = 6 * (xs * scale**2).T
+    assert_allclose(jax.vmap(lambda back: back(jnp.ones(2))[0])(back), slopes)
+    assert_allclose(jax.tree.map(lambda leaf: leaf[7], back)(jnp.ones(2))[0], slopes[7])
+    ks = jnp.arange(4.0)
+    found = jax.vmap(jax.vmap(g, (None, 0)), (1, None))(xs, ks)
+    assert_allclose(found["k"], np.tile(ks, (20, 1)))
+    assert_allclose(found["same"][:, 2], (xs * scale).T)
+    assert jax.vmap(g, (0, None))(jnp.ones((0, 2)), 1.0)["y"].shape == (0, 2)
+
+
+def test_members_that_need_recordings_of_their_own_or_fail():
+    def f(x):
+        if x[1] < 0:
+            raise ArithmeticError("negative")
+        return {0: np.sin, 1: np.cos}[int(x[0] > 0)](x[1])
+
+    g, xs = (
+        to_jax(f, np.ones(2), outputs="return"),
+        np.stack([np.tile([1, -1], 8), range(16)], 1) / 2,
+    )
+    slopes = jax.vmap(jax.grad(g))(xs)[:, 1]
+    assert_allclose(slopes, np.where(xs[:, 0] > 0, -np.sin(xs[:, 1]), np.cos(xs[:, 1])))
+    with pytest.raises(ArithmeticError, match="negative"):
+        jax.vmap(g)(np.stack([np.ones(16), 9.0 - np.arange(16)], 1))
+
+
 def test_complex_values_follow_jaxs_convention():
     def f(z):
         return z * z[::-1].conj() + 1j * z**2
@@ -82,7 +156,8 @@ def test_complex_values_follow_jaxs_convention():
 
     def results(h):
         gradient = jax.grad(lambda z: jnp.sum(jnp.abs(h(z)) ** 2))
-        return [jax.vjp(h, z)[1](seed)[0], gradient(z), jax.vjp(gradient, z)[1](seed)[0]]
+        forward = [jax.jvp(g, (z,), (seed,))[1] for g in (h, gradient)]
+        return [jax.vjp(h, z)[1](seed)[0], gradient(z), jax.vjp(gradient, z)[1](seed)[0], *forward]
 
     assert_allclose(results(to_jax(f, np.ones(2, complex), outputs="return")), results(f))
 
@@ -128,7 +203,7 @@ def test_backward_uses_the_forwards_draws_and_repeats_no_effect(jit):
 
 
 def test_forgotten_draws_raise(monkeypatch):
-    monkeypatch.setattr("pyad.interop.for_jax.MOST_INPUT_BYTES", 0)
+    monkeypatch.setattr("pyad.interop.jax_host.MOST_INPUT_BYTES", 0)
     rng = np.random.default_rng(0)
     g = to_jax(lambda x: x * rng.normal(), 1.0, outputs="return")
     pairs = [jax.vjp(g, 1.0) for _ in range(10)]
@@ -163,8 +238,6 @@ def test_errors_name_their_cause():
         g(jnp.array([1.0, 0.0]))
     with pytest.raises(pyad.PreparationMismatchError, match="`x`.*float64.*float32"):
         g(jnp.ones(2, jnp.float32))
-    with pytest.raises(TypeError, match="forward-mode"):
-        jax.jvp(g, (jnp.ones(2),), (jnp.ones(2),))
     assert g(jnp.ones(2)).tolist() == [1, 1]
 
 

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pyad
+from pyad.interop.pure import PureFunction
 
 torch = pytest.importorskip("torch")
 checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
@@ -78,6 +79,25 @@ def test_function_transforms():
         lambda h: func.grad(total(func.vmap(h))),
     ):
         assert_allclose(transform(g)(batch), transform(lambda x: x**3)(batch))
+
+
+def test_members_run_together(monkeypatch):
+    def halved(x):
+        while x[0] > 1:
+            x = x / 2
+        return np.sum(x * x)
+
+    g, xs = (
+        to_torch(halved, np.ones(2)),
+        torch.arange(1.0, 41.0, dtype=torch.float64).reshape(2, 20),
+    )
+    scale = 0.5 ** xs[0].log2().ceil()
+    runs, run = [], PureFunction.run
+    monkeypatch.setattr(PureFunction, "run", lambda *a, **k: runs.append(1) or run(*a, **k))
+    slopes, values = torch.func.vmap(torch.func.grad_and_value(g), 1)(xs)
+    assert_allclose(values, ((xs * scale) ** 2).sum(0))
+    assert_allclose(slopes, (2 * xs * scale**2).T)
+    assert len(runs) == 1
 
 
 def test_each_use_keeps_its_own_point_and_its_own_other_arguments():

@@ -79,6 +79,20 @@ def test_every_operator(name):
         assert prep.gradient(X) == point.pullback(seed=1.0) == problem.fun(problem.x0)[1] == 44
 
 
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("framework", ["jax", "torch"])
+def test_in_a_framework(framework, name):
+    module, (f, wrt) = pytest.importorskip(framework), CASES[name]
+    g = getattr(pyad, f"to_{framework}")(f, X, outputs="return", wrt=wrt, **QUICK)
+    transforms, array = (
+        (module, module.numpy.array) if framework == "jax" else (module.func, module.tensor)
+    )
+    before, rates = f(X), np.arange(17.0)
+    factor = 22 * {"partial": 0.5, "partial of a method": 2}.get(name, 1)
+    assert transforms.vmap(transforms.grad(g))(array(rates)).tolist() == list(factor * rates)
+    assert transforms.jacfwd(g)(array(3.0)) == 3 * factor and f(X) == before
+
+
 def test_a_negative_position_counts_the_arguments_that_are_passed():
     dx, dscale = pyad.gradient(scaled, X, wrt=(-1, "scale"), **QUICK)
     assert dx.tolist() == [8, 24, 8] and dscale == 44

@@ -108,6 +108,13 @@ class Plan:
         plan = replace(self, function=function, derivatives=derivatives)
         return replace(plan, directions=self.wrt, direction_name="tangent")
 
+    def same_inputs(self, builder: _core.Builder) -> list[_core.Buffer]:
+        """Give `builder` the inputs of the function, for one that wraps it."""
+        return [
+            builder.input(b.name, b.dtype, b.shape, self.input_strides.get(k))
+            for k, b in enumerate(self.function.inputs)
+        ]
+
     def require_float_outputs(self) -> None:
         # A branch that gives the int 0 is a function with a zero derivative, not a mistake.
         if not self.outputs.count and not isinstance(self.returned, numbers.Number):
@@ -166,6 +173,15 @@ def _new_plan(variant: Variant, mode: Mode) -> Plan:
     buffer_bytes = sum(leaf.nbytes for leaf in wrt.leaves) * plan.uses_buffers
     plan.compiler, plan.batches = Compiler(variant, plan, buffer_bytes), Batches(plan)
     return plan
+
+
+def finished(builder: _core.Builder, results: list[_core.Buffer]) -> _core.Function:
+    """The builder's function, which gives copies of these buffers."""
+    for source in results:
+        at = [_core.axis(k) for k in range(len(source.shape))]
+        result = builder.result(source.name, source.dtype, source.shape)
+        builder.assign(source.shape, _core.load(result, at), _core.load(source, at))
+    return builder.finish()
 
 
 def primal(plan: Plan) -> Plan:

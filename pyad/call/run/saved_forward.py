@@ -76,6 +76,10 @@ class SavedForward(NamedTuple):
         runner.tape_serial = saved.serial
         return saved
 
+    def elsewhere(self) -> "SavedForward":
+        """For other values of the inputs that were not kept, at which the same variant holds."""
+        return self._replace(serial=next(_serials))
+
     def sweep(
         self,
         engine: Engine,
