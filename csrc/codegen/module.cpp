@@ -8,8 +8,10 @@
 #include "codegen/statements.h"
 #include "codegen/unroll_and_jam.h"
 #include "ir/contraction.h"
+#include "ir/error.h"
 #include "ir/interrupt.h"
 #include "ir/text.h"
+#include "passes/polling.h"
 
 namespace pyad::codegen {
 namespace {
@@ -85,6 +87,27 @@ struct KernelFamilies {
   int64_t cold_lines = 0;
 };
 
+std::vector<const Loop*> loops_in(const Function& function) {
+  std::vector<const Loop*> loops;
+  for_each_statement(function, [&](const Statement& statement) {
+    if (const auto* loop = statement.as<Loop>()) loops.push_back(loop);
+  });
+  return loops;
+}
+
+/// Each emitted loop spends the fuel of the planned one, however its kernels were rewritten since.
+/// Results go straight to the caller on the plan's word that no poll follows their first write.
+std::unordered_map<const Loop*, int64_t> planned_fuel(const Function& planned,
+                                                      const Function& emitted) {
+  const std::vector<const Loop*> originals = loops_in(planned), loops = loops_in(emitted);
+  expect(originals.size() == loops.size(), "machine code has other loops than the plan");
+  std::unordered_map<const Loop*, int64_t> fuel;
+  for (size_t k = 0; k < loops.size(); ++k) {
+    if (passes::polls(*originals[k])) fuel[loops[k]] = passes::fuel_for(originals[k]->body);
+  }
+  return fuel;
+}
+
 /// Emits all the functions and tables of one program.
 class ProgramWriter {
  public:
@@ -94,6 +117,7 @@ class ProgramWriter {
         partition_(function_, plan, piece_size),
         module_{target},
         context_{plan, partition_, module_, {}, [this](auto& parts) { return schedule(parts); }} {
+    context_.trip_fuel = planned_fuel(function, function_);
     const std::vector<Global> kernels = define_kernels(function_, piece_size);
     for (const Piece& entry : partition_.entries()) {
       const PieceCode code = emit_piece(entry, true, context_);

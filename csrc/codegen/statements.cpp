@@ -306,7 +306,8 @@ class PieceWriter : Expressions {
     ++open_loops_;
     block(loop.body);
     --open_loops_;
-    if (passes::polls(loop)) spend_fuel(passes::fuel_for(loop.body));
+    if (const auto fuel = context_.trip_fuel.find(&loop); fuel != context_.trip_fuel.end())
+      spend_fuel(fuel->second);
     w_.jump(head);
     w_.start(done);
   }

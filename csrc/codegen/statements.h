@@ -17,6 +17,7 @@ struct ProgramContext {
   std::function<std::string(const std::vector<Piece>&)> schedule;
   int64_t next_call_site = 0;
   std::unordered_set<const ir::Assign*> needless;  ///< zero fills that the next kernel overwrites
+  std::unordered_map<const ir::Loop*, int64_t> trip_fuel;  ///< of the loops that poll
 };
 
 /// A function that runs scalar code and control flow, and calls kernels. It returns a status.

@@ -1,5 +1,6 @@
 """Results that a sweep writes straight to their destination, and those that it must not."""
 
+import re
 import signal
 import warnings
 from types import SimpleNamespace
@@ -9,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pyad
+from pyad import debug
 from pyad.library.base.derivative_warnings import with_warning
 
 N = 4099
@@ -336,6 +338,20 @@ def test_signal_in_a_long_loop_after_the_write():
     finally:
         signal.signal(signal.SIGVTALRM, previous)
     assert_array_equal([y, out], [OLD, OLD])
+
+
+def test_rows_taken_side_by_side_spend_no_more_fuel_than_was_planned():
+    def f(y, totals, x, rows, counts):
+        y[:] = x * x
+        for count in counts:
+            totals[:count] += rows[:count].sum(axis=1)
+
+    # Counted as four rows and up to three more, these trips would empty the tank, and poll.
+    rows, counts, tank = np.ones((5, 2000)), np.full(1900, 5), 20_000_000
+    args = OLD.copy(), np.zeros(5), X, rows, counts
+    prep = pyad.prepare_pullback(f, *args, outputs=("y", "totals"), wrt="x")
+    spent = re.findall(r"sub i64 \S+ (\d+)\n.*\n.*icmp slt", debug.llvm_ir(prep))
+    assert 0 < len(counts) * sum(map(int, spent)) <= tank
 
 
 def test_python_that_builds_the_value_runs_before_any_write():
