@@ -33,6 +33,7 @@
 #include "passes/split_axes.h"
 #include "passes/ssa_names.h"
 #include "passes/tile.h"
+#include "passes/transpose_columns.h"
 #include "passes/unroll.h"
 #include "passes/wavefronts.h"
 
@@ -76,6 +77,7 @@ constexpr Pass kNormalise[] = {
     {Recorded, "raise_loops", call<raise_loops>, unless_literal},
     {Recorded, "remove_hazards", call<remove_hazards>},
     {Normalised, "split_short_axes", call<split_short_axes, SmallArrays::Keep>, unless_literal},
+    {Normalised, "transpose_columns", call<transpose_columns>, unless_literal},
     {Normalised, "assign_ssa_names", call<assign_ssa_names, SsaNames::OfWholeWrites>},
     {Normalised, "share_indices", call<share_indices>},
     {Normalised, "remove_dead_code", prune},
