@@ -7,6 +7,7 @@ that is the hook for calls, so that what is read from the function is guarded.
 import functools
 import inspect
 import operator
+import sys
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -14,6 +15,14 @@ from typing import Any, NamedTuple, TypeAlias
 Follow: TypeAlias = Callable[[Any], Any]
 Route: TypeAlias = tuple[tuple[Callable[[Any, Any], Any], object], ...]
 """The steps from a callable to something that it holds: `getattr` or `getitem`, and the key."""
+
+signature_of: Callable[..., inspect.Signature] = inspect.signature
+"""`inspect.signature`, for a function whose annotations may name what was never imported."""
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    signature_of = functools.partial(inspect.signature, annotation_format=Format.FORWARDREF)
 
 
 def directly(function: Any) -> Any:
@@ -38,7 +47,9 @@ class Convention(NamedTuple):
         if self.receiver is not None:
             read = follow(getattr)
             while type(f) is functools.partial:
-                positional = (*read(f, "args"), *positional)
+                # Not a plain join, for the bound arguments may have placeholders among them.
+                join = functools.partial(lambda *joined: joined, *read(f, "args"))
+                positional = join(*positional)
                 keywords = follow(dict)(read(f, "keywords")) | keywords
                 f = read(f, "func")
             f = types.MethodType(f.__func__, args[-1]) if type(f) is types.MethodType else args[-1]

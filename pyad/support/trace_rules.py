@@ -29,7 +29,6 @@ import decimal
 import enum
 import fractions
 import functools
-import inspect
 import pathlib
 import re
 import sys
@@ -38,6 +37,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pyad.support.convention import signature_of
 from pyad.support.ownership import builtin_base, is_users_class
 from pyad.support.pytree import is_namespace
 
@@ -93,12 +93,13 @@ _BY_NAME = _table(
             argparse.Namespace datetime.date datetime.datetime json.loads ntpath.basename
             ntpath.dirname ntpath.join ntpath.splitext numpy.errstate numpy.vectorize pathlib.Path
             pathlib.PurePath pathlib.__getitem__ pathlib.__len__ posix.fspath posixpath.basename
-            posixpath.dirname posixpath.join posixpath.splitext
+            posixpath.dirname posixpath.join posixpath.splitext nt.fspath
         """,
         CallKind.REAL_VALUES: """
             genericpath.commonprefix json.dumps ntpath.isabs ntpath.normpath ntpath.split
             numpy.from_dlpack numpy.frombuffer numpy.getbufsize numpy.geterrcall posixpath.isabs
             posixpath.normpath posixpath.split scipy.set_backend scipy.set_workers
+            nt._path_normpath posix._path_normpath
         """,
         CallKind.QUERY: """
             functools.dispatch logging.getEffectiveLevel logging.getLogger logging.isEnabledFor
@@ -115,12 +116,14 @@ _BY_NAME = _table(
             posix.getuid posix.sched_getaffinity posix.uname posixpath.abspath
             posixpath.expanduser posixpath.expandvars posixpath.islink posixpath.lexists
             posixpath.realpath posixpath.relpath shutil.get_terminal_size shutil.which
-            tempfile.gettempdir
+            tempfile.gettempdir nt._path_exists nt._path_isdir nt._path_isfile nt._path_islink
+            nt._path_lexists nt.access nt.cpu_count nt.getcwd nt.getpid nt.getppid
+            ntpath.expandvars ntpath.lexists ntpath.relpath
         """,
         CallKind.READER: """
             _io.readlines _pickle.load glob.glob json.load numpy.fromfile numpy.fromregex
             numpy.genfromtxt numpy.load numpy.loadtxt posix.listdir tomli.load tomli.loads
-            tomllib.load tomllib.loads yaml.full_load yaml.load yaml.safe_load
+            tomllib.load tomllib.loads yaml.full_load yaml.load yaml.safe_load nt.listdir
         """,
         CallKind.ERROR_STATE: "numpy.geterr numpy.seterr",
         CallKind.DATE: """
@@ -265,7 +268,7 @@ def _is_pure_science(function: Callable[..., object], has_state: bool) -> bool:
     if words & _STATEFUL_WORDS or (has_state and not words & _STATELESS_WORDS):
         return False
     try:
-        return _STATEFUL_WORDS.isdisjoint(inspect.signature(function).parameters)
+        return _STATEFUL_WORDS.isdisjoint(signature_of(function).parameters)
     except (TypeError, ValueError):
         return True
 

@@ -317,6 +317,7 @@ def test_tape_that_outgrows_the_limit():
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
 def test_signal_in_a_long_loop_after_the_write():
     def f(y, x):
         y[:] = x * x

@@ -12,7 +12,7 @@ import pytest
 
 import pyad
 
-LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
+LIBM = ctypes.CDLL(ctypes.util.find_library("m") or "ucrtbase")
 compiled_sine = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(("sin", LIBM))
 FAST = {"backend": "interpreted"}
 

@@ -5,8 +5,11 @@ from __future__ import annotations
 import ctypes
 import importlib
 import math
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,13 +70,20 @@ class Lapack(NamedTuple):
         return emit_call(name, routine, inputs, [*specs, (stack, self.integer)])
 
 
+def _library_of(module: ModuleType) -> ctypes.CDLL:
+    """A look-up in a shared library also searches those that it depends on, except on Windows."""
+    if sys.platform == "win32":
+        for bundled in Path(np.__file__).parents[1].glob("numpy.libs/*openblas*.dll"):
+            return ctypes.CDLL(str(bundled))
+    return ctypes.CDLL(module.__file__)
+
+
 @cache
 def of_numpy() -> Lapack | None:
     """The LAPACK that `numpy.linalg` is linked to, if its routines can be found from there."""
     try:
         module = importlib.import_module("numpy.linalg._umath_linalg")
-        # A look-up in a shared library also searches those that it depends on.
-        library, integer = ctypes.CDLL(module.__file__), "int64" if module._ilp64 else "int32"
+        library, integer = _library_of(module), "int64" if module._ilp64 else "int32"
     except (ImportError, AttributeError, OSError):
         return None
     for spelling in _SPELLINGS[integer]:
