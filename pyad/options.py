@@ -15,6 +15,7 @@ from typing import Any, TypedDict, TypeVar
 
 from pyad.recording.recording import DEFAULT_SIZE_LIMIT
 from pyad.support import cgroups
+from pyad.support.convention import signature_of
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -103,7 +104,7 @@ def _unknown_option(name: str, f: Callable[..., Any] | None) -> TypeError:
     cause = f"`{name}` is not an option of pyad."
     way_out = f"To pass a keyword to the function itself, use functools.partial(f, {name}=...)."
     with contextlib.suppress(TypeError, ValueError):
-        if f is not None and name in inspect.signature(f).parameters:
+        if f is not None and name in signature_of(f).parameters:
             return TypeError(f"{cause} {way_out}")
     if name in _OPERATORS_KEYWORDS:
         return TypeError(f"`{name}` is not an option here. It is for {_OPERATORS_KEYWORDS[name]}.")

@@ -24,6 +24,7 @@ from pyad.library.base.terms import RULES
 from pyad.library.numpy import polynomials
 from pyad.library.numpy.reductions import accumulate, reduce
 from pyad.library.numpy.scatter import ufunc_at, ufunc_outer, ufunc_reduceat
+from pyad.support.convention import signature_of
 from pyad.support.pytree import leaves
 from pyad.support.trace_rules import is_array_function, module_of
 from pyad.tracing.arrays import Array
@@ -65,7 +66,8 @@ def _registered(function: Any) -> Implementation | None:
     owner = getattr(function, "__self__", None)
     module = module_of(owner if isinstance(owner, np.ufunc) else function)
     top, package, *_ = f"{module}.".split(".")
-    if module == "scipy._lib._sparse":  # where `issparse` is defined
+    # Where `issparse` is defined, and what `aslinearoperator` calls.
+    if module.startswith(("scipy._lib._sparse", "scipy._external.array_api_extra")):
         package = "sparse"
     elif type(function).__name__ == "fortran" and "scipy.linalg" in sys.modules:  # from f2py
         top, package = "scipy", "linalg"
@@ -119,7 +121,7 @@ def _without_idle_options(function: Any, implementation: Implementation) -> Impl
     @functools.cache
     def defaults() -> dict[str, Any]:
         try:
-            theirs = inspect.signature(function).parameters
+            theirs = signature_of(function).parameters
         except ValueError:
             return {}
         ours = inspect.signature(implementation).parameters

@@ -28,7 +28,7 @@ def task(prep, k):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 def test_each_worker_records_once_and_compiles_nothing(method, tmp_path, monkeypatch):
     if method not in multiprocessing.get_all_start_methods():
         pytest.skip(f"needs {method}")

@@ -3,7 +3,6 @@
 import ast
 import enum
 import functools
-import inspect
 import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -14,7 +13,13 @@ from pyad.errors import PreparationMismatchError
 from pyad.options import is_integer, suggestion
 from pyad.params import Params
 from pyad.recording.sources import SourceLine
-from pyad.support.convention import Convention, Route, route_to_default, route_to_receiver
+from pyad.support.convention import (
+    Convention,
+    Route,
+    route_to_default,
+    route_to_receiver,
+    signature_of,
+)
 from pyad.support.pytree import Path, Step, follow, members, spell
 
 RETURN: Final = "return"
@@ -76,7 +81,7 @@ class Parameters:
     ) -> "Parameters":
         """For a call with `count` arguments, of which the last go by these `keywords`."""
         try:
-            signature = list(inspect.signature(f).parameters.values())
+            signature = list(signature_of(f).parameters.values())
         except (TypeError, ValueError):
             signature = []
         declared = tuple(p.name for p in signature if p.kind <= p.POSITIONAL_OR_KEYWORD)

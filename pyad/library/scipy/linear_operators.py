@@ -6,13 +6,27 @@ sums and products of operators all work, and all that one holds is guarded.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from scipy.sparse.linalg import LinearOperator
 
 from pyad.library.base.fallback import as_constants, concrete_tree
+from pyad.library.base.operands import as_array
+from pyad.support.ownership import LINEAR_OPERATORS
+from pyad.tracing.registry import implements
 from pyad.tracing.trace import running
+
+
+def _at_least_nd(x: Any, /, *, ndim: int, xp: object = None) -> Any:
+    x = as_array(x)
+    return x[(None,) * (ndim - x.ndim)] if x.ndim < ndim else x
+
+
+# From SciPy 1.18, `aslinearoperator` passes its array through this, and keeps the view.
+if _helpers := getattr(sys.modules[LINEAR_OPERATORS], "xpx", None):
+    implements(_helpers.atleast_nd)(_at_least_nd)
 
 
 class HookedOperator(LinearOperator):

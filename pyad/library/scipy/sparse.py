@@ -12,7 +12,7 @@ import scipy.sparse.linalg
 from pyad.library.base.operands import as_array, as_static, dtype_or, known_ints
 from pyad.library.linalg.functions import common_dtype
 from pyad.library.linalg.norms import norm
-from pyad.library.scipy import iterative, sparse_solve  # noqa: F401 (they register)
+from pyad.library.scipy import iterative, linear_operators, sparse_solve  # noqa: F401 (they register)
 from pyad.library.scipy.sparse_entries import expanded, pattern
 from pyad.library.scipy.sparse_matrix import SparseMatrix, SparseVector, as_sparse, from_dense
 from pyad.tracing.arrays import constant

@@ -1,6 +1,5 @@
 """A call of a function that has a rule, as one call back into Python. `rule_runs` runs it."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +15,7 @@ from pyad.operators.nested.sparse_leaves import SparseLayout, is_traced_sparse
 from pyad.operators.nested.traced_values import example_values, exposed
 from pyad.record.state.context import RecordingContext
 from pyad.record.state.signals import Restart
+from pyad.support.convention import signature_of
 from pyad.support.pytree import Path, follow, map_with_paths, spell
 from pyad.support.rule_table import RULES
 from pyad.tracing import Array, Cause, Scalar, evaluate, specialise
@@ -186,7 +186,7 @@ def _by_position(
     if not keywords:
         return args, keywords
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
     except (TypeError, ValueError):
         return args, keywords
     bound = signature.bind(*args, **keywords)

@@ -4,7 +4,6 @@ The derivative is that of the exact minimum. So it uses the cost's whole Hessian
 Gauss-Newton part alone, which is right only where the residuals vanish.
 """
 
-import inspect
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from pyad.library.implicit.scipy_calls import Call, callback, covariance_operand
 from pyad.polyfills import CannotPolyfill, Floats, Function
 from pyad.polyfills.root_derivatives import with_arguments
 from pyad.polyfills.searches.results import Found, optional_callback
+from pyad.support.convention import signature_of
 
 __all__ = ["curve_fit", "least_squares", "leastsq"]
 
@@ -168,7 +168,7 @@ def curve_fit(
 
 
 def _parameter_count(f: Function) -> int:
-    parameters = inspect.signature(f).parameters.values()
+    parameters = signature_of(f).parameters.values()
     count = sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters) - 1
     if count < 1:
         raise ValueError("Unable to determine number of fit parameters.")

@@ -22,6 +22,7 @@ from pyad.record.labelled.stores import store
 from pyad.record.labelled.tables import Table, table_of
 from pyad.record.python import attributes
 from pyad.record.python.operators import ARITHMETIC
+from pyad.support.convention import signature_of
 
 Operation = Callable[..., Any]
 
@@ -46,7 +47,7 @@ def attempt(operation: Operation | None, *args: Any, **kwargs: Any) -> Any:
     if operation is None:
         return Declined
     try:
-        inspect.signature(operation).bind(*args, **kwargs)
+        signature_of(operation).bind(*args, **kwargs)
     except TypeError:
         return Declined
     try:

@@ -17,6 +17,7 @@ from numba.core.typing import Signature
 from pyad.record.numba import frozen
 from pyad.record.numba.frozen import Environment, Kernel
 from pyad.record.numba.inference import CONTEXT
+from pyad.support.convention import signature_of
 
 Selection: TypeAlias = Callable[[], Signature]
 """Gives the signature that a call now runs. Its return type is None if it is to be inferred."""
@@ -87,7 +88,7 @@ def jitted(function: Callable[..., object]) -> Dispatcher:
 
 def parameters_of(dispatcher: Kernel) -> inspect.Signature:
     """The parameters of a kernel."""
-    return inspect.signature(dispatcher.py_func, follow_wrapped=False)
+    return signature_of(dispatcher.py_func, follow_wrapped=False)
 
 
 def raises(options: dict[str, Any]) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 import linecache
 import sys
 import types
@@ -17,6 +16,7 @@ from pyad.record.python import attributes
 from pyad.record.syntax import ORIGINS, rewritten
 from pyad.record.syntax.source import lend_source
 from pyad.recording.sources import Accessor, GuardKind
+from pyad.support.convention import signature_of
 from pyad.support.ownership import is_users_code
 from pyad.tracing.subclass_arrays import class_of
 
@@ -104,7 +104,7 @@ def initialize_dataclass(
     """What the `__init__` that `dataclasses` wrote does. It has no source to rewrite."""
     hooks = context.hooks
     owner: Any = next(c for c in type(instance).__mro__ if vars(c).get("__init__") is initializer)
-    given = inspect.signature(initializer).bind(instance, *args, **kwargs).arguments
+    given = signature_of(initializer).bind(instance, *args, **kwargs).arguments
     stored = {field.name for field in dataclasses.fields(owner)}
     store = attributes.put_plain if owner.__dataclass_params__.frozen else attributes.put
     extras = []

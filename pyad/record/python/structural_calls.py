@@ -54,7 +54,8 @@ _MUTATORS = {
     "heappop", "heappush", "heappushpop", "heapreplace", "insert", "insort", "insort_left",
     "insort_right", "intersection_update", "move_to_end", "pop", "popitem", "popleft", "remove",
     "reverse", "rotate", "setdefault", "setitem", "sort", "subtract",
-    "symmetric_difference_update", "update",
+    "symmetric_difference_update", "update", "heapify_max", "heappop_max", "heappush_max",
+    "heappushpop_max", "heapreplace_max",
 }  # fmt: skip
 """The names under which structural functions and methods change their first argument."""
 

@@ -97,7 +97,9 @@ def _guarded(context: RecordingContext, kind: object, base: Any, found: bool) ->
 def _guard_protocol(context: RecordingContext, value: object, protocol: type) -> None:
     namespace = context.external.namespace(value)
     for base in protocol.__mro__:
-        for name in (*vars(base), *vars(base).get("__annotations__", ())):
+        # Python 3.12 began to list the members, and 3.14 ceased to keep annotations in the class.
+        declared = vars(base).get("__protocol_attrs__") or vars(base).get("__annotations__", ())
+        for name in (*vars(base), *sorted(declared)):
             if not name.startswith("_"):
                 attributes.lookup(context, type(value), name)
                 if namespace is not None:

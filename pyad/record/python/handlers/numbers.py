@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from contextlib import nullcontext
 from functools import partial, partialmethod, reduce
 from typing import TYPE_CHECKING, Any
@@ -34,6 +35,14 @@ def _converter(function: Handler, name: str) -> Handler:
 
 HANDLERS.update({f: _converter(f, f"__{f.__name__}__") for f in (float, int, abs, round)})
 HANDLERS[bool] = lambda context, value=False: operators.condition(context, value)
+
+if sys.version_info >= (3, 14):
+
+    @handles(float.from_number)
+    def _from_number(context: RecordingContext, value: Any, /) -> Any:
+        if isinstance(value, str | bytes | bytearray):
+            return float.from_number(value)
+        return HANDLERS[float](context, value)
 
 
 def _operator(name: str) -> Handler:
