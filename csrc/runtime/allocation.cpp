@@ -66,6 +66,7 @@ Allocation Allocation::fenced(int64_t bytes, [[maybe_unused]] std::span<const in
   memory.block_ = {block, Release{size}};
   memory.data_ = static_cast<std::byte*>(block);
   memory.bytes_ = bytes;
+  if (fences.empty()) prefer_huge_pages(memory.data_, bytes);
   for (int64_t offset : fences) {
     if (mprotect(memory.data_ + offset, static_cast<size_t>(fence_bytes), PROT_NONE) != 0)
       throw std::bad_alloc();

@@ -8,7 +8,10 @@ namespace {
 using namespace ir;
 
 Allocation arena_for(const passes::MemoryPlan& plan) {
-  if (plan.fences.empty()) return Allocation(plan.arena_bytes);
+  // A large one gets a mapping of its own. An allocator that keeps what is freed would give it
+  // small pages, which no advice then changes.
+  constexpr int64_t kMappedBytes = 32 << 20;
+  if (plan.fences.empty() && plan.arena_bytes < kMappedBytes) return Allocation(plan.arena_bytes);
   return Allocation::fenced(plan.arena_bytes, plan.fences, passes::kFenceBytes);
 }
 
