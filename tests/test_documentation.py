@@ -108,7 +108,7 @@ def test_tutorial_notebook_finds_the_burner(tmp_path):
         command, input=notebook, env=environment, capture_output=True, text=True, check=True
     ).stdout
     assert re.search(r"derivative +In\[\d+]:\d+\s+`while high", printed)
-    assert "no problems" in printed and "heat = power" in printed
+    assert "no problems" in printed and "Lines with 1%" in printed
     found = re.search(r"found \[(.*?)]", printed)[1].split()
     np.testing.assert_allclose(list(map(float, found)), [0.7, 1.5, 0.03], rtol=0.1)
 

@@ -18,7 +18,13 @@ class Comparison(NamedTuple):
     inputs: Sequence[int]
     direction: Steps
     slope: float
+    size: float
+    """That of a typical slope, in such a direction."""
     finding: Finding
+
+    @property
+    def relative_gap(self) -> float:
+        return abs(self.slope - self.finding.estimate) / max(self.size, abs(self.finding.estimate))
 
 
 class Accuracy:
@@ -94,7 +100,7 @@ class Accuracy:
         count = sum(np.count_nonzero(weight) for weight in self.weights)
         slope, size = float(terms.sum()), float(np.linalg.norm(terms))
         noise = 8 * runs.epsilon * (count**0.5 + (size if np.isfinite(size) else 0))
-        return Comparison(inputs, direction, slope, compare(along, slope, size, noise))
+        return Comparison(inputs, direction, slope, size, compare(along, slope, size, noise))
 
     def _sensitivities(self) -> list[float]:
         """How far each output moves when the inputs do by their rounding, as in chaos."""

@@ -55,6 +55,7 @@ _UNKNOWN = (
 class Blame(NamedTuple):
     place: SourceLine
     advice: str
+    is_search: bool = False
 
 
 class _Probes(Survey):
@@ -116,7 +117,10 @@ class Suspects:
 
         if loop := min((loop for loop in loops if loop in suspects), key=rank, default=None):
             inside = list(dict.fromkeys(at for at, around in branches if loop in around))
-            return _blame_loop(loop, inside, is_search=not all(rank(loop)))
+            # A loop in time with an event would still leave some derivative.
+            return _blame_loop(
+                loop, [] if suspects[loop] else inside, is_search=not all(rank(loop))
+            )
         if shortcuts:
             return Blame(shortcuts[0], f"The likely cause is this branch. {_SHORTCUT}")
         if searches := [loop for loop in loops if survey.loops[loop]]:
@@ -160,8 +164,8 @@ def _blame_loop(loop: SourceLine, branches: list[SourceLine], *, is_search: bool
     advice = f"The likely cause is this loop. {_SEARCH}"
     if branches:
         advice += f"\nIf it steps through time, suspect the test at {_listed(branches)}. {_EVENT}"
-    return Blame(loop, advice)
+    return Blame(loop, advice, is_search)
 
 
 def _listed(places: list[SourceLine]) -> str:
-    return ", ".join(str(Place(*place)) for place in places[:3]) + ", ..." * (len(places) > 3)
+    return ", ".join(str(Place(*place)) for place in places[:3]) + " and others" * (len(places) > 3)

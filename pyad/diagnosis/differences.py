@@ -70,9 +70,11 @@ def compare(along: Callable[[float], float], slope: float, size: float, noise: f
         # Zero at fine steps alone is the mark of rounding inside `f`.
         if estimate is None or (estimate == 0 and k > 0):
             continue
-        if not any(map(agrees, steps[k:])):
+        # Where rounding could hide the gap, agreeing means nothing.
+        finer = [h for h in steps[k:] if not noise / h > _FLATNESS * abs(estimate - slope)]
+        if not any(map(agrees, finer)):
             # In chaos an average may have a trend, under differences that grow towards the slope.
-            if 0 < 30 * abs(estimate) < min(abs(slope), abs(central(steps[-1]))):
+            if 0 < 30 * abs(estimate) < min(abs(slope), abs(central(finer[-1]))):
                 return Finding(Verdict.UNSETTLED)
             return Finding(Verdict.DIFFERS, estimate, window)
         is_far = abs(estimate - slope) > _TOLERANCE_OF_JUMPS * max(size, abs(estimate))

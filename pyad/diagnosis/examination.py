@@ -33,6 +33,8 @@ from pyad.recording.sources import SourceLine
 from pyad.support.report import Place, with_short_paths
 
 _MOST_REFUSALS = 50
+_GAP_OF_A_SOLVER = 0.25
+"""Below this, not even a search is blamed if one of SciPy's solvers could be."""
 _COMPILED_FROM_SECONDS = 0.2
 """Of a plain run. A shorter function is interpreted until compiling pays."""
 
@@ -280,11 +282,22 @@ class _Examination:
         """One problem for each line that is blamed."""
         suspects, by_blame = Suspects(self.runs, self.survey), defaultdict(list)
         for one in wrong:
-            if np.isfinite(one.slope):
-                by_blame[suspects.blame(one.direction, one.finding.steps)].append(one)
-            else:
+            if not np.isfinite(one.slope):
                 by_blame[self._origin_of_nan()].append(one)
-        for (place, advice), (first, *others) in by_blame.items():
+                continue
+            # pyad differentiates a solver's exact solution, and differences see that of its steps.
+            solver = next(iter(self.survey.solvers), None)
+            is_near = solver and one.relative_gap < _GAP_OF_A_SOLVER
+            blame = None if is_near else suspects.blame(one.direction, one.finding.steps)
+            if blame and (blame.is_search or not solver):
+                by_blame[blame].append(one)
+            else:
+                self.notes.append(
+                    f"Not checked: the derivative for {self._names(one.inputs)}. It is "
+                    f"{one.relative_gap:.1%} from finite differences, which have the error of "
+                    f"`{solver}`. Tighten that solver's tolerance, and ask again."
+                )
+        for (place, advice, _), (first, *others) in by_blame.items():
             names = self._names([k for one in (first, *others) for k in one.inputs])
             cause = (
                 f"The derivative for {names} is wrong: in a random direction it is "

@@ -79,6 +79,10 @@ def refusal(error: Exception) -> Problem | None:
     if not stack:
         return None
     message = _QUOTED_LINE.sub("", str(error), count=1)
+    if stack[1:] and "substitute" not in message:
+        message += (
+            "\nIf you can't edit it, `pyad.substitute` a twin for a function that leads here."
+        )
     return Problem("refused", *stack[-1], message, tuple(stack[:-1]))
 
 

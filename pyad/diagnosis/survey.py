@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from types import CellType
+from types import CellType, FunctionType
 from typing import Any
 
 from pyad._core import Buffer
@@ -28,6 +28,13 @@ from pyad.tracing.subclass_arrays import as_plain
 from pyad.tracing.trace import current
 
 _MANY_TRIPS_IN_ALL = 500
+_SOLVERS = (
+    "scipy.integrate._ivp",
+    "scipy.integrate._ode",
+    "scipy.integrate._quadpack",
+    "scipy.optimize",
+    "scipy.sparse.linalg._isolve",
+)
 
 
 class Survey:
@@ -43,6 +50,8 @@ class Survey:
         The lines that are inside a loop.
     loops
         For each loop, in the order of their first ending, whether a test or a jump may end it.
+    solvers
+        The names of SciPy's that it calls. Their values are only as good as their tolerances.
     context
         That of the latest recording.
     """
@@ -53,6 +62,7 @@ class Survey:
         self.functions: dict[SourceLine, str] = {}
         self.repeated: set[SourceLine] = set()
         self.loops: dict[SourceLine, bool] = {}
+        self.solvers: dict[str, None] = {}
         self.context: RecordingContext | None = None
 
     def start(self, context: RecordingContext) -> None:
@@ -70,6 +80,8 @@ class Survey:
         self, context: RecordingContext, function: object, *, is_dropped: bool
     ) -> Callable[..., Any]:
         resolve = partial(calls.resolve, context, function, is_dropped=is_dropped)
+        if type(function) is FunctionType and str(function.__module__).startswith(_SOLVERS):
+            self.solvers[function.__name__] = None
         if function is stop_gradient and _is_user_calling():
             return partial(_stopped, context, resolve())
         return self.bypasses.resolve(context, function, resolve, partial(_cut, context))

@@ -4,6 +4,7 @@ import linecache
 
 import numpy as np
 import pytest
+import scipy.integrate
 import scipy.optimize
 from programs import load
 
@@ -75,6 +76,7 @@ WRONG = [
     (lambda a: by_halving(a, 1e-5), 7.0, "halving"),
     (lambda a: by_newton(a, 2.0), 8.0, "newton"),
     (by_masks, X, "masks"),
+    (by_masks, X.astype(np.float32), "masks"),
     (between_good_solvers, 8.0, "halving"),
     (in_a_time_loop, 2.0, "halving"),
     (with_a_shortcut, 0.0, "shortcut"),
@@ -128,6 +130,13 @@ def reordered_then_chaotic(x):
     return logistic(3.9 + 1e-3 * np.sum(np.sin(x * np.arange(1000.0)[:, None])), 500)[0]
 
 
+def oscillate(p):
+    def rate(t, y):
+        return [y[1], p[0] * (1 - y[0] ** 2) * y[1] - y[0]]
+
+    return scipy.integrate.solve_ivp(rate, (0, 10), [p[1], 0.0]).y[:, -1]
+
+
 ROUGH = np.random.default_rng(0).normal(size=100_001) * 1e-5 + np.linspace(0, 4, 100_001)
 
 GOOD = {
@@ -153,6 +162,7 @@ GOOD = {
     "chaos": (lambda r: logistic(r, 200)[0], 3.9),
     "chaotic average": (lambda r: logistic(r, 1000)[1], 3.9),
     "chaos after rounding": (reordered_then_chaotic, X),
+    "loose integrator": (oscillate, np.ones(2)),
     "newton": (by_newton, 8.0),
     "implicit": (lambda a: pyad.implicit(lambda z: z**3 - a, by_halving(a)), 8.0),
     "brentq": (lambda a: scipy.optimize.brentq(lambda z: z**3 - a, 0, 10), 8.0),
