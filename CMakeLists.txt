@@ -46,7 +46,7 @@ else()
     -ffp-contract=off -fno-math-errno -fwrapv)
   # These do run in a call. Options of its own keep a file out of its folder's unit.
   set_source_files_properties(csrc/ir/compressed_rows.cpp csrc/ir/op.cpp
-    csrc/runtime/bytecode.cpp csrc/runtime/arena.cpp
+    csrc/runtime/bytecode.cpp csrc/runtime/arena.cpp csrc/runtime/elements.cpp
     csrc/runtime/call.cpp csrc/runtime/embedded.cpp csrc/runtime/fourier.cpp
     csrc/runtime/interpreter.cpp csrc/runtime/overlap.cpp csrc/runtime/shifted_lu.cpp
     PROPERTIES COMPILE_OPTIONS -O3)

@@ -384,6 +384,11 @@ class Function:
         """
     def fingerprinted(self, wrt: Sequence[int], of: Sequence[int]) -> Function:
         """Add a uint64 result that hashes the path and indices, and so stands for the pattern."""
+    def entries(self, wrt: Sequence[int], of: Sequence[int]) -> tuple[Function, Function] | None:
+        """For a Jacobian with no sweeps, the `partials` and `places` of `autodiff/entries.h`.
+
+        The first is `fingerprinted`. The places hold for as long as the fingerprint does.
+        """
     def pullback_source(self, wrt: Sequence[int], seeded: Sequence[int]) -> str:
         """The adjoint as NumPy source. A `call` raises `NoDerivativeError`.
 
@@ -415,6 +420,9 @@ def colour_columns(
 
 CACHES: tuple[int, int]
 """The bytes of a core's own cache, and those that it can count on of the shared one."""
+
+def have_same_bytes(a: npt.NDArray[Any], b: npt.NDArray[Any]) -> bool:
+    """Whether both are dense, and alike. Unlike `np.array_equal`, it allocates nothing."""
 
 def take(values: npt.NDArray[Any], positions: npt.NDArray[Any], out: npt.NDArray[Any]) -> None:
     """`out[:] = values.flat[positions]`, for dense floats and int32 or int64 that are in range."""

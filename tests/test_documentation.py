@@ -91,6 +91,12 @@ def test_steady_fit_comes_near_the_truth(tmp_path):
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_some_of_many_starts_come_near_the_truth(tmp_path):
+    printed = run_example("many_starts.py", "--starts", "12", "--picture", tmp_path / "fits.png")
+    assert float(re.search(r"relative error (\S+)", printed)[1]) < 0.2
+    assert (tmp_path / "fits.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_dense_layers_learn_and_allocate_no_array():
     printed = run_example("dense_layers.py")
     losses = [float(x) for x in re.findall(r"loss (\S+)", printed)]

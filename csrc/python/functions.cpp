@@ -1,7 +1,9 @@
 // Functions, and the transforms from one to another.
 
+#include "autodiff/entries.h"
 #include "codegen/numpy_source.h"
 #include "ir/printer.h"
+#include "ir/verifier.h"
 #include "passes/batch_cost.h"
 #include "passes/pipeline.h"
 #include "passes/slicing.h"
@@ -133,6 +135,18 @@ py::object pattern(const Function& function, const Positions& wrt, const Positio
   return py::make_tuple(to_array(found.row_starts), to_array(found.columns));
 }
 
+std::optional<std::pair<Function, Function>> entries(Function function, const Positions& wrt,
+                                                     const Positions& of) {
+  function = passes::add_fingerprint(std::move(function), wrt, of);
+  if (autodiff::differentiates_a_call(function, wrt, of)) return std::nullopt;
+  auto found = autodiff::entry_functions(passes::tangent(std::move(function), wrt, of), wrt.size(),
+                                         of.size());
+  if (!found) return std::nullopt;
+  verify(found->partials, "entry_functions");
+  verify(found->places, "entry_functions");
+  return std::pair(std::move(found->partials), std::move(found->places));
+}
+
 py::array_t<int64_t> colour_columns(const Indices& row_starts, const Indices& columns,
                                     int64_t count) {
   auto to_vector = [](const Indices& a) { return std::vector(a.data(), a.data() + a.size()); };
@@ -146,6 +160,11 @@ void take(const py::array& values, const py::array& positions, py::array out) {
   const DType index = positions.itemsize() == sizeof(int64_t) ? DType::I64 : DType::I32;
   runtime::gather(values.data(), values.itemsize() == sizeof(double) ? DType::F64 : DType::F32,
                   {positions.data(), index, {&count, 1}}, out.mutable_data(), out.strides(0));
+}
+
+bool have_same_bytes(const py::array& a, const py::array& b) {
+  return (a.flags() & b.flags() & py::array::c_style) && a.nbytes() == b.nbytes() &&
+         std::memcmp(a.data(), b.data(), static_cast<size_t>(a.nbytes())) == 0;
 }
 
 std::string pullback_source(Function function, const Positions& wrt, const Positions& seeded) {
@@ -178,6 +197,7 @@ void bind_functions(py::module_& module) {
       .def("batched", batched, "count"_a, "inputs"_a, "results"_a, kInterruptible)
       .def("batch_forecast", batch_forecast, "inputs"_a, kInterruptible)
       .def("fingerprinted", passes::add_fingerprint, "wrt"_a, "of"_a, kInterruptible)
+      .def("entries", entries, "wrt"_a, "of"_a, kInterruptible)
       .def("pattern", pattern, "wrt"_a, "of"_a, "inputs"_a)
       .def("pullback_source", pullback_source, "wrt"_a, "seeded"_a, kInterruptible)
       .def("__str__", [](const Function& function) { return print(function); });
@@ -197,6 +217,7 @@ void bind_functions(py::module_& module) {
 
   module.def("exchange_pass_log", passes::exchange_log, "log"_a);
   module.def("take", take, "values"_a, "positions"_a, "out"_a);
+  module.def("have_same_bytes", have_same_bytes, "a"_a, "b"_a);
   module.def("colour_columns", colour_columns, "row_starts"_a, "columns"_a, "count"_a);
 }
 

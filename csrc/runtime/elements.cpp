@@ -3,7 +3,6 @@
 #include <cstring>
 #include <functional>
 #include <numeric>
-#include <utility>
 
 namespace pyad::runtime {
 namespace {
@@ -51,8 +50,9 @@ void gather_as(const void* values, const Elements& positions, void* to, intptr_t
   const auto* from = static_cast<const Real*>(values);
   auto* next = static_cast<std::byte*>(to);
   const auto count = static_cast<size_t>(positions.shape[0]);
-  for (const Index at : std::span(static_cast<const Index*>(positions.data), count))
-    std::memcpy(std::exchange(next, next + stride), from + at, sizeof(Real));
+  const auto* at = static_cast<const Index*>(positions.data);
+#pragma GCC unroll 4
+  for (size_t k = 0; k < count; ++k, next += stride) std::memcpy(next, from + at[k], sizeof(Real));
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ from pyad.call.plan.plans import DERIVATIVE, Plan, finished
 from pyad.call.plan.prep_spec import SECOND_ORDER, PrepSpec
 from pyad.call.plan.trees import Pytree
 from pyad.operators.gradients import scalar_output
-from pyad.operators.jacobians import by_colours, for_matrix
+from pyad.operators.jacobians import for_matrix, sparse_plan
 from pyad.operators.prep import Prep
 from pyad.options import OptionKeywords, documents_options
 from pyad.params import Params
@@ -37,7 +37,8 @@ def derive_sparse_hessian(plan: Plan) -> Plan:
         builder.assign((), _core.load(inputs[-1]), _core.constant(1.0, one.dtype.name))
     results = builder.inline(function.adjoint(plan.wrt_inputs, scalar), inputs)
     gradients = list(range(len(function.results), len(results)))
-    return by_colours(replace(plan, function=finished(builder, results)), plan.wrt, gradients)
+    plan = replace(plan, function=finished(builder, results))
+    return sparse_plan(plan, plan.wrt, gradients, may_reverse=False)
 
 
 SECOND_ORDER.update((derive_hvp, derive_hessian, derive_sparse_hessian))

@@ -5,12 +5,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
+import numpy as np
+
 from pyad import _core
 from pyad.call.arguments.selection import Default, Selector
 from pyad.call.plan.plans import Plan
 from pyad.call.plan.prep_spec import PrepSpec
 from pyad.call.plan.sparsity import Sparsity
-from pyad.call.plan.trees import Pytree, Tree, tuple_of
+from pyad.call.plan.trees import Leaf, Pytree, Tree, tuple_of
 from pyad.errors import UnsupportedError
 from pyad.operators.prep import Prep
 from pyad.operators.pullbacks import derive_pullback
@@ -47,27 +49,40 @@ def derive_jacobian(plan: Plan) -> Plan:
         return for_matrix(dearer(plan))
 
 
-def by_colours(plan: Plan, rows: Tree, of: list[int]) -> Plan:
-    """The Jacobian of the results `of`, which have the structure `rows`, by coloured tangents."""
+def sparse_plan(plan: Plan, rows: Tree, of: list[int], *, may_reverse: bool) -> Plan:
+    """The Jacobian of the results `of`, which have the structure `rows`, by coloured tangents.
+
+    Its `sparsity` offers the operators that may be faster.
+    """
     require("scipy", "`sparse=True`")
-    sparsity = Sparsity(plan.function, plan.wrt_inputs, of)
-    tangent = plan.function.fingerprinted(plan.wrt_inputs, of).tangent(plan.wrt_inputs, of)
-    return for_matrix(replace(plan.with_tangents(tangent, rows), sparsity=sparsity))
+    function, wrt, sparsity = plan.function, plan.wrt_inputs, Sparsity(plan, rows, of)
+    tangent = function.fingerprinted(wrt, of).tangent(wrt, of)
+    by_columns = for_matrix(replace(plan.with_tangents(tangent, rows), sparsity=sparsity))
+    if may_reverse:
+        sparsity.operators["seed"] = partial(_by_rows, sparsity)
+    # `check_finite` would look at partials that are in no entry.
+    if not plan.spec.options.check_finite and (found := function.entries(wrt, of)):
+        partials, sparsity.places = found
+        sparsity.operators[""] = partial(_by_partials, sparsity, partials)
+    return by_columns
 
 
-def _by_coloured_rows(sparsity: Sparsity, plan: Plan) -> Plan:
+def _by_rows(sparsity: Sparsity, plan: Plan) -> Plan:
     function = plan.function.fingerprinted(plan.wrt_inputs, plan.output_results)
-    plan = replace(plan, function=function, sparsity=sparsity, give_up=sparsity.give_up_rows)
-    return for_matrix(derive_pullback(plan))
+    plan = replace(plan, sparsity=sparsity, give_up=partial(sparsity.give_up, "seed"))
+    return for_matrix(derive_pullback(replace(plan, function=function)))
+
+
+def _by_partials(sparsity: Sparsity, function: _core.Function, plan: Plan) -> Plan:
+    partials = function.results[sparsity.fingerprint_result + 1 :]
+    leaves = [Leaf(np.empty(b.shape, b.dtype), (), "") for b in partials]
+    plan = replace(plan, sparsity=sparsity, give_up=partial(sparsity.give_up, ""))
+    return replace(plan, function=function, directions=tuple_of([]), derivatives=tuple_of(leaves))
 
 
 def derive_sparse_jacobian(plan: Plan) -> Plan:
     plan.require_float_outputs()
-    by_columns = by_colours(plan, plan.outputs, plan.output_results)
-    sparsity = by_columns.sparsity
-    assert sparsity is not None
-    sparsity.by_rows = partial(_by_coloured_rows, sparsity)
-    return by_columns
+    return sparse_plan(plan, plan.outputs, plan.output_results, may_reverse=True)
 
 
 class JacobianPrep(Prep):

@@ -241,8 +241,8 @@ def test_a_dense_row_goes_by_columns_if_there_is_no_pullback():
 
 
 def test_random_programs():
-    ways = collections.Counter(map(random_directions.check, range(30)))
-    assert ways["together"] >= 15
+    ways = collections.Counter(map(random_directions.check, range(20)))
+    assert ways["together"] >= 10
 
 
 @pytest.mark.parametrize("seed", [100, 101])

@@ -1,10 +1,14 @@
 """Sparse Jacobians and Hessians: the pattern is structural, and never stale."""
 
+import linecache
+import random
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pyad
+from pyad import debug
 
 every_backend = pytest.mark.parametrize("backend", ["compiled", "interpreted", "dynamic"])
 
@@ -93,3 +97,98 @@ def test_dense_row_and_inputs_of_two_widths():
     for _ in range(2):
         assert_array_equal(prep.jacobian(a, b).toarray(), expected)
     assert_array_equal(pyad.jacobian(f, a, b, outputs="return", wrt=(0, 1)), expected)
+
+
+def padded(x):
+    u = np.zeros((6, 8))
+    u[1:-1, 1:-1] = x.reshape(4, 6)
+    u[0], u[:, -1] = u[1] ** 2, -u[:, 1]
+    flux = np.diff(u, axis=0) * np.exp(u[1:] + u[:-1])
+    return (np.diff(flux, axis=0)[:, 1:-1] + u[1:-1, 2:] * u[1:-1, :-2]).ravel()
+
+
+def overwritten(x):
+    y, k = x * x, np.sin(x)
+    y[1:] *= y[:-1]
+    y[::3] = k[1::3] * x[0]
+    k[:] = 2
+    y[5:1:-1] += k[:4] / x[2:6]
+    y.reshape(4, 6)[1:3, ::2] -= x[:3] * x[-1]
+    y[7] = 0
+    return y
+
+
+POINTWISE = {
+    "padded": padded,
+    "overwritten": overwritten,
+    "rolls that meet": lambda x: np.roll(x.reshape(2, 12), 1, 0) * np.roll(x.reshape(2, 12), -1, 0),
+    "transposed": lambda x: x.reshape(4, 6).T.ravel() * x,
+    "selects": lambda x: np.where(x > 0.5, np.sqrt(x - 0.5), np.maximum(x, x[::-1])),
+    "table": lambda x: x[np.arange(48) ** 2 % 24] ** 2 * np.tile(x, 2),
+    "computed indices": lambda x: x[(x * 24).astype(int)] * x,
+    "joined": lambda x: np.concatenate([x[:3] ** 2, np.ones(2), np.outer(x[:2], x[:3]).ravel()]),
+    "two widths": lambda x: (x.astype(np.float32) ** 2, x[1] * x[2], x[:0], np.ones(2)),
+    "complex inside": lambda x: np.abs((x[1:] + 1j * x[:-1]) ** 2),
+    "scalars": lambda x: np.array([x[0] * x[1], np.cos(x[1]), x[3] / x[0]]),
+}
+
+
+@pytest.mark.parametrize("backend", ["compiled", "interpreted"])
+@pytest.mark.parametrize("name", POINTWISE)
+def test_pointwise_code_gives_its_entries_in_one_run(name, backend):
+    f, points = POINTWISE[name], np.random.default_rng(0).random((2, 24))
+    prep = pyad.prepare_jacobian(f, points[0], outputs="return", sparse=True, backend=backend)
+    assert len(debug.differentiated(prep).inputs) == len(debug.recorded(prep).inputs)
+    out = None
+    for x in points:
+        out = prep.jacobian(x, out=out)
+        expected = pyad.jacobian(f, x, outputs="return", backend="interpreted")
+        assert_allclose(out.toarray(), expected, 1e-6 if name == "two widths" else 1e-13, 1e-14)
+
+
+def random_stencil(seed):
+    """A function that reads and writes random views of two fields."""
+    chance = random.Random(seed)
+
+    def view(rows, columns):
+        base = chance.choice(["{}", "{}.T", "{}[::-1]", "{}.ravel().reshape(6, 6)"])
+        spans = []
+        for length in rows, columns:
+            step = chance.choice([1, 1, 2] if length <= 3 else [1])
+            start = chance.randint(0, 5 - step * (length - 1))
+            spans.append(f"{start}:{start + step * (length - 1) + 1}:{step}")
+        return f"{base.format(chance.choice('uv'))}[{', '.join(spans)}]"
+
+    forms = [
+        "A * B", "A - 2 * B", "np.sin(A)", "np.where(A > B, A, k * B)", "np.roll(A, 1, 1) + k",
+        "A[:1] / (1 + B**2)", "np.pad(A, 1)[2:, :-2]", "A", "1.5", "np.maximum(A, B[0, 0])",
+    ]  # fmt: skip
+    lines = ["def f(x, k):", "u, v = x.copy(), np.ones((6, 6))"]
+    for _ in range(4):
+        shape = chance.choice([1, 3, 5, 6]), chance.choice([1, 3, 5, 6])
+        value = chance.choice(forms).replace("A", view(*shape)).replace("B", view(*shape))
+        lines.append(f"{view(*shape)} {chance.choice(['=', '+=', '*='])} {value}")
+    source, name = "\n    ".join([*lines, "return u * v"]), f"<random stencil {seed}>"
+    linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
+    exec(compile(source, name, "exec"), names := {"np": np, "__name__": "random_stencil"})
+    return names["f"]
+
+
+def check_random_stencil(seed, backend="interpreted"):
+    """Gives how many of its Jacobian and a Hessian took one run."""
+    f, x = random_stencil(seed), np.random.default_rng(seed).random((6, 6))
+
+    def total(x, k):
+        return np.sum(f(x, k) ** 2)
+
+    options, sweeps = {"wrt": (0, 1), "backend": backend}, 0
+    for name, g, keywords in ("jacobian", f, {"outputs": "return"}), ("hessian", total, {}):
+        prep = getattr(pyad, f"prepare_{name}")(g, x, 0.7, sparse=True, **keywords, **options)
+        expected = getattr(pyad, name)(g, x, 0.7, **keywords, wrt=(0, 1), backend="interpreted")
+        assert_allclose(getattr(prep, name)(x, 0.7).toarray(), expected, 1e-11, 1e-12)
+        sweeps += len(debug.differentiated(prep).inputs) > len(debug.recorded(prep).inputs)
+    return 2 - sweeps
+
+
+def test_random_stencils():
+    assert sum(map(check_random_stencil, range(25))) >= 20

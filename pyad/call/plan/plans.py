@@ -128,11 +128,11 @@ class Plan:
 def plan_of(variant: Variant, mode: Mode, count: int = 1) -> Plan:
     """The variant's best plan for `mode` and so many directions, which is made the first time."""
     plan = _cached_plan(variant, mode)
-    if plan.sparsity is not None and (by_rows := plan.sparsity.better_operator):
+    if (sparsity := plan.sparsity) and (better := sparsity.operators.get(name := sparsity.best)):
         try:
-            plan = _cached_plan(variant, by_rows)
+            plan = _cached_plan(variant, better)
         except UnsupportedError:  # a rule may serve one mode alone
-            plan.sparsity.give_up_rows()
+            sparsity.give_up(name)
     return plan.batches.plan_for(plan.matrix_directions or count)
 
 

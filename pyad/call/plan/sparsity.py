@@ -1,7 +1,8 @@
-"""The pattern of a sparse Jacobian, and how to read its entries from a few directions."""
+"""The pattern of a sparse Jacobian, and how to read its entries from a few sweeps."""
 
 import contextlib
 import itertools
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,11 +13,13 @@ from pyad.support.array_copies import aligned
 from pyad.tracing.arrays import real_form
 
 if TYPE_CHECKING:
-    from pyad.call.plan.plans import Derive
+    from pyad.call.plan.plans import Derive, Plan
+    from pyad.call.plan.trees import Tree
 
 _COST_OF_A_ROW = 2
 """In columns: a reverse sweep is dearer than a forward one."""
 _RECOLOURINGS = 4
+_PLACES_AT_ONCE = 2**22
 
 
 class Group(NamedTuple):
@@ -32,6 +35,8 @@ class Group(NamedTuple):
     """Positions in the CSR data, or None for all."""
     sources: np.ndarray
     """For each entry, its flat position in the derivatives."""
+    more: np.ndarray | None = None
+    """For each further term of an entry, in two rows: that entry, and the term's position."""
 
 
 class Pattern:
@@ -48,21 +53,40 @@ class Pattern:
         self.suits_rows = bool(
             _COST_OF_A_ROW * longest_column.max(initial=0) < longest_row.max(initial=0)
         )
-        self._groups: dict[bool, list[Group]] = {}
+        self._groups: dict[str, list[Group]] = {}
 
-    def groups(self, by_rows: bool) -> list[Group]:
-        """The colours of the columns, or else of the rows. There is at least one group."""
-        if by_rows not in self._groups:
-            height = len(self.row_starts) - 1
-            rows = np.repeat(np.arange(height), np.diff(self.row_starts))
-            if by_rows:
+    def groups(self, direction_name: str) -> list[Group]:
+        """For a plan that takes tangents, or seeds, or neither. There is at least one group."""
+        if direction_name not in self._groups:
+            height, rows = len(self.row_starts) - 1, self._rows()
+            if direction_name == "seed":
                 starts = np.append(0, np.cumsum(np.bincount(self.columns, minlength=self._width)))
                 colours = _colours(starts, rows[np.argsort(self.columns, kind="stable")], height)
-                self._groups[True] = _groups(colours, rows, self.columns, self._width)
+                found = _groups(colours, rows, self.columns, self._width)
             else:
                 colours = _colours(self.row_starts, self.columns, self._width)
-                self._groups[False] = _groups(colours, self.columns, rows, height)
-        return self._groups[by_rows]
+                found = _groups(colours, self.columns, rows, height)
+            self._groups[direction_name] = found
+        return self._groups[direction_name]
+
+    def locate(self, terms: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
+        """Make the group of a plan that gives partials, from their places and positions."""
+        own = np.append(self._rows() * self._width + self.columns, np.iinfo(np.int64).max)
+        sources, more = np.zeros(len(self.columns), np.int64), []  # the first partial is zero
+        for places, positions in terms:
+            entries = own.searchsorted(places)
+            is_entry = own[entries] == places
+            entries, positions = entries[is_entry], positions[is_entry]
+            is_first = sources[entries] == 0
+            sources[entries[is_first]] = positions[is_first]
+            if not is_first.all():
+                more.append((entries[~is_first], positions[~is_first]))
+        sources = sources.astype(_index_type(sources.max(initial=0)))
+        further = np.hstack(more) if more else None
+        self._groups[""] = [Group([np.empty(0, np.intp)], None, sources, further)]
+
+    def _rows(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.row_starts) - 1), np.diff(self.row_starts))
 
 
 class Sparsity:
@@ -70,33 +94,60 @@ class Sparsity:
 
     Attributes
     ----------
-    by_rows
-        The operator that sweeps in reverse instead, unless that has proved impossible.
+    shape, dtype
+        Those of the matrix.
+    operators
+        Those that may be faster than coloured tangents, by the name of their directions: seeds, or
+        none for one that gives partials. Each is dropped if it proves impossible.
+    places
+        The function that locates those partials.
     """
 
-    def __init__(self, function: _core.Function, wrt: list[int], of: list[int]) -> None:
-        self._function, self._wrt, self._of = function, wrt, of
-        self.fingerprint_result = len(function.results)
+    def __init__(self, plan: "Plan", rows: "Tree", of: list[int]) -> None:
+        self._function, self._wrt, self._of = plan.function, plan.wrt_inputs, of
+        self.shape = rows.size, plan.wrt.size
+        leaves = rows.leaves + plan.wrt.leaves
+        self.dtype = np.result_type(np.float32, *(leaf.layout.dtype for leaf in leaves))
+        self.fingerprint_result = len(plan.function.results)
         self.pattern: Pattern | None = None
-        self.by_rows: Derive | None = None
+        self.operators: dict[str, Derive] = {}
+        self.places: _core.Function | None = None
 
     @property
-    def better_operator(self) -> "Derive | None":
-        """`by_rows`, if the latest pattern takes fewer sweeps with it."""
-        return self.by_rows if self.pattern and self.pattern.suits_rows else None
+    def best(self) -> str:
+        """The name of the directions that take the fewest sweeps, for the latest pattern."""
+        if "" in self.operators:
+            return ""
+        suits_rows = self.pattern is not None and self.pattern.suits_rows
+        return "seed" if suits_rows and "seed" in self.operators else "tangent"
 
-    def give_up_rows(self) -> None:
-        self.by_rows = None
+    def give_up(self, direction_name: str) -> None:
+        self.operators.pop(direction_name, None)
 
-    def find(self, runner: Runner, fingerprint: int, width: int) -> Pattern | int:
+    def find(self, runner: Runner, fingerprint: int) -> Pattern | int:
         """Find the pattern at the inputs that `runner` is bound to, or give a failed check."""
         inputs = [real_form(aligned(array)) for array in runner.binding.input_arrays()]
         with runner.journal or contextlib.nullcontext():
             found = self._function.pattern(self._wrt, self._of, inputs)
         if isinstance(found, int):
             return found
-        pattern = self.pattern = Pattern(fingerprint, *found, width)
+        pattern = Pattern(fingerprint, *found, self.shape[1])
+        if self.places is not None:
+            pattern.locate(self._terms(self.places, inputs))
+        self.pattern = pattern
         return pattern
+
+    def _terms(
+        self, places: _core.Function, inputs: list[np.ndarray]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        results, step = range(len(places.results)), 2 + _PLACES_AT_ONCE // (self.shape[0] + 1) * 2
+        for first in results[::step]:
+            kept = results[first : first + step]
+            arena = _core.Arena(_core.Program(places.keeping(kept)))
+            if arena.run(_core.FORWARD, inputs):
+                raise _core.InternalError("a check failed when it ran again: a bug in pyad")
+            for k in range(0, len(kept), 2):
+                yield arena.result(k).ravel(), arena.result(k + 1).ravel()
 
 
 def _colours(row_starts: np.ndarray, columns: np.ndarray, count: int) -> np.ndarray:

@@ -78,6 +78,8 @@ class JacobianBuilder:
         self._dtype = np.result_type(np.float32, *(leaf.layout.dtype for leaf in leaves))
         sizes = plan.directions.size, plan.derivatives.size
         self._shape = sizes if self._by_rows else sizes[::-1]
+        if plan.sparsity is not None:
+            self._shape, self._dtype = plan.sparsity.shape, plan.sparsity.dtype
         self._results = [k for k, _ in plan.derivative_results]
         self._units = _Vectors(plan.directions, plan.width)
         self._found = _Vectors(plan.derivatives, plan.width)
@@ -140,14 +142,14 @@ class JacobianBuilder:
         done = len(first)
         fingerprint = int(runner.result(sparsity.fingerprint_result))
         if pattern is None or pattern.fingerprint != fingerprint:
-            found = sparsity.find(runner, fingerprint, self._shape[1])
+            found = sparsity.find(runner, fingerprint)
             if isinstance(found, int):
                 return found
             pattern, done = found, 0
-            if may_stop and self._by_rows != (sparsity.better_operator is not None):
+            if may_stop and sparsity.best != self.plan.direction_name:
                 self.has_stopped = True
                 return None
-        for colours, entries, sources in self._use(pattern):
+        for colours, entries, sources, _ in self._use(pattern):
             for row in range(done, len(colours), width):
                 ones = colours[row : row + width]
                 if (failure := self._sweep(runner, ones, row, False)) is not None:
@@ -159,20 +161,26 @@ class JacobianBuilder:
 
     def _use(self, pattern: Pattern) -> list[Group]:
         """The groups of `pattern`, with room for them."""
-        groups = pattern.groups(self._by_rows)
+        groups = pattern.groups(self.plan.direction_name)
         if pattern is not self._pattern:
             self._found = _Vectors(self._derivatives, len(groups[0].colours))
-            self._data = np.empty(len(pattern.columns) * (len(groups) > 1), self._dtype)
+            is_summed = len(groups) > 1 or groups[0].more is not None
+            self._data = np.empty(len(pattern.columns) * is_summed, self._dtype)
             self._pattern = pattern
         return groups
 
     def _filling(self, pattern: Pattern, data: np.ndarray) -> Callable[[], object]:
         """The step that gives `data` the entries. One group's go there from its derivatives."""
-        first, *others = pattern.groups(self._by_rows)
+        first, *others = pattern.groups(self.plan.direction_name)
         if others:
             return partial(operator.setitem, data, ..., self._data)
         found = self._found.joined().astype(self._dtype, copy=False)
-        return partial(_core.take, found, first.sources, data)
+        if first.more is None:
+            return partial(_core.take, found, first.sources, data)
+        _core.take(found, first.sources, self._data)
+        with np.errstate(all="ignore"):
+            np.add.at(self._data, first.more[0], found.take(first.more[1]))
+        return partial(operator.setitem, data, ..., self._data)
 
     def _sparse_outcome(self, runner: Runner, pattern: Pattern, out: Any) -> tuple[Any, _Steps]:
         from scipy.sparse import csr_array
@@ -197,10 +205,10 @@ class JacobianBuilder:
 
 
 def _has_pattern(matrix: Any, pattern: Pattern) -> bool:
-    return (
-        matrix.data.shape == pattern.columns.shape
-        and np.array_equal(matrix.indptr, pattern.row_starts)
-        and np.array_equal(matrix.indices, pattern.columns)
+    pairs = (matrix.indptr, pattern.row_starts), (matrix.indices, pattern.columns)
+    return matrix.data.shape == pattern.columns.shape and all(
+        (a.dtype == b.dtype and _core.have_same_bytes(a, b)) or np.array_equal(a, b)
+        for a, b in pairs
     )
 
 
