@@ -111,6 +111,13 @@ bool has_exact_reciprocal(const Expr& e) {
   return std::abs(mantissa) == 0.5 && std::abs(exponent) < 100;
 }
 
+/// Whether `e` is a zero or a NaN, as the real part of `1j * k * x` is.
+bool is_multiple_of_zero(const Expr& e, int depth = 4) {
+  auto is_one = [&](const Expr& factor) { return is_multiple_of_zero(factor, depth - 1); };
+  const bool scales = e->op == Op::Multiply || e->op == Op::Negative;
+  return is_constant(e, 0) || (scales && depth > 0 && std::ranges::any_of(e->operands, is_one));
+}
+
 Expr fold_float(Op op, const Exprs& x) {
   switch (op) {
     case Op::Add:
@@ -133,6 +140,8 @@ Expr fold_float(Op op, const Exprs& x) {
       return has_exact_reciprocal(x[1]) ? x[0] * (constant(1, x[1]->dtype) / x[1]) : Expr();
     case Op::Negative:
       return x[0]->op == Op::Negative ? x[0][0] : Expr();
+    case Op::Exp:
+      return is_multiple_of_zero(x[0]) ? constant(1, x[0]->dtype) + x[0] : Expr();
     case Op::Power:
       if (is_constant(x[1], 0)) return constant(1, x[0]->dtype);
       return is_constant(x[1], 1) ? x[0] : Expr();

@@ -204,3 +204,14 @@ def test_rows_of_a_sparse_matrix_are_recomputed_and_not_saved(program_of, in_pla
             y[i] = np.sum(np.tanh(row * source[columns[starts[i] : starts[i + 1]]])) / 4
 
     assert saved_bytes(program_of(f, *grid(400))) < 6 * 8 * 400
+
+
+def test_exponential_of_an_imaginary_number_takes_no_real_exponential(program_of):
+    def f(y, x):
+        y[:] = np.exp(-1j * x * x).imag
+
+    assert "exp(" not in str(program_of(f, *grid(5000)).function)
+    y, x = np.zeros(4), np.array([0, 2, np.inf, np.nan])
+    derivative = pyad.prepare_pullback(f, y, x).pullback(y, x, seed=np.ones(4))
+    np.testing.assert_allclose(y, [0, -np.sin(4), np.nan, np.nan], rtol=1e-15)
+    np.testing.assert_allclose(derivative, [0, -4 * np.cos(4), np.nan, np.nan], rtol=1e-15)
