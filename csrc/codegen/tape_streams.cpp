@@ -15,6 +15,12 @@ constexpr int64_t kLeastAhead = 1024, kMostAhead = 4096, kAheadInAll = 8192;
 /// A line that is written in several vectors holds one of a few buffers until it is full.
 constexpr size_t kMostPartialLines = 4;
 constexpr int64_t kLeastVectorBytes = 16;
+/// A matrix of this size may not stay in a cache that other cores share.
+constexpr int64_t kLargeMatrixBytes = 8 << 20;
+
+bool is_tape(const Buffer& buffer) {
+  return buffer->role == Role::Tape || buffer->role == Role::GrowingTape;
+}
 
 /// Whether each vector of the store but a lone axis's last is aligned, and all inside or all out.
 bool is_in_aligned_vectors(const Store& store, const Domain& domain, int width) {
@@ -78,6 +84,25 @@ int64_t distance_to_prefetch(const Expr& access, const Assign& nest, int64_t byt
   return -row * ((reach + row - 1) / row);
 }
 
+/// The rows of large matrices that the nest reduces. With so little work on each element, it would
+/// wait for every page.
+Exprs reduced_rows(const Assign& nest, const Exprs& all) {
+  const size_t rank = nest.domain.size();
+  auto reduces = [&](const Store& store) { return !is_injective(store.target, nest.domain); };
+  if (rank < 2 || std::ranges::none_of(nest.stores, reduces)) return {};
+  Exprs rows;
+  for (const Expr& access : all) {
+    if (access->buffer->bytes() < kLargeMatrixBytes || is_tape(access->buffer)) continue;
+    const Linear at = address(access);
+    const int64_t step = at.factor_of(axis(rank - 2)), length = nest.domain.back().bound;
+    // What lies ahead must be wanted: more of a long row, or the next one.
+    const bool is_long = length * size_of(access->dtype) >= kMostAhead;
+    if (at.factor_of(axis(rank - 1)) == 1 && (is_long ? step >= length : step == length))
+      rows.push_back(access);
+  }
+  return std::ssize(rows) * kLeastAhead <= kAheadInAll ? rows : Exprs();
+}
+
 }  // namespace
 
 TapeStreams find_tape_streams(const Assign& nest, int width, bool starts_on_vectors,
@@ -88,8 +113,7 @@ TapeStreams find_tape_streams(const Assign& nest, int width, bool starts_on_vect
   Exprs leading;
   for (const Expr& access : all) {
     const Buffer& buffer = access->buffer;
-    const bool is_tape = buffer->role == Role::Tape || buffer->role == Role::GrowingTape;
-    if (!is_tape || buffer->bytes() < kShortTapeBytes || streams.uncached.contains(buffer))
+    if (!is_tape(buffer) || buffer->bytes() < kShortTapeBytes || streams.uncached.contains(buffer))
       continue;
     const auto known = std::ranges::find(leading, buffer, [](const Expr& e) { return e->buffer; });
     if (known == leading.end()) {
@@ -98,10 +122,12 @@ TapeStreams find_tape_streams(const Assign& nest, int width, bool starts_on_vect
       *known = access;
     }
   }
-  for (const Expr& access : leading) {
-    const int64_t bytes = std::clamp(kAheadInAll / std::ssize(leading), kLeastAhead, kMostAhead);
+  const Exprs rows = reduced_rows(nest, all);
+  const int64_t count = std::max<int64_t>(std::ssize(leading) + std::ssize(rows), 1);
+  const int64_t bytes = std::clamp(kAheadInAll / count, kLeastAhead, kMostAhead);
+  for (const Expr& access : leading)
     streams.prefetched.emplace_back(access, distance_to_prefetch(access, nest, bytes));
-  }
+  for (const Expr& row : rows) streams.prefetched.emplace_back(row, bytes / size_of(row->dtype));
   return streams;
 }
 

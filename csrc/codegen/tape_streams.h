@@ -5,10 +5,10 @@
 
 namespace pyad::codegen {
 
-/// How a kernel reaches the long tapes, which are in main memory. The processor's own prefetching
-/// follows too few streams, and stops at each page.
+/// How a kernel reaches the long tapes and large matrices, which are in main memory. The
+/// processor's own prefetching follows too few streams, and stops at each page.
 struct TapeStreams {
-  /// The leading access to each tape that is cached, and how many elements on to prefetch.
+  /// The leading access to each cached tape or reduced row, and how many elements on to prefetch.
   std::vector<std::pair<ir::Expr, int64_t>> prefetched;
   /// Tapes that will have left the cache before they are read. Their stores are whole aligned
   /// vectors, and go past it: that saves fetching the lines, and spares what else is there.

@@ -250,6 +250,15 @@ def test_product_and_its_transpose_are_one_sweep():
     assert optimised(both_ways).count("over [262, 262]") == 2
 
 
+@pytest.mark.parametrize(("rows", "is_prefetched"), [(100, False), (1100, True)])
+def test_only_a_large_matrix_is_prefetched(rows, is_prefetched):
+    rng = np.random.default_rng(0)
+    a, x, seed = fenced(rng.random((rows, 1001)), "after"), rng.random(1001), rng.random(rows)
+    prep = pyad.prepare_pullback(np.matmul, a, x, outputs="return", wrt=1, threads=1)
+    assert_allclose(prep.pullback(a, x, seed=seed), seed @ a, rtol=1e-13)
+    assert ("llvm.prefetch" in debug.llvm_ir(prep)) == is_prefetched
+
+
 def test_dependent_sweeps_run_over_blocks_of_rows():
     assert "over [521, 523]" not in optimised(there_and_back)
 
