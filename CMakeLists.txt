@@ -47,7 +47,7 @@ else()
   # These do run in a call. Options of its own keep a file out of its folder's unit.
   set_source_files_properties(csrc/ir/compressed_rows.cpp csrc/ir/op.cpp
     csrc/runtime/bytecode.cpp csrc/runtime/arena.cpp csrc/runtime/elements.cpp
-    csrc/runtime/call.cpp csrc/runtime/embedded.cpp csrc/runtime/fourier.cpp
+    csrc/runtime/call.cpp csrc/runtime/pointer_call.cpp csrc/runtime/fourier.cpp
     csrc/runtime/interpreter.cpp csrc/runtime/overlap.cpp csrc/runtime/shifted_lu.cpp
     PROPERTIES COMPILE_OPTIONS -O3)
 endif()
@@ -61,3 +61,4 @@ target_link_libraries(_core PRIVATE pyad_core Python::NumPy)
 install(TARGETS _core DESTINATION pyad)
 
 include(cmake/cython.cmake)
+include(cmake/exported.cmake)

@@ -21,6 +21,7 @@ _NAMES_BY_MODULE = {
         "PyadError",
         "UnsupportedError",
     ],
+    "exporting": ["export"],
     "interop.frameworks": ["to_jax", "to_torch"],
     "interop.optimisers": ["linear_operator", "objective"],
     "operators.grad": ["grad", "value_and_grad"],

@@ -12,6 +12,7 @@ from pyad.errors import NotDifferentiableError as NotDifferentiableError
 from pyad.errors import PreparationMismatchError as PreparationMismatchError
 from pyad.errors import PyadError as PyadError
 from pyad.errors import UnsupportedError as UnsupportedError
+from pyad.exporting import export as export
 from pyad.interop.frameworks import to_jax as to_jax
 from pyad.interop.frameworks import to_torch as to_torch
 from pyad.interop.optimisers import linear_operator as linear_operator

@@ -143,10 +143,14 @@ class NativeRoutine:
         *,
         copies: Sequence[tuple[int, int]] = (),
         count: int = 1,
+        symbol: str = "",
+        letters: int = 0,
     ) -> NativeRoutine:
-        """A C function that takes up to 16 pointers to dense buffers, and returns nothing.
+        """A C function that takes up to 20 pointers to dense buffers, and returns nothing.
 
         It is called `count` times, on equal parts of each buffer that is not a register.
+        An exported library calls `symbol`, if there is one, and also passes the length of each of
+        the `letters`, which are Fortran's strings.
         """
     @staticmethod
     def warning(text: str) -> NativeRoutine:
@@ -208,10 +212,12 @@ class Builder:
         exchange: bool = False,
         pullback: _Rule | None = None,
         pushforward: _Rule | None = None,
+        replacement: Callable[[], Function] | None = None,
     ) -> None:
         """Call a routine. Outputs are overwritten whole, and are distinct from the inputs.
 
         A `Function` from inputs to outputs is inlined after differentiation, which sees its rules.
+        `replacement` builds one that stands for the routine in an exported library.
 
         An `effect` runs exactly once, in order; a checkpoint's rerun reads its outputs from a log.
         Other calls are pure. Active inputs raise `NoDerivativeError` unless the call is an
@@ -441,6 +447,7 @@ class Program:
         piece_size: int = ...,
         direct_bytes: int = ...,
         caches: tuple[int, int] = ...,
+        is_exported: bool = False,
     ) -> None:
         """With `vector_bytes` of 0 it is left unfused, for the interpreter.
 
@@ -449,6 +456,7 @@ class Program:
         A block of more than `piece_size` operations is compiled in pieces.
         A result of fewer than `direct_bytes` is always copied out of the arena.
         `caches` is what to tile for, in place of `CACHES`.
+        One that `is_exported` has each routine's `replacement`, calls no BLAS, and can't run here.
         """
     @property
     def function(self) -> Function: ...
@@ -467,6 +475,11 @@ class Program:
     @property
     def python_calls(self) -> list[tuple[str, str, int]]:
         """The name, file and line of each call that takes the GIL."""
+    @property
+    def unexportable_calls(self) -> list[tuple[str, str, int]]:
+        """Likewise, of each call that an exported library could not make."""
+    @property
+    def possible_warnings(self) -> list[Warning]: ...
     @property
     def saves(self) -> list[tuple[str, int, int, bool]]:
         """The file, line and bytes of each tape, and whether that is for each run-time trip."""
@@ -488,12 +501,23 @@ class Program:
     @property
     def taped_loops(self) -> list[tuple[Buffer, int | None, float, float]]:
         """Each outermost loop that saves: its counter and trips, and a trip's bytes and work."""
+    def export_tables(
+        self,
+        leaves: Sequence[tuple[int, int | None]],
+        outputs: Sequence[tuple[int, int, int]],
+        signature: Signature,
+        tape_bytes: int,
+    ) -> str:
+        """The module that defines `@executable`: see `runtime/export_tables.h`."""
     def llvm_modules(self) -> list[tuple[str, bool]]:
         """The text of each module to compile, and whether it is worth optimising."""
     def llvm_ir(self) -> str:
         """The functions of all those modules, as one."""
     def link(self, entries: Sequence[int], owner: object) -> None:
         """Run these addresses, one for each entry, in place of the interpreter."""
+
+def operation_symbols() -> dict[str, tuple[int, int]]:
+    """The numbers of the operation and the dtype, for each such function that code may call."""
 
 def runtime_symbols() -> dict[str, int]:
     """The addresses that generated code links against."""
@@ -559,7 +583,7 @@ class CotangentBuffers:
         """Buffer `k` as an array, which keeps it alive."""
 
 class PreparedCall:
-    """An arena, and where its results go: see `runtime/call.h`."""
+    """An arena, and where its results go: see `runtime/prepared_call.h`."""
 
     def __init__(
         self,
@@ -581,20 +605,28 @@ class PreparedCall:
     def staged_bytes(self) -> int:
         """The memory that keeps derivatives between the sweeps of one call."""
 
-class EmbeddedPrep:
-    """The `pyad_prep` of `include/pyad.h`. `runtime/embedded.h` describes its parameters."""
+class Signature:
+    """What the pointers of a call from C stand for: see `runtime/pointer_call.h`."""
 
     def __init__(
         self,
-        call: PreparedCall,
+        function: Function,
         inputs: Sequence[tuple[int | None, npt.NDArray[Any], int | None, bool]],
         fixed: Sequence[tuple[int, npt.NDArray[Any] | None, int]],
         unit_seed: npt.NDArray[Any] | None,
         *,
         slot_count: int,
         returned_count: int,
-        seed_count: int,
-        has_reverse: bool,
+    ) -> None: ...
+
+class EmbeddedPrep:
+    """The `pyad_prep` of `include/pyad.h`. `runtime/embedded.h` describes its parameters."""
+
+    def __init__(
+        self,
+        call: PreparedCall,
+        signature: Signature,
+        derivative: Literal["", "pullback", "pushforward"],
         messages: Sequence[bytes],
     ) -> None: ...
     @property

@@ -33,6 +33,8 @@ class Target:
     features: str
     vector_bytes: int
     fma: bool
+    is_exported: bool = False
+    """Whether the system's own linker takes the code."""
 
     @property
     def has_jit_link(self) -> bool:
@@ -91,6 +93,13 @@ def assembly(program: _core.Program) -> str:
         )
 
 
+def object_code(text: str, is_optimised: bool, target: Target) -> bytes:
+    """Return the object file for a module of LLVM IR."""
+    with _lock:
+        module = _prepared(text, is_optimised, target)
+        return bytes(_machine(target, is_optimised).emit_object(module))
+
+
 @functools.cache
 def _llvm() -> Any:
     # Imported at the first compile, since it takes longer than all the rest of pyad.
@@ -104,7 +113,7 @@ def _llvm() -> Any:
 @functools.cache
 def _machine(target: Target, is_optimised: bool) -> Any:
     triple, relocations, code_model = target.triple, "pic", "small"
-    if not target.has_jit_link:
+    if not (target.has_jit_link or target.is_exported):
         # The older linker maps code, constants and the runtime at any distance from each other, so
         # addresses take 64 bits. COFF has 32 for its unwind tables, whatever the code model, so the
         # objects are ELF. Their code still has Windows's calling convention and stack probes.
@@ -160,9 +169,7 @@ def _object_code(text: str, is_optimised: bool, target: Target) -> bytes:
     key = code_cache.key_for(text, repr(compiler))
     code = code_cache.load(key)
     if code is None:
-        with _lock:
-            module = _prepared(text, is_optimised, target)
-            code = bytes(_machine(target, is_optimised).emit_object(module))
+        code = object_code(text, is_optimised, target)
         code_cache.store(key, code)
     return code
 

@@ -47,6 +47,7 @@ LAYERS = [
     "mpi",
     "embedding",
     "diagnosis",
+    "exporting",
     "interop pickling testing debug",
     "__init__",
 ]

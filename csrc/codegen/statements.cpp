@@ -94,6 +94,7 @@ class PieceWriter : Expressions {
     } else if (placement(buffer).moves) {
       std::string& slot = locations_[buffer] = table_entry("%pointers", "ptr", buffer);
       if (survey_.has_parts) return;  // which may move it, and tell only the table
+      if (buffer->role == Role::GrowingTape && context_.module.target.tapes_move_together) return;
       const std::string pointer = read_pointer(slot);
       write_pointer(pointer, slot = w_.stack_slot("ptr"));
     } else if (!placement(buffer).is_fixed() && held_pointers_++ < kMostHeldPointers) {

@@ -32,7 +32,7 @@ void run_block(int64_t n, void* out, const void* a, const void* b, const void* c
 }
 
 template <int arity, int types, bool is_predicate, class F>
-OpInfo make_row(Op op, std::string_view name, int cost) {
+constexpr OpInfo make_row(Op op, std::string_view name, int cost) {
   OpInfo row{op, name, arity, cost, is_predicate, {}};
   for (size_t t = 0; t < kDTypeNames.size(); ++t) {
     with_type(static_cast<DType>(t), [&]<class T>(T) {
@@ -45,17 +45,17 @@ OpInfo make_row(Op op, std::string_view name, int cost) {
 }
 
 template <int types, class F>
-OpInfo unary(Op op, std::string_view name, int cost, F) {
+constexpr OpInfo unary(Op op, std::string_view name, int cost, F) {
   return make_row<1, types, false, F>(op, name, cost);
 }
 
 template <int types, class F>
-OpInfo binary(Op op, std::string_view name, int cost, F) {
+constexpr OpInfo binary(Op op, std::string_view name, int cost, F) {
   return make_row<2, types, false, F>(op, name, cost);
 }
 
 template <int arity, int types, class F>
-OpInfo predicate(Op op, std::string_view name, F) {
+constexpr OpInfo predicate(Op op, std::string_view name, F) {
   return make_row<arity, types, true, F>(op, name, 1);
 }
 
@@ -67,7 +67,7 @@ void select_block(int64_t n, void* out, const void* condition, const void* a, co
   }
 }
 
-OpInfo select_row() {
+constexpr OpInfo select_row() {
   OpInfo row{Op::Select, "select", 3, 1, false, {}};
   for (size_t t = 0; t < kDTypeNames.size(); ++t) {
     with_type(static_cast<DType>(t), [&]<class T>(T) { row.functions[t] = select_block<T>; });
@@ -159,7 +159,7 @@ struct Converter {
 constexpr int kLibm = 200;  // a scalar call for each element
 
 // clang-format off
-const OpInfo kOps[] = {
+constexpr OpInfo kOps[] = {
     binary<kNumber>(Op::Add, "add", 1, [](auto a, auto b) { return a + b; }),
     binary<kNumber>(Op::Subtract, "subtract", 1, [](auto a, auto b) { return a - b; }),
     binary<kNumber>(Op::Multiply, "multiply", 1, [](auto a, auto b) { return a * b; }),

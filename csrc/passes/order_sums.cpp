@@ -1,8 +1,10 @@
 #include "passes/order_sums.h"
 
 #include "ir/builder.h"
+#include "ir/external_call.h"
 #include "ir/walk.h"
 #include "passes/decisions.h"
+#include "passes/pairwise_sums.h"
 
 namespace pyad::passes {
 namespace {
@@ -11,60 +13,22 @@ using namespace ir;
 
 constexpr int64_t kMaxInlineTerms = 16;
 
-/// The sum of `term(first)` and the `count - 1` after it, in the order of NumPy's pairwise loop.
-template <class T>
-T pairwise_sum(const auto& term, int64_t first, int64_t count) {
-  constexpr int64_t kLanes = 8, kBlock = 128;
-  if (count > kBlock) {
-    const int64_t half = count / 2 / kLanes * kLanes;
-    return pairwise_sum<T>(term, first, half) + pairwise_sum<T>(term, first + half, count - half);
-  }
-  T total = term(first);
-  int64_t done = 1;
-  if (count >= kLanes) {
-    T lane[kLanes];
-    for (int64_t k = 0; k < kLanes; ++k) lane[k] = term(first + k);
-    for (done = kLanes; done + kLanes <= count; done += kLanes) {
-      for (int64_t k = 0; k < kLanes; ++k) lane[k] = lane[k] + term(first + done + k);
-    }
-    total =
-        ((lane[0] + lane[1]) + (lane[2] + lane[3])) + ((lane[4] + lane[5]) + (lane[6] + lane[7]));
-  }
-  for (; done < count; ++done) total = total + term(first + done);
-  return total;
-}
-
-template <class T>
-T sum_in_runs(T total, const auto& term, int64_t count, int64_t run) {
-  for (int64_t first = 0; first < count; first += run)
-    total = total + pairwise_sum<T>(term, first, std::min(run, count - first));
-  return total;
-}
-
-/// (starts, terms) -> (sums), or (starts, terms, whether each is one) -> (sums, work space).
-/// All are dense, and each sum has `count` terms in a row.
+/// Runs `sum_rows`.
 std::shared_ptr<const Routine> sum_routine(int64_t count, int64_t run) {
-  auto sum_rows = [=](std::span<const Operand> layouts, void* const* data, size_t inputs) {
-    const int64_t rows = element_count(layouts[0].shape);
-    auto sum_as = [&]<class T>(T) {
-      for (int64_t row = 0; row < rows; ++row) {
-        const T* terms = static_cast<const T*>(data[1]) + row * count;
-        int64_t length = count;
-        if (inputs == 3) {
-          const bool* is_term = static_cast<const bool*>(data[2]) + row * count;
-          T* packed = static_cast<T*>(data[4]);
-          length = 0;
-          for (int64_t k = 0; k < count; ++k) packed[length] = terms[k], length += is_term[k];
-          terms = packed;
-        }
-        static_cast<T*>(data[inputs])[row] = sum_in_runs(
-            static_cast<const T*>(data[0])[row], [=](int64_t k) { return terms[k]; }, length, run);
-      }
-    };
-    layouts[0].dtype == DType::F32 ? sum_as(0.f) : sum_as(0.);
+  auto plan_for = [=](std::span<const Operand> layouts) {
+    return RowSums{element_count(layouts[0].shape), count, run, layouts[0].dtype == DType::F32};
   };
-  return std::make_shared<Routine>(
-      Routine{.name = "sum", .run = sum_rows, .is_observer = true, .can_fail = false});
+  auto sum = [=](std::span<const Operand> layouts, void* const* data, size_t inputs) {
+    sum_rows(plan_for(layouts), data, inputs == 3);
+  };
+  auto describe = [=](std::span<const Operand> layouts) -> ExternalCall {
+    const RowSums plan = plan_for(layouts);
+    const auto constant = bytes_in(std::span(&plan, 1));
+    if (layouts.size() == 3) return {"pyad_sum_rows", {constant}, {0, 1, 2}};
+    return {"pyad_sum_flagged_rows", {constant}, {0, 1, 2, 3, 4}};
+  };
+  return std::make_shared<Routine>(Routine{
+      .name = "sum", .run = Exportable{sum, describe}, .is_observer = true, .can_fail = false});
 }
 
 class OrderedSum {

@@ -1,6 +1,7 @@
 #include "ir/builder.h"
 
 #include "ir/error.h"
+#include "ir/external_call.h"
 #include "ir/walk.h"
 #include "passes/pipeline.h"
 #include "passes/slicing.h"
@@ -62,7 +63,8 @@ Routine to_routine(py::object what) {
 
 void emit_call(Builder& builder, std::string name, py::object callable,
                const std::vector<Buffer>& inputs, std::vector<Buffer> outputs, bool effect,
-               bool observer, bool exchange, py::object pullback, py::object pushforward) {
+               bool observer, bool exchange, py::object pullback, py::object pushforward,
+               py::object replacement) {
   auto routine = std::make_shared<Routine>(to_routine(std::move(callable)));
   routine->name = std::move(name);
   routine->has_effect = effect || exchange;
@@ -71,6 +73,13 @@ void emit_call(Builder& builder, std::string name, py::object callable,
   expect(!routine->body || !routine->has_effect, "an effect with a body");
   routine->pullback = to_rule(std::move(pullback));
   routine->pushforward = to_rule(std::move(pushforward));
+  if (!replacement.is_none()) {
+    auto build = [build = hold(std::move(replacement))] {
+      const InterruptScope suspended(nullptr);
+      return passes::normalise((*build)().cast<Function>());
+    };
+    routine->run = Exportable{.run = std::move(routine->run), .replacement = std::move(build)};
+  }
   builder.call(std::move(routine), inputs, std::move(outputs));
 }
 
@@ -147,7 +156,7 @@ void bind_builder(py::module_& module) {
       .def("check", &Builder::check, "condition"_a, "code"_a)
       .def("call", emit_call, "name"_a, "routine"_a, "inputs"_a, "outputs"_a, py::kw_only(),
            "effect"_a = false, "observer"_a = false, "exchange"_a = false,
-           "pullback"_a = py::none(), "pushforward"_a = py::none())
+           "pullback"_a = py::none(), "pushforward"_a = py::none(), "replacement"_a = py::none())
       .def(
           "push", [](Builder& b, const BlockHandle& block) { b.push(block.statements); }, "block"_a)
       .def("pop", &Builder::pop)

@@ -2,6 +2,7 @@
 
 #include "ir/error.h"
 #include "python/bindings.h"
+#include "python/routes.h"
 #include "runtime/embedded.h"
 
 namespace pyad::python {
@@ -11,6 +12,7 @@ using namespace py::literals;
 using runtime::CotangentBuffers;
 using runtime::EmbeddedPrep;
 using runtime::PreparedCall;
+using runtime::SignatureTables;
 
 using MaybeIndex = std::optional<size_t>;
 using MaybeArray = std::optional<py::array>;
@@ -26,39 +28,53 @@ py::array view_of_cotangent(const py::object& buffers, size_t k, const ir::Shape
 }
 
 std::shared_ptr<PreparedCall> make_call(std::shared_ptr<runtime::Arena> arena,
-                                        const std::vector<std::pair<size_t, MaybeIndex>>& leaves,
-                                        const std::vector<std::array<size_t, 3>>& outputs,
+                                        const LeafRows& leaves, const OutputRows& outputs,
                                         std::shared_ptr<CotangentBuffers> buffers, size_t width) {
-  std::vector<PreparedCall::Leaf> core_leaves;
-  std::vector<PreparedCall::Output> core_outputs;
-  for (const auto& [result, flag] : leaves) core_leaves.push_back({result, flag});
-  for (const auto& [result, argument, input] : outputs)
-    core_outputs.push_back({result, argument, input});
-  return std::make_shared<PreparedCall>(std::move(arena), std::move(core_leaves),
-                                        std::move(core_outputs), std::move(buffers), width);
+  auto tables = route_tables(arena->program(), arena->program().is_linked(), leaves, outputs);
+  return std::make_shared<PreparedCall>(std::move(arena), std::move(tables), std::move(buffers),
+                                        width);
 }
 
-std::unique_ptr<EmbeddedPrep> make_embedded(
-    std::shared_ptr<PreparedCall> call,
+std::shared_ptr<SignatureTables> make_signature(
+    const ir::Function& function,
     const std::vector<std::tuple<MaybeIndex, py::array, MaybeIndex, bool>>& inputs,
     const std::vector<std::tuple<size_t, MaybeArray, size_t>>& fixed, const MaybeArray& unit_seed,
-    int slot_count, int returned_count, int seed_count, bool has_reverse,
-    std::vector<std::string> messages) {
-  EmbeddedPrep::Signature signature{.slot_count = slot_count,
-                                    .returned_count = returned_count,
-                                    .seed_count = seed_count,
-                                    .has_reverse = has_reverse,
-                                    .unit_seed = data_or_null(unit_seed),
-                                    .messages = std::move(messages)};
+    size_t slot_count, size_t returned_count) {
+  std::vector<SignatureTables::Input> core_inputs;
+  std::vector<runtime::Signature::Fixed> core_fixed;
   for (const auto& [slot, given, leader, is_exclusive] : inputs)
-    signature.inputs.push_back({slot, given.data(), leader, is_exclusive});
+    core_inputs.push_back({slot, given.data(), leader, is_exclusive});
   for (const auto& [slot, given, bytes] : fixed)
-    signature.fixed.push_back({slot, data_or_null(given), bytes});
-  return std::make_unique<EmbeddedPrep>(std::move(call), std::move(signature),
-                                        hold(py::make_tuple(inputs, fixed, unit_seed)));
+    core_fixed.push_back({slot, data_or_null(given), bytes});
+  return std::make_shared<SignatureTables>(function.inputs, core_inputs, std::move(core_fixed),
+                                           data_or_null(unit_seed), slot_count, returned_count,
+                                           hold(py::make_tuple(inputs, fixed, unit_seed)));
+}
+
+std::unique_ptr<EmbeddedPrep> make_embedded(std::shared_ptr<PreparedCall> call,
+                                            std::shared_ptr<SignatureTables> signature,
+                                            std::string_view derivative,
+                                            std::vector<std::string> messages) {
+  using enum EmbeddedPrep::Derivative;
+  const auto kind = derivative == "pullback"      ? Pullback
+                    : derivative == "pushforward" ? Pushforward
+                                                  : None;
+  return std::make_unique<EmbeddedPrep>(std::move(call), std::move(signature), kind,
+                                        std::move(messages));
 }
 
 }  // namespace
+
+runtime::RouteTables route_tables(const runtime::Program& program, bool is_compiled,
+                                  const LeafRows& leaves, const OutputRows& outputs) {
+  std::vector<runtime::Routes::Leaf> core_leaves;
+  std::vector<runtime::Routes::Output> core_outputs;
+  for (const auto& [result, flag] : leaves)
+    core_leaves.push_back({result, flag.value_or(runtime::kNowhere)});
+  for (const auto& [result, argument, input] : outputs)
+    core_outputs.push_back({result, argument, input});
+  return {program, is_compiled, std::move(core_leaves), std::move(core_outputs)};
+}
 
 void bind_calls(py::module_& module) {
   module.attr("call_api") = py::capsule(&runtime::call_api(), "pyad._core.call_api");
@@ -75,9 +91,12 @@ void bind_calls(py::module_& module) {
           [](PreparedCall& c) { return reinterpret_cast<uintptr_t>(static_cast<pyad_call*>(&c)); })
       .def_property_readonly("staged_bytes", &PreparedCall::staged_bytes);
 
+  py::class_<SignatureTables, std::shared_ptr<SignatureTables>>(module, "Signature")
+      .def(py::init(&make_signature), "function"_a, "inputs"_a, "fixed"_a, "unit_seed"_a,
+           py::kw_only(), "slot_count"_a, "returned_count"_a);
+
   py::class_<EmbeddedPrep>(module, "EmbeddedPrep")
-      .def(py::init(&make_embedded), "call"_a, "inputs"_a, "fixed"_a, "unit_seed"_a, py::kw_only(),
-           "slot_count"_a, "returned_count"_a, "seed_count"_a, "has_reverse"_a, "messages"_a)
+      .def(py::init(&make_embedded), "call"_a, "signature"_a, "derivative"_a, "messages"_a)
       .def_property_readonly(
           "address",
           [](EmbeddedPrep& p) { return reinterpret_cast<uintptr_t>(static_cast<pyad_prep*>(&p)); })

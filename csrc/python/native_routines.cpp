@@ -3,7 +3,9 @@
 #include <cfenv>
 
 #include "ir/error.h"
+#include "ir/external_call.h"
 #include "python/bindings.h"
+#include "runtime/pointer_arguments.h"
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NO_IMPORT_ARRAY
@@ -14,10 +16,11 @@
 namespace pyad::python {
 
 using namespace ir;
+using runtime::kMaxPointers;
 
 namespace {
 
-constexpr size_t kMaxOperands = 8, kMaxCoreAxes = 24, kMaxPointers = 16;
+constexpr size_t kMaxOperands = 8, kMaxCoreAxes = 24;
 
 using Positions = std::vector<size_t>;
 using Copies = std::vector<std::pair<size_t, size_t>>;
@@ -186,17 +189,11 @@ Routine numpy_loop(const py::object& ufunc, const std::string& types,
   return {.run = std::move(run)};
 }
 
-/// Calls a C function that takes `count` pointers, of which `given` are the first.
-template <class... Given>
-void call_with_pointers(uintptr_t address, void* const* rest, size_t count, Given... given) {
-  if (sizeof...(given) == count) return reinterpret_cast<void (*)(Given...)>(address)(given...);
-  if constexpr (sizeof...(given) < kMaxPointers)
-    call_with_pointers(address, rest + 1, count, given..., *rest);
-}
-
-Routine c_function(uintptr_t address, Positions operands, Copies copies, int64_t count) {
+Routine c_function(uintptr_t address, Positions operands, Copies copies, int64_t count,
+                   std::string symbol, size_t letter_count) {
   expect(operands.size() <= kMaxPointers, "a C function takes too many pointers");
   auto run = [=](std::span<const Operand> layouts, void* const* data, size_t) {
+    expect(address != 0, "a routine that only a library has was run");
     copy_operands(copies, layouts, data);
     void* pointers[kMaxPointers];
     int64_t steps[kMaxPointers];
@@ -207,12 +204,17 @@ Routine c_function(uintptr_t address, Positions operands, Copies copies, int64_t
       pointers[k] = data[operands[k]];
     }
     for (int64_t done = 0; done < count; ++done) {
-      call_with_pointers(address, pointers, operands.size());
+      runtime::call_with_pointers(reinterpret_cast<void (*)()>(address), pointers, operands.size());
       for (size_t k = 0; k < operands.size(); ++k)
         pointers[k] = static_cast<char*>(pointers[k]) + steps[k];
     }
   };
-  return {.run = std::move(run), .can_fail = false};
+  if (symbol.empty()) return {.run = std::move(run), .can_fail = false};
+  auto describe = [=](std::span<const Operand> layouts) {
+    for (const Operand& layout : layouts) dense_bytes(layout);
+    return ExternalCall{symbol, {}, operands, letter_count, copies, count};
+  };
+  return {.run = Exportable{std::move(run), std::move(describe)}, .can_fail = false};
 }
 
 }  // namespace
@@ -223,7 +225,7 @@ void bind_native_routines(py::module_& module) {
       .def_static("numpy_loop", numpy_loop, "ufunc"_a, "types"_a, "axes"_a, py::kw_only(),
                   "operands"_a = Positions(), "copies"_a = Copies(), "reports"_a = false)
       .def_static("c_function", c_function, "address"_a, "operands"_a, py::kw_only(),
-                  "copies"_a = Copies(), "count"_a = 1)
+                  "copies"_a = Copies(), "count"_a = 1, "symbol"_a = "", "letters"_a = 0)
       .def_static(
           "warning", [](std::string text) { return Routine{.warning = std::move(text)}; },
           "text"_a);
@@ -250,8 +252,16 @@ std::shared_ptr<const Routine> numpy_matmul() {
     const UfuncLoop& loop = a.dtype == DType::F32 ? single : twice;
     loop.function(operands, dimensions, steps, loop.data);
   };
-  return std::make_shared<Routine>(
-      Routine{.name = "matmul", .run = run, .is_observer = true, .can_fail = false});
+  auto describe = [](std::span<const Operand> layouts) -> ExternalCall {
+    Shape plan{layouts[0].shape[0], layouts[0].shape[1], layouts[1].shape[1]};
+    for (const Operand& matrix : layouts)
+      plan.insert(plan.end(), {matrix.byte_strides[0], matrix.byte_strides[1]});
+    return {layouts[0].dtype == DType::F32 ? "pyad_matmul_single" : "pyad_matmul_double",
+            {bytes_in<int64_t>(plan)},
+            {0, 1, 2}};
+  };
+  return std::make_shared<Routine>(Routine{
+      .name = "matmul", .run = Exportable{run, describe}, .is_observer = true, .can_fail = false});
 }
 
 }  // namespace pyad::python

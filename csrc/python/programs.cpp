@@ -2,12 +2,14 @@
 
 #include "autodiff/revolve.h"
 #include "codegen/module.h"
+#include "codegen/symbols.h"
 #include "ir/error.h"
 #include "ir/interrupt.h"
 #include "ir/walk.h"
 #include "passes/polling.h"
 #include "python/bindings.h"
-#include "runtime/arena.h"
+#include "python/routes.h"
+#include "runtime/export_tables.h"
 
 namespace pyad::python {
 namespace {
@@ -19,17 +21,18 @@ using runtime::Arena;
 struct TargetedProgram : runtime::Program {
   TargetedProgram(Function function, int vector_bytes, bool fma, int threads,
                   std::string_view fences, int64_t piece_size, int64_t direct_bytes,
-                  std::pair<int64_t, int64_t> caches)
-      : Program(std::move(function),
+                  std::pair<int64_t, int64_t> caches, bool is_exported)
+      : Program(is_exported ? runtime::with_exportable_routines(std::move(function))
+                            : std::move(function),
                 {.fuse = vector_bytes > 0,
                  .threads = threads,
-                 .matmul = numpy_matmul(),
+                 .matmul = is_exported ? nullptr : numpy_matmul(),
                  .caches = {caches.first, caches.second}},
                 fences == "before"  ? passes::Fences::Before
                 : fences == "after" ? passes::Fences::After
                                     : passes::Fences::None,
                 direct_bytes),
-        target{vector_bytes, fma, 2 * caches.second},
+        target{vector_bytes, fma, 2 * caches.second, is_exported},
         piece_size(piece_size) {}
 
   codegen::Target target;
@@ -106,6 +109,34 @@ py::list python_calls(const TargetedProgram& program) {
       rows.append(py::make_tuple(call->routine->name) + file_and_line(s.source));
   });
   return rows;
+}
+
+py::list unexportable_calls(const TargetedProgram& program) {
+  py::list rows;
+  for (const runtime::CallSite& site : program.call_sites()) {
+    if (!runtime::is_exportable(*site.routine))
+      rows.append(py::make_tuple(site.routine->name) + file_and_line(site.warning.source));
+  }
+  return rows;
+}
+
+std::vector<runtime::Warning> possible_warnings(const TargetedProgram& program) {
+  std::vector<runtime::Warning> found;
+  for (const runtime::CallSite& site : program.call_sites()) {
+    if (!site.warning.text.empty()) found.push_back(site.warning);
+  }
+  return found;
+}
+
+py::dict operation_symbols() {
+  py::dict symbols;
+  for (const OpInfo& op : all_ops()) {
+    for (size_t t = 0; t < kDTypeNames.size(); ++t) {
+      const py::str name(codegen::op_symbol(op.op, static_cast<DType>(t)));
+      if (op.functions[t]) symbols[name] = py::make_tuple(static_cast<int>(op.op), t);
+    }
+  }
+  return symbols;
 }
 
 py::list saves(const TargetedProgram& program) {
@@ -207,10 +238,11 @@ void bind_programs(py::module_& module) {
   module.attr("CACHES") = caches;
   py::class_<TargetedProgram, std::shared_ptr<TargetedProgram>>(module, "Program")
       .def(py::init<Function, int, bool, int, std::string_view, int64_t, int64_t,
-                    std::pair<int64_t, int64_t>>(),
+                    std::pair<int64_t, int64_t>, bool>(),
            "function"_a, py::kw_only(), "vector_bytes"_a = 0, "fma"_a = false, "threads"_a = 1,
            "fences"_a = "", "piece_size"_a = codegen::kPieceSize,
-           "direct_bytes"_a = passes::kLeastDirectBytes, "caches"_a = caches, kInterruptible)
+           "direct_bytes"_a = passes::kLeastDirectBytes, "caches"_a = caches,
+           "is_exported"_a = false, kInterruptible)
       .def_property_readonly("function", [](const TargetedProgram& p) { return p.function(); })
       .def_property_readonly("arena_bytes",
                              [](const TargetedProgram& p) { return p.plan().arena_bytes; })
@@ -221,11 +253,21 @@ void bind_programs(py::module_& module) {
       .def_property_readonly("is_linked", [](const TargetedProgram& p) { return p.is_linked(); })
       .def_property_readonly("kernels", kernels)
       .def_property_readonly("python_calls", python_calls)
+      .def_property_readonly("unexportable_calls", unexportable_calls)
+      .def_property_readonly("possible_warnings", possible_warnings)
       .def_property_readonly("saves", saves)
       .def_property_readonly("temporaries", temporaries)
       .def_property_readonly("direct_results", direct_results)
       .def_property_readonly("checkpoints", checkpoints)
       .def_property_readonly("taped_loops", taped_loops)
+      .def(
+          "export_tables",
+          [](const TargetedProgram& p, const LeafRows& leaves, const OutputRows& outputs,
+             const runtime::SignatureTables& signature, size_t tape_bytes) {
+            return runtime::export_tables(p, route_tables(p, true, leaves, outputs), signature,
+                                          tape_bytes);
+          },
+          "leaves"_a, "outputs"_a, "signature"_a, "tape_bytes"_a)
       .def("llvm_ir", llvm_ir, kInterruptible)
       .def("llvm_modules", llvm_modules, kInterruptible)
       .def(
@@ -238,6 +280,7 @@ void bind_programs(py::module_& module) {
           },
           "entries"_a, "owner"_a);
 
+  module.def("operation_symbols", operation_symbols);
   module.def("runtime_symbols", [] {
     py::dict symbols;
     for (const auto& [name, address] : runtime::runtime_symbols())

@@ -1,17 +1,19 @@
 #pragma once
 
-#include <cstring>
-
 #include "runtime/program.h"
+#include "runtime/results.h"
 
 /// The C API's name for an arena.
 struct pyad_cache {};
 
 namespace pyad::runtime {
 
+/// Where a program leaves its results. They point into it.
+[[nodiscard]] std::vector<Result> results_of(const Program& program);
+
 /// The memory that a program runs in: one block with its temporaries, saves, cotangents and
 /// results, allocated once. A run writes nothing else, unless it is told to by `redirect`.
-class Arena : public pyad_cache {
+class Arena : public pyad_cache, public Results {
  public:
   explicit Arena(std::shared_ptr<const Program> program);
 
@@ -21,52 +23,15 @@ class Arena : public pyad_cache {
     return buffers_.bytes() + scratch_.bytes() + frame_.tape_bytes();
   }
 
-  // These three are as `pyad.h` describes them.
+  /// As `pyad.h` describes it.
   int64_t run(size_t entry, const void* const* inputs);
-  [[nodiscard]] const void* result(size_t k) const { return frame_.pointers[results_[k].number]; }
-  void deliver(size_t k, void* to, const intptr_t* byte_strides, bool zero_first) const {
-    deliver(k, result(k), to, byte_strides, zero_first);
-  }
-
-  /// As above, from a copy of the result.
-  void deliver(size_t k, const void* from, void* to, const intptr_t* byte_strides,
-               bool zero_first) const {
-    if (results_[k].bytes == 0) return;
-    if (byte_strides || !zero_first) return deliver_elements(k, from, to, byte_strides, zero_first);
-    if (to != from) std::memcpy(to, from, static_cast<size_t>(results_[k].bytes));
-  }
-
-  /// Has the next run, which must sweep each entry at most once, leave result `k` in the dense
-  /// memory at `to`. It does nothing unless that is aligned, and the result is direct and has no
-  /// destination yet. Nothing else that the run uses may lie there: see `DirectResults`.
-  void redirect(size_t k, void* to);
-
-  /// Undoes every `redirect`, after which those results are gone. It must precede the next run.
-  void restore();
-
-  /// How many results have been redirected, in all.
-  [[nodiscard]] int64_t redirections() const { return redirections_; }
-
-  [[nodiscard]] int64_t result_bytes(size_t k) const { return results_[k].bytes; }
 
  private:
-  struct Result {
-    size_t number;
-    int64_t bytes;
-    std::optional<size_t> origin;  ///< the number of a direct result's
-    void* destination = nullptr;
-    void* displaced = nullptr;  ///< the arena's own memory, while there is a destination
-  };
-
-  void deliver_elements(size_t k, const void* source, void* to, const intptr_t* byte_strides,
-                        bool zero_first) const;
-
   std::shared_ptr<const Program> program_;
   Allocation buffers_, scratch_;
   Frame frame_;
-  std::vector<Result> results_;
-  std::vector<size_t> direct_;  ///< positions in `results_`
-  int64_t redirections_ = 0;
+  std::vector<Result> layouts_;
+  std::vector<Redirection> destinations_;
 };
 
 [[nodiscard]] const pyad_api& c_api();

@@ -11,7 +11,7 @@ using namespace ir;
 /// The scratch offset of an int64 that is always zero.
 constexpr uint32_t kZero = 0;
 /// The address of a guarded access that is outside its buffer.
-constexpr int64_t kNowhere = std::numeric_limits<int64_t>::min();
+constexpr int64_t kOutside = std::numeric_limits<int64_t>::min();
 
 template <class T>
 T* at(const Machine& machine, uint32_t offset) {
@@ -63,7 +63,7 @@ void run_gather(const Instruction& i, const Machine& m, int64_t n) {
   const auto* from = static_cast<const Stored<T>*>(m.pointers[i.buffer]);
   const int64_t* where = at<int64_t>(m, i.a);
   for (int64_t k = 0; k < n; ++k)
-    at<T>(m, i.out)[k] = where[k] == kNowhere ? T{} : T(from[where[k]]);
+    at<T>(m, i.out)[k] = where[k] == kOutside ? T{} : T(from[where[k]]);
 }
 
 template <class T, Mode mode>
@@ -101,7 +101,7 @@ void run_scatter(const Instruction& i, const Machine& m, int64_t n) {
   auto* to = static_cast<Stored<T>*>(m.pointers[i.buffer]);
   for (int64_t k = 0; k < n; ++k) {
     const int64_t where = at<int64_t>(m, i.a)[k];
-    if (where != kNowhere) to[where] = combine<T, mode>(to[where], at<T>(m, i.b)[k]);
+    if (where != kOutside) to[where] = combine<T, mode>(to[where], at<T>(m, i.b)[k]);
   }
 }
 
@@ -148,7 +148,7 @@ Instruction Assembler::access(const Expr& load, bool as_block, bool& is_strided)
     if (!start.terms.empty()) instruction.a = scalar(start.expr());
   } else {
     Expr where = address(load).expr();
-    if (load->guarded) where = select(is_inside(load), where, integer(kNowhere));
+    if (load->guarded) where = select(is_inside(load), where, integer(kOutside));
     instruction.a = as_block ? block(where) : scalar(where);
   }
   return instruction;

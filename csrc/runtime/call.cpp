@@ -1,6 +1,5 @@
 #include "runtime/call.h"
 
-#include "ir/error.h"
 #include "runtime/elements.h"
 #include "runtime/overlap.h"
 
@@ -63,55 +62,7 @@ ptrdiff_t argument_sharing(std::span<const pyad_argument> arguments, const pyad_
   return -1;
 }
 
-int64_t sweep(Arena& arena, const void* const* inputs, bool forward, bool reverse,
-              bool& reached_reverse) {
-  const int64_t status = forward ? arena.run(PYAD_FORWARD, inputs) : int64_t{PYAD_OK};
-  reached_reverse = reverse && status == PYAD_OK;
-  return reached_reverse ? arena.run(PYAD_REVERSE, inputs) : status;
-}
-
-PreparedCall::PreparedCall(std::shared_ptr<Arena> arena, std::vector<Leaf> leaves,
-                           std::vector<Output> outputs,
-                           std::shared_ptr<const CotangentBuffers> buffers, size_t width)
-    : arena_(std::move(arena)),
-      leaves_(std::move(leaves)),
-      outputs_(std::move(outputs)),
-      width_(width),
-      buffers_(std::move(buffers)) {
-  const Program& program = arena_->program();
-  const passes::DirectResults& direct = program.plan().direct_results;
-  // The interpreter polls for Ctrl-C throughout.
-  const auto is_late = [&](size_t result) {
-    return program.is_linked() && direct.find(result) && direct.find(result)->is_written_late;
-  };
-  for (size_t k = 0; k < leaves_.size(); ++k) {
-    if (is_late(leaves_[k].result)) late_leaves_.push_back(k);
-  }
-  for (const Output& output : outputs_) {
-    const ir::Buffer& input = program.function().inputs.at(output.input);
-    if (is_late(output.result) && direct.can_replace(*direct.find(output.result), input))
-      late_outputs_.push_back(output);
-  }
-
-  if (!buffers_) return;
-  ir::expect(buffers_->leaves().size() == leaves_.size(), "each cotangent needs one buffer");
-  for (size_t k = 0; k < leaves_.size(); ++k) {
-    const Allocation& buffer = buffers_->leaves()[k];
-    ir::expect(
-        buffer.bytes() * static_cast<int64_t>(width_) == arena_->result_bytes(leaves_[k].result),
-        "a cotangent's buffer has another size");
-    buffer_arrays_.push_back(dense_array(buffer.data(), buffer.bytes()));
-  }
-}
-
-int64_t PreparedCall::staged_bytes() const {
-  int64_t total = 0;
-  for (const Allocation& derivative : staged_) total += derivative.bytes();
-  return total;
-}
-
-bool PreparedCall::find_target_conflict(const pyad_request& request,
-                                        pyad_conflict& conflict) const {
+bool Delivery::find_target_conflict(const pyad_request& request, pyad_conflict& conflict) const {
   if (request.target_count > kFewWritten) return search_targets(request, conflict);
   const size_t count = leaves_.size();
   if (request.target_count == count && are_targets_apart(request)) return false;
@@ -140,7 +91,7 @@ bool PreparedCall::find_target_conflict(const pyad_request& request,
   return false;
 }
 
-inline bool PreparedCall::are_targets_apart(const pyad_request& request) const {
+inline bool Delivery::are_targets_apart(const pyad_request& request) const {
   for (size_t k = 0; k < request.target_count; ++k) {
     const pyad_array& target = or_buffer(request.targets[k], k);
     const auto meets = [low = target.low, high = target.high](const pyad_array& other) {
@@ -159,7 +110,7 @@ inline bool PreparedCall::are_targets_apart(const pyad_request& request) const {
   return true;
 }
 
-bool PreparedCall::search_targets(const pyad_request& request, pyad_conflict& conflict) const {
+bool Delivery::search_targets(const pyad_request& request, pyad_conflict& conflict) const {
   // A target that is given, and replaced, has a group of its own.
   enum Group : size_t { kRead, kAdded, kBuffer, kFirstOwn };
   size_t count = 0;
@@ -193,21 +144,20 @@ bool PreparedCall::search_targets(const pyad_request& request, pyad_conflict& co
   return true;
 }
 
-inline bool PreparedCall::needs_own_buffer(const pyad_request& request, size_t k,
-                                           size_t leaf) const {
+inline bool Delivery::needs_own_buffer(const pyad_request& request, size_t k, size_t leaf) const {
   return request.target_count > leaves_.size() && request.targets[k].is_absent && buffers_ &&
          adds(request, leaf);
 }
 
-void PreparedCall::redirect_targets(const pyad_request& request) const {
+void Delivery::redirect_targets(const pyad_request& request) const {
   for (size_t leaf : late_leaves_) {
     const pyad_array& target = request.targets[leaf];
     if (target.data && !target.strides && !adds(request, leaf))
-      arena_->redirect(leaves_[leaf].result, target.data);
+      results_->redirect(leaves_[leaf].result, target.data);
   }
 }
 
-void PreparedCall::redirect_outputs(const pyad_request& request) const {
+void Delivery::redirect_outputs(const pyad_request& request) const {
   // An output may overlap a seed or another argument, which must keep its value through the sweep.
   size_t count = 0;
   const auto claim = [&](const pyad_array& array) {
@@ -224,28 +174,20 @@ void PreparedCall::redirect_outputs(const pyad_request& request) const {
 
   for (const Output& output : late_outputs_) {
     const pyad_array& array = request.arguments[output.argument].array;
-    if (!array.strides) arena_->redirect(output.result, array.data);
+    if (!array.strides) results_->redirect(output.result, array.data);
   }
 }
 
-void PreparedCall::stage(size_t which) {
-  for (size_t leaf = 0, k = which * leaves_.size(); leaf < leaves_.size(); ++leaf, ++k) {
-    const size_t result = leaves_[leaf].result;
-    if (k == staged_.size()) staged_.emplace_back(arena_->result_bytes(result));
-    arena_->deliver(result, staged_[k].data(), nullptr, true);
-  }
-}
-
-void PreparedCall::read_derivative(const pyad_request& request, size_t which, size_t leaf,
-                                   void* to) const {
+void Delivery::read_derivative(const pyad_request& request, size_t which, size_t leaf,
+                               void* to) const {
   if (request.targets[which * leaves_.size() + leaf].is_absent && buffers_ && adds(request, leaf)) {
-    const Allocation& sum = buffers_->leaves()[leaf];
-    if (sum.bytes()) std::memcpy(to, sum.data(), static_cast<size_t>(sum.bytes()));
+    const pyad_array& sum = buffers_[leaf];
+    if (sum.high > sum.low) std::memcpy(to, sum.data, sum.high - sum.low);
   }
   put(request, which, leaf, {.data = to});
 }
 
-void PreparedCall::deliver(const pyad_request& request) const {
+void Delivery::deliver(const pyad_request& request) const {
   for (size_t which = 0, k = 0; k < request.target_count; ++which) {
     for (size_t leaf = 0; leaf < leaves_.size(); ++leaf, ++k) {
       const pyad_array& target = or_buffer(request.targets[k], leaf);
@@ -254,103 +196,57 @@ void PreparedCall::deliver(const pyad_request& request) const {
   }
 }
 
-void PreparedCall::commit(const pyad_request& request) const {
+void Delivery::commit(const pyad_request& request) const {
   if (request.target_count == leaves_.size() && !request.args_to_zero && width_ == 1) {  // usual
     for (size_t k = 0; const Leaf& leaf : leaves_) {
       const pyad_array& target = or_buffer(request.targets[k], k);
-      if (target.data) write(leaf.result, arena_->result(leaf.result), target, true);
+      if (target.data) write(leaf.result, results_->result(leaf.result), target, true);
       ++k;
     }
   } else {
     deliver(request);
   }
   for (const auto& [result, argument, input] : outputs_)
-    write(result, arena_->result(result), request.arguments[argument].array, true);
+    write(result, results_->result(result), request.arguments[argument].array, true);
 }
 
-bool PreparedCall::adds(const pyad_request& request, size_t leaf) const {
-  return request.args_to_zero && leaves_[leaf].flag && !request.args_to_zero[*leaves_[leaf].flag];
+bool Delivery::adds(const pyad_request& request, size_t leaf) const {
+  return request.args_to_zero && leaves_[leaf].flag != kNowhere &&
+         !request.args_to_zero[leaves_[leaf].flag];
 }
 
-const pyad_array& PreparedCall::or_buffer(const pyad_array& target, size_t leaf) const {
-  return target.is_absent && buffers_ ? buffer_arrays_[leaf] : target;
+const pyad_array& Delivery::or_buffer(const pyad_array& target, size_t leaf) const {
+  return target.is_absent && buffers_ ? buffers_[leaf] : target;
 }
 
-inline void PreparedCall::put(const pyad_request& request, size_t which, size_t leaf,
-                              const pyad_array& to) const {
+inline void Delivery::put(const pyad_request& request, size_t which, size_t leaf,
+                          const pyad_array& to) const {
   const size_t result = leaves_[leaf].result, sweep = width_ == 1 ? which : which / width_;
   const bool is_last = (sweep + 1) * width_ * leaves_.size() >= request.target_count;
-  const void* from =
-      is_last ? arena_->result(result) : staged_[sweep * leaves_.size() + leaf].data();
+  const void* from = is_last ? results_->result(result) : staged_[sweep * leaves_.size() + leaf];
   if (width_ == 1) return write(result, from, to, !adds(request, leaf));
-  if (arena_->result_bytes(result) == 0) return;
-  const int64_t size = ir::size_of(arena_->program().function().results[result]->dtype);
+  if (results_->result_bytes(result) == 0) return;
+  const int64_t size = ir::size_of(results_->layout(result).dtype());
   const auto* lane =
       static_cast<const std::byte*>(from) + static_cast<int64_t>(which % width_) * size;
   write_strided(result, lane, width_, to, !adds(request, leaf));
 }
 
-inline void PreparedCall::write(size_t result, const void* from, const pyad_array& to,
-                                bool zero_first) const {
+inline void Delivery::write(size_t result, const void* from, const pyad_array& to,
+                            bool zero_first) const {
   if (to.strides) return write_strided(result, from, 1, to, zero_first);
-  arena_->deliver(result, from, to.data, nullptr, zero_first);
+  results_->deliver(result, from, to.data, nullptr, zero_first);
 }
 
-void PreparedCall::write_strided(size_t result, const void* from, size_t step, const pyad_array& to,
-                                 bool zero_first) const {
-  const ir::Buffer& buffer = arena_->program().function().results[result];
-  const auto shape = std::span(buffer->shape).first(buffer->rank() - (step > 1));
+void Delivery::write_strided(size_t result, const void* from, size_t step, const pyad_array& to,
+                             bool zero_first) const {
+  const Result& layout = results_->layout(result);
+  const auto shape = layout.shape.first(layout.shape.size() - (step > 1));
   // The core holds a complex number as two reals, along one more axis.
   intptr_t strides[kMostAxes];
-  if (to.strides) *std::copy_n(to.strides, to.rank, strides) = ir::size_of(buffer->dtype);
-  copy_out({from, buffer->dtype, shape, static_cast<int64_t>(step)}, to.data,
+  if (to.strides) *std::copy_n(to.strides, to.rank, strides) = ir::size_of(layout.dtype());
+  copy_out({from, layout.dtype(), shape, static_cast<int64_t>(step)}, to.data,
            to.strides ? strides : nullptr, zero_first);
-}
-
-const pyad_call_api& call_api() {
-  using Self = const PreparedCall*;
-  static const pyad_call_api kApi = {
-      PYAD_CALL_API_VERSION,
-      [](const pyad_argument* arguments, size_t count, pyad_shares shares, pyad_claim* claims,
-         pyad_conflict* found) {
-        return find_argument_conflict({arguments, count}, shares, claims, *found);
-      },
-      [](const pyad_argument* arguments, size_t count, const pyad_array* array,
-         pyad_shares shares) { return argument_sharing({arguments, count}, *array, shares); },
-      [](const pyad_call* call, const pyad_request* request, pyad_conflict* found) {
-        return static_cast<Self>(call)->find_target_conflict(*request, *found);
-      },
-      [](const pyad_call* call, const pyad_request* request) {
-        static_cast<Self>(call)->redirect(*request);
-      },
-      [](const pyad_call* call, size_t result, void* to) {
-        static_cast<Self>(call)->arena().redirect(result, to);
-      },
-      [](const pyad_call* call) { static_cast<Self>(call)->arena().restore(); },
-      [](pyad_cache* arena, const void* const* inputs, bool forward, bool reverse, bool* reached) {
-        return sweep(*static_cast<Arena*>(arena), inputs, forward, reverse, *reached);
-      },
-      [](pyad_call* call, size_t which) {
-        try {
-          static_cast<PreparedCall*>(call)->stage(which);
-          return true;
-        } catch (const std::bad_alloc&) {
-          return false;
-        }
-      },
-      [](const pyad_call* call, size_t result, void* to) {
-        static_cast<Self>(call)->arena().deliver(result, to, nullptr, true);
-      },
-      [](const pyad_call* call, const pyad_request* request, size_t which, size_t leaf, void* to) {
-        static_cast<Self>(call)->read_derivative(*request, which, leaf, to);
-      },
-      [](const pyad_call* call, const pyad_request* request) {
-        static_cast<Self>(call)->deliver(*request);
-      },
-      [](const pyad_call* call, const pyad_request* request) {
-        static_cast<Self>(call)->commit(*request);
-      }};
-  return kApi;
 }
 
 }  // namespace pyad::runtime

@@ -1,15 +1,13 @@
 // One call of a prep, from Python or from C: check, sweep, zero or add, commit.
 //
 // Nothing of the caller's is written while anything can still fail, so a call that stops early
-// has changed nothing. Only `stage` allocates, the first time that it is needed.
+// has changed nothing. Exported libraries hold these steps too, so they allocate nothing and need
+// no C++ library.
 
 #pragma once
 
-#include "runtime/arena.h"
 #include "runtime/call_api.h"
-
-/// The C API's name for a `PreparedCall`.
-struct pyad_call {};
+#include "runtime/results.h"
 
 namespace pyad::runtime {
 
@@ -24,29 +22,19 @@ namespace pyad::runtime {
                                          const pyad_array& array, pyad_shares shares);
 
 /// Runs the chosen sweeps until one fails, and gives a status of `pyad.h`.
-[[nodiscard]] int64_t sweep(Arena& arena, const void* const* inputs, bool forward, bool reverse,
-                            bool& reached_reverse);
+[[nodiscard]] int64_t sweep(auto& arena, const void* const* inputs, bool forward, bool reverse,
+                            bool& reached_reverse) {
+  const int64_t status = forward ? arena.run(PYAD_FORWARD, inputs) : int64_t{PYAD_OK};
+  reached_reverse = reverse && status == PYAD_OK;
+  return reached_reverse ? arena.run(PYAD_REVERSE, inputs) : status;
+}
 
-/// The preallocated cotangents, which take each derivative for which a call has no target.
-/// They start as zeros, and serve every program of a prep whose `wrt` has the same structure.
-class CotangentBuffers {
- public:
-  explicit CotangentBuffers(std::span<const int64_t> bytes) : leaves_(bytes.begin(), bytes.end()) {}
-
-  [[nodiscard]] const std::vector<Allocation>& leaves() const { return leaves_; }
-
- private:
-  std::vector<Allocation> leaves_;
-};
-
-/// An arena, and where its results go. One thread uses it at a time.
-class PreparedCall : public pyad_call {
- public:
+/// Where a program's results go.
+struct Routes {
   /// A result that each sweep has a target for. It is added to the target if `args_to_zero` has
-  /// a zero at `flag`, and otherwise replaces it.
+  /// a zero at `flag`, and otherwise replaces it. The flag may be `kNowhere`.
   struct Leaf {
-    size_t result;
-    std::optional<size_t> flag;
+    size_t result, flag;
   };
 
   /// A result that is the final contents of an argument, which the program reads as `input`.
@@ -54,14 +42,29 @@ class PreparedCall : public pyad_call {
     size_t result, argument, input;
   };
 
-  /// With no `buffers`, the derivative for an absent target is dropped. A sweep serves `width`
-  /// directions. If that is more than one, they are the last axis of each leaf's result.
-  PreparedCall(std::shared_ptr<Arena> arena, std::vector<Leaf> leaves, std::vector<Output> outputs,
-               std::shared_ptr<const CotangentBuffers> buffers, size_t width);
+  std::span<const Leaf> leaves;
+  std::span<const Output> outputs;
+  std::span<const size_t> late_leaves;   ///< those that a sweep writes only once it can't fail
+  std::span<const Output> late_outputs;  ///< likewise, and once it has read their old contents
+};
 
-  [[nodiscard]] Arena& arena() const { return *arena_; }
-  [[nodiscard]] const std::vector<Leaf>& leaves() const { return leaves_; }
-  [[nodiscard]] int64_t staged_bytes() const;
+/// Takes the results of a call's sweeps to the caller's arrays.
+class Delivery {
+ public:
+  using Leaf = Routes::Leaf;
+  using Output = Routes::Output;
+
+  /// A sweep serves `width` directions. If that is more than one, they are the last axis of each
+  /// leaf's result.
+  Delivery(Results& results, const Routes& routes, size_t width)
+      : results_(&results),
+        leaves_(routes.leaves),
+        outputs_(routes.outputs),
+        width_(width),
+        late_leaves_(routes.late_leaves),
+        late_outputs_(routes.late_outputs) {}
+
+  [[nodiscard]] std::span<const Leaf> leaves() const { return leaves_; }
 
   /// Whether writing a target would change anything else in the request; if so, sets `conflict`.
   /// Targets may share elements with each other if both are added to.
@@ -69,15 +72,11 @@ class PreparedCall : public pyad_call {
                                           pyad_conflict& conflict) const;
 
   /// Has the one sweep of a request with no conflict write straight to its targets and outputs,
-  /// where that is safe. Nothing may fail between that sweep and `commit`. See `Arena::restore`.
+  /// where that is safe. Nothing may fail between that sweep and `commit`. See `Results::restore`.
   void redirect(const pyad_request& request) const {
     if (!late_leaves_.empty()) redirect_targets(request);
     if (!late_outputs_.empty()) redirect_outputs(request);
   }
-
-  /// Keeps the derivatives of sweep `which`, which the next would overwrite. Every sweep but the
-  /// last needs this, in order. Throws std::bad_alloc.
-  void stage(size_t which);
 
   /// Gives dense memory what `deliver` would leave in the target for `leaf` in direction `which`.
   /// Unless that target is absent, `to` must hold its present value.
@@ -88,6 +87,11 @@ class PreparedCall : public pyad_call {
 
   /// Delivers, and leaves in the outputs what `f` would have left there.
   void commit(const pyad_request& request) const;
+
+ protected:
+  /// One for each leaf, for when its target is absent. If null, such a derivative is dropped.
+  const pyad_array* buffers_ = nullptr;
+  const void* const* staged_ = nullptr;  ///< every leaf of the first sweep, then of the second
 
  private:
   void redirect_targets(const pyad_request& request) const;
@@ -104,15 +108,12 @@ class PreparedCall : public pyad_call {
   void write_strided(size_t result, const void* from, size_t step, const pyad_array& to,
                      bool zero_first) const;
 
-  std::shared_ptr<Arena> arena_;
-  std::vector<Leaf> leaves_;
-  std::vector<Output> outputs_;
+  Results* results_;
+  std::span<const Leaf> leaves_;
+  std::span<const Output> outputs_;
   size_t width_;
-  std::vector<size_t> late_leaves_;   ///< those that a sweep writes only once it can't fail
-  std::vector<Output> late_outputs_;  ///< likewise, and once it has read their old contents
-  std::shared_ptr<const CotangentBuffers> buffers_;
-  std::vector<pyad_array> buffer_arrays_;
-  std::vector<Allocation> staged_;  ///< every leaf of the first sweep, then of the second
+  std::span<const size_t> late_leaves_;
+  std::span<const Output> late_outputs_;
 };
 
 /// `bytes` of dense memory, or no array if `data` is null.
@@ -123,7 +124,5 @@ class PreparedCall : public pyad_call {
           .low = low,
           .high = data ? low + static_cast<uintptr_t>(bytes) : low};
 }
-
-[[nodiscard]] const pyad_call_api& call_api();
 
 }  // namespace pyad::runtime

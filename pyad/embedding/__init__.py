@@ -3,7 +3,7 @@
     with pyad.embed(prep, y, x) as embedded:
         embedded.check(c_solver(embedded.address))
 
-Reading order: `embedded`, `pointer_map`, `statuses`, and then `csrc/runtime/embedded.h`.
+Reading order: `embedded`, `pointer_map`, `statuses`, and then `csrc/runtime/pointer_call.h`.
 """
 
 from pyad.embedding.embedded import Embedded, embed, get_include

@@ -8,18 +8,14 @@ from typing import Any
 import numpy as np
 
 from pyad import _core
-from pyad.call._fast import Binding, Runner
-from pyad.call.arguments.signature import describe
+from pyad.call._fast import Binding
 from pyad.call.plan import derivative_warnings
 from pyad.call.plan.plans import Plan
-from pyad.call.plan.variant_cache import Failure, VariantCache
-from pyad.call.run.engine import Engine
+from pyad.call.plan.variant_cache import VariantCache
+from pyad.embedding.eligibility import Embeddable, at_line, bound_runner, refusal
 from pyad.embedding.pointer_map import PointerMap, as_pointee
 from pyad.embedding.statuses import errors_of
-from pyad.errors import PreparationMismatchError, UnsupportedError
-from pyad.operators.gradients import GradientPrep
-from pyad.operators.pullbacks import PullbackPrep
-from pyad.operators.replay import Preallocated
+from pyad.errors import PreparationMismatchError
 
 
 def get_include() -> str:
@@ -35,9 +31,7 @@ def get_include() -> str:
 
 
 @contextlib.contextmanager
-def embed(
-    prep: PullbackPrep | GradientPrep | Preallocated, /, *args: object
-) -> Iterator["Embedded"]:
+def embed(prep: Embeddable, /, *args: object) -> Iterator["Embedded"]:
     """Inside this block, compiled code can run `prep` with no GIL, on data laid out as `args` are.
 
     Entering runs `f` once, and writes nothing, to choose the recording that holds. Compiled code
@@ -51,14 +45,9 @@ def embed(
     ...     print(embedded)
     <Embedded <lambda>: args (x: float64[3], k: float64), 1 returned, 0 seed, 1 out>
     """
-    if not isinstance(prep, PullbackPrep | GradientPrep | Preallocated):
-        raise TypeError(
-            "pyad.embed takes what prepare_pullback, prepare_gradient or preallocate returns, "
-            f"not {describe(prep)}."
-        )
-    args += prep._engine.last_arguments
-    plan = prep._engine.exclusively(lambda engine: _plan_for(engine, prep._mode, args))
-    embedded = Embedded(prep._engine.variant_cache, plan, args)
+    args, runner = bound_runner("embed", prep, args)
+    embedded = Embedded(prep._engine.variant_cache, runner.plan, args)
+    del runner
     try:
         yield embedded
         embedded.check()
@@ -78,10 +67,10 @@ class Embedded:
         program = plan.compiler.current()
         if program.python_calls:
             name, file, line = program.python_calls[0]
-            raise _refusal(plan, f'it calls `{name}` in Python\n  File "{file}", line {line}')
+            raise refusal("embed", plan, f"it calls `{name}` in Python.{at_line(file, line)}")
         self._inputs = self._present_inputs()
         if not all(array.flags.aligned for array in self._inputs):
-            raise _refusal(plan, "it reads an array that is not aligned in memory")
+            raise refusal("embed", plan, "it reads an array that is not aligned in memory.")
         pointers = variant_cache.locked(args, lambda args: PointerMap(plan, args, self._inputs))
         self._errors, self._summary = errors_of(plan, pointers), _summary(plan, pointers)
         self._arena = plan.compiler.fitter.new_arena(program, is_embedded=True)
@@ -139,40 +128,6 @@ class Embedded:
         )
 
 
-def _plan_for(engine: Engine, mode: int, args: tuple[Any, ...]) -> Plan:
-    def attempt(runner: Runner) -> Failure | None:
-        _require_embeddable(runner.plan)
-        return runner.attempt((), (), None)
-
-    runner = engine.search(mode, args, attempt)
-    runner.release()
-    return runner.plan
-
-
-def _require_embeddable(plan: Plan) -> None:
-    recording, options = plan.recording, plan.spec.options
-    if options.backend == "dynamic" or options.check_finite or options.progress:
-        raise _refusal(plan, 'backend="dynamic", `check_finite` and `progress` all need Python')
-    if recording.uncacheable:
-        raise _refusal(plan, f"{recording.uncacheable.cause} ({recording.uncacheable.place})")
-    if recording.has_effects:
-        raise _refusal(plan, "it has effects, such as printing, callbacks or random draws")
-    for store in recording.stores:
-        if store.is_output or not plan.has_reverse:
-            raise _refusal(
-                plan, f"it stores to the Python object `{plan.variant.label(store.source)}`"
-            )
-    if plan.outcome.rebuilds and not plan.has_reverse:
-        raise _refusal(plan, "it returns more than one real array or number")
-
-
-def _refusal(plan: Plan, cause: str) -> UnsupportedError:
-    return UnsupportedError(
-        f"`{plan.spec.parameters.function}` can't run without the GIL: {cause}.\n"
-        "Keep it to arithmetic on arrays and numbers, or call the prep from Python."
-    )
-
-
 def _summary(plan: Plan, pointers: PointerMap) -> str:
     def brief(leaf: object) -> str:
         if (array := as_pointee(leaf)) is None:
@@ -181,4 +136,8 @@ def _summary(plan: Plan, pointers: PointerMap) -> str:
 
     spell = plan.spec.parameters.spell
     slots = ", ".join(f"{spell(path)}: {brief(leaf)}" for path, leaf in pointers.slots)
-    return "args ({}), {} returned, {} seed, {} out".format(slots, *pointers.counts)
+    directions = (
+        f"{plan.directions.count if plan.directions else 0} {plan.direction_name or 'seed'}"
+    )
+    out = len(plan.derivative_results)
+    return f"args ({slots}), {len(pointers.returned)} returned, {directions}, {out} out"

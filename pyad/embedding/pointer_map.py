@@ -1,10 +1,10 @@
-"""How the pointers of a call from C map onto a plan. `runtime/embedded.h` does the rest.
+"""How the pointers of a call from C map onto a plan. `runtime/pointer_call.h` does the rest.
 
 A *slot* is a position in the call's list of argument pointers: there is one for each leaf.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, assert_never
+from typing import Any, Literal, NamedTuple, assert_never
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from pyad import _core
 from pyad.call.arguments.selection import RETURN
 from pyad.call.plan.plans import Plan
 from pyad.recording.sources import NO_PARENT, Accessor, GuardKind, SourceTable
-from pyad.support.pytree import Path, walk
+from pyad.support.pytree import Path, Step, walk
 
 
 class Input(NamedTuple):
@@ -32,6 +32,14 @@ class Fixed(NamedTuple):
     size: int = 0
 
 
+class Returned(NamedTuple):
+    """A part of the returned value, which the caller has dense room for."""
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
 class PointerMap:
     """A plan's C calling convention, at `args`, where the recording's inputs are `arrays`."""
 
@@ -40,36 +48,43 @@ class PointerMap:
         self.slots: list[tuple[Path, Any]] = list(walk(plan.spec.arguments(args)))
         self.inputs = self._inputs(arrays)
         self.fixed = self._fixed()
-        self._returned = _returned_results(plan)
+        self._returned = _returned_by_result(plan)
+        self.returned = [part for _, part in self._returned]
+
+    @property
+    def derivative(self) -> Literal["", "pullback", "pushforward"]:
+        if self._plan.derivatives is None:
+            return ""
+        return "pullback" if self._plan.has_reverse else "pushforward"
+
+    @property
+    def routes(self) -> tuple[list[tuple[int, int | None]], list[tuple[int, int, int]]]:
+        """The leaves and the outputs, as a `PreparedCall` takes them."""
+        plan = self._plan
+        inputs = {array.source: array.input for array in plan.recording.arrays}
+        return (
+            [*((result, None) for result, _ in self._returned), *plan.derivative_results],
+            [(result, inputs[row], inputs[row]) for row, result in plan.outcome.writes],
+        )
+
+    def signature(self) -> _core.Signature:
+        return _core.Signature(
+            self._plan.function,
+            self.inputs,
+            self.fixed,
+            self._plan.unit_seed,
+            slot_count=len(self.slots),
+            returned_count=len(self.returned),
+        )
 
     def prep(self, arena: _core.Arena, messages: Iterable[str]) -> _core.EmbeddedPrep:
         """The `pyad_prep` that runs in `arena`, with a message for each status."""
-        plan = self._plan
-        inputs = {array.source: array.input for array in plan.recording.arrays}
-        call = _core.PreparedCall(
-            arena,
-            [*((result, None) for result in self._returned), *plan.derivative_results],
-            [(result, inputs[row], inputs[row]) for row, result in plan.outcome.writes],
-        )
-        returned_count, seed_count, _ = self.counts
         return _core.EmbeddedPrep(
-            call,
-            self.inputs,
-            self.fixed,
-            plan.unit_seed,
-            slot_count=len(self.slots),
-            returned_count=returned_count,
-            seed_count=seed_count,
-            has_reverse=plan.has_reverse,
-            messages=[message.encode(errors="replace") for message in messages],
+            _core.PreparedCall(arena, *self.routes),
+            self.signature(),
+            self.derivative,
+            [message.encode(errors="replace") for message in messages],
         )
-
-    @property
-    def counts(self) -> tuple[int, int, int]:
-        """The lengths of a call's `returned`, `seed` and `out`."""
-        plan = self._plan
-        seed_count = 0 if plan.directions is None else plan.directions.count
-        return len(self._returned), seed_count, len(plan.derivative_results)
 
     def _inputs(self, arrays: Sequence[np.ndarray]) -> list[Input]:
         recording = self._recording
@@ -133,8 +148,16 @@ def _keys(sources: SourceTable, row: int) -> tuple[Any, ...] | None:
     return keys if access is Accessor.ATTRIBUTE and key == "__dict__" else (*keys, key)
 
 
-def _returned_results(plan: Plan) -> list[int]:
-    if not plan.has_reverse:
-        return [result for result in plan.outcome.simple_return[:1] if result >= 0]
-    pairs = zip(plan.output_results, plan.outputs.leaves, strict=True)
-    return [result for result, leaf in pairs if leaf.path[0].key == RETURN]
+def _returned_by_result(plan: Plan) -> list[tuple[int, Returned]]:
+    if not plan.outcome.is_everything:
+        return [
+            (result, Returned(leaf.path, leaf.layout.shape, leaf.layout.dtype))
+            for result, leaf in zip(plan.output_results, plan.outputs.leaves, strict=True)
+            if leaf.path[0].key == RETURN
+        ]
+    if (result := plan.outcome.simple_return[0]) < 0:
+        return []
+    buffer = plan.function.results[result]
+    return [
+        (result, Returned((Step("item", RETURN),), tuple(buffer.shape), np.dtype(buffer.dtype)))
+    ]

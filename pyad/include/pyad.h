@@ -12,7 +12,7 @@ extern "C" {
 #endif
 
 #define PYAD_API_VERSION 1
-#define PYAD_PREP_VERSION 1
+#define PYAD_PREP_VERSION 2
 
 enum { PYAD_FORWARD = 0, PYAD_REVERSE = 1 };
 
@@ -58,6 +58,10 @@ struct pyad_prep {
   int64_t (*pullback)(pyad_prep*, void* const*, void* const*, const void* const*, void* const*,
                       const int*);
   const char* (*message)(const pyad_prep*, int64_t);
+
+  /* Since version 2. */
+  int tangent_count;
+  int64_t (*pushforward)(pyad_prep*, void* const*, void* const*, const void* const*, void* const*);
 };
 
 /* Runs `f`, and writes its outputs. Unless the status is PYAD_OK, nothing is written.
@@ -66,8 +70,7 @@ struct pyad_prep {
    shapes and strides of those given to `pyad.embed`, and a null stands for the one given there.
    `returned` has dense room for each floating-point part of the returned value, or nulls. */
 static inline int64_t pyad_forward(pyad_prep* prep, void* const* args, void* const* returned) {
-  return prep->version < PYAD_PREP_VERSION ? (int64_t)PYAD_TOO_OLD
-                                           : prep->forward(prep, args, returned);
+  return prep->version < 1 ? (int64_t)PYAD_TOO_OLD : prep->forward(prep, args, returned);
 }
 
 /* As `pyad_forward`, and then the reverse sweep.
@@ -78,9 +81,18 @@ static inline int64_t pyad_forward(pyad_prep* prep, void* const* args, void* con
 static inline int64_t pyad_pullback(pyad_prep* prep, void* const* args, void* const* returned,
                                     const void* const* seed, void* const* out,
                                     const int* args_to_zero) {
-  return prep->version < PYAD_PREP_VERSION
-             ? (int64_t)PYAD_TOO_OLD
-             : prep->pullback(prep, args, returned, seed, out, args_to_zero);
+  return prep->version < 1 ? (int64_t)PYAD_TOO_OLD
+                           : prep->pullback(prep, args, returned, seed, out, args_to_zero);
+}
+
+/* As `pyad_forward`, for a pushforward prep, and with the tangents of the outputs.
+
+   `tangent` has a dense array for each part of `wrt`, where a null means zero.
+   `out` has dense room for each floating-point part of the outputs, where a null drops it. */
+static inline int64_t pyad_pushforward(pyad_prep* prep, void* const* args, void* const* returned,
+                                       const void* const* tangent, void* const* out) {
+  return prep->version < 2 ? (int64_t)PYAD_TOO_OLD
+                           : prep->pushforward(prep, args, returned, tangent, out);
 }
 
 /* The cause, the place and the way out, in UTF-8. The text lives as long as `prep`. */

@@ -38,11 +38,18 @@ cdef extern from "pyad.h" nogil:
             pyad_prep*, void* const*, void* const*, const void* const*, void* const*, const int*
         ) noexcept nogil
         const char* (*message)(const pyad_prep*, int64_t) noexcept nogil
+        int tangent_count
+        int64_t (*pushforward)(
+            pyad_prep*, void* const*, void* const*, const void* const*, void* const*
+        ) noexcept nogil
 
     int64_t pyad_forward(pyad_prep* prep, void** args, void** returned)
     int64_t pyad_pullback(
         pyad_prep* prep, void** args, void** returned, const void** seed, void** out,
         const int* args_to_zero,
+    )
+    int64_t pyad_pushforward(
+        pyad_prep* prep, void** args, void** returned, const void** tangent, void** out
     )
     const char* pyad_message(const pyad_prep* prep, int64_t status)
 

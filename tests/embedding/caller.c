@@ -12,6 +12,10 @@ int64_t pullback(pyad_prep* prep, void** args, void** returned, const void** see
   return pyad_pullback(prep, args, returned, seed, out, args_to_zero);
 }
 
+int64_t pushforward(pyad_prep* prep, void** args, void** returned, const void** tangent, void** out) {
+  return pyad_pushforward(prep, args, returned, tangent, out);
+}
+
 const char* message(pyad_prep* prep, int64_t status) { return pyad_message(prep, status); }
 
 typedef struct {

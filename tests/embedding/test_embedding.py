@@ -41,6 +41,7 @@ class Caller:
     def __init__(self, path):
         self.path, self._c = path, ctypes.CDLL(path)
         self._c.forward.restype = self._c.pullback.restype = ctypes.c_int64
+        self._c.pushforward.restype = ctypes.c_int64
         self._c.message.restype = ctypes.c_char_p
 
     def forward(self, embedded, args=None, returned=None):
@@ -50,6 +51,10 @@ class Caller:
         flags = to_zero and (ctypes.c_int * len(to_zero))(*to_zero)
         lists = map(pointers, (args, returned, seed, out))
         return self._c.pullback(ctypes.c_void_p(embedded.address), *lists, flags)
+
+    def pushforward(self, embedded, args=None, returned=None, tangent=None, out=None):
+        lists = map(pointers, (args, returned, tangent, out))
+        return self._c.pushforward(ctypes.c_void_p(embedded.address), *lists)
 
     def message(self, embedded, status):
         return self._c.message(ctypes.c_void_p(embedded.address), ctypes.c_int64(status)).decode()
@@ -127,6 +132,33 @@ def test_gradient_and_preallocated(c):
         assert c.forward(embedded, None, [value]) == c.forward(embedded, None, [value]) == OK
         assert (value, x.tolist()) == (98, [1, 16, 81])
         assert c.pullback(embedded, None, None, None, [dx]) == BAD_POINTER
+
+
+@pytest.mark.parametrize("backend", ["compiled", "interpreted"])
+def test_pushforward(c, backend):
+    def f(y, x, k):
+        y[:] = k * x**3
+        return x @ x, 7
+
+    y, x, v, dy = arrays()
+    value, change, one = np.zeros(()), np.zeros(()), np.ones(())
+    prep = pyad.prepare_pushforward(
+        f, y, x, 2.0, outputs=(0, "return"), wrt=(1, 2), backend=backend
+    )
+    with pyad.embed(prep, y, x, 2.0) as embedded:
+        assert "1 returned, 2 tangent, 2 out" in repr(embedded)
+        assert c.pullback(embedded, None, None, [v, one], [dy, change]) == BAD_POINTER
+        assert c.pushforward(embedded, None, None, None, [dy, change]) == BAD_POINTER
+        assert c.pushforward(embedded, None, None, [v, one], [v, change]) == OVERLAP
+        assert not y.any()
+        assert c.pushforward(embedded, None, [value], [v, one], [dy, change]) == OK
+        assert_array_equal([y, dy], [2 * x**3, 6 * x * x * v + x**3])
+        assert (value, change) == (14, 2 * x @ v)
+        assert c.pushforward(embedded, None, None, [None, one], [dy, None]) == OK
+        assert c.forward(embedded, [None, v, None]) == OK
+        assert_array_equal([y, dy], [2 * v**3, x**3])
+    with pyad.embed(prepare(power, y, x, 1.0, 2), y, x, 1.0, 2) as embedded:
+        assert c.pushforward(embedded, None, None, [v], [dy]) == BAD_POINTER
 
 
 def test_failed_check_gives_a_status_and_a_message_and_writes_nothing(c):

@@ -49,12 +49,24 @@ class DifferentiableRule(abc.ABC):
 
 
 def emit_call(
-    name: str, target: Any, inputs: Sequence[Any], outputs: Sequence[Spec], **options: Any
+    name: str,
+    target: Any,
+    inputs: Sequence[Any],
+    outputs: Sequence[Spec],
+    exported_as: Rule | None = None,
+    **options: Any,
 ) -> list[Array]:
-    """`Builder.call`, on arrays. With no rule among the `options`, it has no derivative."""
-    given = [buffer_of(as_static(x)) for x in inputs]
+    """`Builder.call`, on arrays. With no rule among the `options`, it has no derivative.
+
+    `exported_as(*inputs)` is tracer code that stands for `target` in an exported library.
+    """
+    arrays = [as_static(x) for x in inputs]
+    given = list(map(buffer_of, arrays))
     made = [allocate(shape, dtype, name=name) for shape, dtype in outputs]
     options = options or {"observer": True}
+    if exported_as is not None:
+        takes, gives = list(map(spec_of, arrays)), _dtypes(outputs)
+        options["replacement"] = lambda: traced_function(name, takes, exported_as, gives)[0]
     current().call(name, target, given, [x.storage.buffer for x in made], **options)
     return made
 
@@ -209,6 +221,7 @@ def routine(
     pullback: Rule | None = None,
     pushforward: Rule | None = None,
     fails: Fails | None = None,
+    exported_as: Rule | None = None,
 ) -> list[Array]:
     """Emit a call to a pure `function` of plain arrays, which gives an array or a tuple of them.
 
@@ -222,6 +235,8 @@ def routine(
         With neither, `function` has none.
     fails
         The error that `function` may raise. It becomes a check, so that the user's `try` sees it.
+    exported_as
+        As for `emit_call`.
     """
     given = [as_static(x) for x in inputs]
     ins, outs = list(map(spec_of, given)), [*outputs, FLAG] if fails else list(outputs)
@@ -244,7 +259,8 @@ def routine(
 
     run = attempting(function, outputs, fails[0] or Exception) if fails else function
     rules = _rules(ins, outs, pushforward and forward, pullback and backward)
-    return _checked(emit_call(name, _on_buffers(name, run, ins, outs), given, outs, **rules), fails)
+    target = _on_buffers(name, run, ins, outs)
+    return _checked(emit_call(name, target, given, outs, exported_as, **rules), fails)
 
 
 def _call_rule(name: str, rule: Rule, operands: Sequence[Array], gives: list[Spec]) -> list[Array]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from pyad._core import NativeRoutine
-from pyad.library.base.custom_calls import FLAG, attempting, emit_call, routine
+from pyad.library.base.custom_calls import FLAG, Rule, attempting, emit_call, routine
 from pyad.library.base.operands import as_static
 from pyad.tracing.arrays import Array
 from pyad.tracing.elements import FLOAT
@@ -65,11 +65,16 @@ def _codes(types: Sequence[Any]) -> str:
 
 
 def ufunc_loop(
-    ufunc: np.ufunc, inputs: Sequence[Array], outputs: Sequence[Spec], axes: Any = None
+    ufunc: np.ufunc,
+    inputs: Sequence[Array],
+    outputs: Sequence[Spec],
+    axes: Any = None,
+    exported_as: Rule | None = None,
 ) -> list[Array]:
     """The outputs, and whether the loop left the invalid flag clear. They have no derivative.
 
-    `axes` has the core axes of each operand. By default they are its last ones.
+    `axes` has the core axes of each operand. By default they are its last ones. `exported_as` is as
+    for `emit_call`, and gives the flag too.
     """
     specs = [(x.shape, x.dtype) for x in inputs] + list(outputs)
     axes = axes or _last_axes(ufunc, [len(shape) for shape, _ in specs])
@@ -78,7 +83,7 @@ def ufunc_loop(
     sizes = (math.prod(shape[k] for k in core) * np.dtype(t).itemsize for (shape, t), core in cores)
     note_work(ufunc.__name__, sum(sizes))
     loop = NativeRoutine.numpy_loop(ufunc, _codes([t for _, t in specs]), axes, reports=True)
-    return emit_call(ufunc.__name__, loop, inputs, [*outputs, FLAG])
+    return emit_call(ufunc.__name__, loop, inputs, [*outputs, FLAG], exported_as)
 
 
 def _last_axes(ufunc: np.ufunc, ranks: Sequence[int]) -> list[list[int]]:
@@ -93,7 +98,11 @@ def in_double(dtype: Any) -> Any:
 
 
 def lapack(
-    name: str, public: Callable[..., Any], inputs: Sequence[Array], outputs: Sequence[Spec]
+    name: str,
+    public: Callable[..., Any],
+    inputs: Sequence[Array],
+    outputs: Sequence[Spec],
+    exported_as: Rule | None = None,
 ) -> list[Array]:
     """The outputs of a loop of `numpy.linalg`, or else of `public`, and whether it succeeded.
 
@@ -104,7 +113,7 @@ def lapack(
     ufunc = private_ufunc(name, [x.dtype for x in given] + [dtype for _, dtype in doubles])
     if ufunc is None or not all(x.size for x in given):
         return in_python(name, public, inputs, outputs)
-    *found, succeeded = ufunc_loop(ufunc, given, doubles)
+    *found, succeeded = ufunc_loop(ufunc, given, doubles, exported_as=exported_as)
     return [*(as_static(x, dtype) for x, (_, dtype) in zip(found, outputs, strict=True)), succeeded]
 
 
@@ -115,8 +124,11 @@ def in_python(
     return routine(name, attempting(function, outputs, LinAlgError), inputs, [*outputs, FLAG])
 
 
-def householder_qr(a: Any, columns: int) -> list[Array]:
-    """Q with so many `columns`, and the square R, of matrices that are not wide."""
+def householder_qr(a: Any, columns: int, exported_as: tuple[Rule, Rule]) -> list[Array]:
+    """Q with so many `columns`, and the square R, of matrices that are not wide.
+
+    `exported_as` stands for the loop that finds the reflectors, and for the one that expands them.
+    """
     *batch, m, n = a.shape
     mode, double = "reduced" if columns == n else "complete", in_double(a.dtype)
     reflect = private_ufunc("qr_r_raw", [double] * 2)
@@ -136,7 +148,13 @@ def householder_qr(a: Any, columns: int) -> list[Array]:
         reflect, double.char * 2, axes, operands=[1, 2], copies=[(0, 1)]
     )
     packed, scales = emit_call(
-        "qr", loop, [as_static(a, double)], [(a.shape, double), ((*batch, n), double)]
+        "qr",
+        loop,
+        [as_static(a, double)],
+        [(a.shape, double), ((*batch, n), double)],
+        exported_as[0],
     )
-    q, _ = ufunc_loop(expand, [packed, scales], [((*batch, m, columns), double)])
+    q, _ = ufunc_loop(
+        expand, [packed, scales], [((*batch, m, columns), double)], exported_as=exported_as[1]
+    )
     return [as_static(q, a.dtype), as_static(np.triu(packed[..., :n, :]), a.dtype)]

@@ -17,6 +17,7 @@ from pyad.library.base.control import when
 from pyad.library.base.custom_calls import routine, with_rules
 from pyad.library.base.derivative_warnings import with_warning
 from pyad.library.base.native import householder_qr, lapack
+from pyad.library.linalg import exported
 from pyad.library.linalg.solves import adjoint, inverse, solve_lower
 from pyad.library.linalg.ties import rounding
 from pyad.library.numpy.creation import full, zeros
@@ -32,7 +33,9 @@ def _on_diagonal(a: Any) -> Any:
 
 def cholesky(a: Any) -> Any:
     def factor(a: Any) -> Any:
-        return lapack("cholesky_lo", np.linalg.cholesky, [a], [(a.shape, a.dtype)])
+        return lapack(
+            "cholesky_lo", np.linalg.cholesky, [a], [(a.shape, a.dtype)], exported.cholesky
+        )
 
     def pushforward(a: Any, lower: Any, da: Any) -> Any:
         change = adjoint(solve_lower(lower, adjoint(solve_lower(lower, da))))
@@ -96,7 +99,9 @@ def qr(a: Any, *, complete: bool) -> Any:
         dq = without_extras(dq, n, "Ask for the reduced or economic factors.")
         return transposed(_thin_qr_change, [a, q[..., :n], r], [a], [dq, dr])
 
-    q, r = with_rules("qr", partial(householder_qr, columns=columns), [a], pushforward, pullback)
+    loops = exported.reflectors, partial(exported.orthogonal_factor, columns=columns)
+    factor = partial(householder_qr, columns=columns, exported_as=loops)
+    q, r = with_rules("qr", factor, [a], pushforward, pullback)
     is_arbitrary = _is_dependent(r)
     if m == n and a.dtype.kind != "c":  # the other columns of Q leave the last one no choice
         is_arbitrary[..., -1:] = False

@@ -60,14 +60,31 @@ class Lapack(NamedTuple):
         worked_in = [k for k, x in enumerate(arguments) if isinstance(x, Overwritten)]
         places = {k: len(inputs) + j for j, k in enumerate(worked_in)}
         operands = [places.get(k, k) for k in range(len(inputs))] + [len(inputs) + len(places)]
+        full_name, is_standard = PREFIXES[dtype.char] + name, self.integer == STANDARD.integer
         routine = NativeRoutine.c_function(
-            self.address(PREFIXES[dtype.char] + name),
+            self.address(full_name),
             operands,
             copies=list(places.items()),
             count=math.prod(stack),
+            symbol=f"{full_name}_" if is_standard else "",
+            letters=sum(isinstance(x, str) for x in arguments),
         )
         specs = [(inputs[k].shape, inputs[k].dtype) for k in worked_in]
-        return emit_call(name, routine, inputs, [*specs, (stack, self.integer)])
+        literals = {k: x for k, x in enumerate(arguments) if isinstance(x, str | int)}
+
+        def with_standard_integers(*arrays: Array) -> list[Any]:
+            narrow = [as_static(x, STANDARD.integer) if x.dtype.kind == "i" else x for x in arrays]
+            given = (
+                Overwritten(x) if k in places else literals.get(k, x) for k, x in enumerate(narrow)
+            )
+            return STANDARD.call(name, dtype, *given, stack=stack)
+
+        exported_as = None if is_standard else with_standard_integers
+        return emit_call(name, routine, inputs, [*specs, (stack, self.integer)], exported_as)
+
+
+STANDARD = Lapack(lambda name: 0, np.dtype(np.int32))
+"""The LAPACK that an exported library is linked to. It has no address here."""
 
 
 def _library_of(module: ModuleType) -> ctypes.CDLL:

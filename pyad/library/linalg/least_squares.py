@@ -18,6 +18,7 @@ from pyad.library.base.custom_calls import with_rules
 from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.native import lapack
 from pyad.library.base.operands import as_static, require_all
+from pyad.library.linalg import exported
 from pyad.library.linalg.solves import adjoint
 from pyad.library.linalg.spectra import singular_factors
 from pyad.library.numpy.creation import counting, zeros_like
@@ -118,7 +119,9 @@ def least_squares(a: Any, b: Any, cutoff: Any) -> tuple[Any, Any, Any]:
         return p @ inside + _if_rank_is_below(n, right - p @ (a @ right), truncation)
 
     specs = [((n, count), a.dtype), ((count,), real), ((), np.dtype(np.intc)), ((min(m, n),), real)]
-    found, _, rank, _, succeeded = lapack("lstsq", public, [a, b, as_static(cutoff, FLOAT)], specs)
+    found, _, rank, _, succeeded = lapack(
+        "lstsq", public, [a, b, as_static(cutoff, FLOAT)], specs, exported.lstsq
+    )
     require_all(succeeded, LinAlgError, "SVD did not converge in Linear Least Squares")
     factors = singular_factors(a)
     inputs = [a, b, found, *map(stop_gradient, factors), counting(min(m, n)) < rank]

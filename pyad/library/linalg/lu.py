@@ -14,7 +14,7 @@ import numpy as np
 
 from pyad.library.base import native
 from pyad.library.base.elementwise import stop_gradient
-from pyad.library.linalg import lapack
+from pyad.library.linalg import exported, lapack
 from pyad.library.linalg.lapack import Overwritten
 from pyad.library.numpy.creation import counting, zeros
 
@@ -49,7 +49,7 @@ def solve(a: Any, b: Any, transpose: bool, *factors: Any) -> Any:
     """The solution with `a` or its plain transpose, and whether no matrix was singular."""
     if not factors or not b.size:
         given = [a.mT if transpose else a, b]
-        return native.lapack("solve", np.linalg.solve, given, [(b.shape, b.dtype)])
+        return native.lapack("solve", np.linalg.solve, given, [(b.shape, b.dtype)], exported.solve)
     (packed, pivots, is_regular), (n, count) = factors, b.shape[-2:]
     right = Overwritten(b.mT.astype(packed.dtype, copy=False))
     x, _ = _call("getrs", packed, "NT"[transpose], n, count, packed, n, pivots, right, n)
@@ -59,7 +59,7 @@ def solve(a: Any, b: Any, transpose: bool, *factors: Any) -> Any:
 def invert(a: Any, *factors: Any) -> Any:
     """The inverse, and whether no matrix was singular."""
     if not factors:
-        return native.lapack("inv", np.linalg.inv, [a], [(a.shape, a.dtype)])
+        return native.lapack("inv", np.linalg.inv, [a], [(a.shape, a.dtype)], exported.inv)
     (packed, pivots, is_regular), n = factors, a.shape[-1]
     room = n * min(n, _BLOCK_COLUMNS)
     work = Overwritten(zeros((*a.shape[:-2], room), packed.dtype))

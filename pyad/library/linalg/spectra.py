@@ -17,7 +17,7 @@ from pyad.library.base.custom_calls import with_rules
 from pyad.library.base.derivative_warnings import derivative_with_warning, with_warning
 from pyad.library.base.elementwise import stop_gradient
 from pyad.library.base.native import lapack
-from pyad.library.linalg import ties
+from pyad.library.linalg import exported, ties
 from pyad.library.linalg.factorisations import completed, without_extras
 from pyad.library.linalg.solves import adjoint, inverse
 from pyad.library.numpy.creation import counting, zeros_like
@@ -49,7 +49,13 @@ def eigh(a: Any, *, lower: bool) -> Any:
     def factor(a: Any) -> Any:
         public = partial(np.linalg.eigh, UPLO="L" if lower else "U")
         specs = [(a.shape[:-1], a.real.dtype), (a.shape, a.dtype)]
-        return lapack("eigh_lo" if lower else "eigh_up", public, [a], specs)
+        return lapack(
+            "eigh_lo" if lower else "eigh_up",
+            public,
+            [a],
+            specs,
+            partial(exported.eigh, lower=lower),
+        )
 
     def pushforward(a: Any, values: Any, v: Any, da: Any) -> Any:
         tied, image = ties.is_tied(values), da @ v
@@ -140,7 +146,9 @@ def _eig(a: Any) -> Any:
     dtype = np.result_type(a.dtype, 1j)
 
     def factor(a: Any) -> Any:
-        return lapack("eig", np.linalg.eig, [a], [(a.shape[:-1], dtype), (a.shape, dtype)])
+        return lapack(
+            "eig", np.linalg.eig, [a], [(a.shape[:-1], dtype), (a.shape, dtype)], exported.eig
+        )
 
     return with_rules("eig", factor, [a], _eig_change, fails=_NO_EIGENVALUES)
 
@@ -154,7 +162,9 @@ def eig(a: Any) -> Any:
 def eigvals(a: Any) -> Any:
     def find(a: Any) -> Any:
         spec = (a.shape[:-1], np.result_type(a.dtype, 1j))
-        return lapack("eigvals", np.linalg.eigvals, [a], [spec])
+        return lapack(
+            "eigvals", np.linalg.eigvals, [a], [spec], partial(exported.eig, has_vectors=False)
+        )
 
     def pushforward(a: Any, values: Any, da: Any) -> Any:
         others, v = _eig(a)
@@ -233,7 +243,13 @@ def singular_factors(a: Any, *, full_matrices: bool = False) -> Any:
         u, vh = ((m, m), (n, n)) if full_matrices else ((m, k), (k, n))
         specs = [((*batch, *u), a.dtype), ((*batch, k), a.real.dtype), ((*batch, *vh), a.dtype)]
         public = partial(np.linalg.svd, full_matrices=full_matrices)
-        return lapack("svd_f" if full_matrices else "svd_s", public, [a], specs)
+        return lapack(
+            "svd_f" if full_matrices else "svd_s",
+            public,
+            [a],
+            specs,
+            partial(exported.svd, full_matrices=full_matrices),
+        )
 
     def pushforward(a: Any, u: Any, s: Any, vh: Any, da: Any) -> Any:
         du, ds, dvh = _thin_svd_change(a, u[..., :k], s, vh[..., :k, :], da)

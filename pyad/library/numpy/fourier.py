@@ -17,7 +17,7 @@ from pyad.library.base.custom_calls import emit_call, routine, with_rules
 from pyad.library.base.elementwise import choose_where, make_complex
 from pyad.library.base.native import private_ufunc, ufunc_loop
 from pyad.library.base.operands import as_static
-from pyad.library.numpy.creation import counting
+from pyad.library.numpy.creation import counting, zeros
 from pyad.tracing.arrays import Array, constant
 from pyad.tracing.subfunctions import Spec
 
@@ -39,9 +39,12 @@ def opposite(norm: str | None) -> str:
     return _OPPOSITE[valid(norm)]
 
 
+def _is_smooth(name: str, n: int) -> bool:
+    return 30 ** n.bit_length() % n == 0 and (n % 2 == 0 or not _KINDS[name])
+
+
 def _suits_the_core(name: str, n: int, rows: int) -> bool:
-    is_smooth = 30 ** n.bit_length() % n == 0 and (n % 2 == 0 or not _KINDS[name])
-    return is_smooth and (rows >= _FEWEST_ROWS or n <= _LONGEST_LONE_ROW)
+    return _is_smooth(name, n) and (rows >= _FEWEST_ROWS or n <= _LONGEST_LONE_ROW)
 
 
 def _roots_of_unity(n: int, precision: Any) -> Array:
@@ -59,9 +62,29 @@ def _in_the_core(name: str, x: Any, axis: int, n: int, scale: Array, output: Spe
     plane = output[0], precision
     work = [4 * (n + 1) * _core.FOURIER_VECTOR_BYTES // precision.itemsize], precision
     outputs = [plane, ((), precision) if name == "irfft" else plane, work]
-    call = _core.NativeRoutine.c_function(_core.FOURIER, range(8))
+    call = _core.NativeRoutine.c_function(_core.FOURIER, range(8), symbol="pyad_fourier")
     *found, _ = emit_call(name, call, [plan, _roots_of_unity(n, precision), scale, *parts], outputs)
     return found[0] if name == "irfft" else make_complex(*found[::turn])
+
+
+def _by_convolution(name: str, x: Any, axis: int, n: int, scale: Array) -> Any:
+    """Bluestein's algorithm: a transform of any length, from two whose length is a power of 2."""
+    x, dtype, k = np.moveaxis(x, axis, -1), np.result_type(scale.dtype, 1j), np.arange(n)
+    length, given = 1 << (2 * n - 1).bit_length(), x.shape[-1]
+    chirp = np.exp((1j if name.startswith("i") else -1j) * np.pi * (k * k % (2 * n)) / n)
+    kernel = np.concatenate([chirp, np.zeros(length - 2 * n + 1), chirp[:0:-1]]).conj()
+    if name == "irfft":  # each mode but the real ones stands for its conjugate too
+        is_real = ((k == 0) | (2 * k == n))[:given]
+        x = np.where(constant(is_real), x.real, 2 * x)
+    padded = zeros((*x.shape[:-1], length), dtype)
+    padded[..., :given] = x * constant(chirp[:given].astype(dtype))
+    last, spec, one = x.ndim - 1, (padded.shape, dtype), as_static(1, scale.dtype)
+    modes = _in_the_core("fft", padded, last, length, one, spec)
+    modes = modes * constant(np.fft.fft(kernel / length).astype(dtype))
+    y = _in_the_core("ifft", modes, last, length, scale, spec)[..., :n]
+    y = y * constant(chirp.astype(dtype))
+    y = y.real if name == "irfft" else y[..., : n // 2 + 1] if name == "rfft" else y
+    return np.moveaxis(y, -1, axis)
 
 
 def _evaluate(name: str, x: Array, axis: int, n: int, norm: Any) -> Any:
@@ -73,9 +96,15 @@ def _evaluate(name: str, x: Array, axis: int, n: int, norm: Any) -> Any:
     scale = as_static(n**-0.5 if norm == "ortho" else 1 / n if is_scaled else 1, precision)
     if _suits_the_core(name, n, x.size // x.shape[axis]):
         return _in_the_core(name, x, axis, n, scale, output)
+
+    def exported_as(x: Array, scale: Array) -> Any:
+        if _is_smooth(name, n):
+            return _in_the_core(name, x, axis, n, scale, output), as_static(True)
+        return _by_convolution(name, x, axis, n, scale), as_static(True)
+
     loop = f"rfft_n_{'odd' if n % 2 else 'even'}" if name == "rfft" else name
     if (ufunc := private_ufunc(loop, [x.dtype, precision, output[1]])) is not None:
-        return ufunc_loop(ufunc, [x, scale], [output], [[axis], [], [axis]])[0]
+        return ufunc_loop(ufunc, [x, scale], [output], [[axis], [], [axis]], exported_as)[0]
     return routine(name, partial(getattr(np.fft, name), n=n, axis=axis, norm=norm), [x], [output])
 
 

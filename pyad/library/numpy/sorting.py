@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
-from pyad.library.base.custom_calls import routine
+from pyad._core import NativeRoutine
+from pyad.library.base.custom_calls import emit_call, routine
 from pyad.library.base.elementwise import choose_where
 from pyad.library.base.operands import (
     as_array,
@@ -24,8 +26,8 @@ from pyad.library.base.operands import (
 from pyad.library.base.source import follow_source
 from pyad.library.numpy.creation import zeros_like
 from pyad.library.numpy.scatter import take_along_axis
-from pyad.tracing.arrays import Array
-from pyad.tracing.elements import INT, real
+from pyad.tracing.arrays import Array, constant
+from pyad.tracing.elements import FLOAT, INT, real
 from pyad.tracing.registry import implements, method
 
 
@@ -33,7 +35,19 @@ def _ordering(function: Any, a: Any, axis: Any, **options: Any) -> Array:
     x = as_static(a)
     x, axis = (x.ravel(), 0) if axis is None or not x.dims else (x, one_axis(axis, x.ndim))
     call = functools.partial(function, axis=axis, **options)
-    return routine(function.__name__, call, [x], [(x.shape, INT)])[0]
+    is_exportable = function is np.argsort and (x.dtype.kind == "f" or np.can_cast(x.dtype, INT))
+    exported_as = functools.partial(_stable_order, axis=axis) if is_exportable else None
+    return routine(function.__name__, call, [x], [(x.shape, INT)], exported_as=exported_as)[0]
+
+
+def _stable_order(x: Any, axis: int) -> Any:
+    """`argsort`, by the routine of an exported library."""
+    is_float = x.dtype.kind == "f"
+    keys = as_static(np.moveaxis(x, axis, -1), FLOAT if is_float else INT)
+    plan = constant(np.array([math.prod(keys.shape[:-1]), keys.shape[-1], is_float], np.int64))
+    call = NativeRoutine.c_function(0, range(3), symbol="pyad_argsort")
+    order: Any = emit_call("argsort", call, [plan, keys], [(keys.shape, INT)])[0]
+    return np.moveaxis(order, -1, axis)
 
 
 @method("argsort")

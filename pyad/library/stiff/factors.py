@@ -53,12 +53,16 @@ class SparseLU:
     def factor(self, products: Any, shifts: Any) -> Any:
         inputs = [constant(self._pattern), shifts, gathered(products, self._positions)]
         outputs = [((len(self._positions), 3), FLOAT), ((self.n, 3), FLOAT)]
-        routine = _core.NativeRoutine.c_function(_core.FACTOR_SHIFTED, range(5))
+        routine = _core.NativeRoutine.c_function(
+            _core.FACTOR_SHIFTED, range(5), symbol="pyad_factor_shifted"
+        )
         return emit_call("sparse LU", routine, inputs, outputs)[0]
 
     def solve(self, factors: Any, b: Any, kind: Solve) -> Any:
         inputs = [constant(self._pattern), factors, constant(np.array([kind, b.shape[-2]])), b]
-        routine = _core.NativeRoutine.c_function(_core.SOLVE_SHIFTED, [0, 1, 2, 4], copies=[(3, 4)])
+        routine = _core.NativeRoutine.c_function(
+            _core.SOLVE_SHIFTED, [0, 1, 2, 4], copies=[(3, 4)], symbol="pyad_solve_shifted"
+        )
         return emit_call("sparse solve", routine, inputs, [(b.shape, FLOAT)])[0]
 
 
