@@ -6,6 +6,7 @@ python benchmarks/exported.py [KERNEL...]
 import contextlib
 import ctypes
 import importlib
+import mmap
 import subprocess
 import sys
 import tempfile
@@ -30,7 +31,9 @@ def compare(name, timing=contextlib.nullcontext):
 
     seed = np.random.default_rng(1).random(case.select(case.outputs, args).shape)
     out = prep.pullback(*args, seed=seed)
-    expected, work = [a.copy() for a in arrays(out)], np.empty(library.kernel_work_bytes(), "u1")
+    expected = [a.copy() for a in arrays(out)]
+    # As a C program's `malloc` would give it. NumPy would ask for huge pages.
+    work = np.frombuffer(mmap.mmap(-1, library.kernel_work_bytes(), mmap.MAP_PRIVATE), np.uint8)
     pointers = [ctypes.c_void_p(a.ctypes.data) for a in arrays((work, args, seed, out))]
     flags = [1] * len(case.positions(case.wrt))
     for a in arrays(out):

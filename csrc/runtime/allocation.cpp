@@ -7,8 +7,9 @@
 
 #if __has_include(<sys/mman.h>)
 #include <sys/mman.h>
-#include <unistd.h>
 #endif
+
+#include "runtime/huge_pages.h"
 
 namespace pyad::runtime {
 
@@ -19,18 +20,6 @@ constexpr size_t kAlignment = 64;
 std::byte* align_up(void* address, uintptr_t alignment) {
   const auto bits = reinterpret_cast<uintptr_t>(address);
   return static_cast<std::byte*>(address) + (alignment - bits % alignment) % alignment;
-}
-
-/// A long tape is swept once in each direction, and small pages would miss the TLB all the way.
-void prefer_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] int64_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr int64_t kHugePage = 2 << 20;
-  if (bytes < 2 * kHugePage) return;
-  // The advice covers the block's whole mapping: one that it split could not be remapped.
-  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-  std::byte* first = align_up(data + 1, page) - page;
-  madvise(first, static_cast<size_t>(data + bytes - first), MADV_HUGEPAGE);
-#endif
 }
 
 }  // namespace

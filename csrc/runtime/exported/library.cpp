@@ -9,6 +9,7 @@
 #include "runtime/call.cpp"
 #include "runtime/elements.cpp"
 #include "runtime/exported/tapes.h"
+#include "runtime/huge_pages.h"
 #include "runtime/overlap.cpp"
 #include "runtime/pointer_arguments.h"
 #include "runtime/pointer_call.cpp"
@@ -32,6 +33,7 @@ class Machine : public Results {
   int64_t call(const Pointers& pointers) {
     for (size_t k = 0; const auto& [table, offset] : executable_.starts)
       table_[k++] = offset < 0 ? const_cast<void*>(table) : arena_.data() + offset;
+    prefer_huge_pages(arena_.data(), std::ssize(arena_));
     // Code may read a register that no statement has set, and trusts it to be within its bounds.
     std::memset(arena_.data(), 0, executable_.register_bytes);
     std::ranges::fill(destinations_, Redirection{});

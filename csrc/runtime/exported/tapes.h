@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
+#include <utility>
 
+#include "runtime/huge_pages.h"
 #include "runtime/room.h"
 
 namespace pyad::runtime::exported {
@@ -34,6 +37,9 @@ class Tapes {
     const auto least = static_cast<size_t>(wanted);
     if (least > block_.size() / width) return false;
     if (least * width > tape.capacity && !repack(tape, least * width)) return false;
+    // Only once a tape is long, for short calls should make no system call.
+    if (least * width >= kLeastBytesForHugePages && !std::exchange(has_huge_pages_, true))
+      prefer_huge_pages(block_.data(), std::ssize(block_));
     // In small steps, so that `used` stays near the truth.
     const size_t granted = std::min(least + least / 16, tape.capacity / width);
     tape.used = granted * width;
@@ -81,6 +87,7 @@ class Tapes {
   std::span<int64_t> rows_;
   std::span<Tape> tapes_;
   std::span<std::byte> block_;
+  bool has_huge_pages_ = false;
 };
 
 }  // namespace pyad::runtime::exported
