@@ -7,7 +7,7 @@
 enum { kPoints = 50 };
 
 static void check(int64_t status) {
-  if (status == ROD_OK) return;
+  if (status == ROD_STATUS_OK) return;
   fprintf(stderr, "%s\n", rod_message(status));
   exit(EXIT_FAILURE);
 }

@@ -44,7 +44,9 @@ def c_header(name: str, functions: Sequence[Function], notes: Notes) -> str:
     return _HEADER.format(
         name=name,
         notes=_comment(notes),
-        statuses=",\n".join(f"  {name.upper()}_{word} = {k}" for word, k in STATUSES.items()),
+        statuses=",\n".join(
+            f"  {name.upper()}_STATUS_{word} = {k}" for word, k in STATUSES.items()
+        ),
         functions="\n\n".join(map(_prototype, functions)),
     )
 

@@ -115,8 +115,8 @@ def function_of(library: str, plan: Plan, pointers: PointerMap) -> Function:
         parameters.append(derivative("directions", k, leaf, f"_{what}", what))
     leaves = plan.derivatives.leaves if plan.derivatives else []
     for k, leaf in enumerate(leaves):
-        what = "cotangent" if plan.has_reverse else "tangent"
-        parameters.append(derivative("out", k, leaf, "_out", what))
+        given = "cotangent" if plan.has_reverse else "tangent"
+        parameters.append(derivative("out", k, leaf, "_out", given))
     flagged = {leaf.argument: None for leaf in leaves if plan.has_reverse}
     for k in (k for k in flagged if k is not None):
         argument = spelling.names[k]

@@ -1,6 +1,7 @@
 """The comment that opens an exported header or module."""
 
 import reprlib
+from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ from pyad import _core
 from pyad.call.plan.plans import Plan
 from pyad.embedding.pointer_map import PointerMap, as_pointee
 from pyad.options import format_bytes
-from pyad.recording.sources import GuardKind
+from pyad.recording.sources import NO_PARENT, Accessor, GuardKind, SourceTable
 from pyad.support.rule_table import EDITION
 
 Notes: TypeAlias = list[list[str]]
@@ -57,15 +58,33 @@ def _frozen(plan: Plan, pointers: PointerMap, args: tuple[Any, ...]) -> list[str
             found[plan.spec.parameters.spell(path)] = _brief(leaf)
     for ports in (recording.arrays, recording.scalars):
         for port in ports:
-            if pointers.inputs[port.input].slot is None:
+            if pointers.inputs[port.input].slot is None and _is_users(sources, port.source, args):
                 found[label(port.source)] = _brief(sources.fetch(port.source, args))
     passed = {plan.spec.parameters.spell(path) for path, _ in pointers.slots}
     for row, test, expected in sources.guards:
         is_value = test in (GuardKind.IS, GuardKind.EQUAL) and _is_plain(expected)
-        is_users = sources.entries[sources.root_of(row)].key is not EDITION
-        if is_value and is_users and label(row) not in passed:
+        if is_value and label(row) not in passed and _is_users(sources, row, args):
             found.setdefault(label(row), _brief(expected))
     return [f"{name} = {value}" for name, value in found.items()]
+
+
+def _is_users(sources: SourceTable, row: int, args: tuple[Any, ...]) -> bool:
+    """Whether the nearest module, class or function that holds a value is not pyad's or NumPy's."""
+    while sources.entries[row].access is not Accessor.CELL:
+        if (row := sources.entries[row].parent) == NO_PARENT:
+            break
+        holder = sources.fetch(row, args)
+        if holder is EDITION:
+            return False
+        holder = vars(holder) if isinstance(holder, ModuleType) else holder
+        if isinstance(holder, type | FunctionType):
+            module = holder.__module__
+        elif type(holder) is dict and "__spec__" in holder:
+            module = holder.get("__name__", "")
+        else:
+            continue
+        return str(module).partition(".")[0] not in ("pyad", "numpy")
+    return True
 
 
 def _is_plain(value: object) -> bool:

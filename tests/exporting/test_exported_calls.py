@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from exported import BAD_POINTER, OK, OVERLAP, RAISED, STALE, Library
+from exported_library import BAD_POINTER, OK, OVERLAP, RAISED, STALE, Library
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pyad

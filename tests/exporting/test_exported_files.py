@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from exported import run, tool
+from exported_library import run, tool
 
 import pyad
 from pyad.exporting.archive import Member, archive, object_files

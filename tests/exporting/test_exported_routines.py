@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from exported import OK, Library, needs_lapack
+from exported_library import OK, Library, needs_lapack
 from numpy.testing import assert_allclose
 
 import pyad
 
 sparse = pytest.importorskip("scipy.sparse")
 linalg = pytest.importorskip("scipy.linalg")
+integrate = pytest.importorskip("scipy.integrate")
 special = pytest.importorskip("scipy.special")
 
 RNG = np.random.default_rng(0)
@@ -58,6 +59,18 @@ def test_large_products_need_no_blas(tmp_path):
     check(lambda a: np.sum(np.sin(a @ a.T / 100)), RNG.random((520, 520)), tmp_path)
 
 
+def test_stiff_integration(tmp_path):
+    def f(k):
+        run = integrate.solve_ivp(lambda t, u: -k * u, (0, 1), [1, 1], "BDF", [1], rtol=1e-8)
+        return run.y.sum()
+
+    k, slope = np.array([1.0, 2.0]), np.zeros(2)
+    library = Library(pyad.prepare_gradient(f, k, backend="interpreted"), tmp_path, k)
+    assert library.call("pullback", 1.5 * k, None, slope, 1) == OK
+    assert_allclose(slope, -np.exp(-1.5 * k), 1e-6)
+    assert "Frozen at export: only the code" in library.header, library.header
+
+
 def systems(a):
     x = np.linalg.solve(a + 3 * np.eye(13), a[:, :, :2])
     lower = np.linalg.cholesky(a @ a.mT + np.eye(13))
@@ -76,11 +89,7 @@ def spectrum(a):
     return np.sum(np.sin(np.linalg.eigvals(a - a.mT + a * a))).real
 
 
-@pytest.mark.parametrize(
-    "f",
-    [systems, factorisations, spectrum, lambda a: factorisations(a + 1j * a * a)],
-    ids=["systems", "factorisations", "spectrum", "complex"],
-)
+@pytest.mark.parametrize("f", [systems, factorisations, spectrum])
 def test_lapack_by_its_standard_symbols(f, tmp_path):
     needs_lapack(tmp_path)
     shape = (2, 13, 13) if f is systems else (2, 4, 4)  # small systems need no LAPACK
@@ -88,6 +97,23 @@ def test_lapack_by_its_standard_symbols(f, tmp_path):
     assert "LAPACK" in library.header
     if f is not systems:  # reference LAPACK would end the process
         assert library.call("forward", np.full(shape, np.nan), None) > 0
+
+
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_other_forms_of_the_factorisations(unit, tmp_path):
+    def f(x):
+        a = x + unit * x * x
+        values, vectors = np.linalg.eig(a)
+        (u, _, vh), (q, r) = np.linalg.svd(a[:3]), np.linalg.qr(a[:, :2], "complete")
+        parts = (vectors * values) @ np.linalg.inv(vectors), abs(u), abs(vh), q, r
+        rest = np.linalg.eigvalsh(a), np.linalg.lstsq(a[:2], a[2:])[0]
+        return sum(map(weighed, (*parts, *rest)))
+
+    needs_lapack(tmp_path)
+    x, value = RNG.normal(size=(4, 4)) + 3 * np.roll(np.eye(4), 1, 0), np.zeros(())
+    library = Library(pyad.preallocate(f, x, backend="interpreted"), tmp_path, x, link=["-llapack"])
+    assert library.call("forward", x, value) == OK
+    assert_allclose(value, f(x), 1e-11)
 
 
 def test_loops_of_scipy_are_refused_with_their_line(tmp_path):
