@@ -40,7 +40,8 @@ target_link_libraries(pyad_core PUBLIC Threads::Threads)
 # Every backend must round primal values alike, so products and sums are never contracted.
 if(MSVC)
   target_compile_options(pyad_core PUBLIC /bigobj /fp:precise /permissive- /utf-8)
-  target_compile_definitions(pyad_core PUBLIC NOMINMAX)
+  # A mutex that is built as a constant crashes with an older msvcp140.dll, which may load first.
+  target_compile_definitions(pyad_core PUBLIC NOMINMAX _DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR)
 else()
   target_compile_options(pyad_core PUBLIC -Wall -Wextra -Wno-missing-field-initializers
     -ffp-contract=off -fno-math-errno -fwrapv)

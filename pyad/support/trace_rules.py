@@ -145,7 +145,7 @@ _BY_NAME = _table(
         """,
         CallKind.MAKER: """
             contextlib.redirect_stderr contextlib.redirect_stdout numpy.printoptions
-            warnings.catch_warnings
+            warnings.catch_warnings _py_warnings.catch_warnings
         """,
         CallKind.HARMLESS_MAKER: """
             numpy.Generator numpy.MT19937 numpy.PCG64 numpy.Philox numpy.RandomState numpy.SFC64
@@ -178,7 +178,7 @@ _BY_MODULE = _table(
         """,
         CallKind.REAL_VALUES: "datetime decimal fnmatch fractions keyword unicodedata",
         CallKind.INQUIRY: "platform",
-        CallKind.OBSERVER: "_warnings logging matplotlib rich tqdm warnings",
+        CallKind.OBSERVER: "_py_warnings _warnings logging matplotlib rich tqdm warnings",
         CallKind.INTERNAL: "pyad pyad.operators.nested",
         CallKind.PUBLIC: """
             pyad.call pyad.embedding pyad.interop pyad.operators pyad.params pyad.testing

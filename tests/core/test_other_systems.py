@@ -31,9 +31,8 @@ SUPPLIED = {
 
 def mixture(a, b):
     product = a @ b.T
-    return np.sum(
-        np.sin(product) * np.cos(product) + np.floor(a[0, 0]) * np.arcsinh(product) ** 0.3
-    )
+    wave = np.sin(product) * np.cos(product)
+    return np.sum(wave + np.floor(a[0, 0]) * np.arcsinh(product) ** 0.3)
 
 
 def assembly_for(target, monkeypatch):

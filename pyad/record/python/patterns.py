@@ -10,7 +10,8 @@ from pyad.record.python import attributes, operators
 from pyad.record.syntax.scopes import bound_names
 from pyad.recording.sources import ABSENT
 from pyad.support import trace_rules
-from pyad.tracing import Scalar, concrete
+from pyad.tracing import Array, Scalar, concrete
+from pyad.tracing.subclass_arrays import SubclassArray
 
 if TYPE_CHECKING:
     from pyad.record.state.context import RecordingContext
@@ -63,7 +64,9 @@ class Matcher:
         return bool(concrete(holds, "the rest of a pattern depends on whether this part matches"))
 
     def _has_flag(self, subject: object, flag: int) -> bool:
-        kind = type(self.hooks.plain(subject))
+        subject = self.hooks.plain(subject)
+        # From NumPy 2.5, an array matches as a sequence.
+        kind = subject.pytype if isinstance(subject, Array | SubclassArray) else type(subject)
         return bool(kind.__flags__ & flag)
 
     def _all(self, patterns: Iterable[Any], subjects: Iterable[Any], holds: Any = True) -> Any:

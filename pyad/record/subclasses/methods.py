@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyad.record.subclasses.instances import derived
 from pyad.tracing.subclass_arrays import SubclassArray
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ def call(context: RecordingContext, method: Any, args: Any, kwargs: Any) -> Any:
         return NotImplemented
     if name in ("argmax", "argmin") and all(x is None for x in (*options, *kwargs.values())):
         return context.hooks.call(method)(*_ravelled(context, array))
+    if name == "reshape" and len(array.plain.dims) == 1:  # No example has a run-time length.
+        return derived(context, array.plain.reshape(*options, **kwargs), array)
     return _BY_UFUNC[name](context, *args, **kwargs) if name in _BY_UFUNC else NotImplemented
 
 

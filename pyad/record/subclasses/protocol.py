@@ -53,6 +53,9 @@ def _copy(context: RecordingContext, array: SubclassArray, memo: object = None, 
 
 
 _METHODS: dict[str, Callable[..., Any]] = {
+    # From NumPy 2.5, its own subclasses call these in place of the deprecated setters.
+    "_set_dtype": lambda context, array, new: instances.set_attribute(context, array, "dtype", new),
+    "_set_shape": lambda context, array, new: instances.set_attribute(context, array, "shape", new),
     **ufuncs.OPERATORS,
     "__array_finalize__": lambda context, array, parent: None,
     "__array_function__": functions.inherited,
