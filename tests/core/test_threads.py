@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -61,7 +62,7 @@ def test_preps_that_compete_for_the_pool_get_the_same_bits():
     assert len(set.union(*runs)) == 1
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads through /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="forks, and counts threads through /proc")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_forked_child_starts_workers_of_its_own():
     pullback = pullback_with(2)

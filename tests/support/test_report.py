@@ -1,5 +1,6 @@
 """Reports as text and as HTML."""
 
+import os
 import pickle
 from html.parser import HTMLParser
 
@@ -31,7 +32,7 @@ def test_text_has_aligned_columns():
         "Lines:",
         "   time  share  place                source",
         "  12 ms    80%  model.py:7           u = np.sin(u)",
-        "   3 ms    20%  grid/__init__.py:12",
+        f"   3 ms    20%  grid{os.sep}__init__.py:12",
         "Loops: none",
     ]
 
