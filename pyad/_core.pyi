@@ -340,6 +340,8 @@ class Function:
         """Add timers to a program's function, which was optimised from `unoptimised`."""
     def literal(self) -> Function:
         """The same function, whose loops and shapes the transforms keep as they were recorded."""
+    def frugal(self) -> Function:
+        """The same function, on which no pass spends memory to gain speed."""
     def silent(self) -> Function:
         """The same function without the effects that give nothing back, such as printing."""
     def tentative(self, trips: int, *, runs_python: bool) -> Function:

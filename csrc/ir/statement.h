@@ -195,6 +195,8 @@ struct Function {
   std::vector<Block> entries;
   /// Keeps the user's loops and shapes through the transforms, for reports that name them.
   bool is_literal = false;
+  /// Goes without the passes that trade memory for speed.
+  bool is_frugal = false;
   Phase phase = Phase::Recorded;
 };
 

@@ -66,6 +66,12 @@ bool if_fusing_for_one_thread(const Function&, const Options& options) {
 }
 bool if_ordered(const Function& f, const Options&) { return has_sum_orders(f); }
 bool unless_literal(const Function& f, const Options&) { return !f.is_literal; }
+bool unless_literal_or_frugal(const Function& f, const Options&) {
+  return !f.is_literal && !f.is_frugal;
+}
+bool if_fusing_unless_frugal(const Function& f, const Options& options) {
+  return options.fuse && !f.is_frugal;
+}
 
 constexpr Pass kNormalise[] = {
     {Recorded, "remove_dead_code", prune},
@@ -77,15 +83,15 @@ constexpr Pass kNormalise[] = {
     {Recorded, "raise_loops", call<raise_loops>, unless_literal},
     {Recorded, "remove_hazards", call<remove_hazards>},
     {Normalised, "split_short_axes", call<split_short_axes, SmallArrays::Keep>, unless_literal},
-    {Normalised, "transpose_columns", call<transpose_columns>, unless_literal},
+    {Normalised, "transpose_columns", call<transpose_columns>, unless_literal_or_frugal},
     {Normalised, "assign_ssa_names", call<assign_ssa_names, SsaNames::OfWholeWrites>},
     {Normalised, "share_indices", call<share_indices>},
     {Normalised, "remove_dead_code", prune},
     {Normalised, "mark_ragged", call<mark_ragged>},
     {Normalised, "forward_copies", call<forward_copies>},
     {Normalised, "remove_dead_code", prune},
-    {Normalised, "hoist_loop_invariants", call<hoist_loop_invariants>, unless_literal},
-    {Normalised, "hoist_products", call<hoist_products>, unless_literal},
+    {Normalised, "hoist_loop_invariants", call<hoist_loop_invariants>, unless_literal_or_frugal},
+    {Normalised, "hoist_products", call<hoist_products>, unless_literal_or_frugal},
 };
 
 constexpr Pass kOptimise[] = {
@@ -95,7 +101,7 @@ constexpr Pass kOptimise[] = {
     {Recorded, "lower_operations", call<lower_operations>},
     {Recorded, "remove_dead_code", prune},
     {Recorded, "remove_hazards", call<remove_hazards>},
-    {Lowered, "batch_outer_products", call<batch_outer_products>, if_fusing},
+    {Lowered, "batch_outer_products", call<batch_outer_products>, if_fusing_unless_frugal},
     {Lowered, "lower_matvecs", call<lower_matvecs>, if_fusing},
     {Lowered, "isolate_contractions", call<isolate_contractions>},
     {Lowered, "select_matmuls", select_matmuls},
@@ -116,13 +122,13 @@ constexpr Pass kOptimise[] = {
     {Scheduled, "tile_kernels", use_tiles, if_fusing},
     {Scheduled, "reuse_dying_operands", call<reuse_dying_operands>, if_fusing},
     {Scheduled, "coalesce_moves", call<coalesce_moves>},
-    {Scheduled, "pack_transposes", use_panels, if_fusing},
+    {Scheduled, "pack_transposes", use_panels, if_fusing_unless_frugal},
     {Scheduled, "block_rows", call<block_rows>, if_fusing_for_one_thread},
 };
 
 constexpr Pass kTune[] = {
-    {Scheduled, "pad_rows", use_padding, if_fusing},
-    {Scheduled, "tile_time_loops", use_wavefronts, if_fusing},
+    {Scheduled, "pad_rows", use_padding, if_fusing_unless_frugal},
+    {Scheduled, "tile_time_loops", use_wavefronts, if_fusing_unless_frugal},
     {Scheduled, "parallelise", use_threads},
 };
 

@@ -251,7 +251,8 @@ bool is_candidate(const Statement& statement) {
 }
 
 bool try_raising(const Statement& loop, const UseDef& use_def, const BufferSet& decisive,
-                 Block& out) {
+                 bool is_frugal, Block& out) {
+  if (is_frugal && has_array_statements(loop.as<Loop>()->body)) return false;
   const LoopReads reads(loop, use_def);
   auto body = predicate(loop.as<Loop>()->body, [&](const Buffer& buffer, const Statement& branch) {
     return reads.are_all_inside(buffer, branch);
@@ -265,15 +266,16 @@ bool try_raising(const Statement& loop, const UseDef& use_def, const BufferSet& 
 }
 
 /// Raises the innermost loops that it can, and returns whether there were any.
-bool raise_in(Block& block, const UseDef& use_def, const BufferSet& decisive) {
+bool raise_in(Block& block, const UseDef& use_def, const BufferSet& decisive, bool is_frugal) {
   if (std::ranges::none_of(block, is_compound)) return false;
   bool has_raised = false;
   for (Statement& statement : std::exchange(block, {})) {
     bool has_changed = false;
-    for_each_block(statement,
-                   [&](Block& inner) { has_changed |= raise_in(inner, use_def, decisive); });
-    const bool is_raised =
-        !has_changed && is_candidate(statement) && try_raising(statement, use_def, decisive, block);
+    for_each_block(statement, [&](Block& inner) {
+      has_changed |= raise_in(inner, use_def, decisive, is_frugal);
+    });
+    const bool is_raised = !has_changed && is_candidate(statement) &&
+                           try_raising(statement, use_def, decisive, is_frugal, block);
     if (!is_raised) block.push_back(std::move(statement));
     has_raised |= has_changed || is_raised;
   }
@@ -292,7 +294,7 @@ void raise_loops(Function& function) {
   if (has_ragged) mark_ragged(function);  // or such a temporary would seem to pass between trips
   const BufferSet decisive = decisive_buffers(function);
   const UseDef use_def(function);
-  for (Block& entry : function.entries) raise_in(entry, use_def, decisive);
+  for (Block& entry : function.entries) raise_in(entry, use_def, decisive, function.is_frugal);
 }
 
 }  // namespace pyad::passes

@@ -74,6 +74,11 @@ Function literal(Function function) {
   return function;
 }
 
+Function frugal(Function function) {
+  function.is_frugal = true;
+  return function;
+}
+
 Function silent(Function function) {
   passes::drop_output_effects(function);
   return function;
@@ -190,6 +195,7 @@ void bind_functions(py::module_& module) {
       .def("reporting", reporting, "routine"_a, kInterruptible)
       .def("timed", timed, "unoptimised"_a, kInterruptible)
       .def("literal", literal)
+      .def("frugal", frugal)
       .def("silent", silent)
       .def("tentative", tentative, "trips"_a, py::kw_only(), "runs_python"_a)
       .def("watched", watched, "results"_a, kInterruptible)

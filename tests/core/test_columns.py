@@ -127,6 +127,16 @@ def test_checkpoints_of_a_loop_that_transposes_on_every_step():
     assert prep.stats.bytes < whole
 
 
+def test_the_least_memory_has_no_transposed_copies():
+    fast = checked(there_and_back, backend="interpreted")
+    with pytest.raises(pyad.MemoryLimitError) as caught:
+        checked(there_and_back, backend="interpreted", memory_limit=0)
+    least = int(re.search(r"at least (\d+) bytes", str(caught.value))[1])
+    prep = checked(there_and_back, backend="interpreted", memory_limit=least)
+    assert prep.stats.bytes <= least < fast.stats.bytes
+    assert "[j, " not in str(debug.optimised(prep))
+
+
 def history(y, x):
     state = x[:, 0].copy()
     for j in range(COLUMNS):

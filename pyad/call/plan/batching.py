@@ -125,6 +125,7 @@ class Batches:
             checkpointed=single.checkpointed and checkpointed,
             width=width,
             give_up=partial(self._give_up, width),
+            frugal=None,
         )
         plan.variant, plan.outcome, plan.batches = single.variant, single.outcome, self
         assert single.directions is not None and single.derivatives is not None

@@ -51,7 +51,7 @@ def _origin(runner: Runner, results: list[int], has_derivatives: bool) -> str:
     if has_derivatives:
         plan = runner.plan.rederive(function.literal())
     else:
-        plan = replace(runner.plan, function=function.literal(), checkpointed=None)
+        plan = replace(runner.plan, function=function.literal(), checkpointed=None, frugal=None)
 
     def watched(function: _core.Function) -> _core.Function:
         function, sites[:] = function.watched(results)

@@ -43,6 +43,7 @@ class Fitter:
         spec, self._routine_memory = variant.spec, variant.routine_memory
         self._name, self._is_default = spec.parameters.function, spec.options.memory_limit is None
         self._function, self._checkpointed = plan.function, plan.checkpointed
+        self._frugal = plan.frugal
         self.buffer_bytes = buffer_bytes
         limit = spec.options.memory_limit
         self.limit = default_memory_limit() if limit is None else limit
@@ -71,6 +72,21 @@ class Fitter:
 
     def fit(self, optimise: Optimise) -> _core.Program:
         """The optimised program that fits in `room` and recomputes least, or else runs fastest."""
+        program = self._best(optimise)
+        if program.arena_bytes > self.room and self._frugal:
+            fast, frugal = (self._function, self._checkpointed), self._frugal()
+            self._function, self._checkpointed = frugal.function, frugal.checkpointed
+            try:
+                program = min(program, self._best(optimise), key=lambda one: one.arena_bytes)
+            finally:
+                self._function, self._checkpointed = fast
+        if program.arena_bytes > self.room:
+            self._outgrown = 0  # shorter runs still fit
+            raise self._too_little("at least", program.arena_bytes + self.buffer_bytes)
+        return program
+
+    def _best(self, optimise: Optimise) -> _core.Program:
+        """As `fit`, but it gives the smallest program if none fits."""
         found: list[_core.Program] = []
         self._awaits_long_tape = False
         if not self._outgrown:
@@ -85,10 +101,9 @@ class Fitter:
             within = partial(self._with, optimise, open_loops=open_loops)
             found.append(within(budget=0))
         least = min(found, key=lambda program: program.arena_bytes)
-        if least.arena_bytes > self.room:
-            self._outgrown = 0  # shorter runs still fit
-            raise self._too_little("at least", least.arena_bytes + self.buffer_bytes)
-        return self._roomiest(least, within, share) if least.checkpoints else least
+        if least.arena_bytes > self.room or not least.checkpoints:
+            return least
+        return self._roomiest(least, within, share)
 
     def outgrew(self) -> None:
         """A loop of run-time length overflowed the room for its tape: use more checkpoints."""

@@ -74,6 +74,8 @@ class Plan:
     """The directions in a sweep. Several are a last axis of each seed, tangent and derivative."""
     give_up: Callable[[], None] | None = None
     """Has `plan_of` choose a plainer plan, since this one doesn't fit in memory."""
+    frugal: Callable[[], "Plan"] | None = None
+    """Makes this plan again, without the passes that trade memory for speed."""
 
     # What `plan_of` adds, so that it can be called. A nested operator's plan is only inlined.
     variant: Variant = field(init=False)
@@ -170,6 +172,8 @@ def _new_plan(variant: Variant, mode: Mode) -> Plan:
     with variant.routine_memory.counting():  # rules emit routines too
         plan = derive(outcome.function)
     plan.variant, plan.outcome, plan.rederive = variant, outcome, derive
+    if plan.sparsity is None:  # or else its pattern belongs to this very function
+        plan.frugal = lambda: derive(outcome.function.frugal())
     buffer_bytes = sum(leaf.nbytes for leaf in wrt.leaves) * plan.uses_buffers
     plan.compiler, plan.batches = Compiler(variant, plan, buffer_bytes), Batches(plan)
     return plan
