@@ -137,11 +137,12 @@ def linear_operator(
             "Pass the real and imaginary parts separately, or use a pullback or a pushforward."
         )
 
-    def product(sweep: Sweep, vectors: np.ndarray) -> np.ndarray:
+    def jacobian_product(sweep: Sweep, vectors: np.ndarray) -> np.ndarray:
         """Of the Jacobian or its transpose with one vector, or with each column of a matrix."""
         vectors = np.asarray(vectors.toarray() if hasattr(vectors, "toarray") else vectors)
         if np.iscomplexobj(vectors):  # as an eigensolver gives
-            return product(sweep, vectors.real) + 1j * product(sweep, vectors.imag)
+            real, imaginary = (jacobian_product(sweep, v) for v in (vectors.real, vectors.imag))
+            return real + 1j * imaginary
         given, found = (rows, columns) if sweep.is_reverse else (columns, rows)
         directions = tuple(tuple(split(v, given, "the vector")) for v in np.atleast_2d(vectors.T))
         result = np.empty((found.size, len(directions)), dtype, "F")
@@ -150,6 +151,6 @@ def linear_operator(
             column[...] = flattened(leaves, dtype)
         return result
 
-    forward, reverse = functools.partial(product, PUSHFORWARD), functools.partial(product, PULLBACK)
+    forward, reverse = (functools.partial(jacobian_product, s) for s in (PUSHFORWARD, PULLBACK))
     shape = rows.size, columns.size
     return linalg.LinearOperator(shape, forward, reverse, forward, dtype, reverse)
