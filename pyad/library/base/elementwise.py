@@ -189,6 +189,8 @@ def call_ufunc(
     if isinstance(out, tuple) and len(out) == 1:
         (out,) = out
     if out is None and where is True and dtype is None and (casting, order) == ("same_kind", "K"):
+        if ufunc is np.conjugate and hasattr(type(args[0]), "tocsr"):
+            return args[0].conjugate()  # To NumPy, a sparse matrix is one object with this method.
         return elementwise(ufunc, *args)
 
     target = None if out is None or out is ... else destination(out)
