@@ -25,13 +25,15 @@ endif()
 function(add_folder target folder)
   file(GLOB sources CONFIGURE_DEPENDS csrc/${folder}/*.cpp)
   target_sources(${target} PRIVATE ${sources})
-  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+  string(MAKE_C_IDENTIFIER ${folder} unit)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${unit})
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()
 
 # The core knows nothing of Python.
 add_library(pyad_core STATIC)
-foreach(folder ir autodiff passes codegen runtime)
+foreach(folder ir autodiff passes passes/normalise passes/products passes/schedule passes/batch
+    passes/instrument codegen runtime)
   add_folder(pyad_core ${folder})
 endforeach()
 target_include_directories(pyad_core PUBLIC csrc pyad/include)

@@ -379,7 +379,7 @@ class Function:
     def batch_forecast(
         self, inputs: Sequence[int]
     ) -> tuple[list[tuple[float, float, float, float]], list[tuple[str, str, int]], list[int]]:
-        """What `batched` would make of a lowered function: see `passes/batch_cost.h`.
+        """What `batched` would make of a lowered function: see `passes/batch/batch_cost.h`.
 
         It gives each entry's costs, the calls of Python that vary, and the results that do.
         """

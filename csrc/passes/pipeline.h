@@ -4,8 +4,8 @@
 
 #include "autodiff/checkpoints.h"
 #include "autodiff/sparsity.h"
-#include "passes/batch.h"
-#include "passes/check_finite.h"
+#include "passes/batch/batch.h"
+#include "passes/instrument/check_finite.h"
 #include "passes/runner.h"
 
 namespace pyad::passes {

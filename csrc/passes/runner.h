@@ -3,7 +3,7 @@
 // Runs passes. While a thread has a PassLog, each is also timed, and perhaps printed and verified.
 
 #include "ir/statement.h"
-#include "passes/caches.h"
+#include "passes/schedule/caches.h"
 
 namespace pyad::passes {
 

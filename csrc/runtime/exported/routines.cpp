@@ -7,7 +7,7 @@
 
 #include "autodiff/binomial_schedule.h"
 #include "ir/sparse_kernels.h"
-#include "passes/pairwise_sums.h"
+#include "passes/normalise/pairwise_sums.h"
 #include "runtime/fourier.cpp"
 #include "runtime/shifted_lu.cpp"
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 LEAST_GAIN = 1.5
 """A batch must promise this much, for its cost is a guess and its program has to be compiled."""
 
-# In the additions of `passes/batch_cost.h`.
+# In the additions of `passes/batch/batch_cost.h`.
 _DIRECTION_COST = 200
 _MATRIX_SWEEP_COST = 20_000  # the Python between two sweeps
 _PACKING_COST = 2  # of an element, into its lane or out of it
