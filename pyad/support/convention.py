@@ -4,8 +4,10 @@ Everything here takes a `follow`, which gives what to call in place of a callabl
 that is the hook for calls, so that what is read from the function is guarded.
 """
 
+import dis
 import functools
 import inspect
+import itertools
 import operator
 import sys
 import types
@@ -91,6 +93,28 @@ def route_to_default(f: Any, name: str) -> Route | None:
     if name in names and (back := len(names) - names.index(name)) <= len(f.__defaults__ or ()):
         return (getattr, "__defaults__"), (operator.getitem, -back)
     return None
+
+
+def decorator_that_may_set(f: Any, name: str) -> types.FunctionType | None:
+    """A wrapper in `f` that could give the parameter another value than its default."""
+    while step := _step_inwards(f):
+        if type(f) is functools.partial and name in f.keywords:
+            break
+        if type(f) is types.FunctionType and not _passes_on(f.__code__, name):
+            return f
+        f = getattr(f, step)
+    return None
+
+
+def _passes_on(code: types.CodeType, name: str) -> bool:
+    """Whether a wrapper takes the keyword only in its `**kwargs`, and only unpacks those."""
+    named, _, rest = inspect.getargs(code)
+    return name not in named and all(
+        following.opname == "DICT_MERGE"
+        for this, following in itertools.pairwise(dis.get_instructions(code))
+        if rest and this.opcode in dis.haslocal + dis.hasfree
+        if rest in (this.argval if type(this.argval) is tuple else (this.argval,))
+    )
 
 
 def _step_inwards(f: object) -> str | None:

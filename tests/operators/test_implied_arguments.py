@@ -135,3 +135,27 @@ def test_a_default_that_is_replaced():
 def test_a_parameter_with_no_default_must_be_passed():
     with pytest.raises(ValueError, match="not an argument in this call"):
         pyad.gradient(lambda x, k: x * k, 1.0, wrt="k")
+
+
+def test_a_default_is_not_assumed_under_a_decorator_that_may_replace_it():
+    def scaled(x, scale=2.0):
+        return scale**2 * x
+
+    @functools.wraps(scaled)
+    def plain(*args, **kwargs):
+        return scaled(*args, **kwargs)
+
+    @functools.wraps(scaled)
+    def configured(*args, **kwargs):
+        return scaled(*args, **{"scale": 5.0, **kwargs})
+
+    @functools.wraps(scaled)
+    def with_its_own(x, scale=5.0):
+        return scaled(x, scale)
+
+    assert pyad.gradient(plain, 1.0, wrt="scale") == 4
+    for f in configured, with_its_own:
+        with pytest.raises(ValueError, match="may give it another value"):
+            pyad.gradient(f, 1.0, wrt="scale")
+        assert pyad.grad(f, wrt="scale")(1.0, scale=5.0) == 10
+        assert pyad.gradient(functools.partial(f, scale=5.0), 1.0, wrt="scale") == 10

@@ -16,6 +16,7 @@ from pyad.recording.sources import SourceLine
 from pyad.support.convention import (
     Convention,
     Route,
+    decorator_that_may_set,
     route_to_default,
     route_to_receiver,
     signature_of,
@@ -90,6 +91,13 @@ class Parameters:
         positional = (*declared[:count], *(f"{rest}[{k}]" for k in range(count - len(declared))))
         absent = [n for n in _roots(selectors, declared) if n not in (*positional, *keywords)]
         defaults = tuple(name for name in absent if route_to_default(f, name))
+        for name in defaults:
+            if wrapper := decorator_that_may_set(f, name):
+                raise ValueError(
+                    f"`{name}` is left at its default, but a decorator of `{name_of(f)}` "
+                    f"(`{wrapper.__code__.co_qualname}`) may give it another value.\n"
+                    f"Pass `{name}` in the call, or bind it with functools.partial."
+                )
         found = route_to_receiver(f) if absent else None
         receiver = found[0] if found and found[0] in absent else None
         convention = Convention(keywords + defaults, receiver)
