@@ -17,9 +17,9 @@ def pytest_collection_finish():
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if session.config.getoption("--no-skips") and reporter:
-        # The core's tests need no extra, and skip only for what the hardware lacks.
+        # These need no extra, and skip only for what the hardware or the version of Python lacks.
         for report in reporter.stats.get("skipped", []):
-            if not report.nodeid.startswith("tests/core/"):
+            if not report.nodeid.startswith(("tests/core/", "tests/record/syntax/test_new_python")):
                 reporter.write_line(f"\n{report.nodeid}: {report.longrepr[2]}", red=True)
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

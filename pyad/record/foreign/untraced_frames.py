@@ -11,6 +11,7 @@ import enum
 import functools
 import gc
 import itertools
+import sys
 import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -37,6 +38,8 @@ from pyad.tracing.registry import Traced
 from pyad.tracing.tracer import with_real_bool
 
 _INSPECT_FRAMES = (super, locals, vars, globals, eval, exec)
+_MACHINERY = ("abc", "importlib._bootstrap", "linecache")
+"""These call the subclass hooks, finders and loaders of any package, and cache the answers."""
 
 
 class Escape:
@@ -223,13 +226,15 @@ def unproxied(value: object) -> Any:
 @contextmanager
 def watching(context: RecordingContext) -> Iterator[None]:
     """See any of the user's functions that is entered with no hooks."""
+    origin = sys._getframe(2)  # the caller of `__enter__`
 
     def on_event(frame: types.FrameType, event: str, _: object) -> None:
         code = frame.f_code
         if event == "call" and not is_rewritten(code) and code.co_name != "<module>":
             is_plumbing = trace_rules.is_generated(code) or is_glue(code, frame.f_globals)
             if not is_plumbing and is_users_code(code, frame.f_globals):
-                _enter(context, frame)
+                if not _serves_python(frame, origin):
+                    _enter(context, frame)
 
     # A collection would run the finalizers of unrelated objects, which would be seen as well.
     collects = gc.isenabled()
@@ -241,6 +246,15 @@ def watching(context: RecordingContext) -> Iterator[None]:
         if collects:
             gc.enable()
     context.resume_interruption()
+
+
+def _serves_python(frame: types.FrameType | None, origin: types.FrameType) -> bool:
+    """Whether one of Python's `_MACHINERY` has led to `frame`, since `origin`."""
+    while frame is not None and frame is not origin:
+        if frame.f_globals.get("__name__") in _MACHINERY:
+            return True
+        frame = frame.f_back
+    return False
 
 
 def without_source(context: RecordingContext, function: types.FunctionType) -> Callable[..., Any]:
