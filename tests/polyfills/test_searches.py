@@ -382,6 +382,15 @@ def test_a_failed_or_singular_search_warns(f):
         pyad.gradient(f, P, **QUICK)
 
 
+@pytest.mark.parametrize("gap", 10.0 ** np.arange(-15, -6))
+def test_a_search_that_stops_beside_a_curved_valley_warns(gap):
+    def f(p):
+        return optimize.minimize(lambda z: (z[0] * z[1] - p[0]) ** 2, [2.0, 0.5 + gap]).x[0]
+
+    with pytest.warns(pyad.DerivativeWarning):
+        pyad.gradient(f, P, **QUICK)
+
+
 def test_when_powells_method_fails_the_caller_sees_that():
     def by_fsolve(a):
         x, _, status, _ = optimize.fsolve(lambda x: x**2 - a, 1.0, full_output=True)

@@ -42,6 +42,8 @@ def minimum(
     With constraints, the root goes on after `x`: with their values, and then their multipliers.
     """
     x = stop_gradient(as_static(x, FLOAT))
+    # Along a curved valley the Hessian is singular only on its very floor, so go all the way there.
+    options = options | {"precision": 0.0}
 
     def total(x: Any) -> Any:
         return as_static(followed(objective)(x), FLOAT).sum()
