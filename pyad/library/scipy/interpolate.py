@@ -41,6 +41,9 @@ _PIECEWISE = (
     interpolate.Akima1DInterpolator,
 )
 _DOUBLE = (FLOAT, np.dtype(complex))
+# From SciPy 1.18. Before, a line is its slope times the offset, which differs at an infinity.
+with np.errstate(invalid="ignore"):
+    _LINES_WEIGH_THEIR_ENDS = np.isinf(interpolate.interp1d([0, 1], [[np.inf, 0]])(0.5)).all()
 # A spline through traced values multiplies them by a dense matrix.
 _MOST_KNOTS = 1000
 
@@ -138,7 +141,11 @@ def _line_pieces(knots: Any, values: Any, /, x: Any) -> Any:
     following = np.minimum(k + 1, len(knots) - 1)
     start, base = pick(knots, k), _rows(values, k)
     width = _across(pick(knots, following) - start, values.ndim - 1)
-    offset = _across(as_array(x, inexact(operand(x).dtype)) - start, values.ndim - 1)
+    at = as_array(x, inexact(operand(x).dtype))
+    offset = _across(at - start, values.ndim - 1)
+    if _LINES_WEIGH_THEIR_ENDS:
+        rest = _across(pick(knots, following) - at, values.ndim - 1)
+        return offset / width * _rows(values, following) + rest / width * base
     return (_rows(values, following) - base) / width * offset + base
 
 
