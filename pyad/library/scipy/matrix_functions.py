@@ -26,7 +26,8 @@ def _matrix_function(function: Callable[[Any], Any], change: Rule, a: Any, dtype
     """`function(a)`, as `dtype`. `change(a, function(a), da)` is its pushforward."""
 
     def evaluate(a: Any) -> Any:
-        return routine(function.__name__, function, [a], [(a.shape, dtype)])
+        # A routine's inputs are read-only, which SciPy 1.13 refuses if they are triangular.
+        return routine(function.__name__, lambda a: function(a.copy()), [a], [(a.shape, dtype)])
 
     def pullback(a: Any, y: Any, dy: Any) -> Any:
         return change(a.mT, y.mT, dy.conj()).conj()

@@ -153,7 +153,8 @@ class Krylov(NamedTuple):
                 step, info = iterate(right, rtol=aim / before, callback=_watchdog(matrix, right))
             except _Hopeless:
                 break
-            is_finite = np.isfinite(step).all()
+            # At a breakdown, `bicg` and `cgs` of SciPy 1.13 give a function for the iterate.
+            is_finite = not callable(step) and np.isfinite(step).all()
             x = x + before * step if is_finite else x
             if info < 0 or not is_finite:  # a breakdown, which sparse right sides invite
                 x = x + _nudge(matrix, keyword.get("M"), before, restart)
