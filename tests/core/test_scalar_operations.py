@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import scipy
 from random_ir import CONFIGURATIONS
 from scipy import special
 
@@ -82,6 +83,8 @@ def test_values_at_awkward_operands(dtype, backend):
         kept = b >= 0 if op == "power" and dtype not in FLOATS else np.full(a.shape, True)
         if op in ("gamma", "lgamma"):
             kept = np.isfinite(a) & (abs(a) > 1e-30)
+        if op == "gamma" and np.lib.NumpyVersion(scipy.__version__) < "1.15.0":
+            kept &= (a > 0) | (a != np.floor(a))  # it gives inf at the poles, and later ones NaN
         with np.errstate(all="ignore"):
             want = UFUNCS[op](*(a[kept], b[kept])[: UFUNCS[op].nin])
         assert got.dtype == want.dtype, op

@@ -14,6 +14,9 @@ special = pytest.importorskip("scipy.special")
 
 RNG = np.random.default_rng(0)
 MATRIX = sparse.random(300, 300, 0.05, "csr", random_state=0)
+needs_numpys_loops = pytest.mark.skipif(
+    np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="svd, qr and lstsq run in Python"
+)
 
 
 def check(f, x, folder, link=()):
@@ -89,7 +92,9 @@ def spectrum(a):
     return np.sum(np.sin(np.linalg.eigvals(a - a.mT + a * a))).real
 
 
-@pytest.mark.parametrize("f", [systems, factorisations, spectrum])
+@pytest.mark.parametrize(
+    "f", [systems, pytest.param(factorisations, marks=needs_numpys_loops), spectrum]
+)
 def test_lapack_by_its_standard_symbols(f, tmp_path):
     needs_lapack(tmp_path)
     shape = (2, 13, 13) if f is systems else (2, 4, 4)  # small systems need no LAPACK
@@ -99,6 +104,7 @@ def test_lapack_by_its_standard_symbols(f, tmp_path):
         assert library.call("forward", np.full(shape, np.nan), None) > 0
 
 
+@needs_numpys_loops
 @pytest.mark.parametrize("unit", [1, 1j])
 def test_other_forms_of_the_factorisations(unit, tmp_path):
     def f(x):

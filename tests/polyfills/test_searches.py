@@ -2,13 +2,18 @@
 
 import numpy as np
 import pytest
+import scipy
 from numpy.testing import assert_allclose
 from recording_checks import watch_attempts
 from scipy import optimize
-from scipy.optimize import elementwise
 from scipy.sparse import eye
 
 import pyad
+
+IS_RECENT = np.lib.NumpyVersion(scipy.__version__) >= "1.15.0"
+if IS_RECENT:
+    from scipy.optimize import elementwise
+recent_scipy = pytest.mark.skipif(not IS_RECENT, reason="older SciPy may lack this search")
 
 P = np.array([1.0, 0.7, 1.3])
 TIMES = np.linspace(0, 2, 9)
@@ -101,6 +106,8 @@ ROOTS = {
     "root_scalar with both": lambda p: (
         optimize.root_scalar(lambda x: (cubic(x, p), 3 * x**2 + p[0]), x0=1, fprime=True).root
     ),
+}
+ELEMENTWISE = {
     "find_root": lambda p: elementwise.find_root(
         lambda x, a, b: x**3 + a * x - b, (0, 9), args=(p, p[:2, None])
     ).x.sum(),
@@ -131,6 +138,13 @@ def test_roots(name):
     check(ROOTS[name])
 
 
+@recent_scipy
+@pytest.mark.parametrize("name", ELEMENTWISE)
+def test_elementwise_searches(name):
+    check(ELEMENTWISE[name])
+
+
+@recent_scipy
 def test_each_element_warns_alone():
     def roots(p):
         return elementwise.find_root(cubed, (0, 1.05), args=(p,))
@@ -166,7 +180,9 @@ WITH_HESSIAN = ["Newton-CG", "dogleg", "trust-ncg", "trust-exact", "trust-krylov
 WITHOUT = ["Nelder-Mead", "Powell", "CG", "BFGS", "L-BFGS-B", "TNC", "SLSQP", "trust-constr"]
 
 
-@pytest.mark.parametrize("method", WITHOUT + WITH_HESSIAN + ["COBYLA", "COBYQA"])
+@pytest.mark.parametrize(
+    "method", WITHOUT + WITH_HESSIAN + ["COBYLA", pytest.param("COBYQA", marks=recent_scipy)]
+)
 def test_minimize_has_the_derivative_of_the_exact_minimum(method):
     known = {"jac": bowl_slope, "hess": bowl_curvature} if method in WITH_HESSIAN else {}
 
@@ -437,7 +453,7 @@ def test_an_objective_with_a_loop_of_run_time_length():
     [
         ROOTS["newton on an array"],
         ROOTS["root_scalar with both"],
-        ROOTS["bracket_root"],
+        pytest.param(ELEMENTWISE["bracket_root"], marks=recent_scipy),
         SCALAR_MINIMA["fmin_l_bfgs_b"],
         SCALAR_MINIMA["bounded"],
         FITS["leastsq"],

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+import scipy
 import scipy.linalg as sl
 import scipy.sparse as sp
 from numpy import linalg as la
@@ -114,6 +115,9 @@ def outcome(run, x):
 @pytest.mark.parametrize("name", CASES)
 def test_value_or_error_is_the_librarys(name):
     f, x, *tolerances = CASES[name]
+    is_new = name in ("sparse division by zero", "products of a sparse vector")
+    if is_new and np.lib.NumpyVersion(scipy.__version__) < "1.17.0":
+        pytest.skip("older SciPy may lack the operation")
 
     def followed(x):
         prep = pyad.prepare_pullback_same_point(
