@@ -82,8 +82,6 @@ bool holds_open_loop(const Loop& loop) {
   return found;
 }
 
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 /// The sizes that decide a loop's schedule.
 struct Sizes {
   int64_t trips;  ///< or the most that there can be, if not `is_known`

@@ -241,7 +241,7 @@ class KernelWriter {
 
   [[nodiscard]] bool has_few_end_vectors(int64_t inner_vectors) const {
     const Extent& extent = nest_.domain[last_];
-    const int64_t vectors = (extent.bound + width_ - 1) / width_, ends = vectors - inner_vectors;
+    const int64_t vectors = divide_up(extent.bound, width_), ends = vectors - inner_vectors;
     return w_.style() == Style::Peeled && last_ > 0 && width_ > 1 && !extent.length &&
            is_constant(interior_.origin[last_], 0) && ends <= kMostEndVectors &&
            vectors <= ends * kShareOfEnds && cost(values_of(interior_.stores)) < kMostPeeledCost;

@@ -5,6 +5,7 @@
 #include "codegen/shuffles.h"
 #include "ir/access.h"
 #include "ir/loop_nest.h"
+#include "passes/plan_memory.h"
 
 namespace pyad::codegen {
 
@@ -133,9 +134,10 @@ std::optional<Lanes::Run> Lanes::run_in(const Record& record, int k, bool is_sto
                                    writer_.binary("add", first, int_literal(distance)));
   };
   // Among so many shuffles, a processor has too few loads under way to keep memory busy.
-  constexpr int64_t kCachedBytes = 1 << 20, kBytesAhead = 2048, kLineBytes = 64;
+  constexpr int64_t kCachedBytes = 1 << 20, kBytesAhead = 2048;
   const int64_t size = size_of(buffer->dtype);
-  if (record.is_dense() && buffer->bytes() >= kCachedBytes && offset * size % kLineBytes == 0)
+  if (record.is_dense() && buffer->bytes() >= kCachedBytes &&
+      offset * size % passes::kCacheLine == 0)
     fetch(writer_, pointer_at(offset + kBytesAhead / size));
   return Run{pointer_at(offset), mask, Run::Forward};
 }

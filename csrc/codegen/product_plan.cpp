@@ -29,15 +29,13 @@ int64_t most_depth(const Target& target) {
   return std::min(kPanelBytesPerVector / target.vector_bytes, kMostBlockDepth);
 }
 
-int64_t blocks_in(int64_t length, int64_t block) { return (length + block - 1) / block; }
-
 /// Gives the axes blocks of at most about `points` in all: the last are whole, and one is cut
 /// evenly. If that is the very last, its blocks are multiples of `unit`.
 void cut_into_blocks(PlanAxes& axes, int64_t points, int64_t unit) {
   for (size_t k = axes.size(); k-- > 0; unit = 1) {
     const int64_t length = axes[k].bound;
-    const int64_t even = blocks_in(length, blocks_in(length, std::max<int64_t>(points, 1)));
-    axes[k].block = std::min(blocks_in(even, unit) * unit, length);
+    const int64_t even = divide_up(length, divide_up(length, std::max<int64_t>(points, 1)));
+    axes[k].block = std::min(divide_up(even, unit) * unit, length);
     points = axes[k].block < length ? 1 : points / length;
   }
 }
@@ -119,7 +117,7 @@ class TileSearch {
   static double tiles(const ProductPlan& plan) {
     const int64_t length = plan.rows.back().bound;
     return points(plan.rows) / static_cast<double>(length) *
-           static_cast<double>(blocks_in(length, plan.tile_rows));
+           static_cast<double>(divide_up(length, plan.tile_rows));
   }
 
   /// A panel is copied if its columns lie apart, or if many tiles read it and its rows lie apart.
@@ -147,14 +145,14 @@ class TileSearch {
         kPerTile + 2 * rows * vectors * move_vector(plan.columns.strides[ProductPlan::C]);
     double blocks = 1;
     for (const PlanAxis& axis : plan.summed)
-      blocks *= static_cast<double>(blocks_in(axis.bound, axis.block));
+      blocks *= static_cast<double>(divide_up(axis.bound, axis.block));
     const double spare = std::max(plan.lanes / static_cast<double>(plan.summed.back().block), 1.0);
     const double pack =
         plan.transposes ? 4 * spare : move_vector(plan.columns.strides[ProductPlan::B]);
     const double panel = tiles(plan) * (depth * step + blocks * finish) +
                          (plan.packed_size ? depth * vectors * pack : 0);
     return points(plan.outer) * panel *
-           static_cast<double>(blocks_in(plan.columns.bound, plan.columns.block));
+           static_cast<double>(divide_up(plan.columns.bound, plan.columns.block));
   }
 
   Target target_;

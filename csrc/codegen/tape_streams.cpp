@@ -81,7 +81,7 @@ int64_t distance_to_prefetch(const Expr& access, const Assign& nest, int64_t byt
   if (row > reach || std::ranges::count(nest.stores, access->buffer, &Store::buffer))
     return bytes_ahead / size;
   // Rows are read last to first, so what lies after a short one has just been read.
-  return -row * ((reach + row - 1) / row);
+  return -row * divide_up(reach, row);
 }
 
 /// The rows of large matrices that the nest reduces. With so little work on each element, it would

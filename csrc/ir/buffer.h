@@ -16,6 +16,10 @@ using Shape = std::vector<int64_t>;
 
 [[nodiscard]] int64_t element_count(const Shape& shape);
 [[nodiscard]] Shape dense_strides(const Shape& shape);
+/// How many blocks cover a length that is not negative.
+[[nodiscard]] constexpr int64_t divide_up(int64_t length, int64_t block) {
+  return (length + block - 1) / block;
+}
 
 enum class Role : uint8_t {
   Local,        ///< dense, in the arena

@@ -145,6 +145,8 @@ inline Expr operator-(const Expr& a) { return apply(Op::Negative, {a}); }
 inline Expr operator~(const Expr& a) { return apply(Op::Invert, {a}); }
 inline Expr equal(const Expr& a, const Expr& b) { return apply(Op::Equal, {a, b}); }
 inline Expr less(const Expr& a, const Expr& b) { return apply(Op::Less, {a, b}); }
+inline Expr minimum(const Expr& a, const Expr& b) { return apply(Op::Minimum, {a, b}); }
+inline Expr maximum(const Expr& a, const Expr& b) { return apply(Op::Maximum, {a, b}); }
 
 inline Expr select(const Expr& condition, const Expr& a, const Expr& b) {
   return apply(Op::Select, {condition, a, b});

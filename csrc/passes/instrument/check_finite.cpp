@@ -12,8 +12,6 @@ using namespace ir;
 constexpr int64_t kRowFactor = int64_t{1} << 35, kLastRow = (int64_t{1} << 27) - 1;
 constexpr int64_t kNoOrigin = (kLastRow + 1) * kRowFactor;
 
-Expr earlier(const Expr& a, const Expr& b) { return apply(Op::Minimum, {a, b}); }
-
 Expr unless_finite(const Expr& value, const Expr& origin) {
   return select(apply(Op::Isfinite, {value}), integer(kNoOrigin), origin);
 }
@@ -76,7 +74,7 @@ class FiniteChecker {
     const Expr index =
         target->buffer->role == Role::GrowingTape ? integer(0) : address(target).expr();
     return load(row_) * integer(kRowFactor) +
-           earlier(index, integer(kRowFactor / 2 - 1)) * integer(2);
+           minimum(index, integer(kRowFactor / 2 - 1)) * integer(2);
   }
 
   Expr origin_of(const Expr& value, const Expr& fresh) {
@@ -87,12 +85,12 @@ class FiniteChecker {
       if (node->op == Op::Select) {
         origin = select(node[0], origins.at(node[1]), origins.at(node[2]));
       } else if (node->op == Op::Load) {
-        if (!node->buffer->is_read_only()) origin = earlier(shadow(node), fresh);
+        if (!node->buffer->is_read_only()) origin = minimum(shadow(node), fresh);
         if (node->buffer->role == Role::Table) origin = fresh;
       } else {
         origin = integer(kNoOrigin);
         for (const Expr& operand : node->operands) {
-          if (is_float(operand->dtype)) origin = earlier(origin, origins.at(operand));
+          if (is_float(operand->dtype)) origin = minimum(origin, origins.at(operand));
         }
         origin = select(less(origin, integer(kNoOrigin)), origin, fresh);
       }
@@ -117,7 +115,7 @@ class FiniteChecker {
     Block write{{Reserve{log_, row + integer(1)}, source}};
     for (int64_t k = 0; const Expr& field : fields)
       write.push_back(assign({}, load(log_, {row, integer(k++)}), Mode::Set, field, source));
-    write.push_back(define(row_, earlier(row + integer(1), integer(kLastRow)), source));
+    write.push_back(define(row_, minimum(row + integer(1), integer(kLastRow)), source));
     out.push_back({If{less(integer(0), load(is_origin)), std::move(write), {}}, source});
   }
 
@@ -148,7 +146,7 @@ class FiniteChecker {
     out.push_back(statement);
     for (const Buffer& output : statement.as<Call>()->outputs) {
       if (!is_float(output->dtype)) continue;
-      const Expr origin = earlier(load(inherited), here(each(output)));
+      const Expr origin = minimum(load(inherited), here(each(output)));
       out.push_back(define(shadow(output), unless_finite(each(output), origin), source));
       log_event(whole_domain(output), each(output), trips, source, out);
     }

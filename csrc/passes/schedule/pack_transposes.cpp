@@ -19,8 +19,6 @@ constexpr int64_t kFewestColumns = 32;
 /// What the copies of one band may take: a part of a core's own cache.
 constexpr int64_t kBandBytes = 256 << 10;
 
-int64_t rounded_up(int64_t length, int64_t unit) { return (length + unit - 1) / unit * unit; }
-
 /// The axis along which the access is contiguous, if it takes long steps along the last one.
 std::optional<size_t> contiguous_axis(const Expr& access, const Domain& domain) {
   const size_t last = domain.size() - 1;
@@ -55,7 +53,7 @@ class TileLoops {
 
   /// Loops over the fewest nearly equal ranges of at most `most` that make up `length`.
   Range cut(int64_t length, int64_t most) {
-    const int64_t count = rounded_up(length, most) / most, shortest = length / count;
+    const int64_t count = divide_up(length, most), shortest = length / count;
     if (count == 1) return {integer(0), {length}};
     const Expr tile = load(counters_.emplace_back(loop_index(count)));
     if (length % count == 0) return {tile * integer(shortest), {shortest}};
@@ -171,7 +169,8 @@ class Packer {
   /// and so they would be taken to live through the whole of a loop.
   Buffer panel_for(const Expr& read, size_t k, int64_t bands, int64_t columns) {
     // Rows of an odd number of cache lines don't compete for the same sets.
-    const int64_t line = 64 / size_of(read->dtype), pitch = rounded_up(columns, 2 * line) + line;
+    const int64_t line = 64 / size_of(read->dtype),
+                  pitch = divide_up(columns, 2 * line) * 2 * line + line;
     Buffer& panel = panels_[{k, read->dtype, read->buffer->relaxed, bands, pitch}];
     if (!panel)
       panel = local("panel", read->dtype, {bands, kBandRows, pitch}, read->buffer->relaxed);

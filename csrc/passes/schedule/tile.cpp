@@ -16,8 +16,6 @@ constexpr int64_t kMinTiles = 4;
 /// Tiles of the last axis begin at multiples of this, and so on whole vectors.
 constexpr int64_t kTileAlignment = 16;
 
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 /// The arrays that only these kernels use, and only at the present point.
 BufferSet handed_on(std::span<const Statement> kernels, const UseDef& use_def) {
   const Domain& domain = kernels[0].as<Assign>()->domain;

@@ -27,10 +27,6 @@ constexpr int64_t kTileEighths = 3;
 /// Tiles of a lone axis begin at multiples of this, and so on whole vectors.
 constexpr int64_t kRowAlignment = 16;
 
-int64_t ceiling_of(int64_t a, int64_t b) { return (a + b - 1) / b; }
-Expr least(const Expr& a, const Expr& b) { return apply(Op::Minimum, {a, b}); }
-Expr most(const Expr& a, const Expr& b) { return apply(Op::Maximum, {a, b}); }
-
 /// Appends the definition of a new register, and returns its value.
 Expr hold(const char* name, const Expr& value, Bounds bounds, const SourceLine& source,
           Block& out) {
@@ -152,7 +148,7 @@ class Wavefront {
   Wavefront(Skewing skewing, Buffer counter, TileShape tile, SourceLine source)
       : skewing_(std::move(skewing)),
         counter_(std::move(counter)),
-        band_(loop_index(ceiling_of(counter_->bounds.length(), tile.trips))),
+        band_(loop_index(divide_up(counter_->bounds.length(), tile.trips))),
         tile_(tile),
         source_(std::move(source)) {
     for (const Buffer& handed : skewing_.handed_on)
@@ -162,8 +158,8 @@ class Wavefront {
   Statement emit(const Expr& count) {
     const Expr height = integer(tile_.trips);
     Block body;
-    const Expr trips =
-        hold("trips", least(height, count - load(band_) * height), {1, tile_.trips}, source_, body);
+    const Expr trips = hold("trips", minimum(height, count - load(band_) * height),
+                            {1, tile_.trips}, source_, body);
     auto add_part = [&](Block part) {
       const Buffer trip = loop_index(tile_.trips);
       for (Statement& statement : part) specialise(statement, trip);
@@ -171,7 +167,7 @@ class Wavefront {
     };
 
     add_part(std::move(skewing_.before));
-    const int64_t fronts = ceiling_of(last_due() + 1, tile_.rows);
+    const int64_t fronts = divide_up(last_due() + 1, tile_.rows);
     const Buffer front = loop_index(fronts), trip = loop_index(tile_.trips);
     Block tiles;
     for (SkewedStatement& skewed : skewing_.sweep) {
@@ -224,8 +220,8 @@ class Wavefront {
       // A tile that passes the last row goes on at the first, in a second lap.
       const Buffer lap = loop_index(2);
       Block body;
-      add_tile(std::move(skewed), most(low, behind) - load(lap) * ring,
-               least(high, behind + ring) - load(lap) * ring, body);
+      add_tile(std::move(skewed), maximum(low, behind) - load(lap) * ring,
+               minimum(high, behind + ring) - load(lap) * ring, body);
       out.push_back(counted_loop(lap, integer(2), std::move(body), source));
     } else {
       add_tile(std::move(skewed), low, high, out);
@@ -236,15 +232,15 @@ class Wavefront {
   void add_tile(SkewedStatement skewed, const Expr& low, const Expr& high, Block& out) const {
     const SourceLine& source = skewed.statement.source;
     const int64_t rows = std::min(tile_.rows, skewed.positions);
-    const Expr begin = most(low, integer(0)), end = least(high, integer(skewed.positions));
+    const Expr begin = maximum(low, integer(0)), end = minimum(high, integer(skewed.positions));
     // Counted in units, so that a backend can tell that the tile is aligned.
     const int64_t last = (skewed.positions - 1) / tile_.unit;
-    const Expr units = least(apply(Op::FloorDivide, {begin, integer(tile_.unit)}), integer(last));
+    const Expr units = minimum(apply(Op::FloorDivide, {begin, integer(tile_.unit)}), integer(last));
     Exprs axes{hold("start", units, {0, last}, source, out) * integer(tile_.unit) + axis(0)};
 
     Assign& kernel = *skewed.statement.as<Assign>();
     kernel.domain[0] = {rows,
-                        hold("length", most(end - begin, integer(0)), {0, rows}, source, out)};
+                        hold("length", maximum(end - begin, integer(0)), {0, rows}, source, out)};
     while (axes.size() < kernel.domain.size()) axes.push_back(axis(axes.size()));
     for (Store& store : kernel.stores) {
       store.target = substitute_axes(store.target, axes);
@@ -300,7 +296,7 @@ class TimeTiler {
     const int64_t period = std::ssize(rotation->steps), most_steps = loop.index->bounds.length();
     if (most_steps < 2 * period) return false;
 
-    Expr count = most(loop.count, integer(0));
+    Expr count = maximum(loop.count, integer(0));
     if (count->op != Op::Constant) count = hold("count", count, {0, most_steps}, source, before);
     auto counter_at = [&](const Expr& step, Block& block) {
       const Expr value = loop.reversed ? count - integer(1) - step : step;
