@@ -6,7 +6,6 @@ Values, writes and effects are compared with plain NumPy. Gradients, of the batc
 compared with those of each member alone, which `random_programs` checks.
 """
 
-import collections
 import copy
 import functools
 import sys
@@ -17,6 +16,7 @@ from unittest import mock
 import numpy as np
 from numpy.testing import assert_allclose
 from random_programs import Program, Setting
+from seed_sweep import sweep_seeds
 
 import pyad
 from pyad import jit
@@ -76,19 +76,5 @@ def check(seed):
     return "member by member" if is_serial else "together"
 
 
-def main(first, count):
-    counts = collections.Counter()
-    for seed in range(first, first + count):
-        try:
-            counts[check(seed)] += 1
-        except Exception as error:
-            counts["faults"] += 1
-            print(
-                f"{seed}: {type(error).__name__}: {' '.join(str(error).split())[:260]}", flush=True
-            )
-    print(dict(counts))
-    return counts["faults"] > 0
-
-
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]), int(sys.argv[2])))
+    sys.exit(sweep_seeds(check, int(sys.argv[1]), int(sys.argv[2])))
