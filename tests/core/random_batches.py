@@ -7,8 +7,11 @@ import sys
 
 import numpy as np
 from fences import SIDES, fenced
+from ir_emitter import Emitter
+from ir_generator import Generator
+from ir_reading import STEP, Reading, Unstable
 from numpy.testing import assert_allclose
-from random_ir import CONFIGURATIONS, STEP, Emitter, Generator, Reading, Unstable, checkpointing
+from random_ir import CONFIGURATIONS, checkpointing
 
 from pyad import _core as core
 from pyad import debug

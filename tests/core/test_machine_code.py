@@ -8,7 +8,8 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from fences import SIDES, fenced
-from random_ir import Emitter, Generator
+from ir_emitter import Emitter
+from ir_generator import Generator
 
 import pyad
 from pyad import _core as core

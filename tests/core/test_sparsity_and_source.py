@@ -4,7 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from random_ir import STEP, Emitter, Generator, Reading, Unstable
+from ir_emitter import Emitter
+from ir_generator import Generator
+from ir_reading import STEP, Reading, Unstable
 
 from pyad import _core as core
 
